@@ -1,0 +1,78 @@
+package ir
+
+import (
+	"slices"
+
+	"hipdnn/ir/index"
+	"hipdnn/tensor"
+)
+
+// Add appends a node and returns it.
+func (f *Func) Add(n *Node) *Node {
+	f.Nodes = append(f.Nodes, n)
+	return n
+}
+
+// Load reads a whole buffer.
+func (f *Func) Load(b *Buffer) *Node {
+	return f.Add(&Node{Op: OpLoad, Type: b.Type, Dims: b.Dims, Name: b.Name, Buffer: b})
+}
+
+// Store writes x, converted if need be, to a whole buffer.
+func (f *Func) Store(b *Buffer, x *Node) *Node {
+	return f.Add(&Node{Op: OpStore, Type: b.Type, Dims: b.Dims, Args: []*Node{f.Cast(x, b.Type)}, Buffer: b})
+}
+
+// Const is a tensor filled with one value.
+func (f *Func) Const(t tensor.Type, dims []int, value float64) *Node {
+	return f.Add(&Node{Op: OpConst, Type: t, Dims: dims, Value: t.Round(value)})
+}
+
+// Cast converts x, unless it has that type already.
+func (f *Func) Cast(x *Node, t tensor.Type) *Node {
+	if x.Type == t {
+		return x
+	}
+	return f.Add(&Node{Op: OpCast, Type: t, Dims: x.Dims, Args: []*Node{x}})
+}
+
+// Apply adds a scalar operation.
+func (f *Func) Apply(op Op, args ...*Node) *Node {
+	last := args[len(args)-1]
+	return f.Add(&Node{Op: op, Type: op.ResultType(last.Type), Dims: last.Dims, Args: args})
+}
+
+// View reads x at the given function of Coords(dims). Coordinates outside x give zero.
+func (f *Func) View(x *Node, dims []int, at []index.Expr) *Node {
+	var valid index.Guard
+	for axis, e := range at {
+		valid = valid.And(index.Below(e, x.Dims[axis]))
+	}
+	return f.Add(&Node{Op: OpView, Type: x.Type, Dims: dims, Args: []*Node{x}, Map: at, Valid: valid})
+}
+
+// Broadcast repeats x along its axes of length 1, and along leading axes that it lacks.
+func (f *Func) Broadcast(x *Node, dims []int) *Node {
+	if slices.Equal(x.Dims, dims) {
+		return x
+	}
+	return f.View(x, dims, Broadcasted(Coords(dims)[len(dims)-len(x.Dims):], x.Dims))
+}
+
+// Reshape gives x other dims with the same number of elements.
+func (f *Func) Reshape(x *Node, dims []int) *Node {
+	if slices.Equal(x.Dims, dims) {
+		return x
+	}
+	return f.View(x, dims, Reshaped(Coords(dims), dims, x.Dims))
+}
+
+// Reduce folds axes of x, and reshapes what remains to dims.
+func (f *Func) Reduce(combine Op, x *Node, axes, dims []int) *Node {
+	return f.Add(&Node{Op: OpReduce, Type: x.Type, Dims: dims, Args: []*Node{x}, Axes: axes, Combine: combine})
+}
+
+// Contract sums a*b over axes in type t, and reshapes what remains to dims.
+func (f *Func) Contract(t tensor.Type, a, b *Node, axes, dims []int) *Node {
+	return f.Add(&Node{Op: OpContract, Type: t, Dims: dims, Args: []*Node{a, b}, Axes: axes})
+}

@@ -1,0 +1,152 @@
+package index
+
+import (
+	"slices"
+
+	"hipdnn/internal/num"
+)
+
+// Div returns e / k rounded down, for k > 0.
+func (e Expr) Div(k int) Expr {
+	whole, rest := e.split(k)
+	n := rest.h.Value()
+	if n.hi < k {
+		return whole
+	}
+	if g, high, _ := rest.factor(k); g > 1 {
+		return whole.Add(high.Div(k / g))
+	}
+	switch {
+	case n.kind == KindDiv:
+		return whole.Add(n.a.Div(n.k * k))
+	case n.kind == KindMod && n.k%k == 0:
+		return whole.Add(n.a.Div(k).Mod(n.k / k))
+	}
+	return whole.Add(intern(node{kind: KindDiv, a: rest, k: k, hi: n.hi / k}))
+}
+
+// Mod returns the remainder of [Expr.Div], which is never negative.
+func (e Expr) Mod(k int) Expr {
+	_, rest := e.split(k)
+	n := rest.h.Value()
+	if n.hi < k {
+		return rest
+	}
+	if g, high, low := rest.factor(k); g > 1 {
+		return high.Mod(k / g).Mul(g).Add(low)
+	}
+	if n.kind == KindMod && n.k%k == 0 {
+		return n.a.Mod(k)
+	}
+	return intern(node{kind: KindMod, a: rest, k: k, hi: k - 1})
+}
+
+// split writes e as k*whole + rest, where the least value of rest lies in [0, k).
+func (e Expr) split(k int) (whole, rest Expr) {
+	terms, constant := e.Terms()
+	var multiples, others []Term
+	for _, t := range terms {
+		if t.Weight%k == 0 {
+			multiples = append(multiples, Term{t.Atom, t.Weight / k})
+		} else {
+			others = append(others, t)
+		}
+	}
+	if rest = e; len(multiples) > 0 {
+		rest = Sum(others, constant)
+	}
+	lo, _ := rest.Range()
+	shift := num.FloorDiv(lo, k)
+	if shift != 0 {
+		rest = rest.Plus(-shift * k)
+	}
+	return Sum(multiples, shift), rest
+}
+
+// factor writes e as g*high + low, where g divides k and 0 <= low < g. It returns g = 1 if it cannot.
+func (e Expr) factor(k int) (g int, high, low Expr) {
+	terms, _ := e.Terms()
+	g = k
+	for _, t := range terms {
+		next := num.GCD(g, t.Weight)
+		if next == g || next == 1 {
+			continue
+		}
+		g = next
+		high, low = e.split(g)
+		if _, hi := low.Range(); hi < g {
+			return g, high, low
+		}
+	}
+	return 1, e, e
+}
+
+// rejoin finds two neighbouring digits of one number among the terms, and makes them one:
+//
+//	x%k + k*(x/k)      is  x
+//	x%k + k*(x/k % m)  is  x % (k*m)
+func rejoin(terms []Term, constant int) (Expr, bool) {
+	for i, low := range terms {
+		x := low.Atom.h.Value()
+		if x.kind != KindMod {
+			continue
+		}
+		for j, high := range terms[:i] {
+			y := high.Atom.h.Value()
+			if high.Weight != low.Weight*x.k || (y.kind != KindDiv && y.kind != KindMod) {
+				continue
+			}
+			var joined Expr
+			switch quotient := x.a.Div(x.k); {
+			case quotient == high.Atom:
+				joined = x.a
+			case y.kind == KindMod && quotient.Mod(y.k) == high.Atom:
+				joined = intern(node{kind: KindMod, a: x.a, k: x.k * y.k, hi: x.k*y.k - 1})
+			default:
+				continue
+			}
+			rest := slices.Delete(slices.Delete(slices.Clone(terms), i, i+1), j, j+1)
+			more, k := joined.Terms()
+			return Sum(append(rest, scaled(more, low.Weight)...), constant+k*low.Weight), true
+		}
+	}
+	return Expr{}, false
+}
+
+// Dot returns the address of a coordinate under the given strides.
+func Dot(coords []Expr, strides []int) Expr {
+	var terms []Term
+	constant := 0
+	for axis, c := range coords {
+		more, k := c.Terms()
+		terms, constant = append(terms, scaled(more, strides[axis])...), constant+k*strides[axis]
+	}
+	return Sum(terms, constant)
+}
+
+// Flatten returns the row-major position of a coordinate.
+func Flatten(coords []Expr, dims []int) Expr {
+	flat := Const(0)
+	for axis, c := range coords {
+		flat = flat.Mul(dims[axis]).Add(c)
+	}
+	return flat
+}
+
+// Unflatten is the inverse of [Flatten]. A position past the end overflows the first axis that is
+// longer than 1.
+func Unflatten(flat Expr, dims []int) []Expr {
+	coords := make([]Expr, len(dims))
+	first := slices.IndexFunc(dims, func(n int) bool { return n > 1 })
+	for axis, n := range slices.Backward(dims) {
+		switch {
+		case n == 1:
+			coords[axis] = Const(0)
+		case axis == first:
+			coords[axis] = flat
+		default:
+			coords[axis], flat = flat.Mod(n), flat.Div(n)
+		}
+	}
+	return coords
+}

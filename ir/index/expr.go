@@ -1,0 +1,268 @@
+// Package index is the algebra of tensor coordinates and addresses.
+//
+// An [Expr] is a constant plus a weighted sum of atoms: variables, quotients, remainders and
+// exclusive ors. Expressions are interned, so == compares them, and each knows its range. The
+// constructors simplify. With t in [0,255] and j in [0,7]:
+//
+//	(8*t + j) / 64             is  t/8
+//	(8*t + j) % 64             is  8*(t%8) + j
+//	(t/28)*28 + t%28           is  t
+//
+// The second line is what proves that eight neighbouring elements can move as one vector.
+package index
+
+import (
+	"cmp"
+	"hash/fnv"
+	"math"
+	"slices"
+	"unique"
+
+	"hipdnn/internal/num"
+)
+
+// Kind says what an expression is at its root.
+type Kind uint8
+
+// The kinds of expression. All but KindConst and KindSum are atoms.
+const (
+	KindConst Kind = iota
+	KindVar
+	KindDiv
+	KindMod
+	KindXor
+	KindSum
+)
+
+// Expr is an integer expression. The zero Expr is not valid.
+type Expr struct{ h unique.Handle[node] }
+
+// node is k for a constant, a/k or a%k with a >= 0, a^b, or the sum k*a + b of an atom and the rest.
+type node struct {
+	kind   Kind
+	name   string
+	a, b   Expr
+	k      int
+	lo, hi int
+	hash   uint64 // of the structure; orders terms the same way in every process
+}
+
+func intern(n node) Expr {
+	mix := func(v uint64) { n.hash = (n.hash ^ v ^ n.hash>>29) * 0x9e3779b97f4a7c15 }
+	for _, v := range [...]int{int(n.kind) + 1, n.k, n.lo, n.hi} {
+		mix(uint64(v))
+	}
+	for _, e := range [...]Expr{n.a, n.b} {
+		if e != (Expr{}) {
+			mix(e.h.Value().hash)
+		}
+	}
+	return Expr{unique.Make(n)}
+}
+
+// Const returns the constant k.
+func Const(k int) Expr { return intern(node{kind: KindConst, k: k, lo: k, hi: k}) }
+
+// Var returns a variable that runs from 0 to size-1. One of size 1 is the constant 0.
+func Var(name string, size int) Expr { return Ranged(name, 0, size-1) }
+
+// Ranged returns a variable that runs from lo to hi inclusive.
+func Ranged(name string, lo, hi int) Expr {
+	if lo == hi {
+		return Const(lo)
+	}
+	h := fnv.New64a()
+	h.Write([]byte(name))
+	return intern(node{kind: KindVar, name: name, lo: lo, hi: hi, hash: h.Sum64()})
+}
+
+// Kind returns what e is at its root.
+func (e Expr) Kind() Kind { return e.h.Value().kind }
+
+// Name returns a variable's name.
+func (e Expr) Name() string { return e.h.Value().name }
+
+// Operands returns the two sides of a quotient, remainder or exclusive or. Neither is ever negative.
+func (e Expr) Operands() (a, b Expr) {
+	n := e.h.Value()
+	if n.kind == KindXor {
+		return n.a, n.b
+	}
+	return n.a, Const(n.k)
+}
+
+// Range returns bounds, both inclusive, on the values of e.
+func (e Expr) Range() (lo, hi int) {
+	n := e.h.Value()
+	return n.lo, n.hi
+}
+
+// Term is an atom and its weight in a sum.
+type Term struct {
+	Atom   Expr
+	Weight int
+}
+
+// Terms returns e as a sum, heaviest term first.
+func (e Expr) Terms() (terms []Term, constant int) {
+	for {
+		switch n := e.h.Value(); n.kind {
+		case KindConst:
+			return terms, n.k
+		case KindSum:
+			terms, e = append(terms, Term{n.a, n.k}), n.b
+		default:
+			return append(terms, Term{e, 1}), 0
+		}
+	}
+}
+
+// MultipleOf reports whether every value of e is known to be a multiple of k.
+func (e Expr) MultipleOf(k int) bool {
+	terms, constant := e.Terms()
+	return constant%k == 0 && !slices.ContainsFunc(terms, func(t Term) bool { return t.Weight%k != 0 })
+}
+
+// Wide reports whether adding up the terms of e may overflow 32 bits.
+func (e Expr) Wide() bool {
+	terms, constant := e.Terms()
+	reach := num.Abs(constant)
+	for _, t := range terms {
+		lo, hi := t.Atom.Range()
+		reach += num.Abs(t.Weight) * max(-lo, hi)
+	}
+	return reach > math.MaxInt32
+}
+
+// Add returns e plus the others.
+func (e Expr) Add(others ...Expr) Expr {
+	terms, constant := e.Terms()
+	for _, o := range others {
+		more, k := o.Terms()
+		terms, constant = append(terms, more...), constant+k
+	}
+	return Sum(terms, constant)
+}
+
+// Plus returns e + k.
+func (e Expr) Plus(k int) Expr { return e.Add(Const(k)) }
+
+// Mul returns e * k.
+func (e Expr) Mul(k int) Expr {
+	terms, constant := e.Terms()
+	return Sum(scaled(terms, k), constant*k)
+}
+
+func scaled(terms []Term, k int) []Term {
+	for i := range terms {
+		terms[i].Weight *= k
+	}
+	return terms
+}
+
+// Sum is the inverse of [Expr.Terms]. It may reorder its argument.
+func Sum(terms []Term, constant int) Expr {
+	terms = merged(terms)
+	if e, ok := rejoin(terms, constant); ok {
+		return e
+	}
+	if len(terms) == 1 && terms[0].Weight == 1 && constant == 0 {
+		return terms[0].Atom
+	}
+	e, lo, hi := Const(constant), constant, constant
+	for _, t := range slices.Backward(terms) {
+		a, b := t.Atom.Range()
+		lo, hi = lo+min(a*t.Weight, b*t.Weight), hi+max(a*t.Weight, b*t.Weight)
+		e = intern(node{kind: KindSum, a: t.Atom, k: t.Weight, b: e, lo: lo, hi: hi})
+	}
+	return e
+}
+
+// merged adds up equal atoms, drops zeros and sorts.
+func merged(terms []Term) []Term {
+	out := terms[:0]
+	for _, t := range terms {
+		if i := slices.IndexFunc(out, func(o Term) bool { return o.Atom == t.Atom }); i >= 0 {
+			out[i].Weight += t.Weight
+		} else {
+			out = append(out, t)
+		}
+	}
+	out = slices.DeleteFunc(out, func(t Term) bool { return t.Weight == 0 })
+	slices.SortFunc(out, func(a, b Term) int {
+		if c := cmp.Compare(num.Abs(b.Weight), num.Abs(a.Weight)); c != 0 {
+			return c
+		}
+		x, y := a.Atom.h.Value(), b.Atom.h.Value()
+		return cmp.Or(cmp.Compare(x.name, y.name), cmp.Compare(x.hash, y.hash))
+	})
+	return out
+}
+
+// Xor returns the bitwise exclusive or of two expressions that are never negative.
+func (e Expr) Xor(o Expr) Expr {
+	a, b := e.h.Value(), o.h.Value()
+	switch {
+	case a.kind == KindConst && b.kind == KindConst:
+		return Const(a.k ^ b.k)
+	case b.hi == 0 || e.MultipleOf(num.CeilPow2(b.hi+1)) || o.MultipleOf(num.CeilPow2(a.hi+1)):
+		return e.Add(o) // no bit in common
+	}
+	return intern(node{kind: KindXor, a: e, b: o, hi: num.CeilPow2(max(a.hi, b.hi)+1) - 1})
+}
+
+// Subst replaces variables, all at once, and simplifies.
+func (e Expr) Subst(values map[Expr]Expr) Expr {
+	switch n := e.h.Value(); n.kind {
+	case KindConst:
+		return e
+	case KindVar:
+		if v, ok := values[e]; ok {
+			return v
+		}
+		return e
+	case KindDiv:
+		return n.a.Subst(values).Div(n.k)
+	case KindMod:
+		return n.a.Subst(values).Mod(n.k)
+	case KindXor:
+		return n.a.Subst(values).Xor(n.b.Subst(values))
+	}
+	terms, constant := e.Terms()
+	var all []Term
+	for _, t := range terms {
+		more, k := t.Atom.Subst(values).Terms()
+		all, constant = append(all, scaled(more, t.Weight)...), constant+k*t.Weight
+	}
+	return Sum(all, constant)
+}
+
+// Eval computes e from the values of its variables.
+func (e Expr) Eval(value func(v Expr) int) int {
+	switch n := e.h.Value(); n.kind {
+	case KindConst:
+		return n.k
+	case KindVar:
+		return value(e)
+	case KindDiv:
+		return n.a.Eval(value) / n.k
+	case KindMod:
+		return n.a.Eval(value) % n.k
+	case KindXor:
+		return n.a.Eval(value) ^ n.b.Eval(value)
+	default:
+		return n.k*n.a.Eval(value) + n.b.Eval(value)
+	}
+}
+
+// Vars calls visit for each occurrence of a variable.
+func (e Expr) Vars(visit func(v Expr)) {
+	e.Eval(func(v Expr) int { visit(v); return 0 })
+}
+
+// Uses reports whether the variable v occurs in e.
+func (e Expr) Uses(v Expr) bool {
+	found := false
+	e.Vars(func(o Expr) { found = found || o == v })
+	return found
+}

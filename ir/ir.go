@@ -1,0 +1,165 @@
+// Package ir is the tensor IR: whole-tensor values in static single assignment form.
+//
+// There are few kinds of node, because index maps do most of the work. Transposing, broadcasting,
+// padding and the sliding window of a convolution are all an [OpView]. A one-dimensional
+// convolution is a view and a contraction:
+//
+//	%0 = load f32[10] @0
+//	%1 = view f32[10,3] %0 map=[d0 + d1 - 1] valid=[d0 + d1 - 1 < 10]
+//	%2 = load f32[1,3] @1
+//	%3 = contract f32[10] %1 %2 axes=[1]
+//	%4 = store f32[10] %3 @2
+//
+// Lowering makes one function. After fusion there is one for each kernel.
+package ir
+
+import (
+	"slices"
+	"strconv"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir/index"
+	"hipdnn/tensor"
+)
+
+// Module is a program: functions that run in order, and the buffers that they share.
+type Module struct {
+	Name    string
+	Buffers []*Buffer
+	Funcs   []*Func
+}
+
+// Role says who owns a buffer.
+type Role uint8
+
+// The roles of a buffer.
+const (
+	Input Role = iota
+	Output
+	Temp // lies in the workspace
+)
+
+func (r Role) String() string { return [...]string{"input", "output", "temp"}[r] }
+
+// Buffer is a tensor in memory.
+type Buffer struct {
+	tensor.Desc
+	Role   Role
+	Offset int // of a Temp in the workspace, in bytes
+}
+
+// WorkspaceBytes returns the size of the workspace that holds every Temp.
+func (m *Module) WorkspaceBytes() int {
+	size := 0
+	for _, b := range m.Buffers {
+		if b.Role == Temp {
+			size = max(size, b.Offset+b.Bytes())
+		}
+	}
+	return size
+}
+
+// Func is a list of nodes, each after its arguments. Its stores are its only effect.
+type Func struct {
+	Name  string
+	Nodes []*Node
+}
+
+// Node is one value. Which fields count depends on Op.
+//
+// A reduction or contraction yields its remaining axes in order, reshaped to Dims. The arguments of
+// a contraction have equal rank, and an axis of length 1 in either is broadcast.
+type Node struct {
+	Op   Op
+	Type tensor.Type
+	Dims []int
+	Args []*Node
+	Name string // from the graph, for readable output
+
+	Buffer  *Buffer
+	Value   float64
+	Map     []index.Expr // over Coords(Dims)
+	Valid   index.Guard  // over Coords(Dims)
+	Axes    []int        // ascending
+	Combine Op
+	Storage tensor.Type
+}
+
+// Elements returns the number of elements in the value.
+func (n *Node) Elements() int { return num.Product(n.Dims) }
+
+// Loops returns the extents that a reduction or contraction runs over.
+func (n *Node) Loops() []int {
+	loops := slices.Clone(n.Args[0].Dims)
+	for axis, size := range n.Args[len(n.Args)-1].Dims {
+		loops[axis] = max(loops[axis], size)
+	}
+	return loops
+}
+
+// Kept returns the axes of Loops that remain in the result.
+func (n *Node) Kept() []int {
+	return slices.DeleteFunc(num.Range(0, len(n.Args[0].Dims)), func(axis int) bool { return slices.Contains(n.Axes, axis) })
+}
+
+// Result maps a point of Loops to the coordinate in the result that it contributes to.
+func (n *Node) Result(point []index.Expr) []index.Expr {
+	kept := n.Kept()
+	return Reshaped(num.Pick(point, kept), num.Pick(n.Loops(), kept), n.Dims)
+}
+
+// Coords returns the variables d0, d1, ... that index maps are written in.
+func Coords(dims []int) []index.Expr {
+	coords := make([]index.Expr, len(dims))
+	for axis, size := range dims {
+		coords[axis] = index.Var("d"+strconv.Itoa(axis), size)
+	}
+	return coords
+}
+
+// Follow returns the coordinate that a view or index reads for a coordinate of its own, and the
+// condition under which it does.
+func (n *Node) Follow(at []index.Expr) ([]index.Expr, index.Guard) {
+	values := make(map[index.Expr]index.Expr, len(at))
+	for axis, v := range Coords(n.Dims) {
+		values[v] = at[axis]
+	}
+	source := make([]index.Expr, len(n.Map))
+	for axis, e := range n.Map {
+		source[axis] = e.Subst(values)
+	}
+	return source, n.Valid.Subst(values)
+}
+
+// Reshaped maps a coordinate to the one with the same row-major position in other dims.
+func Reshaped(at []index.Expr, from, to []int) []index.Expr {
+	// Runs of axes with equal products map on their own, which keeps the expressions small.
+	var out []index.Expr
+	for i, j := 0, 0; j < len(to); {
+		if to[j] == 1 {
+			out, j = append(out, index.Const(0)), j+1
+			continue
+		}
+		i0, j0, have, want := i, j, 1, to[j]
+		for j++; have != want; {
+			if have < want {
+				have, i = have*from[i], i+1
+			} else {
+				want, j = want*to[j], j+1
+			}
+		}
+		out = append(out, index.Unflatten(index.Flatten(at[i0:i], from[i0:i]), to[j0:j])...)
+	}
+	return out
+}
+
+// Broadcasted maps a coordinate to one in dims of the same rank, where axes of length 1 repeat.
+func Broadcasted(at []index.Expr, dims []int) []index.Expr {
+	out := slices.Clone(at)
+	for axis, size := range dims {
+		if size == 1 {
+			out[axis] = index.Const(0)
+		}
+	}
+	return out
+}

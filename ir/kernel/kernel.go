@@ -1,0 +1,167 @@
+// Package kernel is the IR of one GPU thread: structured loops over scalars in single assignment
+// form, arrays of registers, and memory.
+//
+// Every decision has been made by now. A printer only spells the statements.
+package kernel
+
+import (
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/target"
+	"hipdnn/tensor"
+)
+
+// Kernel is one launch. Every name in it is a distinct C identifier.
+type Kernel struct {
+	Name    string
+	Summary string // one line for the reader, free of users' text
+
+	Blocks, Threads int
+	Block, Thread   index.Expr // variables, or 0 where there is only one
+
+	Params      []*Memory
+	Shared      []*Memory
+	SharedBytes int
+	Body        []Stmt
+}
+
+// Space is where a [Memory] lives.
+type Space uint8
+
+// The address spaces.
+const (
+	Global Space = iota
+	Shared
+	Register
+)
+
+// Memory is an array.
+type Memory struct {
+	Name      string
+	Space     Space
+	Type      tensor.Type
+	Len       int
+	Alignment int        // in bytes
+	Offset    int        // of a Shared array in the workgroup's memory, in bytes
+	Buffer    *ir.Buffer // behind a Global array
+	Written   bool       // whether the kernel stores to a Global array
+}
+
+// Ref is an element of an array.
+type Ref struct {
+	Mem   *Memory
+	Index index.Expr
+}
+
+// Value is a scalar. Its Op is a scalar operation on Args, or one of:
+//
+//	ir.OpConst  Const
+//	ir.OpLoad   the element at Ref
+//	ir.OpIndex  Ref.Index, or with type bool, whether Guard holds
+//	ir.OpView   Args[0] as the lane holds it whose number differs by an exclusive or with Lanes
+type Value struct {
+	Name  string // empty where the value is spelt out at its use
+	Op    ir.Op
+	Type  tensor.Type
+	Args  []*Value
+	Const float64
+	Ref   Ref
+	Guard index.Guard
+	Lanes int
+}
+
+// Stmt is one of the statement types below.
+type Stmt interface{ stmt() }
+
+// Comment is a line for the reader.
+type Comment struct{ Text string }
+
+// Declare makes an array of registers, with undefined contents.
+type Declare struct{ Mem *Memory }
+
+// Bind gives the variable Var the value of Expr.
+type Bind struct{ Var, Expr index.Expr }
+
+// Let computes a named value.
+type Let struct{ Value *Value }
+
+// Assign writes one element.
+type Assign struct {
+	Dst   Ref
+	Value *Value
+}
+
+// Copy moves Width neighbouring elements, aligned to their size in memory or to 16 bytes. Where
+// Guard fails, a store to global memory does nothing and any other copy writes zeros. A copy from
+// global to shared memory is asynchronous: see [Commit].
+type Copy struct {
+	Dst, Src Ref
+	Width    int
+	Guard    index.Guard
+}
+
+// Commit closes a group of asynchronous copies.
+type Commit struct{}
+
+// Wait blocks until at most Pending of this thread's groups are unfinished.
+type Wait struct{ Pending int }
+
+// Barrier waits for the workgroup, and orders its accesses to shared memory.
+type Barrier struct{}
+
+// LoadMatrix reads Count blocks of 8x8 16-bit values from shared memory. Lane l names line l%8 of
+// block l/8, and receives elements 2*(l%4) and the next of line l/4 of every block, or of its transpose.
+type LoadMatrix struct {
+	Dst, Src  Ref
+	Count     int
+	Transpose bool
+}
+
+// MMA adds the product of two fragments to a third.
+type MMA struct {
+	Atom    *target.Atom
+	A, B, C Ref
+}
+
+// For runs Var over its range. Registers can only be indexed by loops that are unrolled.
+type For struct {
+	Var    index.Expr
+	Unroll bool
+	Body   []Stmt
+}
+
+// If runs its body where the guard holds.
+type If struct {
+	Guard index.Guard
+	Body  []Stmt
+}
+
+func (*Comment) stmt()    {}
+func (*Declare) stmt()    {}
+func (*Bind) stmt()       {}
+func (*Let) stmt()        {}
+func (*Assign) stmt()     {}
+func (*Copy) stmt()       {}
+func (*Commit) stmt()     {}
+func (*Wait) stmt()       {}
+func (*Barrier) stmt()    {}
+func (*LoadMatrix) stmt() {}
+func (*MMA) stmt()        {}
+func (*For) stmt()        {}
+func (*If) stmt()         {}
+
+// Async reports whether the copy goes straight from global to shared memory.
+func (c *Copy) Async() bool { return c.Src.Mem.Space == Global && c.Dst.Mem.Space == Shared }
+
+// Walk visits each statement, outer ones first. The visitor may replace the statement in its slot.
+func Walk(body []Stmt, visit func(slot *Stmt)) {
+	for i := range body {
+		visit(&body[i])
+		switch s := body[i].(type) {
+		case *For:
+			Walk(s.Body, visit)
+		case *If:
+			Walk(s.Body, visit)
+		}
+	}
+}

@@ -1,0 +1,96 @@
+package kernel
+
+import (
+	"fmt"
+	"strings"
+
+	"hipdnn/ir"
+)
+
+func (k *Kernel) String() string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "kernel %s blocks=%d threads=%d\n", k.Name, k.Blocks, k.Threads)
+	for _, m := range k.Params {
+		fmt.Fprintf(&out, "  param %v\n", m)
+	}
+	for _, m := range k.Shared {
+		fmt.Fprintf(&out, "  shared %v offset=%d\n", m, m.Offset)
+	}
+	printBody(&out, "  ", k.Body)
+	return out.String()
+}
+
+func (m *Memory) String() string { return fmt.Sprintf("%s %v[%d]", m.Name, m.Type, m.Len) }
+
+func (r Ref) String() string { return fmt.Sprintf("%s[%v]", r.Mem.Name, r.Index) }
+
+func (v *Value) String() string {
+	if v.Name != "" {
+		return v.Name
+	}
+	return v.definition()
+}
+
+func (v *Value) definition() string {
+	switch {
+	case v.Op == ir.OpConst:
+		return fmt.Sprint(v.Const)
+	case v.Op == ir.OpLoad:
+		return v.Ref.String()
+	case v.Op == ir.OpIndex && len(v.Guard) > 0:
+		return "(" + v.Guard.String() + ")"
+	case v.Op == ir.OpIndex:
+		return "(" + v.Ref.Index.String() + ")"
+	case v.Op == ir.OpView:
+		return fmt.Sprintf("shuffle(%v, %d)", v.Args[0], v.Lanes)
+	}
+	args := make([]string, len(v.Args))
+	for i, a := range v.Args {
+		args[i] = a.String()
+	}
+	return fmt.Sprintf("%v.%v(%s)", v.Op, v.Type, strings.Join(args, ", "))
+}
+
+func printBody(out *strings.Builder, indent string, body []Stmt) {
+	for _, s := range body {
+		text, inner := describe(s)
+		out.WriteString(indent + text + "\n")
+		printBody(out, indent+"  ", inner)
+	}
+}
+
+func describe(s Stmt) (text string, inner []Stmt) {
+	switch s := s.(type) {
+	case *Comment:
+		return "# " + s.Text, nil
+	case *Declare:
+		return "registers " + s.Mem.String(), nil
+	case *Bind:
+		return fmt.Sprintf("%v = %v", s.Var, s.Expr), nil
+	case *Let:
+		return s.Value.Name + " = " + s.Value.definition(), nil
+	case *Assign:
+		return fmt.Sprintf("%v = %v", s.Dst, s.Value), nil
+	case *Copy:
+		if text = fmt.Sprintf("copy %d %v <- %v", s.Width, s.Dst, s.Src); len(s.Guard) > 0 {
+			text += " if " + s.Guard.String()
+		}
+		return text, nil
+	case *Commit:
+		return "commit", nil
+	case *Wait:
+		return fmt.Sprintf("wait %d", s.Pending), nil
+	case *Barrier:
+		return "barrier", nil
+	case *LoadMatrix:
+		return fmt.Sprintf("load_matrix %d %v <- %v transpose=%t", s.Count, s.Dst, s.Src, s.Transpose), nil
+	case *MMA:
+		return fmt.Sprintf("%s %v += %v * %v", s.Atom.Name, s.C, s.A, s.B), nil
+	case *For:
+		_, last := s.Var.Range()
+		return fmt.Sprintf("%s %v < %d", map[bool]string{false: "for", true: "unroll"}[s.Unroll], s.Var, last+1), s.Body
+	case *If:
+		return "if " + s.Guard.String(), s.Body
+	}
+	panic(fmt.Sprintf("kernel: unknown statement %T", s))
+}

@@ -1,0 +1,149 @@
+// Package layout says which thread holds which element of a tile, and where shared memory keeps it.
+//
+// A [Layout] is a linear map over GF(2). Each bit of the register, lane and wave numbers has a basis
+// vector, and an element's coordinate is the exclusive or of the vectors whose bits are set. In
+//
+//	Reg:  (0,1) (0,2)
+//	Lane: (0,4) (1,0) (2,0)
+//
+// eight lanes hold a 4x8 tile, each four neighbours in a row: register 3 of lane 5 is at
+// (0,1)^(0,2) ^ (0,4)^(2,0) = (2,7). A zero vector means that two threads hold the same elements.
+package layout
+
+import (
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir/index"
+)
+
+// Coord is a row and a column.
+type Coord [2]int
+
+// Point is a symbolic row and column.
+type Point [2]index.Expr
+
+// Layout maps (register, lane, wave) to a coordinate.
+type Layout struct {
+	Reg, Lane, Wave []Coord
+
+	// Sizes that are no power of two repeat the whole pattern Repeat times, Step apart, in
+	// further registers. Zero means once.
+	Repeat int
+	Step   Coord
+}
+
+// Run returns the bases that count from `from` up to `to` along an axis: from, 2*from, ..., to/2.
+func Run(axis, from, to int) []Coord {
+	var bases []Coord
+	for step := from; step < to; step *= 2 {
+		var c Coord
+		c[axis] = step
+		bases = append(bases, c)
+	}
+	return bases
+}
+
+// Blocked covers a tile so that each thread holds a patch of neighbours, and neighbouring threads
+// follow each other along the fast axis. Further registers cover what one round of threads leaves.
+func Blocked(shape, patch Coord, fast, lanes, waves int) Layout {
+	slow := 1 - fast
+	rest := slices.Concat(Run(fast, patch[fast], shape[fast]), Run(slow, patch[slow], shape[slow]))
+	take := func(n int) []Coord {
+		bases := make([]Coord, num.Log2(n))
+		rest = rest[copy(bases, rest):]
+		return bases
+	}
+	l := Layout{Lane: take(lanes), Wave: take(waves)}
+	l.Reg = slices.Concat(Run(fast, 1, patch[fast]), Run(slow, 1, patch[slow]), rest)
+	return l
+}
+
+// Regs returns the number of elements that a thread holds.
+func (l Layout) Regs() int { return max(l.Repeat, 1) << len(l.Reg) }
+
+// Shape returns the size of the tile.
+func (l Layout) Shape() Coord {
+	var shape Coord
+	for axis := range shape {
+		bits := 0
+		for _, c := range slices.Concat(l.Reg, l.Lane, l.Wave) {
+			bits |= c[axis]
+		}
+		shape[axis] = num.CeilPow2(bits+1) + l.Step[axis]*max(l.Repeat-1, 0)
+	}
+	return shape
+}
+
+// At returns the coordinate that a thread holds in a register. Threads are numbered lane first.
+func (l Layout) At(reg, thread index.Expr) Point {
+	var p Point
+	for axis := range p {
+		p[axis] = apply(l.Reg, axis, reg).Xor(apply(slices.Concat(l.Lane, l.Wave), axis, thread))
+		p[axis] = p[axis].Add(reg.Div(1 << len(l.Reg)).Mul(l.Step[axis]))
+	}
+	return p
+}
+
+// apply maps the bits of x through the bases. Each run of doubling bases is one bit field.
+func apply(bases []Coord, axis int, x index.Expr) index.Expr {
+	sum, used := index.Const(0), 0
+	for bit := 0; bit < len(bases); {
+		first, width := bases[bit][axis], 1
+		for num.IsPow2(first) && bit+width < len(bases) && bases[bit+width][axis] == first<<width {
+			width++
+		}
+		field, mask := x.Div(1<<bit).Mod(1<<width).Mul(first), first*(1<<width-1)
+		if used&mask == 0 {
+			sum = sum.Add(field)
+		} else {
+			sum = sum.Xor(field)
+		}
+		used, bit = used|mask, bit+width
+	}
+	return sum
+}
+
+// Along renumbers the registers so that neighbours along an axis come first. It also returns how
+// many such neighbours a thread holds.
+func (l Layout) Along(axis int) (Layout, int) {
+	var front []Coord
+	rest := slices.Clone(l.Reg)
+	for _, c := range Run(axis, 1, 1<<len(l.Reg)) {
+		i := slices.Index(rest, c)
+		if i < 0 {
+			break
+		}
+		front, rest = append(front, c), slices.Delete(rest, i, i+1)
+	}
+	l.Reg = slices.Concat(front, rest)
+	return l, 1 << len(front)
+}
+
+// Find returns the register of l that holds what a renumbering of l holds in reg.
+func (l Layout) Find(renumbered Layout, reg index.Expr) index.Expr {
+	moves := make([]Coord, len(l.Reg))
+	for bit, c := range renumbered.Reg {
+		moves[bit][0] = 1 << slices.Index(l.Reg, c)
+	}
+	block := 1 << len(l.Reg)
+	return apply(moves, 0, reg).Add(reg.Div(block).Mul(block))
+}
+
+// Collapse returns the layout that is left when an axis has been reduced to one element.
+func (l Layout) Collapse(axis int) Layout {
+	flat := func(bases []Coord) []Coord {
+		bases = slices.Clone(bases)
+		for i := range bases {
+			bases[i][axis] = 0
+		}
+		return bases
+	}
+	regs := slices.DeleteFunc(flat(l.Reg), func(c Coord) bool { return c == Coord{} })
+	return Layout{Reg: regs, Lane: flat(l.Lane), Wave: flat(l.Wave)}
+}
+
+// Moving returns the positions of the bases that move along an axis.
+func Moving(bases []Coord, axis int) []int {
+	return slices.DeleteFunc(num.Range(0, len(bases)), func(bit int) bool { return bases[bit][axis] == 0 })
+}

@@ -1,0 +1,109 @@
+package layout
+
+import (
+	"math"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir/index"
+)
+
+// Shared places a tile in shared memory. Lines run along the Fast axis and are cut into units. In
+// line n, unit u is stored in place u ^ (n / Period % Phases), which spreads a column over the banks.
+type Shared struct {
+	Shape                Coord
+	Fast                 int
+	Unit, Period, Phases int
+}
+
+// Offset returns the place of a coordinate, in elements.
+func (s Shared) Offset(p Point) index.Expr {
+	line, x, span := p[1-s.Fast], p[s.Fast], s.Unit*s.Phases
+	swizzled := x.Div(s.Unit).Mod(s.Phases).Xor(line.Div(s.Period).Mod(s.Phases))
+	return line.Mul(s.Shape[s.Fast]).Add(x.Div(span).Mul(span), swizzled.Mul(s.Unit), x.Mod(s.Unit))
+}
+
+// offset is Offset for numbers. It is linear over GF(2).
+func (s Shared) offset(c Coord) int {
+	line := c[1-s.Fast]
+	return line*s.Shape[s.Fast] + (c[s.Fast] ^ line/s.Period%s.Phases*s.Unit)
+}
+
+// Access is one wave-wide read or write: each lane moves Width neighbours along the fast axis.
+type Access struct {
+	Lane  []Coord
+	Width int
+}
+
+// Banks describes a chip's shared memory: Count banks of four bytes.
+type Banks struct {
+	Count int
+	// Groups gives, by bytes per lane, the lanes that are served together, as the lane numbers
+	// whose exclusive ors form the group of lane 0. Otherwise neighbouring lanes are.
+	Groups map[int][]int
+}
+
+// Conflicts returns how many times longer an access takes than one that meets no bank twice.
+//
+// The lanes served together form a vector space, and so do the words they touch. Words that share a
+// bank form the kernel of the map from words to banks, so their number follows from two ranks.
+func (s Shared) Conflicts(a Access, elementSize int, banks Banks) int {
+	bytes := max(a.Width*elementSize, 4)
+	group, ok := banks.Groups[bytes]
+	if !ok {
+		for _, c := range Run(0, 1, min(banks.Count*4/bytes, 1<<len(a.Lane))) {
+			group = append(group, c[0])
+		}
+	}
+	var words, hit []int
+	for _, lane := range group {
+		offset := 0
+		for bit, c := range a.Lane {
+			offset ^= lane >> bit & 1 * s.offset(c)
+		}
+		word := offset * elementSize / bytes
+		words, hit = append(words, word), append(hit, word%(banks.Count*4/bytes))
+	}
+	return 1 << (rank(words) - rank(hit))
+}
+
+// rank returns the dimension of the space that the vectors span over GF(2).
+func rank(vectors []int) int {
+	var basis []int
+	for _, v := range vectors {
+		for _, b := range basis {
+			v = min(v, v^b)
+		}
+		if v != 0 {
+			basis = append(basis, v)
+		}
+	}
+	return len(basis)
+}
+
+// Swizzle returns the placement with the fewest conflicts that keeps each access's vectors whole.
+func Swizzle(shape Coord, fast, elementSize int, banks Banks, accesses ...Access) Shared {
+	widest := 1
+	for _, a := range accesses {
+		widest = max(widest, a.Width)
+	}
+	plain := Shared{Shape: shape, Fast: fast, Unit: shape[fast], Period: 1, Phases: 1}
+	best, least := plain, math.MaxInt
+	try := func(s Shared) {
+		cost := 0
+		for _, a := range accesses {
+			cost += s.Conflicts(a, elementSize, banks)
+		}
+		if cost < least {
+			best, least = s, cost
+		}
+	}
+	try(plain)
+	for phases := 2; phases <= 16 && least > len(accesses); phases *= 2 {
+		for unit := widest; unit*phases <= shape[fast]; unit *= 2 {
+			for shift := range min(4, num.Log2(shape[1-fast])) {
+				try(Shared{Shape: shape, Fast: fast, Unit: unit, Period: 1 << shift, Phases: phases})
+			}
+		}
+	}
+	return best
+}

@@ -1,0 +1,172 @@
+package ir
+
+import (
+	"math"
+
+	"hipdnn/tensor"
+)
+
+// Op is what a node computes. The kernel IR uses the same scalar operations.
+type Op uint8
+
+// The operations. Those from OpCast on are scalar: they apply to each element of equal-shaped arguments.
+const (
+	OpLoad     Op = iota + 1 // the contents of Buffer
+	OpStore                  // writes its argument to Buffer
+	OpConst                  // Value everywhere
+	OpIndex                  // Map[0] at each coordinate
+	OpView                   // the argument at Map, or Value where Valid fails
+	OpReduce                 // folds Axes with Combine
+	OpContract               // sums the product of two arguments over Axes
+
+	OpCast  // converts as tensor.Type.Round does
+	OpRelax // the argument, which may be rounded to Storage on its way through memory
+	OpAdd
+	OpSub
+	OpMul
+	OpDiv // for integers, truncates, and x/0 is 0
+	OpMin // OpMin and OpMax propagate NaN
+	OpMax
+	OpNeg
+	OpAbs
+	OpCeil
+	OpFloor
+	OpExp
+	OpExpm1
+	OpLog
+	OpLog1p
+	OpSqrt
+	OpRsqrt
+	OpErf
+	OpSin
+	OpTan
+	OpTanh
+	OpEq
+	OpNe
+	OpLt
+	OpLe
+	OpAnd
+	OpOr
+	OpNot
+	OpSelect // condition, value if true, value if false
+	opCount
+)
+
+// class says which types an operation takes and gives.
+type class uint8
+
+const (
+	special    class = iota
+	arithmetic       // i32, f32 or f64, to the same
+	floating         // f32 or f64, to the same
+	comparison       // i32, f32 or f64, to bool
+	logical          // bool to bool
+)
+
+type opInfo struct {
+	name  string
+	arity int
+	class class
+	cost  int // roughly, in instructions
+	eval  func(x, y float64) float64
+}
+
+func unary(f func(float64) float64) func(x, y float64) float64 {
+	return func(x, _ float64) float64 { return f(x) }
+}
+
+func truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+var opTable = [opCount]opInfo{
+	OpLoad:     {name: "load"},
+	OpStore:    {name: "store", arity: 1},
+	OpConst:    {name: "const"},
+	OpIndex:    {name: "index", cost: 1},
+	OpView:     {name: "view", arity: 1},
+	OpReduce:   {name: "reduce", arity: 1},
+	OpContract: {name: "contract", arity: 2},
+	OpCast:     {"cast", 1, special, 1, func(x, _ float64) float64 { return x }},
+	OpRelax:    {"relax", 1, floating, 0, func(x, _ float64) float64 { return x }},
+	OpAdd:      {"add", 2, arithmetic, 1, func(x, y float64) float64 { return x + y }},
+	OpSub:      {"sub", 2, arithmetic, 1, func(x, y float64) float64 { return x - y }},
+	OpMul:      {"mul", 2, arithmetic, 1, func(x, y float64) float64 { return x * y }},
+	OpDiv:      {"div", 2, arithmetic, 8, func(x, y float64) float64 { return x / y }},
+	OpMin:      {"min", 2, arithmetic, 1, func(x, y float64) float64 { return min(x, y) }},
+	OpMax:      {"max", 2, arithmetic, 1, func(x, y float64) float64 { return max(x, y) }},
+	OpNeg:      {"neg", 1, arithmetic, 1, func(x, _ float64) float64 { return -x }},
+	OpAbs:      {"abs", 1, arithmetic, 1, unary(math.Abs)},
+	OpCeil:     {"ceil", 1, floating, 1, unary(math.Ceil)},
+	OpFloor:    {"floor", 1, floating, 1, unary(math.Floor)},
+	OpExp:      {"exp", 1, floating, 8, unary(math.Exp)},
+	OpExpm1:    {"expm1", 1, floating, 20, unary(math.Expm1)},
+	OpLog:      {"log", 1, floating, 20, unary(math.Log)},
+	OpLog1p:    {"log1p", 1, floating, 20, unary(math.Log1p)},
+	OpSqrt:     {"sqrt", 1, floating, 8, unary(math.Sqrt)},
+	OpRsqrt:    {"rsqrt", 1, floating, 4, func(x, _ float64) float64 { return 1 / math.Sqrt(x) }},
+	OpErf:      {"erf", 1, floating, 25, unary(math.Erf)},
+	OpSin:      {"sin", 1, floating, 25, unary(math.Sin)},
+	OpTan:      {"tan", 1, floating, 30, unary(math.Tan)},
+	OpTanh:     {"tanh", 1, floating, 20, unary(math.Tanh)},
+	OpEq:       {"eq", 2, comparison, 1, func(x, y float64) float64 { return truth(x == y) }},
+	OpNe:       {"ne", 2, comparison, 1, func(x, y float64) float64 { return truth(x != y) }},
+	OpLt:       {"lt", 2, comparison, 1, func(x, y float64) float64 { return truth(x < y) }},
+	OpLe:       {"le", 2, comparison, 1, func(x, y float64) float64 { return truth(x <= y) }},
+	OpAnd:      {"and", 2, logical, 1, func(x, y float64) float64 { return min(x, y) }},
+	OpOr:       {"or", 2, logical, 1, func(x, y float64) float64 { return max(x, y) }},
+	OpNot:      {"not", 1, logical, 1, func(x, _ float64) float64 { return 1 - x }},
+	OpSelect:   {name: "select", arity: 3, cost: 1},
+}
+
+func (op Op) String() string { return opTable[op].name }
+
+// Scalar reports whether op works element by element.
+func (op Op) Scalar() bool { return op >= OpCast }
+
+// Cost estimates the instructions that op takes for one element.
+func (op Op) Cost() int { return opTable[op].cost }
+
+// ResultType returns the type that a scalar operation other than a cast gives, from the type of its
+// last argument.
+func (op Op) ResultType(arg tensor.Type) tensor.Type {
+	if opTable[op].class == comparison {
+		return tensor.Bool
+	}
+	return arg
+}
+
+// Eval applies a scalar operation to constants, giving a value of type t. Integer arithmetic wraps.
+func (op Op) Eval(t tensor.Type, args ...float64) float64 {
+	x, y := args[0], args[len(args)-1]
+	switch integer := t == tensor.I32 && opTable[op].class == arithmetic; {
+	case op == OpSelect && x != 0:
+		return args[1]
+	case op == OpSelect:
+		return y
+	case integer && op == OpMul:
+		return float64(int32(x) * int32(y))
+	case integer && op == OpDiv && y == 0:
+		return 0
+	case integer:
+		return float64(int32(int64(opTable[op].eval(x, y))))
+	}
+	return t.Round(opTable[op].eval(x, y))
+}
+
+// Identity returns the value that a reduction by op starts from.
+func (op Op) Identity(t tensor.Type) float64 {
+	switch op {
+	case OpMul:
+		return 1
+	case OpMin:
+		return t.Round(math.Inf(1))
+	case OpMax:
+		return t.Round(math.Inf(-1))
+	default:
+		return 0
+	}
+}

@@ -1,0 +1,179 @@
+package ir
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"hipdnn/ir/index"
+	"hipdnn/tensor"
+)
+
+// word matches a quoted name, a word that may end in a bracketed list, or a comment.
+var word = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|#.*|[^\s\[]*\[[^\]]*\]|\S+`)
+
+// Parse reads the text that [Module.String] prints, and verifies it. A # starts a comment.
+func Parse(text string) (*Module, error) {
+	p := parser{buffers: map[string]*Buffer{}}
+	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+		words := slices.DeleteFunc(word.FindAllString(line, -1), func(w string) bool { return w[0] == '#' })
+		if len(words) == 0 {
+			continue
+		}
+		if err := p.line(words); err != nil {
+			return nil, fmt.Errorf("line %d: %w", i+1, err)
+		}
+	}
+	if p.module == nil {
+		return nil, errors.New("the text holds no module")
+	}
+	if err := p.module.Verify(); err != nil {
+		return nil, err
+	}
+	return p.module, nil
+}
+
+type parser struct {
+	module  *Module
+	buffers map[string]*Buffer
+	nodes   map[string]*Node
+}
+
+func (p *parser) line(words []string) (err error) {
+	switch head := words[0]; {
+	case p.module == nil:
+		if head != "module" || len(words) != 3 || words[2] != "version="+strconv.Itoa(textVersion) {
+			return fmt.Errorf(`expected module "name" version=%d`, textVersion)
+		}
+		p.module = &Module{}
+		p.module.Name, err = strconv.Unquote(words[1])
+		return err
+	case head == "func" && len(words) == 2:
+		f := &Func{}
+		p.module.Funcs, p.nodes = append(p.module.Funcs, f), map[string]*Node{}
+		f.Name, err = strconv.Unquote(words[1])
+		return err
+	case len(words) < 4 || words[1] != "=":
+		return errors.New("expected a func, or a name, =, an operation and a shape")
+	case p.buffers[head] != nil || p.nodes[head] != nil:
+		return fmt.Errorf("%s is defined twice", head)
+	case head[0] == '@':
+		return p.buffer(words)
+	case head[0] == '%' && p.nodes != nil:
+		return p.node(words)
+	}
+	return fmt.Errorf("%s is neither a buffer nor a value inside a func", words[0])
+}
+
+func (p *parser) buffer(words []string) (err error) {
+	b := &Buffer{}
+	for b.Role.String() != words[2] {
+		if b.Role++; b.Role > Temp {
+			return fmt.Errorf("unknown role %q", words[2])
+		}
+	}
+	p.buffers[words[0]], p.module.Buffers = b, append(p.module.Buffers, b)
+	b.Type, b.Dims, err = parseShape(words[3])
+	for rest := words[4:]; err == nil && len(rest) > 0; rest = rest[1:] {
+		switch key, value, _ := strings.Cut(rest[0], "="); {
+		case rest[0][0] == '"':
+			b.Name, err = strconv.Unquote(rest[0])
+		case key == "strides":
+			b.Strides, err = parseList(value, strconv.Atoi)
+		case key == "align":
+			b.Alignment, err = strconv.Atoi(value)
+		case key == "offset":
+			b.Offset, err = strconv.Atoi(value)
+		case key == "uid":
+			b.UID, err = strconv.ParseInt(value, 10, 64)
+		default:
+			err = fmt.Errorf("unknown attribute %q", rest[0])
+		}
+	}
+	return err
+}
+
+func (p *parser) node(words []string) (err error) {
+	n := &Node{}
+	if n.Op, err = parseOp(words[2]); err != nil {
+		return err
+	}
+	n.Type, n.Dims, err = parseShape(words[3])
+	for rest := words[4:]; err == nil && len(rest) > 0; rest = rest[1:] {
+		switch w := rest[0]; {
+		case p.nodes[w] != nil:
+			n.Args = append(n.Args, p.nodes[w])
+		case p.buffers[w] != nil:
+			n.Buffer = p.buffers[w]
+		case w[0] == '"':
+			n.Name, err = strconv.Unquote(w)
+		default:
+			err = n.parseAttribute(w)
+		}
+	}
+	p.nodes[words[0]] = p.module.Funcs[len(p.module.Funcs)-1].Add(n)
+	return err
+}
+
+func (n *Node) parseAttribute(text string) (err error) {
+	vars := map[string]index.Expr{}
+	for axis, v := range Coords(n.Dims) {
+		vars["d"+strconv.Itoa(axis)] = v
+	}
+	switch key, value, _ := strings.Cut(text, "="); key {
+	case "map":
+		n.Map, err = parseList(value, func(s string) (index.Expr, error) { return index.Parse(s, vars) })
+	case "valid":
+		n.Valid, err = parseList(value, func(s string) (index.Bound, error) {
+			left, right, _ := strings.Cut(s, "<")
+			e, errLeft := index.Parse(left, vars)
+			size, errRight := strconv.Atoi(strings.TrimSpace(right))
+			return index.Bound{Expr: e, Size: size}, errors.Join(errLeft, errRight)
+		})
+	case "value":
+		n.Value, err = strconv.ParseFloat(value, 64)
+	case "combine":
+		n.Combine, err = parseOp(value)
+	case "axes":
+		n.Axes, err = parseList(value, strconv.Atoi)
+	case "storage":
+		n.Storage, err = tensor.ParseType(value)
+	default:
+		err = fmt.Errorf("%q is no attribute, earlier value or buffer", text)
+	}
+	return err
+}
+
+func parseOp(name string) (Op, error) {
+	for op := OpLoad; op < opCount; op++ {
+		if op.String() == name {
+			return op, nil
+		}
+	}
+	return 0, fmt.Errorf("unknown operation %q", name)
+}
+
+func parseShape(text string) (tensor.Type, []int, error) {
+	name, rest, _ := strings.Cut(text, "[")
+	t, errType := tensor.ParseType(name)
+	dims, errDims := parseList("["+rest, strconv.Atoi)
+	return t, dims, errors.Join(errType, errDims)
+}
+
+func parseList[T any](text string, parse func(string) (T, error)) ([]T, error) {
+	if !strings.HasPrefix(text, "[") || !strings.HasSuffix(text, "]") {
+		return nil, fmt.Errorf("%q is not a list in brackets", text)
+	}
+	var items []T
+	for part := range strings.FieldsFuncSeq(text[1:len(text)-1], func(r rune) bool { return r == ',' }) {
+		item, err := parse(strings.TrimSpace(part))
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	return items, nil
+}

@@ -1,0 +1,85 @@
+package ir
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"hipdnn/tensor"
+)
+
+// textVersion heads the text form, and changes whenever older text would read differently.
+const textVersion = 1
+
+// String prints the module in the form that [Parse] reads.
+func (m *Module) String() string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "module %q version=%d\n\n", m.Name, textVersion)
+	buffers := map[*Buffer]int{}
+	for i, b := range m.Buffers {
+		buffers[b] = i
+		fmt.Fprintf(&out, "@%d = %v %s strides=%s align=%d", i, b.Role, tensor.Shape(b.Type, b.Dims), list(b.Strides), b.Alignment)
+		if b.Role == Temp {
+			fmt.Fprintf(&out, " offset=%d", b.Offset)
+		} else {
+			fmt.Fprintf(&out, " uid=%d", b.UID)
+		}
+		out.WriteString(label(b.Name) + "\n")
+	}
+	for _, f := range m.Funcs {
+		fmt.Fprintf(&out, "\nfunc %q\n", f.Name)
+		nodes := map[*Node]int{}
+		for i, n := range f.Nodes {
+			nodes[n] = i
+			fmt.Fprintf(&out, "  %%%d = %v %s", i, n.Op, tensor.Shape(n.Type, n.Dims))
+			for _, a := range n.Args {
+				fmt.Fprintf(&out, " %%%d", nodes[a])
+			}
+			if n.Buffer != nil {
+				fmt.Fprintf(&out, " @%d", buffers[n.Buffer])
+			}
+			out.WriteString(n.Attributes() + label(n.Name) + "\n")
+		}
+	}
+	return out.String()
+}
+
+// Attributes prints what, besides its operation, shape, arguments and buffer, defines a node.
+func (n *Node) Attributes() string {
+	var out string
+	if n.Op == OpView || n.Op == OpIndex {
+		out += " map=" + list(n.Map)
+	}
+	if len(n.Valid) > 0 {
+		out += " valid=[" + n.Valid.String() + "]"
+	}
+	if n.Op == OpConst || math.Float64bits(n.Value) != 0 {
+		out += " value=" + strconv.FormatFloat(n.Value, 'g', -1, 64)
+	}
+	if n.Combine != 0 {
+		out += " combine=" + n.Combine.String()
+	}
+	if len(n.Axes) > 0 {
+		out += " axes=" + list(n.Axes)
+	}
+	if n.Storage != 0 {
+		out += " storage=" + n.Storage.String()
+	}
+	return out
+}
+
+func label(name string) string {
+	if name == "" {
+		return ""
+	}
+	return " " + strconv.Quote(name)
+}
+
+func list[T any](items []T) string {
+	parts := make([]string, len(items))
+	for i, item := range items {
+		parts[i] = fmt.Sprint(item)
+	}
+	return "[" + strings.Join(parts, ", ") + "]"
+}

@@ -1,0 +1,169 @@
+package ir
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir/index"
+	"hipdnn/tensor"
+)
+
+// Verify checks the rules that hold at every stage, and names the first node that breaks one.
+func (m *Module) Verify() error {
+	written := map[*Buffer]bool{}
+	for i, b := range m.Buffers {
+		written[b] = b.Role == Input
+		if !validShape(b.Type, b.Dims) || len(b.Strides) != len(b.Dims) || !num.IsPow2(b.Alignment) {
+			return fmt.Errorf("@%d needs a type, positive dims, a stride for each, and a power of two as alignment", i)
+		}
+	}
+	for _, f := range m.Funcs {
+		if err := f.verify(written); err != nil {
+			return fmt.Errorf("func %q: %w", f.Name, err)
+		}
+	}
+	for i, b := range m.Buffers {
+		if !written[b] {
+			return fmt.Errorf("@%d is never stored", i)
+		}
+	}
+	return nil
+}
+
+// verify also marks the buffers that f stores.
+func (f *Func) verify(written map[*Buffer]bool) error {
+	defined, stored := make(map[*Node]bool, len(f.Nodes)), map[*Buffer]bool{}
+	for i, n := range f.Nodes {
+		err := n.verify()
+		switch ready, declared := written[n.Buffer]; {
+		case err != nil:
+		case slices.ContainsFunc(n.Args, func(a *Node) bool { return !defined[a] || a.Op == OpStore }):
+			err = errors.New("an argument is no earlier value")
+		case n.Buffer != nil && !declared:
+			err = errors.New("the buffer is not in the module")
+		case n.Op == OpLoad && !ready:
+			err = errors.New("no earlier function stores the buffer")
+		case n.Op == OpStore && (ready || stored[n.Buffer]):
+			err = errors.New("the buffer is an input, or stored twice")
+		}
+		if err != nil {
+			return fmt.Errorf("%%%d = %v %s: %w", i, n.Op, tensor.Shape(n.Type, n.Dims), err)
+		}
+		if defined[n] = true; n.Op == OpStore {
+			stored[n.Buffer] = true
+		}
+	}
+	for b := range stored {
+		written[b] = true
+	}
+	return nil
+}
+
+func validShape(t tensor.Type, dims []int) bool {
+	return t.Valid() && !slices.ContainsFunc(dims, func(n int) bool { return n < 1 })
+}
+
+// computable reports whether arithmetic is done in t. Narrower types only hold values.
+func computable(t tensor.Type) bool { return t == tensor.I32 || t == tensor.F32 || t == tensor.F64 }
+
+func (n *Node) verify() error {
+	switch {
+	case !validShape(n.Type, n.Dims):
+		return errors.New("needs a type and positive dims")
+	case len(n.Args) != opTable[n.Op].arity:
+		return fmt.Errorf("takes %d arguments, not %d", opTable[n.Op].arity, len(n.Args))
+	case n.Op.Scalar():
+		return n.verifyScalar()
+	}
+	switch n.Op {
+	case OpLoad, OpStore:
+		if n.Buffer == nil || n.Buffer.Type != n.Type || !slices.Equal(n.Buffer.Dims, n.Dims) {
+			return errors.New("needs a buffer of the same shape")
+		}
+		if n.Op == OpStore && (n.Args[0].Type != n.Type || !slices.Equal(n.Args[0].Dims, n.Dims)) {
+			return errors.New("needs an argument of the same shape")
+		}
+	case OpIndex:
+		if n.Type != tensor.I32 || len(n.Map) != 1 {
+			return errors.New("must be i32, with one index in its map")
+		}
+		return n.verifyMap()
+	case OpView:
+		if n.Args[0].Type != n.Type || len(n.Map) != len(n.Args[0].Dims) {
+			return errors.New("needs its argument's type, and an index for each of its axes")
+		}
+		return n.verifyMap()
+	case OpReduce, OpContract:
+		return n.verifyFold()
+	}
+	return nil
+}
+
+func (n *Node) verifyScalar() error {
+	class, operand := opTable[n.Op].class, n.Args[len(n.Args)-1].Type
+	for i, a := range n.Args {
+		want := operand
+		if n.Op == OpSelect && i == 0 {
+			want = tensor.Bool
+		}
+		if a.Type != want || !slices.Equal(a.Dims, n.Dims) {
+			return fmt.Errorf("argument %d is %s, not %s", i, tensor.Shape(a.Type, a.Dims), tensor.Shape(want, n.Dims))
+		}
+	}
+	switch {
+	case n.Op != OpCast && n.Type != n.Op.ResultType(operand):
+		return fmt.Errorf("gives %v", n.Op.ResultType(operand))
+	case class == logical && operand != tensor.Bool,
+		class == floating && !operand.IsFloat(),
+		class != logical && class != special && !computable(operand):
+		return fmt.Errorf("is not defined for %v", operand)
+	case n.Op == OpRelax && !n.Storage.IsFloat():
+		return errors.New("needs a floating-point storage type")
+	}
+	return nil
+}
+
+func (n *Node) verifyMap() (err error) {
+	exprs, coords := slices.Clone(n.Map), Coords(n.Dims)
+	for _, b := range n.Valid {
+		if exprs = append(exprs, b.Expr); b.Size < 1 {
+			return errors.New("a bound is not positive")
+		}
+	}
+	for _, e := range exprs {
+		e.Vars(func(v index.Expr) {
+			if !slices.Contains(coords, v) {
+				err = fmt.Errorf("%v is not one of its coordinates", v)
+			}
+		})
+	}
+	return err
+}
+
+func (n *Node) verifyFold() error {
+	a, b := n.Args[0], n.Args[len(n.Args)-1]
+	switch {
+	case !computable(n.Type):
+		return fmt.Errorf("is not defined for %v", n.Type)
+	case n.Op == OpReduce && (a.Type != n.Type || !slices.Contains([]Op{OpAdd, OpMul, OpMin, OpMax}, n.Combine)):
+		return errors.New("needs its argument's type, and add, mul, min or max to combine with")
+	case a.Type != b.Type || len(a.Dims) != len(b.Dims):
+		return errors.New("needs arguments of one type and rank")
+	}
+	for axis, size := range a.Dims {
+		if other := b.Dims[axis]; size != other && (min(size, other) != 1 || slices.Contains(n.Axes, axis)) {
+			return fmt.Errorf("axis %d has lengths %d and %d", axis, size, other)
+		}
+	}
+	for i, axis := range n.Axes {
+		if axis < 0 || axis >= len(a.Dims) || i > 0 && axis <= n.Axes[i-1] {
+			return fmt.Errorf("axes %v must ascend within rank %d", n.Axes, len(a.Dims))
+		}
+	}
+	if kept := num.Product(num.Pick(n.Loops(), n.Kept())); kept != n.Elements() {
+		return fmt.Errorf("%d elements remain, not %d", kept, n.Elements())
+	}
+	return nil
+}

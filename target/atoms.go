@@ -1,0 +1,93 @@
+package target
+
+import (
+	"slices"
+
+	"hipdnn/ir/layout"
+	"hipdnn/tensor"
+)
+
+// Atom is one wave's C[M][N] += A[M][K] * B[K][N].
+type Atom struct {
+	M, N, K      int
+	Operand, Sum tensor.Type
+
+	// A maps to (m, k), B to (n, k) and C to (m, n).
+	A, B, C layout.Layout
+
+	// Name is the builtin after __builtin_amdgcn_, or the PTX instruction. It is empty for an atom of
+	// plain multiply-adds.
+	Name string
+	// Modifiers counts the constant arguments, all zero, that follow the operands.
+	Modifiers int
+}
+
+// Bases along the first and the second coordinate.
+func rows(from, to int) []layout.Coord { return layout.Run(0, from, to) }
+func cols(from, to int) []layout.Coord { return layout.Run(1, from, to) }
+
+func fragment(reg []layout.Coord, lane ...[]layout.Coord) layout.Layout {
+	return layout.Layout{Reg: reg, Lane: slices.Concat(lane...)}
+}
+
+// square returns a 16x16 atom whose operands share a layout, as all of AMD's do.
+func square(name string, operand, sum tensor.Type, ab, c layout.Layout, modifiers int) *Atom {
+	return &Atom{M: 16, N: 16, K: ab.Shape()[1], Operand: operand, Sum: sum, A: ab, B: ab, C: c, Name: name, Modifiers: modifiers}
+}
+
+// AMD's layouts are those of its Matrix Instruction Calculator; a test compares them with its tables.
+var (
+	mfmaHalves = fragment(cols(1, 4), rows(1, 16), cols(4, 16))
+	mfmaWords  = fragment(nil, rows(1, 16), cols(1, 4))
+	mfmaSums   = fragment(rows(1, 4), cols(1, 16), rows(4, 16))
+	cdna       = []*Atom{
+		square("mfma_f32_16x16x16f16", tensor.F16, tensor.F32, mfmaHalves, mfmaSums, 3),
+		square("mfma_f32_16x16x16bf16_1k", tensor.BF16, tensor.F32, mfmaHalves, mfmaSums, 3),
+		square("mfma_f32_16x16x4f32", tensor.F32, tensor.F32, mfmaWords, mfmaSums, 3),
+		square("mfma_f64_16x16x4f64", tensor.F64, tensor.F64, mfmaWords, fragment(rows(4, 16), cols(1, 16), rows(1, 4)), 3),
+	}
+
+	// Both halves of an RDNA3 wave hold the same operands.
+	rdna3Halves = fragment(cols(1, 16), rows(1, 16), []layout.Coord{{}})
+	rdna3Sums   = fragment(rows(2, 16), cols(1, 16), rows(1, 2))
+	rdna3       = []*Atom{
+		square("wmma_f32_16x16x16_f16_w32", tensor.F16, tensor.F32, rdna3Halves, rdna3Sums, 0),
+		square("wmma_f32_16x16x16_bf16_w32", tensor.BF16, tensor.F32, rdna3Halves, rdna3Sums, 0),
+	}
+
+	rdna4Halves = fragment(slices.Concat(cols(1, 4), cols(8, 16)), rows(1, 16), cols(4, 8))
+	rdna4Sums   = fragment(rows(1, 8), cols(1, 16), rows(8, 16))
+	rdna4       = []*Atom{
+		square("wmma_f32_16x16x16_f16_w32_gfx12", tensor.F16, tensor.F32, rdna4Halves, rdna4Sums, 0),
+		square("wmma_f32_16x16x16_bf16_w32_gfx12", tensor.BF16, tensor.F32, rdna4Halves, rdna4Sums, 0),
+	}
+
+	ampere = []*Atom{mmaSync(tensor.F16), mmaSync(tensor.BF16)}
+)
+
+// mmaSync follows the PTX manual's "Matrix Fragments for mma.m16n8k16 with floating point type".
+func mmaSync(t tensor.Type) *Atom {
+	quads := slices.Concat(cols(2, 8), rows(1, 8))
+	return &Atom{
+		M: 16, N: 8, K: 16, Operand: t, Sum: tensor.F32,
+		A:    fragment(slices.Concat(cols(1, 2), rows(8, 16), cols(8, 16)), quads),
+		B:    fragment(slices.Concat(cols(1, 2), cols(8, 16)), quads),
+		C:    fragment(slices.Concat(cols(1, 2), rows(8, 16)), quads),
+		Name: "mma.sync.aligned.m16n8k16.row.col.f32." + t.String() + "." + t.String() + ".f32",
+	}
+}
+
+// multiplyAdd returns an outer product in which each thread owns a small block of sums.
+func multiplyAdd(wave int, t tensor.Type) *Atom {
+	m, n, across := 4, 4, 4 // a thread's block, and the lanes side by side along n
+	if wave == 1 {
+		n, across = 32, 1 // rows that fill a CPU's vector registers
+	}
+	down := wave / across
+	return &Atom{
+		M: m * down, N: n * across, K: 1, Operand: t, Sum: t,
+		A: fragment(rows(1, m), make([]layout.Coord, len(cols(1, across))), rows(m, m*down)),
+		B: fragment(rows(1, n), rows(n, n*across), make([]layout.Coord, len(rows(1, down)))),
+		C: fragment(slices.Concat(cols(1, n), rows(1, m)), cols(n, n*across), rows(m, m*down)),
+	}
+}

@@ -1,0 +1,50 @@
+package target
+
+import (
+	"math"
+	"slices"
+
+	"hipdnn/ir/layout"
+)
+
+type row struct {
+	Chip
+	features []string // that a target id may set
+}
+
+var chips = []row{
+	{amd("gfx90a", 64, 104, cdna, pairedQuads), []string{"sramecc", "xnack"}},
+	{amd("gfx942", 64, 304, cdna, pairedQuads), []string{"sramecc", "xnack"}},
+	{Chip: amd("gfx1100", 32, 96, rdna3, pairedQuads)},
+	{Chip: amd("gfx1201", 32, 64, rdna4, nil)},
+	{Chip: nvidia("sm_80", 108, 163<<10)},
+	{Chip: nvidia("sm_86", 82, 99<<10)},
+	{Chip: nvidia("sm_89", 128, 99<<10)},
+	{Chip: nvidia("sm_90", 132, 227<<10)},
+	// A workgroup is one call on one core, and its shared memory is a block that stays in cache.
+	{Chip: Chip{
+		Name: "host", Dialect: CPU, WaveSize: 1, MaxThreads: 1, MaxBlocks: math.MaxInt32,
+		Units: 8, SharedBytes: 128 << 10, Banks: layout.Banks{Count: 1024},
+	}},
+}
+
+// pairedQuads says that 16-byte reads serve lanes 0-3 together with lanes 20-23.
+var pairedQuads = map[int][]int{16: {1, 2, 20}}
+
+func amd(name string, wave, units int, atoms []*Atom, groups map[int][]int) Chip {
+	const threads = 256
+	return Chip{
+		Name: name, Dialect: AMD, WaveSize: wave, MaxThreads: threads,
+		MaxBlocks: math.MaxUint32 / threads, // a launch has fewer than 2^32 threads
+		Units:     units, SharedBytes: 64 << 10, Banks: layout.Banks{Count: 32, Groups: groups},
+		Atoms: slices.Clip(atoms),
+	}
+}
+
+func nvidia(name string, units, shared int) Chip {
+	return Chip{
+		Name: name, Dialect: NVIDIA, WaveSize: 32, MaxThreads: 256, MaxBlocks: math.MaxInt32,
+		Units: units, SharedBytes: shared, Banks: layout.Banks{Count: 32},
+		Atoms: slices.Clip(ampere), AsyncCopy: true, MatrixLoad: true,
+	}
+}

@@ -1,0 +1,85 @@
+// Package target describes chips as data: sizes, limits and instructions.
+//
+// Other packages ask what a [Chip] can do, never what it is called. To add one, add a row to the
+// table in chips.go.
+package target
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"hipdnn/ir/layout"
+	"hipdnn/tensor"
+)
+
+// Dialect is a family of chips that share a compiler and its builtins.
+type Dialect uint8
+
+// The dialects.
+const (
+	AMD Dialect = iota + 1
+	NVIDIA
+	CPU
+)
+
+// Chip is what the compiler knows about a device.
+type Chip struct {
+	Name    string
+	Dialect Dialect
+
+	WaveSize    int // threads that run in step
+	MaxThreads  int // in a workgroup
+	MaxBlocks   int // workgroups in a launch
+	Units       int // compute units of a typical board
+	SharedBytes int // that one workgroup may use
+	Banks       layout.Banks
+
+	Atoms      []*Atom // matrix instructions
+	AsyncCopy  bool    // copies from global to shared memory can bypass registers
+	MatrixLoad bool    // one instruction reads 8x8 blocks of 16-bit values from shared memory, transposed or not
+}
+
+// ErrUnknown is the error for a chip that is not in the table.
+var ErrUnknown = errors.New("unknown chip")
+
+// Names lists the known chips.
+func Names() []string {
+	names := make([]string, len(chips))
+	for i, c := range chips {
+		names[i] = c.Name
+	}
+	return names
+}
+
+// Lookup returns a copy of the named chip's record. An AMD name may carry the features of a target
+// id, as in gfx942:xnack-.
+func Lookup(name string) (*Chip, error) {
+	parts := strings.Split(name, ":")
+	i := slices.Index(Names(), parts[0])
+	if i < 0 {
+		return nil, fmt.Errorf("%w %q: choose from %s", ErrUnknown, name, strings.Join(Names(), ", "))
+	}
+	row, features := chips[i], parts[1:]
+	slices.Sort(features)
+	for n, f := range features {
+		known := slices.IndexFunc(row.features, func(k string) bool { return f == k+"+" || f == k+"-" })
+		if known < 0 || n > 0 && strings.HasPrefix(features[n-1], row.features[known]) {
+			return nil, fmt.Errorf("%w %q: %s takes the features %v, each once and followed by + or -", ErrUnknown, name, row.Name, row.features)
+		}
+	}
+	row.Name = strings.Join(parts, ":")
+	return &row.Chip, nil
+}
+
+// Atom returns the matrix instruction for a type of operand and of sum. Where the chip has none, it
+// returns an atom made of ordinary multiply-adds.
+func (c *Chip) Atom(operand, sum tensor.Type) *Atom {
+	for _, a := range c.Atoms {
+		if a.Operand == operand && a.Sum == sum {
+			return a
+		}
+	}
+	return multiplyAdd(c.WaveSize, sum)
+}

@@ -1,0 +1,71 @@
+package tensor
+
+import (
+	"fmt"
+	"slices"
+
+	"golang.org/x/exp/constraints"
+
+	"hipdnn/internal/num"
+)
+
+// Array is a tensor's data on the host, little-endian and in row-major order of its dims.
+type Array struct {
+	Type Type
+	Dims []int
+	Data []byte
+}
+
+// Number is a Go type that converts to and from elements.
+type Number interface {
+	constraints.Integer | constraints.Float
+}
+
+// NewArray returns an array of zeros.
+func NewArray(t Type, dims ...int) *Array {
+	return &Array{Type: t, Dims: slices.Clone(dims), Data: make([]byte, num.Product(dims)*t.Size())}
+}
+
+// From returns an array of values rounded to t. With no dims given, it has one axis.
+func From[T Number](t Type, values []T, dims ...int) *Array {
+	a := NewArray(t, len(values))
+	if len(dims) > 0 {
+		a.Dims = slices.Clone(dims)
+	}
+	for i := range a.Len() {
+		a.Set(i, float64(values[i]))
+	}
+	return a
+}
+
+// Values returns an array's elements as Go numbers.
+func Values[T Number](a *Array) []T {
+	values := make([]T, a.Len())
+	for i := range values {
+		values[i] = T(a.At(i))
+	}
+	return values
+}
+
+// Len returns the number of elements that Data holds.
+func (a *Array) Len() int { return len(a.Data) / max(a.Type.Size(), 1) }
+
+// At returns element i.
+func (a *Array) At(i int) float64 { return a.Type.Decode(a.Data[i*a.Type.Size():]) }
+
+// Set rounds v and stores it as element i.
+func (a *Array) Set(i int, v float64) { a.Type.Encode(a.Data[i*a.Type.Size():], v) }
+
+// Fits returns an error unless the array has the type and dims of d.
+func (a *Array) Fits(d *Desc) error {
+	want := Shape(d.Type, d.Dims)
+	switch {
+	case a == nil:
+		return fmt.Errorf("no data is given; supply %s", want)
+	case a.Type != d.Type || !slices.Equal(a.Dims, d.Dims):
+		return fmt.Errorf("the data is %s, but the graph needs %s", Shape(a.Type, a.Dims), want)
+	case len(a.Data) != d.Elements()*d.Type.Size():
+		return fmt.Errorf("the data holds %d elements, but %s needs %d", a.Len(), want, d.Elements())
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package tensor
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"hipdnn/internal/num"
+)
+
+// Desc says how a tensor lies in a buffer.
+type Desc struct {
+	UID       int64
+	Name      string
+	Type      Type
+	Dims      []int // in logical order, such as N, C, H, W
+	Strides   []int // in elements
+	Alignment int   // of the buffer, in bytes
+}
+
+// Elements returns the number of elements.
+func (d *Desc) Elements() int { return num.Product(d.Dims) }
+
+// Bytes returns the size of the least buffer that holds the tensor, gaps included.
+func (d *Desc) Bytes() int {
+	last := 0
+	for axis, n := range d.Dims {
+		last += (n - 1) * d.Strides[axis]
+	}
+	return (last + 1) * d.Type.Size()
+}
+
+// Scatter copies row-major data to its strided places in buffer. It leaves gaps alone.
+func (d *Desc) Scatter(buffer, rowMajor []byte) {
+	d.runs(func(at, from, n int) { copy(buffer[at:at+n], rowMajor[from:]) })
+}
+
+// Gather returns the elements of a strided buffer in row-major order.
+func (d *Desc) Gather(buffer []byte) *Array {
+	a := NewArray(d.Type, d.Dims...)
+	d.runs(func(at, to, n int) { copy(a.Data[to:to+n], buffer[at:]) })
+	return a
+}
+
+// runs visits each stretch of bytes that is contiguous both in the buffer and in row-major order.
+func (d *Desc) runs(visit func(strided, rowMajor, bytes int)) {
+	size, outer, run := d.Type.Size(), len(d.Dims), 1
+	for outer > 0 && (d.Strides[outer-1] == run || d.Dims[outer-1] == 1) {
+		outer--
+		run *= d.Dims[outer]
+	}
+	next := 0
+	var walk func(axis, at int)
+	walk = func(axis, at int) {
+		if axis == outer {
+			visit(at*size, next*size, run*size)
+			next += run
+			return
+		}
+		for i := range d.Dims[axis] {
+			walk(axis+1, at+i*d.Strides[axis])
+		}
+	}
+	walk(0, 0)
+}
+
+// Packed returns strides without gaps. The order lists the axes from slowest to fastest; with none
+// given, it is row-major.
+func Packed(dims []int, order ...int) []int {
+	if len(order) == 0 {
+		order = num.Range(0, len(dims))
+	}
+	strides, step := make([]int, len(dims)), 1
+	for _, axis := range slices.Backward(order) {
+		strides[axis] = step
+		step *= dims[axis]
+	}
+	return strides
+}
+
+// Order lists the axes from slowest to fastest. An axis of stride 0 counts as slowest.
+func Order(strides []int) []int {
+	order := num.Range(0, len(strides))
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(uint(strides[b]-1), uint(strides[a]-1)) })
+	return order
+}
+
+// Shape formats a type and dims as in f16[128,64].
+func Shape(t Type, dims []int) string {
+	parts := make([]string, len(dims))
+	for i, n := range dims {
+		parts[i] = strconv.Itoa(n)
+	}
+	return t.String() + "[" + strings.Join(parts, ",") + "]"
+}
