@@ -11,7 +11,7 @@ import (
 	"hipdnn/tensor"
 )
 
-// Kernel is one launch. Every name in it is a distinct C identifier.
+// Kernel is one launch. Its names are C identifiers, and none hides another.
 type Kernel struct {
 	Name    string
 	Summary string // one line for the reader, free of users' text

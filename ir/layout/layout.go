@@ -11,6 +11,7 @@
 package layout
 
 import (
+	"math"
 	"slices"
 
 	"hipdnn/internal/num"
@@ -120,27 +121,52 @@ func (l Layout) Along(axis int) (Layout, int) {
 	return l, 1 << len(front)
 }
 
-// Find returns the register of l that holds what a renumbering of l holds in reg.
-func (l Layout) Find(renumbered Layout, reg index.Expr) index.Expr {
-	moves := make([]Coord, len(l.Reg))
-	for bit, c := range renumbered.Reg {
-		moves[bit][0] = 1 << slices.Index(l.Reg, c)
+// Find returns the register of l that holds what another layout holds in reg. The other may number
+// its registers differently, and may have more: l then repeats its values along those.
+func (l Layout) Find(other Layout, reg index.Expr) index.Expr {
+	moves := make([]Coord, len(other.Reg))
+	for bit, c := range other.Reg {
+		if i := slices.Index(l.Reg, c); i >= 0 {
+			moves[bit][0] = 1 << i
+		}
 	}
-	block := 1 << len(l.Reg)
-	return apply(moves, 0, reg).Add(reg.Div(block).Mul(block))
+	if l.Repeat > 1 {
+		return apply(moves, 0, reg).Add(reg.Div(1 << len(other.Reg)).Mul(1 << len(l.Reg)))
+	}
+	return apply(moves, 0, reg)
+}
+
+// Without drops the registers whose steps along an axis lie in [from, to).
+func (l Layout) Without(axis, from, to int) Layout {
+	within := func(c Coord) bool { return from <= c[axis] && c[axis] < to }
+	l.Reg = slices.DeleteFunc(slices.Clone(l.Reg), within)
+	if within(l.Step) && l.Step[axis]*l.Repeat <= to {
+		l.Repeat, l.Step = 0, Coord{}
+	}
+	return l
 }
 
 // Collapse returns the layout that is left when an axis has been reduced to one element.
 func (l Layout) Collapse(axis int) Layout {
-	flat := func(bases []Coord) []Coord {
-		bases = slices.Clone(bases)
+	l = l.Without(axis, 1, math.MaxInt)
+	l.Lane, l.Wave = slices.Clone(l.Lane), slices.Clone(l.Wave)
+	for _, bases := range [][]Coord{l.Lane, l.Wave} {
 		for i := range bases {
 			bases[i][axis] = 0
 		}
-		return bases
 	}
-	regs := slices.DeleteFunc(flat(l.Reg), func(c Coord) bool { return c == Coord{} })
-	return Layout{Reg: regs, Lane: flat(l.Lane), Wave: flat(l.Wave)}
+	return l
+}
+
+// Replica numbers the threads that hold the same elements, from 0.
+func (l Layout) Replica(thread index.Expr) index.Expr {
+	bases, next := slices.Concat(l.Lane, l.Wave), 1
+	for i, c := range bases {
+		if bases[i] = (Coord{}); c == (Coord{}) {
+			bases[i][0], next = next, next*2
+		}
+	}
+	return apply(bases, 0, thread)
 }
 
 // Moving returns the positions of the bases that move along an axis.

@@ -1,0 +1,89 @@
+//: u8
+typedef unsigned char u8;
+//: i8
+typedef signed char i8;
+//: u16
+typedef unsigned short u16;
+//: i32
+typedef int i32;
+//: u32
+typedef unsigned u32;
+//: i64
+typedef long long i64;
+//: u64
+typedef unsigned long long u64;
+//: f32
+typedef float f32;
+//: f64
+typedef double f64;
+//: bf16
+struct bf16 { u16 bits; };
+//: bit_cast
+
+template <class To, class From> __device__ inline To bit_cast(From from) {
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+//: infinity
+__device__ inline f32 infinity() { return bit_cast<f32>(0x7f800000u); }
+//: quiet_nan
+__device__ inline f32 quiet_nan() { return bit_cast<f32>(0x7fc00000u); }
+//: from_bf16
+__device__ inline f32 from_bf16(bf16 x) { return bit_cast<f32>(u32(x.bits) << 16); }
+//: to_bf16
+__device__ inline bf16 to_bf16(f32 x) {
+  const u32 bits = bit_cast<u32>(x);
+  return {u16(x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+}
+//: f16
+typedef _Float16 f16;
+//: from_f16
+__device__ inline f32 from_f16(f16 x) { return f32(x); }
+//: to_f16
+__device__ inline f16 to_f16(f32 x) { return f16(x); }
+//: saturate
+
+// Truncates into [lo, hi], and takes NaN as 0.
+template <class T> __device__ inline i32 saturate(T x, i32 lo, i32 hi) {
+  return x != x ? 0 : x <= T(lo) ? lo : x >= T(hi) ? hi : i32(x);
+}
+//: minimum
+template <class T> __device__ inline T minimum(T a, T b) { return a < b || a != a ? a : b; }
+//: maximum
+template <class T> __device__ inline T maximum(T a, T b) { return a > b || a != a ? a : b; }
+//: wrapping_add
+__device__ inline i32 wrapping_add(i32 a, i32 b) { return i32(u32(a) + u32(b)); }
+//: wrapping_sub
+__device__ inline i32 wrapping_sub(i32 a, i32 b) { return i32(u32(a) - u32(b)); }
+//: wrapping_mul
+__device__ inline i32 wrapping_mul(i32 a, i32 b) { return i32(u32(a) * u32(b)); }
+//: wrapping_neg
+__device__ inline i32 wrapping_neg(i32 a) { return i32(0u - u32(a)); }
+//: wrapping_abs
+__device__ inline i32 wrapping_abs(i32 a) { return a < 0 ? wrapping_neg(a) : a; }
+//: wrapping_div
+__device__ inline i32 wrapping_div(i32 a, i32 b) { return b == 0 ? 0 : b == -1 ? wrapping_neg(a) : a / b; }
+//: Vector
+
+// Vector<N> moves N bytes in one instruction.
+template <int N> struct Vector { typedef u32 type __attribute__((vector_size(N), may_alias)); };
+template <> struct Vector<2> { typedef u16 type __attribute__((may_alias)); };
+//: load
+
+template <int N, class T> __device__ inline void load(T* regs, const T* memory, bool valid = true) {
+  typedef typename Vector<N * sizeof(T)>::type V;
+  V v = {};
+  if (valid) v = *(const V*)__builtin_assume_aligned(memory, sizeof v);
+  __builtin_memcpy(regs, &v, sizeof v);
+}
+//: store
+
+template <int N, class T> __device__ inline void store(T* memory, const T* regs) {
+  typedef typename Vector<N * sizeof(T)>::type V;
+  V v;
+  __builtin_memcpy(&v, regs, sizeof v);
+  *(V*)__builtin_assume_aligned(memory, sizeof v) = v;
+}
+//: shuffle_xor
+template <class T> __device__ inline T shuffle_xor(T x, int lanes) { return __shfl_xor(x, lanes); }

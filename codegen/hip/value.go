@@ -1,0 +1,167 @@
+package hip
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
+	"hipdnn/tensor"
+)
+
+func expr(e index.Expr) string { return e.Format("i64") }
+
+func indexType(e index.Expr) string {
+	if e.Wide() {
+		return "i64"
+	}
+	return "int"
+}
+
+func ref(r kernel.Ref) string { return r.Mem.Name + "[" + expr(r.Index) + "]" }
+
+func guard(g index.Guard) string {
+	if len(g) == 0 {
+		return "true"
+	}
+	parts := make([]string, len(g))
+	for i, b := range g {
+		text := expr(b.Expr)
+		switch lo, _ := b.Expr.Range(); {
+		case lo < 0 && (b.Expr.Wide() || b.Size > math.MaxInt32):
+			text = "u64(" + text + ")"
+		case lo < 0: // a negative index wraps to a large one
+			text = "u32(" + text + ")"
+		case b.Expr.Kind() == index.KindXor:
+			text = "(" + text + ")"
+		}
+		parts[i] = text + " < " + strconv.Itoa(b.Size)
+	}
+	return strings.Join(parts, " && ")
+}
+
+var (
+	infix = map[ir.Op]string{
+		ir.OpAdd: "+", ir.OpSub: "-", ir.OpMul: "*", ir.OpDiv: "/",
+		ir.OpEq: "==", ir.OpNe: "!=", ir.OpLt: "<", ir.OpLe: "<=", ir.OpAnd: "&&", ir.OpOr: "||",
+	}
+	prefix = map[ir.Op]string{ir.OpNeg: "-", ir.OpNot: "!"}
+	// These have wrappers in the prelude, where C++ would overflow, trap or drop a NaN.
+	anyType = map[ir.Op]string{ir.OpMin: "minimum", ir.OpMax: "maximum"}
+	integer = map[ir.Op]string{
+		ir.OpAdd: "wrapping_add", ir.OpSub: "wrapping_sub", ir.OpMul: "wrapping_mul", ir.OpDiv: "wrapping_div",
+		ir.OpNeg: "wrapping_neg", ir.OpAbs: "wrapping_abs",
+	}
+)
+
+func value(v *kernel.Value) string {
+	if v.Name != "" {
+		return v.Name
+	}
+	return definition(v)
+}
+
+// operand is value, in parentheses where an operator next to it could bind more tightly.
+func operand(v *kernel.Value) string {
+	text := value(v)
+	if v.Name == "" && (infix[v.Op] != "" || v.Op == ir.OpSelect || v.Op == ir.OpIndex || text[0] == '-') {
+		return "(" + text + ")"
+	}
+	return text
+}
+
+func call(name string, args ...*kernel.Value) string {
+	texts := make([]string, len(args))
+	for i, a := range args {
+		texts[i] = value(a)
+	}
+	return name + "(" + strings.Join(texts, ", ") + ")"
+}
+
+func definition(v *kernel.Value) string {
+	switch op := v.Op; {
+	case op == ir.OpConst:
+		return constant(v.Type, v.Const)
+	case op == ir.OpLoad:
+		return ref(v.Ref)
+	case op == ir.OpIndex && v.Type == tensor.Bool:
+		return guard(v.Guard)
+	case op == ir.OpIndex && v.Ref.Index.Wide():
+		return "i32(" + expr(v.Ref.Index) + ")"
+	case op == ir.OpIndex:
+		return expr(v.Ref.Index)
+	case op == ir.OpView:
+		return fmt.Sprintf("shuffle_xor(%s, %d)", value(v.Args[0]), v.Lanes)
+	case op == ir.OpCast:
+		return cast(v.Type, v.Args[0].Type, value(v.Args[0]))
+	case op == ir.OpSelect:
+		return operand(v.Args[0]) + " ? " + operand(v.Args[1]) + " : " + operand(v.Args[2])
+	case anyType[op] != "":
+		return call(anyType[op], v.Args...)
+	case v.Type == tensor.I32 && integer[op] != "":
+		return call(integer[op], v.Args...)
+	case infix[op] != "":
+		return operand(v.Args[0]) + " " + infix[op] + " " + operand(v.Args[1])
+	case prefix[op] != "":
+		return prefix[op] + operand(v.Args[0])
+	}
+	name := v.Op.String() // as in the C library
+	if v.Op == ir.OpAbs {
+		name = "fabs"
+	}
+	if v.Type == tensor.F32 {
+		name += "f"
+	}
+	return call(name, v.Args...)
+}
+
+// cast converts as tensor.Type.Round does. The 16-bit types convert through f32.
+func cast(to, from tensor.Type, x string) string {
+	lo, hi := to.Limits()
+	least, most := from.Limits()
+	switch {
+	case to == from:
+		return x
+	case from.Size() == 2:
+		return cast(to, tensor.F32, "from_"+from.String()+"("+x+")")
+	case to.Size() == 2:
+		return "to_" + to.String() + "(" + cast(tensor.F32, from, x) + ")"
+	case to.IsFloat(), to == tensor.Bool, lo <= least && most <= hi:
+		return to.String() + "(" + x + ")"
+	case from.Size() == 1:
+		x = "i32(" + x + ")"
+	}
+	return fmt.Sprintf("%v(saturate(%s, %s, %s))", to, x, constant(tensor.I32, lo), constant(tensor.I32, hi))
+}
+
+func constant(t tensor.Type, v float64) string {
+	switch {
+	case t == tensor.Bool:
+		return strconv.FormatBool(v != 0)
+	case t == tensor.I32 && v == math.MinInt32:
+		return "(-2147483647 - 1)"
+	case t == tensor.I32:
+		return strconv.Itoa(int(v))
+	case !t.IsFloat():
+		return fmt.Sprintf("%v(%d)", t, int(v))
+	case t.Size() == 2, t == tensor.F64 && (math.IsNaN(v) || math.IsInf(v, 0)):
+		return cast(t, tensor.F32, constant(tensor.F32, v))
+	case math.IsNaN(v):
+		return "quiet_nan()"
+	case math.IsInf(v, 1):
+		return "infinity()"
+	case math.IsInf(v, -1):
+		return "-infinity()"
+	}
+	text := strconv.FormatFloat(v, 'g', -1, 8*t.Size())
+	if !strings.ContainsAny(text, ".e") {
+		text += ".0"
+	}
+	if t == tensor.F32 {
+		text += "f"
+	}
+	return text
+}

@@ -1,0 +1,141 @@
+package tile
+
+import (
+	"slices"
+
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
+	"hipdnn/ir/layout"
+	"hipdnn/target"
+)
+
+// Product tiles a matrix instruction over a workgroup. Waves take neighbouring atoms, and registers
+// repeat that pattern, so the last registers of C select bands of rows.
+type Product struct {
+	Atom     *target.Atom
+	Depth    int              // the part of K that one Dot covers
+	Operands [2]layout.Layout // (m, k) and (n, k)
+	C        layout.Layout    // (m, n)
+
+	matrixLoad bool
+}
+
+// NewProduct lays out an M by N tile of sums for waves[0] by waves[1] waves.
+func NewProduct(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord, depth int) Product {
+	p := Product{Atom: atom, Depth: depth, matrixLoad: chip.MatrixLoad && atom.Operand.Size() == 2}
+	size := layout.Coord{atom.M, atom.N}
+	covered := layout.Coord{size[0] * waves[0], size[1] * waves[1]}
+	p.C = layout.Layout{
+		Reg:  slices.Concat(atom.C.Reg, layout.Run(1, covered[1], shape[1]), layout.Run(0, covered[0], shape[0])),
+		Lane: atom.C.Lane,
+		Wave: slices.Concat(layout.Run(1, size[1], covered[1]), layout.Run(0, size[0], covered[0])),
+	}
+	for side, l := range [...]layout.Layout{atom.A, atom.B} {
+		l.Reg = slices.Concat(l.Reg, layout.Run(1, atom.K, depth), layout.Run(0, covered[side], shape[side]))
+		for _, c := range p.C.Wave {
+			l.Wave = append(l.Wave, layout.Coord{c[side], 0})
+		}
+		p.Operands[side] = l
+	}
+	if !p.matrixLoad {
+		p.packDepth()
+	}
+	return p
+}
+
+// packDepth renumbers k so that each thread's values are neighbours and can be read as one vector.
+// Doing the same to both operands only reorders the sum.
+func (p *Product) packDepth() {
+	renamed := map[int]int{0: 0}
+	for _, c := range slices.Concat(p.Operands[0].Reg, p.Operands[0].Lane) {
+		if c[1] != 0 {
+			renamed[c[1]] = 1 << (len(renamed) - 1)
+		}
+	}
+	for side := range p.Operands {
+		l := &p.Operands[side]
+		l.Lane = slices.Clone(l.Lane)
+		for _, bases := range [][]layout.Coord{l.Reg, l.Lane} {
+			for i := range bases {
+				bases[i][1] = renamed[bases[i][1]]
+			}
+		}
+	}
+}
+
+// lines returns which line of shared memory each lane names in a matrix load, and for how many blocks.
+func lines(fragment layout.Layout, fast int) (layout.Layout, int) {
+	blocks := fragment.Reg[1:min(3, len(fragment.Reg))]
+	lanes := make([]layout.Coord, len(fragment.Lane))
+	copy(lanes, slices.Concat(layout.Run(1-fast, 1, 8), blocks))
+	return layout.Layout{Reg: fragment.Reg[1+len(blocks):], Lane: lanes, Wave: fragment.Wave}, 1 << len(blocks)
+}
+
+// Pattern describes how a layout meets the banks of shared memory whose lines run along fast.
+func Pattern(l layout.Layout, fast, elementSize int) layout.Access {
+	_, run := l.Along(fast)
+	return layout.Access{Lane: l.Lane, Width: min(run, VectorBytes/elementSize)}
+}
+
+// Reads describes how [Builder.Fragment] meets the banks.
+func (p Product) Reads(side, fast int) layout.Access {
+	if p.matrixLoad {
+		l, _ := lines(p.Operands[side], fast)
+		return layout.Access{Lane: l.Lane, Width: 8}
+	}
+	return Pattern(p.Operands[side], fast, p.Atom.Operand.Size())
+}
+
+// Fragment reads one operand from shared memory whose lines run along fast.
+func (b *Builder) Fragment(stem string, p Product, side, fast int, a Access) Tile {
+	l := p.Operands[side]
+	if !p.matrixLoad {
+		t := b.Load(stem, l, a)
+		if p.Atom.Name == "" || slices.Equal(t.Layout.Reg, l.Reg) {
+			return t
+		}
+		return b.Map(stem, t.Regs.Type, l, func(e Element) *kernel.Value { return Read(t.At(e)) })
+	}
+	t := b.Declare(stem, a.Mem.Type, l)
+	named, count := lines(l, fast)
+	b.Each(named, func(e Element) {
+		src, _ := b.element(a, e)
+		b.Emit(&kernel.LoadMatrix{Dst: kernel.Ref{Mem: t.Regs, Index: e.reg.Mul(2 * count)}, Src: src, Count: count, Transpose: fast == 0})
+	})
+	return t
+}
+
+// Dot adds the product of two fragments to c.
+func (b *Builder) Dot(p Product, c Tile, operands [2]Tile) {
+	atom, steps := p.Atom, p.Depth/p.Atom.K
+	own := [2]int{atom.A.Regs(), atom.B.Regs()}
+	across := p.Operands[1].Regs() / own[1] / steps
+	b.Unrolled("k", steps, func(k index.Expr) {
+		b.Unrolled("m", p.Bands(), func(m index.Expr) {
+			b.Unrolled("n", across, func(n index.Expr) {
+				// Register r of this atom's part of an operand.
+				operand := func(side int, r index.Expr) kernel.Ref {
+					first := [...]index.Expr{m, n}[side].Mul(steps).Add(k).Mul(own[side])
+					return operands[side].At(Element{layout: p.Operands[side], reg: first.Add(r)})
+				}
+				sums := m.Mul(across).Add(n).Mul(atom.C.Regs())
+				if zero := index.Const(0); atom.Name != "" {
+					b.Emit(&kernel.MMA{Atom: atom, A: operand(0, zero), B: operand(1, zero), C: kernel.Ref{Mem: c.Regs, Index: sums}})
+					return
+				}
+				b.Unrolled("i", own[0], func(i index.Expr) {
+					b.Unrolled("j", own[1], func(j index.Expr) {
+						product := Apply(ir.OpMul, atom.Sum, Read(operand(0, i)), Read(operand(1, j)))
+						b.Accumulate(c, Element{layout: p.C, reg: sums.Add(i.Mul(own[1]), j)}, ir.OpAdd, product)
+					})
+				})
+			})
+		})
+	})
+}
+
+// Bands returns into how many bands of rows [Builder.Slice] can cut the sums.
+func (p Product) Bands() int {
+	return p.Operands[0].Regs() / p.Atom.A.Regs() / (p.Depth / p.Atom.K)
+}

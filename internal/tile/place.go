@@ -1,0 +1,93 @@
+package tile
+
+import (
+	"strings"
+
+	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
+)
+
+// place names the parts of an index that do not change in the current scope, and computes each in the
+// outermost scope that can. It returns the index in terms of those names.
+func (b *Builder) place(e index.Expr, stem string) index.Expr {
+	depth := b.depthOf(e)
+	if depth < len(b.scopes)-1 {
+		return b.bind(e, stem)
+	}
+	return b.rewrite(e, stem, depth)
+}
+
+// rewrite places the parts of e that are known before the scope at the given depth.
+func (b *Builder) rewrite(e index.Expr, stem string, depth int) index.Expr {
+	terms, constant := e.Terms()
+	sum := index.Const(constant)
+	var outer []index.Term
+	for _, t := range terms {
+		if b.depthOf(t.Atom) < depth {
+			outer = append(outer, t)
+		} else {
+			sum = sum.Add(b.rewriteAtom(t.Atom, depth).Mul(t.Weight))
+		}
+	}
+	return sum.Add(b.bind(index.Sum(outer, 0), stem))
+}
+
+func (b *Builder) rewriteAtom(atom index.Expr, depth int) index.Expr {
+	if atom.Kind() == index.KindVar {
+		return atom
+	}
+	operand := func(e index.Expr, stem string) index.Expr {
+		if b.depthOf(e) < depth || e.Kind() == index.KindSum && atom.Kind() != index.KindXor {
+			return b.bind(e, stem)
+		}
+		return b.rewrite(e, stem, depth)
+	}
+	x, y := atom.Operands()
+	k, _ := y.Range()
+	switch atom.Kind() {
+	case index.KindDiv:
+		return operand(x, "flat").Div(k)
+	case index.KindMod:
+		return operand(x, "flat").Mod(k)
+	default:
+		return operand(x, "unit").Xor(operand(y, "phase"))
+	}
+}
+
+// bind returns a variable that holds e, unless e is as short as one.
+func (b *Builder) bind(e index.Expr, stem string) index.Expr {
+	if terms, _ := e.Terms(); len(terms) == 0 || len(terms) == 1 && terms[0].Atom.Kind() == index.KindVar {
+		return e
+	}
+	depth := b.depthOf(e)
+	s := b.scopes[depth]
+	if _, ok := s.bound[e]; !ok {
+		value := b.rewrite(e, stem, depth)
+		lo, hi := e.Range()
+		s.bound[e] = b.variable(stem, lo, hi, depth)
+		s.body = append(s.body, &kernel.Bind{Var: s.bound[e], Expr: value})
+	}
+	return s.bound[e]
+}
+
+func (b *Builder) depthOf(e index.Expr) (depth int) {
+	e.Vars(func(v index.Expr) { depth = max(depth, b.depth[v]) })
+	return depth
+}
+
+func (b *Builder) placeGuard(guard index.Guard, stem string) index.Guard {
+	placed := make(index.Guard, len(guard))
+	for i, bound := range guard {
+		placed[i] = index.Bound{Expr: b.place(bound.Expr, stem), Size: bound.Size}
+	}
+	return placed
+}
+
+// ref returns an element of an array in memory.
+func (b *Builder) ref(m *kernel.Memory, offset index.Expr) kernel.Ref {
+	stem := m.Name[:strings.LastIndexByte(m.Name, '_')]
+	if m.Space == kernel.Shared {
+		return kernel.Ref{Mem: m, Index: b.place(offset, stem+"_slot")}
+	}
+	return kernel.Ref{Mem: m, Index: b.place(offset, stem+"_offset")}
+}

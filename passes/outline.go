@@ -1,0 +1,53 @@
+package passes
+
+import (
+	"hipdnn/internal/locality"
+	"hipdnn/internal/tile"
+	"hipdnn/ir"
+	"hipdnn/tensor"
+)
+
+// outline replaces the module's function by one for each group, with buffers for what crosses between them.
+func (u *fusion) outline(m *ir.Module) {
+	whole := m.Funcs[0]
+	near, buffers := locality.Of(whole), map[*ir.Node]*ir.Buffer{}
+	m.Funcs = nil
+	for _, g := range u.groups {
+		f, copies := &ir.Func{Name: whole.Name}, map[*ir.Node]*ir.Node{}
+		var compute func(n *ir.Node) *ir.Node
+		compute = func(n *ir.Node) *ir.Node {
+			if copies[n] != nil {
+				return copies[n]
+			}
+			if w := u.writer[n]; w != nil && w.order < g.order {
+				copies[n] = f.Cast(f.Load(buffers[n]), n.Type)
+			} else {
+				copies[n] = f.Add(withArgs(n, compute))
+			}
+			return copies[n]
+		}
+		for _, n := range g.stores {
+			if compute(n); u.writer[n.Args[0]] == g {
+				buffers[n.Args[0]] = n.Buffer // later groups read the output itself
+			}
+		}
+		for _, n := range g.spills {
+			if buffers[n] == nil {
+				buffers[n] = temporary(n, near)
+				m.Buffers = append(m.Buffers, buffers[n])
+				f.Store(buffers[n], compute(n))
+			}
+		}
+		m.Funcs = append(m.Funcs, f)
+	}
+}
+
+// temporary returns a buffer for n, in the order of the data that n comes from.
+func temporary(n *ir.Node, near locality.Table) *ir.Buffer {
+	strides := tensor.Packed(n.Dims, tensor.Order(near[n].Strides)...)
+	b := &ir.Buffer{Role: ir.Temp, Desc: tensor.Desc{Name: n.Name, Type: n.Type, Dims: n.Dims, Strides: strides, Alignment: tile.VectorBytes}}
+	if n.Op == ir.OpRelax {
+		b.Type = n.Storage
+	}
+	return b
+}

@@ -1,0 +1,65 @@
+// Package passes rewrites a module of tensor IR until each of its functions can be one kernel.
+package passes
+
+import (
+	"fmt"
+
+	"hipdnn/ir"
+	"hipdnn/target"
+)
+
+type pass struct {
+	name string
+	run  func(m *ir.Module, chip *target.Chip)
+}
+
+// A test holds the reasons for this order.
+var pipeline = []pass{
+	{"simplify", simplify},
+	{"unbatch", unbatch},
+	{"split", split},
+	{"tidy", simplify},
+	{"fuse", fuse},
+	{"workspace", assignWorkspace},
+}
+
+// Run fuses a module of one function for a chip, in place. It verifies the module after each pass,
+// and then calls after, unless that is nil.
+func Run(m *ir.Module, chip *target.Chip, after func(pass string)) error {
+	if len(m.Funcs) != 1 {
+		return fmt.Errorf("the module has %d functions, but the passes start from one", len(m.Funcs))
+	}
+	if err := m.Verify(); err != nil {
+		return fmt.Errorf("before the passes: %w", err)
+	}
+	for _, p := range pipeline {
+		p.run(m, chip)
+		if err := m.Verify(); err != nil {
+			return fmt.Errorf("compiler bug: after pass %s: %w", p.name, err)
+		}
+		if after != nil {
+			after(p.name)
+		}
+	}
+	return nil
+}
+
+// rewrite rebuilds a function in order. For each node it calls replace with a copy whose arguments
+// have been replaced already. That adds what it needs to out, and returns the node's new value.
+func rewrite(f *ir.Func, replace func(out *ir.Func, old, n *ir.Node) *ir.Node) {
+	out, mapped := &ir.Func{}, make(map[*ir.Node]*ir.Node, len(f.Nodes))
+	for _, old := range f.Nodes {
+		mapped[old] = replace(out, old, withArgs(old, func(a *ir.Node) *ir.Node { return mapped[a] }))
+	}
+	f.Nodes = out.Nodes
+}
+
+// withArgs returns a copy of n with other arguments.
+func withArgs(n *ir.Node, arg func(*ir.Node) *ir.Node) *ir.Node {
+	c := *n
+	c.Args = make([]*ir.Node, len(n.Args))
+	for i, a := range n.Args {
+		c.Args[i] = arg(a)
+	}
+	return &c
+}

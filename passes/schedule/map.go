@@ -1,0 +1,68 @@
+package schedule
+
+import (
+	"fmt"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir/index"
+	"hipdnn/ir/layout"
+)
+
+// probeShape is a tile large enough to show the widest vector along either axis.
+var probeShape = layout.Coord{16, 16}
+
+// probe binds one tile of a space without emitting anything, to see how it would access memory.
+func (g *generator) probe(in space, bind func(s *sweep, at []index.Expr, guard index.Guard)) *sweep {
+	s, tiles := g.newSweep(probeShape), in.tiles(probeShape)
+	number := []index.Expr{index.Var("down", tiles[0]), index.Var("across", tiles[1])}
+	if len(in.groups) > 2 {
+		number = append(number, index.Var("batch", in.size(2)))
+	}
+	at, guard := in.within(s.vars, probeShape, number...)
+	bind(s, at, guard)
+	return s
+}
+
+// mapKernel computes stores of equal dims element by element, in the order of the first.
+//
+// Where the main input runs along another axis, each thread takes a square patch, reads it by
+// columns and writes it by rows. That transposes in registers, with whole vectors on both sides.
+func (g *generator) mapKernel() {
+	out, value := g.stores[0], g.stores[0].Args[0]
+	order := g.near.Order(out, num.Range(0, len(out.Dims)))
+	cut := 0
+	if fastest := g.near.Order(value, order); g.near[value].Elements >= out.Elements() && g.near.Step(value, order) > 0 {
+		cut = (slices.Index(order, fastest[len(order)-1]) + 1) % len(order)
+	}
+	in := space{out.Dims, [][]int{order[:cut], order[cut:]}}
+	probe := g.probe(in, func(s *sweep, at []index.Expr, guard index.Guard) { s.bindAll(g.stores, at, guard) })
+
+	budget := probe.budget()
+	patch := layout.Coord{1, min(probe.width(1), budget)}
+	threads := g.threadsFor(num.CeilDiv(out.Elements(), patch[1]))
+	shape := layout.Coord{1, patch[1] * threads}
+	if cut > 0 {
+		patch[0] = min(probe.width(0), budget/patch[1])
+		shape[1] = min(num.CeilPow2(in.size(1)), patch[1]*min(threads, 8))
+		patch[1] = min(patch[1], shape[1])
+		shape[0] = patch[0] * threads / (shape[1] / patch[1])
+	}
+
+	// More elements for each thread put more loads in flight, as long as the chip stays full.
+	grow, wanted := min(cut, 1)^1, min(16, budget)
+	if threads == 1 {
+		wanted = 256
+	}
+	for shape[0]*shape[1] < wanted*threads && num.Product(in.tiles(shape)) >= 16*g.Chip.Units && shape[grow] < in.size(grow) {
+		shape[grow] *= 2
+	}
+
+	tiles := in.tiles(shape)
+	g.Kernel.Summary = fmt.Sprintf("Maps %d elements, %d for each thread.", out.Elements(), shape[0]*shape[1]/threads)
+	g.Grid(num.Product(tiles), threads, func(block index.Expr) {
+		s := g.newSweep(shape)
+		at, guard := in.within(s.vars, shape, index.Unflatten(block, tiles)...)
+		s.finish(g.blocked(shape, patch, 1, threads), g.stores, at, guard)
+	})
+}

@@ -1,0 +1,192 @@
+package schedule
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"hipdnn/internal/ident"
+	"hipdnn/internal/locality"
+	"hipdnn/internal/num"
+	"hipdnn/internal/tile"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/ir/layout"
+	"hipdnn/target"
+)
+
+// A reduction is seen as rows, one for each result, whose elements lie along the columns of a tile.
+const (
+	rows    = 0
+	columns = 1
+)
+
+// maxSideBySide limits the rows that a workgroup reduces when it is they that are contiguous.
+const maxSideBySide = 128
+
+// reduceSpace orders a reduction's axes as memory does, and says which group is the contiguous one.
+func reduceSpace(n *ir.Node, near locality.Table) (in space, fast int) {
+	x, kept := n.Args[0], n.Kept()
+	in = space{x.Dims, [][]int{near.Order(x, kept), near.Order(x, n.Axes)}}
+	if near.Faster(x, n.Axes, kept) || in.size(rows) == 1 {
+		return in, columns
+	}
+	return in, rows
+}
+
+// reduceParts returns into how many parts each row should be cut, to fill the chip and to keep any
+// one thread's sum short enough to be accurate.
+func reduceParts(n *ir.Node, near locality.Table, chip *target.Chip) int {
+	const leastWork, longestChain = 1 << 15, 1 << 13
+	in, fast := reduceSpace(n, near)
+	together := 1
+	if fast == rows {
+		together = min(in.size(rows), maxSideBySide)
+	}
+	parts := in.size(columns) / (longestChain * chip.MaxThreads)
+	if blocks := num.CeilDiv(in.size(rows), together); blocks < 2*chip.Units {
+		parts = max(parts, min(8*chip.Units/blocks, in.size(columns)*together/leastWork))
+	}
+	return max(parts, 1)
+}
+
+// reduceKernel computes reductions over the same rows, with what comes before, between and after them.
+//
+// A reduction that needs another's result waits for the next pass over the row. Rows that fit stay
+// in registers between passes; longer ones are read again.
+func (g *generator) reduceKernel() {
+	first := g.anchors[0]
+	in, fast := reduceSpace(first, g.near)
+	passes, results := g.reducePasses()
+	all := slices.Concat(passes...)
+	probe := g.probe(in, func(s *sweep, at []index.Expr, guard index.Guard) { s.bindPass(all, at, guard) })
+	l, threads := g.reduceLayout(in, fast, probe, len(passes) > 1)
+	shape := l.Shape()
+	tiles := in.tiles(shape)
+	g.Kernel.Summary = fmt.Sprintf("Reduces %d rows of %d elements, %d in each workgroup.", in.size(rows), in.size(columns), shape[rows])
+
+	g.Grid(tiles[rows], threads, func(block index.Expr) {
+		start := func(work []*ir.Node, step index.Expr) *sweep {
+			s := g.newSweep(shape)
+			at, guard := in.within(s.vars, shape, block, step)
+			s.bindPass(work, at, guard)
+			s.load(l, false)
+			return s
+		}
+		_, run := l.Along(columns)
+		var resident *sweep
+		if tiles[columns] == 1 {
+			resident = start(all, index.Const(0))
+		}
+		for _, pass := range passes {
+			g.reducePass(pass, l.Without(columns, min(run, 8), math.MaxInt), func(body func(s *sweep)) {
+				if resident != nil {
+					body(resident)
+					return
+				}
+				g.Loop("step", tiles[columns], func(step index.Expr) { body(start(pass, step)) })
+			})
+		}
+		if len(results) > 0 {
+			g.Comment("Write one value for each row.")
+			s := g.newSweep(layout.Coord{shape[rows], 1})
+			at, guard := in.point(block.Mul(shape[rows]).Add(s.vars[rows]))
+			s.finish(l.Collapse(columns), results, first.Result(at), guard)
+		}
+	})
+}
+
+// reducePasses sorts the reductions, and the stores of whole rows, by the pass in which they can run.
+// It also returns the stores that take one value for each row.
+func (g *generator) reducePasses() (passes [][]*ir.Node, results []*ir.Node) {
+	ready := map[*ir.Node]int{}
+	for _, n := range g.nodes {
+		for _, a := range n.Args {
+			ready[n] = max(ready[n], ready[a])
+		}
+		switch {
+		case n.Op == ir.OpStore && !slices.Equal(n.Dims, g.anchors[0].Args[0].Dims):
+			results = append(results, n)
+		case n.Op == ir.OpStore || n.Op == ir.OpReduce:
+			if ready[n] == len(passes) {
+				passes = append(passes, nil)
+			}
+			passes[ready[n]] = append(passes[ready[n]], n)
+			ready[n]++
+		}
+	}
+	return passes, results
+}
+
+// bindPass binds the stores of a pass, and the arguments of its reductions.
+func (s *sweep) bindPass(work []*ir.Node, at []index.Expr, guard index.Guard) {
+	s.roots = map[*ir.Node]*term{}
+	for _, n := range work {
+		if n.Op == ir.OpReduce {
+			s.roots[n] = s.bind(n.Args[0], at, guard)
+		} else {
+			s.roots[n] = s.bind(n, at, guard)
+		}
+	}
+}
+
+// reducePass makes one pass over the rows. Each thread keeps partial results in the given layout.
+func (g *generator) reducePass(work []*ir.Node, partial layout.Layout, overRow func(body func(s *sweep))) {
+	reductions := slices.DeleteFunc(slices.Clone(work), func(n *ir.Node) bool { return n.Op != ir.OpReduce })
+	stem := func(n *ir.Node) string { return ident.Stem(n.Name, n.Combine.String()) }
+	sums := map[*ir.Node]tile.Tile{}
+	for _, n := range reductions {
+		sums[n] = g.Fill(stem(n)+"_partial", n.Type, partial, n.Combine.Identity(n.Type))
+	}
+	overRow(func(s *sweep) {
+		var stores []*term
+		for _, n := range work {
+			if n.Op == ir.OpStore {
+				stores = append(stores, s.roots[n])
+			}
+		}
+		s.each(stores, func(e *element) {
+			for _, n := range reductions {
+				g.Accumulate(sums[n], e.Element, n.Combine, e.guarded(s.roots[n], n.Combine.Identity(n.Type)))
+			}
+		})
+	})
+	for _, n := range reductions {
+		g.results[n] = g.Reduce(stem(n), sums[n], n.Combine)
+	}
+}
+
+// reduceLayout spreads rows over a workgroup. If keep is set, it tries harder to hold them whole.
+func (g *generator) reduceLayout(in space, fast int, probe *sweep, keep bool) (l layout.Layout, threads int) {
+	budget, height, length := probe.budget(), in.size(rows), in.size(columns)
+	patch := layout.Coord{1, 1}
+	patch[fast] = min(probe.width(fast), budget, 8, num.CeilPow2(in.size(fast)))
+	vectors := layout.Coord{num.CeilDiv(height, patch[rows]), num.CeilDiv(length, patch[columns])}
+	depth := max(min(budget, 32)/patch[fast], 1) // vectors that a thread loads at once
+	threads = g.threadsFor(vectors[rows] * num.CeilDiv(vectors[columns], depth))
+	if threads == 1 { // a CPU core, whose vectors need no alignment
+		patch[fast] = min(num.CeilPow2(in.size(fast)), [...]int{rows: 64, columns: 8}[fast])
+		vectors[fast] = num.CeilDiv(in.size(fast), patch[fast])
+	}
+
+	// along counts the threads that share a row.
+	along := min(num.CeilPow2(num.CeilDiv(vectors[columns], depth)), threads)
+	if fast == columns {
+		along = max(along, min(num.CeilPow2(vectors[columns]), 8, threads))
+	} else {
+		side := min(num.CeilPow2(vectors[rows]), maxSideBySide/patch[rows], g.Chip.WaveSize)
+		if plenty := vectors[rows] / threads / g.Chip.Units; plenty >= 4 && !keep {
+			side = threads
+		}
+		along = max(min(along, threads/side), threads/max(num.CeilPow2(vectors[rows]), side))
+	}
+
+	shape := layout.Coord{patch[rows] * threads / along, patch[columns] * along}
+	l = g.blocked(shape, patch, fast, threads)
+	rounds := num.CeilDiv(length, shape[columns])
+	if limit := max(budget/patch[fast], 1); !keep || rounds > limit {
+		rounds = num.CeilDiv(rounds, num.CeilDiv(rounds, depth))
+	}
+	l.Repeat, l.Step = rounds, layout.Coord{0, shape[columns]}
+	return l, threads
+}

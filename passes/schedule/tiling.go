@@ -1,0 +1,146 @@
+package schedule
+
+import (
+	"slices"
+
+	"hipdnn/internal/locality"
+	"hipdnn/internal/num"
+	"hipdnn/internal/tile"
+	"hipdnn/ir"
+	"hipdnn/ir/layout"
+	"hipdnn/target"
+)
+
+// The groups of a contraction's axes. The first two are also the sides, A and B.
+const (
+	groupM = iota
+	groupN
+	groupK
+	groupBatch
+)
+
+// contractSpace sees a contraction as a batch of matrix products. An axis that only A has belongs to M,
+// and one that only B has to N. Within a group, axes are in the order of memory.
+func contractSpace(n *ir.Node, near locality.Table) space {
+	a, b := n.Args[0], n.Args[1]
+	groups := make([][]int, 4)
+	for _, axis := range n.Kept() {
+		group := groupBatch
+		if a.Dims[axis] > b.Dims[axis] {
+			group = groupM
+		} else if a.Dims[axis] < b.Dims[axis] {
+			group = groupN
+		}
+		groups[group] = append(groups[group], axis)
+	}
+	// K follows whichever operand is contiguous along it.
+	leader := a
+	if !near.Faster(a, n.Axes, groups[groupM]) && near.Faster(b, n.Axes, groups[groupN]) {
+		leader = b
+	}
+	return space{n.Loops(), [][]int{
+		near.Order(a, groups[groupM]), near.Order(b, groups[groupN]), near.Order(leader, n.Axes), groups[groupBatch],
+	}}
+}
+
+// tiling is the schedule of a contraction.
+type tiling struct {
+	shape  layout.Coord // M and N of a workgroup
+	depth  int          // K of a stage
+	slice  int          // K of the fragments that a wave holds at once
+	waves  layout.Coord
+	stages int
+}
+
+// chooseTiling starts from the largest tile that suits the chip, and shrinks it to the problem.
+// Streamed says that both operands are copied asynchronously, and so need no registers on the way.
+func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool) tiling {
+	size := atom.Operand.Size()
+	t := tiling{shape: layout.Coord{128, 128}, depth: 64 / size, stages: 2}
+	waves := chip.MaxThreads / chip.WaveSize
+	switch {
+	case atom.Sum.Size() == 8 || waves == 1:
+		t.shape, t.depth = layout.Coord{64, 64}, max(t.depth, 16)
+	case streamed && atom.Name != "":
+		t.depth, t.stages, waves = 128/size, 3, 4
+	case streamed:
+		t.stages = 3
+	}
+	if waves == 1 {
+		t.depth = 64
+	}
+
+	least := layout.Coord{atom.M, max(atom.N, 16)}
+	for side := range t.shape {
+		t.shape[side] = num.Clamp(num.CeilPow2(in.size(side)), least[side], t.shape[side])
+	}
+	for num.Product(in.tiles(t.shape))*in.size(groupBatch) < chip.Units*3/4 && max(t.shape[0], t.shape[1]) > 64 {
+		t.shape[slices.Index(t.shape[:], max(t.shape[0], t.shape[1]))] /= 2
+	}
+
+	// Give waves to the side on which each has more to do.
+	t.waves = layout.Coord{1, 1}
+	for ; waves > 1; waves /= 2 {
+		room := func(side int) int { return t.shape[side] / t.waves[side] }
+		side := 0
+		if room(0) == least[0] || room(1) > room(0) {
+			side = 1
+		}
+		if room(side) == least[side] {
+			if side = 1 - side; room(side) == least[side] {
+				break
+			}
+		}
+		t.waves[side] *= 2
+	}
+
+	// A thread reads one whole vector of each row of fragments, if the atom leaves that open.
+	t.slice = atom.K
+	if !chip.MatrixLoad || size != 2 {
+		_, run := atom.A.Along(1)
+		t.slice *= max(tile.VectorBytes/size/max(run, atom.A.Regs()*min(atom.K-1, 1)), 1)
+	}
+	t.depth = num.Clamp(num.CeilPow2(in.size(groupK)), t.slice, t.depth)
+	threads := t.waves[0] * t.waves[1] * chip.WaveSize
+	for !streamed && threads > 1 && t.depth > t.slice && max(t.shape[0], t.shape[1])*t.depth > 16*threads {
+		t.depth /= 2
+	}
+	t.stages = num.Clamp(chip.SharedBytes/((t.shape[0]+t.shape[1])*t.depth*size), 2, t.stages)
+	return t
+}
+
+// contractParts returns into how many parts K should be cut so that the workgroups fill the chip.
+func contractParts(in space, chip *target.Chip) int {
+	const leastDepth = 512
+	blocks := num.Product(in.tiles(layout.Coord{128, 128})) * in.size(groupBatch)
+	if blocks >= chip.Units {
+		return 1
+	}
+	return max(min(2*chip.Units/blocks, in.size(groupK)/leastDepth), 1)
+}
+
+// Shape is how the scheduler sees a reduction or a contraction, which the passes before it must know.
+type Shape struct {
+	M, N  int   // the rows and columns of a contraction's matrices
+	Batch int   // how many such matrices there are
+	Sum   []int // the axes that are folded, from slowest to fastest
+	Parts int   // into how many parts the fold is best cut
+}
+
+// Shapes describes each reduction and contraction of a function.
+func Shapes(f *ir.Func, chip *target.Chip) map[*ir.Node]Shape {
+	near, shapes := locality.Of(f), map[*ir.Node]Shape{}
+	for _, n := range f.Nodes {
+		switch n.Op {
+		case ir.OpReduce:
+			shapes[n] = Shape{Sum: near.Order(n.Args[0], n.Axes), Parts: reduceParts(n, near, chip)}
+		case ir.OpContract:
+			in := contractSpace(n, near)
+			shapes[n] = Shape{
+				M: in.size(groupM), N: in.size(groupN), Batch: in.size(groupBatch),
+				Sum: in.groups[groupK], Parts: contractParts(in, chip),
+			}
+		}
+	}
+	return shapes
+}

@@ -1,0 +1,128 @@
+package passes
+
+import (
+	"math"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir"
+	"hipdnn/target"
+	"hipdnn/tensor"
+)
+
+// simplify folds constants and views, shares common subexpressions and drops dead code.
+func simplify(m *ir.Module, _ *target.Chip) {
+	type key struct {
+		op     ir.Op
+		args   [3]*ir.Node
+		buffer *ir.Buffer
+		text   string
+	}
+	seen, kept := map[key]*ir.Node{}, map[*ir.Node]bool{}
+	rewrite(m.Funcs[0], func(out *ir.Func, _, n *ir.Node) *ir.Node {
+		for folded := fold(n); folded != nil; folded = fold(n) {
+			if n = folded; kept[n] {
+				return n
+			}
+		}
+		k := key{op: n.Op, buffer: n.Buffer, text: tensor.Shape(n.Type, n.Dims) + n.Attributes()}
+		copy(k.args[:], n.Args)
+		if seen[k] == nil {
+			seen[k], kept[n] = out.Add(n), true
+		}
+		return seen[k]
+	})
+	dropDead(m.Funcs[0])
+}
+
+func dropDead(f *ir.Func) {
+	live := map[*ir.Node]bool{}
+	for _, n := range slices.Backward(f.Nodes) {
+		if live[n] = live[n] || n.Op == ir.OpStore; live[n] {
+			for _, a := range n.Args {
+				live[a] = true
+			}
+		}
+	}
+	f.Nodes = slices.DeleteFunc(f.Nodes, func(n *ir.Node) bool { return !live[n] })
+}
+
+// fold returns a simpler node with exactly the same value, or nil. That is an earlier node, or a new
+// one whose arguments are.
+func fold(n *ir.Node) *ir.Node {
+	switch {
+	case n.Op == ir.OpView:
+		return foldView(n)
+	case n.Op == ir.OpReduce && n.Elements() == n.Args[0].Elements():
+		return new(ir.Func).Reshape(n.Args[0], n.Dims)
+	case !n.Op.Scalar():
+		return nil
+	case !slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return a.Op != ir.OpConst }):
+		values := make([]float64, len(n.Args))
+		for i, a := range n.Args {
+			values[i] = a.Value
+		}
+		return new(ir.Func).Const(n.Type, n.Dims, n.Op.Eval(n.Type, values...))
+	case n.Op == ir.OpCast:
+		return foldCast(n)
+	}
+	return foldIdentity(n)
+}
+
+func foldView(n *ir.Node) *ir.Node {
+	x, c := n.Args[0], *n
+	switch {
+	case len(n.Valid) == 0 && slices.Equal(n.Dims, x.Dims) && slices.Equal(n.Map, ir.Coords(n.Dims)):
+		return x
+	case len(n.Valid) == 0 && x.Op == ir.OpConst:
+		return new(ir.Func).Const(n.Type, n.Dims, x.Value)
+	case len(n.Valid) == 0 && x.Op == ir.OpIndex:
+		c.Op, c.Args = ir.OpIndex, nil
+		c.Map, _ = x.Follow(n.Map)
+		return &c
+	case x.Op == ir.OpView && (len(n.Valid) == 0 || len(x.Valid) == 0 || math.Float64bits(n.Value) == math.Float64bits(x.Value)):
+		at, inner := x.Follow(n.Map)
+		if c.Args, c.Map, c.Valid = x.Args, at, n.Valid.And(inner); len(x.Valid) > 0 {
+			c.Value = x.Value
+		}
+		return &c
+	}
+	return nil
+}
+
+// widens reports whether n is a cast that changes no value.
+func widens(n *ir.Node) bool {
+	if n.Op != ir.OpCast {
+		return false
+	}
+	from := n.Args[0].Type
+	return n.Type.Size() > from.Size() && (n.Type.IsFloat() || !from.IsFloat())
+}
+
+func foldCast(n *ir.Node) *ir.Node {
+	x := n.Args[0]
+	switch {
+	case x.Type == n.Type:
+		return x
+	case widens(x), x.Op == ir.OpRelax && x.Storage == n.Type:
+		return withArgs(n, func(*ir.Node) *ir.Node { return x.Args[0] })
+	}
+	return nil
+}
+
+func foldIdentity(n *ir.Node) *ir.Node {
+	is := func(arg int, value float64) bool {
+		a := n.Args[arg]
+		return a.Op == ir.OpConst && math.Float64bits(a.Value) == math.Float64bits(n.Type.Round(value))
+	}
+	negativeZero := math.Copysign(0, -1) // adding +0 would turn -0 into +0
+	switch {
+	case (n.Op == ir.OpMul || n.Op == ir.OpDiv) && is(1, 1), n.Op == ir.OpSub && is(1, 0), n.Op == ir.OpAdd && is(1, negativeZero):
+		return n.Args[0]
+	case n.Op == ir.OpMul && is(0, 1), n.Op == ir.OpAdd && is(0, negativeZero):
+		return n.Args[1]
+	case n.Op == ir.OpSelect && n.Args[0].Op == ir.OpConst:
+		return n.Args[2-num.Clamp(int(n.Args[0].Value), 0, 1)]
+	}
+	return nil
+}
