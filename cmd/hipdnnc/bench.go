@@ -1,0 +1,81 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"hipdnn"
+	"hipdnn/internal/bench"
+	"hipdnn/ops"
+	"hipdnn/verify"
+)
+
+type timing struct {
+	Name      string  `json:"name"`
+	Device    string  `json:"device"`
+	Launches  int     `json:"launches"`
+	TimeUS    float64 `json:"time_us"`
+	CompileMS float64 `json:"compile_ms"`
+	Verified  bool    `json:"verified"`
+}
+
+func benchCommand() *cobra.Command {
+	c := &cobra.Command{
+		Use:   "bench GRAPH...",
+		Short: "Check and time graphs",
+		Long: `Check each graph against the reference, and then time it.
+
+The time is the median of 30 runs, each after 256 MiB were written to empty the caches. The compile
+time runs from the graph to loaded code, and is short if the code was in the cache.`,
+		Example: "  hipdnnc bench graphs/*.json --json",
+		Args:    cobra.MinimumNArgs(1),
+	}
+	var flags jitFlags
+	flags.add(c, "")
+	asJSON := c.Flags().Bool("json", false, "print JSON")
+	c.RunE = func(c *cobra.Command, args []string) error {
+		timings := []timing{}
+		err := eachGraph(c, args, func(path string, g *ops.Graph) error {
+			start := time.Now()
+			return flags.withProgram(c, g, func(p *hipdnn.Program) error {
+				t := timing{Name: baseName(path), Device: p.Device().Name, Launches: len(p.Plan().Launches), CompileMS: time.Since(start).Seconds() * 1e3}
+				done := progress(c, "checking and timing "+path)
+				err := t.measure(c, g, p, flags.seed)
+				if done(); err != nil && !errors.Is(err, verify.ErrMismatch) {
+					return err
+				}
+				if timings = append(timings, t); !*asJSON {
+					fmt.Fprintf(c.OutOrStdout(), "%-28s %12.1f us on %s  launches %d  compile %.1f ms  verified %t\n",
+						t.Name, t.TimeUS, t.Device, t.Launches, t.CompileMS, t.Verified)
+				}
+				return err
+			})
+		})
+		if *asJSON {
+			err = errors.Join(err, printJSON(c, timings))
+		}
+		return err
+	}
+	return c
+}
+
+// measure times the program even if it is wrong, and then returns the mismatch.
+func (t *timing) measure(c *cobra.Command, g *ops.Graph, p *hipdnn.Program, seed uint64) error {
+	inputs, err := verify.Inputs(g, seed)
+	if err != nil {
+		return err
+	}
+	_, mismatch := verify.Check(c.Context(), g, p.Executable, inputs)
+	if mismatch != nil && !errors.Is(mismatch, verify.ErrMismatch) {
+		return mismatch
+	}
+	median, err := bench.Time(p.Executable, inputs)
+	if err != nil {
+		return err
+	}
+	t.TimeUS, t.Verified = float64(median.Nanoseconds())/1e3, mismatch == nil
+	return mismatch
+}

@@ -1,0 +1,99 @@
+// Hipdnnc compiles, runs, checks and times hipDNN graphs. Run `hipdnnc --help` for its commands.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"hipdnn/format/tensorfile"
+	"hipdnn/ops"
+	"hipdnn/runtime"
+	"hipdnn/target"
+)
+
+const (
+	exitFailed   = 1
+	exitBadInput = 2
+)
+
+func main() { os.Exit(execute(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+
+// execute runs a command line and returns its exit status.
+func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:   "hipdnnc",
+		Short: "Compile hipDNN graphs to fused GPU kernels",
+		Long: `hipdnnc compiles hipDNN graphs to fused GPU kernels, and runs, checks and times them.
+
+GRAPH is a file in hipDNN's JSON form, or - for standard input. Results go to standard output and
+all else to standard error. The exit status is 0 for success, 1 for a failed run or check, and 2 for
+bad usage or bad input.
+
+Environment:
+  ROCM_PATH, CUDA_PATH  where hipRTC and NVRTC are sought first
+  CXX                   the C++ compiler for the host devices
+  HIPDNN_CACHE_DIR      where compiled code is kept
+  HIPDNN_LOG_LEVEL      off (the default), debug, info, warn, error or fatal
+  HIPDNN_LOG_FILE       append the log here instead of to standard error
+  HIPDNN_LOG_GRAPH_DIR  write each compiled graph here as JSON`,
+		SilenceErrors: true, SilenceUsage: true,
+	}
+	root.AddCommand(compileCommand(), runCommand(), verifyCommand(), dumpCommand(), inspectCommand(), benchCommand(), devicesCommand())
+	started := false
+	for _, command := range root.Commands() {
+		run := command.RunE
+		command.RunE = func(c *cobra.Command, args []string) error {
+			started = true
+			return run(c, args)
+		}
+	}
+	out := &checkedWriter{Writer: stdout}
+	root.SetArgs(append([]string{}, args...))
+	root.SetIn(stdin)
+	root.SetOut(out)
+	root.SetErr(stderr)
+	command, err := root.ExecuteContextC(ctx)
+	if err != nil && !started {
+		err = badInput{fmt.Errorf("%w\nRun '%s --help' for usage", err, command.CommandPath())}
+	}
+	if err = errors.Join(err, out.err); err == nil {
+		return 0
+	}
+	fmt.Fprintln(stderr, "hipdnnc:", err)
+	return exitStatus(err)
+}
+
+// badInput marks an error as the fault of the command line or of a file that it names.
+type badInput struct{ error }
+
+func (b badInput) Unwrap() error { return b.error }
+
+func badUsage(format string, args ...any) error { return badInput{fmt.Errorf(format, args...)} }
+
+func exitStatus(err error) int {
+	_, marked := errors.AsType[badInput](err)
+	causes := []error{ops.ErrInvalid, ops.ErrShape, ops.ErrUnsupported, target.ErrUnknown, runtime.ErrUnknownDevice, runtime.ErrBuffer, tensorfile.ErrFormat}
+	if marked || slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) }) {
+		return exitBadInput
+	}
+	return exitFailed
+}
+
+// checkedWriter remembers a failed write, so that a full disk does not pass for success.
+type checkedWriter struct {
+	io.Writer
+	err error
+}
+
+func (w *checkedWriter) Write(p []byte) (int, error) {
+	if w.err == nil {
+		_, w.err = w.Writer.Write(p)
+	}
+	return len(p), nil
+}

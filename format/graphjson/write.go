@@ -1,0 +1,108 @@
+package graphjson
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"reflect"
+
+	"hipdnn/internal/fields"
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+// Marshal finalizes a graph and writes it.
+func Marshal(g *ops.Graph) ([]byte, error) {
+	g, err := g.Finalize()
+	if err != nil {
+		return nil, err
+	}
+	var tensors, nodes []any
+	for _, t := range g.Tensors {
+		tensors = append(tensors, writeTensor(t))
+	}
+	for _, n := range g.Nodes {
+		nodes = append(nodes, writeNode(n))
+	}
+	root := map[string]any{
+		"name": g.Name, "compute_data_type": typeName(g.ComputeType), "io_data_type": typeName(g.IOType),
+		"intermediate_data_type": typeName(g.IntermediateType), "tensors": tensors, "nodes": nodes,
+	}
+	if g.PreferredEngine != nil {
+		root["preferred_engine_id"] = *g.PreferredEngine
+	}
+	data, err := json.MarshalIndent(root, "", " ")
+	return append(data, '\n'), err
+}
+
+func typeName(t tensor.Type) any {
+	if int(t) < len(dataTypes) {
+		return dataTypes[t]
+	}
+	return t
+}
+
+func writeTensor(t *ops.Tensor) map[string]any {
+	out := map[string]any{
+		"uid": t.UID, "name": t.Name, "dims": append([]int{}, t.Dims...), "strides": append([]int{}, t.Strides...),
+		"data_type": typeName(t.Type), "virtual": t.Virtual, "alignment": t.Alignment, "is_runtime_pass_by_value": false,
+	}
+	if t.Constant != nil {
+		value, kind := number(t.Type.Round(*t.Constant)), "Int32Value"
+		if t.Type.IsFloat() {
+			kind = map[tensor.Type]string{tensor.F32: "Float32Value", tensor.F16: "Float16Value", tensor.BF16: "BFloat16Value", tensor.F64: "Float64Value"}[t.Type]
+		} else if t.Type == tensor.Bool {
+			value, kind = *t.Constant != 0, "BoolValue"
+		}
+		out["value"], out["value_type"] = value, kind
+	}
+	return out
+}
+
+// number spells as a string what JSON's numbers cannot hold.
+func number(v float64) any {
+	if math.IsNaN(v) || math.IsInf(v, 0) {
+		return fmt.Sprint(v)
+	}
+	return v
+}
+
+func writeNode(n *ops.Node) map[string]any {
+	out := map[string]any{"name": n.Name, "compute_data_type": typeName(n.ComputeType)}
+	for kind, form := range forms {
+		if reflect.TypeOf(form.make()) != reflect.TypeOf(n.Op) {
+			continue
+		}
+		out["type"] = kind + "Attributes"
+		sections := map[string]map[string]any{"": out}
+		for _, f := range fields.Of(n.Op) {
+			section := map[fields.Kind]string{fields.In: form.in, fields.Out: form.out, fields.Attr: form.attrib}[f.Kind]
+			if sections[section] == nil {
+				sections[section] = map[string]any{}
+				out[section] = sections[section]
+			}
+			key := f.Name
+			if f.Kind != fields.Attr {
+				key += uidSuffix
+			}
+			sections[section][key] = writeField(f.Value)
+		}
+	}
+	return out
+}
+
+func writeField(v reflect.Value) any {
+	if v.Kind() == reflect.Pointer && v.IsNil() {
+		return nil
+	}
+	switch x := v.Interface().(type) {
+	case *ops.Tensor:
+		return x.UID
+	case *float32:
+		return number(float64(*x))
+	case fmt.Stringer:
+		return x.String()
+	default:
+		return x
+	}
+}

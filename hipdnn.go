@@ -1,0 +1,108 @@
+// Package hipdnn compiles graphs of hipDNN operations to fused GPU kernels, and runs them.
+//
+// Build a graph with package ops, or read one with [ReadGraph]. [Compile] turns it into a [Program]
+// for the best device present.
+package hipdnn
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"go.uber.org/zap"
+
+	"hipdnn/format/graphjson"
+	"hipdnn/internal/build"
+	"hipdnn/internal/logging"
+	"hipdnn/ops"
+	"hipdnn/runtime"
+	"hipdnn/target"
+	"hipdnn/verify"
+)
+
+// ReadGraph reads a file in hipDNN's JSON form.
+func ReadGraph(path string) (*ops.Graph, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	g, err := graphjson.Unmarshal(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return g, nil
+}
+
+// Option changes how a graph is compiled.
+type Option func(*config)
+
+type config struct{ device string }
+
+// WithDevice names the device as [runtime.Open] does: hip, cuda, host, or an emulated chip such as
+// host:gfx942. The default is the first GPU whose chip is known, or else the host.
+func WithDevice(name string) Option { return func(c *config) { c.device = name } }
+
+// SetLogger sends the whole process's log to l. Nil returns to what HIPDNN_LOG_LEVEL and
+// HIPDNN_LOG_FILE ask for.
+func SetLogger(l *zap.Logger) { logging.Set(l) }
+
+// Program is a compiled graph, loaded on a device. Its Run method takes data on the host, and its
+// Execute method buffers on the device. It may be used from several goroutines, and must be closed.
+type Program struct {
+	*runtime.Executable
+	graph *ops.Graph
+}
+
+// Compile checks a graph, generates its kernels and loads them. Code that was compiled before comes
+// from the cache on disk.
+func Compile(ctx context.Context, g *ops.Graph, options ...Option) (*Program, error) {
+	var c config
+	for _, option := range options {
+		option(&c)
+	}
+	g, err := g.Finalize()
+	if err != nil {
+		return nil, err
+	}
+	device, err := openDevice(c.device)
+	if err != nil {
+		return nil, err
+	}
+	unit, err := build.Schedule(g, device.Arch)
+	if err != nil {
+		return nil, err
+	}
+	p, err := unit.Compile(ctx)
+	if err != nil {
+		return nil, err
+	}
+	e, err := device.Load(p)
+	if err != nil {
+		return nil, err
+	}
+	logging.Printf(zap.InfoLevel, "hipdnn", "graph %q runs on %s in %d launches", g.Name, device.Name, len(p.Launches))
+	return &Program{e, g}, nil
+}
+
+func openDevice(name string) (*runtime.Device, error) {
+	if name == "" {
+		for _, d := range runtime.Devices() {
+			_, err := target.Lookup(d.Arch)
+			if name = d.Name; err == nil {
+				break
+			}
+			logging.Printf(zap.WarnLevel, "hipdnn", "passing over %s: %v", d.Name, err)
+		}
+	}
+	return runtime.Open(name)
+}
+
+// Verify runs the program on test data from a seed, and compares it with the float64 reference. A
+// difference is an error that wraps [verify.ErrMismatch].
+func (p *Program) Verify(ctx context.Context, seed uint64) (verify.Report, error) {
+	inputs, err := verify.Inputs(p.graph, seed)
+	if err != nil {
+		return verify.Report{}, err
+	}
+	return verify.Check(ctx, p.graph, p.Executable, inputs)
+}

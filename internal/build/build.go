@@ -1,0 +1,128 @@
+// Package build takes a graph through the compiler's stages, for the library and the command alike.
+package build
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"go.uber.org/zap"
+
+	"hipdnn/codegen/hip"
+	"hipdnn/format/graphjson"
+	"hipdnn/internal/atomicfile"
+	"hipdnn/internal/ident"
+	"hipdnn/internal/logging"
+	"hipdnn/ir"
+	"hipdnn/ir/kernel"
+	"hipdnn/jit"
+	"hipdnn/ops"
+	"hipdnn/passes"
+	"hipdnn/passes/schedule"
+	"hipdnn/plan"
+	"hipdnn/target"
+)
+
+// Unit is a graph that has been scheduled for one architecture.
+type Unit struct {
+	Arch    string
+	Chip    *target.Chip
+	Module  *ir.Module // fused
+	Kernels []*kernel.Kernel
+}
+
+// Schedule runs every stage that needs no compiler but this one.
+func Schedule(g *ops.Graph, arch string) (*Unit, error) {
+	chip, _, err := jit.ParseArch(arch)
+	if err != nil {
+		return nil, err
+	}
+	return ScheduleFor(g, arch, chip)
+}
+
+// ScheduleFor is Schedule with the chip's record given.
+func ScheduleFor(g *ops.Graph, arch string, chip *target.Chip) (*Unit, error) {
+	last := time.Now()
+	done := func(stage string) {
+		logging.Printf(zap.DebugLevel, "passes", "%s took %v", stage, time.Since(last))
+		last = time.Now()
+	}
+	m, err := g.Lower()
+	if err != nil {
+		return nil, err
+	}
+	done("lower")
+	if err := record(g); err != nil {
+		logging.Printf(zap.WarnLevel, "graph", "HIPDNN_LOG_GRAPH_DIR: %v", err)
+	}
+	if err := passes.Run(m, chip, done); err != nil {
+		return nil, err
+	}
+	u := &Unit{Arch: arch, Chip: chip, Module: m, Kernels: schedule.Kernels(m, chip)}
+	done("schedule")
+	return u, nil
+}
+
+// record writes a graph where HIPDNN_LOG_GRAPH_DIR asks for it.
+func record(g *ops.Graph) error {
+	dir := os.Getenv("HIPDNN_LOG_GRAPH_DIR")
+	if dir == "" {
+		return nil
+	}
+	data, err := graphjson.Marshal(g)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	sum := sha256.Sum256(data)
+	return atomicfile.Write(filepath.Join(dir, fmt.Sprintf("%s_%x.json", ident.Stem(g.Name, "graph"), sum[:4])), data, 0o666)
+}
+
+// Source returns the HIP C++.
+func (u *Unit) Source() string { return hip.Source(u.Chip, u.Kernels...) }
+
+// Assembly compiles the source and lists the result.
+func (u *Unit) Assembly(ctx context.Context) (string, error) {
+	c, err := jit.New(u.Arch)
+	if err != nil {
+		return "", err
+	}
+	return c.Assembly(ctx, u.Source(), u.Kernels)
+}
+
+// Compile returns a plan that can run.
+func (u *Unit) Compile(ctx context.Context) (*plan.Plan, error) {
+	c, err := jit.New(u.Arch)
+	if err != nil {
+		return nil, err
+	}
+	p := u.Plan()
+	if p.Code, err = c.Compile(ctx, u.Source(), u.Kernels); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Plan returns the plan without its code.
+func (u *Unit) Plan() *plan.Plan {
+	p := &plan.Plan{Name: u.Module.Name, Arch: u.Arch, WorkspaceBytes: u.Module.WorkspaceBytes()}
+	args := map[*ir.Buffer]plan.Arg{}
+	for _, b := range u.Module.Buffers {
+		if args[b] = (plan.Arg{Tensor: plan.Workspace, Offset: b.Offset}); b.Role != ir.Temp {
+			args[b], p.Tensors = plan.Arg{Tensor: len(p.Tensors)}, append(p.Tensors, plan.Tensor{Desc: b.Desc, Output: b.Role == ir.Output})
+		}
+	}
+	for _, k := range u.Kernels {
+		l := plan.Launch{Kernel: k.Name, Blocks: k.Blocks, Threads: k.Threads, SharedBytes: hip.DynamicShared(u.Chip, k)}
+		for _, m := range k.Params {
+			l.Args = append(l.Args, args[m.Buffer])
+		}
+		p.Launches = append(p.Launches, l)
+	}
+	return p
+}

@@ -1,0 +1,106 @@
+package jit
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/cpu"
+
+	"hipdnn/ir/kernel"
+	"hipdnn/target"
+)
+
+var (
+	//go:embed host/language.h
+	languageHeader string
+	//go:embed host/native.h
+	nativeHeader string
+	//go:embed host/emulator.h
+	emulatorHeader string
+	//go:embed host/amd.h
+	amdHeader string
+	//go:embed host/nvidia.h
+	nvidiaHeader string
+)
+
+// hostCXX compiles a shared library for the CPU. Source for a GPU is compiled as it is, behind
+// headers that emulate that GPU.
+type hostCXX struct{}
+
+func (hostCXX) find(chip *target.Chip) (path string, options []string, err error) {
+	commands := []string{"c++", "g++", "clang++"}
+	if chosen := strings.TrimSpace(os.Getenv("CXX")); chosen != "" {
+		commands = []string{chosen}
+	}
+	for _, command := range commands {
+		words := strings.Fields(command)
+		if path, err = exec.LookPath(words[0]); err == nil {
+			return path, slices.Concat(words[1:], hostOptions(chip)), nil
+		}
+	}
+	return "", nil, fmt.Errorf("%w: no C++ compiler among %v; install g++ 12 or clang 15, or later, or set CXX", ErrMissing, commands)
+}
+
+func hostOptions(chip *target.Chip) []string {
+	options := []string{"-std=c++17", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-math-errno", "-fno-trapping-math", "-w", "-O1"}
+	if chip.Dialect == target.CPU {
+		options[len(options)-1] = "-O3"
+	}
+	// Named levels, unlike -march=native, are part of the cache's key.
+	switch x := cpu.X86; {
+	case x.HasAVX512F && x.HasAVX512BW && x.HasAVX512CD && x.HasAVX512DQ && x.HasAVX512VL:
+		options = append(options, "-march=x86-64-v4")
+	case x.HasAVX2 && x.HasFMA && x.HasBMI2:
+		options = append(options, "-march=x86-64-v3")
+	}
+	return options
+}
+
+func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) string {
+	var out strings.Builder
+	name, _, _ := strings.Cut(chip.Name, ":")
+	fmt.Fprintf(&out, "#define EMULATE_%s\n#define WAVE_SIZE %d\n", name, chip.WaveSize)
+	out.WriteString(languageHeader)
+	out.WriteString(map[target.Dialect]string{
+		target.CPU: nativeHeader, target.AMD: emulatorHeader + amdHeader, target.NVIDIA: emulatorHeader + nvidiaHeader,
+	}[chip.Dialect])
+	out.WriteString("#line 1 \"kernels.hip\"\n" + source)
+	for _, k := range kernels {
+		fmt.Fprintf(&out, "ENTRY(%s, %d, %d)\n", k.Name, k.Threads, k.SharedBytes)
+	}
+	return out.String()
+}
+
+func (h hostCXX) compile(ctx context.Context, c *Compiler, unit string) ([]byte, error) {
+	return h.run(ctx, c, unit, "-shared", "-s", "-lm")
+}
+
+func (h hostCXX) assembly(ctx context.Context, c *Compiler, unit string) (string, error) {
+	listing, err := h.run(ctx, c, unit, "-S")
+	return string(listing), err
+}
+
+func (hostCXX) run(ctx context.Context, c *Compiler, unit string, options ...string) ([]byte, error) {
+	dir, err := os.MkdirTemp("", "hipdnn-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	product := filepath.Join(dir, "kernels")
+	command := exec.CommandContext(ctx, c.path, slices.Concat(c.options, []string{"-x", "c++", "-", "-o", product}, options)...)
+	command.Stdin = strings.NewReader(unit)
+	if output, err := command.CombinedOutput(); err != nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return nil, fmt.Errorf("%s: %w\n%s", c.path, err, bytes.TrimSpace(output))
+	}
+	return os.ReadFile(product)
+}

@@ -1,0 +1,79 @@
+// AMD's matrix instructions, written from the tables of its Matrix Instruction Calculator and not
+// from package target, so that each checks the other. A chip has only the builtins of its generation.
+
+// A kernel declares `__shared__ u8 shared[N]`. This binds the name to the workgroup's memory, and
+// leaves the array in a branch that is never taken.
+#define __shared__ unsigned char* const shared = host::group->shared; if (false)
+
+namespace host {
+
+template <class T, int N> struct VectorOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
+template <class T, int N> using Vec = typename VectorOf<T, N>::type;
+
+#ifdef EMULATE_gfx90a  // which flushes subnormal 16-bit operands
+static float flushed(float x, float least) { return fabsf(x) < least ? 0 : x; }
+#else
+static float flushed(float x, float) { return x; }
+#endif
+static float operand(_Float16 x) { return flushed(x, 0x1p-14f); }
+static float operand(short x) { return flushed(bfloat16_value(x), 0x1p-126f); }
+static float operand(float x) { return x; }
+static double operand(double x) { return x; }
+
+// With x = lane % 16 and g = lane / 16, element e of a lane holds A[x][k(g, e)], B[k(g, e)][x] and C[row(g, e)][x].
+template <class T, int K, int k(int, int), int row(int, int), class Operand, class Sums>
+Sums matrix(Operand a, Operand b, Sums c) {
+  typedef decltype(operand(T())) Sum;
+  enum { OWN = sizeof a / sizeof(T), SUMS = sizeof c / sizeof(Sum), DISTINCT = 16 * K / OWN };
+  struct Lane { T a[OWN], b[OWN]; Sum c[SUMS]; } lane;
+  __builtin_memcpy(lane.a, &a, sizeof a), __builtin_memcpy(lane.b, &b, sizeof b), __builtin_memcpy(lane.c, &c, sizeof c);
+  meet([](void* const* lanes) {
+    Sum A[16][K], B[K][16], C[16][16];
+    for (int i = 0; i < WAVE_SIZE; i++) {
+      const Lane& l = *(Lane*)lanes[i];
+      if (i >= DISTINCT && __builtin_memcmp(&l, lanes[i - DISTINCT], sizeof l.a + sizeof l.b)) fail("the halves of a wave hold different matrix operands");
+      for (int e = 0; e < OWN; e++) A[i % 16][k(i / 16, e)] = operand(l.a[e]), B[k(i / 16, e)][i % 16] = operand(l.b[e]);
+      for (int e = 0; e < SUMS; e++) C[row(i / 16, e)][i % 16] = l.c[e];
+    }
+    multiply_add(C, A, B);
+    for (int i = 0; i < WAVE_SIZE; i++)
+      for (int e = 0; e < SUMS; e++) ((Lane*)lanes[i])->c[e] = C[row(i / 16, e)][i % 16];
+  }, &lane);
+  __builtin_memcpy(&c, lane.c, sizeof c);
+  return c;
+}
+
+static int by_element(int, int e) { return e; }
+static int by_group(int g, int) { return g; }
+static int runs_of_4(int g, int e) { return 4 * g + e; }
+static int runs_of_8(int g, int e) { return 8 * g + e; }
+static int every_2nd(int g, int e) { return 2 * e + g; }
+static int every_4th(int g, int e) { return 4 * e + g; }
+static int two_runs_of_4(int g, int e) { return 8 * (e / 4) + 4 * g + e % 4; }
+
+}  // namespace host
+
+#define MATRIX(name, T, Operand, Sums, K, k, row, ...)                                    \
+  static Sums emulated_##name(Operand a, Operand b, Sums c, ##__VA_ARGS__) { return host::matrix<T, K, host::k, host::row>(a, b, c); }
+#define VEC(T, N) host::Vec<T, N>
+
+#if defined(EMULATE_gfx90a) || defined(EMULATE_gfx942)
+MATRIX(mfma_f16, _Float16, VEC(_Float16, 4), VEC(float, 4), 16, runs_of_4, runs_of_4, int, int, int)
+MATRIX(mfma_bf16, short, VEC(short, 4), VEC(float, 4), 16, runs_of_4, runs_of_4, int, int, int)
+MATRIX(mfma_f32, float, float, VEC(float, 4), 4, by_group, runs_of_4, int, int, int)
+MATRIX(mfma_f64, double, double, VEC(double, 4), 4, by_group, every_4th, int, int, int)
+#define __builtin_amdgcn_mfma_f32_16x16x16f16 emulated_mfma_f16
+#define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k emulated_mfma_bf16
+#define __builtin_amdgcn_mfma_f32_16x16x4f32 emulated_mfma_f32
+#define __builtin_amdgcn_mfma_f64_16x16x4f64 emulated_mfma_f64
+#elif defined(EMULATE_gfx1100)
+MATRIX(wmma_f16, _Float16, VEC(_Float16, 16), VEC(float, 8), 16, by_element, every_2nd)
+MATRIX(wmma_bf16, short, VEC(short, 16), VEC(float, 8), 16, by_element, every_2nd)
+#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32 emulated_wmma_f16
+#define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32 emulated_wmma_bf16
+#elif defined(EMULATE_gfx1201)
+MATRIX(wmma_f16, _Float16, VEC(_Float16, 8), VEC(float, 8), 16, two_runs_of_4, runs_of_8)
+MATRIX(wmma_bf16, short, VEC(short, 8), VEC(float, 8), 16, two_runs_of_4, runs_of_8)
+#define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12 emulated_wmma_f16
+#define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12 emulated_wmma_bf16
+#endif

@@ -1,0 +1,49 @@
+// The parts of the HIP language that kernels use, for a CPU's compiler. Standard headers are avoided,
+// since reading them would take longer than compiling a kernel.
+#define __global__
+#define __device__
+#define __launch_bounds__(threads)
+
+#define LIBM(name) extern "C" double name(double) noexcept; extern "C" float name##f(float) noexcept;
+LIBM(fabs) LIBM(ceil) LIBM(floor) LIBM(exp) LIBM(expm1) LIBM(log) LIBM(log1p) LIBM(sqrt) LIBM(erf) LIBM(sin) LIBM(tan) LIBM(tanh)
+static inline double rsqrt(double x) { return 1 / sqrt(x); }
+static inline float rsqrtf(float x) { return 1 / sqrtf(x); }
+extern "C" void* malloc(__SIZE_TYPE__) noexcept;
+extern "C" void free(void*) noexcept;
+
+namespace host {
+
+struct Index { unsigned x; };
+
+// Calls a kernel with the pointers that args points to.
+template <class... Params> struct Call {
+  template <class... Done> static void with(void (*kernel)(Params...), void** args, Done... done) {
+    if constexpr (sizeof...(Done) == sizeof...(Params)) kernel(static_cast<Params>(done)...);
+    else with(kernel, args + 1, done..., *static_cast<void**>(*args));
+  }
+};
+template <class... Params> void call(void (*kernel)(Params...), void** args) { Call<Params...>::with(kernel, args); }
+
+// Takes batches of workgroups from a counter that the cores share, until none is left or one fails.
+template <class Run> void each_block(__UINT64_TYPE__* next, unsigned blocks, unsigned batch, Run run) {
+  for (__UINT64_TYPE__ first; (first = __atomic_fetch_add(next, batch, __ATOMIC_RELAXED)) < blocks;)
+    for (auto block = first; block < first + batch && block < blocks; block++)
+      if (!run(unsigned(block))) return;
+}
+
+// Memory aligned to a cache line.
+struct Block {
+  void* allocation;
+  explicit Block(__SIZE_TYPE__ bytes) : allocation(malloc(bytes + 64)) {}
+  ~Block() { free(allocation); }
+  unsigned char* bytes() const { return (unsigned char*)(((__SIZE_TYPE__)allocation + 63) & -64); }
+};
+
+}  // namespace host
+
+// The runtime calls a kernel's entry point on each core. It returns the text of a fault, or null.
+#define ENTRY(kernel, threads, shared_bytes)                                                         \
+  extern "C" __attribute__((visibility("default"))) const char* kernel##_entry(                      \
+      void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch) {                         \
+    return host::run([](void** a) { host::call(kernel, a); }, args, next, blocks, batch, threads, shared_bytes); \
+  }

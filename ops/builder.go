@@ -1,0 +1,152 @@
+package ops
+
+import (
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"hipdnn/internal/num"
+	"hipdnn/tensor"
+)
+
+// NewGraph returns an empty graph that computes in f32. Its outputs take the type of its first
+// floating-point input, unless [Tensor.As] says otherwise.
+func NewGraph(name string) *Graph {
+	return &Graph{Name: name, ComputeType: tensor.F32, IntermediateType: tensor.F32}
+}
+
+// Err returns the first error in building the graph.
+func (g *Graph) Err() error { return g.err }
+
+// fail records an error at the first caller outside this package.
+func (g *Graph) fail(err error) {
+	if g.err != nil {
+		return
+	}
+	callers := make([]uintptr, 16)
+	frames := runtime.CallersFrames(callers[:runtime.Callers(1, callers)])
+	frame, more := frames.Next()
+	for more && strings.HasPrefix(frame.Function, "hipdnn/ops.") {
+		frame, more = frames.Next()
+	}
+	g.err = fmt.Errorf("%s:%d: %w", filepath.Base(frame.File), frame.Line, err)
+}
+
+func (g *Graph) add(t *Tensor) *Tensor {
+	if g.nextUID == 0 { // the graph may have come from a file
+		for _, old := range g.Tensors {
+			g.nextUID = max(g.nextUID, old.UID)
+		}
+	}
+	g.nextUID++
+	t.UID, t.graph, g.Tensors = g.nextUID, g, append(g.Tensors, t)
+	return t
+}
+
+// Input declares a tensor that the caller supplies, in row-major order.
+func (g *Graph) Input(name string, t tensor.Type, dims ...int) *Tensor {
+	x := g.add(&Tensor{Desc: tensor.Desc{Name: name, Type: t, Dims: slices.Clone(dims), Strides: tensor.Packed(dims)}})
+	if err := x.check(); err != nil {
+		g.fail(fmt.Errorf("input %v: %w", x, err))
+	}
+	if g.IOType == 0 && t.IsFloat() {
+		g.IOType = t
+	}
+	return x
+}
+
+// Scalar returns a constant of the graph's compute type, which broadcasts to any shape.
+func (g *Graph) Scalar(value float64) *Tensor {
+	return g.add(&Tensor{Desc: tensor.Desc{Type: g.ComputeType, Dims: []int{1}}, Constant: &value})
+}
+
+// Output gives a result a name and a buffer. Unless it is given strides, it is laid out like the
+// input that it comes from.
+func (g *Graph) Output(name string, t *Tensor) *Tensor {
+	if t == nil || t.graph != g {
+		g.fail(fmt.Errorf("%w: output %q is not a tensor of this graph", ErrInvalid, name))
+		return g.add(&Tensor{Virtual: true})
+	}
+	if !t.Virtual {
+		t = Cast(t, t.Type)
+	}
+	if g.IOType == 0 {
+		g.IOType = tensor.F32
+	}
+	t.Name, t.Virtual = name, false
+	return t
+}
+
+// As sets the tensor's type.
+func (t *Tensor) As(element tensor.Type) *Tensor {
+	t.Type = element
+	return t
+}
+
+// Named sets the tensor's name, which generated code and errors use.
+func (t *Tensor) Named(name string) *Tensor {
+	t.Name = name
+	return t
+}
+
+// Strided sets the tensor's strides, in elements.
+func (t *Tensor) Strided(strides ...int) *Tensor {
+	t.Strides = slices.Clone(strides)
+	return t
+}
+
+// Ordered lays the tensor out without gaps, with its axes from slowest to fastest as listed.
+func (t *Tensor) Ordered(axes ...int) *Tensor {
+	if slices.Equal(slices.Sorted(slices.Values(axes)), num.Range(0, len(t.Dims))) {
+		return t.Strided(tensor.Packed(t.Dims, axes...)...)
+	}
+	graphOf(t).fail(fmt.Errorf("%w: the order %v must list each axis of %v once", ErrInvalid, axes, t))
+	return t
+}
+
+// ChannelsLast lays the tensor out with axis 1 fastest, as in NHWC.
+func (t *Tensor) ChannelsLast() *Tensor {
+	return t.Ordered(slices.Concat([]int{0}, num.Range(2, len(t.Dims)), []int{1})...)
+}
+
+// graphOf returns the graph of the first tensor that has one. Without any, it returns a graph in
+// which to record the error.
+func graphOf(tensors ...*Tensor) *Graph {
+	for _, t := range tensors {
+		if t != nil && t.graph != nil {
+			return t.graph
+		}
+	}
+	return NewGraph("")
+}
+
+// build adds a node and its new result, which it returns. Arithmetic on integers alone is done in
+// i32, and any f64 argument makes the result f64.
+func build(op Operation, out *Tensor, args ...*Tensor) *Tensor {
+	g := graphOf(args...)
+	g.add(out).Virtual = true
+	if slices.ContainsFunc(args, func(t *Tensor) bool { return t == nil || t.graph != g }) {
+		g.fail(fmt.Errorf("%w: %v: every argument must be a tensor of one graph", ErrInvalid, op))
+	}
+	if g.err != nil {
+		return out
+	}
+	n := &Node{Op: op}
+	switch {
+	case slices.ContainsFunc(args, func(t *Tensor) bool { return t.Type == tensor.F64 }):
+		n.ComputeType, out.Type = tensor.F64, tensor.F64
+	case allIntegers(args):
+		n.ComputeType, out.Type = tensor.I32, tensor.I32
+	}
+	if err := n.infer(); err != nil {
+		g.fail(fmt.Errorf("%v: %w", n, err))
+	}
+	g.Nodes = append(g.Nodes, n)
+	return out
+}
+
+func allIntegers(tensors []*Tensor) bool {
+	return !slices.ContainsFunc(tensors, func(t *Tensor) bool { return !t.Type.Valid() || t.Type.IsFloat() })
+}

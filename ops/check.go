@@ -1,0 +1,113 @@
+package ops
+
+import (
+	"fmt"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/tensor"
+)
+
+// Limits, far above real use, under which no index arithmetic overflows.
+const (
+	maxRank = 16
+	maxSpan = 1 << 40 // elements in a tensor, and in its buffer
+	maxWork = 1 << 56 // multiplications in one node
+)
+
+// exceeds reports whether a product of positive factors is more than limit.
+func exceeds(limit int, factors ...int) bool {
+	for _, f := range factors {
+		if limit /= f; limit == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func checkWork(factors ...int) error {
+	if exceeds(maxWork, factors...) {
+		return fmt.Errorf("%w: the node needs more than 2^56 multiplications", ErrUnsupported)
+	}
+	return nil
+}
+
+func (t *Tensor) checkDims() error {
+	switch {
+	case len(t.Dims) == 0 || slices.Min(t.Dims) < 1:
+		return fmt.Errorf("%w: it needs dims, each at least 1", ErrInvalid)
+	case len(t.Dims) > maxRank || exceeds(maxSpan, t.Dims...):
+		return fmt.Errorf("%w: a tensor may have at most %d dims and 2^40 elements", ErrUnsupported, maxRank)
+	}
+	return nil
+}
+
+func (t *Tensor) check() error {
+	switch err := t.checkDims(); {
+	case err != nil:
+		return err
+	case t.Type == 0:
+		return fmt.Errorf("%w: it has no data type, and the graph has no default", ErrInvalid)
+	case !t.Type.Valid():
+		return fmt.Errorf("%w: its data type is %v", ErrUnsupported, t.Type)
+	case len(t.Strides) != len(t.Dims):
+		return fmt.Errorf("%w: it has %d dims but %d strides", ErrInvalid, len(t.Dims), len(t.Strides))
+	case t.Alignment != 0 && !num.IsPow2(t.Alignment):
+		return fmt.Errorf("%w: its alignment, %d, must be a power of two", ErrInvalid, t.Alignment)
+	}
+	for axis, n := range t.Dims {
+		switch stride := t.Strides[axis]; {
+		case n == 1 || stride == 0:
+		case stride < 0:
+			return fmt.Errorf("%w: its strides %v must not be negative", ErrInvalid, t.Strides)
+		case exceeds(maxSpan, stride, n-1):
+			return fmt.Errorf("%w: its strides %v span more than 2^40 elements", ErrUnsupported, t.Strides)
+		}
+	}
+	return nil
+}
+
+func (t *Tensor) checkOutput() error {
+	switch err := t.check(); {
+	case err != nil:
+		return err
+	case t.Constant != nil:
+		return fmt.Errorf("%w: a node cannot write a constant", ErrInvalid)
+	case !t.Virtual && t.overlaps():
+		return fmt.Errorf("%w: its strides %v overlap, so two results would share an address; use strides such as %v",
+			ErrInvalid, t.Strides, tensor.Packed(t.Dims))
+	}
+	return nil
+}
+
+// overlaps reports whether two elements share an address. Strides that interleave are tried element
+// by element, and count as overlapping if there are too many to try.
+func (t *Tensor) overlaps() bool {
+	const mostTried = 1 << 24
+	reach, nested := 0, true
+	for _, axis := range slices.Backward(tensor.Order(t.Strides)) {
+		if t.Dims[axis] > 1 {
+			nested = nested && t.Strides[axis] > reach
+			reach += (t.Dims[axis] - 1) * t.Strides[axis]
+		}
+	}
+	if nested || reach > mostTried || t.Elements() > reach+1 {
+		return !nested
+	}
+	seen := make([]uint32, reach/32+1)
+	var visit func(axis, at int) bool
+	visit = func(axis, at int) bool {
+		if axis == len(t.Dims) {
+			before := seen[at/32]
+			seen[at/32] |= 1 << (at % 32)
+			return seen[at/32] == before
+		}
+		for i := range t.Dims[axis] {
+			if visit(axis+1, at+i*t.Strides[axis]) {
+				return true
+			}
+		}
+		return false
+	}
+	return visit(0, 0)
+}

@@ -1,0 +1,135 @@
+package ops
+
+import (
+	"fmt"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+)
+
+// ConvMode says which way round a filter is applied. Its values are hipDNN's numbers.
+type ConvMode uint8
+
+// The convolution modes. The zero mode means CrossCorrelation.
+const (
+	Convolution      ConvMode = iota + 1 // flips the filter
+	CrossCorrelation                     // what frameworks call convolution
+)
+
+// String returns hipDNN's name for the mode, or nothing if there is no such mode.
+func (m ConvMode) String() string {
+	return map[ConvMode]string{0: "UNSET", Convolution: "CONVOLUTION", CrossCorrelation: "CROSS_CORRELATION"}[m]
+}
+
+// ConvParams is the geometry of a convolution. Each list has an entry for every spatial axis, or is
+// empty for no padding and a stride and dilation of 1.
+type ConvParams struct {
+	PrePadding  []int    `attr:"pre_padding,optional"`
+	PostPadding []int    `attr:"post_padding,optional"`
+	Stride      []int    `attr:"stride,optional"`
+	Dilation    []int    `attr:"dilation,optional"`
+	Mode        ConvMode `attr:"conv_mode,optional"`
+}
+
+// Padded returns the geometry with the same padding before and after each axis.
+func Padded(padding ...int) ConvParams { return ConvParams{PrePadding: padding, PostPadding: padding} }
+
+// ConvOp convolves X [N, C, spatial...] with W [K, C/groups, filter...], in one to three spatial axes.
+type ConvOp struct {
+	X *Tensor `in:"x"`
+	W *Tensor `in:"w"`
+	Y *Tensor `out:"y"`
+	ConvParams
+}
+
+func (*ConvOp) String() string { return "conv" }
+
+// Conv returns the convolution of x with the filters w. Their channels imply the number of groups.
+func Conv(x, w *Tensor, p ConvParams) *Tensor {
+	op := &ConvOp{X: x, W: w, Y: &Tensor{}, ConvParams: p}
+	return build(op, op.Y, x, w)
+}
+
+// fill checks the geometry and fills in its defaults.
+func (p *ConvParams) fill(spatial int) error {
+	const largest = 1 << 20
+	if p.Mode.String() == "" {
+		return fmt.Errorf("%w: there is no convolution mode %d", ErrInvalid, p.Mode)
+	}
+	if p.Mode == 0 {
+		p.Mode = CrossCorrelation
+	}
+	for _, field := range []struct {
+		name  string
+		list  *[]int
+		least int
+	}{{"pre_padding", &p.PrePadding, 0}, {"post_padding", &p.PostPadding, 0}, {"stride", &p.Stride, 1}, {"dilation", &p.Dilation, 1}} {
+		list := slices.Clone(*field.list)
+		if len(list) == 0 {
+			list = slices.Repeat([]int{field.least}, spatial)
+		}
+		if len(list) != spatial || slices.Min(list) < field.least || slices.Max(list) > largest {
+			return fmt.Errorf("%w: %s %v needs %d values from %d to %d", ErrInvalid, field.name, list, spatial, field.least, largest)
+		}
+		*field.list = list
+	}
+	return nil
+}
+
+// outputDims checks an image and filters against the geometry, and returns the dims of their convolution.
+func (p *ConvParams) outputDims(x, w []int) ([]int, error) {
+	if len(x) < 3 || len(x) > 5 || len(w) != len(x) {
+		return nil, fmt.Errorf("%w: the image and the filters need the same rank, from 3 to 5", ErrShape)
+	}
+	if err := p.fill(len(x) - 2); err != nil {
+		return nil, err
+	}
+	if x[1]%w[1] != 0 {
+		return nil, fmt.Errorf("%w: the filters' %d channels must divide the image's %d", ErrShape, w[1], x[1])
+	}
+	if groups := x[1] / w[1]; w[0]%groups != 0 {
+		return nil, fmt.Errorf("%w: the %d groups must divide the %d filters", ErrShape, groups, w[0])
+	}
+	dims := []int{x[0], w[0]}
+	for i, size := range x[2:] {
+		padded, window := size+p.PrePadding[i]+p.PostPadding[i], (w[2+i]-1)*p.Dilation[i]+1
+		if window > padded {
+			return nil, fmt.Errorf("%w: along spatial axis %d, the dilated filter spans %d but the padded image only %d", ErrShape, i, window, padded)
+		}
+		dims = append(dims, (padded-window)/p.Stride[i]+1)
+	}
+	return dims, checkWork(slices.Concat(dims, w[1:])...)
+}
+
+func (c *ConvOp) infer() error {
+	dims, err := c.outputDims(c.X.Dims, c.W.Dims)
+	if err != nil {
+		return err
+	}
+	return c.Y.setDims(dims)
+}
+
+// lower contracts over the loops n, group, k, position..., c, tap....
+func (c *ConvOp) lower(l *lowering) {
+	x, w, sum := l.factors(c.X, c.W)
+	channels, taps, positions := w.Dims[1], w.Dims[2:], c.Y.Dims[2:]
+	groups, spatial := x.Dims[1]/channels, len(taps)
+	filters, first := w.Dims[0]/groups, 3+spatial // first is the loop over c
+
+	loopsX := slices.Concat([]int{x.Dims[0], groups, 1}, positions, w.Dims[1:])
+	loopsW := slices.Concat([]int{1, groups, filters}, slices.Repeat([]int{1}, spatial), w.Dims[1:])
+	inX, inW := ir.Coords(loopsX), ir.Coords(loopsW)
+	atX := []index.Expr{inX[0], inX[1].Mul(channels).Add(inX[first])}
+	atW := []index.Expr{inW[1].Mul(filters).Add(inW[2]), inW[first]}
+	for i, size := range taps {
+		tap := inX[first+1+i]
+		atX = append(atX, inX[3+i].Mul(c.Stride[i]).Add(tap.Mul(c.Dilation[i])).Plus(-c.PrePadding[i]))
+		if c.Mode == Convolution {
+			tap = tap.Mul(-1).Plus(size - 1)
+		}
+		atW = append(atW, tap)
+	}
+	l.write(c.Y, l.Contract(sum, l.View(x, loopsX, atX), l.View(w, loopsW, atW), num.Range(first, len(loopsX)), c.Y.Dims))
+}

@@ -1,0 +1,197 @@
+package ops
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"hipdnn/internal/fields"
+	"hipdnn/tensor"
+)
+
+const defaultAlignment = 16
+
+// Finalize checks the graph and returns a copy in which every type, dim and stride is filled in and
+// each node follows those that it reads. It leaves g as it is.
+func (g *Graph) Finalize() (*Graph, error) {
+	if g == nil {
+		return nil, fmt.Errorf("%w: the graph is nil", ErrInvalid)
+	}
+	if g.err != nil {
+		return nil, g.err
+	}
+	out, err := g.clone()
+	if err != nil {
+		return nil, err
+	}
+	if err := out.sortNodes(); err != nil {
+		return nil, err
+	}
+	written := out.written()
+	for _, n := range out.Nodes {
+		for _, t := range n.Inputs() {
+			if !written[t] {
+				err = cmp.Or(err, t.finishInput())
+			}
+		}
+		if err = cmp.Or(err, n.finish()); err != nil {
+			return nil, fmt.Errorf("node %q: %v: %w", n.Name, n, err)
+		}
+	}
+	if !slices.ContainsFunc(out.Tensors, func(t *Tensor) bool { return written[t] && !t.Virtual }) {
+		return nil, fmt.Errorf("%w: it has no output; make a tensor that a node writes non-virtual", ErrInvalid)
+	}
+	return out, nil
+}
+
+// clone copies the graph and applies its default types.
+func (g *Graph) clone() (*Graph, error) {
+	out := *g
+	out.Tensors, out.Nodes = nil, nil
+	copies, byUID := map[*Tensor]*Tensor{}, map[int64]*Tensor{}
+	for _, t := range g.Tensors {
+		if t == nil {
+			return nil, fmt.Errorf("%w: a tensor is nil", ErrInvalid)
+		}
+		if other := byUID[t.UID]; other != nil {
+			return nil, fmt.Errorf("%w: %v and %v share uid %d; give each its own", ErrInvalid, other, t, t.UID)
+		}
+		c := *t
+		c.graph, c.Dims, c.Strides = &out, slices.Clone(t.Dims), slices.Clone(t.Strides)
+		c.Alignment = cmp.Or(c.Alignment, defaultAlignment)
+		if c.Virtual {
+			c.Type = cmp.Or(c.Type, g.IntermediateType)
+		}
+		c.Type = cmp.Or(c.Type, g.IOType)
+		copies[t], byUID[t.UID], out.Tensors = &c, t, append(out.Tensors, &c)
+	}
+	for i, n := range g.Nodes {
+		if n == nil || n.Op == nil || reflect.ValueOf(n.Op).IsNil() {
+			return nil, fmt.Errorf("%w: node %d has no operation", ErrInvalid, i)
+		}
+		op := reflect.New(reflect.TypeOf(n.Op).Elem())
+		op.Elem().Set(reflect.ValueOf(n.Op).Elem())
+		c := &Node{Name: cmp.Or(n.Name, fmt.Sprint(n.Op, "_", i)), ComputeType: cmp.Or(n.ComputeType, g.ComputeType, tensor.F32)}
+		c.Op, _ = reflect.TypeAssert[Operation](op)
+		for _, f := range fields.Of(c.Op) {
+			switch t, isTensor := reflect.TypeAssert[*Tensor](f.Value); {
+			case !isTensor, t == nil && f.Optional:
+			case copies[t] == nil:
+				return nil, fmt.Errorf("%w: node %q: %s must be one of the graph's tensors", ErrInvalid, c.Name, f.Name)
+			default:
+				f.Value.Set(reflect.ValueOf(copies[t]))
+			}
+		}
+		out.Nodes = append(out.Nodes, c)
+	}
+	return &out, nil
+}
+
+// sortNodes puts each node after those that it reads, and otherwise keeps their order.
+func (g *Graph) sortNodes() error {
+	writer := map[*Tensor]*Node{}
+	for _, n := range g.Nodes {
+		for _, t := range n.Outputs() {
+			if other := writer[t]; other != nil {
+				return fmt.Errorf("%w: nodes %q and %q both write %v; give each its own output", ErrInvalid, other.Name, n.Name, t)
+			}
+			writer[t] = n
+		}
+	}
+	const visiting, done = 1, 2
+	state, sorted := map[*Node]int{}, make([]*Node, 0, len(g.Nodes))
+	var visit func(n *Node) error
+	visit = func(n *Node) error {
+		if n == nil || state[n] == done {
+			return nil
+		}
+		state[n] = visiting
+		for _, t := range n.Inputs() {
+			if state[writer[t]] == visiting {
+				return fmt.Errorf("%w: cycle: node %q reads %v, which depends on that node's own result", ErrInvalid, n.Name, t)
+			}
+			if err := visit(writer[t]); err != nil {
+				return err
+			}
+		}
+		state[n], sorted = done, append(sorted, n)
+		return nil
+	}
+	for _, n := range g.Nodes {
+		if err := visit(n); err != nil {
+			return err
+		}
+	}
+	g.Nodes = sorted
+	return nil
+}
+
+func (t *Tensor) finishInput() error {
+	if t.Constant != nil && len(t.Dims) == 0 {
+		t.Dims = []int{1}
+	}
+	if len(t.Strides) == 0 {
+		t.Strides = tensor.Packed(t.Dims)
+	}
+	err := t.check()
+	switch {
+	case err != nil:
+	case t.Virtual && t.Constant == nil:
+		err = fmt.Errorf("%w: it is virtual, but no node writes it; make it an input", ErrInvalid)
+	case t.Constant != nil && t.Elements() != 1:
+		err = fmt.Errorf("%w: a constant must have one element", ErrInvalid)
+	}
+	if err != nil {
+		return fmt.Errorf("tensor %v: %w", t, err)
+	}
+	return nil
+}
+
+func (n *Node) infer() error {
+	for _, t := range n.Inputs() {
+		if err := t.checkDims(); err != nil {
+			return fmt.Errorf("tensor %v: %w", t, err)
+		}
+	}
+	return n.Op.infer()
+}
+
+func (n *Node) finish() error {
+	if !n.ComputeType.Valid() {
+		return fmt.Errorf("%w: the compute type is %v", ErrUnsupported, n.ComputeType)
+	}
+	if err := n.infer(); err != nil {
+		return err
+	}
+	for _, t := range n.Outputs() {
+		if len(t.Strides) == 0 {
+			t.Strides = inferStrides(t, n)
+		}
+		if err := t.checkOutput(); err != nil {
+			return fmt.Errorf("tensor %v: %w", t, err)
+		}
+	}
+	return nil
+}
+
+// inferStrides follows the order of the first input that has the result's dims, or else its rank.
+func inferStrides(t *Tensor, n *Node) []int {
+	inputs := slices.DeleteFunc(n.Inputs(), func(x *Tensor) bool { return len(x.Dims) != len(t.Dims) })
+	if _, product := n.Op.(*MatMulOp); product || len(inputs) == 0 {
+		return tensor.Packed(t.Dims)
+	}
+	like := inputs[max(slices.IndexFunc(inputs, func(x *Tensor) bool { return slices.Equal(x.Dims, t.Dims) }), 0)]
+	return tensor.Packed(t.Dims, tensor.Order(like.Strides)...)
+}
+
+// setDims gives a result its dims, or checks those that it has.
+func (t *Tensor) setDims(dims []int) error {
+	if len(t.Dims) == 0 {
+		t.Dims = dims
+	}
+	if !slices.Equal(t.Dims, dims) {
+		return fmt.Errorf("%w: the output %v must have dims %v", ErrShape, t, dims)
+	}
+	return nil
+}

@@ -1,0 +1,192 @@
+// Package ops builds, checks and lowers graphs of hipDNN operations.
+//
+// Functions such as [Add] and [MatMul] add a node to the graph of their arguments and infer its
+// shape. A graph keeps the first error, with the line that caused it, so calls can nest:
+//
+//	g := ops.NewGraph("linear")
+//	x := g.Input("x", tensor.F16, 128, 64)
+//	w := g.Input("w", tensor.F16, 64, 256)
+//	g.Output("y", ops.ReLU(ops.MatMul(x, w)))
+//
+// Results that are not outputs are virtual: they have no buffer, and are fused where possible.
+package ops
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"hipdnn/internal/fields"
+	"hipdnn/tensor"
+)
+
+// Every error about a graph wraps one of these.
+var (
+	ErrInvalid     = errors.New("invalid graph")
+	ErrShape       = errors.New("shape mismatch")
+	ErrUnsupported = errors.New("not supported")
+)
+
+// Graph is a set of operations on tensors. It is not safe to build one from several goroutines.
+type Graph struct {
+	Name string
+
+	// The types of nodes, real tensors and virtual tensors that leave theirs unset.
+	ComputeType, IOType, IntermediateType tensor.Type
+
+	PreferredEngine *int64 // kept for other readers of the file
+
+	Tensors []*Tensor
+	Nodes   []*Node
+
+	err     error
+	nextUID int64
+}
+
+// Tensor is a value in a graph. The dims and strides of a result may be left empty, to be inferred.
+type Tensor struct {
+	tensor.Desc
+	Virtual  bool
+	Constant *float64 // the value of a scalar that needs no buffer
+
+	graph *Graph
+}
+
+// Node applies an operation.
+type Node struct {
+	Name        string
+	ComputeType tensor.Type
+	Op          Operation
+}
+
+// Operation is a pointer to one of this package's structs whose names end in Op.
+type Operation interface {
+	fmt.Stringer
+	// infer checks the attributes and the inputs' dims, and sets or checks the outputs' dims.
+	infer() error
+	lower(l *lowering)
+}
+
+// Inputs returns the tensors that the node reads.
+func (n *Node) Inputs() []*Tensor { return n.tensors(fields.In) }
+
+// Outputs returns the tensors that the node writes.
+func (n *Node) Outputs() []*Tensor { return n.tensors(fields.Out) }
+
+func (n *Node) tensors(kind fields.Kind) []*Tensor {
+	var found []*Tensor
+	for _, f := range fields.Of(n.Op) {
+		if t, _ := reflect.TypeAssert[*Tensor](f.Value); f.Kind == kind && t != nil {
+			found = append(found, t)
+		}
+	}
+	return found
+}
+
+// String gives the operation and its inputs, as in matmul(x f16[128,64], w f16[64,256]).
+func (n *Node) String() string { return n.Op.String() + "(" + join(n.Inputs()) + ")" }
+
+func join(tensors []*Tensor) string {
+	texts := make([]string, len(tensors))
+	for i, t := range tensors {
+		texts[i] = t.String()
+	}
+	return strings.Join(texts, ", ")
+}
+
+// String gives the tensor's name, or else its uid, and its shape.
+func (t *Tensor) String() string {
+	name := t.Name
+	if quoted := strconv.Quote(name); name == "" {
+		name = "#" + strconv.FormatInt(t.UID, 10)
+	} else if len(quoted) != len(name)+2 {
+		name = quoted
+	}
+	shape := tensor.Shape(t.Type, t.Dims)
+	if t.Type == 0 {
+		shape = shape[strings.IndexByte(shape, '['):]
+	}
+	return name + " " + shape
+}
+
+// String lists the graph, a line for each tensor that no node writes and for each node.
+func (g *Graph) String() string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "graph %q\n", g.Name)
+	written := g.written()
+	for _, t := range g.Tensors {
+		switch {
+		case t.Constant != nil:
+			fmt.Fprintf(&out, "  const %v = %v\n", t, *t.Constant)
+		case !t.Virtual:
+			fmt.Fprintf(&out, "  %s %v strides=%v\n", map[bool]string{false: "input", true: "output"}[written[t]], t, t.Strides)
+		}
+	}
+	for _, n := range g.Nodes {
+		fmt.Fprintf(&out, "  %s = %v", join(n.Outputs()), n)
+		for _, f := range fields.Of(n.Op) {
+			if f.Kind == fields.Attr && f.Optional && !f.Value.IsZero() {
+				fmt.Fprintf(&out, " %s=%v", f.Name, reflect.Indirect(f.Value))
+			}
+		}
+		out.WriteByte('\n')
+	}
+	return out.String()
+}
+
+func (g *Graph) written() map[*Tensor]bool {
+	written := map[*Tensor]bool{}
+	for _, n := range g.Nodes {
+		for _, t := range n.Outputs() {
+			written[t] = true
+		}
+	}
+	return written
+}
+
+// Port is a tensor that needs a buffer.
+type Port struct {
+	*Tensor
+	// Key names the tensor in files and maps: it is the name, or the decimal uid where the name is
+	// empty or not unique.
+	Key    string
+	Output bool
+}
+
+// Ports returns the tensors that need buffers, in the order of Tensors.
+func (g *Graph) Ports() []Port {
+	written, used := g.written(), map[*Tensor]bool{}
+	for _, n := range g.Nodes {
+		for _, t := range n.Inputs() {
+			used[t] = true
+		}
+	}
+	var ports []Port
+	named, uses := map[string][]int{}, map[string]int{}
+	for _, t := range g.Tensors {
+		uses[t.Name]++
+		if !t.Virtual && t.Constant == nil && (used[t] || written[t]) {
+			named[t.Name] = append(named[t.Name], len(ports))
+			ports = append(ports, Port{t, t.Name, written[t]})
+		}
+	}
+	// A uid that becomes a key also displaces a name that spells the same number.
+	var displace func(name string)
+	displace = func(name string) {
+		holders := named[name]
+		delete(named, name)
+		for _, i := range holders {
+			ports[i].Key = strconv.FormatInt(ports[i].UID, 10)
+			displace(ports[i].Key)
+		}
+	}
+	for _, p := range slices.Clone(ports) {
+		if p.Name == "" || uses[p.Name] > 1 {
+			displace(p.Name)
+		}
+	}
+	return ports
+}

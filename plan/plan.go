@@ -1,0 +1,41 @@
+// Package plan is what the compiler hands the runtime: code, and the launches that run a graph.
+package plan
+
+import "hipdnn/tensor"
+
+// Plan runs one graph on one architecture.
+type Plan struct {
+	Name string
+	// Arch is a chip, such as gfx942, sm_90 or host, or an emulated one, such as host:gfx942.
+	Arch           string
+	Tensors        []Tensor
+	WorkspaceBytes int
+	Launches       []Launch
+	Code           []byte // one code object with every kernel
+}
+
+// WorkspaceAlignment is what the address of the workspace must be a multiple of.
+const WorkspaceAlignment = 16
+
+// Tensor is an input or output. Its name is its key, which is unique.
+type Tensor struct {
+	tensor.Desc
+	Output bool
+}
+
+// Launch is one call of a kernel, over a one-dimensional grid.
+type Launch struct {
+	Kernel          string
+	Blocks, Threads int
+	SharedBytes     int // dynamic
+	Args            []Arg
+}
+
+// Workspace stands for the workspace in [Arg].
+const Workspace = -1
+
+// Arg is a pointer that a kernel takes.
+type Arg struct {
+	Tensor int // a position in Plan.Tensors, or Workspace
+	Offset int // in bytes
+}

@@ -1,0 +1,135 @@
+// Package runtime runs plans on devices. It is a thin layer of cgo, and imports no compiler package.
+//
+// HIP and CUDA are two symbol tables for one driver interface, loaded on first use; the host is a
+// third. Every function may be called from any goroutine.
+package runtime
+
+// #cgo LDFLAGS: -ldl -lpthread
+// #include "driver.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	goruntime "runtime"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Errors that a caller can act on.
+var (
+	ErrUnknownDevice = errors.New("unknown device")
+	ErrNoDevice      = errors.New("device not available")
+	ErrBuffer        = errors.New("bad buffer")
+	ErrClosed        = errors.New("used after Close")
+)
+
+// Device is a GPU, the host, or a GPU emulated on the host. It lasts as long as the process.
+type Device struct {
+	Name        string // that Open takes
+	Model       string
+	Arch        string // that its plans are built for
+	MemoryBytes int    // 0 for the host
+
+	c    C.device
+	open func() error
+}
+
+// Stream is a hipStream_t or CUstream of the device's primary context. Zero is the default stream.
+type Stream uintptr
+
+// Devices lists the GPUs that the drivers see, and then the host.
+func Devices() []*Device {
+	var all []*Device
+	for _, v := range vendors {
+		found, _ := v.list() // Open gives the reason to those who ask for this vendor
+		all = append(all, found...)
+	}
+	return append(all, host("host"))
+}
+
+func host(name string) *Device {
+	model := fmt.Sprintf("%s, %d cores", goruntime.GOARCH, goruntime.NumCPU())
+	return &Device{Name: name, Model: model, Arch: name, c: C.device{api: C.host_driver()}, open: func() error { return nil }}
+}
+
+// Open returns a device by name: hip or cuda, with an optional number as in hip:1; host; or an
+// emulated chip, as in host:gfx942. The empty name gives the first of [Devices].
+func Open(name string) (*Device, error) {
+	if name == "" {
+		name = Devices()[0].Name
+	}
+	kind, rest, qualified := strings.Cut(name, ":")
+	if kind == "host" {
+		return host(name), nil
+	}
+	number, err := strconv.Atoi(rest)
+	for _, v := range vendors {
+		if v.name != kind || qualified && (err != nil || number < 0) {
+			continue
+		}
+		devices, err := v.list()
+		if err == nil && number >= len(devices) {
+			err = fmt.Errorf("the driver sees %d, numbered from 0", len(devices))
+		}
+		if err == nil {
+			err = devices[number].open()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%w: %s: %w (the device host needs no GPU)", ErrNoDevice, name, err)
+		}
+		return devices[number], nil
+	}
+	return nil, fmt.Errorf("%w %q: choose from hip, cuda, host, or an emulated chip such as host:gfx942", ErrUnknownDevice, name)
+}
+
+// Sync waits for the work on a stream, and returns any error that it met.
+func (d *Device) Sync(s Stream) error {
+	return d.call("wait for the device", func() *C.char { return C.drv_sync(d.c, C.handle(s)) })
+}
+
+// call opens the device if need be, and runs one drv_ function.
+func (d *Device) call(doing string, f func() *C.char) error {
+	if d == nil || d.open == nil {
+		return fmt.Errorf("%s: %w: get one from Open or Devices", doing, ErrUnknownDevice)
+	}
+	if err := d.open(); err != nil {
+		return err
+	}
+	return check(doing, f())
+}
+
+// Time queues rounds of prepare and run on the default stream without waiting, and returns how long
+// the device took over each run.
+func (d *Device) Time(rounds int, prepare, run func() error) (times []time.Duration, err error) {
+	do := func(f func() *C.char) {
+		if err == nil {
+			err = d.call("time a run", f)
+		}
+	}
+	events := make([][2]C.handle, max(rounds, 0))
+	for i := range events {
+		for j := range events[i] {
+			if do(func() *C.char { return C.drv_event(d.c, &events[i][j]) }); err != nil {
+				return nil, err
+			}
+			defer C.drv_event_destroy(d.c, events[i][j])
+		}
+	}
+	for _, pair := range events {
+		for j, step := range [...]func() error{prepare, run} {
+			if err == nil {
+				err = step()
+			}
+			do(func() *C.char { return C.drv_record(d.c, pair[j], 0) })
+		}
+	}
+	do(func() *C.char { return C.drv_sync(d.c, 0) })
+	for _, pair := range events {
+		var ms C.float
+		do(func() *C.char { return C.drv_elapsed(d.c, &ms, pair[0], pair[1]) })
+		times = append(times, time.Duration(float64(ms)*float64(time.Millisecond)))
+	}
+	return times, err
+}

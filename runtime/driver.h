@@ -1,0 +1,75 @@
+// One driver interface, filled from HIP's symbols, from CUDA's, or by the host's own functions.
+// Each drv_ function makes the context current itself, since goroutines move between threads, and
+// returns the text of an error or NULL.
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+typedef uintptr_t handle; // of a context, module, function, stream or event, or a device address
+
+// The order is that of the names in vendors.go.
+typedef struct {
+	int (*init)(unsigned flags);
+	int (*error_string)(int code, const char** text);
+	int (*device_count)(int* count);
+	int (*device_get)(int* device, int ordinal);
+	int (*device_name)(char* name, int length, int device);
+	int (*device_attribute)(int* value, int attribute, int device);
+	int (*device_memory)(size_t* bytes, int device);
+	int (*context_retain)(handle* context, int device);
+	int (*context_set)(handle context);
+	int (*alloc)(handle* address, size_t bytes);
+	int (*release)(handle address);
+	int (*upload)(handle to, const void* from, size_t bytes);
+	int (*download)(void* to, handle from, size_t bytes);
+	int (*fill)(handle to, unsigned char value, size_t bytes, handle stream);
+	int (*module_load)(handle* module, const void* image);
+	int (*module_unload)(handle module);
+	int (*module_function)(handle* function, handle module, const char* name);
+	int (*function_attribute)(handle function, int attribute, int value);
+	int (*launch)(handle function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+	              unsigned shared, handle stream, void** args, void** extra);
+	int (*stream_sync)(handle stream);
+	int (*event_create)(handle* event, unsigned flags);
+	int (*event_destroy)(handle event);
+	int (*event_record)(handle event, handle stream);
+	int (*event_elapsed)(float* ms, handle start, handle end);
+
+	// Only HIP has the first of these, and only the host the second.
+	int (*device_properties)(void* properties, int device);
+	int (*module_load_sized)(handle* module, const void* image, size_t bytes);
+} driver;
+
+typedef struct { const driver* api; handle context; } device;
+
+typedef struct {
+	char name[256], arch[256];
+	int major, minor, units, clock_khz;
+	size_t memory;
+} device_info;
+
+enum { MAX_ARGS = 512 };
+typedef struct { handle function; unsigned blocks, threads, shared, args; } launch;
+typedef struct { int64_t buffer, offset; } argument; // a negative buffer is the workspace
+typedef struct { handle address; int64_t bytes; } buffer;
+
+const driver* host_driver(void);
+
+const char* drv_count(const driver* api, int* count);
+const char* drv_describe(const driver* api, int ordinal, const int attributes[4], device_info* info);
+const char* drv_open(device* d, int ordinal);
+const char* drv_alloc(device d, handle* address, size_t bytes);
+const char* drv_release(device d, handle address);
+const char* drv_upload(device d, handle to, const void* from, size_t bytes);
+const char* drv_download(device d, void* to, handle from, size_t bytes);
+const char* drv_fill(device d, handle to, unsigned char value, size_t bytes, handle stream);
+const char* drv_load(device d, handle* module, const void* image, size_t bytes);
+const char* drv_unload(device d, handle module);
+const char* drv_function(device d, launch* l, handle module, const char* name);
+const char* drv_run(device d, handle stream, const launch* launches, size_t count, const argument* args,
+                    const buffer* buffers, handle workspace);
+const char* drv_sync(device d, handle stream);
+const char* drv_event(device d, handle* event);
+const char* drv_event_destroy(device d, handle event);
+const char* drv_record(device d, handle event, handle stream);
+const char* drv_elapsed(device d, float* ms, handle start, handle end);

@@ -1,0 +1,166 @@
+package runtime
+
+/*
+#cgo noescape drv_run
+#cgo nocallback drv_run
+#include <stdlib.h>
+#include "driver.h"
+*/
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"hipdnn/plan"
+)
+
+// Executable is a plan whose code is loaded on a device.
+type Executable struct {
+	device   *Device
+	plan     *plan.Plan
+	needs    []need
+	launches []C.launch
+	args     []C.argument
+
+	mu     sync.RWMutex
+	module C.handle // 0 once closed
+}
+
+// need is what a buffer must satisfy.
+type need struct {
+	name             string
+	bytes, alignment int
+	written, dense   bool
+}
+
+// Load loads a plan that was built for the device's architecture. The plan must not change afterwards.
+func (d *Device) Load(p *plan.Plan) (*Executable, error) {
+	if err := d.accepts(p); err != nil {
+		return nil, err
+	}
+	e := &Executable{device: d, plan: p}
+	for _, t := range p.Tensors {
+		e.needs = append(e.needs, need{fmt.Sprintf("tensor %q", t.Name), t.Bytes(), max(t.Alignment, 1), t.Output, t.Bytes() == t.Elements()*t.Type.Size()})
+	}
+	var module C.handle
+	if err := d.call("load the code", func() *C.char { return C.drv_load(d.c, &module, unsafe.Pointer(&p.Code[0]), C.size_t(len(p.Code))) }); err != nil {
+		return nil, err
+	}
+	e.module = module
+	for _, l := range p.Launches {
+		launch := C.launch{blocks: C.uint(l.Blocks), threads: C.uint(l.Threads), shared: C.uint(l.SharedBytes), args: C.uint(len(l.Args))}
+		name := C.CString(l.Kernel)
+		err := check("find kernel "+l.Kernel, C.drv_function(d.c, &launch, module, name))
+		C.free(unsafe.Pointer(name))
+		if err != nil {
+			return nil, errors.Join(err, e.Close())
+		}
+		e.launches = append(e.launches, launch)
+		for _, a := range l.Args {
+			e.args = append(e.args, C.argument{buffer: C.int64_t(a.Tensor), offset: C.int64_t(a.Offset)})
+		}
+	}
+	return e, nil
+}
+
+// accepts checks that the device can run a plan. Any feature that the plan's target id sets must be
+// set likewise on the device.
+func (d *Device) accepts(p *plan.Plan) error {
+	if p == nil || len(p.Code) == 0 {
+		return errors.New("the plan holds no code")
+	}
+	have, want := strings.Split(d.Arch, ":"), strings.Split(p.Arch, ":")
+	if have[0] != want[0] || slices.ContainsFunc(want, func(f string) bool { return !slices.Contains(have, f) }) {
+		return fmt.Errorf("the plan is for %s, but %s is a %s; compile for that", p.Arch, d.Name, d.Arch)
+	}
+	for _, l := range p.Launches {
+		if len(l.Args) > C.MAX_ARGS || slices.ContainsFunc(l.Args, func(a plan.Arg) bool { return a.Tensor >= len(p.Tensors) }) {
+			return fmt.Errorf("kernel %s has more than %d arguments, or one that is no tensor of the plan", l.Kernel, C.MAX_ARGS)
+		}
+	}
+	return nil
+}
+
+// Device returns the device that the code is loaded on.
+func (e *Executable) Device() *Device { return e.device }
+
+// Plan returns the plan, which must not be changed.
+func (e *Executable) Plan() *plan.Plan { return e.plan }
+
+// Execute queues the plan on a stream, with one buffer for each of its tensors, in order. It neither
+// allocates nor waits. Runs that may overlap in time need a workspace each.
+func (e *Executable) Execute(s Stream, workspace Buffer, buffers ...Buffer) error {
+	if err := e.checkBuffers(workspace, buffers); err != nil {
+		return err
+	}
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if e.module == 0 {
+		return ErrClosed
+	}
+	return check("launch", C.drv_run(e.device.c, C.handle(s), unsafe.SliceData(e.launches), C.size_t(len(e.launches)),
+		unsafe.SliceData(e.args), (*C.buffer)(unsafe.Pointer(unsafe.SliceData(buffers))), C.handle(workspace.Address)))
+}
+
+func (e *Executable) checkBuffers(workspace Buffer, buffers []Buffer) error {
+	if len(buffers) != len(e.needs) {
+		return fmt.Errorf("%w: the plan takes %d, one for each of its tensors, but got %d", ErrBuffer, len(e.needs), len(buffers))
+	}
+	scratch := need{"the workspace", e.plan.WorkspaceBytes, plan.WorkspaceAlignment, true, true}
+	if scratch.bytes > 0 {
+		if err := scratch.check(workspace); err != nil {
+			return err
+		}
+	}
+	for i, b := range buffers {
+		n := &e.needs[i]
+		if err := n.check(b); err != nil {
+			return err
+		}
+		if err := n.apart(b, &scratch, workspace); err != nil {
+			return err
+		}
+		for j := 0; n.written && j < len(buffers); j++ {
+			if err := n.apart(b, &e.needs[j], buffers[j]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (n *need) check(b Buffer) error {
+	switch {
+	case b.Address == 0 || b.Bytes < n.bytes:
+		return fmt.Errorf("%w: %s needs %d bytes, but its buffer holds %d at %#x", ErrBuffer, n.name, n.bytes, b.Bytes, b.Address)
+	case b.Address%uintptr(n.alignment) != 0:
+		return fmt.Errorf("%w: %s must be aligned to %d bytes, but lies at %#x; move it, or give the tensor a smaller alignment in the graph",
+			ErrBuffer, n.name, n.alignment, b.Address)
+	}
+	return nil
+}
+
+// apart checks that two buffers share no element. Tensors with gaps may interleave.
+func (n *need) apart(b Buffer, other *need, o Buffer) error {
+	overlap := other.bytes > 0 && b.Address < o.Address+uintptr(other.bytes) && o.Address < b.Address+uintptr(n.bytes)
+	if n != other && overlap && (n.dense || other.dense || b.Address == o.Address) {
+		return fmt.Errorf("%w: %s overlaps %s; whatever is written needs memory of its own", ErrBuffer, n.name, other.name)
+	}
+	return nil
+}
+
+// Close unloads the code, which must have finished running. Closing it again does nothing.
+func (e *Executable) Close() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	module := e.module
+	if e.module = 0; module == 0 {
+		return nil
+	}
+	return check("unload the code", C.drv_unload(e.device.c, module))
+}

@@ -1,0 +1,150 @@
+package verify
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"hipdnn/ops"
+	"hipdnn/plan"
+	"hipdnn/runtime"
+	"hipdnn/tensor"
+)
+
+// ErrMismatch is the error for a program that disagrees with the reference, or writes where it must not.
+var ErrMismatch = errors.New("verification failed")
+
+// Report describes a check that passed.
+type Report struct {
+	Elements int     // compared
+	Open     int     // of those, how many could hold anything, because they follow an overflow or a pole
+	Worst    float64 // the largest error, as a share of its bound
+}
+
+// margin is how many bytes before and after each buffer must stay untouched.
+const margin = 4096
+
+// Check runs an executable that was compiled from g and compares it with the reference.
+//
+// Outputs, gaps, margins and the workspace are poisoned first. It runs twice, with two poisons, and
+// the results must agree bit for bit, so that nothing can depend on memory that was never written.
+func Check(ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs map[string]*tensor.Array) (Report, error) {
+	g, err := g.Finalize()
+	if err != nil {
+		return Report{}, err
+	}
+	ports := g.Ports()
+	if !slices.EqualFunc(ports, e.Plan().Tensors, func(p ops.Port, t plan.Tensor) bool {
+		return p.Key == t.Name && p.Type == t.Type && p.Output == t.Output && slices.Equal(p.Dims, t.Dims)
+	}) {
+		return Report{}, fmt.Errorf("%w: the program's tensors are not those of the graph", ErrMismatch)
+	}
+	exact, err := evaluate(ctx, g, inputs)
+	if err != nil {
+		return Report{}, err
+	}
+	var report Report
+	var runs [2]map[string]*tensor.Array
+	for i, poison := range [...]byte{0xff, 0x5b} { // NaN, and then a large number
+		if runs[i], err = runPoisoned(e, ports, inputs, poison); err != nil {
+			return report, err
+		}
+		for _, p := range ports {
+			switch {
+			case !p.Output:
+			case i == 0:
+				err = report.compare(p, runs[0][p.Key], exact[p.Tensor])
+			case !bytes.Equal(runs[0][p.Key].Data, runs[1][p.Key].Data):
+				err = fmt.Errorf("%w: %v differs between two runs", ErrMismatch, p.Tensor)
+			}
+			if err != nil {
+				return report, err
+			}
+		}
+	}
+	return report, nil
+}
+
+func (r *Report) compare(p ops.Port, got *tensor.Array, want *values) error {
+	wrong, first := 0, 0
+	for i, b := range want.data {
+		switch off := distance(got.At(i), b.value); {
+		case math.IsInf(b.slack, 1):
+			r.Open++
+		case off <= b.slack:
+			if off > 0 {
+				r.Worst = max(r.Worst, off/b.slack)
+			}
+		default:
+			if wrong++; wrong == 1 {
+				first = i
+			}
+		}
+	}
+	if r.Elements += len(want.data); wrong == 0 {
+		return nil
+	}
+	at := tensor.Packed(p.Dims)
+	for axis, n := range p.Dims {
+		at[axis] = first / at[axis] % n
+	}
+	return fmt.Errorf("%w: %v: %d of %d elements are wrong; the first, at %v, is %v instead of %v ± %.3g",
+		ErrMismatch, p.Tensor, wrong, len(want.data), at, got.At(first), want.data[first].value, want.data[first].slack)
+}
+
+// guarded is a buffer between two margins, with a copy of what they all should hold.
+type guarded struct {
+	memory *runtime.Memory
+	start  int // of the buffer in the memory
+	image  []byte
+}
+
+// runPoisoned runs once, and checks that only the elements of outputs and the workspace changed.
+func runPoisoned(e *runtime.Executable, ports []ops.Port, inputs map[string]*tensor.Array, poison byte) (map[string]*tensor.Array, error) {
+	device, workspace := e.Device(), &ops.Tensor{Desc: tensor.Desc{Type: tensor.U8, Alignment: plan.WorkspaceAlignment}}
+	workspace.Name, workspace.Dims, workspace.Strides = "the workspace", []int{max(e.Plan().WorkspaceBytes, 1)}, []int{1}
+	ports = append(slices.Clip(ports), ops.Port{Tensor: workspace, Output: true})
+	all, buffers := make([]guarded, len(ports)), make([]runtime.Buffer, len(ports))
+	for i, p := range ports {
+		alignment := max(p.Alignment, p.Type.Size())
+		memory, err := device.Alloc(p.Bytes() + 2*(margin+alignment))
+		if err != nil {
+			return nil, err
+		}
+		defer memory.Close()
+		// The buffer is aligned as much as the graph promises, and no more.
+		start := margin + (3*alignment-int((memory.Address+margin)%uintptr(2*alignment)))%(2*alignment)
+		all[i], buffers[i] = guarded{memory, start, bytes.Repeat([]byte{poison}, memory.Bytes)}, memory.Slice(start, p.Bytes())
+		if !p.Output {
+			p.Scatter(all[i].image[start:], inputs[p.Key].Data)
+		}
+		if err := device.Upload(memory.Buffer, all[i].image); err != nil {
+			return nil, err
+		}
+	}
+	if err := errors.Join(e.Execute(0, buffers[len(ports)-1], buffers[:len(ports)-1]...), device.Sync(0)); err != nil {
+		return nil, err
+	}
+	outputs := map[string]*tensor.Array{}
+	for i, p := range ports {
+		b, after := all[i], make([]byte, len(all[i].image))
+		if err := device.Download(after, b.memory.Buffer); err != nil {
+			return nil, err
+		}
+		if p.Output {
+			outputs[p.Key] = p.Gather(after[b.start:])
+			p.Scatter(b.image[b.start:], outputs[p.Key].Data)
+		}
+		if !bytes.Equal(after, b.image) {
+			at := 0
+			for after[at] == b.image[at] {
+				at++
+			}
+			return nil, fmt.Errorf("%w: byte %d of %v, which spans %d, must not be written", ErrMismatch, at-b.start, p.Tensor, p.Bytes())
+		}
+	}
+	return outputs, nil
+}

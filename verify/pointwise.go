@@ -1,0 +1,266 @@
+package verify
+
+import (
+	"math"
+	"slices"
+
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+// function is the definition of a pointwise mode, and what its computation may cost in accuracy.
+type function struct {
+	real    func(x, y float64) float64
+	integer func(x, y float64) float64 // where the mode has a 32-bit form
+
+	roundings float64
+	// magnitude is what the roundings are relative to, where that may exceed the result.
+	magnitude func(x, y, result float64) float64
+	// breaks says that the function may jump or turn back between the ends of its inputs' ranges.
+	breaks func(x, y bounded) bool
+}
+
+func truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+func parameter(p *float32, otherwise float64) float64 {
+	if p == nil {
+		return otherwise
+	}
+	return float64(*p)
+}
+
+func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
+
+func (b bounded) mayBe(v float64) bool { return b.slack > 0 && !(math.Abs(b.value-v) > b.slack) }
+
+// Library functions are within 4 units in the last place, or 8 roundings. Formulas have a few of them.
+const libraryRoundings, formulaRoundings = 8, 24
+
+func exact(f func(x, y float64) float64) function { return function{real: f} }
+
+func library(f func(float64) float64) function {
+	return function{real: func(x, _ float64) float64 { return f(x) }, roundings: libraryRoundings}
+}
+
+// number is an operation of one rounding whose integer form wraps.
+func number(f func(x, y float64) float64) function {
+	return function{real: f, integer: func(x, y float64) float64 { return wrap(f(x, y)) }, roundings: 1}
+}
+
+func wrappingMul(x, y float64) float64 { return float64(int32(x) * int32(y)) }
+
+// activation is a formula whose terms are as large as its input.
+func activation(f func(x float64) float64) function {
+	return function{
+		real: func(x, _ float64) float64 { return f(x) }, roundings: formulaRoundings,
+		magnitude: func(x, _, result float64) float64 { return math.Abs(result) + min(math.Abs(x), 4) },
+	}
+}
+
+// gradient multiplies by a derivative whose terms are about 1.
+func gradient(derivative func(x float64) float64) function {
+	return function{
+		real: func(dy, x float64) float64 { return dy * derivative(x) }, roundings: formulaRoundings,
+		magnitude: func(dy, _, result float64) float64 { return math.Abs(result) + 4*math.Abs(dy) },
+	}
+}
+
+func (f function) breaking(breaks func(x, y bounded) bool) function {
+	f.breaks = breaks
+	return f
+}
+
+var (
+	xMayBeZero = func(x, _ bounded) bool { return x.mayBe(0) }
+	yMayBeZero = func(_, y bounded) bool { return y.mayBe(0) }
+	mayBeEqual = func(x, y bounded) bool { return bounded{x.value, x.slack + y.slack}.mayBe(y.value) }
+	anyMayBe0  = func(x, y bounded) bool { return x.mayBe(0) || y.mayBe(0) }
+)
+
+func geluInner(x float64) float64 { return math.Sqrt(2/math.Pi) * (x + 0.044715*x*x*x) }
+
+var functions = map[ops.PointwiseMode]function{
+	ops.ModeAbs: {real: func(x, _ float64) float64 { return math.Abs(x) }, integer: func(x, _ float64) float64 { return wrap(math.Abs(x)) }},
+	ops.ModeNeg: {real: func(x, _ float64) float64 { return -x }, integer: func(x, _ float64) float64 { return wrap(-x) }},
+	ops.ModeAdd: number(func(x, y float64) float64 { return x + y }),
+	ops.ModeSub: number(func(x, y float64) float64 { return x - y }),
+	ops.ModeMul: {real: func(x, y float64) float64 { return x * y }, integer: wrappingMul, roundings: 1},
+	ops.ModeAddSquare: {
+		real:      func(x, y float64) float64 { return x + y*y },
+		integer:   func(x, y float64) float64 { return wrap(x + wrappingMul(y, y)) },
+		roundings: 2, magnitude: func(x, y, _ float64) float64 { return math.Abs(x) + y*y },
+	},
+	ops.ModeDiv: {
+		real: func(x, y float64) float64 { return x / y }, roundings: 2, breaks: yMayBeZero,
+		integer: func(x, y float64) float64 {
+			if y == 0 {
+				return 0
+			}
+			return wrap(x / y)
+		},
+	},
+	ops.ModeIdentity:   exact(func(x, _ float64) float64 { return x }),
+	ops.ModeCeil:       exact(func(x, _ float64) float64 { return math.Ceil(x) }),
+	ops.ModeFloor:      exact(func(x, _ float64) float64 { return math.Floor(x) }),
+	ops.ModeMax:        exact(func(x, y float64) float64 { return max(x, y) }),
+	ops.ModeMin:        exact(func(x, y float64) float64 { return min(x, y) }),
+	ops.ModeCmpEq:      exact(func(x, y float64) float64 { return truth(x == y) }).breaking(mayBeEqual),
+	ops.ModeCmpNeq:     exact(func(x, y float64) float64 { return truth(x != y) }).breaking(mayBeEqual),
+	ops.ModeCmpGe:      exact(func(x, y float64) float64 { return truth(x >= y) }),
+	ops.ModeCmpGt:      exact(func(x, y float64) float64 { return truth(x > y) }),
+	ops.ModeCmpLe:      exact(func(x, y float64) float64 { return truth(x <= y) }),
+	ops.ModeCmpLt:      exact(func(x, y float64) float64 { return truth(x < y) }),
+	ops.ModeLogicalAnd: exact(func(x, y float64) float64 { return truth(x != 0 && y != 0) }).breaking(anyMayBe0),
+	ops.ModeLogicalOr:  exact(func(x, y float64) float64 { return truth(x != 0 || y != 0) }).breaking(anyMayBe0),
+	ops.ModeLogicalNot: exact(func(x, _ float64) float64 { return truth(x == 0) }).breaking(xMayBeZero),
+	ops.ModeErf:        library(math.Erf),
+	ops.ModeExp:        library(math.Exp),
+	ops.ModeLog:        library(math.Log),
+	ops.ModeSqrt:       library(math.Sqrt),
+	ops.ModeTanh:       library(math.Tanh),
+	ops.ModeSigmoid:    {real: func(x, _ float64) float64 { return sigmoid(x) }, roundings: formulaRoundings},
+	ops.ModeRsqrt:      library(func(x float64) float64 { return 1 / math.Sqrt(x) }),
+	ops.ModeReciprocal: library(func(x float64) float64 { return 1 / x }).breaking(xMayBeZero),
+	// Go's own sine and tangent lose the low bits of their argument near a root.
+	ops.ModeSin: {
+		real: func(x, _ float64) float64 { return math.Sin(x) }, roundings: libraryRoundings,
+		magnitude: func(x, _, _ float64) float64 { return min(math.Abs(x), 1) },
+	},
+	ops.ModeTan: {
+		real: func(x, _ float64) float64 { return math.Tan(x) }, roundings: libraryRoundings,
+		magnitude: func(x, _, t float64) float64 { return math.Abs(t) + min(math.Abs(x), 1)*(1+t*t) },
+		breaks:    func(x, _ bounded) bool { return bounded{math.Cos(x.value), x.slack}.mayBe(0) },
+	},
+	ops.ModeGELU:     activation(func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }),
+	ops.ModeGELUTanh: activation(func(x float64) float64 { return x * (1 + math.Tanh(geluInner(x))) / 2 }),
+	ops.ModeGELUBwd:  gradient(func(x float64) float64 { return math.Erfc(-x/math.Sqrt2)/2 + x*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi) }),
+	ops.ModeGELUTanhBwd: gradient(func(x float64) float64 {
+		t := math.Tanh(geluInner(x))
+		return (1+t)/2 + x*(1-t*t)/2*math.Sqrt(2/math.Pi)*(1+3*0.044715*x*x)
+	}),
+	ops.ModeSigmoidBwd: gradient(func(x float64) float64 { return sigmoid(x) * sigmoid(-x) }),
+	ops.ModeTanhBwd:    gradient(func(x float64) float64 { return 1 - math.Tanh(x)*math.Tanh(x) }),
+}
+
+// define returns the function of a node, with its parameters applied.
+func define(op *ops.PointwiseOp) function {
+	lower, upper, slope := parameter(op.Lower, 0), parameter(op.Upper, math.Inf(1)), parameter(op.Slope, 0)
+	alpha, swish, softplus := parameter(op.ELUAlpha, 1), parameter(op.SwishBeta, 1), parameter(op.SoftplusBeta, 1)
+	choose := func(condition bool, a, b float64) float64 { return [...]float64{b, a}[int(truth(condition))] }
+	switch op.Mode {
+	case ops.ModeReLU:
+		return function{
+			real: func(x, _ float64) float64 {
+				return choose(x <= lower, choose(slope == 0, 0, slope*(x-lower))+lower, min(x, upper))
+			},
+			roundings: 3 * truth(slope != 0),
+			magnitude: func(_, _, result float64) float64 { return math.Abs(result) + 2*math.Abs(lower) },
+		}
+	case ops.ModeReLUBwd:
+		return function{roundings: 1, real: func(dy, x float64) float64 { return dy * choose(x <= lower, slope, truth(!(x > upper))) }}
+	case ops.ModeELU:
+		return library(func(x float64) float64 { return choose(x > 0, x, alpha*math.Expm1(x)) })
+	case ops.ModeELUBwd:
+		return gradient(func(x float64) float64 { return choose(x > 0, 1, alpha*math.Exp(x)) })
+	case ops.ModeSwish:
+		return activation(func(x float64) float64 { return x * sigmoid(swish*x) })
+	case ops.ModeSwishBwd:
+		return gradient(func(x float64) float64 { return sigmoid(swish*x) * (1 + swish*x*sigmoid(-swish*x)) })
+	case ops.ModeSoftplus:
+		return activation(func(x float64) float64 {
+			return choose(softplus*x > 40, x, math.Log1p(math.Exp(softplus*x))/softplus)
+		})
+	case ops.ModeSoftplusBwd:
+		return gradient(func(x float64) float64 { return sigmoid(softplus * x) })
+	default:
+		return functions[op.Mode]
+	}
+}
+
+// apply evaluates f at the exact inputs and at the ends of their ranges.
+func (f *function) apply(a arithmetic, x, y bounded) bounded {
+	if a.integer && f.integer != nil {
+		out := bounded{value: f.integer(x.value, y.value)}
+		if x.slack+y.slack > 0 {
+			// Unless it wraps, the integer result lies within 1 of the real one.
+			real := f.apply(arithmetic{kind: tensor.F64}, x, y)
+			if out.slack = math.Ceil(real.slack); !(math.Abs(real.value)+out.slack < math.MaxInt32) {
+				out.slack = math.Inf(1)
+			}
+		}
+		return out
+	}
+	out := bounded{value: f.real(x.value, y.value)}
+	if x.slack+y.slack > 0 {
+		for _, dx := range []float64{x.slack, -x.slack}[:1+int(truth(x.slack > 0))] {
+			for _, dy := range []float64{y.slack, -y.slack}[:1+int(truth(y.slack > 0))] {
+				out.slack = max(out.slack, distance(f.real(x.value+dx, y.value+dy), out.value))
+			}
+		}
+		if math.IsInf(x.slack+y.slack, 1) || f.breaks != nil && f.breaks(x, y) {
+			out.slack = math.Inf(1)
+		}
+	}
+	magnitude := math.Abs(out.value) + out.slack
+	if f.magnitude != nil {
+		magnitude = f.magnitude(x.value, y.value, out.value) + out.slack
+	}
+	return a.result(out, f.roundings, magnitude)
+}
+
+// selected returns x where the condition holds and otherwise y, or a range over both where it may go either way.
+func selected(x, y, condition bounded) bounded {
+	if condition.value == 0 {
+		x, y = y, x
+	}
+	if condition.mayBe(0) {
+		x.slack = max(x.slack, distance(x.value, y.value)+y.slack)
+	}
+	return x
+}
+
+func (e *evaluation) pointwise(op *ops.PointwiseOp) *values {
+	out, inputs, f := newValues(op.Out.Dims), e.node.Inputs(), define(op)
+	a := e.arithmetic(inputs...)
+	var readers [3]func(i int) bounded
+	for n := range readers {
+		readers[n] = func(int) bounded { return bounded{} }
+		if n < len(inputs) {
+			readers[n] = e.tensors[inputs[n]].broadcast(out.dims)
+		}
+	}
+	element := func(i int) bounded { return f.apply(a, readers[0](i), readers[1](i)) }
+	switch op.Mode {
+	case ops.ModeBinarySelect:
+		element = func(i int) bounded { return selected(readers[0](i), readers[1](i), readers[2](i)) }
+	case ops.ModeGenIndex:
+		step := tensor.Packed(out.dims)[*op.Axis]
+		element = func(i int) bounded { return bounded{value: float64(i / step % out.dims[*op.Axis])} }
+	default:
+	}
+	e.parallel(len(out.data), 16, func(from, to int) {
+		for i := from; i < to; i++ {
+			out.data[i] = element(i)
+		}
+	})
+	return out
+}
+
+// broadcast returns a function that reads v for each element of a tensor with larger dims.
+func (v *values) broadcast(dims []int) func(i int) bounded {
+	if slices.Equal(v.dims, dims) {
+		return func(i int) bounded { return v.data[i] }
+	}
+	own, strides := tensor.Packed(v.dims), make([]int, len(dims))
+	for back := 1; back <= min(len(dims), len(own)); back++ {
+		if v.dims[len(own)-back] > 1 {
+			strides[len(dims)-back] = own[len(own)-back]
+		}
+	}
+	return func(i int) bounded { return v.data[position(i, dims, strides)] }
+}

@@ -1,0 +1,182 @@
+package verify
+
+import (
+	"math"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+// factor is one side of a dot product, with the norms that bound its error.
+type factor struct {
+	values        []float64
+	norm, largest float64
+	slack         float64 // the norm of the elements' slacks
+}
+
+// dots multiplies factors that are gathered from two tensors.
+type dots struct {
+	arithmetic
+	mayRound [2]tensor.Type // to which a matrix instruction may round each side
+}
+
+func (e *evaluation) dots(a, b *ops.Tensor) dots {
+	d := dots{arithmetic: e.arithmetic(a, b)}
+	if d.kind == tensor.F32 {
+		d.mayRound = [2]tensor.Type{e.tensors[a].coarsest, e.tensors[b].coarsest}
+	}
+	return d
+}
+
+// gather fills a factor with n elements of one side.
+func (d dots) gather(f *factor, side, n int, element func(k int) bounded) {
+	*f = factor{values: slices.Grow(f.values[:0], n)[:n]}
+	for k := range n {
+		b := element(k)
+		if t := d.mayRound[side]; t != 0 {
+			if b.slack > 0 {
+				b = b.mayRound(t)
+			}
+			if size := math.Abs(b.value); size < tensor.F16.MinNormal() { // some chips flush subnormal operands
+				b.slack = max(b.slack, size)
+			}
+		}
+		f.values[k], f.largest = b.value, max(f.largest, math.Abs(b.value))
+		f.norm, f.slack = f.norm+b.value*b.value, f.slack+b.slack*b.slack
+	}
+	f.norm, f.slack = math.Sqrt(f.norm), math.Sqrt(f.slack)
+}
+
+func (d dots) dot(a, b *factor) bounded {
+	x, y := a.values, b.values[:len(a.values)]
+	var out bounded
+	if d.integer {
+		var total int32
+		for k, v := range x {
+			total += int32(v) * int32(y[k])
+		}
+		return bounded{float64(total), a.slack*b.norm + b.slack*(a.norm+a.slack)}
+	}
+	var s0, s1, s2, s3 float64
+	for ; len(x) >= 4 && len(y) >= 4; x, y = x[4:], y[4:] {
+		s0, s1, s2, s3 = s0+x[0]*y[0], s1+x[1]*y[1], s2+x[2]*y[2], s3+x[3]*y[3]
+	}
+	for k, v := range x {
+		s0 += v * y[k]
+	}
+	out.value = s0 + s1 + s2 + s3
+	out.slack = a.carries(b, out.value) + b.carries(a, out.value) + a.slack*b.slack
+	if math.IsNaN(out.slack) {
+		out.slack = math.Inf(1)
+	}
+	return d.result(out, sumRoundings(len(a.values)), a.norm*b.norm)
+}
+
+// carries bounds what the errors in f add to its product with another factor. Independent errors
+// mostly cancel, and those that scale all of f alike scale the result; at worst all line up.
+func (f *factor) carries(other *factor, product float64) float64 {
+	const deviations = 6
+	if f.slack == 0 {
+		return 0
+	}
+	return f.slack * min(other.norm, deviations*other.largest+math.Abs(product)/max(f.norm, f.slack))
+}
+
+// multiply sets out(i, j) to the product of row i and column j, each of the given depth.
+func (e *evaluation) multiply(d dots, rows, columns, depth int, row, column func(i int) func(k int) bounded, out func(i, j int) *bounded) {
+	const together = 8 // rows that share each column while it is in cache
+	right := make([]factor, columns)
+	e.parallel(columns, depth, func(from, to int) {
+		for j := from; j < to; j++ {
+			d.gather(&right[j], 1, depth, column(j))
+		}
+	})
+	e.parallel(num.CeilDiv(rows, together), together*columns*depth/8+1, func(from, to int) {
+		var left [together]factor
+		for first := from * together; first < min(to*together, rows); first += together {
+			count := min(together, rows-first)
+			for i := range count {
+				d.gather(&left[i], 0, depth, row(first+i))
+			}
+			for j := range right {
+				for i := range count {
+					*out(first+i, j) = d.dot(&left[i], &right[j])
+				}
+			}
+		}
+	})
+}
+
+func (e *evaluation) matMul(op *ops.MatMulOp) *values {
+	a, b, c := e.tensors[op.A], e.tensors[op.B], newValues(op.C.Dims)
+	batch, depth := c.dims[:len(c.dims)-2], a.dims[len(a.dims)-1]
+	rows, columns := c.dims[len(batch)], c.dims[len(batch)+1]
+	// matrix returns the elements of an operand from its matrix for one of the result's.
+	matrix := func(v *values, number int) []bounded {
+		at, size := 0, num.Product(v.dims[len(v.dims)-2:])
+		for back := 1; back <= len(v.dims)-2; back++ {
+			own, all := v.dims[len(v.dims)-2-back], batch[len(batch)-back]
+			at, size, number = at+number%all/(all/own)*size, size*own, number/all
+		}
+		return v.data[at:]
+	}
+	for number := range num.Product(batch) {
+		x, y, z := matrix(a, number), matrix(b, number), matrix(c, number)
+		e.multiply(e.dots(op.A, op.B), rows, columns, depth,
+			func(i int) func(int) bounded { return func(k int) bounded { return x[i*depth+k] } },
+			func(j int) func(int) bounded { return func(k int) bounded { return y[k*columns+j] } },
+			func(i, j int) *bounded { return &z[i*columns+j] })
+	}
+	return c
+}
+
+// window returns, for one position of a convolution's output, the place in an image plane under each
+// tap of the filter, or -1 in the padding.
+func window(p *ops.ConvParams, image, taps, positions []int, at int) []int {
+	places, step := []int{0}, tensor.Packed(positions)
+	for axis, size := range image {
+		start := at/step[axis]%positions[axis]*p.Stride[axis] - p.PrePadding[axis]
+		next := make([]int, 0, len(places)*taps[axis])
+		for _, outer := range places {
+			for tap := range taps[axis] {
+				if x := start + tap*p.Dilation[axis]; outer >= 0 && x >= 0 && x < size {
+					next = append(next, outer*size+x)
+				} else {
+					next = append(next, -1)
+				}
+			}
+		}
+		places = next
+	}
+	if p.Mode == ops.Convolution {
+		slices.Reverse(places)
+	}
+	return places
+}
+
+func (e *evaluation) conv(op *ops.ConvOp) *values {
+	x, w, y := e.tensors[op.X], e.tensors[op.W], newValues(op.Y.Dims)
+	channels, groups := w.dims[1], x.dims[1]/w.dims[1]
+	filters, plane, taps, positions := w.dims[0]/groups, num.Product(x.dims[2:]), num.Product(w.dims[2:]), num.Product(y.dims[2:])
+	for group := range groups {
+		patch := func(i int) func(int) bounded {
+			image := x.data[(i/positions*x.dims[1]+group*channels)*plane:]
+			places := window(&op.ConvParams, x.dims[2:], w.dims[2:], y.dims[2:], i%positions)
+			return func(k int) bounded {
+				if place := places[k%taps]; place >= 0 {
+					return image[k/taps*plane+place]
+				}
+				return bounded{}
+			}
+		}
+		filter := func(j int) func(int) bounded {
+			return func(k int) bounded { return w.data[(group*filters+j)*channels*taps+k] }
+		}
+		e.multiply(e.dots(op.X, op.W), x.dims[0]*positions, filters, channels*taps, patch, filter, func(i, j int) *bounded {
+			return &y.data[(i/positions*y.dims[1]+group*filters+j)*positions+i%positions]
+		})
+	}
+	return y
+}

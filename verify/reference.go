@@ -1,0 +1,266 @@
+// Package verify checks compiled graphs against a float64 reference.
+//
+// The reference evaluates each operation from its definition, and shares no code with the compiler.
+// Beside every value it carries a bound on how far a correct implementation may stray, given the types
+// that the graph declares. So tolerances are not settings: they follow from the types, the length of
+// each sum and the data.
+package verify
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"hipdnn/internal/num"
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+// bounded is an exact value, and how far from it a computed one may lie.
+type bounded struct{ value, slack float64 }
+
+// values holds a tensor in row-major order.
+type values struct {
+	dims []int
+	data []bounded
+	// coarsest is the least precise 16-bit type among the tensors that these were computed from.
+	coarsest tensor.Type
+}
+
+func newValues(dims []int) *values {
+	return &values{dims: dims, data: make([]bounded, num.Product(dims))}
+}
+
+// evaluation is the reference's work on one node.
+type evaluation struct {
+	ctx     context.Context
+	node    *ops.Node
+	tensors map[*ops.Tensor]*values
+}
+
+// Reference computes a graph's outputs in float64, on all cores, and rounds them to their types.
+// Inputs and outputs are found by their keys: see [ops.Port].
+func Reference(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array) (map[string]*tensor.Array, error) {
+	g, err := g.Finalize()
+	if err != nil {
+		return nil, err
+	}
+	exact, err := evaluate(ctx, g, inputs)
+	if err != nil {
+		return nil, err
+	}
+	outputs := map[string]*tensor.Array{}
+	for _, p := range g.Ports() {
+		if p.Output {
+			outputs[p.Key] = tensor.NewArray(p.Type, p.Dims...)
+			for i, b := range exact[p.Tensor].data {
+				outputs[p.Key].Set(i, b.value)
+			}
+		}
+	}
+	return outputs, nil
+}
+
+// evaluate returns the outputs of a finalized graph.
+func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array) (map[*ops.Tensor]*values, error) {
+	const mostElements = 1 << 31
+	e := &evaluation{ctx: ctx, tensors: map[*ops.Tensor]*values{}}
+	arrays, lastReader := map[*ops.Tensor]*tensor.Array{}, map[*ops.Tensor]*ops.Node{}
+	for _, n := range g.Nodes {
+		for _, t := range slices.Concat(n.Inputs(), n.Outputs()) {
+			if lastReader[t] = n; t.Elements() > mostElements {
+				return nil, fmt.Errorf("%w: %v is too large for the reference, which takes 16 bytes an element", ops.ErrUnsupported, t)
+			}
+		}
+	}
+	for _, p := range g.Ports() {
+		if arrays[p.Tensor] = inputs[p.Key]; p.Output {
+			delete(lastReader, p.Tensor)
+		} else if err := inputs[p.Key].Fits(&p.Desc); err != nil {
+			return nil, fmt.Errorf("%w: input %q: %w", ops.ErrShape, p.Key, err)
+		}
+	}
+	for _, e.node = range g.Nodes {
+		for _, t := range e.node.Inputs() {
+			if e.tensors[t] == nil {
+				e.tensors[t] = e.load(t, arrays[t])
+			}
+		}
+		switch op := e.node.Op.(type) {
+		case *ops.PointwiseOp:
+			e.store(op.Out, e.pointwise(op))
+		case *ops.ReductionOp:
+			e.store(op.Out, e.reduction(op))
+		case *ops.MatMulOp:
+			e.store(op.C, e.matMul(op))
+		case *ops.ConvOp:
+			e.store(op.Y, e.conv(op))
+		default:
+			return nil, fmt.Errorf("%w: the reference lacks %v", ops.ErrUnsupported, op)
+		}
+		for _, t := range e.node.Inputs() {
+			if lastReader[t] == e.node {
+				delete(e.tensors, t)
+			}
+		}
+	}
+	return e.tensors, ctx.Err()
+}
+
+// parallel calls work on ranges that cover 0 to n, of about the given cost for each item.
+func (e *evaluation) parallel(n, cost int, work func(from, to int)) {
+	const chunkCost = 1 << 16
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for from, step := 0, num.CeilDiv(chunkCost, cost); from < n && e.ctx.Err() == nil; from += step {
+		group.Go(func() error {
+			work(from, min(from+step, n))
+			return nil
+		})
+	}
+	_ = group.Wait() // the work cannot fail
+}
+
+func (e *evaluation) load(t *ops.Tensor, a *tensor.Array) *values {
+	v := newValues(t.Dims)
+	v.coarsen(t.Type)
+	if t.Constant != nil {
+		v.data[0].value = t.Type.Round(*t.Constant)
+		return v
+	}
+	if t.Bytes() < t.Elements()*t.Type.Size() || slices.Contains(t.Strides, 0) {
+		// Where elements share an address, the last one written is what a kernel sees.
+		buffer := make([]byte, t.Bytes())
+		t.Scatter(buffer, a.Data)
+		a = t.Gather(buffer)
+	}
+	e.parallel(len(v.data), 1, func(from, to int) {
+		for i := from; i < to; i++ {
+			v.data[i].value = a.At(i)
+		}
+	})
+	return v
+}
+
+func (v *values) coarsen(t tensor.Type) {
+	if t.Size() == 2 && t.Epsilon() > v.coarsest.Epsilon() {
+		v.coarsest = t
+	}
+}
+
+// store makes v the value of t, with the error of converting it to t's type.
+func (e *evaluation) store(t *ops.Tensor, v *values) {
+	v.coarsen(t.Type)
+	for _, x := range e.node.Inputs() {
+		v.coarsen(e.tensors[x].coarsest)
+	}
+	e.parallel(len(v.data), 4, func(from, to int) {
+		for i := from; i < to; i++ {
+			if t.Virtual && t.Type.IsFloat() {
+				v.data[i] = v.data[i].mayRound(t.Type)
+			} else {
+				v.data[i] = v.data[i].rounded(t.Type)
+			}
+		}
+	})
+	e.tensors[t] = v
+}
+
+// rounded converts b to a type. Conversions keep order, so the ends of the range give the new ends.
+func (b bounded) rounded(t tensor.Type) bounded {
+	out := bounded{value: t.Round(b.value)}
+	if b.slack > 0 {
+		out.slack = max(distance(t.Round(b.value-b.slack), out.value), distance(t.Round(b.value+b.slack), out.value))
+		if t == tensor.Bool && !(math.Abs(b.value) > b.slack) {
+			out.slack = 1
+		} else if math.IsInf(b.slack, 1) {
+			out.slack = b.slack
+		}
+	}
+	return out
+}
+
+// mayRound allows for a conversion that the compiler is free to leave out.
+func (b bounded) mayRound(t tensor.Type) bounded {
+	r := b.rounded(t)
+	return bounded{b.value, max(b.slack, distance(r.value, b.value)+r.slack)}
+}
+
+// distance is |a-b|, where equal infinities and two NaNs do not differ, and a NaN differs without limit from the rest.
+func distance(a, b float64) float64 {
+	switch d := math.Abs(a - b); {
+	case !math.IsNaN(d):
+		return d
+	case a == b || math.IsNaN(a) && math.IsNaN(b):
+		return 0
+	}
+	return math.Inf(1)
+}
+
+// arithmetic describes the type in which a node computes.
+type arithmetic struct {
+	integer bool // 32 bits, wrapping
+	kind    tensor.Type
+	epsilon float64
+}
+
+// arithmetic returns the least that the node promises for some inputs. The 16-bit compute types
+// are computed as f32.
+func (e *evaluation) arithmetic(inputs ...*ops.Tensor) arithmetic {
+	a := arithmetic{integer: !e.node.ComputeType.IsFloat(), kind: tensor.F32}
+	for _, t := range inputs {
+		a.integer = a.integer && !t.Type.IsFloat()
+	}
+	if e.node.ComputeType == tensor.F64 {
+		a.kind = tensor.F64
+	}
+	a.epsilon = a.kind.Epsilon()
+	return a
+}
+
+// result adds to a value's slack the given number of roundings of a magnitude, and allows for
+// underflow and overflow in the type.
+func (a arithmetic) result(b bounded, roundings, magnitude float64) bounded {
+	if roundings == 0 || math.IsInf(b.value, 0) || math.IsNaN(b.value) {
+		return b
+	}
+	b.slack += roundings * (a.epsilon*magnitude + a.kind.MinNormal())
+	if _, largest := a.kind.Limits(); !(math.Abs(b.value)+b.slack <= largest) {
+		b.slack = math.Inf(1)
+	}
+	return b
+}
+
+// sumRoundings returns how many roundings of the sum of the terms' magnitudes cover a sum of n terms in any order.
+// The errors of the n additions mostly cancel, so they grow as the square root.
+func sumRoundings(n int) float64 { return 4 + 2*math.Sqrt(float64(n)) }
+
+// wrap reduces an integer to 32 bits.
+func wrap(v float64) float64 { return float64(int32(int64(v))) }
+
+// offsets returns the row-major positions, under some strides, of every coordinate within dims.
+func offsets(dims, strides []int) []int {
+	all := []int{0}
+	for axis, n := range dims {
+		next := make([]int, 0, len(all)*n)
+		for _, base := range all {
+			for i := range n {
+				next = append(next, base+i*strides[axis])
+			}
+		}
+		all = next
+	}
+	return all
+}
+
+// position returns the address, under some strides, of the coordinate with row-major number i.
+func position(i int, dims, strides []int) (at int) {
+	for axis := len(dims) - 1; axis > 0; axis-- {
+		at, i = at+i%dims[axis]*strides[axis], i/dims[axis]
+	}
+	return at + i*strides[0]
+}
