@@ -82,7 +82,7 @@ var pointwiseModes = [256]struct {
 	ModeReLU:         {"relu_fwd", 1, reals, call.relu},
 	ModeRsqrt:        {"rsqrt", 1, reals, apply1(ir.OpRsqrt)},
 	ModeSigmoidBwd:   {"sigmoid_bwd", 2, reals, backward(call.sigmoidDerivative)},
-	ModeSigmoid:      {"sigmoid_fwd", 1, reals, func(c call) *ir.Node { return c.gate(c.num(1), c.x, 1) }},
+	ModeSigmoid:      {"sigmoid_fwd", 1, reals, call.sigmoid},
 	ModeSin:          {"sin", 1, reals, apply1(ir.OpSin)},
 	ModeSoftplusBwd:  {"softplus_bwd", 2, reals, backward(call.softplusDerivative)},
 	ModeSoftplus:     {"softplus_fwd", 1, reals, call.softplus},
@@ -162,9 +162,14 @@ func (c call) eluDerivative(x *ir.Node) *ir.Node {
 	return c.Apply(ir.OpSelect, c.Apply(ir.OpLt, c.num(0), x), c.num(1), c.scale(c.Apply(ir.OpExp, x), or(c.ELUAlpha, 1)))
 }
 
+// sigmoid is accurate far into its lower tail, which gate gives up for speed.
+func (c call) sigmoid() *ir.Node {
+	return c.Apply(ir.OpRcp, c.add(c.Apply(ir.OpExp, c.Apply(ir.OpNeg, c.x)), c.num(1)))
+}
+
 // gate returns a * sigmoid(k*x).
 func (c call) gate(a, x *ir.Node, k float64) *ir.Node {
-	return c.div(a, c.add(c.Apply(ir.OpExp, c.scale(x, -k)), c.num(1)))
+	return c.mul(a, c.Apply(ir.OpRcp, c.add(c.Apply(ir.OpExp2, c.scale(x, -k*math.Log2E)), c.num(1))))
 }
 
 func (c call) sigmoidDerivative(x *ir.Node) *ir.Node {
@@ -219,7 +224,7 @@ func (c call) quadratic(x *ir.Node, a, b float64) *ir.Node {
 }
 
 func (c call) geluTanh() *ir.Node {
-	return c.gate(c.x, c.mul(c.x, c.quadratic(c.x, -geluCubic, -geluLinear)), -1)
+	return c.gate(c.x, c.mul(c.x, c.quadratic(c.x, geluCubic, geluLinear)), 1)
 }
 
 func (c call) geluTanhDerivative(x *ir.Node) *ir.Node {

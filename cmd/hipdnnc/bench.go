@@ -35,6 +35,7 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 	}
 	var flags jitFlags
 	flags.add(c, "")
+	check := c.Flags().Bool("verify", true, "check each graph first; for a large one that takes far longer than timing it")
 	asJSON := c.Flags().Bool("json", false, "print JSON")
 	c.RunE = func(c *cobra.Command, args []string) error {
 		timings := []timing{}
@@ -43,7 +44,7 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 			return flags.withProgram(c, g, func(p *hipdnn.Program) error {
 				t := timing{Name: baseName(path), Device: p.Device().Name, Launches: len(p.Plan().Launches), CompileMS: time.Since(start).Seconds() * 1e3}
 				done := progress(c, "checking and timing "+path)
-				err := t.measure(c, g, p, flags.seed)
+				err := t.measure(c, g, p, flags.seed, *check)
 				if done(); err != nil && !errors.Is(err, verify.ErrMismatch) {
 					return err
 				}
@@ -63,12 +64,15 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 }
 
 // measure times the program even if it is wrong, and then returns the mismatch.
-func (t *timing) measure(c *cobra.Command, g *ops.Graph, p *hipdnn.Program, seed uint64) error {
+func (t *timing) measure(c *cobra.Command, g *ops.Graph, p *hipdnn.Program, seed uint64, check bool) error {
 	inputs, err := verify.Inputs(g, seed)
 	if err != nil {
 		return err
 	}
-	_, mismatch := verify.Check(c.Context(), g, p.Executable, inputs)
+	var mismatch error
+	if check {
+		_, mismatch = verify.Check(c.Context(), g, p.Executable, inputs)
+	}
 	if mismatch != nil && !errors.Is(mismatch, verify.ErrMismatch) {
 		return mismatch
 	}
@@ -76,6 +80,6 @@ func (t *timing) measure(c *cobra.Command, g *ops.Graph, p *hipdnn.Program, seed
 	if err != nil {
 		return err
 	}
-	t.TimeUS, t.Verified = float64(median.Nanoseconds())/1e3, mismatch == nil
+	t.TimeUS, t.Verified = float64(median.Nanoseconds())/1e3, check && mismatch == nil
 	return mismatch
 }

@@ -49,8 +49,8 @@ var (
 		ir.OpEq: "==", ir.OpNe: "!=", ir.OpLt: "<", ir.OpLe: "<=", ir.OpAnd: "&&", ir.OpOr: "||",
 	}
 	prefix = map[ir.Op]string{ir.OpNeg: "-", ir.OpNot: "!"}
-	// These have wrappers in the prelude, where C++ would overflow, trap or drop a NaN.
-	anyType = map[ir.Op]string{ir.OpMin: "minimum", ir.OpMax: "maximum"}
+	// These have wrappers in the prelude, where C++ would overflow, trap, drop a NaN or be slow.
+	anyType = map[ir.Op]string{ir.OpMin: "minimum", ir.OpMax: "maximum", ir.OpExp2: "fast_exp2", ir.OpRcp: "fast_rcp"}
 	integer = map[ir.Op]string{
 		ir.OpAdd: "wrapping_add", ir.OpSub: "wrapping_sub", ir.OpMul: "wrapping_mul", ir.OpDiv: "wrapping_div",
 		ir.OpNeg: "wrapping_neg", ir.OpAbs: "wrapping_abs",

@@ -54,6 +54,7 @@ import "C"
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"unsafe"
 
@@ -65,8 +66,13 @@ const triple = "amdgcn-amd-amdhsa--"
 // Comgr is AMD's code object manager, on which hipRTC is built.
 type Comgr struct{ api C.comgr }
 
-// OpenComgr loads the copy of comgr that the hipRTC library at path links.
-func OpenComgr(path string) (*Comgr, error) {
+// OpenComgr loads the copy of comgr that was installed with a hipRTC library.
+func OpenComgr(hipRTC string) (*Comgr, error) {
+	root := func() []string { return []string{filepath.Dir(filepath.Dir(hipRTC))} }
+	path, err := dl.Spec{Name: "libamd_comgr.so", Roots: root, Remedy: "install ROCm's comgr beside " + hipRTC}.Find()
+	if err != nil {
+		return nil, err
+	}
 	addresses, err := dl.Bind(path, "amd_comgr_get_isa_count", "amd_comgr_get_isa_name",
 		"amd_comgr_create_disassembly_info", "amd_comgr_disassemble_instruction", "amd_comgr_destroy_disassembly_info")
 	if err != nil {

@@ -85,9 +85,9 @@ func (b *Builder) placeGuard(guard index.Guard, stem string) index.Guard {
 
 // ref returns an element of an array in memory.
 func (b *Builder) ref(m *kernel.Memory, offset index.Expr) kernel.Ref {
-	stem := m.Name[:strings.LastIndexByte(m.Name, '_')]
 	if m.Space == kernel.Shared {
-		return kernel.Ref{Mem: m, Index: b.place(offset, stem+"_slot")}
+		return kernel.Ref{Mem: m, Index: b.place(offset, "slot")}
 	}
+	stem := m.Name[:strings.LastIndexByte(m.Name, '_')]
 	return kernel.Ref{Mem: m, Index: b.place(offset, stem+"_offset")}
 }

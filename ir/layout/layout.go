@@ -67,10 +67,7 @@ func (l Layout) Regs() int { return max(l.Repeat, 1) << len(l.Reg) }
 func (l Layout) Shape() Coord {
 	var shape Coord
 	for axis := range shape {
-		bits := 0
-		for _, c := range slices.Concat(l.Reg, l.Lane, l.Wave) {
-			bits |= c[axis]
-		}
+		bits := bitsOf(slices.Concat(l.Reg, l.Lane, l.Wave), axis)
 		shape[axis] = num.CeilPow2(bits+1) + l.Step[axis]*max(l.Repeat-1, 0)
 	}
 	return shape
@@ -79,11 +76,23 @@ func (l Layout) Shape() Coord {
 // At returns the coordinate that a thread holds in a register. Threads are numbered lane first.
 func (l Layout) At(reg, thread index.Expr) Point {
 	var p Point
+	bases := slices.Concat(l.Lane, l.Wave)
 	for axis := range p {
-		p[axis] = apply(l.Reg, axis, reg).Xor(apply(slices.Concat(l.Lane, l.Wave), axis, thread))
+		own, shared := apply(l.Reg, axis, reg), apply(bases, axis, thread)
+		if p[axis] = own.Add(shared); bitsOf(l.Reg, axis)&bitsOf(bases, axis) != 0 {
+			p[axis] = own.Xor(shared)
+		}
 		p[axis] = p[axis].Add(reg.Div(1 << len(l.Reg)).Mul(l.Step[axis]))
 	}
 	return p
+}
+
+// bitsOf returns the bits of a coordinate that some bases can set.
+func bitsOf(bases []Coord, axis int) (bits int) {
+	for _, c := range bases {
+		bits |= c[axis]
+	}
+	return bits
 }
 
 // apply maps the bits of x through the bases. Each run of doubling bases is one bit field.

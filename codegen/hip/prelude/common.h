@@ -1,3 +1,4 @@
+//: __builtin_memcpy
 //: u8
 typedef unsigned char u8;
 //: i8
@@ -52,6 +53,12 @@ template <class T> __device__ inline i32 saturate(T x, i32 lo, i32 hi) {
 template <class T> __device__ inline T minimum(T a, T b) { return a < b || a != a ? a : b; }
 //: maximum
 template <class T> __device__ inline T maximum(T a, T b) { return a > b || a != a ? a : b; }
+//: fast_exp2
+__device__ inline f64 fast_exp2(f64 x) { return exp2(x); }
+__device__ inline f32 fast_exp2(f32 x) { return __builtin_amdgcn_exp2f(x); }
+//: fast_rcp
+__device__ inline f64 fast_rcp(f64 x) { return 1 / x; }
+__device__ inline f32 fast_rcp(f32 x) { return __builtin_amdgcn_rcpf(x); }
 //: wrapping_add
 __device__ inline i32 wrapping_add(i32 a, i32 b) { return i32(u32(a) + u32(b)); }
 //: wrapping_sub

@@ -1,3 +1,5 @@
+//: __builtin_memcpy
+#define __builtin_memcpy memcpy
 //: f16
 struct f16 { u16 bits; };
 //: from_f16
@@ -29,6 +31,18 @@ template <class T> __device__ inline T maximum(T a, T b) { return a > b || a != 
 __device__ inline f32 maximum(f32 a, f32 b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
+}
+//: fast_exp2
+__device__ inline f64 fast_exp2(f64 x) { return exp2(x); }
+__device__ inline f32 fast_exp2(f32 x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+//: fast_rcp
+__device__ inline f64 fast_rcp(f64 x) { return 1 / x; }
+__device__ inline f32 fast_rcp(f32 x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
 }
 //: Vector
 
