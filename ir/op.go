@@ -32,7 +32,7 @@ const (
 	OpCeil
 	OpFloor
 	OpExp
-	OpExp2  // OpExp2 and OpRcp are within 2 units in the last place, and may flush subnormals
+	OpExp2 // OpExp2 and OpRcp are within 2 units in the last place, and may flush subnormals
 	OpRcp
 	OpExpm1
 	OpLog
@@ -105,8 +105,8 @@ var opTable = [opCount]opInfo{
 	OpCeil:     {"ceil", 1, floating, 1, unary(math.Ceil)},
 	OpFloor:    {"floor", 1, floating, 1, unary(math.Floor)},
 	OpExp:      {"exp", 1, floating, 8, unary(math.Exp)},
-	OpExp2: {"exp2", 1, floating, 2, unary(math.Exp2)},
-	OpRcp: {"rcp", 1, floating, 2, func(x, _ float64) float64 { return 1 / x }},
+	OpExp2:     {"exp2", 1, floating, 2, unary(math.Exp2)},
+	OpRcp:      {"rcp", 1, floating, 2, func(x, _ float64) float64 { return 1 / x }},
 	OpExpm1:    {"expm1", 1, floating, 20, unary(math.Expm1)},
 	OpLog:      {"log", 1, floating, 20, unary(math.Log)},
 	OpLog1p:    {"log1p", 1, floating, 20, unary(math.Log1p)},

@@ -27,7 +27,8 @@ func (hipRTC) find(chip *target.Chip) (string, []string, error) {
 		Name: "libhiprtc.so", Roots: dl.ROCm,
 		Remedy: "set ROCM_PATH to a ROCm installation, or run `make rocm` in a clone of hipdnn to get hipRTC from conda-forge",
 	}.Find()
-	return path, []string{"--offload-arch=" + chip.Name, "-O3", "-std=c++17"}, err
+	// The id of a compilation unit would otherwise be a hash of a temporary path.
+	return path, []string{"--offload-arch=" + chip.Name, "-O3", "-std=c++17", "-cuid=hipdnn"}, err
 }
 
 func (hipRTC) compile(_ context.Context, c *Compiler, unit string) ([]byte, error) {

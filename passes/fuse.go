@@ -239,6 +239,9 @@ func (u *fusion) reduce(n *ir.Node) {
 	}
 	g := u.values[x].home
 	if g == nil || !sameRows(g) {
+		if g != nil && !g.contracts() && bytesOf(g.leaves...) <= 2*bytesOf(x) {
+			u.detach(x)
+		}
 		u.release(nil, n)
 		if g = u.sibling(u.inputs(nil, n), x.Elements()/2, sameRows); g == nil {
 			g = u.newGroup(x.Dims)
@@ -246,6 +249,26 @@ func (u *fusion) reduce(n *ir.Node) {
 	}
 	g.anchors = append(g.anchors, n)
 	u.join(g, n)
+}
+
+// detach frees a value that a group of reductions holds for whole rows. Only the rows' results then
+// go through memory, and the rest is computed again.
+func (u *fusion) detach(n *ir.Node) {
+	if g := u.values[n].home; g == nil || u.writer[n] != nil || !slices.Equal(n.Dims, g.domain) {
+		return
+	}
+	for _, a := range n.Args {
+		u.detach(a)
+	}
+	u.release(nil, n)
+	u.values[n] = u.inputs(nil, n)
+}
+
+func bytesOf(nodes ...*ir.Node) (bytes int) {
+	for _, n := range nodes {
+		bytes += n.Elements() * n.Type.Size()
+	}
+	return bytes
 }
 
 func (u *fusion) contract(n *ir.Node) {

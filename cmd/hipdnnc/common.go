@@ -103,7 +103,7 @@ func choiceFlag(c *cobra.Command, name, value, usage string, allowed ...string) 
 	return &flag.value
 }
 
-func require(c *cobra.Command, flags ...string) {
+func needFlags(c *cobra.Command, flags ...string) {
 	for _, name := range flags {
 		cobra.CheckErr(c.MarkFlagRequired(name))
 	}

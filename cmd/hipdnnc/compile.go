@@ -61,7 +61,7 @@ With hip or asm and one chip, OUT is a file, or - for standard output. With seve
 	list := c.Flags().String("arch", "", archUsage("chips, separated by commas"))
 	emit := choiceFlag(c, "emit", "hsaco", "what to write", "hsaco", "hip", "asm")
 	out := c.Flags().StringP("output", "o", "", "file or folder to write")
-	require(c, "arch", "output")
+	needFlags(c, "arch", "output")
 	c.RunE = func(c *cobra.Command, args []string) error {
 		archs := slices.Compact(slices.Sorted(strings.FieldsFuncSeq(*list, func(r rune) bool { return r == ',' || r == ';' || r == ' ' })))
 		if len(archs) == 0 || *out == "" {

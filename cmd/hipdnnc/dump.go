@@ -25,7 +25,7 @@ func dumpCommand() *cobra.Command {
 	}
 	stage := choiceFlag(c, "stage", "", "what to print", "ops", "ir", "fused", "kernel", "hip", "asm")
 	arch := c.Flags().String("arch", defaultArch, archUsage("chip"))
-	require(c, "stage")
+	needFlags(c, "stage")
 	c.RunE = func(c *cobra.Command, args []string) error {
 		g, err := readGraph(c, args[0])
 		if err != nil {

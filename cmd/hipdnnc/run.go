@@ -28,7 +28,7 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 	flags.add(c, ", reference")
 	in := c.Flags().String("inputs", "", "safetensors file with every input")
 	out := c.Flags().String("outputs", "", "safetensors file to write")
-	require(c, "outputs")
+	needFlags(c, "outputs")
 	c.MarkFlagsOneRequired("inputs", "seed")
 	c.MarkFlagsMutuallyExclusive("inputs", "seed")
 	c.RunE = func(c *cobra.Command, args []string) error {

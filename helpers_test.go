@@ -1,0 +1,83 @@
+package hipdnn_test
+
+import (
+	"errors"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"hipdnn"
+	"hipdnn/internal/testkit"
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+func compile(t testing.TB, g *ops.Graph, device string) *hipdnn.Program {
+	t.Helper()
+	p, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice(device))
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, p.Close()) })
+	return p
+}
+
+func onEachDevice(t *testing.T, test func(t *testing.T, device string)) {
+	for _, device := range testkit.Devices() {
+		t.Run(device, func(t *testing.T) {
+			t.Parallel()
+			test(t, device)
+		})
+	}
+}
+
+// check verifies graphs on every device, and requires that no element escapes the comparison.
+func check(t *testing.T, graphs ...*ops.Graph) {
+	for _, g := range graphs {
+		t.Run(g.Name, func(t *testing.T) {
+			t.Parallel()
+			onEachDevice(t, func(t *testing.T, device string) {
+				report, err := compile(t, g, device).Verify(t.Context(), 7)
+				require.NoError(t, err)
+				require.Zero(t, report.Open)
+			})
+		})
+	}
+}
+
+type arrays = map[string]*tensor.Array
+
+func workload(t testing.TB, size, name string) *ops.Graph {
+	t.Helper()
+	g, err := hipdnn.ReadGraph(filepath.Join("testdata", "workloads", size, name+".json"))
+	require.NoError(t, err)
+	return g
+}
+
+func workloads(t testing.TB, size string) []*ops.Graph {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join("testdata", "workloads", size, "*.json"))
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	var graphs []*ops.Graph
+	for _, path := range paths {
+		graphs = append(graphs, workload(t, size, strings.TrimSuffix(filepath.Base(path), ".json")))
+	}
+	return graphs
+}
+
+// corpus returns those of upstream's graphs whose operations are supported. The rest must be refused as such.
+func corpus(t *testing.T) []*ops.Graph {
+	t.Helper()
+	var graphs []*ops.Graph
+	for _, path := range testkit.Corpus(t) {
+		if g, err := hipdnn.ReadGraph(path); !errors.Is(err, ops.ErrUnsupported) {
+			require.NoError(t, err)
+			graphs = append(graphs, g)
+		}
+	}
+	require.GreaterOrEqual(t, len(graphs), 4)
+	return graphs
+}

@@ -1,0 +1,85 @@
+// Package testkit holds what the tests of several packages share.
+package testkit
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"hipdnn/internal/dl"
+)
+
+// AMDChips are the chips that every change is compiled for and emulated on.
+var AMDChips = []string{"gfx90a", "gfx942", "gfx1100", "gfx1201"}
+
+var update = flag.Bool("update", false, "rewrite golden files")
+
+// Main runs a package's tests with a cache of their own.
+func Main(m *testing.M) {
+	dir, err := os.MkdirTemp("", "hipdnn-test-")
+	if err == nil {
+		err = os.Setenv("HIPDNN_CACHE_DIR", dir)
+	}
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	m.Run()
+}
+
+// Devices returns the devices to check results on: HIPDNN_TEST_DEVICES, or the host and each kind of emulated chip.
+func Devices() []string {
+	if list := os.Getenv("HIPDNN_TEST_DEVICES"); list != "" {
+		return strings.Split(list, ",")
+	}
+	devices := []string{"host", "host:sm_90"}
+	for _, chip := range AMDChips {
+		devices = append(devices, "host:"+chip)
+	}
+	return devices
+}
+
+// Need skips a test for want of a tool, or fails it where HIPDNN_TEST_ALL says that every tool is installed.
+func Need(t testing.TB, missing error) {
+	t.Helper()
+	if missing != nil && os.Getenv("HIPDNN_TEST_ALL") != "" {
+		t.Fatal(missing)
+	} else if missing != nil {
+		t.Skip(missing)
+	}
+}
+
+// NeedHipRTC is [Need] for hipRTC.
+func NeedHipRTC(t testing.TB) {
+	t.Helper()
+	_, err := dl.Spec{Name: "libhiprtc.so", Roots: dl.ROCm, Remedy: "run `make rocm`"}.Find()
+	Need(t, err)
+}
+
+// Corpus returns upstream's graph files, from the folder that HIPDNN_CORPUS names.
+func Corpus(t testing.TB) []string {
+	t.Helper()
+	dir := os.Getenv("HIPDNN_CORPUS")
+	if dir == "" {
+		t.Skip("set HIPDNN_CORPUS to a folder of hipDNN's sample graphs")
+	}
+	paths, err := filepath.Glob(filepath.Join(dir, "*.json"))
+	require.NoError(t, err)
+	require.NotEmpty(t, paths, "no graphs in %s", dir)
+	return paths
+}
+
+// Golden compares text with a file, which `go test -update` rewrites.
+func Golden(t testing.TB, path, got string) {
+	t.Helper()
+	if *update {
+		require.NoError(t, os.WriteFile(path, []byte(got), 0o666))
+	}
+	want, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Equal(t, string(want), got, "if the change is intended, run the test with -update")
+}

@@ -1,0 +1,83 @@
+package hipdnn_test
+
+import (
+	"fmt"
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"hipdnn/ops"
+	"hipdnn/tensor"
+	"hipdnn/verify"
+)
+
+func TestPointwise(t *testing.T)      { check(t, pointwiseGraphs()...) }
+func TestReductions(t *testing.T)     { check(t, reductionGraphs()...) }
+func TestMatMul(t *testing.T)         { check(t, matMulGraphs()...) }
+func TestConvolution(t *testing.T)    { check(t, convGraphs()...) }
+func TestSmallWorkloads(t *testing.T) { check(t, workloads(t, "small")...) }
+func TestCorpus(t *testing.T)         { check(t, corpus(t)...) }
+
+// Values worked out from the definitions pin the reference as well as the kernels.
+func TestKnownValues(t *testing.T) {
+	g, inputs, want := ops.NewGraph("known"), arrays{}, map[string][]float64{}
+	in := func(kind tensor.Type, values []float64, dims ...int) *ops.Tensor {
+		name := fmt.Sprint("x", len(inputs))
+		inputs[name] = tensor.From(kind, values, dims...)
+		return g.Input(name, kind, inputs[name].Dims...)
+	}
+	f32 := func(values ...float64) *ops.Tensor { return in(tensor.F32, values) }
+	i32 := func(values ...float64) *ops.Tensor { return in(tensor.I32, values) }
+	expect := func(name string, y *ops.Tensor, values ...float64) { g.Output(name, y); want[name] = values }
+	inf, nan := math.Inf(1), math.NaN()
+
+	expect("relu", ops.ReLU(f32(nan, -inf, inf, -1)), nan, 0, inf, 0)
+	leaky := ops.PointwiseOp{Mode: ops.ModeReLU, Lower: new(float32(1)), Upper: new(float32(6)), Slope: new(float32(0.5))}
+	expect("leaky", ops.PointwiseWith(leaky, f32(-3, 1, 2, 7, nan)), -1, 1, 2, 6, nan)
+	leaky.Mode = ops.ModeReLUBwd
+	expect("leaky gradient", ops.PointwiseWith(leaky, f32(2, 2, 2, 2), f32(1, 2, 6, 7)), 1, 2, 2, 0)
+	expect("max", ops.Max(f32(nan, 1), f32(1, nan)), nan, nan)
+	expect("min", ops.Min(f32(nan, 1), f32(1, nan)), nan, nan)
+	expect("row max", ops.Reduce(ops.ReduceMax, in(tensor.F16, []float64{-inf, -inf, -inf, 1, nan, 2}, 2, 3), 1), -inf, nan)
+	expect("tanh gelu", ops.Pointwise(ops.ModeGELUTanh, f32(100, -100, 0)), 100, 0, 0)
+	expect("softplus", ops.Pointwise(ops.ModeSoftplus, f32(1000, -1000)), 1000, 0)
+	expect("sigmoid", ops.Sigmoid(f32(1000, -1000, 0)), 1, 0, 0.5)
+	expect("add_square", ops.Pointwise(ops.ModeAddSquare, f32(1), f32(3)), 10)
+	expect("select", ops.Pointwise(ops.ModeBinarySelect, f32(1, 1), f32(2, 2), f32(0.5, 0)), 1, 2)
+	expect("index", ops.Index(in(tensor.F32, make([]float64, 6), 2, 3), 1), 0, 1, 2, 0, 1, 2)
+	expect("no zeros", ops.Reduce(ops.ReduceMulNoZeros, f32(2, 0, -3)), -6)
+	expect("norm2", ops.Reduce(ops.ReduceNorm2, f32(3, -4)), 5)
+	expect("amax", ops.Reduce(ops.ReduceAbsMax, f32(3, -4)), 4)
+
+	expect("to int8", ops.Cast(f32(-1.9, 1.9, 300, -inf, nan), tensor.I8), -1, 1, 127, -128, 0)
+	expect("to int32", ops.Cast(f32(3e9, -3e9), tensor.I32), math.MaxInt32, math.MinInt32)
+	expect("to half", ops.Cast(f32(2049, 2051, 65520, 0x1p-24), tensor.F16), 2048, 2052, inf, 0x1p-24)
+	expect("to bfloat16", ops.Cast(f32(257, 259, nan), tensor.BF16), 256, 260, nan)
+	expect("through int8", ops.Add(ops.Cast(f32(2.7), tensor.I8), f32(0.25)), 2.25)
+	expect("int division", ops.Div(i32(-7, 7, math.MinInt32), i32(2, 0, -1)), -3, 0, math.MinInt32)
+	expect("int wraps", ops.Add(i32(math.MaxInt32, 1<<24), i32(1, 1)), math.MinInt32, 1<<24+1)
+
+	image, filter := in(tensor.F16, []float64{1, 2, 3}, 1, 1, 3), in(tensor.F16, []float64{1, 10}, 1, 1, 2)
+	expect("correlation", ops.Conv(image, filter, ops.ConvParams{PrePadding: []int{1}}), 10, 21, 32)
+	expect("convolution", ops.Conv(image, filter, ops.ConvParams{PostPadding: []int{1}, Mode: ops.Convolution}), 12, 23, 30)
+	expect("shared batches", ops.MatMul(in(tensor.F32, []float64{1, 2, 3, 4}, 4, 1, 1), in(tensor.F32, []float64{10, 100}, 2, 1, 1)), 10, 20, 300, 400)
+
+	compare := func(t *testing.T, outputs arrays, err error) {
+		require.NoError(t, err)
+		for name, values := range want {
+			got := tensor.Values[float64](outputs[name])
+			for i := range got {
+				got[i] += 0 // -0 is 0
+			}
+			assert.Equal(t, fmt.Sprint(values), fmt.Sprint(got), name)
+		}
+	}
+	exact, err := verify.Reference(t.Context(), g, inputs)
+	compare(t, exact, err)
+	onEachDevice(t, func(t *testing.T, device string) {
+		outputs, err := compile(t, g, device).Run(inputs)
+		compare(t, outputs, err)
+	})
+}

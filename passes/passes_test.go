@@ -1,0 +1,125 @@
+package passes
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"hipdnn/internal/testkit"
+	"hipdnn/ir"
+	"hipdnn/ops"
+	"hipdnn/target"
+	"hipdnn/tensor"
+)
+
+func run(t *testing.T, m *ir.Module) *ir.Module {
+	t.Helper()
+	chip, err := target.Lookup("gfx942")
+	require.NoError(t, err)
+	require.NoError(t, Run(m, chip, nil))
+	return m
+}
+
+func TestGolden(t *testing.T) {
+	paths, err := filepath.Glob("testdata/*.ir")
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			text, err := os.ReadFile(path)
+			require.NoError(t, err)
+			m, err := ir.Parse(string(text))
+			require.NoError(t, err)
+			testkit.Golden(t, strings.TrimSuffix(path, ".ir")+".golden", run(t, m).String())
+		})
+	}
+}
+
+func TestOrder(t *testing.T) {
+	at := func(name string) int { return slices.IndexFunc(pipeline, func(p pass) bool { return p.name == name }) }
+	for _, c := range [][3]string{
+		{"simplify", "unbatch", "dead contractions need no rewriting, and folded views show the true strides"},
+		{"unbatch", "split", "the reductions that it makes may need splitting"},
+		{"split", "tidy", "it stacks views on views"},
+		{"tidy", "fuse", "only a single view can be recognised as a row's broadcast"},
+		{"fuse", "workspace", "it makes the temporaries"},
+	} {
+		assert.True(t, 0 <= at(c[0]) && at(c[0]) < at(c[1]), "%s must precede %s: %s", c[0], c[1], c[2])
+	}
+}
+
+func TestFusion(t *testing.T) {
+	type input func(dims ...int) *ops.Tensor
+	for name, c := range map[string]struct {
+		kernels, workspace int
+		build              func(in input) []*ops.Tensor
+	}{
+		"a diamond with two outputs": {1, 0, func(in input) []*ops.Tensor {
+			e := ops.Exp(in(64, 64))
+			return []*ops.Tensor{ops.Add(ops.Tanh(e), ops.Sqrt(e)), e}
+		}},
+		"reductions that share their input": {1, 0, func(in input) []*ops.Tensor {
+			x := in(64, 64)
+			return []*ops.Tensor{ops.Mean(x, 1), ops.Mean(ops.Mul(x, x), 1)}
+		}},
+		"a norm that also writes its input": {1, 0, func(in input) []*ops.Tensor {
+			x := ops.Add(in(64, 64), in(64, 64))
+			return []*ops.Tensor{ops.Mul(x, ops.Rsqrt(ops.Mean(ops.Mul(x, x), 1))), x}
+		}},
+		"reductions over other axes": {2, 64 * 4, func(in input) []*ops.Tensor {
+			x := in(64, 64)
+			return []*ops.Tensor{ops.Sum(ops.Sub(x, ops.Mean(x, 1)), 0)}
+		}},
+		"a prologue and two epilogues": {1, 0, func(in input) []*ops.Tensor {
+			y := ops.MatMul(ops.ReLU(in(64, 64)), in(64, 64))
+			return []*ops.Tensor{ops.Exp(y), ops.Add(y, in(1, 64))}
+		}},
+		"a prologue that many tiles would repeat": {2, 4096 * 4096 * 2, func(in input) []*ops.Tensor {
+			return []*ops.Tensor{ops.MatMul(ops.GELU(in(4096, 4096)), in(4096, 4096))}
+		}},
+		"a chain that needs two buffers at a time": {6, 2 * 64 * 64 * 2, func(in input) []*ops.Tensor {
+			y := in(64, 64)
+			for range 6 {
+				y = ops.ReLU(ops.MatMul(y, in(64, 64)))
+			}
+			return []*ops.Tensor{y}
+		}},
+	} {
+		g := ops.NewGraph(name)
+		for _, y := range c.build(func(dims ...int) *ops.Tensor { return g.Input("", tensor.F16, dims...) }) {
+			g.Output("", y)
+		}
+		m, err := g.Lower()
+		require.NoError(t, err)
+		assert.Len(t, run(t, m).Funcs, c.kernels, name)
+		assert.Equal(t, c.workspace, m.WorkspaceBytes(), name)
+	}
+}
+
+func TestLiveTemporariesNeverOverlap(t *testing.T) {
+	for seed := range 500 {
+		m, err := testkit.Graphs().Example(seed).Lower()
+		require.NoError(t, err)
+		first, last := map[*ir.Buffer]int{}, map[*ir.Buffer]int{}
+		for i, f := range run(t, m).Funcs {
+			for _, n := range f.Nodes {
+				if n.Buffer != nil && n.Buffer.Role == ir.Temp {
+					if last[n.Buffer] = i; n.Op == ir.OpStore {
+						first[n.Buffer] = i
+					}
+				}
+			}
+		}
+		for a := range first {
+			for b := range first {
+				together := a != b && first[a] <= last[b] && first[b] <= last[a]
+				require.False(t, together && a.Offset < b.Offset+b.Bytes() && b.Offset < a.Offset+a.Bytes(), "%v", m)
+			}
+		}
+	}
+}

@@ -1,0 +1,213 @@
+package hipdnn_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"hipdnn"
+	"hipdnn/internal/build"
+	"hipdnn/internal/testkit"
+	"hipdnn/ops"
+	"hipdnn/runtime"
+	"hipdnn/target"
+	"hipdnn/tensor"
+	"hipdnn/verify"
+)
+
+func bind(t testing.TB, g *ops.Graph, p *hipdnn.Program) *runtime.Binding {
+	t.Helper()
+	inputs, err := verify.Inputs(g, 1)
+	require.NoError(t, err)
+	b, err := p.Bind(inputs)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, b.Close()) })
+	return b
+}
+
+func TestFusedWorkloadsAreOneLaunch(t *testing.T) {
+	for _, size := range []string{"small", "full"} {
+		for _, name := range []string{"conv3x3_bias_relu", "linear_bias_gelu", "softmax_primitives", "bias_gelu", "swiglu"} {
+			for _, arch := range target.Names() {
+				u, err := build.Schedule(workload(t, size, name), arch)
+				require.NoError(t, err)
+				assert.Len(t, u.Kernels, 1, "%s %s on %s", size, name, arch)
+				assert.Zero(t, u.Module.WorkspaceBytes())
+			}
+		}
+	}
+}
+
+func TestExecuteAllocatesNothing(t *testing.T) {
+	g := workload(t, "small", "swiglu_mlp")
+	p := compile(t, g, testkit.Devices()[0])
+	b := bind(t, g, p)
+	var err error
+	assert.Zero(t, testing.AllocsPerRun(20, func() {
+		err = p.Execute(0, b.Workspace, b.Buffers[0], b.Buffers[1], b.Buffers[2], b.Buffers[3], b.Buffers[4])
+	}))
+	require.NoError(t, err)
+	require.NoError(t, p.Device().Sync(0))
+}
+
+func TestBadBuffersAreRefused(t *testing.T) {
+	g := workload(t, "small", "swiglu_mlp")
+	p := compile(t, g, testkit.Devices()[0])
+	b := bind(t, g, p)
+	with := func(i int, buffer runtime.Buffer) []runtime.Buffer {
+		return slices.Replace(slices.Clone(b.Buffers), i, i+1, buffer)
+	}
+	x := b.Buffers[0]
+	for want, err := range map[string]error{
+		`tensor "x" needs 3024 bytes, but its buffer holds 3022`: p.Execute(0, b.Workspace, with(0, x.Slice(0, x.Bytes-2))...),
+		`tensor "x" must be aligned to 16 bytes`:                 p.Execute(0, b.Workspace, with(0, runtime.Buffer{Address: x.Address + 2, Bytes: x.Bytes})...),
+		`tensor "y" overlaps tensor "x"`:                         p.Execute(0, b.Workspace, with(4, x)...),
+		"overlaps the workspace":                                 p.Execute(0, b.Workspace, with(0, b.Workspace)...),
+		"the workspace needs":                                    p.Execute(0, runtime.Buffer{}, b.Buffers...),
+		"the plan takes 5":                                       p.Execute(0, b.Workspace, x),
+		"upload: bad buffer":                                     p.Device().Upload(x, make([]byte, x.Bytes+1)),
+	} {
+		assert.ErrorIs(t, err, runtime.ErrBuffer)
+		assert.ErrorContains(t, err, want)
+	}
+	_, err := p.Run(nil)
+	assert.ErrorContains(t, err, `input "x": no data is given; supply bf16[21,72]`)
+	_, err = p.Run(arrays{"x": tensor.NewArray(tensor.F32, 21, 72)})
+	assert.ErrorContains(t, err, "the data is f32[21,72], but the graph needs bf16[21,72]")
+
+	require.NoError(t, p.Close())
+	assert.ErrorIs(t, b.Execute(0), runtime.ErrClosed)
+}
+
+func TestProgramsWorkFromManyGoroutines(t *testing.T) {
+	g := workload(t, "small", "swiglu_mlp")
+	shared := compile(t, g, testkit.Devices()[0])
+	var all sync.WaitGroup
+	for seed := range uint64(8) {
+		all.Go(func() {
+			own, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice(shared.Device().Name))
+			if assert.NoError(t, err) {
+				_, errOwn := own.Verify(t.Context(), seed)
+				_, errShared := shared.Verify(t.Context(), seed)
+				assert.Equal(t, []error{nil, nil, nil}, []error{errOwn, errShared, own.Close()})
+			}
+		})
+	}
+	all.Wait()
+}
+
+// The dynamic linker must not hand back a library that was loaded earlier under the same path.
+func TestAClosedProgramDoesNotComeBack(t *testing.T) {
+	for k := range 3 {
+		g := ops.NewGraph("same_name")
+		g.Output("y", ops.Add(g.Input("x", tensor.F32, 1), g.Scalar(float64(k))))
+		p := compile(t, g, "host:gfx942")
+		outputs, err := p.Run(arrays{"x": tensor.From(tensor.F32, []int{10})})
+		require.NoError(t, err)
+		assert.Equal(t, []int{10 + k}, tensor.Values[int](outputs["y"]))
+		require.NoError(t, p.Close())
+	}
+}
+
+func TestCompileRefuses(t *testing.T) {
+	g := workload(t, "small", "swiglu")
+	for device, want := range map[string]error{"tpu": runtime.ErrUnknownDevice, "hip:x": runtime.ErrUnknownDevice, "cuda:99": runtime.ErrNoDevice, "host:gfx1": target.ErrUnknown} {
+		_, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice(device))
+		assert.ErrorIs(t, err, want)
+	}
+	_, err := hipdnn.Compile(t.Context(), nil)
+	assert.ErrorIs(t, err, ops.ErrInvalid)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = hipdnn.Compile(ctx, g)
+	assert.ErrorIs(t, err, context.Canceled)
+}
+
+func TestNamesStayText(t *testing.T) {
+	names := []string{"int", "x\"); #error\n", "*/ y \\", "threadIdx", "1st", "名前", "shared", "a", "A", "sum", "i", "__linux__"}
+	g := ops.NewGraph("main() {} //\n#error")
+	sum := g.Input("", tensor.F16, 8, 8)
+	for _, name := range names {
+		sum = ops.Add(sum, g.Input(name, tensor.F16, 8, 8)).Named(name + " ")
+	}
+	g.Output("load", ops.MatMul(sum, sum))
+	check(t, g)
+}
+
+func TestLargeGraphsStayWithinAKernelsArguments(t *testing.T) {
+	b := newBatch("wide", tensor.F32)
+	sum := b.in(16)
+	for range 600 {
+		sum = ops.Add(sum, b.in(16))
+	}
+	b.out(sum)
+	_, err := compile(t, b.Graph, testkit.Devices()[0]).Verify(t.Context(), 1)
+	require.NoError(t, err)
+}
+
+func TestLogAndGraphRecord(t *testing.T) {
+	core, logs := observer.New(zap.InfoLevel)
+	hipdnn.SetLogger(zap.New(core))
+	defer hipdnn.SetLogger(nil)
+	dir := t.TempDir()
+	t.Setenv("HIPDNN_LOG_GRAPH_DIR", dir)
+	compile(t, workload(t, "small", "bias_gelu"), "host")
+	assert.Equal(t, 1, logs.FilterMessage(`graph "bias_gelu" runs on host in 1 launches`).Len())
+
+	files, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	require.Len(t, files, 1)
+	replay, err := hipdnn.ReadGraph(filepath.Join(dir, files[0].Name()))
+	require.NoError(t, err)
+	assert.Equal(t, workload(t, "small", "bias_gelu").String(), replay.String())
+}
+
+func TestTheSameGraphGivesTheSameSource(t *testing.T) {
+	for _, g := range slices.Concat(workloads(t, "full"), reductionGraphs()) {
+		sources := map[string]bool{}
+		for range 4 {
+			u, err := build.Schedule(g, "gfx942")
+			require.NoError(t, err)
+			sources[u.Source()] = true
+		}
+		assert.Len(t, sources, 1, g.Name)
+	}
+}
+
+// BenchmarkOwnShare measures compiling, from the graph to source.
+func BenchmarkOwnShare(b *testing.B) {
+	for _, g := range workloads(b, "full") {
+		for _, arch := range []string{"gfx942", "sm_90"} {
+			b.Run(fmt.Sprint(g.Name, "/", arch), func(b *testing.B) {
+				for b.Loop() {
+					u, err := build.Schedule(g, arch)
+					require.NoError(b, err)
+					u.Source()
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkWarmOpen measures going from the graph to a loaded program whose code is in the cache.
+func BenchmarkWarmOpen(b *testing.B) {
+	for _, g := range workloads(b, "full") {
+		b.Run(g.Name, func(b *testing.B) {
+			device := compile(b, g, testkit.Devices()[0]).Device().Name
+			for b.Loop() {
+				p, err := hipdnn.Compile(b.Context(), g, hipdnn.WithDevice(device))
+				require.NoError(b, err)
+				require.NoError(b, p.Close())
+			}
+		})
+	}
+}

@@ -1,0 +1,65 @@
+package hipdnn_test
+
+import (
+	"flag"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"hipdnn"
+	"hipdnn/format/graphjson"
+	"hipdnn/internal/testkit"
+	"hipdnn/ir"
+)
+
+// By default the random graphs are few and always the same. For a longer search, pass
+// -rapid.checks=2000 -rapid.seed=0.
+func init() {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "25", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+}
+
+func TestRandomGraphsMatchTheReference(t *testing.T) {
+	for _, device := range testkit.Devices() {
+		t.Run(device, func(t *testing.T) {
+			t.Parallel()
+			ctx := t.Context()
+			rapid.Check(t, func(t *rapid.T) {
+				// The device takes part in the draws, so that each sees other graphs.
+				for range len(device) + int(device[len(device)-1])%7 {
+					rapid.Bool().Draw(t, "skip")
+				}
+				g := testkit.Graphs().Draw(t, "graph")
+				p, err := hipdnn.Compile(ctx, g, hipdnn.WithDevice(device))
+				require.NoError(t, err)
+				defer p.Close()
+				_, err = p.Verify(ctx, 1)
+				require.NoError(t, err)
+			})
+		})
+	}
+}
+
+func TestRandomGraphsSurviveTheTextForms(t *testing.T) {
+	for seed := range 300 {
+		g := testkit.Graphs().Example(seed)
+		data, err := graphjson.Marshal(g)
+		require.NoError(t, err)
+		back, err := graphjson.Unmarshal(data)
+		require.NoError(t, err)
+
+		want, err := g.Lower()
+		require.NoError(t, err)
+		got, err := back.Lower()
+		require.NoError(t, err)
+		require.Equal(t, want.String(), got.String())
+
+		parsed, err := ir.Parse(want.String())
+		require.NoError(t, err)
+		require.Equal(t, want.String(), parsed.String())
+	}
+}
