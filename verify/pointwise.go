@@ -188,8 +188,8 @@ func (f *function) apply(a arithmetic, x, y bounded) bounded {
 		out := bounded{value: f.integer(x.value, y.value)}
 		if x.slack+y.slack > 0 {
 			// Unless it wraps, the integer result lies within 1 of the real one.
-			real := f.apply(arithmetic{kind: tensor.F64}, x, y)
-			if out.slack = math.Ceil(real.slack); !(math.Abs(real.value)+out.slack < math.MaxInt32) {
+			unwrapped := f.apply(arithmetic{kind: tensor.F64}, x, y)
+			if out.slack = math.Ceil(unwrapped.slack); !(math.Abs(unwrapped.value)+out.slack < math.MaxInt32) {
 				out.slack = math.Inf(1)
 			}
 		}

@@ -22,8 +22,8 @@ type file struct {
 }
 
 var emitters = map[string]func(ctx context.Context, u *build.Unit) ([]file, error){
-	"hip": func(_ context.Context, u *build.Unit) ([]file, error) {
-		return []file{{".hip", []byte(u.Source())}}, nil
+	"hip": func(ctx context.Context, u *build.Unit) ([]file, error) {
+		return []file{{".hip", []byte(u.Source())}}, ctx.Err()
 	},
 	"asm": func(ctx context.Context, u *build.Unit) ([]file, error) {
 		listing, err := u.Assembly(ctx)

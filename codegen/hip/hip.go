@@ -120,8 +120,8 @@ func (p *printer) stmt(s kernel.Stmt) {
 		p.line("%s(&%s, &%s, &%s);", atomName(s.Atom), ref(s.C), ref(s.A), ref(s.B))
 	case *kernel.For:
 		_, last := s.Var.Range()
-		if s.Unroll && p.chip.Dialect != target.CPU { // a CPU's compiler vectorises the loop instead
-			p.line("#pragma unroll")
+		if p.chip.Dialect != target.CPU { // a CPU's compiler vectorises loops instead
+			p.line("#pragma unroll%s", map[bool]string{false: " 1"}[s.Unroll])
 		}
 		p.block(fmt.Sprintf("for (%s %v = 0; %[2]v < %d; ++%[2]v)", indexType(s.Var.Plus(1)), s.Var, last+1), s.Body)
 	case *kernel.If:

@@ -74,8 +74,12 @@ func (c *contraction) multiply() tile.Tile {
 		completeB()
 	}
 	sums := c.Fill("sum", c.node.Type, c.product.C, 0)
+	overSlices := c.Unrolled
+	if c.product.Atom.Name == "" { // unrolled, a compiler reads every slice first and runs out of registers
+		overSlices = c.Loop
+	}
 	consume := func(step index.Expr) {
-		c.Unrolled("slice", c.depth/c.slice, func(slice index.Expr) {
+		overSlices("slice", c.depth/c.slice, func(slice index.Expr) {
 			c.Dot(c.product, sums, [2]tile.Tile{c.operands[0].fragment(step, slice), c.operands[1].fragment(step, slice)})
 		})
 	}

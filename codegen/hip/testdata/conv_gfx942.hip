@@ -88,6 +88,7 @@ extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
   // Multiply one stage while another is filled. The barrier shows this stage complete, and the last one free.
   const int slot2 = (tid / 128) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (tid / 2 % 2)) * 16 + (tid / 16 % 2) * 8;
   const int slot4 = (tid / 64 % 2) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (tid / 2 % 2)) * 16 + (tid / 16 % 2) * 8;
+  #pragma unroll 1
   for (int step = 0; step < 17; ++step) {
     __syncthreads();
     f16 image_regs2[16];
@@ -185,6 +186,7 @@ extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
     }
     __syncthreads();
     const int y_offset2 = band * 16384 + y_offset;
+    #pragma unroll 1
     for (int piece = 0; piece < 2; ++piece) {
       f32 product_regs[16];
       const int slot6 = piece * 4096 + slot5;

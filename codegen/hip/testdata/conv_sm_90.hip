@@ -132,6 +132,7 @@ extern "C" __global__ __launch_bounds__(128) void conv_kernel0(
   const int flat = (block % 7) * 128 + tid / 8;
   const int flat3 = (block / 14) * 32;
   const int filters_offset = (block / 7 % 2) * 73728 + (tid / 8) * 576 + (tid % 8) * 8;
+  #pragma unroll 1
   for (int step = 0; step < 2; ++step) {
     const int slot2 = step * 8192 + slot;
     const int image_offset2 = step * 64 + image_offset;
@@ -155,6 +156,7 @@ extern "C" __global__ __launch_bounds__(128) void conv_kernel0(
   const int slot3 = (tid / 64) * 1024 + (tid % 16) * 64;
   const int unit2 = tid / 8 % 2;
   const int slot6 = (tid / 16 % 2) * 1024 + (tid / 32 % 2) * 512 + (tid % 8) * 64;
+  #pragma unroll 1
   for (int step = 0; step < 7; ++step) {
     wait_copies<1>();
     __syncthreads();
@@ -203,6 +205,7 @@ extern "C" __global__ __launch_bounds__(128) void conv_kernel0(
   // Multiply the stages that are left.
   wait_copies<0>();
   __syncthreads();
+  #pragma unroll 1
   for (int step = 0; step < 2; ++step) {
     const int slot2 = step * 8192 + slot3;
     const int slot5 = step * 8192 + slot6;
@@ -243,6 +246,7 @@ extern "C" __global__ __launch_bounds__(128) void conv_kernel0(
   const int slot4 = (tid / 4) * 32 + ((tid % 4) ^ (tid / 16 % 4)) * 8;
   const int bias_offset = (block / 7 % 2) * 128 + (tid % 16) * 8;
   const int y_offset = (block / 14) * 229376 + (block % 7) * 32768 + (tid / 16) * 256 + (block / 7 % 2) * 128 + (tid % 16) * 8;
+  #pragma unroll 1
   for (int piece = 0; piece < 8; ++piece) {
     f32 product_regs[16];
     const int slot5 = piece * 2048 + slot4;
