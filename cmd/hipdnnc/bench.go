@@ -10,6 +10,7 @@ import (
 	"hipdnn"
 	"hipdnn/internal/bench"
 	"hipdnn/ops"
+	"hipdnn/runtime"
 	"hipdnn/verify"
 )
 
@@ -39,6 +40,9 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 	asJSON := c.Flags().Bool("json", false, "print JSON")
 	c.RunE = func(c *cobra.Command, args []string) error {
 		timings := []timing{}
+		if _, err := runtime.Open(flags.device); err != nil { // starting the driver is no part of compiling
+			return err
+		}
 		err := eachGraph(c, args, func(path string, g *ops.Graph) error {
 			start := time.Now()
 			return flags.withProgram(c, g, func(p *hipdnn.Program) error {

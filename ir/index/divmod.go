@@ -43,6 +43,11 @@ func (e Expr) Mod(k int) Expr {
 
 // split writes e as k*whole + rest, where the least value of rest lies in [0, k).
 func (e Expr) split(k int) (whole, rest Expr) {
+	if lo, hi := e.Range(); k == 1 {
+		return e, zero
+	} else if lo >= 0 && hi < k {
+		return zero, e
+	}
 	terms, constant := e.Terms()
 	var multiples, others []Term
 	for _, t := range terms {

@@ -61,7 +61,14 @@ func intern(n node) Expr {
 }
 
 // Const returns the constant k.
-func Const(k int) Expr { return intern(node{kind: KindConst, k: k, lo: k, hi: k}) }
+func Const(k int) Expr {
+	if k == 0 {
+		return zero
+	}
+	return intern(node{kind: KindConst, k: k, lo: k, hi: k})
+}
+
+var zero = intern(node{kind: KindConst})
 
 // Var returns a variable that runs from 0 to size-1. One of size 1 is the constant 0.
 func Var(name string, size int) Expr { return Ranged(name, 0, size-1) }
@@ -136,6 +143,11 @@ func (e Expr) Wide() bool {
 
 // Add returns e plus the others.
 func (e Expr) Add(others ...Expr) Expr {
+	if len(others) == 1 && e == zero {
+		return others[0]
+	} else if len(others) == 1 && others[0] == zero {
+		return e
+	}
 	terms, constant := e.Terms()
 	for _, o := range others {
 		more, k := o.Terms()
@@ -149,6 +161,9 @@ func (e Expr) Plus(k int) Expr { return e.Add(Const(k)) }
 
 // Mul returns e * k.
 func (e Expr) Mul(k int) Expr {
+	if k == 1 {
+		return e
+	}
 	terms, constant := e.Terms()
 	return Sum(scaled(terms, k), constant*k)
 }
@@ -213,14 +228,14 @@ func (e Expr) Xor(o Expr) Expr {
 
 // Subst replaces variables, all at once, and simplifies.
 func (e Expr) Subst(values map[Expr]Expr) Expr {
+	changes := false
+	e.Vars(func(v Expr) { changes = changes || values[v] != Expr{} })
+	if !changes {
+		return e
+	}
 	switch n := e.h.Value(); n.kind {
-	case KindConst:
-		return e
 	case KindVar:
-		if v, ok := values[e]; ok {
-			return v
-		}
-		return e
+		return values[e]
 	case KindDiv:
 		return n.a.Subst(values).Div(n.k)
 	case KindMod:

@@ -100,6 +100,10 @@ func apply(bases []Coord, axis int, x index.Expr) index.Expr {
 	sum, used := index.Const(0), 0
 	for bit := 0; bit < len(bases); {
 		first, width := bases[bit][axis], 1
+		if first == 0 {
+			bit++
+			continue
+		}
 		for num.IsPow2(first) && bit+width < len(bases) && bases[bit+width][axis] == first<<width {
 			width++
 		}
