@@ -16,7 +16,7 @@ test:
 # Needs golangci-lint, ruff and mypy.
 lint:
 	go vet ./...
-	CGO_ENABLED=0 go build ./ops ./ir/... ./passes/... ./codegen/... ./format/...
+	CGO_ENABLED=0 go build ./ops ./ir/... ./passes/... ./codegen/... ./format/... ./plan
 	golangci-lint run
 	ruff check bench
 	ruff format --check bench

@@ -1,7 +1,9 @@
 package hipdnn_test
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -9,6 +11,7 @@ import (
 	"hipdnn/internal/build"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
+	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/target"
@@ -19,13 +22,15 @@ import (
 // altered verifies a graph on an emulated chip, after changing the chip's record or the kernel's statements.
 func altered(t *testing.T, g *ops.Graph, arch string, record func(*target.Chip), statement func(slot *kernel.Stmt)) error {
 	t.Helper()
+	options(t, "host:"+arch) // skips without clang
+	arch, backend, _ := strings.Cut(arch, "/")
 	chip, err := target.Lookup(arch)
 	require.NoError(t, err)
 	if record != nil {
 		record(chip)
 	}
-	u, err := build.ScheduleFor(g, "host:"+arch, chip)
-	require.NoError(t, err)
+	u := &build.Unit{Arch: "host:" + arch, Backend: jit.Backend(cmp.Or(backend, "hip")), Chip: chip}
+	require.NoError(t, u.Schedule(g, nil))
 	if statement != nil {
 		kernel.Walk(u.Kernels[0].Body, statement)
 	}
@@ -149,4 +154,11 @@ func TestWorkBeyondTheLargestGridIsDone(t *testing.T) {
 	for _, arch := range []string{"gfx942", "sm_90"} {
 		require.NoError(t, altered(t, b.Graph, arch, func(chip *target.Chip) { chip.MaxBlocks = 3 }, nil))
 	}
+}
+
+func TestFaultsInLLVMModulesAreCaught(t *testing.T) {
+	t.Parallel()
+	require.NoError(t, altered(t, product(), "gfx942/llvm", nil, nil))
+	require.ErrorIs(t, altered(t, product(), "gfx942/llvm", nil, remove[*kernel.Barrier](0, new(0))), verify.ErrMismatch)
+	require.ErrorIs(t, altered(t, product(), "gfx1201/llvm", nil, remove[*kernel.MMA](1, new(0))), verify.ErrMismatch)
 }

@@ -10,15 +10,30 @@ import (
 
 	"hipdnn"
 	"hipdnn/internal/testkit"
+	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
+// options turns one of testkit.Devices into options.
+func options(t testing.TB, device string) []hipdnn.Option {
+	t.Helper()
+	device, llvm := strings.CutSuffix(device, "/llvm")
+	if !llvm {
+		return []hipdnn.Option{hipdnn.WithDevice(device)}
+	}
+	_, err := jit.New(device, jit.LLVM)
+	if errors.Is(err, jit.ErrMissing) {
+		testkit.Need(t, err)
+	}
+	return []hipdnn.Option{hipdnn.WithDevice(device), hipdnn.WithBackend("llvm")}
+}
+
 func compile(t testing.TB, g *ops.Graph, device string) *hipdnn.Program {
 	t.Helper()
-	p, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice(device))
+	p, err := hipdnn.Compile(t.Context(), g, options(t, device)...)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, p.Close()) })
 	return p

@@ -13,7 +13,9 @@ import (
 
 	"hipdnn/format/graphjson"
 	"hipdnn/internal/build"
+	"hipdnn/internal/dump"
 	"hipdnn/internal/logging"
+	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/target"
@@ -36,7 +38,13 @@ func ReadGraph(path string) (*ops.Graph, error) {
 // Option changes how a graph is compiled.
 type Option func(*config)
 
-type config struct{ device string }
+type config struct {
+	device  string
+	backend jit.Backend
+}
+
+// WithBackend chooses the language that kernels are emitted in: "hip", the default, or for AMD chips "llvm".
+func WithBackend(name string) Option { return func(c *config) { c.backend = jit.Backend(name) } }
 
 // WithDevice names the device as [runtime.Open] does: hip, cuda, host, or an emulated chip such as
 // host:gfx942. The default is the first GPU whose chip is known, or else the host.
@@ -56,7 +64,7 @@ type Program struct {
 // Compile checks a graph, generates its kernels and loads them. Code that was compiled before comes
 // from the cache on disk.
 func Compile(ctx context.Context, g *ops.Graph, options ...Option) (*Program, error) {
-	var c config
+	c := config{backend: jit.HIP}
 	for _, option := range options {
 		option(&c)
 	}
@@ -68,9 +76,18 @@ func Compile(ctx context.Context, g *ops.Graph, options ...Option) (*Program, er
 	if err != nil {
 		return nil, err
 	}
-	unit, err := build.Schedule(g, device.Arch)
+	unit, err := build.Schedule(g, device.Arch, c.backend)
 	if err != nil {
 		return nil, err
+	}
+	if dir := os.Getenv("HIPDNN_DUMP_DIR"); dir != "" {
+		record, err := dump.Trace(ctx, g, device.Arch, c.backend)
+		if err == nil {
+			err = record.Save(dir)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("HIPDNN_DUMP_DIR: %w", err)
+		}
 	}
 	p, err := unit.Compile(ctx)
 	if err != nil {

@@ -2,80 +2,157 @@ package hipdnn_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/codegen/hip"
 	"hipdnn/internal/build"
 	"hipdnn/internal/testkit"
 	"hipdnn/ir"
-	"hipdnn/ir/kernel"
 	"hipdnn/jit"
 	"hipdnn/ops"
-	"hipdnn/target"
 )
 
-// compileForAMD compiles graphs with real hipRTC, all in one file, and reads the disassembly.
-func compileForAMD(t *testing.T, graphs []*ops.Graph) {
-	testkit.NeedHipRTC(t)
-	for _, arch := range testkit.AMDChips {
-		t.Run(arch, func(t *testing.T) {
-			var kernels []*kernel.Kernel
-			matrix := map[string]bool{}
-			for _, g := range graphs {
-				u, err := build.Schedule(g, arch)
-				require.NoError(t, err)
-				for i, k := range u.Kernels {
-					k.Name, kernels = fmt.Sprint(k.Name, "_", len(kernels)), append(kernels, k)
-					matrix[k.Name] = slices.ContainsFunc(u.Module.Funcs[i].Nodes, func(n *ir.Node) bool {
-						return n.Op == ir.OpContract && n.Args[0].Type.Size() == 2
-					})
-				}
-			}
-			chip, err := target.Lookup(arch)
-			require.NoError(t, err)
-			compiler, err := jit.New(arch)
-			require.NoError(t, err)
-			listing, err := compiler.Assembly(t.Context(), hip.Source(chip, kernels...), kernels)
-			require.NoError(t, err)
+var (
+	kernelListing     = regexp.MustCompile(`(?m)^(\w+): .* (\d+) of scratch\n((?: .*\n)+)`)
+	matrixInstruction = regexp.MustCompile(`v_(mfma|wmma)_\w+`)
+	branch            = regexp.MustCompile(`(?m)^  (\w+)\ts_c?branch.* ; to (\w+)$`)
+)
 
-			found := regexp.MustCompile(`(?m)^(\w+): .* (\d+) of scratch\n((?: .*\n)+)`).FindAllStringSubmatch(listing, -1)
-			require.Len(t, found, len(kernels))
-			for _, parts := range found {
-				name, scratch, code := parts[1], parts[2], parts[3]
-				assert.Equal(t, "0", scratch, "%s uses scratch memory", name)
-				if matrix[name] {
-					assert.True(t, regexp.MustCompile(`v_(mfma|wmma)_f32_16x16x16_?b?f16`).MatchString(code), "%s has no matrix instruction", name)
-				}
-			}
+// compileForAMD compiles graphs for a real chip, all in one file, and checks and returns each kernel's disassembly.
+func compileForAMD(t *testing.T, graphs []*ops.Graph, arch string, backend jit.Backend) map[string]string {
+	t.Helper()
+	testkit.NeedHipRTC(t)
+	all, matrix := &build.Unit{Arch: arch, Backend: backend}, map[string]bool{}
+	for _, g := range graphs {
+		u, err := build.Schedule(g, arch, backend)
+		require.NoError(t, err)
+		for i, k := range u.Kernels {
+			k.Name, all.Chip, all.Kernels = fmt.Sprint(k.Name, "_", len(all.Kernels)), u.Chip, append(all.Kernels, k)
+			matrix[k.Name] = slices.ContainsFunc(u.Module.Funcs[i].Nodes, func(n *ir.Node) bool {
+				return n.Op == ir.OpContract && n.Args[0].Type.Size() == 2
+			})
+		}
+	}
+	if backend == jit.LLVM {
+		t.Run("verifier", func(t *testing.T) {
+			path := filepath.Join(t.TempDir(), "all.ll")
+			require.NoError(t, os.WriteFile(path, []byte(all.Source()), 0o600))
+			assert.Empty(t, testkit.Run(t, ".", testkit.Tool(t, "opt-19"), "-passes=verify", "-disable-output", path))
 		})
+	}
+	listing, err := all.Assembly(t.Context())
+	require.NoError(t, err)
+	kernels := map[string]string{}
+	for _, parts := range kernelListing.FindAllStringSubmatch(listing, -1) {
+		name, scratch, code := parts[1], parts[2], parts[3]
+		assert.Equal(t, "0", scratch, "%s uses scratch memory with %s", name, backend)
+		if kernels[name] = code; matrix[name] {
+			assert.Regexp(t, `_f32_16x16x16_?b?f16`, matrixInstruction.FindString(code), "%s with %s", name, backend)
+		}
+	}
+	require.Len(t, kernels, len(all.Kernels))
+	return kernels
+}
+
+// innerLoop returns the instructions of the loop that holds the most matrix instructions, or of the longest if none has any.
+func innerLoop(code string) (loop []string) {
+	// A loop is the union of the backward branches that overlap.
+	var spans [][2]string
+	for _, b := range branch.FindAllStringSubmatch(code, -1) {
+		if from, to := b[1], b[2]; to <= from {
+			for len(spans) > 0 && spans[len(spans)-1][1] >= to {
+				to, spans = min(to, spans[len(spans)-1][0]), spans[:len(spans)-1]
+			}
+			spans = append(spans, [2]string{to, from})
+		}
+	}
+	weight := func(lines []string) int { return 10000*len(matrixInstructions(lines)) + len(lines) }
+	for _, span := range spans {
+		lines := slices.DeleteFunc(strings.Split(strings.TrimRight(code, "\n"), "\n"), func(line string) bool { return line[2:7] < span[0] || line[2:7] > span[1] })
+		if weight(lines) > weight(loop) {
+			loop = lines
+		}
+	}
+	return loop
+}
+
+func matrixInstructions(lines []string) []string {
+	return matrixInstruction.FindAllString(strings.Join(lines, "\n"), -1)
+}
+
+func onEachChip(t *testing.T, test func(t *testing.T, arch string)) {
+	t.Parallel()
+	for _, arch := range testkit.AMDChips {
+		t.Run(arch, func(t *testing.T) { test(t, arch) })
 	}
 }
 
-func TestHipRTCCompilesTheWorkloads(t *testing.T) {
-	t.Parallel()
-	compileForAMD(t, slices.Concat(workloads(t, "small"), workloads(t, "full")))
+// With -v this prints the figures in docs/performance.md.
+func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
+	onEachChip(t, func(t *testing.T, arch string) {
+		graphs := workloads(t, "full")
+		hip, llvm := compileForAMD(t, graphs, arch, jit.HIP), compileForAMD(t, graphs, arch, jit.LLVM)
+		var totals [2]int
+		worst := 0.0
+		for name := range hip {
+			a, b := innerLoop(hip[name]), innerLoop(llvm[name])
+			assert.Equal(t, matrixInstructions(a), matrixInstructions(b), name)
+			assert.LessOrEqual(t, 10*len(b), 11*len(a), name)
+			totals, worst = [2]int{totals[0] + len(a), totals[1] + len(b)}, max(worst, float64(len(b))/float64(max(len(a), 1)))
+		}
+		assert.Positive(t, totals[1])
+		t.Logf("instructions in inner loops: hip %d, llvm %d, and at worst %.3f times as many", totals[0], totals[1], worst)
+	})
 }
 
-func TestHipRTCCompilesTheOperations(t *testing.T) {
-	t.Parallel()
-	compileForAMD(t, slices.Concat(pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs()))
+func TestRealCompilersTakeEveryOperation(t *testing.T) {
+	onEachChip(t, func(t *testing.T, arch string) {
+		graphs := slices.Concat(workloads(t, "small"), pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs())
+		compileForAMD(t, graphs, arch, jit.HIP)
+		compileForAMD(t, graphs, arch, jit.LLVM)
+	})
 }
 
-func TestHipRTCCompilesTheCorpus(t *testing.T) {
-	t.Parallel()
-	compileForAMD(t, corpus(t))
+func TestRealCompilersTakeTheCorpus(t *testing.T) {
+	onEachChip(t, func(t *testing.T, arch string) {
+		compileForAMD(t, corpus(t), arch, jit.HIP)
+		compileForAMD(t, corpus(t), arch, jit.LLVM)
+	})
 }
 
 // LLVM installs signal handlers, which must not take Go's place.
 func TestGoStillCatchesSignalsAfterHipRTC(t *testing.T) {
-	compileForAMD(t, []*ops.Graph{workload(t, "small", "swiglu")})
+	compileForAMD(t, []*ops.Graph{workload(t, "small", "swiglu")}, "gfx942", jit.HIP)
 	assert.Panics(t, func() {
 		var nowhere []*int
 		*append(nowhere, nil)[0] = 1
 	})
+}
+
+// BenchmarkColdCompile measures going from each full workload to a code object, with an empty cache.
+func BenchmarkColdCompile(b *testing.B) {
+	testkit.NeedHipRTC(b)
+	graphs := workloads(b, "full")
+	for _, arch := range testkit.AMDChips {
+		for _, backend := range []jit.Backend{jit.HIP, jit.LLVM} {
+			b.Run(fmt.Sprint(arch, "/", backend), func(b *testing.B) {
+				for b.Loop() {
+					b.Setenv("HIPDNN_CACHE_DIR", b.TempDir())
+					for _, g := range graphs {
+						u, err := build.Schedule(g, arch, backend)
+						require.NoError(b, err)
+						_, err = u.Compile(b.Context())
+						require.NoError(b, err)
+					}
+				}
+			})
+		}
+	}
 }

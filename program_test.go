@@ -17,7 +17,9 @@ import (
 	"hipdnn"
 	"hipdnn/internal/build"
 	"hipdnn/internal/testkit"
+	"hipdnn/jit"
 	"hipdnn/ops"
+	"hipdnn/plan"
 	"hipdnn/runtime"
 	"hipdnn/target"
 	"hipdnn/tensor"
@@ -38,7 +40,7 @@ func TestFusedWorkloadsAreOneLaunch(t *testing.T) {
 	for _, size := range []string{"small", "full"} {
 		for _, name := range []string{"conv3x3_bias_relu", "linear_bias_gelu", "softmax_primitives", "bias_gelu", "swiglu"} {
 			for _, arch := range target.Names() {
-				u, err := build.Schedule(workload(t, size, name), arch)
+				u, err := build.Schedule(workload(t, size, name), arch, jit.HIP)
 				require.NoError(t, err)
 				assert.Len(t, u.Kernels, 1, "%s %s on %s", size, name, arch)
 				assert.Zero(t, u.Module.WorkspaceBytes())
@@ -124,6 +126,10 @@ func TestCompileRefuses(t *testing.T) {
 		_, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice(device))
 		assert.ErrorIs(t, err, want)
 	}
+	for _, backend := range []string{"llvm", "ptx"} {
+		_, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice("host"), hipdnn.WithBackend(backend))
+		assert.ErrorIs(t, err, jit.ErrBackend)
+	}
 	_, err := hipdnn.Compile(t.Context(), nil)
 	assert.ErrorIs(t, err, ops.ErrInvalid)
 	ctx, cancel := context.WithCancel(t.Context())
@@ -171,11 +177,23 @@ func TestLogAndGraphRecord(t *testing.T) {
 	assert.Equal(t, workload(t, "small", "bias_gelu").String(), replay.String())
 }
 
+func TestDumpDir(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("HIPDNN_DUMP_DIR", dir)
+	compile(t, workload(t, "small", "bias_gelu"), "host")
+	paths, err := filepath.Glob(filepath.Join(dir, "bias_gelu_*_host_hip", "*"))
+	require.NoError(t, err)
+	for i := range paths {
+		paths[i] = filepath.Base(paths[i])
+	}
+	assert.Subset(t, paths, []string{"00_ops.txt", "01_lower.ir", "06_fuse.ir", "08_kernel.txt", "09_hip.hip", "10_asm.s", "index.html"})
+}
+
 func TestTheSameGraphGivesTheSameSource(t *testing.T) {
 	for _, g := range slices.Concat(workloads(t, "full"), reductionGraphs()) {
 		sources := map[string]bool{}
 		for range 4 {
-			u, err := build.Schedule(g, "gfx942")
+			u, err := build.Schedule(g, "gfx942", jit.HIP)
 			require.NoError(t, err)
 			sources[u.Source()] = true
 		}
@@ -189,7 +207,7 @@ func BenchmarkOwnShare(b *testing.B) {
 		for _, arch := range []string{"gfx942", "sm_90"} {
 			b.Run(fmt.Sprint(g.Name, "/", arch), func(b *testing.B) {
 				for b.Loop() {
-					u, err := build.Schedule(g, arch)
+					u, err := build.Schedule(g, arch, jit.HIP)
 					require.NoError(b, err)
 					u.Source()
 				}
@@ -207,6 +225,21 @@ func BenchmarkWarmOpen(b *testing.B) {
 				p, err := hipdnn.Compile(b.Context(), g, hipdnn.WithDevice(device))
 				require.NoError(b, err)
 				require.NoError(b, p.Close())
+			}
+		})
+	}
+}
+
+// BenchmarkLoadPlan measures going from a plan file's bytes to loaded code, the driver's work included.
+func BenchmarkLoadPlan(b *testing.B) {
+	for _, g := range workloads(b, "full") {
+		b.Run(g.Name, func(b *testing.B) {
+			p := compile(b, g, testkit.Devices()[0])
+			data := (&plan.File{Plans: []*plan.Plan{p.Plan()}}).Marshal()
+			for b.Loop() {
+				e, err := runtime.LoadFile(data, p.Device().Name)
+				require.NoError(b, err)
+				require.NoError(b, e.Close())
 			}
 		})
 	}

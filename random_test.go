@@ -2,6 +2,7 @@ package hipdnn_test
 
 import (
 	"flag"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -27,14 +28,14 @@ func TestRandomGraphsMatchTheReference(t *testing.T) {
 	for _, device := range testkit.Devices() {
 		t.Run(device, func(t *testing.T) {
 			t.Parallel()
-			ctx := t.Context()
+			ctx, chosen := t.Context(), options(t, device)
 			rapid.Check(t, func(t *rapid.T) {
 				// The device takes part in the draws, so that each sees other graphs.
-				for range len(device) + int(device[len(device)-1])%7 {
+				for range slices.Index(testkit.Devices(), device) {
 					rapid.Bool().Draw(t, "skip")
 				}
 				g := testkit.Graphs().Draw(t, "graph")
-				p, err := hipdnn.Compile(ctx, g, hipdnn.WithDevice(device))
+				p, err := hipdnn.Compile(ctx, g, chosen...)
 				require.NoError(t, err)
 				defer p.Close()
 				_, err = p.Verify(ctx, 1)

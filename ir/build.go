@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"cmp"
 	"slices"
 
 	"hipdnn/ir/index"
@@ -11,6 +12,13 @@ import (
 func (f *Func) Add(n *Node) *Node {
 	f.Nodes = append(f.Nodes, n)
 	return n
+}
+
+// Attribute gives an origin to each node from a position on that has none.
+func (f *Func) Attribute(from, origin int) {
+	for _, n := range f.Nodes[from:] {
+		n.Origin = cmp.Or(n.Origin, origin)
+	}
 }
 
 // Load reads a whole buffer.

@@ -75,6 +75,8 @@ type Node struct {
 	Dims []int
 	Args []*Node
 	Name string // from the graph, for readable output
+	// Origin is the position, from 1, of the graph's tensor that the node helps to compute, or 0. Only dumps use it.
+	Origin int
 
 	Buffer  *Buffer
 	Value   float64

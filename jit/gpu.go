@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"hipdnn/internal/codeobject"
@@ -18,7 +19,9 @@ import (
 // asEmitted is for compilers that take the source as it is.
 type asEmitted struct{}
 
-func (asEmitted) unit(_ *target.Chip, source string, _ []*kernel.Kernel) string { return source }
+func (asEmitted) unit(_ *target.Chip, source string, _ []*kernel.Kernel) unit {
+	return unit{source: source}
+}
 
 type hipRTC struct{ asEmitted }
 
@@ -31,24 +34,28 @@ func (hipRTC) find(chip *target.Chip) (string, []string, error) {
 	return path, []string{"--offload-arch=" + chip.Name, "-O3", "-std=c++17", "-cuid=hipdnn"}, err
 }
 
-func (hipRTC) compile(_ context.Context, c *Compiler, unit string) ([]byte, error) {
-	comgr, err := rtc.OpenComgr(c.path)
-	if err != nil {
-		return nil, err
-	}
-	// hipRTC crashes on a chip that it does not know.
-	if name, _, _ := strings.Cut(c.chip.Name, ":"); !slices.Contains(comgr.Chips(), name) {
+// openComgr also checks that the installation knows the chip, since it crashes on one that it does not.
+func (c *Compiler) openComgr() (*rtc.Comgr, error) {
+	library, err := rtc.OpenComgr(c.path)
+	if name, _, _ := strings.Cut(c.chip.Name, ":"); err == nil && !slices.Contains(library.Chips(), name) {
 		return nil, fmt.Errorf("%w: %s does not know %s; install a newer ROCm", target.ErrUnknown, c.path, name)
 	}
-	return rtc.Compile(c.path, "hiprtc", "Code", unit, c.options)
+	return library, err
 }
 
-func (hipRTC) assembly(ctx context.Context, c *Compiler, unit string) (string, error) {
-	code, err := c.cached(ctx, unit)
+func (hipRTC) compile(_ context.Context, c *Compiler, u unit) ([]byte, error) {
+	if _, err := c.openComgr(); err != nil {
+		return nil, err
+	}
+	return rtc.Compile(c.path, "hiprtc", "Code", u.source, c.options)
+}
+
+func (hipRTC) assembly(ctx context.Context, c *Compiler, u unit) (string, error) {
+	code, err := c.cached(ctx, u)
 	if err != nil {
 		return "", err
 	}
-	comgr, err := rtc.OpenComgr(c.path)
+	library, err := c.openComgr()
 	if err != nil {
 		return "", err
 	}
@@ -56,15 +63,27 @@ func (hipRTC) assembly(ctx context.Context, c *Compiler, unit string) (string, e
 	if err != nil {
 		return "", err
 	}
+	var lines map[uint64]int
+	if c.lines {
+		if lines, err = codeobject.SourceLines(code); err != nil {
+			return "", err
+		}
+	}
 	var out strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(kernels)) {
 		k := kernels[name]
-		listing, err := comgr.Disassemble(c.chip.Name, k.Code)
+		listing, err := library.Disassemble(c.chip.Name, k.Code)
 		if err != nil {
 			return "", err
 		}
-		fmt.Fprintf(&out, "%s: ; %s, %d VGPRs, %d SGPRs, %d bytes of LDS, %d of scratch\n%s\n",
-			name, c.chip.Name, k.VGPRs, k.SGPRs, k.LDSBytes, k.ScratchBytes, listing)
+		fmt.Fprintf(&out, "%s: ; %s, %d VGPRs, %d SGPRs, %d bytes of LDS, %d of scratch\n", name, c.chip.Name, k.VGPRs, k.SGPRs, k.LDSBytes, k.ScratchBytes)
+		for text := range strings.Lines(listing) {
+			if offset, err := strconv.ParseUint(strings.Fields(text)[0], 16, 64); err == nil && lines[k.Address+offset] > 0 {
+				text = fmt.Sprintf("%s ; line %d\n", text[:len(text)-1], lines[k.Address+offset])
+			}
+			out.WriteString(text)
+		}
+		out.WriteString("\n")
 	}
 	return out.String(), nil
 }
@@ -79,11 +98,11 @@ func (nvRTC) find(chip *target.Chip) (string, []string, error) {
 	return path, []string{"--gpu-architecture=" + chip.Name, "--std=c++17"}, err
 }
 
-func (nvRTC) compile(_ context.Context, c *Compiler, unit string) ([]byte, error) {
-	return rtc.Compile(c.path, "nvrtc", "CUBIN", unit, c.options)
+func (nvRTC) compile(_ context.Context, c *Compiler, u unit) ([]byte, error) {
+	return rtc.Compile(c.path, "nvrtc", "CUBIN", u.source, c.options)
 }
 
-func (nvRTC) assembly(_ context.Context, c *Compiler, unit string) (string, error) {
-	ptx, err := rtc.Compile(c.path, "nvrtc", "PTX", unit, c.options)
+func (nvRTC) assembly(_ context.Context, c *Compiler, u unit) (string, error) {
+	ptx, err := rtc.Compile(c.path, "nvrtc", "PTX", u.source, c.options)
 	return string(bytes.TrimRight(ptx, "\x00")), err
 }

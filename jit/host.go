@@ -63,7 +63,7 @@ func hostOptions(chip *target.Chip) []string {
 	return options
 }
 
-func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) string {
+func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) unit {
 	var out strings.Builder
 	name, _, _ := strings.Cut(chip.Name, ":")
 	fmt.Fprintf(&out, "#define EMULATE_%s\n#define WAVE_SIZE %d\n", name, chip.WaveSize)
@@ -75,27 +75,37 @@ func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) 
 	for _, k := range kernels {
 		fmt.Fprintf(&out, "ENTRY(%s, %d, %d)\n", k.Name, k.Threads, k.SharedBytes)
 	}
-	return out.String()
+	return unit{source: out.String()}
 }
 
-func (h hostCXX) compile(ctx context.Context, c *Compiler, unit string) ([]byte, error) {
-	return h.run(ctx, c, unit, "-shared", "-s", "-lm")
+func (h hostCXX) compile(ctx context.Context, c *Compiler, u unit) ([]byte, error) {
+	return h.run(ctx, c, u, "-shared", "-s", "-lm")
 }
 
-func (h hostCXX) assembly(ctx context.Context, c *Compiler, unit string) (string, error) {
-	listing, err := h.run(ctx, c, unit, "-S")
+func (h hostCXX) assembly(ctx context.Context, c *Compiler, u unit) (string, error) {
+	if u.module != "" {
+		return "", fmt.Errorf("%w: an emulated module has no listing of its own; ask for the real chip's", ErrBackend)
+	}
+	listing, err := h.run(ctx, c, u, "-S")
 	return string(listing), err
 }
 
-func (hostCXX) run(ctx context.Context, c *Compiler, unit string, options ...string) ([]byte, error) {
+func (hostCXX) run(ctx context.Context, c *Compiler, u unit, options ...string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "hipdnn-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
+	inputs := []string{"-x", "c++", "-"}
+	if u.module != "" {
+		if err := os.WriteFile(filepath.Join(dir, "kernels.ll"), []byte(u.module), 0o600); err != nil {
+			return nil, err
+		}
+		inputs = append(inputs, "-x", "ir", filepath.Join(dir, "kernels.ll"))
+	}
 	product := filepath.Join(dir, "kernels")
-	command := exec.CommandContext(ctx, c.path, slices.Concat(c.options, []string{"-x", "c++", "-", "-o", product}, options)...)
-	command.Stdin = strings.NewReader(unit)
+	command := exec.CommandContext(ctx, c.path, slices.Concat(c.options, inputs, []string{"-o", product}, options)...)
+	command.Stdin = strings.NewReader(u.source)
 	if output, err := command.CombinedOutput(); err != nil {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()

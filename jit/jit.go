@@ -4,8 +4,10 @@ package jit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,22 +22,51 @@ import (
 // ErrMissing is the error for a compiler that is not installed. Its text says how to get one.
 var ErrMissing = dl.ErrMissing
 
+// ErrBackend is the error for a back end that does not exist, or does not serve a chip.
+var ErrBackend = errors.New("bad back end")
+
+// Backend is the language that kernels are emitted in.
+type Backend string
+
+// The back ends.
+const (
+	HIP  Backend = "hip"  // C++, for every chip
+	LLVM Backend = "llvm" // AMDGPU LLVM IR
+)
+
+// Serves returns an error unless the back end can emit code for the chip.
+func (b Backend) Serves(chip *target.Chip) error {
+	switch {
+	case b != HIP && b != LLVM:
+		return fmt.Errorf("%w %q: choose hip or llvm", ErrBackend, b)
+	case b == LLVM && chip.Dialect != target.AMD:
+		return fmt.Errorf("%w: llvm is for AMD chips, real or emulated as in host:gfx942; use hip for %s", ErrBackend, chip.Name)
+	}
+	return nil
+}
+
 // Compiler compiles for one architecture.
 type Compiler struct {
 	chip    *target.Chip
 	tool    toolchain
 	path    string // of the library or program
 	options []string
+	lines   bool
 }
 
 // toolchain is what differs between compilers.
 type toolchain interface {
 	// find returns the compiler's file and its options.
 	find(chip *target.Chip) (path string, options []string, err error)
-	// unit returns the whole text to compile.
-	unit(chip *target.Chip, source string, kernels []*kernel.Kernel) string
-	compile(ctx context.Context, c *Compiler, unit string) ([]byte, error)
-	assembly(ctx context.Context, c *Compiler, unit string) (string, error)
+	unit(chip *target.Chip, source string, kernels []*kernel.Kernel) unit
+	compile(ctx context.Context, c *Compiler, u unit) ([]byte, error)
+	assembly(ctx context.Context, c *Compiler, u unit) (string, error)
+}
+
+// unit is all the text that a compiler gets.
+type unit struct {
+	source string
+	module string // LLVM IR that is linked with C++ source
 }
 
 // ParseArch returns the chip behind an architecture such as gfx942, sm_90, host or host:gfx942, and
@@ -49,21 +80,39 @@ func ParseArch(arch string) (chip *target.Chip, onHost bool, err error) {
 }
 
 // New finds the compiler for an architecture. It does not load it until something is not in the cache.
-func New(arch string) (*Compiler, error) {
+func New(arch string, backend Backend) (*Compiler, error) {
 	chip, onHost, err := ParseArch(arch)
 	if err != nil {
 		return nil, err
 	}
+	if err := backend.Serves(chip); err != nil {
+		return nil, err
+	}
 	c := &Compiler{chip: chip, tool: hipRTC{}}
-	if onHost {
+	switch {
+	case onHost && backend == LLVM:
+		c.tool = hostClang{}
+	case onHost:
 		c.tool = hostCXX{}
-	} else if chip.Dialect == target.NVIDIA {
+	case backend == LLVM:
+		c.tool = comgr{}
+	case chip.Dialect == target.NVIDIA:
 		c.tool = nvRTC{}
 	}
 	if c.path, c.options, err = c.tool.find(chip); err != nil {
 		return nil, fmt.Errorf("compile for %s: %w", arch, err)
 	}
 	return c, nil
+}
+
+// WithLines returns a compiler whose disassembly of HIP source for an AMD chip gives each instruction's source line.
+// For other code it changes nothing.
+func (c *Compiler) WithLines() *Compiler {
+	with := *c
+	if _, with.lines = c.tool.(hipRTC); with.lines {
+		with.options = append(slices.Clip(c.options), "-gline-tables-only")
+	}
+	return &with
 }
 
 // Compile returns the code object for source that was printed from the given kernels.
@@ -77,7 +126,7 @@ func (c *Compiler) Assembly(ctx context.Context, source string, kernels []*kerne
 	return c.tool.assembly(ctx, c, c.tool.unit(c.chip, source, kernels))
 }
 
-func (c *Compiler) cached(ctx context.Context, unit string) ([]byte, error) {
+func (c *Compiler) cached(ctx context.Context, u unit) ([]byte, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -86,17 +135,17 @@ func (c *Compiler) cached(ctx context.Context, unit string) ([]byte, error) {
 		return nil, err
 	}
 	// Asking the compiler for its version would mean loading it, so its file stands for that.
-	entry := newEntry(fmt.Sprintf("%q %d %d %q", c.path, info.Size(), info.ModTime().UnixNano(), c.options), unit)
+	entry := newEntry(fmt.Sprintf("%q %d %d %q", c.path, info.Size(), info.ModTime().UnixNano(), c.options), u.source+u.module)
 	if code := entry.read(); code != nil {
 		logging.Printf(zap.DebugLevel, "jit", "found %s in the cache", entry)
 		return code, nil
 	}
 	start := time.Now()
-	code, err := c.tool.compile(ctx, c, unit)
+	code, err := c.tool.compile(ctx, c, u)
 	if err != nil {
 		return nil, fmt.Errorf("compile for %s: %w", c.chip.Name, err)
 	}
-	logging.Printf(zap.InfoLevel, "jit", "compiled %d bytes for %s with %s in %v", len(unit), c.chip.Name, c.path, time.Since(start))
+	logging.Printf(zap.InfoLevel, "jit", "compiled %d bytes for %s with %s in %v", len(u.source), c.chip.Name, c.path, time.Since(start))
 	if err := entry.write(code); err != nil {
 		logging.Printf(zap.WarnLevel, "jit", "the code was not cached: %v", err)
 	}

@@ -30,7 +30,7 @@ func countingCompiler(t *testing.T) (script string, runs func() int) {
 
 func compile(t *testing.T, arch, source string) string {
 	t.Helper()
-	c, err := New(arch)
+	c, err := New(arch, HIP)
 	require.NoError(t, err)
 	code, err := c.Compile(t.Context(), source, nil)
 	require.NoError(t, err)
@@ -76,7 +76,7 @@ func TestADamagedOrUnusableCacheDoesNoHarm(t *testing.T) {
 
 func TestAMissingCompilerNamesTheRemedy(t *testing.T) {
 	t.Setenv("CXX", "no-such-compiler")
-	_, err := New("host")
+	_, err := New("host", HIP)
 	require.ErrorIs(t, err, ErrMissing)
 	assert.ErrorContains(t, err, "or set CXX")
 }
@@ -87,7 +87,7 @@ func TestCompileErrorsCarryTheLog(t *testing.T) {
 			if arch != "host" {
 				testkit.NeedHipRTC(t)
 			}
-			c, err := New(arch)
+			c, err := New(arch, HIP)
 			require.NoError(t, err)
 			_, err = c.Compile(t.Context(), "#error on purpose\n", nil)
 			assert.ErrorContains(t, err, "on purpose")
@@ -97,7 +97,7 @@ func TestCompileErrorsCarryTheLog(t *testing.T) {
 
 func TestAChipThatHipRTCLacksIsRefusedBeforeItCrashes(t *testing.T) {
 	testkit.NeedHipRTC(t)
-	c, err := New("gfx942")
+	c, err := New("gfx942", HIP)
 	require.NoError(t, err)
 	c.chip.Name, c.options[0] = "gfx9999", "--offload-arch=gfx9999"
 	_, err = c.Compile(t.Context(), "", nil)

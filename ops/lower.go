@@ -30,8 +30,19 @@ func (g *Graph) Lower() (*ir.Module, error) {
 		}
 		l.buffers[p.Tensor], m.Buffers = b, append(m.Buffers, b)
 	}
+	positions := map[*Tensor]int{}
+	for i, t := range g.Tensors {
+		positions[t] = i + 1
+	}
 	for _, l.node = range g.Nodes {
+		for _, t := range l.node.Inputs() {
+			first := len(l.Nodes)
+			l.read(t)
+			l.Attribute(first, positions[t])
+		}
+		first := len(l.Nodes)
 		l.node.Op.lower(l)
+		l.Attribute(first, positions[l.node.Outputs()[0]])
 	}
 	return m, nil
 }

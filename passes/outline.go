@@ -20,6 +20,7 @@ func (u *fusion) outline(m *ir.Module) {
 				return copies[n]
 			}
 			if w := u.writer[n]; w != nil && w.order < g.order {
+				defer f.Attribute(len(f.Nodes), n.Origin)
 				copies[n] = f.Cast(f.Load(buffers[n]), n.Type)
 			} else {
 				copies[n] = f.Add(withArgs(n, compute))
@@ -36,6 +37,7 @@ func (u *fusion) outline(m *ir.Module) {
 				buffers[n] = temporary(n, near)
 				m.Buffers = append(m.Buffers, buffers[n])
 				f.Store(buffers[n], compute(n))
+				f.Attribute(0, n.Origin)
 			}
 		}
 		m.Funcs = append(m.Funcs, f)

@@ -49,7 +49,9 @@ func Run(m *ir.Module, chip *target.Chip, after func(pass string)) error {
 func rewrite(f *ir.Func, replace func(out *ir.Func, old, n *ir.Node) *ir.Node) {
 	out, mapped := &ir.Func{}, make(map[*ir.Node]*ir.Node, len(f.Nodes))
 	for _, old := range f.Nodes {
+		first := len(out.Nodes)
 		mapped[old] = replace(out, old, withArgs(old, func(a *ir.Node) *ir.Node { return mapped[a] }))
+		out.Attribute(first, old.Origin)
 	}
 	f.Nodes = out.Nodes
 }

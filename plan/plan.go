@@ -1,4 +1,5 @@
 // Package plan is what the compiler hands the runtime: code, and the launches that run a graph.
+// A [File] stores the plans of one graph.
 package plan
 
 import "hipdnn/tensor"
@@ -29,6 +30,9 @@ type Launch struct {
 	Blocks, Threads int
 	SharedBytes     int // dynamic
 	Args            []Arg
+
+	// The size of the tensors that it reads and writes, and its arithmetic with a multiply-add as two.
+	BytesMoved, FLOPs int
 }
 
 // Workspace stands for the workspace in [Arg].

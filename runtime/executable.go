@@ -12,7 +12,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"unsafe"
 
@@ -68,20 +67,15 @@ func (d *Device) Load(p *plan.Plan) (*Executable, error) {
 	return e, nil
 }
 
-// accepts checks that the device can run a plan. Any feature that the plan's target id sets must be
-// set likewise on the device.
 func (d *Device) accepts(p *plan.Plan) error {
-	if p == nil || len(p.Code) == 0 {
-		return errors.New("the plan holds no code")
+	if err := p.Check(); err != nil {
+		return err
 	}
-	have, want := strings.Split(d.Arch, ":"), strings.Split(p.Arch, ":")
-	if have[0] != want[0] || slices.ContainsFunc(want, func(f string) bool { return !slices.Contains(have, f) }) {
-		return fmt.Errorf("the plan is for %s, but %s is a %s; compile for that", p.Arch, d.Name, d.Arch)
+	if !p.Fits(d.Arch) {
+		return fmt.Errorf("%w: the plan is for %s, but %s is a %s; compile for that", plan.ErrNoEntry, p.Arch, d.Name, d.Arch)
 	}
-	for _, l := range p.Launches {
-		if len(l.Args) > C.MAX_ARGS || slices.ContainsFunc(l.Args, func(a plan.Arg) bool { return a.Tensor >= len(p.Tensors) }) {
-			return fmt.Errorf("kernel %s has more than %d arguments, or one that is no tensor of the plan", l.Kernel, C.MAX_ARGS)
-		}
+	if slices.ContainsFunc(p.Launches, func(l plan.Launch) bool { return len(l.Args) > C.MAX_ARGS }) {
+		return fmt.Errorf("a kernel of the plan has more than %d arguments", C.MAX_ARGS)
 	}
 	return nil
 }

@@ -18,6 +18,8 @@ type Atom struct {
 	// Name is the builtin after __builtin_amdgcn_, or the PTX instruction. It is empty for an atom of
 	// plain multiply-adds.
 	Name string
+	// Intrinsic is LLVM's name after llvm.amdgcn.
+	Intrinsic string
 	// Modifiers counts the constant arguments, all zero, that follow the operands.
 	Modifiers int
 }
@@ -31,8 +33,8 @@ func fragment(reg []layout.Coord, lane ...[]layout.Coord) layout.Layout {
 }
 
 // square returns a 16x16 atom whose operands share a layout, as all of AMD's do.
-func square(name string, operand, sum tensor.Type, ab, c layout.Layout, modifiers int) *Atom {
-	return &Atom{M: 16, N: 16, K: ab.Shape()[1], Operand: operand, Sum: sum, A: ab, B: ab, C: c, Name: name, Modifiers: modifiers}
+func square(name, intrinsic string, operand, sum tensor.Type, ab, c layout.Layout, modifiers int) *Atom {
+	return &Atom{M: 16, N: 16, K: ab.Shape()[1], Operand: operand, Sum: sum, A: ab, B: ab, C: c, Name: name, Intrinsic: intrinsic, Modifiers: modifiers}
 }
 
 // AMD's layouts are those of its Matrix Instruction Calculator; a test compares them with its tables.
@@ -41,25 +43,25 @@ var (
 	mfmaWords  = fragment(nil, rows(1, 16), cols(1, 4))
 	mfmaSums   = fragment(rows(1, 4), cols(1, 16), rows(4, 16))
 	cdna       = []*Atom{
-		square("mfma_f32_16x16x16f16", tensor.F16, tensor.F32, mfmaHalves, mfmaSums, 3),
-		square("mfma_f32_16x16x16bf16_1k", tensor.BF16, tensor.F32, mfmaHalves, mfmaSums, 3),
-		square("mfma_f32_16x16x4f32", tensor.F32, tensor.F32, mfmaWords, mfmaSums, 3),
-		square("mfma_f64_16x16x4f64", tensor.F64, tensor.F64, mfmaWords, fragment(rows(4, 16), cols(1, 16), rows(1, 4)), 3),
+		square("mfma_f32_16x16x16f16", "mfma.f32.16x16x16f16", tensor.F16, tensor.F32, mfmaHalves, mfmaSums, 3),
+		square("mfma_f32_16x16x16bf16_1k", "mfma.f32.16x16x16bf16.1k", tensor.BF16, tensor.F32, mfmaHalves, mfmaSums, 3),
+		square("mfma_f32_16x16x4f32", "mfma.f32.16x16x4f32", tensor.F32, tensor.F32, mfmaWords, mfmaSums, 3),
+		square("mfma_f64_16x16x4f64", "mfma.f64.16x16x4f64", tensor.F64, tensor.F64, mfmaWords, fragment(rows(4, 16), cols(1, 16), rows(1, 4)), 3),
 	}
 
 	// Both halves of an RDNA3 wave hold the same operands.
 	rdna3Halves = fragment(cols(1, 16), rows(1, 16), []layout.Coord{{}})
 	rdna3Sums   = fragment(rows(2, 16), cols(1, 16), rows(1, 2))
 	rdna3       = []*Atom{
-		square("wmma_f32_16x16x16_f16_w32", tensor.F16, tensor.F32, rdna3Halves, rdna3Sums, 0),
-		square("wmma_f32_16x16x16_bf16_w32", tensor.BF16, tensor.F32, rdna3Halves, rdna3Sums, 0),
+		square("wmma_f32_16x16x16_f16_w32", "wmma.f32.16x16x16.f16.v8f32.v16f16", tensor.F16, tensor.F32, rdna3Halves, rdna3Sums, 0),
+		square("wmma_f32_16x16x16_bf16_w32", "wmma.f32.16x16x16.bf16.v8f32.v16i16", tensor.BF16, tensor.F32, rdna3Halves, rdna3Sums, 0),
 	}
 
 	rdna4Halves = fragment(slices.Concat(cols(1, 4), cols(8, 16)), rows(1, 16), cols(4, 8))
 	rdna4Sums   = fragment(rows(1, 8), cols(1, 16), rows(8, 16))
 	rdna4       = []*Atom{
-		square("wmma_f32_16x16x16_f16_w32_gfx12", tensor.F16, tensor.F32, rdna4Halves, rdna4Sums, 0),
-		square("wmma_f32_16x16x16_bf16_w32_gfx12", tensor.BF16, tensor.F32, rdna4Halves, rdna4Sums, 0),
+		square("wmma_f32_16x16x16_f16_w32_gfx12", "wmma.f32.16x16x16.f16.v8f32.v8f16", tensor.F16, tensor.F32, rdna4Halves, rdna4Sums, 0),
+		square("wmma_f32_16x16x16_bf16_w32_gfx12", "wmma.f32.16x16x16.bf16.v8f32.v8i16", tensor.BF16, tensor.F32, rdna4Halves, rdna4Sums, 0),
 	}
 
 	ampere = []*Atom{mmaSync(tensor.F16), mmaSync(tensor.BF16)}

@@ -17,10 +17,10 @@ var chips = []row{
 	{amd("gfx942", 64, 304, cdna, pairedQuads), []string{"sramecc", "xnack"}},
 	{Chip: amd("gfx1100", 32, 96, rdna3, pairedQuads)},
 	{Chip: amd("gfx1201", 32, 64, rdna4, nil)},
-	{Chip: nvidia("sm_80", 108, 163<<10)},
-	{Chip: nvidia("sm_86", 82, 99<<10)},
-	{Chip: nvidia("sm_89", 128, 99<<10)},
-	{Chip: nvidia("sm_90", 132, 227<<10)},
+	{Chip: nvidia("sm_80", 108, 16, 163<<10)},
+	{Chip: nvidia("sm_86", 82, 12, 99<<10)},
+	{Chip: nvidia("sm_89", 128, 12, 99<<10)},
+	{Chip: nvidia("sm_90", 132, 16, 227<<10)},
 	// A workgroup is one call on one core, and its shared memory is a block that stays in cache.
 	{Chip: Chip{
 		Name: "host", Dialect: CPU, WaveSize: 1, MaxThreads: 1, MaxBlocks: math.MaxInt32,
@@ -33,18 +33,23 @@ var pairedQuads = map[int][]int{16: {1, 2, 20}}
 
 func amd(name string, wave, units int, atoms []*Atom, groups map[int][]int) Chip {
 	const threads = 256
+	residency := Residency{Waves: 8, Registers: 512, Granule: 8, SharedBytes: 64 << 10}
+	if wave == 32 { // RDNA, whose compute units work in pairs
+		residency = Residency{Waves: 16, Registers: 1536, Granule: 24, SharedBytes: 128 << 10}
+	}
 	return Chip{
 		Name: name, Dialect: AMD, WaveSize: wave, MaxThreads: threads,
 		MaxBlocks: math.MaxUint32 / threads, // a launch has fewer than 2^32 threads
 		Units:     units, SharedBytes: 64 << 10, Banks: layout.Banks{Count: 32, Groups: groups},
-		Atoms: slices.Clip(atoms),
+		Residency: residency, Atoms: slices.Clip(atoms),
 	}
 }
 
-func nvidia(name string, units, shared int) Chip {
+func nvidia(name string, units, waves, shared int) Chip {
 	return Chip{
 		Name: name, Dialect: NVIDIA, WaveSize: 32, MaxThreads: 256, MaxBlocks: math.MaxInt32,
 		Units: units, SharedBytes: shared, Banks: layout.Banks{Count: 32},
-		Atoms: slices.Clip(ampere), AsyncCopy: true, MatrixLoad: true,
+		Residency: Residency{Waves: waves, Registers: 512, Granule: 8, SharedBytes: shared + 1<<10},
+		Atoms:     slices.Clip(ampere), AsyncCopy: true, MatrixLoad: true,
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"hipdnn/internal/num"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
 )
@@ -36,9 +37,32 @@ type Chip struct {
 	SharedBytes int // that one workgroup may use
 	Banks       layout.Banks
 
+	Residency Residency
+
 	Atoms      []*Atom // matrix instructions
 	AsyncCopy  bool    // copies from global to shared memory can bypass registers
 	MatrixLoad bool    // one instruction reads 8x8 blocks of 16-bit values from shared memory, transposed or not
+}
+
+// Residency is what limits the waves that a compute unit's four SIMDs hold at once.
+type Residency struct {
+	Waves              int // on one SIMD
+	Registers, Granule int // for each lane of a SIMD, and the step in which a wave takes them
+	SharedBytes        int // for the four
+}
+
+// WavesPerSIMD returns how many waves of a kernel can be resident on one SIMD, or 0 for a chip that has none.
+func (c *Chip) WavesPerSIMD(registers, sharedBytes, threads int) int {
+	const simds = 4
+	r := c.Residency
+	if r.Waves == 0 {
+		return 0
+	}
+	waves := min(r.Waves, r.Registers/num.RoundUp(max(registers, 1), r.Granule))
+	if sharedBytes > 0 && threads > 0 {
+		waves = min(waves, num.CeilDiv(r.SharedBytes/sharedBytes*num.CeilDiv(threads, c.WaveSize), simds))
+	}
+	return waves
 }
 
 // ErrUnknown is the error for a chip that is not in the table.

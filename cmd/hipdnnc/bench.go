@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hipdnn"
 	"hipdnn/internal/bench"
 	"hipdnn/ops"
 	"hipdnn/runtime"
@@ -25,7 +24,7 @@ type timing struct {
 
 func benchCommand() *cobra.Command {
 	c := &cobra.Command{
-		Use:   "bench GRAPH...",
+		Use:   "bench (GRAPH|PLAN)...",
 		Short: "Check and time graphs",
 		Long: `Check each graph against the reference, and then time it.
 
@@ -34,7 +33,7 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 		Example: "  hipdnnc bench graphs/*.json --json",
 		Args:    cobra.MinimumNArgs(1),
 	}
-	var flags jitFlags
+	var flags runFlags
 	flags.add(c, "")
 	check := c.Flags().Bool("verify", true, "check each graph first; for a large one that takes far longer than timing it")
 	asJSON := c.Flags().Bool("json", false, "print JSON")
@@ -43,12 +42,12 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 		if _, err := runtime.Open(flags.device); err != nil { // starting the driver is no part of compiling
 			return err
 		}
-		err := eachGraph(c, args, func(path string, g *ops.Graph) error {
+		err := eachInput(c, args, func(path string, in input) error {
 			start := time.Now()
-			return flags.withProgram(c, g, func(p *hipdnn.Program) error {
+			return flags.withCode(c, in, func(p *runtime.Executable) error {
 				t := timing{Name: baseName(path), Device: p.Device().Name, Launches: len(p.Plan().Launches), CompileMS: time.Since(start).Seconds() * 1e3}
 				done := progress(c, "checking and timing "+path)
-				err := t.measure(c, g, p, flags.seed, *check)
+				err := t.measure(c, in.graph, p, flags.seed, *check)
 				if done(); err != nil && !errors.Is(err, verify.ErrMismatch) {
 					return err
 				}
@@ -68,19 +67,19 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 }
 
 // measure times the program even if it is wrong, and then returns the mismatch.
-func (t *timing) measure(c *cobra.Command, g *ops.Graph, p *hipdnn.Program, seed uint64, check bool) error {
+func (t *timing) measure(c *cobra.Command, g *ops.Graph, p *runtime.Executable, seed uint64, check bool) error {
 	inputs, err := verify.Inputs(g, seed)
 	if err != nil {
 		return err
 	}
 	var mismatch error
 	if check {
-		_, mismatch = verify.Check(c.Context(), g, p.Executable, inputs)
+		_, mismatch = verify.Check(c.Context(), g, p, inputs)
 	}
 	if mismatch != nil && !errors.Is(mismatch, verify.ErrMismatch) {
 		return mismatch
 	}
-	median, err := bench.Time(p.Executable, inputs)
+	median, err := bench.Time(p, inputs)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,10 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hipdnn"
-	"hipdnn/format/graphjson"
 	"hipdnn/internal/atomicfile"
-	"hipdnn/ops"
 	"hipdnn/target"
 )
 
@@ -51,18 +47,6 @@ func keepInputs(output string, inputs ...string) error {
 		}
 	}
 	return nil
-}
-
-func readGraph(c *cobra.Command, path string) (*ops.Graph, error) {
-	data, err := readFile(c, path)
-	if err != nil {
-		return nil, err
-	}
-	g, err := graphjson.Unmarshal(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return g, nil
 }
 
 // baseName returns a file's name without its folder and extension.
@@ -111,30 +95,12 @@ func needFlags(c *cobra.Command, flags ...string) {
 
 func archUsage(what string) string { return what + ": " + strings.Join(target.Names(), ", ") }
 
-// jitFlags are the flags of the commands that run graphs.
-type jitFlags struct {
-	device string
-	seed   uint64
-}
-
-func (f *jitFlags) add(c *cobra.Command, moreDevices string) {
-	c.Flags().StringVar(&f.device, "device", "", "hip, cuda, host"+moreDevices+", or an emulated chip such as host:gfx942 (default: the best present)")
-	c.Flags().Uint64Var(&f.seed, "seed", 0, "seed of the test data")
-}
-
-// withProgram compiles a graph, calls use, and closes the program.
-func (f *jitFlags) withProgram(c *cobra.Command, g *ops.Graph, use func(p *hipdnn.Program) error) error {
-	done := progress(c, fmt.Sprintf("compiling %q", g.Name))
-	p, err := hipdnn.Compile(c.Context(), g, hipdnn.WithDevice(f.device))
-	if done(); err != nil {
-		return err
-	}
-	return errors.Join(use(p), p.Close())
-}
-
 // progress says what is going on, if it takes long, until the function that it returns is called.
 func progress(c *cobra.Command, doing string) (done func()) {
 	const first, later = 2 * time.Second, 15 * time.Second
+	if os.Getenv(workerVariable) != "" { // its parent reports
+		return func() {}
+	}
 	start, stop, stopped := time.Now(), make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)
@@ -151,32 +117,4 @@ func progress(c *cobra.Command, doing string) (done func()) {
 		close(stop)
 		<-stopped
 	}
-}
-
-// eachGraph carries on past failures, reports each as it happens, and returns the gravest.
-func eachGraph(c *cobra.Command, paths []string, use func(path string, g *ops.Graph) error) error {
-	failed, bad := 0, false
-	for _, path := range paths {
-		g, err := readGraph(c, path)
-		if err == nil {
-			if err = use(path, g); err != nil {
-				err = fmt.Errorf("%s: %w", path, err)
-			}
-		}
-		if len(paths) == 1 {
-			return err
-		}
-		if err != nil {
-			failed, bad = failed+1, bad || exitStatus(err) == exitBadInput
-			fmt.Fprintln(c.ErrOrStderr(), "hipdnnc:", err)
-		}
-	}
-	if failed == 0 {
-		return nil
-	}
-	err := fmt.Errorf("%d of %d graphs failed", failed, len(paths))
-	if bad {
-		return badInput{err}
-	}
-	return err
 }

@@ -1,127 +1,189 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
+	"hipdnn/format/graphjson"
+	"hipdnn/internal/aot"
 	"hipdnn/internal/build"
+	"hipdnn/internal/ident"
+	"hipdnn/jit"
+	"hipdnn/plan"
 )
 
-// file is one product of compiling for one architecture.
-type file struct {
-	extension string
-	data      []byte
+// packagers make the products that hold compiled code.
+var packagers = map[string]func(p *aot.Package) ([]aot.File, error){
+	"plan": (*aot.Package).Plan, "fatbin": (*aot.Package).Fatbin, "kpack": (*aot.Package).Kpack,
+	"go": (*aot.Package).Go, "c": (*aot.Package).C, "hsaco": codeObjects,
 }
 
-var emitters = map[string]func(ctx context.Context, u *build.Unit) ([]file, error){
-	"hip": func(ctx context.Context, u *build.Unit) ([]file, error) {
-		return []file{{".hip", []byte(u.Source())}}, ctx.Err()
-	},
-	"asm": func(ctx context.Context, u *build.Unit) ([]file, error) {
-		listing, err := u.Assembly(ctx)
-		return []file{{".s", []byte(listing)}}, err
-	},
-	"hsaco": func(ctx context.Context, u *build.Unit) ([]file, error) {
-		p, err := u.Compile(ctx)
-		if err != nil {
-			return nil, err
-		}
-		m, err := describe(p)
+func codeObjects(p *aot.Package) (files []aot.File, err error) {
+	for _, one := range p.Plans {
+		m, err := describe(one)
 		if err != nil {
 			return nil, err
 		}
 		text, err := marshalJSON(m)
-		return []file{{".hsaco", p.Code}, {".json", text}}, err
-	},
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, aot.File{Name: one.Arch + ".hsaco", Data: one.Code}, aot.File{Name: one.Arch + ".json", Data: text})
+	}
+	return files, nil
+}
+
+type compileFlags struct {
+	emit, backend    *string
+	archs, out, name string
+	compress         bool
 }
 
 func compileCommand() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "compile GRAPH --arch A[,B...] -o OUT",
 		Short: "Compile a graph ahead of time; no GPU is needed",
-		Long: `Compile a graph for one or more chips. No GPU is needed.
+		Long: `Compile a graph for one or more chips, in parallel. No GPU is needed.
 
-  hsaco  writes OUT/<arch>.hsaco, and OUT/<arch>.json with all that is needed to launch its kernels
-  hip    writes the HIP C++ source, and needs no compiler
-  asm    writes the disassembly
+--emit writes one file, OUT:
+  plan    the graph, with each chip's code and launches, for 'hipdnnc run' and runtime.LoadFile
+  fatbin  a clang offload bundle
 
-With hip or asm and one chip, OUT is a file, or - for standard output. With several it is a folder.`,
-		Example: "  hipdnnc compile graph.json --arch gfx942,gfx1100 --emit hsaco -o out\n" +
-			"  hipdnnc compile graph.json --arch gfx942 --emit hip -o graph.hip",
+or files in the folder OUT:
+  go      a Go package that embeds the plan behind a typed function
+  c       a header, a source file and a CMake fragment that need only the GPU's runtime
+  kpack   an archive for each chip
+  hsaco   <arch>.hsaco, and <arch>.json with all that is needed to launch its kernels
+
+or text, in the file OUT for one chip and in the folder OUT for several:
+  hip, llvm, asm
+
+A single file may be - for standard output. Nothing is written unless everything compiles.`,
+		Example: "  hipdnnc compile graph.json --arch gfx942,gfx1100,host -o graph.plan\n" +
+			"  hipdnnc compile graph.json --arch gfx942 --backend llvm --emit c -o generated\n" +
+			"  hipdnnc compile graph.json --arch gfx942 --emit hip -o -",
 		Args: cobra.ExactArgs(1),
 	}
-	list := c.Flags().String("arch", "", archUsage("chips, separated by commas"))
-	emit := choiceFlag(c, "emit", "hsaco", "what to write", "hsaco", "hip", "asm")
-	out := c.Flags().StringP("output", "o", "", "file or folder to write")
+	f := compileFlags{backend: backendFlag(c)}
+	f.emit = choiceFlag(c, "emit", "plan", "what to write", "plan", "hip", "llvm", "asm", "hsaco", "fatbin", "kpack", "go", "c")
+	c.Flags().StringVar(&f.archs, "arch", "", archUsage("chips or target ids such as gfx942:xnack-, separated by , or ;"))
+	c.Flags().StringVarP(&f.out, "output", "o", "", "file or folder to write")
+	c.Flags().StringVar(&f.name, "name", "", "name of the files, the Go package and the C functions (default: the graph's)")
+	c.Flags().BoolVar(&f.compress, "compress", false, "compress a fatbin or kpack with zstd")
 	needFlags(c, "arch", "output")
 	c.RunE = func(c *cobra.Command, args []string) error {
-		archs := slices.Compact(slices.Sorted(strings.FieldsFuncSeq(*list, func(r rune) bool { return r == ',' || r == ';' || r == ' ' })))
-		if len(archs) == 0 || *out == "" {
-			return badUsage("--arch and --output must not be empty")
-		}
-		g, err := readGraph(c, args[0])
+		files, err := f.produce(c, args[0])
 		if err != nil {
 			return err
 		}
-		units := make([]*build.Unit, len(archs))
-		for i, arch := range archs {
-			if units[i], err = build.Schedule(g, arch); err != nil {
-				return err
-			}
-		}
-
-		// Nothing is written until everything has compiled.
-		products := make([][]file, len(archs))
-		group, ctx := errgroup.WithContext(c.Context())
-		group.SetLimit(runtime.GOMAXPROCS(0))
-		done := progress(c, fmt.Sprintf("compiling for %s", strings.Join(archs, ", ")))
-		for i, u := range units {
-			group.Go(func() (err error) {
-				products[i], err = emitters[*emit](ctx, u)
-				return err
-			})
-		}
-		err = group.Wait()
-		if done(); err != nil {
-			return err
-		}
-		return writeProducts(c, args[0], *out, archs, products)
+		return f.write(c, args[0], files)
 	}
 	return c
 }
 
-func writeProducts(c *cobra.Command, graph, out string, archs []string, products [][]file) error {
-	info, err := os.Stat(out)
-	folder := len(archs) > 1 || len(products[0]) > 1 || strings.HasSuffix(out, "/") || err == nil && info.IsDir()
-	if folder && (out == "-" || err == nil && !info.IsDir()) {
-		return badUsage("there are several files to write, so --output must be a folder, and %s is not", out)
+// chips returns the architectures in their canonical spelling and order.
+func (f *compileFlags) chips() (archs []string, err error) {
+	for arch := range strings.FieldsFuncSeq(f.archs, func(r rune) bool { return r == ',' || r == ';' || r == ' ' }) {
+		chip, _, err := jit.ParseArch(arch)
+		if err != nil {
+			return nil, err
+		}
+		archs = append(archs, arch[:len(arch)-len(chip.Name)]+chip.Name)
 	}
-	var paths []string
-	for i, files := range products {
-		for _, f := range files {
-			path := out
-			if folder {
-				path = filepath.Join(out, archs[i]+f.extension)
-			}
-			if err := keepInputs(path, graph); err != nil {
-				return err
-			}
-			paths = append(paths, path)
+	switch {
+	case len(archs) == 0 || f.out == "":
+		return nil, badUsage("--arch and --output must not be empty")
+	case f.compress && *f.emit != "fatbin" && *f.emit != "kpack":
+		return nil, badUsage("--compress goes with --emit fatbin or kpack")
+	case f.name != "" && ident.Stem(f.name, "graph") != f.name:
+		return nil, badUsage("--name must be an identifier in lower case, such as %s", ident.Stem(f.name, "graph"))
+	}
+	return slices.Compact(slices.Sorted(slices.Values(archs))), nil
+}
+
+func (f *compileFlags) produce(c *cobra.Command, path string) (files []aot.File, err error) {
+	archs, err := f.chips()
+	if err != nil {
+		return nil, err
+	}
+	in, err := readInput(c, path)
+	if err != nil {
+		return nil, err
+	}
+	backend, err := backendFor(c, *f.backend, *f.emit)
+	if err != nil {
+		return nil, err
+	}
+	units := make([]*build.Unit, len(archs))
+	for i, arch := range archs {
+		if units[i], err = build.Schedule(in.graph, arch, backend); err != nil {
+			return nil, err
 		}
 	}
-	if err := os.MkdirAll(filepath.Dir(paths[0]), 0o777); err != nil {
+	defer progress(c, "compiling for "+strings.Join(archs, ", "))()
+	if packagers[*f.emit] == nil {
+		return f.texts(c, units)
+	}
+	p := &aot.Package{File: &plan.File{}, Name: f.name, Compress: f.compress}
+	if p.Name == "" {
+		p.Name = ident.Stem(in.graph.Name, ident.Stem(baseName(path), "graph"))
+	}
+	if p.Graph, err = graphjson.Marshal(in.graph); err != nil {
+		return nil, err
+	}
+	if p.Plans, err = compileAll(c, p.Graph, units); err != nil {
+		return nil, err
+	}
+	return packagers[*f.emit](p)
+}
+
+func (f *compileFlags) texts(c *cobra.Command, units []*build.Unit) (files []aot.File, err error) {
+	for _, u := range units {
+		text := u.Source()
+		if *f.emit == "asm" {
+			if text, err = u.Assembly(c.Context()); err != nil {
+				return nil, err
+			}
+		}
+		files = append(files, aot.File{Name: u.Arch + map[string]string{"hip": ".hip", "llvm": ".ll", "asm": ".s"}[*f.emit], Data: []byte(text)})
+	}
+	return files, nil
+}
+
+func (f *compileFlags) write(c *cobra.Command, input string, files []aot.File) error {
+	info, err := os.Stat(f.out)
+	oneArchive := *f.emit == "kpack" && strings.HasSuffix(f.out, ".kpack")
+	if len(files) > 1 || *f.emit == "kpack" && !oneArchive || strings.HasSuffix(f.out, "/") || err == nil && info.IsDir() {
+		return writeFolder(c, f.out, files, input)
+	}
+	if err := keepInputs(f.out, input); err != nil {
 		return err
 	}
-	for i, f := range slices.Concat(products...) {
-		if err := writeFile(c, paths[i], f.data); err != nil {
+	if err := os.MkdirAll(filepath.Dir(f.out), 0o777); err != nil {
+		return err
+	}
+	return writeFile(c, f.out, files[0].Data)
+}
+
+func writeFolder(c *cobra.Command, dir string, files []aot.File, input string) error {
+	if info, err := os.Stat(dir); dir == "-" || err == nil && !info.IsDir() {
+		return badUsage("there are files to write under their own names, so %s must be a folder", dir)
+	}
+	for _, file := range files {
+		if err := keepInputs(filepath.Join(dir, file.Name), input); err != nil {
+			return err
+		}
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return fmt.Errorf("make the output folder: %w", err)
+	}
+	for _, file := range files {
+		if err := writeFile(c, filepath.Join(dir, file.Name), file.Data); err != nil {
 			return err
 		}
 	}

@@ -20,7 +20,7 @@ func devicesCommand() *cobra.Command {
 		RunE: func(c *cobra.Command, _ []string) error {
 			w := tabwriter.NewWriter(c.OutOrStdout(), 0, 0, 2, ' ', 0)
 			status := func(arch string) string {
-				if _, err := jit.New(arch); err != nil {
+				if _, err := jit.New(arch, jit.HIP); err != nil {
 					return err.Error()
 				}
 				return "ready"

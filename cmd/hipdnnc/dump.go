@@ -1,17 +1,22 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"hipdnn/internal/build"
+	"hipdnn/internal/dump"
+	"hipdnn/jit"
+	"hipdnn/ops"
 )
 
 func dumpCommand() *cobra.Command {
 	c := &cobra.Command{
-		Use:   "dump GRAPH --stage STAGE",
-		Short: "Print one stage of compiling a graph",
+		Use:   "dump GRAPH (--stage STAGE | --html)",
+		Short: "Print one stage of compiling a graph, or a page with all of them",
 		Long: `Print one stage of compiling a graph.
 
   ops     the graph, with its shapes inferred
@@ -19,44 +24,80 @@ func dumpCommand() *cobra.Command {
   fused   the tensor IR after the passes, with a function for each kernel
   kernel  what each thread does
   hip     the HIP C++ source
-  asm     the disassembly; only this stage needs the chip's compiler`,
-		Example: "  hipdnnc dump graph.json --stage hip --arch gfx1201",
+  llvm    the AMDGPU LLVM IR
+  asm     the disassembly; only this stage needs the chip's compiler
+
+With --html it prints one page that works offline: the graph with its fused groups, and every pass side
+by side. Clicking a value there marks it in each stage.`,
+		Example: "  hipdnnc dump graph.json --stage hip --arch gfx1201\n  hipdnnc dump graph.json --html -o graph.html",
 		Args:    cobra.ExactArgs(1),
 	}
-	stage := choiceFlag(c, "stage", "", "what to print", "ops", "ir", "fused", "kernel", "hip", "asm")
+	stage := choiceFlag(c, "stage", "", "what to print", "ops", "ir", "fused", "kernel", "hip", "llvm", "asm")
 	arch := c.Flags().String("arch", defaultArch, archUsage("chip"))
-	needFlags(c, "stage")
+	html := c.Flags().Bool("html", false, "print a page with every stage")
+	out := c.Flags().StringP("output", "o", "-", "file to write")
+	flag := backendFlag(c)
 	c.RunE = func(c *cobra.Command, args []string) error {
-		g, err := readGraph(c, args[0])
+		if *stage == "" && !*html {
+			return badUsage("give --stage or --html")
+		}
+		backend, err := backendFor(c, *flag, *stage)
+		if err = cmp.Or(err, keepInputs(*out, args[0])); err != nil {
+			return err
+		}
+		in, err := readInput(c, args[0])
 		if err != nil {
 			return err
 		}
-		u, err := build.Schedule(g, *arch)
+		var text []byte
+		if *html {
+			text, err = page(c, in.graph, *arch, backend)
+		} else {
+			text, err = stageText(c, in.graph, *arch, backend, *stage)
+		}
 		if err != nil {
 			return err
 		}
-		var text any
-		switch *stage {
-		case "ops":
-			text = g
-		case "ir":
-			text, err = g.Lower()
-		case "fused":
-			text = u.Module
-		case "kernel":
-			text = ""
-			for _, k := range u.Kernels {
-				fmt.Fprintln(c.OutOrStdout(), k)
-			}
-		case "hip":
-			text = u.Source()
-		case "asm":
-			text, err = u.Assembly(c.Context())
-		}
-		if err == nil {
-			fmt.Fprint(c.OutOrStdout(), text)
-		}
-		return err
+		return writeFile(c, *out, text)
 	}
 	return c
+}
+
+func page(c *cobra.Command, g *ops.Graph, arch string, backend jit.Backend) ([]byte, error) {
+	defer progress(c, "compiling for "+arch)()
+	record, err := dump.Trace(c.Context(), g, arch, backend)
+	if err != nil {
+		return nil, err
+	}
+	return record.Page()
+}
+
+func stageText(c *cobra.Command, g *ops.Graph, arch string, backend jit.Backend, stage string) ([]byte, error) {
+	u, err := build.Schedule(g, arch, backend)
+	if err != nil {
+		return nil, err
+	}
+	var text any
+	switch stage {
+	case "ops":
+		text = g
+	case "ir":
+		text, err = g.Lower()
+	case "fused":
+		text = u.Module
+	case "kernel":
+		var all strings.Builder
+		for _, k := range u.Kernels {
+			fmt.Fprintln(&all, k)
+		}
+		text = &all
+	case "asm":
+		text, err = u.Assembly(c.Context())
+	default:
+		text = u.Source()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return fmt.Append(nil, text), nil
 }

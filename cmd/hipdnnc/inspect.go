@@ -1,13 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"hipdnn/internal/aot"
 	"hipdnn/internal/build"
 	"hipdnn/internal/codeobject"
 	"hipdnn/jit"
@@ -15,121 +20,211 @@ import (
 	"hipdnn/tensor"
 )
 
-// manifest is all that another program needs to launch a code object's kernels.
-type manifest struct {
-	Version        int              `json:"version"`
-	Arch           string           `json:"arch"`
-	WorkspaceBytes int              `json:"workspace_bytes"`
-	Tensors        []manifestTensor `json:"tensors"`
-	Launches       []manifestLaunch `json:"launches"`
-}
-
-type manifestTensor struct {
-	UID       int64  `json:"uid"`
-	Name      string `json:"name"`
-	Bytes     int    `json:"bytes"`
-	Alignment int    `json:"alignment"`
-	Output    bool   `json:"output"`
-}
-
-type manifestLaunch struct {
-	Kernel      string             `json:"kernel"`
-	Grid        [3]int             `json:"grid"`
-	Block       [3]int             `json:"block"`
-	SharedBytes int                `json:"shared_bytes"`
-	Args        []map[string]int64 `json:"args"`
-	*resources
-}
-
-// resources come from the code object, and are left out where there is none.
-type resources struct {
-	VGPRs        int `json:"vgprs"`
-	SGPRs        int `json:"sgprs"`
-	LDSBytes     int `json:"lds_bytes"`
-	ScratchBytes int `json:"scratch_bytes"`
-}
-
-func describe(p *plan.Plan) (m manifest, err error) {
-	m = manifest{Version: 1, Arch: p.Arch, WorkspaceBytes: p.WorkspaceBytes}
-	var compiled map[string]*codeobject.Kernel
-	if p.Code != nil {
-		if compiled, err = codeobject.Read(p.Code); err != nil {
-			return m, err
-		}
-	}
-	for _, t := range p.Tensors {
-		m.Tensors = append(m.Tensors, manifestTensor{t.UID, t.Name, t.Bytes(), t.Alignment, t.Output})
-	}
-	for _, l := range p.Launches {
-		out := manifestLaunch{Kernel: l.Kernel, Grid: [3]int{l.Blocks, 1, 1}, Block: [3]int{l.Threads, 1, 1}, SharedBytes: l.SharedBytes}
-		for _, a := range l.Args {
-			if a.Tensor == plan.Workspace {
-				out.Args = append(out.Args, map[string]int64{"workspace": int64(a.Offset)})
-			} else {
-				out.Args = append(out.Args, map[string]int64{"tensor": p.Tensors[a.Tensor].UID})
-			}
-		}
-		if k := compiled[l.Kernel]; k != nil {
-			out.resources = &resources{k.VGPRs, k.SGPRs, k.LDSBytes, k.ScratchBytes}
-		}
-		m.Launches = append(m.Launches, out)
-	}
-	return m, nil
+type inspectFlags struct {
+	arch, extract string
+	backend       *string
+	json          bool
 }
 
 func inspectCommand() *cobra.Command {
 	c := &cobra.Command{
-		Use:   "inspect GRAPH",
-		Short: "Show a graph's buffers, launches and the resources of its kernels",
-		Long: "Show a graph's buffers, launches and the resources of its kernels.\n\n" +
-			"Registers and scratch memory are read from the compiled code, and left out if the chip's compiler is not installed.",
-		Example: "  hipdnnc inspect graph.json --arch gfx1100 --json",
+		Use:   "inspect FILE",
+		Short: "Show the kernels of a graph, plan, bundle, kpack archive or binary",
+		Long: `Show each kernel's registers, LDS, scratch memory and waves per SIMD.
+
+FILE is a graph, a plan, an offload bundle, a kpack archive, a code object, or an ELF file with a fat
+binary from any compiler. For a graph or a plan it also shows buffers, launches, bytes moved and FLOPs.
+
+A graph is compiled for --arch first; if that chip's compiler is not installed, the figures that come
+from the code are left out. For other files --arch picks among their entries.`,
+		Example: "  hipdnnc inspect graph.json --arch gfx1100 --json\n  hipdnnc inspect libkernels.so --extract objects",
 		Args:    cobra.ExactArgs(1),
 	}
-	arch := c.Flags().String("arch", defaultArch, archUsage("chip"))
-	asJSON := c.Flags().Bool("json", false, "print JSON")
+	f := inspectFlags{backend: backendFlag(c)}
+	c.Flags().StringVar(&f.arch, "arch", "", archUsage("chip (for a graph, "+defaultArch+" by default)"))
+	c.Flags().StringVar(&f.extract, "extract", "", "write the code objects into this folder")
+	c.Flags().BoolVar(&f.json, "json", false, "print JSON; for a plan, of one entry")
 	c.RunE = func(c *cobra.Command, args []string) error {
-		g, err := readGraph(c, args[0])
+		data, err := readFile(c, args[0])
 		if err != nil {
 			return err
 		}
-		u, err := build.Schedule(g, *arch)
+		show := f.showPlans
+		if codeobject.IsContainer(data) {
+			show = f.showContainer
+		}
+		objects, err := show(c, data)
 		if err != nil {
-			return err
+			return fmt.Errorf("%s: %w", args[0], err)
 		}
-		done := progress(c, "compiling for "+*arch)
-		p, err := u.Compile(c.Context())
-		if done(); errors.Is(err, jit.ErrMissing) {
-			fmt.Fprintln(c.ErrOrStderr(), "hipdnnc: no register figures:", err)
-			p = u.Plan()
-		} else if err != nil {
-			return err
+		if f.extract == "" {
+			return nil
 		}
-		m, err := describe(p)
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			return printJSON(c, m)
-		}
-		return printPlan(c, p, m)
+		return writeFolder(c, f.extract, objectFiles(objects), args[0])
 	}
 	return c
 }
 
-func printPlan(c *cobra.Command, p *plan.Plan, m manifest) error {
-	w := tabwriter.NewWriter(c.OutOrStdout(), 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "%q on %s, with %d bytes of workspace\n\nTENSOR\tUID\tUSE\tSHAPE\tBYTES\n", p.Name, p.Arch, p.WorkspaceBytes)
-	for _, t := range p.Tensors {
-		fmt.Fprintf(w, "%q\t%d\t%s\t%s\t%d\n", t.Name, t.UID, map[bool]string{false: "input", true: "output"}[t.Output], tensor.Shape(t.Type, t.Dims), t.Bytes())
-	}
-	fmt.Fprintln(w, "\nKERNEL\tGRID\tBLOCK\tLDS\tVGPRS\tSGPRS\tSCRATCH")
-	for _, l := range m.Launches {
-		figures := fmt.Sprint(l.SharedBytes, strings.Repeat("\t-", 3))
-		if r := l.resources; r != nil {
-			figures = fmt.Sprintf("%d\t%d\t%d\t%d", l.SharedBytes+r.LDSBytes, r.VGPRs, r.SGPRs, r.ScratchBytes)
+// objectFiles names each object after its architecture, which may be anything in a foreign file.
+func objectFiles(objects []codeobject.Object) (files []aot.File) {
+	uses := map[string]int{}
+	for _, o := range objects {
+		name := strings.Map(func(r rune) rune {
+			if r >= 'a' && r <= 'z' || r >= '0' && r <= '9' || strings.ContainsRune(":+-", r) {
+				return r
+			}
+			return '_'
+		}, fmt.Sprintf("%.100s", o.Arch))
+		if name == "" {
+			name = "code"
 		}
-		fmt.Fprintf(w, "%s\t%d\t%d\t%s\n", l.Kernel, l.Grid[0], l.Block[0], figures)
+		if uses[name]++; uses[name] > 1 {
+			name += fmt.Sprint(".", uses[name])
+		}
+		files = append(files, aot.File{Name: name + ".hsaco", Data: o.Code})
 	}
+	return files
+}
+
+// picks reports whether --arch selects an entry: by its target id or by its processor.
+func (f *inspectFlags) picks(arch string) bool {
+	return f.arch == "" || arch == f.arch || f.arch != "host" && strings.HasPrefix(arch, f.arch+":") || (&plan.Plan{Arch: arch}).Fits(f.arch)
+}
+
+func (f *inspectFlags) plans(c *cobra.Command, data []byte) ([]*plan.Plan, error) {
+	if plan.Is(data) {
+		file, err := plan.Unmarshal(data)
+		if err != nil {
+			return nil, err
+		}
+		plans := slices.DeleteFunc(slices.Clone(file.Plans), func(p *plan.Plan) bool { return !f.picks(p.Arch) })
+		if len(plans) == 0 {
+			return nil, badUsage("it has no code for %s, only for %s", f.arch, strings.Join(file.Archs(), ", "))
+		}
+		return plans, nil
+	}
+	in, err := parseInput(data)
+	if err != nil {
+		return nil, err
+	}
+	if f.arch == "" {
+		f.arch = defaultArch
+	}
+	u, err := build.Schedule(in.graph, f.arch, jit.Backend(*f.backend))
+	if err != nil {
+		return nil, err
+	}
+	done := progress(c, "compiling for "+f.arch)
+	p, err := u.Compile(c.Context())
+	if done(); errors.Is(err, jit.ErrMissing) && f.extract == "" {
+		fmt.Fprintln(c.ErrOrStderr(), "hipdnnc: no register figures:", err)
+		p, err = u.Plan(), nil
+	}
+	return []*plan.Plan{p}, err
+}
+
+func (f *inspectFlags) showPlans(c *cobra.Command, data []byte) (objects []codeobject.Object, err error) {
+	plans, err := f.plans(c, data)
+	for i := 0; i < len(plans) && err == nil; i++ {
+		p := plans[i]
+		objects = append(objects, codeobject.Object{Arch: p.Arch, Code: p.Code})
+		var m manifest
+		switch m, err = describe(p); {
+		case err != nil:
+		case !f.json:
+			err = printPlan(c.OutOrStdout(), p, m)
+		case i == 0:
+			err = printJSON(c, m)
+		default:
+			fmt.Fprintf(c.ErrOrStderr(), "hipdnnc: the plan also holds %s; choose it with --arch\n", p.Arch)
+		}
+	}
+	return objects, err
+}
+
+const resourceHeading = "VGPRS\tSGPRS\tLDS\tSCRATCH\tWAVES/SIMD"
+
+func (r *resources) columns(dynamicLDS int) string {
+	if r == nil {
+		return fmt.Sprintf("-\t-\t%d\t-\t-", dynamicLDS)
+	}
+	waves := "-"
+	if r.Waves > 0 {
+		waves = fmt.Sprint(r.Waves)
+	}
+	return fmt.Sprintf("%d\t%d\t%d\t%d\t%s", r.VGPRs, r.SGPRs, dynamicLDS+r.LDSBytes, r.ScratchBytes, waves)
+}
+
+func printPlan(out io.Writer, p *plan.Plan, m manifest) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(w, "%q on %s, with %d bytes of workspace\n\nTENSOR\tUID\tUSE\tSHAPE\tBYTES\n", p.Name, printable(p.Arch), p.WorkspaceBytes)
+	for _, t := range p.Tensors {
+		fmt.Fprintf(w, "%s\t%d\t%s\t%s\t%d\n", printable(t.Name), t.UID, map[bool]string{false: "input", true: "output"}[t.Output], tensor.Shape(t.Type, t.Dims), t.Bytes())
+	}
+	fmt.Fprintln(w, "\nKERNEL\tGRID\tBLOCK\t"+resourceHeading+"\tBYTES MOVED\tFLOPS")
+	for _, l := range m.Launches {
+		fmt.Fprintf(w, "%s\t%d\t%d\t%s\t%d\t%d\n", printable(l.Kernel), l.Grid[0], l.Block[0], l.columns(l.SharedBytes), l.BytesMoved, l.FLOPs)
+	}
+	fmt.Fprintln(w)
 	return w.Flush()
+}
+
+// printable quotes a name that holds anything a terminal would act on.
+func printable(name string) string {
+	if quoted := fmt.Sprintf("%q", name); len(quoted) != len(name)+2 {
+		return quoted
+	}
+	return name
+}
+
+type objectReport struct {
+	Arch    string         `json:"arch"`
+	Within  string         `json:"within,omitempty"`
+	Bytes   int            `json:"bytes"`
+	Kernels []kernelReport `json:"kernels"`
+	Problem string         `json:"problem,omitempty"` // why its kernels cannot be listed
+}
+
+type kernelReport struct {
+	Kernel string `json:"kernel"`
+	*resources
+}
+
+func (f *inspectFlags) showContainer(c *cobra.Command, data []byte) (picked []codeobject.Object, err error) {
+	objects, err := codeobject.Unpack(data)
+	if err != nil {
+		return nil, badInput{err}
+	}
+	reports, archs := []objectReport{}, map[string]bool{}
+	for _, o := range objects {
+		if archs[o.Arch] = true; !f.picks(o.Arch) {
+			continue
+		}
+		r := objectReport{Arch: o.Arch, Within: o.Within, Bytes: len(o.Code), Kernels: []kernelReport{}}
+		kernels, err := codeobject.Read(o.Code)
+		if err != nil { // a bundle may also hold bitcode
+			r.Problem = err.Error()
+		}
+		for _, name := range slices.Sorted(maps.Keys(kernels)) {
+			r.Kernels = append(r.Kernels, kernelReport{name, resourcesOf(kernels[name], o.Arch, 0, 0)})
+		}
+		picked, reports = append(picked, o), append(reports, r)
+	}
+	if len(picked) == 0 {
+		return nil, badUsage("it has no code for %s, only for %q", cmp.Or(f.arch, "any chip"), slices.Sorted(maps.Keys(archs)))
+	}
+	if f.json {
+		return picked, printJSON(c, map[string]any{"version": manifestVersion, "code_objects": reports})
+	}
+	w := tabwriter.NewWriter(c.OutOrStdout(), 0, 0, 2, ' ', 0)
+	for _, r := range reports {
+		fmt.Fprintln(w, strings.TrimSpace(fmt.Sprintf("%s, %d bytes  %s  %s", printable(r.Arch), r.Bytes, printable(r.Within), r.Problem)))
+		if len(r.Kernels) > 0 {
+			fmt.Fprintln(w, "  "+resourceHeading+"\tKERNEL")
+		}
+		for _, k := range r.Kernels {
+			fmt.Fprintf(w, "  %s\t%s\n", k.columns(0), printable(k.Kernel))
+		}
+	}
+	return picked, w.Flush()
 }

@@ -11,8 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hipdnn/format/bundle"
 	"hipdnn/format/tensorfile"
+	"hipdnn/internal/aot"
+	"hipdnn/jit"
 	"hipdnn/ops"
+	"hipdnn/plan"
 	"hipdnn/runtime"
 	"hipdnn/target"
 )
@@ -31,14 +35,15 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		Short: "Compile hipDNN graphs to fused GPU kernels",
 		Long: `hipdnnc compiles hipDNN graphs to fused GPU kernels, and runs, checks and times them.
 
-GRAPH is a file in hipDNN's JSON form, or - for standard input. Results go to standard output and
-all else to standard error. The exit status is 0 for success, 1 for a failed run or check, and 2 for
+GRAPH is a file in hipDNN's JSON form, a plan, or - for standard input. Results go to standard output
+and all else to standard error. The exit status is 0 for success, 1 for a failed run or check, and 2 for
 bad usage or bad input.
 
 Environment:
   ROCM_PATH, CUDA_PATH  where hipRTC and NVRTC are sought first
   CXX                   the C++ compiler for the host devices
   HIPDNN_CACHE_DIR      where compiled code is kept
+  HIPDNN_DUMP_DIR       write every stage of each JIT compile here
   HIPDNN_LOG_LEVEL      off (the default), debug, info, warn, error or fatal
   HIPDNN_LOG_FILE       append the log here instead of to standard error
   HIPDNN_LOG_GRAPH_DIR  write each compiled graph here as JSON`,
@@ -78,7 +83,10 @@ func badUsage(format string, args ...any) error { return badInput{fmt.Errorf(for
 
 func exitStatus(err error) int {
 	_, marked := errors.AsType[badInput](err)
-	causes := []error{ops.ErrInvalid, ops.ErrShape, ops.ErrUnsupported, target.ErrUnknown, runtime.ErrUnknownDevice, runtime.ErrBuffer, tensorfile.ErrFormat}
+	causes := []error{
+		ops.ErrInvalid, ops.ErrShape, ops.ErrUnsupported, target.ErrUnknown, jit.ErrBackend, runtime.ErrUnknownDevice, runtime.ErrBuffer,
+		tensorfile.ErrFormat, plan.ErrFormat, plan.ErrNoEntry, bundle.ErrFormat, aot.ErrEmulated,
+	}
 	if marked || slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) }) {
 		return exitBadInput
 	}

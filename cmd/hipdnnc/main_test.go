@@ -16,7 +16,12 @@ import (
 	"hipdnn/tensor"
 )
 
-func TestMain(m *testing.M) { testkit.Main(m) }
+func TestMain(m *testing.M) {
+	if os.Getenv(workerVariable) != "" {
+		main()
+	}
+	testkit.Main(m)
+}
 
 const (
 	gemm = "../../testdata/workloads/small/linear_bias_gelu.json"
@@ -93,7 +98,8 @@ func TestAWrongResultIsStatusOne(t *testing.T) {
 func TestDump(t *testing.T) {
 	for stage, want := range map[string]string{
 		"ops": "= matmul(x bf16[70,136], w bf16[136,200])", "ir": "= contract f32[70,200]", "fused": `func "linear_bias_gelu"`,
-		"kernel": "wmma_f32_16x16x16_bf16_w32 sum_regs", "hip": "__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(",
+		"kernel": "wmma_f32_16x16x16_bf16_w32 sum_regs", "llvm": "@llvm.amdgcn.wmma.f32.16x16x16.bf16",
+		"hip": "__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(",
 	} {
 		assert.Contains(t, succeed(t, "dump", gemm, "--stage", stage, "--arch", "gfx1100"), want)
 	}
@@ -157,6 +163,11 @@ func TestBadInputIsStatusTwoAndLosesNothing(t *testing.T) {
 		"must be a folder":                {"compile", gemm, "--arch", "gfx942,gfx90a", "--emit", "hip", "-o", out},
 		"would replace the input":         {"compile", graph, "--arch", "gfx942", "--emit", "hip", "-o", graph},
 		"malformed JSON at line 1":        {"compile", out, "--arch", "gfx942", "--emit", "hip", "-o", out},
+		"llvm is for AMD chips":           {"compile", gemm, "--arch", "sm_90", "--emit", "llvm", "-o", out},
+		"does not make hip source":        {"dump", gemm, "--stage", "hip", "--backend", "llvm"},
+		"--compress goes with":            {"compile", gemm, "--arch", "host", "--compress", "-o", out},
+		"--name must be":                  {"compile", gemm, "--arch", "host", "--name", "../x", "-o", out},
+		"emulated chip":                   {"compile", graph, "--arch", "host:gfx942", "--emit", "fatbin", "-o", out},
 		`unknown device "gpu"`:            {"verify", gemm, "--device", "gpu"},
 		"[inputs seed] is required":       {"run", graph, "--outputs", out},
 		"not a valid safetensors file":    {"run", graph, "--inputs", gemm, "--outputs", out},

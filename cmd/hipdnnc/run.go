@@ -5,16 +5,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hipdnn"
 	"hipdnn/format/tensorfile"
 	"hipdnn/ops"
+	"hipdnn/runtime"
 	"hipdnn/tensor"
 	"hipdnn/verify"
 )
 
 func runCommand() *cobra.Command {
 	c := &cobra.Command{
-		Use:   "run GRAPH (--inputs IN.safetensors | --seed N) --outputs OUT.safetensors",
+		Use:   "run GRAPH|PLAN (--inputs IN.safetensors | --seed N) --outputs OUT.safetensors",
 		Short: "Run a graph on tensors from a file, or on test data",
 		Long: `Run a graph once and write its outputs.
 
@@ -24,24 +24,25 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 			"  hipdnnc run graph.json --seed 1 --device reference --outputs exact.safetensors",
 		Args: cobra.ExactArgs(1),
 	}
-	var flags jitFlags
+	var flags runFlags
 	flags.add(c, ", reference")
-	in := c.Flags().String("inputs", "", "safetensors file with every input")
+	from := c.Flags().String("inputs", "", "safetensors file with every input")
 	out := c.Flags().String("outputs", "", "safetensors file to write")
 	needFlags(c, "outputs")
 	c.MarkFlagsOneRequired("inputs", "seed")
 	c.MarkFlagsMutuallyExclusive("inputs", "seed")
 	c.RunE = func(c *cobra.Command, args []string) error {
-		g, err := readGraph(c, args[0])
+		in, err := readInput(c, args[0])
 		if err != nil {
 			return err
 		}
-		if err := keepInputs(*out, args[0], *in); err != nil {
+		if err := keepInputs(*out, args[0], *from); err != nil {
 			return err
 		}
+		g := in.graph
 		var inputs, outputs map[string]*tensor.Array
 		if c.Flags().Changed("inputs") {
-			inputs, err = readInputs(c, *in, g)
+			inputs, err = readTensors(c, *from, g)
 		} else {
 			inputs, err = verify.Inputs(g, flags.seed)
 		}
@@ -52,7 +53,7 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 			outputs, err = verify.Reference(c.Context(), g, inputs)
 			done()
 		default:
-			err = flags.withProgram(c, g, func(p *hipdnn.Program) (err error) {
+			err = flags.withCode(c, in, func(p *runtime.Executable) (err error) {
 				defer progress(c, "running on "+p.Device().Name)()
 				outputs, err = p.Run(inputs)
 				return err
@@ -70,7 +71,7 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 	return c
 }
 
-func readInputs(c *cobra.Command, path string, g *ops.Graph) (map[string]*tensor.Array, error) {
+func readTensors(c *cobra.Command, path string, g *ops.Graph) (map[string]*tensor.Array, error) {
 	data, err := readFile(c, path)
 	if err != nil {
 		return nil, err

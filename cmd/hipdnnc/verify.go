@@ -5,13 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hipdnn"
-	"hipdnn/ops"
+	"hipdnn/runtime"
+	"hipdnn/verify"
 )
 
 func verifyCommand() *cobra.Command {
 	c := &cobra.Command{
-		Use:   "verify GRAPH...",
+		Use:   "verify (GRAPH|PLAN)...",
 		Short: "Check graphs on a device against the float64 reference",
 		Long: `Run each graph on test data and compare it with the float64 reference.
 
@@ -20,13 +20,17 @@ if anything but the outputs' elements is written, or if two runs differ.`,
 		Example: "  hipdnnc verify graphs/*.json --device host:gfx942",
 		Args:    cobra.MinimumNArgs(1),
 	}
-	var flags jitFlags
+	var flags runFlags
 	flags.add(c, "")
 	c.RunE = func(c *cobra.Command, args []string) error {
-		return eachGraph(c, args, func(path string, g *ops.Graph) error {
-			return flags.withProgram(c, g, func(p *hipdnn.Program) error {
+		return eachInput(c, args, func(path string, in input) error {
+			return flags.withCode(c, in, func(p *runtime.Executable) error {
+				inputs, err := verify.Inputs(in.graph, flags.seed)
+				if err != nil {
+					return err
+				}
 				done := progress(c, "checking "+path)
-				report, err := p.Verify(c.Context(), flags.seed)
+				report, err := verify.Check(c.Context(), in.graph, p, inputs)
 				if done(); err != nil {
 					return err
 				}

@@ -12,10 +12,12 @@ import (
 	"go.uber.org/zap"
 
 	"hipdnn/codegen/hip"
+	"hipdnn/codegen/llvm"
 	"hipdnn/format/graphjson"
 	"hipdnn/internal/atomicfile"
 	"hipdnn/internal/ident"
 	"hipdnn/internal/logging"
+	"hipdnn/internal/num"
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/jit"
@@ -29,41 +31,47 @@ import (
 // Unit is a graph that has been scheduled for one architecture.
 type Unit struct {
 	Arch    string
+	Backend jit.Backend
 	Chip    *target.Chip
 	Module  *ir.Module // fused
 	Kernels []*kernel.Kernel
 }
 
 // Schedule runs every stage that needs no compiler but this one.
-func Schedule(g *ops.Graph, arch string) (*Unit, error) {
+func Schedule(g *ops.Graph, arch string, backend jit.Backend) (*Unit, error) {
 	chip, _, err := jit.ParseArch(arch)
 	if err != nil {
 		return nil, err
 	}
-	return ScheduleFor(g, arch, chip)
+	if err := backend.Serves(chip); err != nil {
+		return nil, err
+	}
+	u := &Unit{Arch: arch, Backend: backend, Chip: chip}
+	return u, u.Schedule(g, nil)
 }
 
-// ScheduleFor is Schedule with the chip's record given.
-func ScheduleFor(g *ops.Graph, arch string, chip *target.Chip) (*Unit, error) {
+// Schedule fills in the module and the kernels. If after is not nil, it is called for each state of the module.
+func (u *Unit) Schedule(g *ops.Graph, after func(pass string)) (err error) {
 	last := time.Now()
-	done := func(stage string) {
-		logging.Printf(zap.DebugLevel, "passes", "%s took %v", stage, time.Since(last))
-		last = time.Now()
+	done := func(pass string) {
+		logging.Printf(zap.DebugLevel, "passes", "%s took %v", pass, time.Since(last))
+		if last = time.Now(); after != nil {
+			after(pass)
+		}
 	}
-	m, err := g.Lower()
-	if err != nil {
-		return nil, err
+	if u.Module, err = g.Lower(); err != nil {
+		return err
 	}
 	done("lower")
 	if err := record(g); err != nil {
 		logging.Printf(zap.WarnLevel, "graph", "HIPDNN_LOG_GRAPH_DIR: %v", err)
 	}
-	if err := passes.Run(m, chip, done); err != nil {
-		return nil, err
+	if err := passes.Run(u.Module, u.Chip, done); err != nil {
+		return err
 	}
-	u := &Unit{Arch: arch, Chip: chip, Module: m, Kernels: schedule.Kernels(m, chip)}
-	done("schedule")
-	return u, nil
+	u.Kernels = schedule.Kernels(u.Module, u.Chip)
+	logging.Printf(zap.DebugLevel, "passes", "schedule took %v", time.Since(last))
+	return nil
 }
 
 // record writes a graph where HIPDNN_LOG_GRAPH_DIR asks for it.
@@ -83,12 +91,17 @@ func record(g *ops.Graph) error {
 	return atomicfile.Write(filepath.Join(dir, fmt.Sprintf("%s_%x.json", ident.Stem(g.Name, "graph"), sum[:4])), data, 0o666)
 }
 
-// Source returns the HIP C++.
-func (u *Unit) Source() string { return hip.Source(u.Chip, u.Kernels...) }
+// Source returns the kernels in the back end's language.
+func (u *Unit) Source() string {
+	if u.Backend == jit.LLVM {
+		return llvm.Source(u.Chip, u.Kernels...)
+	}
+	return hip.Source(u.Chip, u.Kernels...)
+}
 
 // Assembly compiles the source and lists the result.
 func (u *Unit) Assembly(ctx context.Context) (string, error) {
-	c, err := jit.New(u.Arch)
+	c, err := jit.New(u.Arch, u.Backend)
 	if err != nil {
 		return "", err
 	}
@@ -97,7 +110,7 @@ func (u *Unit) Assembly(ctx context.Context) (string, error) {
 
 // Compile returns a plan that can run.
 func (u *Unit) Compile(ctx context.Context) (*plan.Plan, error) {
-	c, err := jit.New(u.Arch)
+	c, err := jit.New(u.Arch, u.Backend)
 	if err != nil {
 		return nil, err
 	}
@@ -117,12 +130,28 @@ func (u *Unit) Plan() *plan.Plan {
 			args[b], p.Tensors = plan.Arg{Tensor: len(p.Tensors)}, append(p.Tensors, plan.Tensor{Desc: b.Desc, Output: b.Role == ir.Output})
 		}
 	}
-	for _, k := range u.Kernels {
-		l := plan.Launch{Kernel: k.Name, Blocks: k.Blocks, Threads: k.Threads, SharedBytes: hip.DynamicShared(u.Chip, k)}
+	for i, k := range u.Kernels {
+		l := plan.Launch{FLOPs: flops(u.Module.Funcs[i]), Kernel: k.Name, Blocks: k.Blocks, Threads: k.Threads, SharedBytes: hip.DynamicShared(u.Chip, k)}
 		for _, m := range k.Params {
 			l.Args = append(l.Args, args[m.Buffer])
+			l.BytesMoved += min(m.Buffer.Bytes(), m.Buffer.Elements()*m.Type.Size())
 		}
 		p.Launches = append(p.Launches, l)
 	}
 	return p
+}
+
+// flops counts the arithmetic of a function, with each library function as one operation.
+func flops(f *ir.Func) (total int) {
+	for _, n := range f.Nodes {
+		switch {
+		case n.Op == ir.OpContract:
+			total += 2 * num.Product(n.Loops())
+		case n.Op == ir.OpReduce:
+			total += n.Args[0].Elements()
+		case n.Op.Scalar() && n.Op != ir.OpCast && n.Op != ir.OpRelax:
+			total += n.Elements()
+		}
+	}
+	return total
 }

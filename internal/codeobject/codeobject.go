@@ -1,4 +1,4 @@
-// Package codeobject reads the kernels of an AMD code object or an NVIDIA cubin.
+// Package codeobject finds AMD code objects and NVIDIA cubins in files, and reads their kernels.
 package codeobject
 
 import (
@@ -7,8 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-
-	"github.com/vmihailenco/msgpack/v5"
+	"strings"
 
 	"hipdnn/internal/num"
 )
@@ -20,6 +19,8 @@ type Kernel struct {
 	SGPRs        int    `msgpack:".sgpr_count"`
 	LDSBytes     int    `msgpack:".group_segment_fixed_size"`
 	ScratchBytes int    `msgpack:".private_segment_fixed_size"`
+	MaxThreads   int    `msgpack:".max_flat_workgroup_size"`
+	Address      uint64 `msgpack:"-"`
 	Code         []byte `msgpack:"-"`
 }
 
@@ -42,6 +43,9 @@ func read(object []byte) (map[string]*Kernel, error) {
 		return kernels, nil
 	}
 	symbols, err := f.Symbols()
+	if errors.Is(err, elf.ErrNoSymbols) { // it is stripped
+		symbols, err = f.DynamicSymbols()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -49,14 +53,18 @@ func read(object []byte) (map[string]*Kernel, error) {
 		readNVIDIA(section(f, ".nv.info"), symbols, kernels)
 		return kernels, nil
 	}
-	if err := readAMD(section(f, ".note"), kernels); err != nil {
+	note, err := readNote(f)
+	if err != nil {
 		return nil, err
+	}
+	for _, k := range note.Kernels {
+		kernels[k.Name] = &k
 	}
 	text := section(f, ".text")
 	for _, s := range symbols {
 		if k := kernels[s.Name]; k != nil && text != nil {
 			if start := s.Value - f.Section(".text").Addr; start <= uint64(len(text)) && s.Size <= uint64(len(text))-start {
-				k.Code = text[start : start+s.Size]
+				k.Address, k.Code = s.Value, text[start:start+s.Size]
 			}
 		}
 	}
@@ -73,10 +81,20 @@ func section(f *elf.File, name string) []byte {
 	return nil
 }
 
-// readAMD decodes the note that LLVM's AMDGPU documentation calls NT_AMDGPU_METADATA.
-func readAMD(notes []byte, kernels map[string]*Kernel) error {
+// note is what LLVM's AMDGPU documentation calls NT_AMDGPU_METADATA.
+type note struct {
+	Target  string   `msgpack:"amdhsa.target"`
+	Kernels []Kernel `msgpack:"amdhsa.kernels"`
+}
+
+func (n note) arch() string {
+	_, id, _ := strings.Cut(n.Target, "--")
+	return id
+}
+
+func readNote(f *elf.File) (n note, err error) {
 	const header, metadata = 12, 32
-	for len(notes) >= header {
+	for notes := section(f, ".note"); len(notes) >= header; {
 		word := func(i int) int { return int(binary.LittleEndian.Uint32(notes[4*i:])) }
 		start := header + num.RoundUp(word(0), 4)
 		end := start + word(1)
@@ -84,18 +102,12 @@ func readAMD(notes []byte, kernels map[string]*Kernel) error {
 			break
 		}
 		if word(2) == metadata {
-			var note struct {
-				Kernels []Kernel `msgpack:"amdhsa.kernels"`
-			}
-			err := msgpack.Unmarshal(notes[start:end], &note)
-			for _, k := range note.Kernels {
-				kernels[k.Name] = &k
-			}
-			return err
+			err = decode(notes[start:end], &n)
+			return n, err
 		}
 		notes = notes[min(num.RoundUp(end, 4), len(notes)):]
 	}
-	return errors.New("it has no kernel metadata")
+	return n, errors.New("it has no kernel metadata")
 }
 
 // readNVIDIA decodes the records of a cubin: a format, an attribute, a length, and for the two that

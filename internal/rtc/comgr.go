@@ -64,7 +64,10 @@ import (
 const triple = "amdgcn-amd-amdhsa--"
 
 // Comgr is AMD's code object manager, on which hipRTC is built.
-type Comgr struct{ api C.comgr }
+type Comgr struct {
+	path string
+	api  C.comgr
+}
 
 // OpenComgr loads the copy of comgr that was installed with a hipRTC library.
 func OpenComgr(hipRTC string) (*Comgr, error) {
@@ -73,14 +76,10 @@ func OpenComgr(hipRTC string) (*Comgr, error) {
 	if err != nil {
 		return nil, err
 	}
-	addresses, err := dl.Bind(path, "amd_comgr_get_isa_count", "amd_comgr_get_isa_name",
-		"amd_comgr_create_disassembly_info", "amd_comgr_disassemble_instruction", "amd_comgr_destroy_disassembly_info")
-	if err != nil {
-		return nil, err
-	}
-	c := &Comgr{}
-	copy(unsafe.Slice((*unsafe.Pointer)(unsafe.Pointer(&c.api)), len(addresses)), addresses)
-	return c, nil
+	var api C.comgr
+	err = bind(unsafe.Pointer(&api), path, "amd_comgr_",
+		"get_isa_count", "get_isa_name", "create_disassembly_info", "disassemble_instruction", "destroy_disassembly_info")
+	return &Comgr{path, api}, err
 }
 
 // Chips lists the chips that this version can compile for.

@@ -41,22 +41,14 @@ import (
 // Compile compiles source with the library at path, whose functions start with prefix. It returns
 // what the function prefix+"Get"+product gives, where product is Code, CUBIN or PTX.
 func Compile(path, prefix, product, source string, options []string) ([]byte, error) {
-	names := []string{"CreateProgram", "CompileProgram", "DestroyProgram", "GetProgramLogSize", "GetProgramLog", "Get" + product + "Size", "Get" + product}
-	for i := range names {
-		names[i] = prefix + names[i]
-	}
-	addresses, err := dl.Bind(path, names...)
+	var api C.rtc
+	err := bind(unsafe.Pointer(&api), path, prefix,
+		"CreateProgram", "CompileProgram", "DestroyProgram", "GetProgramLogSize", "GetProgramLog", "Get"+product+"Size", "Get"+product)
 	if err != nil {
 		return nil, err
 	}
-	var api C.rtc
-	copy(unsafe.Slice((*unsafe.Pointer)(unsafe.Pointer(&api)), len(addresses)), addresses)
-
-	texts := make([]*C.char, 1+len(options))
-	for i, text := range append([]string{source}, options...) {
-		texts[i] = C.CString(text)
-		defer C.free(unsafe.Pointer(texts[i]))
-	}
+	texts, free := cStrings(append([]string{source}, options...))
+	defer free()
 	var out *C.char
 	var size C.size_t
 	status := C.compile(api, texts[0], C.int(len(options)), unsafe.SliceData(texts[1:]), &out, &size)
@@ -66,4 +58,25 @@ func Compile(path, prefix, product, source string, options []string) ([]byte, er
 		return nil, fmt.Errorf("%s failed with status %d:\n%s", prefix, status, strings.TrimRight(string(result), "\x00\n"))
 	}
 	return result, nil
+}
+
+// bind fills a C struct of function pointers from a library.
+func bind(table unsafe.Pointer, path, prefix string, names ...string) error {
+	for i := range names {
+		names[i] = prefix + names[i]
+	}
+	addresses, err := dl.Bind(path, names...)
+	copy(unsafe.Slice((*unsafe.Pointer)(table), len(addresses)), addresses)
+	return err
+}
+
+func cStrings(texts []string) (copies []*C.char, free func()) {
+	for _, text := range texts {
+		copies = append(copies, C.CString(text))
+	}
+	return copies, func() {
+		for _, text := range copies {
+			C.free(unsafe.Pointer(text))
+		}
+	}
 }

@@ -4,6 +4,7 @@ package testkit
 import (
 	"flag"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -31,16 +32,49 @@ func Main(m *testing.M) {
 	m.Run()
 }
 
-// Devices returns the devices to check results on: HIPDNN_TEST_DEVICES, or the host and each kind of emulated chip.
+// Devices returns the devices to check results on: HIPDNN_TEST_DEVICES, or the host and each kind of emulated
+// chip. The suffix /llvm asks for that back end.
 func Devices() []string {
 	if list := os.Getenv("HIPDNN_TEST_DEVICES"); list != "" {
 		return strings.Split(list, ",")
 	}
 	devices := []string{"host", "host:sm_90"}
 	for _, chip := range AMDChips {
-		devices = append(devices, "host:"+chip)
+		devices = append(devices, "host:"+chip, "host:"+chip+"/llvm")
 	}
 	return devices
+}
+
+// Tool is [Need] for a program, and returns the first of its names that is installed.
+func Tool(t testing.TB, names ...string) (path string) {
+	t.Helper()
+	var err error
+	for _, name := range names {
+		if path, err = exec.LookPath(name); err == nil {
+			break
+		}
+	}
+	Need(t, err)
+	return path
+}
+
+// Run runs a program that must succeed, and returns what it printed.
+func Run(t testing.TB, dir, program string, args ...string) string {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), program, args...)
+	command.Dir = dir
+	out, err := command.CombinedOutput()
+	require.NoError(t, err, "%s %v\n%s", program, args, out)
+	return string(out)
+}
+
+// NewModule makes dir a Go module named user that depends on this clone, by the README's steps.
+func NewModule(t testing.TB, dir string) {
+	t.Helper()
+	clone := filepath.Dir(strings.TrimSpace(Run(t, ".", "go", "env", "GOMOD")))
+	Run(t, dir, "go", "mod", "init", "user")
+	Run(t, dir, "go", "mod", "edit", "-require=hipdnn@v0.0.0", "-replace=hipdnn="+clone)
+	Run(t, dir, "go", "mod", "tidy")
 }
 
 // Need skips a test for want of a tool, or fails it where HIPDNN_TEST_ALL says that every tool is installed.

@@ -19,6 +19,7 @@ import (
 type Builder struct {
 	Chip   *target.Chip
 	Kernel *kernel.Kernel
+	Origin int // of the values and arrays that are made next
 
 	scopes []*scope
 	depth  map[index.Expr]int // the scope that defines each variable
@@ -34,7 +35,7 @@ type scope struct {
 
 // New starts a kernel. Call [Builder.Grid] to write its body.
 func New(chip *target.Chip, name string) *Builder {
-	b := &Builder{Chip: chip, Kernel: &kernel.Kernel{Name: name}, depth: map[index.Expr]int{}, taken: map[string]bool{name: true}}
+	b := &Builder{Chip: chip, Kernel: &kernel.Kernel{Name: name, Origins: map[string]int{}}, depth: map[index.Expr]int{}, taken: map[string]bool{name: true}}
 	b.scopes = []*scope{{bound: map[index.Expr]index.Expr{}}}
 	return b
 }
@@ -86,6 +87,13 @@ func (b *Builder) name(stem string, depth int) string {
 		name = stem + strconv.Itoa(n)
 	}
 	b.taken[name], b.scopes[depth].names = true, append(b.scopes[depth].names, name)
+	return name
+}
+
+// label is name for a value or an array.
+func (b *Builder) label(stem string, depth int) string {
+	name := b.name(stem, depth)
+	b.Kernel.Origins[name] = b.Origin
 	return name
 }
 
@@ -144,7 +152,7 @@ func (b *Builder) If(guard index.Guard, body func()) {
 // Param adds a buffer to the kernel's parameters.
 func (b *Builder) Param(stem string, buffer *ir.Buffer, written bool) *kernel.Memory {
 	m := &kernel.Memory{
-		Name: b.name(stem+"_ptr", 0), Type: buffer.Type, Len: buffer.Bytes() / buffer.Type.Size(),
+		Name: b.label(stem+"_ptr", 0), Type: buffer.Type, Len: buffer.Bytes() / buffer.Type.Size(),
 		Alignment: buffer.Alignment, Buffer: buffer, Written: written,
 	}
 	b.Kernel.Params = append(b.Kernel.Params, m)
@@ -153,7 +161,7 @@ func (b *Builder) Param(stem string, buffer *ir.Buffer, written bool) *kernel.Me
 
 // Shared places an array in shared memory, at an offset in bytes.
 func (b *Builder) Shared(stem string, t tensor.Type, length, offset int) *kernel.Memory {
-	m := &kernel.Memory{Name: b.name(stem+"_shared", 0), Space: kernel.Shared, Type: t, Len: length, Alignment: VectorBytes, Offset: offset}
+	m := &kernel.Memory{Name: b.label(stem+"_shared", 0), Space: kernel.Shared, Type: t, Len: length, Alignment: VectorBytes, Offset: offset}
 	b.Kernel.Shared = append(b.Kernel.Shared, m)
 	b.Kernel.SharedBytes = max(b.Kernel.SharedBytes, num.RoundUp(offset+length*t.Size(), VectorBytes))
 	return m
@@ -175,7 +183,7 @@ func Read(r kernel.Ref) *kernel.Value { return &kernel.Value{Op: ir.OpLoad, Type
 // Let computes a value here, once, under a name.
 func (b *Builder) Let(stem string, v *kernel.Value) *kernel.Value {
 	b.values++
-	v.Name = b.name(stem+"_"+strconv.Itoa(b.values), len(b.scopes)-1)
+	v.Name = b.label(stem+"_"+strconv.Itoa(b.values), len(b.scopes)-1)
 	b.Emit(&kernel.Let{Value: v})
 	return v
 }

@@ -29,7 +29,7 @@ func (t Tile) At(e Element) kernel.Ref {
 
 // Declare makes a tile with undefined contents.
 func (b *Builder) Declare(stem string, t tensor.Type, l layout.Layout) Tile {
-	m := &kernel.Memory{Name: b.name(stem+"_regs", len(b.scopes)-1), Space: kernel.Register, Type: t, Len: l.Regs()}
+	m := &kernel.Memory{Name: b.label(stem+"_regs", len(b.scopes)-1), Space: kernel.Register, Type: t, Len: l.Regs()}
 	b.Emit(&kernel.Declare{Mem: m})
 	return Tile{l, m}
 }

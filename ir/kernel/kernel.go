@@ -23,6 +23,8 @@ type Kernel struct {
 	Shared      []*Memory
 	SharedBytes int
 	Body        []Stmt
+
+	Origins map[string]int // of the names of values and arrays, as in ir.Node
 }
 
 // Space is where a [Memory] lives.

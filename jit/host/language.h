@@ -43,9 +43,26 @@ struct Block {
 
 }  // namespace host
 
+// Code that was compiled ahead of time may meet an older CPU, so the entry point uses only what every one has.
+#if defined(__AVX512F__)
+#define CPU_SUFFICES (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+#elif defined(__AVX2__)
+#define CPU_SUFFICES (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2"))
+#else
+#define CPU_SUFFICES true
+#endif
+#ifdef __x86_64__
+#define ANY_CPU __attribute__((target("no-avx,no-bmi,no-bmi2")))
+#else
+#define ANY_CPU
+#endif
+
 // The runtime calls a kernel's entry point on each core. It returns the text of a fault, or null.
-#define ENTRY(kernel, threads, shared_bytes)                                                         \
-  extern "C" __attribute__((visibility("default"))) const char* kernel##_entry(                      \
-      void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch) {                         \
-    return host::run([](void** a) { host::call(kernel, a); }, args, next, blocks, batch, threads, shared_bytes); \
+#define ENTRY(kernel, threads, shared_bytes)                                                                       \
+  __attribute__((noinline)) static const char* kernel##_run(void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch) { \
+    return host::run([](void** a) { host::call(kernel, a); }, args, next, blocks, batch, threads, shared_bytes);   \
+  }                                                                                                                \
+  extern "C" ANY_CPU __attribute__((visibility("default"))) const char* kernel##_entry(                            \
+      void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch) {                                       \
+    return CPU_SUFFICES ? kernel##_run(args, next, blocks, batch) : "the code is for a newer CPU; compile it on this one"; \
   }

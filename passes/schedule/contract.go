@@ -73,6 +73,7 @@ func (c *contraction) multiply() tile.Tile {
 		completeA()
 		completeB()
 	}
+	c.Origin = c.node.Origin
 	sums := c.Fill("sum", c.node.Type, c.product.C, 0)
 	overSlices := c.Unrolled
 	if c.product.Atom.Name == "" { // unrolled, a compiler reads every slice first and runs out of registers
@@ -140,6 +141,7 @@ func (c *contraction) epilogue(sums tile.Tile) {
 	pieces := []int{shape[0] / piece[0], shape[1] / piece[1]}
 	l := c.blocked(piece, patch, fast, threads)
 	place := layout.Swizzle(shape, fast, size, c.Chip.Banks, tile.Pattern(c.product.C, fast, size), tile.Pattern(l, fast, size))
+	c.Origin = c.node.Origin
 	staging := c.Shared("sum", c.node.Type, shape[0]*shape[1], 0)
 
 	c.Comment("Pass the sums through shared memory into the output's order, and finish them.")

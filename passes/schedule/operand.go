@@ -61,6 +61,7 @@ func (o *operand) allocate(stages int) {
 	o.layout = c.blocked(shape, patch, o.fast, threads)
 	writes := tile.Pattern(o.layout, o.lines, kind.Size())
 	o.place = layout.Swizzle(shape, o.lines, kind.Size(), c.Chip.Banks, writes, c.product.Reads(o.side, o.lines))
+	c.Origin = c.node.Origin
 	o.stages, o.ring = stages, c.Shared(o.name, kind, stages*shape[0]*shape[1], c.Kernel.SharedBytes)
 }
 
@@ -107,5 +108,6 @@ func (o *operand) fetch(step index.Expr) (complete func()) {
 func (o *operand) fragment(step, slice index.Expr) tile.Tile {
 	c := o.c
 	vars := tile.Vars(layout.Coord{c.shape[o.side], c.slice})
+	c.Origin = c.node.Origin
 	return c.Fragment(o.name+"_fragment", c.product, o.side, o.lines, o.stage(vars, step, slice.Mul(c.slice)))
 }

@@ -136,6 +136,7 @@ func (g *generator) reducePass(work []*ir.Node, partial layout.Layout, overRow f
 	stem := func(n *ir.Node) string { return ident.Stem(n.Name, n.Combine.String()) }
 	sums := map[*ir.Node]tile.Tile{}
 	for _, n := range reductions {
+		g.Origin = n.Origin
 		sums[n] = g.Fill(stem(n)+"_partial", n.Type, partial, n.Combine.Identity(n.Type))
 	}
 	overRow(func(s *sweep) {
@@ -152,6 +153,7 @@ func (g *generator) reducePass(work []*ir.Node, partial layout.Layout, overRow f
 		})
 	})
 	for _, n := range reductions {
+		g.Origin = n.Origin
 		g.results[n] = g.Reduce(stem(n), sums[n], n.Combine)
 	}
 }

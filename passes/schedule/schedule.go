@@ -66,6 +66,7 @@ func newGenerator(f *ir.Func, name string, chip *target.Chip) *generator {
 	}
 	for _, n := range slices.Concat(loads, g.stores) {
 		if g.params[n.Buffer] == nil {
+			g.Origin = n.Origin
 			g.params[n.Buffer] = g.Param(bufferStem(n.Buffer), n.Buffer, n.Op == ir.OpStore)
 		}
 	}

@@ -118,6 +118,7 @@ func (s *sweep) load(l layout.Layout, exact bool) {
 			// Staying inside the buffer is enough, and lets a broadcast be read once.
 			a.Guard = index.Below(a.Offset, a.Mem.Len)
 		}
+		s.Origin = t.node.Origin
 		t.tile = s.Load(bufferStem(t.node.Buffer), l, a)
 	}
 }
@@ -125,6 +126,7 @@ func (s *sweep) load(l layout.Layout, exact bool) {
 // each runs body for every element, then writes the given stores.
 func (s *sweep) each(stores []*term, body func(e *element)) {
 	for _, t := range stores {
+		s.Origin = t.node.Origin
 		t.tile = s.Declare(bufferStem(t.node.Buffer), t.node.Type, s.layout)
 	}
 	s.Each(s.layout, func(at tile.Element) {
@@ -202,5 +204,6 @@ func (e *element) compute(t *term) *kernel.Value {
 	if n.Op == ir.OpCast && (len(args[0].Args) == 0 || args[0].Name != "") {
 		return v
 	}
+	s.Origin = n.Origin
 	return s.Let(ident.Stem(n.Name, n.Op.String()), v)
 }

@@ -1,0 +1,144 @@
+package llvm
+
+import (
+	"fmt"
+	"slices"
+
+	ll "github.com/llir/llvm/ir"
+	"github.com/llir/llvm/ir/constant"
+	"github.com/llir/llvm/ir/enum"
+	"github.com/llir/llvm/ir/metadata"
+	"github.com/llir/llvm/ir/types"
+	"github.com/llir/llvm/ir/value"
+
+	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
+)
+
+func (f *function) body(body []kernel.Stmt) {
+	for _, s := range body {
+		switch s := s.(type) {
+		case *kernel.Comment:
+		case *kernel.Declare:
+			f.declare(s.Mem)
+		case *kernel.Bind:
+			f.indices[s.Var] = f.named(s.Var.Name(), f.resize(f.index(s.Expr), indexType(s.Var)))
+		case *kernel.Let:
+			f.values[s.Value] = f.named(s.Value.Name, f.compute(s.Value))
+		case *kernel.Assign:
+			f.store(s.Dst, f.stored(f.value(s.Value)), 1)
+		case *kernel.Copy:
+			f.move(s)
+		case *kernel.Barrier:
+			f.NewFence(enum.AtomicOrderingRelease).SyncScope = "workgroup"
+			f.call("llvm.amdgcn.s.barrier", types.Void)
+			f.NewFence(enum.AtomicOrderingAcquire).SyncScope = "workgroup"
+		case *kernel.MMA:
+			f.multiply(s)
+		case *kernel.For:
+			f.loop(s)
+		case *kernel.If:
+			f.when(s.Guard, func() { f.body(s.Body) })
+		default:
+			panic(fmt.Sprintf("llvm: AMD chips have no %T", s))
+		}
+	}
+}
+
+// declare puts an array in the entry block, from where LLVM promotes it to registers.
+func (f *function) declare(mem *kernel.Memory) {
+	array := ll.NewAlloca(types.NewArray(uint64(mem.Len), storage(mem.Type)))
+	array.Align, array.AddrSpace, array.Typ = 16, addressSpaces[mem.Space], pointer(array.ElemType, mem.Space)
+	entry := f.fn.Blocks[0]
+	entry.Insts = slices.Insert(entry.Insts, 0, ll.Instruction(array))
+	f.arrays[mem] = f.named(mem.Name, f.NewBitCast(array, pointer(storage(mem.Type), mem.Space)))
+}
+
+// address points at width elements of type t, and gives their alignment.
+func (f *function) address(r kernel.Ref, t types.Type, width int) (value.Value, ll.Align) {
+	element := f.NewGetElementPtr(storage(r.Mem.Type), f.arrays[r.Mem], f.index(r.Index))
+	if element.InBounds = true; width == 1 {
+		return element, ll.Align(r.Mem.Type.Size())
+	}
+	return f.NewBitCast(element, pointer(t, r.Mem.Space)), ll.Align(min(width*r.Mem.Type.Size(), 16))
+}
+
+func (f *function) load(r kernel.Ref, t types.Type, width int) value.Value {
+	from, alignment := f.address(r, t, width)
+	v := f.NewLoad(t, from)
+	v.Align = alignment
+	return v
+}
+
+func (f *function) store(r kernel.Ref, v value.Value, width int) {
+	to, alignment := f.address(r, v.Type(), width)
+	f.NewStore(v, to).Align = alignment
+}
+
+func (f *function) move(c *kernel.Copy) {
+	t := storage(c.Src.Mem.Type)
+	if bytes := c.Width * c.Src.Mem.Type.Size(); c.Width > 1 && bytes == 2 {
+		t = types.I16
+	} else if c.Width > 1 {
+		t = vector(types.I32, bytes/4)
+	}
+	if c.Dst.Mem.Space != kernel.Register || len(c.Guard) == 0 {
+		f.when(c.Guard, func() { f.store(c.Dst, f.load(c.Src, t, c.Width), c.Width) })
+		return
+	}
+	incoming := []*ll.Incoming{ll.NewIncoming(constant.NewZeroInitializer(t), f.Block)}
+	f.when(c.Guard, func() { incoming = append(incoming, ll.NewIncoming(f.load(c.Src, t, c.Width), f.Block)) })
+	f.store(c.Dst, f.NewPhi(incoming...), c.Width)
+}
+
+func (f *function) when(guard index.Guard, body func()) {
+	if len(guard) == 0 {
+		body()
+		return
+	}
+	inside, after := f.newBlock("inside"), f.newBlock("after")
+	f.NewCondBr(f.holds(guard), inside, after)
+	f.enter(inside)
+	body()
+	f.NewBr(after)
+	f.enter(after)
+}
+
+// loop tests at the end, since every loop runs at least once.
+func (f *function) loop(s *kernel.For) {
+	t, before, top := indexType(s.Var.Plus(1)), f.Block, f.newBlock(s.Var.Name()+".loop")
+	f.NewBr(top)
+	f.enter(top)
+	counter := f.NewPhi(ll.NewIncoming(constant.NewInt(t, 0), before))
+	f.indices[s.Var] = f.named(s.Var.Name(), counter)
+	f.body(s.Body)
+
+	_, last := s.Var.Range()
+	next, after := f.NewAdd(counter, constant.NewInt(t, 1)), f.newBlock(s.Var.Name()+".done")
+	next.OverflowFlags = []enum.OverflowFlag{enum.OverflowFlagNUW, enum.OverflowFlagNSW}
+	counter.Incs = append(counter.Incs, ll.NewIncoming(next, f.Block))
+	hint := map[bool]string{true: "llvm.loop.unroll.enable", false: "llvm.loop.unroll.disable"}[s.Unroll]
+	id := f.module.tuple(nil, f.module.tuple(&metadata.String{Value: hint}))
+	id.Fields[0], id.Distinct = id, true
+	branch := f.NewCondBr(f.NewICmp(enum.IPredULT, counter, constant.NewInt(t, int64(last))), top, after)
+	branch.Metadata = ll.Metadata{{Name: "llvm.loop", Node: id}}
+	f.enter(after)
+}
+
+func (f *function) multiply(s *kernel.MMA) {
+	a := s.Atom
+	own, sums := a.A.Regs(), a.C.Regs()
+	operand, result := vector(storage(a.Operand), own), vector(storage(a.Sum), sums)
+	args := []value.Value{f.load(s.A, operand, own), f.load(s.B, operand, own), f.load(s.C, result, sums)}
+	for range a.Modifiers {
+		args = append(args, i32(0))
+	}
+	f.store(s.C, f.call("llvm.amdgcn."+a.Intrinsic, result, args...), sums)
+}
+
+func vector(t types.Type, n int) types.Type {
+	if n == 1 {
+		return t
+	}
+	return types.NewVector(uint64(n), t)
+}

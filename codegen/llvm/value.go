@@ -1,0 +1,217 @@
+package llvm
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	"github.com/llir/llvm/ir/constant"
+	"github.com/llir/llvm/ir/enum"
+	"github.com/llir/llvm/ir/types"
+	"github.com/llir/llvm/ir/value"
+
+	"hipdnn/ir"
+	"hipdnn/ir/kernel"
+	"hipdnn/tensor"
+)
+
+// storage returns the type of an element in memory. llir has no bfloat, so that is its bits. A boolean is a
+// byte there, and an i1 as a value.
+func storage(t tensor.Type) types.Type {
+	switch t {
+	case tensor.F16:
+		return types.Half
+	case tensor.F32:
+		return types.Float
+	case tensor.F64:
+		return types.Double
+	}
+	return bitsOf(t)
+}
+
+func bitsOf(t tensor.Type) *types.IntType { return types.NewInt(uint64(8 * t.Size())) }
+
+func (f *function) stored(v value.Value) value.Value {
+	if v.Type().Equal(types.I1) {
+		return f.NewZExt(v, types.I8)
+	}
+	return v
+}
+
+func number(t tensor.Type, v float64) constant.Constant {
+	if t == tensor.Bool {
+		return constant.NewBool(v != 0)
+	}
+	if !t.IsFloat() {
+		return constant.NewInt(bitsOf(t), int64(v))
+	}
+	if kind, ok := storage(t).(*types.FloatType); ok && v == math.Trunc(v) && math.Abs(v) < 1000 && !math.Signbit(v) {
+		return constant.NewFloat(kind, v)
+	}
+	// Other values are given as bits, which no printing can round.
+	var bytes [8]byte
+	t.Encode(bytes[:], v)
+	unused := 64 - 8*t.Size()
+	return constant.NewBitCast(constant.NewInt(bitsOf(t), int64(binary.LittleEndian.Uint64(bytes[:]))<<unused>>unused), storage(t))
+}
+
+func (f *function) value(v *kernel.Value) value.Value {
+	if v.Name != "" {
+		return f.values[v]
+	}
+	return f.compute(v)
+}
+
+func (f *function) compute(v *kernel.Value) value.Value {
+	args := make([]value.Value, len(v.Args))
+	for i, a := range v.Args {
+		args[i] = f.value(a)
+	}
+	switch v.Op {
+	case ir.OpConst:
+		return number(v.Type, v.Const)
+	case ir.OpLoad:
+		x := f.load(v.Ref, storage(v.Type), 1)
+		if v.Type == tensor.Bool {
+			return f.NewICmp(enum.IPredNE, x, constant.NewInt(types.I8, 0))
+		}
+		return x
+	case ir.OpIndex:
+		if v.Type == tensor.Bool {
+			return f.holds(v.Guard)
+		}
+		return f.resize(f.index(v.Ref.Index), types.I32)
+	case ir.OpView:
+		return f.shuffle(v.Type, args[0], v.Lanes)
+	case ir.OpCast:
+		return f.cast(v.Type, v.Args[0].Type, args[0])
+	case ir.OpSelect:
+		return f.NewSelect(args[0], args[1], args[2])
+	}
+	if kind := v.Args[0].Type; kind.IsFloat() {
+		return f.floating(v.Op, kind, args[0], args[len(args)-1])
+	}
+	return f.integer(v.Op, args[0], args[len(args)-1])
+}
+
+// shuffle reads a value from the lane whose number differs by an exclusive or, a word at a time.
+func (f *function) shuffle(t tensor.Type, x value.Value, lanes int) value.Value {
+	source := f.NewShl(f.NewXor(f.thread, i32(lanes)), i32(2))
+	var words value.Value = f.NewBitCast(x, types.NewVector(uint64(t.Size()/4), types.I32))
+	for i := range t.Size() / 4 {
+		word := f.call("llvm.amdgcn.ds.bpermute", types.I32, source, f.NewExtractElement(words, i32(i)))
+		words = f.NewInsertElement(words, word, i32(i))
+	}
+	return f.NewBitCast(words, x.Type())
+}
+
+func (f *function) integer(op ir.Op, x, y value.Value) value.Value {
+	switch op {
+	case ir.OpAdd:
+		return f.NewAdd(x, y)
+	case ir.OpSub:
+		return f.NewSub(x, y)
+	case ir.OpMul:
+		return f.NewMul(x, y)
+	case ir.OpNeg:
+		return f.NewSub(i32(0), x)
+	case ir.OpDiv: // by 0 and -1, which could trap, the product is the result that is wanted
+		special := f.NewICmp(enum.IPredULT, f.NewAdd(y, i32(1)), i32(2))
+		return f.NewSelect(special, f.NewMul(x, y), f.NewSDiv(x, f.NewSelect(special, i32(1), y)))
+	case ir.OpAbs:
+		return f.call("llvm.abs.i32", types.I32, x, constant.False)
+	case ir.OpMin, ir.OpMax:
+		return f.call(fmt.Sprintf("llvm.s%v.i32", op), types.I32, x, y)
+	case ir.OpAnd:
+		return f.NewAnd(x, y)
+	case ir.OpOr:
+		return f.NewOr(x, y)
+	case ir.OpNot:
+		return f.NewXor(x, constant.True)
+	}
+	return f.NewICmp(map[ir.Op]enum.IPred{ir.OpEq: enum.IPredEQ, ir.OpNe: enum.IPredNE, ir.OpLt: enum.IPredSLT, ir.OpLe: enum.IPredSLE}[op], x, y)
+}
+
+var (
+	mayFuse     = []enum.FastMathFlag{enum.FastMathFlagContract}
+	comparisons = map[ir.Op]enum.FPred{ir.OpEq: enum.FPredOEQ, ir.OpNe: enum.FPredUNE, ir.OpLt: enum.FPredOLT, ir.OpLe: enum.FPredOLE}
+	// What LLVM itself expands accurately needs no device library, which takes time to link.
+	intrinsics    = map[ir.Op]string{ir.OpAbs: "fabs", ir.OpCeil: "ceil", ir.OpFloor: "floor", ir.OpSqrt: "sqrt"}
+	f32Intrinsics = map[ir.Op]string{ir.OpExp: "exp", ir.OpLog: "log", ir.OpExp2: "amdgcn.exp2", ir.OpRcp: "amdgcn.rcp"}
+)
+
+func (f *function) floating(op ir.Op, t tensor.Type, x, y value.Value) value.Value {
+	if predicate, ok := comparisons[op]; ok {
+		return f.NewFCmp(predicate, x, y)
+	}
+	switch {
+	case op == ir.OpAdd:
+		v := f.NewFAdd(x, y)
+		v.FastMathFlags = mayFuse
+		return v
+	case op == ir.OpSub:
+		v := f.NewFSub(x, y)
+		v.FastMathFlags = mayFuse
+		return v
+	case op == ir.OpMul:
+		v := f.NewFMul(x, y)
+		v.FastMathFlags = mayFuse
+		return v
+	case op == ir.OpDiv:
+		return f.NewFDiv(x, y)
+	case op == ir.OpNeg:
+		return f.NewFNeg(x)
+	case op == ir.OpMin, op == ir.OpMax:
+		wins := f.NewFCmp(map[ir.Op]enum.FPred{ir.OpMin: enum.FPredOLT, ir.OpMax: enum.FPredOGT}[op], x, y)
+		return f.NewSelect(f.NewOr(wins, f.NewFCmp(enum.FPredUNO, x, x)), x, y)
+	case intrinsics[op] != "":
+		return f.call(fmt.Sprintf("llvm.%s.%v", intrinsics[op], t), x.Type(), x)
+	case t == tensor.F32 && f32Intrinsics[op] != "":
+		return f.call(fmt.Sprintf("llvm.%s.%v", f32Intrinsics[op], t), x.Type(), x)
+	case op == ir.OpRcp:
+		return f.NewFDiv(number(t, 1), x)
+	}
+	return f.call(fmt.Sprintf("__ocml_%v_%v", op, t), x.Type(), x)
+}
+
+// cast converts as tensor.Type.Round does. The 16-bit types convert through f32, and the narrow integers through i32.
+func (f *function) cast(to, from tensor.Type, x value.Value) value.Value {
+	switch {
+	case to == from:
+		return x
+	case from == tensor.F16:
+		return f.cast(to, tensor.F32, f.NewFPExt(x, types.Float))
+	case from == tensor.BF16:
+		return f.cast(to, tensor.F32, f.NewBitCast(f.NewShl(f.NewZExt(x, types.I32), i32(16)), types.Float))
+	case from == tensor.I8:
+		return f.cast(to, tensor.I32, f.NewSExt(x, types.I32))
+	case from.Size() == 1:
+		return f.cast(to, tensor.I32, f.NewZExt(x, types.I32))
+	case to == tensor.F16:
+		return f.NewFPTrunc(f.cast(tensor.F32, from, x), types.Half)
+	case to == tensor.BF16:
+		return f.roundToBF16(f.cast(tensor.F32, from, x))
+	case to == tensor.Bool && from.IsFloat():
+		return f.floating(ir.OpNe, from, x, number(from, 0))
+	case to == tensor.Bool:
+		return f.integer(ir.OpNe, x, i32(0))
+	case to.IsFloat() && from == tensor.I32:
+		return f.NewSIToFP(x, storage(to))
+	case to == tensor.F64:
+		return f.NewFPExt(x, types.Double)
+	case to == tensor.F32:
+		return f.NewFPTrunc(x, types.Float)
+	case from.IsFloat():
+		return f.cast(to, tensor.I32, f.call(fmt.Sprintf("llvm.fptosi.sat.i32.%v", from), types.I32, x))
+	}
+	lo, hi := to.Limits()
+	return f.NewTrunc(f.integer(ir.OpMin, f.integer(ir.OpMax, x, i32(int(lo))), i32(int(hi))), types.I8)
+}
+
+func (f *function) roundToBF16(x value.Value) value.Value {
+	const quietNaN, almostHalf = 0x7fc0, 0x7fff
+	bits := f.NewBitCast(x, types.I32)
+	odd := f.NewAnd(f.NewLShr(bits, i32(16)), i32(1))
+	rounded := f.NewLShr(f.NewAdd(f.NewAdd(bits, i32(almostHalf)), odd), i32(16))
+	return f.NewTrunc(f.NewSelect(f.NewFCmp(enum.FPredUNO, x, x), i32(quietNaN), rounded), types.I16)
+}

@@ -1,0 +1,104 @@
+// Package aot packages compiled plans for shipping: as bundles, kpack archives, a Go package or C source.
+package aot
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"hipdnn/format/bundle"
+	"hipdnn/format/kpack"
+	"hipdnn/plan"
+)
+
+// ErrEmulated is the error for code of an emulated chip in a format that has no name for it.
+var ErrEmulated = errors.New("only plans and Go packages can hold code for an emulated chip")
+
+// File is one file to write.
+type File struct {
+	Name string
+	Data []byte
+}
+
+// Package is a compiled graph with a name, which must be an identifier in lower case.
+type Package struct {
+	*plan.File
+	Name     string
+	Compress bool
+}
+
+func (p *Package) checkReal() error {
+	if slices.ContainsFunc(p.Archs(), func(arch string) bool { return strings.HasPrefix(arch, "host:") }) {
+		return ErrEmulated
+	}
+	return nil
+}
+
+// Plan returns the plan file.
+func (p *Package) Plan() ([]File, error) { return []File{{p.Name + ".plan", p.Marshal()}}, nil }
+
+// Fatbin returns an offload bundle. Its first entry is the host's, which is empty unless the host was compiled for.
+func (p *Package) Fatbin() ([]File, error) {
+	machine := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[runtime.GOARCH]
+	entries := []bundle.Entry{{ID: "host-" + machine + "-unknown-linux-gnu-"}}
+	for _, one := range p.Plans {
+		switch {
+		case one.Arch == "host":
+			entries[0].Code = one.Code
+		case strings.HasPrefix(one.Arch, "sm_"):
+			entries = append(entries, bundle.Entry{ID: "hipv4-nvptx64-nvidia-cuda--" + one.Arch, Code: one.Code})
+		default:
+			entries = append(entries, bundle.Entry{ID: "hipv4-amdgcn-amd-amdhsa--" + one.Arch, Code: one.Code})
+		}
+	}
+	if err := p.checkReal(); err != nil {
+		return nil, err
+	}
+	data, err := bundle.Marshal(entries)
+	if err == nil && p.Compress {
+		data, err = bundle.Compress(data)
+	}
+	return []File{{p.Name + ".hipfb", data}}, err
+}
+
+// Kpack returns an archive for each architecture.
+func (p *Package) Kpack() (files []File, err error) {
+	for _, one := range p.Plans {
+		archive := kpack.Archive{Group: p.Name, Family: one.Arch, Entries: []kpack.Entry{{Binary: p.Name + "#0", Arch: one.Arch, Code: one.Code}}}
+		data, err := archive.Marshal(p.Compress)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, File{fmt.Sprintf("%s_%s.kpack", p.Name, one.Arch), data})
+	}
+	return files, p.checkReal()
+}
+
+// port is a tensor with an identifier of its own.
+type port struct {
+	plan.Tensor
+	Field string
+}
+
+// HasGaps reports whether the tensor's buffer holds bytes that belong to no element.
+func (p port) HasGaps() bool { return p.Bytes() > p.Elements()*p.Type.Size() }
+
+// Bytes is tensor.Desc.Bytes, for templates, which cannot take a port's address.
+func (p port) Bytes() int { return p.Desc.Bytes() }
+
+// ports names each tensor, and numbers the names that would collide.
+func (p *Package) ports(name func(key string) string) []port {
+	var ports []port
+	taken := map[string]bool{}
+	for _, t := range p.Plans[0].Tensors {
+		field := name(t.Name)
+		for n := 2; taken[field]; n++ {
+			field = name(t.Name) + strconv.Itoa(n)
+		}
+		ports, taken[field] = append(ports, port{t, field}), true
+	}
+	return ports
+}

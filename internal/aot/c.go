@@ -1,0 +1,80 @@
+package aot
+
+import (
+	"bytes"
+	"fmt"
+	"hash/fnv"
+	"strings"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"hipdnn/format/kpack"
+	"hipdnn/internal/ident"
+	"hipdnn/plan"
+	"hipdnn/tensor"
+)
+
+// cEntry is a plan, with where its code lies in the bundle and in its archive.
+type cEntry struct {
+	*plan.Plan
+	Archive                     string
+	BundleOffset, ArchiveOffset int
+	Hash                        uint64 // 64-bit FNV-1a of the code
+}
+
+// C returns a header, a source file, a CMake fragment, and the archives that a build with external code reads.
+// Nothing is compressed, so that the source needs no library.
+func (p *Package) C() ([]File, error) {
+	p = &Package{File: p.File, Name: p.Name}
+	fatbin, err := p.Fatbin()
+	if err != nil {
+		return nil, err
+	}
+	files, err := p.Kpack()
+	if err != nil {
+		return nil, err
+	}
+	var entries []cEntry
+	for i, one := range p.Plans {
+		hash := fnv.New64a()
+		hash.Write(one.Code)
+		entries = append(entries, cEntry{one, files[i].Name, bytes.Index(fatbin[0].Data, one.Code), bytes.Index(files[i].Data, one.Code), hash.Sum64()})
+	}
+	pattern := p.Name + "_@GFXARCH@.kpack"
+	marker, err := msgpack.Marshal(kpack.Marker{Binary: p.Name, SearchPaths: []string{pattern, ".kpack/" + pattern, "../.kpack/" + pattern}})
+	if err != nil {
+		return nil, err
+	}
+	data := map[string]any{
+		"Name": p.Name, "Archs": strings.Join(p.Archs(), ", "), "Entries": entries, "Bundle": fatbin[0].Data, "Marker": marker,
+		"Ports": p.ports(func(key string) string { return ident.Stem(key, "tensor") + "_data" }),
+	}
+	for _, extension := range []string{".h", ".c", ".cmake"} {
+		text, err := render("library"+extension, data)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, File{p.Name + extension, text})
+	}
+	return files, nil
+}
+
+// cType returns the C type in which callers pass elements. The 16-bit floats are their bits.
+func cType(t tensor.Type) string {
+	if name, ok := map[tensor.Type]string{tensor.F32: "float", tensor.F64: "double", tensor.I32: "int32_t", tensor.I8: "int8_t"}[t]; ok {
+		return name
+	}
+	return fmt.Sprintf("uint%d_t", 8*t.Size())
+}
+
+// cBytes spells the elements of an array.
+func cBytes(data []byte) string {
+	var out strings.Builder
+	for i, b := range data {
+		if i%32 == 0 {
+			out.WriteString("\n  ")
+		}
+		fmt.Fprintf(&out, "%d,", b)
+	}
+	return out.String() + "\n"
+}

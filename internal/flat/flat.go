@@ -1,0 +1,132 @@
+// Package flat reads and writes FlatBuffers tables by field number, with no generated code. Unlike the
+// library that it is built on, it checks what it reads.
+package flat
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	flatbuffers "github.com/google/flatbuffers/go"
+)
+
+// Offset is an object that has been written.
+type Offset = flatbuffers.UOffsetT
+
+// Builder writes a buffer, children before their parents.
+type Builder struct{ *flatbuffers.Builder }
+
+// NewBuilder returns an empty builder.
+func NewBuilder() Builder { return Builder{flatbuffers.NewBuilder(1024)} }
+
+// Table writes a table whose fields are numbered from 0 in order. Each is an int or int64 (a long), a bool,
+// a string, a []byte, an []int, or an []Offset of tables.
+func (b Builder) Table(fields ...any) Offset {
+	children := make([]Offset, len(fields))
+	for i, field := range fields {
+		switch v := field.(type) {
+		case string:
+			children[i] = b.CreateString(v)
+		case []byte:
+			children[i] = b.CreateByteVector(v)
+		case []Offset:
+			children[i] = b.CreateVectorOfTables(v)
+		case []int:
+			b.StartVector(8, len(v), 8)
+			for _, n := range slices.Backward(v) {
+				b.PrependInt64(int64(n))
+			}
+			children[i] = b.EndVector(len(v))
+		}
+	}
+	b.StartObject(len(fields))
+	for i, field := range fields {
+		switch v := field.(type) {
+		case int:
+			b.PrependInt64Slot(i, int64(v), 0)
+		case int64:
+			b.PrependInt64Slot(i, v, 0)
+		case bool:
+			b.PrependBoolSlot(i, v, false)
+		default:
+			b.PrependUOffsetTSlot(i, children[i], 0)
+		}
+	}
+	return b.EndObject()
+}
+
+// Map writes a table for each item.
+func Map[T any](items []T, table func(T) Offset) []Offset {
+	offsets := make([]Offset, len(items))
+	for i, item := range items {
+		offsets[i] = table(item)
+	}
+	return offsets
+}
+
+// Table is a table inside [Read]. A missing field reads as zero.
+type Table struct {
+	table flatbuffers.Table
+	// budget counts down the bytes read, so that tables which share their contents cannot multiply a small file.
+	budget *int
+}
+
+// Read calls use with the root table. Any offset that leads outside data ends the call with an error.
+func Read(data []byte, use func(root Table)) (err error) {
+	defer func() {
+		if r := recover(); r != nil { // the library indexes the slice, so Go checks every access
+			err = fmt.Errorf("its structure is damaged: %v", r)
+		}
+	}()
+	data = slices.Clip(data)
+	use(Table{flatbuffers.Table{Bytes: data, Pos: flatbuffers.GetUOffsetT(data)}, new(2 * len(data))})
+	return nil
+}
+
+func slot(field int) flatbuffers.VOffsetT { return flatbuffers.VOffsetT(4 + 2*field) }
+
+// vector returns where a vector's elements start, and how many there are.
+func (t Table) vector(field, elementSize int) (start Offset, length int) {
+	at := Offset(t.table.Offset(slot(field)))
+	if at == 0 {
+		return 0, 0
+	}
+	length = t.table.VectorLen(at)
+	if *t.budget -= length * elementSize; *t.budget < 0 {
+		panic(errors.New("a list is longer than the file"))
+	}
+	return t.table.Vector(at), length
+}
+
+// Int reads a long.
+func (t Table) Int(field int) int { return int(t.table.GetInt64Slot(slot(field), 0)) }
+
+// Bool reads a bool.
+func (t Table) Bool(field int) bool { return t.table.GetBoolSlot(slot(field), false) }
+
+// Bytes reads a vector of bytes, which shares the buffer's memory.
+func (t Table) Bytes(field int) []byte {
+	start, length := t.vector(field, 1)
+	return t.table.Bytes[start:][:length:length]
+}
+
+// String reads a string.
+func (t Table) String(field int) string { return string(t.Bytes(field)) }
+
+// Ints reads a vector of longs.
+func (t Table) Ints(field int) (values []int) {
+	start, length := t.vector(field, 8)
+	for i := range Offset(length) {
+		values = append(values, int(t.table.GetInt64(start+8*i)))
+	}
+	return values
+}
+
+// Tables reads a vector of tables.
+func Tables[T any](t Table, field int, read func(Table) T) (items []T) {
+	start, length := t.vector(field, 4)
+	for i := range Offset(length) {
+		items = append(items, read(Table{flatbuffers.Table{Bytes: t.table.Bytes, Pos: t.table.Indirect(start + 4*i)}, t.budget}))
+	}
+	return items
+}

@@ -1,0 +1,125 @@
+package rtc
+
+/*
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef uint64_t id; // each of comgr's handles is a struct of one such word
+
+// The order is that of the names in Comgr.Build.
+typedef struct {
+	int (*create_data)(int kind, id* data);
+	int (*set_data)(id data, size_t size, const char* bytes);
+	int (*set_data_name)(id data, const char* name);
+	int (*get_data)(id data, size_t* size, char* bytes);
+	int (*release_data)(id data);
+	int (*create_set)(id* set);
+	int (*set_add)(id set, id data);
+	int (*set_get)(id set, int kind, size_t index, id* data);
+	int (*destroy_set)(id set);
+	int (*create_info)(id* info);
+	int (*info_isa)(id info, const char* isa);
+	int (*info_language)(id info, int language);
+	int (*info_options)(id info, const char** options, size_t count);
+	int (*info_logging)(id info, _Bool on);
+	int (*destroy_info)(id info);
+	int (*act)(int action, id info, id in, id out);
+} actions;
+
+// step runs one action on files of one kind. It returns a status, and the product or else the log, for the caller to free.
+static int step(actions api, int action, const char* isa, const char** options, size_t count, int kind,
+                const char** names, const char** contents, const size_t* sizes, size_t files, int product, char** out, size_t* out_size) {
+	enum { LOG = 5, OPENCL_1_2 = 1 };
+	id in = 0, made = 0, info = 0, result;
+	int status = api.create_set(&in) || api.create_set(&made) || api.create_info(&info) || api.info_isa(info, isa) ||
+		api.info_language(info, OPENCL_1_2) || api.info_options(info, options, count) || api.info_logging(info, 1);
+	for (size_t i = 0; i < files && !status; i++) {
+		id data;
+		if ((status = api.create_data(kind, &data))) break;
+		status = api.set_data(data, sizes[i], contents[i]) || api.set_data_name(data, names[i]) || api.set_add(in, data);
+		api.release_data(data);
+	}
+	status = status || api.act(action, info, in, made);
+	if (made && !api.set_get(made, status ? LOG : product, 0, &result)) {
+		if (api.get_data(result, out_size, NULL) || !(*out = malloc(*out_size + 1)) || api.get_data(result, out_size, *out)) *out_size = 0;
+		api.release_data(result);
+	}
+	if (info) api.destroy_info(info);
+	if (made) api.destroy_set(made);
+	if (in) api.destroy_set(in);
+	return status || !*out_size;
+}
+*/
+import "C"
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unsafe"
+)
+
+// action is one of comgr's steps, with its numbers for the step and for the kinds of data that go in and come out.
+type action struct {
+	number, from, to C.int
+	extension        string
+}
+
+var (
+	compileWithLibraries = action{0xf, 1, 6, "cl"}
+	linkBitcode          = action{4, 6, 6, "bc"} // LLVM tells text from bitcode by content
+	generateCode         = action{6, 6, 7, "bc"}
+	linkCode             = action{9, 7, 8, "o"}
+)
+
+var libraryFunction = regexp.MustCompile(`(?m)^declare (float|double) @__ocml_(\w+)\(`)
+
+// Build turns LLVM IR, as text, into a code object.
+func (c *Comgr) Build(chip, module string, options []string) ([]byte, error) {
+	var api C.actions
+	names := strings.Fields(`create_data set_data set_data_name get_data release_data create_data_set data_set_add
+		action_data_get_data destroy_data_set create_action_info action_info_set_isa_name action_info_set_language
+		action_info_set_option_list action_info_set_logging destroy_action_info do_action`)
+	err := bind(unsafe.Pointer(&api), c.path, "amd_comgr_", names...)
+	run := func(a action, options []string, files ...string) (product string) {
+		if err == nil {
+			product, err = a.run(api, chip, options, files)
+		}
+		return product
+	}
+
+	// comgr adds its device library only to source, so the functions come in through OpenCL wrappers.
+	var wrappers string
+	for _, m := range libraryFunction.FindAllStringSubmatch(module, -1) {
+		wrappers += fmt.Sprintf("%s __ocml_%s(%[1]s);\n__attribute__((always_inline)) %[1]s ocml_%[2]s(%[1]s x) { return __ocml_%[2]s(x); }\n", m[1], m[2])
+	}
+	if wrappers != "" {
+		library := run(compileWithLibraries, []string{"-O3", "-cl-no-stdinc", "-cl-fp32-correctly-rounded-divide-sqrt", "-mcode-object-version=5"}, wrappers)
+		module = run(linkBitcode, nil, strings.ReplaceAll(module, "@__ocml_", "@ocml_"), library)
+	}
+	code := run(linkCode, nil, run(generateCode, slices.Concat(options, []string{"-mllvm", "-amdgpu-internalize-symbols"}), module))
+	return []byte(code), err
+}
+
+func (a action) run(api C.actions, chip string, options, files []string) (string, error) {
+	texts := slices.Concat([]string{triple + chip}, options)
+	sizes, contents := make([]C.size_t, len(files)), make([]*C.char, len(files))
+	for i, file := range files {
+		texts, sizes[i], contents[i] = append(texts, fmt.Sprintf("kernels%d.%s", i, a.extension)), C.size_t(len(file)), C.CString(file)
+		defer C.free(unsafe.Pointer(contents[i]))
+	}
+	copies, free := cStrings(texts)
+	defer free()
+	var out *C.char
+	var size C.size_t
+	status := C.step(api, a.number, copies[0], &copies[1], C.size_t(len(options)), a.from,
+		&copies[1+len(options)], &contents[0], &sizes[0], C.size_t(len(files)), a.to, &out, &size)
+	defer C.free(unsafe.Pointer(out))
+	product := C.GoStringN(out, C.int(size))
+	if status != 0 {
+		return "", fmt.Errorf("comgr's action %d failed:\n%s", a.number, product)
+	}
+	return product, nil
+}

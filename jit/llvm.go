@@ -1,0 +1,88 @@
+package jit
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"os/exec"
+	"regexp"
+	"strings"
+
+	"hipdnn/ir/kernel"
+	"hipdnn/target"
+)
+
+// comgr compiles LLVM IR for a GPU, with the library that lies beside hipRTC.
+type comgr struct{ hipRTC }
+
+func (c comgr) find(chip *target.Chip) (string, []string, error) {
+	path, _, err := c.hipRTC.find(chip)
+	return path, []string{"-O3"}, err
+}
+
+func (comgr) compile(_ context.Context, c *Compiler, u unit) ([]byte, error) {
+	library, err := c.openComgr()
+	if err != nil {
+		return nil, err
+	}
+	return library.Build(c.chip.Name, u.source, c.options)
+}
+
+//go:embed host/intrinsics.h
+var intrinsicsHeader string
+
+// hostClang compiles AMDGPU LLVM IR for the CPU, with its intrinsics bound to the emulator.
+type hostClang struct{ hostCXX }
+
+func (hostClang) find(chip *target.Chip) (string, []string, error) {
+	for _, command := range []string{"clang++-19", "clang++-20", "clang++-21", "clang++-22", "clang++"} {
+		if path, err := exec.LookPath(command); err == nil {
+			return path, hostOptions(chip), nil
+		}
+	}
+	return "", nil, fmt.Errorf("%w: emulating the llvm back end needs clang 19 or later on the PATH", ErrMissing)
+}
+
+func (h hostClang) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) unit {
+	declarations := intrinsicsHeader
+	for _, k := range kernels {
+		declarations += fmt.Sprintf("extern \"C\" void %s(void*%s);\n", k.Name, strings.Repeat(", void*", len(k.Params)-1))
+	}
+	u := h.hostCXX.unit(chip, declarations, kernels)
+	u.module = retarget(source)
+	return u
+}
+
+var (
+	gpuOnly   = regexp.MustCompile(`(?m)^target .*$|^@.*\.lds = .*$|,? addrspace\(\d\)|protected amdgpu_kernel |, !llvm\.loop !\d+`)
+	ldsBase   = regexp.MustCompile(`bitcast \[\d+ x i8\]\* @\S+\.lds to i8\*`)
+	intrinsic = regexp.MustCompile(`(?m)^declare (.+) @llvm\.amdgcn\.([\w.]+)\((.*)\)$`)
+)
+
+// retarget leaves every computation of a module as it is, and changes only what a CPU cannot have: the
+// target, address spaces, the kernels' calling convention, LDS and the AMDGPU intrinsics.
+//
+// Each intrinsic becomes a function that hands its result and arguments to the emulator by address, so
+// that no ABI for vectors is involved.
+func retarget(module string) string {
+	module = ldsBase.ReplaceAllString(gpuOnly.ReplaceAllString(module, ""), "call ptr @emulated_lds()")
+	module = intrinsic.ReplaceAllStringFunc(module, func(declaration string) string {
+		parts := intrinsic.FindStringSubmatch(declaration)
+		result, name, params := parts[1], parts[2], strings.FieldsFunc(parts[3], func(r rune) bool { return r == ',' })
+		emulated, body, addresses := "@emulated_"+strings.ReplaceAll(name, ".", "_"), "", "ptr %result"
+		for i, param := range params {
+			kind, _, _ := strings.Cut(param, " %")
+			body += fmt.Sprintf("  %%arg%d = alloca %s\n  store %s, ptr %%arg%[1]d\n", i, kind, param)
+			addresses += fmt.Sprintf(", ptr %%arg%d", i)
+		}
+		body += fmt.Sprintf("  %%result = alloca [64 x i8], align 64\n  call void %s(%s)\n", emulated, addresses)
+		if result == "void" {
+			body += "  ret void\n"
+		} else {
+			body += fmt.Sprintf("  %%value = load %s, ptr %%result\n  ret %[1]s %%value\n", result)
+		}
+		return fmt.Sprintf("define internal %s @llvm.amdgcn.%s(%s) {\nentry:\n%s}\ndeclare void %s(ptr%s)",
+			result, name, parts[3], body, emulated, strings.Repeat(", ptr", len(params)))
+	})
+	return strings.ReplaceAll(module, "@llvm.amdgcn.", "@amdgcn.") + "\ndeclare ptr @emulated_lds()\n"
+}

@@ -1,0 +1,94 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"hipdnn/internal/testkit"
+	"hipdnn/tensor"
+)
+
+func sample(archs ...string) *File {
+	f := &File{Graph: []byte("{}")}
+	for _, arch := range archs {
+		f.Plans = append(f.Plans, &Plan{
+			Name: "g", Arch: arch, WorkspaceBytes: 1 << 33, Code: []byte("code for " + arch),
+			Tensors: []Tensor{
+				{Desc: tensor.Desc{Name: "x", Type: tensor.BF16, Dims: []int{2, 3}, Strides: []int{8, 1}, Alignment: 16}},
+				{Desc: tensor.Desc{UID: -7, Name: "y", Type: tensor.Bool, Dims: []int{1}, Strides: []int{0}, Alignment: 1}, Output: true},
+			},
+			Launches: []Launch{{Kernel: "k", Blocks: 9, Threads: 64, SharedBytes: 32, Args: []Arg{{}, {Workspace, 256}, {Tensor: 1}}, BytesMoved: 13, FLOPs: 6}},
+		})
+	}
+	return f
+}
+
+// The stored file stands for every one that a release has written. Never regenerate it.
+func TestVersion1StillOpens(t *testing.T) {
+	want := sample("gfx942:xnack-", "host")
+	data, err := os.ReadFile("testdata/version1.plan")
+	require.NoError(t, err)
+	for _, file := range [][]byte{data, want.Marshal()} {
+		got, err := Unmarshal(file)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+}
+
+func TestFlatcReadsItWithTheSchema(t *testing.T) {
+	dir := t.TempDir()
+	testkit.Run(t, ".", testkit.Tool(t, "flatc"), "--json", "--strict-json", "-o", dir, "plan.fbs", "--", "testdata/version1.plan")
+	text, err := os.ReadFile(filepath.Join(dir, "version1.json"))
+	require.NoError(t, err)
+	for _, want := range []string{`"version": 1`, `"arch": "gfx942:xnack-"`, `"workspace_bytes": 8589934592`, `"uid": -7`, `"offset": 256`, `"bytes_moved": 13`, `"output": true`} {
+		assert.Contains(t, string(text), want)
+	}
+}
+
+func TestDamageIsRefused(t *testing.T) {
+	data := sample("gfx942", "host").Marshal()
+	for at := range data {
+		altered := slices.Clone(data)
+		altered[at] ^= 0x81
+		for _, damaged := range [][]byte{data[:at], altered} {
+			_, err := Unmarshal(damaged)
+			require.ErrorIs(t, err, ErrFormat)
+		}
+		// With a fresh checksum it may pass, but must not panic.
+		body := altered[:len(data)-sha256.Size]
+		sum := sha256.Sum256(body)
+		require.NotPanics(t, func() { _, _ = Unmarshal(slices.Concat(body, sum[:])) })
+	}
+	_, err := Unmarshal(data[:len(data)-1])
+	assert.ErrorContains(t, err, `truncated or altered`)
+	assert.ErrorContains(t, err, `name code for ["gfx942" "host"]`)
+	_, err = Unmarshal(sample("gfx942").marshal(2))
+	assert.ErrorContains(t, err, `format version 2, and this program reads version 1`)
+
+	outside := sample("host")
+	outside.Plans[0].Launches[0].Args[0].Tensor = 2
+	_, err = Unmarshal(outside.Marshal())
+	assert.ErrorContains(t, err, "an argument that is not in the plan")
+}
+
+func TestForPicksTheEntryThatFits(t *testing.T) {
+	f := sample("gfx90a:xnack+", "gfx942", "gfx942:xnack-", "host", "host:gfx1100")
+	for device, want := range map[string]string{
+		"gfx942:sramecc+:xnack-": "gfx942:xnack-", "gfx942:sramecc+:xnack+": "gfx942", "gfx90a:xnack+": "gfx90a:xnack+", "host": "host", "host:gfx1100": "host:gfx1100",
+	} {
+		p, err := f.For(device)
+		require.NoError(t, err)
+		assert.Equal(t, want, p.Arch)
+	}
+	for _, device := range []string{"gfx90a:xnack-", "gfx1100", "host:gfx942", "sm_90"} {
+		_, err := f.For(device)
+		assert.ErrorIs(t, err, ErrNoEntry)
+		assert.ErrorContains(t, err, "the file holds gfx90a:xnack+, gfx942,")
+	}
+}
