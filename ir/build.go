@@ -36,6 +36,11 @@ func (f *Func) Const(t tensor.Type, dims []int, value float64) *Node {
 	return f.Add(&Node{Op: OpConst, Type: t, Dims: dims, Value: t.Round(value)})
 }
 
+// Index is a tensor whose elements are a function of Coords(dims).
+func (f *Func) Index(dims []int, e index.Expr) *Node {
+	return f.Add(&Node{Op: OpIndex, Type: tensor.I32, Dims: dims, Map: []index.Expr{e}})
+}
+
 // Cast converts x, unless it has that type already.
 func (f *Func) Cast(x *Node, t tensor.Type) *Node {
 	if x.Type == t {

@@ -41,6 +41,7 @@ const (
 	OpRsqrt
 	OpErf
 	OpSin
+	OpCos
 	OpTan
 	OpTanh
 	OpEq
@@ -114,6 +115,7 @@ var opTable = [opCount]opInfo{
 	OpRsqrt:    {"rsqrt", 1, floating, 4, func(x, _ float64) float64 { return 1 / math.Sqrt(x) }},
 	OpErf:      {"erf", 1, floating, 25, unary(math.Erf)},
 	OpSin:      {"sin", 1, floating, 25, unary(math.Sin)},
+	OpCos:      {"cos", 1, floating, 25, unary(math.Cos)},
 	OpTan:      {"tan", 1, floating, 30, unary(math.Tan)},
 	OpTanh:     {"tanh", 1, floating, 20, unary(math.Tanh)},
 	OpEq:       {"eq", 2, comparison, 1, func(x, y float64) float64 { return truth(x == y) }},

@@ -1,12 +1,15 @@
 package ops
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
 
+	"hipdnn/internal/fields"
 	"hipdnn/internal/num"
 	"hipdnn/tensor"
 )
@@ -122,28 +125,53 @@ func graphOf(tensors ...*Tensor) *Graph {
 	return NewGraph("")
 }
 
-// build adds a node and its new result, which it returns. Arithmetic on integers alone is done in
-// i32, and any f64 argument makes the result f64.
-func build(op Operation, out *Tensor, args ...*Tensor) *Tensor {
-	g := graphOf(args...)
-	g.add(out).Virtual = true
-	if slices.ContainsFunc(args, func(t *Tensor) bool { return t == nil || t.graph != g }) {
-		g.fail(fmt.Errorf("%w: %v: every argument must be a tensor of one graph", ErrInvalid, op))
-	}
-	if g.err != nil {
-		return out
-	}
+// Apply adds a node for an operation whose inputs and attributes are set, and returns it with its results.
+// An optional result is computed only if its field points to a new [Tensor]:
+//
+//	norm := ops.Apply(&ops.LayerNormOp{X: x, Scale: s, Bias: b, Epsilon: g.Scalar(1e-5), Mean: &ops.Tensor{}})
+//	g.Output("y", norm.Y)
+//	g.Output("mean", norm.Mean)
+//
+// Any f64 input makes the results f64.
+func Apply[T Operation](op T) T {
+	apply(op)
+	return op
+}
+
+// apply returns the node, which is in no graph if there is an error.
+func apply(op Operation) *Node {
 	n := &Node{Op: op}
-	switch {
-	case slices.ContainsFunc(args, func(t *Tensor) bool { return t.Type == tensor.F64 }):
-		n.ComputeType, out.Type = tensor.F64, tensor.F64
-	case allIntegers(args):
+	g, inputs := graphOf(n.Inputs()...), n.Inputs()
+	if slices.ContainsFunc(inputs, func(t *Tensor) bool { return t.Type == tensor.F64 }) {
+		n.ComputeType = tensor.F64
+	}
+	for _, f := range fields.Of(op) {
+		switch t, _ := reflect.TypeAssert[*Tensor](f.Value); {
+		case f.Kind == fields.Attr, t == nil && f.Optional:
+		case f.Kind == fields.In && (t == nil || t.graph != g), f.Kind == fields.Out && t != nil && t.graph != nil:
+			g.fail(fmt.Errorf("%w: %v: every argument must be a tensor of one graph, and every result new", ErrInvalid, op))
+		case f.Kind == fields.Out:
+			t = g.add(cmp.Or(t, &Tensor{}))
+			t.Virtual, t.Type = true, cmp.Or(t.Type, map[string]tensor.Type{"index": tensor.I32}[f.Name], n.ComputeType)
+			f.Value.Set(reflect.ValueOf(t))
+		}
+	}
+	if g.err == nil {
+		if err := n.infer(); err != nil {
+			g.fail(fmt.Errorf("%v: %w", n, err))
+		}
+		g.Nodes = append(g.Nodes, n)
+	}
+	return n
+}
+
+// build is apply for an operation with one result, which is computed in i32 if all its inputs are integers.
+func build(op Operation) *Tensor {
+	n := apply(op)
+	out := n.Outputs()[0]
+	if allIntegers(n.Inputs()) {
 		n.ComputeType, out.Type = tensor.I32, tensor.I32
 	}
-	if err := n.infer(); err != nil {
-		g.fail(fmt.Errorf("%v: %w", n, err))
-	}
-	g.Nodes = append(g.Nodes, n)
 	return out
 }
 

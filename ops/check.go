@@ -42,6 +42,14 @@ func (t *Tensor) checkDims() error {
 	return nil
 }
 
+// checkGiven checks the dims of a result that cannot be inferred.
+func (t *Tensor) checkGiven() error {
+	if err := t.checkDims(); err != nil {
+		return fmt.Errorf("the result's dims do not follow from the inputs: %w", err)
+	}
+	return nil
+}
+
 func (t *Tensor) check() error {
 	switch err := t.checkDims(); {
 	case err != nil:

@@ -48,8 +48,7 @@ func (*ConvOp) String() string { return "conv" }
 
 // Conv returns the convolution of x with the filters w. Their channels imply the number of groups.
 func Conv(x, w *Tensor, p ConvParams) *Tensor {
-	op := &ConvOp{X: x, W: w, Y: &Tensor{}, ConvParams: p}
-	return build(op, op.Y, x, w)
+	return build(&ConvOp{X: x, W: w, ConvParams: p})
 }
 
 // fill checks the geometry and fills in its defaults.
@@ -111,6 +110,19 @@ func (c *ConvOp) infer() error {
 	return c.Y.setDims(dims)
 }
 
+// under returns the place in the image, along spatial axis i, that a tap reads for a position of the output.
+func (p *ConvParams) under(i int, position, tap index.Expr) index.Expr {
+	return position.Mul(p.Stride[i]).Add(tap.Mul(p.Dilation[i])).Plus(-p.PrePadding[i])
+}
+
+// turned maps between a tap and its place in a filter of the given size.
+func (p *ConvParams) turned(tap index.Expr, size int) index.Expr {
+	if p.Mode == Convolution {
+		return tap.Mul(-1).Plus(size - 1)
+	}
+	return tap
+}
+
 // lower contracts over the loops n, group, k, position..., c, tap....
 func (c *ConvOp) lower(l *lowering) {
 	x, w, sum := l.factors(c.X, c.W)
@@ -125,11 +137,7 @@ func (c *ConvOp) lower(l *lowering) {
 	atW := []index.Expr{inW[1].Mul(filters).Add(inW[2]), inW[first]}
 	for i, size := range taps {
 		tap := inX[first+1+i]
-		atX = append(atX, inX[3+i].Mul(c.Stride[i]).Add(tap.Mul(c.Dilation[i])).Plus(-c.PrePadding[i]))
-		if c.Mode == Convolution {
-			tap = tap.Mul(-1).Plus(size - 1)
-		}
-		atW = append(atW, tap)
+		atX, atW = append(atX, c.under(i, inX[3+i], tap)), append(atW, c.turned(tap, size))
 	}
 	l.write(c.Y, l.Contract(sum, l.View(x, loopsX, atX), l.View(w, loopsW, atW), num.Range(first, len(loopsX)), c.Y.Dims))
 }

@@ -185,13 +185,13 @@ func inferStrides(t *Tensor, n *Node) []int {
 	return tensor.Packed(t.Dims, tensor.Order(like.Strides)...)
 }
 
-// setDims gives a result its dims, or checks those that it has.
+// setDims gives a tensor its dims, or checks those that it has.
 func (t *Tensor) setDims(dims []int) error {
 	if len(t.Dims) == 0 {
 		t.Dims = dims
 	}
 	if !slices.Equal(t.Dims, dims) {
-		return fmt.Errorf("%w: the output %v must have dims %v", ErrShape, t, dims)
+		return fmt.Errorf("%w: %v must have dims %v", ErrShape, t, dims)
 	}
 	return nil
 }

@@ -70,7 +70,7 @@ func (l *lowering) read(t *Tensor) *ir.Node {
 func (l *lowering) write(t *Tensor, x *ir.Node) {
 	x.Name = cmp.Or(x.Name, t.Name, l.node.Name)
 	if t.Virtual && t.Type.Size() == 2 && x.Type == tensor.F32 {
-		x = l.Add(&ir.Node{Op: ir.OpRelax, Type: x.Type, Dims: x.Dims, Args: []*ir.Node{x}, Storage: t.Type})
+		x = l.relax(x, t.Type)
 	} else {
 		x = l.Cast(x, t.Type)
 	}
@@ -78,9 +78,13 @@ func (l *lowering) write(t *Tensor, x *ir.Node) {
 	l.values[t] = x
 	if !t.Virtual {
 		l.Store(l.buffers[t], x)
-	} else if t.Type == tensor.F32 {
+	} else if t.Type == tensor.F32 && t == l.node.Outputs()[0] { // statistics keep their precision
 		l.origins[t] = l.inherited()
 	}
+}
+
+func (l *lowering) relax(x *ir.Node, storage tensor.Type) *ir.Node {
+	return l.Add(&ir.Node{Op: ir.OpRelax, Type: x.Type, Dims: x.Dims, Args: []*ir.Node{x}, Storage: storage})
 }
 
 // origin returns the type to which a matrix instruction may round t: its own, or for a virtual f32,

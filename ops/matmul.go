@@ -22,8 +22,7 @@ func (*MatMulOp) String() string { return "matmul" }
 
 // MatMul returns the matrix product. Batch axes broadcast, aligned at the last.
 func MatMul(a, b *Tensor) *Tensor {
-	op := &MatMulOp{A: a, B: b, C: &Tensor{}}
-	return build(op, op.C, a, b)
+	return build(&MatMulOp{A: a, B: b})
 }
 
 // padded returns the operands' dims with leading ones, so that their ranks are equal.

@@ -70,7 +70,7 @@ func TestRejects(t *testing.T) {
 		"must list each axis":               func(in input) *ops.Tensor { return ops.Exp(in(2, 3).Ordered(0, 0)) },
 		"its data type is type(9)":          func(in input) *ops.Tensor { return ops.Cast(in(2), 9) },
 		"must be a tensor of one graph":     func(in input) *ops.Tensor { return ops.Add(in(2), ops.NewGraph("").Scalar(1)) },
-		"add: every argument must be":       func(in input) *ops.Tensor { return ops.Add(in(2), nil) },
+		"add takes 2 inputs":                func(in input) *ops.Tensor { return ops.Add(in(2), nil) },
 		`"y" is not a tensor of this graph`: func(input) *ops.Tensor { return ops.Sum(nil) },
 	} {
 		_, err := finalize(build)

@@ -158,7 +158,7 @@ func PointwiseWith(op PointwiseOp, args ...*Tensor) *Tensor {
 	var in [3]*Tensor
 	copy(in[:], args)
 	op.In0, op.In1, op.In2, op.Out = in[0], in[1], in[2], &Tensor{}
-	out := build(&op, op.Out, args...)
+	out := build(&op)
 	switch domain := pointwiseModes[op.Mode].domain; {
 	case op.Mode == ModeGenIndex:
 		out.Type = tensor.I32

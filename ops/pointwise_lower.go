@@ -127,9 +127,7 @@ func or(parameter *float32, otherwise float64) float64 {
 	return float64(*parameter)
 }
 
-func (c call) index() *ir.Node {
-	return c.Add(&ir.Node{Op: ir.OpIndex, Type: tensor.I32, Dims: c.dims, Map: ir.Coords(c.dims)[*c.Axis:][:1]})
-}
+func (c call) index() *ir.Node { return c.Index(c.dims, ir.Coords(c.dims)[*c.Axis]) }
 
 func (c call) relu() *ir.Node {
 	lower, upper, slope := or(c.Lower, 0), or(c.Upper, math.Inf(1)), or(c.Slope, 0)

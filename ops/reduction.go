@@ -53,7 +53,7 @@ func (r *ReductionOp) String() string { return "reduce_" + r.Mode.String() }
 func Reduce(mode ReductionMode, x *Tensor, axes ...int) *Tensor {
 	op := &ReductionOp{Mode: mode, In: x, Out: &Tensor{}}
 	if x == nil {
-		return build(op, op.Out, x)
+		return build(op)
 	}
 	rank := len(x.Dims)
 	if op.Out.Dims = slices.Clone(x.Dims); len(axes) == 0 {
@@ -66,7 +66,7 @@ func Reduce(mode ReductionMode, x *Tensor, axes ...int) *Tensor {
 		}
 		op.Out.Dims[(axis+rank)%rank] = 1
 	}
-	return build(op, op.Out, x)
+	return build(op)
 }
 
 // Sum adds up the given axes, as [Reduce] does.

@@ -186,6 +186,14 @@ func (u *fusion) sibling(v value, elements int, suits func(g *group) bool) *grou
 	return nil
 }
 
+// last returns the latest group if it suits. Joining it saves no bytes, but a launch.
+func (u *fusion) last(v value, suits func(g *group) bool) *group {
+	if n := len(u.groups); n > 0 && u.groups[n-1].fits(v) && suits(u.groups[n-1]) {
+		return u.groups[n-1]
+	}
+	return nil
+}
+
 // host returns a group that can write a free value: one that reads the same data anyway, or a new one.
 func (u *fusion) host(n *ir.Node) *group {
 	v := u.from(nil, n)
@@ -243,7 +251,11 @@ func (u *fusion) reduce(n *ir.Node) {
 			u.detach(x)
 		}
 		u.release(nil, n)
-		if g = u.sibling(u.inputs(nil, n), x.Elements()/2, sameRows); g == nil {
+		v := u.inputs(nil, n)
+		if g = u.sibling(v, x.Elements()/2, sameRows); g == nil {
+			g = u.last(v, sameRows)
+		}
+		if g == nil {
 			g = u.newGroup(x.Dims)
 		}
 	}

@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"reflect"
+	"regexp"
 	"slices"
 
+	"hipdnn/internal/fields"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
@@ -23,7 +26,7 @@ const (
 )
 
 // Inputs returns test data for a graph, by key. It is normal, except where an input's role needs
-// more: what a root, logarithm or division depends on is positive. A seed always gives the same data.
+// more: a variance, and what a root, logarithm or division depends on, is positive. A seed always gives the same data.
 func Inputs(g *ops.Graph, seed uint64) (map[string]*tensor.Array, error) {
 	const mostElements = 1 << 33
 	g, err := g.Finalize()
@@ -46,9 +49,23 @@ func Inputs(g *ops.Graph, seed uint64) (map[string]*tensor.Array, error) {
 				a.Set(i, sample(r, p.Type, use, a.Len()))
 			}
 		})
+		for _, n := range g.Nodes {
+			if op, ok := n.Op.(*ops.ResampleBackwardOp); ok && op.Index == p.Tensor {
+				pointIntoWindows(a, op, seed)
+			}
+		}
 		inputs[p.Key] = a
 	}
 	return inputs, nil
+}
+
+// pointIntoWindows makes each index one that a forward pass could have written.
+func pointIntoWindows(a *tensor.Array, op *ops.ResampleBackwardOp, seed uint64) {
+	r, windows := rand.New(rand.NewPCG(seed, 0)), newPooling(&op.ResampleParams, op.DX.Dims, op.DY.Dims).windows
+	for i := range a.Len() {
+		places := windows[i%len(windows)]
+		a.Set(i, float64(places[r.IntN(len(places))]))
+	}
 }
 
 func sample(r *rand.Rand, t tensor.Type, use role, elements int) float64 {
@@ -79,6 +96,8 @@ func sample(r *rand.Rand, t tensor.Type, use role, elements int) float64 {
 	return max(lo, -8) + float64(r.IntN(17))
 }
 
+var positiveRoles = regexp.MustCompile(`variance|inv_rms|epsilon|momentum`)
+
 // assignRoles works back from each use that has a need to the inputs behind it.
 func assignRoles(g *ops.Graph) map[*ops.Tensor]role {
 	roles := map[*ops.Tensor]role{}
@@ -89,6 +108,11 @@ func assignRoles(g *ops.Graph) map[*ops.Tensor]role {
 	}
 	for _, n := range slices.Backward(g.Nodes) {
 		wanted := roles[n.Outputs()[0]]
+		for _, f := range fields.Of(n.Op) {
+			if t, ok := reflect.TypeAssert[*ops.Tensor](f.Value); ok && f.Kind == fields.In && positiveRoles.MatchString(f.Name) {
+				ask(positive, t)
+			}
+		}
 		switch op := n.Op.(type) {
 		case *ops.PointwiseOp:
 			switch op.Mode {

@@ -225,13 +225,13 @@ func selected(x, y, condition bounded) bounded {
 }
 
 func (e *evaluation) pointwise(op *ops.PointwiseOp) *values {
-	out, inputs, f := newValues(op.Out.Dims), e.node.Inputs(), define(op)
+	dims, inputs, f := op.Out.Dims, e.node.Inputs(), define(op)
 	a := e.arithmetic(inputs...)
 	var readers [3]func(i int) bounded
 	for n := range readers {
 		readers[n] = func(int) bounded { return bounded{} }
 		if n < len(inputs) {
-			readers[n] = e.tensors[inputs[n]].broadcast(out.dims)
+			readers[n] = e.tensors[inputs[n]].broadcast(dims)
 		}
 	}
 	element := func(i int) bounded { return f.apply(a, readers[0](i), readers[1](i)) }
@@ -239,16 +239,11 @@ func (e *evaluation) pointwise(op *ops.PointwiseOp) *values {
 	case ops.ModeBinarySelect:
 		element = func(i int) bounded { return selected(readers[0](i), readers[1](i), readers[2](i)) }
 	case ops.ModeGenIndex:
-		step := tensor.Packed(out.dims)[*op.Axis]
-		element = func(i int) bounded { return bounded{value: float64(i / step % out.dims[*op.Axis])} }
+		step := tensor.Packed(dims)[*op.Axis]
+		element = func(i int) bounded { return bounded{value: float64(i / step % dims[*op.Axis])} }
 	default:
 	}
-	e.parallel(len(out.data), 16, func(from, to int) {
-		for i := from; i < to; i++ {
-			out.data[i] = element(i)
-		}
-	})
-	return out
+	return e.fill(dims, 16, element)
 }
 
 // broadcast returns a function that reads v for each element of a tensor with larger dims.

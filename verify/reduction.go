@@ -8,8 +8,8 @@ import (
 	"hipdnn/tensor"
 )
 
-func (e *evaluation) reduction(op *ops.ReductionOp) *values {
-	in, out, a := e.tensors[op.In], newValues(op.Out.Dims), e.arithmetic(op.In)
+func (e *evaluation) reduce(mode ops.ReductionMode, a arithmetic, in *values, dims []int) *values {
+	out := newValues(dims)
 	strides, folded := tensor.Packed(in.dims), slices.Clone(in.dims)
 	for axis, n := range out.dims {
 		folded[axis] /= n
@@ -22,7 +22,7 @@ func (e *evaluation) reduction(op *ops.ReductionOp) *values {
 			for j, offset := range within {
 				row[j] = in.data[base+offset]
 			}
-			out.data[i] = fold(op.Mode, a, row)
+			out.data[i] = fold(mode, a, row)
 		}
 	})
 	return out

@@ -90,17 +90,8 @@ func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array
 				e.tensors[t] = e.load(t, arrays[t])
 			}
 		}
-		switch op := e.node.Op.(type) {
-		case *ops.PointwiseOp:
-			e.store(op.Out, e.pointwise(op))
-		case *ops.ReductionOp:
-			e.store(op.Out, e.reduction(op))
-		case *ops.MatMulOp:
-			e.store(op.C, e.matMul(op))
-		case *ops.ConvOp:
-			e.store(op.Y, e.conv(op))
-		default:
-			return nil, fmt.Errorf("%w: the reference lacks %v", ops.ErrUnsupported, op)
+		if !e.operate() {
+			return nil, fmt.Errorf("%w: the reference lacks %v", ops.ErrUnsupported, e.node.Op)
 		}
 		for _, t := range e.node.Inputs() {
 			if lastReader[t] == e.node {
@@ -109,6 +100,35 @@ func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array
 		}
 	}
 	return e.tensors, ctx.Err()
+}
+
+// operate evaluates the current node, and reports whether it knows how.
+func (e *evaluation) operate() bool {
+	switch op := e.node.Op.(type) {
+	case *ops.PointwiseOp:
+		e.store(op.Out, e.pointwise(op))
+	case *ops.ReductionOp:
+		e.store(op.Out, e.reduce(op.Mode, e.arithmetic(op.In), e.tensors[op.In], op.Out.Dims))
+	case *ops.MatMulOp:
+		e.store(op.C, e.matMul(op))
+	case *ops.ConvOp:
+		e.store(op.Y, e.conv(op))
+	case *ops.ConvDataGradOp:
+		e.store(op.DX, e.convDataGrad(op))
+	case *ops.ConvFilterGradOp:
+		e.store(op.DW, e.convFilterGrad(op))
+	case *ops.ResampleOp:
+		e.resample(op)
+	case *ops.ResampleBackwardOp:
+		e.resampleBackward(op)
+	case *ops.SoftmaxOp:
+		e.softmax(op)
+	case *ops.RopeOp:
+		e.rope(op)
+	default:
+		return e.normalise()
+	}
+	return true
 }
 
 // parallel calls work on ranges that cover 0 to n, of about the given cost for each item.

@@ -6,6 +6,7 @@ package graphjson
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 
 	"hipdnn/ops"
@@ -21,17 +22,43 @@ var nodeTypes = strings.Fields(`NONE BatchnormInference Pointwise BatchnormBackw
 	BlockScaleQuantize SdpaBackward CustomOp RMSNormBackward Reduction ResampleFwd LayernormBackward ResampleBwd
 	MoeGroupedMatmul MoeGroupedMatmulBwd Gdn Kda Rope Softmax`)
 
-// form says how upstream writes a node: the object that holds each kind of field, or "" for the node itself.
+// form says how upstream writes a node.
 type form struct {
-	make            func() ops.Operation
-	in, out, attrib string
+	op              ops.Operation // a nil pointer of its type
+	in, out, attrib string        // the object that holds each kind of field, or "" for the node itself
+	omitsNull       bool          // upstream's reader would fail on a null here
 }
 
+func (f form) make() ops.Operation {
+	op, _ := reflect.TypeAssert[ops.Operation](reflect.New(reflect.TypeOf(f.op).Elem()))
+	return op
+}
+
+func nested[T ops.Operation](attrib string, omitsNull bool) form {
+	return form{*new(T), "inputs", "outputs", attrib, omitsNull}
+}
+
+func flat[T ops.Operation]() form { return form{op: *new(T), omitsNull: true} }
+
 var forms = map[string]form{
-	"Pointwise":      {func() ops.Operation { return &ops.PointwiseOp{} }, "inputs", "outputs", "inputs"},
-	"Reduction":      {make: func() ops.Operation { return &ops.ReductionOp{} }},
-	"Matmul":         {func() ops.Operation { return &ops.MatMulOp{} }, "inputs", "outputs", ""},
-	"ConvolutionFwd": {func() ops.Operation { return &ops.ConvOp{} }, "inputs", "outputs", "parameters"},
+	"Pointwise":                     nested[*ops.PointwiseOp]("inputs", false),
+	"Reduction":                     flat[*ops.ReductionOp](),
+	"Matmul":                        nested[*ops.MatMulOp]("", false),
+	"ConvolutionFwd":                nested[*ops.ConvOp]("parameters", false),
+	"ConvolutionBwd":                nested[*ops.ConvDataGradOp]("parameters", false),
+	"ConvolutionWrw":                nested[*ops.ConvFilterGradOp]("parameters", false),
+	"BatchnormInference":            nested[*ops.BatchNormInferenceOp]("", false),
+	"BatchnormInferenceVarianceExt": nested[*ops.BatchNormVarianceOp]("", false),
+	"Batchnorm":                     nested[*ops.BatchNormOp]("inputs", false),
+	"BatchnormBackward":             nested[*ops.BatchNormBackwardOp]("inputs", false),
+	"Layernorm":                     nested[*ops.LayerNormOp]("", false),
+	"LayernormBackward":             nested[*ops.LayerNormBackwardOp]("", false),
+	"RMSNorm":                       nested[*ops.RMSNormOp]("", true),
+	"RMSNormBackward":               nested[*ops.RMSNormBackwardOp]("", true),
+	"ResampleFwd":                   flat[*ops.ResampleOp](),
+	"ResampleBwd":                   flat[*ops.ResampleBackwardOp](),
+	"Rope":                          nested[*ops.RopeOp]("", false),
+	"Softmax":                       nested[*ops.SoftmaxOp]("", false),
 }
 
 const uidSuffix = "_tensor_uid"

@@ -76,21 +76,21 @@ func (o object) tensor() *ops.Tensor {
 
 // flattened gathers a node's fields from wherever they stand.
 func (o object) flattened() object {
-	flat := object{o.path, maps.Clone(o.values), o.err}
+	all := object{o.path, maps.Clone(o.values), o.err}
 	for _, section := range []string{"inputs", "outputs", "parameters", "attributes"} {
 		inner, ok := o.values[section].(map[string]any)
 		if !ok && o.values[section] != nil {
 			o.fail(section, invalid("expected an object"))
 		}
 		for _, key := range slices.Sorted(maps.Keys(inner)) {
-			if old, v := flat.values[key], inner[key]; old == nil {
-				flat.values[key] = v
+			if old, v := all.values[key], inner[key]; old == nil {
+				all.values[key] = v
 			} else if v != nil && !reflect.DeepEqual(old, v) {
 				o.fail(section+"."+key, invalid("the node also gives this field as %s; keep one", show(old)))
 			}
 		}
 	}
-	return flat
+	return all
 }
 
 func (o object) node(tensors map[int64]*ops.Tensor) *ops.Node {

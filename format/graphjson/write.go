@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"strings"
 
 	"hipdnn/internal/fields"
 	"hipdnn/ops"
@@ -70,10 +71,10 @@ func number(v float64) any {
 func writeNode(n *ops.Node) map[string]any {
 	out := map[string]any{"name": n.Name, "compute_data_type": typeName(n.ComputeType)}
 	for kind, form := range forms {
-		if reflect.TypeOf(form.make()) != reflect.TypeOf(n.Op) {
+		if reflect.TypeOf(form.op) != reflect.TypeOf(n.Op) {
 			continue
 		}
-		out["type"] = kind + "Attributes"
+		out["type"] = strings.Replace(kind+"Attributes", "VarianceExtAttributes", "AttributesVarianceExt", 1)
 		sections := map[string]map[string]any{"": out}
 		for _, f := range fields.Of(n.Op) {
 			section := map[fields.Kind]string{fields.In: form.in, fields.Out: form.out, fields.Attr: form.attrib}[f.Kind]
@@ -85,7 +86,12 @@ func writeNode(n *ops.Node) map[string]any {
 			if f.Kind != fields.Attr {
 				key += uidSuffix
 			}
-			sections[section][key] = writeField(f.Value)
+			if v := writeField(f.Value); v != nil || !form.omitsNull {
+				sections[section][key] = v
+			}
+		}
+		if norm, ok := n.Op.(*ops.LayerNormOp); ok { // here upstream writes a number, and elsewhere a name
+			out["forward_phase"] = int(norm.Phase)
 		}
 	}
 	return out
@@ -100,6 +106,8 @@ func writeField(v reflect.Value) any {
 		return x.UID
 	case *float32:
 		return number(float64(*x))
+	case []int:
+		return append([]int{}, x...)
 	case fmt.Stringer:
 		return x.String()
 	default:

@@ -25,7 +25,7 @@ func Graphs() *rapid.Generator[*ops.Graph] {
 			if r.oneIn(4) {
 				x = pick(r, r.values...)
 			}
-			y := pick(r, r.pointwise, r.matMul, r.reduce, r.conv, r.pointwise)(x)
+			y := pick(r, r.pointwise, r.matMul, r.reduce, r.conv, r.pointwise, r.batchNorm, r.rowNorm, r.pool, r.convGradient)(x)
 			if r.oneIn(5) {
 				y.As(r.someType())
 			}
@@ -176,7 +176,7 @@ func (r *random) conv(x *ops.Tensor) *ops.Tensor {
 	groups := num.GCD(x.Dims[1], pick(r, 1, 1, 1, 2, 4, x.Dims[1]))
 	p, taps, positions := ops.ConvParams{Mode: pick(r, ops.CrossCorrelation, ops.Convolution)}, []int{}, x.Dims[0]
 	for _, size := range x.Dims[2:] {
-		pre, post, stride, dilation := r.between(0, 2), r.between(0, 2), pick(r, 1, 1, 2, 3), pick(r, 1, 1, 2)
+		pre, post, stride, dilation := r.between(0, 2), r.between(0, 2), pick(r, 1, 1, 2, 3, 4), pick(r, 1, 1, 2, 3)
 		p.PrePadding, p.PostPadding = append(p.PrePadding, pre), append(p.PostPadding, post)
 		p.Stride, p.Dilation = append(p.Stride, stride), append(p.Dilation, dilation)
 		taps, positions = append(taps, min(r.between(1, 4), (size+pre+post-1)/dilation+1)), positions*num.CeilDiv(size+pre+post, stride)

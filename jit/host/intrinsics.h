@@ -15,7 +15,7 @@ BIND emulated_ds_bpermute(int* y, const unsigned* address, const int* x) { *y = 
 #define OCML(name)                                                  \
   extern "C" float __ocml_##name##_f32(float x) { return name##f(x); } \
   extern "C" double __ocml_##name##_f64(double x) { return name(x); }
-OCML(exp) OCML(exp2) OCML(expm1) OCML(log) OCML(log1p) OCML(rsqrt) OCML(erf) OCML(sin) OCML(tan) OCML(tanh)
+OCML(exp) OCML(exp2) OCML(expm1) OCML(log) OCML(log1p) OCML(rsqrt) OCML(erf) OCML(sin) OCML(cos) OCML(tan) OCML(tanh)
 
 template <class Sums, class Operand, class... Modifiers>
 void forward(Sums (*builtin)(Operand, Operand, Sums, Modifiers...), void* d, void* a, void* b, void* c) {

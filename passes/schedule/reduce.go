@@ -180,6 +180,10 @@ func (g *generator) reduceLayout(in space, fast int, probe *sweep, keep bool) (l
 		if plenty := vectors[rows] / threads / g.Chip.Units; plenty >= 4 && !keep {
 			side = threads
 		}
+		// With few rows, narrower tiles spread them over more workgroups.
+		for side*patch[rows] > 8 && side > 1 && vectors[rows] < side*g.Chip.Units/2 && threads/side < vectors[columns] {
+			side /= 2
+		}
 		along = max(min(along, threads/side), threads/max(num.CeilPow2(vectors[rows]), side))
 	}
 

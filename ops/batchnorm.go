@@ -1,0 +1,154 @@
+package ops
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir"
+)
+
+// BatchNormInferenceOp computes (X - Mean) * InvVariance * Scale + Bias, with one of each for every channel, which is axis 1.
+type BatchNormInferenceOp struct {
+	X           *Tensor `in:"x"`
+	Mean        *Tensor `in:"mean"`
+	InvVariance *Tensor `in:"inv_variance"`
+	Scale       *Tensor `in:"scale"`
+	Bias        *Tensor `in:"bias"`
+	Y           *Tensor `out:"y"`
+}
+
+// BatchNormVarianceOp is [BatchNormInferenceOp] with 1 / sqrt(Variance + Epsilon) as the inverse variance.
+type BatchNormVarianceOp struct {
+	X        *Tensor `in:"x"`
+	Mean     *Tensor `in:"mean"`
+	Variance *Tensor `in:"variance"`
+	Scale    *Tensor `in:"scale"`
+	Bias     *Tensor `in:"bias"`
+	Y        *Tensor `out:"y"`
+	Epsilon  *Tensor `in:"epsilon"`
+}
+
+// BatchNormOp normalises each channel by its own mean and biased variance. The running statistics become
+// (1 - Momentum) * old + Momentum * new, with the unbiased variance.
+type BatchNormOp struct {
+	X                   *Tensor `in:"x"`
+	Scale               *Tensor `in:"scale"`
+	Bias                *Tensor `in:"bias"`
+	Epsilon             *Tensor `in:"epsilon"`
+	PeerStats           []int   `attr:"peer_stats_tensor_uid,optional"` // must be empty
+	PrevRunningMean     *Tensor `in:"prev_running_mean,optional"`
+	PrevRunningVariance *Tensor `in:"prev_running_variance,optional"`
+	Momentum            *Tensor `in:"momentum,optional"`
+	Y                   *Tensor `out:"y"`
+	Mean                *Tensor `out:"mean,optional"`
+	InvVariance         *Tensor `out:"inv_variance,optional"`
+	NextRunningMean     *Tensor `out:"next_running_mean,optional"`
+	NextRunningVariance *Tensor `out:"next_running_variance,optional"`
+}
+
+// BatchNormBackwardOp gives the gradients of [BatchNormOp]. Without saved statistics it computes them again, with epsilon 1e-5.
+type BatchNormBackwardOp struct {
+	DY          *Tensor `in:"dy"`
+	X           *Tensor `in:"x"`
+	Mean        *Tensor `in:"mean,optional"`
+	InvVariance *Tensor `in:"inv_variance,optional"`
+	Scale       *Tensor `in:"scale"`
+	PeerStats   []int   `attr:"peer_stats_tensor_uid,optional"` // must be empty
+	DX          *Tensor `out:"dx"`
+	DScale      *Tensor `out:"dscale"`
+	DBias       *Tensor `out:"dbias"`
+}
+
+func (*BatchNormInferenceOp) String() string { return "batchnorm_inference" }
+func (*BatchNormVarianceOp) String() string  { return "batchnorm_variance" }
+func (*BatchNormOp) String() string          { return "batchnorm" }
+func (*BatchNormBackwardOp) String() string  { return "batchnorm_backward" }
+
+func perChannel(x *Tensor) normShape {
+	dims := slices.Repeat([]int{1}, len(x.Dims))
+	dims[1] = x.Dims[1]
+	return normShape{x.Dims, dims, dims}
+}
+
+// checkBatchNorm checks the data, and the tensors that hold one value for each channel.
+func checkBatchNorm(x, y *Tensor, peers []int, others ...*Tensor) error {
+	switch {
+	case len(peers) > 0:
+		return fmt.Errorf("%w: peer_stats, which share statistics between GPUs", ErrUnsupported)
+	case len(x.Dims) < 2:
+		return fmt.Errorf("%w: the data needs at least the dims N and C", ErrShape)
+	}
+	return cmp.Or(y.setDims(x.Dims), fit(perChannel(x).statistics, others...))
+}
+
+func (b *BatchNormInferenceOp) infer() error {
+	return checkBatchNorm(b.X, b.Y, nil, b.Mean, b.InvVariance, b.Scale, b.Bias)
+}
+
+func (b *BatchNormVarianceOp) infer() error {
+	return cmp.Or(checkBatchNorm(b.X, b.Y, nil, b.Mean, b.Variance, b.Scale, b.Bias), fit([]int{1}, b.Epsilon))
+}
+
+func (b *BatchNormOp) infer() error {
+	running := []*Tensor{b.PrevRunningMean, b.PrevRunningVariance, b.NextRunningMean, b.NextRunningVariance}
+	if b.PrevRunningMean != nil && b.Momentum == nil {
+		return fmt.Errorf("%w: running statistics need a momentum", ErrInvalid)
+	}
+	return cmp.Or(
+		together("the previous and next running means and variances", running...),
+		checkBatchNorm(b.X, b.Y, b.PeerStats, append(running, b.Scale, b.Bias, b.Mean, b.InvVariance)...),
+		fit([]int{1}, b.Epsilon, b.Momentum),
+	)
+}
+
+func (b *BatchNormBackwardOp) infer() error {
+	return cmp.Or(
+		together("mean and inv_variance", b.Mean, b.InvVariance), sameDims(b.X.Dims, b.DY),
+		checkBatchNorm(b.X, b.DX, b.PeerStats, b.Mean, b.InvVariance, b.Scale, b.DScale, b.DBias),
+	)
+}
+
+func (b *BatchNormInferenceOp) lower(l *lowering) {
+	n := l.norm(perChannel(b.X))
+	n.out(b.Y, n.affine(n.normalise(n.in(b.X, n.data), n.in(b.Mean, n.statistics), n.in(b.InvVariance, n.statistics)), b.Scale, b.Bias))
+}
+
+func (b *BatchNormVarianceOp) lower(l *lowering) {
+	n := l.norm(perChannel(b.X))
+	inverse := n.invert(n.in(b.Variance, n.statistics), b.Epsilon)
+	n.out(b.Y, n.affine(n.normalise(n.in(b.X, n.data), n.in(b.Mean, n.statistics), inverse), b.Scale, b.Bias))
+}
+
+func (b *BatchNormOp) lower(l *lowering) {
+	n := l.norm(perChannel(b.X))
+	x := n.in(b.X, n.data)
+	mean, variance := n.moments(x)
+	inverse := n.invert(variance, b.Epsilon)
+	n.out(b.Y, n.affine(n.normalise(x, mean, inverse), b.Scale, b.Bias))
+	n.out(b.Mean, mean)
+	n.out(b.InvVariance, inverse)
+	if b.PrevRunningMean == nil {
+		return
+	}
+	each, momentum, count := formula{l.Func, n.kind, n.statistics}, n.scalar(b.Momentum), x.Elements()/mean.Elements()
+	blend := func(old *Tensor, fresh *ir.Node) *ir.Node {
+		return each.add(each.mul(each.sub(each.num(1), momentum), n.in(old, n.statistics)), each.mul(momentum, fresh))
+	}
+	n.out(b.NextRunningMean, blend(b.PrevRunningMean, mean))
+	n.out(b.NextRunningVariance, blend(b.PrevRunningVariance, each.scale(variance, float64(count)/float64(max(count-1, 1)))))
+}
+
+// lower uses the scale being constant in a channel: the two sums that it needs are the parameters' gradients.
+func (b *BatchNormBackwardOp) lower(l *lowering) {
+	n := l.norm(perChannel(b.X))
+	dy, x, count := n.in(b.DY, n.data), n.in(b.X, n.data), b.X.Elements()/num.Product(n.statistics)
+	mean, inverse := n.saved(x, b.Mean, b.InvVariance, nil)
+	unit := n.normalise(x, mean, inverse)
+	dScale, dBias := n.fold(ir.OpAdd, n.mul(dy, unit), n.parameters), n.fold(ir.OpAdd, dy, n.parameters)
+	inner := n.sub(n.sub(dy, n.mul(unit, n.spread(n.divide(dScale, count)))), n.spread(n.divide(dBias, count)))
+	n.out(b.DX, n.mul(inner, n.spread(n.mul(inverse, n.in(b.Scale, n.parameters)))))
+	n.out(b.DScale, dScale)
+	n.out(b.DBias, dBias)
+}

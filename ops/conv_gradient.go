@@ -1,0 +1,160 @@
+package ops
+
+import (
+	"cmp"
+	"math/big"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/tensor"
+)
+
+// ConvDataGradOp gives the gradient of [ConvOp] with respect to its image. DX must be given its dims.
+type ConvDataGradOp struct {
+	DY *Tensor `in:"dy"`
+	W  *Tensor `in:"w"`
+	DX *Tensor `out:"dx"`
+	ConvParams
+}
+
+// ConvFilterGradOp gives the gradient of [ConvOp] with respect to its filters. DW must be given its dims.
+type ConvFilterGradOp struct {
+	X  *Tensor `in:"x"`
+	DY *Tensor `in:"dy"`
+	DW *Tensor `out:"dw"`
+	ConvParams
+}
+
+func (*ConvDataGradOp) String() string   { return "conv_data_grad" }
+func (*ConvFilterGradOp) String() string { return "conv_filter_grad" }
+
+// WithDims returns a result for [Apply] whose dims do not follow from the inputs.
+func WithDims(dims ...int) *Tensor { return &Tensor{Desc: tensor.Desc{Dims: slices.Clone(dims)}} }
+
+func (p *ConvParams) checkGradient(x, w, dy, given *Tensor) error {
+	if err := given.checkGiven(); err != nil {
+		return err
+	}
+	dims, err := p.outputDims(x.Dims, w.Dims)
+	return cmp.Or(err, dy.setDims(dims))
+}
+
+func (c *ConvDataGradOp) infer() error   { return c.checkGradient(c.DX, c.W, c.DY, c.DX) }
+func (c *ConvFilterGradOp) infer() error { return c.checkGradient(c.X, c.DW, c.DY, c.DW) }
+
+// lower contracts over the loops group, k, c, tap..., n, position....
+func (c *ConvFilterGradOp) lower(l *lowering) {
+	dy, x, sum := l.factors(c.DY, c.X)
+	channels, taps := c.DW.Dims[1], c.DW.Dims[2:]
+	groups, first, summed := x.Dims[1]/channels, 3+len(taps), slices.Concat(dy.Dims[:1], dy.Dims[2:])
+	filters := dy.Dims[1] / groups
+
+	loopsY := slices.Concat([]int{groups, filters, 1}, slices.Repeat([]int{1}, len(taps)), summed)
+	loopsX := slices.Concat([]int{groups, 1, channels}, taps, summed)
+	inY, inX := ir.Coords(loopsY), ir.Coords(loopsX)
+	atY := slices.Concat([]index.Expr{inY[first], inY[0].Mul(filters).Add(inY[1])}, inY[first+1:])
+	atX := []index.Expr{inX[first], inX[0].Mul(channels).Add(inX[2])}
+	for i, size := range taps {
+		atX = append(atX, c.under(i, inX[first+1+i], c.turned(inX[3+i], size)))
+	}
+	l.write(c.DW, l.Contract(sum, l.View(dy, loopsY, atY), l.View(x, loopsX, atX), num.Range(first, len(loopsX)), c.DW.Dims))
+}
+
+// phases is one axis of a data gradient, for a run of phases that have the same number of taps.
+//
+// Only every period-th tap of a strided filter reaches a given element. With tap = phase + period*j, the element at
+//
+//	u*stride + phase*dilation - padding
+//
+// gets the sum over j of dy[u - j*back] * w[tap]. That is a dense contraction in which phases lie beside channels.
+type phases struct {
+	period, back   int
+	first, count   int // the phases
+	taps           int
+	start, length  int        // the values of u that reach the image
+	element        index.Expr // for each position in the image, (u - start)*count + phase - first
+	reachesElement index.Guard
+}
+
+// phases returns up to two runs for spatial axis i.
+func (c *ConvDataGradOp) phases(i int) (runs []phases) {
+	stride, dilation, pad, taps := c.Stride[i], c.Dilation[i], c.PrePadding[i], c.W.Dims[2+i]
+	common := num.GCD(stride, dilation)
+	period, back := stride/common, dilation/common
+	inverse := new(big.Int).ModInverse(big.NewInt(int64(back)), big.NewInt(int64(period)))
+	padded := ir.Coords(c.DX.Dims)[2+i].Plus(pad)
+	phase := padded.Div(common).Mul(int(inverse.Int64())).Mod(period)
+	u := padded.Div(stride)
+	if dilation > 1 {
+		u = padded.Add(phase.Mul(-dilation)).Div(stride)
+	}
+	for _, p := range []phases{{count: taps % period, taps: taps/period + 1}, {first: taps % period, count: period - taps%period, taps: taps / period}} {
+		p.period, p.back = period, back
+		p.start = -num.FloorDiv((p.first+p.count-1)*dilation-pad, stride)
+		p.length = num.FloorDiv(c.DX.Dims[2+i]-1+pad-p.first*dilation, stride) + 1 - p.start
+		p.element = u.Plus(-p.start).Mul(p.count).Add(phase.Plus(-p.first))
+		if p.count > 0 && p.taps > 0 && p.length > 0 {
+			p.reachesElement = index.Below(padded.Mod(common), 1).And(index.Below(phase.Plus(-p.first), p.count))
+			runs = append(runs, p)
+		}
+	}
+	return runs
+}
+
+// lower makes one contraction for each combination of runs, and interleaves their results. So no
+// product with a zero between strided elements is ever formed.
+func (c *ConvDataGradOp) lower(l *lowering) {
+	dy, w, sum := l.factors(c.DY, c.W)
+	combinations := [][]phases{nil}
+	for i := range c.Stride {
+		var longer [][]phases
+		for _, run := range c.phases(i) {
+			for _, before := range combinations {
+				longer = append(longer, append(slices.Clip(before), run))
+			}
+		}
+		combinations = longer
+	}
+	dx := l.Const(sum, c.DX.Dims, 0)
+	for n, runs := range combinations {
+		part, at := c.contract(l, dy, w, sum, runs), ir.Coords(c.DX.Dims)
+		if c.DX.Type.Size() == 2 && sum == tensor.F32 { // each element comes from one part, so that can be rounded already
+			part = l.relax(part, c.DX.Type)
+		}
+		var valid index.Guard
+		for i, run := range runs {
+			at[2+i], valid = run.element, valid.And(run.reachesElement)
+		}
+		view := l.View(part, c.DX.Dims, at)
+		if view.Valid = valid; n == 0 {
+			dx = view
+		} else {
+			dx = l.Apply(ir.OpAdd, dx, view)
+		}
+	}
+	l.write(c.DX, dx)
+}
+
+// contract runs over the loops n, group, c, (u, phase)..., k, j....
+func (c *ConvDataGradOp) contract(l *lowering, dy, w *ir.Node, sum tensor.Type, runs []phases) *ir.Node {
+	channels := w.Dims[1]
+	groups := c.DX.Dims[1] / channels
+	filters, first := w.Dims[0]/groups, 3+2*len(runs)
+	loopsY, loopsW, summed, dims := []int{dy.Dims[0], groups, 1}, []int{1, groups, channels}, []int{filters}, slices.Clone(c.DX.Dims[:2])
+	for _, run := range runs {
+		loopsY, loopsW = append(loopsY, run.length, 1), append(loopsW, 1, run.count)
+		summed, dims = append(summed, run.taps), append(dims, run.length*run.count)
+	}
+	loopsY, loopsW = append(loopsY, summed...), append(loopsW, summed...)
+	inY, inW := ir.Coords(loopsY), ir.Coords(loopsW)
+	filter := inY[1].Mul(filters).Add(inY[first])
+	atY, atW := []index.Expr{inY[0], filter}, []index.Expr{filter, inW[2]}
+	for i, run := range runs {
+		j := inY[first+1+i]
+		atY = append(atY, inY[3+2*i].Plus(run.start).Add(j.Mul(-run.back)))
+		atW = append(atW, c.turned(inW[4+2*i].Plus(run.first).Add(j.Mul(run.period)), w.Dims[2+i]))
+	}
+	return l.Contract(sum, l.View(dy, loopsY, atY), l.View(w, loopsW, atW), num.Range(first, len(loopsY)), dims)
+}

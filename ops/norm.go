@@ -1,0 +1,180 @@
+package ops
+
+import (
+	"fmt"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir"
+)
+
+// NormPhase says whether a norm is meant for inference or training. It is kept for other readers of
+// the file: here a statistic is written whenever it has a tensor.
+type NormPhase uint8
+
+// The phases, with hipDNN's numbers.
+const (
+	Inference NormPhase = iota + 1
+	Training
+)
+
+// String returns hipDNN's name for the phase, or nothing if there is no such phase.
+func (p NormPhase) String() string {
+	return map[NormPhase]string{0: "NOT_SET", Inference: "INFERENCE", Training: "TRAINING"}[p]
+}
+
+// defaultEpsilon serves a backward pass that has neither saved statistics nor an epsilon.
+const defaultEpsilon = 1e-5
+
+// normShape gives, at the rank of the data, the dims of a norm's statistics and of its scale and bias.
+type normShape struct{ data, statistics, parameters []int }
+
+// trailing returns the shape of a norm over the last count axes.
+func trailing(dims []int, count int) normShape {
+	ones, cut := slices.Repeat([]int{1}, len(dims)), len(dims)-count
+	return normShape{dims, slices.Concat(dims[:cut], ones[cut:]), slices.Concat(ones[:cut], dims[cut:])}
+}
+
+// fit gives each tensor without dims the ones wanted. Others may differ from those only in axes of
+// length 1, or by being flat. A nil tensor passes.
+func fit(dims []int, tensors ...*Tensor) error {
+	squeezed := func(dims []int) []int {
+		return slices.DeleteFunc(slices.Clone(dims), func(n int) bool { return n == 1 })
+	}
+	for _, t := range tensors {
+		switch {
+		case t == nil:
+		case len(t.Dims) == 0:
+			t.Dims = dims
+		case !slices.Equal(squeezed(t.Dims), squeezed(dims)) && !slices.Equal(squeezed(t.Dims), []int{num.Product(dims)}):
+			return fmt.Errorf("%w: %v must have dims %v", ErrShape, t, dims)
+		}
+	}
+	return nil
+}
+
+// sameDims checks that tensors have the given dims, or gives them those.
+func sameDims(dims []int, tensors ...*Tensor) error {
+	for _, t := range tensors {
+		if err := t.setDims(dims); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// together checks that optional tensors are all there or all absent.
+func together(what string, tensors ...*Tensor) error {
+	if slices.Contains(tensors, nil) && slices.ContainsFunc(tensors, func(t *Tensor) bool { return t != nil }) {
+		return fmt.Errorf("%w: give all of %s, or none", ErrInvalid, what)
+	}
+	return nil
+}
+
+// norm lowers the parts that the norms share.
+type norm struct {
+	formula
+	normShape
+	l *lowering
+}
+
+func (l *lowering) norm(shape normShape) norm {
+	return norm{formula{l.Func, l.floatType(l.node.Inputs()...), shape.data}, shape, l}
+}
+
+// in reads a tensor as the working type, with the given dims.
+func (n norm) in(t *Tensor, dims []int) *ir.Node { return n.Cast(n.Reshape(n.l.read(t), dims), n.kind) }
+
+// scalar reads a tensor of one element beside each statistic. A nil tensor gives the default epsilon.
+func (n norm) scalar(t *Tensor) *ir.Node {
+	if t == nil {
+		return n.Const(n.kind, n.statistics, defaultEpsilon)
+	}
+	return n.Broadcast(n.in(t, []int{1}), n.statistics)
+}
+
+func (n norm) spread(x *ir.Node) *ir.Node { return n.Broadcast(x, n.data) }
+
+// out writes an optional result.
+func (n norm) out(t *Tensor, x *ir.Node) {
+	if t != nil {
+		n.l.write(t, n.Reshape(x, t.Dims))
+	}
+}
+
+// fold reduces x to dims of the same rank.
+func (f formula) fold(combine ir.Op, x *ir.Node, dims []int) *ir.Node {
+	axes := slices.DeleteFunc(num.Range(0, len(dims)), func(axis int) bool { return dims[axis] == x.Dims[axis] })
+	return f.Reduce(combine, x, axes, dims)
+}
+
+func (n norm) mean(x *ir.Node) *ir.Node {
+	return n.divide(n.fold(ir.OpAdd, x, n.statistics), x.Elements()/num.Product(n.statistics))
+}
+
+func (n norm) divide(x *ir.Node, count int) *ir.Node {
+	return n.div(x, n.Const(n.kind, x.Dims, float64(count)))
+}
+
+// moments returns the mean and the biased variance, without cancellation.
+func (n norm) moments(x *ir.Node) (mean, variance *ir.Node) {
+	const sampled, longRow = 32, 1 << 16
+	axis := slices.IndexFunc(num.Range(0, len(n.data)), func(axis int) bool { return n.data[axis] >= sampled*n.statistics[axis] })
+	if axis < 0 || x.Elements() < longRow*num.Product(n.statistics) {
+		mean = n.mean(x)
+		centred := n.sub(x, n.spread(mean))
+		return mean, n.mean(n.mul(centred, centred))
+	}
+	// Rows this long are read from memory for each pass, so both moments are taken in one, about the mean of a
+	// 32nd of the row. That lies within √32 deviations of the true mean, so the subtraction loses at most 5 bits.
+	part := slices.Clone(n.data)
+	part[axis] = num.CeilDiv(part[axis], sampled)
+	guess := n.mean(n.View(x, part, ir.Coords(part)))
+	centred := n.sub(x, n.spread(guess))
+	offset, squares := n.mean(centred), n.mean(n.mul(centred, centred))
+	return n.add(guess, offset), n.Apply(ir.OpMax, n.sub(squares, n.mul(offset, offset)), n.Const(n.kind, n.statistics, 0))
+}
+
+func (n norm) invert(variance *ir.Node, epsilon *Tensor) *ir.Node {
+	return n.Apply(ir.OpRsqrt, n.add(variance, n.scalar(epsilon)))
+}
+
+// saved returns the statistics that a backward pass was given, or computes them again.
+func (n norm) saved(x *ir.Node, mean, inverse, epsilon *Tensor) (*ir.Node, *ir.Node) {
+	if mean != nil {
+		return n.in(mean, n.statistics), n.in(inverse, n.statistics)
+	}
+	m, variance := n.moments(x)
+	return m, n.invert(variance, epsilon)
+}
+
+// normalise takes a nil mean as zero.
+func (n norm) normalise(x, mean, inverse *ir.Node) *ir.Node {
+	if mean != nil {
+		x = n.sub(x, n.spread(mean))
+	}
+	return n.mul(x, n.spread(inverse))
+}
+
+// affine applies an optional scale and bias.
+func (n norm) affine(x *ir.Node, scale, bias *Tensor) *ir.Node {
+	if scale != nil {
+		x = n.mul(x, n.spread(n.in(scale, n.parameters)))
+	}
+	if bias != nil {
+		x = n.add(x, n.spread(n.in(bias, n.parameters)))
+	}
+	return x
+}
+
+// backward writes the gradients of a norm whose scale varies within the elements of one statistic.
+func (n norm) backward(dy, x, mean, inverse *ir.Node, scale, dx, dScale, dBias *Tensor) {
+	unit, g := n.normalise(x, mean, inverse), n.affine(dy, scale, nil)
+	inner := n.sub(g, n.mul(unit, n.spread(n.mean(n.mul(g, unit)))))
+	if mean != nil {
+		inner = n.sub(inner, n.spread(n.mean(g)))
+	}
+	n.out(dx, n.mul(inner, n.spread(inverse)))
+	n.out(dScale, n.fold(ir.OpAdd, n.mul(dy, unit), n.parameters))
+	n.out(dBias, n.fold(ir.OpAdd, dy, n.parameters))
+}

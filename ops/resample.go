@@ -1,0 +1,200 @@
+package ops
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/tensor"
+)
+
+// ResampleMode says how a window's elements combine. Its values are hipDNN's numbers.
+type ResampleMode uint8
+
+// The resampling modes.
+const (
+	PoolMax           ResampleMode = iota + 1
+	PoolAverage                    // of the elements inside the image
+	PoolAveragePadded              // of the whole window
+)
+
+// String returns hipDNN's name for the mode, or nothing if there is no such mode.
+func (m ResampleMode) String() string {
+	return map[ResampleMode]string{PoolMax: "maxpool", PoolAverage: "avgpool_exclude_padding", PoolAveragePadded: "avgpool_include_padding"}[m]
+}
+
+// PaddingMode says what a maximum finds outside the image. Its values are hipDNN's numbers.
+type PaddingMode uint8
+
+// The padding modes. The zero mode pads with zeros, as upstream's reference does.
+const (
+	PadNegInf PaddingMode = iota + 1
+	PadZero
+)
+
+// String returns hipDNN's name for the mode, or nothing if there is no such mode.
+func (m PaddingMode) String() string {
+	return map[PaddingMode]string{0: "padding_not_set", PadNegInf: "neg_inf_pad", PadZero: "zero_pad"}[m]
+}
+
+// ResampleParams is the geometry of pooling. Each list has an entry for every spatial axis; all but
+// Window may be empty, for no padding and a stride of 1.
+type ResampleParams struct {
+	PrePadding  []int        `attr:"pre_padding,optional"`
+	PostPadding []int        `attr:"post_padding,optional"`
+	Stride      []int        `attr:"stride,optional"`
+	Window      []int        `attr:"window"`
+	Mode        ResampleMode `attr:"resample_mode"`
+	Padding     PaddingMode  `attr:"padding_mode,optional"`
+}
+
+// ResampleOp pools X [N, C, spatial...]. For a maximum, Index is the row-major position within the
+// spatial axes of the first greatest element, or -1 if that lies in the padding.
+type ResampleOp struct {
+	X     *Tensor `in:"x"`
+	Y     *Tensor `out:"y"`
+	Index *Tensor `out:"index,optional"`
+	ResampleParams
+	// GenerateIndex is kept for other readers of the file: here Index is written whenever it has a tensor.
+	GenerateIndex *bool `attr:"generate_index,optional"`
+}
+
+// ResampleBackwardOp gives the gradient of [ResampleOp]. DX must be given its dims, and a maximum needs Index.
+type ResampleBackwardOp struct {
+	DY    *Tensor `in:"dy"`
+	DX    *Tensor `out:"dx"`
+	Index *Tensor `in:"index,optional"`
+	ResampleParams
+}
+
+func (*ResampleOp) String() string         { return "resample" }
+func (*ResampleBackwardOp) String() string { return "resample_backward" }
+
+// Pool pools the spatial axes of x.
+func Pool(x *Tensor, p ResampleParams) *Tensor { return Apply(&ResampleOp{X: x, ResampleParams: p}).Y }
+
+// outputDims checks the geometry, fills in its defaults, and returns the dims of a pooled image.
+func (p *ResampleParams) outputDims(image []int, indices *Tensor) ([]int, error) {
+	switch {
+	case p.Mode.String() == "" || p.Padding.String() == "":
+		return nil, fmt.Errorf("%w: there is no resample mode %d with padding mode %d", ErrInvalid, p.Mode, p.Padding)
+	case len(p.Window) == 0 || len(p.Window) != len(image)-2 || slices.Min(p.Window) < 1 || exceeds(math.MaxInt32, p.Window...):
+		return nil, fmt.Errorf("%w: the window %v needs a positive length for each spatial axis of %v", ErrShape, p.Window, image)
+	case indices != nil && (p.Mode != PoolMax || exceeds(math.MaxInt32, image[2:]...)):
+		return nil, fmt.Errorf("%w: only a maximum over fewer than 2^31 positions has an index", ErrInvalid)
+	}
+	c := ConvParams{PrePadding: p.PrePadding, PostPadding: p.PostPadding, Stride: p.Stride}
+	dims, err := c.outputDims(image, slices.Concat([]int{image[1], 1}, p.Window))
+	p.PrePadding, p.PostPadding, p.Stride = c.PrePadding, c.PostPadding, c.Stride
+	if err == nil && indices != nil {
+		err = indices.setDims(dims)
+	}
+	return dims, err
+}
+
+func (r *ResampleOp) infer() error {
+	dims, err := r.outputDims(r.X.Dims, r.Index)
+	if err != nil {
+		return err
+	}
+	return r.Y.setDims(dims)
+}
+
+func (r *ResampleBackwardOp) infer() error {
+	if r.Mode == PoolMax && r.Index == nil {
+		return fmt.Errorf("%w: the gradient of a maximum needs the index from the forward pass", ErrInvalid)
+	}
+	if err := r.DX.checkGiven(); err != nil {
+		return err
+	}
+	dims, err := r.outputDims(r.DX.Dims, r.Index)
+	return cmp.Or(err, r.DY.setDims(dims))
+}
+
+// divisors returns what each average divides by.
+func (p *ResampleParams) divisors(f formula, image []int) *ir.Node {
+	if p.Mode == PoolAveragePadded {
+		return f.num(float64(num.Product(p.Window)))
+	}
+	whole := formula{f.Func, tensor.I32, f.dims}
+	count := whole.num(1)
+	for i, size := range image[2:] {
+		start := ir.Coords(f.dims)[2+i].Mul(p.Stride[i]).Plus(-p.PrePadding[i])
+		before, after := f.Index(f.dims, start.Mul(-1)), f.Index(f.dims, start.Plus(p.Window[i]-size))
+		outside := whole.add(f.Apply(ir.OpMax, before, whole.num(0)), f.Apply(ir.OpMax, after, whole.num(0)))
+		count = whole.mul(count, f.Apply(ir.OpMax, whole.sub(whole.num(float64(p.Window[i])), outside), whole.num(1)))
+	}
+	return f.Cast(count, f.kind)
+}
+
+// positions numbers the places of an image's spatial axes.
+func positions(f *ir.Func, dims, image []int) *ir.Node {
+	return f.Index(dims, index.Flatten(ir.Coords(dims)[2:len(image)], image[2:]))
+}
+
+func (r *ResampleOp) lower(l *lowering) {
+	rank, loops := len(r.X.Dims), slices.Concat(r.Y.Dims, r.Window)
+	coords, taps, kind := ir.Coords(loops), num.Range(rank, len(loops)), l.floatType(r.X)
+	at := slices.Clone(coords[:rank])
+	for i := range r.Window {
+		at[2+i] = at[2+i].Mul(r.Stride[i]).Add(coords[rank+i]).Plus(-r.PrePadding[i])
+	}
+	windows := func(x *ir.Node, padding float64) *ir.Node {
+		view := l.View(x, loops, at)
+		view.Value = padding
+		return view
+	}
+	fold := func(op ir.Op, x *ir.Node) *ir.Node { return l.Reduce(op, x, taps, r.Y.Dims) }
+	x := l.Cast(l.read(r.X), kind)
+	if r.Mode != PoolMax {
+		l.write(r.Y, l.Apply(ir.OpDiv, fold(ir.OpAdd, windows(x, 0)), r.divisors(formula{l.Func, kind, r.Y.Dims}, x.Dims)))
+		return
+	}
+	x = windows(x, map[bool]float64{true: math.Inf(-1)}[r.Padding == PadNegInf])
+	peak := fold(ir.OpMax, x)
+	if l.write(r.Y, peak); r.Index == nil {
+		return
+	}
+
+	// The first tap that holds the maximum, or a NaN, is found, and then its position.
+	whole, spread := formula{l.Func, tensor.I32, loops}, func(x *ir.Node) *ir.Node { return l.View(x, loops, coords[:rank]) }
+	tap, place := l.Index(loops, index.Flatten(coords[rank:], r.Window)), windows(positions(l.Func, r.X.Dims, r.X.Dims), -1)
+	hit := l.Apply(ir.OpOr, l.Apply(ir.OpEq, x, spread(peak)), l.Apply(ir.OpNe, x, x))
+	if r.Padding == PadNegInf {
+		hit = l.Apply(ir.OpAnd, hit, l.Apply(ir.OpLe, whole.num(0), place))
+	}
+	first := fold(ir.OpMin, l.Apply(ir.OpSelect, hit, tap, whole.num(math.MaxInt32)))
+	l.write(r.Index, fold(ir.OpMax, l.Apply(ir.OpSelect, l.Apply(ir.OpEq, tap, spread(first)), place, whole.num(-1))))
+}
+
+// lower gathers, for each element of the image, the few windows that hold it.
+func (r *ResampleBackwardOp) lower(l *lowering) {
+	rank, loops := len(r.DX.Dims), slices.Clone(r.DX.Dims)
+	for i, size := range r.Window {
+		loops = append(loops, num.CeilDiv(size, r.Stride[i]))
+	}
+	coords, kind := ir.Coords(loops), l.floatType(r.DY)
+	at := slices.Clone(coords[:rank])
+	var covers index.Guard
+	for i, stride := range r.Stride {
+		padded, back := coords[2+i].Plus(r.PrePadding[i]), coords[rank+i]
+		at[2+i], covers = padded.Div(stride).Add(back.Mul(-1)), covers.And(index.Below(padded.Mod(stride).Add(back.Mul(stride)), r.Window[i]))
+	}
+	windows := func(x *ir.Node) *ir.Node {
+		view := l.View(x, loops, at)
+		view.Valid = view.Valid.And(covers)
+		return view
+	}
+	shares := l.Cast(l.read(r.DY), kind)
+	if r.Mode == PoolMax {
+		chosen := l.Apply(ir.OpEq, l.Cast(windows(l.read(r.Index)), tensor.I32), positions(l.Func, loops, r.DX.Dims))
+		shares = l.Apply(ir.OpSelect, chosen, windows(shares), l.Const(kind, loops, 0))
+	} else {
+		shares = windows(l.Apply(ir.OpDiv, shares, r.divisors(formula{l.Func, kind, r.DY.Dims}, r.DX.Dims)))
+	}
+	l.write(r.DX, l.Reduce(ir.OpAdd, shares, num.Range(rank, len(loops)), r.DX.Dims))
+}

@@ -1,0 +1,39 @@
+package ops
+
+import (
+	"cmp"
+	"math"
+
+	"hipdnn/ir"
+)
+
+// SoftmaxOp computes the softmax of P over its last axis. Stats is the logarithm of the sum of exponentials.
+type SoftmaxOp struct {
+	P         *Tensor `in:"p"`
+	S         *Tensor `out:"s"`
+	Stats     *Tensor `out:"stats,optional"`
+	StatsLog2 bool    `attr:"stats_use_log2,optional"`
+}
+
+func (*SoftmaxOp) String() string { return "softmax" }
+
+// Softmax returns the softmax over the last axis.
+func Softmax(x *Tensor) *Tensor { return Apply(&SoftmaxOp{P: x}).S }
+
+func (s *SoftmaxOp) infer() error {
+	return cmp.Or(s.S.setDims(s.P.Dims), fit(trailing(s.P.Dims, 1).statistics, s.Stats))
+}
+
+func (s *SoftmaxOp) lower(l *lowering) {
+	n := l.norm(trailing(s.P.Dims, 1))
+	x, each := n.in(s.P, n.data), formula{l.Func, n.kind, n.statistics}
+	peak := n.fold(ir.OpMax, x, n.statistics)
+	weights := n.Apply(ir.OpExp, n.sub(x, n.spread(peak)))
+	total := n.fold(ir.OpAdd, weights, n.statistics)
+	n.out(s.S, n.mul(weights, n.spread(each.div(each.num(1), total))))
+	stats := n.add(peak, n.Apply(ir.OpLog, total))
+	if s.StatsLog2 {
+		stats = each.scale(stats, math.Log2E)
+	}
+	n.out(s.Stats, stats)
+}
