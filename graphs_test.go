@@ -156,3 +156,78 @@ func convGraphs() (graphs []*ops.Graph) {
 	}
 	return graphs
 }
+
+// repackedGraphs are just large enough for their operands to be copied into a better layout.
+func repackedGraphs() []*ops.Graph {
+	b := newBatch("repacked", tensor.F16)
+	b.out(ops.MatMul(b.in(771, 501), b.in(501, 703)))
+	b.out(ops.ReLU(ops.Conv(ops.ReLU(b.in(3, 60, 29, 29)), b.in(200, 60, 3, 3), ops.Padded(1, 1))))
+	b.out(ops.Conv(b.in(8, 24, 75, 75).ChannelsLast(), b.in(24, 1, 3, 3), ops.Padded(1, 1)))
+	return []*ops.Graph{b.Graph}
+}
+
+func gradientGraphs() (graphs []*ops.Graph) {
+	for _, kind := range []tensor.Type{tensor.BF16, tensor.F32} {
+		b := newBatch("conv_gradients", kind)
+		for _, c := range []struct {
+			x, w []int
+			p    ops.ConvParams
+		}{
+			{[]int{2, 16, 9, 8}, []int{24, 8, 3, 3}, ops.ConvParams{PrePadding: []int{1, 0}, PostPadding: []int{1, 2}, Stride: []int{2, 3}}},
+			{[]int{2, 6, 127}, []int{7, 6, 5}, ops.ConvParams{PrePadding: []int{3}, Stride: []int{4}, Dilation: []int{6}, Mode: ops.Convolution}},
+			{[]int{1, 3, 8, 8}, []int{8, 3, 4, 4}, ops.ConvParams{Stride: []int{4, 4}}},
+			{[]int{2, 4, 4, 5, 6}, []int{4, 1, 1, 2, 3}, ops.ConvParams{Stride: []int{2, 1, 1}, Dilation: []int{1, 2, 1}}},
+			{[]int{1, 2, 1}, []int{2, 2, 1}, ops.ConvParams{PrePadding: []int{1}, Stride: []int{2}}}, // no tap reaches the image
+		} {
+			x, w := b.in(c.x...).ChannelsLast(), b.in(c.w...)
+			dy := b.in(ops.Conv(x, w, c.p).Dims...)
+			b.out(ops.Apply(&ops.ConvDataGradOp{DY: dy, W: w, DX: ops.WithDims(c.x...), ConvParams: c.p}).DX)
+			b.out(ops.Apply(&ops.ConvFilterGradOp{X: x, DY: dy, DW: ops.WithDims(c.w...), ConvParams: c.p}).DW)
+		}
+		graphs = append(graphs, b.Graph)
+	}
+	return graphs
+}
+
+func layerGraphs() []*ops.Graph {
+	b, result := newBatch("norms", tensor.F16), func() *ops.Tensor { return &ops.Tensor{} }
+	outputs := func(op ops.Operation) {
+		ops.Apply(op)
+		for _, t := range b.Nodes[len(b.Nodes)-1].Outputs() {
+			b.out(t)
+		}
+	}
+	epsilon := b.Scalar(1e-5)
+	for _, x := range []*ops.Tensor{b.in(3, 7, 127), b.in(40, 8, 41, 41).ChannelsLast(), b.in(1, 1)} {
+		each := func() *ops.Tensor { return b.in(x.Dims[1]) }
+		outputs(&ops.BatchNormOp{
+			X: x, Scale: each(), Bias: each(), Epsilon: epsilon, PrevRunningMean: each(), PrevRunningVariance: each(), Momentum: b.Scalar(0.1),
+			Mean: result(), InvVariance: result(), NextRunningMean: result(), NextRunningVariance: result(),
+		})
+		outputs(&ops.BatchNormBackwardOp{DY: b.in(x.Dims...), X: x, Scale: each()})
+	}
+	x := b.in(7, 5, 200)
+	outputs(&ops.LayerNormOp{X: x, Scale: b.in(5, 200), Bias: b.in(1000), Epsilon: epsilon, Mean: result(), InvVariance: result()})
+	outputs(&ops.LayerNormBackwardOp{DY: b.in(7, 5, 200), X: x, DBias: result()})
+	outputs(&ops.RMSNormOp{X: x, Scale: b.in(1, 1, 200), Bias: b.in(200), Epsilon: epsilon, InvRMS: result()})
+	outputs(&ops.RMSNormBackwardOp{DY: b.in(7, 5, 200), X: x, Scale: b.in(200), InvRMS: b.in(7, 5, 1), DBias: result()})
+	outputs(&ops.SoftmaxOp{P: x, Stats: result(), StatsLog2: true})
+	outputs(&ops.RopeOp{X: x, Freqs: b.in(1, 5, 64).As(tensor.F32), Length: 64, Offset: new(7), Scale: new(float32(2))})
+	norms := b.Graph
+
+	b = newBatch("pools", tensor.F16)
+	x = b.in(2, 8, 9, 7).ChannelsLast()
+	for _, p := range []ops.ResampleParams{
+		{Mode: ops.PoolMax, Padding: ops.PadNegInf}, {Mode: ops.PoolMax, Padding: ops.PadZero}, {Mode: ops.PoolAverage}, {Mode: ops.PoolAveragePadded},
+	} {
+		p.Window, p.Stride, p.PrePadding, p.PostPadding = []int{3, 2}, []int{2, 3}, []int{1, 0}, []int{2, 1}
+		forward := &ops.ResampleOp{X: x, ResampleParams: p}
+		backward := &ops.ResampleBackwardOp{DY: b.in(2, 8, 5, 3), DX: ops.WithDims(x.Dims...), ResampleParams: p}
+		if p.Mode == ops.PoolMax {
+			forward.Index, backward.Index = result(), b.in(2, 8, 5, 3).As(tensor.I32)
+		}
+		outputs(forward)
+		outputs(backward)
+	}
+	return []*ops.Graph{norms, b.Graph}
+}

@@ -93,6 +93,6 @@ func corpus(t *testing.T) []*ops.Graph {
 			graphs = append(graphs, g)
 		}
 	}
-	require.GreaterOrEqual(t, len(graphs), 4)
+	require.GreaterOrEqual(t, len(graphs), 15)
 	return graphs
 }

@@ -114,7 +114,7 @@ func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
 
 func TestRealCompilersTakeEveryOperation(t *testing.T) {
 	onEachChip(t, func(t *testing.T, arch string) {
-		graphs := slices.Concat(workloads(t, "small"), pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs())
+		graphs := slices.Concat(workloads(t, "small"), pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs(), gradientGraphs(), layerGraphs())
 		compileForAMD(t, graphs, arch, jit.HIP)
 		compileForAMD(t, graphs, arch, jit.LLVM)
 	})

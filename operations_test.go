@@ -3,22 +3,27 @@ package hipdnn_test
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"hipdnn/internal/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/verify"
 )
 
-func TestPointwise(t *testing.T)      { check(t, pointwiseGraphs()...) }
-func TestReductions(t *testing.T)     { check(t, reductionGraphs()...) }
-func TestMatMul(t *testing.T)         { check(t, matMulGraphs()...) }
-func TestConvolution(t *testing.T)    { check(t, convGraphs()...) }
-func TestSmallWorkloads(t *testing.T) { check(t, workloads(t, "small")...) }
-func TestCorpus(t *testing.T)         { check(t, corpus(t)...) }
+func TestPointwise(t *testing.T)        { check(t, pointwiseGraphs()...) }
+func TestReductions(t *testing.T)       { check(t, reductionGraphs()...) }
+func TestMatMul(t *testing.T)           { check(t, matMulGraphs()...) }
+func TestConvolution(t *testing.T)      { check(t, convGraphs()...) }
+func TestRepackedOperands(t *testing.T) { check(t, repackedGraphs()...) }
+func TestConvGradients(t *testing.T)    { check(t, gradientGraphs()...) }
+func TestLayers(t *testing.T)           { check(t, layerGraphs()...) }
+func TestSmallWorkloads(t *testing.T)   { check(t, workloads(t, "small")...) }
+func TestCorpus(t *testing.T)           { check(t, corpus(t)...) }
 
 // Values worked out from the definitions pin the reference as well as the kernels.
 func TestKnownValues(t *testing.T) {
@@ -63,6 +68,27 @@ func TestKnownValues(t *testing.T) {
 	expect("correlation", ops.Conv(image, filter, ops.ConvParams{PrePadding: []int{1}}), 10, 21, 32)
 	expect("convolution", ops.Conv(image, filter, ops.ConvParams{PostPadding: []int{1}, Mode: ops.Convolution}), 12, 23, 30)
 	expect("shared batches", ops.MatMul(in(tensor.F32, []float64{1, 2, 3, 4}, 4, 1, 1), in(tensor.F32, []float64{10, 100}, 2, 1, 1)), 10, 20, 300, 400)
+
+	ones := func(dims ...int) *ops.Tensor {
+		return in(tensor.F16, slices.Repeat([]float64{1}, num.Product(dims)), dims...)
+	}
+	strided := ops.ConvParams{PrePadding: []int{1}, PostPadding: []int{1}, Stride: []int{2}}
+	expect("stride phases", ops.Apply(&ops.ConvDataGradOp{DY: ones(1, 8, 4), W: ones(8, 1, 3), DX: ops.WithDims(1, 1, 8), ConvParams: strided}).DX,
+		8, 16, 8, 16, 8, 16, 8, 8)
+	expect("no cancellation", ops.Cast(ops.LayerNorm(f32(10000.5, 9999.5), f32(1, 1), f32(0, 0), 1e-5), tensor.F16), 1, -1)
+	expect("no overflow", ops.RMSNorm(in(tensor.F16, []float64{300, -300}), ones(2), 1e-5).As(tensor.F16), 1, -1)
+	expect("softmax", ops.Softmax(f32(-inf, 1000, 1000)), 0, 0.5, 0.5)
+	row, window := in(tensor.F32, []float64{-3, -1, -1, nan, 5}, 1, 1, 5), ops.ResampleParams{Window: []int{2}, PrePadding: []int{1}, Stride: []int{2}}
+	for padding, want := range map[ops.PaddingMode][2][]float64{ops.PadNegInf: {{-3, -1, nan}, {0, 1, 3}}, ops.PadZero: {{0, -1, nan}, {-1, 1, 3}}} {
+		window.Mode, window.Padding = ops.PoolMax, padding
+		pool := ops.Apply(&ops.ResampleOp{X: row, Index: &ops.Tensor{}, ResampleParams: window})
+		expect(fmt.Sprint("max, ", padding), pool.Y, want[0]...)
+		expect(fmt.Sprint("index, ", padding), pool.Index, want[1]...)
+	}
+	for mode, first := range map[ops.ResampleMode]float64{ops.PoolAverage: -3, ops.PoolAveragePadded: -1.5} {
+		window.Mode = mode
+		expect(mode.String(), ops.Pool(row, window), first, -1, nan)
+	}
 
 	compare := func(t *testing.T, outputs arrays, err error) {
 		require.NoError(t, err)

@@ -38,7 +38,9 @@ func bind(t testing.TB, g *ops.Graph, p *hipdnn.Program) *runtime.Binding {
 
 func TestFusedWorkloadsAreOneLaunch(t *testing.T) {
 	for _, size := range []string{"small", "full"} {
-		for _, name := range []string{"conv3x3_bias_relu", "linear_bias_gelu", "softmax_primitives", "bias_gelu", "swiglu"} {
+		for _, name := range []string{
+			"conv3x3_bias_relu", "linear_bias_gelu", "softmax_primitives", "bias_gelu", "swiglu", "add_rmsnorm", "layernorm", "conv1x1_bn_add_relu", "rope",
+		} {
 			for _, arch := range target.Names() {
 				u, err := build.Schedule(workload(t, size, name), arch, jit.HIP)
 				require.NoError(t, err)
@@ -186,7 +188,7 @@ func TestDumpDir(t *testing.T) {
 	for i := range paths {
 		paths[i] = filepath.Base(paths[i])
 	}
-	assert.Subset(t, paths, []string{"00_ops.txt", "01_lower.ir", "06_fuse.ir", "08_kernel.txt", "09_hip.hip", "10_asm.s", "index.html"})
+	assert.Subset(t, paths, []string{"00_ops.txt", "01_lower.ir", "07_fuse.ir", "09_kernel.txt", "10_hip.hip", "11_asm.s", "index.html"})
 }
 
 func TestTheSameGraphGivesTheSameSource(t *testing.T) {

@@ -60,6 +60,7 @@ func TestEachRuleRejects(t *testing.T) {
 		{"lt bool[10] %2 %4", "lt bool[10] %0 %0", "not defined for f16"},
 		{"lt bool[10] %2 %4", "not f32[10] %2", "not defined for f32"},
 		{"%5 %2 %4", "%2 %2 %4", "not bool[10]"},
+		{"relax f32", "stage f32", "one of its axes"},
 		{"storage=bf16", "", "storage type"},
 		{"combine=max", "combine=sub", "to combine with"},
 		{"contract f32", "contract f16", "not defined for f16"},

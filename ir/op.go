@@ -21,6 +21,7 @@ const (
 
 	OpCast  // converts as tensor.Type.Round does
 	OpRelax // the argument, which may be rounded to Storage on its way through memory
+	OpStage // the argument, which is sent through memory with Axes[0] fastest
 	OpAdd
 	OpSub
 	OpMul
@@ -95,6 +96,7 @@ var opTable = [opCount]opInfo{
 	OpContract: {name: "contract", arity: 2},
 	OpCast:     {"cast", 1, special, 1, func(x, _ float64) float64 { return x }},
 	OpRelax:    {"relax", 1, floating, 0, func(x, _ float64) float64 { return x }},
+	OpStage:    {"stage", 1, special, 0, func(x, _ float64) float64 { return x }},
 	OpAdd:      {"add", 2, arithmetic, 1, func(x, y float64) float64 { return x + y }},
 	OpSub:      {"sub", 2, arithmetic, 1, func(x, y float64) float64 { return x - y }},
 	OpMul:      {"mul", 2, arithmetic, 1, func(x, y float64) float64 { return x * y }},

@@ -119,6 +119,8 @@ func (n *Node) verifyScalar() error {
 		class == floating && !operand.IsFloat(),
 		class != logical && class != special && !computable(operand):
 		return fmt.Errorf("is not defined for %v", operand)
+	case n.Op == OpStage && (len(n.Axes) != 1 || n.Axes[0] < 0 || n.Axes[0] >= len(n.Dims)):
+		return errors.New("needs one of its axes")
 	case n.Op == OpRelax && !n.Storage.IsFloat():
 		return errors.New("needs a floating-point storage type")
 	}

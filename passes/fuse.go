@@ -3,7 +3,6 @@ package passes
 import (
 	"slices"
 
-	"hipdnn/internal/num"
 	"hipdnn/ir"
 	"hipdnn/passes/schedule"
 	"hipdnn/target"
@@ -68,7 +67,9 @@ func fuse(m *ir.Module, chip *target.Chip) {
 		case ir.OpReduce:
 			u.reduce(n)
 		default:
-			u.elementwise(n)
+			if u.elementwise(n); n.Op == ir.OpStage {
+				u.spill(n)
+			}
 		}
 	}
 	for _, n := range stores {
@@ -286,14 +287,14 @@ func bytesOf(nodes ...*ir.Node) (bytes int) {
 func (u *fusion) contract(n *ir.Node) {
 	// A prologue runs once for every tile that reads an element. Sending the element through memory
 	// costs about as much as cheapWork instructions, and a launch as much as launchWork.
-	const tileSize, cheapWork, launchWork, maxPrologueLeaves = 128, 32, 1 << 24, 3
+	const cheapWork, launchWork, maxPrologueLeaves = 32, 1 << 24, 3
 	u.release(nil, n)
 	for side, x := range n.Args {
 		core := x
 		for core.Op == ir.OpView {
 			core = core.Args[0]
 		}
-		reads := num.CeilDiv(x.Elements(), core.Elements()) * num.CeilDiv([...]int{u.shapes[n].N, u.shapes[n].M}[side], tileSize)
+		reads := u.shapes[n].Operands[side].Reads
 		if v := u.from(nil, core); len(v.leaves) > maxPrologueLeaves || v.cost > 4*cheapWork ||
 			reads*v.cost > cheapWork+launchWork/core.Elements() {
 			u.spill(x)

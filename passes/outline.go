@@ -22,6 +22,8 @@ func (u *fusion) outline(m *ir.Module) {
 			if w := u.writer[n]; w != nil && w.order < g.order {
 				defer f.Attribute(len(f.Nodes), n.Origin)
 				copies[n] = f.Cast(f.Load(buffers[n]), n.Type)
+			} else if n.Op == ir.OpStage { // its buffer has the layout
+				copies[n] = compute(n.Args[0])
 			} else {
 				copies[n] = f.Add(withArgs(n, compute))
 			}

@@ -17,6 +17,7 @@ type pass struct {
 var pipeline = []pass{
 	{"simplify", simplify},
 	{"unbatch", unbatch},
+	{"repack", repack},
 	{"split", split},
 	{"tidy", simplify},
 	{"fuse", fuse},

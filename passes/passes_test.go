@@ -45,6 +45,7 @@ func TestOrder(t *testing.T) {
 	for _, c := range [][3]string{
 		{"simplify", "unbatch", "dead contractions need no rewriting, and folded views show the true strides"},
 		{"unbatch", "split", "the reductions that it makes may need splitting"},
+		{"repack", "split", "the parts of a sum follow its new order"},
 		{"split", "tidy", "it stacks views on views"},
 		{"tidy", "fuse", "only a single view can be recognised as a row's broadcast"},
 		{"fuse", "workspace", "it makes the temporaries"},

@@ -15,8 +15,16 @@ import (
 func unbatch(m *ir.Module, chip *target.Chip) {
 	shapes := schedule.Shapes(m.Funcs[0], chip)
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
-		if s := shapes[old]; n.Op != ir.OpContract || min(s.M, s.N) > 1 || s.Batch == 1 {
+		s := shapes[old]
+		if n.Op != ir.OpContract || min(s.M, s.N) > 1 || s.Batch == 1 {
 			return f.Add(n)
+		}
+		// Threads will follow the large operand, so a small one that they all read is turned to match.
+		for side, x := range n.Args {
+			own, other := s.Operands[side], s.Operands[1-side]
+			if n.Elements() >= 1<<20 && x.Elements() <= n.Elements()>>8 && other.Fastest >= 0 && own.Fastest != other.Fastest && sourceAxis(x, other.Fastest) >= 0 {
+				n.Args[side] = staged(f, x, other.Fastest, x.Dims[other.Fastest])
+			}
 		}
 		factor := func(x *ir.Node) *ir.Node { return f.Cast(f.Broadcast(x, n.Loops()), n.Type) }
 		sum := f.Reduce(ir.OpAdd, f.Apply(ir.OpMul, factor(n.Args[0]), factor(n.Args[1])), n.Axes, n.Dims)

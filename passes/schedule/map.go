@@ -12,14 +12,20 @@ import (
 // probeShape is a tile large enough to show the widest vector along either axis.
 var probeShape = layout.Coord{16, 16}
 
+// anyTile returns the coordinates of a tile of probeShape that may lie anywhere.
+func (s space) anyTile(vars layout.Point) ([]index.Expr, index.Guard) {
+	tiles := s.tiles(probeShape)
+	number := []index.Expr{index.Var("down", tiles[0]), index.Var("across", tiles[1])}
+	if len(s.groups) > 2 {
+		number = append(number, index.Var("batch", s.size(2)))
+	}
+	return s.within(vars, probeShape, number...)
+}
+
 // probe binds one tile of a space without emitting anything, to see how it would access memory.
 func (g *generator) probe(in space, bind func(s *sweep, at []index.Expr, guard index.Guard)) *sweep {
-	s, tiles := g.newSweep(probeShape), in.tiles(probeShape)
-	number := []index.Expr{index.Var("down", tiles[0]), index.Var("across", tiles[1])}
-	if len(in.groups) > 2 {
-		number = append(number, index.Var("batch", in.size(2)))
-	}
-	at, guard := in.within(s.vars, probeShape, number...)
+	s := g.newSweep(probeShape)
+	at, guard := in.anyTile(s.vars)
 	bind(s, at, guard)
 	return s
 }

@@ -43,6 +43,8 @@ func contractSpace(n *ir.Node, near locality.Table) space {
 	}}
 }
 
+const largestTile = 128
+
 // tiling is the schedule of a contraction.
 type tiling struct {
 	shape  layout.Coord // M and N of a workgroup
@@ -56,7 +58,7 @@ type tiling struct {
 // Streamed says that both operands are copied asynchronously, and so need no registers on the way.
 func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool) tiling {
 	size := atom.Operand.Size()
-	t := tiling{shape: layout.Coord{128, 128}, depth: 64 / size, stages: 2}
+	t := tiling{shape: layout.Coord{largestTile, largestTile}, depth: 64 / size, stages: 2}
 	waves := chip.MaxThreads / chip.WaveSize
 	switch {
 	case atom.Sum.Size() == 8 || waves == 1:
@@ -112,35 +114,9 @@ func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool)
 // contractParts returns into how many parts K should be cut so that the workgroups fill the chip.
 func contractParts(in space, chip *target.Chip) int {
 	const leastDepth = 512
-	blocks := num.Product(in.tiles(layout.Coord{128, 128})) * in.size(groupBatch)
+	blocks := num.Product(in.tiles(layout.Coord{largestTile, largestTile})) * in.size(groupBatch)
 	if blocks >= chip.Units {
 		return 1
 	}
 	return max(min(2*chip.Units/blocks, in.size(groupK)/leastDepth), 1)
-}
-
-// Shape is how the scheduler sees a reduction or a contraction, which the passes before it must know.
-type Shape struct {
-	M, N  int   // the rows and columns of a contraction's matrices
-	Batch int   // how many such matrices there are
-	Sum   []int // the axes that are folded, from slowest to fastest
-	Parts int   // into how many parts the fold is best cut
-}
-
-// Shapes describes each reduction and contraction of a function.
-func Shapes(f *ir.Func, chip *target.Chip) map[*ir.Node]Shape {
-	near, shapes := locality.Of(f), map[*ir.Node]Shape{}
-	for _, n := range f.Nodes {
-		switch n.Op {
-		case ir.OpReduce:
-			shapes[n] = Shape{Sum: near.Order(n.Args[0], n.Axes), Parts: reduceParts(n, near, chip)}
-		case ir.OpContract:
-			in := contractSpace(n, near)
-			shapes[n] = Shape{
-				M: in.size(groupM), N: in.size(groupN), Batch: in.size(groupBatch),
-				Sum: in.groups[groupK], Parts: contractParts(in, chip),
-			}
-		}
-	}
-	return shapes
 }

@@ -1,0 +1,73 @@
+package schedule
+
+import (
+	"hipdnn/internal/locality"
+	"hipdnn/internal/num"
+	"hipdnn/internal/tile"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
+	"hipdnn/target"
+)
+
+// Shape is how the scheduler sees a reduction or a contraction, which the passes before it must know.
+type Shape struct {
+	M, N  int   // the rows and columns of a contraction's matrices
+	Batch int   // how many such matrices there are
+	Sum   []int // the axes that are folded, from slowest to fastest
+	Parts int   // into how many parts the fold is best cut
+
+	Operands [2]Operand // of a contraction
+}
+
+// Operand is how one side of a contraction would be read.
+type Operand struct {
+	Fastest     int // the axis with the least stride, or -1
+	VectorBytes int // that a thread can load at once
+	Reads       int // of each element, by all the tiles
+}
+
+// Shapes describes each reduction and contraction of a function.
+func Shapes(f *ir.Func, chip *target.Chip) map[*ir.Node]Shape {
+	near, shapes := locality.Of(f), map[*ir.Node]Shape{}
+	for _, n := range f.Nodes {
+		switch n.Op {
+		case ir.OpReduce:
+			shapes[n] = Shape{Sum: near.Order(n.Args[0], n.Axes), Parts: reduceParts(n, near, chip)}
+		case ir.OpContract:
+			in := contractSpace(n, near)
+			shapes[n] = Shape{
+				M: in.size(groupM), N: in.size(groupN), Batch: in.size(groupBatch),
+				Sum: in.groups[groupK], Parts: contractParts(in, chip),
+				Operands: [2]Operand{readsOf(n, in, groupM, near), readsOf(n, in, groupN, near)},
+			}
+		}
+	}
+	return shapes
+}
+
+// readsOf takes whatever lies behind an operand's views to be in memory, laid out like its source.
+func readsOf(n *ir.Node, in space, side int, near locality.Table) Operand {
+	x, vars := n.Args[side], tile.Vars(probeShape)
+	own := space{in.dims, [][]int{in.groups[side], in.groups[groupK], in.groups[groupBatch]}}
+	at, guard := own.anyTile(vars)
+	source := x
+	for ; source.Op == ir.OpView; source = source.Args[0] {
+		var valid index.Guard
+		at, valid = source.Follow(at)
+		guard = guard.And(valid)
+	}
+	memory := &kernel.Memory{Type: x.Type, Alignment: tile.VectorBytes}
+	if source.Buffer != nil {
+		memory.Alignment = source.Buffer.Alignment
+	}
+	access := tile.Access{Vars: vars, Mem: memory, Offset: index.Dot(at, near[source].Strides), Guard: guard}
+	o := Operand{
+		Fastest: -1, VectorBytes: max(access.Width(0), access.Width(1)) * x.Type.Size(),
+		Reads: num.CeilDiv(x.Elements(), source.Elements()) * num.CeilDiv(in.size(1-side), largestTile),
+	}
+	if order := near.Order(x, num.Range(0, len(x.Dims))); near.Step(x, order) > 0 {
+		o.Fastest = order[len(order)-1]
+	}
+	return o
+}
