@@ -208,7 +208,7 @@ func layerGraphs() []*ops.Graph {
 	}
 	x := b.in(7, 5, 200)
 	outputs(&ops.LayerNormOp{X: x, Scale: b.in(5, 200), Bias: b.in(1000), Epsilon: epsilon, Mean: result(), InvVariance: result()})
-	outputs(&ops.LayerNormBackwardOp{DY: b.in(7, 5, 200), X: x, DBias: result()})
+	outputs(&ops.LayerNormBackwardOp{DY: b.in(7, 5, 200), X: x, Scale: b.in(200)})
 	outputs(&ops.RMSNormOp{X: x, Scale: b.in(1, 1, 200), Bias: b.in(200), Epsilon: epsilon, InvRMS: result()})
 	outputs(&ops.RMSNormBackwardOp{DY: b.in(7, 5, 200), X: x, Scale: b.in(200), InvRMS: b.in(7, 5, 1), DBias: result()})
 	outputs(&ops.SoftmaxOp{P: x, Stats: result(), StatsLog2: true})

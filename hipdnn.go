@@ -11,9 +11,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"hipdnn/format/graphjson"
 	"hipdnn/internal/build"
 	"hipdnn/internal/dump"
+	"hipdnn/internal/graphfile"
 	"hipdnn/internal/logging"
 	"hipdnn/jit"
 	"hipdnn/ops"
@@ -22,13 +22,13 @@ import (
 	"hipdnn/verify"
 )
 
-// ReadGraph reads a file in hipDNN's JSON form.
+// ReadGraph reads a file in hipDNN's JSON or binary form.
 func ReadGraph(path string) (*ops.Graph, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	g, err := graphjson.Unmarshal(data)
+	g, err := graphfile.Unmarshal(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -178,7 +178,11 @@ func (n *Node) finish() error {
 // inferStrides follows the order of the first input that has the result's dims, or else its rank.
 func inferStrides(t *Tensor, n *Node) []int {
 	inputs := slices.DeleteFunc(n.Inputs(), func(x *Tensor) bool { return len(x.Dims) != len(t.Dims) })
-	if _, product := n.Op.(*MatMulOp); product || len(inputs) == 0 {
+	switch n.Op.(type) {
+	case *MatMulOp, *TransposeOp, *ReshapeOp: // whose axes are not their inputs'
+		inputs = nil
+	}
+	if len(inputs) == 0 {
 		return tensor.Packed(t.Dims)
 	}
 	like := inputs[max(slices.IndexFunc(inputs, func(x *Tensor) bool { return slices.Equal(x.Dims, t.Dims) }), 0)]

@@ -25,13 +25,13 @@ type LayerNormOp struct {
 type LayerNormBackwardOp struct {
 	DY             *Tensor `in:"dy"`
 	X              *Tensor `in:"x"`
-	Scale          *Tensor `in:"scale,optional"`
+	Scale          *Tensor `in:"scale"`
 	Mean           *Tensor `in:"mean,optional"`
 	InvVariance    *Tensor `in:"inv_variance,optional"`
 	Epsilon        *Tensor `in:"epsilon,optional"`
 	DX             *Tensor `out:"dx"`
-	DScale         *Tensor `out:"dscale,optional"`
-	DBias          *Tensor `out:"dbias,optional"`
+	DScale         *Tensor `out:"dscale"`
+	DBias          *Tensor `out:"dbias"`
 	NormalizedDims int     `attr:"normalized_dim_count,optional"`
 }
 
@@ -74,7 +74,7 @@ func RMSNorm(x, scale *Tensor, epsilon float64) *Tensor {
 
 // spanned counts the axes of a scale from its first that is longer than 1, and at least its last.
 func spanned(scale *Tensor) int {
-	if scale == nil || scale.Elements() == 1 {
+	if scale.Elements() == 1 {
 		return 1
 	}
 	return len(scale.Dims) - slices.IndexFunc(scale.Dims, func(n int) bool { return n > 1 })

@@ -156,11 +156,9 @@ func (n norm) normalise(x, mean, inverse *ir.Node) *ir.Node {
 	return n.mul(x, n.spread(inverse))
 }
 
-// affine applies an optional scale and bias.
+// affine applies a scale and an optional bias.
 func (n norm) affine(x *ir.Node, scale, bias *Tensor) *ir.Node {
-	if scale != nil {
-		x = n.mul(x, n.spread(n.in(scale, n.parameters)))
-	}
+	x = n.mul(x, n.spread(n.in(scale, n.parameters)))
 	if bias != nil {
 		x = n.add(x, n.spread(n.in(bias, n.parameters)))
 	}

@@ -55,16 +55,15 @@ func Reduce(mode ReductionMode, x *Tensor, axes ...int) *Tensor {
 	if x == nil {
 		return build(op)
 	}
-	rank := len(x.Dims)
 	if op.Out.Dims = slices.Clone(x.Dims); len(axes) == 0 {
-		axes = num.Range(0, rank)
+		axes = num.Range(0, len(x.Dims))
 	}
 	for _, axis := range axes {
-		if axis < -rank || axis >= rank {
-			graphOf(x).fail(fmt.Errorf("%v(%v): %w: there is no axis %d", op, x, ErrShape, axis))
+		if err := checkAxis(&axis, x); err != nil {
+			graphOf(x).fail(fmt.Errorf("%v(%v): %w", op, x, err))
 			break
 		}
-		op.Out.Dims[(axis+rank)%rank] = 1
+		op.Out.Dims[axis] = 1
 	}
 	return build(op)
 }

@@ -27,7 +27,7 @@ func layers() map[string]layer {
 		},
 		"layer norm": func(in input, dy upstream) pairs {
 			f := ops.Apply(&ops.LayerNormOp{X: in(3, 2, 4), Scale: in(2, 4), Bias: in(2, 4), Epsilon: in(1)})
-			b := ops.Apply(&ops.LayerNormBackwardOp{DY: dy(f.Y), X: f.X, Scale: f.Scale, Epsilon: f.Epsilon, DScale: &ops.Tensor{}, DBias: &ops.Tensor{}})
+			b := ops.Apply(&ops.LayerNormBackwardOp{DY: dy(f.Y), X: f.X, Scale: f.Scale, Epsilon: f.Epsilon})
 			return pairs{f.X: b.DX, f.Scale: b.DScale, f.Bias: b.DBias}
 		},
 		"rms norm": func(in input, dy upstream) pairs {

@@ -81,10 +81,7 @@ func (n norm) forward(mean, inverse *values, scale, bias, y *ops.Tensor) {
 // backward follows dx = inverse * (g - unit * mean(g * unit) - mean(g)), where g = dy * scale.
 func (n norm) backward(mean, inverse *values, dY, scale, dX, dScale, dBias *ops.Tensor) {
 	unit, dy := n.unit(mean, inverse), n.tensors[dY]
-	g := dy
-	if scale != nil {
-		g = n.mul(dy, n.in(scale, n.parameters))
-	}
+	g := n.mul(dy, n.in(scale, n.parameters))
 	inner := n.sub(g, n.mul(unit, n.mean(n.mul(g, unit), n.statistics)))
 	if mean != nil {
 		inner = n.sub(inner, n.mean(g, n.statistics))

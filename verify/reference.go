@@ -126,7 +126,7 @@ func (e *evaluation) operate() bool {
 	case *ops.RopeOp:
 		e.rope(op)
 	default:
-		return e.normalise()
+		return e.normalise() || e.rearrange()
 	}
 	return true
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"hipdnn"
-	"hipdnn/format/graphjson"
 	"hipdnn/internal/codeobject"
+	"hipdnn/internal/graphfile"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/plan"
@@ -44,7 +44,7 @@ func parseInput(data []byte) (in input, err error) {
 		}
 		in.plan, data = data, file.Graph
 	}
-	in.graph, err = graphjson.Unmarshal(data)
+	in.graph, err = graphfile.Unmarshal(data)
 	return in, err
 }
 

@@ -35,8 +35,8 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		Short: "Compile hipDNN graphs to fused GPU kernels",
 		Long: `hipdnnc compiles hipDNN graphs to fused GPU kernels, and runs, checks and times them.
 
-GRAPH is a file in hipDNN's JSON form, a plan, or - for standard input. Results go to standard output
-and all else to standard error. The exit status is 0 for success, 1 for a failed run or check, and 2 for
+GRAPH is a file in hipDNN's JSON or binary form, a plan, or - for standard input. Results go to
+standard output and all else to standard error. The exit status is 0 for success, 1 for a failed run or check, and 2 for
 bad usage or bad input.
 
 Environment:
@@ -49,7 +49,7 @@ Environment:
   HIPDNN_LOG_GRAPH_DIR  write each compiled graph here as JSON`,
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(compileCommand(), runCommand(), verifyCommand(), dumpCommand(), inspectCommand(), benchCommand(), devicesCommand())
+	root.AddCommand(compileCommand(), runCommand(), verifyCommand(), dumpCommand(), inspectCommand(), benchCommand(), convertCommand(), devicesCommand())
 	started := false
 	for _, command := range root.Commands() {
 		run := command.RunE

@@ -81,6 +81,14 @@ func TestRunKeepsRowMajorOrderInFiles(t *testing.T) {
 	assert.NotEqual(t, seeded("0", "host"), seeded("3", "host"))
 }
 
+func TestConvert(t *testing.T) {
+	binary := filepath.Join(t.TempDir(), "graph.bin")
+	succeed(t, "convert", mlp, "-o", binary)
+	assert.NotEqual(t, byte('{'), read(t, binary)[0])
+	assert.Equal(t, succeed(t, "convert", mlp, "-o", "-"), succeed(t, "convert", binary, "-o", "-"))
+	assert.Equal(t, succeed(t, "dump", mlp, "--stage", "hip"), succeed(t, "dump", binary, "--stage", "hip"))
+}
+
 func TestVerifyCarriesOn(t *testing.T) {
 	status, stdout, stderr := hipdnnc(t, "", "verify", "missing.json", gemm, "--device", "host:gfx1100")
 	assert.Equal(t, exitBadInput, status)

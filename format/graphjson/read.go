@@ -5,9 +5,9 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"hipdnn/internal/fields"
+	"hipdnn/internal/nodetype"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
@@ -93,20 +93,26 @@ func (o object) flattened() object {
 	return all
 }
 
+func (o object) nodeType() nodetype.Type {
+	if i := slices.IndexFunc(nodetype.Extensions, func(t nodetype.Type) bool { return o.values["type"] == t.Name }); i >= 0 {
+		return nodetype.Extensions[i]
+	}
+	names := make([]string, len(nodetype.Upstream))
+	for i, t := range nodetype.Upstream {
+		names[i] = t.Name
+	}
+	return nodetype.Upstream[o.enum(names, "type")]
+}
+
 func (o object) node(tensors map[int64]*ops.Tensor) *ops.Node {
 	n := &ops.Node{ComputeType: o.dataType("compute_data_type", "compute_type")}
 	o.get(&n.Name, "name")
-	kind := o.enum(nodeTypes, "type")
-	form, ok := forms[nodeTypes[kind]]
-	if !ok {
-		supported := strings.Join(slices.Sorted(maps.Keys(forms)), ", ")
-		if kind == 0 {
-			o.fail("type", invalid("the node needs a type; choose from %s", supported))
-		}
-		o.fail("type", fmt.Errorf("%w: the operation %s; the supported ones are %s", ops.ErrUnsupported, nodeTypes[kind], supported))
+	var err error
+	if n.Op, err = o.nodeType().New(); err != nil {
+		o.fail("type", err)
 		return n
 	}
-	n.Op, o = form.make(), o.flattened()
+	o = o.flattened()
 	for _, f := range fields.Of(n.Op) {
 		var uid int64
 		key, into := f.Name+uidSuffix, any(&uid)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"hipdnn/internal/fields"
+	"hipdnn/internal/nodetype"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
@@ -69,30 +70,29 @@ func number(v float64) any {
 }
 
 func writeNode(n *ops.Node) map[string]any {
-	out := map[string]any{"name": n.Name, "compute_data_type": typeName(n.ComputeType)}
-	for kind, form := range forms {
-		if reflect.TypeOf(form.op) != reflect.TypeOf(n.Op) {
-			continue
-		}
-		out["type"] = strings.Replace(kind+"Attributes", "VarianceExtAttributes", "AttributesVarianceExt", 1)
-		sections := map[string]map[string]any{"": out}
-		for _, f := range fields.Of(n.Op) {
-			section := map[fields.Kind]string{fields.In: form.in, fields.Out: form.out, fields.Attr: form.attrib}[f.Kind]
-			if sections[section] == nil {
-				sections[section] = map[string]any{}
-				out[section] = sections[section]
-			}
-			key := f.Name
-			if f.Kind != fields.Attr {
-				key += uidSuffix
-			}
-			if v := writeField(f.Value); v != nil || !form.omitsNull {
-				sections[section][key] = v
+	kind, number := nodetype.Of(n.Op)
+	out, form := map[string]any{"name": n.Name, "type": kind.Name, "compute_data_type": typeName(n.ComputeType)}, forms[kind.Name]
+	if number > 0 {
+		out["type"] = strings.Replace(kind.Name+"Attributes", "VarianceExtAttributes", "AttributesVarianceExt", 1)
+	}
+	sections := map[string]map[string]any{"": out}
+	for _, f := range fields.Of(n.Op) {
+		section, key := form.attrib, f.Name
+		if f.Kind != fields.Attr {
+			if key += uidSuffix; !form.flat {
+				section = map[fields.Kind]string{fields.In: "inputs", fields.Out: "outputs"}[f.Kind]
 			}
 		}
-		if norm, ok := n.Op.(*ops.LayerNormOp); ok { // here upstream writes a number, and elsewhere a name
-			out["forward_phase"] = int(norm.Phase)
+		if sections[section] == nil {
+			sections[section] = map[string]any{}
+			out[section] = sections[section]
 		}
+		if v := writeField(f.Value); v != nil || !form.omitsNull {
+			sections[section][key] = v
+		}
+	}
+	if norm, ok := n.Op.(*ops.LayerNormOp); ok { // here upstream writes a number, and elsewhere a name
+		out["forward_phase"] = int(norm.Phase)
 	}
 	return out
 }

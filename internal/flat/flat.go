@@ -19,8 +19,9 @@ type Builder struct{ *flatbuffers.Builder }
 // NewBuilder returns an empty builder.
 func NewBuilder() Builder { return Builder{flatbuffers.NewBuilder(1024)} }
 
-// Table writes a table whose fields are numbered from 0 in order. Each is an int or int64 (a long), a bool,
-// a string, a []byte, an []int, or an []Offset of tables.
+// Table writes a table whose fields are numbered from 0 in order. Each is an int or int64 (a long), a uint8,
+// a bool, a string, a []byte, an []int, an Offset, an []Offset of tables, or nil to leave it out. Scalars that are zero
+// are left out too, unless they are given by pointer, as an *int, a *float32 or a *bool.
 func (b Builder) Table(fields ...any) Offset {
 	children := make([]Offset, len(fields))
 	for i, field := range fields {
@@ -29,6 +30,8 @@ func (b Builder) Table(fields ...any) Offset {
 			children[i] = b.CreateString(v)
 		case []byte:
 			children[i] = b.CreateByteVector(v)
+		case Offset:
+			children[i] = v
 		case []Offset:
 			children[i] = b.CreateVectorOfTables(v)
 		case []int:
@@ -48,11 +51,31 @@ func (b Builder) Table(fields ...any) Offset {
 			b.PrependInt64Slot(i, v, 0)
 		case bool:
 			b.PrependBoolSlot(i, v, false)
+		case uint8:
+			b.PrependUint8Slot(i, v, 0)
+		case *int:
+			b.PrependInt64(int64(*v))
+			b.Slot(i)
+		case *float32:
+			b.PrependFloat32(*v)
+			b.Slot(i)
+		case *bool:
+			b.PrependBool(*v)
+			b.Slot(i)
 		default:
 			b.PrependUOffsetTSlot(i, children[i], 0)
 		}
 	}
 	return b.EndObject()
+}
+
+// Struct writes a struct of one scalar, from its bytes, for a union to point to.
+func (b Builder) Struct(scalar []byte) Offset {
+	b.Prep(len(scalar), len(scalar))
+	for _, part := range slices.Backward(scalar) {
+		b.PlaceByte(part)
+	}
+	return b.Offset()
 }
 
 // Map writes a table for each item.
@@ -79,7 +102,7 @@ func Read(data []byte, use func(root Table)) (err error) {
 		}
 	}()
 	data = slices.Clip(data)
-	use(Table{flatbuffers.Table{Bytes: data, Pos: flatbuffers.GetUOffsetT(data)}, new(2 * len(data))})
+	use(Table{flatbuffers.Table{Bytes: data, Pos: flatbuffers.GetUOffsetT(data)}, new(16 * len(data))})
 	return nil
 }
 
@@ -97,6 +120,28 @@ func (t Table) vector(field, elementSize int) (start Offset, length int) {
 	}
 	return t.table.Vector(at), length
 }
+
+// Has reports whether a field is present.
+func (t Table) Has(field int) bool { return t.table.Offset(slot(field)) != 0 }
+
+// Table reads a table that must be present.
+func (t Table) Table(field int) Table {
+	at := Offset(t.table.Offset(slot(field)))
+	if at == 0 {
+		panic(errors.New("a table is missing"))
+	}
+	t.table.Pos = t.table.Indirect(t.table.Pos + at)
+	return t
+}
+
+// Struct reads the bytes of a struct that a union points to.
+func (t Table) Struct(field, size int) []byte { return t.table.Bytes[t.Table(field).table.Pos:][:size] }
+
+// Byte reads a byte.
+func (t Table) Byte(field int) uint8 { return t.table.GetUint8Slot(slot(field), 0) }
+
+// Float reads a float.
+func (t Table) Float(field int) float32 { return t.table.GetFloat32Slot(slot(field), 0) }
 
 // Int reads a long.
 func (t Table) Int(field int) int { return int(t.table.GetInt64Slot(slot(field), 0)) }

@@ -25,7 +25,7 @@ func Graphs() *rapid.Generator[*ops.Graph] {
 			if r.oneIn(4) {
 				x = pick(r, r.values...)
 			}
-			y := pick(r, r.pointwise, r.matMul, r.reduce, r.conv, r.pointwise, r.batchNorm, r.rowNorm, r.pool, r.convGradient)(x)
+			y := pick(r, r.pointwise, r.matMul, r.reduce, r.conv, r.pointwise, r.batchNorm, r.rowNorm, r.pool, r.convGradient, r.rearrange)(x)
 			if r.oneIn(5) {
 				y.As(r.someType())
 			}

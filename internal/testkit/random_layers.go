@@ -59,7 +59,7 @@ func (r *random) rowNorm(x *ops.Tensor) *ops.Tensor {
 		op := ops.Apply(&ops.LayerNormOp{X: x, Scale: each(), Bias: each(), Epsilon: epsilon, Mean: r.maybe(), InvVariance: r.maybe()})
 		return r.keep(op.Y, op.Mean, op.InvVariance)
 	case 1:
-		op := &ops.LayerNormBackwardOp{DY: r.like(x), X: x, Scale: each(), Epsilon: epsilon, DScale: r.maybe(), DBias: r.maybe()}
+		op := &ops.LayerNormBackwardOp{DY: r.like(x), X: x, Scale: each(), Epsilon: epsilon}
 		if r.oneIn(2) {
 			op.Mean, op.InvVariance = statistic(), statistic()
 		}
@@ -117,4 +117,23 @@ func (r *random) convGradient(x *ops.Tensor) *ops.Tensor {
 		return ops.Apply(&ops.ConvFilterGradOp{X: x, DY: r.input(y.Dims), DW: ops.WithDims(op.W.Dims...), ConvParams: op.ConvParams}).DW
 	}
 	return ops.Apply(&ops.ConvDataGradOp{DY: pick(r, y, r.input(y.Dims)), W: op.W, DX: ops.WithDims(x.Dims...), ConvParams: op.ConvParams}).DX
+}
+
+func (r *random) rearrange(x *ops.Tensor) *ops.Tensor {
+	rank := len(x.Dims)
+	axis := r.between(0, rank-1)
+	switch size := x.Dims[axis]; {
+	case r.oneIn(4):
+		return ops.Transpose(x, r.order(rank)...)
+	case r.oneIn(3):
+		return ops.Reshape(x, pick(r, []int{-1, size}, []int{size, 1, -1}, []int{x.Dims[0], -1})...)
+	case r.oneIn(3) || x.Elements() > mostElements:
+		start := r.between(0, size-1)
+		return ops.Apply(pick(r, &ops.SliceOp{X: x, Axis: axis, Start: start, End: size, Step: r.between(1, 2)}, &ops.SliceOp{X: x, Axis: axis, Start: start, End: -1, Step: -1})).Y
+	case r.oneIn(2):
+		before, after := make([]int, rank), make([]int, rank)
+		before[axis], after[r.between(0, rank-1)] = r.between(0, 8), r.between(0, 1)
+		return ops.Apply(&ops.PadOp{X: x, Before: before, After: after, Value: pick(r, nil, new(float32(-2.5)))}).Y
+	}
+	return ops.Concat(axis, x, r.like(x))
 }

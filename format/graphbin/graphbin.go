@@ -1,0 +1,180 @@
+// Package graphbin reads and writes hipDNN's binary form of a graph, a FlatBuffer laid out as in graph.fbs.
+//
+// An operation's struct lists its fields in the order of upstream's table, so their positions are their numbers.
+package graphbin
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"reflect"
+
+	"hipdnn/internal/fields"
+	"hipdnn/internal/flat"
+	"hipdnn/internal/nodetype"
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+const defaultAlignment = 16
+
+// The members of the union that holds a constant, with the type that each is stored in.
+var (
+	valueKinds  = map[tensor.Type]uint8{tensor.F32: 1, tensor.F16: 2, tensor.BF16: 3, tensor.I32: 5, tensor.I8: 5, tensor.U8: 5, tensor.F64: 6, tensor.Bool: 8}
+	valueStored = map[uint8]tensor.Type{1: tensor.F32, 2: tensor.F32, 3: tensor.F32, 5: tensor.I32, 6: tensor.F64, 8: tensor.Bool}
+)
+
+// Is reports whether data starts as a binary graph does. The format has no identifier, but its first word is
+// a small offset, which no text is.
+func Is(data []byte) bool { return len(data) >= 8 && binary.LittleEndian.Uint32(data) < 1<<16 }
+
+// Marshal finalizes a graph and writes it.
+func Marshal(g *ops.Graph) ([]byte, error) {
+	g, err := g.Finalize()
+	if err != nil {
+		return nil, err
+	}
+	b := flat.NewBuilder()
+	tensors := flat.Map(g.Tensors, func(t *ops.Tensor) flat.Offset {
+		var kind uint8
+		var value, alignment any
+		if t.Constant != nil {
+			kind = valueKinds[t.Type]
+			value = b.Struct(tensor.From(valueStored[kind], []float64{t.Type.Round(*t.Constant)}).Data)
+		}
+		if t.Alignment != defaultAlignment {
+			alignment = &t.Alignment
+		}
+		return b.Table(t.UID, t.Name, uint8(t.Type), t.Strides, t.Dims, t.Virtual, kind, value, false, nil, alignment)
+	})
+	nodes := flat.Map(g.Nodes, func(n *ops.Node) flat.Offset {
+		kind, number := nodetype.Of(n.Op)
+		if number == 0 {
+			err = fmt.Errorf("%w: node %q: hipDNN's binary form has no number for %s; write JSON", ops.ErrUnsupported, n.Name, kind.Name)
+			return b.Table()
+		}
+		var values []any
+		for _, f := range fields.Of(n.Op) {
+			values = append(values, writeField(f))
+		}
+		return b.Table(n.Name, uint8(n.ComputeType), uint8(number), b.Table(values...))
+	})
+	var engine any
+	if g.PreferredEngine != nil {
+		engine = new(int(*g.PreferredEngine))
+	}
+	b.Finish(b.Table(g.Name, uint8(g.ComputeType), uint8(g.IntermediateType), uint8(g.IOType), tensors, nodes, engine))
+	if err != nil {
+		return nil, err
+	}
+	return b.FinishedBytes(), nil
+}
+
+func writeField(f fields.Field) any {
+	switch t, isTensor := reflect.TypeAssert[*ops.Tensor](f.Value); {
+	case f.Value.Kind() == reflect.Pointer && f.Value.IsNil():
+		return nil
+	case isTensor && f.Optional:
+		return new(int(t.UID))
+	case isTensor:
+		return t.UID
+	case f.Value.Kind() == reflect.Uint8:
+		return uint8(f.Value.Uint())
+	}
+	return f.Value.Interface()
+}
+
+// reader keeps the first error that is not about the buffer's structure.
+type reader struct {
+	tensors map[int64]*ops.Tensor
+	err     error
+}
+
+func (r *reader) fail(err error) { r.err = cmp.Or(r.err, err) }
+
+// Unmarshal reads a graph and finalizes it. It checks every offset before following it.
+func Unmarshal(data []byte) (*ops.Graph, error) {
+	r, g := &reader{tensors: map[int64]*ops.Tensor{}}, &ops.Graph{}
+	err := flat.Read(data, func(root flat.Table) {
+		g.Name, g.ComputeType, g.IntermediateType, g.IOType = root.String(0), tensor.Type(root.Byte(1)), tensor.Type(root.Byte(2)), tensor.Type(root.Byte(3))
+		g.Tensors = flat.Tables(root, 4, r.tensor)
+		g.Nodes = flat.Tables(root, 5, r.node)
+		if root.Has(6) {
+			g.PreferredEngine = new(int64(root.Int(6)))
+		}
+		if root.Bool(7) {
+			r.fail(fmt.Errorf("%w: shapes that change at run time", ops.ErrUnsupported))
+		}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%w: the binary graph, of %d bytes, is truncated or altered: %w", ops.ErrInvalid, len(data), err)
+	}
+	if r.err != nil {
+		return nil, r.err
+	}
+	return g.Finalize()
+}
+
+func (r *reader) tensor(t flat.Table) *ops.Tensor {
+	x := &ops.Tensor{Virtual: t.Bool(5), Desc: tensor.Desc{
+		UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Byte(2)), Strides: t.Ints(3), Dims: t.Ints(4), Alignment: t.Int(10),
+	}}
+	const int64Value = 7
+	switch kind := t.Byte(6); {
+	case t.Has(9):
+		r.fail(fmt.Errorf("%w: %v is ragged", ops.ErrUnsupported, x))
+	case kind == int64Value:
+		x.Constant = new(float64(int64(binary.LittleEndian.Uint64(t.Struct(7, 8)))))
+	case valueStored[kind] != 0:
+		x.Constant = new(valueStored[kind].Decode(t.Struct(7, valueStored[kind].Size())))
+	case kind != 0:
+		r.fail(fmt.Errorf("%w: %v holds a constant of kind %d", ops.ErrUnsupported, x, kind))
+	case t.Bool(8):
+		r.fail(fmt.Errorf("%w: %v is a scalar passed at run time with no value in the graph", ops.ErrUnsupported, x))
+	}
+	r.tensors[x.UID] = x
+	return x
+}
+
+func (r *reader) node(t flat.Table) *ops.Node {
+	n, kind := &ops.Node{Name: t.String(0), ComputeType: tensor.Type(t.Byte(1))}, nodetype.Type{Name: fmt.Sprint("number ", t.Byte(2))}
+	if number := int(t.Byte(2)); number < len(nodetype.Upstream) {
+		kind = nodetype.Upstream[number]
+	}
+	var err error
+	if n.Op, err = kind.New(); err != nil {
+		r.fail(fmt.Errorf("node %q: %w", n.Name, err))
+		return n
+	}
+	attributes := t.Table(3)
+	for i, f := range fields.Of(n.Op) {
+		switch v := f.Value; {
+		case f.Optional && !attributes.Has(i):
+		case f.Kind == fields.Attr:
+			readField(v, attributes, i)
+		case r.tensors[int64(attributes.Int(i))] == nil:
+			r.fail(fmt.Errorf("%w: node %q: %s: no tensor has uid %d", ops.ErrInvalid, n.Name, f.Name, attributes.Int(i)))
+		default:
+			v.Set(reflect.ValueOf(r.tensors[int64(attributes.Int(i))]))
+		}
+	}
+	return n
+}
+
+func readField(v reflect.Value, t flat.Table, field int) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		readField(v.Elem(), t, field)
+	case reflect.Uint8:
+		v.SetUint(uint64(t.Byte(field)))
+	case reflect.Float32:
+		v.SetFloat(float64(t.Float(field)))
+	case reflect.Bool:
+		v.SetBool(t.Bool(field))
+	case reflect.Slice:
+		v.Set(reflect.ValueOf(t.Ints(field)))
+	default:
+		v.SetInt(int64(t.Int(field)))
+	}
+}

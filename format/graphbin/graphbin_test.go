@@ -1,0 +1,106 @@
+package graphbin
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"hipdnn/format/graphjson"
+	"hipdnn/internal/nodetype"
+	"hipdnn/internal/testkit"
+	"hipdnn/ops"
+)
+
+// samples returns random graphs that between them hold every supported type of node.
+func samples(t *testing.T) (graphs []*ops.Graph) {
+	seen := map[string]bool{}
+	for seed := range 300 {
+		g := testkit.Graphs().Example(seed)
+		if _, err := Marshal(g); err != nil {
+			require.ErrorContains(t, err, "has no number for ext.")
+			continue
+		}
+		g.PreferredEngine, graphs = new(int64(seed%2)), append(graphs, g)
+		for _, n := range g.Nodes {
+			kind, _ := nodetype.Of(n.Op)
+			seen[kind.Name] = true
+		}
+	}
+	for _, kind := range nodetype.Upstream {
+		require.Equal(t, kind.Supported(), seen[kind.Name], kind.Name)
+	}
+	return graphs
+}
+
+func text(t *testing.T, g *ops.Graph) string {
+	t.Helper()
+	data, err := graphjson.Marshal(g)
+	require.NoError(t, err)
+	return string(data)
+}
+
+// flatc lists our bytes by the schema's names, which the JSON reader then looks up, so a field in the
+// wrong place shows. It also writes each listing again, for us to read.
+func TestFlatcAgrees(t *testing.T) {
+	flatc, dir, graphs := testkit.Tool(t, "flatc"), t.TempDir(), samples(t)
+	schema, err := filepath.Abs("graph.fbs")
+	require.NoError(t, err)
+	var binaries, listings []string
+	for i, g := range graphs {
+		data, err := Marshal(g)
+		require.NoError(t, err)
+		binaries, listings = append(binaries, fmt.Sprint(i, ".bin")), append(listings, fmt.Sprint(i, ".json"))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, binaries[i]), data, 0o600))
+	}
+	testkit.Run(t, dir, flatc, append([]string{"--json", "--strict-json", "--defaults-json", "--raw-binary", schema, "--"}, binaries...)...)
+	testkit.Run(t, dir, flatc, append([]string{"--binary", "-o", "theirs", schema}, listings...)...)
+	for i, g := range graphs {
+		theirs, err := os.ReadFile(filepath.Join(dir, "theirs", binaries[i]))
+		require.NoError(t, err)
+		require.True(t, Is(theirs))
+		back, err := Unmarshal(theirs)
+		require.NoError(t, err)
+		require.Equal(t, text(t, g), text(t, back))
+
+		listing, err := os.ReadFile(filepath.Join(dir, listings[i]))
+		require.NoError(t, err)
+		var root map[string]any
+		require.NoError(t, json.Unmarshal([]byte(strings.ReplaceAll(string(listing), `"attributes_type"`, `"type"`)), &root))
+		for _, x := range root["tensors"].([]any) {
+			if boxed, ok := x.(map[string]any)["value"].(map[string]any); ok {
+				x.(map[string]any)["value"] = boxed["value"]
+			}
+		}
+		listing, err = json.Marshal(root)
+		require.NoError(t, err)
+		back, err = graphjson.Unmarshal(listing)
+		require.NoError(t, err)
+		require.Equal(t, text(t, g), text(t, back))
+	}
+}
+
+func TestRoundTripAndDamage(t *testing.T) {
+	for i, g := range samples(t) {
+		data, err := Marshal(g)
+		require.NoError(t, err)
+		back, err := Unmarshal(data)
+		require.NoError(t, err)
+		require.Equal(t, text(t, g), text(t, back))
+		assert.False(t, Is([]byte(text(t, g))))
+		for at := 0; i < 12 && at < len(data); at++ {
+			if _, err := Unmarshal(data[:at]); at < len(data)-8 { // what follows is padding
+				require.Error(t, err)
+			}
+			for _, b := range []byte{0, 1, 0xff} {
+				require.NotPanics(t, func() { _, _ = Unmarshal(slices.Replace(slices.Clone(data), at, at+1, b)) })
+			}
+		}
+	}
+}

@@ -1,0 +1,16 @@
+// Package graphfile reads a graph in any of its formats, told apart by content.
+package graphfile
+
+import (
+	"hipdnn/format/graphbin"
+	"hipdnn/format/graphjson"
+	"hipdnn/ops"
+)
+
+// Unmarshal reads a graph and finalizes it.
+func Unmarshal(data []byte) (*ops.Graph, error) {
+	if graphbin.Is(data) {
+		return graphbin.Unmarshal(data)
+	}
+	return graphjson.Unmarshal(data)
+}

@@ -1,0 +1,92 @@
+// Package nodetype maps between operations and the names and numbers that hipDNN's files give them.
+package nodetype
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"hipdnn/ops"
+)
+
+// Type is one kind of node.
+type Type struct {
+	Name string        // without the word Attributes
+	op   ops.Operation // a nil pointer of its type, or nil if it is not supported
+}
+
+func of[T ops.Operation](name string) Type { return Type{name, *new(T)} }
+
+// Upstream holds hipDNN's types by their number in its union.
+var Upstream = []Type{
+	{Name: "NONE"},
+	of[*ops.BatchNormInferenceOp]("BatchnormInference"),
+	of[*ops.PointwiseOp]("Pointwise"),
+	of[*ops.BatchNormBackwardOp]("BatchnormBackward"),
+	of[*ops.BatchNormOp]("Batchnorm"),
+	of[*ops.ConvOp]("ConvolutionFwd"),
+	of[*ops.ConvDataGradOp]("ConvolutionBwd"),
+	of[*ops.ConvFilterGradOp]("ConvolutionWrw"),
+	of[*ops.BatchNormVarianceOp]("BatchnormInferenceVarianceExt"),
+	of[*ops.MatMulOp]("Matmul"),
+	of[*ops.RMSNormOp]("RMSNorm"),
+	of[*ops.LayerNormOp]("Layernorm"),
+	{Name: "Sdpa"},
+	{Name: "BlockScaleDequantize"},
+	{Name: "BlockScaleQuantize"},
+	{Name: "SdpaBackward"},
+	{Name: "CustomOp"},
+	of[*ops.RMSNormBackwardOp]("RMSNormBackward"),
+	of[*ops.ReductionOp]("Reduction"),
+	of[*ops.ResampleOp]("ResampleFwd"),
+	of[*ops.LayerNormBackwardOp]("LayernormBackward"),
+	of[*ops.ResampleBackwardOp]("ResampleBwd"),
+	{Name: "MoeGroupedMatmul"},
+	{Name: "MoeGroupedMatmulBwd"},
+	{Name: "Gdn"},
+	{Name: "Kda"},
+	of[*ops.RopeOp]("Rope"),
+	of[*ops.SoftmaxOp]("Softmax"),
+}
+
+// Extensions are our own types. They have no number, so only JSON can hold them, and upstream cannot read them.
+var Extensions = []Type{
+	of[*ops.ReshapeOp]("ext.Reshape"),
+	of[*ops.TransposeOp]("ext.Transpose"),
+	of[*ops.SliceOp]("ext.Slice"),
+	of[*ops.PadOp]("ext.Pad"),
+	of[*ops.ConcatOp]("ext.Concat"),
+}
+
+// Of returns an operation's type and its number, which is 0 for an extension.
+func Of(op ops.Operation) (t Type, number int) {
+	all := slices.Concat(Upstream, Extensions)
+	number = slices.IndexFunc(all, func(t Type) bool { return reflect.TypeOf(t.op) == reflect.TypeOf(op) })
+	if t = all[number]; number >= len(Upstream) {
+		number = 0
+	}
+	return t, number
+}
+
+// Supported reports whether there is an operation of this type.
+func (t Type) Supported() bool { return t.op != nil }
+
+// New returns an empty operation of this type.
+func (t Type) New() (ops.Operation, error) {
+	if t.Supported() {
+		op, _ := reflect.TypeAssert[ops.Operation](reflect.New(reflect.TypeOf(t.op).Elem()))
+		return op, nil
+	}
+	var names []string
+	for _, other := range Upstream {
+		if other.Supported() {
+			names = append(names, other.Name)
+		}
+	}
+	slices.Sort(names)
+	if t == Upstream[0] {
+		return nil, fmt.Errorf("%w: the node needs a type; choose from %s", ops.ErrInvalid, strings.Join(names, ", "))
+	}
+	return nil, fmt.Errorf("%w: the operation %s; the supported ones are %s", ops.ErrUnsupported, t.Name, strings.Join(names, ", "))
+}

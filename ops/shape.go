@@ -1,0 +1,203 @@
+package ops
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/tensor"
+)
+
+// The operations in this file move elements without changing them. They are not hipDNN's.
+
+// ReshapeOp gives X the dims of Y, in row-major order.
+type ReshapeOp struct {
+	X *Tensor `in:"x"`
+	Y *Tensor `out:"y"`
+}
+
+// TransposeOp makes axis Axes[i] of X axis i of Y.
+type TransposeOp struct {
+	X    *Tensor `in:"x"`
+	Y    *Tensor `out:"y"`
+	Axes []int   `attr:"axes"`
+}
+
+// SliceOp takes the elements from Start up to End, Step apart, along one axis.
+type SliceOp struct {
+	X     *Tensor `in:"x"`
+	Y     *Tensor `out:"y"`
+	Axis  int     `attr:"axis"`
+	Start int     `attr:"start"`
+	End   int     `attr:"end"`
+	Step  int     `attr:"step,optional"` // 0 is 1; a negative step runs down to just above End
+}
+
+// PadOp surrounds each axis with a value.
+type PadOp struct {
+	X      *Tensor  `in:"x"`
+	Y      *Tensor  `out:"y"`
+	Before []int    `attr:"pre_padding"`
+	After  []int    `attr:"post_padding"`
+	Value  *float32 `attr:"value,optional"` // 0 by default
+}
+
+// ConcatOp puts B after A along an axis.
+type ConcatOp struct {
+	A    *Tensor `in:"a"`
+	B    *Tensor `in:"b"`
+	Y    *Tensor `out:"y"`
+	Axis int     `attr:"axis"`
+}
+
+func (*ReshapeOp) String() string   { return "reshape" }
+func (*TransposeOp) String() string { return "transpose" }
+func (*SliceOp) String() string     { return "slice" }
+func (*PadOp) String() string       { return "pad" }
+func (*ConcatOp) String() string    { return "concat" }
+
+// move is apply for an operation whose result keeps the type of its inputs, if they agree.
+func move(op Operation) *Tensor {
+	n := apply(op)
+	out, inputs := n.Outputs()[0], n.Inputs()
+	if len(inputs) > 0 && inputs[0].Type == inputs[len(inputs)-1].Type {
+		out.Type = inputs[0].Type
+	}
+	return out
+}
+
+// Reshape gives x other dims, in row-major order. One of them may be -1, for whatever is left.
+func Reshape(x *Tensor, dims ...int) *Tensor {
+	y := WithDims(dims...)
+	if i := slices.Index(dims, -1); i >= 0 && x != nil && num.Product(dims) < 0 {
+		y.Dims[i] = max(x.Elements()/-num.Product(dims), 1)
+	}
+	return move(&ReshapeOp{X: x, Y: y})
+}
+
+// Transpose makes axis axes[i] of x the result's axis i.
+func Transpose(x *Tensor, axes ...int) *Tensor {
+	return move(&TransposeOp{X: x, Axes: slices.Clone(axes)})
+}
+
+// Slice takes the elements from start up to end along an axis. A negative axis counts from the last.
+func Slice(x *Tensor, axis, start, end int) *Tensor {
+	return move(&SliceOp{X: x, Axis: axis, Start: start, End: end})
+}
+
+// Pad adds zeros before and after each axis.
+func Pad(x *Tensor, before, after []int) *Tensor {
+	return move(&PadOp{X: x, Before: slices.Clone(before), After: slices.Clone(after)})
+}
+
+// Concat joins tensors along an axis. A negative axis counts from the last.
+func Concat(axis int, first *Tensor, rest ...*Tensor) *Tensor {
+	if half := len(rest) / 2; len(rest) > 0 {
+		return move(&ConcatOp{A: Concat(axis, first, rest[:half]...), B: Concat(axis, rest[half], rest[half+1:]...), Axis: axis})
+	}
+	return first
+}
+
+// checkAxis also turns a negative axis into a positive one.
+func checkAxis(axis *int, x *Tensor) error {
+	rank := len(x.Dims)
+	if *axis < -rank || *axis >= rank {
+		return fmt.Errorf("%w: there is no axis %d", ErrShape, *axis)
+	}
+	*axis = (*axis + rank) % rank
+	return nil
+}
+
+func (r *ReshapeOp) infer() error {
+	if err := r.Y.checkGiven(); err != nil || r.Y.Elements() == r.X.Elements() {
+		return err
+	}
+	return fmt.Errorf("%w: the dims %v hold %d elements, not %d", ErrShape, r.Y.Dims, r.Y.Elements(), r.X.Elements())
+}
+
+func (t *TransposeOp) infer() error {
+	if !slices.Equal(slices.Sorted(slices.Values(t.Axes)), num.Range(0, len(t.X.Dims))) {
+		return fmt.Errorf("%w: %v must list each axis once", ErrShape, t.Axes)
+	}
+	return t.Y.setDims(num.Pick(t.X.Dims, t.Axes))
+}
+
+func (s *SliceOp) infer() error {
+	if err := checkAxis(&s.Axis, s.X); err != nil {
+		return err
+	}
+	size, step := s.X.Dims[s.Axis], num.Clamp(cmp.Or(s.Step, 1), -maxSpan, maxSpan)
+	if s.Start < 0 || s.Start >= size || s.End < -1 || s.End > size || s.End == s.Start || (s.End > s.Start) != (step > 0) {
+		return fmt.Errorf("%w: the elements from %d to %d in steps of %d must be at least one, and lie within %d", ErrShape, s.Start, s.End, step, size)
+	}
+	s.Step = step
+	return s.Y.setDims(slices.Replace(slices.Clone(s.X.Dims), s.Axis, s.Axis+1, num.CeilDiv(num.Abs(s.End-s.Start), num.Abs(step))))
+}
+
+func (p *PadOp) infer() error {
+	dims, both := slices.Clone(p.X.Dims), slices.Concat(p.Before, p.After)
+	if len(p.Before) != len(dims) || len(p.After) != len(dims) || slices.Min(both) < 0 || slices.Max(both) > maxSpan {
+		return fmt.Errorf("%w: the paddings %v and %v need a length from 0 to 2^40 for each axis", ErrShape, p.Before, p.After)
+	}
+	for axis := range dims {
+		dims[axis] += p.Before[axis] + p.After[axis]
+	}
+	return p.Y.setDims(dims)
+}
+
+func (c *ConcatOp) infer() error {
+	if err := checkAxis(&c.Axis, c.A); err != nil {
+		return err
+	}
+	dims := slices.Clone(c.B.Dims)
+	if len(dims) != len(c.A.Dims) || !slices.Equal(slices.Replace(dims, c.Axis, c.Axis+1, c.A.Dims[c.Axis]), c.A.Dims) {
+		return fmt.Errorf("%w: the dims must be equal but for axis %d", ErrShape, c.Axis)
+	}
+	dims[c.Axis] += c.B.Dims[c.Axis]
+	return c.Y.setDims(dims)
+}
+
+func (r *ReshapeOp) lower(l *lowering) { l.write(r.Y, l.Reshape(l.read(r.X), r.Y.Dims)) }
+
+func (t *TransposeOp) lower(l *lowering) {
+	at := make([]index.Expr, len(t.Axes))
+	for i, e := range ir.Coords(t.Y.Dims) {
+		at[t.Axes[i]] = e
+	}
+	l.write(t.Y, l.View(l.read(t.X), t.Y.Dims, at))
+}
+
+func (s *SliceOp) lower(l *lowering) {
+	at := ir.Coords(s.Y.Dims)
+	at[s.Axis] = at[s.Axis].Mul(s.Step).Plus(s.Start)
+	l.write(s.Y, l.View(l.read(s.X), s.Y.Dims, at))
+}
+
+// placed returns x, as the type of y or more precisely, inside the dims of y.
+func (l *lowering) placed(x, y *Tensor, before []int) *ir.Node {
+	at, kind := ir.Coords(y.Dims), y.Type
+	for axis := range at {
+		at[axis] = at[axis].Plus(-before[axis])
+	}
+	if slices.ContainsFunc(l.node.Inputs(), func(t *Tensor) bool { return l.read(t).Type != kind }) {
+		kind = l.floatType(l.node.Inputs()...)
+	}
+	return l.View(l.Cast(l.read(x), kind), y.Dims, at)
+}
+
+func (p *PadOp) lower(l *lowering) {
+	y := l.placed(p.X, p.Y, p.Before)
+	y.Value = y.Type.Round(or(p.Value, 0))
+	l.write(p.Y, y)
+}
+
+func (c *ConcatOp) lower(l *lowering) {
+	dims, before, cut := c.Y.Dims, make([]int, len(c.Y.Dims)), c.A.Dims[c.Axis]
+	a := l.placed(c.A, c.Y, before)
+	before[c.Axis] = cut
+	inA := l.Apply(ir.OpLt, l.Index(dims, ir.Coords(dims)[c.Axis].Div(cut)), l.Const(tensor.I32, dims, 1))
+	l.write(c.Y, l.Apply(ir.OpSelect, inA, a, l.placed(c.B, c.Y, before)))
+}
