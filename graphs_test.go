@@ -99,6 +99,9 @@ func reductionGraphs() (graphs []*ops.Graph) {
 	long.out(softmax(long.in(2, 20011), 1))
 	long.out(softmax(long.in(2, 70000), 1))
 	long.out(softmax(long.in(100, 72), 0))
+	// Equal terms, whose rounding errors all point one way.
+	equal := ops.Max(ops.Min(long.in(2, 60000), long.Scalar(0.1)), long.Scalar(0.1))
+	long.out(ops.Sum(equal, 1)).As(tensor.F32)
 	return append(graphs, sizes.Graph, long.Graph)
 }
 

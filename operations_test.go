@@ -60,6 +60,8 @@ func TestKnownValues(t *testing.T) {
 	expect("to int32", ops.Cast(f32(3e9, -3e9), tensor.I32), math.MaxInt32, math.MinInt32)
 	expect("to half", ops.Cast(f32(2049, 2051, 65520, 0x1p-24), tensor.F16), 2048, 2052, inf, 0x1p-24)
 	expect("to bfloat16", ops.Cast(f32(257, 259, nan), tensor.BF16), 256, 260, nan)
+	expect("rounded once", ops.Cast(in(tensor.F64, []float64{2049 + 1e-9, -2051 + 1e-9, 1e300, nan}), tensor.F16), 2050, -2050, inf, nan)
+	expect("int rounded once", ops.Cast(i32(1<<30+1<<22+1), tensor.BF16), 1<<30+1<<23)
 	expect("through int8", ops.Add(ops.Cast(f32(2.7), tensor.I8), f32(0.25)), 2.25)
 	expect("int division", ops.Div(i32(-7, 7, math.MinInt32), i32(2, 0, -1)), -3, 0, math.MinInt32)
 	expect("int wraps", ops.Add(i32(math.MaxInt32, 1<<24), i32(1, 1)), math.MinInt32, 1<<24+1)

@@ -246,3 +246,25 @@ func BenchmarkLoadPlan(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkLargeGraph measures our share of compiling a deep network of ten nodes a layer.
+func BenchmarkLargeGraph(b *testing.B) {
+	for _, nodes := range []int{1000, 10000} {
+		net := newBatch("deep", tensor.F16)
+		x := net.in(256, 512)
+		for len(net.Nodes) < nodes {
+			hidden := ops.GELU(ops.Add(ops.MatMul(ops.LayerNorm(x, net.in(512), net.in(512), 1e-5), net.in(512, 1024)), net.in(1024)))
+			update := ops.Tanh(ops.Add(ops.MatMul(hidden, net.in(1024, 512)), net.in(512)))
+			x = ops.ReLU(ops.Add(x, ops.Mul(update, net.Scalar(0.5))))
+		}
+		net.out(x)
+		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				u, err := build.Schedule(net.Graph, "gfx942", jit.HIP)
+				require.NoError(b, err)
+				u.Source()
+			}
+		})
+	}
+}

@@ -127,6 +127,8 @@ func cast(to, from tensor.Type, x string) string {
 		return x
 	case from.Size() == 2:
 		return cast(to, tensor.F32, "from_"+from.String()+"("+x+")")
+	case to.Size() == 2 && (from == tensor.F64 || from == tensor.I32):
+		return cast(to, tensor.F32, "round_to_odd("+x+")")
 	case to.Size() == 2:
 		return "to_" + to.String() + "(" + cast(tensor.F32, from, x) + ")"
 	case to.IsFloat(), to == tensor.Bool, lo <= least && most <= hi:

@@ -183,14 +183,18 @@ func (f *function) cast(to, from tensor.Type, x value.Value) value.Value {
 		return f.cast(to, tensor.F32, f.NewFPExt(x, types.Float))
 	case from == tensor.BF16:
 		return f.cast(to, tensor.F32, f.NewBitCast(f.NewShl(f.NewZExt(x, types.I32), i32(16)), types.Float))
+	case from.Size() == 1 && to.Size() == 2: // which is exact in f32
+		return f.cast(to, tensor.F32, f.cast(tensor.F32, from, x))
 	case from == tensor.I8:
 		return f.cast(to, tensor.I32, f.NewSExt(x, types.I32))
 	case from.Size() == 1:
 		return f.cast(to, tensor.I32, f.NewZExt(x, types.I32))
+	case to.Size() == 2 && from != tensor.F32:
+		return f.cast(to, tensor.F32, f.roundToOdd(f.cast(tensor.F64, from, x)))
 	case to == tensor.F16:
-		return f.NewFPTrunc(f.cast(tensor.F32, from, x), types.Half)
+		return f.NewFPTrunc(x, types.Half)
 	case to == tensor.BF16:
-		return f.roundToBF16(f.cast(tensor.F32, from, x))
+		return f.roundToBF16(x)
 	case to == tensor.Bool && from.IsFloat():
 		return f.floating(ir.OpNe, from, x, number(from, 0))
 	case to == tensor.Bool:
@@ -206,6 +210,16 @@ func (f *function) cast(to, from tensor.Type, x value.Value) value.Value {
 	}
 	lo, hi := to.Limits()
 	return f.NewTrunc(f.integer(ir.OpMin, f.integer(ir.OpMax, x, i32(int(lo))), i32(int(hi))), types.I8)
+}
+
+// roundToOdd narrows an f64 to f32 so that rounding the result to 16 bits gives what rounding x would.
+func (f *function) roundToOdd(x value.Value) value.Value {
+	near := f.NewFPTrunc(x, types.Float)
+	back := f.NewFPExt(near, types.Double)
+	magnitude := func(v value.Value) value.Value { return f.floating(ir.OpAbs, tensor.F64, v, v) }
+	grew := f.NewZExt(f.NewFCmp(enum.FPredOGT, magnitude(back), magnitude(x)), types.I32)
+	inexact := f.NewZExt(f.NewFCmp(enum.FPredUNE, back, x), types.I32)
+	return f.NewBitCast(f.NewOr(f.NewSub(f.NewBitCast(near, types.I32), grew), inexact), types.Float)
 }
 
 func (f *function) roundToBF16(x value.Value) value.Value {

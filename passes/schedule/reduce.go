@@ -79,12 +79,11 @@ func (g *generator) reduceKernel() {
 			resident = start(all, index.Const(0))
 		}
 		for _, pass := range passes {
-			g.reducePass(pass, l.Without(columns, min(run, 8), math.MaxInt), func(body func(s *sweep)) {
+			g.reducePass(pass, l.Without(columns, min(run, 8), math.MaxInt), tiles[columns], func(step index.Expr) *sweep {
 				if resident != nil {
-					body(resident)
-					return
+					return resident
 				}
-				g.Loop("step", tiles[columns], func(step index.Expr) { body(start(pass, step)) })
+				return start(pass, step)
 			})
 		}
 		if len(results) > 0 {
@@ -130,16 +129,19 @@ func (s *sweep) bindPass(work []*ir.Node, at []index.Expr, guard index.Guard) {
 	}
 }
 
-// reducePass makes one pass over the rows. Each thread keeps partial results in the given layout.
-func (g *generator) reducePass(work []*ir.Node, partial layout.Layout, overRow func(body func(s *sweep))) {
+// reducePass makes one pass over the rows, in steps. Each thread keeps partial results in the given layout.
+func (g *generator) reducePass(work []*ir.Node, partial layout.Layout, steps int, start func(step index.Expr) *sweep) {
 	reductions := slices.DeleteFunc(slices.Clone(work), func(n *ir.Node) bool { return n.Op != ir.OpReduce })
 	stem := func(n *ir.Node) string { return ident.Stem(n.Name, n.Combine.String()) }
-	sums := map[*ir.Node]tile.Tile{}
-	for _, n := range reductions {
-		g.Origin = n.Origin
-		sums[n] = g.Fill(stem(n)+"_partial", n.Type, partial, n.Combine.Identity(n.Type))
+	fresh := func(suffix string) (sums []tile.Tile) {
+		for _, n := range reductions {
+			g.Origin = n.Origin
+			sums = append(sums, g.Fill(stem(n)+suffix, n.Type, partial, n.Combine.Identity(n.Type)))
+		}
+		return sums
 	}
-	overRow(func(s *sweep) {
+	sweepInto := func(sums []tile.Tile, step index.Expr) {
+		s := start(step)
 		var stores []*term
 		for _, n := range work {
 			if n.Op == ir.OpStore {
@@ -147,15 +149,46 @@ func (g *generator) reducePass(work []*ir.Node, partial layout.Layout, overRow f
 			}
 		}
 		s.each(stores, func(e *element) {
-			for _, n := range reductions {
-				g.Accumulate(sums[n], e.Element, n.Combine, e.guarded(s.roots[n], n.Combine.Identity(n.Type)))
+			for i, n := range reductions {
+				g.Accumulate(sums[i], e.Element, n.Combine, e.guarded(s.roots[n], n.Combine.Identity(n.Type)))
 			}
 		})
-	})
-	for _, n := range reductions {
-		g.Origin = n.Origin
-		g.results[n] = g.Reduce(stem(n), sums[n], n.Combine)
 	}
+
+	totals := fresh("_partial")
+	if stretch := stretchOf(steps, reductions); stretch == steps {
+		g.Loop("step", steps, func(step index.Expr) { sweepInto(totals, step) })
+	} else {
+		g.Loop("stretch", num.CeilDiv(steps, stretch), func(outer index.Expr) {
+			sums := fresh("_stretch")
+			g.Loop("step", stretch, func(step index.Expr) { sweepInto(sums, outer.Mul(stretch).Add(step)) })
+			g.Each(partial, func(e tile.Element) {
+				for i, n := range reductions {
+					g.Accumulate(totals[i], e, n.Combine, tile.Read(sums[i].At(e)))
+				}
+			})
+		})
+	}
+	for i, n := range reductions {
+		g.Origin = n.Origin
+		g.results[n] = g.Reduce(stem(n), totals[i], n.Combine)
+	}
+}
+
+// stretchOf returns how many steps to add up at a time. The rounding errors of equal terms do not cancel, so
+// one long sum would lose accuracy in proportion to its length, and a sum of sums only to the square root.
+func stretchOf(steps int, reductions []*ir.Node) int {
+	const shortEnough = 16
+	if steps <= shortEnough || !slices.ContainsFunc(reductions, func(n *ir.Node) bool { return n.Combine == ir.OpAdd && n.Type.IsFloat() }) {
+		return steps
+	}
+	root := int(math.Sqrt(float64(steps)))
+	for stretch := root; stretch <= 2*root; stretch++ {
+		if steps%stretch == 0 {
+			return stretch
+		}
+	}
+	return root
 }
 
 // reduceLayout spreads rows over a workgroup. If keep is set, it tries harder to hold them whole.

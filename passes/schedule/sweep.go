@@ -106,6 +106,11 @@ func (s *sweep) budget() int {
 	for _, t := range slices.Concat(s.loads, s.writes) {
 		bytes += max(t.node.Type.Size(), 2)
 	}
+	for n, terms := range s.terms {
+		if n.Type.Size() == 8 && n.Op.Cost() >= ir.OpLog.Cost() { // its polynomial keeps many values alive
+			bytes += 32 * len(terms)
+		}
+	}
 	return 1 << num.Log2(max(registerBytes/max(bytes, 4), 1))
 }
 

@@ -43,6 +43,13 @@ typedef _Float16 f16;
 __device__ inline f32 from_f16(f16 x) { return f32(x); }
 //: to_f16
 __device__ inline f16 to_f16(f32 x) { return f16(x); }
+//: round_to_odd
+
+// Narrows so that rounding the result to 16 bits gives what rounding x would.
+__device__ inline f32 round_to_odd(f64 x) {
+  const f32 near = f32(x);
+  return bit_cast<f32>((bit_cast<u32>(near) - (fabs(f64(near)) > fabs(x))) | (f64(near) != x));
+}
 //: saturate
 
 // Truncates into [lo, hi], and takes NaN as 0.
