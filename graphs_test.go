@@ -134,6 +134,8 @@ func matMulGraphs() (graphs []*ops.Graph) {
 	b.out(ops.ReLU(ops.Add(ops.MatMul(b.in(24, 4100), b.in(4100, 16)), b.in(1, 16))))
 	b.out(ops.MatMul(ops.Exp(b.in(33, 50)), ops.Add(b.in(50, 17), b.Scalar(1))))
 	b.out(ops.MatMul(softmax(ops.MatMul(b.in(2, 30, 16), b.in(2, 16, 50)), 2), b.in(2, 50, 16)))
+	x := b.in(70, 72)
+	b.out(ops.Mul(ops.MatMul(x, b.in(72, 50)), b.out(ops.MatMul(x, ops.ReLU(b.in(72, 50).Ordered(1, 0))))))
 	product := b.out(ops.MatMul(b.in(40, 32), b.in(32, 48)))
 	b.out(ops.Where(ops.Less(ops.Index(product, 0), ops.Index(product, 1)), product, b.Scalar(0)))
 

@@ -51,6 +51,14 @@ func TestFusedWorkloadsAreOneLaunch(t *testing.T) {
 	}
 }
 
+func TestAGatedNetworkIsTwoLaunches(t *testing.T) {
+	for _, arch := range target.Names() {
+		u, err := build.Schedule(workload(t, "full", "swiglu_mlp"), arch, jit.HIP)
+		require.NoError(t, err)
+		assert.Len(t, u.Kernels, 2, arch)
+	}
+}
+
 func TestExecuteAllocatesNothing(t *testing.T) {
 	g := workload(t, "small", "swiglu_mlp")
 	p := compile(t, g, testkit.Devices()[0])

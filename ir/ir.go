@@ -45,7 +45,8 @@ func (r Role) String() string { return [...]string{"input", "output", "temp"}[r]
 type Buffer struct {
 	tensor.Desc
 	Role   Role
-	Offset int // of a Temp in the workspace, in bytes
+	Offset int    // of a Temp in the workspace, in bytes
+	Reason string // why one function passes it to another, for the reader
 }
 
 // WorkspaceBytes returns the size of the workspace that holds every Temp.

@@ -25,7 +25,10 @@ func (m *Module) String() string {
 		} else {
 			fmt.Fprintf(&out, " uid=%d", b.UID)
 		}
-		out.WriteString(label(b.Name) + "\n")
+		if out.WriteString(label(b.Name)); b.Reason != "" {
+			out.WriteString(" # " + b.Reason)
+		}
+		out.WriteString("\n")
 	}
 	for _, f := range m.Funcs {
 		fmt.Fprintf(&out, "\nfunc %q\n", f.Name)

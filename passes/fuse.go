@@ -15,10 +15,11 @@ const (
 	maxMembers    = 200
 	maxDepth      = 200
 	maxReductions = 8
+	maxProducts   = 2
 )
 
-// group is a future kernel: an anchor, which is one contraction or reductions over the same rows, and
-// the values that follow from it element by element. A group without an anchor only maps.
+// group is a future kernel: an anchor, which is reductions over the same rows or contractions that share
+// an operand, and the values that follow from it element by element. A group without an anchor only maps.
 type group struct {
 	order   int // a group reads only from groups of lower order; the first is 1
 	anchors []*ir.Node
@@ -45,6 +46,7 @@ type fusion struct {
 	values  map[*ir.Node]value
 	writer  map[*ir.Node]*group   // of each value that goes through memory
 	readers map[*ir.Node][]*group // of each leaf
+	reasons map[*ir.Node]string   // why it goes through memory
 }
 
 // fuse cuts a function into one for each kernel. Every value stays in registers unless its user
@@ -53,7 +55,7 @@ func fuse(m *ir.Module, chip *target.Chip) {
 	f := m.Funcs[0]
 	u := &fusion{
 		shapes: schedule.Shapes(f, chip), values: map[*ir.Node]value{},
-		writer: map[*ir.Node]*group{}, readers: map[*ir.Node][]*group{},
+		writer: map[*ir.Node]*group{}, readers: map[*ir.Node][]*group{}, reasons: map[*ir.Node]string{},
 	}
 	var stores []*ir.Node
 	for _, n := range f.Nodes {
@@ -68,7 +70,7 @@ func fuse(m *ir.Module, chip *target.Chip) {
 			u.reduce(n)
 		default:
 			if u.elementwise(n); n.Op == ir.OpStage {
-				u.spill(n)
+				u.spill(n, "many tiles read it, so it is copied into a layout that they can read as vectors")
 			}
 		}
 	}
@@ -128,19 +130,38 @@ func union(a, b []*ir.Node) []*ir.Node {
 func (u *fusion) release(g *group, n *ir.Node) {
 	for _, a := range n.Args {
 		if home := u.values[a].home; home != nil && home != g {
-			u.spill(a)
+			u.spill(a, whyNeeded(n, home))
 		}
 	}
 }
 
+// whyNeeded says why a node cannot take a value from the registers of the group that computes it.
+func whyNeeded(n *ir.Node, home *group) string {
+	switch {
+	case n.Op == ir.OpContract:
+		return "a contraction reads it, in tiles of its own"
+	case n.Op == ir.OpView && n.Elements() > n.Args[0].Elements():
+		return "other workgroups read it too, through a broadcast or a window"
+	case n.Op == ir.OpView:
+		return "its user reads it in another order"
+	case n.Op == ir.OpReduce && len(home.anchors) < maxReductions:
+		return "a reduction needs elements that other workgroups compute"
+	case n.Op.Scalar() && home.members < maxMembers && len(home.leaves) < maxLeaves:
+		return "its user also needs a value that is computed later"
+	}
+	return tooLarge
+}
+
+const tooLarge = "the kernel would grow past its limits"
+
 // spill sends a value through memory.
-func (u *fusion) spill(n *ir.Node) {
+func (u *fusion) spill(n *ir.Node, reason string) {
 	v := u.values[n]
 	switch {
 	case u.writer[n] != nil, len(n.Args) == 0:
 		return
 	case transparent(n):
-		if u.spill(n.Args[0]); v.home == nil {
+		if u.spill(n.Args[0], reason); v.home == nil {
 			u.values[n] = u.inputs(nil, n)
 		}
 		return
@@ -149,7 +170,7 @@ func (u *fusion) spill(n *ir.Node) {
 	if g == nil {
 		g = u.host(n)
 	}
-	u.writer[n], g.spills = g, append(g.spills, n)
+	u.writer[n], u.reasons[n], g.spills = g, reason, append(g.spills, n)
 }
 
 // fits reports whether g can take on a computation.
@@ -209,111 +230,3 @@ func (u *fusion) host(n *ir.Node) *group {
 }
 
 func (g *group) contracts() bool { return len(g.anchors) > 0 && g.anchors[0].Op == ir.OpContract }
-
-// elementwise places a scalar operation or a view: in the last group that holds an argument, if it can.
-func (u *fusion) elementwise(n *ir.Node) {
-	var last *group
-	for _, a := range n.Args {
-		if home := u.values[a].home; home != nil && (last == nil || home.order > last.order) {
-			last = home
-		}
-	}
-	if last != nil && (n.Op != ir.OpView || last.broadcasts(n)) && last.fits(u.inputs(last, n)) {
-		u.join(last, n)
-		return
-	}
-	u.release(nil, n)
-	if v := u.inputs(nil, n); len(v.leaves) > maxLeaves || v.depth > maxDepth {
-		for _, a := range n.Args {
-			if w := u.from(nil, a); len(w.leaves) > maxLeaves/3 || w.depth >= maxDepth {
-				u.spill(a)
-			}
-		}
-	}
-	u.values[n] = u.inputs(nil, n)
-}
-
-// broadcasts reports whether a view hands each row's result back to the elements of that row.
-func (g *group) broadcasts(view *ir.Node) bool {
-	anchor := g.anchors[0]
-	return anchor.Op == ir.OpReduce && len(view.Valid) == 0 && slices.Equal(view.Dims, g.domain) &&
-		slices.Equal(view.Args[0].Dims, anchor.Dims) && slices.Equal(view.Map, anchor.Result(ir.Coords(g.domain)))
-}
-
-func (u *fusion) reduce(n *ir.Node) {
-	x := n.Args[0]
-	sameRows := func(g *group) bool {
-		return len(g.anchors) > 0 && len(g.anchors) < maxReductions && !g.contracts() && slices.Equal(g.domain, x.Dims) &&
-			slices.Equal(g.anchors[0].Axes, n.Axes) && slices.Equal(g.anchors[0].Dims, n.Dims)
-	}
-	g := u.values[x].home
-	if g == nil || !sameRows(g) {
-		if g != nil && !g.contracts() && bytesOf(g.leaves...) <= 2*bytesOf(x) {
-			u.detach(x)
-		}
-		u.release(nil, n)
-		v := u.inputs(nil, n)
-		if g = u.sibling(v, x.Elements()/2, sameRows); g == nil {
-			g = u.last(v, sameRows)
-		}
-		if g == nil {
-			g = u.newGroup(x.Dims)
-		}
-	}
-	g.anchors = append(g.anchors, n)
-	u.join(g, n)
-}
-
-// detach frees a value that a group of reductions holds for whole rows. Only the rows' results then
-// go through memory, and the rest is computed again.
-func (u *fusion) detach(n *ir.Node) {
-	if g := u.values[n].home; g == nil || u.writer[n] != nil || !slices.Equal(n.Dims, g.domain) {
-		return
-	}
-	for _, a := range n.Args {
-		u.detach(a)
-	}
-	u.release(nil, n)
-	u.values[n] = u.inputs(nil, n)
-}
-
-func bytesOf(nodes ...*ir.Node) (bytes int) {
-	for _, n := range nodes {
-		bytes += n.Elements() * n.Type.Size()
-	}
-	return bytes
-}
-
-func (u *fusion) contract(n *ir.Node) {
-	// A prologue runs once for every tile that reads an element. Sending the element through memory
-	// costs about as much as cheapWork instructions, and a launch as much as launchWork.
-	const cheapWork, launchWork, maxPrologueLeaves = 32, 1 << 24, 3
-	u.release(nil, n)
-	for side, x := range n.Args {
-		core := x
-		for core.Op == ir.OpView {
-			core = core.Args[0]
-		}
-		reads := u.shapes[n].Operands[side].Reads
-		if v := u.from(nil, core); len(v.leaves) > maxPrologueLeaves || v.cost > 4*cheapWork ||
-			reads*v.cost > cheapWork+launchWork/core.Elements() {
-			u.spill(x)
-		}
-	}
-	g := u.newGroup(n.Dims)
-	g.anchors = []*ir.Node{n}
-	u.join(g, n)
-}
-
-func (u *fusion) store(n *ir.Node) {
-	x := n.Args[0]
-	g := u.values[x].home
-	if g == nil {
-		g = u.writer[x]
-	}
-	if g == nil || len(g.stores) >= maxStores {
-		u.release(nil, n)
-		g = u.host(x)
-	}
-	g.stores = append(g.stores, n)
-}

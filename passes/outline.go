@@ -31,13 +31,13 @@ func (u *fusion) outline(m *ir.Module) {
 		}
 		for _, n := range g.stores {
 			if compute(n); u.writer[n.Args[0]] == g {
-				buffers[n.Args[0]] = n.Buffer // later groups read the output itself
+				buffers[n.Args[0]], n.Buffer.Reason = n.Buffer, u.reasons[n.Args[0]] // later groups read the output itself
 			}
 		}
 		for _, n := range g.spills {
 			if buffers[n] == nil {
 				buffers[n] = temporary(n, near)
-				m.Buffers = append(m.Buffers, buffers[n])
+				buffers[n].Reason, m.Buffers = u.reasons[n], append(m.Buffers, buffers[n])
 				f.Store(buffers[n], compute(n))
 				f.Attribute(0, n.Origin)
 			}

@@ -80,6 +80,10 @@ func TestFusion(t *testing.T) {
 			y := ops.MatMul(ops.ReLU(in(64, 64)), in(64, 64))
 			return []*ops.Tensor{ops.Exp(y), ops.Add(y, in(1, 64))}
 		}},
+		"two products that share an operand": {1, 0, func(in input) []*ops.Tensor {
+			x := in(64, 64)
+			return []*ops.Tensor{ops.Mul(ops.Swish(ops.MatMul(x, in(64, 96))), ops.MatMul(x, in(64, 96)))}
+		}},
 		"a prologue that many tiles would repeat": {2, 4096 * 4096 * 2, func(in input) []*ops.Tensor {
 			return []*ops.Tensor{ops.MatMul(ops.GELU(in(4096, 4096)), in(4096, 4096))}
 		}},

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -105,7 +106,9 @@ func foldCast(n *ir.Node) *ir.Node {
 	case x.Type == n.Type:
 		return x
 	case widens(x), x.Op == ir.OpRelax && x.Storage == n.Type:
-		return withArgs(n, func(*ir.Node) *ir.Node { return x.Args[0] })
+		direct := withArgs(n, func(*ir.Node) *ir.Node { return x.Args[0] })
+		direct.Name = cmp.Or(n.Name, x.Name)
+		return direct
 	}
 	return nil
 }

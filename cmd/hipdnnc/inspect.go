@@ -24,6 +24,7 @@ type inspectFlags struct {
 	arch, extract string
 	backend       *string
 	json          bool
+	cuts          []string // why each kernel of a graph ends where it does
 }
 
 func inspectCommand() *cobra.Command {
@@ -33,7 +34,8 @@ func inspectCommand() *cobra.Command {
 		Long: `Show each kernel's registers, LDS, scratch memory and waves per SIMD.
 
 FILE is a graph, a plan, an offload bundle, a kpack archive, a code object, or an ELF file with a fat
-binary from any compiler. For a graph or a plan it also shows buffers, launches, bytes moved and FLOPs.
+binary from any compiler. For a graph or a plan it also shows buffers, launches, bytes moved and FLOPs,
+and for a graph why each kernel ends where it does.
 
 A graph is compiled for --arch first; if that chip's compiler is not installed, the figures that come
 from the code are left out. For other files --arch picks among their entries.`,
@@ -114,6 +116,7 @@ func (f *inspectFlags) plans(c *cobra.Command, data []byte) ([]*plan.Plan, error
 	if err != nil {
 		return nil, err
 	}
+	f.cuts = cuts(u)
 	done := progress(c, "compiling for "+f.arch)
 	p, err := u.Compile(c.Context())
 	if done(); errors.Is(err, jit.ErrMissing) && f.extract == "" {
@@ -121,6 +124,18 @@ func (f *inspectFlags) plans(c *cobra.Command, data []byte) ([]*plan.Plan, error
 		p, err = u.Plan(), nil
 	}
 	return []*plan.Plan{p}, err
+}
+
+func cuts(u *build.Unit) (lines []string) {
+	for _, k := range u.Kernels {
+		for _, m := range k.Params {
+			if b := m.Buffer; m.Written && b.Reason != "" {
+				name := strings.TrimSpace(printable(b.Name) + " " + tensor.Shape(b.Type, b.Dims))
+				lines = append(lines, fmt.Sprintf("%s ends at %s: %s.\n", k.Name, name, b.Reason))
+			}
+		}
+	}
+	return lines
 }
 
 func (f *inspectFlags) showPlans(c *cobra.Command, data []byte) (objects []codeobject.Object, err error) {
@@ -133,6 +148,7 @@ func (f *inspectFlags) showPlans(c *cobra.Command, data []byte) (objects []codeo
 		case err != nil:
 		case !f.json:
 			err = printPlan(c.OutOrStdout(), p, m)
+			fmt.Fprint(c.OutOrStdout(), strings.Join(f.cuts, ""))
 		case i == 0:
 			err = printJSON(c, m)
 		default:

@@ -139,8 +139,8 @@ func TestCompileCodeObjects(t *testing.T) {
 	}
 	require.NoError(t, json.Unmarshal(text, &m))
 	assert.Positive(t, m.Workspace*m.Launches[0].VGPRs*m.Launches[0].LDS)
-	assert.Equal(t, []map[string]int{{"tensor": 1}, {"tensor": 2}, {"workspace": 0}}, m.Launches[0].Args)
-	assert.Contains(t, succeed(t, "inspect", mlp, "--arch", "gfx1201"), "swiglu_mlp_kernel0")
+	assert.Equal(t, []map[string]int{{"tensor": 1}, {"tensor": 2}, {"tensor": 4}, {"workspace": 0}}, m.Launches[0].Args)
+	assert.Contains(t, succeed(t, "inspect", mlp, "--arch", "gfx1201"), "swiglu_mlp_kernel0 ends at t7 bf16[21,136]: a contraction reads it")
 	assert.Contains(t, succeed(t, "compile", mlp, "--arch", "gfx1201", "--emit", "asm", "-o", "-"), "v_wmma_f32_16x16x16_bf16")
 
 	t.Setenv("HIPDNN_CACHE_DIR", t.TempDir())

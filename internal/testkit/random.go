@@ -163,7 +163,9 @@ func (r *random) matMul(x *ops.Tensor) *ops.Tensor {
 	}
 	depth := x.Dims[rank-1-side]
 	dims[rank-2+side], dims[rank-1-side] = depth, r.size(min(mostElements/(x.Elements()/depth), 8*mostElements/depth/num.Product(dims[:rank-2])))
-	if side == 0 {
+	if side == 0 && r.oneIn(4) {
+		return ops.Mul(ops.MatMul(x, r.input(dims)), ops.MatMul(x, r.input(dims)))
+	} else if side == 0 {
 		return ops.MatMul(x, r.input(dims))
 	}
 	return ops.MatMul(r.input(dims), x)

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"fmt"
+	"slices"
 
 	"hipdnn/internal/locality"
 	"hipdnn/internal/num"
@@ -14,13 +15,15 @@ import (
 
 // contraction is a matrix product in tiles. A ring of stages in shared memory feeds the matrix
 // instructions, and is filled a few steps of K ahead of them.
+//
+// Several products of the same shape may share their A. Each then has its own B and its own sums.
 type contraction struct {
 	*generator
 	tiling
-	node     *ir.Node
+	node     *ir.Node // the first product
 	in       space
 	product  tile.Product
-	operands [2]*operand
+	operands []*operand    // A, and then each B
 	corner   [4]index.Expr // of this workgroup's tile, in each group of axes
 }
 
@@ -28,13 +31,15 @@ func (g *generator) contractKernel() {
 	n := g.anchors[0]
 	c := &contraction{generator: g, node: n, in: contractSpace(n, g.near)}
 	atom := g.Chip.Atom(n.Args[0].Type, n.Type)
-	for side := range c.operands {
-		c.operands[side] = c.newOperand(side, atom)
+	c.operands = []*operand{c.newOperand(n, groupM, atom)}
+	for _, product := range g.anchors {
+		c.operands = append(c.operands, c.newOperand(product, groupN, atom))
 	}
-	c.tiling = chooseTiling(c.in, atom, g.Chip, c.operands[0].async && c.operands[1].async)
+	streamed := !slices.ContainsFunc(c.operands, func(o *operand) bool { return !o.async })
+	c.tiling = chooseTiling(c.in, atom, g.Chip, streamed, len(g.anchors))
 	c.product = tile.NewProduct(g.Chip, atom, c.shape, c.waves, c.slice)
 	g.Kernel.Summary = fmt.Sprintf("Multiplies %d x %d by %d x %d, in a batch of %d, with tiles of %d x %d x %d in %d stages.",
-		c.in.size(groupM), c.in.size(groupK), c.in.size(groupK), c.in.size(groupN), c.in.size(groupBatch), c.shape[0], c.shape[1], c.depth, c.stages)
+		c.in.size(groupM), c.in.size(groupK), c.in.size(groupK), c.in.size(groupN), c.in.size(groupBatch)*len(g.anchors), c.shape[0], c.shape[1], c.depth, c.stages)
 
 	tiles := c.in.tiles(c.shape)
 	g.Grid(c.in.size(groupBatch)*num.Product(tiles), c.waves[0]*c.waves[1]*g.Chip.WaveSize, func(block index.Expr) {
@@ -51,8 +56,8 @@ func (g *generator) contractKernel() {
 	})
 }
 
-// multiply runs the K loop and returns the sums.
-func (c *contraction) multiply() tile.Tile {
+// multiply runs the K loop and returns the sums of each product.
+func (c *contraction) multiply() (sums []tile.Tile) {
 	steps := num.CeilDiv(c.in.size(groupK), c.depth)
 	ahead := min(c.stages-1, steps)
 	async := false
@@ -67,21 +72,30 @@ func (c *contraction) multiply() tile.Tile {
 	}
 	// fill starts to load a step, does something else meanwhile, and then completes the stage.
 	fill := func(step index.Expr, meanwhile func()) {
-		completeA, completeB := c.operands[0].fetch(step), c.operands[1].fetch(step)
+		var pending []func()
+		for _, o := range c.operands {
+			pending = append(pending, o.fetch(step))
+		}
 		ifAsync(&kernel.Commit{})
 		meanwhile()
-		completeA()
-		completeB()
+		for _, complete := range pending {
+			complete()
+		}
 	}
-	c.Origin = c.node.Origin
-	sums := c.Fill("sum", c.node.Type, c.product.C, 0)
+	for _, n := range c.anchors {
+		c.Origin = n.Origin
+		sums = append(sums, c.Fill("sum", n.Type, c.product.C, 0))
+	}
 	overSlices := c.Unrolled
 	if c.product.Atom.Name == "" { // unrolled, a compiler reads every slice first and runs out of registers
 		overSlices = c.Loop
 	}
 	consume := func(step index.Expr) {
 		overSlices("slice", c.depth/c.slice, func(slice index.Expr) {
-			c.Dot(c.product, sums, [2]tile.Tile{c.operands[0].fragment(step, slice), c.operands[1].fragment(step, slice)})
+			a := c.operands[0].fragment(step, slice)
+			for i, b := range c.operands[1:] {
+				c.Dot(c.product, sums[i], [2]tile.Tile{a, b.fragment(step, slice)})
+			}
 		})
 	}
 
@@ -114,10 +128,10 @@ func (c *contraction) point(distance map[int]index.Expr) ([]index.Expr, index.Gu
 
 // epilogue passes the sums through shared memory, so that threads hold neighbours along whichever
 // axis the output runs, and then computes and writes the stores.
-func (c *contraction) epilogue(sums tile.Tile) {
+func (c *contraction) epilogue(sums []tile.Tile) {
 	size, threads := c.node.Type.Size(), c.Kernel.Threads
 	bands, shape := 1, c.shape
-	for shape[0]*shape[1]*size > max(c.Kernel.SharedBytes, c.Chip.SharedBytes/4) && bands < c.product.Bands() {
+	for len(sums)*shape[0]*shape[1]*size > max(c.Kernel.SharedBytes, c.Chip.SharedBytes/4) && bands < c.product.Bands() {
 		bands, shape[0] = bands*2, shape[0]/2
 	}
 	bind := func(s *sweep, down, across index.Expr) ([]index.Expr, index.Guard) {
@@ -141,20 +155,29 @@ func (c *contraction) epilogue(sums tile.Tile) {
 	pieces := []int{shape[0] / piece[0], shape[1] / piece[1]}
 	l := c.blocked(piece, patch, fast, threads)
 	place := layout.Swizzle(shape, fast, size, c.Chip.Banks, tile.Pattern(c.product.C, fast, size), tile.Pattern(l, fast, size))
-	c.Origin = c.node.Origin
-	staging := c.Shared("sum", c.node.Type, shape[0]*shape[1], 0)
+	var staging []*kernel.Memory
+	for i, n := range c.anchors {
+		c.Origin = n.Origin
+		staging = append(staging, c.Shared("sum", n.Type, shape[0]*shape[1], i*shape[0]*shape[1]*size))
+	}
 
 	c.Comment("Pass the sums through shared memory into the output's order, and finish them.")
 	c.Unrolled("band", bands, func(band index.Expr) {
 		c.Barrier()
 		vars := tile.Vars(shape)
-		c.Store(c.Slice("band", sums, band, bands), tile.Access{Vars: vars, Mem: staging, Offset: place.Offset(vars)})
+		for i, n := range c.anchors {
+			c.Origin = n.Origin
+			c.Store(c.Slice("band", sums[i], band, bands), tile.Access{Vars: vars, Mem: staging[i], Offset: place.Offset(vars)})
+		}
 		c.Barrier()
 		c.Loop("piece", num.Product(pieces), func(number index.Expr) {
 			s, origin := c.newSweep(piece), index.Unflatten(number, pieces)
 			down, across := origin[0].Mul(piece[0]), origin[1].Mul(piece[1])
 			offset := place.Offset(layout.Point{down.Add(s.vars[0]), across.Add(s.vars[1])})
-			c.results[c.node] = c.Load("product", l, tile.Access{Vars: s.vars, Mem: staging, Offset: offset})
+			for i, n := range c.anchors {
+				c.Origin = n.Origin
+				c.results[n] = c.Load("product", l, tile.Access{Vars: s.vars, Mem: staging[i], Offset: offset})
+			}
 			at, guard := bind(s, band.Mul(shape[0]).Add(down), across)
 			s.finish(l, c.stores, at, guard)
 		})

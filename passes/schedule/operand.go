@@ -13,6 +13,7 @@ import (
 // of stages, into fragments. Its tiles have M or N along axis 0 and K along axis 1.
 type operand struct {
 	c    *contraction
+	node *ir.Node // the product that it belongs to
 	side int
 	name string
 
@@ -26,9 +27,9 @@ type operand struct {
 	stages int
 }
 
-func (c *contraction) newOperand(side int, atom *target.Atom) *operand {
-	x, groups := c.node.Args[side], c.in.groups
-	o := &operand{c: c, side: side, name: "ab"[side : side+1], fast: 1}
+func (c *contraction) newOperand(n *ir.Node, side int, atom *target.Atom) *operand {
+	x, groups := n.Args[side], c.in.groups
+	o := &operand{c: c, node: n, side: side, name: "ab"[side : side+1], fast: 1}
 	if c.near.Faster(x, groups[side], groups[groupK]) {
 		o.fast = 0
 	}
@@ -61,7 +62,7 @@ func (o *operand) allocate(stages int) {
 	o.layout = c.blocked(shape, patch, o.fast, threads)
 	writes := tile.Pattern(o.layout, o.lines, kind.Size())
 	o.place = layout.Swizzle(shape, o.lines, kind.Size(), c.Chip.Banks, writes, c.product.Reads(o.side, o.lines))
-	c.Origin = c.node.Origin
+	c.Origin = o.node.Origin
 	o.stages, o.ring = stages, c.Shared(o.name, kind, stages*shape[0]*shape[1], c.Kernel.SharedBytes)
 }
 
@@ -76,7 +77,7 @@ func (o *operand) fetch(step index.Expr) (complete func()) {
 	c, kind := o.c, o.ring.Type
 	s := c.newSweep(o.place.Shape)
 	at, guard := c.point(map[int]index.Expr{o.side: s.vars[0], groupK: step.Mul(c.depth).Add(s.vars[1])})
-	root, stage := s.bind(c.node.Args[o.side], at, guard), o.stage(s.vars, step, index.Const(0))
+	root, stage := s.bind(o.node.Args[o.side], at, guard), o.stage(s.vars, step, index.Const(0))
 	plain := root.plain()
 	if o.async {
 		c.Prefetch(o.layout, o.width, stage, plain.access)
@@ -108,6 +109,6 @@ func (o *operand) fetch(step index.Expr) (complete func()) {
 func (o *operand) fragment(step, slice index.Expr) tile.Tile {
 	c := o.c
 	vars := tile.Vars(layout.Coord{c.shape[o.side], c.slice})
-	c.Origin = c.node.Origin
+	c.Origin = o.node.Origin
 	return c.Fragment(o.name+"_fragment", c.product, o.side, o.lines, o.stage(vars, step, slice.Mul(c.slice)))
 }

@@ -41,7 +41,7 @@ func Kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 type generator struct {
 	*tile.Builder
 	nodes   []*ir.Node
-	anchors []*ir.Node // reductions, or one contraction
+	anchors []*ir.Node // reductions, or contractions that share an operand
 	stores  []*ir.Node
 	params  map[*ir.Buffer]*kernel.Memory
 	near    locality.Table

@@ -55,8 +55,9 @@ type tiling struct {
 }
 
 // chooseTiling starts from the largest tile that suits the chip, and shrinks it to the problem.
-// Streamed says that both operands are copied asynchronously, and so need no registers on the way.
-func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool) tiling {
+// Streamed says that every operand is copied asynchronously, and so needs no registers on the way. Products
+// that share A share the tile's width too.
+func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool, products int) tiling {
 	size := atom.Operand.Size()
 	t := tiling{shape: layout.Coord{largestTile, largestTile}, depth: 64 / size, stages: 2}
 	waves := chip.MaxThreads / chip.WaveSize
@@ -72,6 +73,7 @@ func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool)
 		t.depth = 64
 	}
 
+	t.shape[1] /= products
 	least := layout.Coord{atom.M, max(atom.N, 16)}
 	for side := range t.shape {
 		t.shape[side] = num.Clamp(num.CeilPow2(in.size(side)), least[side], t.shape[side])
@@ -85,7 +87,7 @@ func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool)
 	for ; waves > 1; waves /= 2 {
 		room := func(side int) int { return t.shape[side] / t.waves[side] }
 		side := 0
-		if room(0) == least[0] || room(1) > room(0) {
+		if room(0) == least[0] || room(1)*products > room(0) {
 			side = 1
 		}
 		if room(side) == least[side] {
@@ -107,7 +109,7 @@ func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool)
 	for !streamed && threads > 1 && t.depth > t.slice && max(t.shape[0], t.shape[1])*t.depth > 16*threads {
 		t.depth /= 2
 	}
-	t.stages = num.Clamp(chip.SharedBytes/((t.shape[0]+t.shape[1])*t.depth*size), 2, t.stages)
+	t.stages = num.Clamp(chip.SharedBytes/((t.shape[0]+products*t.shape[1])*t.depth*size), 2, t.stages)
 	return t
 }
 

@@ -1,0 +1,101 @@
+"""Writes small float64 graphs that between them use every mode and option, for check.py.
+
+python3 modes.py OUT && python3 check.py OUT/*.json -- --device reference
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from builder import Graph, Tensor
+
+UNARY = """abs ceil elu_fwd erf exp floor gelu_approx_tanh_fwd gelu_fwd gen_index identity log logical_not neg
+    reciprocal relu_fwd rsqrt sigmoid_fwd sin softplus_fwd sqrt swish_fwd tan tanh_fwd""".split()
+BINARY = """add add_square cmp_eq cmp_ge cmp_gt cmp_le cmp_lt cmp_neq div elu_bwd gelu_approx_tanh_bwd gelu_bwd
+    logical_and logical_or max_op min_op mul relu_bwd sigmoid_bwd softplus_bwd sub swish_bwd tanh_bwd""".split()
+PARAMETERS = {"relu_lower_clip": -0.5, "relu_upper_clip": 1.0, "relu_lower_clip_slope": 0.25, "axis_tensor_uid": 1}
+PARAMETERS |= {"swish_beta": 1.5, "elu_alpha": 0.5, "softplus_beta": 2.0}
+IMAGE = [2, 4, 7, 6]
+
+
+def pointwise(g: Graph) -> None:
+    x, y = g.input("x", [5, 40]), g.input("y", [1, 40])
+    whole, positive = [g.pointwise("floor", t, dtype="double") for t in (x, y)], g.pointwise("exp", x, dtype="double")
+    for mode in [*UNARY, *BINARY, "binary_select"]:
+        args = (
+            whole if mode.startswith(("cmp", "logical")) else [positive if mode in ("log", "sqrt", "rsqrt") else x, y]
+        )
+        count = 1 if mode in UNARY else 2 if mode in BINARY else 3
+        g.output(mode, g.pointwise(mode, *[*args, whole[0]][:count]))
+        g.nodes[-1]["inputs"] |= PARAMETERS
+
+
+def reductions(g: Graph) -> None:
+    x = g.input("x", [3, 4, 5])
+    sparse = g.pointwise("floor", x, dtype="double")
+    for mode in "add mul min max amax avg norm1 norm2 mul_no_zeros".split():
+        g.output(mode, g.reduce(mode, sparse if mode == "mul_no_zeros" else x, 0, 2))
+
+
+def convolutions(g: Graph) -> None:
+    geometry = {"pre_padding": [2, 0], "post_padding": [0, 1], "stride": [2, 1], "dilation": [1, 2]}
+    x, w, dy = g.input("x", IMAGE), g.input("w", [6, 2, 3, 2]), g.input("dy", [2, 6, 4, 5])
+    for mode in ("CONVOLUTION", "CROSS_CORRELATION"):
+        for kind, inputs, role, like in [
+            ("ConvolutionFwd", {"x": x, "w": w}, "y", dy),
+            ("ConvolutionBwd", {"dy": dy, "w": w}, "dx", x),
+            ("ConvolutionWrw", {"dy": dy, "x": x}, "dw", w),
+        ]:
+            result = g.result(f"{role}_{mode}", like["dims"])
+            g.node(kind, inputs, {role: result}, parameters=geometry | {"conv_mode": mode})
+
+
+def pools(g: Graph) -> None:
+    geometry = {"pre_padding": [2, 0], "post_padding": [0, 1], "stride": [2, 1], "window": [3, 2]}
+    x, dy = g.input("x", IMAGE), g.input("dy", [2, 4, 4, 6])
+    for mode in ("maxpool", "avgpool_exclude_padding", "avgpool_include_padding"):
+        for padding in ("neg_inf_pad", "zero_pad"):
+            name, fields = f"{mode}_{padding}", geometry | {"resample_mode": mode, "padding_mode": padding}
+            index = {"index": g.result(f"index_{name}", dy["dims"], dtype="int32")} if mode == "maxpool" else {}
+            g.node("ResampleFwd", {"x": x}, {"y": g.result(f"y_{name}", dy["dims"])} | index, **fields)
+            g.node("ResampleBwd", {"dy": dy} | index, {"dx": g.result(f"dx_{name}", IMAGE)}, **fields)
+
+
+def rows(g: Graph) -> None:
+    def gradients(name: str, parameters: list[int]) -> dict[str, Tensor]:
+        shapes = {"dx": IMAGE, "dscale": parameters, "dbias": parameters}
+        return {role: g.result(f"{role}_{name}", dims) for role, dims in shapes.items()}
+
+    x = g.input("x", IMAGE)
+    data = {"x": x, "dy": g.input("dy", IMAGE)}
+    g.node("BatchnormBackward", data | {"scale": g.input("gain", [1, 4, 1, 1])}, gradients("batch", [1, 4, 1, 1]))
+    scaled = data | {"scale": g.input("scale", [7, 6])}
+    g.node("LayernormBackward", scaled, gradients("layer", [7, 6]), normalized_dim_count=2)
+    results = {"s": g.result("s", IMAGE), "stats": g.result("stats", [2, 4, 7, 1])}
+    g.node("Softmax", {"p": x}, results, stats_use_log2=True)
+    turned = {"x": x, "freqs": g.input("freqs", [1, 1, 7, 4])}
+    g.node("Rope", turned, {"y": g.result("y", IMAGE)}, rope_dim=4, rope_offset_ext=1, output_scale=0.5)
+
+
+def graphs() -> Iterator[dict[str, Any]]:
+    for build in (pointwise, reductions, convolutions, pools, rows):
+        g = Graph("double")
+        build(g)
+        yield g.json(build.__name__)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path)
+    out = parser.parse_args().out
+    out.mkdir(parents=True, exist_ok=True)
+    for graph in graphs():
+        (out / f"{graph['name']}.json").write_text(json.dumps(graph) + "\n")
+
+
+if __name__ == "__main__":
+    main()
