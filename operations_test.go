@@ -80,6 +80,8 @@ func TestKnownValues(t *testing.T) {
 	expect("no cancellation", ops.Cast(ops.LayerNorm(f32(10000.5, 9999.5), f32(1, 1), f32(0, 0), 1e-5), tensor.F16), 1, -1)
 	expect("no overflow", ops.RMSNorm(in(tensor.F16, []float64{300, -300}), ones(2), 1e-5).As(tensor.F16), 1, -1)
 	expect("softmax", ops.Softmax(f32(-inf, 1000, 1000)), 0, 0.5, 0.5)
+	huge := ops.Mul(in(tensor.F16, []float64{1, 1}, 1, 2), in(tensor.BF16, []float64{1 << 20}, 1, 1))
+	expect("bfloat16's range is kept", ops.MatMul(huge, ones(2, 1)), 1<<21)
 	grid := in(tensor.I8, []float64{1, 2, 3, 4, 5, 6}, 2, 3)
 	expect("moved", ops.Pad(ops.Reshape(ops.Transpose(grid, 1, 0), -1), []int{1}, []int{0}), 0, 1, 4, 2, 5, 3, 6)
 	expect("joined", ops.Concat(-1, ops.Slice(grid, 1, 2, 3), grid, ops.Apply(&ops.SliceOp{X: grid, Axis: 1, Start: 2, End: -1, Step: -2}).Y), 3, 1, 2, 3, 3, 1, 6, 4, 5, 6, 6, 4)

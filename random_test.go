@@ -39,7 +39,7 @@ func TestRandomGraphsMatchTheReference(t *testing.T) {
 				require.NoError(t, err)
 				defer p.Close()
 				_, err = p.Verify(ctx, 1)
-				require.NoError(t, err)
+				require.NoError(t, err, "%v", g)
 			})
 		})
 	}

@@ -91,7 +91,8 @@ func (l *lowering) relax(x *ir.Node, storage tensor.Type) *ir.Node {
 // the 16-bit type of the inputs that it was computed from.
 func (l *lowering) origin(t *Tensor) tensor.Type { return cmp.Or(l.origins[t], t.Type) }
 
-// inherited returns the origin that the current node's largest floating-point inputs share, if it has 16 bits.
+// inherited returns the origin that the current node's largest floating-point inputs share, if it has 16 bits
+// and no other input has the other 16-bit type.
 func (l *lowering) inherited() tensor.Type {
 	shared, most := tensor.F32, 0
 	for _, x := range l.node.Inputs() {
@@ -103,7 +104,8 @@ func (l *lowering) inherited() tensor.Type {
 			shared = tensor.F32
 		}
 	}
-	if shared.Size() != 2 {
+	other := func(x *Tensor) bool { return l.origin(x).Size() == 2 && l.origin(x) != shared }
+	if shared.Size() != 2 || slices.ContainsFunc(l.node.Inputs(), other) {
 		return tensor.F32
 	}
 	return shared

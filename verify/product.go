@@ -19,13 +19,13 @@ type factor struct {
 // dots multiplies factors that are gathered from two tensors.
 type dots struct {
 	arithmetic
-	mayRound [2]tensor.Type // to which a matrix instruction may round each side
+	mayRound [2][]tensor.Type // to which a matrix instruction may round each side
 }
 
 func (e *evaluation) dots(a, b *ops.Tensor) dots {
 	d := dots{arithmetic: e.arithmetic(a, b)}
 	if d.kind == tensor.F32 {
-		d.mayRound = [2]tensor.Type{e.tensors[a].coarsest, e.tensors[b].coarsest}
+		d.mayRound = [2][]tensor.Type{e.tensors[a].narrow, e.tensors[b].narrow}
 	}
 	return d
 }
@@ -34,10 +34,11 @@ func (e *evaluation) dots(a, b *ops.Tensor) dots {
 func (d dots) gather(f *factor, side, n int, element func(k int) bounded) {
 	*f = factor{values: slices.Grow(f.values[:0], n)[:n]}
 	for k := range n {
-		b := element(k)
-		if t := d.mayRound[side]; t != 0 {
-			if b.slack > 0 {
-				b = b.mayRound(t)
+		given := element(k)
+		b := given
+		for _, t := range d.mayRound[side] {
+			if given.slack > 0 {
+				b.slack = max(b.slack, given.mayRound(t).slack)
 			}
 			if size := math.Abs(b.value); size < tensor.F16.MinNormal() { // some chips flush subnormal operands
 				b.slack = max(b.slack, size)

@@ -27,8 +27,8 @@ type bounded struct{ value, slack float64 }
 type values struct {
 	dims []int
 	data []bounded
-	// coarsest is the least precise 16-bit type among the tensors that these were computed from.
-	coarsest tensor.Type
+	// narrow holds the 16-bit types of the tensors that these were computed from. One has less precision, the other less range.
+	narrow []tensor.Type
 }
 
 func newValues(dims []int) *values {
@@ -147,7 +147,7 @@ func (e *evaluation) parallel(n, cost int, work func(from, to int)) {
 
 func (e *evaluation) load(t *ops.Tensor, a *tensor.Array) *values {
 	v := newValues(t.Dims)
-	v.coarsen(t.Type)
+	v.derivesFrom(t.Type)
 	if t.Constant != nil {
 		v.data[0].value = t.Type.Round(*t.Constant)
 		return v
@@ -166,17 +166,19 @@ func (e *evaluation) load(t *ops.Tensor, a *tensor.Array) *values {
 	return v
 }
 
-func (v *values) coarsen(t tensor.Type) {
-	if t.Size() == 2 && t.Epsilon() > v.coarsest.Epsilon() {
-		v.coarsest = t
+func (v *values) derivesFrom(types ...tensor.Type) {
+	for _, t := range types {
+		if t.Size() == 2 && !slices.Contains(v.narrow, t) {
+			v.narrow = append(v.narrow, t)
+		}
 	}
 }
 
 // store makes v the value of t, with the error of converting it to t's type.
 func (e *evaluation) store(t *ops.Tensor, v *values) {
-	v.coarsen(t.Type)
+	v.derivesFrom(t.Type)
 	for _, x := range e.node.Inputs() {
-		v.coarsen(e.tensors[x].coarsest)
+		v.derivesFrom(e.tensors[x].narrow...)
 	}
 	e.parallel(len(v.data), 4, func(from, to int) {
 		for i := from; i < to; i++ {
