@@ -15,6 +15,7 @@ import (
 	"hipdnn/internal/build"
 	"hipdnn/internal/testkit"
 	"hipdnn/ir"
+	"hipdnn/ir/kernel"
 	"hipdnn/jit"
 	"hipdnn/ops"
 )
@@ -25,7 +26,8 @@ var (
 	branch            = regexp.MustCompile(`(?m)^  (\w+)\ts_c?branch.* ; to (\w+)$`)
 )
 
-// compileForAMD compiles graphs for a real chip, all in one file, and checks and returns each kernel's disassembly.
+// compileForAMD compiles graphs for a real chip, all in one file, and checks each kernel's disassembly. It returns
+// those of the kernels that loop; in the others, a branch backward only reflects the order of blocks.
 func compileForAMD(t *testing.T, graphs []*ops.Graph, arch string, backend jit.Backend) map[string]string {
 	t.Helper()
 	testkit.NeedHipRTC(t)
@@ -58,6 +60,16 @@ func compileForAMD(t *testing.T, graphs []*ops.Graph, arch string, backend jit.B
 		}
 	}
 	require.Len(t, kernels, len(all.Kernels))
+	for _, k := range all.Kernels {
+		loops := false
+		kernel.Walk(k.Body, func(s *kernel.Stmt) {
+			loop, ok := (*s).(*kernel.For)
+			loops = loops || ok && !loop.Unroll
+		})
+		if !loops {
+			delete(kernels, k.Name)
+		}
+	}
 	return kernels
 }
 

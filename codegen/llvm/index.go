@@ -77,14 +77,18 @@ func (f *function) atom(e index.Expr) value.Value {
 	}
 }
 
-// holds tests a guard that is not empty. Compared without sign, a negative index is a large one.
+// holds tests a guard that is not empty.
 func (f *function) holds(guard index.Guard) (all value.Value) {
 	for _, b := range guard {
 		t := indexType(b.Expr)
 		if b.Size > math.MaxInt32 {
 			t = types.I64
 		}
-		within := f.NewICmp(enum.IPredULT, f.resize(f.index(b.Expr), t), constant.NewInt(t, int64(b.Size)))
+		less := enum.IPredSLT // which LLVM can fold into sums that do not wrap
+		if lo, _ := b.Expr.Range(); lo < 0 {
+			less = enum.IPredULT // without sign, a negative index is a large one
+		}
+		within := f.NewICmp(less, f.resize(f.index(b.Expr), t), constant.NewInt(t, int64(b.Size)))
 		if all == nil {
 			all = within
 		} else {

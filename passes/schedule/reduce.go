@@ -79,7 +79,7 @@ func (g *generator) reduceKernel() {
 			resident = start(all, index.Const(0))
 		}
 		for _, pass := range passes {
-			g.reducePass(pass, l.Without(columns, min(run, 8), math.MaxInt), tiles[columns], func(step index.Expr) *sweep {
+			g.reducePass(pass, l.Without(columns, min(run, 8), math.MaxInt), tiles[columns], in.size(columns)/shape[columns], func(step index.Expr) *sweep {
 				if resident != nil {
 					return resident
 				}
@@ -129,8 +129,9 @@ func (s *sweep) bindPass(work []*ir.Node, at []index.Expr, guard index.Guard) {
 	}
 }
 
-// reducePass makes one pass over the rows, in steps. Each thread keeps partial results in the given layout.
-func (g *generator) reducePass(work []*ir.Node, partial layout.Layout, steps int, start func(step index.Expr) *sweep) {
+// reducePass makes one pass over the rows, in steps of which the first ones are whole and need no guards.
+// Each thread keeps partial results in the given layout.
+func (g *generator) reducePass(work []*ir.Node, partial layout.Layout, steps, whole int, start func(step index.Expr) *sweep) {
 	reductions := slices.DeleteFunc(slices.Clone(work), func(n *ir.Node) bool { return n.Op != ir.OpReduce })
 	stem := func(n *ir.Node) string { return ident.Stem(n.Name, n.Combine.String()) }
 	fresh := func(suffix string) (sums []tile.Tile) {
@@ -156,10 +157,11 @@ func (g *generator) reducePass(work []*ir.Node, partial layout.Layout, steps int
 	}
 
 	totals := fresh("_partial")
-	if stretch := stretchOf(steps, reductions); stretch == steps {
-		g.Loop("step", steps, func(step index.Expr) { sweepInto(totals, step) })
+	stretch := stretchOf(whole, reductions)
+	if stretch == 1 {
+		g.Loop("step", whole, func(step index.Expr) { sweepInto(totals, step) })
 	} else {
-		g.Loop("stretch", num.CeilDiv(steps, stretch), func(outer index.Expr) {
+		g.Loop("stretch", whole/stretch, func(outer index.Expr) {
 			sums := fresh("_stretch")
 			g.Loop("step", stretch, func(step index.Expr) { sweepInto(sums, outer.Mul(stretch).Add(step)) })
 			g.Each(partial, func(e tile.Element) {
@@ -169,26 +171,22 @@ func (g *generator) reducePass(work []*ir.Node, partial layout.Layout, steps int
 			})
 		})
 	}
+	done := whole - whole%stretch
+	g.Loop("step", steps-done, func(step index.Expr) { sweepInto(totals, step.Plus(done)) })
 	for i, n := range reductions {
 		g.Origin = n.Origin
 		g.results[n] = g.Reduce(stem(n), totals[i], n.Combine)
 	}
 }
 
-// stretchOf returns how many steps to add up at a time. The rounding errors of equal terms do not cancel, so
+// stretchOf returns how many steps to add up apart, before they join the total. The rounding errors of equal terms do not cancel, so
 // one long sum would lose accuracy in proportion to its length, and a sum of sums only to the square root.
 func stretchOf(steps int, reductions []*ir.Node) int {
 	const shortEnough = 16
 	if steps <= shortEnough || !slices.ContainsFunc(reductions, func(n *ir.Node) bool { return n.Combine == ir.OpAdd && n.Type.IsFloat() }) {
-		return steps
+		return 1
 	}
-	root := int(math.Sqrt(float64(steps)))
-	for stretch := root; stretch <= 2*root; stretch++ {
-		if steps%stretch == 0 {
-			return stretch
-		}
-	}
-	return root
+	return int(math.Sqrt(float64(steps)))
 }
 
 // reduceLayout spreads rows over a workgroup. If keep is set, it tries harder to hold them whole.

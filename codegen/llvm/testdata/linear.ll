@@ -225,7 +225,7 @@ i.loop.4:
 
 i.done.4:
 	%146 = udiv i32 %tid, 32
-	%147 = icmp ult i32 %146, 1
+	%147 = icmp slt i32 %146, 1
 	br i1 %147, label %inside, label %after
 
 inside:
