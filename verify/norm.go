@@ -169,7 +169,7 @@ func (e *evaluation) rope(op *ops.RopeOp) {
 	}
 	angles := e.tensors[op.Freqs].broadcast(append(slices.Clone(x.dims[:len(x.dims)-1]), length))
 	sin, cos, mul, add := functions[ops.ModeSin], library(math.Cos), functions[ops.ModeMul], functions[ops.ModeAdd]
-	cos.magnitude = func(_, _, _ float64) float64 { return 1 }
+	cos.wave, cos.magnitude = true, func(_, _, _ float64) float64 { return 1 }
 	turned := e.fill(x.dims, 64, func(i int) bounded {
 		within := i%size - offset
 		if within < 0 || within >= length {

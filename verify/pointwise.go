@@ -18,6 +18,8 @@ type function struct {
 	magnitude func(x, y, result float64) float64
 	// breaks says that the function may jump or turn back between the ends of its inputs' ranges.
 	breaks func(x, y bounded) bool
+	// wave says that it swings between -1 and 1 with a slope of at most 1, so that the ends of a range say little.
+	wave bool
 }
 
 func truth(b bool) float64 {
@@ -128,7 +130,7 @@ var functions = map[ops.PointwiseMode]function{
 	ops.ModeReciprocal: library(func(x float64) float64 { return 1 / x }).breaking(xMayBeZero),
 	// Go's own sine and tangent lose the low bits of their argument near a root.
 	ops.ModeSin: {
-		real: func(x, _ float64) float64 { return math.Sin(x) }, roundings: libraryRoundings,
+		real: func(x, _ float64) float64 { return math.Sin(x) }, roundings: libraryRoundings, wave: true,
 		magnitude: func(x, _, _ float64) float64 { return min(math.Abs(x), 1) },
 	},
 	ops.ModeTan: {
@@ -201,6 +203,11 @@ func (f *function) apply(a arithmetic, x, y bounded) bounded {
 			for _, dy := range []float64{y.slack, -y.slack}[:1+int(truth(y.slack > 0))] {
 				out.slack = max(out.slack, distance(f.real(x.value+dx, y.value+dy), out.value))
 			}
+		}
+		if f.wave {
+			out.slack = min(x.slack, 2)
+		} else if y.mayBe(0) { // a derivative may peak there
+			out.slack = max(out.slack, distance(f.real(x.value+math.Copysign(x.slack, x.value), 0), out.value))
 		}
 		if math.IsInf(x.slack+y.slack, 1) || f.breaks != nil && f.breaks(x, y) {
 			out.slack = math.Inf(1)

@@ -61,12 +61,18 @@ func fold(mode ops.ReductionMode, a arithmetic, row []bounded) bounded {
 	case ops.ReduceMin:
 		return extreme(row, -1)
 	case ops.ReduceMul, ops.ReduceMulNoZeros:
-		f, product := functions[ops.ModeMul], bounded{value: 1}
+		f, product, growth := functions[ops.ModeMul], bounded{value: 1}, 1.0
 		for _, b := range row {
 			if mode == ops.ReduceMulNoZeros {
 				b = selected(b, bounded{value: 1}, b)
 			}
-			product = f.apply(a, product, b)
+			product, growth = f.apply(a, product, b), growth*max(math.Abs(b.value)+b.slack, 1)
+		}
+		// In another order the large factors may overflow before they meet the small, or follow an underflow.
+		if _, largest := a.kind.Limits(); !a.integer && growth > largest {
+			product.slack = math.Inf(1)
+		} else if !a.integer && growth > 1 {
+			product.slack += growth * a.kind.MinNormal()
 		}
 		return product
 	default:

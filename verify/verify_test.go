@@ -60,6 +60,15 @@ func TestAJumpIsOpenOnlyWhereItCanBeReached(t *testing.T) {
 	assert.Equal(t, bounded{1, 1}, bounded{0.05, 0.1}.rounded(tensor.Bool))
 }
 
+func TestBoundsCoverWhatLiesBetweenTheEnds(t *testing.T) {
+	sin, f32 := functions[ops.ModeSin], arithmetic{kind: tensor.F32}
+	assert.GreaterOrEqual(t, sin.apply(f32, bounded{0, 2 * math.Pi}, bounded{}).slack, 1.0)
+
+	// Left to right this is 0, but the two large factors may meet first.
+	assert.True(t, math.IsInf(fold(ops.ReduceMul, f32, []bounded{{0, 0}, {1e30, 0}, {1e30, 0}}).slack, 1))
+	assert.Less(t, fold(ops.ReduceMul, f32, []bounded{{0, 0}, {1e3, 0}, {1e3, 0}}).slack, 1e-20)
+}
+
 func TestDataSuitsItsRole(t *testing.T) {
 	g := ops.NewGraph("roles")
 	in := func(name string) *ops.Tensor { return g.Input(name, tensor.F16, 5000) }

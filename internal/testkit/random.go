@@ -136,8 +136,11 @@ func (r *random) pointwise(x *ops.Tensor) *ops.Tensor {
 		return ops.Index(x, r.between(0, len(x.Dims)-1))
 	}
 	args := []*ops.Tensor{x}
-	for len(args) < mode.Arity() {
+	if mode.Arity() > 1 {
 		args = append(args, r.partner(x))
+	}
+	if mode.Arity() > 2 {
+		args = append(args, r.like(x))
 	}
 	return ops.Pointwise(mode, args...)
 }

@@ -32,15 +32,21 @@ type Access struct {
 // change and the offset grows by stride at each step. For stride 1 the offset is aligned too.
 func (a Access) steady(axis, stride, limit int) int {
 	_, last := a.Vars[axis].Range()
-	for width := min(limit, num.CeilPow2(last+1)); width > 1; width /= 2 {
+	holds := func(width int) bool {
 		lane := index.Var("lane", width)
 		split := map[index.Expr]index.Expr{a.Vars[axis]: index.Var("vector", num.CeilDiv(last+1, width)).Mul(width).Add(lane)}
 		base := a.Offset.Subst(split).Add(lane.Mul(-stride))
-		if !base.Uses(lane) && (stride == 0 || base.MultipleOf(width)) && !a.Guard.Subst(split).Uses(lane) {
-			return width
-		}
+		return !base.Uses(lane) && (stride == 0 || base.MultipleOf(width)) && !a.Guard.Subst(split).Uses(lane)
 	}
-	return 1
+	// Vectors are usually whole, and repeats usually absent.
+	if limit = min(limit, num.CeilPow2(last+1)); stride != 0 && limit > 1 && holds(limit) {
+		return limit
+	}
+	width := 1
+	for width < limit && holds(2*width) {
+		width *= 2
+	}
+	return width
 }
 
 // Width returns how many neighbours along an axis can move as one vector.
@@ -69,7 +75,9 @@ func (b *Builder) element(a Access, e Element) (kernel.Ref, index.Guard) {
 // Load reads a tile. Where the access repeats itself, a thread reads the element once.
 func (b *Builder) Load(stem string, l layout.Layout, a Access) Tile {
 	for axis, extent := range l.Shape() {
-		l = l.Without(axis, 1, a.steady(axis, 0, num.CeilPow2(extent)))
+		if a.Mem.Space == kernel.Global { // a tile in shared memory never repeats
+			l = l.Without(axis, 1, a.steady(axis, 0, num.CeilPow2(extent)))
+		}
 	}
 	l, width := a.widest(l)
 	t := b.Declare(stem, a.Mem.Type, l)
