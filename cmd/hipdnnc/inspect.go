@@ -162,7 +162,7 @@ const resourceHeading = "VGPRS\tSGPRS\tLDS\tSCRATCH\tWAVES/SIMD"
 
 func (r *resources) columns(dynamicLDS int) string {
 	if r == nil {
-		return fmt.Sprintf("-\t-\t%d\t-\t-", dynamicLDS)
+		return "-\t-\t-\t-\t-"
 	}
 	waves := "-"
 	if r.Waves > 0 {

@@ -36,8 +36,8 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		Long: `hipdnnc compiles hipDNN graphs to fused GPU kernels, and runs, checks and times them.
 
 GRAPH is a file in hipDNN's JSON or binary form, a plan, or - for standard input. Results go to
-standard output and all else to standard error. The exit status is 0 for success, 1 for a failed run or check, and 2 for
-bad usage or bad input.
+standard output and all else to standard error. The exit status is 0 for success, 1 for a failed run
+or check, and 2 for bad usage or bad input.
 
 Environment:
   ROCM_PATH, CUDA_PATH  where hipRTC and NVRTC are sought first
