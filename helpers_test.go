@@ -50,6 +50,7 @@ func onEachDevice(t *testing.T, test func(t *testing.T, device string)) {
 
 // check verifies graphs on every device, and requires that no element escapes the comparison.
 func check(t *testing.T, graphs ...*ops.Graph) {
+	t.Parallel() // AMD's compiler uses one core, and this keeps the others busy
 	for _, g := range graphs {
 		t.Run(g.Name, func(t *testing.T) {
 			t.Parallel()

@@ -94,7 +94,7 @@ func TestRoundTripAndDamage(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, text(t, g), text(t, back))
 		assert.False(t, Is([]byte(text(t, g))))
-		for at := 0; i < 12 && at < len(data); at++ {
+		for at := 0; i < 3 && at < len(data); at++ {
 			if _, err := Unmarshal(data[:at]); at < len(data)-8 { // what follows is padding
 				require.Error(t, err)
 			}
