@@ -141,7 +141,8 @@ func Apply[T Operation](op T) T {
 // apply returns the node, which is in no graph if there is an error.
 func apply(op Operation) *Node {
 	n := &Node{Op: op}
-	g, inputs := graphOf(n.Inputs()...), n.Inputs()
+	inputs := n.Inputs()
+	g := graphOf(inputs...)
 	if slices.ContainsFunc(inputs, func(t *Tensor) bool { return t.Type == tensor.F64 }) {
 		n.ComputeType = tensor.F64
 	}

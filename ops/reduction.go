@@ -85,12 +85,6 @@ func (r *ReductionOp) infer() error {
 }
 
 func (r *ReductionOp) lower(l *lowering) {
-	var axes []int
-	for axis, n := range r.In.Dims {
-		if n != r.Out.Dims[axis] {
-			axes = append(axes, axis)
-		}
-	}
 	each := formula{l.Func, l.workType(r.In), r.In.Dims}
 	if r.Mode == ReduceNorm2 {
 		each.kind = l.floatType(r.In)
@@ -104,7 +98,7 @@ func (r *ReductionOp) lower(l *lowering) {
 	case ReduceMulNoZeros:
 		x = each.when(x, ir.OpEq, 0, each.num(1), x)
 	}
-	y := l.Reduce(reductionModes[r.Mode].combine, x, axes, r.Out.Dims)
+	y := each.fold(reductionModes[r.Mode].combine, x, r.Out.Dims)
 	switch r.Mode {
 	case ReduceAvg:
 		y = l.Apply(ir.OpDiv, y, l.Const(y.Type, y.Dims, float64(x.Elements()/y.Elements())))

@@ -37,8 +37,8 @@ type Unit struct {
 	Kernels []*kernel.Kernel
 }
 
-// Schedule runs every stage that needs no compiler but this one.
-func Schedule(g *ops.Graph, arch string, backend jit.Backend) (*Unit, error) {
+// New returns a unit with nothing scheduled yet, if the back end serves the architecture.
+func New(arch string, backend jit.Backend) (*Unit, error) {
 	chip, _, err := jit.ParseArch(arch)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,15 @@ func Schedule(g *ops.Graph, arch string, backend jit.Backend) (*Unit, error) {
 	if err := backend.Serves(chip); err != nil {
 		return nil, err
 	}
-	u := &Unit{Arch: arch, Backend: backend, Chip: chip}
+	return &Unit{Arch: arch, Backend: backend, Chip: chip}, nil
+}
+
+// Schedule runs every stage that needs no compiler but this one.
+func Schedule(g *ops.Graph, arch string, backend jit.Backend) (*Unit, error) {
+	u, err := New(arch, backend)
+	if err != nil {
+		return nil, err
+	}
 	return u, u.Schedule(g, nil)
 }
 

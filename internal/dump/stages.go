@@ -56,7 +56,7 @@ type Record struct {
 
 // Trace compiles a finalized graph and keeps each stage. If there is no assembly to be had, that stage says why.
 func Trace(ctx context.Context, g *ops.Graph, arch string, backend jit.Backend) (*Record, error) {
-	u, err := build.Schedule(g, arch, backend)
+	u, err := build.New(arch, backend)
 	if err != nil {
 		return nil, err
 	}
