@@ -126,7 +126,7 @@ func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
 
 func TestRealCompilersTakeEveryOperation(t *testing.T) {
 	onEachChip(t, func(t *testing.T, arch string) {
-		graphs := slices.Concat(workloads(t, "small"), pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs(), gradientGraphs(), layerGraphs())
+		graphs := slices.Concat(workloads(t, "small"), pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs(), gradientGraphs(), layerGraphs(), narrowGraphs(), routedGraphs())
 		// A mode on the other types is its f32 form between casts, which one chip is enough to show.
 		graphs = slices.DeleteFunc(graphs, func(g *ops.Graph) bool {
 			return arch != "gfx942" && slices.Contains([]string{"modes_f16", "modes_bf16", "modes_i8", "modes_u8", "modes_bool"}, g.Name)

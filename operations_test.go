@@ -97,6 +97,19 @@ func TestKnownValues(t *testing.T) {
 		expect(mode.String(), ops.Pool(row, window), first, -1, nan)
 	}
 
+	block, scales := ops.Quantize(f32(1, -7, 2.4, 0, 0, 0, 6), 3, tensor.F4E2M1, tensor.F8E8M0)
+	expect("quantized", block, 0.5, -4, 1, 0, 0, 0, 6)
+	expect("scales", scales, 2, 0x1p-127, 1)
+	expect("dequantized", ops.Dequantize(in(tensor.I4, []float64{-8, 7, 1}), f32(0.5, 3), 2), -4, 3.5, 3)
+	expect("gathered", ops.Gather(grid, 1, i32(2, -3, 3, -4)), 3, 1, 0, 0, 6, 4, 0, 0)
+	tokens, experts := in(tensor.F32, []float64{1, 2, 3, 4}, 1, 4, 1), in(tensor.F32, []float64{10, 100}, 2, 1, 1)
+	expect("grouped", ops.GroupedMatMul(tokens, experts, i32(1, 2)), 0, 20, 300, 400)
+	expect("scattered", ops.Apply(&ops.GroupedMatMulOp{
+		Token: tokens, Weight: experts, Offsets: i32(0, 2), TokenIndex: i32(1, 0, 0, 9), TokenKs: i32(0, 1, 0, 1), TopK: 2, Mode: ops.RouteScatter,
+	}).Output, 300, 20, 10, 0)
+	expect("experts' gradient", ops.Apply(&ops.GroupedMatMulBackwardOp{DOutput: tokens, Token: tokens, Offsets: i32(0, 3, 3)}).DWeight, 14, 0, 16)
+	expect("int64", ops.Add(in(tensor.I64, []float64{1 << 40}), i32(1)), 1<<40+1)
+
 	compare := func(t *testing.T, outputs arrays, err error) {
 		require.NoError(t, err)
 		for name, values := range want {

@@ -1,8 +1,10 @@
 package hipdnn_test
 
 import (
+	"errors"
 	"flag"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -10,8 +12,12 @@ import (
 
 	"hipdnn"
 	"hipdnn/format/graphjson"
+	"hipdnn/internal/build"
 	"hipdnn/internal/testkit"
 	"hipdnn/ir"
+	"hipdnn/jit"
+	"hipdnn/runtime"
+	"hipdnn/verify"
 )
 
 // By default the random graphs are few and always the same. For a longer search, pass
@@ -44,6 +50,33 @@ func TestRandomGraphsMatchTheReference(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Both stay within the reference's bounds, which leave them no room to differ but by rounding.
+func TestFusedEqualsUnfused(t *testing.T) {
+	t.Parallel()
+	ctx, saved := t.Context(), 0
+	device, err := runtime.Open(strings.TrimSuffix(testkit.Devices()[0], "/llvm"))
+	require.NoError(t, err)
+	rapid.Check(t, func(t *rapid.T) {
+		g := testkit.Graphs().Draw(t, "graph")
+		inputs, err := verify.Inputs(g, 2)
+		require.NoError(t, err)
+		for _, unfused := range []bool{false, true} {
+			u, err := build.New(device.Arch, jit.HIP)
+			require.NoError(t, err)
+			u.Unfused = unfused
+			require.NoError(t, u.Schedule(g, nil))
+			p, err := u.Compile(ctx)
+			require.NoError(t, err)
+			e, err := device.Load(p)
+			require.NoError(t, err)
+			_, err = verify.Check(ctx, g, e, inputs)
+			require.NoError(t, errors.Join(err, e.Close()), "unfused %t: %v", unfused, g)
+			saved += map[bool]int{false: -1, true: 1}[unfused] * len(p.Launches)
+		}
+	})
+	require.Positive(t, saved)
 }
 
 func TestRandomGraphsSurviveTheTextForms(t *testing.T) {

@@ -49,6 +49,19 @@ func (f *Func) Cast(x *Node, t tensor.Type) *Node {
 	return f.Add(&Node{Op: OpCast, Type: t, Dims: x.Dims, Args: []*Node{x}})
 }
 
+// Bitcast gives the bits of x another type of the same size.
+func (f *Func) Bitcast(x *Node, t tensor.Type) *Node {
+	return f.Add(&Node{Op: OpBitcast, Type: t, Dims: x.Dims, Args: []*Node{x}})
+}
+
+// Table returns x as an i32 value in memory, in which a view can look up indices.
+func (f *Func) Table(x *Node) *Node {
+	if x = f.Cast(x, tensor.I32); x.Op == OpLoad && x.Buffer.Role != Scalar {
+		return x
+	}
+	return f.Apply(OpStage, x)
+}
+
 // Apply adds a scalar operation.
 func (f *Func) Apply(op Op, args ...*Node) *Node {
 	last := args[len(args)-1]
@@ -57,11 +70,17 @@ func (f *Func) Apply(op Op, args ...*Node) *Node {
 
 // View reads x at the given function of Coords(dims). Coordinates outside x give zero.
 func (f *Func) View(x *Node, dims []int, at []index.Expr) *Node {
-	var valid index.Guard
-	for axis, e := range at {
-		valid = valid.And(index.Below(e, x.Dims[axis]))
+	return f.Gather(x, dims, func(*Node) []index.Expr { return at })
+}
+
+// Gather is View for a function that may call the view's [Node.Lookup], and add to its Valid.
+func (f *Func) Gather(x *Node, dims []int, at func(view *Node) []index.Expr) *Node {
+	view := &Node{Op: OpView, Type: x.Type, Dims: dims, Args: []*Node{x}}
+	view.Map = at(view)
+	for axis, e := range view.Map {
+		view.Valid = view.Valid.And(index.Below(e, x.Dims[axis]))
 	}
-	return f.Add(&Node{Op: OpView, Type: x.Type, Dims: dims, Args: []*Node{x}, Map: at, Valid: valid})
+	return f.Add(view)
 }
 
 // Broadcast repeats x along its axes of length 1, and along leading axes that it lacks.

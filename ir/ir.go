@@ -16,6 +16,7 @@ package ir
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"hipdnn/internal/num"
 	"hipdnn/ir/index"
@@ -27,6 +28,8 @@ type Module struct {
 	Name    string
 	Buffers []*Buffer
 	Funcs   []*Func
+
+	Constants []byte // not part of the text form
 }
 
 // Role says who owns a buffer.
@@ -36,17 +39,20 @@ type Role uint8
 const (
 	Input Role = iota
 	Output
-	Temp // lies in the workspace
+	Temp     // lies in the workspace
+	Constant // lies in the module's constants
+	Scalar   // is one element, which kernels take by value
 )
 
-func (r Role) String() string { return [...]string{"input", "output", "temp"}[r] }
+func (r Role) String() string { return [...]string{"input", "output", "temp", "constant", "scalar"}[r] }
 
 // Buffer is a tensor in memory.
 type Buffer struct {
 	tensor.Desc
-	Role   Role
-	Offset int    // of a Temp in the workspace, in bytes
-	Reason string // why one function passes it to another, for the reader
+	Role    Role
+	Offset  int      // of a Temp or Constant, in bytes
+	Default *float64 // of a Scalar, and not part of the text form
+	Reason  string   // why one function passes it to another, for the reader
 }
 
 // WorkspaceBytes returns the size of the workspace that holds every Temp.
@@ -70,6 +76,9 @@ type Func struct {
 //
 // A reduction or contraction yields its remaining axes in order, reshaped to Dims. The arguments of
 // a contraction have equal rank, and an axis of length 1 in either is broadcast.
+//
+// A view's map may look up indices in its further arguments: see [Node.Lookup]. A view with Axes may hand out the
+// elements along those axes of its argument in any order, since only their total is used.
 type Node struct {
 	Op   Op
 	Type tensor.Type
@@ -132,6 +141,32 @@ func (n *Node) Follow(at []index.Expr) ([]index.Expr, index.Guard) {
 		source[axis] = e.Subst(values)
 	}
 	return source, n.Valid.Subst(values)
+}
+
+// Address returns the offset in its buffer of an element that a load or store moves.
+func (n *Node) Address(at []index.Expr) index.Expr {
+	if len(n.Map) == 0 {
+		return index.Dot(at, n.Buffer.Strides)
+	}
+	offset, _ := n.Follow(at)
+	return offset[0]
+}
+
+// Lookup returns what a table holds at a row-major position, limited to [lo, hi], for use in the node's map. The table becomes
+// an argument. It must be an i32 value in memory: see [Func.Table].
+func (n *Node) Lookup(table *Node, position index.Expr, lo, hi int) index.Expr {
+	if !slices.Contains(n.Args[1:], table) {
+		n.Args = append(n.Args, table)
+	}
+	return index.Lookup("t"+strconv.Itoa(1+slices.Index(n.Args[1:], table)), position).Clamp(lo, hi)
+}
+
+// Table returns the argument that a lookup names, or nil.
+func (n *Node) Table(name string) *Node {
+	if i, err := strconv.Atoi(strings.TrimPrefix(name, "t")); err == nil && i > 0 && i < len(n.Args) {
+		return n.Args[i]
+	}
+	return nil
 }
 
 // Reshaped maps a coordinate to the one with the same row-major position in other dims.

@@ -60,11 +60,11 @@ func TestEachRuleRejects(t *testing.T) {
 		{"lt bool[10] %2 %4", "lt bool[10] %0 %0", "not defined for f16"},
 		{"lt bool[10] %2 %4", "not f32[10] %2", "not defined for f32"},
 		{"%5 %2 %4", "%2 %2 %4", "not bool[10]"},
-		{"relax f32", "stage f32", "one of its axes"},
+		{"relax f32", "bitcast f64", "types of one size"},
 		{"storage=bf16", "", "storage type"},
 		{"combine=max", "combine=sub", "to combine with"},
 		{"contract f32", "contract f16", "not defined for f16"},
-		{"%1 %1 axes", "%1 %0 axes", "one type and rank"},
+		{"%1 %1 axes", "%1 %0 axes", "one rank, and of one type"},
 		{"max axes=[1]", "max axes=[2]", "must ascend within rank 2"},
 		{"max axes=[1]", "max axes=[0]", "3 elements remain, not 10"},
 	} {

@@ -12,16 +12,18 @@ type Op uint8
 // The operations. Those from OpCast on are scalar: they apply to each element of equal-shaped arguments.
 const (
 	OpLoad     Op = iota + 1 // the contents of Buffer
-	OpStore                  // writes its argument to Buffer
+	OpStore                  // writes its argument to Buffer, at the offsets in Map[0] if there is one
 	OpConst                  // Value everywhere
 	OpIndex                  // Map[0] at each coordinate
-	OpView                   // the argument at Map, or Value where Valid fails
+	OpView                   // the first argument at Map, or Value where Valid fails; any others are tables
 	OpReduce                 // folds Axes with Combine
 	OpContract               // sums the product of two arguments over Axes
+	OpInvert                 // for a table x, y[x[i]] = i; an element that no i names may hold anything
 
-	OpCast  // converts as tensor.Type.Round does
-	OpRelax // the argument, which may be rounded to Storage on its way through memory
-	OpStage // the argument, which is sent through memory with Axes[0] fastest
+	OpCast    // converts as tensor.Type.Round does
+	OpRelax   // the argument, which may be rounded to Storage on its way through memory
+	OpStage   // the argument, which is sent through memory with Axes[0], if there is one, fastest
+	OpBitcast // the same bits as another type
 	OpAdd
 	OpSub
 	OpMul
@@ -32,6 +34,7 @@ const (
 	OpAbs
 	OpCeil
 	OpFloor
+	OpRint // to the nearest whole number, or the even one
 	OpExp
 	OpExp2 // OpExp2 and OpRcp are within 2 units in the last place, and may flush subnormals
 	OpRcp
@@ -52,6 +55,12 @@ const (
 	OpAnd
 	OpOr
 	OpNot
+	OpBitAnd
+	OpBitOr
+	OpBitXor
+	OpShl // the shifts take counts from 0 to 31
+	OpShr
+	OpSar    // keeps the sign
 	OpSelect // condition, value if true, value if false
 	opCount
 )
@@ -65,6 +74,7 @@ const (
 	floating         // f32 or f64, to the same
 	comparison       // i32, f32 or f64, to bool
 	logical          // bool to bool
+	bitwise          // i32 to i32
 )
 
 type opInfo struct {
@@ -77,6 +87,10 @@ type opInfo struct {
 
 func unary(f func(float64) float64) func(x, y float64) float64 {
 	return func(x, _ float64) float64 { return f(x) }
+}
+
+func onWords(f func(x, y uint32) uint32) func(x, y float64) float64 {
+	return func(x, y float64) float64 { return float64(int32(f(uint32(int32(x)), uint32(int32(y))))) }
 }
 
 func truth(b bool) float64 {
@@ -94,6 +108,8 @@ var opTable = [opCount]opInfo{
 	OpView:     {name: "view", arity: 1},
 	OpReduce:   {name: "reduce", arity: 1},
 	OpContract: {name: "contract", arity: 2},
+	OpInvert:   {name: "invert", arity: 1},
+	OpBitcast:  {name: "bitcast", arity: 1},
 	OpCast:     {"cast", 1, special, 1, func(x, _ float64) float64 { return x }},
 	OpRelax:    {"relax", 1, floating, 0, func(x, _ float64) float64 { return x }},
 	OpStage:    {"stage", 1, special, 0, func(x, _ float64) float64 { return x }},
@@ -107,6 +123,7 @@ var opTable = [opCount]opInfo{
 	OpAbs:      {"abs", 1, arithmetic, 1, unary(math.Abs)},
 	OpCeil:     {"ceil", 1, floating, 1, unary(math.Ceil)},
 	OpFloor:    {"floor", 1, floating, 1, unary(math.Floor)},
+	OpRint:     {"rint", 1, floating, 1, unary(math.RoundToEven)},
 	OpExp:      {"exp", 1, floating, 8, unary(math.Exp)},
 	OpExp2:     {"exp2", 1, floating, 2, unary(math.Exp2)},
 	OpRcp:      {"rcp", 1, floating, 2, func(x, _ float64) float64 { return 1 / x }},
@@ -127,6 +144,12 @@ var opTable = [opCount]opInfo{
 	OpAnd:      {"and", 2, logical, 1, func(x, y float64) float64 { return min(x, y) }},
 	OpOr:       {"or", 2, logical, 1, func(x, y float64) float64 { return max(x, y) }},
 	OpNot:      {"not", 1, logical, 1, func(x, _ float64) float64 { return 1 - x }},
+	OpBitAnd:   {"bitand", 2, bitwise, 1, onWords(func(x, y uint32) uint32 { return x & y })},
+	OpBitOr:    {"bitor", 2, bitwise, 1, onWords(func(x, y uint32) uint32 { return x | y })},
+	OpBitXor:   {"bitxor", 2, bitwise, 1, onWords(func(x, y uint32) uint32 { return x ^ y })},
+	OpShl:      {"shl", 2, bitwise, 1, onWords(func(x, y uint32) uint32 { return x << y })},
+	OpShr:      {"shr", 2, bitwise, 1, onWords(func(x, y uint32) uint32 { return x >> y })},
+	OpSar:      {"sar", 2, bitwise, 1, onWords(func(x, y uint32) uint32 { return uint32(int32(x) >> y) })},
 	OpSelect:   {name: "select", arity: 3, cost: 1},
 }
 
@@ -147,7 +170,7 @@ func (op Op) ResultType(arg tensor.Type) tensor.Type {
 	return arg
 }
 
-// Eval applies a scalar operation to constants, giving a value of type t. Integer arithmetic wraps.
+// Eval applies a scalar operation other than a bitcast to constants, giving a value of type t. Integer arithmetic wraps.
 func (op Op) Eval(t tensor.Type, args ...float64) float64 {
 	x, y := args[0], args[len(args)-1]
 	switch integer := t == tensor.I32 && opTable[op].class == arithmetic; {

@@ -12,8 +12,9 @@ import (
 	"hipdnn/tensor"
 )
 
-// word matches a quoted name, a word that may end in a bracketed list, or a comment.
-var word = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|#.*|[^\s\[]*\[[^\]]*\]|\S+`)
+// word matches a quoted name, a word that may end in a bracketed list, or a comment. A list ends at a bracket
+// that neither an operator, a comma nor another bracket follows.
+var word = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|#.*|[^\s\[]*\[(?:[^\]]|\]+[,)]|\]+ [-+*/%^<] )*\]+|\S+`)
 
 // Parse reads the text that [Module.String] prints, and verifies it. A # starts a comment.
 func Parse(text string) (*Module, error) {
@@ -71,7 +72,7 @@ func (p *parser) line(words []string) (err error) {
 func (p *parser) buffer(words []string) (err error) {
 	b := &Buffer{}
 	for b.Role.String() != words[2] {
-		if b.Role++; b.Role > Temp {
+		if b.Role++; b.Role > Scalar {
 			return fmt.Errorf("unknown role %q", words[2])
 		}
 	}
@@ -168,7 +169,12 @@ func parseList[T any](text string, parse func(string) (T, error)) ([]T, error) {
 		return nil, fmt.Errorf("%q is not a list in brackets", text)
 	}
 	var items []T
-	for part := range strings.FieldsFuncSeq(text[1:len(text)-1], func(r rune) bool { return r == ',' }) {
+	depth := 0
+	between := func(r rune) bool {
+		depth += map[rune]int{'(': 1, ')': -1}[r]
+		return r == ',' && depth == 0
+	}
+	for part := range strings.FieldsFuncSeq(text[1:len(text)-1], between) {
 		item, err := parse(strings.TrimSpace(part))
 		if err != nil {
 			return nil, err

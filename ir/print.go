@@ -20,7 +20,7 @@ func (m *Module) String() string {
 	for i, b := range m.Buffers {
 		buffers[b] = i
 		fmt.Fprintf(&out, "@%d = %v %s strides=%s align=%d", i, b.Role, tensor.Shape(b.Type, b.Dims), list(b.Strides), b.Alignment)
-		if b.Role == Temp {
+		if b.Role == Temp || b.Role == Constant {
 			fmt.Fprintf(&out, " offset=%d", b.Offset)
 		} else {
 			fmt.Fprintf(&out, " uid=%d", b.UID)
@@ -51,7 +51,7 @@ func (m *Module) String() string {
 // Attributes prints what, besides its operation, shape, arguments and buffer, defines a node.
 func (n *Node) Attributes() string {
 	var out string
-	if n.Op == OpView || n.Op == OpIndex {
+	if len(n.Map) > 0 {
 		out += " map=" + list(n.Map)
 	}
 	if len(n.Valid) > 0 {

@@ -14,7 +14,7 @@ import (
 func (m *Module) Verify() error {
 	written := map[*Buffer]bool{}
 	for i, b := range m.Buffers {
-		written[b] = b.Role == Input
+		written[b] = b.Role != Output && b.Role != Temp
 		if !validShape(b.Type, b.Dims) || len(b.Strides) != len(b.Dims) || !num.IsPow2(b.Alignment) {
 			return fmt.Errorf("@%d needs a type, positive dims, a stride for each, and a power of two as alignment", i)
 		}
@@ -72,18 +72,17 @@ func (n *Node) verify() error {
 	switch {
 	case !validShape(n.Type, n.Dims):
 		return errors.New("needs a type and positive dims")
-	case len(n.Args) != opTable[n.Op].arity:
+	case len(n.Args) != opTable[n.Op].arity && (n.Op != OpView || len(n.Args) == 0):
 		return fmt.Errorf("takes %d arguments, not %d", opTable[n.Op].arity, len(n.Args))
 	case n.Op.Scalar():
 		return n.verifyScalar()
 	}
 	switch n.Op {
 	case OpLoad, OpStore:
-		if n.Buffer == nil || n.Buffer.Type != n.Type || !slices.Equal(n.Buffer.Dims, n.Dims) {
-			return errors.New("needs a buffer of the same shape")
-		}
-		if n.Op == OpStore && (n.Args[0].Type != n.Type || !slices.Equal(n.Args[0].Dims, n.Dims)) {
-			return errors.New("needs an argument of the same shape")
+		return n.verifyAccess()
+	case OpInvert:
+		if n.Type != tensor.I32 || len(n.Dims) != 1 || !n.Args[0].isTable() {
+			return errors.New("must be i32 with one axis, and take a table")
 		}
 	case OpIndex:
 		if n.Type != tensor.I32 || len(n.Map) != 1 {
@@ -101,6 +100,24 @@ func (n *Node) verify() error {
 	return nil
 }
 
+func (n *Node) verifyAccess() error {
+	switch b := n.Buffer; {
+	case n.Op == OpStore && (n.Args[0].Type != n.Type || !slices.Equal(n.Args[0].Dims, n.Dims)):
+		return errors.New("needs an argument of the same shape")
+	case n.Op == OpStore && b != nil && len(n.Map) == 1 && (b.Type == n.Type || b.Type.Bits() < 8 && n.Type == tensor.U8):
+		return n.verifyMap()
+	case b == nil || b.Type != n.Type || !slices.Equal(b.Dims, n.Dims) || len(n.Map) > 0:
+		return errors.New("needs a buffer of the same shape")
+	case b.Type.Bits() < 8 && (n.Op == OpStore || b.Role == Temp):
+		return errors.New("packed elements are stored as whole bytes, through a map")
+	}
+	return nil
+}
+
+func (n *Node) isTable() bool {
+	return n != nil && n.Type == tensor.I32 && (n.Op == OpLoad && n.Buffer.Role != Scalar || n.Op == OpConst || n.Op == OpStage || n.Op == OpInvert)
+}
+
 func (n *Node) verifyScalar() error {
 	class, operand := opTable[n.Op].class, n.Args[len(n.Args)-1].Type
 	for i, a := range n.Args {
@@ -113,14 +130,17 @@ func (n *Node) verifyScalar() error {
 		}
 	}
 	switch {
-	case n.Op != OpCast && n.Type != n.Op.ResultType(operand):
+	case n.Op == OpBitcast && n.Type.Size() != operand.Size():
+		return errors.New("needs types of one size")
+	case n.Op != OpCast && n.Op != OpBitcast && n.Type != n.Op.ResultType(operand):
 		return fmt.Errorf("gives %v", n.Op.ResultType(operand))
 	case class == logical && operand != tensor.Bool,
+		class == bitwise && operand != tensor.I32,
 		class == floating && !operand.IsFloat(),
 		class != logical && class != special && !computable(operand):
 		return fmt.Errorf("is not defined for %v", operand)
-	case n.Op == OpStage && (len(n.Axes) != 1 || n.Axes[0] < 0 || n.Axes[0] >= len(n.Dims)):
-		return errors.New("needs one of its axes")
+	case n.Op == OpStage && len(n.Axes) > 0 && (len(n.Axes) > 1 || n.Axes[0] < 0 || n.Axes[0] >= len(n.Dims)):
+		return errors.New("takes at most one of its axes")
 	case n.Op == OpRelax && !n.Storage.IsFloat():
 		return errors.New("needs a floating-point storage type")
 	}
@@ -140,6 +160,11 @@ func (n *Node) verifyMap() (err error) {
 				err = fmt.Errorf("%v is not one of its coordinates", v)
 			}
 		})
+		e.Tables(func(name string) {
+			if !n.Table(name).isTable() {
+				err = fmt.Errorf("%s is not an argument that is an i32 value in memory", name)
+			}
+		})
 	}
 	return err
 }
@@ -151,8 +176,8 @@ func (n *Node) verifyFold() error {
 		return fmt.Errorf("is not defined for %v", n.Type)
 	case n.Op == OpReduce && (a.Type != n.Type || !slices.Contains([]Op{OpAdd, OpMul, OpMin, OpMax}, n.Combine)):
 		return errors.New("needs its argument's type, and add, mul, min or max to combine with")
-	case a.Type != b.Type || len(a.Dims) != len(b.Dims):
-		return errors.New("needs arguments of one type and rank")
+	case a.Type != b.Type && max(a.Type.Size(), b.Type.Size()) > 1 || len(a.Dims) != len(b.Dims):
+		return errors.New("needs arguments of one rank, and of one type unless they have 8 bits")
 	}
 	for axis, size := range a.Dims {
 		if other := b.Dims[axis]; size != other && (min(size, other) != 1 || slices.Contains(n.Axes, axis)) {

@@ -10,6 +10,7 @@ import (
 
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
+	"hipdnn/tensor"
 )
 
 // comgr compiles LLVM IR for a GPU, with the library that lies beside hipRTC.
@@ -45,8 +46,21 @@ func (hostClang) find(chip *target.Chip) (string, []string, error) {
 
 func (h hostClang) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) unit {
 	declarations := intrinsicsHeader
+	for _, a := range chip.Atoms {
+		macro := map[bool]string{false: "BIND_MATRIX", true: "BIND_SIGNED_MATRIX"}[a.Signs]
+		binding := fmt.Sprintf("%s(%s, __builtin_amdgcn_%s)\n", macro, strings.ReplaceAll(a.Intrinsic, ".", "_"), a.Name)
+		if strings.Contains(source, "."+a.Intrinsic+"(") && !strings.Contains(declarations, binding) {
+			declarations += binding
+		}
+	}
 	for _, k := range kernels {
-		declarations += fmt.Sprintf("extern \"C\" void %s(void*%s);\n", k.Name, strings.Repeat(", void*", len(k.Params)-1))
+		params := make([]string, len(k.Params))
+		for i, m := range k.Params {
+			if params[i] = "void*"; m.Space == kernel.Argument {
+				params[i] = map[tensor.Type]string{tensor.F32: "float", tensor.I32: "int", tensor.I64: "long long"}[m.Type]
+			}
+		}
+		declarations += fmt.Sprintf("extern \"C\" void %s(%s);\n", k.Name, strings.Join(params, ", "))
 	}
 	u := h.hostCXX.unit(chip, declarations, kernels)
 	u.module = retarget(source)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
-	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -63,6 +62,23 @@ func (g *Graph) Input(name string, t tensor.Type, dims ...int) *Tensor {
 // Scalar returns a constant of the graph's compute type, which broadcasts to any shape.
 func (g *Graph) Scalar(value float64) *Tensor {
 	return g.add(&Tensor{Desc: tensor.Desc{Type: g.ComputeType, Dims: []int{1}}, Constant: &value})
+}
+
+// Param declares a scalar that the caller passes by value at each execution. It broadcasts to any shape.
+func (g *Graph) Param(name string, t tensor.Type) *Tensor {
+	return g.add(&Tensor{Desc: tensor.Desc{Name: name, Type: t, Dims: []int{1}}, ByValue: true})
+}
+
+// Const returns a constant, such as a layer's weights, that compiled programs carry with them. The array is not copied.
+func (g *Graph) Const(name string, a *tensor.Array) *Tensor {
+	if a == nil {
+		a = &tensor.Array{}
+	}
+	x := g.add(&Tensor{Desc: tensor.Desc{Name: name, Type: a.Type, Dims: slices.Clone(a.Dims)}, Data: a})
+	if err := x.finishInput(); err != nil {
+		g.fail(err)
+	}
+	return x
 }
 
 // Output gives a result a name and a buffer. Unless it is given strides, it is laid out like the
@@ -143,18 +159,19 @@ func apply(op Operation) *Node {
 	n := &Node{Op: op}
 	inputs := n.Inputs()
 	g := graphOf(inputs...)
-	if slices.ContainsFunc(inputs, func(t *Tensor) bool { return t.Type == tensor.F64 }) {
+	if anyOfType(tensor.F64, inputs) {
 		n.ComputeType = tensor.F64
 	}
 	for _, f := range fields.Of(op) {
-		switch t, _ := reflect.TypeAssert[*Tensor](f.Value); {
-		case f.Kind == fields.Attr, t == nil && f.Optional:
-		case f.Kind == fields.In && (t == nil || t.graph != g), f.Kind == fields.Out && t != nil && t.graph != nil:
-			g.fail(fmt.Errorf("%w: %v: every argument must be a tensor of one graph, and every result new", ErrInvalid, op))
-		case f.Kind == fields.Out:
-			t = g.add(cmp.Or(t, &Tensor{}))
-			t.Virtual, t.Type = true, cmp.Or(t.Type, map[string]tensor.Type{"index": tensor.I32}[f.Name], n.ComputeType)
-			f.Value.Set(reflect.ValueOf(t))
+		for _, slot := range slots(f) {
+			switch t := *slot; {
+			case t == nil && f.Optional:
+			case f.Kind == fields.In && (t == nil || t.graph != g), f.Kind == fields.Out && t != nil && t.graph != nil:
+				g.fail(fmt.Errorf("%w: %v: every argument must be a tensor of one graph, and every result new", ErrInvalid, op))
+			case f.Kind == fields.Out:
+				t = g.add(cmp.Or(t, &Tensor{}))
+				t.Virtual, t.Type, *slot = true, cmp.Or(t.Type, map[string]tensor.Type{"index": tensor.I32}[f.Name], n.ComputeType), t
+			}
 		}
 	}
 	if g.err == nil {
@@ -166,16 +183,21 @@ func apply(op Operation) *Node {
 	return n
 }
 
-// build is apply for an operation with one result, which is computed in i32 if all its inputs are integers.
+// build is apply for an operation with one result, which is computed as an integer if all its inputs are integers.
 func build(op Operation) *Tensor {
 	n := apply(op)
 	out := n.Outputs()[0]
 	if allIntegers(n.Inputs()) {
-		n.ComputeType, out.Type = tensor.I32, tensor.I32
+		n.ComputeType = map[bool]tensor.Type{false: tensor.I32, true: tensor.I64}[anyOfType(tensor.I64, n.Inputs())]
+		out.Type = n.ComputeType
 	}
 	return out
 }
 
 func allIntegers(tensors []*Tensor) bool {
 	return !slices.ContainsFunc(tensors, func(t *Tensor) bool { return !t.Type.Valid() || t.Type.IsFloat() })
+}
+
+func anyOfType(kind tensor.Type, tensors []*Tensor) bool {
+	return slices.ContainsFunc(tensors, func(t *Tensor) bool { return t.Type == kind })
 }

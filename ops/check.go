@@ -79,11 +79,13 @@ func (t *Tensor) checkOutput() error {
 	switch err := t.check(); {
 	case err != nil:
 		return err
-	case t.Constant != nil:
-		return fmt.Errorf("%w: a node cannot write a constant", ErrInvalid)
+	case t.fixed() || t.ByValue:
+		return fmt.Errorf("%w: a node cannot write a constant, or a scalar that is passed by value", ErrInvalid)
 	case !t.Virtual && t.overlaps():
 		return fmt.Errorf("%w: its strides %v overlap, so two results would share an address; use strides such as %v",
 			ErrInvalid, t.Strides, tensor.Packed(t.Dims))
+	case !t.Virtual && t.Type.Bits() < 8:
+		return t.checkPacking()
 	}
 	return nil
 }

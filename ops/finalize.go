@@ -48,7 +48,7 @@ func (g *Graph) Finalize() (*Graph, error) {
 // clone copies the graph and applies its default types.
 func (g *Graph) clone() (*Graph, error) {
 	out := *g
-	out.Tensors, out.Nodes = nil, nil
+	out.Tensors, out.Nodes, out.nextUID = nil, nil, 0
 	copies, byUID := map[*Tensor]*Tensor{}, map[int64]*Tensor{}
 	for _, t := range g.Tensors {
 		if t == nil {
@@ -75,12 +75,14 @@ func (g *Graph) clone() (*Graph, error) {
 		c := &Node{Name: cmp.Or(n.Name, fmt.Sprint(n.Op, "_", i)), ComputeType: cmp.Or(n.ComputeType, g.ComputeType, tensor.F32)}
 		c.Op, _ = reflect.TypeAssert[Operation](op)
 		for _, f := range fields.Of(c.Op) {
-			switch t, isTensor := reflect.TypeAssert[*Tensor](f.Value); {
-			case !isTensor, t == nil && f.Optional:
-			case copies[t] == nil:
-				return nil, fmt.Errorf("%w: node %q: %s must be one of the graph's tensors", ErrInvalid, c.Name, f.Name)
-			default:
-				f.Value.Set(reflect.ValueOf(copies[t]))
+			if list, ok := reflect.TypeAssert[[]*Tensor](f.Value); ok {
+				f.Value.Set(reflect.ValueOf(slices.Clone(list)))
+			}
+			for _, slot := range slots(f) {
+				if copies[*slot] == nil && (*slot != nil || !f.Optional) {
+					return nil, fmt.Errorf("%w: node %q: %s must be one of the graph's tensors", ErrInvalid, c.Name, f.Name)
+				}
+				*slot = copies[*slot]
 			}
 		}
 		out.Nodes = append(out.Nodes, c)
@@ -128,7 +130,7 @@ func (g *Graph) sortNodes() error {
 }
 
 func (t *Tensor) finishInput() error {
-	if t.Constant != nil && len(t.Dims) == 0 {
+	if (t.Constant != nil || t.ByValue) && len(t.Dims) == 0 {
 		t.Dims = []int{1}
 	}
 	if len(t.Strides) == 0 {
@@ -137,10 +139,14 @@ func (t *Tensor) finishInput() error {
 	err := t.check()
 	switch {
 	case err != nil:
-	case t.Virtual && t.Constant == nil:
+	case t.Virtual && !t.fixed():
 		err = fmt.Errorf("%w: it is virtual, but no node writes it; make it an input", ErrInvalid)
-	case t.Constant != nil && t.Elements() != 1:
-		err = fmt.Errorf("%w: a constant must have one element", ErrInvalid)
+	case (t.Constant != nil || t.ByValue) && (t.Elements() != 1 || t.Data != nil):
+		err = fmt.Errorf("%w: a scalar that is constant or passed by value must have one element, and no data", ErrInvalid)
+	case t.Data != nil && t.Data.Fits(&t.Desc) != nil:
+		err = fmt.Errorf("%w: %w", ErrShape, t.Data.Fits(&t.Desc))
+	case t.Data != nil && (t.Bytes() != t.DenseBytes() || t.overlaps()):
+		err = fmt.Errorf("%w: a constant's strides, %v, must leave no gaps and not overlap", ErrInvalid, t.Strides)
 	}
 	if err != nil {
 		return fmt.Errorf("tensor %v: %w", t, err)
@@ -178,9 +184,15 @@ func (n *Node) finish() error {
 // inferStrides follows the order of the first input that has the result's dims, or else its rank.
 func inferStrides(t *Tensor, n *Node) []int {
 	inputs := slices.DeleteFunc(n.Inputs(), func(x *Tensor) bool { return len(x.Dims) != len(t.Dims) })
-	switch n.Op.(type) {
-	case *MatMulOp, *TransposeOp, *ReshapeOp: // whose axes are not their inputs'
+	switch op := n.Op.(type) {
+	case *MatMulOp, *TransposeOp, *ReshapeOp, *GatherOp, *GroupedMatMulOp: // whose axes are not their inputs'
 		inputs = nil
+	case *GroupedMatMulBackwardOp:
+		return tensor.Packed(t.Dims, 0, 2, 1)
+	case *QuantizeOp:
+		if op.Transpose {
+			return tensor.Packed(t.Dims, append(slices.DeleteFunc(tensor.Order(op.X.Strides), func(axis int) bool { return axis == *op.Axis }), *op.Axis)...)
+		}
 	}
 	if len(inputs) == 0 {
 		return tensor.Packed(t.Dims)

@@ -44,6 +44,7 @@ type Graph struct {
 
 	err     error
 	nextUID int64
+	depth   int // of custom operations within custom operations
 }
 
 // Tensor is a value in a graph. The dims and strides of a result may be left empty, to be inferred.
@@ -51,6 +52,9 @@ type Tensor struct {
 	tensor.Desc
 	Virtual  bool
 	Constant *float64 // the value of a scalar that needs no buffer
+	// ByValue says that the caller passes this scalar at each execution, with no buffer. Constant is then its default.
+	ByValue bool
+	Data    *tensor.Array // the elements of a constant that the program carries with it
 
 	graph *Graph
 }
@@ -79,12 +83,32 @@ func (n *Node) Outputs() []*Tensor { return n.tensors(fields.Out) }
 func (n *Node) tensors(kind fields.Kind) []*Tensor {
 	var found []*Tensor
 	for _, f := range fields.Of(n.Op) {
-		if t, _ := reflect.TypeAssert[*Tensor](f.Value); f.Kind == kind && t != nil {
-			found = append(found, t)
+		if f.Kind == kind {
+			for _, slot := range slots(f) {
+				if *slot != nil {
+					found = append(found, *slot)
+				}
+			}
 		}
 	}
 	return found
 }
+
+// slots returns where a field holds tensors.
+func slots(f fields.Field) (places []**Tensor) {
+	switch v := f.Value.Addr().Interface().(type) {
+	case **Tensor:
+		return append(places, v)
+	case *[]*Tensor:
+		for i := range *v {
+			places = append(places, &(*v)[i])
+		}
+	}
+	return places
+}
+
+// fixed reports whether the tensor's value is known when the graph is compiled.
+func (t *Tensor) fixed() bool { return t.Data != nil || t.Constant != nil && (t.Virtual || !t.ByValue) }
 
 // String gives the operation and its inputs, as in matmul(x f16[128,64], w f16[64,256]).
 func (n *Node) String() string { return n.Op.String() + "(" + join(n.Inputs()) + ")" }
@@ -119,6 +143,10 @@ func (g *Graph) String() string {
 	written := g.written()
 	for _, t := range g.Tensors {
 		switch {
+		case t.Data != nil:
+			fmt.Fprintf(&out, "  const %v\n", t)
+		case t.ByValue && !t.fixed():
+			fmt.Fprintf(&out, "  scalar %v\n", t)
 		case t.Constant != nil:
 			fmt.Fprintf(&out, "  const %v = %v\n", t, *t.Constant)
 		case !t.Virtual:
@@ -147,7 +175,7 @@ func (g *Graph) written() map[*Tensor]bool {
 	return written
 }
 
-// Port is a tensor that needs a buffer.
+// Port is a tensor that the caller supplies or receives.
 type Port struct {
 	*Tensor
 	// Key names the tensor in files and maps: it is the name, or the decimal uid where the name is
@@ -156,7 +184,7 @@ type Port struct {
 	Output bool
 }
 
-// Ports returns the tensors that need buffers, in the order of Tensors.
+// Ports returns the tensors that need buffers or are passed by value, in the order of Tensors.
 func (g *Graph) Ports() []Port {
 	written, used := g.written(), map[*Tensor]bool{}
 	for _, n := range g.Nodes {
@@ -168,7 +196,7 @@ func (g *Graph) Ports() []Port {
 	named, uses := map[string][]int{}, map[string]int{}
 	for _, t := range g.Tensors {
 		uses[t.Name]++
-		if !t.Virtual && t.Constant == nil && (used[t] || written[t]) {
+		if !t.Virtual && !t.fixed() && (used[t] || written[t]) {
 			named[t.Name] = append(named[t.Name], len(ports))
 			ports = append(ports, Port{t, t.Name, written[t]})
 		}

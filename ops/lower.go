@@ -4,31 +4,29 @@ import (
 	"cmp"
 	"slices"
 
+	"hipdnn/internal/num"
 	"hipdnn/ir"
 	"hipdnn/tensor"
 )
 
-// Lower finalizes the graph and translates it to tensor IR. The module has a buffer for each of
+// Lower expands the graph and translates it to tensor IR. The module's first buffers are one for each of
 // [Graph.Ports], in that order and named by its key.
 func (g *Graph) Lower() (*ir.Module, error) {
-	g, err := g.Finalize()
+	g, err := g.Expand()
 	if err != nil {
 		return nil, err
 	}
 	l := &lowering{Func: &ir.Func{Name: g.Name}, buffers: map[*Tensor]*ir.Buffer{}, values: map[*Tensor]*ir.Node{}, origins: map[*Tensor]tensor.Type{}}
 	m := &ir.Module{Name: g.Name, Funcs: []*ir.Func{l.Func}}
+	l.module = m
 	for _, p := range g.Ports() {
-		b := &ir.Buffer{Desc: p.Desc}
-		b.Name, b.Alignment, b.Strides = p.Key, max(p.Alignment, p.Type.Size()), slices.Clone(p.Strides)
-		for axis, n := range b.Dims {
-			if n == 1 { // such a stride may be anything, and says nothing about the layout
-				b.Strides[axis] = 0
-			}
-		}
-		if p.Output {
+		b := l.declare(p.Tensor)
+		switch b.Name = p.Key; {
+		case p.Output:
 			b.Role = ir.Output
+		case p.ByValue:
+			b.Role, b.Default = ir.Scalar, p.Constant
 		}
-		l.buffers[p.Tensor], m.Buffers = b, append(m.Buffers, b)
 	}
 	positions := map[*Tensor]int{}
 	for i, t := range g.Tensors {
@@ -49,16 +47,36 @@ func (g *Graph) Lower() (*ir.Module, error) {
 
 type lowering struct {
 	*ir.Func
+	module  *ir.Module
 	node    *Node
 	buffers map[*Tensor]*ir.Buffer
 	values  map[*Tensor]*ir.Node
 	origins map[*Tensor]tensor.Type // see origin
 }
 
+func (l *lowering) declare(t *Tensor) *ir.Buffer {
+	b := &ir.Buffer{Desc: t.Desc}
+	b.Alignment, b.Strides = max(t.Alignment, t.Type.Size()), slices.Clone(t.Strides)
+	for axis, n := range b.Dims {
+		if n == 1 { // such a stride may be anything, and says nothing about the layout
+			b.Strides[axis] = 0
+		}
+	}
+	l.buffers[t], l.module.Buffers = b, append(l.module.Buffers, b)
+	return b
+}
+
 func (l *lowering) read(t *Tensor) *ir.Node {
 	switch {
 	case l.values[t] != nil:
-	case t.Constant != nil:
+	case t.Data != nil:
+		const alignment = 16
+		b, m := l.declare(t), l.module
+		b.Role, b.Alignment, b.Offset = ir.Constant, alignment, len(m.Constants)
+		m.Constants = append(m.Constants, make([]byte, num.RoundUp(b.Bytes(), alignment))...)
+		b.Scatter(m.Constants[b.Offset:], t.Data.Data)
+		l.values[t] = l.Load(b)
+	case t.fixed():
 		l.values[t] = l.Const(t.Type, t.Dims, *t.Constant)
 	default:
 		l.values[t] = l.Load(l.buffers[t])
@@ -76,9 +94,12 @@ func (l *lowering) write(t *Tensor, x *ir.Node) {
 	}
 	x.Name = cmp.Or(x.Name, t.Name, l.node.Name)
 	l.values[t] = x
-	if !t.Virtual {
+	switch {
+	case !t.Virtual && t.Type.Bits() < 8:
+		l.pack(l.buffers[t], x)
+	case !t.Virtual:
 		l.Store(l.buffers[t], x)
-	} else if t.Type == tensor.F32 && t == l.node.Outputs()[0] { // statistics keep their precision
+	case t.Type == tensor.F32 && t == l.node.Outputs()[0]: // statistics keep their precision
 		l.origins[t] = l.inherited()
 	}
 }
@@ -88,16 +109,22 @@ func (l *lowering) relax(x *ir.Node, storage tensor.Type) *ir.Node {
 }
 
 // origin returns the type to which a matrix instruction may round t: its own, or for a virtual f32,
-// the 16-bit type of the inputs that it was computed from.
+// the 16-bit type of the inputs that it was computed from, or else either.
 func (l *lowering) origin(t *Tensor) tensor.Type { return cmp.Or(l.origins[t], t.Type) }
+
+// either is the origin of what was computed from floats of 8 bits or fewer, or dequantised: any 16-bit type serves.
+const either tensor.Type = 0xff
 
 // inherited returns the origin that the current node's largest floating-point inputs share, if it has 16 bits
 // and no other input has the other 16-bit type.
 func (l *lowering) inherited() tensor.Type {
+	if _, ok := l.node.Op.(*DequantizeOp); ok && l.node.Inputs()[0].Type.Size() == 1 {
+		return either
+	}
 	shared, most := tensor.F32, 0
 	for _, x := range l.node.Inputs() {
 		switch {
-		case x.Constant != nil || !x.Type.IsFloat():
+		case x.Constant != nil || x.ByValue || !x.Type.IsFloat():
 		case x.Elements() > most:
 			shared, most = l.origin(x), x.Elements()
 		case x.Elements() == most && l.origin(x) != shared:
@@ -105,6 +132,9 @@ func (l *lowering) inherited() tensor.Type {
 		}
 	}
 	other := func(x *Tensor) bool { return l.origin(x).Size() == 2 && l.origin(x) != shared }
+	if (shared == either || shared.IsSmallFloat()) && !slices.ContainsFunc(l.node.Inputs(), other) {
+		return either
+	}
 	if shared.Size() != 2 || slices.ContainsFunc(l.node.Inputs(), other) {
 		return tensor.F32
 	}
@@ -114,17 +144,16 @@ func (l *lowering) inherited() tensor.Type {
 // floatType returns the type in which the current node does floating-point arithmetic on some inputs:
 // its compute type, widened to f32 and to whatever holds its inputs and outputs exactly.
 func (l *lowering) floatType(inputs ...*Tensor) tensor.Type {
-	wide := func(t *Tensor) bool { return t.Type == tensor.F64 }
-	if l.node.ComputeType == tensor.F64 || slices.ContainsFunc(l.node.Outputs(), wide) ||
-		slices.ContainsFunc(inputs, func(t *Tensor) bool { return wide(t) || t.Type == tensor.I32 }) {
+	wide := func(t *Tensor) bool { return t.Type.Size() == 8 }
+	if l.node.ComputeType.Size() == 8 || slices.ContainsFunc(l.node.Outputs(), wide) || slices.ContainsFunc(inputs, wide) || anyOfType(tensor.I32, inputs) {
 		return tensor.F64
 	}
 	return tensor.F32
 }
 
-// workType is floatType, or i32 if the compute type and the inputs are all integers.
+// workType is floatType, or i32 if the compute type and the inputs are all integers of at most 32 bits.
 func (l *lowering) workType(inputs ...*Tensor) tensor.Type {
-	if !l.node.ComputeType.IsFloat() && allIntegers(inputs) {
+	if !l.node.ComputeType.IsFloat() && l.node.ComputeType != tensor.I64 && allIntegers(inputs) && !anyOfType(tensor.I64, inputs) {
 		return tensor.I32
 	}
 	return l.floatType(inputs...)
@@ -133,15 +162,22 @@ func (l *lowering) workType(inputs ...*Tensor) tensor.Type {
 // factors returns the operands of a contraction in the narrowest type that they may take, and the type of its sums.
 func (l *lowering) factors(a, b *Tensor) (x, y *ir.Node, sum tensor.Type) {
 	sum = l.workType(a, b)
-	wider, narrower, operand := l.origin(a), l.origin(b), sum
+	widened := func(t tensor.Type) tensor.Type {
+		return cmp.Or(map[tensor.Type]tensor.Type{tensor.I4: tensor.I8, tensor.Bool: tensor.I8, tensor.F8E8M0: tensor.F32}[t], t)
+	}
+	first, second := widened(l.origin(a)), widened(l.origin(b))
+	wider, narrower, operand := first, second, sum
 	if wider.Size() < narrower.Size() {
 		wider, narrower = narrower, wider
 	}
 	switch {
-	case sum != tensor.F32:
-	case wider.Size() == 1: // either 16-bit type holds every 8-bit integer
+	case sum == tensor.F64:
+	case first.Bits() == 8 && second.Bits() == 8:
+		return l.Cast(l.read(a), first), l.Cast(l.read(b), second), sum
+	case sum == tensor.I32:
+	case wider.Size() < 2: // either 16-bit type holds every such value
 		operand = tensor.BF16
-	case wider == narrower, wider.Size() == 2 && narrower.Size() == 1:
+	case wider == narrower, wider.Size() == 2 && narrower.Size() < 2:
 		operand = wider
 	}
 	return l.Cast(l.read(a), operand), l.Cast(l.read(b), operand), sum

@@ -6,6 +6,7 @@ import (
 
 	"hipdnn/internal/num"
 	"hipdnn/ir"
+	"hipdnn/tensor"
 )
 
 // NormPhase says whether a norm is meant for inference or training. It is kept for other readers of
@@ -119,6 +120,14 @@ func (n norm) divide(x *ir.Node, count int) *ir.Node {
 // moments returns the mean and the biased variance, without cancellation.
 func (n norm) moments(x *ir.Node) (mean, variance *ir.Node) {
 	const sampled, longRow = 32, 1 << 16
+	if n.kind == tensor.F32 && slices.Equal(n.statistics, n.parameters) && isProduct(x, 16) {
+		// Both sums can then start in the contraction's epilogue. In f64, the subtraction has 29 bits to spare.
+		wide := n
+		wide.kind, x = tensor.F64, n.Cast(x, tensor.F64)
+		mean = wide.mean(x)
+		variance = n.Apply(ir.OpMax, n.sub(wide.mean(n.mul(x, x)), n.mul(mean, mean)), n.Const(wide.kind, n.statistics, 0))
+		return n.Cast(mean, n.kind), n.Cast(variance, n.kind)
+	}
 	axis := slices.IndexFunc(num.Range(0, len(n.data)), func(axis int) bool { return n.data[axis] >= sampled*n.statistics[axis] })
 	if axis < 0 || x.Elements() < longRow*num.Product(n.statistics) {
 		mean = n.mean(x)
@@ -133,6 +142,18 @@ func (n norm) moments(x *ir.Node) (mean, variance *ir.Node) {
 	centred := n.sub(x, n.spread(guess))
 	offset, squares := n.mean(centred), n.mean(n.mul(centred, centred))
 	return n.add(guess, offset), n.Apply(ir.OpMax, n.sub(squares, n.mul(offset, offset)), n.Const(n.kind, n.statistics, 0))
+}
+
+// isProduct reports whether x follows element by element from a contraction, which it looks for among a few nodes.
+func isProduct(x *ir.Node, budget int) bool {
+	for queue := []*ir.Node{x}; len(queue) > 0 && budget > 0; queue, budget = queue[1:], budget-1 {
+		if queue[0].Op == ir.OpContract {
+			return true
+		} else if queue[0].Op.Scalar() {
+			queue = append(queue, queue[0].Args...)
+		}
+	}
+	return false
 }
 
 func (n norm) invert(variance *ir.Node, epsilon *Tensor) *ir.Node {

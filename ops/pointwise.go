@@ -166,6 +166,8 @@ func PointwiseWith(op PointwiseOp, args ...*Tensor) *Tensor {
 		out.Type = tensor.Bool
 	case domain == reals && out.Type == tensor.I32:
 		out.Type = 0
+	case domain == reals && out.Type == tensor.I64:
+		out.Type = tensor.F64
 	}
 	return out
 }

@@ -102,7 +102,7 @@ func (p *PointwiseOp) lower(l *lowering) {
 	switch {
 	case mode.domain == numbers:
 		kind = l.workType(values...)
-	case mode.domain == exact && allIntegers(values):
+	case mode.domain == exact && allIntegers(values) && !anyOfType(tensor.I64, values):
 		kind = tensor.I32
 	case mode.domain == truths:
 		kind = tensor.Bool

@@ -16,6 +16,7 @@ const (
 	maxDepth      = 200
 	maxReductions = 8
 	maxProducts   = 2
+	maxFolds      = 4
 )
 
 // group is a future kernel: an anchor, which is reductions over the same rows or contractions that share
@@ -24,6 +25,7 @@ type group struct {
 	order   int // a group reads only from groups of lower order; the first is 1
 	anchors []*ir.Node
 	domain  []int // the dims of the values that it computes in full
+	folds   int   // reductions in a contraction's epilogue
 	members int
 	leaves  []*ir.Node
 	stores  []*ir.Node // outputs of the graph
@@ -68,10 +70,18 @@ func fuse(m *ir.Module, chip *target.Chip) {
 			u.contract(n)
 		case ir.OpReduce:
 			u.reduce(n)
-		default:
-			if u.elementwise(n); n.Op == ir.OpStage {
+		case ir.OpInvert:
+			u.release(nil, n)
+			u.join(u.newGroup(nil), n)
+			u.spill(n, "it is written in another order than it is computed")
+		case ir.OpStage:
+			u.elementwise(n)
+			if len(n.Axes) > 0 {
 				u.spill(n, "many tiles read it, so it is copied into a layout that they can read as vectors")
 			}
+			u.spill(n, "it is wanted in memory, as a table of indices or because fusion is off")
+		default:
+			u.elementwise(n)
 		}
 	}
 	for _, n := range stores {

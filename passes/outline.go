@@ -21,7 +21,10 @@ func (u *fusion) outline(m *ir.Module) {
 			}
 			if w := u.writer[n]; w != nil && w.order < g.order {
 				defer f.Attribute(len(f.Nodes), n.Origin)
-				copies[n] = f.Cast(f.Load(buffers[n]), n.Type)
+				if copies[n] = f.Load(buffers[n]); n.Type.Bits() < 8 {
+					copies[n] = f.Bitcast(copies[n], n.Type)
+				}
+				copies[n] = f.Cast(copies[n], n.Type)
 			} else if n.Op == ir.OpStage { // its buffer has the layout
 				copies[n] = compute(n.Args[0])
 			} else {
@@ -30,7 +33,7 @@ func (u *fusion) outline(m *ir.Module) {
 			return copies[n]
 		}
 		for _, n := range g.stores {
-			if compute(n); u.writer[n.Args[0]] == g {
+			if compute(n); u.writer[n.Args[0]] == g && len(n.Map) == 0 {
 				buffers[n.Args[0]], n.Buffer.Reason = n.Buffer, u.reasons[n.Args[0]] // later groups read the output itself
 			}
 		}
@@ -38,7 +41,11 @@ func (u *fusion) outline(m *ir.Module) {
 			if buffers[n] == nil {
 				buffers[n] = temporary(n, near)
 				buffers[n].Reason, m.Buffers = u.reasons[n], append(m.Buffers, buffers[n])
-				f.Store(buffers[n], compute(n))
+				if x := compute(n); n.Type.Bits() < 8 {
+					f.Store(buffers[n], f.Bitcast(x, tensor.U8))
+				} else {
+					f.Store(buffers[n], x)
+				}
 				f.Attribute(0, n.Origin)
 			}
 		}
@@ -52,6 +59,8 @@ func temporary(n *ir.Node, near locality.Table) *ir.Buffer {
 	b := &ir.Buffer{Role: ir.Temp, Desc: tensor.Desc{Name: n.Name, Type: n.Type, Dims: n.Dims, Strides: strides, Alignment: tile.VectorBytes}}
 	if n.Op == ir.OpRelax {
 		b.Type = n.Storage
+	} else if n.Type.Bits() < 8 {
+		b.Type = tensor.U8
 	}
 	return b
 }

@@ -15,8 +15,10 @@ type pass struct {
 
 // A test holds the reasons for this order.
 var pipeline = []pass{
+	{"sink", sink},
 	{"simplify", simplify},
 	{"unbatch", unbatch},
+	{"integers", sumIntegers},
 	{"repack", repack},
 	{"split", split},
 	{"tidy", simplify},
@@ -43,6 +45,22 @@ func Run(m *ir.Module, chip *target.Chip, after func(pass string)) error {
 		}
 	}
 	return nil
+}
+
+// Separate sends every value that one operation of the graph hands to another through memory, so that nothing fuses.
+func Separate(m *ir.Module) {
+	shared := map[*ir.Node]bool{}
+	for _, n := range m.Funcs[0].Nodes {
+		for _, a := range n.Args {
+			shared[a] = shared[a] || a.Origin != n.Origin && len(a.Args) > 0
+		}
+	}
+	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
+		if f.Add(n); shared[old] {
+			return f.Apply(ir.OpStage, n)
+		}
+		return n
+	})
 }
 
 // rewrite rebuilds a function in order. For each node it calls replace with a copy whose arguments

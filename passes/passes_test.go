@@ -43,6 +43,8 @@ func TestGolden(t *testing.T) {
 func TestOrder(t *testing.T) {
 	at := func(name string) int { return slices.IndexFunc(pipeline, func(p pass) bool { return p.name == name }) }
 	for _, c := range [][3]string{
+		{"sink", "simplify", "it can invert a reshape or a transpose, but not the two merged"},
+		{"unbatch", "integers", "only what stays a contraction needs an instruction"},
 		{"simplify", "unbatch", "dead contractions need no rewriting, and folded views show the true strides"},
 		{"unbatch", "split", "the reductions that it makes may need splitting"},
 		{"repack", "split", "the parts of a sum follow its new order"},
@@ -86,6 +88,20 @@ func TestFusion(t *testing.T) {
 		}},
 		"a prologue that many tiles would repeat": {2, 4096 * 4096 * 2, func(in input) []*ops.Tensor {
 			return []*ops.Tensor{ops.MatMul(ops.GELU(in(4096, 4096)), in(4096, 4096))}
+		}},
+		"a dequantised operand": {1, 0, func(in input) []*ops.Tensor {
+			return []*ops.Tensor{ops.MatMul(in(4096, 4096), ops.Dequantize(in(4096, 4096).As(tensor.F4E2M1).Ordered(1, 0), in(128, 4096), 32, 1))}
+		}},
+		"quantising": {1, 0, func(in input) []*ops.Tensor {
+			y, scale := ops.Quantize(in(64, 64), 32, tensor.F8E4M3, tensor.F8E8M0)
+			return []*ops.Tensor{y, scale}
+		}},
+		"statistics of a convolution": {2, 2 * 512 * 64 * 4, func(in input) []*ops.Tensor {
+			y := ops.Conv(in(64, 64, 32, 32).ChannelsLast(), in(64, 64, 1, 1), ops.ConvParams{})
+			return []*ops.Tensor{y, ops.Sum(y, 0, 2, 3), ops.Sum(ops.Mul(y, y), 0, 2, 3)}
+		}},
+		"heads split off a product": {1, 0, func(in input) []*ops.Tensor {
+			return []*ops.Tensor{ops.Transpose(ops.Reshape(ops.MatMul(in(64, 64), in(64, 64)), 64, 4, 16), 1, 0, 2)}
 		}},
 		"a chain that needs two buffers at a time": {6, 2 * 64 * 64 * 2, func(in input) []*ops.Tensor {
 			y := in(64, 64)

@@ -16,7 +16,10 @@ func (u *fusion) elementwise(n *ir.Node) {
 			last = home
 		}
 	}
-	if last != nil && (n.Op != ir.OpView || last.broadcasts(n)) && last.fits(u.inputs(last, n)) {
+	if last != nil && len(last.anchors) > 0 && (n.Op != ir.OpView || last.broadcasts(n) || u.folds(last, n)) && last.fits(u.inputs(last, n)) {
+		if n.Op == ir.OpView && last.contracts() {
+			last.folds++
+		}
 		u.join(last, n)
 		return
 	}
@@ -34,12 +37,23 @@ func (u *fusion) elementwise(n *ir.Node) {
 // broadcasts reports whether a view hands each row's result back to the elements of that row.
 func (g *group) broadcasts(view *ir.Node) bool {
 	anchor := g.anchors[0]
-	return anchor.Op == ir.OpReduce && len(view.Valid) == 0 && slices.Equal(view.Dims, g.domain) &&
+	return anchor.Op == ir.OpReduce && len(view.Args) == 1 && len(view.Valid) == 0 && slices.Equal(view.Dims, g.domain) &&
 		slices.Equal(view.Args[0].Dims, anchor.Dims) && slices.Equal(view.Map, anchor.Result(ir.Coords(g.domain)))
+}
+
+// folds reports whether a view cuts a product into the parts that g's workgroups hold.
+func (u *fusion) folds(g *group, view *ir.Node) bool {
+	return len(view.Axes) > 0 && g.contracts() && len(g.anchors) == 1 && g.folds < maxFolds && slices.Equal(view.Args[0].Dims, g.domain) &&
+		u.shapes[g.anchors[0]].Folds(view.Axes) == view.Dims[len(view.Dims)-1]
 }
 
 func (u *fusion) reduce(n *ir.Node) {
 	x := n.Args[0]
+	if g := u.values[x].home; g != nil && g.contracts() && x.Op == ir.OpView {
+		u.join(g, n)
+		u.spill(n, "each tile reduces its own part, and the parts remain to be combined")
+		return
+	}
 	sameRows := func(g *group) bool {
 		return len(g.anchors) > 0 && len(g.anchors) < maxReductions && !g.contracts() && slices.Equal(g.domain, x.Dims) &&
 			slices.Equal(g.anchors[0].Axes, n.Axes) && slices.Equal(g.anchors[0].Dims, n.Dims)
@@ -77,7 +91,7 @@ func (u *fusion) detach(n *ir.Node) {
 
 func bytesOf(nodes ...*ir.Node) (bytes int) {
 	for _, n := range nodes {
-		bytes += n.Elements() * n.Type.Size()
+		bytes += n.Elements() * n.Type.Bits() / 8
 	}
 	return bytes
 }
@@ -95,18 +109,20 @@ func (u *fusion) contract(n *ir.Node) {
 		if u.writer[core] != nil && core.Op != ir.OpStage { // a view came first, but this is what it is for
 			u.reasons[core] = whyNeeded(n, u.writer[core])
 		}
-		reads := u.shapes[n].Operands[side].Reads
-		if v := u.from(nil, core); len(v.leaves) > maxPrologueLeaves || v.cost > 4*cheapWork ||
-			reads*v.cost > cheapWork+launchWork/core.Elements() {
+		v, reads := u.from(nil, core), u.shapes[n].Operands[side].Reads
+		expands := v.cost <= cheapWork && bytesOf(v.leaves...) < bytesOf(core) && slices.ContainsFunc(v.leaves, func(leaf *ir.Node) bool {
+			return leaf.Type.Size() == 1 && leaf.Elements() == core.Elements()
+		})
+		if len(v.leaves) > maxPrologueLeaves || v.cost > 4*cheapWork || !expands && reads*v.cost > cheapWork+launchWork/core.Elements() {
 			u.spill(x, "as a prologue, every tile of a contraction would compute it again")
 		}
 	}
 	g := u.sibling(u.inputs(nil, n), 0, func(g *group) bool {
-		if !g.contracts() || len(g.anchors) == maxProducts {
+		if !g.contracts() || len(g.anchors) == maxProducts || g.folds > 0 {
 			return false
 		}
 		first := g.anchors[0]
-		return first.Args[0] == n.Args[0] && first.Type == n.Type && slices.Equal(first.Axes, n.Axes) && slices.Equal(first.Dims, n.Dims) &&
+		return first.Args[0] == n.Args[0] && first.Args[1].Type == n.Args[1].Type && first.Type == n.Type && slices.Equal(first.Axes, n.Axes) && slices.Equal(first.Dims, n.Dims) &&
 			slices.Equal(first.Args[1].Dims, n.Args[1].Dims) && slices.Equal(u.shapes[first].Sum, u.shapes[n].Sum)
 	})
 	if g == nil {
@@ -122,7 +138,7 @@ func (u *fusion) store(n *ir.Node) {
 	if g == nil {
 		g = u.writer[x]
 	}
-	if g == nil || len(g.stores) >= maxStores {
+	if g == nil || len(g.stores) >= maxStores || g.domain == nil {
 		u.release(nil, n)
 		g = u.host(x)
 	}

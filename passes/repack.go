@@ -87,6 +87,8 @@ func staged(f *ir.Func, x *ir.Node, axis, length int) *ir.Node {
 	stage := f.Apply(ir.OpStage, lengthened(f, source, fast, length))
 	stage.Axes, stage.Name = []int{fast}, source.Name
 	view := f.View(stage, dims, slices.Replace(slices.Clone(at), fast, fast+1, ir.Coords(dims)[axis]))
-	view.Valid, view.Value = x.Valid, x.Value
+	if view.Valid, view.Value = x.Valid, x.Value; x.Op == ir.OpView {
+		view.Args = append(view.Args, x.Args[1:]...)
+	}
 	return view
 }

@@ -2,6 +2,7 @@ package passes
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -27,7 +28,9 @@ func simplify(m *ir.Module, _ *target.Chip) {
 			}
 		}
 		k := key{op: n.Op, buffer: n.Buffer, text: tensor.Shape(n.Type, n.Dims) + n.Attributes()}
-		copy(k.args[:], n.Args)
+		for _, a := range n.Args[copy(k.args[:], n.Args):] {
+			k.text += fmt.Sprintf(" %p", a)
+		}
 		if seen[k] == nil {
 			seen[k], kept[n] = out.Add(n), true
 		}
@@ -56,8 +59,10 @@ func fold(n *ir.Node) *ir.Node {
 		return foldView(n)
 	case n.Op == ir.OpReduce && n.Elements() == n.Args[0].Elements():
 		return new(ir.Func).Reshape(n.Args[0], n.Dims)
-	case !n.Op.Scalar():
+	case !n.Op.Scalar(), n.Op == ir.OpBitcast:
 		return nil
+	case n.Op == ir.OpStage && len(n.Axes) == 0 && (n.Args[0].Op == ir.OpStage || n.Args[0].Op == ir.OpLoad && n.Args[0].Buffer.Role != ir.Scalar):
+		return n.Args[0]
 	case !slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return a.Op != ir.OpConst }):
 		values := make([]float64, len(n.Args))
 		for i, a := range n.Args {
@@ -77,13 +82,14 @@ func foldView(n *ir.Node) *ir.Node {
 		return x
 	case len(n.Valid) == 0 && x.Op == ir.OpConst:
 		return new(ir.Func).Const(n.Type, n.Dims, x.Value)
-	case len(n.Valid) == 0 && x.Op == ir.OpIndex:
+	case len(n.Valid) == 0 && x.Op == ir.OpIndex && len(n.Args) == 1:
 		c.Op, c.Args = ir.OpIndex, nil
 		c.Map, _ = x.Follow(n.Map)
 		return &c
+	case len(n.Axes) > 0, len(n.Args) > 1 && len(x.Args) > 1:
 	case x.Op == ir.OpView && (len(n.Valid) == 0 || len(x.Valid) == 0 || math.Float64bits(n.Value) == math.Float64bits(x.Value)):
 		at, inner := x.Follow(n.Map)
-		if c.Args, c.Map, c.Valid = x.Args, at, n.Valid.And(inner); len(x.Valid) > 0 {
+		if c.Args, c.Map, c.Valid = slices.Concat(x.Args, n.Args[1:]), at, n.Valid.And(inner); len(x.Valid) > 0 {
 			c.Value = x.Value
 		}
 		return &c
@@ -97,7 +103,7 @@ func widens(n *ir.Node) bool {
 		return false
 	}
 	from := n.Args[0].Type
-	return n.Type.Size() > from.Size() && (n.Type.IsFloat() || !from.IsFloat())
+	return n.Type.Size() > from.Size() && (n.Type.IsFloat() || !from.IsFloat()) && (from != tensor.F8E8M0 || n.Type != tensor.F16)
 }
 
 func foldCast(n *ir.Node) *ir.Node {

@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"cmp"
 	"slices"
 
 	"hipdnn/internal/num"
@@ -10,44 +11,25 @@ import (
 	"hipdnn/target"
 )
 
-// unbatch turns a batch of products with a vector, such as a depthwise convolution, into a multiply
-// and a reduction. A matrix instruction would idle on them, and could not read along the batch.
-func unbatch(m *ir.Module, chip *target.Chip) {
-	shapes := schedule.Shapes(m.Funcs[0], chip)
-	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
-		s := shapes[old]
-		if n.Op != ir.OpContract || min(s.M, s.N) > 1 || s.Batch == 1 {
-			return f.Add(n)
-		}
-		// Threads will follow the large operand, so a small one that they all read is turned to match.
-		for side, x := range n.Args {
-			own, other := s.Operands[side], s.Operands[1-side]
-			if n.Elements() >= 1<<20 && x.Elements() <= n.Elements()>>8 && other.Fastest >= 0 && own.Fastest != other.Fastest && sourceAxis(x, other.Fastest) >= 0 {
-				n.Args[side] = staged(f, x, other.Fastest, x.Dims[other.Fastest])
-			}
-		}
-		factor := func(x *ir.Node) *ir.Node { return f.Cast(f.Broadcast(x, n.Loops()), n.Type) }
-		sum := f.Reduce(ir.OpAdd, f.Apply(ir.OpMul, factor(n.Args[0]), factor(n.Args[1])), n.Axes, n.Dims)
-		sum.Name = n.Name
-		return sum
-	})
-}
-
 // split cuts a long reduction or contraction with few results into parts that run side by side, and
 // reduces the parts afterwards. Fusion then puts the epilogue on that second step.
+//
+// A reduction of a product along its rows or columns is cut where the product's tiles are, so that their workgroups can
+// reduce the parts.
 func split(m *ir.Module, chip *target.Chip) {
 	const granule = 64 // keeps each part's start aligned, and its K steps whole
 	shapes := schedule.Shapes(m.Funcs[0], chip)
+	tiled := tiledReductions(m.Funcs[0], shapes)
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
 		s := shapes[old]
-		if s.Parts < 2 {
+		if s.Parts < 2 && tiled[old] == 0 {
 			return f.Add(n)
 		}
 		folded, kept, combine := num.Pick(n.Loops(), s.Sum), n.Kept(), ir.OpAdd
 		if n.Op == ir.OpReduce {
 			combine = n.Combine
 		}
-		length := num.RoundUp(num.CeilDiv(num.Product(folded), s.Parts), granule)
+		length := cmp.Or(tiled[old], num.RoundUp(num.CeilDiv(num.Product(folded), s.Parts), granule))
 		parts := num.CeilDiv(num.Product(folded), length)
 
 		partial := withArgs(n, func(x *ir.Node) *ir.Node {
@@ -64,6 +46,9 @@ func split(m *ir.Module, chip *target.Chip) {
 			if view.Valid = index.Below(position, num.Product(folded)); len(view.Valid) > 0 {
 				view.Value = combine.Identity(n.Type)
 			}
+			if tiled[old] > 0 {
+				view.Axes = n.Axes
+			}
 			return view
 		})
 		partial.Axes, partial.Dims = []int{len(kept) + 1}, slices.Concat([]int{parts}, n.Dims)
@@ -71,4 +56,39 @@ func split(m *ir.Module, chip *target.Chip) {
 		total.Name = n.Name
 		return total
 	})
+}
+
+// tiledReductions returns the length of a part for each reduction that saves bytes by starting in a contraction's epilogue: one that would
+// otherwise read the product in a launch of its own, or be the only reason to write it.
+func tiledReductions(f *ir.Func, shapes map[*ir.Node]schedule.Shape) map[*ir.Node]int {
+	product, folded := map[*ir.Node]*ir.Node{}, map[*ir.Node]bool{} // that a value follows from element by element, and whether a reduction is behind it
+	for _, n := range f.Nodes {
+		folded[n] = n.Op == ir.OpReduce && product[n.Args[0]] != nil
+		for _, a := range n.Args {
+			if folded[n] = folded[n] || folded[a]; n.Op.Scalar() && n.Op != ir.OpStage {
+				product[n] = cmp.Or(product[n], product[a])
+			}
+		}
+		if n.Op == ir.OpContract && shapes[n].Parts < 2 {
+			product[n], folded[n] = n, false
+		} else if folded[n] {
+			delete(product, n)
+		}
+	}
+	written := map[*ir.Node]bool{}
+	for _, n := range f.Nodes {
+		for _, a := range n.Args {
+			written[product[a]] = written[product[a]] || n.Op != ir.OpReduce && product[n] != product[a]
+		}
+	}
+	lengths := map[*ir.Node]int{}
+	for _, n := range f.Nodes {
+		if n.Op != ir.OpReduce {
+			continue
+		}
+		if c := product[n.Args[0]]; c != nil && (shapes[n].Parts > 1 || !written[c]) {
+			lengths[n] = shapes[c].Folds(n.Axes)
+		}
+	}
+	return lengths
 }

@@ -16,7 +16,7 @@ import (
 
 // The fields below are numbered as in plan.fbs.
 const (
-	version    = 1
+	version    = 2 // version 1 has no constants, and no scalars passed by value
 	identifier = "HDNP"
 )
 
@@ -40,17 +40,27 @@ func (f *File) Marshal() []byte { return f.marshal(version) }
 
 func (f *File) marshal(version int) []byte {
 	b := flat.NewBuilder()
+	constants := [][]byte{nil} // which plans share
 	plans := flat.Map(f.Plans, func(p *Plan) flat.Offset {
 		tensors := flat.Map(p.Tensors, func(t Tensor) flat.Offset {
-			return b.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output)
+			var fallback any
+			if t.Default != nil {
+				fallback = tensor.From(tensor.F64, []float64{*t.Default}).Data
+			}
+			return b.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output, t.ByValue, fallback)
 		})
 		launches := flat.Map(p.Launches, func(l Launch) flat.Offset {
 			args := flat.Map(l.Args, func(a Arg) flat.Offset { return b.Table(a.Tensor, a.Offset) })
 			return b.Table(l.Kernel, l.Blocks, l.Threads, l.SharedBytes, args, l.BytesMoved, l.FLOPs)
 		})
-		return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code)
+		number := slices.IndexFunc(constants, func(c []byte) bool { return bytes.Equal(c, p.Constants) })
+		if number < 0 {
+			number, constants = len(constants), append(constants, p.Constants)
+		}
+		return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, number)
 	})
-	b.FinishWithFileIdentifier(b.Table(version, plans, f.Graph), []byte(identifier))
+	shared := flat.Map(constants[1:], func(c []byte) flat.Offset { return b.Table(c) })
+	b.FinishWithFileIdentifier(b.Table(version, plans, f.Graph, shared), []byte(identifier))
 	sum := sha256.Sum256(b.FinishedBytes())
 	return slices.Concat(b.FinishedBytes(), sum[:])
 }
@@ -75,12 +85,15 @@ func Unmarshal(data []byte) (*File, error) {
 	if sum := sha256.Sum256(body); !bytes.Equal(sum[:], data[len(body):]) {
 		return nil, fmt.Errorf("%w: it is truncated or altered, as its checksum shows; %s; copy or compile it again", ErrFormat, holds)
 	}
-	if found != version {
-		return nil, fmt.Errorf("%w: it has format version %d, and this program reads version %d; %s; use a newer hipdnn, or compile it again",
+	if found < 1 || found > version {
+		return nil, fmt.Errorf("%w: it has format version %d, and this program reads versions 1 to %d; %s; use a newer hipdnn, or compile it again",
 			ErrFormat, found, version, holds)
 	}
 	f := &File{}
-	err := flat.Read(body, func(root flat.Table) { f.Plans, f.Graph = flat.Tables(root, 1, readPlan), root.Bytes(2) })
+	err := flat.Read(body, func(root flat.Table) {
+		constants := append([][]byte{nil}, flat.Tables(root, 3, func(t flat.Table) []byte { return t.Bytes(0) })...)
+		f.Plans, f.Graph = flat.Tables(root, 1, func(t flat.Table) *Plan { return readPlan(t, constants[t.Int(6)]) }), root.Bytes(2)
+	})
 	if err == nil && len(f.Plans) == 0 {
 		err = errors.New("it holds no plan")
 	}
@@ -93,9 +106,13 @@ func Unmarshal(data []byte) (*File, error) {
 	return f, nil
 }
 
-func readPlan(t flat.Table) *Plan {
+func readPlan(t flat.Table, constants []byte) *Plan {
 	tensors := flat.Tables(t, 2, func(t flat.Table) Tensor {
-		return Tensor{Output: t.Bool(6), Desc: tensor.Desc{
+		var fallback *float64
+		if t.Has(8) {
+			fallback = new(tensor.F64.Decode(t.Bytes(8)))
+		}
+		return Tensor{Output: t.Bool(6), ByValue: t.Bool(7), Default: fallback, Desc: tensor.Desc{
 			UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Int(2)), Dims: t.Ints(3), Strides: t.Ints(4), Alignment: t.Int(5),
 		}}
 	})
@@ -103,7 +120,7 @@ func readPlan(t flat.Table) *Plan {
 		args := flat.Tables(t, 4, func(t flat.Table) Arg { return Arg{t.Int(0), t.Int(1)} })
 		return Launch{Kernel: t.String(0), Blocks: t.Int(1), Threads: t.Int(2), SharedBytes: t.Int(3), Args: args, BytesMoved: t.Int(5), FLOPs: t.Int(6)}
 	})
-	return &Plan{Arch: t.String(0), Name: t.String(1), Tensors: tensors, WorkspaceBytes: t.Int(3), Launches: launches, Code: t.Bytes(5)}
+	return &Plan{Arch: t.String(0), Name: t.String(1), Tensors: tensors, WorkspaceBytes: t.Int(3), Launches: launches, Code: t.Bytes(5), Constants: constants}
 }
 
 // Check returns an error unless the plan's parts fit together. It cannot vouch for the code.
@@ -113,12 +130,14 @@ func (p *Plan) Check() error {
 	}
 	for _, t := range p.Tensors {
 		if !t.Type.Valid() || len(t.Dims) == 0 || len(t.Strides) != len(t.Dims) || !num.IsPow2(t.Alignment) ||
-			slices.Min(t.Dims) < 1 || slices.Min(t.Strides) < 0 || t.Bytes() < 1 {
+			slices.Min(t.Dims) < 1 || slices.Min(t.Strides) < 0 || t.Bytes() < 1 || t.ByValue && (t.Output || t.Elements() != 1) {
 			return fmt.Errorf("tensor %q has no valid shape", t.Name)
 		}
 	}
 	for _, l := range p.Launches {
-		outside := func(a Arg) bool { return a.Tensor < Workspace || a.Tensor >= len(p.Tensors) || a.Offset < 0 }
+		outside := func(a Arg) bool {
+			return a.Tensor < Constants || a.Tensor >= len(p.Tensors) || a.Offset < 0 || a.Tensor == Constants && a.Offset >= len(p.Constants)
+		}
 		if min(l.Blocks, l.Threads, l.SharedBytes+1) < 1 || max(l.Blocks, l.Threads, l.SharedBytes) > math.MaxInt32 || slices.ContainsFunc(l.Args, outside) {
 			return fmt.Errorf("the launch of %q has no valid size, or an argument that is not in the plan", l.Kernel)
 		}

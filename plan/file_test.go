@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"os"
 	"path/filepath"
@@ -41,6 +42,22 @@ func TestVersion1StillOpens(t *testing.T) {
 	}
 }
 
+func TestVersion2StillOpens(t *testing.T) {
+	want := sample("gfx942", "host")
+	for _, p := range want.Plans {
+		p.Constants, p.Launches[0].Args[1] = []byte("weights"), Arg{Constants, 3}
+		p.Tensors = append(p.Tensors, Tensor{Desc: tensor.Desc{Type: tensor.F16, Dims: []int{1}, Strides: []int{0}, Alignment: 2}, ByValue: true, Default: new(0.5)})
+	}
+	data, err := os.ReadFile("testdata/version2.plan")
+	require.NoError(t, err)
+	for _, file := range [][]byte{data, want.Marshal()} {
+		got, err := Unmarshal(file)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+		assert.Equal(t, 1, bytes.Count(file, []byte("weights")))
+	}
+}
+
 func TestFlatcReadsItWithTheSchema(t *testing.T) {
 	dir := t.TempDir()
 	testkit.Run(t, ".", testkit.Tool(t, "flatc"), "--json", "--strict-json", "-o", dir, "plan.fbs", "--", "testdata/version1.plan")
@@ -68,8 +85,8 @@ func TestDamageIsRefused(t *testing.T) {
 	_, err := Unmarshal(data[:len(data)-1])
 	assert.ErrorContains(t, err, `truncated or altered`)
 	assert.ErrorContains(t, err, `name code for ["gfx942" "host"]`)
-	_, err = Unmarshal(sample("gfx942").marshal(2))
-	assert.ErrorContains(t, err, `format version 2, and this program reads version 1`)
+	_, err = Unmarshal(sample("gfx942").marshal(3))
+	assert.ErrorContains(t, err, `format version 3, and this program reads versions 1 to 2`)
 
 	outside := sample("host")
 	outside.Plans[0].Launches[0].Args[0].Tensor = 2

@@ -13,6 +13,7 @@ type Plan struct {
 	WorkspaceBytes int
 	Launches       []Launch
 	Code           []byte // one code object with every kernel
+	Constants      []byte // that the runtime keeps on the device
 }
 
 // WorkspaceAlignment is what the address of the workspace must be a multiple of.
@@ -21,7 +22,9 @@ const WorkspaceAlignment = 16
 // Tensor is an input or output. Its name is its key, which is unique.
 type Tensor struct {
 	tensor.Desc
-	Output bool
+	Output  bool
+	ByValue bool     // kernels take it in its type's [tensor.Type.Carrier], not through a pointer
+	Default *float64 // of a scalar that is passed by value
 }
 
 // Launch is one call of a kernel, over a one-dimensional grid.
@@ -35,11 +38,14 @@ type Launch struct {
 	BytesMoved, FLOPs int
 }
 
-// Workspace stands for the workspace in [Arg].
-const Workspace = -1
+// These stand for the workspace and the plan's constants in [Arg].
+const (
+	Workspace = -1
+	Constants = -2
+)
 
-// Arg is a pointer that a kernel takes.
+// Arg is a pointer or a scalar that a kernel takes.
 type Arg struct {
-	Tensor int // a position in Plan.Tensors, or Workspace
+	Tensor int // a position in Plan.Tensors, Workspace or Constants
 	Offset int // in bytes
 }

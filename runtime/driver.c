@@ -81,7 +81,8 @@ const char* drv_run(device d, handle stream, const launch* launches, size_t coun
 	TRY(d.api, context_set(d.context));
 	for (const launch* l = launches; l < launches + count; l++) {
 		for (unsigned i = 0; i < l->args; i++, args++) {
-			values[i] = (args->buffer < 0 ? workspace : buffers[args->buffer].address) + args->offset;
+			const buffer b = args->buffer >= 0 ? buffers[args->buffer] : (buffer){args->buffer == -1 ? workspace : 0, 0};
+			values[i] = b.address + (b.bytes < 0 ? 0 : args->offset); // a scalar's offset is its default
 			pointers[i] = &values[i];
 		}
 		TRY(d.api, launch(l->function, l->blocks, 1, 1, l->threads, 1, 1, l->shared, stream, pointers, NULL));

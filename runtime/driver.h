@@ -50,8 +50,8 @@ typedef struct {
 
 enum { MAX_ARGS = 512 };
 typedef struct { handle function; unsigned blocks, threads, shared, args; } launch;
-typedef struct { int64_t buffer, offset; } argument; // a negative buffer is the workspace
-typedef struct { handle address; int64_t bytes; } buffer;
+typedef struct { int64_t buffer, offset; } argument; // buffer -1 is the workspace, and -2 makes the offset an address
+typedef struct { handle address; int64_t bytes; } buffer;    // with negative bytes, the address is a scalar's bits
 
 const driver* host_driver(void);
 

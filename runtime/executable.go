@@ -20,11 +20,12 @@ import (
 
 // Executable is a plan whose code is loaded on a device.
 type Executable struct {
-	device   *Device
-	plan     *plan.Plan
-	needs    []need
-	launches []C.launch
-	args     []C.argument
+	device    *Device
+	plan      *plan.Plan
+	needs     []need
+	launches  []C.launch
+	args      []C.argument
+	constants *Memory
 
 	mu     sync.RWMutex
 	module C.handle // 0 once closed
@@ -35,6 +36,7 @@ type need struct {
 	name             string
 	bytes, alignment int
 	written, dense   bool
+	scalar           *plan.Tensor // if it is passed by value
 }
 
 // Load loads a plan that was built for the device's architecture. The plan must not change afterwards.
@@ -44,13 +46,20 @@ func (d *Device) Load(p *plan.Plan) (*Executable, error) {
 	}
 	e := &Executable{device: d, plan: p}
 	for _, t := range p.Tensors {
-		e.needs = append(e.needs, need{fmt.Sprintf("tensor %q", t.Name), t.Bytes(), max(t.Alignment, 1), t.Output, t.Bytes() == t.Elements()*t.Type.Size()})
+		n := need{fmt.Sprintf("tensor %q", t.Name), t.Bytes(), max(t.Alignment, 1), t.Output, t.Bytes() == t.DenseBytes(), nil}
+		if t.ByValue {
+			n.bytes, n.scalar = 0, &t
+		}
+		e.needs = append(e.needs, n)
 	}
 	var module C.handle
 	if err := d.call("load the code", func() *C.char { return C.drv_load(d.c, &module, unsafe.Pointer(&p.Code[0]), C.size_t(len(p.Code))) }); err != nil {
 		return nil, err
 	}
 	e.module = module
+	if err := e.uploadConstants(); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
 	for _, l := range p.Launches {
 		launch := C.launch{blocks: C.uint(l.Blocks), threads: C.uint(l.Threads), shared: C.uint(l.SharedBytes), args: C.uint(len(l.Args))}
 		name := C.CString(l.Kernel)
@@ -61,10 +70,25 @@ func (d *Device) Load(p *plan.Plan) (*Executable, error) {
 		}
 		e.launches = append(e.launches, launch)
 		for _, a := range l.Args {
+			if a.Tensor == plan.Constants {
+				a.Offset += int(e.constants.Address)
+			} else if a.Tensor >= 0 && p.Tensors[a.Tensor].Default != nil {
+				a.Offset = int(p.Tensors[a.Tensor].Type.Carry(*p.Tensors[a.Tensor].Default))
+			}
 			e.args = append(e.args, C.argument{buffer: C.int64_t(a.Tensor), offset: C.int64_t(a.Offset)})
 		}
 	}
 	return e, nil
+}
+
+func (e *Executable) uploadConstants() (err error) {
+	if len(e.plan.Constants) == 0 {
+		return nil
+	}
+	if e.constants, err = e.device.Alloc(len(e.plan.Constants)); err != nil {
+		return err
+	}
+	return e.device.Upload(e.constants.Buffer, e.plan.Constants)
 }
 
 func (d *Device) accepts(p *plan.Plan) error {
@@ -86,8 +110,8 @@ func (e *Executable) Device() *Device { return e.device }
 // Plan returns the plan, which must not be changed.
 func (e *Executable) Plan() *plan.Plan { return e.plan }
 
-// Execute queues the plan on a stream, with one buffer for each of its tensors, in order. It neither
-// allocates nor waits. Runs that may overlap in time need a workspace each.
+// Execute queues the plan on a stream, with one buffer for each of its tensors, in order; see [Scalar] for those
+// passed by value. It neither allocates nor waits. Runs that may overlap in time need a workspace each.
 func (e *Executable) Execute(s Stream, workspace Buffer, buffers ...Buffer) error {
 	if err := e.checkBuffers(workspace, buffers); err != nil {
 		return err
@@ -105,7 +129,7 @@ func (e *Executable) checkBuffers(workspace Buffer, buffers []Buffer) error {
 	if len(buffers) != len(e.needs) {
 		return fmt.Errorf("%w: the plan takes %d, one for each of its tensors, but got %d", ErrBuffer, len(e.needs), len(buffers))
 	}
-	scratch := need{"the workspace", e.plan.WorkspaceBytes, plan.WorkspaceAlignment, true, true}
+	scratch := need{"the workspace", e.plan.WorkspaceBytes, plan.WorkspaceAlignment, true, true, nil}
 	if scratch.bytes > 0 {
 		if err := scratch.check(workspace); err != nil {
 			return err
@@ -129,7 +153,10 @@ func (e *Executable) checkBuffers(workspace Buffer, buffers []Buffer) error {
 }
 
 func (n *need) check(b Buffer) error {
-	switch {
+	switch t := n.scalar; {
+	case t != nil && (b.Bytes == -int(t.Type) || t.Default != nil && b == Buffer{}):
+	case t != nil:
+		return fmt.Errorf("%w: %s is passed by value; give a runtime.Scalar of type %v", ErrBuffer, n.name, t.Type)
 	case b.Address == 0 || b.Bytes < n.bytes:
 		return fmt.Errorf("%w: %s needs %d bytes, but its buffer holds %d at %#x", ErrBuffer, n.name, n.bytes, b.Bytes, b.Address)
 	case b.Address%uintptr(n.alignment) != 0:
@@ -141,7 +168,7 @@ func (n *need) check(b Buffer) error {
 
 // apart checks that two buffers share no element. Tensors with gaps may interleave.
 func (n *need) apart(b Buffer, other *need, o Buffer) error {
-	overlap := other.bytes > 0 && b.Address < o.Address+uintptr(other.bytes) && o.Address < b.Address+uintptr(n.bytes)
+	overlap := n.bytes > 0 && other.bytes > 0 && b.Address < o.Address+uintptr(other.bytes) && o.Address < b.Address+uintptr(n.bytes)
 	if n != other && overlap && (n.dense || other.dense || b.Address == o.Address) {
 		return fmt.Errorf("%w: %s overlaps %s; whatever is written needs memory of its own", ErrBuffer, n.name, other.name)
 	}
@@ -156,5 +183,9 @@ func (e *Executable) Close() error {
 	if e.module = 0; module == 0 {
 		return nil
 	}
-	return check("unload the code", C.drv_unload(e.device.c, module))
+	err := check("unload the code", C.drv_unload(e.device.c, module))
+	if e.constants != nil {
+		err = errors.Join(err, e.constants.Close())
+	}
+	return err
 }

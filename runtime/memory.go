@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync"
 	"unsafe"
+
+	"hipdnn/tensor"
 )
 
 // Buffer is a range of device memory. It may come from [Device.Alloc] or from another library.
@@ -14,6 +16,9 @@ type Buffer struct {
 	Address uintptr
 	Bytes   int
 }
+
+// Scalar returns what stands in place of a buffer for a tensor that is passed by value. The zero Buffer stands for its default.
+func Scalar(t tensor.Type, value float64) Buffer { return Buffer{uintptr(t.Carry(value)), -int(t)} }
 
 // Slice returns part of a buffer. A part that lies outside it is empty, and no function accepts that.
 func (b Buffer) Slice(offset, bytes int) Buffer {

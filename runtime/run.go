@@ -22,7 +22,7 @@ func (e *Executable) Bind(inputs map[string]*tensor.Array) (*Binding, error) {
 	const granule = 256
 	size := e.plan.WorkspaceBytes
 	for _, t := range e.plan.Tensors {
-		if err := inputs[t.Name].Fits(&t.Desc); err != nil && !t.Output {
+		if err := inputs[t.Name].Fits(&t.Desc); err != nil && !t.Output && (t.Default == nil || inputs[t.Name] != nil) {
 			return nil, fmt.Errorf("%w: input %q: %w", ErrBuffer, t.Name, err)
 		}
 		size += t.Bytes() + max(granule, t.Alignment)
@@ -34,6 +34,12 @@ func (e *Executable) Bind(inputs map[string]*tensor.Array) (*Binding, error) {
 	b := &Binding{Workspace: memory.Slice(0, e.plan.WorkspaceBytes), executable: e, memory: memory}
 	next := memory.Address + uintptr(e.plan.WorkspaceBytes)
 	for _, t := range e.plan.Tensors {
+		if t.ByValue {
+			if b.Buffers = append(b.Buffers, Buffer{}); inputs[t.Name] != nil {
+				b.Buffers[len(b.Buffers)-1] = Scalar(t.Type, inputs[t.Name].At(0))
+			}
+			continue
+		}
 		buffer := Buffer{num.RoundUp(next, uintptr(max(granule, t.Alignment))), t.Bytes()}
 		b.Buffers, next = append(b.Buffers, buffer), buffer.Address+uintptr(buffer.Bytes)
 		if t.Output {

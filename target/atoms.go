@@ -2,6 +2,7 @@ package target
 
 import (
 	"slices"
+	"strings"
 
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
@@ -11,6 +12,7 @@ import (
 type Atom struct {
 	M, N, K      int
 	Operand, Sum tensor.Type
+	Second       tensor.Type // of B, which only among the 8-bit types may differ from Operand
 
 	// A maps to (m, k), B to (n, k) and C to (m, n).
 	A, B, C layout.Layout
@@ -22,6 +24,10 @@ type Atom struct {
 	Intrinsic string
 	// Modifiers counts the constant arguments, all zero, that follow the operands.
 	Modifiers int
+	// Word is the size of the integers into which a builtin packs 8-bit operands.
+	Word int
+	// Signs says that a flag before each operand tells whether it is signed, and that the modifiers are flags too.
+	Signs bool
 }
 
 // Bases along the first and the second coordinate.
@@ -34,7 +40,31 @@ func fragment(reg []layout.Coord, lane ...[]layout.Coord) layout.Layout {
 
 // square returns a 16x16 atom whose operands share a layout, as all of AMD's do.
 func square(name, intrinsic string, operand, sum tensor.Type, ab, c layout.Layout, modifiers int) *Atom {
-	return &Atom{M: 16, N: 16, K: ab.Shape()[1], Operand: operand, Sum: sum, A: ab, B: ab, C: c, Name: name, Intrinsic: intrinsic, Modifiers: modifiers}
+	return &Atom{M: 16, N: 16, K: ab.Shape()[1], Operand: operand, Second: operand, Sum: sum, A: ab, B: ab, C: c, Name: name, Intrinsic: intrinsic, Modifiers: modifiers}
+}
+
+// Pairs of 8-bit types, with the names that instructions give them.
+var (
+	amdFloats = [2]string{"fp8", "bf8"}
+	integers  = [2]tensor.Type{tensor.I8, tensor.U8}
+	ocp       = [2]tensor.Type{tensor.F8E4M3, tensor.F8E5M2}
+	fnuz      = [2]tensor.Type{tensor.F8E4M3FNUZ, tensor.F8E5M2FNUZ}
+)
+
+// mixed returns an atom for each choice of A and B from a pair of types. In its names, $a and $b stand for theirs.
+func mixed(model *Atom, word int, types [2]tensor.Type, names [2]string) (atoms []*Atom) {
+	for i := range 4 {
+		a, spell := *model, strings.NewReplacer("$a", names[i/2], "$b", names[i%2])
+		a.Operand, a.Second, a.Word = types[i/2], types[i%2], word
+		a.Name, a.Intrinsic, a.Signs = spell.Replace(a.Name), spell.Replace(a.Intrinsic), names[0] == ""
+		atoms = append(atoms, &a)
+	}
+	return atoms
+}
+
+func packed(word int, a *Atom) *Atom {
+	a.Word = word
+	return a
 }
 
 // AMD's layouts are those of its Matrix Instruction Calculator; a test compares them with its tables.
@@ -48,30 +78,52 @@ var (
 		square("mfma_f32_16x16x4f32", "mfma.f32.16x16x4f32", tensor.F32, tensor.F32, mfmaWords, mfmaSums, 3),
 		square("mfma_f64_16x16x4f64", "mfma.f64.16x16x4f64", tensor.F64, tensor.F64, mfmaWords, fragment(rows(4, 16), cols(1, 16), rows(1, 4)), 3),
 	}
+	mfmaBytes = fragment(cols(1, 8), rows(1, 16), cols(8, 32))
+	cdna2     = append(slices.Clip(cdna), packed(4, square("mfma_i32_16x16x16i8", "mfma.i32.16x16x16i8", tensor.I8, tensor.I32, mfmaHalves, mfmaSums, 3)))
+	cdna3     = slices.Concat(cdna,
+		[]*Atom{packed(8, square("mfma_i32_16x16x32_i8", "mfma.i32.16x16x32.i8", tensor.I8, tensor.I32, mfmaBytes, mfmaSums, 3))},
+		mixed(square("mfma_f32_16x16x32_$a_$b", "mfma.f32.16x16x32.$a.$b", 0, tensor.F32, mfmaBytes, mfmaSums, 3), 8, fnuz, amdFloats),
+	)
 
 	// Both halves of an RDNA3 wave hold the same operands.
 	rdna3Halves = fragment(cols(1, 16), rows(1, 16), []layout.Coord{{}})
 	rdna3Sums   = fragment(rows(2, 16), cols(1, 16), rows(1, 2))
-	rdna3       = []*Atom{
+	rdna3       = append([]*Atom{
 		square("wmma_f32_16x16x16_f16_w32", "wmma.f32.16x16x16.f16.v8f32.v16f16", tensor.F16, tensor.F32, rdna3Halves, rdna3Sums, 0),
 		square("wmma_f32_16x16x16_bf16_w32", "wmma.f32.16x16x16.bf16.v8f32.v16i16", tensor.BF16, tensor.F32, rdna3Halves, rdna3Sums, 0),
-	}
+	}, mixed(square("wmma_i32_16x16x16_iu8_w32", "wmma.i32.16x16x16.iu8.v8i32.v4i32", 0, tensor.I32, rdna3Halves, rdna3Sums, 1), 4, integers, [2]string{})...)
 
 	rdna4Halves = fragment(slices.Concat(cols(1, 4), cols(8, 16)), rows(1, 16), cols(4, 8))
 	rdna4Sums   = fragment(rows(1, 8), cols(1, 16), rows(8, 16))
-	rdna4       = []*Atom{
+	rdna4Bytes  = fragment(cols(1, 8), rows(1, 16), cols(8, 16))
+	rdna4       = slices.Concat([]*Atom{
 		square("wmma_f32_16x16x16_f16_w32_gfx12", "wmma.f32.16x16x16.f16.v8f32.v8f16", tensor.F16, tensor.F32, rdna4Halves, rdna4Sums, 0),
 		square("wmma_f32_16x16x16_bf16_w32_gfx12", "wmma.f32.16x16x16.bf16.v8f32.v8i16", tensor.BF16, tensor.F32, rdna4Halves, rdna4Sums, 0),
-	}
+	},
+		mixed(square("wmma_i32_16x16x16_iu8_w32_gfx12", "wmma.i32.16x16x16.iu8.v8i32.v2i32", 0, tensor.I32, rdna4Bytes, rdna4Sums, 1), 4, integers, [2]string{}),
+		mixed(square("wmma_f32_16x16x16_$a_$b_w32_gfx12", "wmma.f32.16x16x16.$a.$b.v8f32.v2i32", 0, tensor.F32, rdna4Bytes, rdna4Sums, 0), 4, ocp, amdFloats),
+	)
 
-	ampere = []*Atom{mmaSync(tensor.F16), mmaSync(tensor.BF16)}
+	ampere = append([]*Atom{mmaSync(tensor.F16), mmaSync(tensor.BF16)}, mixed(mmaBytes(tensor.I32, "s32"), 4, integers, [2]string{"s8", "u8"})...)
+	hopper = slices.Concat(ampere, mixed(mmaBytes(tensor.F32, "f32"), 4, ocp, [2]string{"e4m3", "e5m2"}))
 )
+
+// mmaBytes follows the PTX manual's "Matrix Fragments for mma.m16n8k32".
+func mmaBytes(sum tensor.Type, name string) *Atom {
+	quads := slices.Concat(cols(4, 16), rows(1, 8))
+	return &Atom{
+		M: 16, N: 8, K: 32, Sum: sum, C: mmaSync(tensor.F16).C,
+		A:    fragment(slices.Concat(cols(1, 4), rows(8, 16), cols(16, 32)), quads),
+		B:    fragment(slices.Concat(cols(1, 4), cols(16, 32)), quads),
+		Name: "mma.sync.aligned.m16n8k32.row.col." + name + ".$a.$b." + name,
+	}
+}
 
 // mmaSync follows the PTX manual's "Matrix Fragments for mma.m16n8k16 with floating point type".
 func mmaSync(t tensor.Type) *Atom {
 	quads := slices.Concat(cols(2, 8), rows(1, 8))
 	return &Atom{
-		M: 16, N: 8, K: 16, Operand: t, Sum: tensor.F32,
+		M: 16, N: 8, K: 16, Operand: t, Second: t, Sum: tensor.F32,
 		A:    fragment(slices.Concat(cols(1, 2), rows(8, 16), cols(8, 16)), quads),
 		B:    fragment(slices.Concat(cols(1, 2), cols(8, 16)), quads),
 		C:    fragment(slices.Concat(cols(1, 2), rows(8, 16)), quads),
@@ -87,7 +139,7 @@ func multiplyAdd(wave int, t tensor.Type) *Atom {
 	}
 	down := wave / across
 	return &Atom{
-		M: m * down, N: n * across, K: 1, Operand: t, Sum: t,
+		M: m * down, N: n * across, K: 1, Operand: t, Second: t, Sum: t,
 		A: fragment(rows(1, m), make([]layout.Coord, len(cols(1, across))), rows(m, m*down)),
 		B: fragment(rows(1, n), rows(n, n*across), make([]layout.Coord, len(rows(1, down)))),
 		C: fragment(slices.Concat(cols(1, n), rows(1, m)), cols(n, n*across), rows(m, m*down)),

@@ -13,14 +13,14 @@ type row struct {
 }
 
 var chips = []row{
-	{amd("gfx90a", 64, 104, cdna, pairedQuads), []string{"sramecc", "xnack"}},
-	{amd("gfx942", 64, 304, cdna, pairedQuads), []string{"sramecc", "xnack"}},
+	{amd("gfx90a", 64, 104, cdna2, pairedQuads), []string{"sramecc", "xnack"}},
+	{amd("gfx942", 64, 304, cdna3, pairedQuads), []string{"sramecc", "xnack"}},
 	{Chip: amd("gfx1100", 32, 96, rdna3, pairedQuads)},
 	{Chip: amd("gfx1201", 32, 64, rdna4, nil)},
-	{Chip: nvidia("sm_80", 108, 16, 163<<10)},
-	{Chip: nvidia("sm_86", 82, 12, 99<<10)},
-	{Chip: nvidia("sm_89", 128, 12, 99<<10)},
-	{Chip: nvidia("sm_90", 132, 16, 227<<10)},
+	{Chip: nvidia("sm_80", 108, 16, 163<<10, ampere)},
+	{Chip: nvidia("sm_86", 82, 12, 99<<10, ampere)},
+	{Chip: nvidia("sm_89", 128, 12, 99<<10, ampere)},
+	{Chip: nvidia("sm_90", 132, 16, 227<<10, hopper)},
 	// A workgroup is one call on one core, and its shared memory is a block that stays in cache.
 	{Chip: Chip{
 		Name: "host", Dialect: CPU, WaveSize: 1, MaxThreads: 1, MaxBlocks: math.MaxInt32,
@@ -45,11 +45,11 @@ func amd(name string, wave, units int, atoms []*Atom, groups map[int][]int) Chip
 	}
 }
 
-func nvidia(name string, units, waves, shared int) Chip {
+func nvidia(name string, units, waves, shared int, atoms []*Atom) Chip {
 	return Chip{
 		Name: name, Dialect: NVIDIA, WaveSize: 32, MaxThreads: 256, MaxBlocks: math.MaxInt32,
 		Units: units, SharedBytes: shared, Banks: layout.Banks{Count: 32},
 		Residency: Residency{Waves: waves, Registers: 512, Granule: 8, SharedBytes: shared + 1<<10},
-		Atoms:     slices.Clip(ampere), AsyncCopy: true, MatrixLoad: true,
+		Atoms:     slices.Clip(atoms), AsyncCopy: true, MatrixLoad: true,
 	}
 }

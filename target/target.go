@@ -99,11 +99,18 @@ func Lookup(name string) (*Chip, error) {
 
 // Atom returns the matrix instruction for a type of operand and of sum. Where the chip has none, it
 // returns an atom made of ordinary multiply-adds.
-func (c *Chip) Atom(operand, sum tensor.Type) *Atom {
-	for _, a := range c.Atoms {
-		if a.Operand == operand && a.Sum == sum {
-			return a
+func (c *Chip) Atom(operand, sum tensor.Type) *Atom { return c.AtomFor(operand, operand, sum) }
+
+// AtomFor is [Chip.Atom] for operands that may differ. The 8-bit types that no instruction takes as they are go
+// to that for bfloat16, which holds them all exactly.
+func (c *Chip) AtomFor(a, b, sum tensor.Type) *Atom {
+	for _, atom := range c.Atoms {
+		if atom.Operand == a && atom.Second == b && atom.Sum == sum {
+			return atom
 		}
+	}
+	if a.Size() == 1 && sum == tensor.F32 {
+		return c.Atom(tensor.BF16, sum)
 	}
 	return multiplyAdd(c.WaveSize, sum)
 }

@@ -3,7 +3,9 @@ package target
 import (
 	"encoding/json"
 	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -40,7 +42,10 @@ func TestAtomsMatchAMDsTables(t *testing.T) {
 			if chip.Dialect != AMD {
 				continue
 			}
-			i := slices.IndexFunc(tables.Instructions, func(in instruction) bool { return in.Builtin == "__builtin_amdgcn_"+a.Name })
+			// The tables lack these, which are laid out like the same chip's instruction for another type.
+			name := regexp.MustCompile(`wmma_f32_16x16x16_..8_..8`).ReplaceAllString(a.Name, "wmma_i32_16x16x16_iu8")
+			name = strings.Replace(name, "mfma_i32_16x16x16i8", "mfma_f32_16x16x16f16", 1)
+			i := slices.IndexFunc(tables.Instructions, func(in instruction) bool { return in.Builtin == "__builtin_amdgcn_"+name })
 			require.GreaterOrEqual(t, i, 0, a.Name)
 			want := tables.Instructions[i]
 			assert.Contains(t, want.Archs, chip.Name)

@@ -1,7 +1,9 @@
 package tensor
 
 import (
+	"encoding/binary"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"golang.org/x/exp/constraints"
@@ -10,6 +12,7 @@ import (
 )
 
 // Array is a tensor's data on the host, little-endian and in row-major order of its dims.
+// An element narrower than a byte takes a whole one.
 type Array struct {
 	Type Type
 	Dims []int
@@ -33,7 +36,9 @@ func From[T Number](t Type, values []T, dims ...int) *Array {
 		a.Dims = slices.Clone(dims)
 	}
 	for i := range a.Len() {
-		a.Set(i, float64(values[i]))
+		if a.Set(i, float64(values[i])); t == I64 && exactlyInt64[T]() {
+			binary.LittleEndian.PutUint64(a.Data[8*i:], uint64(values[i]))
+		}
 	}
 	return a
 }
@@ -42,9 +47,17 @@ func From[T Number](t Type, values []T, dims ...int) *Array {
 func Values[T Number](a *Array) []T {
 	values := make([]T, a.Len())
 	for i := range values {
-		values[i] = T(a.At(i))
+		if values[i] = T(a.At(i)); a.Type == I64 && exactlyInt64[T]() {
+			values[i] = T(binary.LittleEndian.Uint64(a.Data[8*i:]))
+		}
 	}
 	return values
+}
+
+// exactlyInt64 reports whether T has values that a float64 would round.
+func exactlyInt64[T Number]() bool {
+	kind := reflect.TypeFor[T]().Kind()
+	return kind == reflect.Int64 || kind == reflect.Int
 }
 
 // Len returns the number of elements that Data holds.

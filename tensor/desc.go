@@ -1,7 +1,6 @@
 package tensor
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,7 +8,7 @@ import (
 	"hipdnn/internal/num"
 )
 
-// Desc says how a tensor lies in a buffer.
+// Desc says how a tensor lies in a buffer. Elements narrower than a byte are packed, lowest bits first.
 type Desc struct {
 	UID       int64
 	Name      string
@@ -28,22 +27,48 @@ func (d *Desc) Bytes() int {
 	for axis, n := range d.Dims {
 		last += (n - 1) * d.Strides[axis]
 	}
-	return (last + 1) * d.Type.Size()
+	return num.CeilDiv((last+1)*d.Type.Bits(), 8)
 }
+
+// DenseBytes returns the size that the buffer would have without gaps or shared addresses.
+func (d *Desc) DenseBytes() int { return num.CeilDiv(d.Elements()*d.Type.Bits(), 8) }
 
 // Scatter copies row-major data to its strided places in buffer. It leaves gaps alone.
 func (d *Desc) Scatter(buffer, rowMajor []byte) {
-	d.runs(func(at, from, n int) { copy(buffer[at:at+n], rowMajor[from:]) })
+	bits := d.Type.Bits()
+	d.runs(func(at, from, n int) {
+		if bits >= 8 {
+			copy(buffer[at:at+n], rowMajor[from:])
+			return
+		}
+		for i := range n * bits {
+			to := at*bits + i
+			buffer[to/8] = buffer[to/8]&^(1<<(to%8)) | rowMajor[from+i/bits]>>(i%bits)&1<<(to%8)
+		}
+	})
 }
 
 // Gather returns the elements of a strided buffer in row-major order.
 func (d *Desc) Gather(buffer []byte) *Array {
-	a := NewArray(d.Type, d.Dims...)
-	d.runs(func(at, to, n int) { copy(a.Data[to:to+n], buffer[at:]) })
+	a, bits := NewArray(d.Type, d.Dims...), d.Type.Bits()
+	d.runs(func(at, to, n int) {
+		if bits >= 8 {
+			copy(a.Data[to:to+n], buffer[at:])
+			return
+		}
+		for i := range n {
+			first := (at + i) * bits
+			window := int(buffer[first/8]) | int(buffer[(first+bits-1)/8])<<8
+			if a.Data[to+i] = byte(window >> (first % 8) & (1<<bits - 1)); d.Type == I4 {
+				a.Set(to+i, a.At(to+i)) // extends the sign
+			}
+		}
+	})
 	return a
 }
 
 // runs visits each stretch of bytes that is contiguous both in the buffer and in row-major order.
+// It counts a packed element as a byte.
 func (d *Desc) runs(visit func(strided, rowMajor, bytes int)) {
 	size, outer, run := d.Type.Size(), len(d.Dims), 1
 	for outer > 0 && (d.Strides[outer-1] == run || d.Dims[outer-1] == 1) {
@@ -82,7 +107,7 @@ func Packed(dims []int, order ...int) []int {
 // Order lists the axes from slowest to fastest. An axis of stride 0 counts as slowest.
 func Order(strides []int) []int {
 	order := num.Range(0, len(strides))
-	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(uint(strides[b]-1), uint(strides[a]-1)) })
+	slices.SortStableFunc(order, func(a, b int) int { return num.CompareStrides(strides[b], strides[a]) })
 	return order
 }
 

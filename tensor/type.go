@@ -16,33 +16,53 @@ type Type uint8
 
 // The element types. The zero Type is unset.
 const (
-	F32  Type = 1
-	F16  Type = 2
-	BF16 Type = 3
-	F64  Type = 4
-	U8   Type = 5
-	I32  Type = 6
-	I8   Type = 7
-	Bool Type = 16
+	F32        Type = 1
+	F16        Type = 2
+	BF16       Type = 3
+	F64        Type = 4
+	U8         Type = 5
+	I32        Type = 6
+	I8         Type = 7
+	F8E4M3     Type = 8 // OCP's, as are the next five
+	F8E5M2     Type = 9
+	F8E8M0     Type = 10 // a power of two
+	F4E2M1     Type = 11
+	F6E2M3     Type = 12
+	F6E3M2     Type = 13
+	I4         Type = 14
+	I64        Type = 15
+	Bool       Type = 16
+	F8E4M3FNUZ Type = 17 // gfx942's, with no infinity and no negative zero
+	F8E5M2FNUZ Type = 18
 )
 
 type typeInfo struct {
 	name      string
-	size      int
+	bits      int
 	precision int // significand bits, with the hidden one; 0 for integers
 	minExp    int // exponent of the least normal value
 	lo, hi    float64
 }
 
 var types = [256]typeInfo{
-	F32:  {"f32", 4, 24, -126, -math.MaxFloat32, math.MaxFloat32},
-	F16:  {"f16", 2, 11, -14, -65504, 65504},
-	BF16: {"bf16", 2, 8, -126, -0x1.fep127, 0x1.fep127},
-	F64:  {"f64", 8, 53, -1022, -math.MaxFloat64, math.MaxFloat64},
-	U8:   {"u8", 1, 0, 0, 0, math.MaxUint8},
-	I32:  {"i32", 4, 0, 0, math.MinInt32, math.MaxInt32},
-	I8:   {"i8", 1, 0, 0, math.MinInt8, math.MaxInt8},
-	Bool: {"bool", 1, 0, 0, 0, 1},
+	F32:        {"f32", 32, 24, -126, -math.MaxFloat32, math.MaxFloat32},
+	F16:        {"f16", 16, 11, -14, -65504, 65504},
+	BF16:       {"bf16", 16, 8, -126, -0x1.fep127, 0x1.fep127},
+	F64:        {"f64", 64, 53, -1022, -math.MaxFloat64, math.MaxFloat64},
+	U8:         {"u8", 8, 0, 0, 0, math.MaxUint8},
+	I32:        {"i32", 32, 0, 0, math.MinInt32, math.MaxInt32},
+	I8:         {"i8", 8, 0, 0, math.MinInt8, math.MaxInt8},
+	F8E4M3:     {"f8e4m3", 8, 4, -6, -448, 448},
+	F8E5M2:     {"f8e5m2", 8, 3, -14, -57344, 57344},
+	F8E8M0:     {"f8e8m0", 8, 1, -127, 0x1p-127, 0x1p127},
+	F4E2M1:     {"f4e2m1", 4, 2, 0, -6, 6},
+	F6E2M3:     {"f6e2m3", 6, 4, 0, -7.5, 7.5},
+	F6E3M2:     {"f6e3m2", 6, 3, -2, -28, 28},
+	I4:         {"i4", 4, 0, 0, -8, 7},
+	I64:        {"i64", 64, 0, 0, math.MinInt64, math.MaxInt64},
+	Bool:       {"bool", 8, 0, 0, 0, 1},
+	F8E4M3FNUZ: {"f8e4m3fnuz", 8, 4, -7, -240, 240},
+	F8E5M2FNUZ: {"f8e5m2fnuz", 8, 3, -15, -57344, 57344},
 }
 
 // ParseType is the inverse of [Type.String].
@@ -63,10 +83,13 @@ func (t Type) String() string {
 }
 
 // Valid reports whether t is one of the types above.
-func (t Type) Valid() bool { return types[t].size > 0 }
+func (t Type) Valid() bool { return types[t].bits > 0 }
 
-// Size returns the bytes in one element.
-func (t Type) Size() int { return types[t].size }
+// Size returns the bytes that one element takes in an [Array].
+func (t Type) Size() int { return (types[t].bits + 7) / 8 }
+
+// Bits returns the bits that one element takes in a buffer.
+func (t Type) Bits() int { return types[t].bits }
 
 // IsFloat reports whether t is a floating-point type.
 func (t Type) IsFloat() bool { return types[t].precision > 0 }
@@ -87,6 +110,8 @@ func (t Type) MinNormal() float64 { return math.Float64frombits(uint64(1023+type
 
 // Round converts v to t. Floats round to nearest even. Integers truncate and saturate, and take
 // NaN as 0. A boolean is true for anything but zero.
+//
+// Floats of 8 bits or fewer saturate too, and those without a NaN take it as 0. F8E8M0 rounds to f32 and then down.
 func (t Type) Round(v float64) float64 {
 	info := &types[t]
 	switch {
@@ -103,14 +128,21 @@ func (t Type) Round(v float64) float64 {
 		if math.IsNaN(v) {
 			return 0
 		}
-		return float64(int64(max(info.lo, min(v, info.hi))))
+		return math.Trunc(max(info.lo, min(v, info.hi))) + 0 // which has no sign
+	case t.IsSmallFloat():
+		return t.roundSmall(v)
 	}
-	exponent := max(int(math.Float64bits(v)>>52&0x7ff)-1023, info.minExp)
-	ulp := math.Float64frombits(uint64(1023+exponent+1-info.precision) << 52)
-	if v = math.RoundToEven(v/ulp) * ulp; math.Abs(v) > info.hi {
+	if v = info.nearest(v); math.Abs(v) > info.hi {
 		return math.Copysign(math.Inf(1), v)
 	}
 	return v
+}
+
+// nearest rounds to the type's precision, as if its range had no end.
+func (info *typeInfo) nearest(v float64) float64 {
+	exponent := max(int(math.Float64bits(v)>>52&0x7ff)-1023, info.minExp)
+	ulp := math.Float64frombits(uint64(1023+exponent+1-info.precision) << 52)
+	return math.RoundToEven(v/ulp) * ulp
 }
 
 // Encode rounds v and stores it, little-endian, at the start of b.
@@ -127,8 +159,14 @@ func (t Type) Encode(b []byte, v float64) {
 		binary.LittleEndian.PutUint16(b, uint16(math.Float32bits(float32(v))>>16))
 	case I32:
 		binary.LittleEndian.PutUint32(b, uint32(int32(v)))
-	default:
+	case I64:
+		if binary.LittleEndian.PutUint64(b, math.MaxInt64); v < math.MaxInt64 {
+			binary.LittleEndian.PutUint64(b, uint64(int64(v)))
+		}
+	case U8, I8, I4, Bool:
 		b[0] = byte(int(v))
+	default:
+		b[0] = t.encodeSmall(v)
 	}
 }
 
@@ -149,7 +187,35 @@ func (t Type) Decode(b []byte) float64 {
 		return float64(int8(b[0]))
 	case Bool:
 		return float64(min(b[0], 1))
-	default:
+	case I4:
+		return float64(int8(b[0]<<4) >> 4)
+	case I64:
+		return float64(int64(binary.LittleEndian.Uint64(b)))
+	case U8:
 		return float64(b[0])
+	default:
+		return t.decodeSmall(b[0])
 	}
+}
+
+// Carrier returns the type in which a kernel takes a scalar by value: F32, I32, or I64 for the bits of any 64-bit type.
+func (t Type) Carrier() Type {
+	switch {
+	case t.Size() == 8:
+		return I64
+	case t.IsFloat():
+		return F32
+	}
+	return I32
+}
+
+// Carry returns the bits in which a kernel takes v by value.
+func (t Type) Carry(v float64) uint64 {
+	var bits [8]byte
+	if t.Size() == 8 {
+		t.Encode(bits[:], v)
+	} else {
+		t.Carrier().Encode(bits[:], t.Round(v))
+	}
+	return binary.LittleEndian.Uint64(bits[:])
 }

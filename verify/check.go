@@ -32,7 +32,7 @@ const margin = 4096
 // Outputs, gaps, margins and the workspace are poisoned first. It runs twice, with two poisons, and
 // the results must agree bit for bit, so that nothing can depend on memory that was never written.
 func Check(ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs map[string]*tensor.Array) (Report, error) {
-	g, err := g.Finalize()
+	g, err := g.Expand()
 	if err != nil {
 		return Report{}, err
 	}
@@ -118,8 +118,14 @@ func runPoisoned(e *runtime.Executable, ports []ops.Port, inputs map[string]*ten
 		// The buffer is aligned as much as the graph promises, and no more.
 		start := margin + (3*alignment-int((memory.Address+margin)%uintptr(2*alignment)))%(2*alignment)
 		all[i], buffers[i] = guarded{memory, start, bytes.Repeat([]byte{poison}, memory.Bytes)}, memory.Slice(start, p.Bytes())
-		if !p.Output {
-			p.Scatter(all[i].image[start:], inputs[p.Key].Data)
+		switch a := inputs[p.Key]; {
+		case p.Output:
+		case p.ByValue && a == nil:
+			buffers[i] = runtime.Buffer{}
+		case p.ByValue:
+			buffers[i] = runtime.Scalar(p.Type, a.At(0))
+		default:
+			p.Scatter(all[i].image[start:], a.Data)
 		}
 		if err := device.Upload(memory.Buffer, all[i].image); err != nil {
 			return nil, err
@@ -137,6 +143,7 @@ func runPoisoned(e *runtime.Executable, ports []ops.Port, inputs map[string]*ten
 		if p.Output {
 			outputs[p.Key] = p.Gather(after[b.start:])
 			p.Scatter(b.image[b.start:], outputs[p.Key].Data)
+			clearSpareBits(&p.Desc, b.image[b.start:])
 		}
 		if !bytes.Equal(after, b.image) {
 			at := 0
@@ -147,4 +154,18 @@ func runPoisoned(e *runtime.Executable, ports []ops.Port, inputs map[string]*ten
 		}
 	}
 	return outputs, nil
+}
+
+// clearSpareBits zeroes the bits that share a byte with an element, but belong to none.
+func clearSpareBits(d *tensor.Desc, buffer []byte) {
+	if d.Type.Bits() >= 8 {
+		return
+	}
+	used := make([]byte, d.Bytes())
+	d.Scatter(used, bytes.Repeat([]byte{0xff}, d.Elements()))
+	for i, mask := range used {
+		if mask != 0 {
+			buffer[i] &= mask
+		}
+	}
 }

@@ -29,14 +29,14 @@ const (
 // more: a variance, and what a root, logarithm or division depends on, is positive. A seed always gives the same data.
 func Inputs(g *ops.Graph, seed uint64) (map[string]*tensor.Array, error) {
 	const mostElements = 1 << 33
-	g, err := g.Finalize()
+	g, err := g.Expand()
 	if err != nil {
 		return nil, err
 	}
-	roles, inputs := assignRoles(g), map[string]*tensor.Array{}
+	roles, inputs, arrays := assignRoles(g), map[string]*tensor.Array{}, map[*ops.Tensor]*tensor.Array{}
 	e := &evaluation{ctx: context.Background()}
 	for _, p := range g.Ports() {
-		if p.Output {
+		if p.Output || p.Constant != nil { // a scalar keeps its default
 			continue
 		}
 		if p.Elements() > mostElements {
@@ -49,29 +49,20 @@ func Inputs(g *ops.Graph, seed uint64) (map[string]*tensor.Array, error) {
 				a.Set(i, sample(r, p.Type, use, a.Len()))
 			}
 		})
-		for _, n := range g.Nodes {
-			if op, ok := n.Op.(*ops.ResampleBackwardOp); ok && op.Index == p.Tensor {
-				pointIntoWindows(a, op, seed)
-			}
-		}
-		inputs[p.Key] = a
+		inputs[p.Key], arrays[p.Tensor] = a, a
+	}
+	for _, n := range g.Nodes {
+		indices{arrays, rand.New(rand.NewPCG(seed, 0))}.fill(n.Op)
 	}
 	return inputs, nil
-}
-
-// pointIntoWindows makes each index one that a forward pass could have written.
-func pointIntoWindows(a *tensor.Array, op *ops.ResampleBackwardOp, seed uint64) {
-	r, windows := rand.New(rand.NewPCG(seed, 0)), newPooling(&op.ResampleParams, op.DX.Dims, op.DY.Dims).windows
-	for i := range a.Len() {
-		places := windows[i%len(windows)]
-		a.Set(i, float64(places[r.IntN(len(places))]))
-	}
 }
 
 func sample(r *rand.Rand, t tensor.Type, use role, elements int) float64 {
 	sign := float64(2*r.IntN(2) - 1)
 	lo, _ := t.Limits()
 	switch {
+	case t == tensor.F8E8M0:
+		return math.Ldexp(1, r.IntN(5)-2)
 	case use == positive && t.IsFloat():
 		return 0.5 + 1.5*r.Float64()
 	case use == positive:

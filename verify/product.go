@@ -25,7 +25,12 @@ type dots struct {
 func (e *evaluation) dots(a, b *ops.Tensor) dots {
 	d := dots{arithmetic: e.arithmetic(a, b)}
 	if d.kind == tensor.F32 {
-		d.mayRound = [2][]tensor.Type{e.tensors[a].narrow, e.tensors[b].narrow}
+		sides := [2]*values{e.tensors[a], e.tensors[b]}
+		for side, v := range sides {
+			if d.mayRound[side] = v.narrow; v.coded {
+				d.mayRound[side] = slices.Concat(v.narrow, sides[1-side].narrow)
+			}
+		}
 	}
 	return d
 }

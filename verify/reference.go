@@ -7,6 +7,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -29,6 +30,7 @@ type values struct {
 	data []bounded
 	// narrow holds the 16-bit types of the tensors that these were computed from. One has less precision, the other less range.
 	narrow []tensor.Type
+	coded  bool // they come from floats of 8 bits or fewer, or were dequantised
 }
 
 func newValues(dims []int) *values {
@@ -45,7 +47,7 @@ type evaluation struct {
 // Reference computes a graph's outputs in float64, on all cores, and rounds them to their types.
 // Inputs and outputs are found by their keys: see [ops.Port].
 func Reference(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array) (map[string]*tensor.Array, error) {
-	g, err := g.Finalize()
+	g, err := g.Expand()
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +67,7 @@ func Reference(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Arra
 	return outputs, nil
 }
 
-// evaluate returns the outputs of a finalized graph.
+// evaluate returns the outputs of an expanded graph.
 func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array) (map[*ops.Tensor]*values, error) {
 	const mostElements = 1 << 31
 	e := &evaluation{ctx: ctx, tensors: map[*ops.Tensor]*values{}}
@@ -80,14 +82,14 @@ func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array
 	for _, p := range g.Ports() {
 		if arrays[p.Tensor] = inputs[p.Key]; p.Output {
 			delete(lastReader, p.Tensor)
-		} else if err := inputs[p.Key].Fits(&p.Desc); err != nil {
+		} else if err := inputs[p.Key].Fits(&p.Desc); err != nil && (p.Constant == nil || inputs[p.Key] != nil) {
 			return nil, fmt.Errorf("%w: input %q: %w", ops.ErrShape, p.Key, err)
 		}
 	}
 	for _, e.node = range g.Nodes {
 		for _, t := range e.node.Inputs() {
 			if e.tensors[t] == nil {
-				e.tensors[t] = e.load(t, arrays[t])
+				e.tensors[t] = e.load(t, cmp.Or(t.Data, arrays[t]))
 			}
 		}
 		if !e.operate() {
@@ -125,6 +127,14 @@ func (e *evaluation) operate() bool {
 		e.softmax(op)
 	case *ops.RopeOp:
 		e.rope(op)
+	case *ops.DequantizeOp:
+		e.dequantize(op)
+	case *ops.QuantizeOp:
+		e.quantize(op)
+	case *ops.GroupedMatMulOp:
+		e.store(op.Output, e.groupedMatMul(op))
+	case *ops.GroupedMatMulBackwardOp:
+		e.store(op.DWeight, e.groupedMatMulBackward(op))
 	default:
 		return e.normalise() || e.rearrange()
 	}
@@ -148,11 +158,11 @@ func (e *evaluation) parallel(n, cost int, work func(from, to int)) {
 func (e *evaluation) load(t *ops.Tensor, a *tensor.Array) *values {
 	v := newValues(t.Dims)
 	v.derivesFrom(t.Type)
-	if t.Constant != nil {
+	if a == nil {
 		v.data[0].value = t.Type.Round(*t.Constant)
 		return v
 	}
-	if t.Bytes() < t.Elements()*t.Type.Size() || slices.Contains(t.Strides, 0) {
+	if t.Bytes() < t.DenseBytes() || slices.Contains(t.Strides, 0) {
 		// Where elements share an address, the last one written is what a kernel sees.
 		buffer := make([]byte, t.Bytes())
 		t.Scatter(buffer, a.Data)
@@ -168,6 +178,9 @@ func (e *evaluation) load(t *ops.Tensor, a *tensor.Array) *values {
 
 func (v *values) derivesFrom(types ...tensor.Type) {
 	for _, t := range types {
+		if t.IsSmallFloat() {
+			v.coded, t = true, tensor.BF16
+		}
 		if t.Size() == 2 && !slices.Contains(v.narrow, t) {
 			v.narrow = append(v.narrow, t)
 		}
@@ -179,10 +192,11 @@ func (e *evaluation) store(t *ops.Tensor, v *values) {
 	v.derivesFrom(t.Type)
 	for _, x := range e.node.Inputs() {
 		v.derivesFrom(e.tensors[x].narrow...)
+		v.coded = v.coded || e.tensors[x].coded
 	}
 	e.parallel(len(v.data), 4, func(from, to int) {
 		for i := from; i < to; i++ {
-			if t.Virtual && t.Type.IsFloat() {
+			if t.Virtual && t.Type.IsFloat() && !t.Type.IsSmallFloat() {
 				v.data[i] = v.data[i].mayRound(t.Type)
 			} else {
 				v.data[i] = v.data[i].rounded(t.Type)
@@ -235,10 +249,12 @@ type arithmetic struct {
 func (e *evaluation) arithmetic(inputs ...*ops.Tensor) arithmetic {
 	a := arithmetic{integer: !e.node.ComputeType.IsFloat(), kind: tensor.F32}
 	for _, t := range inputs {
-		a.integer = a.integer && !t.Type.IsFloat()
+		if a.integer = a.integer && !t.Type.IsFloat(); t.Type == tensor.I64 {
+			a.kind = tensor.F64
+		}
 	}
-	if e.node.ComputeType == tensor.F64 {
-		a.kind = tensor.F64
+	if e.node.ComputeType.Size() == 8 || a.kind == tensor.F64 {
+		a.kind, a.integer = tensor.F64, false
 	}
 	a.epsilon = a.kind.Epsilon()
 	return a

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"math"
 	"slices"
 
 	"hipdnn/ops"
@@ -66,6 +67,18 @@ func (e *evaluation) rearrange() bool {
 			if c[op.Axis] -= op.A.Dims[op.Axis]; !inside {
 				b, _ = e.tensors[op.B].at(c)
 			}
+			return b
+		})
+	case *ops.GatherOp:
+		e.gather(op.Y, func(c []int) bounded {
+			end, size := op.Axis+len(op.Indices.Dims), float64(op.X.Dims[op.Axis])
+			named, _ := e.tensors[op.Indices].at(c[op.Axis:end])
+			if named.slack > 0 {
+				return bounded{slack: math.Inf(1)}
+			} else if named.value < 0 {
+				named.value += size
+			}
+			b, _ := e.tensors[op.X].at(slices.Replace(c, op.Axis, end, int(max(-1, min(named.value, size)))))
 			return b
 		})
 	default:

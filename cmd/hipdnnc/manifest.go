@@ -2,10 +2,12 @@ package main
 
 import (
 	"cmp"
+	"math"
 
 	"hipdnn/internal/codeobject"
 	"hipdnn/plan"
 	"hipdnn/target"
+	"hipdnn/tensor"
 )
 
 const manifestVersion = 1
@@ -17,6 +19,7 @@ type manifest struct {
 	WorkspaceBytes int              `json:"workspace_bytes"`
 	Tensors        []manifestTensor `json:"tensors"`
 	Launches       []manifestLaunch `json:"launches"`
+	Constants      []byte           `json:"constants,omitempty"` // as base64
 }
 
 type manifestTensor struct {
@@ -28,13 +31,14 @@ type manifestTensor struct {
 }
 
 type manifestLaunch struct {
-	Kernel      string             `json:"kernel"`
-	Grid        [3]int             `json:"grid"`
-	Block       [3]int             `json:"block"`
-	SharedBytes int                `json:"shared_bytes"`
-	Args        []map[string]int64 `json:"args"`
-	BytesMoved  int                `json:"bytes_moved"`
-	FLOPs       int                `json:"flops"`
+	Kernel      string           `json:"kernel"`
+	Grid        [3]int           `json:"grid"`
+	Block       [3]int           `json:"block"`
+	SharedBytes int              `json:"shared_bytes"`
+	Args        []map[string]any `json:"args"`
+	ScalarUIDs  []int64          `json:"scalar_uids,omitempty"` // of the arguments that are scalars, whose values are their defaults
+	BytesMoved  int              `json:"bytes_moved"`
+	FLOPs       int              `json:"flops"`
 	*resources
 }
 
@@ -57,7 +61,7 @@ func resourcesOf(k *codeobject.Kernel, arch string, threads, dynamicLDS int) *re
 }
 
 func describe(p *plan.Plan) (m manifest, err error) {
-	m = manifest{Version: manifestVersion, Arch: p.Arch, WorkspaceBytes: p.WorkspaceBytes}
+	m = manifest{Version: manifestVersion, Arch: p.Arch, WorkspaceBytes: p.WorkspaceBytes, Constants: p.Constants}
 	var compiled map[string]*codeobject.Kernel
 	if p.Code != nil {
 		if compiled, err = codeobject.Read(p.Code); err != nil {
@@ -65,7 +69,9 @@ func describe(p *plan.Plan) (m manifest, err error) {
 		}
 	}
 	for _, t := range p.Tensors {
-		m.Tensors = append(m.Tensors, manifestTensor{t.UID, t.Name, t.Bytes(), t.Alignment, t.Output})
+		if !t.ByValue {
+			m.Tensors = append(m.Tensors, manifestTensor{t.UID, t.Name, t.Bytes(), t.Alignment, t.Output})
+		}
 	}
 	for _, l := range p.Launches {
 		out := manifestLaunch{
@@ -73,10 +79,8 @@ func describe(p *plan.Plan) (m manifest, err error) {
 			SharedBytes: l.SharedBytes, BytesMoved: l.BytesMoved, FLOPs: l.FLOPs,
 		}
 		for _, a := range l.Args {
-			if a.Tensor == plan.Workspace {
-				out.Args = append(out.Args, map[string]int64{"workspace": int64(a.Offset)})
-			} else {
-				out.Args = append(out.Args, map[string]int64{"tensor": p.Tensors[a.Tensor].UID})
+			if out.Args = append(out.Args, argument(p, a)); a.Tensor >= 0 && p.Tensors[a.Tensor].ByValue {
+				out.ScalarUIDs = append(out.ScalarUIDs, p.Tensors[a.Tensor].UID)
 			}
 		}
 		if k := compiled[l.Kernel]; k != nil {
@@ -85,4 +89,23 @@ func describe(p *plan.Plan) (m manifest, err error) {
 		m.Launches = append(m.Launches, out)
 	}
 	return m, nil
+}
+
+func argument(p *plan.Plan, a plan.Arg) map[string]any {
+	if a.Tensor < 0 {
+		return map[string]any{map[int]string{plan.Workspace: "workspace", plan.Constants: "constants"}[a.Tensor]: a.Offset}
+	}
+	t := p.Tensors[a.Tensor]
+	if !t.ByValue {
+		return map[string]any{"tensor": t.UID}
+	}
+	bits, kind := t.Type.Carry(*cmp.Or(t.Default, new(0.0))), t.Type.Carrier()
+	switch v := math.Float32frombits(uint32(bits)); {
+	case kind == tensor.I64:
+		return map[string]any{"i64": int64(bits)}
+	case kind == tensor.I32, v-v != 0: // JSON has no infinity or NaN, but an i32 has their bits
+		return map[string]any{"i32": int32(bits)}
+	default:
+		return map[string]any{"f32": v}
+	}
 }

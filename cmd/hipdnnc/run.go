@@ -81,7 +81,7 @@ func readTensors(c *cobra.Command, path string, g *ops.Graph) (map[string]*tenso
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	for _, p := range g.Ports() {
-		if err := inputs[p.Key].Fits(&p.Desc); err != nil && !p.Output {
+		if err := inputs[p.Key].Fits(&p.Desc); err != nil && !p.Output && (p.Constant == nil || inputs[p.Key] != nil) {
 			return nil, badUsage("%s: input %q: %w", path, p.Key, err)
 		}
 	}

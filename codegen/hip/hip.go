@@ -44,7 +44,9 @@ func (p *printer) kernel(k *kernel.Kernel) {
 	p.line("// Launch %d workgroups of %d threads, with %d bytes of dynamic shared memory.", k.Blocks, k.Threads, DynamicShared(p.chip, k))
 	params := make([]string, len(k.Params))
 	for i, m := range k.Params {
-		if params[i] = fmt.Sprintf("%v* __restrict__ %s", m.Type, m.Name); !m.Written {
+		if params[i] = fmt.Sprintf("%v* __restrict__ %s", m.Type, m.Name); m.Space == kernel.Argument {
+			params[i] = fmt.Sprintf("const %v %s", m.Type, m.Name)
+		} else if !m.Written {
 			params[i] = "const " + params[i]
 		}
 	}
@@ -119,11 +121,10 @@ func (p *printer) stmt(s kernel.Stmt) {
 		p.atoms = append(p.atoms, s.Atom)
 		p.line("%s(&%s, &%s, &%s);", atomName(s.Atom), ref(s.C), ref(s.A), ref(s.B))
 	case *kernel.For:
-		_, last := s.Var.Range()
 		if p.chip.Dialect != target.CPU { // a CPU's compiler vectorises loops instead
 			p.line("#pragma unroll%s", map[bool]string{false: " 1"}[s.Unroll])
 		}
-		p.block(fmt.Sprintf("for (%s %v = 0; %[2]v < %d; ++%[2]v)", indexType(s.Var.Plus(1)), s.Var, last+1), s.Body)
+		p.block(fmt.Sprintf("for (%s %v = 0; %[2]v < %s; ++%[2]v)", indexType(s.Var.Plus(1)), s.Var, expr(s.Steps())), s.Body)
 	case *kernel.If:
 		p.block("if ("+guard(s.Guard)+")", s.Body)
 	default:

@@ -82,29 +82,40 @@ func (p part) text() string {
 }
 
 func atomName(a *target.Atom) string {
-	return fmt.Sprintf("mma_%dx%dx%d_%v", a.M, a.N, a.K, a.Operand)
+	name := fmt.Sprintf("mma_%dx%dx%d_%v", a.M, a.N, a.K, a.Operand)
+	if a.Operand.Size() == 1 {
+		name += "_" + a.Second.String()
+	}
+	return name
 }
 
 func atomHead(a *target.Atom) string {
-	return fmt.Sprintf("\n__device__ inline void %s(%v* c, const %v* a, const %[3]v* b) {\n", atomName(a), a.Sum, a.Operand)
+	return fmt.Sprintf("\n__device__ inline void %s(%v* c, const %v* a, const %v* b) {\n", atomName(a), a.Sum, a.Operand, a.Second)
 }
 
-// builtinAtom wraps an AMD builtin, which takes vectors, and bfloat16 as its bits.
+// builtinAtom wraps an AMD builtin, which takes vectors, bfloat16 as its bits, and 8-bit values packed into integers.
 func builtinAtom(a *target.Atom) string {
 	vector := func(name string, t tensor.Type, n int) string {
 		element := t.String()
 		if t == tensor.BF16 {
 			element = "short"
+		} else if t.Size() == 1 {
+			t, n = map[int]tensor.Type{4: tensor.I32, 8: tensor.I64}[a.Word], n/a.Word
+			element = t.String()
 		}
 		if n == 1 {
 			return fmt.Sprintf("  typedef %s %s;\n", element, name)
 		}
 		return fmt.Sprintf("  typedef %s %s __attribute__((vector_size(%d)));\n", element, name, n*t.Size())
 	}
+	operands := "x, y"
+	if a.Signs {
+		operands = fmt.Sprintf("%t, x, %t, y", a.Operand == tensor.I8, a.Second == tensor.I8)
+	}
 	return atomHead(a) + vector("Operand", a.Operand, a.A.Regs()) + vector("Sums", a.Sum, a.C.Regs()) +
 		"  Operand x, y;\n  Sums z;\n" +
 		"  __builtin_memcpy(&x, a, sizeof x);\n  __builtin_memcpy(&y, b, sizeof y);\n  __builtin_memcpy(&z, c, sizeof z);\n" +
-		"  z = __builtin_amdgcn_" + a.Name + "(x, y, z" + strings.Repeat(", 0", a.Modifiers) + ");\n" +
+		"  z = __builtin_amdgcn_" + a.Name + "(" + operands + ", z" + strings.Repeat(", 0", a.Modifiers) + ");\n" +
 		"  __builtin_memcpy(c, &z, sizeof z);\n}\n"
 }
 
@@ -120,7 +131,7 @@ func ptxAtom(a *target.Atom) string {
 		return "{" + strings.Join(names, ", ") + "}", strings.Join(bindings, ", ")
 	}
 	wordsA, wordsB := a.A.Regs()*a.Operand.Size()/4, a.B.Regs()*a.Operand.Size()/4
-	listC, c := registers("+f", "c", a.C.Regs())
+	listC, c := registers(map[tensor.Type]string{tensor.F32: "+f", tensor.I32: "+r"}[a.Sum], "c", a.C.Regs())
 	listA, x := registers("r", "x", wordsA)
 	listB, y := registers("r", "y", wordsB)
 	return atomHead(a) + fmt.Sprintf("  u32 x[%d], y[%d];\n", wordsA, wordsB) +

@@ -1,6 +1,7 @@
 package hip
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"strconv"
@@ -21,7 +22,12 @@ func indexType(e index.Expr) string {
 	return "int"
 }
 
-func ref(r kernel.Ref) string { return r.Mem.Name + "[" + expr(r.Index) + "]" }
+func ref(r kernel.Ref) string {
+	if r.Mem.Space == kernel.Argument {
+		return r.Mem.Name
+	}
+	return r.Mem.Name + "[" + expr(r.Index) + "]"
+}
 
 func guard(g index.Guard) string {
 	if len(g) == 0 {
@@ -47,13 +53,14 @@ var (
 	infix = map[ir.Op]string{
 		ir.OpAdd: "+", ir.OpSub: "-", ir.OpMul: "*", ir.OpDiv: "/",
 		ir.OpEq: "==", ir.OpNe: "!=", ir.OpLt: "<", ir.OpLe: "<=", ir.OpAnd: "&&", ir.OpOr: "||",
+		ir.OpBitAnd: "&", ir.OpBitOr: "|", ir.OpBitXor: "^", ir.OpSar: ">>",
 	}
 	prefix = map[ir.Op]string{ir.OpNeg: "-", ir.OpNot: "!"}
 	// These have wrappers in the prelude, where C++ would overflow, trap, drop a NaN or be slow.
 	anyType = map[ir.Op]string{ir.OpMin: "minimum", ir.OpMax: "maximum", ir.OpExp2: "fast_exp2", ir.OpRcp: "fast_rcp"}
 	integer = map[ir.Op]string{
 		ir.OpAdd: "wrapping_add", ir.OpSub: "wrapping_sub", ir.OpMul: "wrapping_mul", ir.OpDiv: "wrapping_div",
-		ir.OpNeg: "wrapping_neg", ir.OpAbs: "wrapping_abs",
+		ir.OpNeg: "wrapping_neg", ir.OpAbs: "wrapping_abs", ir.OpShl: "shift_left", ir.OpShr: "shift_right",
 	}
 )
 
@@ -97,6 +104,10 @@ func definition(v *kernel.Value) string {
 		return fmt.Sprintf("shuffle_xor(%s, %d)", value(v.Args[0]), v.Lanes)
 	case op == ir.OpCast:
 		return cast(v.Type, v.Args[0].Type, value(v.Args[0]))
+	case op == ir.OpBitcast && v.Type.Size() == 1:
+		return call(v.Type.String(), v.Args...)
+	case op == ir.OpBitcast:
+		return call("bit_cast<"+v.Type.String()+">", v.Args...)
 	case op == ir.OpSelect:
 		return operand(v.Args[0]) + " ? " + operand(v.Args[1]) + " : " + operand(v.Args[2])
 	case anyType[op] != "":
@@ -127,12 +138,14 @@ func cast(to, from tensor.Type, x string) string {
 		return x
 	case from.Size() == 2:
 		return cast(to, tensor.F32, "from_"+from.String()+"("+x+")")
-	case to.Size() == 2 && (from == tensor.F64 || from == tensor.I32):
+	case to.Size() == 2 && from.Size() > 2 && from != tensor.F32:
 		return cast(to, tensor.F32, "round_to_odd("+x+")")
 	case to.Size() == 2:
 		return "to_" + to.String() + "(" + cast(tensor.F32, from, x) + ")"
 	case to.IsFloat(), to == tensor.Bool, lo <= least && most <= hi:
 		return to.String() + "(" + x + ")"
+	case to == tensor.I64:
+		return "saturate_i64(" + x + ")"
 	case from.Size() == 1:
 		x = "i32(" + x + ")"
 	}
@@ -147,6 +160,9 @@ func constant(t tensor.Type, v float64) string {
 		return "(-2147483647 - 1)"
 	case t == tensor.I32:
 		return strconv.Itoa(int(v))
+	case t.Size() == 1 && t != tensor.I8, t == tensor.I64:
+		bits := append(tensor.From(t, []float64{v}).Data, make([]byte, 7)...)
+		return fmt.Sprintf("%v(%du)", t, binary.LittleEndian.Uint64(bits))
 	case !t.IsFloat():
 		return fmt.Sprintf("%v(%d)", t, int(v))
 	case t.Size() == 2, t == tensor.F64 && (math.IsNaN(v) || math.IsInf(v, 0)):

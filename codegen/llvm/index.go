@@ -9,6 +9,7 @@ import (
 	"github.com/llir/llvm/ir/value"
 
 	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
 )
 
 var noSignedWrap = []enum.OverflowFlag{enum.OverflowFlagNSW}
@@ -62,6 +63,9 @@ func (f *function) atom(e index.Expr) value.Value {
 		return f.indices[e]
 	}
 	a, b := e.Operands()
+	if e.Kind() == index.KindLookup {
+		return f.load(kernel.Ref{Mem: f.params[e.Name()], Index: a}, types.I32, 1)
+	}
 	t := indexType(a)
 	if b.Wide() {
 		t = types.I64
@@ -72,6 +76,10 @@ func (f *function) atom(e index.Expr) value.Value {
 		return f.NewUDiv(x, y)
 	case index.KindMod:
 		return f.NewURem(x, y)
+	case index.KindMin:
+		return f.call("llvm.smin."+t.String(), t, x, y)
+	case index.KindMax:
+		return f.call("llvm.smax."+t.String(), t, x, y)
 	default:
 		return f.NewXor(x, y)
 	}

@@ -58,6 +58,7 @@ type function struct {
 	thread value.Value
 
 	arrays  map[*kernel.Memory]value.Value // pointers to their first elements
+	params  map[string]*kernel.Memory
 	indices map[index.Expr]value.Value
 	values  map[*kernel.Value]value.Value
 	uses    map[string]int
@@ -66,7 +67,7 @@ type function struct {
 func (m *module) kernel(k *kernel.Kernel) {
 	f := &function{
 		module: m, fn: m.NewFunc(k.Name, types.Void), arrays: map[*kernel.Memory]value.Value{},
-		indices: map[index.Expr]value.Value{}, values: map[*kernel.Value]value.Value{}, uses: map[string]int{},
+		indices: map[index.Expr]value.Value{}, values: map[*kernel.Value]value.Value{}, uses: map[string]int{}, params: map[string]*kernel.Memory{},
 	}
 	f.fn.CallingConv, f.fn.Visibility = enum.CallingConvAMDGPUKernel, enum.VisibilityProtected
 	f.fn.FuncAttrs = []ll.FuncAttribute{
@@ -75,10 +76,13 @@ func (m *module) kernel(k *kernel.Kernel) {
 		ll.AttrPair{Key: "uniform-work-group-size", Value: "true"},
 	}
 	for _, mem := range k.Params {
-		p := ll.NewParam(f.unique(mem.Name), pointer(storage(mem.Type), mem.Space))
-		if p.Attrs = []ll.ParamAttribute{enum.ParamAttrNoAlias}; !mem.Written {
+		p := ll.NewParam(f.unique(mem.Name), pointer(storage(mem.Type), kernel.Global))
+		if p.Attrs = []ll.ParamAttribute{enum.ParamAttrNoAlias}; mem.Space == kernel.Argument {
+			p.Typ, p.Attrs = storage(mem.Type), nil
+		} else if !mem.Written {
 			p.Attrs = append(p.Attrs, enum.ParamAttrReadOnly)
 		}
+		f.params[mem.Name] = mem
 		f.fn.Params, f.fn.Sig.Params, f.arrays[mem] = append(f.fn.Params, p), append(f.fn.Sig.Params, p.Typ), p
 	}
 	f.Block = f.newBlock("entry")

@@ -13,6 +13,7 @@ import (
 
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
+	"hipdnn/tensor"
 )
 
 func (f *function) body(body []kernel.Stmt) {
@@ -36,7 +37,7 @@ func (f *function) body(body []kernel.Stmt) {
 		case *kernel.MMA:
 			f.multiply(s)
 		case *kernel.For:
-			f.loop(s)
+			f.when(index.AtMost(index.Const(1), s.Steps()), func() { f.loop(s) })
 		case *kernel.If:
 			f.when(s.Guard, func() { f.body(s.Body) })
 		default:
@@ -64,6 +65,9 @@ func (f *function) address(r kernel.Ref, t types.Type, width int) (value.Value, 
 }
 
 func (f *function) load(r kernel.Ref, t types.Type, width int) value.Value {
+	if r.Mem.Space == kernel.Argument {
+		return f.arrays[r.Mem]
+	}
 	from, alignment := f.address(r, t, width)
 	v := f.NewLoad(t, from)
 	v.Align = alignment
@@ -104,7 +108,7 @@ func (f *function) when(guard index.Guard, body func()) {
 	f.enter(after)
 }
 
-// loop tests at the end, since every loop runs at least once.
+// loop tests at the end, since it is entered only to run at least once.
 func (f *function) loop(s *kernel.For) {
 	t, before, top := indexType(s.Var.Plus(1)), f.Block, f.newBlock(s.Var.Name()+".loop")
 	f.NewBr(top)
@@ -113,14 +117,14 @@ func (f *function) loop(s *kernel.For) {
 	f.indices[s.Var] = f.named(s.Var.Name(), counter)
 	f.body(s.Body)
 
-	_, last := s.Var.Range()
+	last := f.resize(f.index(s.Steps().Plus(-1)), t)
 	next, after := f.NewAdd(counter, constant.NewInt(t, 1)), f.newBlock(s.Var.Name()+".done")
 	next.OverflowFlags = []enum.OverflowFlag{enum.OverflowFlagNUW, enum.OverflowFlagNSW}
 	counter.Incs = append(counter.Incs, ll.NewIncoming(next, f.Block))
 	hint := map[bool]string{true: "llvm.loop.unroll.enable", false: "llvm.loop.unroll.disable"}[s.Unroll]
 	id := f.module.tuple(nil, f.module.tuple(&metadata.String{Value: hint}))
 	id.Fields[0], id.Distinct = id, true
-	branch := f.NewCondBr(f.NewICmp(enum.IPredULT, counter, constant.NewInt(t, int64(last))), top, after)
+	branch := f.NewCondBr(f.NewICmp(enum.IPredULT, counter, last), top, after)
 	branch.Metadata = ll.Metadata{{Name: "llvm.loop", Node: id}}
 	f.enter(after)
 }
@@ -129,9 +133,15 @@ func (f *function) multiply(s *kernel.MMA) {
 	a := s.Atom
 	own, sums := a.A.Regs(), a.C.Regs()
 	operand, result := vector(storage(a.Operand), own), vector(storage(a.Sum), sums)
-	args := []value.Value{f.load(s.A, operand, own), f.load(s.B, operand, own), f.load(s.C, result, sums)}
+	if a.Word > 0 {
+		operand = vector(types.NewInt(uint64(8*a.Word)), own/a.Word)
+	}
+	args, off := []value.Value{f.load(s.A, operand, own), f.load(s.B, operand, own), f.load(s.C, result, sums)}, i32(0)
+	if a.Signs {
+		args, off = []value.Value{constant.NewBool(a.Operand == tensor.I8), args[0], constant.NewBool(a.Second == tensor.I8), args[1], args[2]}, constant.False
+	}
 	for range a.Modifiers {
-		args = append(args, i32(0))
+		args = append(args, off)
 	}
 	f.store(s.C, f.call("llvm.amdgcn."+a.Intrinsic, result, args...), sums)
 }

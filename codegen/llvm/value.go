@@ -42,7 +42,7 @@ func number(t tensor.Type, v float64) constant.Constant {
 	if t == tensor.Bool {
 		return constant.NewBool(v != 0)
 	}
-	if !t.IsFloat() {
+	if !t.IsFloat() && t != tensor.I64 {
 		return constant.NewInt(bitsOf(t), int64(v))
 	}
 	if kind, ok := storage(t).(*types.FloatType); ok && v == math.Trunc(v) && math.Abs(v) < 1000 && !math.Signbit(v) {
@@ -85,6 +85,8 @@ func (f *function) compute(v *kernel.Value) value.Value {
 		return f.shuffle(v.Type, args[0], v.Lanes)
 	case ir.OpCast:
 		return f.cast(v.Type, v.Args[0].Type, args[0])
+	case ir.OpBitcast:
+		return f.NewBitCast(args[0], storage(v.Type))
 	case ir.OpSelect:
 		return f.NewSelect(args[0], args[1], args[2])
 	}
@@ -122,10 +124,18 @@ func (f *function) integer(op ir.Op, x, y value.Value) value.Value {
 		return f.call("llvm.abs.i32", types.I32, x, constant.False)
 	case ir.OpMin, ir.OpMax:
 		return f.call(fmt.Sprintf("llvm.s%v.i32", op), types.I32, x, y)
-	case ir.OpAnd:
+	case ir.OpAnd, ir.OpBitAnd:
 		return f.NewAnd(x, y)
-	case ir.OpOr:
+	case ir.OpOr, ir.OpBitOr:
 		return f.NewOr(x, y)
+	case ir.OpBitXor:
+		return f.NewXor(x, y)
+	case ir.OpShl:
+		return f.NewShl(x, y)
+	case ir.OpShr:
+		return f.NewLShr(x, y)
+	case ir.OpSar:
+		return f.NewAShr(x, y)
 	case ir.OpNot:
 		return f.NewXor(x, constant.True)
 	}
@@ -136,7 +146,7 @@ var (
 	mayFuse     = []enum.FastMathFlag{enum.FastMathFlagContract}
 	comparisons = map[ir.Op]enum.FPred{ir.OpEq: enum.FPredOEQ, ir.OpNe: enum.FPredUNE, ir.OpLt: enum.FPredOLT, ir.OpLe: enum.FPredOLE}
 	// What LLVM itself expands accurately needs no device library, which takes time to link.
-	intrinsics    = map[ir.Op]string{ir.OpAbs: "fabs", ir.OpCeil: "ceil", ir.OpFloor: "floor", ir.OpSqrt: "sqrt"}
+	intrinsics    = map[ir.Op]string{ir.OpAbs: "fabs", ir.OpCeil: "ceil", ir.OpFloor: "floor", ir.OpRint: "rint", ir.OpSqrt: "sqrt"}
 	f32Intrinsics = map[ir.Op]string{ir.OpExp: "exp", ir.OpLog: "log", ir.OpExp2: "amdgcn.exp2", ir.OpRcp: "amdgcn.rcp"}
 )
 
@@ -198,18 +208,25 @@ func (f *function) cast(to, from tensor.Type, x value.Value) value.Value {
 	case to == tensor.Bool && from.IsFloat():
 		return f.floating(ir.OpNe, from, x, number(from, 0))
 	case to == tensor.Bool:
-		return f.integer(ir.OpNe, x, i32(0))
-	case to.IsFloat() && from == tensor.I32:
+		return f.integer(ir.OpNe, x, constant.NewInt(bitsOf(from), 0))
+	case to.IsFloat() && !from.IsFloat():
 		return f.NewSIToFP(x, storage(to))
 	case to == tensor.F64:
 		return f.NewFPExt(x, types.Double)
 	case to == tensor.F32:
 		return f.NewFPTrunc(x, types.Float)
+	case from.IsFloat() && to.Size() > 1:
+		return f.call(fmt.Sprintf("llvm.fptosi.sat.%v.%v", to, from), bitsOf(to), x)
 	case from.IsFloat():
-		return f.cast(to, tensor.I32, f.call(fmt.Sprintf("llvm.fptosi.sat.i32.%v", from), types.I32, x))
+		return f.cast(to, tensor.I32, f.cast(tensor.I32, from, x))
+	case to == tensor.I64:
+		return f.NewSExt(x, types.I64)
 	}
 	lo, hi := to.Limits()
-	return f.NewTrunc(f.integer(ir.OpMin, f.integer(ir.OpMax, x, i32(int(lo))), i32(int(hi))), types.I8)
+	limit := func(name string, x value.Value, bound float64) value.Value {
+		return f.call(fmt.Sprintf("llvm.s%s.%v", name, from), x.Type(), x, constant.NewInt(bitsOf(from), int64(bound)))
+	}
+	return f.NewTrunc(limit("min", limit("max", x, lo), hi), bitsOf(to))
 }
 
 // roundToOdd narrows an f64 to f32 so that rounding the result to 16 bits gives what rounding x would.

@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"hipdnn/internal/fields"
 	"hipdnn/internal/flat"
@@ -20,9 +21,12 @@ const defaultAlignment = 16
 
 // The members of the union that holds a constant, with the type that each is stored in.
 var (
-	valueKinds  = map[tensor.Type]uint8{tensor.F32: 1, tensor.F16: 2, tensor.BF16: 3, tensor.I32: 5, tensor.I8: 5, tensor.U8: 5, tensor.F64: 6, tensor.Bool: 8}
-	valueStored = map[uint8]tensor.Type{1: tensor.F32, 2: tensor.F32, 3: tensor.F32, 5: tensor.I32, 6: tensor.F64, 8: tensor.Bool}
+	valueKinds  = map[tensor.Type]uint8{tensor.F32: 1, tensor.F16: 2, tensor.BF16: 3, tensor.I32: 5, tensor.I8: 5, tensor.U8: 5, tensor.I4: 5, tensor.F64: 6, tensor.I64: 7, tensor.Bool: 8}
+	valueStored = map[uint8]tensor.Type{1: tensor.F32, 2: tensor.F32, 3: tensor.F32, 5: tensor.I32, 6: tensor.F64, 7: tensor.I64, 8: tensor.Bool}
 )
+
+// codedValue is the member that holds a small float as its code.
+const codedValue = 4
 
 // Is reports whether data starts as a binary graph does. The format has no identifier, but its first word is
 // a small offset, which no text is.
@@ -39,13 +43,16 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 		var kind uint8
 		var value, alignment any
 		if t.Constant != nil {
-			kind = valueKinds[t.Type]
-			value = b.Struct(tensor.From(valueStored[kind], []float64{t.Type.Round(*t.Constant)}).Data)
+			kind = cmp.Or(valueKinds[t.Type], codedValue)
+			value = b.Struct(tensor.From(cmp.Or(valueStored[kind], t.Type), []float64{t.Type.Round(*t.Constant)}).Data)
+		}
+		if t.Data != nil {
+			err = fmt.Errorf("%w: hipDNN's binary form has no place for the elements of %v; write JSON", ops.ErrUnsupported, t)
 		}
 		if t.Alignment != defaultAlignment {
 			alignment = &t.Alignment
 		}
-		return b.Table(t.UID, t.Name, uint8(t.Type), t.Strides, t.Dims, t.Virtual, kind, value, false, nil, alignment)
+		return b.Table(t.UID, t.Name, uint8(t.Type), t.Strides, t.Dims, t.Virtual, kind, value, t.ByValue, nil, alignment)
 	})
 	nodes := flat.Map(g.Nodes, func(n *ops.Node) flat.Offset {
 		kind, number := nodetype.Of(n.Op)
@@ -78,6 +85,9 @@ func writeField(f fields.Field) any {
 		return new(int(t.UID))
 	case isTensor:
 		return t.UID
+	case f.Kind != fields.Attr:
+		list, _ := reflect.TypeAssert[[]*ops.Tensor](f.Value)
+		return nodetype.UIDs(list)
 	case f.Value.Kind() == reflect.Uint8:
 		return uint8(f.Value.Uint())
 	}
@@ -116,21 +126,18 @@ func Unmarshal(data []byte) (*ops.Graph, error) {
 }
 
 func (r *reader) tensor(t flat.Table) *ops.Tensor {
-	x := &ops.Tensor{Virtual: t.Bool(5), Desc: tensor.Desc{
+	x := &ops.Tensor{Virtual: t.Bool(5), ByValue: t.Bool(8), Desc: tensor.Desc{
 		UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Byte(2)), Strides: t.Ints(3), Dims: t.Ints(4), Alignment: t.Int(10),
 	}}
-	const int64Value = 7
 	switch kind := t.Byte(6); {
 	case t.Has(9):
 		r.fail(fmt.Errorf("%w: %v is ragged", ops.ErrUnsupported, x))
-	case kind == int64Value:
-		x.Constant = new(float64(int64(binary.LittleEndian.Uint64(t.Struct(7, 8)))))
+	case kind == codedValue && x.Type.Size() == 1:
+		x.Constant = new(x.Type.Decode(t.Struct(7, 1)))
 	case valueStored[kind] != 0:
 		x.Constant = new(valueStored[kind].Decode(t.Struct(7, valueStored[kind].Size())))
 	case kind != 0:
 		r.fail(fmt.Errorf("%w: %v holds a constant of kind %d", ops.ErrUnsupported, x, kind))
-	case t.Bool(8):
-		r.fail(fmt.Errorf("%w: %v is a scalar passed at run time with no value in the graph", ops.ErrUnsupported, x))
 	}
 	r.tensors[x.UID] = x
 	return x
@@ -152,13 +159,21 @@ func (r *reader) node(t flat.Table) *ops.Node {
 		case f.Optional && !attributes.Has(i):
 		case f.Kind == fields.Attr:
 			readField(v, attributes, i)
-		case r.tensors[int64(attributes.Int(i))] == nil:
-			r.fail(fmt.Errorf("%w: node %q: %s: no tensor has uid %d", ops.ErrInvalid, n.Name, f.Name, attributes.Int(i)))
+		case v.Kind() == reflect.Slice:
+			r.link(n, f, attributes.Ints(i)...)
 		default:
-			v.Set(reflect.ValueOf(r.tensors[int64(attributes.Int(i))]))
+			r.link(n, f, attributes.Int(i))
 		}
 	}
 	return n
+}
+
+func (r *reader) link(n *ops.Node, f fields.Field, uids ...int) {
+	for _, uid := range uids {
+		if f.Add(r.tensors[int64(uid)]); r.tensors[int64(uid)] == nil {
+			r.fail(fmt.Errorf("%w: node %q: %s: no tensor has uid %d", ops.ErrInvalid, n.Name, f.Name, uid))
+		}
+	}
 }
 
 func readField(v reflect.Value, t flat.Table, field int) {
@@ -173,7 +188,18 @@ func readField(v reflect.Value, t flat.Table, field int) {
 	case reflect.Bool:
 		v.SetBool(t.Bool(field))
 	case reflect.Slice:
-		v.Set(reflect.ValueOf(t.Ints(field)))
+		switch list := v.Addr().Interface().(type) {
+		case *[]byte:
+			*list = slices.Clone(t.Bytes(field))
+		case *[]int32:
+			*list = t.Int32s(field)
+		case *[]int:
+			*list = t.Ints(field)
+		}
+	case reflect.String:
+		v.SetString(t.String(field))
+	case reflect.Int32:
+		v.SetInt(int64(t.Int32(field)))
 	default:
 		v.SetInt(int64(t.Int(field)))
 	}

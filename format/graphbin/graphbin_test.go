@@ -24,7 +24,7 @@ func samples(t *testing.T) (graphs []*ops.Graph) {
 	for seed := range 300 {
 		g := testkit.Graphs().Example(seed)
 		if _, err := Marshal(g); err != nil {
-			require.ErrorContains(t, err, "has no number for ext.")
+			require.Regexp(t, `has no (number for ext\.|place for the elements)`, err)
 			continue
 		}
 		g.PreferredEngine, graphs = new(int64(seed%2)), append(graphs, g)

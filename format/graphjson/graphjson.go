@@ -6,8 +6,10 @@ package graphjson
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 
+	"hipdnn/internal/fields"
 	"hipdnn/ops"
 )
 
@@ -27,10 +29,21 @@ var forms = map[string]form{
 	"Pointwise": {attrib: "inputs"}, "Batchnorm": {attrib: "inputs"}, "BatchnormBackward": {attrib: "inputs"},
 	"ConvolutionFwd": {attrib: "parameters"}, "ConvolutionBwd": {attrib: "parameters"}, "ConvolutionWrw": {attrib: "parameters"},
 	"RMSNorm": {omitsNull: true}, "RMSNormBackward": {omitsNull: true},
+	"BlockScaleQuantize": {omitsNull: true}, "MoeGroupedMatmul": {omitsNull: true}, "CustomOp": {flat: true},
 	"Reduction": {flat: true}, "ResampleFwd": {flat: true, omitsNull: true}, "ResampleBwd": {flat: true, omitsNull: true},
 }
 
-const uidSuffix = "_tensor_uid"
+const (
+	dataKey    = "ext.data"    // ours: a constant's elements in row-major order, as base64
+	codedValue = "Float8Value" // whose value is a code
+)
+
+func uidKey(f fields.Field) string {
+	if f.Value.Kind() == reflect.Slice {
+		return f.Name + "_tensor_uids"
+	}
+	return f.Name + "_tensor_uid"
+}
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ops.ErrInvalid, fmt.Sprintf(format, args...))

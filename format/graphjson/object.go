@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -117,8 +118,10 @@ func lookUp(names []string, v any) (int, error) {
 	} else if n, err := integer(v); err == nil && n >= 0 && n < int64(len(names)) && names[n] != "" {
 		return int(n), nil
 	}
-	return 0, invalid("unknown value %s; choose from %s", show(v), strings.Join(strings.Fields(strings.Join(names[1:], " ")), ", "))
+	return 0, invalid("unknown value %s; choose from %s", show(v), strings.Join(strings.Fields(strings.Join(slices.DeleteFunc(slices.Clone(names), unset.MatchString), " ")), ", "))
 }
+
+var unset = regexp.MustCompile(`^(?i:unset|.*not_set)$|^NONE$`)
 
 func show(v any) string {
 	const longest = 60
@@ -175,26 +178,18 @@ func assign(dst reflect.Value, v any) error {
 		n, err := lookUp(enumNames(dst.Type()), v)
 		dst.SetUint(uint64(n))
 		return err
-	case reflect.Int, reflect.Int64:
+	case reflect.Int, reflect.Int32, reflect.Int64:
 		n, err := integer(v)
-		dst.SetInt(n)
+		if dst.SetInt(n); dst.OverflowInt(n) {
+			return invalid("%d does not fit in 32 bits", n)
+		}
 		return err
 	case reflect.Float32, reflect.Float64:
 		f, err := float(v)
 		dst.SetFloat(f)
 		return err
 	case reflect.Slice:
-		items, ok := v.([]any)
-		if !ok {
-			return invalid("expected an array, not %s", show(v))
-		}
-		dst.Set(reflect.MakeSlice(dst.Type(), len(items), len(items)))
-		for i, item := range items {
-			if err := assign(dst.Index(i), item); err != nil {
-				return err
-			}
-		}
-		return nil
+		return assignList(dst, v)
 	default:
 		if reflect.TypeOf(v) != dst.Type() {
 			return invalid("expected a %v, not %s", dst.Type(), show(v))
@@ -202,4 +197,24 @@ func assign(dst reflect.Value, v any) error {
 		dst.Set(reflect.ValueOf(v))
 		return nil
 	}
+}
+
+func assignList(dst reflect.Value, v any) error {
+	items, ok := v.([]any)
+	if !ok {
+		return invalid("expected an array, not %s", show(v))
+	}
+	dst.Set(reflect.MakeSlice(dst.Type(), len(items), len(items)))
+	for i, item := range items {
+		if dst.Type() != reflect.TypeFor[[]byte]() {
+			if err := assign(dst.Index(i), item); err != nil {
+				return err
+			}
+		} else if n, err := integer(item); err == nil && n == int64(byte(n)) {
+			dst.Index(i).SetUint(uint64(n))
+		} else {
+			return invalid("expected a byte, not %s", show(item))
+		}
+	}
+	return nil
 }

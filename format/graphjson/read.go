@@ -1,6 +1,7 @@
 package graphjson
 
 import (
+	"encoding/base64"
 	"fmt"
 	"maps"
 	"reflect"
@@ -44,11 +45,7 @@ func Unmarshal(data []byte) (*ops.Graph, error) {
 }
 
 func (o object) dataType(keys ...string) tensor.Type {
-	t := tensor.Type(o.enum(dataTypes, keys...))
-	if t != 0 && !t.Valid() {
-		o.fail(keys[0], fmt.Errorf("%w: the data type %s", ops.ErrUnsupported, dataTypes[t]))
-	}
-	return t
+	return tensor.Type(o.enum(dataTypes, keys...))
 }
 
 // refuse fails if a key asks for a feature that would otherwise be silently ignored.
@@ -67,8 +64,19 @@ func (o object) tensor() *ops.Tensor {
 	o.get(&t.Strides, "strides")
 	o.get(&t.Alignment, "alignment")
 	o.get(&t.Virtual, "virtual")
-	if !o.get(&t.Constant, "value") {
-		o.refuse("is_runtime_pass_by_value", "a scalar passed at run time with no value in the graph")
+	o.get(&t.ByValue, "is_runtime_pass_by_value")
+	if o.get(&t.Constant, "value") && o.values["value_type"] == codedValue {
+		if *t.Constant != float64(byte(*t.Constant)) || t.Type.Size() != 1 {
+			o.fail("value", invalid("a %s is the byte that encodes it, in a tensor of such a type", codedValue))
+			return t
+		}
+		*t.Constant = t.Type.Decode([]byte{byte(*t.Constant)})
+	}
+	if text := ""; o.get(&text, dataKey) {
+		data, err := base64.StdEncoding.DecodeString(text)
+		if t.Data = (&tensor.Array{Type: t.Type, Dims: t.Dims, Data: data}); err != nil {
+			o.fail(dataKey, invalid("expected base64: %v", err))
+		}
 	}
 	o.refuse("ragged_offset_tensor_uid", "ragged tensors")
 	return t
@@ -114,19 +122,30 @@ func (o object) node(tensors map[int64]*ops.Tensor) *ops.Node {
 	}
 	o = o.flattened()
 	for _, f := range fields.Of(n.Op) {
-		var uid int64
-		key, into := f.Name+uidSuffix, any(&uid)
-		if f.Kind == fields.Attr {
-			key, into = f.Name, f.Value.Addr().Interface()
-		}
-		if !f.Optional || o.values[key] != nil {
-			o.need(into, key)
-			if f.Kind != fields.Attr && tensors[uid] == nil {
-				o.fail(key, invalid("no tensor has uid %d; declare it under tensors", uid))
-			} else if f.Kind != fields.Attr {
-				f.Value.Set(reflect.ValueOf(tensors[uid]))
-			}
+		if f.Kind != fields.Attr {
+			o.link(f, tensors)
+		} else if !f.Optional || o.values[f.Name] != nil {
+			o.need(f.Value.Addr().Interface(), f.Name)
 		}
 	}
 	return n
+}
+
+// link fills a field that holds a tensor, or a list of them.
+func (o object) link(f fields.Field, tensors map[int64]*ops.Tensor) {
+	key, uids := uidKey(f), make([]int64, 1)
+	switch {
+	case f.Optional && o.values[key] == nil:
+		return
+	case f.Value.Kind() == reflect.Slice:
+		o.need(&uids, key)
+	default:
+		o.need(&uids[0], key)
+	}
+	for _, uid := range uids {
+		if tensors[uid] == nil {
+			o.fail(key, invalid("no tensor has uid %d; declare it under tensors", uid))
+		}
+		f.Add(tensors[uid])
+	}
 }

@@ -1,6 +1,7 @@
 package graphjson
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -47,14 +48,23 @@ func typeName(t tensor.Type) any {
 func writeTensor(t *ops.Tensor) map[string]any {
 	out := map[string]any{
 		"uid": t.UID, "name": t.Name, "dims": append([]int{}, t.Dims...), "strides": append([]int{}, t.Strides...),
-		"data_type": typeName(t.Type), "virtual": t.Virtual, "alignment": t.Alignment, "is_runtime_pass_by_value": false,
+		"data_type": typeName(t.Type), "virtual": t.Virtual, "alignment": t.Alignment, "is_runtime_pass_by_value": t.ByValue,
+	}
+	if t.Data != nil {
+		out[dataKey] = t.Data.Data
 	}
 	if t.Constant != nil {
-		value, kind := number(t.Type.Round(*t.Constant)), "Int32Value"
-		if t.Type.IsFloat() {
-			kind = map[tensor.Type]string{tensor.F32: "Float32Value", tensor.F16: "Float16Value", tensor.BF16: "BFloat16Value", tensor.F64: "Float64Value"}[t.Type]
-		} else if t.Type == tensor.Bool {
+		value := number(t.Type.Round(*t.Constant))
+		kind := cmp.Or(map[tensor.Type]string{
+			tensor.F32: "Float32Value", tensor.F16: "Float16Value", tensor.BF16: "BFloat16Value", tensor.F64: "Float64Value", tensor.I64: "Int64Value",
+		}[t.Type], "Int32Value")
+		switch element := tensor.From(t.Type, []float64{*t.Constant}); {
+		case t.Type.IsSmallFloat():
+			value, kind = element.Data[0], codedValue
+		case t.Type == tensor.Bool:
 			value, kind = *t.Constant != 0, "BoolValue"
+		case t.Type == tensor.I64:
+			value = tensor.Values[int64](element)[0]
 		}
 		out["value"], out["value_type"] = value, kind
 	}
@@ -79,7 +89,7 @@ func writeNode(n *ops.Node) map[string]any {
 	for _, f := range fields.Of(n.Op) {
 		section, key := form.attrib, f.Name
 		if f.Kind != fields.Attr {
-			if key += uidSuffix; !form.flat {
+			if key = uidKey(f); !form.flat {
 				section = map[fields.Kind]string{fields.In: "inputs", fields.Out: "outputs"}[f.Kind]
 			}
 		}
@@ -108,6 +118,10 @@ func writeField(v reflect.Value) any {
 		return number(float64(*x))
 	case []int:
 		return append([]int{}, x...)
+	case []byte:
+		return tensor.Values[int](&tensor.Array{Type: tensor.U8, Data: x})
+	case []*ops.Tensor:
+		return nodetype.UIDs(x)
 	case fmt.Stringer:
 		return x.String()
 	default:

@@ -46,7 +46,7 @@ func (p *Package) C() ([]File, error) {
 		return nil, err
 	}
 	data := map[string]any{
-		"Name": p.Name, "Archs": strings.Join(p.Archs(), ", "), "Entries": entries, "Bundle": fatbin[0].Data, "Marker": marker,
+		"Name": p.Name, "Archs": strings.Join(p.Archs(), ", "), "Entries": entries, "Bundle": fatbin[0].Data, "Marker": marker, "Constants": p.Plans[0].Constants,
 		"Ports": p.ports(func(key string) string { return ident.Stem(key, "tensor") + "_data" }),
 	}
 	for _, extension := range []string{".h", ".c", ".cmake"} {
@@ -59,12 +59,20 @@ func (p *Package) C() ([]File, error) {
 	return files, nil
 }
 
-// cType returns the C type in which callers pass elements. The 16-bit floats are their bits.
+// cType returns the C type in which callers pass elements. Narrower floats are their bits.
 func cType(t tensor.Type) string {
-	if name, ok := map[tensor.Type]string{tensor.F32: "float", tensor.F64: "double", tensor.I32: "int32_t", tensor.I8: "int8_t"}[t]; ok {
+	if name, ok := map[tensor.Type]string{tensor.F32: "float", tensor.F64: "double", tensor.I32: "int32_t", tensor.I64: "int64_t", tensor.I8: "int8_t"}[t]; ok {
 		return name
 	}
 	return fmt.Sprintf("uint%d_t", 8*t.Size())
+}
+
+// cScalar returns the C type in which callers pass a scalar by value.
+func cScalar(t tensor.Type) string {
+	if t.Size() == 8 {
+		return cType(t)
+	}
+	return cType(t.Carrier())
 }
 
 // cBytes spells the elements of an array.

@@ -18,7 +18,7 @@ var templateFiles embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"shape": tensor.Shape, "upper": strings.ToUpper, "bytes": cBytes, "cType": cType,
-	"goType": goType,
+	"goType": goType, "cScalar": cScalar,
 }).ParseFS(templateFiles, "templates/*"))
 
 func render(name string, data any) ([]byte, error) {
@@ -29,9 +29,11 @@ func render(name string, data any) ([]byte, error) {
 
 // goType returns the Go type in which callers pass elements.
 func goType(t tensor.Type) string {
+	if t.IsFloat() && t != tensor.F64 {
+		return "float32"
+	}
 	return map[tensor.Type]string{
-		tensor.F16: "float32", tensor.BF16: "float32", tensor.F32: "float32", tensor.F64: "float64",
-		tensor.I32: "int32", tensor.I8: "int8", tensor.U8: "uint8", tensor.Bool: "uint8",
+		tensor.F64: "float64", tensor.I64: "int64", tensor.I32: "int32", tensor.I8: "int8", tensor.I4: "int8", tensor.U8: "uint8", tensor.Bool: "uint8",
 	}[t]
 }
 

@@ -35,6 +35,8 @@ type Unit struct {
 	Chip    *target.Chip
 	Module  *ir.Module // fused
 	Kernels []*kernel.Kernel
+
+	Unfused bool // sends every tensor of the graph through memory
 }
 
 // New returns a unit with nothing scheduled yet, if the back end serves the architecture.
@@ -69,6 +71,9 @@ func (u *Unit) Schedule(g *ops.Graph, after func(pass string)) (err error) {
 	}
 	if u.Module, err = g.Lower(); err != nil {
 		return err
+	}
+	if u.Unfused {
+		passes.Separate(u.Module)
 	}
 	done("lower")
 	if err := record(g); err != nil {
@@ -131,18 +136,24 @@ func (u *Unit) Compile(ctx context.Context) (*plan.Plan, error) {
 
 // Plan returns the plan without its code.
 func (u *Unit) Plan() *plan.Plan {
-	p := &plan.Plan{Name: u.Module.Name, Arch: u.Arch, WorkspaceBytes: u.Module.WorkspaceBytes()}
+	p := &plan.Plan{Name: u.Module.Name, Arch: u.Arch, WorkspaceBytes: u.Module.WorkspaceBytes(), Constants: u.Module.Constants}
 	args := map[*ir.Buffer]plan.Arg{}
 	for _, b := range u.Module.Buffers {
-		if args[b] = (plan.Arg{Tensor: plan.Workspace, Offset: b.Offset}); b.Role != ir.Temp {
-			args[b], p.Tensors = plan.Arg{Tensor: len(p.Tensors)}, append(p.Tensors, plan.Tensor{Desc: b.Desc, Output: b.Role == ir.Output})
+		switch b.Role {
+		case ir.Temp:
+			args[b] = plan.Arg{Tensor: plan.Workspace, Offset: b.Offset}
+		case ir.Constant:
+			args[b] = plan.Arg{Tensor: plan.Constants, Offset: b.Offset}
+		default:
+			args[b] = plan.Arg{Tensor: len(p.Tensors)}
+			p.Tensors = append(p.Tensors, plan.Tensor{Desc: b.Desc, Output: b.Role == ir.Output, ByValue: b.Role == ir.Scalar, Default: b.Default})
 		}
 	}
 	for i, k := range u.Kernels {
 		l := plan.Launch{FLOPs: flops(u.Module.Funcs[i]), Kernel: k.Name, Blocks: k.Blocks, Threads: k.Threads, SharedBytes: hip.DynamicShared(u.Chip, k)}
 		for _, m := range k.Params {
 			l.Args = append(l.Args, args[m.Buffer])
-			l.BytesMoved += min(m.Buffer.Bytes(), m.Buffer.Elements()*m.Type.Size())
+			l.BytesMoved += min(m.Buffer.Bytes(), m.Buffer.DenseBytes())
 		}
 		p.Launches = append(p.Launches, l)
 	}

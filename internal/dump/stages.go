@@ -54,8 +54,12 @@ type Record struct {
 	stages []stage
 }
 
-// Trace compiles a finalized graph and keeps each stage. If there is no assembly to be had, that stage says why.
+// Trace compiles a graph and keeps each stage. If there is no assembly to be had, that stage says why.
 func Trace(ctx context.Context, g *ops.Graph, arch string, backend jit.Backend) (*Record, error) {
+	g, err := g.Expand()
+	if err != nil {
+		return nil, err
+	}
 	u, err := build.New(arch, backend)
 	if err != nil {
 		return nil, err

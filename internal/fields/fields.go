@@ -44,3 +44,12 @@ func Of(op any) []Field {
 	}
 	return all
 }
+
+// Add sets the field to an item, or appends that if the field is a list.
+func (f Field) Add(item any) {
+	if f.Value.Kind() == reflect.Slice {
+		f.Value.Set(reflect.Append(f.Value, reflect.ValueOf(item)))
+	} else {
+		f.Value.Set(reflect.ValueOf(item))
+	}
+}

@@ -19,8 +19,8 @@ type Builder struct{ *flatbuffers.Builder }
 // NewBuilder returns an empty builder.
 func NewBuilder() Builder { return Builder{flatbuffers.NewBuilder(1024)} }
 
-// Table writes a table whose fields are numbered from 0 in order. Each is an int or int64 (a long), a uint8,
-// a bool, a string, a []byte, an []int, an Offset, an []Offset of tables, or nil to leave it out. Scalars that are zero
+// Table writes a table whose fields are numbered from 0 in order. Each is an int or int64 (a long), an int32, a uint8,
+// a bool, a string, a []byte, an []int, an []int32, an Offset, an []Offset of tables, or nil to leave it out. Scalars that are zero
 // are left out too, unless they are given by pointer, as an *int, a *float32 or a *bool.
 func (b Builder) Table(fields ...any) Offset {
 	children := make([]Offset, len(fields))
@@ -40,6 +40,12 @@ func (b Builder) Table(fields ...any) Offset {
 				b.PrependInt64(int64(n))
 			}
 			children[i] = b.EndVector(len(v))
+		case []int32:
+			b.StartVector(4, len(v), 4)
+			for _, n := range slices.Backward(v) {
+				b.PrependInt32(n)
+			}
+			children[i] = b.EndVector(len(v))
 		}
 	}
 	b.StartObject(len(fields))
@@ -49,6 +55,11 @@ func (b Builder) Table(fields ...any) Offset {
 			b.PrependInt64Slot(i, int64(v), 0)
 		case int64:
 			b.PrependInt64Slot(i, v, 0)
+		case int32:
+			b.PrependInt32Slot(i, v, 0)
+		case *int32:
+			b.PrependInt32(*v)
+			b.Slot(i)
 		case bool:
 			b.PrependBoolSlot(i, v, false)
 		case uint8:
@@ -145,6 +156,18 @@ func (t Table) Float(field int) float32 { return t.table.GetFloat32Slot(slot(fie
 
 // Int reads a long.
 func (t Table) Int(field int) int { return int(t.table.GetInt64Slot(slot(field), 0)) }
+
+// Int32 reads an int.
+func (t Table) Int32(field int) int32 { return t.table.GetInt32Slot(slot(field), 0) }
+
+// Int32s reads a vector of ints.
+func (t Table) Int32s(field int) (values []int32) {
+	start, length := t.vector(field, 4)
+	for i := range Offset(length) {
+		values = append(values, t.table.GetInt32(start+4*i))
+	}
+	return values
+}
 
 // Bool reads a bool.
 func (t Table) Bool(field int) bool { return t.table.GetBoolSlot(slot(field), false) }

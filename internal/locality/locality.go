@@ -44,19 +44,22 @@ func (t Table) Step(n *ir.Node, axes []int) int {
 
 // Faster reports whether the axes a hold a strictly smaller stride than the axes b.
 func (t Table) Faster(n *ir.Node, a, b []int) bool {
-	return uint(t.Step(n, a)-1) < uint(t.Step(n, b)-1)
+	return num.CompareStrides(t.Step(n, a), t.Step(n, b)) < 0
 }
 
 func (t Table) source(n *ir.Node) Source {
 	switch n.Op {
 	case ir.OpLoad, ir.OpStore:
-		return Source{steps(n.Dims, ir.Coords(n.Dims), n.Buffer.Strides), n.Elements()}
+		return Source{steps(n.Dims, []index.Expr{n.Address(ir.Coords(n.Dims))}, []int{1}), n.Elements()}
 	case ir.OpView:
 		from := t[n.Args[0]]
 		return Source{steps(n.Dims, n.Map, from.Strides), from.Elements}
 	case ir.OpReduce, ir.OpContract:
 		return t.folded(n)
 	case ir.OpStage:
+		if len(n.Axes) == 0 {
+			return Source{steps(n.Dims, ir.Coords(n.Dims), tensor.Packed(n.Dims)), n.Elements()}
+		}
 		others := slices.Delete(num.Range(0, len(n.Dims)), n.Axes[0], n.Axes[0]+1)
 		return Source{steps(n.Dims, ir.Coords(n.Dims), tensor.Packed(n.Dims, append(t.Order(n.Args[0], others), n.Axes[0])...)), n.Elements()}
 	}

@@ -33,17 +33,17 @@ var Upstream = []Type{
 	of[*ops.RMSNormOp]("RMSNorm"),
 	of[*ops.LayerNormOp]("Layernorm"),
 	{Name: "Sdpa"},
-	{Name: "BlockScaleDequantize"},
-	{Name: "BlockScaleQuantize"},
+	of[*ops.DequantizeOp]("BlockScaleDequantize"),
+	of[*ops.QuantizeOp]("BlockScaleQuantize"),
 	{Name: "SdpaBackward"},
-	{Name: "CustomOp"},
+	of[*ops.CustomOp]("CustomOp"),
 	of[*ops.RMSNormBackwardOp]("RMSNormBackward"),
 	of[*ops.ReductionOp]("Reduction"),
 	of[*ops.ResampleOp]("ResampleFwd"),
 	of[*ops.LayerNormBackwardOp]("LayernormBackward"),
 	of[*ops.ResampleBackwardOp]("ResampleBwd"),
-	{Name: "MoeGroupedMatmul"},
-	{Name: "MoeGroupedMatmulBwd"},
+	of[*ops.GroupedMatMulOp]("MoeGroupedMatmul"),
+	of[*ops.GroupedMatMulBackwardOp]("MoeGroupedMatmulBwd"),
 	{Name: "Gdn"},
 	{Name: "Kda"},
 	of[*ops.RopeOp]("Rope"),
@@ -57,6 +57,7 @@ var Extensions = []Type{
 	of[*ops.SliceOp]("ext.Slice"),
 	of[*ops.PadOp]("ext.Pad"),
 	of[*ops.ConcatOp]("ext.Concat"),
+	of[*ops.GatherOp]("ext.Gather"),
 }
 
 // Of returns an operation's type and its number, which is 0 for an extension.
@@ -89,4 +90,13 @@ func (t Type) New() (ops.Operation, error) {
 		return nil, fmt.Errorf("%w: the node needs a type; choose from %s", ops.ErrInvalid, strings.Join(names, ", "))
 	}
 	return nil, fmt.Errorf("%w: the operation %s; the supported ones are %s", ops.ErrUnsupported, t.Name, strings.Join(names, ", "))
+}
+
+// UIDs returns the numbers by which files refer to tensors.
+func UIDs(tensors []*ops.Tensor) []int {
+	uids := make([]int, len(tensors))
+	for i, t := range tensors {
+		uids[i] = int(t.UID)
+	}
+	return uids
 }

@@ -2,6 +2,7 @@
 package num
 
 import (
+	"cmp"
 	"math/bits"
 
 	"golang.org/x/exp/constraints"
@@ -70,3 +71,6 @@ func Range(lo, hi int) []int {
 	}
 	return r
 }
+
+// CompareStrides orders strides from fastest to slowest. One of 0 counts as slowest.
+func CompareStrides(a, b int) int { return cmp.Compare(uint(a-1), uint(b-1)) }

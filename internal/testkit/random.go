@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -11,21 +12,27 @@ import (
 	"hipdnn/tensor"
 )
 
-// Types lists every element type.
+// Types lists the common element types.
 var Types = []tensor.Type{tensor.F32, tensor.F16, tensor.BF16, tensor.F64, tensor.I32, tensor.I8, tensor.U8, tensor.Bool}
+
+// RareTypes lists the rest.
+var RareTypes = []tensor.Type{
+	tensor.F8E4M3, tensor.F8E5M2, tensor.F8E4M3FNUZ, tensor.F8E5M2FNUZ, tensor.F4E2M1, tensor.F6E2M3, tensor.F6E3M2, tensor.I4, tensor.F8E8M0, tensor.I64,
+}
 
 // Graphs generates valid graphs with odd sizes, strides and types.
 func Graphs() *rapid.Generator[*ops.Graph] {
 	return rapid.Custom(func(t *rapid.T) *ops.Graph {
 		r := &random{T: t, g: ops.NewGraph("random")}
-		r.kind = pick(r, tensor.F16, tensor.BF16, tensor.F32, tensor.F16, tensor.BF16, tensor.F32, tensor.F64, tensor.I8)
+		r.kind = pick(r, tensor.F16, tensor.BF16, tensor.F32, tensor.F16, tensor.BF16, tensor.F32, tensor.F64, tensor.I8, pick(r, RareTypes[:8]...))
 		r.values = []*ops.Tensor{r.input(r.dims(r.between(1, 5), mostElements))}
 		for range r.between(1, 7) {
 			x := r.values[len(r.values)-1]
 			if r.oneIn(4) {
 				x = pick(r, r.values...)
 			}
-			y := pick(r, r.pointwise, r.matMul, r.reduce, r.conv, r.pointwise, r.batchNorm, r.rowNorm, r.pool, r.convGradient, r.rearrange)(x)
+			y := pick(r, r.pointwise, r.matMul, r.reduce, r.conv, r.pointwise, r.batchNorm, r.rowNorm, r.pool, r.convGradient, r.rearrange,
+				pick(r, r.blockScale, r.grouped), pick(r, r.gather, r.custom, r.statistics))(x)
 			if r.oneIn(5) {
 				y.As(r.someType())
 			}
@@ -33,7 +40,9 @@ func Graphs() *rapid.Generator[*ops.Graph] {
 		}
 		for i, y := range r.values[1:] {
 			if i == len(r.values)-2 || r.oneIn(4) {
-				r.arrange(r.g.Output(fmt.Sprint("y", i), y))
+				if y = r.arrange(r.g.Output(fmt.Sprint("y", i), y)); cmp.Or(y.Type, r.g.IOType).Bits() < 8 { // whose gaps must be whole bytes
+					y.Ordered(tensor.Order(y.Strides)...)
+				}
 			}
 		}
 		return r.g
@@ -78,7 +87,7 @@ func (r *random) order(rank int) []int {
 
 func (r *random) someType() tensor.Type {
 	if r.oneIn(3) {
-		return pick(r, Types...)
+		return r.anyType()
 	}
 	return r.kind
 }
@@ -86,8 +95,14 @@ func (r *random) someType() tensor.Type {
 func (r *random) input(dims []int) *ops.Tensor {
 	kind := r.kind
 	if r.oneIn(8) {
-		kind = pick(r, Types...)
+		kind = r.anyType()
 	}
+	return r.inputOf(kind, dims...)
+}
+
+func (r *random) anyType() tensor.Type { return pick(r, pick(r, Types, Types, RareTypes)...) }
+
+func (r *random) inputOf(kind tensor.Type, dims ...int) *ops.Tensor {
 	return r.arrange(r.g.Input(fmt.Sprint("x", len(r.g.Tensors)), kind, dims...))
 }
 
@@ -117,6 +132,10 @@ func (r *random) partner(x *ops.Tensor) *ops.Tensor {
 		return pick(r, earlier...)
 	case r.oneIn(6):
 		return r.g.Scalar(pick(r, 0.5, 1, 2, -3))
+	case r.oneIn(12):
+		param := r.g.Param(fmt.Sprint("p", len(r.g.Tensors)), r.anyType())
+		param.Constant = pick(r, nil, new(1.0))
+		return param
 	}
 	dims := slices.Clone(x.Dims)
 	for axis := range dims {
@@ -175,7 +194,7 @@ func (r *random) matMul(x *ops.Tensor) *ops.Tensor {
 }
 
 func (r *random) conv(x *ops.Tensor) *ops.Tensor {
-	if len(x.Dims) < 3 {
+	if len(x.Dims) < 3 || len(x.Dims) > 5 {
 		return r.matMul(x)
 	}
 	groups := num.GCD(x.Dims[1], pick(r, 1, 1, 1, 2, 4, x.Dims[1]))

@@ -87,7 +87,7 @@ func (r *random) rope(x *ops.Tensor) *ops.Tensor {
 }
 
 func (r *random) pool(x *ops.Tensor) *ops.Tensor {
-	if len(x.Dims) < 3 {
+	if len(x.Dims) < 3 || len(x.Dims) > 5 {
 		return r.rope(x)
 	}
 	p := ops.ResampleParams{Mode: pick(r, ops.PoolMax, ops.PoolAverage, ops.PoolAveragePadded), Padding: pick(r, ops.PadNegInf, ops.PadZero)}

@@ -134,6 +134,23 @@ func (b *Builder) Loop(name string, count int, body func(i index.Expr)) {
 	b.loop(name, count, false, body)
 }
 
+// Times is Loop for a count that may be known only at run time. All threads must agree on it.
+func (b *Builder) Times(name string, count index.Expr, body func(i index.Expr)) {
+	switch lo, hi := count.Range(); {
+	case lo == hi || hi < 1:
+		b.Loop(name, hi, body)
+	case hi == 1:
+		b.If(index.AtMost(index.Const(1), count), func() { body(index.Const(0)) })
+	default:
+		steps := b.bind(count, name+"_count")
+		b.Loop(name, hi, body)
+		top := b.scopes[len(b.scopes)-1].body
+		if loop, ok := top[len(top)-1].(*kernel.For); ok {
+			loop.Count = steps
+		}
+	}
+}
+
 // Unrolled is a loop whose variable may index registers.
 func (b *Builder) Unrolled(name string, count int, body func(i index.Expr)) {
 	b.loop(name, count, true, body)
@@ -149,11 +166,13 @@ func (b *Builder) If(guard index.Guard, body func()) {
 	b.Emit(&kernel.If{Guard: placed, Body: b.nested(body)})
 }
 
-// Param adds a buffer to the kernel's parameters.
-func (b *Builder) Param(stem string, buffer *ir.Buffer, written bool) *kernel.Memory {
-	m := &kernel.Memory{
-		Name: b.label(stem+"_ptr", 0), Type: buffer.Type, Len: buffer.Bytes() / buffer.Type.Size(),
-		Alignment: buffer.Alignment, Buffer: buffer, Written: written,
+// Param adds a buffer to the kernel's parameters, as elements of type t.
+func (b *Builder) Param(stem string, buffer *ir.Buffer, t tensor.Type, written bool) *kernel.Memory {
+	m := &kernel.Memory{Type: t, Len: buffer.Bytes() * 8 / t.Bits(), Alignment: buffer.Alignment, Buffer: buffer, Written: written}
+	if buffer.Role == ir.Scalar {
+		m.Name, m.Space = b.label(stem+"_value", 0), kernel.Argument
+	} else {
+		m.Name = b.label(stem+"_ptr", 0)
 	}
 	b.Kernel.Params = append(b.Kernel.Params, m)
 	return m
@@ -182,6 +201,9 @@ func Read(r kernel.Ref) *kernel.Value { return &kernel.Value{Op: ir.OpLoad, Type
 
 // Let computes a value here, once, under a name.
 func (b *Builder) Let(stem string, v *kernel.Value) *kernel.Value {
+	if v.Name != "" {
+		return v
+	}
 	b.values++
 	v.Name = b.label(stem+"_"+strconv.Itoa(b.values), len(b.scopes)-1)
 	b.Emit(&kernel.Let{Value: v})
@@ -201,6 +223,10 @@ func (b *Builder) Where(guard index.Guard, v *kernel.Value, otherwise float64) *
 	if len(guard) == 0 {
 		return v
 	}
-	holds := &kernel.Value{Op: ir.OpIndex, Type: tensor.Bool, Guard: b.placeGuard(guard, "edge")}
-	return Apply(ir.OpSelect, v.Type, holds, v, Const(v.Type, otherwise))
+	return Apply(ir.OpSelect, v.Type, b.Holds(guard), v, Const(v.Type, otherwise))
+}
+
+// Holds returns a guard that is not empty as a boolean.
+func (b *Builder) Holds(guard index.Guard) *kernel.Value {
+	return &kernel.Value{Op: ir.OpIndex, Type: tensor.Bool, Guard: b.placeGuard(guard, "edge")}
 }

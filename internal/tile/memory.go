@@ -51,7 +51,7 @@ func (a Access) steady(axis, stride, limit int) int {
 
 // Width returns how many neighbours along an axis can move as one vector.
 func (a Access) Width(axis int) int {
-	return a.steady(axis, 1, min(VectorBytes, a.Mem.Alignment)/a.Mem.Type.Size())
+	return a.steady(axis, 1, 1<<num.Log2(min(VectorBytes, a.Mem.Alignment)*8/a.Mem.Type.Bits()))
 }
 
 // widest renumbers a layout's registers for the widest vectors that the access allows.
@@ -82,6 +82,10 @@ func (b *Builder) Load(stem string, l layout.Layout, a Access) Tile {
 	l, width := a.widest(l)
 	t := b.Declare(stem, a.Mem.Type, l)
 	b.vectors(l, width, func(e Element) {
+		if a.Mem.Type.Bits() < 8 {
+			b.unpack(t, a, e, width)
+			return
+		}
 		src, guard := b.element(a, e)
 		b.Emit(&kernel.Copy{Dst: t.At(e), Src: src, Width: width, Guard: guard})
 	})

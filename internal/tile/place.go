@@ -33,25 +33,17 @@ func (b *Builder) rewrite(e index.Expr, stem string, depth int) index.Expr {
 }
 
 func (b *Builder) rewriteAtom(atom index.Expr, depth int) index.Expr {
-	if atom.Kind() == index.KindVar {
-		return atom
+	stem := "flat"
+	if atom.Kind() == index.KindXor {
+		stem = "unit"
 	}
-	operand := func(e index.Expr, stem string) index.Expr {
+	return atom.Rebuild(func(e index.Expr) index.Expr {
+		defer func() { stem = strings.Replace(stem, "unit", "phase", 1) }()
 		if b.depthOf(e) < depth || e.Kind() == index.KindSum && atom.Kind() != index.KindXor {
 			return b.bind(e, stem)
 		}
 		return b.rewrite(e, stem, depth)
-	}
-	x, y := atom.Operands()
-	k, _ := y.Range()
-	switch atom.Kind() {
-	case index.KindDiv:
-		return operand(x, "flat").Div(k)
-	case index.KindMod:
-		return operand(x, "flat").Mod(k)
-	default:
-		return operand(x, "unit").Xor(operand(y, "phase"))
-	}
+	})
 }
 
 // bind returns a variable that holds e, unless e is as short as one.

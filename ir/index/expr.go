@@ -1,7 +1,7 @@
 // Package index is the algebra of tensor coordinates and addresses.
 //
-// An [Expr] is a constant plus a weighted sum of atoms: variables, quotients, remainders and
-// exclusive ors. Expressions are interned, so == compares them, and each knows its range. The
+// An [Expr] is a constant plus a weighted sum of atoms: variables, quotients, remainders, exclusive ors,
+// minima, maxima and values looked up in tables. Expressions are interned, so == compares them, and each knows its range. The
 // constructors simplify. With t in [0,255] and j in [0,7]:
 //
 //	(8*t + j) / 64             is  t/8
@@ -32,12 +32,15 @@ const (
 	KindMod
 	KindXor
 	KindSum
+	KindMin
+	KindMax
+	KindLookup
 )
 
 // Expr is an integer expression. The zero Expr is not valid.
 type Expr struct{ h unique.Handle[node] }
 
-// node is k for a constant, a/k or a%k with a >= 0, a^b, or the sum k*a + b of an atom and the rest.
+// node is k for a constant, a/k or a%k with a >= 0, a^b, min or max of a and b, name[a], or the sum k*a + b of an atom and the rest.
 type node struct {
 	kind   Kind
 	name   string
@@ -86,13 +89,14 @@ func Ranged(name string, lo, hi int) Expr {
 // Kind returns what e is at its root.
 func (e Expr) Kind() Kind { return e.h.Value().kind }
 
-// Name returns a variable's name.
+// Name returns the name of a variable, or of a lookup's table.
 func (e Expr) Name() string { return e.h.Value().name }
 
-// Operands returns the two sides of a quotient, remainder or exclusive or. Neither is ever negative.
+// Operands returns the two sides of an atom. Those of a quotient, remainder or exclusive or are never
+// negative. A lookup's position is the first.
 func (e Expr) Operands() (a, b Expr) {
 	n := e.h.Value()
-	if n.kind == KindXor {
+	if n.b != (Expr{}) {
 		return n.a, n.b
 	}
 	return n.a, Const(n.k)
@@ -233,26 +237,13 @@ func (e Expr) Subst(values map[Expr]Expr) Expr {
 	if !changes {
 		return e
 	}
-	switch n := e.h.Value(); n.kind {
-	case KindVar:
+	if e.Kind() == KindVar {
 		return values[e]
-	case KindDiv:
-		return n.a.Subst(values).Div(n.k)
-	case KindMod:
-		return n.a.Subst(values).Mod(n.k)
-	case KindXor:
-		return n.a.Subst(values).Xor(n.b.Subst(values))
 	}
-	terms, constant := e.Terms()
-	var all []Term
-	for _, t := range terms {
-		more, k := t.Atom.Subst(values).Terms()
-		all, constant = append(all, scaled(more, t.Weight)...), constant+k*t.Weight
-	}
-	return Sum(all, constant)
+	return e.Rebuild(func(part Expr) Expr { return part.Subst(values) })
 }
 
-// Eval computes e from the values of its variables.
+// Eval computes e from the values of its variables, as if each table held its own positions.
 func (e Expr) Eval(value func(v Expr) int) int {
 	switch n := e.h.Value(); n.kind {
 	case KindConst:
@@ -265,6 +256,12 @@ func (e Expr) Eval(value func(v Expr) int) int {
 		return n.a.Eval(value) % n.k
 	case KindXor:
 		return n.a.Eval(value) ^ n.b.Eval(value)
+	case KindMin:
+		return min(n.a.Eval(value), n.b.Eval(value))
+	case KindMax:
+		return max(n.a.Eval(value), n.b.Eval(value))
+	case KindLookup:
+		return n.a.Eval(value)
 	default:
 		return n.k*n.a.Eval(value) + n.b.Eval(value)
 	}

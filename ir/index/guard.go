@@ -62,3 +62,10 @@ func (g Guard) String() string {
 	}
 	return strings.Join(parts, ", ")
 }
+
+// AtMost returns the guard e <= limit.
+func AtMost(e, limit Expr) Guard {
+	room := limit.Add(e.Mul(-1))
+	_, hi := room.Range()
+	return Below(room, max(hi+1, 1))
+}

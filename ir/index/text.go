@@ -36,7 +36,7 @@ func (e Expr) Format(widen string) string {
 		switch kind := t.Atom.Kind(); {
 		case wide && !t.Atom.Wide():
 			text = widen + "(" + text + ")"
-		case !alone && (kind == KindXor || kind != KindVar && t.Weight != 1):
+		case !alone && (kind == KindXor || (kind == KindDiv || kind == KindMod) && t.Weight != 1):
 			text = "(" + text + ")"
 		}
 		sign(t.Weight)
@@ -53,8 +53,18 @@ func (e Expr) Format(widen string) string {
 }
 
 func (e Expr) atom(widen string) string {
-	if e.Kind() == KindVar {
+	a, b := e.Operands()
+	switch e.Kind() {
+	case KindVar:
 		return e.Name()
+	case KindLookup:
+		return e.Name() + "[" + a.Format(widen) + "]"
+	case KindMin, KindMax:
+		name := map[Kind]string{KindMin: "minimum", KindMax: "maximum"}[e.Kind()]
+		if widen != "" && (a.Wide() || b.Wide()) {
+			name += "<" + widen + ">"
+		}
+		return name + "(" + a.Format(widen) + ", " + b.Format(widen) + ")"
 	}
 	side := func(o Expr) string {
 		if k := o.Kind(); k == KindSum || k == KindXor || e.Kind() == KindXor && k > KindVar {
@@ -62,7 +72,6 @@ func (e Expr) atom(widen string) string {
 		}
 		return o.Format(widen)
 	}
-	a, b := e.Operands()
 	return side(a) + [...]string{KindDiv: " / ", KindMod: " % ", KindXor: " ^ "}[e.Kind()] + side(b)
 }
 
@@ -74,7 +83,7 @@ func Parse(text string, vars map[string]Expr) (Expr, error) {
 	}
 	e, ok := fromAST(tree, vars)
 	if !ok {
-		return Expr{}, fmt.Errorf("index %q: only known variables, +, -, ^, and *, / or %% by a constant are allowed", text)
+		return Expr{}, fmt.Errorf("index %q: only known variables, tables, minimum, maximum, +, -, ^, and *, / or %% by a constant are allowed", text)
 	}
 	return e, nil
 }
@@ -89,6 +98,19 @@ func fromAST(tree ast.Expr, vars map[string]Expr) (Expr, bool) {
 	case *ast.BasicLit:
 		k, err := strconv.Atoi(t.Value)
 		return Const(k), err == nil
+	case *ast.IndexExpr:
+		table, named := t.X.(*ast.Ident)
+		if position, ok := fromAST(t.Index, vars); ok && named {
+			return Lookup(table.Name, position), true
+		}
+	case *ast.CallExpr:
+		kind := map[string]Kind{"minimum": KindMin, "maximum": KindMax}[fmt.Sprint(t.Fun)]
+		if kind != 0 && len(t.Args) == 2 {
+			x, okX := fromAST(t.Args[0], vars)
+			if y, okY := fromAST(t.Args[1], vars); okX && okY {
+				return x.extreme(kind, y), true
+			}
+		}
 	case *ast.UnaryExpr:
 		if x, ok := fromAST(t.X, vars); ok && t.Op == token.SUB {
 			return x.Mul(-1), true

@@ -35,9 +35,10 @@ const (
 	Global Space = iota
 	Shared
 	Register
+	Argument // one element, passed by value
 )
 
-// Memory is an array.
+// Memory is an array. In global memory, elements narrower than a byte are packed, and a [Ref] counts bytes.
 type Memory struct {
 	Name      string
 	Space     Space
@@ -45,7 +46,7 @@ type Memory struct {
 	Len       int
 	Alignment int        // in bytes
 	Offset    int        // of a Shared array in the workgroup's memory, in bytes
-	Buffer    *ir.Buffer // behind a Global array
+	Buffer    *ir.Buffer // behind a parameter
 	Written   bool       // whether the kernel stores to a Global array
 }
 
@@ -128,6 +129,7 @@ type MMA struct {
 // For runs Var over its range. Registers can only be indexed by loops that are unrolled.
 type For struct {
 	Var    index.Expr
+	Count  index.Expr // of steps, if that is known only at run time; it may be 0 or less
 	Unroll bool
 	Body   []Stmt
 }
@@ -151,6 +153,14 @@ func (*LoadMatrix) stmt() {}
 func (*MMA) stmt()        {}
 func (*For) stmt()        {}
 func (*If) stmt()         {}
+
+// Steps returns how often the loop runs.
+func (f *For) Steps() index.Expr {
+	if _, last := f.Var.Range(); f.Count == (index.Expr{}) {
+		return index.Const(last + 1)
+	}
+	return f.Count
+}
 
 // Async reports whether the copy goes straight from global to shared memory.
 func (c *Copy) Async() bool { return c.Src.Mem.Space == Global && c.Dst.Mem.Space == Shared }

@@ -87,8 +87,7 @@ func describe(s Stmt) (text string, inner []Stmt) {
 	case *MMA:
 		return fmt.Sprintf("%s %v += %v * %v", s.Atom.Name, s.C, s.A, s.B), nil
 	case *For:
-		_, last := s.Var.Range()
-		return fmt.Sprintf("%s %v < %d", map[bool]string{false: "for", true: "unroll"}[s.Unroll], s.Var, last+1), s.Body
+		return fmt.Sprintf("%s %v < %v", map[bool]string{false: "for", true: "unroll"}[s.Unroll], s.Var, s.Steps()), s.Body
 	case *If:
 		return "if " + s.Guard.String(), s.Body
 	}

@@ -171,6 +171,17 @@ func (l Layout) Collapse(axis int) Layout {
 	return l
 }
 
+// Transposed swaps rows and columns.
+func (l Layout) Transposed() Layout {
+	swapped := func(bases []Coord) (out []Coord) {
+		for _, c := range bases {
+			out = append(out, Coord{c[1], c[0]})
+		}
+		return out
+	}
+	return Layout{swapped(l.Reg), swapped(l.Lane), swapped(l.Wave), l.Repeat, Coord{l.Step[1], l.Step[0]}}
+}
+
 // Replica numbers the threads that hold the same elements, from 0.
 func (l Layout) Replica(thread index.Expr) index.Expr {
 	bases, next := slices.Concat(l.Lane, l.Wave), 1

@@ -21,11 +21,11 @@ static float operand(float x) { return x; }
 static double operand(double x) { return x; }
 
 // With x = lane % 16 and g = lane / 16, element e of a lane holds A[x][k(g, e)], B[k(g, e)][x] and C[row(g, e)][x].
-template <class T, int K, int k(int, int), int row(int, int), class Operand, class Sums>
+template <class T, class U, int K, int k(int, int), int row(int, int), class Operand, class Sums>
 Sums matrix(Operand a, Operand b, Sums c) {
   typedef decltype(operand(T())) Sum;
   enum { OWN = sizeof a / sizeof(T), SUMS = sizeof c / sizeof(Sum), DISTINCT = 16 * K / OWN };
-  struct Lane { T a[OWN], b[OWN]; Sum c[SUMS]; } lane;
+  struct Lane { T a[OWN]; U b[OWN]; Sum c[SUMS]; } lane;
   __builtin_memcpy(lane.a, &a, sizeof a), __builtin_memcpy(lane.b, &b, sizeof b), __builtin_memcpy(lane.c, &c, sizeof c);
   meet([](void* const* lanes) {
     Sum A[16][K], B[K][16], C[16][16];
@@ -54,8 +54,26 @@ static int two_runs_of_4(int g, int e) { return 8 * (e / 4) + 4 * g + e % 4; }
 }  // namespace host
 
 #define MATRIX(name, T, Operand, Sums, K, k, row, ...)                                    \
-  static Sums emulated_##name(Operand a, Operand b, Sums c, ##__VA_ARGS__) { return host::matrix<T, K, host::k, host::row>(a, b, c); }
+  static Sums emulated_##name(Operand a, Operand b, Sums c, ##__VA_ARGS__) { return host::matrix<T, T, K, host::k, host::row>(a, b, c); }
 #define VEC(T, N) host::Vec<T, N>
+
+// The 8-bit instructions are templates, so that a kernel which uses none does not pay for compiling them.
+template <int A, int B> host::Vec<float, 4> emulated_mfma_f8(long long a, long long b, host::Vec<float, 4> c, int, int, int) {
+  return host::matrix<host::Float8<A, true>, host::Float8<B, true>, 32, host::runs_of_8, host::runs_of_4>(a, b, c);
+}
+template <int A, int B> host::Vec<float, 8> emulated_wmma_f8(host::Vec<int, 2> a, host::Vec<int, 2> b, host::Vec<float, 8> c) {
+  return host::matrix<host::Float8<A, false>, host::Float8<B, false>, 16, host::runs_of_8, host::runs_of_8>(a, b, c);
+}
+template <int K, int k(int, int), class Operand> host::Vec<int, 4> emulated_mfma_i8(Operand a, Operand b, host::Vec<int, 4> c, int, int, int) {
+  return host::matrix<signed char, signed char, K, k, host::runs_of_4>(a, b, c);
+}
+template <int k(int, int), int row(int, int), class Operand>
+host::Vec<int, 8> emulated_wmma_iu8(bool signed_a, Operand a, bool signed_b, Operand b, host::Vec<int, 8> c, bool) {
+  typedef signed char S;
+  typedef unsigned char U;
+  if (signed_a) return signed_b ? host::matrix<S, S, 16, k, row>(a, b, c) : host::matrix<S, U, 16, k, row>(a, b, c);
+  return signed_b ? host::matrix<U, S, 16, k, row>(a, b, c) : host::matrix<U, U, 16, k, row>(a, b, c);
+}
 
 #if defined(EMULATE_gfx90a) || defined(EMULATE_gfx942)
 MATRIX(mfma_f16, _Float16, VEC(_Float16, 4), VEC(float, 4), 16, runs_of_4, runs_of_4, int, int, int)
@@ -66,12 +84,27 @@ MATRIX(mfma_f64, double, double, VEC(double, 4), 4, by_group, every_4th, int, in
 #define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k emulated_mfma_bf16
 #define __builtin_amdgcn_mfma_f32_16x16x4f32 emulated_mfma_f32
 #define __builtin_amdgcn_mfma_f64_16x16x4f64 emulated_mfma_f64
+#endif
+#if defined(EMULATE_gfx90a)
+#define __builtin_amdgcn_mfma_i32_16x16x16i8 emulated_mfma_i8<16, host::runs_of_4, int>
+#elif defined(EMULATE_gfx942)
+#define __builtin_amdgcn_mfma_i32_16x16x32_i8 emulated_mfma_i8<32, host::runs_of_8, long long>
+#define __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8 emulated_mfma_f8<3, 3>
+#define __builtin_amdgcn_mfma_f32_16x16x32_fp8_bf8 emulated_mfma_f8<3, 2>
+#define __builtin_amdgcn_mfma_f32_16x16x32_bf8_fp8 emulated_mfma_f8<2, 3>
+#define __builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8 emulated_mfma_f8<2, 2>
 #elif defined(EMULATE_gfx1100)
+#define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32 emulated_wmma_iu8<host::by_element, host::every_2nd, host::Vec<int, 4>>
 MATRIX(wmma_f16, _Float16, VEC(_Float16, 16), VEC(float, 8), 16, by_element, every_2nd)
 MATRIX(wmma_bf16, short, VEC(short, 16), VEC(float, 8), 16, by_element, every_2nd)
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32 emulated_wmma_f16
 #define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32 emulated_wmma_bf16
 #elif defined(EMULATE_gfx1201)
+#define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12 emulated_wmma_iu8<host::runs_of_8, host::runs_of_8, host::Vec<int, 2>>
+#define __builtin_amdgcn_wmma_f32_16x16x16_fp8_fp8_w32_gfx12 emulated_wmma_f8<3, 3>
+#define __builtin_amdgcn_wmma_f32_16x16x16_fp8_bf8_w32_gfx12 emulated_wmma_f8<3, 2>
+#define __builtin_amdgcn_wmma_f32_16x16x16_bf8_fp8_w32_gfx12 emulated_wmma_f8<2, 3>
+#define __builtin_amdgcn_wmma_f32_16x16x16_bf8_bf8_w32_gfx12 emulated_wmma_f8<2, 2>
 MATRIX(wmma_f16, _Float16, VEC(_Float16, 8), VEC(float, 8), 16, two_runs_of_4, runs_of_8)
 MATRIX(wmma_bf16, short, VEC(short, 8), VEC(float, 8), 16, two_runs_of_4, runs_of_8)
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12 emulated_wmma_f16

@@ -143,6 +143,18 @@ static float bfloat16_value(unsigned short bits) {
   return value;
 }
 
+// An 8-bit float. In the FNUZ types the bias is one more, and the code of -0 is the only NaN.
+template <int Fraction, bool FNUZ> struct Float8 { unsigned char bits; };
+template <int Fraction, bool FNUZ> float operand(Float8<Fraction, FNUZ> x) {
+  const int top = 0x7f >> Fraction, exponent = (x.bits & 0x7f) >> Fraction, fraction = x.bits % (1 << Fraction), bias = top / 2 + FNUZ;
+  float size = (fraction + (exponent ? 1 << Fraction : 0)) * exp2f((exponent ? exponent : 1) - bias - Fraction);
+  if (FNUZ ? x.bits == 0x80 : exponent == top && (Fraction == 2 || fraction == 7)) size = FNUZ || fraction ? __builtin_nanf("") : __builtin_inff();
+  return x.bits & 0x80 ? -size : size;
+}
+// Integer sums wrap.
+static unsigned operand(signed char x) { return x; }
+static unsigned operand(unsigned char x) { return x; }
+
 // c += a * b, for matrices that have been gathered from the lanes.
 template <class T, int M, int N, int K> void multiply_add(T (&c)[M][N], const T (&a)[M][K], const T (&b)[K][N]) {
   for (int m = 0; m < M; m++)

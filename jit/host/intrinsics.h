@@ -21,18 +21,13 @@ template <class Sums, class Operand, class... Modifiers>
 void forward(Sums (*builtin)(Operand, Operand, Sums, Modifiers...), void* d, void* a, void* b, void* c) {
   *(Sums*)d = builtin(*(Operand*)a, *(Operand*)b, *(Sums*)c, Modifiers()...);
 }
+template <class Sums, class Operand>
+void forward(Sums (*builtin)(bool, Operand, bool, Operand, Sums, bool), void* d, void* signed_a, void* a, void* signed_b, void* b, void* c) {
+  *(Sums*)d = builtin(*(char*)signed_a & 1, *(Operand*)a, *(char*)signed_b & 1, *(Operand*)b, *(Sums*)c, false);
+}
+
+// The matrix intrinsics that a module uses are bound after this file, with these.
 #define BIND_MATRIX(intrinsic, builtin) \
   BIND emulated_##intrinsic(void* d, void* a, void* b, void* c) { forward(builtin, d, a, b, c); }
-
-#if defined(EMULATE_gfx90a) || defined(EMULATE_gfx942)
-BIND_MATRIX(mfma_f32_16x16x16f16, emulated_mfma_f16)
-BIND_MATRIX(mfma_f32_16x16x16bf16_1k, emulated_mfma_bf16)
-BIND_MATRIX(mfma_f32_16x16x4f32, emulated_mfma_f32)
-BIND_MATRIX(mfma_f64_16x16x4f64, emulated_mfma_f64)
-#elif defined(EMULATE_gfx1100)
-BIND_MATRIX(wmma_f32_16x16x16_f16_v8f32_v16f16, emulated_wmma_f16)
-BIND_MATRIX(wmma_f32_16x16x16_bf16_v8f32_v16i16, emulated_wmma_bf16)
-#elif defined(EMULATE_gfx1201)
-BIND_MATRIX(wmma_f32_16x16x16_f16_v8f32_v8f16, emulated_wmma_f16)
-BIND_MATRIX(wmma_f32_16x16x16_bf16_v8f32_v8i16, emulated_wmma_bf16)
-#endif
+#define BIND_SIGNED_MATRIX(intrinsic, builtin) \
+  BIND emulated_##intrinsic(void* d, void* signed_a, void* a, void* signed_b, void* b, void* c) { forward(builtin, d, signed_a, a, signed_b, b, c); }

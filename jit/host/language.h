@@ -5,7 +5,7 @@
 #define __launch_bounds__(threads)
 
 #define LIBM(name) extern "C" double name(double) noexcept; extern "C" float name##f(float) noexcept;
-LIBM(fabs) LIBM(ceil) LIBM(floor) LIBM(exp) LIBM(exp2) LIBM(expm1) LIBM(log) LIBM(log1p) LIBM(sqrt) LIBM(erf) LIBM(sin) LIBM(cos) LIBM(tan) LIBM(tanh)
+LIBM(fabs) LIBM(ceil) LIBM(floor) LIBM(rint) LIBM(exp) LIBM(exp2) LIBM(expm1) LIBM(log) LIBM(log1p) LIBM(sqrt) LIBM(erf) LIBM(sin) LIBM(cos) LIBM(tan) LIBM(tanh)
 static inline double rsqrt(double x) { return 1 / sqrt(x); }
 static inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 #define __builtin_amdgcn_exp2f exp2f
@@ -17,14 +17,14 @@ namespace host {
 
 struct Index { unsigned x; };
 
-// Calls a kernel with the pointers that args points to.
-template <class... Params> struct Call {
-  template <class... Done> static void with(void (*kernel)(Params...), void** args, Done... done) {
-    if constexpr (sizeof...(Done) == sizeof...(Params)) kernel(static_cast<Params>(done)...);
-    else with(kernel, args + 1, done..., *static_cast<void**>(*args));
-  }
-};
-template <class... Params> void call(void (*kernel)(Params...), void** args) { Call<Params...>::with(kernel, args); }
+// Calls a kernel with the values that args points to.
+template <class First, class... Rest, class Kernel, class... Done> void pass(Kernel kernel, void** args, Done... done) {
+  First next;
+  __builtin_memcpy(&next, *args, sizeof next);
+  if constexpr (sizeof...(Rest) == 0) kernel(done..., next);
+  else pass<Rest...>(kernel, args + 1, done..., next);
+}
+template <class... Params> void call(void (*kernel)(Params...), void** args) { pass<Params...>(kernel, args); }
 
 // Takes batches of workgroups from a counter that the cores share, until none is left or one fails.
 template <class Run> void each_block(__UINT64_TYPE__* next, unsigned blocks, unsigned batch, Run run) {

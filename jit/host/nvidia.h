@@ -36,15 +36,18 @@ namespace host {
 template <class T> float operand(T x) { return bfloat16_value(x.bits); }
 static float operand(_Float16 x) { return x; }
 
-template <class T> void mma_16x8x16(float* c, const T* a, const T* b) {
-  struct Lane { float* c; const T *a, *b; } lane = {c, a, b};
+// A lane's registers each hold a run of RUN neighbours along k.
+template <class T, class U, class Out> void mma(Out* c, const void* a, const void* b) {
+  enum { RUN = 4 / sizeof(T), K = 8 * RUN };
+  struct Lane { Out* c; const T* a; const U* b; } lane = {c, (const T*)a, (const U*)b};
   meet([](void* const* lanes) {
-    float A[16][16], B[16][8], C[16][8];
+    decltype(operand(T())) A[16][K], B[K][8], C[16][8];
     for (int i = 0; i < WAVE_SIZE; i++) {
       const Lane& l = *(Lane*)lanes[i];
       const int g = i / 4, t = i % 4;
-      for (int e = 0; e < 8; e++) A[g + 8 * (e / 2 % 2)][2 * t + e % 2 + 8 * (e / 4)] = operand(l.a[e]);
-      for (int e = 0; e < 4; e++) B[2 * t + e % 2 + 8 * (e / 2)][g] = operand(l.b[e]), C[g + 8 * (e / 2)][2 * t + e % 2] = l.c[e];
+      for (int e = 0; e < 4 * RUN; e++) A[g + 8 * (e / RUN % 2)][RUN * t + e % RUN + K / 2 * (e / RUN / 2)] = operand(l.a[e]);
+      for (int e = 0; e < 2 * RUN; e++) B[RUN * t + e % RUN + K / 2 * (e / RUN)][g] = operand(l.b[e]);
+      for (int e = 0; e < 4; e++) C[g + 8 * (e / 2)][2 * t + e % 2] = l.c[e];
     }
     multiply_add(C, A, B);
     for (int i = 0; i < WAVE_SIZE; i++)
@@ -52,7 +55,18 @@ template <class T> void mma_16x8x16(float* c, const T* a, const T* b) {
   }, &lane);
 }
 
+typedef Float8<3, false> e4m3;
+typedef Float8<2, false> e5m2;
+
 }  // namespace host
 
-#define mma_16x8x16_f16 host::mma_16x8x16
-#define mma_16x8x16_bf16 host::mma_16x8x16
+#define mma_16x8x16_f16 host::mma<f16, f16>
+#define mma_16x8x16_bf16 host::mma<bf16, bf16>
+#define mma_16x8x32_i8_i8 host::mma<i8, i8>
+#define mma_16x8x32_i8_u8 host::mma<i8, u8>
+#define mma_16x8x32_u8_i8 host::mma<u8, i8>
+#define mma_16x8x32_u8_u8 host::mma<u8, u8>
+#define mma_16x8x32_f8e4m3_f8e4m3 host::mma<host::e4m3, host::e4m3>
+#define mma_16x8x32_f8e4m3_f8e5m2 host::mma<host::e4m3, host::e5m2>
+#define mma_16x8x32_f8e5m2_f8e4m3 host::mma<host::e5m2, host::e4m3>
+#define mma_16x8x32_f8e5m2_f8e5m2 host::mma<host::e5m2, host::e5m2>

@@ -4,13 +4,11 @@ import (
 	"fmt"
 	"slices"
 
-	"hipdnn/internal/locality"
 	"hipdnn/internal/num"
 	"hipdnn/internal/tile"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
-	"hipdnn/ir/layout"
 )
 
 // contraction is a matrix product in tiles. A ring of stages in shared memory feeds the matrix
@@ -24,13 +22,15 @@ type contraction struct {
 	in       space
 	product  tile.Product
 	operands []*operand    // A, and then each B
+	folds    [2][]*ir.Node // the stores of totals over a tile's rows, and over its columns
 	corner   [4]index.Expr // of this workgroup's tile, in each group of axes
 }
 
 func (g *generator) contractKernel() {
 	n := g.anchors[0]
 	c := &contraction{generator: g, node: n, in: contractSpace(n, g.near)}
-	atom := g.Chip.Atom(n.Args[0].Type, n.Type)
+	c.takeFolds()
+	atom := atomOf(n, g.Chip)
 	c.operands = []*operand{c.newOperand(n, groupM, atom)}
 	for _, product := range g.anchors {
 		c.operands = append(c.operands, c.newOperand(product, groupN, atom))
@@ -52,7 +52,7 @@ func (g *generator) contractKernel() {
 		c.corner = [4]index.Expr{
 			groupM: at[1].Mul(band).Add(at[3]).Mul(c.shape[0]), groupN: at[2].Mul(c.shape[1]), groupK: index.Const(0), groupBatch: at[0],
 		}
-		c.epilogue(c.multiply())
+		c.finish(c.multiply())
 	})
 }
 
@@ -104,7 +104,8 @@ func (c *contraction) multiply() (sums []tile.Tile) {
 	if steps > ahead {
 		c.Comment("Multiply one stage while another is filled. The barrier shows this stage complete, and the last one free.")
 	}
-	c.Loop("step", steps-ahead, func(step index.Expr) {
+	overlapped := c.liveSteps(steps).Plus(-ahead).Max(index.Const(0))
+	c.Times("step", overlapped, func(step index.Expr) {
 		ifAsync(&kernel.Wait{Pending: ahead - 1})
 		c.Barrier()
 		fill(step.Plus(ahead), func() { consume(step) })
@@ -112,8 +113,23 @@ func (c *contraction) multiply() (sums []tile.Tile) {
 	c.Comment("Multiply the stages that are left.")
 	ifAsync(&kernel.Wait{})
 	c.Barrier()
-	c.Loop("step", ahead, func(step index.Expr) { consume(step.Plus(steps - ahead)) })
+	c.Loop("step", ahead, func(step index.Expr) { consume(step.Add(overlapped)) })
 	return sums
+}
+
+// liveSteps returns after how many steps every operand is zero, which a table may say.
+func (c *contraction) liveSteps(steps int) index.Expr {
+	k, live := index.Var("position", c.in.size(groupK)), index.Const(steps)
+	if len(c.node.Args[0].Args) < 2 {
+		return live
+	}
+	for _, b := range c.operands[0].zeros(k) {
+		unshared := func(o *operand) bool { return !slices.Contains(o.zeros(k), b) }
+		if last := b.Expr.Add(k); b.Expr.Uses(k) && !last.Uses(k) && !slices.ContainsFunc(c.operands, unshared) {
+			live = live.Min(last.Div(c.depth).Plus(1))
+		}
+	}
+	return live
 }
 
 // point returns a coordinate of the contraction, at the given distances from the workgroup's corner.
@@ -124,62 +140,4 @@ func (c *contraction) point(distance map[int]index.Expr) ([]index.Expr, index.Gu
 		flat[group] = c.corner[group].Add(d)
 	}
 	return c.in.point(flat...)
-}
-
-// epilogue passes the sums through shared memory, so that threads hold neighbours along whichever
-// axis the output runs, and then computes and writes the stores.
-func (c *contraction) epilogue(sums []tile.Tile) {
-	size, threads := c.node.Type.Size(), c.Kernel.Threads
-	bands, shape := 1, c.shape
-	for len(sums)*shape[0]*shape[1]*size > max(c.Kernel.SharedBytes, c.Chip.SharedBytes/4) && bands < c.product.Bands() {
-		bands, shape[0] = bands*2, shape[0]/2
-	}
-	bind := func(s *sweep, down, across index.Expr) ([]index.Expr, index.Guard) {
-		at, guard := c.point(map[int]index.Expr{groupM: down.Add(s.vars[0]), groupN: across.Add(s.vars[1])})
-		return c.node.Result(at), guard
-	}
-
-	// A piece is what the threads finish in one go.
-	probe := c.newSweep(shape)
-	at, guard := bind(probe, index.Var("band", bands).Mul(shape[0]), index.Const(0))
-	probe.bindAll(c.stores, at, guard)
-	fast := 1
-	if offset := probe.writes[0].access.Offset; uint(locality.Stride(offset, probe.vars[0])-1) < uint(locality.Stride(offset, probe.vars[1])-1) {
-		fast = 0
-	}
-	patch, piece := layout.Coord{1, 1}, shape
-	patch[fast] = min(probe.width(fast), probe.budget(), shape[fast])
-	for piece[0]*piece[1] > max(min(probe.budget(), 16)*threads, shape[fast]) {
-		piece[1-fast] /= 2
-	}
-	pieces := []int{shape[0] / piece[0], shape[1] / piece[1]}
-	l := c.blocked(piece, patch, fast, threads)
-	place := layout.Swizzle(shape, fast, size, c.Chip.Banks, tile.Pattern(c.product.C, fast, size), tile.Pattern(l, fast, size))
-	var staging []*kernel.Memory
-	for i, n := range c.anchors {
-		c.Origin = n.Origin
-		staging = append(staging, c.Shared("sum", n.Type, shape[0]*shape[1], i*shape[0]*shape[1]*size))
-	}
-
-	c.Comment("Pass the sums through shared memory into the output's order, and finish them.")
-	c.Unrolled("band", bands, func(band index.Expr) {
-		c.Barrier()
-		vars := tile.Vars(shape)
-		for i, n := range c.anchors {
-			c.Origin = n.Origin
-			c.Store(c.Slice("band", sums[i], band, bands), tile.Access{Vars: vars, Mem: staging[i], Offset: place.Offset(vars)})
-		}
-		c.Barrier()
-		c.Loop("piece", num.Product(pieces), func(number index.Expr) {
-			s, origin := c.newSweep(piece), index.Unflatten(number, pieces)
-			down, across := origin[0].Mul(piece[0]), origin[1].Mul(piece[1])
-			offset := place.Offset(layout.Point{down.Add(s.vars[0]), across.Add(s.vars[1])})
-			for i, n := range c.anchors {
-				c.Origin = n.Origin
-				c.results[n] = c.Load("product", l, tile.Access{Vars: s.vars, Mem: staging[i], Offset: offset})
-			}
-			at, guard := bind(s, band.Mul(shape[0]).Add(down), across)
-			s.finish(l, c.stores, at, guard)
-		})
-	})
 }

@@ -6,6 +6,7 @@ import (
 
 	"hipdnn/internal/num"
 	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 )
 
@@ -70,5 +71,19 @@ func (g *generator) mapKernel() {
 		s := g.newSweep(shape)
 		at, guard := in.within(s.vars, shape, index.Unflatten(block, tiles)...)
 		s.finish(g.blocked(shape, patch, 1, threads), g.stores, at, guard)
+	})
+}
+
+// invertKernel writes each position of a table to the place that it names.
+func (g *generator) invertKernel() {
+	table, out := g.anchors[0].Args[0], g.stores[0]
+	threads := g.threadsFor(table.Elements())
+	g.Kernel.Summary = fmt.Sprintf("Inverts a table of %d indices.", table.Elements())
+	g.Grid(num.CeilDiv(table.Elements(), threads), threads, func(block index.Expr) {
+		position := block.Mul(threads).Add(g.Kernel.Thread)
+		place := g.entry(table, position).Clamp(-1, out.Elements())
+		g.If(index.Below(position, table.Elements()).And(index.Below(place, out.Elements())), func() {
+			g.Assign(kernel.Ref{Mem: g.params[out.Buffer], Index: place}, g.Index(position))
+		})
 	})
 }

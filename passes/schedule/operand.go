@@ -7,6 +7,7 @@ import (
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
+	"hipdnn/tensor"
 )
 
 // operand carries one side of a contraction from global memory, through its prologue and its ring
@@ -16,6 +17,7 @@ type operand struct {
 	node *ir.Node // the product that it belongs to
 	side int
 	name string
+	kind tensor.Type // in shared memory
 
 	fast, width int  // the contiguous axis in global memory, and the vector along it
 	lines       int  // the contiguous axis in shared memory
@@ -29,7 +31,7 @@ type operand struct {
 
 func (c *contraction) newOperand(n *ir.Node, side int, atom *target.Atom) *operand {
 	x, groups := n.Args[side], c.in.groups
-	o := &operand{c: c, node: n, side: side, name: "ab"[side : side+1], fast: 1}
+	o := &operand{c: c, node: n, side: side, name: "ab"[side : side+1], kind: [...]tensor.Type{atom.Operand, atom.Second}[side], fast: 1}
 	if c.near.Faster(x, groups[side], groups[groupK]) {
 		o.fast = 0
 	}
@@ -39,7 +41,8 @@ func (c *contraction) newOperand(n *ir.Node, side int, atom *target.Atom) *opera
 	o.width = probe.width(o.fast)
 
 	const leastAsyncBytes = 4
-	o.async = c.Chip.AsyncCopy && root.plain() != nil && x.Type == atom.Operand && o.width*x.Type.Size() >= leastAsyncBytes
+	o.async = c.Chip.AsyncCopy && root.plain() != nil && x.Type == o.kind && o.width*x.Type.Size() >= leastAsyncBytes &&
+		(o.kind.Size() > 1 || o.fast == 1) // no instruction transposes bytes
 	switch {
 	case o.async, c.Chip.MatrixLoad && atom.Operand.Size() == 2, atom.Name != "" && atom.A.Regs() == 1:
 		o.lines = o.fast // fragments can be read either way
@@ -51,9 +54,12 @@ func (c *contraction) newOperand(n *ir.Node, side int, atom *target.Atom) *opera
 
 // allocate lays out the ring.
 func (o *operand) allocate(stages int) {
-	c, kind := o.c, o.c.product.Atom.Operand
+	c, kind := o.c, o.kind
 	shape, threads := layout.Coord{c.shape[o.side], c.depth}, c.Kernel.Threads
-	o.width = min(o.width, shape[o.fast])
+	o.width = min(o.width, shape[o.fast], tile.VectorBytes)
+	if !o.async && threads > 1 { // every thread takes a share of the conversions
+		o.width = min(o.width, max(shape[0]*shape[1]/threads, tile.VectorBytes/kind.Size()))
+	}
 	patch := layout.Coord{1, 1}
 	patch[o.fast] = o.width
 	if o.lines != o.fast { // a thread turns its patch over in registers
@@ -97,10 +103,7 @@ func (o *operand) fetch(step index.Expr) (complete func()) {
 			} else {
 				v = e.guarded(root, 0)
 			}
-			if v.Type != kind {
-				v = tile.Apply(ir.OpCast, kind, v)
-			}
-			return v
+			return c.Cast(v, kind)
 		}), stage)
 	}
 }
@@ -111,4 +114,14 @@ func (o *operand) fragment(step, slice index.Expr) tile.Tile {
 	vars := tile.Vars(layout.Coord{c.shape[o.side], c.slice})
 	c.Origin = o.node.Origin
 	return c.Fragment(o.name+"_fragment", c.product, o.side, o.lines, o.stage(vars, step, slice.Mul(c.slice)))
+}
+
+// zeros returns the bounds outside which the operand is zero, along a position k in the whole sum.
+func (o *operand) zeros(k index.Expr) (bounds index.Guard) {
+	s := o.c.newSweep(o.place.Shape)
+	at, guard := o.c.point(map[int]index.Expr{o.side: s.vars[0], groupK: k})
+	for t := s.bind(o.node.Args[o.side], at, guard); t.node.Op == ir.OpView && t.node.Value == 0; t = t.args[0] {
+		bounds = bounds.And(t.valid)
+	}
+	return bounds
 }

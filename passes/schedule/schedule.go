@@ -27,6 +27,8 @@ func Kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 		switch {
 		case len(g.anchors) == 0:
 			g.mapKernel()
+		case g.anchors[0].Op == ir.OpInvert:
+			g.invertKernel()
 		case g.anchors[0].Op == ir.OpReduce:
 			g.reduceKernel()
 		default:
@@ -56,7 +58,7 @@ func newGenerator(f *ir.Func, name string, chip *target.Chip) *generator {
 	var loads []*ir.Node
 	for _, n := range f.Nodes {
 		switch n.Op {
-		case ir.OpReduce, ir.OpContract:
+		case ir.OpReduce, ir.OpContract, ir.OpInvert:
 			g.anchors = append(g.anchors, n)
 		case ir.OpStore:
 			g.stores = append(g.stores, n)
@@ -66,14 +68,48 @@ func newGenerator(f *ir.Func, name string, chip *target.Chip) *generator {
 	}
 	for _, n := range slices.Concat(loads, g.stores) {
 		if g.params[n.Buffer] == nil {
-			g.Origin = n.Origin
-			g.params[n.Buffer] = g.Param(bufferStem(n.Buffer), n.Buffer, n.Op == ir.OpStore)
+			kind := n.Type
+			if g.Origin = n.Origin; n.Buffer.Role == ir.Scalar {
+				kind = kind.Carrier()
+			}
+			g.params[n.Buffer] = g.Param(bufferStem(n.Buffer), n.Buffer, kind, n.Op == ir.OpStore)
 		}
 	}
 	return g
 }
 
 func bufferStem(b *ir.Buffer) string { return ident.Stem(b.Name, b.Role.String()) }
+
+// entry returns what a table holds at a row-major position, or at the nearest that it has.
+func (g *generator) entry(table *ir.Node, position index.Expr) index.Expr {
+	if table.Op == ir.OpConst {
+		return index.Const(int(table.Value))
+	}
+	at := index.Unflatten(position.Clamp(0, table.Elements()-1), table.Dims)
+	return index.Lookup(g.params[table.Buffer].Name, table.Address(at))
+}
+
+// follow is ir.Node.Follow with the node's tables replaced by the kernel's parameters.
+func (g *generator) follow(n *ir.Node, at []index.Expr) ([]index.Expr, index.Guard) {
+	source, valid := n.Follow(at)
+	if len(n.Args) < 2 {
+		return source, valid
+	}
+	lookup := func(name string, position index.Expr) index.Expr {
+		if table := n.Table(name); table != nil {
+			return g.entry(table, position)
+		}
+		return index.Lookup(name, position)
+	}
+	for axis, e := range source {
+		source[axis] = e.Resolve(lookup)
+	}
+	var guard index.Guard
+	for _, b := range valid {
+		guard = guard.And(index.Below(b.Expr.Resolve(lookup), b.Size))
+	}
+	return source, guard
+}
 
 // space is a loop nest whose axes are gathered into groups, each flattened from slowest to fastest.
 type space struct {

@@ -7,6 +7,7 @@ import (
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
+	"hipdnn/ir/layout"
 	"hipdnn/target"
 )
 
@@ -18,6 +19,18 @@ type Shape struct {
 	Parts int   // into how many parts the fold is best cut
 
 	Operands [2]Operand // of a contraction
+
+	node *ir.Node
+	in   space
+	tile layout.Coord
+}
+
+// Folds returns how many elements along some axes of a product one workgroup holds, or 0 if it cannot reduce them.
+func (s Shape) Folds(axes []int) int {
+	if side := foldedSide(s.node, s.in, axes); side >= 0 {
+		return s.tile[side]
+	}
+	return 0
 }
 
 // Operand is how one side of a contraction would be read.
@@ -40,6 +53,7 @@ func Shapes(f *ir.Func, chip *target.Chip) map[*ir.Node]Shape {
 				M: in.size(groupM), N: in.size(groupN), Batch: in.size(groupBatch),
 				Sum: in.groups[groupK], Parts: contractParts(in, chip),
 				Operands: [2]Operand{readsOf(n, in, groupM, near), readsOf(n, in, groupN, near)},
+				node:     n, in: in, tile: chooseTiling(in, atomOf(n, chip), chip, false, 1).shape,
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor"
 )
 
 // sweep evaluates nodes over one tile. First bind composes the index maps down to each load, then
@@ -57,15 +58,19 @@ func (s *sweep) bind(n *ir.Node, at []index.Expr, guard index.Guard) *term {
 		source, _ := n.Follow(at)
 		t.index = source[0]
 	case ir.OpView:
-		at, t.valid = n.Follow(at)
-		guard = guard.And(t.valid)
+		at, t.valid = s.follow(n, at)
+		t.args = []*term{s.bind(n.Args[0], at, guard.And(t.valid))}
+		return t
 	case ir.OpLoad:
+		if n.Buffer.Role == ir.Scalar {
+			return t
+		}
 		s.loads = append(s.loads, t)
 	case ir.OpStore:
 		s.writes = append(s.writes, t)
 	}
 	if n.Buffer != nil {
-		t.access = tile.Access{Vars: s.vars, Mem: s.params[n.Buffer], Offset: index.Dot(at, n.Buffer.Strides), Guard: guard}
+		t.access = tile.Access{Vars: s.vars, Mem: s.params[n.Buffer], Offset: n.Address(at), Guard: guard}
 	}
 	for _, a := range n.Args {
 		t.args = append(t.args, s.bind(a, at, guard))
@@ -78,7 +83,7 @@ func (t *term) plain() *term {
 	for t.node.Op == ir.OpView && math.Float64bits(t.node.Value) == 0 {
 		t = t.args[0]
 	}
-	if t.node.Op != ir.OpLoad {
+	if t.node.Op != ir.OpLoad || t.node.Buffer.Role == ir.Scalar {
 		return nil
 	}
 	return t
@@ -191,7 +196,14 @@ func (e *element) compute(t *term) *kernel.Value {
 	case ir.OpConst:
 		return tile.Const(n.Type, n.Value)
 	case ir.OpLoad:
-		return tile.Read(t.tile.At(e.Element))
+		if n.Buffer.Role != ir.Scalar {
+			return tile.Read(t.tile.At(e.Element))
+		}
+		carried := tile.Read(kernel.Ref{Mem: s.params[n.Buffer], Index: index.Const(0)})
+		if n.Type == tensor.F64 {
+			return tile.Apply(ir.OpBitcast, n.Type, carried)
+		}
+		return s.Cast(carried, n.Type)
 	case ir.OpReduce, ir.OpContract:
 		return tile.Read(s.results[n].At(e.Element))
 	case ir.OpIndex:
@@ -205,10 +217,12 @@ func (e *element) compute(t *term) *kernel.Value {
 	for i, a := range t.args {
 		args[i] = e.value(a)
 	}
-	v := tile.Apply(n.Op, n.Type, args...)
-	if n.Op == ir.OpCast && (len(args[0].Args) == 0 || args[0].Name != "") {
-		return v
-	}
 	s.Origin = n.Origin
+	v := tile.Apply(n.Op, n.Type, args...)
+	if n.Op == ir.OpCast {
+		if v = s.Cast(args[0], n.Type); v == args[0] || len(args[0].Args) == 0 || args[0].Name != "" {
+			return v
+		}
+	}
 	return s.Let(ident.Stem(n.Name, n.Op.String()), v)
 }

@@ -43,6 +43,10 @@ func contractSpace(n *ir.Node, near locality.Table) space {
 	}}
 }
 
+func atomOf(n *ir.Node, chip *target.Chip) *target.Atom {
+	return chip.AtomFor(n.Args[0].Type, n.Args[1].Type, n.Type)
+}
+
 const largestTile = 128
 
 // tiling is the schedule of a contraction.
@@ -101,8 +105,7 @@ func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool,
 	// A thread reads one whole vector of each row of fragments, if the atom leaves that open.
 	t.slice = atom.K
 	if !chip.MatrixLoad || size != 2 {
-		_, run := atom.A.Along(1)
-		t.slice *= max(tile.VectorBytes/size/max(run, atom.A.Regs()*min(atom.K-1, 1)), 1)
+		t.slice *= max(tile.VectorBytes/size>>len(layout.Moving(atom.A.Reg, 1)), 1)
 	}
 	t.depth = num.Clamp(num.CeilPow2(in.size(groupK)), t.slice, t.depth)
 	threads := t.waves[0] * t.waves[1] * chip.WaveSize

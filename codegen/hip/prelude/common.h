@@ -17,6 +17,24 @@ typedef unsigned long long u64;
 typedef float f32;
 //: f64
 typedef double f64;
+//: f8e4m3
+typedef u8 f8e4m3;
+//: f8e5m2
+typedef u8 f8e5m2;
+//: f8e8m0
+typedef u8 f8e8m0;
+//: f8e4m3fnuz
+typedef u8 f8e4m3fnuz;
+//: f8e5m2fnuz
+typedef u8 f8e5m2fnuz;
+//: f6e2m3
+typedef u8 f6e2m3;
+//: f6e3m2
+typedef u8 f6e3m2;
+//: f4e2m1
+typedef u8 f4e2m1;
+//: i4
+typedef u8 i4;
 //: bf16
 struct bf16 { u16 bits; };
 //: bit_cast
@@ -56,6 +74,14 @@ __device__ inline f32 round_to_odd(f64 x) {
 template <class T> __device__ inline i32 saturate(T x, i32 lo, i32 hi) {
   return x != x ? 0 : x <= T(lo) ? lo : x >= T(hi) ? hi : i32(x);
 }
+//: saturate_i64
+template <class T> __device__ inline i64 saturate_i64(T x) {
+  return x != x ? 0 : x <= T(-0x1p63) ? i64(1ull << 63) : x >= T(0x1p63) ? i64(~0ull >> 1) : i64(x);
+}
+//: shift_left
+__device__ inline i32 shift_left(i32 a, i32 b) { return i32(u32(a) << b); }
+//: shift_right
+__device__ inline i32 shift_right(i32 a, i32 b) { return i32(u32(a) >> b); }
 //: minimum
 template <class T> __device__ inline T minimum(T a, T b) { return a < b || a != a ? a : b; }
 //: maximum

@@ -1,0 +1,234 @@
+package ops
+
+import (
+	"cmp"
+	"fmt"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/tensor"
+)
+
+// Routing says how a grouped product finds its rows. Its values are hipDNN's numbers.
+type Routing uint8
+
+// The routings.
+const (
+	RouteNone    Routing = iota // row r of the tokens gives row r of the output
+	RouteGather                 // row TokenIndex[r] gives row r
+	RouteScatter                // row r gives row TokenIndex[r]*TopK + TokenKs[r]
+)
+
+// String returns hipDNN's name for the routing, or nothing if there is no such routing.
+func (r Routing) String() string {
+	return map[Routing]string{RouteNone: "none", RouteGather: "gather", RouteScatter: "scatter"}[r]
+}
+
+// GroupedMatMulOp multiplies groups of rows of Token [1, R, K] by the matrices of Weight [E, K, N], as in a mixture of experts.
+// Group g starts at row Offsets[g], ends where the next starts, and uses matrix g mod E. Rows that nothing writes are zero.
+type GroupedMatMulOp struct {
+	Token      *Tensor `in:"token"`
+	Weight     *Tensor `in:"weight"`
+	Offsets    *Tensor `in:"first_token_offset"`
+	TokenIndex *Tensor `in:"token_index,optional"`
+	TokenKs    *Tensor `in:"token_ks,optional"`
+	Output     *Tensor `out:"output"`
+	Mode       Routing `attr:"mode,optional"`
+	TopK       int32   `attr:"top_k,optional"`
+}
+
+// GroupedMatMulBackwardOp gives the gradient of the weights of a [GroupedMatMulOp] with one group for each and no routing.
+type GroupedMatMulBackwardOp struct {
+	DOutput *Tensor `in:"doutput"`
+	Token   *Tensor `in:"token"`
+	Offsets *Tensor `in:"first_token_offset"`
+	DWeight *Tensor `out:"dweight"`
+}
+
+func (*GroupedMatMulOp) String() string         { return "grouped_matmul" }
+func (*GroupedMatMulBackwardOp) String() string { return "grouped_matmul_backward" }
+
+// GroupedMatMul multiplies the rows of token from offsets[e] up to offsets[e+1] by weight[e].
+func GroupedMatMul(token, weight, offsets *Tensor) *Tensor {
+	return Apply(&GroupedMatMulOp{Token: token, Weight: weight, Offsets: offsets}).Output
+}
+
+func checkGroups(offsets *Tensor, matrices ...*Tensor) error {
+	const mostGroups = 1 << 16
+	for _, t := range matrices {
+		if len(t.Dims) != 3 || t.Dims[0] != 1 {
+			return fmt.Errorf("%w: %v must have dims [1, rows, columns]", ErrShape, t)
+		}
+	}
+	if offsets.Elements() > mostGroups || matrices[0].Dims[1] > maxIndexed/2 {
+		return fmt.Errorf("%w: there may be at most 2^16 groups and 2^29 rows", ErrUnsupported)
+	}
+	return cmp.Or(checkIndices(offsets), fit([]int{offsets.Elements(), 1, 1}, offsets))
+}
+
+func (m *GroupedMatMulOp) infer() error {
+	switch err := cmp.Or(checkGroups(m.Offsets, m.Token), checkIndices(m.TokenIndex, m.TokenKs)); {
+	case err != nil:
+		return err
+	case len(m.Weight.Dims) != 3 || m.Weight.Dims[1] != m.Token.Dims[2]:
+		return fmt.Errorf("%w: the weights must have dims [experts, %d, columns]", ErrShape, m.Token.Dims[2])
+	case m.Offsets.Elements()%m.Weight.Dims[0] != 0:
+		return fmt.Errorf("%w: the %d experts must divide the %d offsets", ErrShape, m.Weight.Dims[0], m.Offsets.Elements())
+	case m.Mode.String() == "":
+		return fmt.Errorf("%w: there is no routing mode %d", ErrInvalid, m.Mode)
+	case m.Mode != RouteNone && m.TokenIndex == nil:
+		return fmt.Errorf("%w: mode %v needs token_index", ErrInvalid, m.Mode)
+	case m.Mode == RouteScatter && (m.TokenKs == nil || m.TopK < 1 || int(m.TopK) > m.Weight.Dims[0]):
+		return fmt.Errorf("%w: mode scatter needs token_ks, and top_k from 1 to the %d experts, not %d", ErrInvalid, m.Weight.Dims[0], m.TopK)
+	}
+	rows, routes := m.Token.Dims[1], []*Tensor{m.TokenIndex, m.TokenKs}[:m.Mode]
+	if m.Mode == RouteGather {
+		rows = m.TokenIndex.Elements()
+	}
+	return cmp.Or(
+		fit([]int{1, rows, 1}, routes...), m.Output.setDims([]int{1, rows, m.Weight.Dims[2]}),
+		checkGroups(m.Offsets, m.Output), checkWork(rows, m.Weight.Dims[1], m.Weight.Dims[2]),
+	)
+}
+
+func (m *GroupedMatMulBackwardOp) infer() error {
+	if err := checkGroups(m.Offsets, m.Token, m.DOutput); err != nil {
+		return err
+	}
+	rows, dims := m.Token.Dims[1], []int{m.Offsets.Elements(), m.Token.Dims[2], m.DOutput.Dims[2]}
+	return cmp.Or(m.DOutput.setDims([]int{1, rows, dims[2]}), m.DWeight.setDims(dims), checkWork(rows, dims[0], dims[1], dims[2]))
+}
+
+// pairs writes formulas over each item and each group, and folds them over the groups.
+type pairs struct {
+	formula
+	item, group *ir.Node
+}
+
+func (l *lowering) pairs(items, groups int) pairs {
+	dims := []int{items, groups}
+	return pairs{formula{l.Func, tensor.I32, dims}, l.Index(dims, ir.Coords(dims)[0]), l.Index(dims, ir.Coords(dims)[1])}
+}
+
+// of repeats a value of each group for every item.
+func (p pairs) of(x *ir.Node) *ir.Node { return p.Broadcast(x, p.dims) }
+
+// over folds x over the groups for which a condition holds.
+func (p pairs) over(combine ir.Op, condition, x *ir.Node, otherwise int) *ir.Node {
+	return p.Reduce(combine, p.Apply(ir.OpSelect, condition, x, p.num(float64(otherwise))), []int{1}, p.dims[:1])
+}
+
+// within reports whether the item lies in a range of the group's.
+func (p pairs) within(start, count *ir.Node) *ir.Node {
+	return p.Apply(ir.OpAnd, p.Apply(ir.OpLe, p.of(start), p.item), p.Apply(ir.OpLt, p.item, p.add(p.of(start), p.of(count))))
+}
+
+// groups returns each group's first row and its size. An offset counts as no more than any later one, and as within the rows.
+func (l *lowering) groups(offsets *Tensor, rows int) (start, count *ir.Node) {
+	p := l.pairs(offsets.Elements(), offsets.Elements())
+	given := p.of(l.Cast(l.Reshape(l.read(offsets), p.dims[:1]), p.kind))
+	given = p.Apply(ir.OpMin, p.Apply(ir.OpMax, given, p.num(0)), p.num(float64(rows)))
+	start = p.over(ir.OpMin, p.Apply(ir.OpLe, p.item, p.group), given, rows)
+	return start, p.sub(p.over(ir.OpMin, p.Apply(ir.OpLt, p.item, p.group), given, rows), start)
+}
+
+// tiles pads each group to whole tiles of rows. Its fields are tables.
+type tiles struct {
+	count, height     int
+	group, start, end *ir.Node // of each tile; one that is not needed ends at row 0
+	slot              *ir.Node // where each row lies among the tiles' rows, or -1
+}
+
+func (l *lowering) tiles(offsets *Tensor, rows int) tiles {
+	groups := offsets.Elements()
+	t := tiles{height: num.Clamp(num.CeilPow2(rows/groups), 16, 128)}
+	t.count = min(rows, (rows+groups*(t.height-1))/t.height)
+	start, size := l.groups(offsets, rows)
+	each, height := formula{l.Func, tensor.I32, start.Dims}, float64(t.height)
+	needed := each.div(each.add(size, each.num(height-1)), each.num(height))
+	p := l.pairs(groups, groups)
+	first := p.over(ir.OpAdd, p.Apply(ir.OpLt, p.group, p.item), p.of(needed), 0)
+
+	p = l.pairs(t.count, groups)
+	own := p.within(first, needed)
+	t.group = l.Table(p.over(ir.OpMax, own, p.group, 0))
+	t.start = l.Table(p.over(ir.OpMax, own, p.add(p.of(start), p.scale(p.sub(p.item, p.of(first)), height)), 0))
+	t.end = l.Table(p.over(ir.OpMax, own, p.add(p.of(start), p.of(size)), 0))
+	p = l.pairs(rows, groups)
+	t.slot = l.Table(p.over(ir.OpMax, p.within(start, size), p.add(p.scale(p.of(first), height), p.sub(p.item, p.of(start))), -1))
+	return t
+}
+
+// lower contracts over the loops tile, row, n, k, and then takes each row of the output from its tile.
+func (m *GroupedMatMulOp) lower(l *lowering) {
+	x, w, sum := l.factors(m.Token, m.Weight)
+	rows, depth, columns := m.Output.Dims[1], w.Dims[1], w.Dims[2]
+	t, zero := l.tiles(m.Offsets, rows), index.Const(0)
+	var indices *ir.Node
+	if m.Mode == RouteGather {
+		indices = l.Table(l.read(m.TokenIndex))
+	}
+	// A tile that is not needed has a depth of 0, which ends its loop at once.
+	operand := func(source *ir.Node, dims []int, at func(view *ir.Node, tile, across, k index.Expr) []index.Expr) *ir.Node {
+		return l.Gather(source, dims, func(view *ir.Node) []index.Expr {
+			c := ir.Coords(dims)
+			view.Valid = index.AtMost(c[3], view.Lookup(t.end, c[0], 0, 1).Mul(depth).Plus(-1))
+			return at(view, c[0], c[1].Add(c[2]), c[3])
+		})
+	}
+	a := operand(x, []int{t.count, t.height, 1, depth}, func(view *ir.Node, tile, across, k index.Expr) []index.Expr {
+		row := view.Lookup(t.start, tile, 0, rows-1).Add(across)
+		if view.Valid = view.Valid.And(index.AtMost(row.Plus(1), view.Lookup(t.end, tile, 0, rows))); indices != nil {
+			row = view.Lookup(indices, row, -1, x.Dims[1])
+		}
+		return []index.Expr{zero, row, k}
+	})
+	b := operand(w, []int{t.count, 1, columns, depth}, func(view *ir.Node, tile, n, k index.Expr) []index.Expr {
+		return []index.Expr{view.Lookup(t.group, tile, 0, m.Offsets.Elements()-1).Mod(w.Dims[0]), k, n}
+	})
+	padded := l.Contract(sum, a, b, []int{3}, []int{t.count * t.height, columns})
+	if m.Output.Type.Size() == 2 {
+		padded = l.Cast(padded, m.Output.Type)
+	}
+	source := m.sources(l)
+	l.write(m.Output, l.Gather(padded, m.Output.Dims, func(view *ir.Node) []index.Expr {
+		c := ir.Coords(m.Output.Dims)
+		return []index.Expr{view.Lookup(t.slot, source(view, c[1]), -1, padded.Dims[0]-1), c[2]}
+	}))
+}
+
+// sources returns a function from a row of the output to the routed row that it comes from.
+func (m *GroupedMatMulOp) sources(l *lowering) func(view *ir.Node, row index.Expr) index.Expr {
+	if m.Mode != RouteScatter {
+		return func(_ *ir.Node, row index.Expr) index.Expr { return row }
+	}
+	rows := m.Output.Dims[1]
+	f := formula{l.Func, tensor.F64, []int{rows}} // in which nothing wraps
+	in := func(t *Tensor) *ir.Node { return l.Cast(l.Reshape(l.read(t), f.dims), f.kind) }
+	token, k, nowhere := in(m.TokenIndex), in(m.TokenKs), f.num(-1)
+	place := f.when(k, ir.OpLt, float64(m.TopK), f.add(f.scale(token, float64(m.TopK)), k), nowhere)
+	target := l.Table(f.when(k, ir.OpLt, 0, nowhere, place))
+	inverse := l.Add(&ir.Node{Op: ir.OpInvert, Type: tensor.I32, Dims: f.dims, Args: []*ir.Node{target}})
+	return func(view *ir.Node, row index.Expr) index.Expr {
+		source := view.Lookup(inverse, row, 0, rows-1)
+		view.Valid = index.Below(view.Lookup(target, source, -1, rows).Add(row.Mul(-1)), 1)
+		return source
+	}
+}
+
+// lower contracts over the loops group, k, n, row.
+func (m *GroupedMatMulBackwardOp) lower(l *lowering) {
+	x, dy, sum := l.factors(m.Token, m.DOutput)
+	rows, dims := x.Dims[1], m.DWeight.Dims
+	start, count := l.groups(m.Offsets, rows)
+	start, count = l.Table(start), l.Table(count)
+	operand := func(source *ir.Node, loops ...int) *ir.Node {
+		return l.Gather(source, loops, func(view *ir.Node) []index.Expr {
+			c := ir.Coords(loops)
+			view.Valid = index.AtMost(c[3].Plus(1), view.Lookup(count, c[0], 0, rows))
+			return []index.Expr{index.Const(0), view.Lookup(start, c[0], 0, rows).Add(c[3]), c[1].Add(c[2])}
+		})
+	}
+	l.write(m.DWeight, l.Contract(sum, operand(x, dims[0], dims[1], 1, rows), operand(dy, dims[0], 1, dims[2], rows), []int{3}, dims))
+}

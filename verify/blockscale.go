@@ -1,0 +1,99 @@
+package verify
+
+import (
+	"math"
+
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+// blockOf returns a function from an element's row-major number to that of its block.
+func blockOf(dims, blocks []int, extent func(axis int) int) func(i int) int {
+	steps, blockSteps := tensor.Packed(dims), tensor.Packed(blocks)
+	return func(i int) (block int) {
+		for axis, n := range dims {
+			block += i / steps[axis] % n / extent(axis) * blockSteps[axis]
+		}
+		return block
+	}
+}
+
+func (e *evaluation) dequantize(op *ops.DequantizeOp) {
+	a, x, scales := e.algebra().arithmetic, e.tensors[op.X], e.tensors[op.Scale]
+	block := blockOf(x.dims, scales.dims, func(axis int) int {
+		if i := axis - len(x.dims) + len(op.BlockSize); i >= 0 {
+			return int(op.BlockSize[i])
+		}
+		return 1
+	})
+	mul, power := functions[ops.ModeMul], library(func(s float64) float64 { return math.Exp2(-s) })
+	y := e.fill(x.dims, 32, func(i int) bounded {
+		scale := scales.data[block(i)]
+		if op.Negative {
+			scale = power.apply(a, scale, bounded{})
+		}
+		return mul.apply(a, x.data[i], scale)
+	})
+	if op.X.Type.Size() == 1 {
+		y.derivesFrom(tensor.F8E4M3)
+	}
+	e.store(op.Y, y)
+}
+
+// above returns the least value of a type that is at least v, or its largest.
+func above(t tensor.Type, v float64) float64 {
+	_, largest := t.Limits()
+	v = min(v, largest)
+	if near := t.Round(v); !(near < v) {
+		return near
+	}
+	place := math.Ldexp(2*t.Epsilon(), math.Ilogb(max(v, t.MinNormal())))
+	return math.Ceil(v/place) * place
+}
+
+func (e *evaluation) quantize(op *ops.QuantizeOp) {
+	a, x, scales := e.algebra().arithmetic, e.tensors[op.X], newValues(op.Scale.Dims)
+	block := blockOf(x.dims, scales.dims, func(axis int) int {
+		if axis == *op.Axis {
+			return int(op.BlockSize)
+		}
+		return 1
+	})
+	abs := functions[ops.ModeAbs]
+	for i, b := range x.data {
+		peak := &scales.data[block(i)]
+		*peak = extreme([]bounded{*peak, abs.apply(a, b, bounded{})}, 1)
+	}
+	least, largest := op.Y.Type.Limits()
+	for i, peak := range scales.data {
+		s := bounded{value: above(op.Scale.Type, peak.value/largest)}
+		for _, end := range []float64{max(peak.value-peak.slack, 0), peak.value + peak.slack} {
+			// The quotient is correctly rounded, in the compute type or a wider one.
+			for _, q := range []float64{end / largest, a.kind.Round(a.kind.Round(end) / a.kind.Round(largest))} {
+				s.slack = max(s.slack, distance(above(op.Scale.Type, q), s.value))
+			}
+		}
+		if scales.data[i] = s; math.IsInf(peak.slack, 1) {
+			scales.data[i].slack = peak.slack
+		}
+	}
+	div := functions[ops.ModeDiv]
+	e.store(op.Y, e.fill(x.dims, 32, func(i int) bounded {
+		scale := scales.data[block(i)]
+		if scale == (bounded{}) {
+			return scale
+		}
+		q := div.apply(a, x.data[i], scale)
+		held := func(v float64) float64 {
+			if !op.Y.Type.IsFloat() {
+				v = math.RoundToEven(v)
+			}
+			return max(least, min(v, largest))
+		}
+		if math.IsInf(q.slack, 1) {
+			return bounded{held(q.value), q.slack}
+		}
+		return bounded{held(q.value), max(distance(held(q.value-q.slack), held(q.value)), distance(held(q.value+q.slack), held(q.value)))}
+	}))
+	e.store(op.Scale, scales)
+}

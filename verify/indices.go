@@ -1,0 +1,56 @@
+package verify
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+// indices makes test data for the inputs whose elements are positions.
+type indices struct {
+	arrays map[*ops.Tensor]*tensor.Array
+	*rand.Rand
+}
+
+// set fills a tensor, if it is an input.
+func (x indices) set(t *ops.Tensor, element func(i int) int) {
+	if a := x.arrays[t]; a != nil {
+		for i := range a.Len() {
+			a.Set(i, float64(element(i)))
+		}
+	}
+}
+
+// cuts fills a tensor with positions up to a limit that ascend from 0.
+func (x indices) cuts(t *ops.Tensor, limit int) {
+	places := make([]int, t.Elements())
+	for i := range places[1:] {
+		places[i] = x.IntN(limit + 1)
+	}
+	slices.Sort(places)
+	x.set(t, func(i int) int { return places[i] })
+}
+
+func (x indices) fill(operation ops.Operation) {
+	switch op := operation.(type) {
+	case *ops.ResampleBackwardOp: // each is one that a forward pass could have written
+		if x.arrays[op.Index] != nil {
+			windows := newPooling(&op.ResampleParams, op.DX.Dims, op.DY.Dims).windows
+			x.set(op.Index, func(i int) int { return windows[i%len(windows)][x.IntN(len(windows[i%len(windows)]))] })
+		}
+	case *ops.GatherOp:
+		x.set(op.Indices, func(int) int { return x.IntN(2*op.X.Dims[op.Axis]) - op.X.Dims[op.Axis] })
+	case *ops.GroupedMatMulBackwardOp:
+		x.cuts(op.Offsets, op.Token.Dims[1])
+	case *ops.GroupedMatMulOp:
+		x.cuts(op.Offsets, op.Output.Dims[1])
+		x.set(op.TokenIndex, func(int) int { return x.IntN(op.Token.Dims[1]) })
+		if op.Mode == ops.RouteScatter {
+			places := x.Perm(op.Output.Dims[1])
+			x.set(op.TokenIndex, func(i int) int { return places[i] / int(op.TopK) })
+			x.set(op.TokenKs, func(i int) int { return places[i] % int(op.TopK) })
+		}
+	}
+}
