@@ -81,8 +81,45 @@ def rows(g: Graph) -> None:
     g.node("Rope", turned, {"y": g.result("y", IMAGE)}, rope_dim=4, rope_offset_ext=1, output_scale=0.5)
 
 
+def block_scales(g: Graph) -> None:
+    x, coded = g.input("x", [3, 70, 4]), g.input("coded", [3, 70, 4], dtype="fp8_e5m2")
+    for kind, scale_kind in [("fp8_e4m3", "fp8_e8m0"), ("fp8_e5m2", "double"), ("int8", "fp8_e4m3")]:
+        y, scale = g.result(kind, x["dims"], dtype=kind), g.result(f"scale_{kind}", [3, 3, 4], dtype=scale_kind)
+        g.node("BlockScaleQuantize", {"x": x}, {"y": y, "scale": scale}, block_size=32, axis=1)
+    for negative in (False, True):
+        inputs = {"x": coded, "scale": g.input(f"scale_{negative}", [3, 5, 2])}
+        outputs = {"y": g.result(f"y_{negative}", x["dims"])}
+        g.node("BlockScaleDequantize", inputs, outputs, block_size=[16, 3], is_negative_scale=negative)
+
+
+def experts(g: Graph) -> None:
+    def integers(name: str, dims: list[int]) -> Tensor:
+        return g.input(name, dims, dtype="int32")
+
+    token, weight = g.input("token", [1, 20, 6]), g.input("weight", [3, 6, 5])
+    for mode, roles in {"none": [], "gather": ["token_index"], "scatter": ["token_index", "token_ks"]}.items():
+        inputs = {"token": token, "weight": weight, "first_token_offset": integers(f"offsets_{mode}", [6, 1, 1])}
+        inputs |= {role: integers(f"{role}_{mode}", [1, 20, 1]) for role in roles}
+        g.node("MoeGroupedMatmul", inputs, {"output": g.result(mode, [1, 20, 5])}, mode=mode, top_k=2)
+    inputs = {"token": token, "doutput": g.input("dy", [1, 20, 5]), "first_token_offset": integers("starts", [3, 1, 1])}
+    g.node("MoeGroupedMatmulBwd", inputs, {"dweight": g.result("dweight", [3, 6, 5])})
+
+
+def moves(g: Graph) -> None:
+    def move(kind: str, inputs: dict[str, Tensor], dims: list[int], **fields: Any) -> None:
+        g.node(kind, inputs, {"y": g.result(kind, dims)}, **fields)["type"] = f"ext.{kind}"
+
+    x = {"x": g.input("x", IMAGE)}
+    move("Reshape", x, [8, 42])
+    move("Transpose", x, [7, 2, 6, 4], axes=[2, 0, 3, 1])
+    move("Slice", x, [2, 4, 3, 6], axis=2, start=6, end=1, step=-2)
+    move("Pad", x, [2, 5, 9, 9], pre_padding=[0, 1, 2, 0], post_padding=[0, 0, 0, 3], value=1.5)
+    move("Concat", {"a": x["x"], "b": g.input("b", [2, 1, 7, 6])}, [2, 5, 7, 6], axis=1)
+    move("Gather", x | {"indices": g.input("indices", [3, 5], dtype="int64")}, [2, 4, 3, 5, 6], axis=2)
+
+
 def graphs() -> Iterator[dict[str, Any]]:
-    for build in (pointwise, reductions, convolutions, pools, rows):
+    for build in (pointwise, reductions, convolutions, pools, rows, block_scales, experts, moves):
         g = Graph("double")
         build(g)
         yield g.json(build.__name__)

@@ -35,6 +35,10 @@ func layers() map[string]layer {
 			b := ops.Apply(&ops.RMSNormBackwardOp{DY: dy(f.Y), X: f.X, Scale: f.Scale, InvRMS: f.InvRMS, DBias: &ops.Tensor{}})
 			return pairs{f.X: b.DX, f.Scale: b.DScale, f.Bias: b.DBias}
 		},
+		"grouped matmul": func(in input, dy upstream) pairs {
+			x, w, offsets := in(1, 9, 2), in(3, 2, 4), in(3).As(tensor.I32)
+			return pairs{w: ops.Apply(&ops.GroupedMatMulBackwardOp{DOutput: dy(ops.GroupedMatMul(x, w, offsets)), Token: x, Offsets: offsets}).DWeight}
+		},
 		"convolution": func(in input, dy upstream) pairs {
 			p := ops.ConvParams{PrePadding: []int{2, 0}, PostPadding: []int{0, 1}, Stride: []int{2, 1}, Dilation: []int{1, 2}, Mode: ops.Convolution}
 			x, w := in(2, 4, 5, 4), in(6, 2, 3, 2)

@@ -179,3 +179,34 @@ func TestTheCSource(t *testing.T) {
 	require.NoError(t, os.Remove(archive))
 	assert.Contains(t, testkit.Run(t, dir, "./main", "host"), "net_host.kpack is missing")
 }
+
+func TestScalarsAndConstantsShip(t *testing.T) {
+	g, dir := ops.NewGraph("net"), t.TempDir()
+	gain := g.Param("gain", tensor.F16)
+	gain.Constant = new(0.5)
+	g.Output("y", ops.Add(ops.Mul(g.Const("w", tensor.From(tensor.I4, []int{-3, 7})), gain), g.Param("shift", tensor.F64))).As(tensor.F32)
+	data, err := graphjson.Marshal(g)
+	require.NoError(t, err)
+	graph := write(t, data)
+	succeed(t, "compile", graph, "--arch", "host", "--emit", "c", "-o", dir)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.c"), []byte(`#include <stdio.h>
+		#include "net.h"
+		int main(void) {
+			net_program* p;
+			float y[2];
+			return net_open(&p, "") || net_run(p, 2, 0.25, y) || !printf("%g %g", y[0], y[1]);
+		}`), 0o600))
+	testkit.Run(t, dir, "cc", "-Wall", "-Wextra", "-Werror", "main.c", "net.c", "-ldl", "-lpthread", "-o", "main")
+	assert.Equal(t, "-5.75 14.25", testkit.Run(t, dir, "./main"))
+
+	dir = t.TempDir()
+	succeed(t, "compile", graph, "--arch", "host", "--emit", "go", "-o", filepath.Join(dir, "net"))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(`package main
+		import ("fmt"; "user/net")
+		func main() { p, _ := net.Open(""); fmt.Print(p.Run(net.Inputs{Gain: 2, Shift: 0.25})) }`), 0o600))
+	testkit.NewModule(t, dir)
+	assert.Equal(t, "{[-5.75 14.25]} <nil>", testkit.Run(t, dir, "go", "run", "."))
+
+	assert.Contains(t, strings.Join(strings.Fields(succeed(t, "inspect", graph, "--arch", "host", "--json")), ""),
+		`"args":[{"constants":0},{"f32":0.5},{"i64":0},{"tensor":5}],"scalar_uids":[1,4]`)
+}

@@ -1,6 +1,7 @@
 package graphbin
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -50,7 +51,7 @@ func text(t *testing.T, g *ops.Graph) string {
 // wrong place shows. It also writes each listing again, for us to read.
 func TestFlatcAgrees(t *testing.T) {
 	flatc, dir, graphs := testkit.Tool(t, "flatc"), t.TempDir(), samples(t)
-	schema, err := filepath.Abs("graph.fbs")
+	schema, err := filepath.Abs(cmp.Or(os.Getenv("HIPDNN_SCHEMA"), "graph.fbs"))
 	require.NoError(t, err)
 	var binaries, listings []string
 	for i, g := range graphs {

@@ -1,0 +1,16 @@
+package main
+
+import (
+	"testing"
+
+	"hipdnn/internal/testkit"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+func Example() {
+	main()
+	// Output:
+	// [3 10 20 30]
+	// [3 1 2 30]
+}

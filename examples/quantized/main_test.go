@@ -1,0 +1,16 @@
+package main
+
+import (
+	"testing"
+
+	"hipdnn/internal/testkit"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+func Example() {
+	main()
+	// Output:
+	// scales: [0.5 1 2 2]
+	// y: [144 328]
+}
