@@ -168,6 +168,7 @@ func repackedGraphs() []*ops.Graph {
 	b.out(ops.MatMul(b.in(771, 501), b.in(501, 703)))
 	b.out(ops.ReLU(ops.Conv(ops.ReLU(b.in(3, 60, 29, 29)), b.in(200, 60, 3, 3), ops.Padded(1, 1))))
 	b.out(ops.Conv(b.in(8, 24, 75, 75).ChannelsLast(), b.in(24, 1, 3, 3), ops.Padded(1, 1)))
+	b.out(ops.Conv(b.in(3, 48, 80, 80).ChannelsLast(), b.in(48, 4, 5, 5), ops.Padded(2, 2)))
 	return []*ops.Graph{b.Graph}
 }
 

@@ -84,16 +84,12 @@ func workloads(t testing.TB, size string) []*ops.Graph {
 	return graphs
 }
 
-// corpus returns those of upstream's graphs whose operations are supported. The rest must be refused as such.
-func corpus(t *testing.T) []*ops.Graph {
+func corpus(t *testing.T) (graphs []*ops.Graph) {
 	t.Helper()
-	var graphs []*ops.Graph
 	for _, path := range testkit.Corpus(t) {
-		if g, err := hipdnn.ReadGraph(path); !errors.Is(err, ops.ErrUnsupported) {
-			require.NoError(t, err)
-			graphs = append(graphs, g)
-		}
+		g, err := hipdnn.ReadGraph(path)
+		require.NoError(t, err)
+		graphs = append(graphs, g)
 	}
-	require.GreaterOrEqual(t, len(graphs), 15)
 	return graphs
 }

@@ -38,7 +38,7 @@ func compileForAMD(t *testing.T, graphs []*ops.Graph, arch string, backend jit.B
 		for i, k := range u.Kernels {
 			k.Name, all.Chip, all.Kernels = fmt.Sprint(k.Name, "_", len(all.Kernels)), u.Chip, append(all.Kernels, k)
 			matrix[k.Name] = slices.ContainsFunc(u.Module.Funcs[i].Nodes, func(n *ir.Node) bool {
-				return n.Op == ir.OpContract && n.Args[0].Type.Size() == 2
+				return (n.Op == ir.OpContract || n.Op == ir.OpScores) && n.Args[0].Type.Size() == 2
 			})
 		}
 	}

@@ -49,10 +49,14 @@ func (r Role) String() string { return [...]string{"input", "output", "temp", "c
 // Buffer is a tensor in memory.
 type Buffer struct {
 	tensor.Desc
-	Role    Role
-	Offset  int      // of a Temp or Constant, in bytes
-	Default *float64 // of a Scalar, and not part of the text form
-	Reason  string   // why one function passes it to another, for the reader
+	Role   Role
+	Offset int    // of a Temp or Constant, in bytes
+	Reason string // why one function passes it to another, for the reader
+
+	// These pass through to the plan, and are not part of the text form.
+	Default          *float64 // of a Scalar
+	Ragged           *Buffer  // the offsets of its batches
+	RaggedMultiplier int
 }
 
 // WorkspaceBytes returns the size of the workspace that holds every Temp.

@@ -11,14 +11,22 @@ type Op uint8
 
 // The operations. Those from OpCast on are scalar: they apply to each element of equal-shaped arguments.
 const (
-	OpLoad     Op = iota + 1 // the contents of Buffer
-	OpStore                  // writes its argument to Buffer, at the offsets in Map[0] if there is one
+	OpLoad     Op = iota + 1 // the contents of Buffer, from the offsets in Map[0] if there is one
+	OpStore                  // writes its argument to Buffer, likewise, where Valid holds; any other arguments are tables
 	OpConst                  // Value everywhere
 	OpIndex                  // Map[0] at each coordinate
 	OpView                   // the first argument at Map, or Value where Valid fails; any others are tables
 	OpReduce                 // folds Axes with Combine
 	OpContract               // sums the product of two arguments over Axes
 	OpInvert                 // for a table x, y[x[i]] = i; an element that no i names may hold anything
+
+	// See attention.go for these.
+	OpScores
+	OpChain
+	OpAttend
+	OpPeak
+	OpTotal
+	OpScoreSum
 
 	OpCast    // converts as tensor.Type.Round does
 	OpRelax   // the argument, which may be rounded to Storage on its way through memory
@@ -109,6 +117,12 @@ var opTable = [opCount]opInfo{
 	OpReduce:   {name: "reduce", arity: 1},
 	OpContract: {name: "contract", arity: 2},
 	OpInvert:   {name: "invert", arity: 1},
+	OpScores:   {name: "scores", arity: 2},
+	OpChain:    {name: "chain", arity: 2},
+	OpAttend:   {name: "attend", arity: 3},
+	OpPeak:     {name: "peak", arity: 1},
+	OpTotal:    {name: "total", arity: 1},
+	OpScoreSum: {name: "scoresum", arity: 1},
 	OpBitcast:  {name: "bitcast", arity: 1},
 	OpCast:     {"cast", 1, special, 1, func(x, _ float64) float64 { return x }},
 	OpRelax:    {"relax", 1, floating, 0, func(x, _ float64) float64 { return x }},
@@ -157,6 +171,9 @@ func (op Op) String() string { return opTable[op].name }
 
 // Scalar reports whether op works element by element.
 func (op Op) Scalar() bool { return op >= OpCast }
+
+// Anchors reports whether op combines many elements, and so decides how its kernel spreads them over threads.
+func (op Op) Anchors() bool { return op >= OpReduce && op < OpCast }
 
 // Cost estimates the instructions that op takes for one element.
 func (op Op) Cost() int { return opTable[op].cost }

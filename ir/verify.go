@@ -72,7 +72,7 @@ func (n *Node) verify() error {
 	switch {
 	case !validShape(n.Type, n.Dims):
 		return errors.New("needs a type and positive dims")
-	case len(n.Args) != opTable[n.Op].arity && (n.Op != OpView || len(n.Args) == 0):
+	case len(n.Args) != opTable[n.Op].arity && (n.Op != OpView && n.Op != OpStore || len(n.Args) == 0):
 		return fmt.Errorf("takes %d arguments, not %d", opTable[n.Op].arity, len(n.Args))
 	case n.Op.Scalar():
 		return n.verifyScalar()
@@ -96,6 +96,8 @@ func (n *Node) verify() error {
 		return n.verifyMap()
 	case OpReduce, OpContract:
 		return n.verifyFold()
+	case OpScores, OpChain, OpAttend, OpPeak, OpTotal, OpScoreSum:
+		return n.verifyAttention()
 	}
 	return nil
 }
@@ -104,7 +106,7 @@ func (n *Node) verifyAccess() error {
 	switch b := n.Buffer; {
 	case n.Op == OpStore && (n.Args[0].Type != n.Type || !slices.Equal(n.Args[0].Dims, n.Dims)):
 		return errors.New("needs an argument of the same shape")
-	case n.Op == OpStore && b != nil && len(n.Map) == 1 && (b.Type == n.Type || b.Type.Bits() < 8 && n.Type == tensor.U8):
+	case b != nil && len(n.Map) == 1 && (b.Type == n.Type || b.Type.Bits() < 8 && n.Type == tensor.U8):
 		return n.verifyMap()
 	case b == nil || b.Type != n.Type || !slices.Equal(b.Dims, n.Dims) || len(n.Map) > 0:
 		return errors.New("needs a buffer of the same shape")

@@ -170,7 +170,7 @@ func apply(op Operation) *Node {
 				g.fail(fmt.Errorf("%w: %v: every argument must be a tensor of one graph, and every result new", ErrInvalid, op))
 			case f.Kind == fields.Out:
 				t = g.add(cmp.Or(t, &Tensor{}))
-				t.Virtual, t.Type, *slot = true, cmp.Or(t.Type, map[string]tensor.Type{"index": tensor.I32}[f.Name], n.ComputeType), t
+				t.Virtual, t.Type, *slot = true, cmp.Or(t.Type, resultType(n, f)), t
 			}
 		}
 	}
@@ -181,6 +181,16 @@ func apply(op Operation) *Node {
 		g.Nodes = append(g.Nodes, n)
 	}
 	return n
+}
+
+// resultType returns the type of a result that has none, or 0 to leave that to the graph's defaults.
+func resultType(n *Node, f fields.Field) tensor.Type {
+	if _, attention := n.Op.(*AttentionOp); attention && f.Optional { // 16 bits would spoil the gradient
+		return cmp.Or(n.ComputeType, tensor.F32)
+	} else if f.Name == "index" {
+		return tensor.I32
+	}
+	return n.ComputeType
 }
 
 // build is apply for an operation with one result, which is computed as an integer if all its inputs are integers.

@@ -35,7 +35,15 @@ func (g *Graph) Finalize() (*Graph, error) {
 				err = cmp.Or(err, t.finishInput())
 			}
 		}
-		if err = cmp.Or(err, n.finish()); err != nil {
+		err = cmp.Or(err, n.finish())
+		for _, t := range slices.Concat(n.Inputs(), n.Outputs()) {
+			if err == nil && t.Ragged != nil {
+				if err = t.checkRagged(written); err != nil {
+					err = fmt.Errorf("tensor %v: %w", t, err)
+				}
+			}
+		}
+		if err != nil {
 			return nil, fmt.Errorf("node %q: %v: %w", n.Name, n, err)
 		}
 	}
@@ -65,6 +73,12 @@ func (g *Graph) clone() (*Graph, error) {
 		}
 		c.Type = cmp.Or(c.Type, g.IOType)
 		copies[t], byUID[t.UID], out.Tensors = &c, t, append(out.Tensors, &c)
+	}
+	for _, t := range out.Tensors {
+		if t.Ragged != nil && copies[t.Ragged] == nil {
+			return nil, fmt.Errorf("%w: the offsets of %v must be one of the graph's tensors", ErrInvalid, t)
+		}
+		t.Ragged = copies[t.Ragged]
 	}
 	for i, n := range g.Nodes {
 		if n == nil || n.Op == nil || reflect.ValueOf(n.Op).IsNil() {

@@ -56,6 +56,10 @@ type Tensor struct {
 	ByValue bool
 	Data    *tensor.Array // the elements of a constant that the program carries with it
 
+	// See [Tensor.RaggedBy]. A multiplier of 0 is 1.
+	Ragged           *Tensor
+	RaggedMultiplier int
+
 	graph *Graph
 }
 
@@ -188,8 +192,8 @@ type Port struct {
 func (g *Graph) Ports() []Port {
 	written, used := g.written(), map[*Tensor]bool{}
 	for _, n := range g.Nodes {
-		for _, t := range n.Inputs() {
-			used[t] = true
+		for _, t := range slices.Concat(n.Inputs(), n.Outputs()) {
+			used[t], used[t.Ragged] = true, true
 		}
 	}
 	var ports []Port

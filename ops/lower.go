@@ -18,7 +18,7 @@ func (g *Graph) Lower() (*ir.Module, error) {
 	}
 	l := &lowering{Func: &ir.Func{Name: g.Name}, buffers: map[*Tensor]*ir.Buffer{}, values: map[*Tensor]*ir.Node{}, origins: map[*Tensor]tensor.Type{}}
 	m := &ir.Module{Name: g.Name, Funcs: []*ir.Func{l.Func}}
-	l.module = m
+	l.module, l.tables = m, map[*Tensor]*ir.Node{}
 	for _, p := range g.Ports() {
 		b := l.declare(p.Tensor)
 		switch b.Name = p.Key; {
@@ -26,6 +26,11 @@ func (g *Graph) Lower() (*ir.Module, error) {
 			b.Role = ir.Output
 		case p.ByValue:
 			b.Role, b.Default = ir.Scalar, p.Constant
+		}
+	}
+	for _, p := range g.Ports() {
+		if p.Ragged != nil {
+			l.buffers[p.Tensor].Ragged, l.buffers[p.Tensor].RaggedMultiplier = l.buffers[p.Ragged], cmp.Or(p.RaggedMultiplier, 1)
 		}
 	}
 	positions := map[*Tensor]int{}
@@ -51,6 +56,7 @@ type lowering struct {
 	node    *Node
 	buffers map[*Tensor]*ir.Buffer
 	values  map[*Tensor]*ir.Node
+	tables  map[*Tensor]*ir.Node
 	origins map[*Tensor]tensor.Type // see origin
 }
 
@@ -58,7 +64,7 @@ func (l *lowering) declare(t *Tensor) *ir.Buffer {
 	b := &ir.Buffer{Desc: t.Desc}
 	b.Alignment, b.Strides = max(t.Alignment, t.Type.Size()), slices.Clone(t.Strides)
 	for axis, n := range b.Dims {
-		if n == 1 { // such a stride may be anything, and says nothing about the layout
+		if n == 1 && t.Ragged == nil { // such a stride may be anything, and says nothing about the layout
 			b.Strides[axis] = 0
 		}
 	}
@@ -76,6 +82,8 @@ func (l *lowering) read(t *Tensor) *ir.Node {
 		m.Constants = append(m.Constants, make([]byte, num.RoundUp(b.Bytes(), alignment))...)
 		b.Scatter(m.Constants[b.Offset:], t.Data.Data)
 		l.values[t] = l.Load(b)
+	case t.Ragged != nil:
+		l.values[t] = l.readRagged(t)
 	case t.fixed():
 		l.values[t] = l.Const(t.Type, t.Dims, *t.Constant)
 	default:
@@ -95,6 +103,8 @@ func (l *lowering) write(t *Tensor, x *ir.Node) {
 	x.Name = cmp.Or(x.Name, t.Name, l.node.Name)
 	l.values[t] = x
 	switch {
+	case t.Ragged != nil:
+		l.values[t] = l.writeRagged(t, x)
 	case !t.Virtual && t.Type.Bits() < 8:
 		l.pack(l.buffers[t], x)
 	case !t.Virtual:

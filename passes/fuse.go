@@ -40,6 +40,7 @@ type value struct {
 	after  int        // the last group that writes one of those
 	cost   int        // instructions for one element
 	depth  int
+	scored bool // it follows from scores, so it must stay free
 }
 
 type fusion struct {
@@ -70,6 +71,12 @@ func fuse(m *ir.Module, chip *target.Chip) {
 			u.contract(n)
 		case ir.OpReduce:
 			u.reduce(n)
+		case ir.OpScores:
+			u.scores(n)
+		case ir.OpChain, ir.OpAttend, ir.OpScoreSum:
+			u.chain(n)
+		case ir.OpPeak, ir.OpTotal:
+			u.join(u.values[n.Args[0]].home, n)
 		case ir.OpInvert:
 			u.release(nil, n)
 			u.join(u.newGroup(nil), n)
@@ -79,7 +86,11 @@ func fuse(m *ir.Module, chip *target.Chip) {
 			if len(n.Axes) > 0 {
 				u.spill(n, "many tiles read it, so it is copied into a layout that they can read as vectors")
 			}
+			if n.Args[0].Op.Anchors() && n.Type.IsFloat() {
+				u.spill(n, "other workgroups compute the parts that it is merged with")
+			}
 			u.spill(n, "it is wanted in memory, as a table of indices or because fusion is off")
+			u.values[n] = u.from(nil, n)
 		default:
 			u.elementwise(n)
 		}
@@ -121,7 +132,7 @@ func (u *fusion) inputs(g *group, n *ir.Node) value {
 	for _, a := range n.Args {
 		v := u.from(g, a)
 		sum.leaves, sum.after, sum.depth = union(sum.leaves, v.leaves), max(sum.after, v.after), max(sum.depth, v.depth+1)
-		sum.cost = min(sum.cost+v.cost, 1<<20)
+		sum.cost, sum.scored = min(sum.cost+v.cost, 1<<20), sum.scored || v.scored
 	}
 	return sum
 }
@@ -150,6 +161,8 @@ func whyNeeded(n *ir.Node, home *group) string {
 	switch {
 	case n.Op == ir.OpContract:
 		return "a contraction reads it, in tiles of its own"
+	case n.Op == ir.OpScores || n.Op.Streams():
+		return "attention reads it, in tiles of its own"
 	case n.Op == ir.OpView && n.Elements() > n.Args[0].Elements():
 		return "other workgroups read it too, through a broadcast or a window"
 	case n.Op == ir.OpView:
@@ -230,7 +243,7 @@ func (u *fusion) last(v value, suits func(g *group) bool) *group {
 func (u *fusion) host(n *ir.Node) *group {
 	v := u.from(nil, n)
 	g := u.sibling(v, n.Elements(), func(g *group) bool {
-		return slices.Equal(g.domain, n.Dims) && !g.contracts() && len(g.stores)+len(g.spills) < maxStores
+		return slices.Equal(g.domain, n.Dims) && (len(g.anchors) == 0 || g.reduces()) && len(g.stores)+len(g.spills) < maxStores
 	})
 	if g == nil {
 		g = u.newGroup(n.Dims)
@@ -240,3 +253,5 @@ func (u *fusion) host(n *ir.Node) *group {
 }
 
 func (g *group) contracts() bool { return len(g.anchors) > 0 && g.anchors[0].Op == ir.OpContract }
+
+func (g *group) reduces() bool { return len(g.anchors) > 0 && g.anchors[0].Op == ir.OpReduce }

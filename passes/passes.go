@@ -17,10 +17,13 @@ type pass struct {
 var pipeline = []pass{
 	{"sink", sink},
 	{"simplify", simplify},
+	{"raise", raise},
 	{"unbatch", unbatch},
+	{"groups", mergeGroups},
 	{"integers", sumIntegers},
 	{"repack", repack},
 	{"split", split},
+	{"keys", splitKeys},
 	{"tidy", simplify},
 	{"fuse", fuse},
 	{"workspace", assignWorkspace},

@@ -45,6 +45,8 @@ func TestOrder(t *testing.T) {
 	for _, c := range [][3]string{
 		{"sink", "simplify", "it can invert a reshape or a transpose, but not the two merged"},
 		{"unbatch", "integers", "only what stays a contraction needs an instruction"},
+		{"raise", "unbatch", "attention with one query is a batch of products with a vector"},
+		{"unbatch", "groups", "a depthwise convolution needs no zeros"},
 		{"simplify", "unbatch", "dead contractions need no rewriting, and folded views show the true strides"},
 		{"unbatch", "split", "the reductions that it makes may need splitting"},
 		{"repack", "split", "the parts of a sum follow its new order"},

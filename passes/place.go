@@ -4,12 +4,18 @@ import (
 	"slices"
 
 	"hipdnn/ir"
+	"hipdnn/passes/schedule"
 )
 
 // This file decides, for each kind of node, which group computes it.
 
 // elementwise places a scalar operation or a view: in the last group that holds an argument, if it can.
 func (u *fusion) elementwise(n *ir.Node) {
+	if slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return u.values[a].scored }) {
+		u.release(nil, n)
+		u.values[n] = u.inputs(nil, n)
+		return
+	}
 	var last *group
 	for _, a := range n.Args {
 		if home := u.values[a].home; home != nil && (last == nil || home.order > last.order) {
@@ -37,6 +43,10 @@ func (u *fusion) elementwise(n *ir.Node) {
 // broadcasts reports whether a view hands each row's result back to the elements of that row.
 func (g *group) broadcasts(view *ir.Node) bool {
 	anchor := g.anchors[0]
+	if from := view.Args[0].Dims; anchor.Op == ir.OpAttend {
+		return len(view.Valid) == 0 && slices.Equal(view.Dims, g.domain) && slices.Equal(from, ir.RowDims(g.domain)) &&
+			slices.Equal(view.Map, ir.Broadcasted(ir.Coords(g.domain), from))
+	}
 	return anchor.Op == ir.OpReduce && len(view.Args) == 1 && len(view.Valid) == 0 && slices.Equal(view.Dims, g.domain) &&
 		slices.Equal(view.Args[0].Dims, anchor.Dims) && slices.Equal(view.Map, anchor.Result(ir.Coords(g.domain)))
 }
@@ -55,12 +65,12 @@ func (u *fusion) reduce(n *ir.Node) {
 		return
 	}
 	sameRows := func(g *group) bool {
-		return len(g.anchors) > 0 && len(g.anchors) < maxReductions && !g.contracts() && slices.Equal(g.domain, x.Dims) &&
+		return g.reduces() && len(g.anchors) < maxReductions && slices.Equal(g.domain, x.Dims) &&
 			slices.Equal(g.anchors[0].Axes, n.Axes) && slices.Equal(g.anchors[0].Dims, n.Dims)
 	}
 	g := u.values[x].home
 	if g == nil || !sameRows(g) {
-		if g != nil && !g.contracts() && bytesOf(g.leaves...) <= 2*bytesOf(x) {
+		if g != nil && g.reduces() && bytesOf(g.leaves...) <= 2*bytesOf(x) {
 			u.detach(x)
 		}
 		u.release(nil, n)
@@ -102,10 +112,7 @@ func (u *fusion) contract(n *ir.Node) {
 	const cheapWork, launchWork, maxPrologueLeaves = 32, 1 << 24, 3
 	u.release(nil, n)
 	for side, x := range n.Args {
-		core := x
-		for core.Op == ir.OpView {
-			core = core.Args[0]
-		}
+		core := viewed(x)
 		if u.writer[core] != nil && core.Op != ir.OpStage { // a view came first, but this is what it is for
 			u.reasons[core] = whyNeeded(n, u.writer[core])
 		}
@@ -132,6 +139,52 @@ func (u *fusion) contract(n *ir.Node) {
 	u.join(g, n)
 }
 
+// viewed returns what lies behind any views.
+func viewed(x *ir.Node) *ir.Node {
+	for x.Op == ir.OpView {
+		x = x.Args[0]
+	}
+	return x
+}
+
+// operands leaves attention's operands no prologue but a conversion or a factor, since every workgroup would repeat it.
+func (u *fusion) operands(n *ir.Node, operands ...*ir.Node) {
+	const cheapWork = 3
+	u.release(nil, n)
+	for _, x := range operands {
+		if v := u.from(nil, viewed(x)); v.cost > cheapWork {
+			u.spill(x, "as a prologue, every tile of attention would compute it again")
+		}
+	}
+}
+
+func (u *fusion) scores(n *ir.Node) {
+	u.operands(n, n.Args...)
+	v := u.inputs(nil, n)
+	v.scored = true
+	u.values[n] = v
+}
+
+// chain puts the gradients of keys and values, which walk over the same scores, in one group.
+func (u *fusion) chain(n *ir.Node) {
+	u.operands(n, n.Args[1:min(len(n.Args), 2)]...)
+	_, mask := ir.Mask(n.Args[0], 0)
+	g := u.sibling(u.inputs(nil, n), 0, func(g *group) bool {
+		if n.Op != ir.OpChain || len(g.anchors) != 1 || g.anchors[0].Op != n.Op {
+			return false
+		}
+		first := g.anchors[0]
+		_, other := ir.Mask(first.Args[0], 0)
+		return schedule.ShareScores(first, n) && slices.Equal(ir.RowDims(first.Dims), ir.RowDims(n.Dims)) && (mask == nil) == (other == nil) &&
+			(mask == nil || slices.Equal(mask.Valid, other.Valid) && slices.Equal(mask.Args[1:], other.Args[1:]))
+	})
+	if g == nil {
+		g = u.newGroup(n.Dims)
+	}
+	g.anchors = append(g.anchors, n)
+	u.join(g, n)
+}
+
 func (u *fusion) store(n *ir.Node) {
 	x := n.Args[0]
 	g := u.values[x].home
@@ -141,6 +194,10 @@ func (u *fusion) store(n *ir.Node) {
 	if g == nil || len(g.stores) >= maxStores || g.domain == nil {
 		u.release(nil, n)
 		g = u.host(x)
+	}
+	if slices.ContainsFunc(n.Args[1:], func(table *ir.Node) bool { return u.from(nil, table).after >= g.order }) {
+		u.release(nil, n)
+		g = u.newGroup(x.Dims)
 	}
 	g.stores = append(g.stores, n)
 }

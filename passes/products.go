@@ -1,8 +1,12 @@
 package passes
 
 import (
+	"slices"
+
+	"hipdnn/internal/locality"
 	"hipdnn/internal/num"
 	"hipdnn/ir"
+	"hipdnn/ir/index"
 	"hipdnn/passes/schedule"
 	"hipdnn/target"
 	"hipdnn/tensor"
@@ -41,5 +45,46 @@ func sumIntegers(m *ir.Module, chip *target.Chip) {
 		}
 		n.Type = tensor.I32
 		return f.Cast(n, tensor.F32)
+	})
+}
+
+// mergeGroups joins neighbours in a large batch of thin products, such as a convolution's small groups, into one product with a
+// block-diagonal B. Threads then read whole vectors of A, and the zeros fill columns of the matrix instruction that would idle.
+func mergeGroups(m *ir.Module, chip *target.Chip) {
+	const columns, leastWork = 16, 1 << 26
+	shapes, near := schedule.Shapes(m.Funcs[0], chip), locality.Of(m.Funcs[0])
+	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
+		s := shapes[old]
+		if n.Op != ir.OpContract || s.N > columns/2 || num.Product(n.Loops()) < leastWork || !slices.Contains(n.Axes, s.Operands[0].Fastest) ||
+			chip.AtomFor(n.Args[0].Type, n.Args[1].Type, n.Type).Name == "" {
+			return f.Add(n)
+		}
+		inner, strides := s.Operands[0].Fastest, near[old.Args[0]].Strides
+		depth := n.Args[0].Dims[inner]
+		group := slices.IndexFunc(num.Range(0, len(strides)), func(axis int) bool {
+			return strides[axis] == depth*strides[inner] && n.Args[1].Dims[axis] > 1 && !slices.Contains(n.Axes, axis)
+		})
+		if group < 0 || n.Args[0].Dims[group]%2 != 0 {
+			return f.Add(n)
+		}
+		together := num.GCD(n.Args[0].Dims[group], num.CeilPow2(columns/s.N))
+		for side, x := range n.Args {
+			dims := slices.Clone(x.Dims)
+			dims[group], dims[inner] = dims[group]/together, depth*together
+			dims = slices.Insert(dims, group+1, [...]int{1, together}[side])
+			member, at := ir.Coords(dims)[group+1], slices.Delete(ir.Coords(dims), group+1, group+2)
+			owner := at[inner].Div(depth)
+			at[group], at[inner] = at[group].Mul(together).Add(owner), at[inner].Mod(depth)
+			if n.Args[side] = f.View(x, dims, at); side == 1 {
+				n.Args[1].Valid = index.Below(owner.Add(member.Mul(-1)), 1)
+			}
+		}
+		shifted := func(axis int) int { return axis + num.Clamp(axis-group, 0, 1) }
+		n.Args[1], n.Axes = f.Apply(ir.OpStage, n.Args[1]), slices.Clone(n.Axes)
+		n.Args[1].Axes = []int{shifted(inner)}
+		for i, axis := range n.Axes {
+			n.Axes[i] = shifted(axis)
+		}
+		return f.Add(n)
 	})
 }

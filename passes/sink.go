@@ -14,8 +14,8 @@ import (
 func sink(m *ir.Module, _ *target.Chip) {
 	anchored := map[*ir.Node]bool{}
 	rewrite(m.Funcs[0], func(f *ir.Func, _, n *ir.Node) *ir.Node {
-		anchored[n] = n.Op == ir.OpReduce || n.Op == ir.OpContract || slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return anchored[a] })
-		if n.Op != ir.OpStore || !anchored[n] {
+		anchored[n] = n.Op.Anchors() || slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return anchored[a] })
+		if n.Op != ir.OpStore || !anchored[n] || len(n.Args) > 1 {
 			return f.Add(n)
 		}
 		var unary []*ir.Node

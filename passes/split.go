@@ -22,7 +22,7 @@ func split(m *ir.Module, chip *target.Chip) {
 	tiled := tiledReductions(m.Funcs[0], shapes)
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
 		s := shapes[old]
-		if s.Parts < 2 && tiled[old] == 0 {
+		if s.Parts < 2 && tiled[old] == 0 || n.Op.Streams() {
 			return f.Add(n)
 		}
 		folded, kept, combine := num.Pick(n.Loops(), s.Sum), n.Kept(), ir.OpAdd

@@ -16,7 +16,7 @@ import (
 
 // The fields below are numbered as in plan.fbs.
 const (
-	version    = 2 // version 1 has no constants, and no scalars passed by value
+	version    = 2 // version 1 has no constants, ragged tensors or scalars passed by value
 	identifier = "HDNP"
 )
 
@@ -47,7 +47,7 @@ func (f *File) marshal(version int) []byte {
 			if t.Default != nil {
 				fallback = tensor.From(tensor.F64, []float64{*t.Default}).Data
 			}
-			return b.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output, t.ByValue, fallback)
+			return b.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output, t.ByValue, fallback, t.Ragged, t.RaggedMultiplier)
 		})
 		launches := flat.Map(p.Launches, func(l Launch) flat.Offset {
 			args := flat.Map(l.Args, func(a Arg) flat.Offset { return b.Table(a.Tensor, a.Offset) })
@@ -112,7 +112,7 @@ func readPlan(t flat.Table, constants []byte) *Plan {
 		if t.Has(8) {
 			fallback = new(tensor.F64.Decode(t.Bytes(8)))
 		}
-		return Tensor{Output: t.Bool(6), ByValue: t.Bool(7), Default: fallback, Desc: tensor.Desc{
+		return Tensor{Output: t.Bool(6), ByValue: t.Bool(7), Default: fallback, Ragged: t.String(9), RaggedMultiplier: t.Int(10), Desc: tensor.Desc{
 			UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Int(2)), Dims: t.Ints(3), Strides: t.Ints(4), Alignment: t.Int(5),
 		}}
 	})
@@ -132,6 +132,11 @@ func (p *Plan) Check() error {
 		if !t.Type.Valid() || len(t.Dims) == 0 || len(t.Strides) != len(t.Dims) || !num.IsPow2(t.Alignment) ||
 			slices.Min(t.Dims) < 1 || slices.Min(t.Strides) < 0 || t.Bytes() < 1 || t.ByValue && (t.Output || t.Elements() != 1) {
 			return fmt.Errorf("tensor %q has no valid shape", t.Name)
+		}
+		if t.Ragged != "" && (len(t.Dims) < 3 || t.RowCapacity() == 0 || !slices.ContainsFunc(p.Tensors, func(o Tensor) bool {
+			return o.Name == t.Ragged && !o.Output && !o.ByValue && o.Elements() == t.Dims[0]+1
+		})) {
+			return fmt.Errorf("tensor %q has no valid offsets", t.Name)
 		}
 	}
 	for _, l := range p.Launches {

@@ -25,6 +25,18 @@ type Tensor struct {
 	Output  bool
 	ByValue bool     // kernels take it in its type's [tensor.Type.Carrier], not through a pointer
 	Default *float64 // of a scalar that is passed by value
+
+	// Ragged is the key of the input that holds a ragged tensor's offsets, which count RaggedMultiplier elements.
+	Ragged           string
+	RaggedMultiplier int
+}
+
+// Layout returns how the tensor lies in its buffer, given the inputs.
+func (t *Tensor) Layout(inputs map[string]*tensor.Array) tensor.Ragged {
+	if t.Ragged == "" {
+		return tensor.Ragged{Desc: &t.Desc}
+	}
+	return tensor.Ragged{Desc: &t.Desc, Offsets: inputs[t.Ragged], Multiplier: t.RaggedMultiplier}
 }
 
 // Launch is one call of a kernel, over a one-dimensional grid.

@@ -15,6 +15,7 @@ type Binding struct {
 
 	executable *Executable
 	memory     *Memory
+	layouts    []tensor.Ragged
 }
 
 // Bind allocates memory for the executable and uploads its inputs, which are found by name.
@@ -34,7 +35,7 @@ func (e *Executable) Bind(inputs map[string]*tensor.Array) (*Binding, error) {
 	b := &Binding{Workspace: memory.Slice(0, e.plan.WorkspaceBytes), executable: e, memory: memory}
 	next := memory.Address + uintptr(e.plan.WorkspaceBytes)
 	for _, t := range e.plan.Tensors {
-		if t.ByValue {
+		if b.layouts = append(b.layouts, t.Layout(inputs)); t.ByValue {
 			if b.Buffers = append(b.Buffers, Buffer{}); inputs[t.Name] != nil {
 				b.Buffers[len(b.Buffers)-1] = Scalar(t.Type, inputs[t.Name].At(0))
 			}
@@ -46,7 +47,7 @@ func (e *Executable) Bind(inputs map[string]*tensor.Array) (*Binding, error) {
 			continue
 		}
 		data := make([]byte, t.Bytes())
-		t.Scatter(data, inputs[t.Name].Data)
+		t.Layout(inputs).Scatter(data, inputs[t.Name].Data)
 		if err := e.device.Upload(buffer, data); err != nil {
 			return nil, errors.Join(err, b.Close())
 		}
@@ -77,7 +78,7 @@ func (b *Binding) Outputs(s Stream) (map[string]*tensor.Array, error) {
 			if err := d.Download(data, b.Buffers[i]); err != nil {
 				return nil, err
 			}
-			outputs[t.Name] = t.Gather(data)
+			outputs[t.Name] = b.layouts[i].Gather(data)
 		}
 	}
 	return outputs, nil

@@ -80,8 +80,8 @@ func (e *evaluation) quantize(op *ops.QuantizeOp) {
 	div := functions[ops.ModeDiv]
 	e.store(op.Y, e.fill(x.dims, 32, func(i int) bounded {
 		scale := scales.data[block(i)]
-		if scale == (bounded{}) {
-			return scale
+		if scale.value == 0 { // any other scale gives some value of the type
+			return bounded{slack: largest * truth(scale.slack > 0)}
 		}
 		q := div.apply(a, x.data[i], scale)
 		held := func(v float64) float64 {

@@ -107,6 +107,12 @@ func runPoisoned(e *runtime.Executable, ports []ops.Port, inputs map[string]*ten
 	device, workspace := e.Device(), &ops.Tensor{Desc: tensor.Desc{Type: tensor.U8, Alignment: plan.WorkspaceAlignment}}
 	workspace.Name, workspace.Dims, workspace.Strides = "the workspace", []int{max(e.Plan().WorkspaceBytes, 1)}, []int{1}
 	ports = append(slices.Clip(ports), ops.Port{Tensor: workspace, Output: true})
+	layout := func(i int) tensor.Ragged {
+		if ports[i].Ragged == nil {
+			return tensor.Ragged{Desc: &ports[i].Desc}
+		}
+		return e.Plan().Tensors[i].Layout(inputs)
+	}
 	all, buffers := make([]guarded, len(ports)), make([]runtime.Buffer, len(ports))
 	for i, p := range ports {
 		alignment := max(p.Alignment, p.Type.Size())
@@ -125,7 +131,7 @@ func runPoisoned(e *runtime.Executable, ports []ops.Port, inputs map[string]*ten
 		case p.ByValue:
 			buffers[i] = runtime.Scalar(p.Type, a.At(0))
 		default:
-			p.Scatter(all[i].image[start:], a.Data)
+			layout(i).Scatter(all[i].image[start:], a.Data)
 		}
 		if err := device.Upload(memory.Buffer, all[i].image); err != nil {
 			return nil, err
@@ -141,8 +147,8 @@ func runPoisoned(e *runtime.Executable, ports []ops.Port, inputs map[string]*ten
 			return nil, err
 		}
 		if p.Output {
-			outputs[p.Key] = p.Gather(after[b.start:])
-			p.Scatter(b.image[b.start:], outputs[p.Key].Data)
+			outputs[p.Key] = layout(i).Gather(after[b.start:])
+			layout(i).Scatter(b.image[b.start:], outputs[p.Key].Data)
 			clearSpareBits(&p.Desc, b.image[b.start:])
 		}
 		if !bytes.Equal(after, b.image) {

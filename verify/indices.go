@@ -33,6 +33,34 @@ func (x indices) cuts(t *ops.Tensor, limit int) {
 	x.set(t, func(i int) int { return places[i] })
 }
 
+// ragged gives each batch any number of rows.
+func (x indices) ragged(t *ops.Tensor) {
+	rows := 0
+	x.set(t.Ragged, func(i int) int {
+		rows = min(rows+min(i, 1)*x.length(i-1, t.Dims[2]), t.RowCapacity())
+		return rows * t.Strides[2] / max(t.RaggedMultiplier, 1)
+	})
+}
+
+// length draws a batch's, up to a limit. The first is never short.
+func (x indices) length(batch, limit int) int {
+	if batch == 0 {
+		return limit - x.IntN(limit/4+1)
+	}
+	return x.IntN(limit + 1)
+}
+
+func (x indices) attention(op *ops.AttentionOp) {
+	dims := op.ScoreDims()
+	x.set(op.LengthsQ, func(i int) int { return x.length(i, dims[2]) })
+	x.set(op.LengthsKV, func(i int) int { return x.length(i, dims[3]) })
+	x.set(op.PagesK, func(int) int { return x.IntN(op.K.Dims[0]) })
+	x.set(op.PagesV, func(int) int { return x.IntN(op.V.Dims[0]) })
+	x.set(op.DropoutMask, func(int) int { return min(x.IntN(4), 1) })
+	x.set(op.BlockMask, func(int) int { return x.IntN(256) | x.IntN(256) })
+	x.set(op.Seed, func(int) int { return x.Int() >> 11 })
+}
+
 func (x indices) fill(operation ops.Operation) {
 	switch op := operation.(type) {
 	case *ops.ResampleBackwardOp: // each is one that a forward pass could have written
@@ -40,6 +68,10 @@ func (x indices) fill(operation ops.Operation) {
 			windows := newPooling(&op.ResampleParams, op.DX.Dims, op.DY.Dims).windows
 			x.set(op.Index, func(i int) int { return windows[i%len(windows)][x.IntN(len(windows[i%len(windows)]))] })
 		}
+	case *ops.AttentionOp:
+		x.attention(op)
+	case *ops.AttentionBackwardOp:
+		x.attention(op.Forward())
 	case *ops.GatherOp:
 		x.set(op.Indices, func(int) int { return x.IntN(2*op.X.Dims[op.Axis]) - op.X.Dims[op.Axis] })
 	case *ops.GroupedMatMulBackwardOp:

@@ -51,8 +51,16 @@ func Inputs(g *ops.Graph, seed uint64) (map[string]*tensor.Array, error) {
 		})
 		inputs[p.Key], arrays[p.Tensor] = a, a
 	}
+	for _, t := range g.Tensors {
+		if t.Ragged != nil {
+			indices{arrays, rand.New(rand.NewPCG(seed, uint64(t.Ragged.UID)))}.ragged(t)
+		}
+	}
 	for _, n := range g.Nodes {
 		indices{arrays, rand.New(rand.NewPCG(seed, 0))}.fill(n.Op)
+	}
+	for _, n := range g.Nodes {
+		saveForward(n, arrays)
 	}
 	return inputs, nil
 }
@@ -87,7 +95,7 @@ func sample(r *rand.Rand, t tensor.Type, use role, elements int) float64 {
 	return max(lo, -8) + float64(r.IntN(17))
 }
 
-var positiveRoles = regexp.MustCompile(`variance|inv_rms|epsilon|momentum`)
+var positiveRoles = regexp.MustCompile(`variance|inv_rms|epsilon|momentum|descale|scale_[so]|dropout_scale`)
 
 // assignRoles works back from each use that has a need to the inputs behind it.
 func assignRoles(g *ops.Graph) map[*ops.Tensor]role {
@@ -136,4 +144,21 @@ func assignRoles(g *ops.Graph) map[*ops.Tensor]role {
 		}
 	}
 	return roles
+}
+
+// saveForward gives attention's gradient the output and the statistics that a forward pass would have, if all that it reads are inputs.
+func saveForward(n *ops.Node, arrays map[*ops.Tensor]*tensor.Array) {
+	op, ok := n.Op.(*ops.AttentionBackwardOp)
+	if !ok || slices.ContainsFunc(n.Inputs(), func(t *ops.Tensor) bool { return arrays[t] == nil && t.Constant == nil }) {
+		return
+	}
+	e, forward := &evaluation{ctx: context.Background(), node: n, tensors: map[*ops.Tensor]*values{}, arrays: arrays}, op.Forward()
+	for _, t := range n.Inputs() {
+		e.tensors[t] = e.load(t, arrays[t])
+	}
+	for role, v := range e.newAttention(forward).forward() {
+		for i := 0; arrays[*role] != nil && i < len(v.data); i++ {
+			arrays[*role].Set(i, v.data[i].value)
+		}
+	}
 }

@@ -130,8 +130,12 @@ func (e *evaluation) matMul(op *ops.MatMulOp) *values {
 	}
 	for number := range num.Product(batch) {
 		x, y, z := matrix(a, number), matrix(b, number), matrix(c, number)
-		e.multiply(e.dots(op.A, op.B), rows, columns, depth,
-			func(i int) func(int) bounded { return func(k int) bounded { return x[i*depth+k] } },
+		d, early := e.dots(op.A, op.B), []tensor.Type(nil)
+		if a.shares {
+			early = d.mayRound[0]
+		}
+		e.multiply(d, rows, columns, depth,
+			func(i int) func(int) bounded { return func(k int) bounded { return x[i*depth+k].mayRescale(early) } },
 			func(j int) func(int) bounded { return func(k int) bounded { return y[k*columns+j] } },
 			func(i, j int) *bounded { return &z[i*columns+j] })
 	}

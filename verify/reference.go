@@ -31,6 +31,8 @@ type values struct {
 	// narrow holds the 16-bit types of the tensors that these were computed from. One has less precision, the other less range.
 	narrow []tensor.Type
 	coded  bool // they come from floats of 8 bits or fewer, or were dequantised
+	// shares says that they are quotients, such as a softmax, which attention may round before it divides.
+	shares bool
 }
 
 func newValues(dims []int) *values {
@@ -42,6 +44,7 @@ type evaluation struct {
 	ctx     context.Context
 	node    *ops.Node
 	tensors map[*ops.Tensor]*values
+	arrays  map[*ops.Tensor]*tensor.Array // of the inputs
 }
 
 // Reference computes a graph's outputs in float64, on all cores, and rounds them to their types.
@@ -72,6 +75,7 @@ func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array
 	const mostElements = 1 << 31
 	e := &evaluation{ctx: ctx, tensors: map[*ops.Tensor]*values{}}
 	arrays, lastReader := map[*ops.Tensor]*tensor.Array{}, map[*ops.Tensor]*ops.Node{}
+	e.arrays = arrays
 	for _, n := range g.Nodes {
 		for _, t := range slices.Concat(n.Inputs(), n.Outputs()) {
 			if lastReader[t] = n; t.Elements() > mostElements {
@@ -127,6 +131,10 @@ func (e *evaluation) operate() bool {
 		e.softmax(op)
 	case *ops.RopeOp:
 		e.rope(op)
+	case *ops.AttentionOp:
+		e.attention(op)
+	case *ops.AttentionBackwardOp:
+		e.attentionBackward(op)
 	case *ops.DequantizeOp:
 		e.dequantize(op)
 	case *ops.QuantizeOp:
@@ -162,11 +170,11 @@ func (e *evaluation) load(t *ops.Tensor, a *tensor.Array) *values {
 		v.data[0].value = t.Type.Round(*t.Constant)
 		return v
 	}
-	if t.Bytes() < t.DenseBytes() || slices.Contains(t.Strides, 0) {
+	if t.Bytes() < t.DenseBytes() || slices.Contains(t.Strides, 0) || t.Ragged != nil {
 		// Where elements share an address, the last one written is what a kernel sees.
 		buffer := make([]byte, t.Bytes())
-		t.Scatter(buffer, a.Data)
-		a = t.Gather(buffer)
+		e.ragged(t).Scatter(buffer, a.Data)
+		a = e.ragged(t).Gather(buffer)
 	}
 	e.parallel(len(v.data), 1, func(from, to int) {
 		for i := from; i < to; i++ {
@@ -174,6 +182,10 @@ func (e *evaluation) load(t *ops.Tensor, a *tensor.Array) *values {
 		}
 	})
 	return v
+}
+
+func (e *evaluation) ragged(t *ops.Tensor) tensor.Ragged {
+	return tensor.Ragged{Desc: &t.Desc, Offsets: e.arrays[t.Ragged], Multiplier: t.RaggedMultiplier}
 }
 
 func (v *values) derivesFrom(types ...tensor.Type) {
@@ -189,6 +201,14 @@ func (v *values) derivesFrom(types ...tensor.Type) {
 
 // store makes v the value of t, with the error of converting it to t's type.
 func (e *evaluation) store(t *ops.Tensor, v *values) {
+	switch op := e.node.Op.(type) {
+	case *ops.SoftmaxOp:
+		v.shares = t.Virtual
+	case *ops.PointwiseOp:
+		v.shares = t.Virtual && (op.Mode == ops.ModeDiv || op.Mode == ops.ModeMul && e.tensors[op.In1].shares || op.Mode == ops.ModeIdentity && e.tensors[op.In0].shares)
+	case *ops.ReshapeOp:
+		v.shares = t.Virtual && e.tensors[op.X].shares
+	}
 	v.derivesFrom(t.Type)
 	for _, x := range e.node.Inputs() {
 		v.derivesFrom(e.tensors[x].narrow...)
@@ -203,6 +223,11 @@ func (e *evaluation) store(t *ops.Tensor, v *values) {
 			}
 		}
 	})
+	for block := 0; t.Ragged != nil && block < t.Dims[0]*t.Dims[1]; block++ {
+		_, count := e.ragged(t).Rows(block / t.Dims[1])
+		size := num.Product(t.Dims[2:])
+		clear(v.data[block*size:][count*size/t.Dims[2] : size])
+	}
 	e.tensors[t] = v
 }
 

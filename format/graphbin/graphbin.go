@@ -41,7 +41,7 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 	b := flat.NewBuilder()
 	tensors := flat.Map(g.Tensors, func(t *ops.Tensor) flat.Offset {
 		var kind uint8
-		var value, alignment any
+		var value, ragged, alignment, multiplier any
 		if t.Constant != nil {
 			kind = cmp.Or(valueKinds[t.Type], codedValue)
 			value = b.Struct(tensor.From(cmp.Or(valueStored[kind], t.Type), []float64{t.Type.Round(*t.Constant)}).Data)
@@ -52,7 +52,10 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 		if t.Alignment != defaultAlignment {
 			alignment = &t.Alignment
 		}
-		return b.Table(t.UID, t.Name, uint8(t.Type), t.Strides, t.Dims, t.Virtual, kind, value, t.ByValue, nil, alignment)
+		if t.Ragged != nil {
+			ragged, multiplier = new(int(t.Ragged.UID)), new(cmp.Or(t.RaggedMultiplier, 1))
+		}
+		return b.Table(t.UID, t.Name, uint8(t.Type), t.Strides, t.Dims, t.Virtual, kind, value, t.ByValue, ragged, alignment, multiplier)
 	})
 	nodes := flat.Map(g.Nodes, func(n *ops.Node) flat.Offset {
 		kind, number := nodetype.Of(n.Op)
@@ -108,6 +111,11 @@ func Unmarshal(data []byte) (*ops.Graph, error) {
 	err := flat.Read(data, func(root flat.Table) {
 		g.Name, g.ComputeType, g.IntermediateType, g.IOType = root.String(0), tensor.Type(root.Byte(1)), tensor.Type(root.Byte(2)), tensor.Type(root.Byte(3))
 		g.Tensors = flat.Tables(root, 4, r.tensor)
+		for _, t := range g.Tensors {
+			if t.Ragged != nil {
+				t.Ragged = cmp.Or(r.tensors[t.Ragged.UID], t.Ragged)
+			}
+		}
 		g.Nodes = flat.Tables(root, 5, r.node)
 		if root.Has(6) {
 			g.PreferredEngine = new(int64(root.Int(6)))
@@ -130,14 +138,15 @@ func (r *reader) tensor(t flat.Table) *ops.Tensor {
 		UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Byte(2)), Strides: t.Ints(3), Dims: t.Ints(4), Alignment: t.Int(10),
 	}}
 	switch kind := t.Byte(6); {
-	case t.Has(9):
-		r.fail(fmt.Errorf("%w: %v is ragged", ops.ErrUnsupported, x))
 	case kind == codedValue && x.Type.Size() == 1:
 		x.Constant = new(x.Type.Decode(t.Struct(7, 1)))
 	case valueStored[kind] != 0:
 		x.Constant = new(valueStored[kind].Decode(t.Struct(7, valueStored[kind].Size())))
 	case kind != 0:
 		r.fail(fmt.Errorf("%w: %v holds a constant of kind %d", ops.ErrUnsupported, x, kind))
+	}
+	if t.Has(9) {
+		x.Ragged, x.RaggedMultiplier = &ops.Tensor{Desc: tensor.Desc{UID: int64(t.Int(9))}}, t.Int(11) // until all have been read
 	}
 	r.tensors[x.UID] = x
 	return x

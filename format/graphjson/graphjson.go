@@ -30,6 +30,7 @@ var forms = map[string]form{
 	"ConvolutionFwd": {attrib: "parameters"}, "ConvolutionBwd": {attrib: "parameters"}, "ConvolutionWrw": {attrib: "parameters"},
 	"RMSNorm": {omitsNull: true}, "RMSNormBackward": {omitsNull: true},
 	"BlockScaleQuantize": {omitsNull: true}, "MoeGroupedMatmul": {omitsNull: true}, "CustomOp": {flat: true},
+	"Sdpa": {attrib: "attributes"}, "SdpaBackward": {attrib: "parameters"},
 	"Reduction": {flat: true}, "ResampleFwd": {flat: true, omitsNull: true}, "ResampleBwd": {flat: true, omitsNull: true},
 }
 

@@ -62,7 +62,7 @@ func TestRejects(t *testing.T) {
 		{`"name": "y"`, `"name": "y", "ext.data": "?"`, "expected base64"},
 		{`"name": "y"`, `"name": "y", "is_runtime_pass_by_value": true`, "cannot write a constant, or a scalar"},
 		{`"half"`, `"halve"`, `unknown value "halve"; choose from float, half,`},
-		{"ReductionAttributes", "SdpaAttributes", "not supported: the operation Sdpa; the supported ones are"},
+		{"ReductionAttributes", "GdnAttributes", "not supported: the operation Gdn; the supported ones are"},
 		{"ReductionAttributes", "Shuffle", `nodes[1].type: invalid graph: unknown value "Shuffle"`},
 		{`"operation": "sub"`, `"operation": "cube"`, "choose from abs, add,"},
 		{`"mode": "max"`, `"mode": "max", "attributes": {"mode": "min"}`, "also gives this field"},
@@ -73,7 +73,7 @@ func TestRejects(t *testing.T) {
 		{`"name": "y"`, `"name": "y", "virtual": true`, "it has no output"},
 		{`"name": "y"`, `"name": "y", "dims": [4, 32]`, "does not broadcast to [4 32]"},
 		{`"name": "y"`, `"name": "y", "strides": [1, 1]`, "overlap"},
-		{`"name": "y"`, `"name": "y", "ragged_offset_tensor_uid": 0`, "not supported: ragged"},
+		{`"name": "y"`, `"name": "y", "ragged_offset_tensor_uid": 0`, "a ragged tensor needs a buffer, 3 or more dims"},
 		{"[4, 1]", "[4, 2]", "with 1 for each axis to reduce"},
 	} {
 		_, err := edited(t, c[0], c[1])

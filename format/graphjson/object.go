@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"hipdnn/tensor"
 )
 
 // object is a JSON object whose getters keep the first error.
@@ -162,6 +164,9 @@ func float(v any) (float64, error) {
 
 // enumNames lists the names of an enum type of package ops by number.
 func enumNames(t reflect.Type) []string {
+	if t == reflect.TypeFor[tensor.Type]() {
+		return dataTypes
+	}
 	names := make([]string, math.MaxUint8+1)
 	for n := range names {
 		names[n] = fmt.Sprint(reflect.ValueOf(n).Convert(t))

@@ -35,6 +35,9 @@ func Unmarshal(data []byte) (*ops.Graph, error) {
 		}
 		g.Tensors, byUID[t.UID] = append(g.Tensors, t), t
 	}
+	for i, o := range root.objects("tensors") {
+		o.link(fields.Field{Name: "ragged_offset", Optional: true, Value: reflect.ValueOf(&g.Tensors[i].Ragged).Elem()}, byUID)
+	}
 	for _, o := range root.objects("nodes") {
 		g.Nodes = append(g.Nodes, o.node(byUID))
 	}
@@ -78,7 +81,7 @@ func (o object) tensor() *ops.Tensor {
 			o.fail(dataKey, invalid("expected base64: %v", err))
 		}
 	}
-	o.refuse("ragged_offset_tensor_uid", "ragged tensors")
+	o.get(&t.RaggedMultiplier, "ragged_offset_multiplier")
 	return t
 }
 
@@ -121,6 +124,9 @@ func (o object) node(tensors map[int64]*ops.Tensor) *ops.Node {
 		return n
 	}
 	o = o.flattened()
+	for _, key := range []string{"cu_seq_len_q_tensor_uid", "cu_seq_len_kv_tensor_uid"} {
+		o.refuse(key, "cumulative lengths; give them as the tensors' ragged offsets")
+	}
 	for _, f := range fields.Of(n.Op) {
 		if f.Kind != fields.Attr {
 			o.link(f, tensors)

@@ -50,6 +50,9 @@ func writeTensor(t *ops.Tensor) map[string]any {
 		"uid": t.UID, "name": t.Name, "dims": append([]int{}, t.Dims...), "strides": append([]int{}, t.Strides...),
 		"data_type": typeName(t.Type), "virtual": t.Virtual, "alignment": t.Alignment, "is_runtime_pass_by_value": t.ByValue,
 	}
+	if t.Ragged != nil {
+		out["ragged_offset_tensor_uid"], out["ragged_offset_multiplier"] = t.Ragged.UID, cmp.Or(t.RaggedMultiplier, 1)
+	}
 	if t.Data != nil {
 		out[dataKey] = t.Data.Data
 	}
@@ -122,6 +125,8 @@ func writeField(v reflect.Value) any {
 		return tensor.Values[int](&tensor.Array{Type: tensor.U8, Data: x})
 	case []*ops.Tensor:
 		return nodetype.UIDs(x)
+	case tensor.Type:
+		return typeName(x)
 	case fmt.Stringer:
 		return x.String()
 	default:

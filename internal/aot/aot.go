@@ -84,7 +84,7 @@ type port struct {
 }
 
 // HasGaps reports whether the tensor's buffer holds bytes that belong to no element.
-func (p port) HasGaps() bool { return p.Bytes() > p.DenseBytes() }
+func (p port) HasGaps() bool { return p.Bytes() > p.DenseBytes() || p.Ragged != "" }
 
 // Bytes is tensor.Desc.Bytes, for templates, which cannot take a port's address.
 func (p port) Bytes() int { return p.Desc.Bytes() }

@@ -147,6 +147,9 @@ func (u *Unit) Plan() *plan.Plan {
 		default:
 			args[b] = plan.Arg{Tensor: len(p.Tensors)}
 			p.Tensors = append(p.Tensors, plan.Tensor{Desc: b.Desc, Output: b.Role == ir.Output, ByValue: b.Role == ir.Scalar, Default: b.Default})
+			if t := &p.Tensors[len(p.Tensors)-1]; b.Ragged != nil {
+				t.Ragged, t.RaggedMultiplier = b.Ragged.Name, b.RaggedMultiplier
+			}
 		}
 	}
 	for i, k := range u.Kernels {
@@ -166,6 +169,10 @@ func flops(f *ir.Func) (total int) {
 		switch {
 		case n.Op == ir.OpContract:
 			total += 2 * num.Product(n.Loops())
+		case n.Op == ir.OpScores:
+			total += 2 * num.Product(n.Loops())
+		case n.Op == ir.OpChain || n.Op == ir.OpAttend:
+			total += 2 * n.Args[0].Elements() * n.Dims[len(n.Dims)-1]
 		case n.Op == ir.OpReduce:
 			total += n.Args[0].Elements()
 		case n.Op.Scalar() && n.Op != ir.OpCast && n.Op != ir.OpRelax:

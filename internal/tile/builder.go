@@ -205,6 +205,7 @@ func (b *Builder) Let(stem string, v *kernel.Value) *kernel.Value {
 		return v
 	}
 	b.values++
+	v = new(*v) // others may use the unnamed value outside this scope
 	v.Name = b.label(stem+"_"+strconv.Itoa(b.values), len(b.scopes)-1)
 	b.Emit(&kernel.Let{Value: v})
 	return v

@@ -19,10 +19,19 @@ type Product struct {
 	C        layout.Layout    // (m, n)
 
 	matrixLoad bool
+	turned     *target.Atom // the instruction, if Atom describes it with its operands swapped
 }
 
 // NewProduct lays out an M by N tile of sums for waves[0] by waves[1] waves.
 func NewProduct(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord, depth int) Product {
+	p := spread(chip, atom, shape, waves, depth)
+	if !p.matrixLoad {
+		p.packDepth()
+	}
+	return p
+}
+
+func spread(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord, depth int) Product {
 	p := Product{Atom: atom, Depth: depth, matrixLoad: chip.MatrixLoad && atom.Operand.Size() == 2}
 	size := layout.Coord{atom.M, atom.N}
 	covered := layout.Coord{size[0] * waves[0], size[1] * waves[1]}
@@ -38,9 +47,6 @@ func NewProduct(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord,
 		}
 		p.Operands[side] = l
 	}
-	if !p.matrixLoad {
-		p.packDepth()
-	}
 	return p
 }
 
@@ -53,6 +59,10 @@ func (p *Product) packDepth() {
 			renamed[c[1]] = 1 << (len(renamed) - 1)
 		}
 	}
+	p.renameDepth(renamed)
+}
+
+func (p *Product) renameDepth(renamed map[int]int) {
 	for side := range p.Operands {
 		l := &p.Operands[side]
 		l.Lane = slices.Clone(l.Lane)
@@ -120,7 +130,10 @@ func (b *Builder) Dot(p Product, c Tile, operands [2]Tile) {
 					return operands[side].At(Element{layout: p.Operands[side], reg: first.Add(r)})
 				}
 				sums := m.Mul(across).Add(n).Mul(atom.C.Regs())
-				if zero := index.Const(0); atom.Name != "" {
+				if zero := index.Const(0); p.turned != nil {
+					b.Emit(&kernel.MMA{Atom: p.turned, A: operand(1, zero), B: operand(0, zero), C: kernel.Ref{Mem: c.Regs, Index: sums}})
+					return
+				} else if atom.Name != "" {
 					b.Emit(&kernel.MMA{Atom: atom, A: operand(0, zero), B: operand(1, zero), C: kernel.Ref{Mem: c.Regs, Index: sums}})
 					return
 				}

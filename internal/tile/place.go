@@ -17,6 +17,9 @@ func (b *Builder) place(e index.Expr, stem string) index.Expr {
 	return b.rewrite(e, stem, depth)
 }
 
+// Name returns a variable that holds e, so that later expressions do not repeat it.
+func (b *Builder) Name(stem string, e index.Expr) index.Expr { return b.bind(e, stem) }
+
 // rewrite places the parts of e that are known before the scope at the given depth.
 func (b *Builder) rewrite(e index.Expr, stem string, depth int) index.Expr {
 	terms, constant := e.Terms()

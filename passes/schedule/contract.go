@@ -62,7 +62,7 @@ func (c *contraction) multiply() (sums []tile.Tile) {
 	ahead := min(c.stages-1, steps)
 	async := false
 	for _, o := range c.operands {
-		o.allocate(min(c.stages, steps))
+		o.prepare(min(c.stages, steps))
 		async = async || o.async
 	}
 	ifAsync := func(s kernel.Stmt) {
@@ -74,7 +74,7 @@ func (c *contraction) multiply() (sums []tile.Tile) {
 	fill := func(step index.Expr, meanwhile func()) {
 		var pending []func()
 		for _, o := range c.operands {
-			pending = append(pending, o.fetch(step))
+			pending = append(pending, o.start(step))
 		}
 		ifAsync(&kernel.Commit{})
 		meanwhile()
@@ -86,15 +86,11 @@ func (c *contraction) multiply() (sums []tile.Tile) {
 		c.Origin = n.Origin
 		sums = append(sums, c.Fill("sum", n.Type, c.product.C, 0))
 	}
-	overSlices := c.Unrolled
-	if c.product.Atom.Name == "" { // unrolled, a compiler reads every slice first and runs out of registers
-		overSlices = c.Loop
-	}
 	consume := func(step index.Expr) {
-		overSlices("slice", c.depth/c.slice, func(slice index.Expr) {
-			a := c.operands[0].fragment(step, slice)
+		c.overSlices(c.product, c.depth, func(slice index.Expr) {
+			a := c.operands[0].slice(step, slice)
 			for i, b := range c.operands[1:] {
-				c.Dot(c.product, sums[i], [2]tile.Tile{a, b.fragment(step, slice)})
+				c.Dot(c.product, sums[i], [2]tile.Tile{a, b.slice(step, slice)})
 			}
 		})
 	}
@@ -140,4 +136,13 @@ func (c *contraction) point(distance map[int]index.Expr) ([]index.Expr, index.Gu
 		flat[group] = c.corner[group].Add(d)
 	}
 	return c.in.point(flat...)
+}
+
+// overSlices runs body for each slice of a product up to a depth.
+func (g *generator) overSlices(p tile.Product, depth int, body func(slice index.Expr)) {
+	if p.Atom.Name == "" { // unrolled, a compiler reads every slice first and runs out of registers
+		g.Loop("slice", num.CeilDiv(depth, p.Depth), body)
+	} else {
+		g.Unrolled("slice", num.CeilDiv(depth, p.Depth), body)
+	}
 }

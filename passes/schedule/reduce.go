@@ -220,10 +220,10 @@ func (g *generator) reduceLayout(in space, fast int, probe *sweep, keep bool) (l
 
 	shape := layout.Coord{patch[rows] * threads / along, patch[columns] * along}
 	l = g.blocked(shape, patch, fast, threads)
-	rounds := num.CeilDiv(length, shape[columns])
-	if limit := max(budget/patch[fast], 1); !keep || rounds > limit {
-		rounds = num.CeilDiv(rounds, num.CeilDiv(rounds, depth))
+	repeats := num.CeilDiv(length, shape[columns])
+	if limit := max(budget/patch[fast], 1); !keep || repeats > limit {
+		repeats = num.CeilDiv(repeats, num.CeilDiv(repeats, depth))
 	}
-	l.Repeat, l.Step = rounds, layout.Coord{0, shape[columns]}
+	l.Repeat, l.Step = repeats, layout.Coord{0, shape[columns]}
 	return l, threads
 }

@@ -1,6 +1,6 @@
 // Package schedule turns each fused function into a kernel.
 //
-// There is one short tile program for each family: map, reduce and contract. Heuristics choose
+// There is one short tile program for each family: map, reduce, contract, and the chain of two products that is attention. Heuristics choose
 // their sizes from the shapes, the strides and what the chip can do.
 package schedule
 
@@ -29,6 +29,10 @@ func Kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 			g.mapKernel()
 		case g.anchors[0].Op == ir.OpInvert:
 			g.invertKernel()
+		case g.anchors[0].Op == ir.OpScoreSum:
+			g.scoreSumKernel()
+		case g.anchors[0].Op.Streams():
+			g.chainKernel()
 		case g.anchors[0].Op == ir.OpReduce:
 			g.reduceKernel()
 		default:
@@ -58,7 +62,7 @@ func newGenerator(f *ir.Func, name string, chip *target.Chip) *generator {
 	var loads []*ir.Node
 	for _, n := range f.Nodes {
 		switch n.Op {
-		case ir.OpReduce, ir.OpContract, ir.OpInvert:
+		case ir.OpReduce, ir.OpContract, ir.OpInvert, ir.OpChain, ir.OpAttend, ir.OpScoreSum:
 			g.anchors = append(g.anchors, n)
 		case ir.OpStore:
 			g.stores = append(g.stores, n)

@@ -1,6 +1,8 @@
 package schedule
 
 import (
+	"slices"
+
 	"hipdnn/internal/locality"
 	"hipdnn/internal/num"
 	"hipdnn/internal/tile"
@@ -47,6 +49,8 @@ func Shapes(f *ir.Func, chip *target.Chip) map[*ir.Node]Shape {
 		switch n.Op {
 		case ir.OpReduce:
 			shapes[n] = Shape{Sum: near.Order(n.Args[0], n.Axes), Parts: reduceParts(n, near, chip)}
+		case ir.OpChain, ir.OpAttend:
+			shapes[n] = Shape{Parts: chainParts(n, chip)}
 		case ir.OpContract:
 			in := contractSpace(n, near)
 			shapes[n] = Shape{
@@ -84,4 +88,12 @@ func readsOf(n *ir.Node, in space, side int, near locality.Table) Operand {
 		o.Fastest = order[len(order)-1]
 	}
 	return o
+}
+
+// ShareScores reports whether two chains walk over the same rows and columns, and have a product in common.
+func ShareScores(a, b *ir.Node) bool {
+	one, _ := scoreSpace(a)
+	other, _ := scoreSpace(b)
+	return slices.Equal(one.dims, other.dims) && slices.EqualFunc(one.groups, other.groups, slices.Equal) &&
+		slices.ContainsFunc(productsOf(a), func(n *ir.Node) bool { return slices.Contains(productsOf(b), n) })
 }

@@ -51,9 +51,10 @@ func (s *sweep) bind(n *ir.Node, at []index.Expr, guard index.Guard) *term {
 	}
 	t := &term{node: n, at: at, guard: guard}
 	s.terms[n] = append(s.terms[n], t)
-	switch n.Op {
-	case ir.OpReduce, ir.OpContract: // fusion has lined it up with this tile
+	if n.Op.Anchors() { // fusion has lined it up with this tile
 		return t
+	}
+	switch n.Op {
 	case ir.OpIndex:
 		source, _ := n.Follow(at)
 		t.index = source[0]
@@ -67,7 +68,13 @@ func (s *sweep) bind(n *ir.Node, at []index.Expr, guard index.Guard) *term {
 		}
 		s.loads = append(s.loads, t)
 	case ir.OpStore:
-		s.writes = append(s.writes, t)
+		s.writes, t.args = append(s.writes, t), []*term{s.bind(n.Args[0], at, guard)}
+		t.access = tile.Access{Vars: s.vars, Mem: s.params[n.Buffer], Offset: n.Address(at), Guard: guard}
+		if len(n.Map) > 0 {
+			offset, valid := s.follow(n, at)
+			t.access.Offset, t.access.Guard = offset[0], guard.And(valid)
+		}
+		return t
 	}
 	if n.Buffer != nil {
 		t.access = tile.Access{Vars: s.vars, Mem: s.params[n.Buffer], Offset: n.Address(at), Guard: guard}
@@ -192,6 +199,9 @@ func (e *element) value(t *term) *kernel.Value {
 
 func (e *element) compute(t *term) *kernel.Value {
 	n, s := t.node, e.sweep
+	if n.Op.Anchors() {
+		return tile.Read(s.results[n].At(e.Element))
+	}
 	switch n.Op {
 	case ir.OpConst:
 		return tile.Const(n.Type, n.Value)
@@ -204,8 +214,6 @@ func (e *element) compute(t *term) *kernel.Value {
 			return tile.Apply(ir.OpBitcast, n.Type, carried)
 		}
 		return s.Cast(carried, n.Type)
-	case ir.OpReduce, ir.OpContract:
-		return tile.Read(s.results[n].At(e.Element))
 	case ir.OpIndex:
 		return s.Index(t.index.Subst(e.bindings))
 	case ir.OpView:

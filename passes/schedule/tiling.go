@@ -102,11 +102,7 @@ func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool,
 		t.waves[side] *= 2
 	}
 
-	// A thread reads one whole vector of each row of fragments, if the atom leaves that open.
-	t.slice = atom.K
-	if !chip.MatrixLoad || size != 2 {
-		t.slice *= max(tile.VectorBytes/size>>len(layout.Moving(atom.A.Reg, 1)), 1)
-	}
+	t.slice = sliceDepth(atom, chip)
 	t.depth = num.Clamp(num.CeilPow2(in.size(groupK)), t.slice, t.depth)
 	threads := t.waves[0] * t.waves[1] * chip.WaveSize
 	for !streamed && threads > 1 && t.depth > t.slice && max(t.shape[0], t.shape[1])*t.depth > 16*threads {
@@ -114,6 +110,14 @@ func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool,
 	}
 	t.stages = num.Clamp(chip.SharedBytes/((t.shape[0]+products*t.shape[1])*t.depth*size), 2, t.stages)
 	return t
+}
+
+// sliceDepth lets a thread read one whole vector of each row of fragments, if the atom leaves that open.
+func sliceDepth(atom *target.Atom, chip *target.Chip) int {
+	if size := atom.Operand.Size(); !chip.MatrixLoad || size != 2 {
+		return atom.K * max(tile.VectorBytes/size>>len(layout.Moving(atom.A.Reg, 1)), 1)
+	}
+	return atom.K
 }
 
 // contractParts returns into how many parts K should be cut so that the workgroups fill the chip.

@@ -1,0 +1,100 @@
+package ir
+
+import (
+	"errors"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/tensor"
+)
+
+// The operations in this file work on a matrix of scores that never reaches memory. Its dims end in queries and keys. Between
+// [Func.Scores] and its users there may be scalar operations, and last of all one view that moves nothing, whose Valid is the mask.
+// An operand has the scores' dims, with 1 where it is broadcast, and then an axis of at most MaxHead elements.
+//
+// A chain or an attention may yield several times the elements that remain. Those are parts, along a new first axis, each over some of the
+// elements of Axes.
+
+// MaxHead is the longest last axis of an operand.
+const MaxHead = 256
+
+// Scores multiplies queries by keys, and sums over their last axis.
+func (f *Func) Scores(queries, keys *Node) *Node {
+	n := f.Add(&Node{Op: OpScores, Type: tensor.F32, Args: []*Node{queries, keys}})
+	n.Dims = n.Loops()[:len(keys.Dims)-1]
+	return n
+}
+
+// Chain sums weights*values over axes: the keys alone, or axes without them. It may round the weights to the values' type.
+func (f *Func) Chain(weights, values *Node, axes, dims []int) *Node {
+	return f.Add(&Node{Op: OpChain, Type: tensor.F32, Dims: dims, Args: []*Node{weights, values}, Axes: axes})
+}
+
+// Attend is Chain over the keys with the weights softmax(scores)*factors. A row of -Inf gives the node's Value.
+func (f *Func) Attend(scores, values, factors *Node, dims []int) *Node {
+	return f.Add(&Node{Op: OpAttend, Type: tensor.F32, Dims: dims, Args: []*Node{scores, values, factors}, Axes: []int{len(scores.Dims) - 1}})
+}
+
+// Rows returns an attention's greatest score in each row for OpPeak, or for OpTotal the sum of exp(score - peak).
+func (f *Func) Rows(op Op, attention *Node) *Node {
+	return f.Add(&Node{Op: op, Type: tensor.F32, Dims: RowDims(attention.Dims), Args: []*Node{attention}})
+}
+
+// ScoreSum sums a function of scores over axes before the queries, if there are any.
+func (f *Func) ScoreSum(x *Node, axes, dims []int) *Node {
+	return f.Add(&Node{Op: OpScoreSum, Type: tensor.F32, Dims: dims, Args: []*Node{x}, Axes: axes})
+}
+
+// RowDims returns dims with the last set to 1.
+func RowDims(dims []int) []int { return append(slices.Clone(dims[:len(dims)-1]), 1) }
+
+// Streams reports whether op consumes scores.
+func (op Op) Streams() bool { return op == OpChain || op == OpAttend || op == OpScoreSum }
+
+// Remaining returns the dims that an operation on scores leaves, for one part.
+func (n *Node) Remaining() []int {
+	dims := num.Pick(n.Args[0].Dims, n.Kept())
+	if n.Op != OpScoreSum {
+		dims = append(dims, n.Args[1].Dims[len(n.Args[0].Dims)])
+	}
+	return dims
+}
+
+// Mask returns x without the view that masks it with a value, and that view or nil.
+func Mask(x *Node, value float64) (unmasked, mask *Node) {
+	if x.Op == OpView && x.Value == value && slices.Equal(x.Dims, x.Args[0].Dims) && slices.Equal(x.Map, Coords(x.Dims)) {
+		return x.Args[0], x
+	}
+	return x, nil
+}
+
+// isOperand reports whether x goes with scores of the given dims, and is broadcast along an axis unless that is negative.
+func isOperand(x *Node, scores []int, broadcast int) bool {
+	rank := len(scores)
+	return rank >= 2 && len(x.Dims) == rank+1 && x.Dims[rank] <= MaxHead && (broadcast < 0 || x.Dims[broadcast] == 1) &&
+		slices.Contains([]tensor.Type{tensor.F16, tensor.BF16, tensor.F32}, x.Type) &&
+		slices.EqualFunc(x.Dims[:rank], scores, func(own, all int) bool { return own == all || own == 1 })
+}
+
+func (n *Node) verifyAttention() error {
+	first, rank := n.Args[0], len(n.Args[0].Dims)
+	switch {
+	case n.Type != tensor.F32:
+		return errors.New("must be f32")
+	case n.Op == OpScores:
+		if keys := n.Args[1]; !isOperand(first, n.Dims, rank-2) || !isOperand(keys, n.Dims, rank-3) || first.Type != keys.Type || first.Dims[rank-1] != keys.Dims[rank-1] {
+			return errors.New("needs queries and keys of one type and head size")
+		}
+	case !n.Op.Streams():
+		if first.Op != OpAttend || !slices.Equal(n.Dims, RowDims(first.Dims)) {
+			return errors.New("needs an attention, and has one element for each of its rows")
+		}
+	case first.Type != n.Type || rank < 2 || !slices.IsSorted(n.Axes) || slices.ContainsFunc(n.Axes, func(axis int) bool { return axis < 0 || axis >= rank }):
+		return errors.New("needs f32 scores, and some of their axes")
+	case n.Op != OpScoreSum && (!isOperand(n.Args[1], first.Dims, -1) || len(n.Axes) == 0), n.Op == OpAttend && !slices.Equal(n.Args[2].Dims, first.Dims):
+		return errors.New("needs values and factors that go with the scores")
+	case n.Elements()%num.Product(n.Remaining()) != 0:
+		return errors.New("needs dims that hold the elements that remain")
+	}
+	return nil
+}

@@ -1,0 +1,256 @@
+package ops
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/tensor"
+)
+
+// Diagonal says where the diagonal of a causal mask or a window lies. Its values are hipDNN's numbers.
+type Diagonal uint8
+
+// The diagonals.
+const (
+	TopLeft     Diagonal = iota // the first query is beside the first key
+	BottomRight                 // each batch's last query is beside its last key
+)
+
+// String returns hipDNN's name for the diagonal, or nothing if there is no such diagonal.
+func (d Diagonal) String() string {
+	return map[Diagonal]string{TopLeft: "TOP_LEFT", BottomRight: "BOTTOM_RIGHT"}[d]
+}
+
+// Implementation is a hint that is kept for other readers of the file.
+type Implementation uint8
+
+func (i Implementation) String() string {
+	return map[Implementation]string{0: "AUTO", 1: "COMPOSITE", 2: "UNIFIED"}[i]
+}
+
+// AttentionParams holds the attributes that attention and its gradient share. The zero value is plain attention.
+type AttentionParams struct {
+	ALiBi             bool     `attr:"alibi_mask,optional"`
+	PaddingMask       bool     `attr:"padding_mask,optional"` // lengths apply whenever they are given
+	Causal            bool     `attr:"causal_mask,optional"`
+	CausalBottomRight bool     `attr:"causal_mask_bottom_right,optional"`
+	Dropout           *float32 `attr:"dropout_probability,optional"`
+	ScaleValue        *float32 `attr:"attn_scale_value,optional"` // 1/sqrt(D) by default
+	Left              *int     `attr:"left_bound,optional"`       // keys up to and including the diagonal; -1 is all
+	Right             *int     `attr:"right_bound,optional"`      // keys past the diagonal; -1 is all
+}
+
+// AttentionOp computes softmax(Q Kᵀ * scale + Bias) V, for Q [B, H, Sq, D], K [B, Hk, Skv, D] and V [B, Hv, Skv, Dv].
+// docs/attention.md describes each option.
+type AttentionOp struct {
+	Q *Tensor `in:"q"`
+	K *Tensor `in:"k"`
+	V *Tensor `in:"v"`
+	O *Tensor `out:"o"`
+
+	Bias         *Tensor `in:"attn_mask,optional"`
+	Scale        *Tensor `in:"scale,optional"`
+	LengthsQ     *Tensor `in:"seq_len_q,optional"`
+	LengthsKV    *Tensor `in:"seq_len_kv,optional"`
+	Seed         *Tensor `in:"seed,optional"`
+	Offset       *Tensor `in:"offset,optional"`
+	DropoutMask  *Tensor `in:"dropout_mask,optional"`
+	DropoutScale *Tensor `in:"dropout_scale,optional"`
+	PagesK       *Tensor `in:"page_table_k,optional"`
+	PagesV       *Tensor `in:"page_table_v,optional"`
+	BlockMask    *Tensor `in:"block_mask,optional"`
+	Sink         *Tensor `in:"sink_token,optional"`
+
+	DescaleQ *Tensor `in:"descale_q,optional"`
+	DescaleK *Tensor `in:"descale_k,optional"`
+	DescaleV *Tensor `in:"descale_v,optional"`
+	DescaleS *Tensor `in:"descale_s,optional"`
+	ScaleS   *Tensor `in:"scale_s,optional"`
+	ScaleO   *Tensor `in:"scale_o,optional"`
+
+	Stats  *Tensor `out:"stats,optional"`
+	Max    *Tensor `out:"max,optional"`
+	SumExp *Tensor `out:"sum_exp,optional"`
+	Kept   *Tensor `out:"rng_dump,optional"`
+	AmaxS  *Tensor `out:"amax_s,optional"`
+	AmaxO  *Tensor `out:"amax_o,optional"`
+
+	GenerateStats *bool `attr:"generate_stats,optional"` // statistics are written whenever they have a tensor
+	AttentionParams
+	MaxLengthKV    *int32         `attr:"max_seq_len_kv,optional"`
+	Diagonal       Diagonal       `attr:"diagonal_alignment,optional"`
+	CoreMode       tensor.Type    `attr:"mma_core_mode,optional"` // kept for other readers of the file
+	Implementation Implementation `attr:"implementation,optional"`
+}
+
+// AttentionBackwardOp gives the gradients of an [AttentionOp] with the same options, from its O and Stats.
+type AttentionBackwardOp struct {
+	Q     *Tensor `in:"q"`
+	K     *Tensor `in:"k"`
+	V     *Tensor `in:"v"`
+	O     *Tensor `in:"o"`
+	DO    *Tensor `in:"do"`
+	Stats *Tensor `in:"stats"`
+	DQ    *Tensor `out:"dq"`
+	DK    *Tensor `out:"dk"`
+	DV    *Tensor `out:"dv"`
+
+	Scale           *Tensor `in:"scale,optional"`
+	Bias            *Tensor `in:"attn_mask,optional"`
+	LengthsQ        *Tensor `in:"seq_len_q,optional"`
+	LengthsKV       *Tensor `in:"seq_len_kv,optional"`
+	Seed            *Tensor `in:"seed,optional"`
+	Offset          *Tensor `in:"offset,optional"`
+	DropoutMask     *Tensor `in:"dropout_mask,optional"`
+	DropoutScale    *Tensor `in:"dropout_scale,optional"`
+	DropoutScaleInv *Tensor `in:"dropout_scale_inv,optional"` // counts only without DropoutScale
+	DBias           *Tensor `out:"dbias,optional"`
+
+	AttentionParams
+	Diagonal Diagonal `attr:"diagonal_alignment,optional"`
+}
+
+func (*AttentionOp) String() string         { return "attention" }
+func (*AttentionBackwardOp) String() string { return "attention_backward" }
+
+// Attention returns softmax(q kᵀ * scale) v. For tensors beyond those, use [Apply] with an [AttentionOp].
+func Attention(q, k, v *Tensor, p AttentionParams) *Tensor {
+	return Apply(&AttentionOp{Q: q, K: k, V: v, AttentionParams: p}).O
+}
+
+// Forward returns the operation that this is the gradient of, over the same tensors.
+func (b *AttentionBackwardOp) Forward() *AttentionOp {
+	return &AttentionOp{
+		Q: b.Q, K: b.K, V: b.V, O: b.O, Stats: b.Stats, Scale: b.Scale, Bias: b.Bias, LengthsQ: b.LengthsQ, LengthsKV: b.LengthsKV,
+		Seed: b.Seed, Offset: b.Offset, DropoutMask: b.DropoutMask, DropoutScale: b.DropoutScale, AttentionParams: b.AttentionParams, Diagonal: b.Diagonal,
+	}
+}
+
+// maskBlock is the side of the square that one bit of a block mask stands for.
+const maskBlock = 128
+
+// held returns how many keys or values a batch can have.
+func held(x, pages *Tensor, batch int) int {
+	if pages == nil {
+		return x.Dims[2]
+	}
+	return pages.Elements() / batch * x.Dims[2]
+}
+
+// ScoreDims returns B, H, Sq and Skv of an operation whose inputs are valid.
+func (a *AttentionOp) ScoreDims() []int {
+	keys := min(held(a.K, a.PagesK, a.Q.Dims[0]), held(a.V, a.PagesV, a.Q.Dims[0]))
+	if a.MaxLengthKV != nil && *a.MaxLengthKV > 0 && (a.PagesK != nil || a.PagesV != nil) {
+		keys = min(keys, int(*a.MaxLengthKV))
+	}
+	return append(slices.Clone(a.Q.Dims[:3]), keys)
+}
+
+func (a *AttentionOp) checkOperands() error {
+	q := a.Q.Dims
+	if len(q) != 4 || len(a.K.Dims) != 4 || len(a.V.Dims) != 4 {
+		return fmt.Errorf("%w: q, k and v need the dims batch, heads, length and head size", ErrShape)
+	}
+	if a.K.Dims[3] != q[3] {
+		return fmt.Errorf("%w: the head sizes of q and k, %d and %d, must be equal", ErrShape, q[3], a.K.Dims[3])
+	}
+	for i, x := range []*Tensor{a.K, a.V} {
+		switch pages := [...]*Tensor{a.PagesK, a.PagesV}[i]; {
+		case q[1]%x.Dims[1] != 0:
+			return fmt.Errorf("%w: the %d heads of %v must divide the %d of q", ErrShape, x.Dims[1], x, q[1])
+		case pages == nil && x.Dims[0] != q[0]:
+			return fmt.Errorf("%w: %v must have the batch of q, %d, or a page table", ErrShape, x, q[0])
+		case pages != nil && (pages.Dims[0] != q[0] || x.Ragged != nil):
+			return fmt.Errorf("%w: the page table %v needs a row for each of the %d batches, and pages that are not ragged", ErrShape, pages, q[0])
+		case pages != nil && exceeds(maxIndexed, pages.Elements()/q[0], x.Dims[2]), max(x.Dims[0], x.Dims[2], q[2]) > maxIndexed:
+			return fmt.Errorf("%w: a length, and the number of pages, may be at most 2^30", ErrUnsupported)
+		}
+	}
+	if a.PagesK == nil && a.PagesV == nil && a.K.Dims[2] != a.V.Dims[2] {
+		return fmt.Errorf("%w: there are %d keys but %d values", ErrShape, a.K.Dims[2], a.V.Dims[2])
+	}
+	return checkWork(append(a.ScoreDims(), max(q[3], a.V.Dims[3]))...)
+}
+
+func (a *AttentionOp) checkOptions() error {
+	left, right, p := *cmp.Or(a.Left, new(-1)), *cmp.Or(a.Right, new(-1)), or(a.Dropout, 0)
+	var err error
+	switch {
+	case a.Diagonal.String() == "" || a.Implementation.String() == "" || a.CoreMode != 0 && !a.CoreMode.Valid():
+		err = errors.New("diagonal_alignment, implementation or mma_core_mode is out of range")
+	case a.Causal && a.CausalBottomRight:
+		err = errors.New("causal_mask and causal_mask_bottom_right contradict each other; set one")
+	case (a.Causal || a.CausalBottomRight) && right > 0:
+		err = fmt.Errorf("a causal mask means a right_bound of 0, not %d", right)
+	case left < -1 || left == 0 || right < -1:
+		err = fmt.Errorf("left_bound %d must be at least 1, as it counts the diagonal, and right_bound %d at least 0; -1 is no bound", left, right)
+	case a.PaddingMask && a.LengthsQ == nil && a.LengthsKV == nil && a.Q.Ragged == nil && a.K.Ragged == nil:
+		err = errors.New("padding_mask needs seq_len_q or seq_len_kv")
+	case a.Scale != nil && a.ScaleValue != nil:
+		err = errors.New("give the scale as a tensor or as attn_scale_value, not both")
+	case !(p >= 0 && p < 1):
+		err = fmt.Errorf("dropout_probability %v must be at least 0 and less than 1", p)
+	case p > 0 && a.Seed == nil && a.DropoutMask == nil:
+		err = errors.New("dropout needs a seed or a dropout_mask")
+	case a.BlockMask != nil && a.BlockMask.Type != 0 && a.BlockMask.Type != tensor.U8 && a.BlockMask.Type != tensor.I8:
+		err = errors.New("block_mask must hold bytes")
+	default:
+		return checkIndices(a.LengthsQ, a.LengthsKV, a.PagesK, a.PagesV, a.Seed, a.Offset)
+	}
+	return fmt.Errorf("%w: %w", ErrInvalid, err)
+}
+
+// serve checks that tensors broadcast to dims, where one of their heads may serve a run of heads. A nil tensor passes.
+func serve(dims []int, tensors ...*Tensor) error {
+	for _, t := range tensors {
+		if t == nil {
+			continue
+		}
+		own := slices.Clone(dims)
+		if len(t.Dims) >= 3 && dims[1]%t.Dims[len(t.Dims)-3] == 0 {
+			own[1] = t.Dims[len(t.Dims)-3]
+		}
+		if !broadcasts(t, own) {
+			return fmt.Errorf("%w: %v must broadcast to %v", ErrShape, t, dims)
+		}
+	}
+	return nil
+}
+
+func (a *AttentionOp) infer() error {
+	if err := cmp.Or(a.checkOperands(), a.checkOptions()); err != nil {
+		return err
+	}
+	dims := a.ScoreDims()
+	batch, heads := dims[0], dims[1]
+	if a.Kept != nil {
+		if err := a.Kept.setDims(dims); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(
+		a.O.setDims([]int{batch, heads, dims[2], a.V.Dims[3]}), fit([]int{batch, heads, dims[2], 1}, a.Stats, a.Max, a.SumExp),
+		fit([]int{batch}, a.LengthsQ, a.LengthsKV), fit([]int{1, 1, 1, 1}, a.Scale, a.Seed, a.Offset, a.DropoutScale, a.AmaxS, a.AmaxO),
+		serve(dims, a.Bias, a.DropoutMask), fit([]int{1, heads, 1, 1}, a.Sink),
+		serve([]int{batch, heads, 1, 1}, a.DescaleQ, a.DescaleK, a.DescaleV, a.DescaleS, a.ScaleS, a.ScaleO),
+		serve([]int{batch, heads, num.CeilDiv(dims[2], maskBlock), num.CeilDiv(dims[3], 8*maskBlock)}, a.BlockMask),
+	)
+}
+
+func (b *AttentionBackwardOp) infer() error {
+	if err := b.Forward().infer(); err != nil {
+		return err
+	}
+	if b.DBias != nil {
+		if b.Bias == nil {
+			return fmt.Errorf("%w: dbias needs an attn_mask", ErrInvalid)
+		}
+		if err := b.DBias.setDims(b.Bias.Dims); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(b.DO.setDims(b.O.Dims), b.DQ.setDims(b.Q.Dims), b.DK.setDims(b.K.Dims), b.DV.setDims(b.V.Dims), fit([]int{1}, b.DropoutScaleInv))
+}

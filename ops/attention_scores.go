@@ -1,0 +1,251 @@
+package ops
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/tensor"
+)
+
+// The axes of the scores. The heads are cut into sets that share their keys and values.
+const (
+	axisBatch = iota
+	axisSet
+	axisMember
+	axisQuery
+	axisKey
+)
+
+// scoring lowers what attention and its gradient share. Its formulas are over the scores.
+type scoring struct {
+	formula
+	op      *AttentionOp
+	l       *lowering
+	heads   int
+	operand tensor.Type
+	// flash says that the scores stay out of memory. Doubles and very large heads are spelt out in primitives instead.
+	flash bool
+}
+
+func (l *lowering) scoring(op *AttentionOp, operands ...*Tensor) *scoring {
+	dims, k, v := op.ScoreDims(), op.K.Dims[1], op.V.Dims[1]
+	sets := k * v / num.GCD(k, v)
+	if op.BlockMask != nil && op.BlockMask.Elements() > num.Product(op.BlockMask.Dims[max(len(op.BlockMask.Dims)-2, 0):]) {
+		sets = dims[1] // so that a tile has one head, and one bit
+	}
+	s := &scoring{formula{l.Func, l.floatType(operands...), []int{dims[0], sets, dims[1] / sets, dims[2], dims[3]}}, op, l, dims[1], 0, false}
+	for _, t := range operands {
+		if origin := l.origin(t); s.kind == tensor.F64 || origin.Size() > 2 || origin == tensor.F8E8M0 || origin.Size() == 2 && cmp.Or(s.operand, origin) != origin {
+			s.operand = s.kind
+		} else if origin.Size() == 2 {
+			s.operand = origin
+		}
+	}
+	s.operand, s.flash = cmp.Or(s.operand, tensor.BF16), s.kind == tensor.F32 && max(op.Q.Dims[3], op.V.Dims[3]) <= ir.MaxHead
+	return s
+}
+
+// head returns which of a tensor's heads serves a coordinate of the scores.
+func (s *scoring) head(at []index.Expr, heads int) index.Expr {
+	return at[axisSet].Mul(s.dims[axisMember]).Add(at[axisMember]).Div(s.heads / heads)
+}
+
+// four reads a tensor with leading axes added or dropped to make B, H, Sq and Skv.
+func (s *scoring) four(t *Tensor) *ir.Node {
+	dims := slices.Concat([]int{1, 1, 1}, t.Dims)
+	return s.Reshape(s.l.read(t), dims[len(dims)-4:])
+}
+
+// spread broadcasts such a value to the scores.
+func (s *scoring) spread(x *ir.Node) *ir.Node {
+	c := ir.Coords(s.dims)
+	return s.View(x, s.dims, ir.Broadcasted([]index.Expr{c[axisBatch], s.head(c, x.Dims[1]), c[axisQuery], c[axisKey]}, x.Dims))
+}
+
+func (s *scoring) in(t *Tensor) *ir.Node { return s.Cast(s.spread(s.four(t)), s.kind) }
+
+// lengths returns a batch's live queries and keys, for use in a view.
+func (s *scoring) lengths(view *ir.Node, batch index.Expr) (queries, keys index.Expr) {
+	length := func(most int, given *Tensor, operands ...*Tensor) index.Expr {
+		e := index.Const(most)
+		if given != nil {
+			e = view.Lookup(s.l.table(given), batch, 0, most)
+		}
+		for _, t := range operands {
+			if t.Ragged != nil {
+				_, rows := s.l.raggedRows(view, t, batch)
+				e = e.Min(rows)
+			}
+		}
+		return e
+	}
+	return length(s.dims[axisQuery], s.op.LengthsQ, s.op.Q), length(s.dims[axisKey], s.op.LengthsKV, s.op.K, s.op.V)
+}
+
+// rows returns a tensor with one row for each query or key as an operand. Rows past a length are zero, whatever they hold.
+func (s *scoring) rows(t, pages *Tensor, axis int) *ir.Node {
+	dims := append(slices.Clone(s.dims), t.Dims[3])
+	if dims[axisQuery+axisKey-axis] = 1; axis == axisKey {
+		dims[axisMember] = 1
+	}
+	x := s.Cast(s.l.read(t), s.operand)
+	return s.l.Gather(x, dims, func(view *ir.Node) []index.Expr {
+		c := ir.Coords(dims)
+		at := []index.Expr{c[axisBatch], s.head(c, t.Dims[1]), c[axis], c[len(dims)-1]}
+		queries, keys := s.lengths(view, c[axisBatch])
+		if view.Valid = index.AtMost(c[axis].Plus(1), map[int]index.Expr{axisQuery: queries, axisKey: keys}[axis]); pages != nil {
+			entry := c[axisBatch].Mul(pages.Elements() / dims[axisBatch]).Add(c[axis].Div(t.Dims[2]))
+			at[0], at[2] = view.Lookup(s.l.table(pages), entry, -1, t.Dims[0]), c[axis].Mod(t.Dims[2])
+		}
+		return at
+	})
+}
+
+func (s *scoring) product(queries, keys *ir.Node) *ir.Node {
+	if s.flash {
+		return s.Scores(queries, keys)
+	}
+	return s.Contract(s.kind, queries, keys, []int{len(s.dims)}, s.dims)
+}
+
+func (s *scoring) chain(weights, values *ir.Node, axes, dims []int) *ir.Node {
+	if s.flash {
+		return s.Chain(weights, values, axes, dims)
+	}
+	return s.Contract(s.kind, s.Reshape(s.Cast(weights, values.Type), append(slices.Clone(s.dims), 1)), values, axes, dims)
+}
+
+// scaled multiplies a value of any dims by the scale.
+func (s *scoring) scaled(x *ir.Node) *ir.Node {
+	if s.op.Scale != nil {
+		return s.mul(x, s.Broadcast(s.Cast(s.Reshape(s.l.read(s.op.Scale), []int{1}), s.kind), x.Dims))
+	}
+	return s.mul(x, s.Const(s.kind, x.Dims, or(s.op.ScaleValue, 1/math.Sqrt(float64(s.op.Q.Dims[3])))))
+}
+
+// logits returns the scores before the masks.
+func (s *scoring) logits(q, k *ir.Node) *ir.Node {
+	x := s.product(q, k)
+	for _, t := range []*Tensor{s.op.DescaleQ, s.op.DescaleK} {
+		if t != nil {
+			x = s.mul(x, s.in(t))
+		}
+	}
+	if x = s.scaled(x); s.op.Bias != nil {
+		x = s.add(x, s.in(s.op.Bias))
+	}
+	if !s.op.ALiBi {
+		return x
+	}
+	// The first power of two heads have the slopes 2^(-8h/n) for h from 1, and the rest take those halfway between.
+	c, each, n := ir.Coords(s.dims), formula{s.Func, s.kind, []int{1, s.heads, 1, 1}}, 1<<num.Log2(s.heads)
+	h := ir.Coords(each.dims)[1]
+	halves := s.Cast(s.Index(each.dims, h.Mod(n).Mul(2).Plus(2).Add(h.Div(n).Mul(-1))), s.kind)
+	distance := s.Cast(s.Index(s.dims, c[axisKey].Add(c[axisQuery].Mul(-1))), s.kind)
+	return s.add(x, s.mul(s.spread(s.Apply(ir.OpExp2, each.scale(halves, -4/float64(n)))), distance))
+}
+
+// masked returns x with a value wherever a query does not see a key.
+func (s *scoring) masked(x *ir.Node, value float64) *ir.Node {
+	op, blocks := s.op, s.blocks()
+	view := s.l.Gather(x, s.dims, func(view *ir.Node) []index.Expr {
+		c := ir.Coords(s.dims)
+		i, j := c[axisQuery], c[axisKey]
+		queries, keys := s.lengths(view, c[axisBatch])
+		view.Valid = index.AtMost(i.Plus(1), queries).And(index.AtMost(j.Plus(1), keys))
+		diagonal, right, reach := i, *cmp.Or(op.Right, new(-1)), s.dims[axisQuery]+s.dims[axisKey]
+		if op.Diagonal == BottomRight || op.CausalBottomRight {
+			diagonal = i.Add(keys, queries.Mul(-1))
+		}
+		if op.Causal || op.CausalBottomRight {
+			right = 0
+		}
+		if right >= 0 {
+			view.Valid = view.Valid.And(index.AtMost(j, diagonal.Plus(min(right, reach))))
+		}
+		if left := *cmp.Or(op.Left, new(-1)); left > 0 {
+			view.Valid = view.Valid.And(index.AtMost(diagonal.Plus(1-min(left, reach)), j))
+		}
+		if blocks != nil {
+			at := ir.Broadcasted([]index.Expr{c[axisBatch], s.head(c, blocks.Dims[1]), i.Div(maskBlock), j.Div(maskBlock)}, blocks.Dims)
+			view.Valid = view.Valid.And(index.Below(view.Lookup(blocks, index.Flatten(at, blocks.Dims), 0, 1).Plus(-1), 1))
+		}
+		return c
+	})
+	view.Value = value
+	return view
+}
+
+// blocks returns the block mask as a table with an element for each bit, or nil.
+func (s *scoring) blocks() *ir.Node {
+	if s.op.BlockMask == nil {
+		return nil
+	}
+	bytes := s.Cast(s.four(s.op.BlockMask), tensor.I32)
+	dims := append(slices.Clone(bytes.Dims[:3]), num.CeilDiv(s.dims[axisKey], maskBlock))
+	at, block := ir.Coords(dims), ir.Coords(dims)[3]
+	at[3] = block.Div(8)
+	shifted := s.Apply(ir.OpShr, s.View(bytes, dims, ir.Broadcasted(at, bytes.Dims)), s.Index(dims, block.Mod(8)))
+	return s.Table(s.Apply(ir.OpBitAnd, shifted, s.Const(tensor.I32, dims, 1)))
+}
+
+// mix is a bijection of 32-bit words in which each bit of the result depends on all of the argument's.
+func mix(f formula, x *ir.Node) *ir.Node {
+	fold := func(x *ir.Node, by float64) *ir.Node { return f.Apply(ir.OpBitXor, x, f.Apply(ir.OpShr, x, f.num(by))) }
+	return fold(f.scale(fold(f.scale(fold(x, 16), 0x21f0aaad), 15), 0x735a2d97), 15)
+}
+
+// kept returns 1 where dropout keeps a weight, and else 0, or nil without dropout.
+func (s *scoring) kept() *ir.Node {
+	p := or(s.op.Dropout, 0)
+	if s.op.DropoutMask != nil {
+		return s.in(s.op.DropoutMask)
+	} else if p == 0 {
+		return nil
+	}
+	// Each row has two keys of its own, from the seed, the offset and its coordinates.
+	row, each := formula{s.Func, tensor.I32, append(slices.Clone(s.op.Q.Dims[:3]), 1)}, formula{s.Func, tensor.I32, s.dims}
+	var words []*ir.Node
+	for _, t := range []*Tensor{s.op.Seed, s.op.Offset} {
+		one := formula{s.Func, tensor.F64, []int{1}}
+		v := one.num(0)
+		if t != nil {
+			v = s.Cast(s.Reshape(s.l.read(t), one.dims), one.kind)
+		}
+		high := s.Apply(ir.OpFloor, one.scale(v, 0x1p-32))
+		for _, word := range []*ir.Node{one.sub(one.sub(v, one.scale(high, 0x1p32)), one.num(0x1p31)), high} {
+			words = append(words, s.Broadcast(s.Cast(word, tensor.I32), row.dims))
+		}
+	}
+	for _, e := range ir.Coords(row.dims)[:3] {
+		words = append(words, s.Index(row.dims, e))
+	}
+	keys := []*ir.Node{row.num(1), row.num(2)}
+	for i := range keys {
+		for _, word := range words {
+			keys[i] = mix(row, row.add(keys[i], word))
+		}
+		keys[i] = s.spread(s.Apply(ir.OpStage, keys[i]))
+	}
+	random := mix(each, s.Apply(ir.OpBitXor, mix(each, each.add(keys[0], s.Index(s.dims, ir.Coords(s.dims)[axisKey]))), keys[1]))
+	return s.Cast(s.Apply(ir.OpLe, each.num(math.Ceil(p*(1<<24))), s.Apply(ir.OpShr, random, each.num(8))), s.kind)
+}
+
+// undropped multiplies a value of any dims by the factor that makes up for dropout.
+func (s *scoring) undropped(x *ir.Node, inverse *Tensor) *ir.Node {
+	scalar := func(t *Tensor) *ir.Node { return s.Broadcast(s.Cast(s.Reshape(s.l.read(t), []int{1}), s.kind), x.Dims) }
+	switch p := or(s.op.Dropout, 0); {
+	case p == 0 && s.op.DropoutMask == nil:
+		return x
+	case s.op.DropoutScale != nil:
+		return s.mul(x, scalar(s.op.DropoutScale))
+	case inverse != nil:
+		return s.div(x, scalar(inverse))
+	default:
+		return s.mul(x, s.Const(s.kind, x.Dims, 1/(1-p)))
+	}
+}
