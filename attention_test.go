@@ -147,11 +147,38 @@ func TestScoresNeverReachMemory(t *testing.T) {
 	for _, arch := range []string{"gfx942", "gfx1100", "sm_90", "host"} {
 		u, err := build.Schedule(b.Graph, arch, jit.HIP)
 		require.NoError(t, err)
-		assert.LessOrEqual(t, u.Module.WorkspaceBytes(), 4*4*2*length, "a few words for each row: %v", u.Module.Buffers[len(u.Module.Buffers)-1].Reason)
+		assert.LessOrEqual(t, u.Module.WorkspaceBytes(), 4*4*2*length, "a few words for each row")
 		for _, g := range []*ops.Graph{spelt.Graph, workload(t, "full", "attn_softcap_primitives"), workload(t, "small", "attn_softcap_primitives")} {
 			u, err := build.Schedule(g, arch, jit.HIP)
 			require.NoError(t, err)
 			assert.Len(t, u.Kernels, 1, "%s on %s", g.Name, arch)
 		}
+	}
+}
+
+func TestDropoutKeepsItsShareAndFollowsTheSeed(t *testing.T) {
+	b := newBatch("dropout", tensor.F32)
+	f := &ops.AttentionOp{Q: b.in(2, 2, 200, 1), K: b.in(2, 2, 200, 1), V: b.in(2, 2, 200, 1), Seed: b.Param("seed", tensor.I64), Kept: &ops.Tensor{}}
+	f.Dropout = new(float32(0.25))
+	b.Output("kept", ops.Apply(f).Kept)
+	p := compile(t, b.Graph, testkit.Devices()[0])
+	inputs, err := verify.Inputs(b.Graph, 1)
+	require.NoError(t, err)
+	var masks [2][]float64
+	for i := range masks {
+		inputs["seed"].Set(0, float64(i<<32))
+		outputs, err := p.Run(inputs)
+		require.NoError(t, err)
+		masks[i] = tensor.Values[float64](outputs["kept"])
+	}
+	both := func(a, b []float64) (share float64) {
+		for i := range b {
+			share += a[i] * b[i] / float64(len(b))
+		}
+		return share
+	}
+	assert.InDelta(t, 0.75, both(masks[0], masks[0]), 0.005)
+	for _, other := range [][]float64{masks[1], masks[0][1:], masks[0][200:], masks[0][40000:], masks[0][80000:]} {
+		assert.InDelta(t, 0.75*0.75, both(masks[0], other), 0.007)
 	}
 }

@@ -118,8 +118,39 @@ def moves(g: Graph) -> None:
     move("Gather", x | {"indices": g.input("indices", [3, 5], dtype="int64")}, [2, 4, 3, 5, 6], axis=2)
 
 
+def attention(g: Graph) -> None:
+    def integers(name: str, *dims: int, dtype: str = "int32") -> Tensor:
+        return g.input(name, dims, dtype=dtype)
+
+    q, o = [2, 6, 140, 8], [2, 6, 140, 5]
+    plain = {"q": g.input("q", q), "k": g.input("k", [2, 6, 150, 8]), "v": g.input("v", [2, 6, 150, 5])}
+    lengths = {"seq_len_q": integers("queries", 2, 1, 1, 1), "seq_len_kv": integers("keys", 2, 1, 1, 1)}
+    pages = {"k": g.input("k_pages", [7, 2, 16, 8]), "v": g.input("v_pages", [9, 2, 16, 5])}
+    pages |= {f"page_table_{role}": integers(f"table_{role}", 2, 1, 5, 1) for role in "kv"}
+    dropout = {"dropout_mask": integers("kept", 2, 1, 140, 150), "dropout_scale": g.input("gain", [1])}
+    cases: dict[str, tuple[dict[str, Tensor], dict[str, Any]]] = {
+        "grouped": ({"k": g.input("k2", [2, 2, 150, 8]), "v": g.input("v3", [2, 3, 150, 5])}, {"causal_mask": True}),
+        "lower": ({}, {"causal_mask_bottom_right": True, "attn_scale_value": 0.5}),
+        "window": (lengths, {"left_bound": 9, "right_bound": 2, "diagonal_alignment": "BOTTOM_RIGHT"}),
+        "bias": ({"attn_mask": g.input("bias", [1, 6, 140, 150])}, {"alibi_mask": True}),
+        "dropout": (dropout, {}),
+        "paged": (pages | {"sink_token": g.input("sink", [1, 6, 1, 1])}, {}),
+        "blocks": ({"block_mask": integers("blocks", 2, 6, 2, 1, dtype="uint8")}, {}),
+    }
+    for name, (tensors, fields) in cases.items():
+        inputs, saved = plain | tensors, {"o": g.result(f"o_{name}", o)}
+        if name in ("paged", "blocks"):
+            g.node("Sdpa", inputs, saved, attributes=fields)
+            continue
+        saved["stats"] = g.result(f"stats_{name}", [*o[:3], 1])
+        g.node("Sdpa", inputs, saved, attributes=fields)
+        roles = {"dq": "q", "dk": "k", "dv": "v"} | ({"dbias": "attn_mask"} if name == "bias" else {})
+        gradients = {role: g.result(f"{role}_{name}", inputs[of]["dims"]) for role, of in roles.items()}
+        g.node("SdpaBackward", inputs | saved | {"do": g.input(f"do_{name}", o)}, gradients, parameters=fields)
+
+
 def graphs() -> Iterator[dict[str, Any]]:
-    for build in (pointwise, reductions, convolutions, pools, rows, block_scales, experts, moves):
+    for build in (pointwise, reductions, convolutions, pools, rows, block_scales, experts, moves, attention):
         g = Graph("double")
         build(g)
         yield g.json(build.__name__)

@@ -44,6 +44,10 @@ func TestErrorsNameTheLineTheValuesAndTheRule(t *testing.T) {
 	assert.Regexp(t, `^ops_test.go:\d+: matmul\(x f16\[128,64\], w f16\[32,256\]\): shape mismatch: inner dimensions 64 and 32 must be equal$`, err.Error())
 }
 
+func attending(p ops.AttentionParams) func(in input) *ops.Tensor {
+	return func(in input) *ops.Tensor { return ops.Attention(in(1, 1, 2, 2), in(1, 1, 2, 2), in(1, 1, 2, 2), p) }
+}
+
 func TestRejects(t *testing.T) {
 	conv := func(x, w *ops.Tensor) *ops.Tensor { return ops.Conv(x, w, ops.ConvParams{}) }
 	for want, build := range map[string]func(in input) *ops.Tensor{
@@ -71,16 +75,28 @@ func TestRejects(t *testing.T) {
 		"peer_stats": func(in input) *ops.Tensor {
 			return ops.Apply(&ops.BatchNormBackwardOp{DY: in(2, 3), X: in(2, 3), Scale: in(3), PeerStats: []int{1}}).DX
 		},
-		"do not follow from the inputs":     func(in input) *ops.Tensor { return ops.Apply(&ops.ConvDataGradOp{DY: in(1, 1, 1), W: in(1, 1, 1)}).DX },
-		"each at least 1":                   func(in input) *ops.Tensor { return ops.Exp(in(2, 0)) },
-		"2^40 elements":                     func(in input) *ops.Tensor { return ops.Exp(in(1<<32, 1<<32)) },
-		"2 dims but 1 strides":              func(in input) *ops.Tensor { return ops.Exp(in(2, 2).Strided(1)) },
-		"must not be negative":              func(in input) *ops.Tensor { return ops.Exp(in(2).Strided(-1)) },
-		"strides [2 1] overlap":             func(in input) *ops.Tensor { return ops.Exp(in(2, 3)).Strided(2, 1) },
-		"strides [4 2] overlap":             func(in input) *ops.Tensor { return ops.Exp(in(2, 3)).Strided(4, 2) },
-		"strides [0] overlap":               func(in input) *ops.Tensor { return ops.Exp(in(2)).Strided(0) },
-		"must list each axis":               func(in input) *ops.Tensor { return ops.Exp(in(2, 3).Ordered(0, 0)) },
-		"its data type is type(99)":         func(in input) *ops.Tensor { return ops.Cast(in(2), 99) },
+		"do not follow from the inputs": func(in input) *ops.Tensor { return ops.Apply(&ops.ConvDataGradOp{DY: in(1, 1, 1), W: in(1, 1, 1)}).DX },
+		"each at least 1":               func(in input) *ops.Tensor { return ops.Exp(in(2, 0)) },
+		"2^40 elements":                 func(in input) *ops.Tensor { return ops.Exp(in(1<<32, 1<<32)) },
+		"2 dims but 1 strides":          func(in input) *ops.Tensor { return ops.Exp(in(2, 2).Strided(1)) },
+		"must not be negative":          func(in input) *ops.Tensor { return ops.Exp(in(2).Strided(-1)) },
+		"strides [2 1] overlap":         func(in input) *ops.Tensor { return ops.Exp(in(2, 3)).Strided(2, 1) },
+		"strides [4 2] overlap":         func(in input) *ops.Tensor { return ops.Exp(in(2, 3)).Strided(4, 2) },
+		"strides [0] overlap":           func(in input) *ops.Tensor { return ops.Exp(in(2)).Strided(0) },
+		"must list each axis":           func(in input) *ops.Tensor { return ops.Exp(in(2, 3).Ordered(0, 0)) },
+		"its data type is type(99)":     func(in input) *ops.Tensor { return ops.Cast(in(2), 99) },
+		"4 heads of": func(in input) *ops.Tensor {
+			return ops.Attention(in(1, 6, 2, 2), in(1, 4, 2, 2), in(1, 6, 2, 2), ops.AttentionParams{})
+		},
+		"3 keys but 2 values": func(in input) *ops.Tensor {
+			return ops.Attention(in(1, 1, 2, 2), in(1, 1, 3, 2), in(1, 1, 2, 2), ops.AttentionParams{})
+		},
+		"contradict each other":             attending(ops.AttentionParams{Causal: true, CausalBottomRight: true}),
+		"right_bound of 0, not 2":           attending(ops.AttentionParams{Causal: true, Right: new(2)}),
+		"left_bound 0 must be":              attending(ops.AttentionParams{Left: new(0)}),
+		"needs a seed":                      attending(ops.AttentionParams{Dropout: new(float32(0.5))}),
+		"padding_mask needs":                attending(ops.AttentionParams{PaddingMask: true}),
+		"must not interleave":               func(in input) *ops.Tensor { return ops.Exp(in(2, 3, 4, 5).RaggedBy(in(3).As(tensor.I32), 1)) },
 		"must hold integers":                func(in input) *ops.Tensor { return ops.Gather(in(2), 0, in(2)) },
 		"must have dims [2 3]":              func(in input) *ops.Tensor { return ops.Dequantize(in(2, 70), in(2, 2), 32) },
 		"block_size 0 must be positive":     func(in input) *ops.Tensor { y, _ := ops.Quantize(in(2), 0, tensor.I8, tensor.F32); return y },

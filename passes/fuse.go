@@ -49,6 +49,7 @@ type fusion struct {
 	values  map[*ir.Node]value
 	writer  map[*ir.Node]*group   // of each value that goes through memory
 	readers map[*ir.Node][]*group // of each leaf
+	outputs map[*ir.Node]bool     // values that go to memory in any case
 	reasons map[*ir.Node]string   // why it goes through memory
 }
 
@@ -57,16 +58,18 @@ type fusion struct {
 func fuse(m *ir.Module, chip *target.Chip) {
 	f := m.Funcs[0]
 	u := &fusion{
-		shapes: schedule.Shapes(f, chip), values: map[*ir.Node]value{},
+		shapes: schedule.Shapes(f, chip), values: map[*ir.Node]value{}, outputs: map[*ir.Node]bool{},
 		writer: map[*ir.Node]*group{}, readers: map[*ir.Node][]*group{}, reasons: map[*ir.Node]string{},
 	}
-	var stores []*ir.Node
+	stores := slices.DeleteFunc(slices.Clone(f.Nodes), func(n *ir.Node) bool { return n.Op != ir.OpStore })
+	for _, n := range stores {
+		u.outputs[n.Args[0]] = u.outputs[n.Args[0]] || len(n.Map) == 0
+	}
 	for _, n := range f.Nodes {
 		switch n.Op {
 		case ir.OpLoad:
 			u.values[n] = value{leaves: []*ir.Node{n}}
 		case ir.OpStore:
-			stores = append(stores, n)
 		case ir.OpContract:
 			u.contract(n)
 		case ir.OpReduce:

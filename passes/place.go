@@ -70,7 +70,7 @@ func (u *fusion) reduce(n *ir.Node) {
 	}
 	g := u.values[x].home
 	if g == nil || !sameRows(g) {
-		if g != nil && g.reduces() && bytesOf(g.leaves...) <= 2*bytesOf(x) {
+		if g != nil && (g.reduces() && bytesOf(g.leaves...) <= 2*bytesOf(x) || u.followsFromMemory(g, x, new(16))) {
 			u.detach(x)
 		}
 		u.release(nil, n)
@@ -86,10 +86,18 @@ func (u *fusion) reduce(n *ir.Node) {
 	u.join(g, n)
 }
 
-// detach frees a value that a group of reductions holds for whole rows. Only the rows' results then
+// followsFromMemory reports whether g computes n, in a few steps, from values that it writes in any case.
+func (u *fusion) followsFromMemory(g *group, n *ir.Node, steps *int) bool {
+	if *steps--; u.values[n].home != g || u.outputs[n] || u.writer[n] != nil {
+		return true
+	}
+	return *steps > 0 && n.Op.Scalar() && !slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return !u.followsFromMemory(g, a, steps) })
+}
+
+// detach frees a value that a group holds in full. Only the results of its anchors and its outputs then
 // go through memory, and the rest is computed again.
 func (u *fusion) detach(n *ir.Node) {
-	if g := u.values[n].home; g == nil || u.writer[n] != nil || !slices.Equal(n.Dims, g.domain) {
+	if g := u.values[n].home; g == nil || u.writer[n] != nil || !slices.Equal(n.Dims, g.domain) || n.Op.Anchors() || u.outputs[n] && !g.reduces() {
 		return
 	}
 	for _, a := range n.Args {

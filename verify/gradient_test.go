@@ -35,6 +35,17 @@ func layers() map[string]layer {
 			b := ops.Apply(&ops.RMSNormBackwardOp{DY: dy(f.Y), X: f.X, Scale: f.Scale, InvRMS: f.InvRMS, DBias: &ops.Tensor{}})
 			return pairs{f.X: b.DX, f.Scale: b.DScale, f.Bias: b.DBias}
 		},
+		"attention": func(in input, dy upstream) pairs {
+			p := ops.AttentionParams{ALiBi: true, Left: new(3), Dropout: new(float32(0.3))}
+			f := ops.Apply(&ops.AttentionOp{
+				Q: in(2, 4, 4, 3), K: in(2, 2, 5, 3), V: in(2, 1, 5, 2), Bias: in(4, 1, 5), LengthsKV: in(2).As(tensor.I32), Seed: in(1).As(tensor.I64),
+				Stats: &ops.Tensor{}, AttentionParams: p,
+			})
+			b := ops.Apply(&ops.AttentionBackwardOp{
+				Q: f.Q, K: f.K, V: f.V, O: f.O, DO: dy(f.O), Stats: f.Stats, Bias: f.Bias, LengthsKV: f.LengthsKV, Seed: f.Seed, DBias: &ops.Tensor{}, AttentionParams: p,
+			})
+			return pairs{f.Q: b.DQ, f.K: b.DK, f.V: b.DV, f.Bias: b.DBias}
+		},
 		"grouped matmul": func(in input, dy upstream) pairs {
 			x, w, offsets := in(1, 9, 2), in(3, 2, 4), in(3).As(tensor.I32)
 			return pairs{w: ops.Apply(&ops.GroupedMatMulBackwardOp{DOutput: dy(ops.GroupedMatMul(x, w, offsets)), Token: x, Offsets: offsets}).DWeight}

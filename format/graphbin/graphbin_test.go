@@ -73,7 +73,7 @@ func TestFlatcAgrees(t *testing.T) {
 		listing, err := os.ReadFile(filepath.Join(dir, listings[i]))
 		require.NoError(t, err)
 		var root map[string]any
-		require.NoError(t, json.Unmarshal([]byte(strings.ReplaceAll(string(listing), `"attributes_type"`, `"type"`)), &root))
+		require.NoError(t, json.Unmarshal([]byte(strings.NewReplacer(`"attributes_type"`, `"type"`, ": -inf", `: "-inf"`).Replace(string(listing))), &root))
 		for _, x := range root["tensors"].([]any) {
 			if boxed, ok := x.(map[string]any)["value"].(map[string]any); ok {
 				x.(map[string]any)["value"] = boxed["value"]

@@ -73,7 +73,7 @@ func TestRejects(t *testing.T) {
 		{`"name": "y"`, `"name": "y", "virtual": true`, "it has no output"},
 		{`"name": "y"`, `"name": "y", "dims": [4, 32]`, "does not broadcast to [4 32]"},
 		{`"name": "y"`, `"name": "y", "strides": [1, 1]`, "overlap"},
-		{`"name": "y"`, `"name": "y", "ragged_offset_tensor_uid": 0`, "a ragged tensor needs a buffer, 3 or more dims"},
+		{`"name": "y"`, `"name": "y", "ragged_offset_tensor_uid": 0`, "x f16[4,64] must hold integers"},
 		{"[4, 1]", "[4, 2]", "with 1 for each axis to reduce"},
 	} {
 		_, err := edited(t, c[0], c[1])

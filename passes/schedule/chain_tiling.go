@@ -24,7 +24,7 @@ type chainTiling struct {
 
 // chooseTiling takes the first tiling that fits, from the one that reads shared memory least.
 func (c *scorer) chooseTiling() {
-	if s := os.Getenv(fmt.Sprint("TILING", len(c.products), len(c.anchors))); s != "" {
+	if s := os.Getenv(fmt.Sprintf("TILING%d%d", len(c.products), len(c.anchors))); s != "" {
 		t := &c.chainTiling
 		t.slabs = 1
 		fmt.Sscan(s, &t.shape[0], &t.shape[1], &t.waves, &t.stages, &t.home)
@@ -52,8 +52,9 @@ func (c *scorer) chooseTiling() {
 				}
 			}
 		}
-		for c.home = kernel.Global; c.stages > 0; c.stages-- {
-			if c.fits() || slabs == 16 && c.stages == 1 {
+		c.stages = 1
+		for _, c.home = range []kernel.Space{kernel.Shared, kernel.Global} {
+			if c.fits() || slabs == 16 && c.home == kernel.Global {
 				return
 			}
 		}
