@@ -2,6 +2,7 @@ package jit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -95,7 +96,7 @@ func (nvRTC) find(chip *target.Chip) (string, []string, error) {
 		Name: "libnvrtc.so", Roots: dl.CUDA,
 		Remedy: "set CUDA_PATH to a CUDA toolkit, or to a conda environment with cuda-nvrtc",
 	}.Find()
-	return path, []string{"--gpu-architecture=" + chip.Name, "--std=c++17"}, err
+	return path, []string{"--gpu-architecture=" + cmp.Or(chip.Extended, chip.Name), "--std=c++17"}, err
 }
 
 func (nvRTC) compile(_ context.Context, c *Compiler, u unit) ([]byte, error) {

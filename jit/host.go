@@ -28,6 +28,8 @@ var (
 	amdHeader string
 	//go:embed host/nvidia.h
 	nvidiaHeader string
+	//go:embed host/hopper.h
+	hopperHeader string
 )
 
 // hostCXX compiles a shared library for the CPU. Source for a GPU is compiled as it is, behind
@@ -71,6 +73,9 @@ func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) 
 	out.WriteString(map[target.Dialect]string{
 		target.CPU: nativeHeader, target.AMD: emulatorHeader + amdHeader, target.NVIDIA: emulatorHeader + nvidiaHeader,
 	}[chip.Dialect])
+	if strings.Contains(source, "group_fence") {
+		out.WriteString(hopperHeader)
+	}
 	out.WriteString("#line 1 \"kernels.hip\"\n" + source)
 	for _, k := range kernels {
 		fmt.Fprintf(&out, "ENTRY(%s, %d, %d)\n", k.Name, k.Threads, k.SharedBytes)

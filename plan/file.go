@@ -16,7 +16,7 @@ import (
 
 // The fields below are numbered as in plan.fbs.
 const (
-	version    = 2 // version 1 has no constants, ragged tensors or scalars passed by value
+	version    = 2 // version 1 has no constants, tensor maps, ragged tensors or scalars passed by value
 	identifier = "HDNP"
 )
 
@@ -50,7 +50,12 @@ func (f *File) marshal(version int) []byte {
 			return b.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output, t.ByValue, fallback, t.Ragged, t.RaggedMultiplier)
 		})
 		launches := flat.Map(p.Launches, func(l Launch) flat.Offset {
-			args := flat.Map(l.Args, func(a Arg) flat.Offset { return b.Table(a.Tensor, a.Offset) })
+			args := flat.Map(l.Args, func(a Arg) flat.Offset {
+				if a.Boxes != nil {
+					return b.Table(a.Tensor, a.Offset, a.Boxes.Dims, a.Boxes.Strides, a.Boxes.Box)
+				}
+				return b.Table(a.Tensor, a.Offset)
+			})
 			return b.Table(l.Kernel, l.Blocks, l.Threads, l.SharedBytes, args, l.BytesMoved, l.FLOPs)
 		})
 		number := slices.IndexFunc(constants, func(c []byte) bool { return bytes.Equal(c, p.Constants) })
@@ -117,7 +122,13 @@ func readPlan(t flat.Table, constants []byte) *Plan {
 		}}
 	})
 	launches := flat.Tables(t, 4, func(t flat.Table) Launch {
-		args := flat.Tables(t, 4, func(t flat.Table) Arg { return Arg{t.Int(0), t.Int(1)} })
+		args := flat.Tables(t, 4, func(t flat.Table) Arg {
+			a := Arg{Tensor: t.Int(0), Offset: t.Int(1)}
+			if t.Has(2) {
+				a.Boxes = &tensor.Boxes{Dims: t.Ints(2), Strides: t.Ints(3), Box: t.Ints(4)}
+			}
+			return a
+		})
 		return Launch{Kernel: t.String(0), Blocks: t.Int(1), Threads: t.Int(2), SharedBytes: t.Int(3), Args: args, BytesMoved: t.Int(5), FLOPs: t.Int(6)}
 	})
 	return &Plan{Arch: t.String(0), Name: t.String(1), Tensors: tensors, WorkspaceBytes: t.Int(3), Launches: launches, Code: t.Bytes(5), Constants: constants}
@@ -141,6 +152,9 @@ func (p *Plan) Check() error {
 	}
 	for _, l := range p.Launches {
 		outside := func(a Arg) bool {
+			if b := a.Boxes; b != nil && (len(b.Dims) < 1 || len(b.Dims) > 5 || len(b.Strides) != len(b.Dims) || len(b.Box) != len(b.Dims)) {
+				return true
+			}
 			return a.Tensor < Constants || a.Tensor >= len(p.Tensors) || a.Offset < 0 || a.Tensor == Constants && a.Offset >= len(p.Constants)
 		}
 		if min(l.Blocks, l.Threads, l.SharedBytes+1) < 1 || max(l.Blocks, l.Threads, l.SharedBytes) > math.MaxInt32 || slices.ContainsFunc(l.Args, outside) {

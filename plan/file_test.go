@@ -24,7 +24,7 @@ func sample(archs ...string) *File {
 				{Desc: tensor.Desc{Name: "x", Type: tensor.BF16, Dims: []int{2, 3}, Strides: []int{8, 1}, Alignment: 16}},
 				{Desc: tensor.Desc{UID: -7, Name: "y", Type: tensor.Bool, Dims: []int{1}, Strides: []int{0}, Alignment: 1}, Output: true},
 			},
-			Launches: []Launch{{Kernel: "k", Blocks: 9, Threads: 64, SharedBytes: 32, Args: []Arg{{}, {Workspace, 256}, {Tensor: 1}}, BytesMoved: 13, FLOPs: 6}},
+			Launches: []Launch{{Kernel: "k", Blocks: 9, Threads: 64, SharedBytes: 32, Args: []Arg{{}, {Tensor: Workspace, Offset: 256}, {Tensor: 1}}, BytesMoved: 13, FLOPs: 6}},
 		})
 	}
 	return f
@@ -45,7 +45,7 @@ func TestVersion1StillOpens(t *testing.T) {
 func TestVersion2StillOpens(t *testing.T) {
 	want := sample("gfx942", "host")
 	for _, p := range want.Plans {
-		p.Constants, p.Launches[0].Args[1] = []byte("weights"), Arg{Constants, 3}
+		p.Constants, p.Launches[0].Args[1] = []byte("weights"), Arg{Tensor: Constants, Offset: 3}
 		p.Tensors = append(p.Tensors, Tensor{Desc: tensor.Desc{Type: tensor.F16, Dims: []int{1}, Strides: []int{0}, Alignment: 2}, ByValue: true, Default: new(0.5)})
 	}
 	data, err := os.ReadFile("testdata/version2.plan")

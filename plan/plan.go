@@ -60,4 +60,6 @@ const (
 type Arg struct {
 	Tensor int // a position in Plan.Tensors, Workspace or Constants
 	Offset int // in bytes
+	// Boxes, if it is set, says that the kernel takes the pointer inside a tensor map.
+	Boxes *tensor.Boxes
 }

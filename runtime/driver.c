@@ -74,16 +74,36 @@ const char* drv_function(device d, launch* l, handle module, const char* name) {
 	return NULL;
 }
 
+// A tensor map is opaque on a GPU. The emulator reads these fields.
+typedef struct { _Alignas(64) handle base; int64_t strides[MAX_AXES]; int dims[MAX_AXES], box[MAX_AXES]; } tensor_map;
+
+static const char* encode(const driver* api, tensor_map* map, handle address, const argument* a) {
+	enum { UINT16 = 1, PROMOTE_128_BYTES = 2 };
+	static const unsigned steps[MAX_AXES] = {1, 1, 1, 1, 1};
+	if (api->encode_boxes) {
+		const int swizzle = a->box[0] == 64 ? 3 : a->box[0] / 16;
+		TRY(api, encode_boxes(map, UINT16, a->rank, address, a->dims, a->strides + 1, a->box, steps, 0, swizzle, PROMOTE_128_BYTES, 0));
+		return NULL;
+	}
+	if (!api->module_load_sized) return "the driver has no tensor maps; install one for CUDA 12 or later";
+	map->base = address;
+	for (int i = 0; i < MAX_AXES; i++) map->strides[i] = a->strides[i], map->dims[i] = a->dims[i], map->box[i] = a->box[i];
+	return NULL;
+}
+
 const char* drv_run(device d, handle stream, const launch* launches, size_t count, const argument* args,
                     const buffer* buffers, handle workspace) {
 	handle values[MAX_ARGS];
 	void* pointers[MAX_ARGS];
+	tensor_map maps[MAX_MAPS];
 	TRY(d.api, context_set(d.context));
 	for (const launch* l = launches; l < launches + count; l++) {
-		for (unsigned i = 0; i < l->args; i++, args++) {
+		for (unsigned i = 0, used = 0; i < l->args; i++, args++) {
 			const buffer b = args->buffer >= 0 ? buffers[args->buffer] : (buffer){args->buffer == -1 ? workspace : 0, 0};
 			values[i] = b.address + (b.bytes < 0 ? 0 : args->offset); // a scalar's offset is its default
-			pointers[i] = &values[i];
+			pointers[i] = args->rank ? (void*)&maps[used++ % MAX_MAPS] : &values[i];
+			const char* error = args->rank ? encode(d.api, pointers[i], values[i], args) : NULL;
+			if (error) return error;
 		}
 		TRY(d.api, launch(l->function, l->blocks, 1, 1, l->threads, 1, 1, l->shared, stream, pointers, NULL));
 	}

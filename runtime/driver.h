@@ -35,9 +35,11 @@ typedef struct {
 	int (*event_record)(handle event, handle stream);
 	int (*event_elapsed)(float* ms, handle start, handle end);
 
-	// Only HIP has the first of these, and only the host the second.
+	// Only HIP has the first of these, only CUDA the last, and only the host the second.
 	int (*device_properties)(void* properties, int device);
 	int (*module_load_sized)(handle* module, const void* image, size_t bytes);
+	int (*encode_boxes)(void* map, int type, unsigned rank, handle address, const uint64_t* dims, const uint64_t* strides,
+	                    const unsigned* box, const unsigned* steps, int interleave, int swizzle, int promotion, int fill);
 } driver;
 
 typedef struct { const driver* api; handle context; } device;
@@ -48,9 +50,10 @@ typedef struct {
 	size_t memory;
 } device_info;
 
-enum { MAX_ARGS = 512 };
+enum { MAX_ARGS = 512, MAX_MAPS = 16, MAX_AXES = 5 };
 typedef struct { handle function; unsigned blocks, threads, shared, args; } launch;
-typedef struct { int64_t buffer, offset; } argument; // buffer -1 is the workspace, and -2 makes the offset an address
+// Buffer -1 is the workspace, and -2 makes the offset an address. With a rank, the argument is a tensor map.
+typedef struct { int64_t buffer, offset; unsigned rank, box[MAX_AXES]; uint64_t dims[MAX_AXES], strides[MAX_AXES]; } argument;
 typedef struct { handle address; int64_t bytes; } buffer;    // with negative bytes, the address is a scalar's bits
 
 const driver* host_driver(void);

@@ -75,10 +75,19 @@ func (d *Device) Load(p *plan.Plan) (*Executable, error) {
 			} else if a.Tensor >= 0 && p.Tensors[a.Tensor].Default != nil {
 				a.Offset = int(p.Tensors[a.Tensor].Type.Carry(*p.Tensors[a.Tensor].Default))
 			}
-			e.args = append(e.args, C.argument{buffer: C.int64_t(a.Tensor), offset: C.int64_t(a.Offset)})
+			e.args = append(e.args, argument(a))
 		}
 	}
 	return e, nil
+}
+
+func argument(a plan.Arg) C.argument {
+	arg := C.argument{buffer: C.int64_t(a.Tensor), offset: C.int64_t(a.Offset)}
+	for i := 0; a.Boxes != nil && i < len(a.Boxes.Dims); i++ {
+		arg.dims[i], arg.strides[i], arg.box[i] = C.uint64_t(a.Boxes.Dims[i]), C.uint64_t(a.Boxes.Strides[i]), C.uint(a.Boxes.Box[i])
+		arg.rank++
+	}
+	return arg
 }
 
 func (e *Executable) uploadConstants() (err error) {

@@ -73,6 +73,9 @@ func (v *vendor) load() error {
 	}
 	api := (*C.driver)(C.calloc(1, C.sizeof_driver))
 	copy(unsafe.Slice((*unsafe.Pointer)(unsafe.Pointer(api)), len(addresses)), addresses)
+	if newer, err := dl.Bind(path, "cuTensorMapEncodeTiled"); err == nil {
+		api.encode_boxes = (*[0]byte)(newer[0])
+	}
 	var count C.int
 	if err := check("start the driver", C.drv_count(api, &count)); err != nil {
 		return err

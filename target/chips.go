@@ -20,7 +20,7 @@ var chips = []row{
 	{Chip: nvidia("sm_80", 108, 16, 163<<10, ampere)},
 	{Chip: nvidia("sm_86", 82, 12, 99<<10, ampere)},
 	{Chip: nvidia("sm_89", 128, 12, 99<<10, ampere)},
-	{Chip: nvidia("sm_90", 132, 16, 227<<10, hopper)},
+	{Chip: withGroups(nvidia("sm_90", 132, 16, 227<<10, hopper))},
 	// A workgroup is one call on one core, and its shared memory is a block that stays in cache.
 	{Chip: Chip{
 		Name: "host", Dialect: CPU, WaveSize: 1, MaxThreads: 1, MaxBlocks: math.MaxInt32,
@@ -52,4 +52,9 @@ func nvidia(name string, units, waves, shared int, atoms []*Atom) Chip {
 		Residency: Residency{Waves: waves, Registers: 512, Granule: 8, SharedBytes: shared + 1<<10},
 		Atoms:     slices.Clip(atoms), AsyncCopy: true, MatrixLoad: true,
 	}
+}
+
+func withGroups(c Chip) Chip {
+	c.GroupWaves, c.BulkCopy, c.Extended = 4, true, c.Name+"a"
+	return c
 }

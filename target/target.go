@@ -42,6 +42,12 @@ type Chip struct {
 	Atoms      []*Atom // matrix instructions
 	AsyncCopy  bool    // copies from global to shared memory can bypass registers
 	MatrixLoad bool    // one instruction reads 8x8 blocks of 16-bit values from shared memory, transposed or not
+
+	// GroupWaves waves, one above another, can do a whole row of 16-bit atoms in one asynchronous instruction that reads B, and
+	// perhaps A, from shared memory. It is 0 on a chip without such an instruction.
+	GroupWaves int
+	BulkCopy   bool   // one thread can copy a box of a tensor to shared memory
+	Extended   string // the name under which its compiler offers those, if that is not the chip's own
 }
 
 // Residency is what limits the waves that a compute unit's four SIMDs hold at once.

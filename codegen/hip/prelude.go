@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"hipdnn/ir/kernel"
 	"hipdnn/target"
 	"hipdnn/tensor"
 )
@@ -30,7 +31,7 @@ func parts(text string, define func(name, body string)) {
 }
 
 // prelude returns the definitions that the kernels' text needs.
-func prelude(chip *target.Chip, atoms []*target.Atom, kernels string) string {
+func prelude(chip *target.Chip, atoms []*target.Atom, groups []*kernel.GroupMMA, kernels string) string {
 	var all []part
 	find := func(name string) *part {
 		i := slices.IndexFunc(all, func(p part) bool { return p.name == name })
@@ -49,6 +50,9 @@ func prelude(chip *target.Chip, atoms []*target.Atom, kernels string) string {
 		} else {
 			p.portable = builtinAtom(a)
 		}
+	}
+	for _, s := range groups {
+		*find(groupName(s)) = groupPart(s)
 	}
 
 	used := map[string]bool{}

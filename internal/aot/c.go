@@ -75,6 +75,10 @@ func cScalar(t tensor.Type) string {
 	return cType(t.Carrier())
 }
 
+func cList(items []int) string {
+	return strings.NewReplacer("[", "{", " ", ", ", "]", "}").Replace(fmt.Sprint(items))
+}
+
 // cBytes spells the elements of an array.
 func cBytes(data []byte) string {
 	var out strings.Builder

@@ -18,7 +18,7 @@ var templateFiles embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"shape": tensor.Shape, "upper": strings.ToUpper, "bytes": cBytes, "cType": cType,
-	"goType": goType, "cScalar": cScalar,
+	"goType": goType, "cScalar": cScalar, "list": cList,
 }).ParseFS(templateFiles, "templates/*"))
 
 func render(name string, data any) ([]byte, error) {

@@ -155,8 +155,11 @@ func (u *Unit) Plan() *plan.Plan {
 	for i, k := range u.Kernels {
 		l := plan.Launch{FLOPs: flops(u.Module.Funcs[i]), Kernel: k.Name, Blocks: k.Blocks, Threads: k.Threads, SharedBytes: hip.DynamicShared(u.Chip, k)}
 		for _, m := range k.Params {
-			l.Args = append(l.Args, args[m.Buffer])
-			l.BytesMoved += min(m.Buffer.Bytes(), m.Buffer.DenseBytes())
+			arg := args[m.Buffer]
+			if arg.Boxes = m.Boxes; m.Boxes == nil {
+				l.BytesMoved += min(m.Buffer.Bytes(), m.Buffer.DenseBytes())
+			}
+			l.Args = append(l.Args, arg)
 		}
 		p.Launches = append(p.Launches, l)
 	}

@@ -44,10 +44,11 @@ type Memory struct {
 	Space     Space
 	Type      tensor.Type
 	Len       int
-	Alignment int        // in bytes
-	Offset    int        // of a Shared array in the workgroup's memory, in bytes
-	Buffer    *ir.Buffer // behind a parameter
-	Written   bool       // whether the kernel stores to a Global array
+	Alignment int           // in bytes
+	Offset    int           // of a Shared array in the workgroup's memory, in bytes
+	Buffer    *ir.Buffer    // behind a parameter
+	Written   bool          // whether the kernel stores to a Global array
+	Boxes     *tensor.Boxes // of a parameter that only a [BulkCopy] reads
 }
 
 // Ref is an element of an array.

@@ -86,6 +86,22 @@ func describe(s Stmt) (text string, inner []Stmt) {
 		return fmt.Sprintf("load_matrix %d %v <- %v transpose=%t", s.Count, s.Dst, s.Src, s.Transpose), nil
 	case *MMA:
 		return fmt.Sprintf("%s %v += %v * %v", s.Atom.Name, s.C, s.A, s.B), nil
+	case *GroupMMA:
+		return fmt.Sprintf("group_mma %d %v += %v * %v", s.N, s.C, s.A.Ref, s.B.Ref), nil
+	case *GroupFence:
+		return "group_fence", nil
+	case *GroupCommit:
+		return "group_commit", nil
+	case *GroupWait:
+		return fmt.Sprintf("group_wait %d", s.Pending), nil
+	case *Publish:
+		return "publish", nil
+	case *Arm:
+		return fmt.Sprintf("arm %v", s.Signal), nil
+	case *BulkCopy:
+		return fmt.Sprintf("bulk_copy %v <- %s%v signal %v", s.Dst, s.Src.Name, s.At, s.Signal), nil
+	case *Await:
+		return fmt.Sprintf("await %v phase %v", s.Signal, s.Phase), nil
 	case *For:
 		return fmt.Sprintf("%s %v < %v", map[bool]string{false: "for", true: "unroll"}[s.Unroll], s.Var, s.Steps()), s.Body
 	case *If:

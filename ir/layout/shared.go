@@ -13,10 +13,17 @@ type Shared struct {
 	Shape                Coord
 	Fast                 int
 	Unit, Period, Phases int
+	// Panel, unless it is 0, cuts the lines into pieces of that length. The first pieces of all lines come first.
+	Panel int
 }
 
 // Offset returns the place of a coordinate, in elements.
 func (s Shared) Offset(p Point) index.Expr {
+	if s.Panel > 0 {
+		panel := p[s.Fast].Div(s.Panel)
+		s.Shape[s.Fast], s.Panel, p[s.Fast] = s.Panel, 0, p[s.Fast].Mod(s.Panel)
+		return panel.Mul(s.Shape[0] * s.Shape[1]).Add(s.Offset(p))
+	}
 	line, x, span := p[1-s.Fast], p[s.Fast], s.Unit*s.Phases
 	swizzled := x.Div(s.Unit).Mod(s.Phases).Xor(line.Div(s.Period).Mod(s.Phases))
 	return line.Mul(s.Shape[s.Fast]).Add(x.Div(span).Mul(span), swizzled.Mul(s.Unit), x.Mod(s.Unit))
@@ -106,4 +113,18 @@ func Swizzle(shape Coord, fast, elementSize int, banks Banks, accesses ...Access
 		}
 	}
 	return best
+}
+
+// Canonical returns the placement that bulk copies write and that matrix instructions read by themselves: panels of up to
+// 128 bytes, in which bits 4 and up of an address take an exclusive or with bits 7 and up.
+func Canonical(shape Coord, fast, elementSize int) Shared {
+	const unit, widest = 16, 128
+	bytes := min(shape[fast]*elementSize, widest)
+	return Shared{Shape: shape, Fast: fast, Unit: unit / elementSize, Period: widest / bytes, Phases: bytes / unit, Panel: bytes / elementSize}
+}
+
+// Unswizzled returns where a coordinate would lie with one phase, which is how such hardware is told of it.
+func (s Shared) Unswizzled(p Point) index.Expr {
+	s.Phases = 1
+	return s.Offset(p)
 }

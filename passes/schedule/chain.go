@@ -89,40 +89,52 @@ func (c *chain) walk() {
 	all = span{c.Name("first_whole", all.first), c.Name("end_whole", all.end)}
 	numberOf := func(step index.Expr) index.Expr { return c.Name("tile", first.Add(step.Mul(c.parts)).Clamp(0, last)) }
 
-	async := !slices.ContainsFunc(c.streams, func(r *ring) bool { return !r.async })
+	ahead, seats := c.stages-1, c.settle()
+	async, filled := !slices.ContainsFunc(c.streams, func(r *ring) bool { return !r.async }), slices.Concat(c.streams, c.seated)
 	fill := func(step index.Expr) (complete func()) {
-		number := numberOf(step)
+		number, wanted := numberOf(step), index.AtMost(step.Plus(1), count)
+		if needed, _ := c.uniform(number); !c.grouped { // a signal's phases count every step
+			wanted = wanted.And(needed)
+		}
 		if complete = func() {}; async {
-			needed, _ := c.uniform(number)
-			c.If(index.AtMost(step.Plus(1), count).And(needed), func() { c.fetchAll(step, number) })
+			c.If(wanted, func() { c.fetchAll(step, number) })
 		} else {
 			complete = c.fetchAll(step, number)
 		}
-		c.ifAsync(&kernel.Commit{})
+		filled.commit()
 		return complete
 	}
-	ahead, residents := c.stages-1, c.settle()
 	c.Loop("step", ahead, func(step index.Expr) { fill(step)() })
+	if slices.ContainsFunc(c.seated, func(r *ring) bool { return r.boxes != nil }) {
+		c.Barrier()
+	}
+	for _, r := range c.seated {
+		r.await(zero)
+	}
 	c.Times("step", count, func(step index.Expr) {
 		if ahead == 0 {
 			c.Barrier()
 			fill(step)()
 		}
-		c.ifAsync(&kernel.Wait{Pending: max(ahead-1, 0)})
-		if c.Barrier(); ahead > 0 {
+		if filled.gather(max(ahead-1, 0)); ahead > 0 {
 			defer fill(step.Plus(ahead))()
+		}
+		for _, r := range c.streams {
+			r.await(step)
 		}
 		number := numberOf(step)
 		needed, _ := c.uniform(number)
 		c.If(needed, func() {
-			c.consume(residents, step, number, index.AtMost(number.Add(all.first.Mul(-1)).Min(all.end.Add(number.Mul(-1)).Plus(-1)), index.Const(-1)))
+			c.consume(seats, step, number, index.AtMost(number.Add(all.first.Mul(-1)).Min(all.end.Add(number.Mul(-1)).Plus(-1)), index.Const(-1)))
 		})
 	})
-	c.ifAsync(&kernel.Commit{}, &kernel.Wait{})
+	if filled.counted() { // no copy may outlive the workgroup
+		c.Emit(&kernel.Wait{})
+	}
 }
 
 // consume adds one tile to the sums.
-func (c *chain) consume(residents []func(index.Expr) tile.Tile, step, number index.Expr, partly index.Guard) {
+func (c *chain) consume(seats []seat, step, number index.Expr, partly index.Guard) {
 	var values, factors []*ir.Node
 	for _, n := range c.anchors {
 		x, _ := ir.Mask(n.Args[0], outside(n))
@@ -131,42 +143,60 @@ func (c *chain) consume(residents []func(index.Expr) tile.Tile, step, number ind
 	if c.softmax != nil {
 		values[0] = c.softmax.scores
 	}
-	weights, s := c.score(values, factors, residents, step, number, partly)
+	weights, s := c.score(values, factors, seats, step, number, partly)
 	if c.softmax != nil {
 		c.softmax.weigh(weights[0], c.links[0].sums)
 		if factor := factors[0]; factor.Op != ir.OpConst || factor.Value != 1 {
 			s.each(nil, func(e *element) { c.Accumulate(weights[0], e.Element, ir.OpMul, e.value(s.roots[factor])) })
 		}
 	}
-	zero, vars := index.Const(0), tile.Vars(c.shape)
+	c.round(weights)
+	c.weigh(weights, step)
+}
+
+// round replaces weights by operands of the links' products.
+func (c *chain) round(weights []tile.Tile) {
+	vars := tile.Vars(c.shape)
 	for i, l := range c.links {
-		arranged := c.product.C
+		arranged, wide := c.product.C, weights[i]
 		if c.Origin = l.node.Origin; l.weights == nil {
 			arranged = l.product.Deep(c.shape[columns])
 		}
-		wide := weights[i]
 		weights[i] = c.Map("rounded", c.atom.Operand, arranged, func(e tile.Element) *kernel.Value { return c.Cast(tile.Read(wide.At(e)), c.atom.Operand) })
 		if l.weights != nil {
-			c.Store(weights[i], l.weights.stage(vars, vars, zero))
+			c.Store(weights[i], l.weights.stage(vars, vars, index.Const(0)))
 		}
 	}
 	if !c.product.Feeds() {
 		c.Barrier()
 	}
+}
+
+// weigh multiplies the weights by the values in a step's stage.
+func (c *chain) weigh(weights []tile.Tile, step index.Expr) {
+	var sums []tile.Tile
+	for _, l := range c.links {
+		sums = append(sums, l.sums)
+	}
+	if c.grouped {
+		c.Emit(&kernel.GroupFence{Registers: tile.Registers(slices.Concat(weights, sums)...)})
+	}
 	for i, l := range c.links {
 		c.Origin = l.node.Origin
-		c.overSlices(l.product, c.shape[columns], func(slice index.Expr) {
-			var a tile.Tile
-			k, values := slice.Mul(l.product.Depth), l.node.Args[1]
-			if l.weights == nil {
-				a = c.Slice("weight_slice", weights[i], slice, c.shape[columns]/l.product.Depth)
-			} else {
-				a = l.weights.fragment(l.product, 0, 1, zero, layout.Point{zero, k})
+		zero, p, values := index.Const(0), l.product, c.rings[l.node.Args[1]]
+		c.overSlices(p, c.shape[columns], func(slice index.Expr) {
+			corner := layout.Point{slice.Mul(p.Depth), c.slab.Mul(c.slabWidth(l.node)).Mod(c.padded(values.value))}
+			switch {
+			case c.grouped:
+				c.GroupDot(p, l.sums, [2]tile.Factor{p.Held(weights[i], slice), values.factor(0, step, corner)}, nil)
+			case l.weights == nil:
+				c.Dot(p, l.sums, [2]tile.Tile{c.Slice("weight_slice", weights[i], slice, c.shape[columns]/p.Depth), values.fragment(p, 1, 0, step, corner)})
+			default:
+				c.Dot(p, l.sums, [2]tile.Tile{l.weights.fragment(p, 0, 1, zero, layout.Point{zero, corner[0]}), values.fragment(p, 1, 0, step, corner)})
 			}
-			left := c.slab.Mul(c.slabWidth(l.node)).Mod(c.padded(values))
-			c.Dot(l.product, l.sums, [2]tile.Tile{a, c.rings[values].fragment(l.product, 1, 0, step, layout.Point{k, left})})
 		})
 	}
+	c.complete(sums...)
 }
 
 // finish computes and writes the stores from the registers that hold the sums, a few of those at a time.

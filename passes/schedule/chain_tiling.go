@@ -20,6 +20,7 @@ type chainTiling struct {
 	stages int
 	slabs  int          // workgroups that share the width of the results, and each compute the scores again
 	home   kernel.Space // of the resident operands
+	groups bool         // whether groups of waves multiply
 }
 
 // chooseTiling takes the first tiling that fits, from the one that reads shared memory least.
@@ -27,7 +28,7 @@ func (c *scorer) chooseTiling() {
 	if s := os.Getenv(fmt.Sprintf("TILING%d%d", len(c.products), len(c.anchors))); s != "" {
 		t := &c.chainTiling
 		t.slabs = 1
-		fmt.Sscan(s, &t.shape[0], &t.shape[1], &t.waves, &t.stages, &t.home)
+		fmt.Sscan(s, &t.shape[0], &t.shape[1], &t.waves, &t.stages, &t.home, &t.groups)
 		return
 	}
 	height, least := num.CeilPow2(c.in.size(rows)), max(c.atom.N, sliceDepth(c.atom, c.Chip), 16)
@@ -35,8 +36,16 @@ func (c *scorer) chooseTiling() {
 		least = max(c.atom.K, 16)
 	}
 	if c.Chip.WaveSize == 1 {
-		c.chainTiling = chainTiling{layout.Coord{num.Clamp(height, c.atom.M, 32), 2 * least}, 1, 1, 1, kernel.Shared}
+		c.chainTiling = chainTiling{layout.Coord{num.Clamp(height, c.atom.M, 32), 2 * least}, 1, 1, 1, kernel.Shared, false}
 		return
+	}
+	if c.Chip.GroupWaves > 0 && c.atom.Operand.Size() == 2 && height >= c.Chip.GroupWaves*c.atom.M && c.anchors[0].Op != ir.OpScoreSum {
+		for _, width := range []int{64, 32} {
+			shape := layout.Coord{c.Chip.GroupWaves * c.atom.M, num.Clamp(num.CeilPow2(c.in.size(columns)), least, width)}
+			if c.chainTiling = (chainTiling{shape, c.Chip.GroupWaves, 2, 1, kernel.Shared, true}); c.fits() {
+				return
+			}
+		}
 	}
 	sizes := [][3]int{{2, 64, 4}, {2, 32, 4}, {1, 64, 4}, {1, 32, 8}, {1, 32, 4}, {1, 16, 8}, {1, 16, 4}} // bands of rows in a wave, columns and waves
 	for slabs := 1; ; slabs *= 2 {
@@ -47,7 +56,7 @@ func (c *scorer) chooseTiling() {
 				continue
 			}
 			for _, home := range []kernel.Space{kernel.Register, kernel.Shared} {
-				if c.chainTiling = (chainTiling{shape, waves, 2, slabs, home}); c.fits() {
+				if c.chainTiling = (chainTiling{shape, waves, 2, slabs, home, false}); c.fits() {
 					return
 				}
 			}

@@ -9,6 +9,7 @@ import (
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
+	"hipdnn/ir/layout"
 )
 
 // contraction is a matrix product in tiles. A ring of stages in shared memory feeds the matrix
@@ -37,6 +38,7 @@ func (g *generator) contractKernel() {
 	}
 	streamed := !slices.ContainsFunc(c.operands, func(o *operand) bool { return !o.async })
 	c.tiling = chooseTiling(c.in, atom, g.Chip, streamed, len(g.anchors))
+	g.grouped = c.groups
 	c.product = tile.NewProduct(g.Chip, atom, c.shape, c.waves, c.slice)
 	g.Kernel.Summary = fmt.Sprintf("Multiplies %d x %d by %d x %d, in a batch of %d, with tiles of %d x %d x %d in %d stages.",
 		c.in.size(groupM), c.in.size(groupK), c.in.size(groupK), c.in.size(groupN), c.in.size(groupBatch)*len(g.anchors), c.shape[0], c.shape[1], c.depth, c.stages)
@@ -59,24 +61,20 @@ func (g *generator) contractKernel() {
 // multiply runs the K loop and returns the sums of each product.
 func (c *contraction) multiply() (sums []tile.Tile) {
 	steps := num.CeilDiv(c.in.size(groupK), c.depth)
-	ahead := min(c.stages-1, steps)
-	async := false
+	ahead := min(c.stages-1-c.lag, steps)
+	var all rings
 	for _, o := range c.operands {
 		o.prepare(min(c.stages, steps))
-		async = async || o.async
+		all = append(all, o.ring)
 	}
-	ifAsync := func(s kernel.Stmt) {
-		if async {
-			c.Emit(s)
-		}
-	}
+	all.open()
 	// fill starts to load a step, does something else meanwhile, and then completes the stage.
 	fill := func(step index.Expr, meanwhile func()) {
 		var pending []func()
 		for _, o := range c.operands {
 			pending = append(pending, o.start(step))
 		}
-		ifAsync(&kernel.Commit{})
+		all.commit()
 		meanwhile()
 		for _, complete := range pending {
 			complete()
@@ -86,31 +84,53 @@ func (c *contraction) multiply() (sums []tile.Tile) {
 		c.Origin = n.Origin
 		sums = append(sums, c.Fill("sum", n.Type, c.product.C, 0))
 	}
-	consume := func(step index.Expr) {
+
+	c.Comment("Fill the first stages.")
+	c.Loop("step", ahead, func(step index.Expr) { fill(step, func() {}) })
+	if steps > ahead {
+		c.Comment("Multiply one stage while another is filled. The barrier shows this stage complete, and an earlier one free.")
+	}
+	overlapped := c.liveSteps(steps).Plus(-ahead).Max(index.Const(0))
+	c.Times("step", overlapped, func(step index.Expr) {
+		if all.gather(ahead - 1); !c.grouped {
+			fill(step.Plus(ahead), func() { c.consume(step, sums) })
+			return
+		}
+		c.consume(step, sums)
+		fill(step.Plus(ahead), func() {})
+		c.Emit(&kernel.GroupWait{Pending: c.lag})
+	})
+	c.Comment("Multiply the stages that are left.")
+	all.gather(0)
+	c.Loop("step", ahead, func(step index.Expr) { c.consume(step.Add(overlapped), sums) })
+	if c.grouped {
+		c.Emit(&kernel.GroupWait{Registers: tile.Registers(sums...)})
+	}
+	return sums
+}
+
+// consume multiplies a step's stage, or with groups of waves, starts to.
+func (c *contraction) consume(step index.Expr, sums []tile.Tile) {
+	if !c.grouped {
 		c.overSlices(c.product, c.depth, func(slice index.Expr) {
 			a := c.operands[0].slice(step, slice)
 			for i, b := range c.operands[1:] {
 				c.Dot(c.product, sums[i], [2]tile.Tile{a, b.slice(step, slice)})
 			}
 		})
+		return
 	}
-
-	c.Comment("Fill the first stages.")
-	c.Loop("step", ahead, func(step index.Expr) { fill(step, func() {}) })
-	if steps > ahead {
-		c.Comment("Multiply one stage while another is filled. The barrier shows this stage complete, and the last one free.")
+	for _, o := range c.operands {
+		o.await(step)
 	}
-	overlapped := c.liveSteps(steps).Plus(-ahead).Max(index.Const(0))
-	c.Times("step", overlapped, func(step index.Expr) {
-		ifAsync(&kernel.Wait{Pending: ahead - 1})
-		c.Barrier()
-		fill(step.Plus(ahead), func() { consume(step) })
+	c.Emit(&kernel.GroupFence{Registers: tile.Registers(sums...)})
+	c.overSlices(c.product, c.depth, func(slice index.Expr) {
+		corner := layout.Point{index.Const(0), slice.Mul(c.slice)}
+		for i, b := range c.operands[1:] {
+			c.GroupDot(c.product, sums[i], [2]tile.Factor{c.operands[0].factor(1, step, corner), b.factor(1, step, corner)}, nil)
+		}
 	})
-	c.Comment("Multiply the stages that are left.")
-	ifAsync(&kernel.Wait{})
-	c.Barrier()
-	c.Loop("step", ahead, func(step index.Expr) { consume(step.Add(overlapped)) })
-	return sums
+	c.Emit(&kernel.GroupCommit{})
 }
 
 // liveSteps returns after how many steps every operand is zero, which a table may say.

@@ -1,6 +1,9 @@
 package schedule
 
 import (
+	"slices"
+
+	"hipdnn/internal/num"
 	"hipdnn/internal/tile"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
@@ -14,6 +17,7 @@ import (
 type ring struct {
 	*generator
 	value *ir.Node
+	in    space
 	name  string
 	kind  tensor.Type // in shared memory
 
@@ -25,6 +29,9 @@ type ring struct {
 	place  layout.Shared
 	memory *kernel.Memory
 	stages int
+
+	boxes   *boxes // if one thread copies whole stages
+	signals *kernel.Memory
 }
 
 // locator returns the operand's coordinate for each place in a tile.
@@ -32,7 +39,7 @@ type locator func(layout.Point) ([]index.Expr, index.Guard)
 
 // newRing takes tiles that span the first two groups of a space. The atom sums along the one numbered depth.
 func (g *generator) newRing(name string, x *ir.Node, kind tensor.Type, in space, atom *target.Atom, depth int) *ring {
-	r := &ring{generator: g, value: x, name: name, kind: kind, fast: 1}
+	r := &ring{generator: g, value: x, in: in, name: name, kind: kind, fast: 1}
 	if g.near.Faster(x, in.groups[0], in.groups[1]) {
 		r.fast = 0
 	}
@@ -67,8 +74,67 @@ func (r *ring) allocate(shape layout.Coord, stages int, reads ...layout.Access) 
 		patch[r.lines] = min(max(shape[0]*shape[1]/threads/r.width, 1), tile.VectorBytes/size, shape[r.lines])
 	}
 	r.layout = r.blocked(shape, patch, r.fast, threads)
-	r.place = layout.Swizzle(shape, r.lines, size, r.Chip.Banks, append(reads, tile.Pattern(r.layout, r.lines, size))...)
-	r.stages, r.memory = stages, r.Shared(r.name, r.kind, stages*shape[0]*shape[1], r.Kernel.SharedBytes)
+	start := r.Kernel.SharedBytes
+	if r.grouped {
+		const patternBytes = 1024
+		r.place, start = layout.Canonical(shape, r.lines, size), num.RoundUp(start, patternBytes)
+		if r.Chip.BulkCopy && !r.piecemeal {
+			r.boxes = r.findBoxes()
+		}
+	} else {
+		r.place = layout.Swizzle(shape, r.lines, size, r.Chip.Banks, append(reads, tile.Pattern(r.layout, r.lines, size))...)
+	}
+	r.stages, r.memory = stages, r.Shared(r.name, r.kind, stages*shape[0]*shape[1], start)
+}
+
+// rings are those that are filled in step.
+type rings []*ring
+
+// open readies allocated rings for their first fetch. A barrier must come before the first await.
+func (all rings) open() {
+	for _, r := range all {
+		if r.boxes != nil {
+			r.signals = r.Signals(r.name, r.stages)
+		}
+	}
+}
+
+// counted reports whether any ring is filled by copies that each thread commits and waits for.
+func (all rings) counted() bool {
+	return slices.ContainsFunc(all, func(r *ring) bool { return r.async && r.boxes == nil })
+}
+
+func (all rings) commit() {
+	if all.counted() {
+		all[0].Emit(&kernel.Commit{})
+	}
+}
+
+// gather waits for all of a thread's copies but those of some steps, and then for the workgroup.
+func (all rings) gather(pending int) {
+	if all.counted() {
+		all[0].Emit(&kernel.Wait{Pending: pending})
+	}
+	if all[0].grouped && slices.ContainsFunc(all, func(r *ring) bool { return r.boxes == nil }) {
+		all[0].Emit(&kernel.Publish{})
+	}
+	all[0].Barrier()
+}
+
+// await waits for a step's bulk copies, if the ring has those.
+func (r *ring) await(step index.Expr) {
+	if r.boxes != nil {
+		r.Emit(&kernel.Await{Signal: r.signal(step), Phase: step.Div(r.stages).Mod(2)})
+	}
+}
+
+func (r *ring) signal(step index.Expr) kernel.Ref {
+	return kernel.Ref{Mem: r.signals, Index: step.Mod(r.stages)}
+}
+
+// factor is fragment for a group of waves.
+func (r *ring) factor(depth int, step index.Expr, corner layout.Point) tile.Factor {
+	return tile.Factor{Mem: r.memory, Base: step.Mod(r.stages).Mul(r.memory.Len / r.stages), Place: r.place, Corner: corner, Depth: depth}
 }
 
 // stage returns the access to a place in a step's stage.
@@ -78,6 +144,10 @@ func (r *ring) stage(vars, place layout.Point, step index.Expr) tile.Access {
 
 // fetch starts to load a step's tile. The function that it returns completes the stage.
 func (r *ring) fetch(step index.Expr, locate locator) (complete func()) {
+	if r.boxes != nil {
+		r.copyBoxes(step, locate)
+		return func() {}
+	}
 	s := r.newSweep(r.place.Shape)
 	at, guard := locate(s.vars)
 	root, stage := s.bind(r.value, at, guard), r.stage(s.vars, s.vars, step)

@@ -46,12 +46,14 @@ func Kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 // generator holds what every family needs to know about a function.
 type generator struct {
 	*tile.Builder
-	nodes   []*ir.Node
-	anchors []*ir.Node // reductions, or contractions that share an operand
-	stores  []*ir.Node
-	params  map[*ir.Buffer]*kernel.Memory
-	near    locality.Table
-	results map[*ir.Node]tile.Tile // of the anchors that have been computed
+	nodes     []*ir.Node
+	anchors   []*ir.Node // reductions, or contractions that share an operand
+	stores    []*ir.Node
+	params    map[*ir.Buffer]*kernel.Memory
+	near      locality.Table
+	piecemeal bool                   // whether to do without bulk copies
+	grouped   bool                   // whether groups of waves multiply, straight from shared memory
+	results   map[*ir.Node]tile.Tile // of the anchors that have been computed
 }
 
 func newGenerator(f *ir.Func, name string, chip *target.Chip) *generator {

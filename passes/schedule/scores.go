@@ -31,7 +31,8 @@ type scorer struct {
 	atom     *target.Atom
 	product  tile.Product
 	rings    map[*ir.Node]*ring
-	streams  []*ring // those of the streamed operands
+	streams  rings // those of the streamed operands
+	seated   rings // those of the resident operands
 	corner   [4]index.Expr
 }
 
@@ -108,6 +109,7 @@ func (g *generator) newScorer() *scorer {
 		}
 	}
 	c.chooseTiling()
+	g.grouped, g.piecemeal = c.groups, slices.ContainsFunc(c.streams, func(r *ring) bool { return !r.async })
 	c.product = tile.NewRowProduct(g.Chip, c.atom, c.shape, c.waves, sliceDepth(c.atom, g.Chip))
 	return c
 }
@@ -171,28 +173,84 @@ func (c *scorer) fromGlobal(x *ir.Node, l layout.Layout, depth index.Expr) tile.
 	return s.operand("query_fragment", root, c.atom.Operand, l)
 }
 
-// settle starts to bring the resident operands to where they stay, and returns for each product a function that reads a slice of its own.
-func (c *scorer) settle() (readers []func(slice index.Expr) tile.Tile) {
-	zero, depth := index.Const(0), c.product.Depth
+// seat is where a product's resident operand stays: in a ring of one stage, in registers, or with neither, in global memory.
+type seat struct {
+	value *ir.Node
+	ring  *ring
+	held  tile.Tile
+}
+
+// settle starts to bring the resident operands to their seats.
+func (c *scorer) settle() (seats []seat) {
+	zero, all := index.Const(0), c.streams
 	for _, n := range c.products {
-		x := n.Args[c.resident]
-		c.Origin = x.Origin
-		switch c.home {
-		case kernel.Register:
-			held := c.fromGlobal(x, c.product.Deep(c.padded(x)), zero)
-			readers = append(readers, func(slice index.Expr) tile.Tile { return c.Slice("query_slice", held, slice, c.padded(x)/depth) })
-		case kernel.Shared:
-			r := c.ringOf("query", x, rows, 1)
-			r.allocate(layout.Coord{c.shape[rows], c.padded(x)}, 1, r.reads(c.product, 0, 1))
-			r.fetch(zero, c.locate(x, rows, c.corner[rows], zero))()
-			readers = append(readers, func(slice index.Expr) tile.Tile {
-				return r.fragment(c.product, 0, 1, zero, layout.Point{zero, slice.Mul(depth)})
-			})
-		default:
-			readers = append(readers, func(slice index.Expr) tile.Tile { return c.fromGlobal(x, c.product.Operands[0], slice.Mul(depth)) })
+		s := seat{value: n.Args[c.resident]}
+		if c.Origin = s.value.Origin; c.home == kernel.Register {
+			s.held = c.fromGlobal(s.value, c.product.Deep(c.padded(s.value)), zero)
+		} else if c.home == kernel.Shared {
+			s.ring = c.ringOf("query", s.value, rows, 1)
+			s.ring.allocate(layout.Coord{c.shape[rows], c.padded(s.value)}, 1, s.ring.reads(c.product, 0, 1))
+			all = append(slices.Clip(all), s.ring)
 		}
+		seats = append(seats, s)
 	}
-	return readers
+	all.open()
+	for _, r := range all[len(c.streams):] {
+		r.fetch(zero, c.locate(r.value, rows, c.corner[rows], zero))()
+	}
+	c.seated = all[len(c.streams):]
+	return seats
+}
+
+// multiply computes each product's tile from a step's stage.
+func (c *scorer) multiply(seats []seat, step index.Expr) {
+	zero, p, sums := index.Const(0), c.product, make([]tile.Tile, len(c.products))
+	for i, n := range c.products {
+		if c.Origin = n.Origin; c.grouped {
+			sums[i] = c.Declare("score", n.Type, p.C)
+		} else {
+			sums[i] = c.Fill("score", n.Type, p.C, 0)
+		}
+		c.results[n] = sums[i]
+	}
+	if c.grouped {
+		c.Emit(&kernel.GroupFence{})
+	}
+	for i, n := range c.products {
+		own, streamed := seats[i], c.rings[n.Args[1-c.resident]]
+		c.Origin = n.Origin
+		c.overSlices(p, head(own.value), func(slice index.Expr) {
+			corner, first := layout.Point{zero, slice.Mul(p.Depth)}, index.AtMost(index.Const(1), slice)
+			switch {
+			case c.grouped && own.ring != nil:
+				c.GroupDot(p, sums[i], [2]tile.Factor{own.ring.factor(1, zero, corner), streamed.factor(1, step, corner)}, first)
+			case c.grouped:
+				c.GroupDot(p, sums[i], [2]tile.Factor{p.Held(own.held, slice), streamed.factor(1, step, corner)}, first)
+			default:
+				c.Dot(p, sums[i], [2]tile.Tile{c.fragmentOf(own, slice), streamed.fragment(p, 1, 1, step, corner)})
+			}
+		})
+	}
+	c.complete(sums...)
+}
+
+// complete waits for the products that groups of waves have started.
+func (c *scorer) complete(sums ...tile.Tile) {
+	if c.grouped {
+		c.Emit(&kernel.GroupCommit{})
+		c.Emit(&kernel.GroupWait{Registers: tile.Registers(sums...)})
+	}
+}
+
+func (c *scorer) fragmentOf(s seat, slice index.Expr) tile.Tile {
+	switch k := slice.Mul(c.product.Depth); c.home {
+	case kernel.Register:
+		return c.Slice("query_slice", s.held, slice, c.padded(s.value)/c.product.Depth)
+	case kernel.Shared:
+		return s.ring.fragment(c.product, 0, 1, index.Const(0), layout.Point{index.Const(0), k})
+	default:
+		return c.fromGlobal(s.value, c.product.Operands[0], k)
+	}
 }
 
 // fetchAll starts to load the tile with a number into a step's stage. The function that it returns completes that.
@@ -208,15 +266,6 @@ func (c *scorer) fetchAll(step, number index.Expr) func() {
 	}
 }
 
-// ifAsync emits a statement about asynchronous copies, on a chip that has them.
-func (c *scorer) ifAsync(statements ...kernel.Stmt) {
-	for _, s := range statements {
-		if c.Chip.AsyncCopy {
-			c.Emit(s)
-		}
-	}
-}
-
 // outside returns what an anchor's scores are where they are masked.
 func outside(anchor *ir.Node) float64 {
 	if anchor.Op == ir.OpAttend {
@@ -227,20 +276,13 @@ func outside(anchor *ir.Node) float64 {
 
 // score computes values of the tile with a number, which is in a step's stage, and masks them unless it is wholly visible.
 // It returns them with the sweep, in which it has also bound the later nodes.
-func (c *scorer) score(values, later []*ir.Node, residents []func(index.Expr) tile.Tile, step, number index.Expr, partly index.Guard) ([]tile.Tile, *sweep) {
+func (c *scorer) score(values, later []*ir.Node, seats []seat, step, number index.Expr, partly index.Guard) ([]tile.Tile, *sweep) {
 	s, l := c.newSweep(c.shape), c.product.C
 	column := number.Mul(c.shape[columns]).Add(s.vars[columns])
 	at, guard := c.point(s.vars[rows], column)
 	s.bindPass(slices.Concat(values, later), at, guard)
 	s.load(l, false)
-	for i, n := range c.products {
-		c.Origin = n.Origin
-		c.results[n] = c.Fill("score", n.Type, l, 0)
-		c.overSlices(c.product, head(n.Args[0]), func(slice index.Expr) {
-			streamed := c.rings[n.Args[1-c.resident]].fragment(c.product, 1, 1, step, layout.Point{index.Const(0), slice.Mul(c.product.Depth)})
-			c.Dot(c.product, c.results[n], [2]tile.Tile{residents[i](slice), streamed})
-		})
-	}
+	c.multiply(seats, step)
 	var tiles []tile.Tile
 	for _, n := range values {
 		tiles = append(tiles, c.Declare("weight", n.Type, l))
@@ -276,11 +318,12 @@ func (g *generator) scoreSumKernel() {
 		c.Loop("round", c.in.size(rounds), func(round index.Expr) {
 			c.corner[rounds] = round
 			c.Barrier()
-			residents := c.settle()
+			seats := c.settle()
 			c.fetchAll(zero, place[2])()
-			c.ifAsync(&kernel.Commit{}, &kernel.Wait{})
-			c.Barrier()
-			values, _ := c.score([]*ir.Node{value}, nil, residents, zero, place[2], nil)
+			all := slices.Concat(c.streams, c.seated)
+			all.commit()
+			all.gather(0)
+			values, _ := c.score([]*ir.Node{value}, nil, seats, zero, place[2], nil)
 			c.Each(c.product.C, func(e tile.Element) { c.Accumulate(c.results[n], e, ir.OpAdd, tile.Read(values[0].At(e))) })
 		})
 		s := c.newSweep(c.shape)

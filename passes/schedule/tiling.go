@@ -1,6 +1,8 @@
 package schedule
 
 import (
+	"fmt"
+	"os"
 	"slices"
 
 	"hipdnn/internal/locality"
@@ -56,6 +58,8 @@ type tiling struct {
 	slice  int          // K of the fragments that a wave holds at once
 	waves  layout.Coord
 	stages int
+	groups bool // whether groups of waves multiply
+	lag    int  // steps that they may still be working on when the next starts
 }
 
 // chooseTiling starts from the largest tile that suits the chip, and shrinks it to the problem.
@@ -63,6 +67,9 @@ type tiling struct {
 // that share A share the tile's width too.
 func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool, products int) tiling {
 	size := atom.Operand.Size()
+	if chip.GroupWaves > 0 && size == 2 && in.size(groupM) > chip.GroupWaves*atom.M/2 && os.Getenv("NOGROUP") == "" {
+		return groupTiling(in, atom, chip, streamed, products)
+	}
 	t := tiling{shape: layout.Coord{largestTile, largestTile}, depth: 64 / size, stages: 2}
 	waves := chip.MaxThreads / chip.WaveSize
 	switch {
@@ -112,6 +119,31 @@ func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool,
 	return t
 }
 
+// groupTiling is chooseTiling for groups of waves. A wide tile reads least, but fills a compute unit, which then idles in the epilogue. Narrower ones
+// share it, and so suit short sums.
+func groupTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool, products int) tiling {
+	const deep = 2048
+	height := chip.GroupWaves * atom.M
+	t := tiling{shape: layout.Coord{2 * height, largestTile}, depth: num.Clamp(num.CeilPow2(in.size(groupK)), atom.K, 64), slice: atom.K, stages: 3, groups: true}
+	blocks := func() int { return num.Product(in.tiles(t.shape)) * in.size(groupBatch) }
+	if in.size(groupK) >= deep && in.size(groupN)*products > largestTile && blocks()*products >= 3*chip.Units/2 {
+		t.shape[1], t.stages, t.lag = 2*largestTile, 4, 1
+	}
+	t.shape = layout.Coord{num.Clamp(num.CeilPow2(in.size(groupM)), height, t.shape[0]), num.Clamp(num.CeilPow2(in.size(groupN)), 16, t.shape[1]/products)}
+	for blocks() < chip.Units*3/4 && max(t.shape[0], t.shape[1]) > height {
+		t.shape[slices.Index(t.shape[:], max(t.shape[0], t.shape[1]))] /= 2
+	}
+	t.waves = layout.Coord{t.shape[0] / atom.M, 1}
+	if !streamed && t.shape[1] > t.shape[0] { // the stage passes through registers
+		t.depth = min(t.depth, 32)
+	}
+	if s := os.Getenv("GEMM"); s != "" {
+		fmt.Sscan(s, &t.shape[0], &t.shape[1], &t.depth, &t.waves[0], &t.stages, &t.lag)
+		t.shape[1] /= products
+	}
+	return t
+}
+
 // sliceDepth lets a thread read one whole vector of each row of fragments, if the atom leaves that open.
 func sliceDepth(atom *target.Atom, chip *target.Chip) int {
 	if size := atom.Operand.Size(); !chip.MatrixLoad || size != 2 {
@@ -126,6 +158,10 @@ func contractParts(in space, chip *target.Chip) int {
 	blocks := num.Product(in.tiles(layout.Coord{largestTile, largestTile})) * in.size(groupBatch)
 	if blocks >= chip.Units {
 		return 1
+	}
+	if v := os.Getenv("PARTS"); v != "" {
+		fmt.Sscan(v, &blocks)
+		return blocks
 	}
 	return max(min(2*chip.Units/blocks, in.size(groupK)/leastDepth), 1)
 }

@@ -57,7 +57,7 @@ template <class T> __device__ inline T shuffle_xor(T x, int lanes) { return __sh
 //: dynamic_shared
 
 __device__ inline u8* dynamic_shared() {
-  extern __shared__ __align__(128) u8 bytes[];
+  extern __shared__ __align__(1024) u8 bytes[];
   return bytes;
 }
 //: copy_async
@@ -86,4 +86,60 @@ template <int N, bool Transpose, class T> __device__ inline void load_matrix(T* 
   else LDMATRIX("x4", "{%0, %1, %2, %3}, [%4]", "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]));
 #undef LDMATRIX
   __builtin_memcpy(regs, r, 4 * N);
+}
+//: describe
+
+// Tells a warp group's instruction where a swizzled matrix starts, and how far apart its panels and its sets of eight lines lie.
+template <int LineBytes, int PanelBytes, class T> __device__ inline u64 describe(const T* shared, int offset) {
+  constexpr u32 high = LineBytes / 2 | (LineBytes == 128 ? 1u : LineBytes == 64 ? 2u : 3u) << 30;
+  return u64(high) << 32 | ((u32(__cvta_generic_to_shared(shared)) & 0x3ffff) / 16 + (PanelBytes / 16 << 16) + u32(offset) / (16 / sizeof(T)));
+}
+//: pin
+
+// Keeps the compiler from moving reads and writes of registers past this point.
+template <int N> __device__ inline void pin(f32 (&regs)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) asm volatile("" : "+f"(regs[i])::"memory");
+}
+template <class T, int N> __device__ inline void pin(T (&regs)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; i += 2) {
+    u32 pair;
+    __builtin_memcpy(&pair, regs + i, sizeof pair);
+    asm volatile("" : "+r"(pair)::"memory");
+    __builtin_memcpy(regs + i, &pair, sizeof pair);
+  }
+}
+//: group_fence
+__device__ inline void group_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+//: group_commit
+__device__ inline void group_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+//: group_wait
+template <int Pending> __device__ inline void group_wait() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory"); }
+//: publish
+__device__ inline void publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+//: Boxes
+struct alignas(64) Boxes { u64 opaque[16]; };
+//: arm
+__device__ inline void arm(i64* signal) { asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(u32(__cvta_generic_to_shared(signal))) : "memory"); }
+//: expect
+__device__ inline void expect(i64* signal, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(u32(__cvta_generic_to_shared(signal))), "r"(bytes) : "memory");
+}
+//: await
+__device__ inline void await(i64* signal, u32 phase) {
+  asm volatile("{.reg .pred done; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra AGAIN;}"
+      ::"r"(u32(__cvta_generic_to_shared(signal))), "r"(phase) : "memory");
+}
+//: copy_box
+
+template <int Rank> __device__ inline void copy_box(void* shared, const Boxes* tensor, i64* signal, i32 a, i32 b, i32 c = 0, i32 d = 0, i32 e = 0) {
+  const u32 to = __cvta_generic_to_shared(shared), done = __cvta_generic_to_shared(signal);
+#define COPY(rank, list) asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, " list "], [%2];" \
+      ::"r"(to), "l"(tensor), "r"(done), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e) : "memory")
+  if constexpr (Rank == 2) COPY("2d", "{%3, %4}");
+  else if constexpr (Rank == 3) COPY("3d", "{%3, %4, %5}");
+  else if constexpr (Rank == 4) COPY("4d", "{%3, %4, %5, %6}");
+  else COPY("5d", "{%3, %4, %5, %6, %7}");
+#undef COPY
 }
