@@ -162,12 +162,17 @@ func convGraphs() (graphs []*ops.Graph) {
 	return graphs
 }
 
-// repackedGraphs are just large enough for their operands to be copied into a better layout.
+// repackedGraphs are just large enough for the rewrites that only large graphs get.
 func repackedGraphs() []*ops.Graph {
 	b := newBatch("repacked", tensor.F16)
 	b.out(ops.MatMul(b.in(771, 501), b.in(501, 703)))
 	b.out(ops.ReLU(ops.Conv(ops.ReLU(b.in(3, 60, 29, 29)), b.in(200, 60, 3, 3), ops.Padded(1, 1))))
 	b.out(ops.Conv(b.in(8, 24, 75, 75).ChannelsLast(), b.in(24, 1, 3, 3), ops.Padded(1, 1)))
+	b.out(ops.Softmax(b.in(100, 42001)))
+	norm := ops.Apply(&ops.LayerNormBackwardOp{DY: b.in(3, 401, 520), X: b.in(3, 401, 520), Scale: b.in(520)})
+	b.out(ops.Add(b.out(norm.DScale), norm.DBias))
+	b.out(norm.DX)
+	b.out(ops.Rope(b.in(3, 11, 1201, 64), b.in(1201, 64)))
 	b.out(ops.Conv(b.in(3, 48, 80, 80).ChannelsLast(), b.in(48, 4, 5, 5), ops.Padded(2, 2)))
 	return []*ops.Graph{b.Graph}
 }

@@ -45,7 +45,7 @@ func (f *Func) verify(written map[*Buffer]bool) error {
 			err = errors.New("the buffer is not in the module")
 		case n.Op == OpLoad && !ready:
 			err = errors.New("no earlier function stores the buffer")
-		case n.Op == OpStore && (ready || stored[n.Buffer]):
+		case n.Op == OpStore && (ready || stored[n.Buffer]) && (len(n.Map) == 0 || n.Buffer.Role != Output): // an output may be stored in parts
 			err = errors.New("the buffer is an input, or stored twice")
 		}
 		if err != nil {

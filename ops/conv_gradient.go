@@ -117,9 +117,12 @@ func (c *ConvDataGradOp) lower(l *lowering) {
 		}
 		combinations = longer
 	}
-	dx := l.Const(sum, c.DX.Dims, 0)
+	dx, direct := l.Const(sum, c.DX.Dims, 0), c.covered()
 	for n, runs := range combinations {
 		part, at := c.contract(l, dy, w, sum, runs), ir.Coords(c.DX.Dims)
+		if direct {
+			c.scatter(l, part, runs)
+		}
 		if c.DX.Type.Size() == 2 && sum == tensor.F32 { // each element comes from one part, so that can be rounded already
 			part = l.relax(part, c.DX.Type)
 		}
@@ -134,7 +137,33 @@ func (c *ConvDataGradOp) lower(l *lowering) {
 			dx = l.Apply(ir.OpAdd, dx, view)
 		}
 	}
-	l.write(c.DX, dx)
+	if direct {
+		l.values[c.DX] = l.Cast(dx, c.DX.Type)
+	} else {
+		l.write(c.DX, dx)
+	}
+}
+
+// covered reports whether DX is a plain output of a strided convolution, and each of its elements lies in some part.
+func (c *ConvDataGradOp) covered() bool {
+	for i, stride := range c.Stride {
+		if num.GCD(stride, c.Dilation[i]) > 1 || c.W.Dims[2+i] < stride {
+			return false
+		}
+	}
+	return slices.Max(c.Stride) > 1 && !c.DX.Virtual && c.DX.Ragged == nil && c.DX.Type.Bits() >= 8
+}
+
+// scatter stores a part straight to its places in DX.
+func (c *ConvDataGradOp) scatter(l *lowering, part *ir.Node, runs []phases) {
+	store := &ir.Node{Op: ir.OpStore, Type: c.DX.Type, Dims: part.Dims, Args: []*ir.Node{l.Cast(part, c.DX.Type)}, Buffer: l.buffers[c.DX]}
+	at := ir.Coords(part.Dims)
+	for i, run := range runs {
+		at[2+i] = c.under(i, at[2+i].Div(run.count).Plus(run.start), at[2+i].Mod(run.count).Plus(run.first))
+		store.Valid = store.Valid.And(index.Below(at[2+i], c.DX.Dims[2+i]))
+	}
+	store.Map = []index.Expr{index.Dot(at, store.Buffer.Strides)}
+	l.Add(store)
 }
 
 // contract runs over the loops n, group, c, (u, phase)..., k, j....

@@ -25,7 +25,7 @@ type group struct {
 	order   int // a group reads only from groups of lower order; the first is 1
 	anchors []*ir.Node
 	domain  []int // the dims of the values that it computes in full
-	folds   int   // reductions in a contraction's epilogue
+	folds   int   // reductions of which each workgroup does a part
 	members int
 	leaves  []*ir.Node
 	stores  []*ir.Node // outputs of the graph

@@ -18,6 +18,7 @@ var pipeline = []pass{
 	{"sink", sink},
 	{"simplify", simplify},
 	{"raise", raise},
+	{"chunks", chunkSoftmax},
 	{"unbatch", unbatch},
 	{"groups", mergeGroups},
 	{"integers", sumIntegers},

@@ -45,6 +45,7 @@ func TestOrder(t *testing.T) {
 	for _, c := range [][3]string{
 		{"sink", "simplify", "it can invert a reshape or a transpose, but not the two merged"},
 		{"unbatch", "integers", "only what stays a contraction needs an instruction"},
+		{"raise", "chunks", "it would no longer know the softmax"},
 		{"raise", "unbatch", "attention with one query is a batch of products with a vector"},
 		{"unbatch", "groups", "a depthwise convolution needs no zeros"},
 		{"simplify", "unbatch", "dead contractions need no rewriting, and folded views show the true strides"},
@@ -101,6 +102,10 @@ func TestFusion(t *testing.T) {
 		"statistics of a convolution": {2, 2 * 512 * 64 * 4, func(in input) []*ops.Tensor {
 			y := ops.Conv(in(64, 64, 32, 32).ChannelsLast(), in(64, 64, 1, 1), ops.ConvParams{})
 			return []*ops.Tensor{y, ops.Sum(y, 0, 2, 3), ops.Sum(ops.Mul(y, y), 0, 2, 3)}
+		}},
+		"a norm's gradient": {2, 2 * 512 * 1024 * 4, func(in input) []*ops.Tensor {
+			op := ops.Apply(&ops.LayerNormBackwardOp{DY: in(16384, 1024), X: in(16384, 1024), Scale: in(1024)})
+			return []*ops.Tensor{op.DX, op.DScale, op.DBias}
 		}},
 		"heads split off a product": {1, 0, func(in input) []*ops.Tensor {
 			return []*ops.Tensor{ops.Transpose(ops.Reshape(ops.MatMul(in(64, 64), in(64, 64)), 64, 4, 16), 1, 0, 2)}

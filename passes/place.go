@@ -23,11 +23,18 @@ func (u *fusion) elementwise(n *ir.Node) {
 		}
 	}
 	if last != nil && len(last.anchors) > 0 && (n.Op != ir.OpView || last.broadcasts(n) || u.folds(last, n)) && last.fits(u.inputs(last, n)) {
-		if n.Op == ir.OpView && last.contracts() {
+		if isParts(n) {
 			last.folds++
 		}
 		u.join(last, n)
 		return
+	}
+	if last == nil && isParts(n) {
+		if g := u.sibling(u.inputs(nil, n), n.Args[0].Elements(), func(g *group) bool { return u.folds(g, n) }); g != nil {
+			g.folds++
+			u.join(g, n)
+			return
+		}
 	}
 	u.release(nil, n)
 	if v := u.inputs(nil, n); len(v.leaves) > maxLeaves || v.depth > maxDepth {
@@ -51,15 +58,17 @@ func (g *group) broadcasts(view *ir.Node) bool {
 		slices.Equal(view.Args[0].Dims, anchor.Dims) && slices.Equal(view.Map, anchor.Result(ir.Coords(g.domain)))
 }
 
-// folds reports whether a view cuts a product into the parts that g's workgroups hold.
+func isParts(n *ir.Node) bool { return n.Op == ir.OpView && len(n.Axes) > 0 }
+
+// folds reports whether a view cuts a value into the parts that g's workgroups hold.
 func (u *fusion) folds(g *group, view *ir.Node) bool {
-	return len(view.Axes) > 0 && g.contracts() && len(g.anchors) == 1 && g.folds < maxFolds && slices.Equal(view.Args[0].Dims, g.domain) &&
+	return isParts(view) && (g.reduces() || g.contracts() && len(g.anchors) == 1) && g.folds < maxFolds && slices.Equal(view.Args[0].Dims, g.domain) &&
 		u.shapes[g.anchors[0]].Folds(view.Axes) == view.Dims[len(view.Dims)-1]
 }
 
 func (u *fusion) reduce(n *ir.Node) {
 	x := n.Args[0]
-	if g := u.values[x].home; g != nil && g.contracts() && x.Op == ir.OpView {
+	if g := u.values[x].home; g != nil && isParts(x) {
 		u.join(g, n)
 		u.spill(n, "each tile reduces its own part, and the parts remain to be combined")
 		return

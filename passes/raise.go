@@ -75,7 +75,12 @@ func (s *spelt) softmax(p *ir.Node) bool {
 		}
 		s.total = unrounded(s.total.Args[1])
 	}
-	if weights.Op != ir.OpExp || !reducesRows(s.total, ir.OpAdd, weights) || unrounded(weights.Args[0]).Op != ir.OpSub {
+	return reducesRows(s.total, ir.OpAdd, weights) && s.exponentials(weights)
+}
+
+// exponentials matches exp(scores - peak).
+func (s *spelt) exponentials(weights *ir.Node) bool {
+	if weights.Op != ir.OpExp || unrounded(weights.Args[0]).Op != ir.OpSub {
 		return false
 	}
 	shifted := unrounded(weights.Args[0])
@@ -99,8 +104,8 @@ func match(n *ir.Node) *spelt {
 	}
 	view, s := n.Args[0], &spelt{output: n, function: map[*ir.Node]bool{}}
 	p := view.Args[0]
-	if len(view.Valid) > 0 || !slices.Equal(view.Map, ir.Reshaped(ir.Coords(view.Dims), view.Dims, p.Dims)) || !slices.Equal(ir.RowDims(p.Dims), ir.RowDims(n.Dims)) ||
-		view.Elements() != p.Elements() {
+	if len(view.Valid) > 0 || view.Elements() != p.Elements() || !slices.Equal(ir.RowDims(p.Dims), ir.RowDims(n.Dims)) ||
+		!slices.Equal(view.Map, ir.Reshaped(ir.Coords(view.Dims), view.Dims, p.Dims)) {
 		return nil
 	}
 	if p.Op == ir.OpCast && p.Args[0].Type == tensor.F32 {

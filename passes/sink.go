@@ -15,7 +15,7 @@ func sink(m *ir.Module, _ *target.Chip) {
 	anchored := map[*ir.Node]bool{}
 	rewrite(m.Funcs[0], func(f *ir.Func, _, n *ir.Node) *ir.Node {
 		anchored[n] = n.Op.Anchors() || slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return anchored[a] })
-		if n.Op != ir.OpStore || !anchored[n] || len(n.Args) > 1 {
+		if n.Op != ir.OpStore || !anchored[n] || len(n.Args) > 1 || len(n.Valid) > 0 {
 			return f.Add(n)
 		}
 		var unary []*ir.Node

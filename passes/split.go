@@ -20,6 +20,7 @@ func split(m *ir.Module, chip *target.Chip) {
 	const granule = 64 // keeps each part's start aligned, and its K steps whole
 	shapes := schedule.Shapes(m.Funcs[0], chip)
 	tiled := tiledReductions(m.Funcs[0], shapes)
+	crossReductions(m.Funcs[0], shapes, tiled)
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
 		s := shapes[old]
 		if s.Parts < 2 && tiled[old] == 0 || n.Op.Streams() {
@@ -91,4 +92,22 @@ func tiledReductions(f *ir.Func, shapes map[*ir.Node]schedule.Shape) map[*ir.Nod
 		}
 	}
 	return lengths
+}
+
+// crossReductions adds to lengths the long sums down the columns of data whose rows are reduced too, as in a norm's gradient. The
+// workgroups that hold the rows can start those.
+func crossReductions(f *ir.Func, shapes map[*ir.Node]schedule.Shape, lengths map[*ir.Node]int) {
+	const lookBack = 8
+	var across []*ir.Node
+	for _, n := range f.Nodes {
+		if n.Op != ir.OpReduce {
+			continue
+		}
+		for _, other := range across[max(len(across)-lookBack, 0):] {
+			if lengths[n] == 0 && shapes[n].Parts > 1 && slices.Equal(other.Args[0].Dims, n.Args[0].Dims) {
+				lengths[n] = shapes[other].Folds(n.Axes)
+			}
+		}
+		across = append(across, n)
+	}
 }

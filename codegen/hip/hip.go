@@ -141,7 +141,7 @@ func move(c *kernel.Copy) string {
 	var plain string
 	switch {
 	case c.Async():
-		return fmt.Sprintf("copy_async<%d>(&%s, &%s, %s)", c.Width, dst, src, holds)
+		return fmt.Sprintf("copy_async<%d%s>(&%s, &%s, %s)", c.Width, map[bool]string{true: ", true"}[c.Reused], dst, src, holds)
 	case c.Width == 1 && !store && len(c.Guard) > 0:
 		return fmt.Sprintf("%s = %s ? %s : %v()", dst, holds, src, c.Dst.Mem.Type)
 	case c.Width == 1:

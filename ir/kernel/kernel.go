@@ -102,6 +102,7 @@ type Copy struct {
 	Dst, Src Ref
 	Width    int
 	Guard    index.Guard
+	Reused   bool // the workgroup will read the source again, so it is worth a place in the nearest cache
 }
 
 // Commit closes a group of asynchronous copies.

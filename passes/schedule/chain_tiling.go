@@ -40,9 +40,14 @@ func (c *scorer) chooseTiling() {
 		return
 	}
 	if c.Chip.GroupWaves > 0 && c.atom.Operand.Size() == 2 && height >= c.Chip.GroupWaves*c.atom.M && c.anchors[0].Op != ir.OpScoreSum {
-		for _, width := range []int{64, 32} {
-			shape := layout.Coord{c.Chip.GroupWaves * c.atom.M, num.Clamp(num.CeilPow2(c.in.size(columns)), least, width)}
-			if c.chainTiling = (chainTiling{shape, c.Chip.GroupWaves, 2, 1, kernel.Shared, true}); c.fits() {
+		sizes := [][3]int{{1, 64, 1}, {1, 32, 1}} // bands of rows in a group, columns and groups
+		if plenty := c.in.size(rows)*c.in.size(batches) >= 512*c.Chip.Units && height > 64; plenty && c.anchors[0].Op == ir.OpAttend && c.tileWords(1) == 0 {
+			sizes = slices.Insert(sizes, 0, map[bool][3]int{true: {1, 128, 2}, false: {2, 64, 1}}[head(c.anchors[0]) <= 64])
+		}
+		for _, size := range sizes {
+			waves := size[2] * c.Chip.GroupWaves
+			shape := layout.Coord{size[0] * waves * c.atom.M, num.Clamp(num.CeilPow2(c.in.size(columns)), least, size[1])}
+			if c.chainTiling = (chainTiling{shape, waves, 2, 1, kernel.Shared, true}); c.fits() {
 				return
 			}
 		}
@@ -101,16 +106,22 @@ func (c *scorer) fits() bool {
 			words += bytes / 4 / threads
 		}
 	}
-	for _, n := range c.nodes { // such as a bias
-		if n.Op == ir.OpView && n.Args[0].Op == ir.OpLoad && slices.Equal(n.Dims, c.in.dims) && c.near.Step(n, c.in.groups[rows]) > 0 && c.near.Step(n, c.in.groups[columns]) > 0 {
-			words += p.C.Regs() * max(n.Type.Size(), 2) / 4
-		}
-	}
+	words += c.tileWords(p.C.Regs())
 	limit := map[int]int{32: 96, 64: 128}[c.Chip.WaveSize]
 	if c.Chip.MatrixLoad && c.atom.Name != "" { // fragments take few registers, and few instructions to address
 		limit = 192
 	}
 	return words <= limit && shared <= c.Chip.SharedBytes && (c.home != kernel.Register || c.atom.Name != "")
+}
+
+// tileWords returns the registers for some elements of each tensor that has one for every score, such as a bias.
+func (c *scorer) tileWords(elements int) (words int) {
+	for _, n := range c.nodes {
+		if n.Op == ir.OpView && n.Args[0].Op == ir.OpLoad && slices.Equal(n.Dims, c.in.dims) && c.near.Step(n, c.in.groups[rows]) > 0 && c.near.Step(n, c.in.groups[columns]) > 0 {
+			words += num.CeilDiv(elements*max(n.Type.Size(), 2), 4)
+		}
+	}
+	return words
 }
 
 // chainParts returns into how many parts the columns should be cut so that the workgroups fill the chip.

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"fmt"
+	"os"
 	"slices"
 
 	"hipdnn/internal/num"
@@ -37,7 +38,7 @@ func (g *generator) contractKernel() {
 		c.operands = append(c.operands, c.newOperand(product, groupN, atom))
 	}
 	streamed := !slices.ContainsFunc(c.operands, func(o *operand) bool { return !o.async })
-	c.tiling = chooseTiling(c.in, atom, g.Chip, streamed, len(g.anchors))
+	c.tiling = chooseTiling(n, c.in, g.Chip, streamed, len(g.anchors))
 	g.grouped = c.groups
 	c.product = tile.NewProduct(g.Chip, atom, c.shape, c.waves, c.slice)
 	g.Kernel.Summary = fmt.Sprintf("Multiplies %d x %d by %d x %d, in a batch of %d, with tiles of %d x %d x %d in %d stages.",
@@ -160,7 +161,7 @@ func (c *contraction) point(distance map[int]index.Expr) ([]index.Expr, index.Gu
 
 // overSlices runs body for each slice of a product up to a depth.
 func (g *generator) overSlices(p tile.Product, depth int, body func(slice index.Expr)) {
-	if p.Atom.Name == "" { // unrolled, a compiler reads every slice first and runs out of registers
+	if p.Atom.Name == "" && os.Getenv("UNROLL") == "" { // unrolled, a compiler reads every slice first and runs out of registers
 		g.Loop("slice", num.CeilDiv(depth, p.Depth), body)
 	} else {
 		g.Unrolled("slice", num.CeilDiv(depth, p.Depth), body)

@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/ident"
 	"hipdnn/internal/locality"
 	"hipdnn/internal/num"
 	"hipdnn/internal/tile"
@@ -168,19 +167,11 @@ func (f *fold) add(top index.Expr) {
 // write stores the totals as the part that has the tile's number.
 func (f *fold) write(top index.Expr) {
 	for i, store := range f.folds[f.side] {
-		n, totals := store.Args[0], f.totals[i]
-		s := f.newSweep(layout.Coord{f.band[1-f.side], 1})
+		s, totals := f.newSweep(layout.Coord{f.band[1-f.side], 1}), f.totals[i]
 		at, guard := f.point(map[int]index.Expr{1 - f.side: top.Add(s.vars[0])})
-		if f.Origin = n.Origin; f.side == groupM {
+		if f.side == groupM {
 			totals.Layout = totals.Layout.Transposed()
 		}
-		f.results[n] = f.Reduce(ident.Stem(n.Name, n.Combine.String()), totals, n.Combine)
-		point := []index.Expr{f.corner[f.side].Div(f.shape[f.side])}
-		for axis, e := range f.node.Result(at) {
-			if !slices.Contains(n.Args[0].Axes, axis) {
-				point = append(point, e)
-			}
-		}
-		s.finish(totals.Layout.Collapse(1), []*ir.Node{store}, n.Result(append(point, index.Const(0))), guard)
+		s.writePart(store, totals, f.corner[f.side].Div(f.shape[f.side]), f.node.Result(at), guard)
 	}
 }

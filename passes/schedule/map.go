@@ -2,9 +2,11 @@ package schedule
 
 import (
 	"fmt"
+	"os"
 	"slices"
 
 	"hipdnn/internal/num"
+	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
@@ -43,6 +45,10 @@ func (g *generator) mapKernel() {
 		cut = (slices.Index(order, fastest[len(order)-1]) + 1) % len(order)
 	}
 	in := space{out.Dims, [][]int{order[:cut], order[cut:]}}
+	if axes := g.repeating(order); cut == 0 && len(axes) > 0 {
+		g.repeatKernel(space{out.Dims, [][]int{axes, slices.DeleteFunc(order, func(axis int) bool { return slices.Contains(axes, axis) })}})
+		return
+	}
 	probe := g.probe(in, func(s *sweep, at []index.Expr, guard index.Guard) { s.bindAll(g.stores, at, guard) })
 
 	budget := probe.budget()
@@ -67,6 +73,51 @@ func (g *generator) mapKernel() {
 
 	tiles := in.tiles(shape)
 	g.Kernel.Summary = fmt.Sprintf("Maps %d elements, %d for each thread.", out.Elements(), shape[0]*shape[1]/threads)
+	g.Grid(num.Product(tiles), threads, func(block index.Expr) {
+		s := g.newSweep(shape)
+		at, guard := in.within(s.vars, shape, index.Unflatten(block, tiles)...)
+		s.finish(g.blocked(shape, patch, 1, threads), g.stores, at, guard)
+	})
+}
+
+// repeating returns the slow axes along which costly arithmetic gives the same value again, as a rotary embedding's sines do for each head.
+func (g *generator) repeating(order []int) []int {
+	const costly, leastRepeats = 32, 4
+	out, costs := g.stores[0], make([]int, len(order))
+	s := g.newSweep(probeShape)
+	coords := ir.Coords(out.Dims)
+	s.bindAll(g.stores, coords, nil)
+	moves := map[*term][]bool{}
+	for _, n := range g.nodes {
+		for _, t := range s.terms[n] {
+			for axis, v := range coords {
+				moved := t.access.Mem != nil && t.access.Offset.Uses(v) || n.Op == ir.OpIndex && t.index.Uses(v) || t.valid.Uses(v) ||
+					slices.ContainsFunc(t.args, func(a *term) bool { return moves[a][axis] })
+				if moves[t] = append(moves[t], moved); !moved {
+					costs[axis] += n.Op.Cost()
+				}
+			}
+		}
+	}
+	axes := slices.DeleteFunc(slices.Clone(order[:len(order)-1]), func(axis int) bool { return costs[axis] < costly || out.Dims[axis] == 1 })
+	if g.Chip.WaveSize == 1 || num.Product(num.Pick(out.Dims, axes)) < leastRepeats || out.Dims[order[len(order)-1]] < 16 || out.Elements() < 1<<13*g.Chip.Units {
+		return nil
+	}
+	return axes
+}
+
+// repeatKernel has each thread take the same columns of several rows, so that the compiler computes what they share once.
+func (g *generator) repeatKernel(in space) {
+	probe := g.probe(in, func(s *sweep, at []index.Expr, guard index.Guard) { s.bindAll(g.stores, at, guard) })
+	patch := layout.Coord{min(8, 1<<num.Log2(in.size(0))), min(probe.width(1), probe.budget(), 4)}
+	if s := os.Getenv("PATCH"); s != "" {
+		fmt.Sscan(s, &patch[0], &patch[1])
+	}
+	threads := g.Chip.MaxThreads
+	shape := layout.Coord{patch[0], min(patch[1]*threads, max(num.CeilPow2(in.size(1)), patch[1]))}
+	shape[0] *= patch[1] * threads / shape[1]
+	tiles := in.tiles(shape)
+	g.Kernel.Summary = fmt.Sprintf("Maps %d elements, %d x %d for each thread.", g.stores[0].Elements(), patch[0], patch[1])
 	g.Grid(num.Product(tiles), threads, func(block index.Expr) {
 		s := g.newSweep(shape)
 		at, guard := in.within(s.vars, shape, index.Unflatten(block, tiles)...)

@@ -55,17 +55,21 @@ func reduceParts(n *ir.Node, near locality.Table, chip *target.Chip) int {
 // A reduction that needs another's result waits for the next pass over the row. Rows that fit stay
 // in registers between passes; longer ones are read again.
 func (g *generator) reduceKernel() {
-	first := g.anchors[0]
+	cross, first := g.takeCross(), g.anchors[0]
 	in, fast := reduceSpace(first, g.near)
-	passes, results := g.reducePasses()
-	all := slices.Concat(passes...)
+	if len(cross.stores) > 0 {
+		fast = columns
+	}
+	passes, results := g.reducePasses(cross)
+	all := slices.Concat(append(slices.Clip(passes), cross.values)...)
 	probe := g.probe(in, func(s *sweep, at []index.Expr, guard index.Guard) { s.bindPass(all, at, guard) })
 	l, threads := g.reduceLayout(in, fast, probe, len(passes) > 1)
+	l, turns := cross.widen(l, in)
 	shape := l.Shape()
 	tiles := in.tiles(shape)
-	g.Kernel.Summary = fmt.Sprintf("Reduces %d rows of %d elements, %d in each workgroup.", in.size(rows), in.size(columns), shape[rows])
+	g.Kernel.Summary = fmt.Sprintf("Reduces %d rows of %d elements, %d in each workgroup.", in.size(rows), in.size(columns), turns*shape[rows])
 
-	g.Grid(tiles[rows], threads, func(block index.Expr) {
+	reduceRows := func(block index.Expr) {
 		start := func(work []*ir.Node, step index.Expr) *sweep {
 			s := g.newSweep(shape)
 			at, guard := in.within(s.vars, shape, block, step)
@@ -86,24 +90,34 @@ func (g *generator) reduceKernel() {
 				return start(pass, step)
 			})
 		}
-		if len(results) > 0 {
+		if cross.add(resident); len(results) > 0 {
 			g.Comment("Write one value for each row.")
 			s := g.newSweep(layout.Coord{shape[rows], 1})
 			at, guard := in.point(block.Mul(shape[rows]).Add(s.vars[rows]))
 			s.finish(l.Collapse(columns), results, first.Result(at), guard)
 		}
+	}
+	g.Grid(num.CeilDiv(tiles[rows], turns), threads, func(block index.Expr) {
+		cross.start(l)
+		g.Loop("turn", turns, func(turn index.Expr) {
+			if reduceRows(block.Mul(turns).Add(turn)); turns > 1 {
+				g.Barrier()
+			}
+		})
+		cross.write(in, block)
 	})
 }
 
 // reducePasses sorts the reductions, and the stores of whole rows, by the pass in which they can run.
 // It also returns the stores that take one value for each row.
-func (g *generator) reducePasses() (passes [][]*ir.Node, results []*ir.Node) {
+func (g *generator) reducePasses(cross *cross) (passes [][]*ir.Node, results []*ir.Node) {
 	ready := map[*ir.Node]int{}
 	for _, n := range g.nodes {
 		for _, a := range n.Args {
 			ready[n] = max(ready[n], ready[a])
 		}
 		switch {
+		case slices.ContainsFunc(cross.stores, func(store *ir.Node) bool { return n == store || n == store.Args[0] }):
 		case n.Op == ir.OpStore && !slices.Equal(n.Dims, g.anchors[0].Args[0].Dims):
 			results = append(results, n)
 		case n.Op == ir.OpStore || n.Op == ir.OpReduce:

@@ -27,8 +27,17 @@ type Shape struct {
 	tile layout.Coord
 }
 
-// Folds returns how many elements along some axes of a product one workgroup holds, or 0 if it cannot reduce them.
+// Folds returns how many elements along some axes of a product, or of a reduction's argument, one workgroup holds, or 0 if it cannot reduce them.
 func (s Shape) Folds(axes []int) int {
+	if s.node.Op == ir.OpReduce {
+		dims := s.node.Args[0].Dims
+		if slices.ContainsFunc(num.Range(0, len(dims)), func(axis int) bool {
+			return dims[axis] > 1 && slices.Contains(axes, axis) == slices.Contains(s.node.Axes, axis)
+		}) {
+			return 0
+		}
+		return s.tile[rows]
+	}
 	if side := foldedSide(s.node, s.in, axes); side >= 0 {
 		return s.tile[side]
 	}
@@ -48,7 +57,7 @@ func Shapes(f *ir.Func, chip *target.Chip) map[*ir.Node]Shape {
 	for _, n := range f.Nodes {
 		switch n.Op {
 		case ir.OpReduce:
-			shapes[n] = Shape{Sum: near.Order(n.Args[0], n.Axes), Parts: reduceParts(n, near, chip)}
+			shapes[n] = Shape{Sum: near.Order(n.Args[0], n.Axes), Parts: reduceParts(n, near, chip), node: n, tile: layout.Coord{crossRows(n, near, chip)}}
 		case ir.OpChain, ir.OpAttend:
 			shapes[n] = Shape{Parts: chainParts(n, chip)}
 		case ir.OpContract:
@@ -57,7 +66,7 @@ func Shapes(f *ir.Func, chip *target.Chip) map[*ir.Node]Shape {
 				M: in.size(groupM), N: in.size(groupN), Batch: in.size(groupBatch),
 				Sum: in.groups[groupK], Parts: contractParts(in, chip),
 				Operands: [2]Operand{readsOf(n, in, groupM, near), readsOf(n, in, groupN, near)},
-				node:     n, in: in, tile: chooseTiling(in, atomOf(n, chip), chip, false, 1).shape,
+				node:     n, in: in, tile: chooseTiling(n, in, chip, false, 1).shape,
 			}
 		}
 	}

@@ -65,10 +65,11 @@ type tiling struct {
 // chooseTiling starts from the largest tile that suits the chip, and shrinks it to the problem.
 // Streamed says that every operand is copied asynchronously, and so needs no registers on the way. Products
 // that share A share the tile's width too.
-func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool, products int) tiling {
+func chooseTiling(n *ir.Node, in space, chip *target.Chip, streamed bool, products int) tiling {
+	atom := atomOf(n, chip)
 	size := atom.Operand.Size()
 	if chip.GroupWaves > 0 && size == 2 && in.size(groupM) > chip.GroupWaves*atom.M/2 && os.Getenv("NOGROUP") == "" {
-		return groupTiling(in, atom, chip, streamed, products)
+		return groupTiling(n, in, chip, streamed, products)
 	}
 	t := tiling{shape: layout.Coord{largestTile, largestTile}, depth: 64 / size, stages: 2}
 	waves := chip.MaxThreads / chip.WaveSize
@@ -115,26 +116,37 @@ func chooseTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool,
 	for !streamed && threads > 1 && t.depth > t.slice && max(t.shape[0], t.shape[1])*t.depth > 16*threads {
 		t.depth /= 2
 	}
+	if s := os.Getenv("FMA"); s != "" {
+		fmt.Sscan(s, &t.shape[0], &t.shape[1], &t.depth, &t.waves[0], &t.waves[1], &t.stages, &t.slice)
+	}
 	t.stages = num.Clamp(chip.SharedBytes/((t.shape[0]+products*t.shape[1])*t.depth*size), 2, t.stages)
 	return t
 }
 
 // groupTiling is chooseTiling for groups of waves. A wide tile reads least, but fills a compute unit, which then idles in the epilogue. Narrower ones
 // share it, and so suit short sums.
-func groupTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool, products int) tiling {
-	const deep = 2048
+func groupTiling(n *ir.Node, in space, chip *target.Chip, streamed bool, products int) tiling {
+	const deep = 768
+	atom := atomOf(n, chip)
 	height := chip.GroupWaves * atom.M
 	t := tiling{shape: layout.Coord{2 * height, largestTile}, depth: num.Clamp(num.CeilPow2(in.size(groupK)), atom.K, 64), slice: atom.K, stages: 3, groups: true}
 	blocks := func() int { return num.Product(in.tiles(t.shape)) * in.size(groupBatch) }
-	if in.size(groupK) >= deep && in.size(groupN)*products > largestTile && blocks()*products >= 3*chip.Units/2 {
-		t.shape[1], t.stages, t.lag = 2*largestTile, 4, 1
+	long := groupN // the copy engine cannot gather a window, so the long side goes to the other operand
+	if isWindow(n.Args[groupN]) && products == 1 {
+		long = groupM
+	}
+	if in.size(groupK) >= deep && in.size(long)*products > largestTile && blocks()*products >= 3*chip.Units/2 {
+		t.shape[long], t.stages, t.lag = 2*largestTile, 4, 1
 	}
 	t.shape = layout.Coord{num.Clamp(num.CeilPow2(in.size(groupM)), height, t.shape[0]), num.Clamp(num.CeilPow2(in.size(groupN)), 16, t.shape[1]/products)}
 	for blocks() < chip.Units*3/4 && max(t.shape[0], t.shape[1]) > height {
 		t.shape[slices.Index(t.shape[:], max(t.shape[0], t.shape[1]))] /= 2
 	}
-	t.waves = layout.Coord{t.shape[0] / atom.M, 1}
-	if !streamed && t.shape[1] > t.shape[0] { // the stage passes through registers
+	t.waves = layout.Coord{min(t.shape[0]/atom.M, 2*chip.GroupWaves), 1}
+	if streamed && t.shape[1]*products < largestTile {
+		t.waves[0] = chip.GroupWaves
+	}
+	if !streamed && t.lag > 0 { // the stage passes through registers
 		t.depth = min(t.depth, 32)
 	}
 	if s := os.Getenv("GEMM"); s != "" {
@@ -143,6 +155,9 @@ func groupTiling(in space, atom *target.Atom, chip *target.Chip, streamed bool, 
 	}
 	return t
 }
+
+// isWindow reports whether x is a view that shows elements several times, as a convolution's does.
+func isWindow(x *ir.Node) bool { return x.Op == ir.OpView && x.Elements() >= 2*x.Args[0].Elements() }
 
 // sliceDepth lets a thread read one whole vector of each row of fragments, if the atom leaves that open.
 func sliceDepth(atom *target.Atom, chip *target.Chip) int {
