@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -15,6 +16,8 @@ import (
 	"hipdnn/internal/dump"
 	"hipdnn/internal/graphfile"
 	"hipdnn/internal/logging"
+	"hipdnn/internal/tuner"
+	"hipdnn/internal/tuning"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/runtime"
@@ -41,7 +44,16 @@ type Option func(*config)
 type config struct {
 	device  string
 	backend jit.Backend
+	record  string
+	budget  time.Duration
 }
+
+// WithTuning times other schedules for the graph's kernels before it is compiled, for up to about the given time, and
+// adds the best to the tuning record. What the record holds already is not timed again.
+func WithTuning(budget time.Duration) Option { return func(c *config) { c.budget = budget } }
+
+// WithTuningFile names the tuning record, in place of HIPDNN_TUNING_FILE or the user's own.
+func WithTuningFile(path string) Option { return func(c *config) { c.record = path } }
 
 // WithBackend chooses the language that kernels are emitted in: "hip", the default, or for AMD chips "llvm".
 func WithBackend(name string) Option { return func(c *config) { c.backend = jit.Backend(name) } }
@@ -76,7 +88,7 @@ func Compile(ctx context.Context, g *ops.Graph, options ...Option) (*Program, er
 	if err != nil {
 		return nil, err
 	}
-	unit, err := build.Schedule(g, device.Arch, c.backend)
+	unit, err := c.schedule(ctx, g, device)
 	if err != nil {
 		return nil, err
 	}
@@ -99,6 +111,22 @@ func Compile(ctx context.Context, g *ops.Graph, options ...Option) (*Program, er
 	}
 	logging.Printf(zap.InfoLevel, "hipdnn", "graph %q runs on %s in %d launches", g.Name, device.Name, len(p.Launches))
 	return &Program{e, g}, nil
+}
+
+func (c *config) schedule(ctx context.Context, g *ops.Graph, device *runtime.Device) (*build.Unit, error) {
+	if c.budget > 0 {
+		job := tuner.Job{Graph: g, Device: device, Backend: c.backend, File: tuning.Path(c.record), Budget: c.budget}
+		job.Progress = func(line string) { logging.Printf(zap.InfoLevel, "tuning", "%s", line) }
+		if _, err := job.Run(ctx); err != nil {
+			return nil, fmt.Errorf("tune: %w", err)
+		}
+	}
+	unit, err := build.New(device.Arch, c.backend)
+	if err != nil {
+		return nil, err
+	}
+	unit.TuningFile = c.record
+	return unit, unit.Schedule(g, nil)
 }
 
 func openDevice(name string) (*runtime.Device, error) {

@@ -74,6 +74,8 @@ func (m *Module) WorkspaceBytes() int {
 type Func struct {
 	Name  string
 	Nodes []*Node
+
+	Choices *Choices // not part of the text form
 }
 
 // Node is one value. Which fields count depends on Op.

@@ -13,7 +13,7 @@ func (u *fusion) outline(m *ir.Module) {
 	near, buffers := locality.Of(whole), map[*ir.Node]*ir.Buffer{}
 	m.Funcs = nil
 	for _, g := range u.groups {
-		f, copies := &ir.Func{Name: whole.Name}, map[*ir.Node]*ir.Node{}
+		f, copies := &ir.Func{Name: whole.Name, Choices: whole.Choices}, map[*ir.Node]*ir.Node{}
 		var compute func(n *ir.Node) *ir.Node
 		compute = func(n *ir.Node) *ir.Node {
 			if copies[n] != nil {

@@ -23,6 +23,7 @@ var pipeline = []pass{
 	{"groups", mergeGroups},
 	{"integers", sumIntegers},
 	{"repack", repack},
+	{"turn", turnThin},
 	{"split", split},
 	{"keys", splitKeys},
 	{"tidy", simplify},

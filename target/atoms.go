@@ -80,10 +80,8 @@ var (
 	}
 	mfmaBytes = fragment(cols(1, 8), rows(1, 16), cols(8, 32))
 	cdna2     = append(slices.Clip(cdna), packed(4, square("mfma_i32_16x16x16i8", "mfma.i32.16x16x16i8", tensor.I8, tensor.I32, mfmaHalves, mfmaSums, 3)))
-	cdna3     = slices.Concat(cdna,
-		[]*Atom{packed(8, square("mfma_i32_16x16x32_i8", "mfma.i32.16x16x32.i8", tensor.I8, tensor.I32, mfmaBytes, mfmaSums, 3))},
-		mixed(square("mfma_f32_16x16x32_$a_$b", "mfma.f32.16x16x32.$a.$b", 0, tensor.F32, mfmaBytes, mfmaSums, 3), 8, fnuz, amdFloats),
-	)
+	cdna3     = cdnaWithBytes(fnuz)
+	cdna4     = cdnaWithBytes(ocp)
 
 	// Both halves of an RDNA3 wave hold the same operands.
 	rdna3Halves = fragment(cols(1, 16), rows(1, 16), []layout.Coord{{}})
@@ -107,6 +105,13 @@ var (
 	ampere = append([]*Atom{mmaSync(tensor.F16), mmaSync(tensor.BF16)}, mixed(mmaBytes(tensor.I32, "s32"), 4, integers, [2]string{"s8", "u8"})...)
 	hopper = slices.Concat(ampere, mixed(mmaBytes(tensor.F32, "f32"), 4, ocp, [2]string{"e4m3", "e5m2"}))
 )
+
+func cdnaWithBytes(floats [2]tensor.Type) []*Atom {
+	return slices.Concat(cdna,
+		[]*Atom{packed(8, square("mfma_i32_16x16x32_i8", "mfma.i32.16x16x32.i8", tensor.I8, tensor.I32, mfmaBytes, mfmaSums, 3))},
+		mixed(square("mfma_f32_16x16x32_$a_$b", "mfma.f32.16x16x32.$a.$b", 0, tensor.F32, mfmaBytes, mfmaSums, 3), 8, floats, amdFloats),
+	)
+}
 
 // mmaBytes follows the PTX manual's "Matrix Fragments for mma.m16n8k32".
 func mmaBytes(sum tensor.Type, name string) *Atom {

@@ -14,8 +14,10 @@ type row struct {
 
 var chips = []row{
 	{amd("gfx90a", 64, 104, cdna2, pairedQuads), []string{"sramecc", "xnack"}},
-	{amd("gfx942", 64, 304, cdna3, pairedQuads), []string{"sramecc", "xnack"}},
+	{withDies(amd("gfx942", 64, 304, cdna3, pairedQuads), 64<<10, 32), []string{"sramecc", "xnack"}},
+	{withDies(amd("gfx950", 64, 256, cdna4, nil), 160<<10, 64), []string{"sramecc", "xnack"}},
 	{Chip: amd("gfx1100", 32, 96, rdna3, pairedQuads)},
+	{Chip: amd("gfx1151", 32, 40, rdna3, pairedQuads)},
 	{Chip: amd("gfx1201", 32, 64, rdna4, nil)},
 	{Chip: nvidia("sm_80", 108, 16, 163<<10, ampere)},
 	{Chip: nvidia("sm_86", 82, 12, 99<<10, ampere)},
@@ -41,7 +43,7 @@ func amd(name string, wave, units int, atoms []*Atom, groups map[int][]int) Chip
 		Name: name, Dialect: AMD, WaveSize: wave, MaxThreads: threads,
 		MaxBlocks: math.MaxUint32 / threads, // a launch has fewer than 2^32 threads
 		Units:     units, SharedBytes: 64 << 10, Banks: layout.Banks{Count: 32, Groups: groups},
-		Residency: residency, Atoms: slices.Clip(atoms),
+		Residency: residency, Atoms: slices.Clip(atoms), Ordered: true,
 	}
 }
 
@@ -56,5 +58,10 @@ func nvidia(name string, units, waves, shared int, atoms []*Atom) Chip {
 
 func withGroups(c Chip) Chip {
 	c.GroupWaves, c.BulkCopy, c.Extended = 4, true, c.Name+"a"
+	return c
+}
+
+func withDies(c Chip, sharedBytes, banks int) Chip {
+	c.Dies, c.SharedBytes, c.Residency.SharedBytes, c.Banks.Count = 8, sharedBytes, sharedBytes, banks
 	return c
 }

@@ -34,12 +34,14 @@ type Chip struct {
 	MaxThreads  int // in a workgroup
 	MaxBlocks   int // workgroups in a launch
 	Units       int // compute units of a typical board
+	Dies        int // over which workgroups are dealt in turn, each with a cache of its own; 0 is 1
 	SharedBytes int // that one workgroup may use
 	Banks       layout.Banks
 
 	Residency Residency
 
 	Atoms      []*Atom // matrix instructions
+	Ordered    bool    // its compiler can be told to keep instructions in order, and otherwise moves loads to their uses
 	AsyncCopy  bool    // copies from global to shared memory can bypass registers
 	MatrixLoad bool    // one instruction reads 8x8 blocks of 16-bit values from shared memory, transposed or not
 

@@ -48,7 +48,7 @@ func TestAtomsMatchAMDsTables(t *testing.T) {
 			i := slices.IndexFunc(tables.Instructions, func(in instruction) bool { return in.Builtin == "__builtin_amdgcn_"+name })
 			require.GreaterOrEqual(t, i, 0, a.Name)
 			want := tables.Instructions[i]
-			assert.Contains(t, want.Archs, chip.Name)
+			assert.Contains(t, want.Archs, strings.NewReplacer("gfx950", "gfx942", "gfx1151", "gfx1100").Replace(chip.Name)) // whose instructions they keep
 			assert.Equal(t, want, instruction{want.Builtin, want.Archs, a.M, a.N, a.K, expand(a.A, 0), expand(a.B, 1), expand(a.C, 0)})
 		}
 	}
@@ -58,7 +58,7 @@ func TestLookup(t *testing.T) {
 	chip, err := Lookup("gfx942:xnack-:sramecc+")
 	require.NoError(t, err)
 	assert.Equal(t, "gfx942:sramecc+:xnack-", chip.Name)
-	for _, name := range []string{"", "gfx950", "GFX942", "gfx942:", "gfx942:xnack", "gfx942:xnack+:xnack-", "gfx1100:xnack-", "../gfx942"} {
+	for _, name := range []string{"", "gfx906", "GFX942", "gfx942:", "gfx942:xnack", "gfx942:xnack+:xnack-", "gfx1100:xnack-", "../gfx942"} {
 		_, err := Lookup(name)
 		assert.ErrorIs(t, err, ErrUnknown, name)
 	}

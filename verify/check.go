@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 
 	"hipdnn/ops"
 	"hipdnn/plan"
@@ -32,32 +33,53 @@ const margin = 4096
 // Outputs, gaps, margins and the workspace are poisoned first. It runs twice, with two poisons, and
 // the results must agree bit for bit, so that nothing can depend on memory that was never written.
 func Check(ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs map[string]*tensor.Array) (Report, error) {
-	g, err := g.Expand()
+	expected, err := Expect(ctx, g, inputs)
 	if err != nil {
 		return Report{}, err
 	}
-	ports := g.Ports()
-	if !slices.EqualFunc(ports, e.Plan().Tensors, func(p ops.Port, t plan.Tensor) bool {
+	return expected.check(e, 0xff, 0x5b) // NaN, and then a large number
+}
+
+// Expected is the reference's result for some inputs, against which several programs can be checked.
+type Expected struct {
+	Inputs map[string]*tensor.Array
+	ports  []ops.Port
+	exact  map[*ops.Tensor]*values
+}
+
+// Expect evaluates the reference.
+func Expect(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array) (*Expected, error) {
+	g, err := g.Expand()
+	if err != nil {
+		return nil, err
+	}
+	exact, err := evaluate(ctx, g, inputs)
+	if err != nil {
+		return nil, err
+	}
+	return &Expected{inputs, g.Ports(), exact}, nil
+}
+
+// Check is the function [Check] with one run.
+func (x *Expected) Check(e *runtime.Executable) (Report, error) { return x.check(e, 0xff) }
+
+func (x *Expected) check(e *runtime.Executable, poisons ...byte) (report Report, err error) {
+	if !slices.EqualFunc(x.ports, e.Plan().Tensors, func(p ops.Port, t plan.Tensor) bool {
 		return p.Key == t.Name && p.Type == t.Type && p.Output == t.Output && slices.Equal(p.Dims, t.Dims)
 	}) {
 		return Report{}, fmt.Errorf("%w: the program's tensors are not those of the graph", ErrMismatch)
 	}
-	exact, err := evaluate(ctx, g, inputs)
-	if err != nil {
-		return Report{}, err
-	}
-	var report Report
-	var runs [2]map[string]*tensor.Array
-	for i, poison := range [...]byte{0xff, 0x5b} { // NaN, and then a large number
-		if runs[i], err = runPoisoned(e, ports, inputs, poison); err != nil {
+	runs := make([]map[string]*tensor.Array, len(poisons))
+	for i, poison := range poisons {
+		if runs[i], err = runPoisoned(e, x.ports, x.Inputs, poison); err != nil {
 			return report, err
 		}
-		for _, p := range ports {
+		for _, p := range x.ports {
 			switch {
 			case !p.Output:
 			case i == 0:
-				err = report.compare(p, runs[0][p.Key], exact[p.Tensor])
-			case !bytes.Equal(runs[0][p.Key].Data, runs[1][p.Key].Data):
+				err = report.compare(p, runs[0][p.Key], x.exact[p.Tensor])
+			case !bytes.Equal(runs[0][p.Key].Data, runs[i][p.Key].Data):
 				err = fmt.Errorf("%w: %v differs between two runs", ErrMismatch, p.Tensor)
 			}
 			if err != nil {
@@ -69,21 +91,25 @@ func Check(ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs map[
 }
 
 func (r *Report) compare(p ops.Port, got *tensor.Array, want *values) error {
-	wrong, first := 0, 0
-	for i, b := range want.data {
-		switch off := distance(got.At(i), b.value); {
-		case math.IsInf(b.slack, 1):
-			r.Open++
-		case off <= b.slack:
-			if off > 0 {
-				r.Worst = max(r.Worst, off/b.slack)
-			}
-		default:
-			if wrong++; wrong == 1 {
-				first = i
+	var mu sync.Mutex
+	wrong, first := 0, len(want.data)
+	(&evaluation{ctx: context.Background()}).parallel(len(want.data), 1, func(from, to int) {
+		var part Report
+		var bad []int
+		for i, b := range want.data[from:to] {
+			switch off := distance(got.At(from+i), b.value); {
+			case math.IsInf(b.slack, 1):
+				part.Open++
+			case !(off <= b.slack):
+				bad = append(bad, from+i)
+			case off > 0:
+				part.Worst = max(part.Worst, off/b.slack)
 			}
 		}
-	}
+		mu.Lock()
+		defer mu.Unlock()
+		r.Open, r.Worst, wrong, first = r.Open+part.Open, max(r.Worst, part.Worst), wrong+len(bad), slices.Min(append(bad, first))
+	})
 	if r.Elements += len(want.data); wrong == 0 {
 		return nil
 	}

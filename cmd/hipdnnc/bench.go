@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hipdnn/internal/bench"
+	"hipdnn/internal/tuner"
 	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/verify"
@@ -36,6 +37,7 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 	var flags runFlags
 	flags.add(c, "")
 	check := c.Flags().Bool("verify", true, "check each graph first; for a large one that takes far longer than timing it")
+	tune := c.Flags().Bool("tune", false, "tune each graph first, as the command tune does")
 	asJSON := c.Flags().Bool("json", false, "print JSON")
 	c.RunE = func(c *cobra.Command, args []string) error {
 		timings := []timing{}
@@ -43,6 +45,11 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 			return err
 		}
 		err := eachInput(c, args, func(path string, in input) error {
+			if *tune && in.plan == nil {
+				if _, err := flags.tune(c, in, tuner.DefaultBudget, false); err != nil {
+					return err
+				}
+			}
 			start := time.Now()
 			return flags.withCode(c, in, func(p *runtime.Executable) error {
 				t := timing{Name: baseName(path), Device: p.Device().Name, Launches: len(p.Plan().Launches), CompileMS: time.Since(start).Seconds() * 1e3}

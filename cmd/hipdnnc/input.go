@@ -71,8 +71,12 @@ type runFlags struct {
 }
 
 func (f *runFlags) add(c *cobra.Command, moreDevices string) {
-	c.Flags().StringVar(&f.device, "device", "", "hip, cuda, host"+moreDevices+", or an emulated chip such as host:gfx942 (default: the best present)")
 	c.Flags().Uint64Var(&f.seed, "seed", 0, "seed of the test data")
+	f.addDevice(c, moreDevices)
+}
+
+func (f *runFlags) addDevice(c *cobra.Command, moreDevices string) {
+	c.Flags().StringVar(&f.device, "device", "", "hip, cuda, host"+moreDevices+", or an emulated chip such as host:gfx942 (default: the best present)")
 	f.backend = backendFlag(c)
 }
 

@@ -14,6 +14,7 @@ import (
 	"hipdnn/format/bundle"
 	"hipdnn/format/tensorfile"
 	"hipdnn/internal/aot"
+	"hipdnn/internal/tuning"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/plan"
@@ -43,18 +44,25 @@ Environment:
   ROCM_PATH, CUDA_PATH  where hipRTC and NVRTC are sought first
   CXX                   the C++ compiler for the host devices
   HIPDNN_CACHE_DIR      where compiled code is kept
+  HIPDNN_TUNING_FILE    the tuning record
   HIPDNN_DUMP_DIR       write every stage of each JIT compile here
   HIPDNN_LOG_LEVEL      off (the default), debug, info, warn, error or fatal
   HIPDNN_LOG_FILE       append the log here instead of to standard error
   HIPDNN_LOG_GRAPH_DIR  write each compiled graph here as JSON`,
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(compileCommand(), runCommand(), verifyCommand(), dumpCommand(), inspectCommand(), benchCommand(), convertCommand(), devicesCommand())
+	root.AddCommand(compileCommand(), runCommand(), verifyCommand(), dumpCommand(), inspectCommand(), benchCommand(), tuneCommand(), convertCommand(), devicesCommand())
+	record := root.PersistentFlags().String("tuning", "", "the tuning record (default: $"+tuning.FileVariable+", or tuning.json in the user's configuration)")
 	started := false
 	for _, command := range root.Commands() {
 		run := command.RunE
 		command.RunE = func(c *cobra.Command, args []string) error {
-			started = true
+			if started = true; *record != "" { // through the environment, it reaches child processes too
+				defer os.Setenv(tuning.FileVariable, os.Getenv(tuning.FileVariable)) //nolint:errcheck // it was set once
+				if err := os.Setenv(tuning.FileVariable, *record); err != nil {
+					return badInput{err}
+				}
+			}
 			return run(c, args)
 		}
 	}

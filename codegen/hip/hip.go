@@ -118,6 +118,8 @@ func (p *printer) stmt(s kernel.Stmt) {
 		p.line("wait_copies<%d>();", s.Pending)
 	case *kernel.Barrier:
 		p.line("__syncthreads();")
+	case *kernel.Order:
+		p.line("__builtin_amdgcn_sched_barrier(0);")
 	case *kernel.LoadMatrix:
 		p.line("load_matrix<%d, %t>(&%s, &%s);", s.Count, s.Transpose, ref(s.Dst), ref(s.Src))
 	case *kernel.MMA:
@@ -141,7 +143,7 @@ func move(c *kernel.Copy) string {
 	var plain string
 	switch {
 	case c.Async():
-		return fmt.Sprintf("copy_async<%d%s>(&%s, &%s, %s)", c.Width, map[bool]string{true: ", true"}[c.Reused], dst, src, holds)
+		return fmt.Sprintf("copy_async<%d>(&%s, &%s, %s)", c.Width, dst, src, holds)
 	case c.Width == 1 && !store && len(c.Guard) > 0:
 		return fmt.Sprintf("%s = %s ? %s : %v()", dst, holds, src, c.Dst.Mem.Type)
 	case c.Width == 1:

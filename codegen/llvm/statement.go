@@ -30,6 +30,8 @@ func (f *function) body(body []kernel.Stmt) {
 			f.store(s.Dst, f.stored(f.value(s.Value)), 1)
 		case *kernel.Copy:
 			f.move(s)
+		case *kernel.Order:
+			f.call("llvm.amdgcn.sched.barrier", types.Void, i32(0))
 		case *kernel.Barrier:
 			f.NewFence(enum.AtomicOrderingRelease).SyncScope = "workgroup"
 			f.call("llvm.amdgcn.s.barrier", types.Void)

@@ -98,10 +98,17 @@ func (f *function) compute(v *kernel.Value) value.Value {
 
 // shuffle reads a value from the lane whose number differs by an exclusive or, a word at a time.
 func (f *function) shuffle(t tensor.Type, x value.Value, lanes int) value.Value {
-	source := f.NewShl(f.NewXor(f.thread, i32(lanes)), i32(2))
 	var words value.Value = f.NewBitCast(x, types.NewVector(uint64(t.Size()/4), types.I32))
 	for i := range t.Size() / 4 {
-		word := f.call("llvm.amdgcn.ds.bpermute", types.I32, source, f.NewExtractElement(words, i32(i)))
+		var word value.Value = f.NewExtractElement(words, i32(i))
+		switch control := map[int]int{1: 0xb1, 2: 0x4e, 8: 0x128}[lanes]; {
+		case control != 0:
+			word = f.call("llvm.amdgcn.update.dpp.i32", types.I32, constant.NewUndef(types.I32), word, i32(control), i32(15), i32(15), constant.True)
+		case lanes < 32:
+			word = f.call("llvm.amdgcn.ds.swizzle", types.I32, word, i32(lanes<<10|31))
+		default:
+			word = f.call("llvm.amdgcn.ds.bpermute", types.I32, f.NewShl(f.NewXor(f.thread, i32(lanes)), i32(2)), word)
+		}
 		words = f.NewInsertElement(words, word, i32(i))
 	}
 	return f.NewBitCast(words, x.Type())

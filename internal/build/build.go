@@ -37,6 +37,9 @@ type Unit struct {
 	Kernels []*kernel.Kernel
 
 	Unfused bool // sends every tensor of the graph through memory
+	// TuningFile is the record that Choices come from, if those are nil. See [tuning.Path].
+	TuningFile string
+	Choices    *ir.Choices
 }
 
 // New returns a unit with nothing scheduled yet, if the back end serves the architecture.
@@ -72,7 +75,14 @@ func (u *Unit) Schedule(g *ops.Graph, after func(pass string)) (err error) {
 	if u.Module, err = g.Lower(); err != nil {
 		return err
 	}
-	if u.Unfused {
+	choices := u.Choices
+	if choices == nil {
+		if picked := u.Recorded(); len(picked) > 0 {
+			choices = &ir.Choices{Picked: picked}
+		}
+	}
+	defer checkChoices(choices)
+	if u.Module.Funcs[0].Choices = choices; u.Unfused {
 		passes.Separate(u.Module)
 	}
 	done("lower")

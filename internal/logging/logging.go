@@ -36,6 +36,18 @@ func Printf(level zapcore.Level, component, format string, args ...any) {
 	}
 }
 
+var warned sync.Map
+
+// Warn tells of something that the user would want to know of even without a log, and then does so once, on standard error.
+func Warn(component, format string, args ...any) {
+	text := oneLine(fmt.Sprintf(format, args...))
+	if supplied.Load() != nil || os.Getenv("HIPDNN_LOG_LEVEL") != "" {
+		Printf(zap.WarnLevel, component, "%s", text)
+	} else if _, again := warned.LoadOrStore(text, true); !again {
+		fmt.Fprintln(os.Stderr, "hipdnn:", text)
+	}
+}
+
 // oneLine keeps a name from the graph from posing as another entry.
 var oneLine = strings.NewReplacer("\n", `\n`, "\r", `\r`).Replace
 

@@ -2,6 +2,7 @@
 package testkit
 
 import (
+	"errors"
 	"flag"
 	"os"
 	"os/exec"
@@ -23,7 +24,7 @@ var update = flag.Bool("update", false, "rewrite golden files")
 func Main(m *testing.M) {
 	dir, err := os.MkdirTemp("", "hipdnn-test-")
 	if err == nil {
-		err = os.Setenv("HIPDNN_CACHE_DIR", dir)
+		err = errors.Join(os.Setenv("HIPDNN_CACHE_DIR", dir), os.Setenv("HIPDNN_TUNING_FILE", filepath.Join(dir, "tuning.json")))
 	}
 	if err != nil {
 		panic(err)

@@ -61,6 +61,33 @@ func (b *Builder) Grid(count, threads int, body func(block index.Expr)) {
 	k.Body = b.scopes[0].body
 }
 
+// Neighbours is Grid for workgroups that share data with those of nearby numbers. Each die gets a run of them.
+func (b *Builder) Neighbours(count, threads int, body func(block index.Expr)) {
+	dies := b.Chip.Dies
+	if dies < 2 || count < b.Chip.Units {
+		b.Grid(count, threads, body)
+		return
+	}
+	run := num.CeilDiv(count, dies)
+	b.Grid(run*dies, threads, func(block index.Expr) {
+		dealt := block.Mod(dies).Mul(run).Add(block.Div(dies))
+		b.If(index.Below(dealt, count), func() {
+			number := b.variable("neighbour", 0, count-1, len(b.scopes)-1)
+			b.Emit(&kernel.Bind{Var: number, Expr: dealt})
+			body(number)
+		})
+	})
+}
+
+// Apart runs body, and keeps its instructions apart from those before and after, so that loads have all of it to arrive in.
+func (b *Builder) Apart(body func()) {
+	if b.Chip.Ordered {
+		b.Emit(&kernel.Order{})
+		defer b.Emit(&kernel.Order{})
+	}
+	body()
+}
+
 // Waves returns the number of waves in a workgroup.
 func (b *Builder) Waves() int { return b.Kernel.Threads / b.Chip.WaveSize }
 

@@ -109,12 +109,12 @@ func (b *Builder) Store(t Tile, a Access) {
 
 // Prefetch starts to copy a tile from global to shared memory, in vectors of the given width along
 // the layout's first registers.
-func (b *Builder) Prefetch(l layout.Layout, width int, shared, global Access, reused bool) {
+func (b *Builder) Prefetch(l layout.Layout, width int, shared, global Access) {
 	b.If(index.Below(l.Replica(b.Kernel.Thread), 1), func() {
 		b.vectors(l, width, func(e Element) {
 			dst, _ := b.element(shared, e)
 			src, guard := b.element(global, e)
-			b.Emit(&kernel.Copy{Dst: dst, Src: src, Width: width, Guard: guard, Reused: reused})
+			b.Emit(&kernel.Copy{Dst: dst, Src: src, Width: width, Guard: guard})
 		})
 	})
 }

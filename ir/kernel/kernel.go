@@ -102,7 +102,6 @@ type Copy struct {
 	Dst, Src Ref
 	Width    int
 	Guard    index.Guard
-	Reused   bool // the workgroup will read the source again, so it is worth a place in the nearest cache
 }
 
 // Commit closes a group of asynchronous copies.
@@ -113,6 +112,9 @@ type Wait struct{ Pending int }
 
 // Barrier waits for the workgroup, and orders its accesses to shared memory.
 type Barrier struct{}
+
+// Order asks the compiler to move no instruction across it. It changes no result.
+type Order struct{}
 
 // LoadMatrix reads Count blocks of 8x8 16-bit values from shared memory. Lane l names line l%8 of
 // block l/8, and receives elements 2*(l%4) and the next of line l/4 of every block, or of its transpose.
@@ -151,6 +153,7 @@ func (*Copy) stmt()       {}
 func (*Commit) stmt()     {}
 func (*Wait) stmt()       {}
 func (*Barrier) stmt()    {}
+func (*Order) stmt()      {}
 func (*LoadMatrix) stmt() {}
 func (*MMA) stmt()        {}
 func (*For) stmt()        {}

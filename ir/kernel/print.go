@@ -82,6 +82,8 @@ func describe(s Stmt) (text string, inner []Stmt) {
 		return fmt.Sprintf("wait %d", s.Pending), nil
 	case *Barrier:
 		return "barrier", nil
+	case *Order:
+		return "order", nil
 	case *LoadMatrix:
 		return fmt.Sprintf("load_matrix %d %v <- %v transpose=%t", s.Count, s.Dst, s.Src, s.Transpose), nil
 	case *MMA:

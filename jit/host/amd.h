@@ -57,9 +57,14 @@ static int two_runs_of_4(int g, int e) { return 8 * (e / 4) + 4 * g + e % 4; }
   static Sums emulated_##name(Operand a, Operand b, Sums c, ##__VA_ARGS__) { return host::matrix<T, T, K, host::k, host::row>(a, b, c); }
 #define VEC(T, N) host::Vec<T, N>
 
+#ifdef EMULATE_gfx950
+enum { FNUZ = false };
+#else
+enum { FNUZ = true };
+#endif
 // The 8-bit instructions are templates, so that a kernel which uses none does not pay for compiling them.
 template <int A, int B> host::Vec<float, 4> emulated_mfma_f8(long long a, long long b, host::Vec<float, 4> c, int, int, int) {
-  return host::matrix<host::Float8<A, true>, host::Float8<B, true>, 32, host::runs_of_8, host::runs_of_4>(a, b, c);
+  return host::matrix<host::Float8<A, FNUZ>, host::Float8<B, FNUZ>, 32, host::runs_of_8, host::runs_of_4>(a, b, c);
 }
 template <int A, int B> host::Vec<float, 8> emulated_wmma_f8(host::Vec<int, 2> a, host::Vec<int, 2> b, host::Vec<float, 8> c) {
   return host::matrix<host::Float8<A, false>, host::Float8<B, false>, 16, host::runs_of_8, host::runs_of_8>(a, b, c);
@@ -75,7 +80,7 @@ host::Vec<int, 8> emulated_wmma_iu8(bool signed_a, Operand a, bool signed_b, Ope
   return signed_b ? host::matrix<U, S, 16, k, row>(a, b, c) : host::matrix<U, U, 16, k, row>(a, b, c);
 }
 
-#if defined(EMULATE_gfx90a) || defined(EMULATE_gfx942)
+#if defined(EMULATE_gfx90a) || defined(EMULATE_gfx942) || defined(EMULATE_gfx950)
 MATRIX(mfma_f16, _Float16, VEC(_Float16, 4), VEC(float, 4), 16, runs_of_4, runs_of_4, int, int, int)
 MATRIX(mfma_bf16, short, VEC(short, 4), VEC(float, 4), 16, runs_of_4, runs_of_4, int, int, int)
 MATRIX(mfma_f32, float, float, VEC(float, 4), 4, by_group, runs_of_4, int, int, int)
@@ -87,13 +92,13 @@ MATRIX(mfma_f64, double, double, VEC(double, 4), 4, by_group, every_4th, int, in
 #endif
 #if defined(EMULATE_gfx90a)
 #define __builtin_amdgcn_mfma_i32_16x16x16i8 emulated_mfma_i8<16, host::runs_of_4, int>
-#elif defined(EMULATE_gfx942)
+#elif defined(EMULATE_gfx942) || defined(EMULATE_gfx950)
 #define __builtin_amdgcn_mfma_i32_16x16x32_i8 emulated_mfma_i8<32, host::runs_of_8, long long>
 #define __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8 emulated_mfma_f8<3, 3>
 #define __builtin_amdgcn_mfma_f32_16x16x32_fp8_bf8 emulated_mfma_f8<3, 2>
 #define __builtin_amdgcn_mfma_f32_16x16x32_bf8_fp8 emulated_mfma_f8<2, 3>
 #define __builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8 emulated_mfma_f8<2, 2>
-#elif defined(EMULATE_gfx1100)
+#elif defined(EMULATE_gfx1100) || defined(EMULATE_gfx1151)
 #define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32 emulated_wmma_iu8<host::by_element, host::every_2nd, host::Vec<int, 4>>
 MATRIX(wmma_f16, _Float16, VEC(_Float16, 16), VEC(float, 8), 16, by_element, every_2nd)
 MATRIX(wmma_bf16, short, VEC(short, 16), VEC(float, 8), 16, by_element, every_2nd)
@@ -110,3 +115,5 @@ MATRIX(wmma_bf16, short, VEC(short, 8), VEC(float, 8), 16, two_runs_of_4, runs_o
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12 emulated_wmma_f16
 #define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12 emulated_wmma_bf16
 #endif
+
+#define __builtin_amdgcn_sched_barrier(mask)

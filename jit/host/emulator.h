@@ -47,7 +47,7 @@ struct Fiber {
   Collective collective;
 
   // Asynchronous copies that have been started, each with the number of its group.
-  enum { MAX_COPIES = 256 };
+  enum { MAX_COPIES = 1024 };
   struct { void* to; const void* from; int bytes, group; } copies[MAX_COPIES];
   int first_copy, last_copy, groups;
 };
@@ -177,3 +177,16 @@ template <class T> T __shfl_xor(T value, int mask) {
   }, &lane);
   return lane.theirs;
 }
+
+// Of DPP's controls, those under 0x100 permute each four lanes, and 0x120 + n rotates each sixteen right by n.
+static inline int emulated_mov_dpp(int x, int control, int, int, bool) {
+  const int lane = threadIdx.x % WAVE_SIZE;
+  return __shfl_xor(x, lane ^ (control < 0x100 ? (lane & ~3) | (control >> 2 * (lane & 3) & 3) : (lane & ~15) | ((lane - control % 16) & 15)));
+}
+// Within 32 lanes, the source is the lane's number and the lowest five bits, or the next five, exclusive-or the last five.
+static inline int emulated_ds_swizzle(int x, int pattern) {
+  const int lane = threadIdx.x % 32;
+  return __shfl_xor(x, lane ^ (((lane & pattern & 31) | (pattern >> 5 & 31)) ^ (pattern >> 10 & 31)));
+}
+#define __builtin_amdgcn_mov_dpp emulated_mov_dpp
+#define __builtin_amdgcn_ds_swizzle emulated_ds_swizzle

@@ -12,6 +12,10 @@ BIND emulated_rcp_f32(float* y, const float* x) { *y = 1 / *x; }
 // A lane names the one that it reads by four times its number, modulo the wave.
 BIND emulated_ds_bpermute(int* y, const unsigned* address, const int* x) { *y = __shfl_xor(*x, (*address / 4 ^ threadIdx.x) % WAVE_SIZE); }
 
+BIND emulated_update_dpp_i32(int* y, void*, const int* x, const int* control) { *y = emulated_mov_dpp(*x, *control, 15, 15, true); }
+BIND emulated_ds_swizzle(int* y, const int* x, const int* pattern) { *y = emulated_ds_swizzle(*x, *pattern); }
+BIND emulated_sched_barrier(void*) {}
+
 #define OCML(name)                                                  \
   extern "C" float __ocml_##name##_f32(float x) { return name##f(x); } \
   extern "C" double __ocml_##name##_f64(double x) { return name(x); }

@@ -2,7 +2,7 @@
 static inline unsigned char* dynamic_shared() { return host::group->shared; }
 
 // A copy makes its destination NaN at once, and lands as late as it may: at the wait that covers it.
-template <int N, bool Reused = false, class T> void copy_async(T* shared, const T* global, bool valid) {
+template <int N, class T> void copy_async(T* shared, const T* global, bool valid) {
   host::Fiber& f = *host::group->fiber;
   const int bytes = N * sizeof(T);
   if (f.last_copy - f.first_copy == f.MAX_COPIES) host::fail("too many asynchronous copies are pending");

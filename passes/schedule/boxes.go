@@ -3,7 +3,6 @@ package schedule
 import (
 	"cmp"
 	"math"
-	"os"
 	"slices"
 
 	"hipdnn/internal/num"
@@ -24,7 +23,7 @@ type boxes struct {
 func (r *ring) findBoxes() *boxes {
 	const mostAxes, longestSide = 5, 256
 	shape := r.place.Shape
-	if !r.async || shape[1-r.fast] > longestSide || os.Getenv("NOBULK") != "" {
+	if !r.async || shape[1-r.fast] > longestSide {
 		return nil
 	}
 	s, tiles := r.newSweep(shape), r.in.tiles(shape)

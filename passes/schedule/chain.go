@@ -46,7 +46,7 @@ func (g *generator) chainKernel() {
 		together--
 	}
 	counts := []int{c.in.size(batches) / together, c.parts, tiles, together, c.slabs}
-	g.Grid(num.Product(counts), c.waves*g.Chip.WaveSize, func(block index.Expr) {
+	g.Neighbours(num.Product(counts), c.waves*g.Chip.WaveSize, func(block index.Expr) {
 		at := index.Unflatten(block, counts)
 		if c.resident == 0 {
 			at[2] = at[2].Mul(-1).Plus(tiles - 1)

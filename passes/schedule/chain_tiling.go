@@ -2,7 +2,6 @@ package schedule
 
 import (
 	"fmt"
-	"os"
 	"slices"
 
 	"hipdnn/internal/num"
@@ -23,56 +22,74 @@ type chainTiling struct {
 	groups bool         // whether groups of waves multiply
 }
 
-// chooseTiling takes the first tiling that fits, from the one that reads shared memory least.
+func (t chainTiling) String() string {
+	return fmt.Sprintf("%d x %d, %d waves, %d stages, %d slabs, rows in %s%s", t.shape[rows], t.shape[columns], t.waves, t.stages, t.slabs,
+		[...]string{"memory", "shared memory", "registers"}[t.home], map[bool]string{true: ", groups"}[t.groups])
+}
+
+// chooseTiling takes the one that is picked, or else the first that fits.
 func (c *scorer) chooseTiling() {
-	if s := os.Getenv(fmt.Sprintf("TILING%d%d", len(c.products), len(c.anchors))); s != "" {
-		t := &c.chainTiling
-		t.slabs = 1
-		fmt.Sscan(s, &t.shape[0], &t.shape[1], &t.waves, &t.stages, &t.home, &t.groups)
+	const mostOptions = 12
+	var fitting []chainTiling
+	for _, c.chainTiling = range c.tilings() {
+		if c.fits() && !slices.Contains(fitting, c.chainTiling) {
+			fitting = append(fitting, c.chainTiling)
+		}
+		if len(fitting) > 0 && c.choices == nil || len(fitting) > mostOptions {
+			break
+		}
+	}
+	if len(fitting) == 0 { // the last is the smallest
 		return
 	}
-	height, least := num.CeilPow2(c.in.size(rows)), max(c.atom.N, sliceDepth(c.atom, c.Chip), 16)
-	if c.atom.Name != "" {
-		least = max(c.atom.K, 16)
+	var heads []int
+	for _, r := range c.streams {
+		heads = append(heads, head(r.value))
+	}
+	problem := fmt.Sprintf("%v %d into %d in %v, %d of %d x %d, heads %v, %d bounds, %d nodes", c.anchors[0].Op, len(c.products), len(c.anchors), c.atom.Operand,
+		c.in.size(batches), c.in.size(rows), c.in.size(columns), heads, len(c.bounds()), len(c.nodes))
+	picked, ok := pick(c.choices, problem, fitting[1:])
+	if c.chainTiling = fitting[0]; ok {
+		c.chainTiling = picked
+	}
+}
+
+// tilings lists them from the one that reads shared memory least.
+func (c *scorer) tilings() (all []chainTiling) {
+	height, least := num.CeilPow2(c.in.size(rows)), max(c.atom.K, 16)
+	if c.atom.Name == "" {
+		least = max(c.atom.N, least)
 	}
 	if c.Chip.WaveSize == 1 {
-		c.chainTiling = chainTiling{layout.Coord{num.Clamp(height, c.atom.M, 32), 2 * least}, 1, 1, 1, kernel.Shared, false}
-		return
+		return []chainTiling{{layout.Coord{num.Clamp(height, c.atom.M, 32), 2 * least}, 1, 1, 1, kernel.Shared, false}}
 	}
-	if c.Chip.GroupWaves > 0 && c.atom.Operand.Size() == 2 && height >= c.Chip.GroupWaves*c.atom.M && c.anchors[0].Op != ir.OpScoreSum {
-		sizes := [][3]int{{1, 64, 1}, {1, 32, 1}} // bands of rows in a group, columns and groups
-		if plenty := c.in.size(rows)*c.in.size(batches) >= 512*c.Chip.Units && height > 64; plenty && c.anchors[0].Op == ir.OpAttend && c.tileWords(1) == 0 {
-			sizes = slices.Insert(sizes, 0, map[bool][3]int{true: {1, 128, 2}, false: {2, 64, 1}}[head(c.anchors[0]) <= 64])
+	// A size is the bands of rows in a wave, the columns, and the waves.
+	add := func(size [3]int, stages, slabs int, groups bool, homes ...kernel.Space) {
+		waves := num.Clamp(height/c.atom.M, 1, min(size[2], c.Chip.MaxThreads/c.Chip.WaveSize))
+		shape := layout.Coord{size[0] * waves * c.atom.M, num.Clamp(num.CeilPow2(c.in.size(columns)), least, size[1])}
+		if size[0] > 1 && (shape[rows] > height || num.CeilDiv(c.in.size(rows), shape[rows])*c.in.size(batches) < c.Chip.Units) || waves == 1 && size[1] > 32 {
+			return
+		}
+		for _, home := range homes {
+			all = append(all, chainTiling{shape, waves, stages, slabs, home, groups})
+		}
+	}
+	if group := c.Chip.GroupWaves; group > 0 && c.atom.Operand.Size() == 2 && height >= group*c.atom.M && c.anchors[0].Op != ir.OpScoreSum {
+		sizes := [][3]int{{1, 64, group}, {1, 32, group}, {1, 128, 2 * group}, {2, 64, group}, {1, 64, 2 * group}, {1, 128, group}}
+		if c.in.size(rows)*c.in.size(batches) >= 512*c.Chip.Units && c.anchors[0].Op == ir.OpAttend && c.tileWords(1) == 0 {
+			sizes = slices.Insert(sizes, 0, sizes[map[bool]int{true: 2, false: 3}[head(c.anchors[0]) <= 64]])
 		}
 		for _, size := range sizes {
-			waves := size[2] * c.Chip.GroupWaves
-			shape := layout.Coord{size[0] * waves * c.atom.M, num.Clamp(num.CeilPow2(c.in.size(columns)), least, size[1])}
-			if c.chainTiling = (chainTiling{shape, waves, 2, 1, kernel.Shared, true}); c.fits() {
-				return
-			}
+			add(size, 2, 1, true, kernel.Shared, kernel.Register)
 		}
 	}
-	sizes := [][3]int{{2, 64, 4}, {2, 32, 4}, {1, 64, 4}, {1, 32, 8}, {1, 32, 4}, {1, 16, 8}, {1, 16, 4}} // bands of rows in a wave, columns and waves
-	for slabs := 1; ; slabs *= 2 {
-		for _, size := range sizes {
-			waves := num.Clamp(height/c.atom.M, 1, min(size[2], c.Chip.MaxThreads/c.Chip.WaveSize))
-			shape := layout.Coord{size[0] * waves * c.atom.M, num.Clamp(num.CeilPow2(c.in.size(columns)), least, size[1])}
-			if size[0] > 1 && (shape[rows] > height || num.CeilDiv(c.in.size(rows), shape[rows])*c.in.size(batches) < c.Chip.Units) || waves == 1 && size[1] > 32 {
-				continue
-			}
-			for _, home := range []kernel.Space{kernel.Register, kernel.Shared} {
-				if c.chainTiling = (chainTiling{shape, waves, 2, slabs, home, false}); c.fits() {
-					return
-				}
-			}
+	for slabs := 1; slabs <= 16; slabs *= 2 {
+		for _, size := range [][3]int{{2, 64, 4}, {2, 32, 4}, {1, 64, 4}, {1, 32, 8}, {1, 32, 4}, {1, 16, 8}, {1, 16, 4}} {
+			add(size, 2, slabs, false, kernel.Register, kernel.Shared)
 		}
-		c.stages = 1
-		for _, c.home = range []kernel.Space{kernel.Shared, kernel.Global} {
-			if c.fits() || slabs == 16 && c.home == kernel.Global {
-				return
-			}
-		}
+		add([3]int{1, 16, 4}, 1, slabs, false, kernel.Shared, kernel.Global)
 	}
+	return all
 }
 
 // slabWidth returns how many columns of an anchor's result a workgroup computes.
@@ -125,15 +142,16 @@ func (c *scorer) tileWords(elements int) (words int) {
 }
 
 // chainParts returns into how many parts the columns should be cut so that the workgroups fill the chip.
-func chainParts(n *ir.Node, chip *target.Chip) int {
+func chainParts(n *ir.Node, chip *target.Chip, choices *ir.Choices) int {
 	const leastColumns, height, thin = 256, 64, 32
 	in, _ := scoreSpace(n)
 	blocks, wanted := num.CeilDiv(in.size(rows), height)*in.size(batches), 2*chip.Units
 	if in.size(rows) <= thin && chip.WaveSize > 1 { // such workgroups have few waves
-		wanted *= 3
+		wanted *= 2
 	}
-	if v := os.Getenv("WANTED"); v != "" {
-		fmt.Sscan(v, &wanted)
+	if blocks >= wanted {
+		return 1
 	}
-	return max(min(wanted/blocks, in.size(columns)/leastColumns), 1)
+	problem := fmt.Sprintf("%v, %d of %d x %d", n.Op, in.size(batches), in.size(rows), in.size(columns))
+	return pickParts(choices, problem, max(min(wanted/blocks, in.size(columns)/leastColumns), 1), 4*in.size(columns)/leastColumns)
 }

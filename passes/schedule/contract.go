@@ -2,7 +2,6 @@ package schedule
 
 import (
 	"fmt"
-	"os"
 	"slices"
 
 	"hipdnn/internal/num"
@@ -38,14 +37,14 @@ func (g *generator) contractKernel() {
 		c.operands = append(c.operands, c.newOperand(product, groupN, atom))
 	}
 	streamed := !slices.ContainsFunc(c.operands, func(o *operand) bool { return !o.async })
-	c.tiling = chooseTiling(n, c.in, g.Chip, streamed, len(g.anchors))
+	c.tiling = chooseTiling(n, c.in, g.Chip, g.choices, streamed, len(g.anchors))
 	g.grouped = c.groups
 	c.product = tile.NewProduct(g.Chip, atom, c.shape, c.waves, c.slice)
 	g.Kernel.Summary = fmt.Sprintf("Multiplies %d x %d by %d x %d, in a batch of %d, with tiles of %d x %d x %d in %d stages.",
 		c.in.size(groupM), c.in.size(groupK), c.in.size(groupK), c.in.size(groupN), c.in.size(groupBatch)*len(g.anchors), c.shape[0], c.shape[1], c.depth, c.stages)
 
 	tiles := c.in.tiles(c.shape)
-	g.Grid(c.in.size(groupBatch)*num.Product(tiles), c.waves[0]*c.waves[1]*g.Chip.WaveSize, func(block index.Expr) {
+	g.Neighbours(c.in.size(groupBatch)*num.Product(tiles), c.waves[0]*c.waves[1]*g.Chip.WaveSize, func(block index.Expr) {
 		// Workgroups walk down a band of rows before they move across, so those that run together share operands in cache.
 		band := 8
 		for tiles[0]%band != 0 {
@@ -94,7 +93,7 @@ func (c *contraction) multiply() (sums []tile.Tile) {
 	overlapped := c.liveSteps(steps).Plus(-ahead).Max(index.Const(0))
 	c.Times("step", overlapped, func(step index.Expr) {
 		if all.gather(ahead - 1); !c.grouped {
-			fill(step.Plus(ahead), func() { c.consume(step, sums) })
+			fill(step.Plus(ahead), func() { c.Apart(func() { c.consume(step, sums) }) })
 			return
 		}
 		c.consume(step, sums)
@@ -161,7 +160,7 @@ func (c *contraction) point(distance map[int]index.Expr) ([]index.Expr, index.Gu
 
 // overSlices runs body for each slice of a product up to a depth.
 func (g *generator) overSlices(p tile.Product, depth int, body func(slice index.Expr)) {
-	if p.Atom.Name == "" && os.Getenv("UNROLL") == "" { // unrolled, a compiler reads every slice first and runs out of registers
+	if p.Atom.Name == "" && (p.Depth > 1 || g.Chip.WaveSize == 1) { // unrolled, a compiler reads every deep slice first and runs out of registers
 		g.Loop("slice", num.CeilDiv(depth, p.Depth), body)
 	} else {
 		g.Unrolled("slice", num.CeilDiv(depth, p.Depth), body)

@@ -87,16 +87,9 @@ func (g *generator) repeating(order []int) []int {
 	s := g.newSweep(probeShape)
 	coords := ir.Coords(out.Dims)
 	s.bindAll(g.stores, coords, nil)
-	moves := map[*term][]bool{}
-	for _, n := range g.nodes {
-		for _, t := range s.terms[n] {
-			for axis, v := range coords {
-				moved := t.access.Mem != nil && t.access.Offset.Uses(v) || n.Op == ir.OpIndex && t.index.Uses(v) || t.valid.Uses(v) ||
-					slices.ContainsFunc(t.args, func(a *term) bool { return moves[a][axis] })
-				if moves[t] = append(moves[t], moved); !moved {
-					costs[axis] += n.Op.Cost()
-				}
-			}
+	for axis, v := range coords {
+		for _, t := range s.unmoved(v) {
+			costs[axis] += t.node.Op.Cost()
 		}
 	}
 	axes := slices.DeleteFunc(slices.Clone(order[:len(order)-1]), func(axis int) bool { return costs[axis] < costly || out.Dims[axis] == 1 })
@@ -106,7 +99,7 @@ func (g *generator) repeating(order []int) []int {
 	return axes
 }
 
-// repeatKernel has each thread take the same columns of several rows, so that the compiler computes what they share once.
+// repeatKernel has each thread take the same columns of several rows, and compute what they share once.
 func (g *generator) repeatKernel(in space) {
 	probe := g.probe(in, func(s *sweep, at []index.Expr, guard index.Guard) { s.bindAll(g.stores, at, guard) })
 	patch := layout.Coord{min(8, 1<<num.Log2(in.size(0))), min(probe.width(1), probe.budget(), 4)}
@@ -121,7 +114,10 @@ func (g *generator) repeatKernel(in space) {
 	g.Grid(num.Product(tiles), threads, func(block index.Expr) {
 		s := g.newSweep(shape)
 		at, guard := in.within(s.vars, shape, index.Unflatten(block, tiles)...)
-		s.finish(g.blocked(shape, patch, 1, threads), g.stores, at, guard)
+		s.bindAll(g.stores, at, guard)
+		s.load(g.blocked(shape, patch, 1, threads), false)
+		s.hoist()
+		s.each(s.writes, nil)
 	})
 }
 

@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"os"
 	"slices"
 
 	"hipdnn/internal/num"
@@ -50,10 +49,8 @@ func (g *generator) newRing(name string, x *ir.Node, kind tensor.Type, in space,
 
 	const leastAsyncBytes = 4
 	r.async = g.Chip.AsyncCopy && root.plain() != nil && x.Type == kind && r.width*kind.Size() >= leastAsyncBytes &&
-		(kind.Size() > 1 || r.fast == depth) // no instruction transposes bytes
-	if os.Getenv("SYNC") != "" && r.fast == depth {
-		r.async = false
-	}
+		(kind.Size() > 1 || r.fast == depth) && // no instruction transposes bytes
+		(atom.Name != "" || r.fast != depth) // multiply-adds want neighbours across K
 	switch {
 	case r.async, g.Chip.MatrixLoad && kind.Size() == 2, atom.Name != "" && atom.A.Regs() == 1:
 		r.lines = r.fast // fragments can be read either way
@@ -157,7 +154,7 @@ func (r *ring) fetch(step index.Expr, locate locator) (complete func()) {
 	root, stage := s.bind(r.value, at, guard), r.stage(s.vars, s.vars, step)
 	plain := root.plain()
 	if r.async {
-		r.Prefetch(r.layout, r.width, stage, plain.access, isWindow(r.value) && os.Getenv("CA") != "")
+		r.Prefetch(r.layout, r.width, stage, plain.access)
 		return func() {}
 	}
 	s.load(r.layout, plain != nil)

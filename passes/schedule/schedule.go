@@ -50,6 +50,7 @@ type generator struct {
 	anchors   []*ir.Node // reductions, or contractions that share an operand
 	stores    []*ir.Node
 	params    map[*ir.Buffer]*kernel.Memory
+	choices   *ir.Choices
 	near      locality.Table
 	piecemeal bool                   // whether to do without bulk copies
 	grouped   bool                   // whether groups of waves multiply, straight from shared memory
@@ -58,7 +59,7 @@ type generator struct {
 
 func newGenerator(f *ir.Func, name string, chip *target.Chip) *generator {
 	g := &generator{
-		Builder: tile.New(chip, name), nodes: f.Nodes, near: locality.Of(f),
+		Builder: tile.New(chip, name), nodes: f.Nodes, choices: f.Choices, near: locality.Of(f),
 		params: map[*ir.Buffer]*kernel.Memory{}, results: map[*ir.Node]tile.Tile{},
 	}
 	var loads []*ir.Node

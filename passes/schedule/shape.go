@@ -59,14 +59,14 @@ func Shapes(f *ir.Func, chip *target.Chip) map[*ir.Node]Shape {
 		case ir.OpReduce:
 			shapes[n] = Shape{Sum: near.Order(n.Args[0], n.Axes), Parts: reduceParts(n, near, chip), node: n, tile: layout.Coord{crossRows(n, near, chip)}}
 		case ir.OpChain, ir.OpAttend:
-			shapes[n] = Shape{Parts: chainParts(n, chip)}
+			shapes[n] = Shape{Parts: chainParts(n, chip, f.Choices)}
 		case ir.OpContract:
 			in := contractSpace(n, near)
 			shapes[n] = Shape{
 				M: in.size(groupM), N: in.size(groupN), Batch: in.size(groupBatch),
-				Sum: in.groups[groupK], Parts: contractParts(in, chip),
+				Sum: in.groups[groupK], Parts: contractParts(n, in, chip, f.Choices),
 				Operands: [2]Operand{readsOf(n, in, groupM, near), readsOf(n, in, groupN, near)},
-				node:     n, in: in, tile: chooseTiling(n, in, chip, false, 1).shape,
+				node:     n, in: in, tile: chooseTiling(n, in, chip, f.Choices, false, 1).shape,
 			}
 		}
 	}

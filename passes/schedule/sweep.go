@@ -36,7 +36,7 @@ type term struct {
 	valid  index.Guard // of a view
 	index  index.Expr  // of an index
 	access tile.Access // of a load or store
-	tile   tile.Tile   // likewise
+	tile   tile.Tile   // likewise, or of what has been hoisted
 }
 
 func (g *generator) newSweep(shape layout.Coord) *sweep {
@@ -140,6 +140,31 @@ func (s *sweep) load(l layout.Layout, exact bool) {
 	}
 }
 
+// unmoved returns, in the order of their nodes, the terms that a variable does not change.
+func (s *sweep) unmoved(v index.Expr) (still []*term) {
+	moves := map[*term]bool{}
+	for _, n := range s.nodes {
+		for _, t := range s.terms[n] {
+			moves[t] = t.access.Mem != nil && t.access.Offset.Uses(v) || n.Op == ir.OpIndex && t.index.Uses(v) || t.valid.Uses(v) ||
+				slices.ContainsFunc(t.args, func(a *term) bool { return moves[a] })
+			if !moves[t] {
+				still = append(still, t)
+			}
+		}
+	}
+	return still
+}
+
+// hoist computes the library functions that are the same in every row, once. A compiler does not, as they branch.
+func (s *sweep) hoist() {
+	l := s.layout.Without(0, 1, math.MaxInt)
+	for _, t := range s.unmoved(s.vars[0]) {
+		if t.node.Op.Cost() >= ir.OpExp.Cost() {
+			t.tile = s.Map(t.node.Op.String(), t.node.Type, l, func(at tile.Element) *kernel.Value { return s.element(at).value(t) })
+		}
+	}
+}
+
 // each runs body for every element, then writes the given stores.
 func (s *sweep) each(stores []*term, body func(e *element)) {
 	for _, t := range stores {
@@ -201,14 +226,13 @@ func (e *element) compute(t *term) *kernel.Value {
 	n, s := t.node, e.sweep
 	if n.Op.Anchors() {
 		return tile.Read(s.results[n].At(e.Element))
+	} else if t.tile.Regs != nil {
+		return tile.Read(t.tile.At(e.Element))
 	}
 	switch n.Op {
 	case ir.OpConst:
 		return tile.Const(n.Type, n.Value)
-	case ir.OpLoad:
-		if n.Buffer.Role != ir.Scalar {
-			return tile.Read(t.tile.At(e.Element))
-		}
+	case ir.OpLoad: // of a scalar
 		carried := tile.Read(kernel.Ref{Mem: s.params[n.Buffer], Index: index.Const(0)})
 		if n.Type == tensor.F64 {
 			return tile.Apply(ir.OpBitcast, n.Type, carried)

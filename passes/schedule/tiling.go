@@ -2,7 +2,6 @@ package schedule
 
 import (
 	"fmt"
-	"os"
 	"slices"
 
 	"hipdnn/internal/locality"
@@ -62,42 +61,88 @@ type tiling struct {
 	lag    int  // steps that they may still be working on when the next starts
 }
 
-// chooseTiling starts from the largest tile that suits the chip, and shrinks it to the problem.
-// Streamed says that every operand is copied asynchronously, and so needs no registers on the way. Products
+// chooseTiling takes the tiling that is picked or that suits the chip, and shrinks it to the problem.
+// Streamed says that every operand is copied asynchronously, and so needs no registers on the way; it never changes the tile's shape. Products
 // that share A share the tile's width too.
-func chooseTiling(n *ir.Node, in space, chip *target.Chip, streamed bool, products int) tiling {
+func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices, streamed bool, products int) tiling {
 	atom := atomOf(n, chip)
-	size := atom.Operand.Size()
-	if chip.GroupWaves > 0 && size == 2 && in.size(groupM) > chip.GroupWaves*atom.M/2 && os.Getenv("NOGROUP") == "" {
-		return groupTiling(n, in, chip, streamed, products)
-	}
-	t := tiling{shape: layout.Coord{largestTile, largestTile}, depth: 64 / size, stages: 2}
-	waves := chip.MaxThreads / chip.WaveSize
-	switch {
-	case atom.Sum.Size() == 8 || waves == 1:
-		t.shape, t.depth = layout.Coord{64, 64}, max(t.depth, 16)
-	case streamed && atom.Name != "":
-		t.depth, t.stages, waves = 128/size, 3, 4
-	case streamed:
-		t.stages = 3
-	}
-	if waves == 1 {
-		t.depth = 64
-	}
-
-	t.shape[1] /= products
+	size, height := atom.Operand.Size(), chip.GroupWaves*atom.M
+	t := tiling{groups: height > 0 && size == 2 && in.size(groupM) > height/2, slice: sliceDepth(atom, chip)}
+	w, picked := pick(choices, fmt.Sprint(products, " times ", problemOf(n, in, windowsOf(n))), wishes(atom, chip, t.groups))
 	least := layout.Coord{atom.M, max(atom.N, 16)}
+	switch {
+	case !picked && t.groups:
+		w = groupWish(n, in, chip, streamed, products)
+	case !picked:
+		w = plainWish(atom, chip, streamed)
+	}
+	if t.groups {
+		least[0] = height
+	} else if atom.Name == "" && size == 4 && chip.WaveSize > 1 {
+		t.slice = 1
+	}
+	t.shape = layout.Coord{w.m, w.n / products}
 	for side := range t.shape {
 		t.shape[side] = num.Clamp(num.CeilPow2(in.size(side)), least[side], t.shape[side])
 	}
-	for num.Product(in.tiles(t.shape))*in.size(groupBatch) < chip.Units*3/4 && max(t.shape[0], t.shape[1]) > 64 {
+	for !picked && num.Product(in.tiles(t.shape))*in.size(groupBatch) < chip.Units*3/4 && max(t.shape[0], t.shape[1]) > 64 {
 		t.shape[slices.Index(t.shape[:], max(t.shape[0], t.shape[1]))] /= 2
 	}
 
-	// Give waves to the side on which each has more to do.
-	t.waves = layout.Coord{1, 1}
-	for ; waves > 1; waves /= 2 {
-		room := func(side int) int { return t.shape[side] / t.waves[side] }
+	if t.waves = spreadWaves(t.shape, least, w.waves, products); t.groups {
+		t.waves = layout.Coord{min(t.shape[0]/atom.M, w.waves), 1}
+	}
+	t.depth = num.Clamp(num.CeilPow2(in.size(groupK)), max(t.slice, min(w.depth, 4)), w.depth)
+	threads, stage := t.waves[0]*t.waves[1]*chip.WaveSize, func() int { return (t.shape[0] + products*t.shape[1]) * t.depth * size }
+	staged := map[bool]int{false: 16, true: 32}[t.groups] // elements of an operand that a thread may hold on their way
+	for t.depth > t.slice && (2*stage() > chip.SharedBytes || !picked && !streamed && threads > 1 && max(t.shape[0], t.shape[1])*t.depth > staged*threads) {
+		t.depth /= 2
+	}
+	if t.stages = num.Clamp(chip.SharedBytes/stage(), 2, w.stages); t.groups && t.stages > 3 {
+		t.lag = 1
+	}
+	return t
+}
+
+func plainWish(atom *target.Atom, chip *target.Chip, streamed bool) wish {
+	size, waves := atom.Operand.Size(), chip.MaxThreads/chip.WaveSize
+	w := wish{largestTile, largestTile, 64 / size, waves, 2}
+	switch {
+	case waves == 1:
+		return wish{64, 64, 64, 1, 2}
+	case atom.Sum.Size() == 8:
+		w.m, w.n, w.depth = 64, 64, 16
+	case atom.Name == "":
+		w.depth = 8
+	case streamed:
+		w.depth, w.stages, w.waves = 128/size, 3, 4
+	}
+	return w
+}
+
+// groupWish is for groups of waves. A wide tile reads least, but fills a compute unit, which then idles in the epilogue. Narrower ones
+// share it, and so suit short sums.
+func groupWish(n *ir.Node, in space, chip *target.Chip, streamed bool, products int) wish {
+	const deep = 768
+	w, blocks := wish{largestTile, largestTile, 64, 2 * chip.GroupWaves, 3}, num.Product(in.tiles(layout.Coord{largestTile, largestTile}))*in.size(groupBatch)
+	long, side := groupN, &w.n // the copy engine cannot gather a window, so the long side goes to the other operand
+	if windowsOf(n)[groupN] && products == 1 {
+		long, side = groupM, &w.m
+	}
+	switch {
+	case in.size(groupK) >= deep && in.size(long)*products > largestTile && blocks*products >= 3*chip.Units/2:
+		*side, w.stages = 2*largestTile, 4
+	case streamed && in.size(groupN)*products <= largestTile/2:
+		w.waves = chip.GroupWaves
+	}
+	return w
+}
+
+// spreadWaves gives waves to the side on which each has more to do.
+func spreadWaves(shape, least layout.Coord, count, products int) layout.Coord {
+	waves := layout.Coord{1, 1}
+	for ; count > 1; count /= 2 {
+		room := func(side int) int { return shape[side] / waves[side] }
 		side := 0
 		if room(0) == least[0] || room(1)*products > room(0) {
 			side = 1
@@ -107,57 +152,18 @@ func chooseTiling(n *ir.Node, in space, chip *target.Chip, streamed bool, produc
 				break
 			}
 		}
-		t.waves[side] *= 2
+		waves[side] *= 2
 	}
-
-	t.slice = sliceDepth(atom, chip)
-	t.depth = num.Clamp(num.CeilPow2(in.size(groupK)), t.slice, t.depth)
-	threads := t.waves[0] * t.waves[1] * chip.WaveSize
-	for !streamed && threads > 1 && t.depth > t.slice && max(t.shape[0], t.shape[1])*t.depth > 16*threads {
-		t.depth /= 2
-	}
-	if s := os.Getenv("FMA"); s != "" {
-		fmt.Sscan(s, &t.shape[0], &t.shape[1], &t.depth, &t.waves[0], &t.waves[1], &t.stages, &t.slice)
-	}
-	t.stages = num.Clamp(chip.SharedBytes/((t.shape[0]+products*t.shape[1])*t.depth*size), 2, t.stages)
-	return t
+	return waves
 }
 
-// groupTiling is chooseTiling for groups of waves. A wide tile reads least, but fills a compute unit, which then idles in the epilogue. Narrower ones
-// share it, and so suit short sums.
-func groupTiling(n *ir.Node, in space, chip *target.Chip, streamed bool, products int) tiling {
-	const deep = 768
-	atom := atomOf(n, chip)
-	height := chip.GroupWaves * atom.M
-	t := tiling{shape: layout.Coord{2 * height, largestTile}, depth: num.Clamp(num.CeilPow2(in.size(groupK)), atom.K, 64), slice: atom.K, stages: 3, groups: true}
-	blocks := func() int { return num.Product(in.tiles(t.shape)) * in.size(groupBatch) }
-	long := groupN // the copy engine cannot gather a window, so the long side goes to the other operand
-	if isWindow(n.Args[groupN]) && products == 1 {
-		long = groupM
+// windowsOf says which operands are views that show elements several times, as a convolution's image is.
+func windowsOf(n *ir.Node) (windows [2]bool) {
+	for side, x := range n.Args {
+		windows[side] = x.Op == ir.OpView && x.Elements() >= 2*x.Args[0].Elements()
 	}
-	if in.size(groupK) >= deep && in.size(long)*products > largestTile && blocks()*products >= 3*chip.Units/2 {
-		t.shape[long], t.stages, t.lag = 2*largestTile, 4, 1
-	}
-	t.shape = layout.Coord{num.Clamp(num.CeilPow2(in.size(groupM)), height, t.shape[0]), num.Clamp(num.CeilPow2(in.size(groupN)), 16, t.shape[1]/products)}
-	for blocks() < chip.Units*3/4 && max(t.shape[0], t.shape[1]) > height {
-		t.shape[slices.Index(t.shape[:], max(t.shape[0], t.shape[1]))] /= 2
-	}
-	t.waves = layout.Coord{min(t.shape[0]/atom.M, 2*chip.GroupWaves), 1}
-	if streamed && t.shape[1]*products < largestTile {
-		t.waves[0] = chip.GroupWaves
-	}
-	if !streamed && t.lag > 0 { // the stage passes through registers
-		t.depth = min(t.depth, 32)
-	}
-	if s := os.Getenv("GEMM"); s != "" {
-		fmt.Sscan(s, &t.shape[0], &t.shape[1], &t.depth, &t.waves[0], &t.stages, &t.lag)
-		t.shape[1] /= products
-	}
-	return t
+	return windows
 }
-
-// isWindow reports whether x is a view that shows elements several times, as a convolution's does.
-func isWindow(x *ir.Node) bool { return x.Op == ir.OpView && x.Elements() >= 2*x.Args[0].Elements() }
 
 // sliceDepth lets a thread read one whole vector of each row of fragments, if the atom leaves that open.
 func sliceDepth(atom *target.Atom, chip *target.Chip) int {
@@ -168,15 +174,13 @@ func sliceDepth(atom *target.Atom, chip *target.Chip) int {
 }
 
 // contractParts returns into how many parts K should be cut so that the workgroups fill the chip.
-func contractParts(in space, chip *target.Chip) int {
+func contractParts(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices) int {
 	const leastDepth = 512
-	blocks := num.Product(in.tiles(layout.Coord{largestTile, largestTile})) * in.size(groupBatch)
-	if blocks >= chip.Units {
+	blocks, parts := num.Product(in.tiles(layout.Coord{largestTile, largestTile}))*in.size(groupBatch), 1
+	if blocks >= 2*chip.Units {
 		return 1
+	} else if blocks < chip.Units {
+		parts = max(min(2*chip.Units/blocks, in.size(groupK)/leastDepth), 1)
 	}
-	if v := os.Getenv("PARTS"); v != "" {
-		fmt.Sscan(v, &blocks)
-		return blocks
-	}
-	return max(min(2*chip.Units/blocks, in.size(groupK)/leastDepth), 1)
+	return pickParts(choices, problemOf(n, in, windowsOf(n)), parts, 4*in.size(groupK)/leastDepth)
 }

@@ -126,4 +126,15 @@ template <int N, class T> __device__ inline void store(T* memory, const T* regs)
   *(V*)__builtin_assume_aligned(memory, sizeof v) = v;
 }
 //: shuffle_xor
-template <class T> __device__ inline T shuffle_xor(T x, int lanes) { return __shfl_xor(x, lanes); }
+
+// Reads the lane whose number differs by one bit: by DPP where that has such a pattern, and otherwise through the LDS's crossbar.
+template <int Lanes, class T> __device__ inline T shuffle_xor(T x) {
+  i32 words[sizeof x / 4];
+  __builtin_memcpy(words, &x, sizeof x);
+  for (i32& w : words)
+    if constexpr (Lanes == 1 || Lanes == 2 || Lanes == 8) w = __builtin_amdgcn_mov_dpp(w, Lanes == 1 ? 0xb1 : Lanes == 2 ? 0x4e : 0x128, 15, 15, true);
+    else if constexpr (Lanes < 32) w = __builtin_amdgcn_ds_swizzle(w, Lanes << 10 | 31);
+    else w = __shfl_xor(w, Lanes);
+  __builtin_memcpy(&x, words, sizeof x);
+  return x;
+}

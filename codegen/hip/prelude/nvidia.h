@@ -53,7 +53,7 @@ template <> struct Vector<4> { typedef u32 type; };
 template <> struct Vector<8> { typedef uint2 type; };
 template <> struct Vector<16> { typedef uint4 type; };
 //: shuffle_xor
-template <class T> __device__ inline T shuffle_xor(T x, int lanes) { return __shfl_xor_sync(~0u, x, lanes); }
+template <int Lanes, class T> __device__ inline T shuffle_xor(T x) { return __shfl_xor_sync(~0u, x, Lanes); }
 //: dynamic_shared
 
 __device__ inline u8* dynamic_shared() {
@@ -63,10 +63,10 @@ __device__ inline u8* dynamic_shared() {
 //: copy_async
 
 // Starts to copy N elements, or zeros, from global to shared memory.
-template <int N, bool Reused = false, class T> __device__ inline void copy_async(T* shared, const T* global, bool valid) {
+template <int N, class T> __device__ inline void copy_async(T* shared, const T* global, bool valid) {
   constexpr int bytes = N * sizeof(T);
   const u32 to = __cvta_generic_to_shared(shared), read = valid ? bytes : 0;
-  if constexpr (bytes == 16 && !Reused) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(read) : "memory");
+  if constexpr (bytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(read) : "memory");
   else asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(global), "r"(read), "n"(bytes) : "memory");
 }
 //: commit_copies

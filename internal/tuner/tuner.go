@@ -1,0 +1,237 @@
+// Package tuner times the schedules that a graph's kernels could have, one problem after another, and records the best.
+package tuner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	goruntime "runtime"
+	"slices"
+	"time"
+
+	"hipdnn/internal/bench"
+	"hipdnn/internal/build"
+	"hipdnn/internal/codeobject"
+	"hipdnn/internal/tuning"
+	"hipdnn/ir"
+	"hipdnn/jit"
+	"hipdnn/ops"
+	"hipdnn/plan"
+	"hipdnn/runtime"
+	"hipdnn/verify"
+)
+
+// DefaultBudget is how long a graph is tuned for, unless the user says otherwise.
+const DefaultBudget = 30 * time.Second
+
+// Job is the tuning of one graph.
+type Job struct {
+	Graph    *ops.Graph
+	Device   *runtime.Device
+	Backend  jit.Backend
+	File     string // of the record
+	Budget   time.Duration
+	Again    bool              // whether to redo the problems that the record has
+	Progress func(line string) // may be nil
+}
+
+// Result gives the graph's time before and after. Both are 0 if there was nothing to try, or no time to.
+type Result struct {
+	Before, After time.Duration
+	Tried         int
+	Finished      bool
+}
+
+type search struct {
+	Job
+	Result
+	picked   map[string]string
+	sources  map[string]bool // that have been tried
+	expected *verify.Expected
+	scratch  int // that the first plan uses
+}
+
+// Run tunes until it is done or the budget is spent. If ctx ends, what it has found is in the record, and it returns ctx's error.
+func (j Job) Run(ctx context.Context) (Result, error) {
+	s := &search{Job: j, sources: map[string]bool{}}
+	limited, cancel := context.WithTimeout(ctx, j.Budget)
+	defer cancel()
+	err := s.run(limited)
+	if s.Finished = err == nil; limited.Err() != nil && errors.Is(err, limited.Err()) {
+		err = ctx.Err()
+	}
+	return s.Result, err
+}
+
+func (s *search) schedule(picked map[string]string) (*build.Unit, error) {
+	u, err := build.New(s.Device.Arch, s.Backend)
+	if err != nil {
+		return nil, err
+	}
+	u.Choices = &ir.Choices{Picked: picked}
+	return u, u.Schedule(s.Graph, nil)
+}
+
+func (s *search) run(ctx context.Context) error {
+	first, err := build.New(s.Device.Arch, s.Backend)
+	if err != nil {
+		return err
+	}
+	first.TuningFile, s.picked = s.File, map[string]string{}
+	if !s.Again {
+		maps.Copy(s.picked, first.Recorded())
+	}
+	for {
+		u, err := s.schedule(s.picked)
+		if err != nil {
+			return err
+		}
+		next := slices.IndexFunc(u.Choices.Offered, func(o ir.Offer) bool {
+			return s.picked[o.Problem] != ir.Default && !slices.Contains(o.Options, s.picked[o.Problem])
+		})
+		if next < 0 {
+			return nil
+		}
+		if err := s.solve(ctx, u, u.Choices.Offered[next]); err != nil {
+			return err
+		}
+	}
+}
+
+// candidate is an option whose code is on its way.
+type candidate struct {
+	option string
+	plan   *plan.Plan
+	err    error
+	done   chan struct{}
+}
+
+// compile starts on each unit, a few at a time.
+func compile(ctx context.Context, options []string, units []*build.Unit) (all []*candidate) {
+	for _, option := range options {
+		all = append(all, &candidate{option: option, done: make(chan struct{})})
+	}
+	go func() {
+		slots := make(chan struct{}, goruntime.GOMAXPROCS(0))
+		for i, c := range all {
+			slots <- struct{}{}
+			go func() {
+				c.plan, c.err = units[i].Compile(ctx)
+				close(c.done)
+				<-slots
+			}()
+		}
+	}()
+	return all
+}
+
+// solve tries the options for one problem, beside the current unit.
+func (s *search) solve(ctx context.Context, current *build.Unit, offer ir.Offer) error {
+	options, units := []string{ir.Default}, []*build.Unit{current}
+	s.picked[offer.Problem], s.sources[current.Source()] = ir.Default, true
+	for _, option := range offer.Options {
+		picked := maps.Clone(s.picked)
+		picked[offer.Problem] = option
+		u, err := s.schedule(picked)
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return err
+		}
+		if source := u.Source(); !s.sources[source] {
+			options, units, s.sources[source] = append(options, option), append(units, u), true
+		}
+	}
+	if len(units) == 1 {
+		return nil
+	}
+	s.report("%s: %d options", offer.Problem, len(units))
+	candidates := compile(ctx, options, units)
+	if err := s.expect(ctx); err != nil {
+		return err
+	}
+	if s.After > 0 { // the current one has been timed
+		candidates = candidates[1:]
+	}
+	for _, c := range candidates {
+		if err := s.try(ctx, offer.Problem, c); err != nil {
+			return err
+		}
+	}
+	return s.save(offer.Problem)
+}
+
+func (s *search) save(problem string) error {
+	return tuning.Save(s.File, build.TuningKey(s.Device.Arch), problem, s.picked[problem])
+}
+
+func (s *search) expect(ctx context.Context) error {
+	if s.expected != nil {
+		return nil
+	}
+	inputs, err := verify.Inputs(s.Graph, 0)
+	if err == nil {
+		s.expected, err = verify.Expect(ctx, s.Graph, inputs)
+	}
+	return err
+}
+
+// try keeps a candidate if it is clearly faster. Only the first must work.
+func (s *search) try(ctx context.Context, problem string, c *candidate) error {
+	select {
+	case <-ctx.Done():
+	case <-c.done:
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	took, err := s.measure(c)
+	switch s.Tried++; {
+	case err != nil && s.After == 0:
+		return err
+	case err != nil:
+		s.report("  %s: dropped: %.200v", c.option, err)
+		return nil
+	}
+	s.report("  %s: %v", c.option, took)
+	if s.After == 0 {
+		s.Before, s.After = took, took
+	} else if took < s.After-s.After/100 {
+		s.After, s.picked[problem] = took, c.option
+		return s.save(problem)
+	}
+	return nil
+}
+
+func (s *search) measure(c *candidate) (took time.Duration, err error) {
+	if c.err != nil {
+		return 0, c.err
+	}
+	kernels, err := codeobject.Read(c.plan.Code)
+	if err != nil {
+		return 0, err
+	}
+	scratch := 0
+	for _, k := range kernels {
+		scratch += k.ScratchBytes
+	}
+	if s.After == 0 {
+		s.scratch = scratch
+	} else if scratch > s.scratch {
+		return 0, fmt.Errorf("it spills %d bytes", scratch)
+	}
+	e, err := s.Device.Load(c.plan)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, e.Close()) }()
+	if _, err := s.expected.Check(e); err != nil {
+		return 0, err
+	}
+	return bench.Time(e, s.expected.Inputs)
+}
+
+func (s *search) report(format string, args ...any) {
+	if s.Progress != nil {
+		s.Progress(fmt.Sprintf(format, args...))
+	}
+}
