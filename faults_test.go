@@ -61,7 +61,7 @@ func remove[S kernel.Stmt](number int, count *int) func(slot *kernel.Stmt) {
 
 func product() *ops.Graph {
 	b := newBatch("product", tensor.BF16)
-	b.out(ops.MatMul(b.in(64, 512), b.in(512, 64)))
+	b.out(ops.MatMul(b.in(32, 512), b.in(512, 64)))
 	return b.Graph
 }
 
@@ -99,6 +99,16 @@ func TestAMissingWaitIsCaught(t *testing.T) {
 	for number := range 2 {
 		require.ErrorIs(t, altered(t, product(), "sm_90", nil, remove[*kernel.Wait](number, new(0))), verify.ErrMismatch)
 	}
+}
+
+func TestAMissingWaitForTheCopyEngineOrAGroupIsCaught(t *testing.T) {
+	t.Parallel()
+	b := newBatch("group", tensor.BF16)
+	b.out(ops.MatMul(b.in(128, 512), b.in(512, 64)))
+	for _, fault := range []func(*kernel.Stmt){remove[*kernel.Await](0, new(0)), remove[*kernel.GroupWait](0, new(0)), remove[*kernel.GroupWait](1, new(0)), remove[*kernel.Barrier](0, new(0))} {
+		require.Error(t, altered(t, b.Graph, "sm_90", nil, fault))
+	}
+	require.NoError(t, altered(t, b.Graph, "sm_90", nil, nil))
 }
 
 func TestADroppedLastStepIsCaught(t *testing.T) {

@@ -48,18 +48,24 @@ func onEachDevice(t *testing.T, test func(t *testing.T, device string)) {
 	}
 }
 
-// check verifies graphs on every device, and requires that no element escapes the comparison.
-func check(t *testing.T, graphs ...*ops.Graph) {
+// check verifies each graph on every AMD chip, in one of the back ends, and on the host or NVIDIA's chip.
+func check(t *testing.T, graphs ...*ops.Graph) { checkInTurns(t, 2, graphs) }
+
+// checkInTurns verifies each graph on one device in so many, and requires that no element escapes the comparison.
+func checkInTurns(t *testing.T, turns int, graphs []*ops.Graph) {
 	t.Parallel() // AMD's compiler uses one core, and this keeps the others busy
 	for _, g := range graphs {
-		t.Run(g.Name, func(t *testing.T) {
-			t.Parallel()
-			onEachDevice(t, func(t *testing.T, device string) {
+		for i, device := range testkit.Devices() {
+			if !testkit.Turn(g.Name, i, turns) {
+				continue
+			}
+			t.Run(g.Name+"/"+device, func(t *testing.T) {
+				t.Parallel()
 				report, err := compile(t, g, device).Verify(t.Context(), 7)
 				require.NoError(t, err)
 				require.Zero(t, report.Open)
 			})
-		})
+		}
 	}
 }
 

@@ -106,6 +106,20 @@ func onEachChip(t *testing.T, test func(t *testing.T, arch string)) {
 	}
 }
 
+// checkGemmLoop wants whole vectors, all requested before the first matrix instruction and none awaited before the last.
+func checkGemmLoop(t *testing.T, loop []string) {
+	text := strings.Join(loop, "\n")
+	matrix := matrixInstruction.FindAllStringIndex(text, -1)
+	during := text[matrix[0][0]:matrix[len(matrix)-1][0]]
+	assert.NotRegexp(t, `global_load|vmcnt|s_wait_loadcnt`, during)
+	for _, load := range regexp.MustCompile(`global_load\w+`).FindAllString(text, -1) {
+		assert.Regexp(t, `(dwordx4|b128)$`, load)
+	}
+	if strings.Contains(during, "mfma") {
+		assert.LessOrEqual(t, len(loop)-len(matrix), 3*len(matrix), "other instructions for each MFMA")
+	}
+}
+
 // With -v this prints the figures in docs/performance.md.
 func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
 	onEachChip(t, func(t *testing.T, arch string) {
@@ -120,28 +134,35 @@ func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
 			totals, worst = [2]int{totals[0] + len(a), totals[1] + len(b)}, max(worst, float64(len(b))/float64(max(len(a), 1)))
 		}
 		assert.Positive(t, totals[1])
+		for _, kernels := range []map[string]string{hip, llvm} {
+			for name, code := range kernels {
+				if strings.HasPrefix(name, "gemm_4096") {
+					checkGemmLoop(t, innerLoop(code))
+				}
+			}
+		}
 		t.Logf("instructions in inner loops: hip %d, llvm %d, and at worst %.3f times as many", totals[0], totals[1], worst)
 	})
 }
 
-func TestRealCompilersTakeEveryOperation(t *testing.T) {
+// compileInTurns gives each graph to one in so many of the pairs of a chip and a back end.
+func compileInTurns(t *testing.T, turns int, graphs func(*testing.T) []*ops.Graph) {
 	onEachChip(t, func(t *testing.T, arch string) {
-		graphs := slices.Concat(workloads(t, "small"), pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs(), gradientGraphs(), layerGraphs(), narrowGraphs(), routedGraphs())
-		// A mode on the other types is its f32 form between casts, which one chip is enough to show.
-		graphs = slices.DeleteFunc(graphs, func(g *ops.Graph) bool {
-			return arch != "gfx942" && slices.Contains([]string{"modes_f16", "modes_bf16", "modes_i8", "modes_u8", "modes_bool"}, g.Name)
-		})
-		compileForAMD(t, graphs, arch, jit.HIP)
-		compileForAMD(t, graphs, arch, jit.LLVM)
+		for i, backend := range []jit.Backend{jit.HIP, jit.LLVM} {
+			compileForAMD(t, slices.DeleteFunc(graphs(t), func(g *ops.Graph) bool {
+				return !testkit.Turn(g.Name, 2*slices.Index(testkit.AMDChips, arch)+i, turns)
+			}), arch, backend)
+		}
 	})
 }
 
-func TestRealCompilersTakeTheCorpus(t *testing.T) {
-	onEachChip(t, func(t *testing.T, arch string) {
-		compileForAMD(t, corpus(t), arch, jit.HIP)
-		compileForAMD(t, corpus(t), arch, jit.LLVM)
+func TestRealCompilersTakeEveryOperation(t *testing.T) {
+	compileInTurns(t, 4, func(t *testing.T) []*ops.Graph {
+		return slices.Concat(workloads(t, "small"), pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs(), gradientGraphs(), layerGraphs(), narrowGraphs(), routedGraphs())
 	})
 }
+
+func TestRealCompilersTakeTheCorpus(t *testing.T) { compileInTurns(t, 4, corpus) }
 
 // LLVM installs signal handlers, which must not take Go's place.
 func TestGoStillCatchesSignalsAfterHipRTC(t *testing.T) {

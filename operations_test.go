@@ -23,7 +23,7 @@ func TestRepackedOperands(t *testing.T) { check(t, repackedGraphs()...) }
 func TestConvGradients(t *testing.T)    { check(t, gradientGraphs()...) }
 func TestLayers(t *testing.T)           { check(t, layerGraphs()...) }
 func TestSmallWorkloads(t *testing.T)   { check(t, workloads(t, "small")...) }
-func TestCorpus(t *testing.T)           { check(t, corpus(t)...) }
+func TestCorpus(t *testing.T)           { checkInTurns(t, 5, corpus(t)) }
 
 // Values worked out from the definitions pin the reference as well as the kernels.
 func TestKnownValues(t *testing.T) {

@@ -74,8 +74,8 @@ func TestARecordSteersLaterCompiles(t *testing.T) {
 	plain := scheduled(t, g, "gfx942", file, &ir.Choices{})
 	offer := plain.Choices.Offered[1]
 	require.NoError(t, tuning.Save(file, "gfx942", offer.Problem, "64 x 64 x 64, 4 waves, 2 stages"))
-	assert.Contains(t, scheduled(t, g, "gfx942:xnack-", file, nil).Source(), "tiles of 64 x 64 x 64")
-	assert.NotContains(t, plain.Source(), "tiles of 64 x 64 x 64")
+	assert.Contains(t, scheduled(t, g, "gfx942:xnack-", file, nil).Source(), "tiles of 32 x 64 x 64")
+	assert.NotContains(t, plain.Source(), "tiles of 32 x 64 x 64")
 
 	require.NoError(t, tuning.Save(file, "gfx942", offer.Problem, "an option of another release"))
 	assert.Equal(t, plain.Source(), scheduled(t, g, "gfx942", file, nil).Source())

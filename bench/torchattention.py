@@ -28,7 +28,9 @@ def mask(f: Fields, keys: int) -> Tensor:
     q = f["q"]
     (batch, heads, queries, _), device = q.shape, q.device
     i, j = torch.arange(queries, device=device)[:, None], torch.arange(keys, device=device)
-    live_q, live_k = [f[r].view(-1, 1, 1, 1) if r in f else n for r, n in (("seq_len_q", queries), ("seq_len_kv", keys))]
+    live_q, live_k = [
+        f[r].view(-1, 1, 1, 1) if r in f else n for r, n in (("seq_len_q", queries), ("seq_len_kv", keys))
+    ]
     lower = f.get("diagonal_alignment") == "BOTTOM_RIGHT" or f.get("causal_mask_bottom_right")
     past = j - i - (live_k - live_q if lower else 0)
     right = 0 if f.get("causal_mask") or f.get("causal_mask_bottom_right") else f.get("right_bound", keys)
@@ -79,7 +81,11 @@ def sdpa_backward(f: Fields) -> Fields:
 
 def prepare(f: Fields) -> None:
     """Makes lengths, pages and masks valid, and a gradient's saved results true."""
-    for role, low, high in [("seq_len_q", 0, f["q"].size(2)), ("seq_len_kv", 1, f["k"].size(2)), ("block_mask", 0, 256)]:
+    for role, low, high in [
+        ("seq_len_q", 0, f["q"].size(2)),
+        ("seq_len_kv", 1, f["k"].size(2)),
+        ("block_mask", 0, 256),
+    ]:
         if role in f:
             f[role].random_(low, high)
     for role in "kv":

@@ -57,7 +57,7 @@ def grouped_matmul_backward(f: Fields) -> Fields:
 
 def route(f: Fields) -> None:
     """Fills a grouped product's offsets and indices with valid values."""
-    offsets, rows = f["first_token_offset"], f.get("token_index", f["token"]).shape[1]
+    offsets, rows = f["first_token_offset"], f["token_index" if "token_index" in f else "token"].shape[1]
     offsets.view(-1).copy_(torch.randint(rows, [offsets.numel()]).sort().values)[0] = 0
     if f.get("mode") == "gather":
         f["token_index"].random_(f["token"].shape[1])

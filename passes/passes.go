@@ -23,7 +23,6 @@ var pipeline = []pass{
 	{"groups", mergeGroups},
 	{"integers", sumIntegers},
 	{"repack", repack},
-	{"turn", turnThin},
 	{"split", split},
 	{"keys", splitKeys},
 	{"tidy", simplify},

@@ -1,7 +1,6 @@
 package passes
 
 import (
-	"os"
 	"slices"
 
 	"hipdnn/internal/locality"
@@ -88,16 +87,4 @@ func mergeGroups(m *ir.Module, chip *target.Chip) {
 		}
 		return f.Add(n)
 	})
-}
-
-// turnThin swaps the sides of a large product that has few columns. Groups of waves take rows in small steps but columns in large
-// ones, and read the side with the rows once for each step.
-func turnThin(m *ir.Module, chip *target.Chip) {
-	const thin, leastRows = 64, 1 << 16
-	shapes := schedule.Shapes(m.Funcs[0], chip)
-	for _, n := range m.Funcs[0].Nodes {
-		if s := shapes[n]; n.Op == ir.OpContract && os.Getenv("SWAP") != "" && s.N <= thin && s.M >= leastRows {
-			n.Args[0], n.Args[1] = n.Args[1], n.Args[0]
-		}
-	}
 }

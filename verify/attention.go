@@ -141,7 +141,9 @@ func (t *attention) sees(i, j int) bool {
 	if op.BlockMask != nil && int(t.of(op.BlockMask, 0)(i/128, j/128/8).value)>>(j/128%8)&1 == 0 {
 		return false
 	}
-	return !((op.Causal || op.CausalBottomRight) && past > 0 || op.Right != nil && *op.Right >= 0 && past > *op.Right || op.Left != nil && *op.Left > 0 && past <= -*op.Left)
+	tooLate := (op.Causal || op.CausalBottomRight) && past > 0 || op.Right != nil && *op.Right >= 0 && past > *op.Right
+	tooEarly := op.Left != nil && *op.Left > 0 && past <= -*op.Left
+	return !tooLate && !tooEarly
 }
 
 // slope is ALiBi's for the head.

@@ -97,7 +97,7 @@ func TestVerifyCarriesOn(t *testing.T) {
 }
 
 func TestAWrongResultIsStatusOne(t *testing.T) {
-	t.Setenv("CXX", "c++ -D__builtin_memcpy(to,from,n)=__builtin_memset(to,1,n)")
+	t.Setenv("CXX", "c++ -Dexp2f=exp10f")
 	status, _, stderr := hipdnnc(t, "", "verify", gemm, "--device", "host")
 	assert.Equal(t, exitFailed, status)
 	assert.Contains(t, stderr, "elements are wrong")

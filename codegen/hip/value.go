@@ -161,8 +161,9 @@ func constant(t tensor.Type, v float64) string {
 	case t == tensor.I32:
 		return strconv.Itoa(int(v))
 	case t.Size() == 1 && t != tensor.I8, t == tensor.I64:
-		bits := append(tensor.From(t, []float64{v}).Data, make([]byte, 7)...)
-		return fmt.Sprintf("%v(%du)", t, binary.LittleEndian.Uint64(bits))
+		var bits [8]byte
+		copy(bits[:], tensor.From(t, []float64{v}).Data)
+		return fmt.Sprintf("%v(%du)", t, binary.LittleEndian.Uint64(bits[:]))
 	case !t.IsFloat():
 		return fmt.Sprintf("%v(%d)", t, int(v))
 	case t.Size() == 2, t == tensor.F64 && (math.IsNaN(v) || math.IsInf(v, 0)):

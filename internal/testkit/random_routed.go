@@ -38,9 +38,10 @@ func (r *random) grouped(x *ops.Tensor) *ops.Tensor {
 	op := &ops.GroupedMatMulOp{
 		Token: x, Weight: r.input([]int{experts, depth, columns}), Offsets: r.inputOf(tensor.I32, experts*r.between(1, 2), 1, 1), Mode: ops.Routing(r.between(0, 2)),
 	}
-	if op.Mode == ops.RouteGather {
+	switch op.Mode {
+	case ops.RouteGather:
 		op.TokenIndex = r.inputOf(tensor.I32, 1, r.size(2*rows), 1)
-	} else if op.Mode == ops.RouteScatter {
+	case ops.RouteScatter:
 		op.TokenIndex, op.TokenKs, op.TopK = r.inputOf(tensor.I32, 1, rows, 1), r.inputOf(tensor.I32, 1, rows, 1), int32(r.between(1, experts))
 	}
 	return ops.Apply(op).Output

@@ -4,6 +4,7 @@ package testkit
 import (
 	"errors"
 	"flag"
+	"hash/crc32"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,6 +45,15 @@ func Devices() []string {
 		devices = append(devices, "host:"+chip, "host:"+chip+"/llvm")
 	}
 	return devices
+}
+
+// Turn reports whether a case runs on the device or back end with a number, if it is to run on one in so many.
+// With HIPDNN_TEST_EVERY or HIPDNN_TEST_DEVICES set, every case runs on each.
+func Turn(name string, number, of int) bool {
+	if os.Getenv("HIPDNN_TEST_EVERY") != "" || os.Getenv("HIPDNN_TEST_DEVICES") != "" {
+		return true
+	}
+	return (int(crc32.ChecksumIEEE([]byte(name)))+number+number/of)%of == 0
 }
 
 // Tool is [Need] for a program, and returns the first of its names that is installed.

@@ -189,7 +189,7 @@ func (b *Builder) If(guard index.Guard, body func()) {
 		body()
 		return
 	}
-	placed := b.placeGuard(guard, "edge")
+	placed := b.placeGuard(guard)
 	b.Emit(&kernel.If{Guard: placed, Body: b.nested(body)})
 }
 
@@ -256,5 +256,5 @@ func (b *Builder) Where(guard index.Guard, v *kernel.Value, otherwise float64) *
 
 // Holds returns a guard that is not empty as a boolean.
 func (b *Builder) Holds(guard index.Guard) *kernel.Value {
-	return &kernel.Value{Op: ir.OpIndex, Type: tensor.Bool, Guard: b.placeGuard(guard, "edge")}
+	return &kernel.Value{Op: ir.OpIndex, Type: tensor.Bool, Guard: b.placeGuard(guard)}
 }

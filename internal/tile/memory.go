@@ -69,7 +69,7 @@ func (a Access) widest(l layout.Layout) (layout.Layout, int) {
 
 func (b *Builder) element(a Access, e Element) (kernel.Ref, index.Guard) {
 	at := e.Bindings(a.Vars)
-	return b.ref(a.Mem, a.Offset.Subst(at)), b.placeGuard(a.Guard.Subst(at), "edge")
+	return b.ref(a.Mem, a.Offset.Subst(at)), b.placeGuard(a.Guard.Subst(at))
 }
 
 // Load reads a tile. Where the access repeats itself, a thread reads the element once.

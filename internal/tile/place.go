@@ -70,10 +70,10 @@ func (b *Builder) depthOf(e index.Expr) (depth int) {
 	return depth
 }
 
-func (b *Builder) placeGuard(guard index.Guard, stem string) index.Guard {
+func (b *Builder) placeGuard(guard index.Guard) index.Guard {
 	placed := make(index.Guard, len(guard))
 	for i, bound := range guard {
-		placed[i] = index.Bound{Expr: b.place(bound.Expr, stem), Size: bound.Size}
+		placed[i] = index.Bound{Expr: b.place(bound.Expr, "edge"), Size: bound.Size}
 	}
 	return placed
 }

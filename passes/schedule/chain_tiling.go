@@ -128,7 +128,7 @@ func (c *scorer) fits() bool {
 	if c.Chip.MatrixLoad && c.atom.Name != "" { // fragments take few registers, and few instructions to address
 		limit = 192
 	}
-	return words <= limit && shared <= c.Chip.SharedBytes && (c.home != kernel.Register || c.atom.Name != "")
+	return words <= limit && shared <= c.Chip.SharedBytes && (c.home != kernel.Register || c.atom.Name != "" && !c.duplicates())
 }
 
 // tileWords returns the registers for some elements of each tensor that has one for every score, such as a bias.

@@ -2,7 +2,6 @@ package schedule
 
 import (
 	"fmt"
-	"os"
 	"slices"
 
 	"hipdnn/internal/num"
@@ -80,9 +79,11 @@ func (g *generator) mapKernel() {
 	})
 }
 
+const leastRepeats = 4
+
 // repeating returns the slow axes along which costly arithmetic gives the same value again, as a rotary embedding's sines do for each head.
 func (g *generator) repeating(order []int) []int {
-	const costly, leastRepeats = 32, 4
+	const costly = 32
 	out, costs := g.stores[0], make([]int, len(order))
 	s := g.newSweep(probeShape)
 	coords := ir.Coords(out.Dims)
@@ -102,10 +103,7 @@ func (g *generator) repeating(order []int) []int {
 // repeatKernel has each thread take the same columns of several rows, and compute what they share once.
 func (g *generator) repeatKernel(in space) {
 	probe := g.probe(in, func(s *sweep, at []index.Expr, guard index.Guard) { s.bindAll(g.stores, at, guard) })
-	patch := layout.Coord{min(8, 1<<num.Log2(in.size(0))), min(probe.width(1), probe.budget(), 4)}
-	if s := os.Getenv("PATCH"); s != "" {
-		fmt.Sscan(s, &patch[0], &patch[1])
-	}
+	patch := layout.Coord{leastRepeats, min(probe.width(1), probe.budget(), 4)}
 	threads := g.Chip.MaxThreads
 	shape := layout.Coord{patch[0], min(patch[1]*threads, max(num.CeilPow2(in.size(1)), patch[1]))}
 	shape[0] *= patch[1] * threads / shape[1]

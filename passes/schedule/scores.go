@@ -219,7 +219,7 @@ func (c *scorer) multiply(seats []seat, step index.Expr) {
 	for i, n := range c.products {
 		own, streamed := seats[i], c.rings[n.Args[1-c.resident]]
 		c.Origin = n.Origin
-		c.overSlices(p, head(own.value), func(slice index.Expr) {
+		c.inTurn(p, head(own.value), func(slice index.Expr) {
 			corner, first := layout.Point{zero, slice.Mul(p.Depth)}, index.AtMost(index.Const(1), slice)
 			switch {
 			case c.grouped && own.ring != nil:
@@ -232,6 +232,20 @@ func (c *scorer) multiply(seats []seat, step index.Expr) {
 		})
 	}
 	c.complete(sums...)
+}
+
+// inTurn is overSlices, but keeps a compiler from reading every slice first where fragments take twice the registers.
+func (c *scorer) inTurn(p tile.Product, depth int, body func(slice index.Expr)) {
+	if c.duplicates() {
+		c.Loop("slice", num.CeilDiv(depth, p.Depth), body)
+	} else {
+		c.overSlices(p, depth, body)
+	}
+}
+
+// duplicates reports whether several lanes hold each element of an operand.
+func (c *scorer) duplicates() bool {
+	return c.atom.Name != "" && c.atom.A.Regs()*c.Chip.WaveSize > c.atom.M*c.atom.K
 }
 
 // complete waits for the products that groups of waves have started.

@@ -144,7 +144,7 @@ func spreadWaves(shape, least layout.Coord, count, products int) layout.Coord {
 	for ; count > 1; count /= 2 {
 		room := func(side int) int { return shape[side] / waves[side] }
 		side := 0
-		if room(0) == least[0] || room(1)*products > room(0) {
+		if room(0) == least[0] || room(1)*products*least[0] > room(0)*least[1] {
 			side = 1
 		}
 		if room(side) == least[side] {

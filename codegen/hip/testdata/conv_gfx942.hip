@@ -52,6 +52,7 @@ extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
   f32* const sum_shared = (f32*)(shared + 0);
   const int block = blockIdx.x;
   const int tid = threadIdx.x;
+  const int neighbour = (block % 8) * 49 + block / 8;
   f32 sum_regs[64];
   #pragma unroll
   for (int i = 0; i < 64; ++i) {
@@ -60,9 +61,9 @@ extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
 
   // Fill the first stages.
   f16 image_regs[16];
-  const int image_offset = (block / 14) * 57344 + (block % 7) * 8192 + (tid / 4) * 64 + (tid % 4) * 8;
-  const int flat = (block % 7) * 128 + tid / 4;
-  const int flat3 = (block / 14) * 32;
+  const int image_offset = (neighbour / 14) * 57344 + (neighbour % 7) * 8192 + (tid / 4) * 64 + (tid % 4) * 8;
+  const int flat = (neighbour % 7) * 128 + tid / 4;
+  const int flat3 = (neighbour / 14) * 32;
   #pragma unroll
   for (int i = 0; i < 2; ++i) {
     const int flat2 = i * 64 + flat;
@@ -70,7 +71,7 @@ extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
     load<8>(&image_regs[i * 8], &image_ptr[i * 4096 + image_offset - 1856], u32(flat4 % 28 - 1) < 28 && u32(flat2 % 28 - 1) < 28);
   }
   f16 filters_regs[16];
-  const int filters_offset = (block / 7 % 2) * 73728 + (tid / 4) * 576 + (tid % 4) * 8;
+  const int filters_offset = (neighbour / 7 % 2) * 73728 + (tid / 4) * 576 + (tid % 4) * 8;
   #pragma unroll
   for (int i = 0; i < 2; ++i) {
     load<8>(&filters_regs[i * 8], &filters_ptr[i * 36864 + filters_offset]);
@@ -85,7 +86,7 @@ extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
     store<8>(&b_shared[i * 2048 + slot], &filters_regs[i * 8]);
   }
 
-  // Multiply one stage while another is filled. The barrier shows this stage complete, and the last one free.
+  // Multiply one stage while another is filled. The barrier shows this stage complete, and an earlier one free.
   const int slot2 = (tid / 128) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (tid / 2 % 2)) * 16 + (tid / 16 % 2) * 8;
   const int slot4 = (tid / 64 % 2) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (tid / 2 % 2)) * 16 + (tid / 16 % 2) * 8;
   #pragma unroll 1
@@ -107,6 +108,7 @@ extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
     for (int i = 0; i < 2; ++i) {
       load<8>(&filters_regs2[i * 8], &filters_ptr[i * 36864 + filters_offset2 + 32]);
     }
+    __builtin_amdgcn_sched_barrier(0);
     f16 a_fragment_regs[32];
     const int slot3 = (step % 2) * 4096 + slot2;
     #pragma unroll
@@ -129,6 +131,7 @@ extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
         }
       }
     }
+    __builtin_amdgcn_sched_barrier(0);
     const int slot6 = ((step + 1) % 2) * 4096 + slot;
     #pragma unroll
     for (int i = 0; i < 2; ++i) {
@@ -170,8 +173,8 @@ extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
   const int unit2 = (tid % 4) * 2;
   const int phase2 = tid / 16 % 8;
   const int slot5 = (tid / 4) * 32;
-  const int bias_offset = (block / 7 % 2) * 128 + (tid % 16) * 8;
-  const int y_offset = (block / 14) * 229376 + (block % 7) * 32768 + (tid / 16) * 256 + (block / 7 % 2) * 128 + (tid % 16) * 8;
+  const int bias_offset = (neighbour / 7 % 2) * 128 + (tid % 16) * 8;
+  const int y_offset = (neighbour / 14) * 229376 + (neighbour % 7) * 32768 + (tid / 16) * 256 + (neighbour / 7 % 2) * 128 + (tid % 16) * 8;
   #pragma unroll
   for (int band = 0; band < 2; ++band) {
     __syncthreads();

@@ -5,7 +5,10 @@
 #endif
 typedef unsigned char u8;
 typedef unsigned short u16;
+typedef int i32;
 typedef unsigned u32;
+typedef long long i64;
+typedef unsigned long long u64;
 typedef float f32;
 #ifndef __CUDACC__
 typedef _Float16 f16;
@@ -70,7 +73,7 @@ template <int N, class T> __device__ inline void store(T* memory, const T* regs)
 #ifdef __CUDACC__
 
 __device__ inline u8* dynamic_shared() {
-  extern __shared__ __align__(128) u8 bytes[];
+  extern __shared__ __align__(1024) u8 bytes[];
   return bytes;
 }
 
@@ -84,45 +87,91 @@ template <int N, class T> __device__ inline void copy_async(T* shared, const T* 
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int Pending> __device__ inline void wait_copies() { asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory"); }
 
-// Reads N blocks of 8x8 values. Each lane names one line of one block.
-template <int N, bool Transpose, class T> __device__ inline void load_matrix(T* regs, const T* line) {
-  const u32 from = __cvta_generic_to_shared(line);
-  u32 r[4];
-#define LDMATRIX(shape, list, ...) asm volatile("ldmatrix.sync.aligned.m8n8." shape ".shared.b16 " list ";" : __VA_ARGS__ : "r"(from) : "memory")
-  if constexpr (N == 2 && Transpose) LDMATRIX("x2.trans", "{%0, %1}, [%2]", "=r"(r[0]), "=r"(r[1]));
-  else if constexpr (N == 2) LDMATRIX("x2", "{%0, %1}, [%2]", "=r"(r[0]), "=r"(r[1]));
-  else if constexpr (Transpose) LDMATRIX("x4.trans", "{%0, %1, %2, %3}, [%4]", "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]));
-  else LDMATRIX("x4", "{%0, %1, %2, %3}, [%4]", "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]));
-#undef LDMATRIX
-  __builtin_memcpy(regs, r, 4 * N);
+// Tells a warp group's instruction where a swizzled matrix starts, and how far apart its panels and its sets of eight lines lie.
+template <int LineBytes, int PanelBytes, class T> __device__ inline u64 describe(const T* shared, int offset) {
+  constexpr u32 high = LineBytes / 2 | (LineBytes == 128 ? 1u : LineBytes == 64 ? 2u : 3u) << 30;
+  return u64(high) << 32 | ((u32(__cvta_generic_to_shared(shared)) & 0x3ffff) / 16 + (PanelBytes / 16 << 16) + u32(offset) / (16 / sizeof(T)));
 }
 
-__device__ inline void mma_16x8x16_f16(f32* c, const f16* a, const f16* b) {
-  u32 x[4], y[2];
-  __builtin_memcpy(x, a, sizeof x);
-  __builtin_memcpy(y, b, sizeof y);
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-      : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]));
+// Keeps the compiler from moving reads and writes of registers past this point.
+template <int N> __device__ inline void pin(f32 (&regs)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) asm volatile("" : "+f"(regs[i])::"memory");
+}
+template <class T, int N> __device__ inline void pin(T (&regs)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; i += 2) {
+    u32 pair;
+    __builtin_memcpy(&pair, regs + i, sizeof pair);
+    asm volatile("" : "+r"(pair)::"memory");
+    __builtin_memcpy(regs + i, &pair, sizeof pair);
+  }
+}
+__device__ inline void group_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ inline void group_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int Pending> __device__ inline void group_wait() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory"); }
+__device__ inline void publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+struct alignas(64) Boxes { u64 opaque[16]; };
+__device__ inline void arm(i64* signal) { asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(u32(__cvta_generic_to_shared(signal))) : "memory"); }
+__device__ inline void expect(i64* signal, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(u32(__cvta_generic_to_shared(signal))), "r"(bytes) : "memory");
+}
+__device__ inline void await(i64* signal, u32 phase) {
+  asm volatile("{.reg .pred done; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra AGAIN;}"
+      ::"r"(u32(__cvta_generic_to_shared(signal))), "r"(phase) : "memory");
+}
+
+template <int Rank> __device__ inline void copy_box(void* shared, const Boxes* tensor, i64* signal, i32 a, i32 b, i32 c = 0, i32 d = 0, i32 e = 0) {
+  const u32 to = __cvta_generic_to_shared(shared), done = __cvta_generic_to_shared(signal);
+#define COPY(rank, list) asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, " list "], [%2];" \
+      ::"r"(to), "l"(tensor), "r"(done), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e) : "memory")
+  if constexpr (Rank == 2) COPY("2d", "{%3, %4}");
+  else if constexpr (Rank == 3) COPY("3d", "{%3, %4, %5}");
+  else if constexpr (Rank == 4) COPY("4d", "{%3, %4, %5, %6}");
+  else COPY("5d", "{%3, %4, %5, %6, %7}");
+#undef COPY
 }
 #endif
+#ifndef __CUDACC__
+
+template <bool TurnA, bool TurnB> __device__ inline void group_mma_128_f16_shared(f32* c, u64 a, u64 b, bool adds) {
+  group_mma<128, f16, TurnA, TurnB>(c, a, b, adds);
+}
+#else
+
+template <bool TurnA, bool TurnB> __device__ inline void group_mma_128_f16_shared(f32* c, u64 a, u64 b, bool adds) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %65, 0;"
+      "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, %68, %64, p, 1, 1, %66, %67;}"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]), "+f"(c[4]), "+f"(c[5]), "+f"(c[6]), "+f"(c[7]), "+f"(c[8]), "+f"(c[9]), "+f"(c[10]), "+f"(c[11]), "+f"(c[12]), "+f"(c[13]), "+f"(c[14]), "+f"(c[15]), "+f"(c[16]), "+f"(c[17]), "+f"(c[18]), "+f"(c[19]), "+f"(c[20]), "+f"(c[21]), "+f"(c[22]), "+f"(c[23]), "+f"(c[24]), "+f"(c[25]), "+f"(c[26]), "+f"(c[27]), "+f"(c[28]), "+f"(c[29]), "+f"(c[30]), "+f"(c[31]), "+f"(c[32]), "+f"(c[33]), "+f"(c[34]), "+f"(c[35]), "+f"(c[36]), "+f"(c[37]), "+f"(c[38]), "+f"(c[39]), "+f"(c[40]), "+f"(c[41]), "+f"(c[42]), "+f"(c[43]), "+f"(c[44]), "+f"(c[45]), "+f"(c[46]), "+f"(c[47]), "+f"(c[48]), "+f"(c[49]), "+f"(c[50]), "+f"(c[51]), "+f"(c[52]), "+f"(c[53]), "+f"(c[54]), "+f"(c[55]), "+f"(c[56]), "+f"(c[57]), "+f"(c[58]), "+f"(c[59]), "+f"(c[60]), "+f"(c[61]), "+f"(c[62]), "+f"(c[63])
+      : "l"(b), "r"(i32(adds)), "n"(i32(TurnA)), "n"(i32(TurnB)), "l"(a));
+}
+#endif // __CUDACC__
 
 // Multiplies 25088 x 576 by 576 x 256, in a batch of 1, with tiles of 128 x 128 x 64 in 3 stages.
-// Launch 392 workgroups of 128 threads, with 98304 bytes of dynamic shared memory.
-extern "C" __global__ __launch_bounds__(128) void conv_kernel0(
+// Launch 392 workgroups of 256 threads, with 98336 bytes of dynamic shared memory.
+extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
     const f16* __restrict__ image_ptr,
     const f16* __restrict__ filters_ptr,
     const f16* __restrict__ bias_ptr,
-    f16* __restrict__ y_ptr) {
+    f16* __restrict__ y_ptr,
+    const __grid_constant__ Boxes filters_boxes) {
   u8* const shared = dynamic_shared();
   f16* const a_shared = (f16*)(shared + 0);
   f16* const b_shared = (f16*)(shared + 49152);
+  i64* const b_signal_shared = (i64*)(shared + 98304);
   f32* const sum_shared = (f32*)(shared + 0);
   const int block = blockIdx.x;
   const int tid = threadIdx.x;
-  f32 sum_regs[128];
+  if (tid < 1) {
+    #pragma unroll
+    for (int i = 0; i < 3; ++i) {
+      arm(&b_signal_shared[i]);
+    }
+    publish();
+  }
+  f32 sum_regs[64];
   #pragma unroll
-  for (int i = 0; i < 128; ++i) {
+  for (int i = 0; i < 64; ++i) {
     sum_regs[i] = 0.0f;
   }
 
@@ -131,128 +180,97 @@ extern "C" __global__ __launch_bounds__(128) void conv_kernel0(
   const int image_offset = (block / 14) * 57344 + (block % 7) * 8192 + tid * 8;
   const int flat = (block % 7) * 128 + tid / 8;
   const int flat3 = (block / 14) * 32;
-  const int filters_offset = (block / 7 % 2) * 73728 + (tid / 8) * 576 + (tid % 8) * 8;
+  const int corner = (block / 7 % 2) * 128;
   #pragma unroll 1
   for (int step = 0; step < 2; ++step) {
     const int slot2 = step * 8192 + slot;
     const int image_offset2 = step * 64 + image_offset;
     #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const int flat2 = i * 16 + flat;
+    for (int i = 0; i < 4; ++i) {
+      const int flat2 = i * 32 + flat;
       const int flat4 = flat2 / 28 + flat3;
-      copy_async<8>(&a_shared[i * 1024 + slot2], &image_ptr[i * 1024 + image_offset2 - 1856], u32(flat4 % 28 - 1) < 28 && u32(flat2 % 28 + step - 1) < 28);
+      copy_async<8>(&a_shared[i * 2048 + slot2], &image_ptr[i * 2048 + image_offset2 - 1856], u32(flat4 % 28 - 1) < 28 && u32(flat2 % 28 + step - 1) < 28);
     }
-    const int filters_offset2 = step * 64 + filters_offset;
-    #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      copy_async<8>(&b_shared[i * 1024 + slot2], &filters_ptr[i * 9216 + filters_offset2], true);
+    if (tid < 1) {
+      expect(&b_signal_shared[step], 16384);
+      copy_box<4>(&b_shared[step * 8192], &filters_boxes, &b_signal_shared[step], 0, corner, 0, step);
     }
     commit_copies();
   }
 
-  // Multiply one stage while another is filled. The barrier shows this stage complete, and the last one free.
-  const int unit = tid / 16 % 2;
-  const int phase = tid % 8;
-  const int slot3 = (tid / 64) * 1024 + (tid % 16) * 64;
-  const int unit2 = tid / 8 % 2;
-  const int slot6 = (tid / 16 % 2) * 1024 + (tid / 32 % 2) * 512 + (tid % 8) * 64;
+  // Multiply one stage while another is filled. The barrier shows this stage complete, and an earlier one free.
+  const int slot3 = (tid / 128) * 4096;
   #pragma unroll 1
   for (int step = 0; step < 7; ++step) {
     wait_copies<1>();
+    publish();
     __syncthreads();
-    const int slot2 = ((step + 2) % 3) * 8192 + slot;
+    await(&b_signal_shared[step % 3], step / 3 % 2);
+    pin(sum_regs);
+    group_fence();
+    const int slot2 = (step % 3) * 8192;
+    const int slot4 = (step % 3) * 8192 + slot3;
+    #pragma unroll
+    for (int slice = 0; slice < 4; ++slice) {
+      group_mma_128_f16_shared<false, false>(&sum_regs[0], describe<128, 16384>(a_shared, slice * 16 + slot4), describe<128, 16384>(b_shared, slice * 16 + slot2), true);
+    }
+    group_commit();
+    const int slot5 = ((step + 2) % 3) * 8192 + slot;
     const int image_offset2 = ((step + 2) / 3) * 1792 + ((step + 2) % 3) * 64 + image_offset;
     const int edge = (step + 2) / 3;
     const int edge2 = (step + 2) % 3;
     #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const int flat2 = i * 16 + flat;
+    for (int i = 0; i < 4; ++i) {
+      const int flat2 = i * 32 + flat;
       const int flat4 = flat2 / 28 + flat3;
-      copy_async<8>(&a_shared[i * 1024 + slot2], &image_ptr[i * 1024 + image_offset2 - 1856], u32(flat4 % 28 + edge - 1) < 28 && u32(flat2 % 28 + edge2 - 1) < 28);
+      copy_async<8>(&a_shared[i * 2048 + slot5], &image_ptr[i * 2048 + image_offset2 - 1856], u32(flat4 % 28 + edge - 1) < 28 && u32(flat2 % 28 + edge2 - 1) < 28);
     }
-    const int filters_offset2 = step * 64 + filters_offset;
-    #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      copy_async<8>(&b_shared[i * 1024 + slot2], &filters_ptr[i * 9216 + filters_offset2 + 128], true);
+    if (tid < 1) {
+      expect(&b_signal_shared[(step + 2) % 3], 16384);
+      copy_box<4>(&b_shared[((step + 2) % 3) * 8192], &filters_boxes, &b_signal_shared[(step + 2) % 3], 0, corner, edge, edge2);
     }
     commit_copies();
-    const int slot4 = (step % 3) * 8192 + slot3;
-    const int slot7 = (step % 3) * 8192 + slot6;
-    #pragma unroll
-    for (int slice = 0; slice < 4; ++slice) {
-      f16 a_fragment_regs[32];
-      const int slot5 = ((slice * 2 + unit) ^ phase) * 8 + slot4;
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        load_matrix<4, false>(&a_fragment_regs[i * 8], &a_shared[i * 2048 + slot5]);
-      }
-      f16 b_fragment_regs[32];
-      const int slot8 = ((slice * 2 + unit2) ^ phase) * 8 + slot7;
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        load_matrix<4, false>(&b_fragment_regs[i * 8], &b_shared[i * 2048 + slot8]);
-      }
-      #pragma unroll
-      for (int m = 0; m < 4; ++m) {
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-          mma_16x8x16_f16(&sum_regs[m * 32 + n * 4], &a_fragment_regs[m * 8], &b_fragment_regs[n * 4]);
-        }
-      }
-    }
+    group_wait<0>();
   }
 
   // Multiply the stages that are left.
   wait_copies<0>();
+  publish();
   __syncthreads();
   #pragma unroll 1
   for (int step = 0; step < 2; ++step) {
+    await(&b_signal_shared[step + 1], 0);
+    pin(sum_regs);
+    group_fence();
     const int slot2 = step * 8192 + slot3;
-    const int slot5 = step * 8192 + slot6;
     #pragma unroll
     for (int slice = 0; slice < 4; ++slice) {
-      f16 a_fragment_regs[32];
-      const int slot4 = ((slice * 2 + unit) ^ phase) * 8 + slot2;
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        load_matrix<4, false>(&a_fragment_regs[i * 8], &a_shared[i * 2048 + slot4 + 8192]);
-      }
-      f16 b_fragment_regs[32];
-      const int slot7 = ((slice * 2 + unit2) ^ phase) * 8 + slot5;
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        load_matrix<4, false>(&b_fragment_regs[i * 8], &b_shared[i * 2048 + slot7 + 8192]);
-      }
-      #pragma unroll
-      for (int m = 0; m < 4; ++m) {
-        #pragma unroll
-        for (int n = 0; n < 8; ++n) {
-          mma_16x8x16_f16(&sum_regs[m * 32 + n * 4], &a_fragment_regs[m * 8], &b_fragment_regs[n * 4]);
-        }
-      }
+      group_mma_128_f16_shared<false, false>(&sum_regs[0], describe<128, 16384>(a_shared, slice * 16 + slot2 + 8192), describe<128, 16384>(b_shared, step * 8192 + slice * 16 + 8192), true);
     }
+    group_commit();
   }
+  group_wait<0>();
+  pin(sum_regs);
 
   // Pass the sums through shared memory into the output's order, and finish them.
   __syncthreads();
-  const int unit3 = tid / 32 % 2;
-  const int phase2 = tid / 4 % 4;
-  const int slot2 = (tid / 64) * 2048 + (tid / 4 % 8) * 128 + (tid % 4) * 2;
+  const int phase = tid / 4 % 4;
+  const int slot2 = (tid / 32) * 2048 + (tid / 4 % 8) * 128 + (tid % 4) * 2;
   #pragma unroll
-  for (int i = 0; i < 64; ++i) {
-    store<2>(&sum_shared[(i / 16) * 4096 + (i % 2) * 1024 + (i / 4 % 4) * 32 + (((i / 2 % 2) * 2 + unit3) ^ phase2) * 8 + slot2], &sum_regs[i * 2]);
+  for (int i = 0; i < 32; ++i) {
+    store<2>(&sum_shared[(i % 2) * 1024 + (i / 8) * 32 + ((i / 2 % 4) ^ phase) * 8 + slot2], &sum_regs[i * 2]);
   }
   __syncthreads();
   const int slot4 = (tid / 4) * 32 + ((tid % 4) ^ (tid / 16 % 4)) * 8;
   const int bias_offset = (block / 7 % 2) * 128 + (tid % 16) * 8;
   const int y_offset = (block / 14) * 229376 + (block % 7) * 32768 + (tid / 16) * 256 + (block / 7 % 2) * 128 + (tid % 16) * 8;
   #pragma unroll 1
-  for (int piece = 0; piece < 8; ++piece) {
+  for (int piece = 0; piece < 4; ++piece) {
     f32 product_regs[16];
-    const int slot5 = piece * 2048 + slot4;
+    const int slot5 = piece * 4096 + slot4;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      load<4>(&product_regs[i * 4], &sum_shared[(i / 2) * 1024 + (i % 2) * 4 + slot5]);
+      load<4>(&product_regs[i * 4], &sum_shared[(i / 2) * 2048 + (i % 2) * 4 + slot5]);
     }
     f16 bias_regs[8];
     load<8>(&bias_regs[0], &bias_ptr[bias_offset]);
@@ -263,10 +281,10 @@ extern "C" __global__ __launch_bounds__(128) void conv_kernel0(
       const f32 y_2 = maximum(biased_1, 0.0f);
       y_regs[i] = to_f16(y_2);
     }
-    const int y_offset2 = piece * 4096 + y_offset;
+    const int y_offset2 = piece * 8192 + y_offset;
     #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      store<8>(&y_ptr[i * 2048 + y_offset2], &y_regs[i * 8]);
+      store<8>(&y_ptr[i * 4096 + y_offset2], &y_regs[i * 8]);
     }
   }
 }

@@ -2,6 +2,7 @@
 
 typedef unsigned char u8;
 typedef unsigned short u16;
+typedef int i32;
 typedef unsigned u32;
 typedef float f32;
 struct bf16 { u16 bits; };
@@ -36,7 +37,18 @@ template <int N, class T> __device__ inline void store(T* memory, const T* regs)
   __builtin_memcpy(&v, regs, sizeof v);
   *(V*)__builtin_assume_aligned(memory, sizeof v) = v;
 }
-template <class T> __device__ inline T shuffle_xor(T x, int lanes) { return __shfl_xor(x, lanes); }
+
+// Reads the lane whose number differs by one bit: by DPP where that has such a pattern, and otherwise through the LDS's crossbar.
+template <int Lanes, class T> __device__ inline T shuffle_xor(T x) {
+  i32 words[sizeof x / 4];
+  __builtin_memcpy(words, &x, sizeof x);
+  for (i32& w : words)
+    if constexpr (Lanes == 1 || Lanes == 2 || Lanes == 8) w = __builtin_amdgcn_mov_dpp(w, Lanes == 1 ? 0xb1 : Lanes == 2 ? 0x4e : 0x128, 15, 15, true);
+    else if constexpr (Lanes < 32) w = __builtin_amdgcn_ds_swizzle(w, Lanes << 10 | 31);
+    else w = __shfl_xor(w, Lanes);
+  __builtin_memcpy(&x, words, sizeof x);
+  return x;
+}
 
 // Reduces 512 rows of 3000 elements, 2 in each workgroup.
 // Launch 256 workgroups of 256 threads, with 0 bytes of dynamic shared memory.
@@ -70,11 +82,11 @@ extern "C" __global__ __launch_bounds__(256) void softmax_kernel0(
   for (int i = 0; i < 8; ++i) {
     peak_regs[0] = maximum(peak_regs[0], peak_partial_regs[i]);
   }
-  peak_regs[0] = maximum(peak_regs[0], shuffle_xor(peak_regs[0], 1));
-  peak_regs[0] = maximum(peak_regs[0], shuffle_xor(peak_regs[0], 2));
-  peak_regs[0] = maximum(peak_regs[0], shuffle_xor(peak_regs[0], 4));
-  peak_regs[0] = maximum(peak_regs[0], shuffle_xor(peak_regs[0], 8));
-  peak_regs[0] = maximum(peak_regs[0], shuffle_xor(peak_regs[0], 16));
+  peak_regs[0] = maximum(peak_regs[0], shuffle_xor<1>(peak_regs[0]));
+  peak_regs[0] = maximum(peak_regs[0], shuffle_xor<2>(peak_regs[0]));
+  peak_regs[0] = maximum(peak_regs[0], shuffle_xor<4>(peak_regs[0]));
+  peak_regs[0] = maximum(peak_regs[0], shuffle_xor<8>(peak_regs[0]));
+  peak_regs[0] = maximum(peak_regs[0], shuffle_xor<16>(peak_regs[0]));
   const int slot = (tid / 32 % 4) * 2 + tid / 128;
   if (tid % 32 < 1) {
     peak_shared[slot] = peak_regs[0];
@@ -103,11 +115,11 @@ extern "C" __global__ __launch_bounds__(256) void softmax_kernel0(
   for (int i = 0; i < 8; ++i) {
     total_regs[0] = total_regs[0] + total_partial_regs[i];
   }
-  total_regs[0] = total_regs[0] + shuffle_xor(total_regs[0], 1);
-  total_regs[0] = total_regs[0] + shuffle_xor(total_regs[0], 2);
-  total_regs[0] = total_regs[0] + shuffle_xor(total_regs[0], 4);
-  total_regs[0] = total_regs[0] + shuffle_xor(total_regs[0], 8);
-  total_regs[0] = total_regs[0] + shuffle_xor(total_regs[0], 16);
+  total_regs[0] = total_regs[0] + shuffle_xor<1>(total_regs[0]);
+  total_regs[0] = total_regs[0] + shuffle_xor<2>(total_regs[0]);
+  total_regs[0] = total_regs[0] + shuffle_xor<4>(total_regs[0]);
+  total_regs[0] = total_regs[0] + shuffle_xor<8>(total_regs[0]);
+  total_regs[0] = total_regs[0] + shuffle_xor<16>(total_regs[0]);
   if (tid % 32 < 1) {
     total_shared[slot] = total_regs[0];
   }
