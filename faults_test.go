@@ -34,6 +34,11 @@ func altered(t *testing.T, g *ops.Graph, arch string, record func(*target.Chip),
 	if statement != nil {
 		kernel.Walk(u.Kernels[0].Body, statement)
 	}
+	return verifyUnit(t, g, u)
+}
+
+func verifyUnit(t *testing.T, g *ops.Graph, u *build.Unit) error {
+	t.Helper()
 	p, err := u.Compile(t.Context())
 	require.NoError(t, err)
 	device, err := runtime.Open(p.Arch)

@@ -168,6 +168,7 @@ func repackedGraphs() []*ops.Graph {
 	b.out(ops.MatMul(b.in(771, 501), b.in(501, 703)))
 	b.out(ops.ReLU(ops.Conv(ops.ReLU(b.in(3, 60, 29, 29)), b.in(200, 60, 3, 3), ops.Padded(1, 1))))
 	b.out(ops.Conv(b.in(8, 24, 75, 75).ChannelsLast(), b.in(24, 1, 3, 3), ops.Padded(1, 1)))
+	b.out(ops.ReLU(ops.Conv(ops.Add(b.in(2, 44, 45, 77), b.Scalar(1)), b.in(44, 1, 5, 2), ops.ConvParams{PrePadding: []int{2, 1}, Stride: []int{2, 1}})))
 	b.out(ops.Softmax(b.in(100, 42001)))
 	norm := ops.Apply(&ops.LayerNormBackwardOp{DY: b.in(3, 401, 520), X: b.in(3, 401, 520), Scale: b.in(520)})
 	b.out(ops.Add(b.out(norm.DScale), norm.DBias))

@@ -78,7 +78,7 @@ func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) 
 	}
 	out.WriteString("#line 1 \"kernels.hip\"\n" + source)
 	for _, k := range kernels {
-		fmt.Fprintf(&out, "ENTRY(%s, %d, %d)\n", k.Name, k.Threads, k.SharedBytes)
+		fmt.Fprintf(&out, "ENTRY(%s, %d, %d, %d)\n", k.Name, k.AllThreads(), k.SharedBytes, max(k.Cluster, 1))
 	}
 	return unit{source: out.String()}
 }

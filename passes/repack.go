@@ -16,9 +16,9 @@ const worthRepacking = 1 << 28
 
 // repack copies the operands of a large contraction into a better layout, if they would otherwise be read
 // many times and element by element: an NCHW image, say, or a matrix with an odd pitch. One axis of the sum
-// becomes the fastest, and is padded with zeros to whole vectors.
+// becomes the fastest, and is padded with zeros to whole vectors, or where that costs little, to whole cache lines.
 func repack(m *ir.Module, chip *target.Chip) {
-	const leastReads, leastBytes = 3, 4
+	const leastReads, leastBytes, lineBytes = 3, 4, 128
 	shapes := schedule.Shapes(m.Funcs[0], chip)
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
 		s := shapes[old]
@@ -42,6 +42,9 @@ func repack(m *ir.Module, chip *target.Chip) {
 			if copies[side] && o.Reads < leastReads {
 				return f.Add(n)
 			}
+		}
+		if lines := num.RoundUp(length, lineBytes/n.Args[0].Type.Size()); copies[0] && copies[1] && 8*lines <= 9*length {
+			length = lines
 		}
 		for side, x := range n.Args {
 			if copies[side] {

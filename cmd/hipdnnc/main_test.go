@@ -117,7 +117,7 @@ func TestCompileSource(t *testing.T) {
 	dir := t.TempDir()
 	succeed(t, "compile", gemm, "--arch", "gfx90a,sm_90", "--emit", "hip", "-o", dir)
 	succeed(t, "compile", gemm, "--arch", "gfx90a", "--emit", "hip", "-o", filepath.Join(dir, "one.hip"))
-	assert.Contains(t, string(read(t, dir, "sm_90.hip")), "mma.sync.aligned.m16n8k16")
+	assert.Contains(t, string(read(t, dir, "sm_90.hip")), "wgmma.mma_async")
 	assert.Equal(t, read(t, dir, "gfx90a.hip"), read(t, dir, "one.hip"))
 }
 

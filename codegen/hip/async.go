@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 )
 
@@ -29,21 +30,52 @@ func (p *printer) async(s kernel.Stmt) {
 	case *kernel.Publish:
 		p.line("publish();")
 	case *kernel.Arm:
-		p.line("arm(&%s);", ref(s.Signal))
+		p.line("arm(&%s, %d);", ref(s.Signal), s.Count)
+	case *kernel.Arrive:
+		p.arrive(s)
+	case *kernel.Roles:
+		p.roles(s)
 	case *kernel.BulkCopy:
-		if s.Expect > 0 {
-			p.line("expect(&%s, %d);", ref(s.Signal), s.Expect)
-		}
 		at := make([]string, len(s.At))
 		for i, e := range s.At {
 			at[i] = expr(e)
 		}
-		p.line("copy_box<%d>(&%s, &%s, &%s, %s);", len(at), ref(s.Dst), s.Src.Name, ref(s.Signal), strings.Join(at, ", "))
+		p.line("copy_box<%d, %d>(&%s, &%s, &%s, %s);", len(at), max(s.Members, 1), ref(s.Dst), s.Src.Name, ref(s.Signal), strings.Join(at, ", "))
 	case *kernel.Await:
 		p.line("await(&%s, %s);", ref(s.Signal), expr(s.Phase))
 	default:
 		panic(fmt.Sprintf("hip: unknown statement %T", s))
 	}
+}
+
+func (p *printer) arrive(s *kernel.Arrive) {
+	switch {
+	case s.Bytes > 0:
+		p.line("expect(&%s, %d);", ref(s.Signal), s.Bytes)
+	case s.Copies:
+		p.line("arrive_after_copies(&%s);", ref(s.Signal))
+	case s.Member != index.Expr{}:
+		p.line("arrive_in_member(&%s, %s);", ref(s.Signal), expr(s.Member))
+	default:
+		p.line("arrive(&%s);", ref(s.Signal))
+	}
+}
+
+func (p *printer) roles(s *kernel.Roles) {
+	k, r := p.current, p.chip.Residency
+	each := r.Registers / k.Teams / r.Granule * r.Granule
+	p.line("%s();", map[bool]string{false: "__syncthreads", true: "cluster_barrier"}[k.Cluster > 0])
+	p.line("if (%v == %d) {", k.Team, k.Teams-1)
+	p.indent++
+	p.line("release_registers<%d>();", s.Registers)
+	p.body(s.Loader)
+	p.indent--
+	p.line("} else {")
+	p.indent++
+	p.line("claim_registers<%d>();", (each*k.Teams-s.Registers)/(k.Teams-1)/r.Granule*r.Granule)
+	p.body(s.Workers)
+	p.indent--
+	p.line("}")
 }
 
 func matrix(m kernel.Matrix) string {

@@ -27,11 +27,12 @@ func Source(chip *target.Chip, kernels ...*kernel.Kernel) string {
 }
 
 type printer struct {
-	chip   *target.Chip
-	out    strings.Builder
-	indent int
-	atoms  []*target.Atom
-	groups []*kernel.GroupMMA
+	chip    *target.Chip
+	out     strings.Builder
+	indent  int
+	current *kernel.Kernel
+	atoms   []*target.Atom
+	groups  []*kernel.GroupMMA
 }
 
 func (p *printer) line(format string, args ...any) {
@@ -42,7 +43,7 @@ func (p *printer) line(format string, args ...any) {
 
 func (p *printer) kernel(k *kernel.Kernel) {
 	p.line("\n// %s", k.Summary)
-	p.line("// Launch %d workgroups of %d threads, with %d bytes of dynamic shared memory.", k.Blocks, k.Threads, DynamicShared(p.chip, k))
+	p.line("// Launch %d workgroups of %d threads, with %d bytes of dynamic shared memory.", k.Blocks, k.AllThreads(), DynamicShared(p.chip, k))
 	params := make([]string, len(k.Params))
 	for i, m := range k.Params {
 		if params[i] = fmt.Sprintf("%v* __restrict__ %s", m.Type, m.Name); m.Space == kernel.Argument {
@@ -53,7 +54,14 @@ func (p *printer) kernel(k *kernel.Kernel) {
 			params[i] = "const " + params[i]
 		}
 	}
-	p.line("extern \"C\" __global__ __launch_bounds__(%d) void %s(\n    %s) {", k.Threads, k.Name, strings.Join(params, ",\n    "))
+	bounds := fmt.Sprintf("__launch_bounds__(%d)", k.Threads)
+	if p.current = k; k.Teams > 0 {
+		bounds = fmt.Sprintf("__launch_bounds__(%d, 1)", k.AllThreads())
+	}
+	if k.Cluster > 0 {
+		bounds += fmt.Sprintf(" __cluster_dims__(%d, 1, 1)", k.Cluster)
+	}
+	p.line("extern \"C\" __global__ %s void %s(\n    %s) {", bounds, k.Name, strings.Join(params, ",\n    "))
 	p.indent++
 	switch {
 	case DynamicShared(p.chip, k) > 0:
@@ -64,10 +72,13 @@ func (p *printer) kernel(k *kernel.Kernel) {
 	for _, m := range k.Shared {
 		p.line("%v* const %s = (%[1]v*)(shared + %[3]d);", m.Type, m.Name, m.Offset)
 	}
-	for i, v := range [...]index.Expr{k.Block, k.Thread} {
-		if v.Kind() == index.KindVar {
-			p.line("const int %v = %s.x;", v, [...]string{"blockIdx", "threadIdx"}[i])
-		}
+	if k.Block.Kind() == index.KindVar {
+		p.line("const int %v = blockIdx.x;", k.Block)
+	}
+	if k.Teams > 0 {
+		p.line("const int %v = threadIdx.x %% %d, %v = team_number<%[2]d>();", k.Thread, k.Threads, k.Team)
+	} else if k.Thread.Kind() == index.KindVar {
+		p.line("const int %v = threadIdx.x;", k.Thread)
 	}
 	p.body(k.Body)
 	p.indent--
@@ -117,7 +128,11 @@ func (p *printer) stmt(s kernel.Stmt) {
 	case *kernel.Wait:
 		p.line("wait_copies<%d>();", s.Pending)
 	case *kernel.Barrier:
-		p.line("__syncthreads();")
+		if k := p.current; k.Teams > 0 {
+			p.line("team_barrier<%d>(%v);", k.Threads, k.Team)
+		} else {
+			p.line("__syncthreads();")
+		}
 	case *kernel.Order:
 		p.line("__builtin_amdgcn_sched_barrier(0);")
 	case *kernel.LoadMatrix:

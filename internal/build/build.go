@@ -163,7 +163,7 @@ func (u *Unit) Plan() *plan.Plan {
 		}
 	}
 	for i, k := range u.Kernels {
-		l := plan.Launch{FLOPs: flops(u.Module.Funcs[i]), Kernel: k.Name, Blocks: k.Blocks, Threads: k.Threads, SharedBytes: hip.DynamicShared(u.Chip, k)}
+		l := plan.Launch{FLOPs: flops(u.Module.Funcs[i]), Kernel: k.Name, Blocks: k.Blocks, Threads: k.AllThreads(), SharedBytes: hip.DynamicShared(u.Chip, k)}
 		for _, m := range k.Params {
 			arg := args[m.Buffer]
 			if arg.Boxes = m.Boxes; m.Boxes == nil {

@@ -35,7 +35,7 @@ type scope struct {
 
 // New starts a kernel. Call [Builder.Grid] to write its body.
 func New(chip *target.Chip, name string) *Builder {
-	b := &Builder{Chip: chip, Kernel: &kernel.Kernel{Name: name, Origins: map[string]int{}}, depth: map[index.Expr]int{}, taken: map[string]bool{name: true}}
+	b := &Builder{Chip: chip, Kernel: &kernel.Kernel{Name: name, Team: index.Const(0), Origins: map[string]int{}}, depth: map[index.Expr]int{}, taken: map[string]bool{name: true}}
 	b.scopes = []*scope{{bound: map[index.Expr]index.Expr{}}}
 	return b
 }

@@ -60,13 +60,36 @@ func Registers(tiles ...Tile) (arrays []*kernel.Memory) {
 func (b *Builder) Leader(body func()) { b.If(index.Below(b.Kernel.Thread, 1), body) }
 
 // Signals makes signals that threads may wait for after the next barrier.
-func (b *Builder) Signals(stem string, count int) *kernel.Memory {
+func (b *Builder) Signals(stem string, count, arrivals int) *kernel.Memory {
 	signals := b.Shared(stem+"_signal", tensor.I64, count, b.Kernel.SharedBytes)
-	b.Leader(func() {
-		b.Unrolled("i", count, func(i index.Expr) { b.Emit(&kernel.Arm{Signal: kernel.Ref{Mem: signals, Index: i}}) })
+	b.If(index.Below(b.Kernel.Team.Add(b.Kernel.Thread), 1), func() {
+		b.Unrolled("i", count, func(i index.Expr) { b.Emit(&kernel.Arm{Signal: kernel.Ref{Mem: signals, Index: i}, Count: arrivals}) })
 		b.Emit(&kernel.Publish{})
 	})
 	return signals
+}
+
+// Team runs body in each of count workgroups, which are some groups of waves and one more that loads for them.
+func (b *Builder) Team(count, workers, cluster int, body func(block index.Expr)) {
+	k := b.Kernel
+	k.Teams, k.Cluster, k.Team = workers+1, cluster, index.Var("team", workers+1)
+	b.Grid(count, b.Chip.GroupWaves*b.Chip.WaveSize, body)
+}
+
+// Roles ends the body of [Builder.Team]. The loader keeps so many registers for each thread.
+func (b *Builder) Roles(registers int, loader func(), worker func(team index.Expr)) {
+	k := b.Kernel
+	role := func(body func()) []kernel.Stmt {
+		return b.nested(func() {
+			b.depth[k.Thread], b.depth[k.Block] = len(b.scopes)-1, len(b.scopes)-1 // so that neither computes what only the other needs
+			body()
+		})
+	}
+	b.Emit(&kernel.Roles{Registers: registers, Loader: role(loader), Workers: role(func() {
+		team := b.variable("worker", 0, k.Teams-2, len(b.scopes)-1)
+		b.Emit(&kernel.Bind{Var: team, Expr: k.Team})
+		worker(team)
+	})})
 }
 
 // BoxParam adds a parameter through which bulk copies read another's buffer.

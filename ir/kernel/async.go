@@ -38,16 +38,35 @@ type GroupWait struct {
 // Publish lets those units see what this thread has written to shared memory, after the next barrier.
 type Publish struct{}
 
-// Arm prepares a signal, which is 8 bytes of shared memory.
-type Arm struct{ Signal Ref }
+// Arm prepares a signal, which is 8 bytes of shared memory. Each of its phases ends after Count arrivals.
+type Arm struct {
+	Signal Ref
+	Count  int
+}
 
-// BulkCopy starts to copy the box of a parameter that has a corner at At. Elements outside the tensor are zero.
-// If Expect is not 0, the signal's next phase ends once that many bytes have come, from this copy and the following ones.
+// Arrive counts toward the end of a signal's phase, which then also waits for Bytes of bulk copies, or with Copies,
+// for this thread's asynchronous ones. The signal is that of the cluster's workgroup with the number Member, if that is set.
+type Arrive struct {
+	Signal Ref
+	Bytes  int
+	Copies bool
+	Member index.Expr
+}
+
+// BulkCopy starts to copy the box of a parameter that has a corner at At, and counts its bytes on a signal. Elements outside the tensor
+// are zero. With Members, it does so in each of a cluster's so many workgroups.
 type BulkCopy struct {
 	Dst, Signal Ref
 	Src         *Memory
 	At          []index.Expr
-	Expect      int
+	Members     int
+}
+
+// Roles waits for every team of the cluster. Then the last team runs Loader with so many Registers for each thread, and
+// the others share the rest and run Workers.
+type Roles struct {
+	Loader, Workers []Stmt
+	Registers       int
 }
 
 // Await blocks until a signal's phase has ended. Phases alternate between 0 and 1.
@@ -64,3 +83,5 @@ func (*Publish) stmt()     {}
 func (*Arm) stmt()         {}
 func (*BulkCopy) stmt()    {}
 func (*Await) stmt()       {}
+func (*Arrive) stmt()      {}
+func (*Roles) stmt()       {}

@@ -19,6 +19,11 @@ type Kernel struct {
 	Blocks, Threads int
 	Block, Thread   index.Expr // variables, or 0 where there is only one
 
+	// With Teams, a workgroup is that many sets of Threads, and [Barrier] and Thread concern one of them. Cluster neighbouring
+	// workgroups, if that is not 0, run together and can reach each other's signals.
+	Teams, Cluster int
+	Team           index.Expr
+
 	Params      []*Memory
 	Shared      []*Memory
 	SharedBytes int
@@ -26,6 +31,9 @@ type Kernel struct {
 
 	Origins map[string]int // of the names of values and arrays, as in ir.Node
 }
+
+// AllThreads returns the size of a workgroup.
+func (k *Kernel) AllThreads() int { return k.Threads * max(k.Teams, 1) }
 
 // Space is where a [Memory] lives.
 type Space uint8
@@ -179,6 +187,9 @@ func Walk(body []Stmt, visit func(slot *Stmt)) {
 			Walk(s.Body, visit)
 		case *If:
 			Walk(s.Body, visit)
+		case *Roles:
+			Walk(s.Loader, visit)
+			Walk(s.Workers, visit)
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 func (k *Kernel) String() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "kernel %s blocks=%d threads=%d\n", k.Name, k.Blocks, k.Threads)
+	fmt.Fprintf(&out, "kernel %s blocks=%d threads=%d\n", k.Name, k.Blocks, k.AllThreads())
 	for _, m := range k.Params {
 		fmt.Fprintf(&out, "  param %v\n", m)
 	}
@@ -56,6 +56,10 @@ func printBody(out *strings.Builder, indent string, body []Stmt) {
 		text, inner := describe(s)
 		out.WriteString(indent + text + "\n")
 		printBody(out, indent+"  ", inner)
+		if roles, ok := s.(*Roles); ok {
+			out.WriteString(indent + "workers\n")
+			printBody(out, indent+"  ", roles.Workers)
+		}
 	}
 }
 
@@ -99,7 +103,11 @@ func describe(s Stmt) (text string, inner []Stmt) {
 	case *Publish:
 		return "publish", nil
 	case *Arm:
-		return fmt.Sprintf("arm %v", s.Signal), nil
+		return fmt.Sprintf("arm %v count %d", s.Signal, s.Count), nil
+	case *Arrive:
+		return fmt.Sprintf("arrive %v bytes %d copies=%t", s.Signal, s.Bytes, s.Copies), nil
+	case *Roles:
+		return "loader", s.Loader
 	case *BulkCopy:
 		return fmt.Sprintf("bulk_copy %v <- %s%v signal %v", s.Dst, s.Src.Name, s.At, s.Signal), nil
 	case *Await:

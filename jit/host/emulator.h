@@ -43,27 +43,37 @@ typedef void (*Collective)(void* const* lanes);
 struct Fiber {
   Context context;
   Index thread;
-  enum { RUNNING, AT_BARRIER, AT_COLLECTIVE, DONE } state;
+  enum { RUNNING, AT_BARRIER, AT_COLLECTIVE, WAITING, DONE } state;
   Collective collective;
+  int span;                      // of its barrier, in waves, or the phase that it waits for
+  bool (*ready)(void*, int);     // whether the wait is over
+  void* awaited;
 
-  // Asynchronous copies that have been started, each with the number of its group.
+  // Asynchronous copies that have been started, each with the number of its group and any signal that waits for it.
   enum { MAX_COPIES = 1024 };
-  struct { void* to; const void* from; int bytes, group; } copies[MAX_COPIES];
+  struct { void* to; const void* from; int bytes, group; void* signal; } copies[MAX_COPIES];
   int first_copy, last_copy, groups;
+
+  void land_copy() {
+    const auto& c = copies[first_copy++ % MAX_COPIES];
+    c.from ? __builtin_memcpy(c.to, c.from, c.bytes) : __builtin_memset(c.to, 0, c.bytes);
+  }
 };
 
 struct Workgroup {
   void (*kernel)(void**);
   void** args;
-  Index block;
+  int threads, members, member;  // the last two in its cluster, whose workgroups lie side by side
+  Fiber* fibers;
   unsigned char* shared;
+  Index block;
   Context scheduler;
   Fiber* fiber;
   void* lanes[WAVE_SIZE];
-  const char* fault;
 };
 
 static thread_local Workgroup* group;
+static thread_local const char* fault;
 
 static void pause(decltype(Fiber::state) state) {
   Workgroup* g = group;
@@ -72,8 +82,8 @@ static void pause(decltype(Fiber::state) state) {
 }
 
 // Ends the workgroup. From a fiber, it does not return.
-static void fail(const char* fault) {
-  group->fault = fault;
+static void fail(const char* cause) {
+  fault = cause;
   if (group->fiber) pause(Fiber::DONE);
 }
 
@@ -84,51 +94,75 @@ static void meet(Collective operation, void* arguments) {
   pause(Fiber::AT_COLLECTIVE);
 }
 
-// Runs a wave to its next barrier or its end.
-static void run_wave(Workgroup& g, Fiber* wave, bool backward) {
-  while (!g.fault) {
-    for (int i = 0; i < WAVE_SIZE && !g.fault; i++) {
+static void barrier(int threads) {
+  group->fiber->span = threads / WAVE_SIZE;
+  pause(Fiber::AT_BARRIER);
+}
+
+// Runs a wave until it must wait for another, and says whether it moved.
+static bool run_wave(Workgroup& g, Fiber* wave, bool backward) {
+  group = &g;
+  for (bool moved = false;; moved = true) {
+    if (fault || wave->state == Fiber::DONE || wave->state == Fiber::AT_BARRIER) return moved;
+    if (wave->state == Fiber::WAITING && !wave->ready(wave->awaited, wave->span)) return moved;
+    if (wave->state == Fiber::AT_COLLECTIVE) wave->collective(g.lanes);
+    for (int i = 0; i < WAVE_SIZE && !fault; i++) {
       g.fiber = wave + (backward ? WAVE_SIZE - 1 - i : i);
       g.fiber->collective = nullptr;
       g.scheduler.pass_to(g.fiber->context);
     }
     g.fiber = nullptr;
-    for (int i = 1; i < WAVE_SIZE && !g.fault; i++)
+    for (int i = 1; i < WAVE_SIZE && !fault; i++)
       if (wave[i].state != wave->state || wave[i].collective != wave->collective)
         fail("the lanes of a wave disagree about a barrier or a wave operation");
-    if (g.fault || wave->state != Fiber::AT_COLLECTIVE) return;
-    wave->collective(g.lanes);
   }
 }
 
-static const char* run(void (*kernel)(void**), void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch, int threads, int shared_bytes) {
-  enum { STACK = (128 << 10) + 320, MARGIN = 1024, POISON = 0xff };  // an odd stack size spreads the stacks over the cache
-  const Block stacks(threads * STACK), states(threads * sizeof(Fiber)), shared(shared_bytes + 2 * MARGIN);
+// Opens each barrier at which all of its waves stand, and says whether there was one.
+static bool open_barriers(Fiber* fibers, int waves) {
+  bool opened = false;
+  for (int w = 0; w < waves; w++) {
+    const int span = fibers[w * WAVE_SIZE].span;
+    bool all = fibers[w * WAVE_SIZE].state == Fiber::AT_BARRIER && w % span == 0;
+    for (int i = w; all && i < w + span; i++) all = fibers[i * WAVE_SIZE].state == Fiber::AT_BARRIER && fibers[i * WAVE_SIZE].span == span;
+    for (int i = w; all && i < w + span; i++) fibers[i * WAVE_SIZE].state = Fiber::RUNNING, opened = true;
+  }
+  return opened;
+}
+
+static const char* run(void (*kernel)(void**), void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch, int threads, int shared_bytes, int members) {
+  enum { STACK = (128 << 10) + 320, MARGIN = 1024, POISON = 0xff, MAX_MEMBERS = 2 };  // an odd stack size spreads the stacks over the cache
+  const int count = members * threads, waves = count / WAVE_SIZE, pitch = (shared_bytes + 63) / 64 * 64 + 2 * MARGIN;
+  const Block stacks(count * STACK), states(count * sizeof(Fiber)), shared(members * pitch);
   if (!stacks.allocation || !states.allocation || !shared.allocation) return "out of memory";
   Fiber* fibers = (Fiber*)states.bytes();
-  Workgroup g = {kernel, args, {}, shared.bytes() + MARGIN};
-  group = &g;
-  const int waves = threads / WAVE_SIZE;
+  Workgroup cluster[MAX_MEMBERS];
+  fault = nullptr;
   each_block(next, blocks, batch, [&](unsigned block) {
-    g.block.x = block;
-    __builtin_memset(shared.bytes(), POISON, shared_bytes + 2 * MARGIN);
-    for (int i = 0; i < threads; i++) {
+    if (block % members) return true;
+    for (int m = 0; m < members; m++) cluster[m] = {kernel, args, threads, members, m, fibers + m * threads, shared.bytes() + m * pitch + MARGIN, {block + m}};
+    __builtin_memset(shared.bytes(), POISON, members * pitch);
+    for (int i = 0; i < count; i++) {
       Fiber& f = fibers[i];
-      f.thread.x = i, f.first_copy = f.last_copy = f.groups = 0;
+      f.thread.x = i % threads, f.first_copy = f.last_copy = f.groups = 0, f.state = Fiber::RUNNING;
       f.context.start([] { group->kernel(group->args), pause(Fiber::DONE); }, stacks.bytes() + i * STACK, STACK);
     }
-    bool backward = block % 2;
-    do {
-      for (int w = 0; w < waves; w++) run_wave(g, fibers + (backward ? waves - 1 - w : w) * WAVE_SIZE, backward);
-      for (int w = 1; w < waves && !g.fault; w++)
-        if (fibers[w * WAVE_SIZE].state != fibers->state) fail("a wave ended while another waits at a barrier");
-      backward = !backward;
-    } while (!g.fault && fibers->state != Fiber::DONE);
-    for (int i = 0; i < MARGIN; i++)
-      if (g.shared[-1 - i] != POISON || g.shared[shared_bytes + i] != POISON) fail("a write lies outside shared memory");
-    return !g.fault;
+    for (bool backward = block / members % 2, moved = true; moved; backward = !backward) {
+      moved = false;
+      for (int i = 0; i < waves; i++) {
+        const int first = (backward ? waves - 1 - i : i) * WAVE_SIZE;
+        moved |= run_wave(cluster[first / threads], fibers + first, backward);
+      }
+      moved |= open_barriers(fibers, waves);
+    }
+    for (int w = 0; w < waves && !fault; w++)
+      if (fibers[w * WAVE_SIZE].state != Fiber::DONE) fail("a wave waits at a barrier or for a signal in vain");
+    for (int m = 0; m < members; m++)
+      for (int i = 0; i < MARGIN; i++)
+        if (cluster[m].shared[-1 - i] != POISON || cluster[m].shared[shared_bytes + i] != POISON) fail("a write lies outside shared memory");
+    return !fault;
   });
-  return g.fault;
+  return fault;
 }
 
 template <class T> T* aligned(T* address, __SIZE_TYPE__ bytes) {
@@ -168,7 +202,7 @@ template <class T, int M, int N, int K> void multiply_add(T (&c)[M][N], const T 
 #define threadIdx (host::group->fiber->thread)
 #define __builtin_assume_aligned host::aligned
 
-static inline void __syncthreads() { host::pause(host::Fiber::AT_BARRIER); }
+static inline void __syncthreads() { host::barrier(host::group->threads); }
 
 template <class T> T __shfl_xor(T value, int mask) {
   struct Lane { T mine, theirs; int mask; } lane = {value, value, mask};

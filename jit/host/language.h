@@ -2,7 +2,7 @@
 // since reading them would take longer than compiling a kernel.
 #define __global__
 #define __device__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 #define LIBM(name) extern "C" double name(double) noexcept; extern "C" float name##f(float) noexcept;
 LIBM(fabs) LIBM(ceil) LIBM(floor) LIBM(rint) LIBM(exp) LIBM(exp2) LIBM(expm1) LIBM(log) LIBM(log1p) LIBM(sqrt) LIBM(erf) LIBM(sin) LIBM(cos) LIBM(tan) LIBM(tanh)
@@ -58,9 +58,9 @@ struct Block {
 #endif
 
 // The runtime calls a kernel's entry point on each core. It returns the text of a fault, or null.
-#define ENTRY(kernel, threads, shared_bytes)                                                                       \
+#define ENTRY(kernel, threads, shared_bytes, cluster)                                                              \
   __attribute__((noinline)) static const char* kernel##_run(void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch) { \
-    return host::run([](void** a) { host::call(kernel, a); }, args, next, blocks, batch, threads, shared_bytes);   \
+    return host::run([](void** a) { host::call(kernel, a); }, args, next, blocks, batch, threads, shared_bytes, cluster); \
   }                                                                                                                \
   extern "C" ANY_CPU __attribute__((visibility("default"))) const char* kernel##_entry(                            \
       void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch) {                                       \

@@ -4,7 +4,7 @@ namespace host {
 static thread_local struct { Index block; unsigned char* shared; } current;
 
 template <class Kernel>
-const char* run(Kernel kernel, void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch, int, int shared_bytes) {
+const char* run(Kernel kernel, void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch, int, int shared_bytes, int) {
   const Block shared(shared_bytes);
   if (!shared.allocation) return "out of memory";
   current.shared = shared.bytes();

@@ -13,11 +13,7 @@ template <int N, class T> void copy_async(T* shared, const T* global, bool valid
 static inline void commit_copies() { host::group->fiber->groups++; }
 
 template <int Pending> void wait_copies() {
-  for (host::Fiber& f = *host::group->fiber; f.first_copy < f.last_copy; f.first_copy++) {
-    const auto& c = f.copies[f.first_copy % f.MAX_COPIES];
-    if (c.group >= f.groups - Pending) return;
-    c.from ? __builtin_memcpy(c.to, c.from, c.bytes) : __builtin_memset(c.to, 0, c.bytes);
-  }
+  for (host::Fiber& f = *host::group->fiber; f.first_copy < f.last_copy && f.copies[f.first_copy % f.MAX_COPIES].group < f.groups - Pending;) f.land_copy();
 }
 
 template <int N, bool Transpose, class T> void load_matrix(T* regs, const T* line) {

@@ -72,22 +72,22 @@ func (r *ring) findBoxes() *boxes {
 	return found
 }
 
-// copyBoxes starts to copy a step's tile.
+// copyBoxes starts to copy a step's tile. Workgroups that share it take turns to.
 func (r *ring) copyBoxes(step index.Expr, locate locator) {
-	shape := r.place.Shape
+	shape, members := r.place.Shape, max(r.members, 1)
 	r.Leader(func() {
-		for first := 0; first < shape[r.fast]; first += r.place.Panel {
-			corner := layout.Point{index.Const(0), index.Const(0)}
-			corner[r.fast] = index.Const(first)
-			at, guard := locate(corner)
-			s := &kernel.BulkCopy{Dst: kernel.Ref{Mem: r.memory, Index: r.stage(corner, corner, step).Offset}, Signal: r.signal(step), Src: r.boxes.param}
-			for _, e := range num.Pick(r.newSweep(shape).bind(r.value, at, guard).plain().at, r.boxes.axes) {
-				s.At = append(s.At, r.Name("corner", e))
+		r.Emit(&kernel.Arrive{Signal: r.signal(step), Bytes: shape[0] * shape[1] * r.kind.Size()})
+		r.If(index.Below(step.Add(r.Kernel.Block).Mod(members), 1), func() {
+			for first := 0; first < shape[r.fast]; first += r.place.Panel {
+				corner := layout.Point{index.Const(0), index.Const(0)}
+				corner[r.fast] = index.Const(first)
+				at, guard := locate(corner)
+				s := &kernel.BulkCopy{Dst: kernel.Ref{Mem: r.memory, Index: r.stage(corner, corner, step).Offset}, Signal: r.signal(step), Src: r.boxes.param, Members: r.members}
+				for _, e := range num.Pick(r.newSweep(shape).bind(r.value, at, guard).plain().at, r.boxes.axes) {
+					s.At = append(s.At, r.Name("corner", e))
+				}
+				r.Emit(s)
 			}
-			if first == 0 {
-				s.Expect = shape[0] * shape[1] * r.kind.Size()
-			}
-			r.Emit(s)
-		}
+		})
 	})
 }

@@ -30,24 +30,33 @@ func problemOf(n *ir.Node, in space, windows [2]bool) string {
 }
 
 // wish is a contraction's tiling, before it is shrunk to the problem.
-type wish struct{ m, n, depth, waves, stages int }
+type wish struct {
+	m, n, depth, waves, stages int
+	teams                      teamwork
+	pairs                      bool
+}
 
 func (w wish) String() string {
-	return fmt.Sprintf("%d x %d x %d, %d waves, %d stages", w.m, w.n, w.depth, w.waves, w.stages)
+	return fmt.Sprintf("%d x %d x %d, %d waves, %d stages%s%s", w.m, w.n, w.depth, w.waves, w.stages,
+		[...]string{together: ", together", inTurn: ", in turn"}[w.teams], map[bool]string{true: ", in pairs"}[w.pairs])
 }
 
 // wishes lists the tilings that are worth trying, the likeliest first.
 func wishes(atom *target.Atom, chip *target.Chip, groups bool) (all []wish) {
 	if groups {
-		return []wish{
-			{128, 256, 64, 8, 4}, {128, 128, 64, 8, 3}, {128, 128, 64, 4, 3}, {256, 128, 64, 8, 4}, {128, 128, 32, 4, 4}, {128, 128, 32, 4, 3},
-			{64, 256, 64, 4, 2}, {64, 256, 32, 4, 4}, {128, 128, 64, 4, 2}, {128, 128, 64, 8, 6}, {128, 64, 64, 4, 4}, {64, 128, 64, 4, 4}, {64, 64, 64, 4, 6},
+		for _, pairs := range []bool{true, false} {
+			all = append(all, wish{128, 256, 64, 8, 4, together, pairs}, wish{128, 128, 64, 8, 6, inTurn, pairs}, wish{64, 256, 64, 4, 4, inTurn, pairs},
+				wish{256, 128, 64, 8, 4, together, pairs}, wish{256, 64, 64, 8, 4, inTurn, pairs})
 		}
+		for _, s := range [][5]int{{128, 256, 64, 8, 4}, {128, 128, 64, 8, 3}, {128, 128, 64, 4, 3}, {128, 128, 32, 4, 4}, {128, 64, 64, 4, 4}, {64, 128, 64, 4, 4}, {64, 64, 64, 4, 6}} {
+			all = append(all, wish{m: s[0], n: s[1], depth: s[2], waves: s[3], stages: s[4]})
+		}
+		return all
 	}
 	most, size := chip.MaxThreads/chip.WaveSize, atom.Operand.Size()
 	for _, shape := range [][2]int{{128, 128}, {256, 128}, {128, 256}, {128, 64}, {64, 128}, {64, 64}} {
 		for _, bytes := range []int{64, 128, 32} {
-			all = append(all, wish{shape[0], shape[1], bytes / size, min(most, 4), 3}, wish{shape[0], shape[1], bytes / size, most, 2})
+			all = append(all, wish{shape[0], shape[1], bytes / size, min(most, 4), 3, alone, false}, wish{shape[0], shape[1], bytes / size, most, 2, alone, false})
 		}
 	}
 	return all

@@ -36,26 +36,56 @@ func (g *generator) contractKernel() {
 	for _, product := range g.anchors {
 		c.operands = append(c.operands, c.newOperand(product, groupN, atom))
 	}
-	streamed := !slices.ContainsFunc(c.operands, func(o *operand) bool { return !o.async })
-	c.tiling = chooseTiling(n, c.in, g.Chip, g.choices, streamed, len(g.anchors))
+	c.tiling = chooseTiling(n, c.in, g.Chip, g.choices, c.feed(), len(g.anchors))
 	g.grouped = c.groups
-	c.product = tile.NewProduct(g.Chip, atom, c.shape, c.waves, c.slice)
 	g.Kernel.Summary = fmt.Sprintf("Multiplies %d x %d by %d x %d, in a batch of %d, with tiles of %d x %d x %d in %d stages.",
 		c.in.size(groupM), c.in.size(groupK), c.in.size(groupK), c.in.size(groupN), c.in.size(groupBatch)*len(g.anchors), c.shape[0], c.shape[1], c.depth, c.stages)
 
-	tiles := c.in.tiles(c.shape)
-	g.Neighbours(c.in.size(groupBatch)*num.Product(tiles), c.waves[0]*c.waves[1]*g.Chip.WaveSize, func(block index.Expr) {
-		// Workgroups walk down a band of rows before they move across, so those that run together share operands in cache.
-		band := 8
-		for tiles[0]%band != 0 {
-			band--
-		}
-		at := index.Unflatten(block, []int{c.in.size(groupBatch), tiles[0] / band, tiles[1], band})
-		c.corner = [4]index.Expr{
-			groupM: at[1].Mul(band).Add(at[3]).Mul(c.shape[0]), groupN: at[2].Mul(c.shape[1]), groupK: index.Const(0), groupBatch: at[0],
-		}
-		c.finish(c.multiply())
+	if c.teams != alone {
+		c.teamKernel(atom)
+		return
+	}
+	c.product = tile.NewProduct(g.Chip, atom, c.shape, c.waves, c.slice)
+	g.Neighbours(c.tileCount(), c.waves[0]*c.waves[1]*g.Chip.WaveSize, func(block index.Expr) {
+		c.moveTo(block)
+		sums := c.multiply()
+		c.newEpilogue(max(c.Kernel.SharedBytes, c.Chip.SharedBytes/4), c.product.Bands(), 0, 1).finish(sums, index.Const(0))
 	})
+}
+
+func (c *contraction) feed() feed {
+	const passing = 5 // instructions that take a sum through shared memory and out
+	f := feed{streamed: !slices.ContainsFunc(c.operands, func(o *operand) bool { return !o.async }), epilogue: passing}
+	least := slices.MinFunc(c.operands, func(a, b *operand) int { return a.width - b.width })
+	bytes := least.width * least.kind.Size()
+	f.steady = f.streamed && len(c.folds[0])+len(c.folds[1]) == 0 && len(c.node.Args[0].Args) < 2 && 2*bytes >= tile.VectorBytes
+	f.narrow = bytes < tile.VectorBytes
+	s := c.newSweep(probeShape)
+	for _, store := range c.stores {
+		s.bind(store, ir.Coords(store.Dims), nil)
+	}
+	for n := range s.terms {
+		if n.Op.Scalar() {
+			f.epilogue += n.Op.Cost()
+		}
+		f.reads = f.reads || n.Op == ir.OpLoad && n.Elements() >= c.node.Elements()
+	}
+	return f
+}
+
+func (c *contraction) tileCount() int {
+	return c.in.size(groupBatch) * num.Product(c.in.tiles(c.shape))
+}
+
+// moveTo turns to the tile with a number. Workgroups walk down a band of rows before they move across, so those that run together
+// share operands in cache.
+func (c *contraction) moveTo(number index.Expr) {
+	tiles, band := c.in.tiles(c.shape), 8
+	for tiles[0]%band != 0 || c.pairs && band%2 != 0 {
+		band--
+	}
+	at := index.Unflatten(number, []int{c.in.size(groupBatch), tiles[0] / band, tiles[1], band})
+	c.corner = [4]index.Expr{groupM: at[1].Mul(band).Add(at[3]).Mul(c.shape[0]), groupN: at[2].Mul(c.shape[1]), groupK: index.Const(0), groupBatch: at[0]}
 }
 
 // multiply runs the K loop and returns the sums of each product.
@@ -72,7 +102,7 @@ func (c *contraction) multiply() (sums []tile.Tile) {
 	fill := func(step index.Expr, meanwhile func()) {
 		var pending []func()
 		for _, o := range c.operands {
-			pending = append(pending, o.start(step))
+			pending = append(pending, o.start(step, step))
 		}
 		all.commit()
 		meanwhile()
@@ -123,11 +153,17 @@ func (c *contraction) consume(step index.Expr, sums []tile.Tile) {
 	for _, o := range c.operands {
 		o.await(step)
 	}
+	c.launch(step, index.Const(0), sums, index.Const(1))
+}
+
+// launch starts to multiply a step's stage, from a row of A on. Where done is 0, that replaces the sums.
+func (c *contraction) launch(step, top index.Expr, sums []tile.Tile, done index.Expr) {
 	c.Emit(&kernel.GroupFence{Registers: tile.Registers(sums...)})
 	c.overSlices(c.product, c.depth, func(slice index.Expr) {
-		corner := layout.Point{index.Const(0), slice.Mul(c.slice)}
+		k := slice.Mul(c.slice)
 		for i, b := range c.operands[1:] {
-			c.GroupDot(c.product, sums[i], [2]tile.Factor{c.operands[0].factor(1, step, corner), b.factor(1, step, corner)}, nil)
+			factors := [2]tile.Factor{c.operands[0].factor(1, step, layout.Point{top, k}), b.factor(1, step, layout.Point{index.Const(0), k})}
+			c.GroupDot(c.product, sums[i], factors, index.AtMost(index.Const(1), done.Add(slice)))
 		}
 	})
 	c.Emit(&kernel.GroupCommit{})

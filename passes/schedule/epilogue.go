@@ -13,61 +13,79 @@ import (
 	"hipdnn/ir/layout"
 )
 
-// epilogue finishes a contraction's sums. They pass through shared memory, one band of rows at a time, so that threads can
+// epilogue finishes a contraction's sums. They pass through shared memory, one band at a time, so that threads can
 // hold neighbours along whichever axis the output runs.
 type epilogue struct {
 	*contraction
 	band    layout.Coord
-	place   layout.Shared
+	bands   int
 	staging []*kernel.Memory
+	place   layout.Shared
+	own     index.Expr // where this team's share of the staging starts
 }
 
-func (c *contraction) finish(sums []tile.Tile) {
-	e, size, bands := &epilogue{contraction: c, band: c.shape}, c.node.Type.Size(), 1
-	for len(sums)*e.band[0]*e.band[1]*size > max(c.Kernel.SharedBytes, c.Chip.SharedBytes/4) && bands < c.product.Bands() {
-		bands, e.band[0] = bands*2, e.band[0]/2
+// newEpilogue cuts the sums into bands until one fits in so many bytes, or there are the most. From an offset on, it takes shared memory for so many teams.
+func (c *contraction) newEpilogue(room, most, offset, teams int) *epilogue {
+	e, l := &epilogue{contraction: c, band: c.product.C.Shape(), bands: 1}, c.product.C
+	bytes := func() int { return e.band[0] * e.band[1] * c.node.Type.Size() }
+	for len(c.anchors)*bytes() > room && e.bands < most {
+		l.Reg = l.Reg[:len(l.Reg)-1]
+		e.bands, e.band = 2*e.bands, l.Shape()
 	}
-	l, fast := e.pieceLayout(bands)
-	e.place = layout.Swizzle(e.band, fast, size, c.Chip.Banks, tile.Pattern(c.product.C, fast, size), tile.Pattern(l, fast, size))
 	for i, n := range c.anchors {
 		c.Origin = n.Origin
-		e.staging = append(e.staging, c.Shared("sum", n.Type, e.band[0]*e.band[1], i*e.band[0]*e.band[1]*size))
+		e.staging = append(e.staging, c.Shared("sum", n.Type, teams*e.band[0]*e.band[1], offset+i*teams*bytes()))
 	}
+	return e
+}
 
-	c.Comment("Pass the sums through shared memory into the output's order, and finish them.")
+func (e *epilogue) finish(sums []tile.Tile, team index.Expr) {
+	size := e.node.Type.Size()
+	l, fast := e.pieceLayout()
+	e.place, e.own = layout.Swizzle(e.band, fast, size, e.Chip.Banks, tile.Pattern(e.product.C, fast, size), tile.Pattern(l, fast, size)), team.Mul(e.band[0]*e.band[1])
+
+	e.Comment("Pass the sums through shared memory into the output's order, and finish them.")
 	down := e.newFold(groupM)
-	c.Unrolled("band", bands, func(band index.Expr) {
-		c.Barrier()
-		vars, top := tile.Vars(e.band), band.Mul(e.band[0])
-		for i, n := range c.anchors {
-			c.Origin = n.Origin
-			c.Store(c.Slice("band", sums[i], band, bands), tile.Access{Vars: vars, Mem: e.staging[i], Offset: e.place.Offset(vars)})
+	e.Unrolled("band", e.bands, func(band index.Expr) {
+		e.Barrier()
+		vars, corner := tile.Vars(e.band), e.cornerOf(band)
+		for i, n := range e.anchors {
+			e.Origin = n.Origin
+			e.Store(e.Slice("band", sums[i], band, e.bands), tile.Access{Vars: vars, Mem: e.staging[i], Offset: e.own.Add(e.place.Offset(vars))})
 		}
-		c.Barrier()
-		if len(c.stores) > 0 {
-			e.pieces(l, top, func(s *sweep, at []index.Expr, guard index.Guard) { s.finish(l, c.stores, at, guard) })
+		e.Barrier()
+		if len(e.stores) > 0 {
+			e.pieces(l, corner, func(s *sweep, at []index.Expr, guard index.Guard) { s.finish(l, e.stores, at, guard) })
 		}
-		down.add(top)
+		down.add(corner)
 		across := e.newFold(groupN)
-		across.add(top)
-		across.write(top)
+		across.add(corner)
+		across.write(corner[0])
 	})
 	down.write(index.Const(0))
 }
 
+func (e *epilogue) cornerOf(band index.Expr) layout.Point {
+	across := e.product.C.Shape()[1] / e.band[1]
+	return layout.Point{band.Div(across).Mul(e.band[0]), band.Mod(across).Mul(e.band[1])}
+}
+
 // pieceLayout spreads over the threads what they finish in one go.
-func (e *epilogue) pieceLayout(bands int) (l layout.Layout, fast int) {
-	probe := e.newSweep(e.band)
-	at, guard := e.result(index.Var("band", bands).Mul(e.band[0]).Add(probe.vars[0]), probe.vars[1])
+func (e *epilogue) pieceLayout() (l layout.Layout, fast int) {
+	probe, corner := e.newSweep(e.band), e.cornerOf(index.Var("band", e.bands))
+	at, guard := e.result(corner[0].Add(probe.vars[0]), corner[1].Add(probe.vars[1]))
 	probe.bindAll(e.stores, at, guard)
 	if fast = 1; len(e.stores) > 0 {
 		if offset := probe.writes[0].access.Offset; num.CompareStrides(locality.Stride(offset, probe.vars[0]), locality.Stride(offset, probe.vars[1])) < 0 {
 			fast = 0
 		}
 	}
-	patch, piece := layout.Coord{1, 1}, e.band
+	patch, piece, most := layout.Coord{1, 1}, e.band, 16
+	if e.teams != alone { // with few waves, each must have more under way
+		most = 32
+	}
 	patch[fast] = min(probe.width(fast), probe.budget(), piece[fast])
-	for piece[0]*piece[1] > max(min(probe.budget(), 16)*e.Kernel.Threads, piece[fast]) {
+	for piece[0]*piece[1] > max(min(probe.budget(), most)*e.Kernel.Threads, piece[fast]) {
 		piece[1-fast] /= 2
 	}
 	return e.blocked(piece, patch, fast, e.Kernel.Threads), fast
@@ -79,8 +97,8 @@ func (c *contraction) result(down, across index.Expr) ([]index.Expr, index.Guard
 	return c.node.Result(at), guard
 }
 
-// pieces reads the band that starts at a row of the tile, as much at a time as a layout holds.
-func (e *epilogue) pieces(l layout.Layout, top index.Expr, use func(s *sweep, at []index.Expr, guard index.Guard)) {
+// pieces reads the band that starts at a place in the tile, as much at a time as a layout holds.
+func (e *epilogue) pieces(l layout.Layout, corner layout.Point, use func(s *sweep, at []index.Expr, guard index.Guard)) {
 	piece := l.Shape()
 	counts := []int{e.band[0] / piece[0], e.band[1] / piece[1]}
 	e.Loop("piece", num.Product(counts), func(number index.Expr) {
@@ -88,9 +106,9 @@ func (e *epilogue) pieces(l layout.Layout, top index.Expr, use func(s *sweep, at
 		place := layout.Point{origin[0].Mul(piece[0]).Add(s.vars[0]), origin[1].Mul(piece[1]).Add(s.vars[1])}
 		for i, n := range e.anchors {
 			e.Origin = n.Origin
-			e.results[n] = e.Load("product", l, tile.Access{Vars: s.vars, Mem: e.staging[i], Offset: e.place.Offset(place)})
+			e.results[n] = e.Load("product", l, tile.Access{Vars: s.vars, Mem: e.staging[i], Offset: e.own.Add(e.place.Offset(place))})
 		}
-		at, guard := e.result(top.Add(place[0]), place[1])
+		at, guard := e.result(corner[0].Add(place[0]), corner[1].Add(place[1]))
 		use(s, at, guard)
 	})
 }
@@ -145,11 +163,11 @@ func (e *epilogue) newFold(side int) *fold {
 	return f
 }
 
-func (f *fold) add(top index.Expr) {
+func (f *fold) add(corner layout.Point) {
 	if len(f.totals) == 0 {
 		return
 	}
-	f.pieces(f.layout, top, func(s *sweep, at []index.Expr, guard index.Guard) {
+	f.pieces(f.layout, corner, func(s *sweep, at []index.Expr, guard index.Guard) {
 		var roots []*term
 		for _, store := range f.folds[f.side] {
 			roots = append(roots, s.bind(store.Args[0].Args[0].Args[0], at, guard))

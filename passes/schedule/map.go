@@ -56,7 +56,8 @@ func (g *generator) mapKernel() {
 	shape := layout.Coord{1, patch[1] * threads}
 	if cut > 0 {
 		patch[0] = min(probe.width(0), budget/patch[1])
-		shape[1] = min(num.CeilPow2(in.size(1)), patch[1]*min(threads, 8))
+		across := num.Clamp(patch[0]*value.Type.Size(), 2, 8) // the narrower the reads, the more lanes must lie along them
+		shape[1] = min(num.CeilPow2(in.size(1)), patch[1]*min(threads, across))
 		patch[1] = min(patch[1], shape[1])
 		shape[0] = patch[0] * threads / (shape[1] / patch[1])
 	}

@@ -27,9 +27,9 @@ func (o *operand) prepare(stages int) {
 	o.allocate(layout.Coord{o.c.shape[o.side], o.c.depth}, stages, o.reads(o.c.product, o.side, 1))
 }
 
-// start begins to load a step of K. The function that it returns completes the stage.
-func (o *operand) start(step index.Expr) (complete func()) {
-	return o.fetch(step, func(p layout.Point) ([]index.Expr, index.Guard) {
+// start begins to load a step of K, which is the ring's step with a number. The function that it returns completes the stage.
+func (o *operand) start(number, step index.Expr) (complete func()) {
+	return o.fetch(number, func(p layout.Point) ([]index.Expr, index.Guard) {
 		return o.c.point(map[int]index.Expr{o.side: p[0], groupK: step.Mul(o.c.depth).Add(p[1])})
 	})
 }

@@ -59,6 +59,9 @@ func (g *generator) reduceKernel() {
 	in, fast := reduceSpace(first, g.near)
 	if len(cross.stores) > 0 {
 		fast = columns
+	} else if s := g.newStencil(in); s != nil {
+		s.kernel()
+		return
 	}
 	passes, results := g.reducePasses(cross)
 	all := slices.Concat(append(slices.Clip(passes), cross.values)...)

@@ -32,6 +32,7 @@ type ring struct {
 
 	boxes   *boxes // if one thread copies whole stages
 	signals *kernel.Memory
+	members int // of a cluster, if they all need the same tiles
 }
 
 // locator returns the operand's coordinate for each place in a tile.
@@ -95,7 +96,7 @@ type rings []*ring
 func (all rings) open() {
 	for _, r := range all {
 		if r.boxes != nil {
-			r.signals = r.Signals(r.name, r.stages)
+			r.signals = r.Signals(r.name, r.stages, 1)
 		}
 	}
 }

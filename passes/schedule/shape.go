@@ -66,7 +66,7 @@ func Shapes(f *ir.Func, chip *target.Chip) map[*ir.Node]Shape {
 				M: in.size(groupM), N: in.size(groupN), Batch: in.size(groupBatch),
 				Sum: in.groups[groupK], Parts: contractParts(n, in, chip, f.Choices),
 				Operands: [2]Operand{readsOf(n, in, groupM, near), readsOf(n, in, groupN, near)},
-				node:     n, in: in, tile: chooseTiling(n, in, chip, f.Choices, false, 1).shape,
+				node:     n, in: in, tile: chooseTiling(n, in, chip, f.Choices, feed{}, 1).shape,
 			}
 		}
 	}

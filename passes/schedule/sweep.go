@@ -20,6 +20,7 @@ type sweep struct {
 	*generator
 	vars   layout.Point
 	layout layout.Layout
+	exact  bool // whether loads are zero outside their guards
 	terms  map[*ir.Node][]*term
 	roots  map[*ir.Node]*term // what each reduction or store of a pass computes
 	loads  []*term
@@ -128,7 +129,7 @@ func (s *sweep) budget() int {
 
 // load reads every load's tile. With exact unset, elements outside a load's guard may hold anything.
 func (s *sweep) load(l layout.Layout, exact bool) {
-	s.layout = l
+	s.layout, s.exact = l, exact
 	for _, t := range s.loads {
 		a := t.access
 		if !exact && slices.ContainsFunc(s.vars[:], func(v index.Expr) bool { return a.Guard.Uses(v) && !a.Offset.Uses(v) }) {
@@ -241,6 +242,9 @@ func (e *element) compute(t *term) *kernel.Value {
 	case ir.OpIndex:
 		return s.Index(t.index.Subst(e.bindings))
 	case ir.OpView:
+		if s.exact && t.plain() != nil {
+			return e.value(t.args[0])
+		}
 		return s.Where(t.valid.Subst(e.bindings), e.value(t.args[0]), n.Value)
 	case ir.OpRelax:
 		return e.value(t.args[0])

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"hipdnn/internal/locality"
@@ -59,20 +60,32 @@ type tiling struct {
 	stages int
 	groups bool // whether groups of waves multiply
 	lag    int  // steps that they may still be working on when the next starts
+	teams  teamwork
+	pairs  bool // whether two workgroups, one above the other, share each copy of B
+}
+
+// feed says how a contraction's operands can come. It never changes the tile's shape, unless it is steady.
+type feed struct {
+	streamed bool // every operand is copied asynchronously, and so needs no registers on the way
+	steady   bool // besides, all tiles take the same steps, and nothing is summed over one
+	narrow   bool // some copies move less than a whole vector
+	epilogue int  // what finishing one sum costs, about in instructions
+	reads    bool // whether that loads as much as it stores
 }
 
 // chooseTiling takes the tiling that is picked or that suits the chip, and shrinks it to the problem.
-// Streamed says that every operand is copied asynchronously, and so needs no registers on the way; it never changes the tile's shape. Products
-// that share A share the tile's width too.
-func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices, streamed bool, products int) tiling {
-	atom := atomOf(n, chip)
+// Products that share A share the tile's width too.
+func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices, f feed, products int) tiling {
+	atom, streamed := atomOf(n, chip), f.streamed
 	size, height := atom.Operand.Size(), chip.GroupWaves*atom.M
 	t := tiling{groups: height > 0 && size == 2 && in.size(groupM) > height/2, slice: sliceDepth(atom, chip)}
 	w, picked := pick(choices, fmt.Sprint(products, " times ", problemOf(n, in, windowsOf(n))), wishes(atom, chip, t.groups))
 	least := layout.Coord{atom.M, max(atom.N, 16)}
 	switch {
 	case !picked && t.groups:
-		w = groupWish(n, in, chip, streamed, products)
+		if w, picked = teamWish(in, windowsOf(n), chip, f, products); !picked {
+			w = groupWish(n, in, chip, streamed, products)
+		}
 	case !picked:
 		w = plainWish(atom, chip, streamed)
 	}
@@ -98,6 +111,16 @@ func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices, 
 	for t.depth > t.slice && (2*stage() > chip.SharedBytes || !picked && !streamed && threads > 1 && max(t.shape[0], t.shape[1])*t.depth > staged*threads) {
 		t.depth /= 2
 	}
+	if room := chip.SharedBytes - workers*stagingRoom - 1<<10; f.steady && w.teams != alone && 3*stage() <= room {
+		if f.narrow && t.depth == w.depth { // the loader keeps an address for each of its copies
+			t.depth, w.stages = t.depth/2, 8
+		}
+		if t.teams, t.stages = w.teams, min(room/stage(), w.stages); t.shape[0] == height {
+			t.teams = inTurn
+		}
+		t.pairs = w.pairs && in.tiles(t.shape)[0]%2 == 0
+		return t
+	}
 	if t.stages = num.Clamp(chip.SharedBytes/stage(), 2, w.stages); t.groups && t.stages > 3 {
 		t.lag = 1
 	}
@@ -106,10 +129,10 @@ func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices, 
 
 func plainWish(atom *target.Atom, chip *target.Chip, streamed bool) wish {
 	size, waves := atom.Operand.Size(), chip.MaxThreads/chip.WaveSize
-	w := wish{largestTile, largestTile, 64 / size, waves, 2}
+	w := wish{m: largestTile, n: largestTile, depth: 64 / size, waves: waves, stages: 2}
 	switch {
 	case waves == 1:
-		return wish{64, 64, 64, 1, 2}
+		return wish{m: 64, n: 64, depth: 64, waves: 1, stages: 2}
 	case atom.Sum.Size() == 8:
 		w.m, w.n, w.depth = 64, 64, 16
 	case atom.Name == "":
@@ -120,11 +143,39 @@ func plainWish(atom *target.Atom, chip *target.Chip, streamed bool) wish {
 	return w
 }
 
+// teamWish is for problems with a tile for most compute units. Together, the workers read least, but idle in the epilogue. In turn they do not,
+// and their smaller tiles share out more evenly.
+func teamWish(in space, windows [2]bool, chip *target.Chip, f feed, products int) (best wish, ok bool) {
+	const shallow = 512
+	if !f.steady || f.reads && in.size(groupK) < shallow { // two workgroups on a unit keep more of those loads in flight
+		return best, false
+	}
+	least := math.Inf(1)
+	for _, w := range []wish{{128, 256, 64, 8, 4, together, false}, {256, 128, 64, 8, 4, together, false}, {128, 128, 64, 8, 6, inTurn, !windows[0]}} {
+		shape := layout.Coord{w.m, min(w.n/products, max(num.CeilPow2(in.size(groupN)), 16))}
+		tiles := num.Product(in.tiles(shape)) * in.size(groupBatch)
+		// Times are in cycles for each sum of a tile.
+		multiply, finish := float64(num.RoundUp(in.size(groupK), w.depth)*products)/2048, float64(f.epilogue)/128
+		// Small tiles read more for each sum, and gathering a window costs more than copying a box.
+		read := float64(map[bool]int{false: 2, true: 3}[windows[0]]*shape[0]+map[bool]int{false: 2, true: 3}[windows[1]]*shape[1]*products) / float64(shape[0]*shape[1]*products)
+		multiply *= 1 + 8*read
+		rounds := float64(num.CeilDiv(tiles, chip.Units))
+		cycles := rounds * (multiply + finish)
+		if w.teams == inTurn {
+			cycles = rounds*max(multiply, finish) + min(multiply, finish)
+		}
+		if cycles *= float64(shape[0] * shape[1]); cycles < least && tiles >= chip.Units*3/4 && w.m < 2*in.size(groupM) && (!f.narrow || w.teams == inTurn) {
+			best, least, ok = w, cycles, true
+		}
+	}
+	return best, ok
+}
+
 // groupWish is for groups of waves. A wide tile reads least, but fills a compute unit, which then idles in the epilogue. Narrower ones
 // share it, and so suit short sums.
 func groupWish(n *ir.Node, in space, chip *target.Chip, streamed bool, products int) wish {
 	const deep = 768
-	w, blocks := wish{largestTile, largestTile, 64, 2 * chip.GroupWaves, 3}, num.Product(in.tiles(layout.Coord{largestTile, largestTile}))*in.size(groupBatch)
+	w, blocks := wish{m: largestTile, n: largestTile, depth: 64, waves: 2 * chip.GroupWaves, stages: 3}, num.Product(in.tiles(layout.Coord{largestTile, largestTile}))*in.size(groupBatch)
 	long, side := groupN, &w.n // the copy engine cannot gather a window, so the long side goes to the other operand
 	if windowsOf(n)[groupN] && products == 1 {
 		long, side = groupM, &w.m

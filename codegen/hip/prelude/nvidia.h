@@ -121,7 +121,33 @@ __device__ inline void publish() { asm volatile("fence.proxy.async.shared::cta;"
 //: Boxes
 struct alignas(64) Boxes { u64 opaque[16]; };
 //: arm
-__device__ inline void arm(i64* signal) { asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(u32(__cvta_generic_to_shared(signal))) : "memory"); }
+__device__ inline void arm(i64* signal, u32 count) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(u32(__cvta_generic_to_shared(signal))), "r"(count) : "memory");
+}
+//: arrive
+__device__ inline void arrive(i64* signal) { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(u32(__cvta_generic_to_shared(signal))) : "memory"); }
+//: arrive_after_copies
+__device__ inline void arrive_after_copies(i64* signal) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(u32(__cvta_generic_to_shared(signal))) : "memory");
+}
+//: arrive_in_member
+__device__ inline void arrive_in_member(i64* signal, u32 member) {
+  asm volatile("{.reg .b32 there; mapa.shared::cluster.u32 there, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [there];}"
+      ::"r"(u32(__cvta_generic_to_shared(signal))), "r"(member) : "memory");
+}
+//: cluster_barrier
+__device__ inline void cluster_barrier() {
+  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+}
+//: team_number
+// The shuffle shows the compiler that the lanes agree.
+template <int Threads> __device__ inline int team_number() { return __shfl_sync(~0u, threadIdx.x / Threads, 0); }
+//: team_barrier
+template <int Threads> __device__ inline void team_barrier(int team) { asm volatile("bar.sync %0, %1;" ::"r"(team + 1), "n"(Threads) : "memory"); }
+//: release_registers
+template <int Left> __device__ inline void release_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Left)); }
+//: claim_registers
+template <int All> __device__ inline void claim_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(All)); }
 //: expect
 __device__ inline void expect(i64* signal, u32 bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(u32(__cvta_generic_to_shared(signal))), "r"(bytes) : "memory");
@@ -133,13 +159,17 @@ __device__ inline void await(i64* signal, u32 phase) {
 }
 //: copy_box
 
-template <int Rank> __device__ inline void copy_box(void* shared, const Boxes* tensor, i64* signal, i32 a, i32 b, i32 c = 0, i32 d = 0, i32 e = 0) {
+template <int Rank, int Members>
+__device__ inline void copy_box(void* shared, const Boxes* tensor, i64* signal, i32 a, i32 b, i32 c = 0, i32 d = 0, i32 e = 0) {
   const u32 to = __cvta_generic_to_shared(shared), done = __cvta_generic_to_shared(signal);
-#define COPY(rank, list) asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, " list "], [%2];" \
-      ::"r"(to), "l"(tensor), "r"(done), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e) : "memory")
+#define START(rank, kind, list, mask) \
+  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes" kind " [%0], [%1, " list "], [%2]" mask ";" \
+      ::"r"(to), "l"(tensor), "r"(done), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e), "h"(u16((1 << Members) - 1)) : "memory")
+#define COPY(rank, list) if constexpr (Members > 1) START(rank, ".multicast::cluster", list, ", %8"); else START(rank, "", list, "")
   if constexpr (Rank == 2) COPY("2d", "{%3, %4}");
   else if constexpr (Rank == 3) COPY("3d", "{%3, %4, %5}");
   else if constexpr (Rank == 4) COPY("4d", "{%3, %4, %5, %6}");
   else COPY("5d", "{%3, %4, %5, %6, %7}");
 #undef COPY
+#undef START
 }

@@ -34,6 +34,15 @@ __device__ inline f16 to_f16(f32 x) {
 }
 #endif // __CUDACC__
 #ifndef __CUDACC__
+template <class T> __device__ inline T minimum(T a, T b) { return a < b || a != a ? a : b; }
+#else
+template <class T> __device__ inline T minimum(T a, T b) { return a < b || a != a ? a : b; }
+__device__ inline f32 minimum(f32 a, f32 b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif // __CUDACC__
+#ifndef __CUDACC__
 template <class T> __device__ inline T maximum(T a, T b) { return a > b || a != a ? a : b; }
 #else
 template <class T> __device__ inline T maximum(T a, T b) { return a > b || a != a ? a : b; }
@@ -84,8 +93,6 @@ template <int N, class T> __device__ inline void copy_async(T* shared, const T* 
   if constexpr (bytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(read) : "memory");
   else asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(global), "r"(read), "n"(bytes) : "memory");
 }
-__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-template <int Pending> __device__ inline void wait_copies() { asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory"); }
 
 // Tells a warp group's instruction where a swizzled matrix starts, and how far apart its panels and its sets of eight lines lie.
 template <int LineBytes, int PanelBytes, class T> __device__ inline u64 describe(const T* shared, int offset) {
@@ -112,7 +119,18 @@ __device__ inline void group_commit() { asm volatile("wgmma.commit_group.sync.al
 template <int Pending> __device__ inline void group_wait() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory"); }
 __device__ inline void publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 struct alignas(64) Boxes { u64 opaque[16]; };
-__device__ inline void arm(i64* signal) { asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(u32(__cvta_generic_to_shared(signal))) : "memory"); }
+__device__ inline void arm(i64* signal, u32 count) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(u32(__cvta_generic_to_shared(signal))), "r"(count) : "memory");
+}
+__device__ inline void arrive(i64* signal) { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(u32(__cvta_generic_to_shared(signal))) : "memory"); }
+__device__ inline void arrive_after_copies(i64* signal) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(u32(__cvta_generic_to_shared(signal))) : "memory");
+}
+// The shuffle shows the compiler that the lanes agree.
+template <int Threads> __device__ inline int team_number() { return __shfl_sync(~0u, threadIdx.x / Threads, 0); }
+template <int Threads> __device__ inline void team_barrier(int team) { asm volatile("bar.sync %0, %1;" ::"r"(team + 1), "n"(Threads) : "memory"); }
+template <int Left> __device__ inline void release_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Left)); }
+template <int All> __device__ inline void claim_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(All)); }
 __device__ inline void expect(i64* signal, u32 bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(u32(__cvta_generic_to_shared(signal))), "r"(bytes) : "memory");
 }
@@ -121,15 +139,19 @@ __device__ inline void await(i64* signal, u32 phase) {
       ::"r"(u32(__cvta_generic_to_shared(signal))), "r"(phase) : "memory");
 }
 
-template <int Rank> __device__ inline void copy_box(void* shared, const Boxes* tensor, i64* signal, i32 a, i32 b, i32 c = 0, i32 d = 0, i32 e = 0) {
+template <int Rank, int Members>
+__device__ inline void copy_box(void* shared, const Boxes* tensor, i64* signal, i32 a, i32 b, i32 c = 0, i32 d = 0, i32 e = 0) {
   const u32 to = __cvta_generic_to_shared(shared), done = __cvta_generic_to_shared(signal);
-#define COPY(rank, list) asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, " list "], [%2];" \
-      ::"r"(to), "l"(tensor), "r"(done), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e) : "memory")
+#define START(rank, kind, list, mask) \
+  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes" kind " [%0], [%1, " list "], [%2]" mask ";" \
+      ::"r"(to), "l"(tensor), "r"(done), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e), "h"(u16((1 << Members) - 1)) : "memory")
+#define COPY(rank, list) if constexpr (Members > 1) START(rank, ".multicast::cluster", list, ", %8"); else START(rank, "", list, "")
   if constexpr (Rank == 2) COPY("2d", "{%3, %4}");
   else if constexpr (Rank == 3) COPY("3d", "{%3, %4, %5}");
   else if constexpr (Rank == 4) COPY("4d", "{%3, %4, %5, %6}");
   else COPY("5d", "{%3, %4, %5, %6, %7}");
 #undef COPY
+#undef START
 }
 #endif
 #ifndef __CUDACC__
@@ -147,9 +169,9 @@ template <bool TurnA, bool TurnB> __device__ inline void group_mma_128_f16_share
 }
 #endif // __CUDACC__
 
-// Multiplies 25088 x 576 by 576 x 256, in a batch of 1, with tiles of 128 x 128 x 64 in 3 stages.
-// Launch 392 workgroups of 256 threads, with 98336 bytes of dynamic shared memory.
-extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
+// Multiplies 25088 x 576 by 576 x 256, in a batch of 1, with tiles of 128 x 128 x 64 in 6 stages.
+// Launch 132 workgroups of 384 threads, with 229488 bytes of dynamic shared memory.
+extern "C" __global__ __launch_bounds__(384, 1) void conv_kernel0(
     const f16* __restrict__ image_ptr,
     const f16* __restrict__ filters_ptr,
     const f16* __restrict__ bias_ptr,
@@ -157,134 +179,165 @@ extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
     const __grid_constant__ Boxes filters_boxes) {
   u8* const shared = dynamic_shared();
   f16* const a_shared = (f16*)(shared + 0);
-  f16* const b_shared = (f16*)(shared + 49152);
-  i64* const b_signal_shared = (i64*)(shared + 98304);
-  f32* const sum_shared = (f32*)(shared + 0);
+  f16* const b_shared = (f16*)(shared + 98304);
+  f32* const sum_shared = (f32*)(shared + 196608);
+  i64* const turn_signal_shared = (i64*)(shared + 229376);
+  i64* const full_signal_shared = (i64*)(shared + 229392);
+  i64* const empty_signal_shared = (i64*)(shared + 229440);
   const int block = blockIdx.x;
-  const int tid = threadIdx.x;
-  if (tid < 1) {
-    #pragma unroll
-    for (int i = 0; i < 3; ++i) {
-      arm(&b_signal_shared[i]);
-    }
-    publish();
-  }
-  f32 sum_regs[64];
-  #pragma unroll
-  for (int i = 0; i < 64; ++i) {
-    sum_regs[i] = 0.0f;
-  }
-
-  // Fill the first stages.
-  const int slot = (tid / 8) * 64 + ((tid % 8) ^ (tid / 8 % 8)) * 8;
-  const int image_offset = (block / 14) * 57344 + (block % 7) * 8192 + tid * 8;
-  const int flat = (block % 7) * 128 + tid / 8;
-  const int flat3 = (block / 14) * 32;
-  const int corner = (block / 7 % 2) * 128;
-  #pragma unroll 1
-  for (int step = 0; step < 2; ++step) {
-    const int slot2 = step * 8192 + slot;
-    const int image_offset2 = step * 64 + image_offset;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int flat2 = i * 32 + flat;
-      const int flat4 = flat2 / 28 + flat3;
-      copy_async<8>(&a_shared[i * 2048 + slot2], &image_ptr[i * 2048 + image_offset2 - 1856], u32(flat4 % 28 - 1) < 28 && u32(flat2 % 28 + step - 1) < 28);
-    }
-    if (tid < 1) {
-      expect(&b_signal_shared[step], 16384);
-      copy_box<4>(&b_shared[step * 8192], &filters_boxes, &b_signal_shared[step], 0, corner, 0, step);
-    }
-    commit_copies();
-  }
-
-  // Multiply one stage while another is filled. The barrier shows this stage complete, and an earlier one free.
-  const int slot3 = (tid / 128) * 4096;
-  #pragma unroll 1
-  for (int step = 0; step < 7; ++step) {
-    wait_copies<1>();
-    publish();
-    __syncthreads();
-    await(&b_signal_shared[step % 3], step / 3 % 2);
-    pin(sum_regs);
-    group_fence();
-    const int slot2 = (step % 3) * 8192;
-    const int slot4 = (step % 3) * 8192 + slot3;
-    #pragma unroll
-    for (int slice = 0; slice < 4; ++slice) {
-      group_mma_128_f16_shared<false, false>(&sum_regs[0], describe<128, 16384>(a_shared, slice * 16 + slot4), describe<128, 16384>(b_shared, slice * 16 + slot2), true);
-    }
-    group_commit();
-    const int slot5 = ((step + 2) % 3) * 8192 + slot;
-    const int image_offset2 = ((step + 2) / 3) * 1792 + ((step + 2) % 3) * 64 + image_offset;
-    const int edge = (step + 2) / 3;
-    const int edge2 = (step + 2) % 3;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int flat2 = i * 32 + flat;
-      const int flat4 = flat2 / 28 + flat3;
-      copy_async<8>(&a_shared[i * 2048 + slot5], &image_ptr[i * 2048 + image_offset2 - 1856], u32(flat4 % 28 + edge - 1) < 28 && u32(flat2 % 28 + edge2 - 1) < 28);
-    }
-    if (tid < 1) {
-      expect(&b_signal_shared[(step + 2) % 3], 16384);
-      copy_box<4>(&b_shared[((step + 2) % 3) * 8192], &filters_boxes, &b_signal_shared[(step + 2) % 3], 0, corner, edge, edge2);
-    }
-    commit_copies();
-    group_wait<0>();
-  }
-
-  // Multiply the stages that are left.
-  wait_copies<0>();
-  publish();
-  __syncthreads();
-  #pragma unroll 1
-  for (int step = 0; step < 2; ++step) {
-    await(&b_signal_shared[step + 1], 0);
-    pin(sum_regs);
-    group_fence();
-    const int slot2 = step * 8192 + slot3;
-    #pragma unroll
-    for (int slice = 0; slice < 4; ++slice) {
-      group_mma_128_f16_shared<false, false>(&sum_regs[0], describe<128, 16384>(a_shared, slice * 16 + slot2 + 8192), describe<128, 16384>(b_shared, step * 8192 + slice * 16 + 8192), true);
-    }
-    group_commit();
-  }
-  group_wait<0>();
-  pin(sum_regs);
-
-  // Pass the sums through shared memory into the output's order, and finish them.
-  __syncthreads();
-  const int phase = tid / 4 % 4;
-  const int slot2 = (tid / 32) * 2048 + (tid / 4 % 8) * 128 + (tid % 4) * 2;
-  #pragma unroll
-  for (int i = 0; i < 32; ++i) {
-    store<2>(&sum_shared[(i % 2) * 1024 + (i / 8) * 32 + ((i / 2 % 4) ^ phase) * 8 + slot2], &sum_regs[i * 2]);
-  }
-  __syncthreads();
-  const int slot4 = (tid / 4) * 32 + ((tid % 4) ^ (tid / 16 % 4)) * 8;
-  const int bias_offset = (block / 7 % 2) * 128 + (tid % 16) * 8;
-  const int y_offset = (block / 14) * 229376 + (block % 7) * 32768 + (tid / 16) * 256 + (block / 7 % 2) * 128 + (tid % 16) * 8;
-  #pragma unroll 1
-  for (int piece = 0; piece < 4; ++piece) {
-    f32 product_regs[16];
-    const int slot5 = piece * 4096 + slot4;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      load<4>(&product_regs[i * 4], &sum_shared[(i / 2) * 2048 + (i % 2) * 4 + slot5]);
-    }
-    f16 bias_regs[8];
-    load<8>(&bias_regs[0], &bias_ptr[bias_offset]);
-    f16 y_regs[16];
-    #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const f32 biased_1 = product_regs[i] + from_f16(bias_regs[i % 8]);
-      const f32 y_2 = maximum(biased_1, 0.0f);
-      y_regs[i] = to_f16(y_2);
-    }
-    const int y_offset2 = piece * 8192 + y_offset;
+  const int tid = threadIdx.x % 128, team = team_number<128>();
+  if (team + tid < 1) {
     #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      store<8>(&y_ptr[i * 4096 + y_offset2], &y_regs[i * 8]);
+      arm(&turn_signal_shared[i], 4);
+    }
+    publish();
+  }
+  if (team + tid < 1) {
+    #pragma unroll
+    for (int i = 0; i < 6; ++i) {
+      arm(&full_signal_shared[i], 129);
+    }
+    publish();
+  }
+  if (team + tid < 1) {
+    #pragma unroll
+    for (int i = 0; i < 6; ++i) {
+      arm(&empty_signal_shared[i], 4);
+    }
+    publish();
+  }
+  __syncthreads();
+  if (team == 2) {
+    release_registers<88>();
+
+    // Fill each stage as soon as it is empty.
+    const int round_count = (-block + 259) / 132 + 2;
+    const int slot = (tid / 8) * 64 + ((tid % 8) ^ (tid / 8 % 8)) * 8;
+    const int flat2 = tid / 8;
+    #pragma unroll 1
+    for (int round = 0; round < round_count; ++round) {
+      const int flat = round * 132 + block;
+      const int tile = minimum(flat, 391);
+      const int image_offset = (tile / 14) * 57344 + (tile % 7) * 8192 + tid * 8;
+      const int flat3 = (tile % 7) * 128 + flat2;
+      const int flat5 = (tile / 14) * 32;
+      const int corner = (tile / 7 % 2) * 128;
+      #pragma unroll 1
+      for (int step = 0; step < 9; ++step) {
+        const int number = round * 9 + step;
+        await(&empty_signal_shared[number % 6], (number / 6 + 1) % 2);
+        const int slot2 = (number % 6) * 8192 + slot;
+        const int image_offset2 = (step / 3) * 1792 + (step % 3) * 64 + image_offset;
+        const int edge = step / 3;
+        const int edge2 = step % 3;
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          const int flat4 = i * 16 + flat3;
+          const int flat6 = flat4 / 28 + flat5;
+          copy_async<8>(&a_shared[i * 1024 + slot2], &image_ptr[i * 1024 + image_offset2 - 1856], u32(flat6 % 28 + edge - 1) < 28 && u32(flat4 % 28 + edge2 - 1) < 28);
+        }
+        if (tid < 1) {
+          expect(&full_signal_shared[number % 6], 16384);
+          copy_box<4, 1>(&b_shared[(number % 6) * 8192], &filters_boxes, &full_signal_shared[number % 6], 0, corner, edge, edge2);
+        }
+        arrive_after_copies(&full_signal_shared[number % 6]);
+      }
+    }
+
+    // Stay until the copies have landed, and nobody will signal any more.
+    #pragma unroll 1
+    for (int step = 0; step < 6; ++step) {
+      await(&empty_signal_shared[(((-block + 259) / 132) * 9 + step) % 6], (((-block + 259) / 132) * 9 + step) / 6 % 2);
+    }
+  } else {
+    claim_registers<208>();
+    const int worker = team;
+    const int flat = (-block + 259) / 132 - worker + 1;
+    const int round_count = flat / 2 + 1;
+    const int edge = tid % 32;
+    const int flat2 = worker * 132 + block;
+    const int phase = tid / 4 % 4;
+    const int slot = worker * 4096 + (tid / 32) * 1024 + (tid / 4 % 8) * 64 + (tid % 4) * 2;
+    const int slot2 = worker * 4096 + (tid / 4) * 32 + ((tid % 4) ^ (tid / 8 % 4)) * 8;
+    const int bias_offset = (tid % 8) * 8;
+    const int y_offset = (tid / 8) * 256 + (tid % 8) * 8;
+    #pragma unroll 1
+    for (int round = 0; round < round_count; ++round) {
+      await(&turn_signal_shared[worker], (round + worker + 1) % 2);
+      const int first = round * 18 + worker * 9;
+      f32 sum_regs[128];
+      #pragma unroll 1
+      for (int step = 0; step < 9; ++step) {
+        const int number = first + step;
+        await(&full_signal_shared[number % 6], number / 6 % 2);
+        publish();
+        pin(sum_regs);
+        group_fence();
+        const int slot = (number % 6) * 8192;
+        #pragma unroll
+        for (int slice = 0; slice < 4; ++slice) {
+          const int slot2 = slice * 16 + slot;
+          #pragma unroll
+          for (int m = 0; m < 2; ++m) {
+            group_mma_128_f16_shared<false, false>(&sum_regs[m * 64], describe<128, 16384>(a_shared, m * 4096 + slot2), describe<128, 16384>(b_shared, slot2), u32(slice + step - 1) < 11);
+          }
+        }
+        group_commit();
+        group_wait<1>();
+        if (u32(step - 1) < 8) {
+          if (edge < 1) {
+            arrive(&empty_signal_shared[(number + 5) % 6]);
+          }
+        }
+      }
+      if (edge < 1) {
+        arrive(&turn_signal_shared[(worker + 1) % 2]);
+      }
+      group_wait<0>();
+      pin(sum_regs);
+      if (edge < 1) {
+        arrive(&empty_signal_shared[(first + 2) % 6]);
+      }
+      const int flat3 = round * 264 + flat2;
+      const int tile = minimum(flat3, 391);
+
+      // Pass the sums through shared memory into the output's order, and finish them.
+      const int bias_offset2 = (tile / 7 % 2) * 128 + bias_offset;
+      const int y_offset2 = (tile / 14) * 229376 + (tile % 7) * 32768 + (tile / 7 % 2) * 128 + y_offset;
+      #pragma unroll
+      for (int band = 0; band < 4; ++band) {
+        team_barrier<128>(team);
+        f32 band_regs[32];
+        #pragma unroll
+        for (int i = 0; i < 32; ++i) {
+          band_regs[i] = sum_regs[band * 32 + i];
+        }
+        #pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          store<2>(&sum_shared[(i % 2) * 512 + (i / 8) * 32 + ((i / 2 % 4) ^ phase) * 8 + slot], &band_regs[i * 2]);
+        }
+        team_barrier<128>(team);
+        f32 product_regs[32];
+        #pragma unroll
+        for (int i = 0; i < 8; ++i) {
+          load<4>(&product_regs[i * 4], &sum_shared[(i / 2) * 1024 + (i % 2) * 4 + slot2]);
+        }
+        f16 bias_regs[8];
+        load<8>(&bias_regs[0], &bias_ptr[(band % 2) * 64 + bias_offset2]);
+        f16 y_regs[32];
+        #pragma unroll
+        for (int i = 0; i < 32; ++i) {
+          const f32 biased_1 = product_regs[i] + from_f16(bias_regs[i % 8]);
+          const f32 y_2 = maximum(biased_1, 0.0f);
+          y_regs[i] = to_f16(y_2);
+        }
+        const int y_offset3 = (band / 2) * 16384 + (band % 2) * 64 + y_offset2;
+        #pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          store<8>(&y_ptr[i * 4096 + y_offset3], &y_regs[i * 8]);
+        }
+      }
     }
   }
 }
