@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/internal/num"
+	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/verify"
@@ -126,4 +127,19 @@ func TestKnownValues(t *testing.T) {
 		outputs, err := compile(t, g, device).Run(inputs)
 		compare(t, outputs, err)
 	})
+}
+
+// The host has exponentials and an error function of its own.
+func TestFunctionsOverTheirWholeRange(t *testing.T) {
+	values := []float64{math.NaN(), math.Inf(1), math.Inf(-1), 3e38, -3e38}
+	for x := 1e-37; x < 200; x *= 1.0005 {
+		values = append(values, x, -x)
+	}
+	b := newBatch("range", tensor.F32)
+	x := b.in(len(values))
+	for _, mode := range []ops.PointwiseMode{ops.ModeExp, ops.ModeErf, ops.ModeSigmoid} {
+		b.out(ops.PointwiseWith(ops.PointwiseOp{Mode: mode}, x))
+	}
+	_, err := verify.Check(t.Context(), b.Graph, compile(t, b.Graph, testkit.Devices()[0]).Executable, arrays{x.Name: tensor.From(tensor.F32, values, len(values))})
+	require.NoError(t, err)
 }

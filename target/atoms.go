@@ -140,7 +140,7 @@ func mmaSync(t tensor.Type) *Atom {
 func multiplyAdd(wave int, t tensor.Type) *Atom {
 	m, n, across := 4, 4, 4 // a thread's block, and the lanes side by side along n
 	if wave == 1 {
-		n, across = 32, 1 // rows that fill a CPU's vector registers
+		n, across = 16, 1 // rows that fill a CPU's vector registers
 	}
 	down := wave / across
 	return &Atom{

@@ -97,7 +97,7 @@ func TestVerifyCarriesOn(t *testing.T) {
 }
 
 func TestAWrongResultIsStatusOne(t *testing.T) {
-	t.Setenv("CXX", "c++ -Dexp2f=exp10f")
+	t.Setenv("CXX", "c++ -D__builtin_bit_cast(to,x)=to(x)")
 	status, _, stderr := hipdnnc(t, "", "verify", gemm, "--device", "host")
 	assert.Equal(t, exitFailed, status)
 	assert.Contains(t, stderr, "elements are wrong")

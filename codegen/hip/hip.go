@@ -138,8 +138,11 @@ func (p *printer) stmt(s kernel.Stmt) {
 	case *kernel.LoadMatrix:
 		p.line("load_matrix<%d, %t>(&%s, &%s);", s.Count, s.Transpose, ref(s.Dst), ref(s.Src))
 	case *kernel.MMA:
-		p.atoms = append(p.atoms, s.Atom)
-		p.line("%s(&%s, &%s, &%s);", atomName(s.Atom), ref(s.C), ref(s.A), ref(s.B))
+		name := fmt.Sprintf("block_product<%d, %d, %d>", s.Atom.M, s.Atom.N, s.Atom.K)
+		if s.Atom.Name != "" {
+			name, p.atoms = atomName(s.Atom), append(p.atoms, s.Atom)
+		}
+		p.line("%s(&%s, &%s, &%s);", name, ref(s.C), ref(s.A), ref(s.B))
 	case *kernel.For:
 		if p.chip.Dialect != target.CPU { // a CPU's compiler vectorises loops instead
 			p.line("#pragma unroll%s", map[bool]string{false: " 1"}[s.Unroll])

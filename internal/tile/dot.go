@@ -42,6 +42,9 @@ func spread(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord, dep
 	}
 	for side, l := range [...]layout.Layout{atom.A, atom.B} {
 		l.Reg = slices.Concat(l.Reg, layout.Run(1, atom.K, depth), layout.Run(0, covered[side], shape[side]))
+		if chip.WaveSize == 1 && side == 0 {
+			l.Reg = slices.Concat(layout.Run(1, 1, depth), layout.Run(0, 1, shape[0]))
+		}
 		for _, c := range p.C.Wave {
 			l.Wave = append(l.Wave, layout.Coord{c[side], 0})
 		}
@@ -102,7 +105,7 @@ func (b *Builder) Fragment(stem string, p Product, side, fast int, a Access) Til
 	l := p.Operands[side]
 	if !p.matrixLoad {
 		t := b.Load(stem, l, a)
-		if p.Atom.Name == "" || slices.Equal(t.Layout.Reg, l.Reg) {
+		if p.Atom.Name == "" && b.Chip.WaveSize > 1 || slices.Equal(t.Layout.Reg, l.Reg) {
 			return t
 		}
 		return b.Map(stem, t.Regs.Type, l, func(e Element) *kernel.Value { return Read(t.At(e)) })
@@ -121,6 +124,10 @@ func (b *Builder) Dot(p Product, c Tile, operands [2]Tile) {
 	atom, steps := p.Atom, p.Depth/p.Atom.K
 	own := [2]int{atom.A.Regs(), atom.B.Regs()}
 	across := p.Operands[1].Regs() / own[1] / steps
+	if b.Chip.WaveSize == 1 {
+		b.dotInBlocks(p, c, operands)
+		return
+	}
 	b.Unrolled("k", steps, func(k index.Expr) {
 		b.Unrolled("m", p.Bands(), func(m index.Expr) {
 			b.Unrolled("n", across, func(n index.Expr) {
@@ -143,6 +150,20 @@ func (b *Builder) Dot(p Product, c Tile, operands [2]Tile) {
 						b.Accumulate(c, Element{layout: p.C, reg: sums.Add(i.Mul(own[1]), j)}, ir.OpAdd, product)
 					})
 				})
+			})
+		})
+	})
+}
+
+// dotInBlocks is Dot for a CPU core, whose tiles lie in its cache. Each block of sums stays in vector registers for the whole depth.
+func (b *Builder) dotInBlocks(p Product, c Tile, operands [2]Tile) {
+	block, across := *p.Atom, p.C.Shape()[1]/p.Atom.N
+	block.K = p.Depth
+	b.Loop("n", across, func(n index.Expr) {
+		b.Loop("m", p.Bands(), func(m index.Expr) {
+			b.Emit(&kernel.MMA{
+				Atom: &block, C: kernel.Ref{Mem: c.Regs, Index: m.Mul(across).Add(n).Mul(block.M * block.N)},
+				A: kernel.Ref{Mem: operands[0].Regs, Index: m.Mul(block.M * block.K)}, B: kernel.Ref{Mem: operands[1].Regs, Index: n.Mul(block.N * block.K)},
 			})
 		})
 	})

@@ -132,7 +132,7 @@ type LoadMatrix struct {
 	Transpose bool
 }
 
-// MMA adds the product of two fragments to a third.
+// MMA adds the product of two fragments to a third. An atom without a name is a CPU's block: A is M by K, B is K by N and C is M by N, all row-major.
 type MMA struct {
 	Atom    *target.Atom
 	A, B, C Ref

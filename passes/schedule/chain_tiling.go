@@ -61,7 +61,7 @@ func (c *scorer) tilings() (all []chainTiling) {
 		least = max(c.atom.N, least)
 	}
 	if c.Chip.WaveSize == 1 {
-		return []chainTiling{{layout.Coord{num.Clamp(height, c.atom.M, 32), 2 * least}, 1, 1, 1, kernel.Shared, false}}
+		return []chainTiling{{layout.Coord{num.Clamp(height, c.atom.M, 32), 2 * max(least, 32)}, 1, 1, 1, kernel.Shared, false}}
 	}
 	// A size is the bands of rows in a wave, the columns, and the waves.
 	add := func(size [3]int, stages, slabs int, groups bool, homes ...kernel.Space) {

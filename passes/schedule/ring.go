@@ -53,7 +53,7 @@ func (g *generator) newRing(name string, x *ir.Node, kind tensor.Type, in space,
 		(kind.Size() > 1 || r.fast == depth) && // no instruction transposes bytes
 		(atom.Name != "" || r.fast != depth) // multiply-adds want neighbours across K
 	switch {
-	case r.async, g.Chip.MatrixLoad && kind.Size() == 2, atom.Name != "" && atom.A.Regs() == 1:
+	case r.async, g.Chip.WaveSize == 1 && name == "a", g.Chip.MatrixLoad && kind.Size() == 2, atom.Name != "" && atom.A.Regs() == 1:
 		r.lines = r.fast // fragments can be read either way
 	case atom.Name != "":
 		r.lines = depth

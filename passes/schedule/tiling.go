@@ -121,6 +121,9 @@ func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices, 
 		t.pairs = w.pairs && in.tiles(t.shape)[0]%2 == 0
 		return t
 	}
+	if chip.WaveSize == 1 {
+		t.slice = t.depth
+	}
 	if t.stages = num.Clamp(chip.SharedBytes/stage(), 2, w.stages); t.groups && t.stages > 3 {
 		t.lag = 1
 	}
@@ -132,7 +135,7 @@ func plainWish(atom *target.Atom, chip *target.Chip, streamed bool) wish {
 	w := wish{m: largestTile, n: largestTile, depth: 64 / size, waves: waves, stages: 2}
 	switch {
 	case waves == 1:
-		return wish{m: 64, n: 64, depth: 64, waves: 1, stages: 2}
+		return wish{m: 128, n: 128, depth: 256 / max(size, 4), waves: 1, stages: 2}
 	case atom.Sum.Size() == 8:
 		w.m, w.n, w.depth = 64, 64, 16
 	case atom.Name == "":
@@ -218,6 +221,9 @@ func windowsOf(n *ir.Node) (windows [2]bool) {
 
 // sliceDepth lets a thread read one whole vector of each row of fragments, if the atom leaves that open.
 func sliceDepth(atom *target.Atom, chip *target.Chip) int {
+	if chip.WaveSize == 1 {
+		return 16
+	}
 	if size := atom.Operand.Size(); !chip.MatrixLoad || size != 2 {
 		return atom.K * max(tile.VectorBytes/size>>len(layout.Moving(atom.A.Reg, 1)), 1)
 	}
