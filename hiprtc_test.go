@@ -106,15 +106,21 @@ func onEachChip(t *testing.T, test func(t *testing.T, arch string)) {
 	}
 }
 
-// checkGemmLoop wants whole vectors, all requested before the first matrix instruction and none awaited before the last.
+// checkLoads wants whole vectors, but for statistics with one value to a row, the stem's four channels, and a bias, which is read in the scores' layout.
+func checkLoads(t *testing.T, name string, loop []string) {
+	if !regexp.MustCompile(`^(layernorm_bwd|attn_bwd|conv_stem|attn_bias)_`).MatchString(name) {
+		for _, load := range regexp.MustCompile(`(global|buffer)_load\w+`).FindAllString(strings.Join(loop, "\n"), -1) {
+			assert.Regexp(t, `(dwordx4|b128)$`, load, name)
+		}
+	}
+}
+
+// checkGemmLoop wants every load requested before the first matrix instruction and none awaited before the last.
 func checkGemmLoop(t *testing.T, loop []string) {
 	text := strings.Join(loop, "\n")
 	matrix := matrixInstruction.FindAllStringIndex(text, -1)
 	during := text[matrix[0][0]:matrix[len(matrix)-1][0]]
-	assert.NotRegexp(t, `global_load|vmcnt|s_wait_loadcnt`, during)
-	for _, load := range regexp.MustCompile(`global_load\w+`).FindAllString(text, -1) {
-		assert.Regexp(t, `(dwordx4|b128)$`, load)
-	}
+	assert.NotRegexp(t, `(global|buffer)_load|vmcnt|s_wait_loadcnt`, during)
 	if strings.Contains(during, "mfma") {
 		assert.LessOrEqual(t, len(loop)-len(matrix), 3*len(matrix), "other instructions for each MFMA")
 	}
@@ -131,6 +137,7 @@ func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
 			a, b := innerLoop(hip[name]), innerLoop(llvm[name])
 			assert.Equal(t, matrixInstructions(a), matrixInstructions(b), name)
 			assert.LessOrEqual(t, 10*len(b), 11*len(a), name)
+			checkLoads(t, name, slices.Concat(a, b))
 			totals, worst = [2]int{totals[0] + len(a), totals[1] + len(b)}, max(worst, float64(len(b))/float64(max(len(a), 1)))
 		}
 		assert.Positive(t, totals[1])
@@ -163,6 +170,21 @@ func TestRealCompilersTakeEveryOperation(t *testing.T) {
 }
 
 func TestRealCompilersTakeTheCorpus(t *testing.T) { compileInTurns(t, 4, corpus) }
+
+// ROCm 6.3 knows gfx1151, but gfx950 needs a newer LLVM.
+func TestNewerChipsCompile(t *testing.T) {
+	t.Parallel()
+	graphs := []*ops.Graph{workload(t, "full", "attn_causal_gqa"), workload(t, "full", "conv3x3_bias_relu"), workload(t, "full", "layernorm"), narrowGraphs()[0]}
+	compileForAMD(t, graphs, "gfx1151", jit.HIP)
+	for _, g := range graphs {
+		u, err := build.Schedule(g, "gfx950", jit.LLVM)
+		require.NoError(t, err)
+		path := filepath.Join(t.TempDir(), "kernels.ll")
+		require.NoError(t, os.WriteFile(path, []byte(u.Source()), 0o600))
+		listing := testkit.Run(t, ".", testkit.Tool(t, "clang-22"), "-target", "amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib", "-O3", "-S", "-o", "-", path)
+		assert.Equal(t, len(u.Kernels), strings.Count(listing, "; ScratchSize: 0\n"), g.Name)
+	}
+}
 
 // LLVM installs signal handlers, which must not take Go's place.
 func TestGoStillCatchesSignalsAfterHipRTC(t *testing.T) {

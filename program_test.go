@@ -2,7 +2,6 @@ package hipdnn_test
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,7 +18,6 @@ import (
 	"hipdnn/internal/testkit"
 	"hipdnn/jit"
 	"hipdnn/ops"
-	"hipdnn/plan"
 	"hipdnn/runtime"
 	"hipdnn/target"
 	"hipdnn/tensor"
@@ -211,68 +209,25 @@ func TestTheSameGraphGivesTheSameSource(t *testing.T) {
 	}
 }
 
-// BenchmarkOwnShare measures compiling, from the graph to source.
-func BenchmarkOwnShare(b *testing.B) {
-	for _, g := range workloads(b, "full") {
-		for _, arch := range []string{"gfx942", "sm_90"} {
-			b.Run(fmt.Sprint(g.Name, "/", arch), func(b *testing.B) {
-				for b.Loop() {
-					u, err := build.Schedule(g, arch, jit.HIP)
-					require.NoError(b, err)
-					u.Source()
-				}
-			})
-		}
+func TestACaptureFollowsItsBuffers(t *testing.T) {
+	b := newBatch("captured", tensor.F32)
+	x, factor := b.in(2, 2), b.Param("factor", tensor.F32)
+	y := b.out(ops.Mul(ops.MatMul(ops.MatMul(x, x), x), factor))
+	p := compile(t, b.Graph, testkit.Devices()[0])
+	bound, err := p.Bind(arrays{x.Name: tensor.From(tensor.F32, []float64{1, 1, 0, 1}, 2, 2), "factor": tensor.From(tensor.F32, []float64{2}, 1)})
+	require.NoError(t, err)
+	expect := func(want ...float64) {
+		require.NoError(t, bound.Execute(0))
+		outputs, err := bound.Outputs(0)
+		require.NoError(t, err)
+		assert.Equal(t, want, tensor.Values[float64](outputs[y.Name]))
 	}
-}
-
-// BenchmarkWarmOpen measures going from the graph to a loaded program whose code is in the cache.
-func BenchmarkWarmOpen(b *testing.B) {
-	for _, g := range workloads(b, "full") {
-		b.Run(g.Name, func(b *testing.B) {
-			device := compile(b, g, testkit.Devices()[0]).Device().Name
-			for b.Loop() {
-				p, err := hipdnn.Compile(b.Context(), g, hipdnn.WithDevice(device))
-				require.NoError(b, err)
-				require.NoError(b, p.Close())
-			}
-		})
-	}
-}
-
-// BenchmarkLoadPlan measures going from a plan file's bytes to loaded code, the driver's work included.
-func BenchmarkLoadPlan(b *testing.B) {
-	for _, g := range workloads(b, "full") {
-		b.Run(g.Name, func(b *testing.B) {
-			p := compile(b, g, testkit.Devices()[0])
-			data := (&plan.File{Plans: []*plan.Plan{p.Plan()}}).Marshal()
-			for b.Loop() {
-				e, err := runtime.LoadFile(data, p.Device().Name)
-				require.NoError(b, err)
-				require.NoError(b, e.Close())
-			}
-		})
-	}
-}
-
-// BenchmarkLargeGraph measures our share of compiling a deep network of ten nodes a layer.
-func BenchmarkLargeGraph(b *testing.B) {
-	for _, nodes := range []int{1000, 10000} {
-		net := newBatch("deep", tensor.F16)
-		x := net.in(256, 512)
-		for len(net.Nodes) < nodes {
-			hidden := ops.GELU(ops.Add(ops.MatMul(ops.LayerNorm(x, net.in(512), net.in(512), 1e-5), net.in(512, 1024)), net.in(1024)))
-			update := ops.Tanh(ops.Add(ops.MatMul(hidden, net.in(1024, 512)), net.in(512)))
-			x = ops.ReLU(ops.Add(x, ops.Mul(update, net.Scalar(0.5))))
-		}
-		net.out(x)
-		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				u, err := build.Schedule(net.Graph, "gfx942", jit.HIP)
-				require.NoError(b, err)
-				u.Source()
-			}
-		})
-	}
+	require.NoError(t, bound.Capture())
+	expect(2, 6, 0, 2)
+	bound.Buffers[1] = runtime.Scalar(tensor.F32, 5)
+	expect(5, 15, 0, 5)
+	require.NoError(t, bound.Capture())
+	expect(5, 15, 0, 5)
+	require.NoError(t, bound.Close())
+	assert.ErrorIs(t, bound.Capture(), runtime.ErrClosed)
 }

@@ -109,3 +109,22 @@ const char* drv_run(device d, handle stream, const launch* launches, size_t coun
 	}
 	return NULL;
 }
+
+const char* drv_capture(device d, handle* replay, const launch* launches, size_t count, const argument* args,
+                        const buffer* buffers, handle workspace) {
+	enum { NON_BLOCKING = 1, RELAXED = 2 }; // so that other threads may go on using the device
+	handle stream, graph = 0;
+	if (!d.api->capture_begin) return NULL;
+	TRY(d.api, context_set(d.context));
+	TRY(d.api, stream_create(&stream, NON_BLOCKING));
+	int code = d.api->capture_begin(stream, RELAXED);
+	const char* error = code ? NULL : drv_run(d, stream, launches, count, args, buffers, workspace);
+	if (!code) code = d.api->capture_end(stream, &graph);
+	if (!code && !error) code = d.api->replay_create(replay, graph, 0);
+	if (graph) d.api->graph_destroy(graph);
+	d.api->stream_destroy(stream);
+	return error || !code ? error : describe(d.api, code);
+}
+
+const char* drv_replay(device d, handle replay, handle stream) { IN_CONTEXT(d, replay_launch(replay, stream)); }
+const char* drv_replay_destroy(device d, handle replay) { IN_CONTEXT(d, replay_destroy(replay)); }

@@ -34,6 +34,14 @@ typedef struct {
 	int (*event_destroy)(handle event);
 	int (*event_record)(handle event, handle stream);
 	int (*event_elapsed)(float* ms, handle start, handle end);
+	int (*stream_create)(handle* stream, unsigned flags);
+	int (*stream_destroy)(handle stream);
+	int (*capture_begin)(handle stream, int mode);
+	int (*capture_end)(handle stream, handle* graph);
+	int (*graph_destroy)(handle graph);
+	int (*replay_create)(handle* replay, handle graph, unsigned long long flags);
+	int (*replay_launch)(handle replay, handle stream);
+	int (*replay_destroy)(handle replay);
 
 	// Only HIP has the first of these, only CUDA the last, and only the host the second.
 	int (*device_properties)(void* properties, int device);
@@ -71,6 +79,11 @@ const char* drv_unload(device d, handle module);
 const char* drv_function(device d, launch* l, handle module, const char* name);
 const char* drv_run(device d, handle stream, const launch* launches, size_t count, const argument* args,
                     const buffer* buffers, handle workspace);
+// Leaves replay 0 on a device that cannot capture.
+const char* drv_capture(device d, handle* replay, const launch* launches, size_t count, const argument* args,
+                        const buffer* buffers, handle workspace);
+const char* drv_replay(device d, handle replay, handle stream);
+const char* drv_replay_destroy(device d, handle replay);
 const char* drv_sync(device d, handle stream);
 const char* drv_event(device d, handle* event);
 const char* drv_event_destroy(device d, handle event);

@@ -16,6 +16,7 @@ type Binding struct {
 	executable *Executable
 	memory     *Memory
 	layouts    []tensor.Ragged
+	replay     replay
 }
 
 // Bind allocates memory for the executable and uploads its inputs, which are found by name.
@@ -60,6 +61,9 @@ func (b *Binding) Execute(s Stream) error {
 	if b.memory.Address == 0 {
 		return ErrClosed
 	}
+	if b.captured() {
+		return b.launchReplay(s)
+	}
 	return b.executable.Execute(s, b.Workspace, b.Buffers...)
 }
 
@@ -85,7 +89,7 @@ func (b *Binding) Outputs(s Stream) (map[string]*tensor.Array, error) {
 }
 
 // Close frees the memory.
-func (b *Binding) Close() error { return b.memory.Close() }
+func (b *Binding) Close() error { return errors.Join(b.forget(), b.memory.Close()) }
 
 // Run copies inputs to the device, runs the plan once and returns its outputs. To run it repeatedly,
 // use [Executable.Bind] or [Executable.Execute].

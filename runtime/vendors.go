@@ -37,7 +37,8 @@ var vendors = []*vendor{
 			hipDeviceTotalMem hipDevicePrimaryCtxRetain hipCtxSetCurrent hipMalloc hipFree hipMemcpyHtoD hipMemcpyDtoH
 			hipMemsetD8Async hipModuleLoadData hipModuleUnload hipModuleGetFunction hipFuncSetAttribute
 			hipModuleLaunchKernel hipStreamSynchronize hipEventCreateWithFlags hipEventDestroy hipEventRecord
-			hipEventElapsedTime hipGetDevicePropertiesR0600`,
+			hipEventElapsedTime hipStreamCreateWithFlags hipStreamDestroy hipStreamBeginCapture hipStreamEndCapture
+			hipGraphDestroy hipGraphInstantiateWithFlags hipGraphLaunch hipGraphExecDestroy hipGetDevicePropertiesR0600`,
 		attributes: [4]C.int{23, 61, 63, 5},
 	},
 	{
@@ -47,7 +48,8 @@ var vendors = []*vendor{
 			cuDeviceTotalMem_v2 cuDevicePrimaryCtxRetain cuCtxSetCurrent cuMemAlloc_v2 cuMemFree_v2 cuMemcpyHtoD_v2 cuMemcpyDtoH_v2
 			cuMemsetD8Async cuModuleLoadData cuModuleUnload cuModuleGetFunction cuFuncSetAttribute
 			cuLaunchKernel cuStreamSynchronize cuEventCreate cuEventDestroy_v2 cuEventRecord
-			cuEventElapsedTime`,
+			cuEventElapsedTime cuStreamCreate cuStreamDestroy_v2 cuStreamBeginCapture_v2 cuStreamEndCapture
+			cuGraphDestroy cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy`,
 		attributes: [4]C.int{75, 76, 16, 13},
 	},
 }

@@ -36,14 +36,16 @@ var pairedQuads = map[int][]int{16: {1, 2, 20}}
 func amd(name string, wave, units int, atoms []*Atom, groups map[int][]int) Chip {
 	const threads = 256
 	residency := Residency{Waves: 8, Registers: 512, Granule: 8, SharedBytes: 64 << 10}
+	format := 0x00020000
 	if wave == 32 { // RDNA, whose compute units work in pairs
+		format = 0x31004000
 		residency = Residency{Waves: 16, Registers: 1536, Granule: 24, SharedBytes: 128 << 10}
 	}
 	return Chip{
 		Name: name, Dialect: AMD, WaveSize: wave, MaxThreads: threads,
 		MaxBlocks: math.MaxUint32 / threads, // a launch has fewer than 2^32 threads
 		Units:     units, SharedBytes: 64 << 10, Banks: layout.Banks{Count: 32, Groups: groups},
-		Residency: residency, Atoms: slices.Clip(atoms), Ordered: true,
+		Residency: residency, Atoms: slices.Clip(atoms), Ordered: true, BufferFormat: format,
 	}
 }
 

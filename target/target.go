@@ -45,6 +45,9 @@ type Chip struct {
 	AsyncCopy  bool    // copies from global to shared memory can bypass registers
 	MatrixLoad bool    // one instruction reads 8x8 blocks of 16-bit values from shared memory, transposed or not
 
+	// BufferFormat, unless it is 0, is the last word of a descriptor through which loads are checked against a buffer's size.
+	BufferFormat int
+
 	// GroupWaves waves, one above another, can do a whole row of 16-bit atoms in one asynchronous instruction that reads B, and
 	// perhaps A, from shared memory. It is 0 on a chip without such an instruction.
 	GroupWaves int

@@ -122,7 +122,11 @@ func (p *printer) stmt(s kernel.Stmt) {
 	case *kernel.Assign:
 		p.line("%s = %s;", ref(s.Dst), value(s.Value))
 	case *kernel.Copy:
-		p.line("%s;", move(s))
+		if from := s.Src.Mem; s.Checked(p.chip) {
+			p.line("load_checked<%d, %#x>(&%s, %s, %d, %s, %s);", s.Width, p.chip.BufferFormat, ref(s.Dst), from.Name, from.Buffer.Bytes(), expr(s.Src.Index), guard(s.Guard))
+		} else {
+			p.line("%s;", move(s))
+		}
 	case *kernel.Commit:
 		p.line("commit_copies();")
 	case *kernel.Wait:

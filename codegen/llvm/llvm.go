@@ -27,7 +27,7 @@ var addressSpaces = [...]types.AddrSpace{kernel.Global: 1, kernel.Shared: 3, ker
 
 // Source returns one module with the kernels, as text. The chip must be one of AMD's.
 func Source(chip *target.Chip, kernels ...*kernel.Kernel) string {
-	m := &module{Module: ll.NewModule(), declared: map[string]*ll.Func{}}
+	m := &module{Module: ll.NewModule(), chip: chip, declared: map[string]*ll.Func{}}
 	m.TargetTriple, m.DataLayout = "amdgcn-amd-amdhsa", dataLayout
 	const errorIfDifferent, codeObjectV5 = 1, 500
 	m.NamedMetadataDefs["llvm.module.flags"] = &metadata.NamedDef{Name: "llvm.module.flags", Nodes: []metadata.Node{
@@ -41,6 +41,7 @@ func Source(chip *target.Chip, kernels ...*kernel.Kernel) string {
 
 type module struct {
 	*ll.Module
+	chip     *target.Chip
 	declared map[string]*ll.Func
 }
 

@@ -2,6 +2,7 @@ package llvm
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	ll "github.com/llir/llvm/ir"
@@ -88,6 +89,10 @@ func (f *function) move(c *kernel.Copy) {
 	} else if c.Width > 1 {
 		t = vector(types.I32, bytes/4)
 	}
+	if c.Checked(f.module.chip) {
+		f.store(c.Dst, f.NewBitCast(f.loadChecked(c), t), c.Width)
+		return
+	}
 	if c.Dst.Mem.Space != kernel.Register || len(c.Guard) == 0 {
 		f.when(c.Guard, func() { f.store(c.Dst, f.load(c.Src, t, c.Width), c.Width) })
 		return
@@ -95,6 +100,21 @@ func (f *function) move(c *kernel.Copy) {
 	incoming := []*ll.Incoming{ll.NewIncoming(constant.NewZeroInitializer(t), f.Block)}
 	f.when(c.Guard, func() { incoming = append(incoming, ll.NewIncoming(f.load(c.Src, t, c.Width), f.Block)) })
 	f.store(c.Dst, f.NewPhi(incoming...), c.Width)
+}
+
+func (f *function) loadChecked(c *kernel.Copy) value.Value {
+	from := c.Src.Mem
+	address := f.NewPtrToInt(f.arrays[from], types.I64)
+	var buffer value.Value = constant.NewVector(types.NewVector(4, types.I32), i32(0), i32(0), i32(from.Buffer.Bytes()), i32(f.module.chip.BufferFormat))
+	buffer = f.NewInsertElement(buffer, f.NewTrunc(address, types.I32), i32(0))
+	buffer = f.NewInsertElement(buffer, f.NewTrunc(f.NewLShr(address, constant.NewInt(types.I64, 32)), types.I32), i32(1))
+	offset := f.NewSelect(f.holds(c.Guard), f.NewMul(f.resize(f.index(c.Src.Index), types.I32), i32(from.Type.Size())), i32(math.MinInt32))
+	bytes := c.Width * from.Type.Size()
+	t, name := types.Type(types.NewInt(uint64(8*bytes))), fmt.Sprint("i", 8*bytes)
+	if bytes > 4 {
+		t, name = vector(types.I32, bytes/4), fmt.Sprintf("v%di32", bytes/4)
+	}
+	return f.call("llvm.amdgcn.raw.buffer.load."+name, t, buffer, offset, i32(0), i32(0))
 }
 
 func (f *function) when(guard index.Guard, body func()) {

@@ -24,6 +24,11 @@ func Time(e *runtime.Executable, inputs map[string]*tensor.Array) (median time.D
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, bound.Close()) }()
+	if len(e.Plan().Launches) > 1 {
+		if err := bound.Capture(); err != nil {
+			return 0, err
+		}
+	}
 	flush, err := device.Alloc(flushBytes)
 	if err != nil {
 		return 0, err

@@ -74,3 +74,11 @@ func Range(lo, hi int) []int {
 
 // CompareStrides orders strides from fastest to slowest. One of 0 counts as slowest.
 func CompareStrides(a, b int) int { return cmp.Compare(uint(a-1), uint(b-1)) }
+
+// Bit returns 1 for true and 0 for false.
+func Bit(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

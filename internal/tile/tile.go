@@ -1,6 +1,7 @@
 package tile
 
 import (
+	"hipdnn/internal/num"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
@@ -91,12 +92,16 @@ func (b *Builder) Reduce(stem string, t Tile, op ir.Op) Tile {
 	height := rows.Layout.Shape()[0]
 	partial := b.Shared(stem, kind, count*height, b.Kernel.SharedBytes)
 	vars := Vars(layout.Coord{height, count})
-	b.Store(Tile{columns, rows.Regs}, Access{Vars: vars, Mem: partial, Offset: vars[along].Mul(height).Add(vars[0])})
+	place := layout.Shared{Shape: layout.Coord{height, count}, Unit: height, Period: 1, Phases: 1}
+	if height == num.CeilPow2(height) {
+		place = layout.Swizzle(place.Shape, 0, kind.Size(), b.Chip.Banks, Pattern(columns, 0, kind.Size()))
+	}
+	b.Store(Tile{columns, rows.Regs}, Access{Vars: vars, Mem: partial, Offset: place.Offset(vars)})
 	b.Barrier()
 	b.Each(rows.Layout, func(e Element) {
-		b.Assign(rows.At(e), Read(b.ref(partial, e.Point[0])))
+		b.Assign(rows.At(e), Read(b.ref(partial, place.Offset(layout.Point{e.Point[0], index.Const(0)}))))
 		b.Unrolled("wave", count-1, func(w index.Expr) {
-			b.Accumulate(rows, e, op, Read(b.ref(partial, w.Plus(1).Mul(height).Add(e.Point[0]))))
+			b.Accumulate(rows, e, op, Read(b.ref(partial, place.Offset(layout.Point{e.Point[0], w.Plus(1)}))))
 		})
 	})
 	return rows

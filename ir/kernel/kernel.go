@@ -5,6 +5,8 @@
 package kernel
 
 import (
+	"math"
+
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/target"
@@ -177,6 +179,14 @@ func (f *For) Steps() index.Expr {
 
 // Async reports whether the copy goes straight from global to shared memory.
 func (c *Copy) Async() bool { return c.Src.Mem.Space == Global && c.Dst.Mem.Space == Shared }
+
+// Checked reports whether the copy is a guarded load that needs no branch on a chip: where the guard fails, it can be sent beyond
+// the end of its buffer, and the hardware answers with zeros.
+func (c *Copy) Checked(chip *target.Chip) bool {
+	from := c.Src.Mem
+	return chip.BufferFormat != 0 && len(c.Guard) > 0 && from.Space == Global && from.Buffer.Bytes() <= math.MaxInt32 && !c.Src.Index.Wide() &&
+		c.Width*from.Type.Size() <= min(16, from.Alignment)
+}
 
 // Walk visits each statement, outer ones first. The visitor may replace the statement in its slot.
 func Walk(body []Stmt, visit func(slot *Stmt)) {

@@ -15,7 +15,12 @@ type Shared struct {
 	Unit, Period, Phases int
 	// Panel, unless it is 0, cuts the lines into pieces of that length. The first pieces of all lines come first.
 	Panel int
+	// Twists serve where that is not enough, with one phase. Each changes some bits of a place by an exclusive or with higher ones.
+	Twists [2]Twist
 }
+
+// Twist concerns Bits bits of a place, in elements, from the one numbered To on. It takes as many from the one numbered From on.
+type Twist struct{ To, From, Bits int }
 
 // Offset returns the place of a coordinate, in elements.
 func (s Shared) Offset(p Point) index.Expr {
@@ -25,14 +30,33 @@ func (s Shared) Offset(p Point) index.Expr {
 		return panel.Mul(s.Shape[0] * s.Shape[1]).Add(s.Offset(p))
 	}
 	line, x, span := p[1-s.Fast], p[s.Fast], s.Unit*s.Phases
+	if s.Twists[0].Bits > 0 {
+		return s.twisted(line.Mul(s.Shape[s.Fast]).Add(x))
+	}
 	swizzled := x.Div(s.Unit).Mod(s.Phases).Xor(line.Div(s.Period).Mod(s.Phases))
 	return line.Mul(s.Shape[s.Fast]).Add(x.Div(span).Mul(span), swizzled.Mul(s.Unit), x.Mod(s.Unit))
+}
+
+func (s Shared) twisted(place index.Expr) index.Expr {
+	a, b := s.Twists[0], s.Twists[1]
+	if b.Bits == 0 {
+		b.To = a.To
+	}
+	unit := 1 << min(a.To, b.To)
+	span := 1 << max(a.To+a.Bits, b.To+b.Bits)
+	bits := place.Div(unit).Mod(span / unit)
+	for _, t := range s.Twists {
+		bits = bits.Xor(place.Div(1 << t.From).Mod(1 << t.Bits).Mul(1 << t.To / unit))
+	}
+	return place.Div(span).Mul(span).Add(bits.Mul(unit), place.Mod(unit))
 }
 
 // offset is Offset for numbers. It is linear over GF(2).
 func (s Shared) offset(c Coord) int {
 	line := c[1-s.Fast]
-	return line*s.Shape[s.Fast] + (c[s.Fast] ^ line/s.Period%s.Phases*s.Unit)
+	place := line*s.Shape[s.Fast] + (c[s.Fast] ^ line/s.Period%s.Phases*s.Unit)
+	a, b := s.Twists[0], s.Twists[1]
+	return place ^ place>>a.From%(1<<a.Bits)<<a.To ^ place>>b.From%(1<<b.Bits)<<b.To
 }
 
 // Access is one wave-wide read or write: each lane moves Width neighbours along the fast axis.
@@ -112,7 +136,30 @@ func Swizzle(shape Coord, fast, elementSize int, banks Banks, accesses ...Access
 			}
 		}
 	}
+	if least > len(accesses) {
+		all := twists(num.Log2(widest), num.Log2(4*banks.Count/elementSize), num.Log2(shape[0]*shape[1]))
+		for i := -1; i < len(all) && least > len(accesses); i++ {
+			for _, plain.Twists[0] = range all[i+1:] {
+				if i >= 0 {
+					plain.Twists[1] = all[i]
+				}
+				try(plain)
+			}
+		}
+	}
 	return best
+}
+
+// twists lists those that leave the bits of a vector alone, and change the others that pick the bank by some that do not.
+func twists(vectorBits, bankBits, allBits int) (all []Twist) {
+	for bits := bankBits - vectorBits; bits > 0; bits-- {
+		for to := vectorBits; to+bits <= bankBits; to++ {
+			for from := bankBits; from+bits <= allBits; from++ {
+				all = append(all, Twist{to, from, bits})
+			}
+		}
+	}
+	return all
 }
 
 // Canonical returns the placement that bulk copies write and that matrix instructions read by themselves: panels of up to

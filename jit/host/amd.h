@@ -20,6 +20,15 @@ static float operand(short x) { return flushed(bfloat16_value(x), 0x1p-126f); }
 static float operand(float x) { return x; }
 static double operand(double x) { return x; }
 
+// A raw buffer's descriptor holds an address of 48 bits, a stride of 0, its size in bytes, and a format.
+template <class T> T buffer_load(Vec<int, 4> buffer, unsigned offset) {
+  T value = {};
+  if (buffer[1] >> 16 || buffer[3] != (WAVE_SIZE == 64 ? 0x00020000 : 0x31004000)) fail("a buffer's descriptor is not that of a raw one");
+  const auto address = ((unsigned long long)buffer[1] << 32 | unsigned(buffer[0])) + offset;
+  if (offset + sizeof value <= unsigned(buffer[2])) __builtin_memcpy(&value, aligned((const char*)address, sizeof value), sizeof value);
+  return value;
+}
+
 // With x = lane % 16 and g = lane / 16, element e of a lane holds A[x][k(g, e)], B[k(g, e)][x] and C[row(g, e)][x].
 template <class T, class U, int K, int k(int, int), int row(int, int), class Operand, class Sums>
 Sums matrix(Operand a, Operand b, Sums c) {
@@ -117,3 +126,9 @@ MATRIX(wmma_bf16, short, VEC(short, 8), VEC(float, 8), 16, two_runs_of_4, runs_o
 #endif
 
 #define __builtin_amdgcn_sched_barrier(mask)
+
+// Kernels declare these with the names of LLVM's intrinsics.
+#define __asm(intrinsic)
+#define BUFFER_LOAD(bytes, ...) \
+  static inline __VA_ARGS__ buffer_load_##bytes(host::Vec<int, 4> buffer, unsigned offset, int, int) { return host::buffer_load<__VA_ARGS__>(buffer, offset); }
+BUFFER_LOAD(1, unsigned char) BUFFER_LOAD(2, unsigned short) BUFFER_LOAD(4, int) BUFFER_LOAD(8, host::Vec<int, 2>) BUFFER_LOAD(16, host::Vec<int, 4>)

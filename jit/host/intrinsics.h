@@ -16,6 +16,10 @@ BIND emulated_update_dpp_i32(int* y, void*, const int* x, const int* control) { 
 BIND emulated_ds_swizzle(int* y, const int* x, const int* pattern) { *y = emulated_ds_swizzle(*x, *pattern); }
 BIND emulated_sched_barrier(void*) {}
 
+#define BIND_LOAD(suffix, ...) \
+  BIND emulated_raw_buffer_load_##suffix(__VA_ARGS__* y, const host::Vec<int, 4>* buffer, const unsigned* offset) { *y = host::buffer_load<__VA_ARGS__>(*buffer, *offset); }
+BIND_LOAD(i8, char) BIND_LOAD(i16, short) BIND_LOAD(i32, int) BIND_LOAD(v2i32, host::Vec<int, 2>) BIND_LOAD(v4i32, host::Vec<int, 4>)
+
 #define OCML(name)                                                  \
   extern "C" float __ocml_##name##_f32(float x) { return name##f(x); } \
   extern "C" double __ocml_##name##_f64(double x) { return name(x); }

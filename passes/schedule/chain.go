@@ -184,7 +184,7 @@ func (c *chain) weigh(weights []tile.Tile, step index.Expr) {
 	for i, l := range c.links {
 		c.Origin = l.node.Origin
 		zero, p, values := index.Const(0), l.product, c.rings[l.node.Args[1]]
-		c.inTurn(p, c.shape[columns], func(slice index.Expr) {
+		c.oneByOne(p, c.shape[columns], l.weights == nil, func(slice index.Expr) {
 			corner := layout.Point{slice.Mul(p.Depth), c.slab.Mul(c.slabWidth(l.node)).Mod(c.padded(values.value))}
 			switch {
 			case c.grouped:

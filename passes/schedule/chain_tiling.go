@@ -79,8 +79,11 @@ func (c *scorer) tilings() (all []chainTiling) {
 		if c.in.size(rows)*c.in.size(batches) >= 512*c.Chip.Units && c.anchors[0].Op == ir.OpAttend && c.tileWords(1) == 0 {
 			sizes = slices.Insert(sizes, 0, sizes[map[bool]int{true: 2, false: 3}[head(c.anchors[0]) <= 64]])
 		}
-		for _, size := range sizes {
-			add(size, 2, 1, true, kernel.Shared, kernel.Register)
+		if length := c.in.size(columns); length > 64 && length <= 128 {
+			sizes = slices.Insert(sizes, 0, [3]int{1, 128, 2 * group})
+		}
+		for _, size := range sizes { // never in registers: NVRTC 13.0 may overwrite those of an A that a loop keeps
+			add(size, 2, 1, true, kernel.Shared)
 		}
 	}
 	for slabs := 1; slabs <= 16; slabs *= 2 {

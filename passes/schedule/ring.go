@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"slices"
 
 	"hipdnn/internal/num"
@@ -76,6 +77,9 @@ func (r *ring) allocate(shape layout.Coord, stages int, reads ...layout.Access) 
 		patch[r.lines] = min(max(shape[0]*shape[1]/threads/r.width, 1), tile.VectorBytes/size, shape[r.lines])
 	}
 	r.layout = r.blocked(shape, patch, r.fast, threads)
+	if r.lines != r.fast && threads > 1 {
+		r.layout = interleaved(r.layout, r.lines, tile.VectorBytes/size)
+	}
 	start := r.Kernel.SharedBytes
 	if r.grouped {
 		const patternBytes = 1024
@@ -84,9 +88,22 @@ func (r *ring) allocate(shape layout.Coord, stages int, reads ...layout.Access) 
 			r.boxes = r.findBoxes()
 		}
 	} else {
-		r.place = layout.Swizzle(shape, r.lines, size, r.Chip.Banks, append(reads, tile.Pattern(r.layout, r.lines, size))...)
+		if r.value != nil { // else it is never fetched
+			reads = append(reads, tile.Pattern(r.layout, r.lines, size))
+		}
+		r.place = layout.Swizzle(shape, r.lines, size, r.Chip.Banks, reads...)
 	}
 	r.stages, r.memory = stages, r.Shared(r.name, r.kind, stages*shape[0]*shape[1], start)
+}
+
+// interleaved renumbers threads so that, after four that read neighbouring vectors, come those that complete a unit of the stage's lines.
+// Else their writes could reach only some of the banks.
+func interleaved(l layout.Layout, lines, unit int) layout.Layout {
+	all := slices.Concat(l.Lane, l.Wave)
+	completes := func(c layout.Coord) bool { return c[lines] > 0 && c[lines] < unit }
+	slices.SortStableFunc(all[2:], func(a, b layout.Coord) int { return cmp.Compare(num.Bit(completes(b)), num.Bit(completes(a))) })
+	l.Lane, l.Wave = all[:len(l.Lane):len(l.Lane)], all[len(l.Lane):]
+	return l
 }
 
 // rings are those that are filled in step.

@@ -219,14 +219,11 @@ func (c *scorer) multiply(seats []seat, step index.Expr) {
 	for i, n := range c.products {
 		own, streamed := seats[i], c.rings[n.Args[1-c.resident]]
 		c.Origin = n.Origin
-		c.inTurn(p, head(own.value), func(slice index.Expr) {
+		c.oneByOne(p, head(own.value), c.home == kernel.Register, func(slice index.Expr) {
 			corner, first := layout.Point{zero, slice.Mul(p.Depth)}, index.AtMost(index.Const(1), slice)
-			switch {
-			case c.grouped && own.ring != nil:
+			if c.grouped {
 				c.GroupDot(p, sums[i], [2]tile.Factor{own.ring.factor(1, zero, corner), streamed.factor(1, step, corner)}, first)
-			case c.grouped:
-				c.GroupDot(p, sums[i], [2]tile.Factor{p.Held(own.held, slice), streamed.factor(1, step, corner)}, first)
-			default:
+			} else {
 				c.Dot(p, sums[i], [2]tile.Tile{c.fragmentOf(own, slice), streamed.fragment(p, 1, 1, step, corner)})
 			}
 		})
@@ -234,9 +231,9 @@ func (c *scorer) multiply(seats []seat, step index.Expr) {
 	c.complete(sums...)
 }
 
-// inTurn is overSlices, but keeps a compiler from reading every slice first where fragments take twice the registers.
-func (c *scorer) inTurn(p tile.Product, depth int, body func(slice index.Expr)) {
-	if c.duplicates() {
+// oneByOne is overSlices, but unless an operand is held in registers, it keeps a compiler from reading every slice first where a wave has few lanes to share them.
+func (c *scorer) oneByOne(p tile.Product, depth int, held bool, body func(slice index.Expr)) {
+	if !held && c.Chip.WaveSize == 32 && !c.Chip.MatrixLoad {
 		c.Loop("slice", num.CeilDiv(depth, p.Depth), body)
 	} else {
 		c.overSlices(p, depth, body)

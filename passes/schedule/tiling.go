@@ -2,7 +2,6 @@ package schedule
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"hipdnn/internal/locality"
@@ -146,34 +145,6 @@ func plainWish(atom *target.Atom, chip *target.Chip, streamed bool) wish {
 	return w
 }
 
-// teamWish is for problems with a tile for most compute units. Together, the workers read least, but idle in the epilogue. In turn they do not,
-// and their smaller tiles share out more evenly.
-func teamWish(in space, windows [2]bool, chip *target.Chip, f feed, products int) (best wish, ok bool) {
-	const shallow = 512
-	if !f.steady || f.reads && in.size(groupK) < shallow { // two workgroups on a unit keep more of those loads in flight
-		return best, false
-	}
-	least := math.Inf(1)
-	for _, w := range []wish{{128, 256, 64, 8, 4, together, false}, {256, 128, 64, 8, 4, together, false}, {128, 128, 64, 8, 6, inTurn, !windows[0]}} {
-		shape := layout.Coord{w.m, min(w.n/products, max(num.CeilPow2(in.size(groupN)), 16))}
-		tiles := num.Product(in.tiles(shape)) * in.size(groupBatch)
-		// Times are in cycles for each sum of a tile.
-		multiply, finish := float64(num.RoundUp(in.size(groupK), w.depth)*products)/2048, float64(f.epilogue)/128
-		// Small tiles read more for each sum, and gathering a window costs more than copying a box.
-		read := float64(map[bool]int{false: 2, true: 3}[windows[0]]*shape[0]+map[bool]int{false: 2, true: 3}[windows[1]]*shape[1]*products) / float64(shape[0]*shape[1]*products)
-		multiply *= 1 + 8*read
-		rounds := float64(num.CeilDiv(tiles, chip.Units))
-		cycles := rounds * (multiply + finish)
-		if w.teams == inTurn {
-			cycles = rounds*max(multiply, finish) + min(multiply, finish)
-		}
-		if cycles *= float64(shape[0] * shape[1]); cycles < least && tiles >= chip.Units*3/4 && w.m < 2*in.size(groupM) && (!f.narrow || w.teams == inTurn) {
-			best, least, ok = w, cycles, true
-		}
-	}
-	return best, ok
-}
-
 // groupWish is for groups of waves. A wide tile reads least, but fills a compute unit, which then idles in the epilogue. Narrower ones
 // share it, and so suit short sums.
 func groupWish(n *ir.Node, in space, chip *target.Chip, streamed bool, products int) wish {
@@ -234,9 +205,12 @@ func sliceDepth(atom *target.Atom, chip *target.Chip) int {
 func contractParts(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices) int {
 	const leastDepth = 512
 	blocks, parts := num.Product(in.tiles(layout.Coord{largestTile, largestTile}))*in.size(groupBatch), 1
-	if blocks >= 2*chip.Units {
+	switch {
+	case blocks >= 2*chip.Units:
 		return 1
-	} else if blocks < chip.Units {
+	case chip.GroupWaves > 0 && n.Args[0].Type.Size() == 2 && blocks >= chip.Units/4 && min(in.size(groupM), in.size(groupN)) > largestTile/2:
+		parts = teamParts(blocks, in.size(groupK), chip)
+	case blocks < chip.Units:
 		parts = max(min(2*chip.Units/blocks, in.size(groupK)/leastDepth), 1)
 	}
 	return pickParts(choices, problemOf(n, in, windowsOf(n)), parts, 4*in.size(groupK)/leastDepth)

@@ -257,9 +257,12 @@ extern "C" __global__ __launch_bounds__(384, 1) void conv_kernel0(
     const int round_count = flat / 2 + 1;
     const int edge = tid % 32;
     const int flat2 = worker * 132 + block;
-    const int phase = tid / 4 % 4;
-    const int slot = worker * 4096 + (tid / 32) * 1024 + (tid / 4 % 8) * 64 + (tid % 4) * 2;
-    const int slot2 = worker * 4096 + (tid / 4) * 32 + ((tid % 4) ^ (tid / 8 % 4)) * 8;
+    const int unit = tid / 2 % 2;
+    const int phase = (tid / 4 % 4) * 2;
+    const int slot = worker * 4096 + (tid / 32) * 1024 + (tid / 4 % 8) * 64 + (tid % 2) * 2;
+    const int unit2 = (tid % 4) * 2;
+    const int phase2 = tid / 4 % 8;
+    const int slot2 = worker * 4096 + (tid / 4) * 32;
     const int bias_offset = (tid % 8) * 8;
     const int y_offset = (tid / 8) * 256 + (tid % 8) * 8;
     #pragma unroll 1
@@ -315,13 +318,13 @@ extern "C" __global__ __launch_bounds__(384, 1) void conv_kernel0(
         }
         #pragma unroll
         for (int i = 0; i < 16; ++i) {
-          store<2>(&sum_shared[(i % 2) * 512 + (i / 8) * 32 + ((i / 2 % 4) ^ phase) * 8 + slot], &band_regs[i * 2]);
+          store<2>(&sum_shared[(i % 2) * 512 + (i / 8) * 32 + (((i / 2 % 4) * 2 + unit) ^ (i / 8 + phase)) * 4 + slot], &band_regs[i * 2]);
         }
         team_barrier<128>(team);
         f32 product_regs[32];
         #pragma unroll
         for (int i = 0; i < 8; ++i) {
-          load<4>(&product_regs[i * 4], &sum_shared[(i / 2) * 1024 + (i % 2) * 4 + slot2]);
+          load<4>(&product_regs[i * 4], &sum_shared[(i / 2) * 1024 + ((i % 2 + unit2) ^ phase2) * 4 + slot2]);
         }
         f16 bias_regs[8];
         load<8>(&bias_regs[0], &bias_ptr[(band % 2) * 64 + bias_offset2]);

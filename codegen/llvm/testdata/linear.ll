@@ -155,86 +155,108 @@ k.done:
 	call void @llvm.amdgcn.s.barrier()
 	fence syncscope("workgroup") acquire
 	%109 = udiv i32 %tid, 4
-	%unit = urem i32 %109, 2
+	%unit = urem i32 %109, 4
 	%110 = udiv i32 %tid, 16
-	%111 = mul nsw i32 %110, 64
-	%112 = udiv i32 %tid, 8
-	%113 = urem i32 %112, 2
-	%114 = mul nsw i32 %113, 8
-	%115 = add nsw i32 %111, %114
-	%116 = urem i32 %tid, 4
-	%slot = add nsw i32 %115, %116
+	%111 = urem i32 %110, 2
+	%phase = mul nsw i32 %111, 4
+	%112 = udiv i32 %tid, 16
+	%phase2 = mul nsw i32 %112, 2
+	%113 = udiv i32 %tid, 16
+	%114 = mul nsw i32 %113, 64
+	%115 = urem i32 %tid, 4
+	%slot = add nsw i32 %114, %115
 	br label %i.loop.2
 
 i.loop.2:
-	%i.2 = phi i32 [ 0, %k.done ], [ %126, %i.loop.2 ]
-	%117 = getelementptr inbounds float, float addrspace(5)* %sum_regs, i32 %i.2
-	%118 = load float, float addrspace(5)* %117, align 4
-	%119 = mul nsw i32 %i.2, 16
-	%120 = udiv i32 %i.2, 2
-	%121 = xor i32 %unit, %120
-	%122 = mul nsw i32 %121, 4
-	%123 = add nsw i32 %119, %122
-	%124 = add nsw i32 %123, %slot
-	%125 = getelementptr inbounds float, float addrspace(3)* %sum_shared, i32 %124
-	store float %118, float addrspace(3)* %125, align 4
-	%126 = add nuw nsw i32 %i.2, 1
-	%127 = icmp ult i32 %i.2, 3
-	br i1 %127, label %i.loop.2, label %i.done.2, !llvm.loop !6
+	%i.2 = phi i32 [ 0, %k.done ], [ %134, %i.loop.2 ]
+	%116 = getelementptr inbounds float, float addrspace(5)* %sum_regs, i32 %i.2
+	%117 = load float, float addrspace(5)* %116, align 4
+	%118 = udiv i32 %i.2, 2
+	%119 = mul nsw i32 %118, 32
+	%120 = urem i32 %i.2, 2
+	%121 = mul nsw i32 %120, 4
+	%122 = add nsw i32 %121, %unit
+	%123 = udiv i32 %i.2, 2
+	%124 = mul nsw i32 %123, 2
+	%125 = add nsw i32 %124, %phase
+	%126 = xor i32 %122, %125
+	%127 = udiv i32 %i.2, 2
+	%128 = add nsw i32 %127, %phase2
+	%129 = xor i32 %126, %128
+	%130 = mul nsw i32 %129, 4
+	%131 = add nsw i32 %119, %130
+	%132 = add nsw i32 %131, %slot
+	%133 = getelementptr inbounds float, float addrspace(3)* %sum_shared, i32 %132
+	store float %117, float addrspace(3)* %133, align 4
+	%134 = add nuw nsw i32 %i.2, 1
+	%135 = icmp ult i32 %i.2, 3
+	br i1 %135, label %i.loop.2, label %i.done.2, !llvm.loop !6
 
 i.done.2:
 	fence syncscope("workgroup") release
 	call void @llvm.amdgcn.s.barrier()
 	fence syncscope("workgroup") acquire
 	%product_regs = bitcast [8 x float] addrspace(5)* %1 to float addrspace(5)*
-	%128 = urem i32 %tid, 32
-	%slot2 = mul nsw i32 %128, 8
+	%136 = urem i32 %tid, 4
+	%unit2 = mul nsw i32 %136, 2
+	%137 = udiv i32 %tid, 4
+	%138 = urem i32 %137, 4
+	%phase3 = mul nsw i32 %138, 2
+	%139 = udiv i32 %tid, 4
+	%phase4 = urem i32 %139, 8
+	%140 = udiv i32 %tid, 4
+	%141 = urem i32 %140, 8
+	%slot2 = mul nsw i32 %141, 32
 	br label %i.loop.3
 
 i.loop.3:
-	%i.3 = phi i32 [ 0, %i.done.2 ], [ %138, %i.loop.3 ]
-	%129 = xor i32 %i.3, %unit
-	%130 = mul nsw i32 %129, 4
-	%131 = add nsw i32 %130, %slot2
-	%132 = getelementptr inbounds float, float addrspace(3)* %sum_shared, i32 %131
-	%133 = bitcast float addrspace(3)* %132 to <4 x i32> addrspace(3)*
-	%134 = load <4 x i32>, <4 x i32> addrspace(3)* %133, align 16
-	%135 = mul nsw i32 %i.3, 4
-	%136 = getelementptr inbounds float, float addrspace(5)* %product_regs, i32 %135
-	%137 = bitcast float addrspace(5)* %136 to <4 x i32> addrspace(5)*
-	store <4 x i32> %134, <4 x i32> addrspace(5)* %137, align 16
-	%138 = add nuw nsw i32 %i.3, 1
-	%139 = icmp ult i32 %i.3, 1
-	br i1 %139, label %i.loop.3, label %i.done.3, !llvm.loop !8
+	%i.3 = phi i32 [ 0, %i.done.2 ], [ %153, %i.loop.3 ]
+	%142 = add nsw i32 %i.3, %unit2
+	%143 = xor i32 %142, %phase3
+	%144 = xor i32 %143, %phase4
+	%145 = mul nsw i32 %144, 4
+	%146 = add nsw i32 %145, %slot2
+	%147 = getelementptr inbounds float, float addrspace(3)* %sum_shared, i32 %146
+	%148 = bitcast float addrspace(3)* %147 to <4 x i32> addrspace(3)*
+	%149 = load <4 x i32>, <4 x i32> addrspace(3)* %148, align 16
+	%150 = mul nsw i32 %i.3, 4
+	%151 = getelementptr inbounds float, float addrspace(5)* %product_regs, i32 %150
+	%152 = bitcast float addrspace(5)* %151 to <4 x i32> addrspace(5)*
+	store <4 x i32> %149, <4 x i32> addrspace(5)* %152, align 16
+	%153 = add nuw nsw i32 %i.3, 1
+	%154 = icmp ult i32 %i.3, 1
+	br i1 %154, label %i.loop.3, label %i.done.3, !llvm.loop !8
 
 i.done.3:
 	%y_regs = bitcast [8 x half] addrspace(5)* %0 to half addrspace(5)*
 	br label %i.loop.4
 
 i.loop.4:
-	%i.4 = phi i32 [ 0, %i.done.3 ], [ %144, %i.loop.4 ]
-	%140 = getelementptr inbounds float, float addrspace(5)* %product_regs, i32 %i.4
-	%141 = load float, float addrspace(5)* %140, align 4
-	%y_1 = call float @__ocml_tanh_f32(float %141)
-	%142 = fptrunc float %y_1 to half
-	%143 = getelementptr inbounds half, half addrspace(5)* %y_regs, i32 %i.4
-	store half %142, half addrspace(5)* %143, align 2
-	%144 = add nuw nsw i32 %i.4, 1
-	%145 = icmp ult i32 %i.4, 7
-	br i1 %145, label %i.loop.4, label %i.done.4, !llvm.loop !10
+	%i.4 = phi i32 [ 0, %i.done.3 ], [ %159, %i.loop.4 ]
+	%155 = getelementptr inbounds float, float addrspace(5)* %product_regs, i32 %i.4
+	%156 = load float, float addrspace(5)* %155, align 4
+	%y_1 = call float @__ocml_tanh_f32(float %156)
+	%157 = fptrunc float %y_1 to half
+	%158 = getelementptr inbounds half, half addrspace(5)* %y_regs, i32 %i.4
+	store half %157, half addrspace(5)* %158, align 2
+	%159 = add nuw nsw i32 %i.4, 1
+	%160 = icmp ult i32 %i.4, 7
+	br i1 %160, label %i.loop.4, label %i.done.4, !llvm.loop !10
 
 i.done.4:
-	%146 = udiv i32 %tid, 32
-	%147 = icmp slt i32 %146, 1
-	br i1 %147, label %inside, label %after
+	%161 = urem i32 %tid, 32
+	%y_offset = mul nsw i32 %161, 8
+	%162 = udiv i32 %tid, 32
+	%163 = icmp slt i32 %162, 1
+	br i1 %163, label %inside, label %after
 
 inside:
-	%148 = getelementptr inbounds half, half addrspace(5)* %y_regs, i32 0
-	%149 = bitcast half addrspace(5)* %148 to <4 x i32> addrspace(5)*
-	%150 = load <4 x i32>, <4 x i32> addrspace(5)* %149, align 16
-	%151 = getelementptr inbounds half, half addrspace(1)* %y_ptr, i32 %slot2
-	%152 = bitcast half addrspace(1)* %151 to <4 x i32> addrspace(1)*
-	store <4 x i32> %150, <4 x i32> addrspace(1)* %152, align 16
+	%164 = getelementptr inbounds half, half addrspace(5)* %y_regs, i32 0
+	%165 = bitcast half addrspace(5)* %164 to <4 x i32> addrspace(5)*
+	%166 = load <4 x i32>, <4 x i32> addrspace(5)* %165, align 16
+	%167 = getelementptr inbounds half, half addrspace(1)* %y_ptr, i32 %y_offset
+	%168 = bitcast half addrspace(1)* %167 to <4 x i32> addrspace(1)*
+	store <4 x i32> %166, <4 x i32> addrspace(1)* %168, align 16
 	br label %after
 
 after:
