@@ -140,6 +140,9 @@ func TestScoresNeverReachMemory(t *testing.T) {
 	b.out(ops.Add(back.DK, back.DV))
 	b.out(back.DQ)
 
+	_, err := verify.Reference(t.Context(), b.Graph, nil)
+	require.ErrorContains(t, err, "too many scores")
+
 	spelt := newBatch("spelt", tensor.F16)
 	scores := ops.Add(ops.MatMul(spelt.in(4, length, 80), spelt.in(2, 80, length)), spelt.in(1, length))
 	scores = ops.Where(ops.Less(ops.Index(scores, 1), ops.Index(scores, 2)), spelt.Scalar(math.Inf(-1)), scores)
@@ -154,6 +157,29 @@ func TestScoresNeverReachMemory(t *testing.T) {
 			assert.Len(t, u.Kernels, 1, "%s on %s", g.Name, arch)
 		}
 	}
+}
+
+// Where every key scores alike, a causal row is the mean of the values up to it.
+func TestAttentionOverManyTokens(t *testing.T) {
+	device, length := testkit.Devices()[0], 128<<10
+	if strings.HasPrefix(device, "host") {
+		length = 1 << 10
+	}
+	b, ramp := newBatch("tokens", tensor.F16), make([]float64, length*64)
+	for i := range ramp {
+		ramp[i] = float64(i / 64 * 1024 / length)
+	}
+	zeros, v := b.in(1, 1, length, 64), b.in(1, 1, length, 64)
+	f := &ops.AttentionOp{Q: zeros, K: zeros, V: v, Stats: &ops.Tensor{}}
+	f.Causal = true
+	o := b.out(ops.Apply(f).O)
+	ones := ops.Cast(ops.Add(zeros, b.Scalar(1)), tensor.F16)
+	dv := b.out(ops.Apply(&ops.AttentionBackwardOp{Q: zeros, K: zeros, V: v, O: o, Stats: f.Stats, DO: ones, AttentionParams: f.AttentionParams}).DV)
+	got, err := compile(t, b.Graph, device).Run(arrays{zeros.Name: tensor.NewArray(tensor.F16, zeros.Dims...), v.Name: tensor.From(tensor.F16, ramp, v.Dims...)})
+	require.NoError(t, err)
+	assert.InDelta(t, 255.5, got[o.Name].At(length/2*64-1), 0.5)
+	assert.InDelta(t, 511.5, got[o.Name].At(length*64-1), 0.5)
+	assert.InDelta(t, math.Ln2, got[dv.Name].At(length/2*64), 0.005, "the sum of 1/n over the later half")
 }
 
 func TestDropoutKeepsItsShareAndFollowsTheSeed(t *testing.T) {

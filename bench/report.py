@@ -19,7 +19,7 @@ def useful_flops(path: Path) -> tuple[float, bool]:
     dims = {t["uid"]: t["dims"] for t in graph["tensors"]}
     total = 0.0
     for node in graph["nodes"]:
-        fields = node | node["inputs"] | node["outputs"] | node.get("attributes", {})
+        fields = node | node["inputs"] | node["outputs"] | node.get("attributes", {}) | node.get("parameters", {})
         d = {key.removesuffix("_tensor_uid"): dims[uid] for key, uid in fields.items() if key.endswith("_tensor_uid")}
         if node["type"].startswith("Matmul"):
             total += 2 * math.prod(d["c"]) * d["a"][-1]

@@ -149,7 +149,7 @@ func assignRoles(g *ops.Graph) map[*ops.Tensor]role {
 // saveForward gives attention's gradient the output and the statistics that a forward pass would have, if all that it reads are inputs.
 func saveForward(n *ops.Node, arrays map[*ops.Tensor]*tensor.Array) {
 	op, ok := n.Op.(*ops.AttentionBackwardOp)
-	if !ok || slices.ContainsFunc(n.Inputs(), func(t *ops.Tensor) bool { return arrays[t] == nil && t.Constant == nil }) {
+	if !ok || tooLong(n) || slices.ContainsFunc(n.Inputs(), func(t *ops.Tensor) bool { return arrays[t] == nil && t.Constant == nil }) {
 		return
 	}
 	e, forward := &evaluation{ctx: context.Background(), node: n, tensors: map[*ops.Tensor]*values{}, arrays: arrays}, op.Forward()

@@ -70,13 +70,33 @@ func Reference(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Arra
 	return outputs, nil
 }
 
+const mostElements = 1 << 31
+
+// tooLong reports whether a node is an attention with too many scores in one head, all of which the reference would hold.
+func tooLong(n *ops.Node) bool {
+	op, _ := n.Op.(*ops.AttentionOp)
+	if backward, ok := n.Op.(*ops.AttentionBackwardOp); ok {
+		op = backward.Forward()
+	}
+	if op == nil {
+		return false
+	}
+	keys := op.K.Dims[2]
+	if op.PagesK != nil {
+		keys *= op.PagesK.Elements() / op.Q.Dims[0]
+	}
+	return op.Q.Dims[2] > mostElements/4/keys
+}
+
 // evaluate returns the outputs of an expanded graph.
 func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array) (map[*ops.Tensor]*values, error) {
-	const mostElements = 1 << 31
 	e := &evaluation{ctx: ctx, tensors: map[*ops.Tensor]*values{}}
 	arrays, lastReader := map[*ops.Tensor]*tensor.Array{}, map[*ops.Tensor]*ops.Node{}
 	e.arrays = arrays
 	for _, n := range g.Nodes {
+		if tooLong(n) {
+			return nil, fmt.Errorf("%w: %v has too many scores in one head for the reference, which holds them all", ops.ErrUnsupported, n)
+		}
 		for _, t := range slices.Concat(n.Inputs(), n.Outputs()) {
 			if lastReader[t] = n; t.Elements() > mostElements {
 				return nil, fmt.Errorf("%w: %v is too large for the reference, which takes 16 bytes an element", ops.ErrUnsupported, t)

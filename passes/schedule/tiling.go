@@ -123,6 +123,9 @@ func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices, 
 	if chip.WaveSize == 1 {
 		t.slice = t.depth
 	}
+	if !picked && t.groups && streamed && t.shape == (layout.Coord{height, height}) { // few workgroups, so each must keep more loads in flight
+		w.stages = 6
+	}
 	if t.stages = num.Clamp(chip.SharedBytes/stage(), 2, w.stages); t.groups && t.stages > 3 {
 		t.lag = 1
 	}
