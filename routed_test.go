@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/tensor"
@@ -36,6 +37,19 @@ func routedGraphs() []*ops.Graph {
 	s.out(ops.Apply(&ops.BatchNormOp{X: y, Scale: s.in(8), Bias: s.in(8), Epsilon: s.Scalar(1e-5)}).Y)
 	s.out(ops.Transpose(ops.Reshape(ops.MatMul(s.in(33, 16), s.in(16, 48)), 3, 11, 4, 12), 0, 2, 1, 3))
 	return []*ops.Graph{b.Graph, s.Graph}
+}
+
+// The mean is large beside the deviation, so squares of unrounded sums and a mean of rounded ones would not cancel.
+func TestBothMomentsSeeTheSameRounding(t *testing.T) {
+	b := newBatch("moments", tensor.F16)
+	x := ops.MatMul(ops.Add(b.in(2, 300, 24), b.Scalar(20)), ops.Add(b.in(2, 24, 1), b.Scalar(1))).As(tensor.F16)
+	norm := ops.Apply(&ops.BatchNormOp{X: x, Scale: b.in(300), Bias: b.in(300), Epsilon: b.Scalar(1e-5), Mean: &ops.Tensor{}, InvVariance: &ops.Tensor{}})
+	b.out(norm.InvVariance).As(tensor.F32)
+	b.out(norm.Y)
+	for seed := range uint64(8) {
+		_, err := compile(t, b.Graph, testkit.Devices()[0]).Verify(t.Context(), seed)
+		require.NoError(t, err)
+	}
 }
 
 func TestRoutedAndFolded(t *testing.T) { check(t, routedGraphs()...) }

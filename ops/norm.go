@@ -122,6 +122,7 @@ func (n norm) moments(x *ir.Node) (mean, variance *ir.Node) {
 	const sampled, longRow = 32, 1 << 16
 	if n.kind == tensor.F32 && slices.Equal(n.statistics, n.parameters) && isProduct(x, 16) {
 		// Both sums can then start in the contraction's epilogue. In f64, the subtraction has 29 bits to spare.
+		n.settle(x, map[*ir.Node]bool{})
 		wide := n
 		wide.kind, x = tensor.F64, n.Cast(x, tensor.F64)
 		mean = wide.mean(x)
@@ -142,6 +143,23 @@ func (n norm) moments(x *ir.Node) (mean, variance *ir.Node) {
 	centred := n.sub(x, n.spread(guess))
 	offset, squares := n.mean(centred), n.mean(n.mul(centred, centred))
 	return n.add(guess, offset), n.Apply(ir.OpMax, n.sub(squares, n.mul(offset, offset)), n.Const(n.kind, n.statistics, 0))
+}
+
+// settle makes certain the roundings behind x that fusion could leave out. Else a sum of squares might see other values than the plain sum.
+func (f formula) settle(x *ir.Node, seen map[*ir.Node]bool) {
+	if seen[x] || !x.Op.Scalar() {
+		return
+	}
+	seen[x] = true
+	for _, a := range x.Args {
+		f.settle(a, seen)
+	}
+	if x.Op == ir.OpRelax {
+		rounding := &ir.Func{}
+		x.Args = []*ir.Node{rounding.Cast(rounding.Cast(x.Args[0], x.Storage), x.Type)}
+		rounding.Attribute(0, x.Origin)
+		f.Nodes = slices.Insert(f.Nodes, slices.Index(f.Nodes, x), rounding.Nodes...)
+	}
 }
 
 // isProduct reports whether x follows element by element from a contraction, which it looks for among a few nodes.

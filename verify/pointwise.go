@@ -69,6 +69,9 @@ func gradient(derivative func(x float64) float64) function {
 	return function{
 		real: func(dy, x float64) float64 { return dy * derivative(x) }, roundings: formulaRoundings,
 		magnitude: func(dy, _, result float64) float64 { return math.Abs(result) + 4*math.Abs(dy) },
+		breaks: func(dy, x bounded) bool {
+			return math.IsInf(dy.value, 0) && math.Abs(derivative(x.value)) < 1e-5+x.slack
+		}, // its sign is in doubt
 	}
 }
 

@@ -63,6 +63,9 @@ func (d dots) dot(a, b *factor) bounded {
 		for k, v := range x {
 			total += int32(v) * int32(y[k])
 		}
+		if math.IsInf(a.slack+b.slack, 1) {
+			return bounded{float64(total), math.Inf(1)}
+		}
 		return bounded{float64(total), a.slack*b.norm + b.slack*(a.norm+a.slack)}
 	}
 	var s0, s1, s2, s3 float64
@@ -74,7 +77,7 @@ func (d dots) dot(a, b *factor) bounded {
 	}
 	out.value = s0 + s1 + s2 + s3
 	out.slack = a.carries(b, out.value) + b.carries(a, out.value) + a.slack*b.slack
-	if math.IsNaN(out.slack) {
+	if _, largest := d.kind.Limits(); math.IsNaN(out.slack) || a.norm*b.norm > largest && !math.IsInf(a.norm*b.norm, 1) { // a part of the sum may overflow
 		out.slack = math.Inf(1)
 	}
 	return d.result(out, sumRoundings(len(a.values)), a.norm*b.norm)

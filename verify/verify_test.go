@@ -69,6 +69,21 @@ func TestBoundsCoverWhatLiesBetweenTheEnds(t *testing.T) {
 	assert.Less(t, fold(ops.ReduceMul, f32, []bounded{{0, 0}, {1e3, 0}, {1e3, 0}}).slack, 1e-20)
 }
 
+func TestDoubtSurvivesInfinities(t *testing.T) {
+	f32, inf, gelu := arithmetic{kind: tensor.F32}, math.Inf(1), functions[ops.ModeGELUTanhBwd]
+	dot := func(a arithmetic, x, y []bounded) bounded {
+		var left, right factor
+		d := dots{arithmetic: a}
+		d.gather(&left, 0, len(x), func(k int) bounded { return x[k] })
+		d.gather(&right, 1, len(y), func(k int) bounded { return y[k] })
+		return d.dot(&left, &right)
+	}
+	assert.Equal(t, bounded{6, inf}, dot(arithmetic{integer: true}, []bounded{{2, inf}}, []bounded{{3, 0}}))
+	assert.Equal(t, bounded{0, inf}, dot(f32, []bounded{{3e38, 0}, {3e38, 0}}, []bounded{{2, 0}, {-2, 0}}))
+	assert.True(t, math.IsInf(gelu.apply(f32, bounded{inf, 0}, bounded{-30, 0}).slack, 1))
+	assert.Equal(t, bounded{inf, 0}, gelu.apply(f32, bounded{inf, 0}, bounded{1, 0}))
+}
+
 func TestDataSuitsItsRole(t *testing.T) {
 	g := ops.NewGraph("roles")
 	in := func(name string) *ops.Tensor { return g.Input(name, tensor.F16, 5000) }
