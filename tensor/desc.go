@@ -1,9 +1,11 @@
 package tensor
 
 import (
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"hipdnn/internal/num"
 )
@@ -68,26 +70,50 @@ func (d *Desc) Gather(buffer []byte) *Array {
 }
 
 // runs visits each stretch of bytes that is contiguous both in the buffer and in row-major order.
-// It counts a packed element as a byte.
+// It counts a packed element as a byte. If the stretches are many and lie apart, it does so on all cores.
 func (d *Desc) runs(visit func(strided, rowMajor, bytes int)) {
+	const many = 1 << 18
 	size, outer, run := d.Type.Size(), len(d.Dims), 1
 	for outer > 0 && (d.Strides[outer-1] == run || d.Dims[outer-1] == 1) {
 		outer--
 		run *= d.Dims[outer]
 	}
-	next := 0
-	var walk func(axis, at int)
-	walk = func(axis, at int) {
+	var walk func(axis, at, next int)
+	walk = func(axis, at, next int) {
 		if axis == outer {
-			visit(at*size, next*size, run*size)
-			next += run
+			visit(at*size, next*run*size, run*size)
 			return
 		}
 		for i := range d.Dims[axis] {
-			walk(axis+1, at+i*d.Strides[axis])
+			walk(axis+1, at+i*d.Strides[axis], next*d.Dims[axis]+i)
 		}
 	}
-	walk(0, 0)
+	if num.Product(d.Dims[:outer]) < many || d.Type.Bits() < 8 || !d.nested() {
+		walk(0, 0, 0)
+		return
+	}
+	var all sync.WaitGroup
+	first, cores := slices.IndexFunc(d.Dims, func(n int) bool { return n > 1 }), runtime.GOMAXPROCS(0)
+	for core := range cores {
+		all.Go(func() {
+			for i := d.Dims[first] * core / cores; i < d.Dims[first]*(core+1)/cores; i++ {
+				walk(first+1, i*d.Strides[first], i)
+			}
+		})
+	}
+	all.Wait()
+}
+
+// nested reports whether each axis steps over all the faster ones, so that no two elements share an address.
+func (d *Desc) nested() bool {
+	reach := 0
+	for _, axis := range slices.Backward(Order(d.Strides)) {
+		if d.Dims[axis] > 1 && d.Strides[axis] <= reach {
+			return false
+		}
+		reach += (d.Dims[axis] - 1) * d.Strides[axis]
+	}
+	return true
 }
 
 // Packed returns strides without gaps. The order lists the axes from slowest to fastest; with none

@@ -47,3 +47,14 @@ func TestOrderUndoesPacked(t *testing.T) {
 	assert.Equal(t, []int{0, 2, 3, 1}, Order(strides))
 	assert.Equal(t, []int{1, 2, 0}, Order([]int{1, 0, 8}))
 }
+
+func TestALargeTensorIsTransposed(t *testing.T) {
+	d := Desc{Type: I32, Dims: []int{1, 601, 500}, Strides: []int{7, 1, 601}}
+	a, buffer := NewArray(I32, d.Dims...), NewArray(I32, 500, 601)
+	for i := range a.Len() {
+		a.Set(i, float64(i))
+	}
+	d.Scatter(buffer.Data, a.Data)
+	assert.InDelta(t, 600*500+3, buffer.At(3*601+600), 0)
+	assert.Equal(t, a, d.Gather(buffer.Data))
+}

@@ -212,9 +212,9 @@ func (f *function) apply(a arithmetic, x, y bounded) bounded {
 		} else if y.mayBe(0) { // a derivative may peak there
 			out.slack = max(out.slack, distance(f.real(x.value+math.Copysign(x.slack, x.value), 0), out.value))
 		}
-		if math.IsInf(x.slack+y.slack, 1) || f.breaks != nil && f.breaks(x, y) {
-			out.slack = math.Inf(1)
-		}
+	}
+	if math.IsInf(x.slack+y.slack, 1) || f.breaks != nil && f.breaks(x, y) {
+		out.slack = math.Inf(1)
 	}
 	magnitude := math.Abs(out.value) + out.slack
 	if f.magnitude != nil {
