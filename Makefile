@@ -2,10 +2,45 @@
 ROCM_PREFIX ?= $(or $(XDG_DATA_HOME),$(HOME)/.local/share)/hipdnn/rocm
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
-.PHONY: build demo test lint bench rocm
+PREFIX ?= /usr/local
+OUT ?= bin
+PYTHON ?= python3
+
+.PHONY: build library plugin install dist wheel demo test lint bench rocm
 
 build:
-	go build -o bin/hipdnnc ./cmd/hipdnnc
+	go build -o "$(OUT)/hipdnnc" ./cmd/hipdnnc
+
+library:
+	go build -buildmode=c-shared -ldflags='-s -extldflags=-Wl,-soname,libhipdnn_go.so' -o "$(OUT)/libhipdnn_go.so" ./capi/library
+	rm -f "$(OUT)/libhipdnn_go.h"
+
+# For hipDNN itself: copy it into hipdnn_plugins/engines beside libhipdnn_backend.so.
+plugin:
+	go build -buildmode=c-shared -ldflags=-s -o "$(OUT)/libhipdnn_go_plugin.so" ./capi/plugin
+	rm -f "$(OUT)/libhipdnn_go_plugin.h"
+
+install: build library plugin
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" "$(OUT)/hipdnnc"
+	install -D -t "$(DESTDIR)$(PREFIX)/lib" "$(OUT)/libhipdnn_go.so" "$(OUT)/libhipdnn_go_plugin.so"
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/hipdnn_go" capi/include/hipdnn_go/*.h
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/pkgconfig" capi/hipdnn_go.pc
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/cmake/hipdnn_go" capi/hipdnn_go-config.cmake
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/hipdnn_go" LICENSE format/graphbin/graph.fbs internal/wire/engine.fbs
+
+dist:
+	rm -rf "$(OUT)/hipdnn_go"
+	$(MAKE) install DESTDIR= PREFIX="$(OUT)/hipdnn_go"
+	tar -C "$(OUT)" -czf "$(OUT)/hipdnn_go-linux-$$(go env GOARCH).tar.gz" hipdnn_go
+
+# Needs pip and setuptools.
+wheel: library
+	rm -rf "$(OUT)/python"
+	cp -r python "$(OUT)/python"
+	cp "$(OUT)/libhipdnn_go.so" "$(OUT)/python/hipdnn_go/"
+	cp LICENSE "$(OUT)/python/"
+	$(PYTHON) -m pip wheel -q --no-deps --no-build-isolation -w "$(OUT)" "$$(realpath "$(OUT)")/python" \
+		--config-settings=--build-option=--plat-name=linux_$$(uname -m)
 
 demo:
 	go run ./examples/convolution
@@ -18,9 +53,9 @@ lint:
 	go vet ./...
 	CGO_ENABLED=0 go build ./ops ./ir/... ./passes/... ./codegen/... ./format/... ./plan
 	golangci-lint run
-	ruff check bench
-	ruff format --check bench
-	mypy bench
+	ruff check bench python
+	ruff format --check bench python
+	mypy bench python/hipdnn_go
 
 # Needs a GPU and PyTorch. Prints the table in docs/performance.md.
 bench: build

@@ -5,6 +5,7 @@
 package hipdnn
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"hipdnn/engine/knob"
 	"hipdnn/internal/build"
 	"hipdnn/internal/dump"
 	"hipdnn/internal/graphfile"
@@ -21,7 +23,6 @@ import (
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/runtime"
-	"hipdnn/target"
 	"hipdnn/verify"
 )
 
@@ -46,7 +47,11 @@ type config struct {
 	backend jit.Backend
 	record  string
 	budget  time.Duration
+	knobs   knob.Settings
 }
+
+// WithKnob sets one of the compiler's knobs, which `hipdnnc engines` lists.
+func WithKnob(id string, value any) Option { return func(c *config) { c.knobs[id] = value } }
 
 // WithTuning times other schedules for the graph's kernels before it is compiled, for up to about the given time, and
 // adds the best to the tuning record. What the record holds already is not timed again.
@@ -56,6 +61,7 @@ func WithTuning(budget time.Duration) Option { return func(c *config) { c.budget
 func WithTuningFile(path string) Option { return func(c *config) { c.record = path } }
 
 // WithBackend chooses the language that kernels are emitted in: "hip", the default, or for AMD chips "llvm".
+// It overrules the graph's preferred engine.
 func WithBackend(name string) Option { return func(c *config) { c.backend = jit.Backend(name) } }
 
 // WithDevice names the device as [runtime.Open] does: hip, cuda, host, or an emulated chip such as
@@ -76,7 +82,7 @@ type Program struct {
 // Compile checks a graph, generates its kernels and loads them. Code that was compiled before comes
 // from the cache on disk.
 func Compile(ctx context.Context, g *ops.Graph, options ...Option) (*Program, error) {
-	c := config{backend: jit.HIP}
+	c := config{knobs: knob.Settings{}}
 	for _, option := range options {
 		option(&c)
 	}
@@ -84,10 +90,11 @@ func Compile(ctx context.Context, g *ops.Graph, options ...Option) (*Program, er
 	if err != nil {
 		return nil, err
 	}
-	device, err := openDevice(c.device)
+	device, err := build.OpenDevice(c.device)
 	if err != nil {
 		return nil, err
 	}
+	c.backend = cmp.Or(c.backend, build.Preferred(g, device.Arch))
 	unit, err := c.schedule(ctx, g, device)
 	if err != nil {
 		return nil, err
@@ -114,32 +121,26 @@ func Compile(ctx context.Context, g *ops.Graph, options ...Option) (*Program, er
 }
 
 func (c *config) schedule(ctx context.Context, g *ops.Graph, device *runtime.Device) (*build.Unit, error) {
+	unit, err := build.New(device.Arch, c.backend)
+	if err != nil {
+		return nil, err
+	}
+	unit.TuningFile, unit.Knobs = c.record, c.knobs
+	settings, err := unit.Settings()
+	if err != nil {
+		return nil, err
+	}
+	if settings[build.TuningKnob] == int64(1) {
+		c.budget = cmp.Or(c.budget, tuner.DefaultBudget)
+	}
 	if c.budget > 0 {
-		job := tuner.Job{Graph: g, Device: device, Backend: c.backend, File: tuning.Path(c.record), Budget: c.budget}
+		job := tuner.Job{Graph: g, Device: device, Backend: c.backend, Knobs: c.knobs, File: tuning.Path(c.record), Budget: c.budget}
 		job.Progress = func(line string) { logging.Printf(zap.InfoLevel, "tuning", "%s", line) }
 		if _, err := job.Run(ctx); err != nil {
 			return nil, fmt.Errorf("tune: %w", err)
 		}
 	}
-	unit, err := build.New(device.Arch, c.backend)
-	if err != nil {
-		return nil, err
-	}
-	unit.TuningFile = c.record
 	return unit, unit.Schedule(g, nil)
-}
-
-func openDevice(name string) (*runtime.Device, error) {
-	if name == "" {
-		for _, d := range runtime.Devices() {
-			_, err := target.Lookup(d.Arch)
-			if name = d.Name; err == nil {
-				break
-			}
-			logging.Printf(zap.WarnLevel, "hipdnn", "passing over %s: %v", d.Name, err)
-		}
-	}
-	return runtime.Open(name)
 }
 
 // Verify runs the program on test data from a seed, and compares it with the float64 reference. A

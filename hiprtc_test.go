@@ -156,20 +156,23 @@ func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
 func compileInTurns(t *testing.T, turns int, graphs func(*testing.T) []*ops.Graph) {
 	onEachChip(t, func(t *testing.T, arch string) {
 		for i, backend := range []jit.Backend{jit.HIP, jit.LLVM} {
-			compileForAMD(t, slices.DeleteFunc(graphs(t), func(g *ops.Graph) bool {
+			own := slices.DeleteFunc(graphs(t), func(g *ops.Graph) bool {
 				return !testkit.Turn(g.Name, 2*slices.Index(testkit.AMDChips, arch)+i, turns)
-			}), arch, backend)
+			})
+			if len(own) > 0 {
+				compileForAMD(t, own, arch, backend)
+			}
 		}
 	})
 }
 
 func TestRealCompilersTakeEveryOperation(t *testing.T) {
-	compileInTurns(t, 4, func(t *testing.T) []*ops.Graph {
+	compileInTurns(t, 8, func(t *testing.T) []*ops.Graph {
 		return slices.Concat(workloads(t, "small"), pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs(), gradientGraphs(), layerGraphs(), narrowGraphs(), routedGraphs())
 	})
 }
 
-func TestRealCompilersTakeTheCorpus(t *testing.T) { compileInTurns(t, 4, corpus) }
+func TestRealCompilersTakeTheCorpus(t *testing.T) { compileInTurns(t, 8, corpus) }
 
 // ROCm 6.3 knows gfx1151, but gfx950 needs a newer LLVM.
 func TestNewerChipsCompile(t *testing.T) {

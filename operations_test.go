@@ -16,15 +16,15 @@ import (
 	"hipdnn/verify"
 )
 
-func TestPointwise(t *testing.T)        { check(t, pointwiseGraphs()...) }
+func TestPointwise(t *testing.T)        { checkInTurns(t, 4, pointwiseGraphs()) }
 func TestReductions(t *testing.T)       { check(t, reductionGraphs()...) }
 func TestMatMul(t *testing.T)           { check(t, matMulGraphs()...) }
 func TestConvolution(t *testing.T)      { check(t, convGraphs()...) }
-func TestRepackedOperands(t *testing.T) { check(t, repackedGraphs()...) }
+func TestRepackedOperands(t *testing.T) { checkInTurns(t, 5, repackedGraphs()) }
 func TestConvGradients(t *testing.T)    { check(t, gradientGraphs()...) }
 func TestLayers(t *testing.T)           { check(t, layerGraphs()...) }
 func TestSmallWorkloads(t *testing.T)   { check(t, workloads(t, "small")...) }
-func TestCorpus(t *testing.T)           { checkInTurns(t, 5, corpus(t)) }
+func TestCorpus(t *testing.T)           { checkInTurns(t, 10, corpus(t)) }
 
 // Values worked out from the definitions pin the reference as well as the kernels.
 func TestKnownValues(t *testing.T) {

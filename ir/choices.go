@@ -7,6 +7,9 @@ import "slices"
 type Choices struct {
 	Picked  map[string]string // by problem
 	Offered []Offer
+
+	Everywhere string // is picked for each problem that offers it
+	Frugal     bool   // leaves out the rewrites that trade workspace for speed
 }
 
 // Offer is the options for a problem, besides [Default].
@@ -25,6 +28,9 @@ func (c *Choices) Pick(problem string, options []string) int {
 	}
 	if !slices.ContainsFunc(c.Offered, func(o Offer) bool { return o.Problem == problem }) {
 		c.Offered = append(c.Offered, Offer{problem, options})
+	}
+	if i := slices.Index(options, c.Everywhere); i >= 0 {
+		return i
 	}
 	return slices.Index(options, c.Picked[problem])
 }

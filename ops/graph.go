@@ -37,7 +37,7 @@ type Graph struct {
 	// The types of nodes, real tensors and virtual tensors that leave theirs unset.
 	ComputeType, IOType, IntermediateType tensor.Type
 
-	PreferredEngine *int64 // kept for other readers of the file
+	PreferredEngine *int64 // the id of the engine to use, if it takes the graph
 
 	Tensors []*Tensor
 	Nodes   []*Node

@@ -3,6 +3,7 @@ package passes
 
 import (
 	"fmt"
+	"slices"
 
 	"hipdnn/ir"
 	"hipdnn/target"
@@ -30,6 +31,9 @@ var pipeline = []pass{
 	{"workspace", assignWorkspace},
 }
 
+// lavish names the passes that take workspace for the sake of speed.
+var lavish = []string{"chunks", "groups", "repack", "split", "keys"}
+
 // Run fuses a module of one function for a chip, in place. It verifies the module after each pass,
 // and then calls after, unless that is nil.
 func Run(m *ir.Module, chip *target.Chip, after func(pass string)) error {
@@ -39,8 +43,11 @@ func Run(m *ir.Module, chip *target.Chip, after func(pass string)) error {
 	if err := m.Verify(); err != nil {
 		return fmt.Errorf("before the passes: %w", err)
 	}
+	frugal := m.Funcs[0].Choices != nil && m.Funcs[0].Choices.Frugal
 	for _, p := range pipeline {
-		p.run(m, chip)
+		if !frugal || !slices.Contains(lavish, p.name) {
+			p.run(m, chip)
+		}
 		if err := m.Verify(); err != nil {
 			return fmt.Errorf("compiler bug: after pass %s: %w", p.name, err)
 		}

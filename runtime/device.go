@@ -49,6 +49,19 @@ func Devices() []*Device {
 	return append(all, host("host"))
 }
 
+// Current returns the name of the GPU that the calling thread has selected through its driver, or the empty name.
+// A goroutine must be locked to its thread for that to mean anything.
+func Current() string {
+	for _, v := range vendors {
+		if found, _ := v.list(); len(found) > 0 {
+			if number := int(C.drv_current(found[0].c.api)); number >= 0 && number < len(found) {
+				return found[number].Name
+			}
+		}
+	}
+	return ""
+}
+
 func host(name string) *Device {
 	model := fmt.Sprintf("%s, %d cores", goruntime.GOARCH, goruntime.NumCPU())
 	return &Device{Name: name, Model: model, Arch: name, c: C.device{api: C.host_driver()}, open: func() error { return nil }}

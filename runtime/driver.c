@@ -32,6 +32,11 @@ const char* drv_describe(const driver* api, int ordinal, const int attributes[4]
 	return NULL;
 }
 
+int drv_current(const driver* api) {
+	int device;
+	return api->device_current(&device) ? -1 : device;
+}
+
 const char* drv_open(device* d, int ordinal) {
 	int id;
 	TRY(d->api, device_get(&id, ordinal));

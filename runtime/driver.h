@@ -42,6 +42,7 @@ typedef struct {
 	int (*replay_create)(handle* replay, handle graph, unsigned long long flags);
 	int (*replay_launch)(handle replay, handle stream);
 	int (*replay_destroy)(handle replay);
+	int (*device_current)(int* device);
 
 	// Only HIP has the first of these, only CUDA the last, and only the host the second.
 	int (*device_properties)(void* properties, int device);
@@ -68,6 +69,7 @@ const driver* host_driver(void);
 
 const char* drv_count(const driver* api, int* count);
 const char* drv_describe(const driver* api, int ordinal, const int attributes[4], device_info* info);
+int drv_current(const driver* api); // or -1
 const char* drv_open(device* d, int ordinal);
 const char* drv_alloc(device d, handle* address, size_t bytes);
 const char* drv_release(device d, handle address);

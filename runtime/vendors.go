@@ -38,7 +38,7 @@ var vendors = []*vendor{
 			hipMemsetD8Async hipModuleLoadData hipModuleUnload hipModuleGetFunction hipFuncSetAttribute
 			hipModuleLaunchKernel hipStreamSynchronize hipEventCreateWithFlags hipEventDestroy hipEventRecord
 			hipEventElapsedTime hipStreamCreateWithFlags hipStreamDestroy hipStreamBeginCapture hipStreamEndCapture
-			hipGraphDestroy hipGraphInstantiateWithFlags hipGraphLaunch hipGraphExecDestroy hipGetDevicePropertiesR0600`,
+			hipGraphDestroy hipGraphInstantiateWithFlags hipGraphLaunch hipGraphExecDestroy hipGetDevice hipGetDevicePropertiesR0600`,
 		attributes: [4]C.int{23, 61, 63, 5},
 	},
 	{
@@ -49,7 +49,7 @@ var vendors = []*vendor{
 			cuMemsetD8Async cuModuleLoadData cuModuleUnload cuModuleGetFunction cuFuncSetAttribute
 			cuLaunchKernel cuStreamSynchronize cuEventCreate cuEventDestroy_v2 cuEventRecord
 			cuEventElapsedTime cuStreamCreate cuStreamDestroy_v2 cuStreamBeginCapture_v2 cuStreamEndCapture
-			cuGraphDestroy cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy`,
+			cuGraphDestroy cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy cuCtxGetDevice`,
 		attributes: [4]C.int{75, 76, 16, 13},
 	},
 }

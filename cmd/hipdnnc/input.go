@@ -94,7 +94,11 @@ func (f *runFlags) load(c *cobra.Command, in input) (*runtime.Executable, error)
 		return runtime.LoadFile(in.plan, f.device)
 	}
 	defer progress(c, fmt.Sprintf("compiling %q", in.graph.Name))()
-	p, err := hipdnn.Compile(c.Context(), in.graph, hipdnn.WithDevice(f.device), hipdnn.WithBackend(*f.backend))
+	options := []hipdnn.Option{hipdnn.WithDevice(f.device)}
+	if c.Flags().Changed("backend") {
+		options = append(options, hipdnn.WithBackend(*f.backend))
+	}
+	p, err := hipdnn.Compile(c.Context(), in.graph, options...)
 	if err != nil {
 		return nil, err
 	}

@@ -2,18 +2,23 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"hipdnn/engine"
+	"hipdnn/engine/knob"
 	"hipdnn/format/bundle"
 	"hipdnn/format/tensorfile"
 	"hipdnn/internal/aot"
+	"hipdnn/internal/build"
 	"hipdnn/internal/tuning"
 	"hipdnn/jit"
 	"hipdnn/ops"
@@ -45,21 +50,32 @@ Environment:
   CXX                   the C++ compiler for the host devices
   HIPDNN_CACHE_DIR      where compiled code is kept
   HIPDNN_TUNING_FILE    the tuning record
+  HIPDNN_KNOBS          settings of the compiler, as id=value;id=value
+  HIPDNN_PLUGIN_DIR     where plugins are, in place of hipdnn_plugins/engines
   HIPDNN_DUMP_DIR       write every stage of each JIT compile here
   HIPDNN_LOG_LEVEL      off (the default), debug, info, warn, error or fatal
   HIPDNN_LOG_FILE       append the log here instead of to standard error
   HIPDNN_LOG_GRAPH_DIR  write each compiled graph here as JSON`,
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(compileCommand(), runCommand(), verifyCommand(), dumpCommand(), inspectCommand(), benchCommand(), tuneCommand(), convertCommand(), devicesCommand())
+	root.AddCommand(compileCommand(), runCommand(), verifyCommand(), dumpCommand(), inspectCommand(), benchCommand(), tuneCommand(), convertCommand(), devicesCommand(), enginesCommand())
 	record := root.PersistentFlags().String("tuning", "", "the tuning record (default: $"+tuning.FileVariable+", or tuning.json in the user's configuration)")
+	knobs := root.PersistentFlags().StringArray("knob", nil, "a setting as id=value; the command engines lists them")
 	started := false
 	for _, command := range root.Commands() {
 		run := command.RunE
 		command.RunE = func(c *cobra.Command, args []string) error {
-			if started = true; *record != "" { // through the environment, it reaches child processes too
-				defer os.Setenv(tuning.FileVariable, os.Getenv(tuning.FileVariable)) //nolint:errcheck // it was set once
-				if err := os.Setenv(tuning.FileVariable, *record); err != nil {
+			started = true
+			// Through the environment, these reach child processes too.
+			for variable, value := range map[string]string{
+				tuning.FileVariable: cmp.Or(*record, os.Getenv(tuning.FileVariable)),
+				build.KnobsVariable: strings.Join(append([]string{os.Getenv(build.KnobsVariable)}, *knobs...), ";"),
+			} {
+				if value == "" || value == os.Getenv(variable) || variable == build.KnobsVariable && c.Flags().Changed("engine") {
+					continue
+				}
+				defer os.Setenv(variable, os.Getenv(variable)) //nolint:errcheck // it was set once
+				if err := os.Setenv(variable, value); err != nil {
 					return badInput{err}
 				}
 			}
@@ -93,7 +109,7 @@ func exitStatus(err error) int {
 	_, marked := errors.AsType[badInput](err)
 	causes := []error{
 		ops.ErrInvalid, ops.ErrShape, ops.ErrUnsupported, target.ErrUnknown, jit.ErrBackend, runtime.ErrUnknownDevice, runtime.ErrBuffer,
-		tensorfile.ErrFormat, plan.ErrFormat, plan.ErrNoEntry, bundle.ErrFormat, aot.ErrEmulated,
+		tensorfile.ErrFormat, plan.ErrFormat, plan.ErrNoEntry, bundle.ErrFormat, aot.ErrEmulated, knob.ErrInvalid, engine.ErrUnknown,
 	}
 	if marked || slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) }) {
 		return exitBadInput

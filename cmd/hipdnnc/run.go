@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hipdnn/engine"
 	"hipdnn/format/tensorfile"
 	"hipdnn/ops"
 	"hipdnn/runtime"
@@ -28,7 +29,11 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 	flags.add(c, ", reference")
 	from := c.Flags().String("inputs", "", "safetensors file with every input")
 	out := c.Flags().String("outputs", "", "safetensors file to write")
+	var plugins pluginFlags
+	plugins.add(c)
+	chosen := c.Flags().String("engine", "", "the engine's name or id (default: the one that the graph prefers, or else the compiler)")
 	needFlags(c, "outputs")
+	c.MarkFlagsMutuallyExclusive("engine", "backend")
 	c.MarkFlagsOneRequired("inputs", "seed")
 	c.MarkFlagsMutuallyExclusive("inputs", "seed")
 	c.RunE = func(c *cobra.Command, args []string) error {
@@ -46,8 +51,16 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 		} else {
 			inputs, err = verify.Inputs(g, flags.seed)
 		}
+		var e engine.Engine
+		if err == nil && *chosen != "" {
+			e, err = engine.Find(plugins.load(c), *chosen)
+		} else if err == nil && g.PreferredEngine != nil && in.plan == nil && !c.Flags().Changed("backend") && flags.device != "reference" {
+			e, err = bestEngine(plugins.load(c), g, flags.device)
+		}
 		switch {
 		case err != nil:
+		case e != nil:
+			outputs, err = runOnEngine(c, e, g, flags.device, inputs)
 		case flags.device == "reference":
 			done := progress(c, "computing the reference")
 			outputs, err = verify.Reference(c.Context(), g, inputs)

@@ -13,6 +13,7 @@ import (
 
 	"hipdnn/codegen/hip"
 	"hipdnn/codegen/llvm"
+	"hipdnn/engine/knob"
 	"hipdnn/format/graphjson"
 	"hipdnn/internal/atomicfile"
 	"hipdnn/internal/ident"
@@ -36,6 +37,7 @@ type Unit struct {
 	Module  *ir.Module // fused
 	Kernels []*kernel.Kernel
 
+	Knobs   knob.Settings
 	Unfused bool // sends every tensor of the graph through memory
 	// TuningFile is the record that Choices come from, if those are nil. See [tuning.Path].
 	TuningFile string
@@ -63,8 +65,7 @@ func Schedule(g *ops.Graph, arch string, backend jit.Backend) (*Unit, error) {
 	return u, u.Schedule(g, nil)
 }
 
-// Schedule fills in the module and the kernels. If after is not nil, it is called for each state of the module.
-func (u *Unit) Schedule(g *ops.Graph, after func(pass string)) (err error) {
+func (u *Unit) schedule(g *ops.Graph, choices *ir.Choices, after func(pass string)) (err error) {
 	last := time.Now()
 	done := func(pass string) {
 		logging.Printf(zap.DebugLevel, "passes", "%s took %v", pass, time.Since(last))
@@ -75,13 +76,6 @@ func (u *Unit) Schedule(g *ops.Graph, after func(pass string)) (err error) {
 	if u.Module, err = g.Lower(); err != nil {
 		return err
 	}
-	choices := u.Choices
-	if choices == nil {
-		if picked := u.Recorded(); len(picked) > 0 {
-			choices = &ir.Choices{Picked: picked}
-		}
-	}
-	defer checkChoices(choices)
 	if u.Module.Funcs[0].Choices = choices; u.Unfused {
 		passes.Separate(u.Module)
 	}

@@ -36,7 +36,7 @@ func Bind(path string, names ...string) ([]unsafe.Pointer, error) {
 		addresses[i] = C.dlsym(handle, cName)
 		C.free(unsafe.Pointer(cName))
 		if addresses[i] == nil {
-			return nil, fmt.Errorf("load %s: it lacks %s; install a newer version", path, name)
+			return nil, fmt.Errorf("load %s: it lacks %s; it may be too old, or another kind of library", path, name)
 		}
 	}
 	return addresses, nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	flatbuffers "github.com/google/flatbuffers/go"
 )
@@ -19,7 +20,7 @@ type Builder struct{ *flatbuffers.Builder }
 // NewBuilder returns an empty builder.
 func NewBuilder() Builder { return Builder{flatbuffers.NewBuilder(1024)} }
 
-// Table writes a table whose fields are numbered from 0 in order. Each is an int or int64 (a long), an int32, a uint8,
+// Table writes a table whose fields are numbered from 0 in order. Each is an int or int64 (a long), an int32, a uint8, a float64,
 // a bool, a string, a []byte, an []int, an []int32, an Offset, an []Offset of tables, or nil to leave it out. Scalars that are zero
 // are left out too, unless they are given by pointer, as an *int, a *float32 or a *bool.
 func (b Builder) Table(fields ...any) Offset {
@@ -57,6 +58,8 @@ func (b Builder) Table(fields ...any) Offset {
 			b.PrependInt64Slot(i, v, 0)
 		case int32:
 			b.PrependInt32Slot(i, v, 0)
+		case float64:
+			b.PrependFloat64Slot(i, v, 0)
 		case *int32:
 			b.PrependInt32(*v)
 			b.Slot(i)
@@ -153,6 +156,22 @@ func (t Table) Byte(field int) uint8 { return t.table.GetUint8Slot(slot(field), 
 
 // Float reads a float.
 func (t Table) Float(field int) float32 { return t.table.GetFloat32Slot(slot(field), 0) }
+
+// Double reads a double.
+func (t Table) Double(field int) float64 { return t.table.GetFloat64Slot(slot(field), 0) }
+
+// Strings reads a vector of strings.
+func (t Table) Strings(field int) (texts []string) {
+	start, length := t.vector(field, 4)
+	for i := range Offset(length) {
+		texts = append(texts, t.table.String(start+4*i))
+		if *t.budget -= len(texts[i]); *t.budget < 0 {
+			panic(errors.New("a list is longer than the file"))
+		}
+		texts[i] = strings.Clone(texts[i])
+	}
+	return texts
+}
 
 // Int reads a long.
 func (t Table) Int(field int) int { return int(t.table.GetInt64Slot(slot(field), 0)) }

@@ -6,6 +6,7 @@ package logging
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,6 +29,17 @@ func Set(l *zap.Logger) { supplied.Store(l) }
 // Enabled reports whether a message at this level would be written. Check it before [Printf] on a
 // path that must not allocate.
 func Enabled(level zapcore.Level) bool { return current().Core().Enabled(level) }
+
+// Severity returns hipDNN's number for the least level that is written: 0 for info, up to 4 for none.
+func Severity() int {
+	const none = 4
+	return slices.Index([]bool{Enabled(zap.InfoLevel), Enabled(zap.WarnLevel), Enabled(zap.ErrorLevel), Enabled(zap.FatalLevel), none: true}, true)
+}
+
+// Relay logs a text with one of hipDNN's severities. A fatal one is an error, since it must not end the process.
+func Relay(severity int, component, text string) {
+	Printf(zap.InfoLevel+zapcore.Level(max(min(severity, 2), 0)), component, "%s", text)
+}
 
 // Printf logs one message.
 func Printf(level zapcore.Level, component, format string, args ...any) {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"hipdnn/engine/knob"
 	"hipdnn/internal/bench"
 	"hipdnn/internal/build"
 	"hipdnn/internal/codeobject"
@@ -30,6 +31,7 @@ type Job struct {
 	Graph    *ops.Graph
 	Device   *runtime.Device
 	Backend  jit.Backend
+	Knobs    knob.Settings
 	File     string // of the record
 	Budget   time.Duration
 	Again    bool              // whether to redo the problems that the record has
@@ -69,7 +71,7 @@ func (s *search) schedule(picked map[string]string) (*build.Unit, error) {
 	if err != nil {
 		return nil, err
 	}
-	u.Choices = &ir.Choices{Picked: picked}
+	u.Choices, u.Knobs = &ir.Choices{Picked: picked}, s.Knobs
 	return u, u.Schedule(s.Graph, nil)
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"hipdnn/ir"
 	"hipdnn/target"
+	"hipdnn/tensor"
 )
 
 // pick returns the option that a tuner has picked, and whether there is one.
@@ -60,6 +61,20 @@ func wishes(atom *target.Atom, chip *target.Chip, groups bool) (all []wish) {
 		}
 	}
 	return all
+}
+
+// Tilings names those that a contraction may be given on a chip.
+func Tilings(chip *target.Chip) (names []string) {
+	for _, kind := range []tensor.Type{tensor.F16, tensor.F32, tensor.I8, tensor.F64} {
+		for _, groups := range []bool{chip.GroupWaves > 0, false} {
+			for _, w := range wishes(&target.Atom{Operand: kind}, chip, groups) {
+				if !slices.Contains(names, w.String()) {
+					names = append(names, w.String())
+				}
+			}
+		}
+	}
+	return names
 }
 
 type parts int

@@ -1,0 +1,131 @@
+package capi_test
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"hipdnn"
+	"hipdnn/format/graphbin"
+	"hipdnn/internal/testkit"
+	"hipdnn/verify"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
+
+// The libraries are slow to build, so these share one installation.
+func TestTheInstallation(t *testing.T) {
+	out := t.TempDir()
+	testkit.Run(t, "..", testkit.Tool(t, "make"), "dist", "OUT="+out)
+	archives, err := filepath.Glob(filepath.Join(out, "hipdnn_go-linux-*.tar.gz"))
+	require.NoError(t, err)
+	moved := t.TempDir()
+	testkit.Run(t, moved, "tar", append([]string{"-xf"}, archives...)...)
+	prefix := filepath.Join(moved, "hipdnn_go")
+	lib, command := filepath.Join(prefix, "lib"), filepath.Join(prefix, "bin", "hipdnnc")
+	plugin := filepath.Join(lib, "libhipdnn_go_plugin.so")
+	cc := func(name string, args ...string) string {
+		path := filepath.Join(out, name)
+		testkit.Run(t, ".", "cc", append([]string{"-Wall", "-Wextra", "-Werror", "-I", filepath.Join(prefix, "include"), "-o", path}, args...)...)
+		return path
+	}
+
+	t.Run("CMake finds it", func(t *testing.T) {
+		project := t.TempDir()
+		require.NoError(t, os.CopyFS(project, os.DirFS("../examples/library")))
+		testkit.Run(t, project, testkit.Tool(t, "cmake"), "-S", ".", "-B", "build", "-DCMAKE_PREFIX_PATH="+prefix)
+		testkit.Run(t, project, "cmake", "--build", "build")
+		assert.Equal(t, "12 16 24 28\n", testkit.Run(t, project, "build/convolution"))
+	})
+	t.Run("misuse gets a status", func(t *testing.T) {
+		t.Setenv("PKG_CONFIG_PATH", filepath.Join(lib, "pkgconfig"))
+		flags := strings.Fields(testkit.Run(t, ".", testkit.Tool(t, "pkg-config"), "--libs", "hipdnn_go"))
+		program := cc("misuse", append([]string{"testdata/misuse.c", "-Wl,-rpath," + lib}, flags...)...)
+		assert.Empty(t, testkit.Run(t, ".", program, "../examples/plugin/sum.json", cc("example.so", "-shared", "-fPIC", "../examples/plugin/plugin.c")))
+	})
+	t.Run("eight threads use the plugin", func(t *testing.T) {
+		t.Setenv("HIPDNN_DEVICE", "host")
+		graphs, args := []string{"../testdata/workloads/small/conv_wgrad.json", "../testdata/workloads/small/attn_decode.json"}, []string{plugin}
+		if os.Getenv("HIPDNN_CORPUS") != "" {
+			graphs = append(graphs, slices.DeleteFunc(testkit.Corpus(t), func(path string) bool { return !testkit.Turn(filepath.Base(path), 0, 4) })...)
+		}
+		for _, path := range graphs {
+			args = append(args, writeCase(t, path))
+		}
+		flags := []string{"testdata/host.c", "-ldl", "-pthread"}
+		if upstream := os.Getenv("HIPDNN_PLUGIN_HEADERS"); upstream != "" {
+			flags = append(flags, "-DUPSTREAM", "-I", upstream)
+		}
+		runs := 8 * (len(graphs) + 1)
+		assert.Equal(t, fmt.Sprintf("%d runs, %d errors logged\n", runs, 3*runs+16), testkit.Run(t, ".", cc("host", flags...), args...))
+	})
+	t.Run("the command loads the plugin", func(t *testing.T) {
+		folder := filepath.Join(prefix, "bin", "hipdnn_plugins", "engines")
+		require.NoError(t, os.MkdirAll(folder, 0o700))
+		require.NoError(t, os.Symlink(plugin, filepath.Join(folder, "ours.so")))
+		assert.Regexp(t, `(?s)HIPDNN_GO_PLUGIN  id .*ours.so.*hipdnn_go.fusion = 1`, testkit.Run(t, ".", command, "engines", "--device", "host"))
+		t.Setenv("HIPDNN_DEVICE", "host")
+		outputs := func(name string, args ...string) []byte {
+			path := filepath.Join(out, name)
+			testkit.Run(t, ".", command, append([]string{"run", "../testdata/workloads/small/linear_bias_gelu.json", "--device", "host", "--seed", "1", "--outputs", path}, args...)...)
+			data, err := os.ReadFile(path)
+			require.NoError(t, err)
+			return data
+		}
+		assert.Equal(t, outputs("own", "--knob", "hipdnn_go.fusion=0"), outputs("loaded", "--engine", "plugin", "--knob", "hipdnn_go.fusion=0"))
+	})
+	t.Run("the wheel", func(t *testing.T) {
+		python := cmp.Or(os.Getenv("HIPDNN_TEST_PYTHON"), "python3")
+		testkit.Need(t, exec.CommandContext(t.Context(), python, "-c", "import numpy, pip, setuptools").Run())
+		testkit.Run(t, "..", "make", "wheel", "OUT="+out, "PYTHON="+python)
+		wheels, err := filepath.Glob(filepath.Join(out, "hipdnn_go-*-py3-none-linux_*.whl"))
+		require.NoError(t, err)
+		clean := t.TempDir()
+		testkit.Run(t, ".", python, append([]string{"-m", "pip", "install", "-q", "--no-index", "--target", clean}, wheels...)...)
+		tests, err := os.ReadFile("../python/test_package.py")
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(filepath.Join(clean, "test_package.py"), tests, 0o600))
+		assert.Contains(t, testkit.Run(t, clean, python, "-m", "unittest", "test_package"), "Ran 4 tests")
+	})
+}
+
+// writeCase writes what testdata/host.c reads, with results that the reference has accepted.
+func writeCase(t *testing.T, path string) string {
+	g, err := hipdnn.ReadGraph(path)
+	require.NoError(t, err)
+	p, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice("host"))
+	require.NoError(t, err)
+	defer p.Close()
+	inputs, err := verify.Inputs(g, 1)
+	require.NoError(t, err)
+	_, err = verify.Check(t.Context(), g, p.Executable, inputs)
+	require.NoError(t, err)
+	outputs, err := p.Run(inputs)
+	require.NoError(t, err)
+	graph, err := graphbin.Marshal(g)
+	require.NoError(t, err)
+	word := func(n int) []byte { return binary.LittleEndian.AppendUint64(nil, uint64(n)) }
+	data := slices.Concat(word(len(graph)), graph, word(len(g.Ports())))
+	for _, port := range g.Ports() {
+		before, after := make([]byte, port.Bytes()), make([]byte, port.Bytes())
+		if port.Output {
+			port.Scatter(after, outputs[port.Key].Data)
+		} else {
+			port.Scatter(before, inputs[port.Key].Data)
+			after = before
+		}
+		data = slices.Concat(data, word(int(port.UID)), word(len(before)), before, after)
+	}
+	name := filepath.Join(t.TempDir(), "case")
+	require.NoError(t, os.WriteFile(name, data, 0o600))
+	return name
+}

@@ -1,0 +1,264 @@
+package main
+
+/*
+#include <stdlib.h>
+#include <hipdnn_go/backend.h>
+typedef const char* const_text;
+typedef const uint8_t const_byte;
+typedef const hipdnnPluginDeviceBuffer_t const_buffer;
+*/
+import "C"
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"math"
+	goruntime "runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"hipdnn/engine"
+	"hipdnn/engine/knob"
+	"hipdnn/internal/cabi"
+	"hipdnn/internal/graphfile"
+	"hipdnn/internal/listing"
+	"hipdnn/ops"
+	"hipdnn/runtime"
+)
+
+type kind = C.hipdnnBackendDescriptorType_t
+
+const (
+	graphKind     kind = C.HIPDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR
+	heuristicKind kind = C.HIPDNN_BACKEND_ENGINEHEUR_DESCRIPTOR
+	engineKind    kind = C.HIPDNN_BACKEND_ENGINE_DESCRIPTOR
+	configKind    kind = C.HIPDNN_BACKEND_ENGINECFG_DESCRIPTOR
+	planKind      kind = C.HIPDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR
+	packKind      kind = C.HIPDNN_BACKEND_VARIANT_PACK_DESCRIPTOR
+)
+
+var kindNames = map[kind]string{
+	graphKind: "graph", heuristicKind: "heuristic", engineKind: "engine", configKind: "configuration", planKind: "plan", packKind: "variant pack",
+}
+
+// descriptor holds the fields of every kind. Once it is finalized, only its texts change.
+type descriptor struct {
+	kind      kind
+	mu        sync.Mutex
+	finalized atomic.Bool
+	texts     []C.hipdnnBackendFlatbufferData_t // in C's memory, handed out until it is collected
+
+	// parent is the graph of a heuristic or an engine, the engine of a configuration, and the configuration of a plan.
+	parent *descriptor
+
+	graph   *ops.Graph
+	handle  *handle
+	number  *int64 // a heuristic's mode, or an engine's id
+	engines []engine.Engine
+	knobs   []knob.Knob
+
+	settings  knob.Settings
+	workspace int // in bytes
+	plan      engine.Plan
+
+	uids, addresses []uintptr
+	scratch         uintptr
+	buffers         []engine.Buffer
+}
+
+var descriptors = &cabi.Table[*descriptor]{What: "the descriptor"}
+
+// ready returns a finalized descriptor of a kind.
+func ready(number uintptr, want kind) (*descriptor, error) {
+	d, err := descriptors.Get(number)
+	switch {
+	case err != nil:
+		return nil, err
+	case d.kind != want:
+		return nil, badParam("a descriptor of the kind %q was given for the %s", kindNames[d.kind], kindNames[want])
+	case !d.finalized.Load():
+		return nil, fail(C.HIPDNN_STATUS_BAD_PARAM_NOT_FINALIZED, "the %s is not finalized", kindNames[want])
+	}
+	return d, nil
+}
+
+// withDescriptor runs an entry point that may change one.
+func withDescriptor(name string, given C.hipdnnBackendDescriptor_t, body func(*descriptor) error, args ...uintptr) status {
+	return guard(name, func() error {
+		d, err := descriptors.Get(cabi.Number(given))
+		if err != nil {
+			return err
+		}
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		return body(d)
+	}, append([]uintptr{cabi.Number(given)}, args...)...)
+}
+
+// root returns the graph's descriptor.
+func (d *descriptor) root() *descriptor {
+	for d.parent != nil {
+		d = d.parent
+	}
+	return d
+}
+
+// keep copies bytes to where C can read them for as long as the descriptor lasts.
+func (d *descriptor) keep(data []byte) {
+	memory := C.CBytes(slices.Concat(data, []byte{0}))
+	d.texts = append(d.texts, C.hipdnnBackendFlatbufferData_t{ptr: memory, size: C.size_t(len(data))})
+	goruntime.AddCleanup(d, func(p unsafe.Pointer) { C.free(p) }, memory)
+}
+
+func (d *descriptor) finalize() (err error) {
+	g := d.root()
+	switch {
+	case d.kind == packKind:
+		return d.finalizePack()
+	case g.handle == nil && d.kind == graphKind:
+		return badParam("the graph's handle is not set")
+	case d.kind == graphKind:
+		return nil
+	case d.parent == nil:
+		return badParam("the %s lacks its %s", kindNames[d.kind], kindNames[parentKinds[d.kind]])
+	case d.number == nil && (d.kind == heuristicKind || d.kind == engineKind):
+		return badParam("the %s lacks its %s", kindNames[d.kind], map[kind]string{heuristicKind: "mode", engineKind: "id"}[d.kind])
+	}
+	switch device := g.handle.device; d.kind {
+	case heuristicKind:
+		d.engines, _ = engine.Rank(g.handle.engines, g.graph, device) // having none is a result
+	case engineKind:
+		e, unknown := engine.Find(g.handle.engines, strconv.FormatInt(*d.number, 10))
+		if unknown != nil {
+			return unknown
+		}
+		d.engines = []engine.Engine{e}
+		d.knobs, err = e.Knobs(g.graph, device)
+	case configKind:
+		d.workspace, err = d.parent.engines[0].Workspace(g.graph, device, d.settings)
+	case planKind:
+		if d.plan, err = d.parent.parent.engines[0].Build(context.Background(), g.graph, device, d.parent.settings); err == nil {
+			d.workspace = d.plan.WorkspaceBytes()
+		}
+	}
+	return err
+}
+
+var parentKinds = map[kind]kind{heuristicKind: graphKind, engineKind: graphKind, configKind: engineKind, planKind: configKind}
+
+func (d *descriptor) finalizePack() error {
+	if len(d.uids) != len(d.addresses) || len(d.uids) == 0 {
+		return badParam("the variant pack has %d uids and %d pointers; it needs as many of each, and some", len(d.uids), len(d.addresses))
+	}
+	if len(slices.Compact(slices.Sorted(slices.Values(d.uids)))) < len(d.uids) {
+		return badParam("the variant pack has a uid twice")
+	}
+	for i, uid := range d.uids {
+		d.buffers = append(d.buffers, engine.Buffer{UID: int64(uid), Address: d.addresses[i]})
+	}
+	return nil
+}
+
+//export hipdnnBackendCreateAndDeserializeGraph_ext
+func hipdnnBackendCreateAndDeserializeGraph_ext(to *C.hipdnnBackendDescriptor_t, data *C.const_byte, size C.size_t) status {
+	return guard("hipdnnBackendCreateAndDeserializeGraph_ext", func() error {
+		if to == nil || data == nil {
+			return cabi.Null("the result or the graph")
+		} else if size == 0 || size > math.MaxInt32 {
+			return badParam("a graph cannot have %d bytes", size)
+		}
+		g, err := graphfile.Unmarshal(bytes.Clone(unsafe.Slice((*byte)(unsafe.Pointer(data)), size)))
+		if err == nil {
+			cabi.Add(descriptors, &descriptor{kind: graphKind, graph: g}, to)
+		}
+		return err
+	}, uintptr(size))
+}
+
+//export hipdnnBackendCreateDescriptor
+func hipdnnBackendCreateDescriptor(k C.hipdnnBackendDescriptorType_t, to *C.hipdnnBackendDescriptor_t) status {
+	return guard("hipdnnBackendCreateDescriptor", func() error {
+		if to == nil {
+			return cabi.Null("the result")
+		} else if kindNames[k] == "" || k == graphKind {
+			return fail(C.HIPDNN_STATUS_NOT_SUPPORTED, "descriptors of type %d are not supported; graphs come from hipdnnBackendCreateAndDeserializeGraph_ext", k)
+		}
+		cabi.Add(descriptors, &descriptor{kind: k, settings: knob.Settings{}}, to)
+		return nil
+	}, uintptr(k))
+}
+
+//export hipdnnBackendDestroyDescriptor
+func hipdnnBackendDestroyDescriptor(given C.hipdnnBackendDescriptor_t) status {
+	return withDescriptor("hipdnnBackendDestroyDescriptor", given, func(d *descriptor) error {
+		if _, err := descriptors.Remove(cabi.Number(given)); err != nil || d.plan == nil {
+			return err
+		}
+		return d.plan.Close()
+	})
+}
+
+//export hipdnnBackendFinalize
+func hipdnnBackendFinalize(given C.hipdnnBackendDescriptor_t) status {
+	return withDescriptor("hipdnnBackendFinalize", given, func(d *descriptor) error {
+		if d.finalized.Load() {
+			return badParam("the %s is finalized already", kindNames[d.kind])
+		}
+		err := d.finalize()
+		d.finalized.Store(err == nil)
+		return err
+	})
+}
+
+//export hipdnnDescribeGraph_go
+func hipdnnDescribeGraph_go(given C.hipdnnBackendDescriptor_t, to *C.const_text) status {
+	return withDescriptor("hipdnnDescribeGraph_go", given, func(d *descriptor) error {
+		if _, err := ready(cabi.Number(given), graphKind); err != nil {
+			return err
+		} else if to == nil {
+			return cabi.Null("the result")
+		}
+		if d.texts == nil {
+			text, err := json.Marshal(listing.Of(d.handle.engines, d.graph, d.handle.device))
+			if err != nil {
+				return err
+			}
+			d.keep(text)
+		}
+		*to = C.const_text(d.texts[0].ptr)
+		return nil
+	})
+}
+
+//export hipdnnBackendExecute
+func hipdnnBackendExecute(h C.hipdnnHandle_t, plan, pack C.hipdnnBackendDescriptor_t) status {
+	return withHandle("hipdnnBackendExecute", h, func(h *handle) error {
+		p, err := ready(cabi.Number(plan), planKind)
+		v, unusable := ready(cabi.Number(pack), packKind)
+		if err != nil || unusable != nil {
+			return errors.Join(err, unusable)
+		}
+		if built := p.root().handle.device; built.Name != h.device.Name {
+			return badParam("the plan is for %s, but the handle is for %s", built.Name, h.device.Name)
+		}
+		return p.plan.Execute(runtime.Stream(h.stream.Load()), v.scratch, v.buffers)
+	})
+}
+
+//export hipdnnExecute_go
+func hipdnnExecute_go(plan C.hipdnnBackendDescriptor_t, stream C.hipStream_t, workspace unsafe.Pointer, buffers *C.const_buffer, count C.uint32_t) status {
+	return guard("hipdnnExecute_go", func() error {
+		p, err := ready(cabi.Number(plan), planKind)
+		if err != nil {
+			return err
+		} else if buffers == nil {
+			return cabi.Null("the buffers")
+		}
+		return p.plan.Execute(runtime.Stream(cabi.Number(stream)), uintptr(workspace), unsafe.Slice((*engine.Buffer)(unsafe.Pointer(buffers)), count))
+	}, cabi.Number(plan))
+}

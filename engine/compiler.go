@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"hipdnn"
+	"hipdnn/engine/knob"
+	"hipdnn/internal/build"
+	"hipdnn/jit"
+	"hipdnn/ops"
+	"hipdnn/plan"
+	"hipdnn/runtime"
+)
+
+// compiler generates kernels through a back end.
+type compiler struct{ backend jit.Backend }
+
+func (c compiler) ID() int64    { return ID(c.Name()) }
+func (c compiler) Name() string { return build.EngineName(c.backend) }
+
+func (c compiler) Knobs(g *ops.Graph, d *runtime.Device) ([]knob.Knob, error) {
+	u, err := build.New(d.Arch, c.backend)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := jit.New(d.Arch, c.backend); err != nil {
+		return nil, err
+	}
+	if _, err := g.Expand(); err != nil {
+		return nil, err
+	}
+	return u.Offer(), nil
+}
+
+// Workspace tunes first if the settings ask for that, since tuning changes the answer.
+func (c compiler) Workspace(g *ops.Graph, d *runtime.Device, s knob.Settings) (int, error) {
+	u, err := build.New(d.Arch, c.backend)
+	if err != nil {
+		return 0, err
+	}
+	u.Knobs = s
+	if resolved, _ := u.Settings(); resolved[build.TuningKnob] == int64(1) {
+		p, err := c.Build(context.Background(), g, d, s)
+		if err != nil {
+			return 0, err
+		}
+		return p.WorkspaceBytes(), p.Close()
+	}
+	if err := u.Schedule(g, nil); err != nil {
+		return 0, err
+	}
+	return u.Module.WorkspaceBytes(), nil
+}
+
+func (c compiler) Build(ctx context.Context, g *ops.Graph, d *runtime.Device, s knob.Settings) (Plan, error) {
+	options := []hipdnn.Option{hipdnn.WithDevice(d.Name), hipdnn.WithBackend(string(c.backend))}
+	for id, value := range s {
+		options = append(options, hipdnn.WithKnob(id, value))
+	}
+	p, err := hipdnn.Compile(ctx, g, options...)
+	if err != nil {
+		return nil, err
+	}
+	return compiled{p.Executable}, nil
+}
+
+type compiled struct{ *runtime.Executable }
+
+func (c compiled) WorkspaceBytes() int { return c.Plan().WorkspaceBytes }
+
+func (c compiled) Execute(s runtime.Stream, workspace uintptr, buffers []Buffer) error {
+	const usual = 32 // so many stay on the stack
+	ordered, err := order(make([]runtime.Buffer, 0, usual), c.Plan().Tensors, buffers)
+	if err != nil {
+		return err
+	}
+	return c.Executable.Execute(s, runtime.Buffer{Address: workspace, Bytes: c.WorkspaceBytes()}, ordered...)
+}
+
+// order appends a buffer for each tensor.
+func order(ordered []runtime.Buffer, tensors []plan.Tensor, buffers []Buffer) ([]runtime.Buffer, error) {
+	for i := range tensors {
+		t := &tensors[i]
+		switch address := addressOf(buffers, t.UID, i); {
+		case address == 0 && t.Default != nil:
+			ordered = append(ordered, runtime.Buffer{})
+		case address == 0:
+			return nil, fmt.Errorf("%w: there is none for tensor %q, whose uid is %d", runtime.ErrBuffer, t.Name, t.UID)
+		case t.ByValue:
+			ordered = append(ordered, runtime.Scalar(t.Type, t.Type.Decode(hostBytes(address, t.Type.Size()))))
+		default:
+			ordered = append(ordered, runtime.Buffer{Address: address, Bytes: t.Bytes()})
+		}
+	}
+	return ordered, nil
+}
+
+// addressOf looks first at a likely position. It returns 0 if the uid is missing.
+func addressOf(buffers []Buffer, uid int64, likely int) uintptr {
+	if likely >= len(buffers) || buffers[likely].UID != uid {
+		likely = slices.IndexFunc(buffers, func(b Buffer) bool { return b.UID == uid })
+	}
+	if likely < 0 {
+		return 0
+	}
+	return buffers[likely].Address
+}

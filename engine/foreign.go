@@ -1,0 +1,156 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"unsafe"
+
+	"hipdnn/engine/knob"
+	"hipdnn/format/graphbin"
+	"hipdnn/internal/plugin"
+	"hipdnn/internal/wire"
+	"hipdnn/ops"
+	"hipdnn/runtime"
+)
+
+// foreign is an engine of a plugin. The interface names no device, so the plugin takes the calling thread's current one.
+type foreign struct {
+	plugin *plugin.Plugin
+	id     int64
+	name   string
+}
+
+func (f *foreign) ID() int64    { return f.id }
+func (f *foreign) Name() string { return cmp.Or(f.name, fmt.Sprintf("%#016x", uint64(f.id))) }
+
+// dialogue is a handle of the plugin's for one graph, and once it has a context, a plan.
+type dialogue struct {
+	*foreign
+	graph, config *plugin.Data
+	knobs         []knob.Knob
+	workspace     int
+
+	mu              sync.Mutex // a handle has one stream
+	handle, context uintptr
+	stream          runtime.Stream
+}
+
+func (f *foreign) failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %s: %w", ErrPlugin, f.plugin.Name, err)
+}
+
+// open returns a dialogue if the engine takes the graph and the settings.
+func (f *foreign) open(g *ops.Graph, settings knob.Settings) (s *dialogue, err error) {
+	if g, err = g.Finalize(); err != nil {
+		return nil, err
+	}
+	for _, t := range g.Tensors {
+		if t.ByValue && f.plugin.Minor < 2 || t.Ragged != nil && f.plugin.Minor < 3 {
+			return nil, fmt.Errorf("%w: version 1.%d of the plugin interface cannot describe %v", ops.ErrUnsupported, f.plugin.Minor, t)
+		}
+	}
+	data, err := graphbin.Marshal(g)
+	if err != nil {
+		return nil, err
+	}
+	s = &dialogue{foreign: f, graph: plugin.DataOf(data)}
+	if err := f.plugin.Call(plugin.Create, uintptr(unsafe.Pointer(&s.handle))); err != nil {
+		return nil, f.failed(err)
+	}
+	if err = s.describe(); err == nil {
+		settings, err = settings.Resolve(s.knobs)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.config = plugin.DataOf(wire.Config(f.id, settings))
+	return s, nil
+}
+
+func (s *dialogue) describe() error {
+	var count uint32
+	var details plugin.Data
+	ids := make([]int64, len(s.plugin.Engines))
+	if err := s.plugin.Call(plugin.Applicable, s.handle, uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&ids[0])), uintptr(len(ids)), uintptr(unsafe.Pointer(&count))); err != nil {
+		return s.failed(err)
+	}
+	if !slices.Contains(ids[:min(int(count), len(ids))], s.id) {
+		return fmt.Errorf("%w: the plugin %s declines the graph", ops.ErrUnsupported, s.plugin.Name)
+	}
+	if err := s.plugin.Call(plugin.Details, s.handle, uintptr(s.id), uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&details))); err != nil {
+		return s.failed(err)
+	}
+	var err error
+	if details.First != nil && details.Size > 0 {
+		s.knobs, err = wire.ReadDetails(unsafe.Slice(details.First, details.Size))
+	}
+	return s.failed(errors.Join(err, s.plugin.Call(plugin.DestroyDetails, s.handle, uintptr(unsafe.Pointer(&details)))))
+}
+
+func (f *foreign) Knobs(g *ops.Graph, _ *runtime.Device) ([]knob.Knob, error) {
+	s, err := f.open(g, nil)
+	if err != nil {
+		return nil, err
+	}
+	return s.knobs, s.Close()
+}
+
+func (f *foreign) Workspace(g *ops.Graph, _ *runtime.Device, settings knob.Settings) (int, error) {
+	s, err := f.open(g, settings)
+	if err != nil {
+		return 0, err
+	}
+	err = f.plugin.Call(plugin.Workspace, s.handle, uintptr(unsafe.Pointer(s.config)), uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&s.workspace)))
+	return s.workspace, errors.Join(f.failed(err), s.Close())
+}
+
+func (f *foreign) Build(_ context.Context, g *ops.Graph, _ *runtime.Device, settings knob.Settings) (Plan, error) {
+	s, err := f.open(g, settings)
+	if err != nil {
+		return nil, err
+	}
+	err = f.plugin.Call(plugin.CreateContext, s.handle, uintptr(unsafe.Pointer(s.config)), uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&s.context)))
+	if err == nil {
+		err = f.plugin.Call(plugin.ContextWorkspace, s.handle, s.context, uintptr(unsafe.Pointer(&s.workspace)))
+	}
+	if err != nil {
+		return nil, errors.Join(f.failed(err), s.Close())
+	}
+	return s, nil
+}
+
+func (s *dialogue) WorkspaceBytes() int { return s.workspace }
+
+func (s *dialogue) Execute(stream runtime.Stream, workspace uintptr, buffers []Buffer) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.graph == nil {
+		return runtime.ErrClosed
+	}
+	if stream != s.stream {
+		if err := s.plugin.Call(plugin.SetStream, s.handle, uintptr(stream)); err != nil {
+			return s.failed(err)
+		}
+		s.stream = stream
+	}
+	return s.failed(s.plugin.Call(plugin.Execute, s.handle, s.context, workspace, uintptr(unsafe.Pointer(unsafe.SliceData(buffers))), uintptr(len(buffers))))
+}
+
+func (s *dialogue) Close() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.graph == nil {
+		return nil
+	}
+	if s.graph = nil; s.context != 0 {
+		err = s.plugin.Call(plugin.DestroyContext, s.handle, s.context)
+	}
+	return s.failed(errors.Join(err, s.plugin.Call(plugin.Destroy, s.handle)))
+}

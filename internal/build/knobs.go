@@ -1,0 +1,85 @@
+package build
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"slices"
+	"strings"
+
+	"hipdnn/engine/knob"
+	"hipdnn/ir"
+	"hipdnn/ops"
+	"hipdnn/passes/schedule"
+)
+
+// The compiler's knobs. Those that start with global are hipDNN's, for every engine.
+const (
+	WorkspaceKnob = "global.workspace_size_limit"
+	TuningKnob    = "global.benchmarking"
+	FusionKnob    = "hipdnn_go.fusion"
+	TileKnob      = "hipdnn_go.tile"
+)
+
+// KnobsVariable names the environment's variable for settings that hold unless a caller gives others.
+const KnobsVariable = "HIPDNN_KNOBS"
+
+// Offer returns the knobs for the unit's chip.
+func (u *Unit) Offer() []knob.Knob {
+	const off, on int64 = 0, 1
+	tiles := []any{ir.Default}
+	for _, name := range schedule.Tilings(u.Chip) {
+		tiles = append(tiles, name)
+	}
+	return []knob.Knob{
+		{ID: WorkspaceKnob, Description: "The most bytes of workspace. Beyond it, kernels that need none are chosen, or the graph is refused.", Default: int64(math.MaxInt64), Min: off, Max: int64(math.MaxInt64)},
+		{ID: TuningKnob, Description: "Whether to tune the graph for up to 30 s before it is compiled for a device.", Default: off, Min: off, Max: on},
+		{ID: FusionKnob, Description: "Whether operations may share a kernel.", Default: on, Min: off, Max: on},
+		{ID: TileKnob, Description: "The tiling of every matrix product whose types allow it.", Default: ir.Default, Values: tiles},
+	}
+}
+
+// Settings returns the unit's knobs over the environment's, checked.
+func (u *Unit) Settings() (knob.Settings, error) {
+	all, err := knob.Parse(strings.FieldsFunc(os.Getenv(KnobsVariable), func(r rune) bool { return r == ';' })...)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", KnobsVariable, err)
+	}
+	if maps.Copy(all, u.Knobs); len(all) == 0 {
+		return all, nil
+	}
+	return all.Resolve(u.Offer())
+}
+
+// Schedule fills in the module and the kernels. If after is not nil, it is called for each state of the module.
+func (u *Unit) Schedule(g *ops.Graph, after func(pass string)) error {
+	settings, err := u.Settings()
+	if err != nil {
+		return err
+	}
+	u.Unfused = u.Unfused || settings[FusionKnob] == int64(0)
+	tile, _ := settings[TileKnob].(string)
+	limit, limited := settings[WorkspaceKnob].(int64)
+	choices := u.Choices
+	if choices == nil {
+		if picked := u.Recorded(); len(picked) > 0 || tile != "" || limited {
+			choices = &ir.Choices{Picked: picked}
+		}
+	}
+	if choices != nil {
+		choices.Everywhere = tile
+	}
+	defer checkChoices(choices)
+	fits := func() bool { return int64(u.Module.WorkspaceBytes()) <= limit }
+	if limited {
+		if err := u.schedule(g, choices, nil); err != nil {
+			return err
+		}
+		choices.Frugal, choices.Offered = !fits(), slices.Clip(choices.Offered[:0])
+	}
+	if err := u.schedule(g, choices, after); err != nil || !limited || fits() {
+		return err
+	}
+	return fmt.Errorf("%w: the graph needs %d bytes of workspace, but %s is %d", ops.ErrUnsupported, u.Module.WorkspaceBytes(), WorkspaceKnob, limit)
+}

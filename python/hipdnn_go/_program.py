@@ -1,0 +1,192 @@
+"""Compiles graphs and calls them."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib
+import math
+import os
+import struct
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from . import _dlpack
+from . import _library as lib
+from ._graph import Graph
+
+Source = Graph | bytes | str | os.PathLike[str]
+
+TYPES = {
+    "f16": "float16",
+    "bf16": "bfloat16",
+    "f32": "float32",
+    "f64": "float64",
+    "bool": "bool",
+    "i8": "int8",
+    "u8": "uint8",
+    "i32": "int32",
+    "i64": "int64",
+    "f8e8m0": "float8_e8m0fnu",
+    "f8e4m3": "float8_e4m3fn",
+    "f8e5m2": "float8_e5m2",
+    "f8e4m3fnuz": "float8_e4m3fnuz",
+    "f8e5m2fnuz": "float8_e5m2fnuz",
+}
+SCALARS = {"f16": "e", "f32": "f", "f64": "d", "i8": "b", "u8": "B", "i32": "i", "i64": "q", "bool": "?"}
+
+
+class Port:
+    """An input or an output."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self.uid: int = fields["uid"]
+        self.name: str = fields["name"]
+        self.type: str = fields["type"]
+        self.dims: tuple[int, ...] = tuple(fields["dims"])
+        self.strides: tuple[int, ...] = tuple(fields["strides"])
+        self.bytes: int = fields["bytes"]
+        self.output: bool = fields["output"]
+        self.by_value: bool = fields["by_value"]
+        self.optional: bool = fields["optional"]
+        self.seen: object = None  # the traits of the last PyTorch tensor that fitted
+
+    def check(self, view: _dlpack.View, device: str) -> None:
+        if self.type not in TYPES:  # it is packed, and comes as bytes
+            dims, strides, kind = (self.bytes,), (1,), "u8"
+        else:
+            dims, strides, kind = self.dims, self.strides, self.type  # type: ignore[assignment]
+        given = view.strides or tuple(math.prod(view.dims[axis + 1 :]) for axis in range(len(view.dims)))
+        if (view.type, view.dims, view.device) != (kind, dims, device):
+            raise ValueError(
+                f"{self.name!r} must be {kind}{dims} on {device}, not {view.type}{view.dims} on {view.device}"
+            )
+        if any(n > 1 and a != b for n, a, b in zip(dims, strides, given, strict=True)):
+            raise ValueError(f"{self.name!r} must have the strides {strides}, not {given}")
+        if self.output and view.read_only:
+            raise ValueError(f"{self.name!r} is an output, but is read-only")
+
+    def scalar(self, value: float) -> ctypes.Array[ctypes.c_char]:
+        if self.type not in SCALARS:
+            raise TypeError(f"{self.name!r} is a scalar of type {self.type}, which cannot be passed from Python")
+        return ctypes.create_string_buffer(struct.pack(SCALARS[self.type], value))
+
+
+def serialise(graph: Source) -> bytes:
+    if isinstance(graph, Graph):
+        return graph.json().encode()
+    return graph if isinstance(graph, bytes) else Path(graph).read_bytes()
+
+
+def device_name(device: object) -> str:
+    """Takes PyTorch's devices too, among which an AMD GPU is called cuda."""
+    name, torch = "" if device is None else str(device), sys.modules.get("torch")
+    if name == "cuda" and torch and torch.cuda.is_available():
+        name = f"cuda:{torch.cuda.current_device()}"
+    if name.startswith("cuda") and torch and torch.version.hip:
+        return name.replace("cuda", "hip")
+    return _dlpack.CPU if name == "cpu" else name
+
+
+def engines(graph: Source, device: object = None) -> list[dict[str, Any]]:
+    """Lists the engines, the best first, each with its `name`, `id` and `knobs`, or its `refusal`."""
+    return list(lib.open_graph(serialise(graph), device_name(device))[1]["engines"])
+
+
+def compile(
+    graph: Source, device: object = None, engine: str | None = None, knobs: Mapping[str, object] | None = None
+) -> Program:
+    """Compiles a graph, or the bytes or the path of a file. The default is the best engine on the best device."""
+    opened, listing = lib.open_graph(serialise(graph), device_name(device))
+    named = [
+        e for e in listing["engines"] if not engine or e["name"] in (engine.upper(), f"HIPDNN_GO_{engine.upper()}")
+    ]
+    if not named:
+        raise ValueError(f"there is no engine {engine!r}; choose from {[e['name'] for e in listing['engines']]}")
+    chosen = lib.Descriptor(lib.ENGINE).set(lib.ENGINE_GRAPH, lib.DESCRIPTOR, opened.pointer)
+    chosen.set(lib.ENGINE_ID, lib.INT64, ctypes.c_int64(named[0]["id"])).finalize()
+    config = lib.Descriptor(lib.CONFIG).set(lib.CONFIG_ENGINE, lib.DESCRIPTOR, chosen.pointer)
+    for key, value in (knobs or {}).items():
+        lib.check(lib.c.hipdnnSetKnob_go(config.pointer, key.encode(), str(value).encode()))
+    plan = lib.Descriptor(lib.PLAN).set(lib.PLAN_CONFIG, lib.DESCRIPTOR, config.finalize().pointer).finalize()
+    return Program(plan, listing, named[0]["name"])
+
+
+class Program:
+    """A compiled graph, which `compile` makes. It may be called from several threads."""
+
+    def __init__(self, plan: lib.Descriptor, listing: dict[str, Any], engine: str) -> None:
+        self.device: str = listing["device"]
+        self.engine = engine
+        self.workspace_bytes = plan.number(lib.PLAN_WORKSPACE)
+        self._plan, self._ports = plan, [Port(fields) for fields in listing["tensors"]]
+        self._names = {p.name for p in self._ports}
+        self._memory = _dlpack.CPU if self.device.startswith(_dlpack.CPU) else self.device
+        self._gpu = -1 if self._memory == _dlpack.CPU else int(self.device.partition(":")[2])
+        self._pack = struct.Struct("qQ" * len(self._ports)).pack
+
+    def close(self) -> None:
+        """Unloads the code, which must have finished running."""
+        self._plan.close()
+
+    def __call__(self, /, **tensors: Any) -> dict[str, Any]:
+        """Takes tensors by name, and returns the outputs. Those that are not given are allocated.
+
+        On a GPU it only queues the work, on PyTorch's current stream. It records no gradients.
+        """
+        if not self._names.issuperset(tensors):
+            raise TypeError(f"the graph has no {sorted(set(tensors) - self._names)}; it has {sorted(self._names)}")
+        torch, outputs = sys.modules.get("torch"), {}
+        words: list[int] = []
+        alive: list[object] = []
+        for port in self._ports:
+            t = tensors.get(port.name)
+            if port.output:
+                t = outputs[port.name] = self._allocate(port, tensors) if t is None else t
+            if t is None and not port.optional:
+                raise TypeError(f"the input {port.name!r} is missing")
+            if t is None:
+                address = 0
+            elif port.by_value:
+                alive.append(scalar := port.scalar(t))
+                address = ctypes.addressof(scalar)
+            elif torch and isinstance(t, torch.Tensor):  # a capsule would take longer than the launch
+                if (traits := (t.shape, t.stride(), t.dtype, t.device)) != port.seen:
+                    port.check(_dlpack.view(t.detach()), self._memory)
+                    port.seen = traits
+                address = t.data_ptr()
+            else:
+                alive.append(view := _dlpack.view(t))
+                port.check(view, self._memory)
+                address = view.address
+            words += (port.uid, address)
+        stream = torch._C._cuda_getCurrentRawStream(self._gpu) if torch and self._gpu >= 0 else 0
+        workspace = 0
+        if self.workspace_bytes:
+            memory, workspace = self._workspace()
+            alive.append(memory)
+        lib.check(lib.c.hipdnnExecute_go(self._plan.pointer, stream, workspace, self._pack(*words), len(self._ports)))
+        return outputs
+
+    def _workspace(self) -> tuple[object, int]:
+        """PyTorch's allocator keeps it safe on the current stream, and in a captured graph."""
+        if self._gpu < 0:
+            memory = ctypes.create_string_buffer(self.workspace_bytes + 15)
+            return memory, -(-ctypes.addressof(memory) // 16) * 16
+        torch = importlib.import_module("torch")
+        tensor = torch.empty(self.workspace_bytes, dtype=torch.uint8, device=self._gpu)
+        return tensor, tensor.data_ptr()
+
+    def _allocate(self, port: Port, given: dict[str, Any]) -> Any:
+        """Makes a PyTorch tensor on a GPU or beside others, and otherwise a NumPy array."""
+        packed, torch = port.type not in TYPES, sys.modules.get("torch")
+        dims, strides, name = ((port.bytes,), (1,), "uint8") if packed else (port.dims, port.strides, TYPES[port.type])
+        if self._gpu >= 0 or (torch and any(isinstance(t, torch.Tensor) for t in given.values())):
+            torch = importlib.import_module("torch")
+            return torch.empty_strided(
+                dims, strides, dtype=getattr(torch, name), device="cpu" if self._gpu < 0 else self._gpu
+            )
+        numpy = importlib.import_module("numpy")
+        dtype = numpy.dtype(name)
+        return numpy.ndarray(dims, dtype, numpy.zeros(port.bytes, "uint8"), 0, [n * dtype.itemsize for n in strides])
