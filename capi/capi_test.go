@@ -85,7 +85,7 @@ func TestTheInstallation(t *testing.T) {
 	})
 	t.Run("the wheel", func(t *testing.T) {
 		python := cmp.Or(os.Getenv("HIPDNN_TEST_PYTHON"), "python3")
-		testkit.Need(t, exec.CommandContext(t.Context(), python, "-c", "import numpy, pip, setuptools").Run())
+		testkit.Need(t, exec.CommandContext(t.Context(), python, "-c", "import numpy, setuptools, pip").Run()) // setuptools fails after pip
 		testkit.Run(t, "..", "make", "wheel", "OUT="+out, "PYTHON="+python)
 		wheels, err := filepath.Glob(filepath.Join(out, "hipdnn_go-*-py3-none-linux_*.whl"))
 		require.NoError(t, err)
