@@ -9,63 +9,6 @@ import (
 	"hipdnn/ir"
 )
 
-// BatchNormInferenceOp computes (X - Mean) * InvVariance * Scale + Bias, with one of each for every channel, which is axis 1.
-type BatchNormInferenceOp struct {
-	X           *Tensor `in:"x"`
-	Mean        *Tensor `in:"mean"`
-	InvVariance *Tensor `in:"inv_variance"`
-	Scale       *Tensor `in:"scale"`
-	Bias        *Tensor `in:"bias"`
-	Y           *Tensor `out:"y"`
-}
-
-// BatchNormVarianceOp is [BatchNormInferenceOp] with 1 / sqrt(Variance + Epsilon) as the inverse variance.
-type BatchNormVarianceOp struct {
-	X        *Tensor `in:"x"`
-	Mean     *Tensor `in:"mean"`
-	Variance *Tensor `in:"variance"`
-	Scale    *Tensor `in:"scale"`
-	Bias     *Tensor `in:"bias"`
-	Y        *Tensor `out:"y"`
-	Epsilon  *Tensor `in:"epsilon"`
-}
-
-// BatchNormOp normalises each channel by its own mean and biased variance. The running statistics become
-// (1 - Momentum) * old + Momentum * new, with the unbiased variance.
-type BatchNormOp struct {
-	X                   *Tensor `in:"x"`
-	Scale               *Tensor `in:"scale"`
-	Bias                *Tensor `in:"bias"`
-	Epsilon             *Tensor `in:"epsilon"`
-	PeerStats           []int   `attr:"peer_stats_tensor_uid,optional"` // must be empty
-	PrevRunningMean     *Tensor `in:"prev_running_mean,optional"`
-	PrevRunningVariance *Tensor `in:"prev_running_variance,optional"`
-	Momentum            *Tensor `in:"momentum,optional"`
-	Y                   *Tensor `out:"y"`
-	Mean                *Tensor `out:"mean,optional"`
-	InvVariance         *Tensor `out:"inv_variance,optional"`
-	NextRunningMean     *Tensor `out:"next_running_mean,optional"`
-	NextRunningVariance *Tensor `out:"next_running_variance,optional"`
-}
-
-// BatchNormBackwardOp gives the gradients of [BatchNormOp]. Without saved statistics it computes them again, with epsilon 1e-5.
-type BatchNormBackwardOp struct {
-	DY          *Tensor `in:"dy"`
-	X           *Tensor `in:"x"`
-	Mean        *Tensor `in:"mean,optional"`
-	InvVariance *Tensor `in:"inv_variance,optional"`
-	Scale       *Tensor `in:"scale"`
-	PeerStats   []int   `attr:"peer_stats_tensor_uid,optional"` // must be empty
-	DX          *Tensor `out:"dx"`
-	DScale      *Tensor `out:"dscale"`
-	DBias       *Tensor `out:"dbias"`
-}
-
-func (*BatchNormInferenceOp) String() string { return "batchnorm_inference" }
-func (*BatchNormVarianceOp) String() string  { return "batchnorm_variance" }
-func (*BatchNormOp) String() string          { return "batchnorm" }
-func (*BatchNormBackwardOp) String() string  { return "batchnorm_backward" }
-
 func perChannel(x *Tensor) normShape {
 	dims := slices.Repeat([]int{1}, len(x.Dims))
 	dims[1] = x.Dims[1]

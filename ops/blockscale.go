@@ -11,29 +11,6 @@ import (
 	"hipdnn/tensor"
 )
 
-// DequantizeOp multiplies each block of X by its scale. BlockSize gives the extent of a block along the last axes.
-type DequantizeOp struct {
-	X         *Tensor `in:"x"`
-	Scale     *Tensor `in:"scale"`
-	Y         *Tensor `out:"y"`
-	BlockSize []int32 `attr:"block_size"`
-	Negative  bool    `attr:"is_negative_scale,optional"` // multiply by 2^-Scale instead
-}
-
-// QuantizeOp cuts an axis of X into blocks. A block's Scale is its largest magnitude over the largest value of Y's type,
-// rounded up, and Y is X / Scale.
-type QuantizeOp struct {
-	X         *Tensor `in:"x"`
-	Y         *Tensor `out:"y"`
-	Scale     *Tensor `out:"scale"`
-	BlockSize int32   `attr:"block_size"`
-	Axis      *int    `attr:"axis,optional"`      // the last by default
-	Transpose bool    `attr:"transpose,optional"` // results without strides get Axis as their fastest
-}
-
-func (*DequantizeOp) String() string { return "dequantize" }
-func (*QuantizeOp) String() string   { return "quantize" }
-
 // Dequantize returns x times the scale of each block. A block has the given extents along the last axes.
 func Dequantize(x, scale *Tensor, blockSize ...int32) *Tensor {
 	return Apply(&DequantizeOp{X: x, Scale: scale, BlockSize: slices.Clone(blockSize)}).Y

@@ -9,42 +9,8 @@ import (
 	"hipdnn/ir/index"
 )
 
-// ConvMode says which way round a filter is applied. Its values are hipDNN's numbers.
-type ConvMode uint8
-
-// The convolution modes. The zero mode means CrossCorrelation.
-const (
-	Convolution      ConvMode = iota + 1 // flips the filter
-	CrossCorrelation                     // what frameworks call convolution
-)
-
-// String returns hipDNN's name for the mode, or nothing if there is no such mode.
-func (m ConvMode) String() string {
-	return map[ConvMode]string{0: "UNSET", Convolution: "CONVOLUTION", CrossCorrelation: "CROSS_CORRELATION"}[m]
-}
-
-// ConvParams is the geometry of a convolution. Each list has an entry for every spatial axis, or is
-// empty for no padding and a stride and dilation of 1.
-type ConvParams struct {
-	PrePadding  []int    `attr:"pre_padding,optional"`
-	PostPadding []int    `attr:"post_padding,optional"`
-	Stride      []int    `attr:"stride,optional"`
-	Dilation    []int    `attr:"dilation,optional"`
-	Mode        ConvMode `attr:"conv_mode,optional"`
-}
-
 // Padded returns the geometry with the same padding before and after each axis.
 func Padded(padding ...int) ConvParams { return ConvParams{PrePadding: padding, PostPadding: padding} }
-
-// ConvOp convolves X [N, C, spatial...] with W [K, C/groups, filter...], in one to three spatial axes.
-type ConvOp struct {
-	X *Tensor `in:"x"`
-	W *Tensor `in:"w"`
-	Y *Tensor `out:"y"`
-	ConvParams
-}
-
-func (*ConvOp) String() string { return "conv" }
 
 // Conv returns the convolution of x with the filters w. Their channels imply the number of groups.
 func Conv(x, w *Tensor, p ConvParams) *Tensor {

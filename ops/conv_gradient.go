@@ -11,25 +11,6 @@ import (
 	"hipdnn/tensor"
 )
 
-// ConvDataGradOp gives the gradient of [ConvOp] with respect to its image. DX must be given its dims.
-type ConvDataGradOp struct {
-	DY *Tensor `in:"dy"`
-	W  *Tensor `in:"w"`
-	DX *Tensor `out:"dx"`
-	ConvParams
-}
-
-// ConvFilterGradOp gives the gradient of [ConvOp] with respect to its filters. DW must be given its dims.
-type ConvFilterGradOp struct {
-	X  *Tensor `in:"x"`
-	DY *Tensor `in:"dy"`
-	DW *Tensor `out:"dw"`
-	ConvParams
-}
-
-func (*ConvDataGradOp) String() string   { return "conv_data_grad" }
-func (*ConvFilterGradOp) String() string { return "conv_filter_grad" }
-
 // WithDims returns a result for [Apply] whose dims do not follow from the inputs.
 func WithDims(dims ...int) *Tensor { return &Tensor{Desc: tensor.Desc{Dims: slices.Clone(dims)}} }
 

@@ -9,14 +9,6 @@ import (
 	"hipdnn/tensor"
 )
 
-// CustomOp is an operation whose meaning a program gives with [Register].
-type CustomOp struct {
-	ID      string    `attr:"custom_op_id"`
-	Inputs  []*Tensor `in:"input"`
-	Outputs []*Tensor `out:"output"`
-	Data    []byte    `attr:"data,optional"`
-}
-
 func (c *CustomOp) String() string { return fmt.Sprintf("custom %q", c.ID) }
 
 // Lowering defines a custom operation by others. It applies this package's functions to the inputs and returns the results,

@@ -174,6 +174,9 @@ func (n *Node) infer() error {
 			return fmt.Errorf("tensor %v: %w", t, err)
 		}
 	}
+	if op, ok := n.Op.(interface{ setDefaults() }); ok {
+		op.setDefaults()
+	}
 	return n.Op.infer()
 }
 

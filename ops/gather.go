@@ -8,17 +8,6 @@ import (
 	"hipdnn/ir/index"
 )
 
-// GatherOp replaces an axis of X by the axes of Indices, which say which slice to take. A negative index counts from the
-// end, and one out of range gives zeros. It is not hipDNN's.
-type GatherOp struct {
-	X       *Tensor `in:"x"`
-	Indices *Tensor `in:"indices"`
-	Y       *Tensor `out:"y"`
-	Axis    int     `attr:"axis"`
-}
-
-func (*GatherOp) String() string { return "gather" }
-
 // Gather takes the slices of x along an axis that the indices name, as in looking up embeddings.
 func Gather(x *Tensor, axis int, indices *Tensor) *Tensor {
 	op := Apply(&GatherOp{X: x, Indices: indices, Axis: axis})

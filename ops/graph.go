@@ -11,6 +11,8 @@
 // Results that are not outputs are virtual: they have no buffer, and are fused where possible.
 package ops
 
+//go:generate go run ../internal/opgen -root ..
+
 import (
 	"errors"
 	"fmt"
@@ -160,7 +162,7 @@ func (g *Graph) String() string {
 	for _, n := range g.Nodes {
 		fmt.Fprintf(&out, "  %s = %v", join(n.Outputs()), n)
 		for _, f := range fields.Of(n.Op) {
-			if f.Kind == fields.Attr && f.Optional && !f.Value.IsZero() {
+			if f.Kind == fields.Attr && f.Optional && !f.Value.IsZero() && (f.Value.Kind() != reflect.Slice || f.Value.Len() > 0) {
 				fmt.Fprintf(&out, " %s=%v", f.Name, reflect.Indirect(f.Value))
 			}
 		}

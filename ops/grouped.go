@@ -10,50 +10,6 @@ import (
 	"hipdnn/tensor"
 )
 
-// Routing says how a grouped product finds its rows. Its values are hipDNN's numbers.
-type Routing uint8
-
-// The routings.
-const (
-	RouteNone    Routing = iota // row r of the tokens gives row r of the output
-	RouteGather                 // row TokenIndex[r] gives row r
-	RouteScatter                // row r gives row TokenIndex[r]*TopK + TokenKs[r]
-)
-
-// String returns hipDNN's name for the routing, or nothing if there is no such routing.
-func (r Routing) String() string {
-	return map[Routing]string{RouteNone: "none", RouteGather: "gather", RouteScatter: "scatter"}[r]
-}
-
-// GroupedMatMulOp multiplies groups of rows of Token [1, R, K] by the matrices of Weight [E, K, N], as in a mixture of experts.
-// Group g starts at row Offsets[g], ends where the next starts, and uses matrix g mod E. Rows that nothing writes are zero.
-type GroupedMatMulOp struct {
-	Token      *Tensor `in:"token"`
-	Weight     *Tensor `in:"weight"`
-	Offsets    *Tensor `in:"first_token_offset"`
-	TokenIndex *Tensor `in:"token_index,optional"`
-	TokenKs    *Tensor `in:"token_ks,optional"`
-	Output     *Tensor `out:"output"`
-	Mode       Routing `attr:"mode,optional"`
-	TopK       int32   `attr:"top_k,optional"`
-}
-
-// GroupedMatMulBackwardOp gives the gradient of the weights of a [GroupedMatMulOp] with one group for each and no routing.
-type GroupedMatMulBackwardOp struct {
-	DOutput *Tensor `in:"doutput"`
-	Token   *Tensor `in:"token"`
-	Offsets *Tensor `in:"first_token_offset"`
-	DWeight *Tensor `out:"dweight"`
-}
-
-func (*GroupedMatMulOp) String() string         { return "grouped_matmul" }
-func (*GroupedMatMulBackwardOp) String() string { return "grouped_matmul_backward" }
-
-// GroupedMatMul multiplies the rows of token from offsets[e] up to offsets[e+1] by weight[e].
-func GroupedMatMul(token, weight, offsets *Tensor) *Tensor {
-	return Apply(&GroupedMatMulOp{Token: token, Weight: weight, Offsets: offsets}).Output
-}
-
 func checkGroups(offsets *Tensor, matrices ...*Tensor) error {
 	const mostGroups = 1 << 16
 	for _, t := range matrices {

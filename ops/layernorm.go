@@ -6,62 +6,6 @@ import (
 	"slices"
 )
 
-// LayerNormOp normalises the last NormalizedDims axes by their mean and biased variance. If that count
-// is 0, it covers the axes that Scale spans.
-type LayerNormOp struct {
-	X              *Tensor   `in:"x"`
-	Scale          *Tensor   `in:"scale"`
-	Bias           *Tensor   `in:"bias"`
-	Epsilon        *Tensor   `in:"epsilon"`
-	Y              *Tensor   `out:"y"`
-	NormalizedDims int       `attr:"normalized_dim_count,optional"`
-	Mean           *Tensor   `out:"mean,optional"`
-	InvVariance    *Tensor   `out:"inv_variance,optional"`
-	Phase          NormPhase `attr:"forward_phase,optional"`
-}
-
-// LayerNormBackwardOp gives the gradients of [LayerNormOp]. Without saved statistics it computes them
-// again, with Epsilon or else 1e-5.
-type LayerNormBackwardOp struct {
-	DY             *Tensor `in:"dy"`
-	X              *Tensor `in:"x"`
-	Scale          *Tensor `in:"scale"`
-	Mean           *Tensor `in:"mean,optional"`
-	InvVariance    *Tensor `in:"inv_variance,optional"`
-	Epsilon        *Tensor `in:"epsilon,optional"`
-	DX             *Tensor `out:"dx"`
-	DScale         *Tensor `out:"dscale"`
-	DBias          *Tensor `out:"dbias"`
-	NormalizedDims int     `attr:"normalized_dim_count,optional"`
-}
-
-// RMSNormOp computes X / sqrt(mean(X²) + Epsilon) * Scale + Bias, over the trailing axes that Scale spans.
-type RMSNormOp struct {
-	X       *Tensor   `in:"x"`
-	Scale   *Tensor   `in:"scale"`
-	Epsilon *Tensor   `in:"epsilon"`
-	Y       *Tensor   `out:"y"`
-	Bias    *Tensor   `in:"bias,optional"`
-	InvRMS  *Tensor   `out:"inv_rms,optional"`
-	Phase   NormPhase `attr:"forward_phase,optional"`
-}
-
-// RMSNormBackwardOp gives the gradients of [RMSNormOp].
-type RMSNormBackwardOp struct {
-	DY     *Tensor `in:"dy"`
-	X      *Tensor `in:"x"`
-	Scale  *Tensor `in:"scale"`
-	InvRMS *Tensor `in:"inv_rms"`
-	DX     *Tensor `out:"dx"`
-	DScale *Tensor `out:"dscale"`
-	DBias  *Tensor `out:"dbias,optional"`
-}
-
-func (*LayerNormOp) String() string         { return "layernorm" }
-func (*LayerNormBackwardOp) String() string { return "layernorm_backward" }
-func (*RMSNormOp) String() string           { return "rmsnorm" }
-func (*RMSNormBackwardOp) String() string   { return "rmsnorm_backward" }
-
 // LayerNorm normalises the trailing axes that the scale spans.
 func LayerNorm(x, scale, bias *Tensor, epsilon float64) *Tensor {
 	return Apply(&LayerNormOp{X: x, Scale: scale, Bias: bias, Epsilon: graphOf(x).Scalar(epsilon)}).Y

@@ -8,18 +8,6 @@ import (
 	"hipdnn/ir/index"
 )
 
-// MatMulOp multiplies [..., M, K] by [..., K, N]. A transpose is a matter of strides.
-//
-// Along each batch axis, one length must divide the other. Each matrix of the shorter side then
-// serves a run of neighbours on the longer.
-type MatMulOp struct {
-	A *Tensor `in:"a"`
-	B *Tensor `in:"b"`
-	C *Tensor `out:"c"`
-}
-
-func (*MatMulOp) String() string { return "matmul" }
-
 // MatMul returns the matrix product. Batch axes broadcast, aligned at the last.
 func MatMul(a, b *Tensor) *Tensor {
 	return build(&MatMulOp{A: a, B: b})

@@ -9,21 +9,6 @@ import (
 	"hipdnn/tensor"
 )
 
-// NormPhase says whether a norm is meant for inference or training. It is kept for other readers of
-// the file: here a statistic is written whenever it has a tensor.
-type NormPhase uint8
-
-// The phases, with hipDNN's numbers.
-const (
-	Inference NormPhase = iota + 1
-	Training
-)
-
-// String returns hipDNN's name for the phase, or nothing if there is no such phase.
-func (p NormPhase) String() string {
-	return map[NormPhase]string{0: "NOT_SET", Inference: "INFERENCE", Training: "TRAINING"}[p]
-}
-
 // defaultEpsilon serves a backward pass that has neither saved statistics nor an epsilon.
 const defaultEpsilon = 1e-5
 

@@ -67,29 +67,6 @@ func (m PointwiseMode) Arity() int { return pointwiseModes[m].arity }
 // String returns hipDNN's name for the mode, or nothing if there is no such mode.
 func (m PointwiseMode) String() string { return pointwiseModes[m].name }
 
-// PointwiseOp applies a function to each element. Inputs broadcast to the output's dims, aligned at
-// their last axis.
-type PointwiseOp struct {
-	Mode PointwiseMode `attr:"operation"`
-
-	// ReLU is Slope·(x-Lower) + Lower up to Lower, Upper from Upper on, and x between them. By default
-	// Lower and Slope are 0, and there is no Upper.
-	Lower *float32 `attr:"relu_lower_clip,optional"`
-	Upper *float32 `attr:"relu_upper_clip,optional"`
-	Slope *float32 `attr:"relu_lower_clip_slope,optional"`
-	Axis  *int     `attr:"axis_tensor_uid,optional"`
-
-	In0 *Tensor `in:"in_0"`
-	In1 *Tensor `in:"in_1,optional"`
-	In2 *Tensor `in:"in_2,optional"`
-	Out *Tensor `out:"out_0"`
-
-	// These default to 1.
-	SwishBeta    *float32 `attr:"swish_beta,optional"`
-	ELUAlpha     *float32 `attr:"elu_alpha,optional"`
-	SoftplusBeta *float32 `attr:"softplus_beta,optional"`
-}
-
 func (p *PointwiseOp) String() string {
 	if p.Mode.Arity() == 0 {
 		return "pointwise"

@@ -36,16 +36,6 @@ var reductionModes = [256]struct {
 // String returns hipDNN's name for the mode, or nothing if there is no such mode.
 func (m ReductionMode) String() string { return reductionModes[m].name }
 
-// ReductionOp folds the axes along which Out has length 1.
-type ReductionOp struct {
-	Mode ReductionMode `attr:"mode"`
-	In   *Tensor       `in:"in"`
-	Out  *Tensor       `out:"out"`
-
-	// Deterministic is kept for other readers of the file. Results here always repeat.
-	Deterministic bool `attr:"is_deterministic,optional"`
-}
-
 func (r *ReductionOp) String() string { return "reduce_" + r.Mode.String() }
 
 // Reduce folds the given axes of x, or all if none is given, and leaves them with length 1. A negative

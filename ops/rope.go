@@ -10,22 +10,6 @@ import (
 	"hipdnn/tensor"
 )
 
-// RopeOp is a rotary position embedding. In a segment of the last axis, element i of the first half
-// and element i of the second turn as a pair, each by its own angle in Freqs. All of X is then scaled.
-type RopeOp struct {
-	X      *Tensor  `in:"x"`
-	Freqs  *Tensor  `in:"freqs"` // broadcasts to X, but is as long as the segment
-	Y      *Tensor  `out:"y"`
-	Scale  *float32 `attr:"output_scale,optional"`    // 1 by default
-	Length int      `attr:"rope_dim,optional"`        // of the segment; 0 is the whole axis
-	Offset *int     `attr:"rope_offset_ext,optional"` // by default the segment ends with the axis
-}
-
-func (*RopeOp) String() string { return "rope" }
-
-// Rope turns the two halves of the last axis by the given angles.
-func Rope(x, angles *Tensor) *Tensor { return Apply(&RopeOp{X: x, Freqs: angles}).Y }
-
 func (r *RopeOp) segment() (offset, length int) {
 	size := r.X.Dims[len(r.X.Dims)-1]
 	length = cmp.Or(r.Length, size)
@@ -41,7 +25,6 @@ func (r *RopeOp) infer() error {
 	if want := append(slices.Clone(r.X.Dims[:last]), length); !broadcasts(r.Freqs, want) || len(r.Freqs.Dims) > len(want) || r.Freqs.Dims[len(r.Freqs.Dims)-1] != length {
 		return fmt.Errorf("%w: the angles must broadcast to %v, and have its last dim", ErrShape, want)
 	}
-	r.Scale = cmp.Or(r.Scale, new(float32(1)))
 	return r.Y.setDims(r.X.Dims)
 }
 

@@ -13,52 +13,6 @@ import (
 
 // The operations in this file move elements without changing them. They are not hipDNN's.
 
-// ReshapeOp gives X the dims of Y, in row-major order.
-type ReshapeOp struct {
-	X *Tensor `in:"x"`
-	Y *Tensor `out:"y"`
-}
-
-// TransposeOp makes axis Axes[i] of X axis i of Y.
-type TransposeOp struct {
-	X    *Tensor `in:"x"`
-	Y    *Tensor `out:"y"`
-	Axes []int   `attr:"axes"`
-}
-
-// SliceOp takes the elements from Start up to End, Step apart, along one axis.
-type SliceOp struct {
-	X     *Tensor `in:"x"`
-	Y     *Tensor `out:"y"`
-	Axis  int     `attr:"axis"`
-	Start int     `attr:"start"`
-	End   int     `attr:"end"`
-	Step  int     `attr:"step,optional"` // 0 is 1; a negative step runs down to just above End
-}
-
-// PadOp surrounds each axis with a value.
-type PadOp struct {
-	X      *Tensor  `in:"x"`
-	Y      *Tensor  `out:"y"`
-	Before []int    `attr:"pre_padding"`
-	After  []int    `attr:"post_padding"`
-	Value  *float32 `attr:"value,optional"` // 0 by default
-}
-
-// ConcatOp puts B after A along an axis.
-type ConcatOp struct {
-	A    *Tensor `in:"a"`
-	B    *Tensor `in:"b"`
-	Y    *Tensor `out:"y"`
-	Axis int     `attr:"axis"`
-}
-
-func (*ReshapeOp) String() string   { return "reshape" }
-func (*TransposeOp) String() string { return "transpose" }
-func (*SliceOp) String() string     { return "slice" }
-func (*PadOp) String() string       { return "pad" }
-func (*ConcatOp) String() string    { return "concat" }
-
 // move is apply for an operation whose result keeps the type of its inputs, if they agree.
 func move(op Operation) *Tensor {
 	n := apply(op)

@@ -7,19 +7,6 @@ import (
 	"hipdnn/ir"
 )
 
-// SoftmaxOp computes the softmax of P over its last axis. Stats is the logarithm of the sum of exponentials.
-type SoftmaxOp struct {
-	P         *Tensor `in:"p"`
-	S         *Tensor `out:"s"`
-	Stats     *Tensor `out:"stats,optional"`
-	StatsLog2 bool    `attr:"stats_use_log2,optional"`
-}
-
-func (*SoftmaxOp) String() string { return "softmax" }
-
-// Softmax returns the softmax over the last axis.
-func Softmax(x *Tensor) *Tensor { return Apply(&SoftmaxOp{P: x}).S }
-
 func (s *SoftmaxOp) infer() error {
 	return cmp.Or(s.S.setDims(s.P.Dims), fit(trailing(s.P.Dims, 1).statistics, s.Stats))
 }

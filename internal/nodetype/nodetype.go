@@ -18,48 +18,6 @@ type Type struct {
 
 func of[T ops.Operation](name string) Type { return Type{name, *new(T)} }
 
-// Upstream holds hipDNN's types by their number in its union.
-var Upstream = []Type{
-	{Name: "NONE"},
-	of[*ops.BatchNormInferenceOp]("BatchnormInference"),
-	of[*ops.PointwiseOp]("Pointwise"),
-	of[*ops.BatchNormBackwardOp]("BatchnormBackward"),
-	of[*ops.BatchNormOp]("Batchnorm"),
-	of[*ops.ConvOp]("ConvolutionFwd"),
-	of[*ops.ConvDataGradOp]("ConvolutionBwd"),
-	of[*ops.ConvFilterGradOp]("ConvolutionWrw"),
-	of[*ops.BatchNormVarianceOp]("BatchnormInferenceVarianceExt"),
-	of[*ops.MatMulOp]("Matmul"),
-	of[*ops.RMSNormOp]("RMSNorm"),
-	of[*ops.LayerNormOp]("Layernorm"),
-	of[*ops.AttentionOp]("Sdpa"),
-	of[*ops.DequantizeOp]("BlockScaleDequantize"),
-	of[*ops.QuantizeOp]("BlockScaleQuantize"),
-	of[*ops.AttentionBackwardOp]("SdpaBackward"),
-	of[*ops.CustomOp]("CustomOp"),
-	of[*ops.RMSNormBackwardOp]("RMSNormBackward"),
-	of[*ops.ReductionOp]("Reduction"),
-	of[*ops.ResampleOp]("ResampleFwd"),
-	of[*ops.LayerNormBackwardOp]("LayernormBackward"),
-	of[*ops.ResampleBackwardOp]("ResampleBwd"),
-	of[*ops.GroupedMatMulOp]("MoeGroupedMatmul"),
-	of[*ops.GroupedMatMulBackwardOp]("MoeGroupedMatmulBwd"),
-	{Name: "Gdn"},
-	{Name: "Kda"},
-	of[*ops.RopeOp]("Rope"),
-	of[*ops.SoftmaxOp]("Softmax"),
-}
-
-// Extensions are our own types. They have no number, so only JSON can hold them, and upstream cannot read them.
-var Extensions = []Type{
-	of[*ops.ReshapeOp]("ext.Reshape"),
-	of[*ops.TransposeOp]("ext.Transpose"),
-	of[*ops.SliceOp]("ext.Slice"),
-	of[*ops.PadOp]("ext.Pad"),
-	of[*ops.ConcatOp]("ext.Concat"),
-	of[*ops.GatherOp]("ext.Gather"),
-}
-
 // Of returns an operation's type and its number, which is 0 for an extension.
 func Of(op ops.Operation) (t Type, number int) {
 	all := slices.Concat(Upstream, Extensions)

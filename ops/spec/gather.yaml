@@ -1,0 +1,12 @@
+- struct: GatherOp
+  node: ext.Gather
+  label: gather
+  doc: |
+    GatherOp replaces an axis of X by the axes of Indices, which say which slice to take. A negative index counts from the
+    end, and one out of range gives zeros. It is not hipDNN's.
+  fields:
+    - {name: X, in: x}
+    - {name: Indices, in: indices}
+    - {name: "Y", out: "y"}
+    - {name: Axis, attr: axis, type: int}
+  example: 'X: in(2, 4, 6, 6), Indices: in(3).As(tensor.I32), Axis: 1'

@@ -1,0 +1,44 @@
+- enum: Routing
+  schema: MoeGroupedMatmulMode
+  doc: |
+    Routing says how a grouped product finds its rows. Its values are hipDNN's numbers.
+  values:
+    - {name: RouteNone, text: none, note: row r of the tokens gives row r of the output}
+    - {name: RouteGather, text: gather, note: "row TokenIndex[r] gives row r"}
+    - {name: RouteScatter, text: scatter, note: "row r gives row TokenIndex[r]*TopK + TokenKs[r]"}
+
+- struct: GroupedMatMulOp
+  node: MoeGroupedMatmul
+  number: 22
+  label: grouped_matmul
+  doc: |
+    GroupedMatMulOp multiplies groups of rows of Token [1, R, K] by the matrices of Weight [E, K, N], as in a mixture of experts.
+    Group g starts at row Offsets[g], ends where the next starts, and uses matrix g mod E. Rows that nothing writes are zero.
+  fields:
+    - {name: Token, in: token}
+    - {name: Weight, in: weight}
+    - {name: Offsets, in: first_token_offset}
+    - {name: TokenIndex, in: token_index, optional: true}
+    - {name: TokenKs, in: token_ks, optional: true}
+    - {name: Output, out: output}
+    - {name: Mode, attr: mode, type: Routing, optional: true}
+    - {name: TopK, attr: top_k, type: int32, optional: true}
+  builder:
+    name: GroupedMatMul
+    doc: |
+      GroupedMatMul multiplies the rows of token from offsets[e] up to offsets[e+1] by weight[e].
+    takes: [token Token, weight Weight, offsets Offsets]
+  example: 'Token: in(1, 6, 4), Weight: in(2, 4, 3), Offsets: in(2, 1, 1).As(tensor.I32)'
+
+- struct: GroupedMatMulBackwardOp
+  node: MoeGroupedMatmulBwd
+  number: 23
+  label: grouped_matmul_backward
+  doc: |
+    GroupedMatMulBackwardOp gives the gradient of the weights of a [GroupedMatMulOp] with one group for each and no routing.
+  fields:
+    - {name: DOutput, in: doutput}
+    - {name: Token, in: token}
+    - {name: Offsets, in: first_token_offset}
+    - {name: DWeight, out: dweight}
+  example: 'DOutput: in(1, 6, 3), Token: in(1, 6, 4), Offsets: in(2, 1, 1).As(tensor.I32)'

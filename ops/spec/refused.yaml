@@ -1,0 +1,2 @@
+- {node: Gdn, number: 24}
+- {node: Kda, number: 25}
