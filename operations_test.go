@@ -86,6 +86,8 @@ func TestKnownValues(t *testing.T) {
 	grid := in(tensor.I8, []float64{1, 2, 3, 4, 5, 6}, 2, 3)
 	expect("moved", ops.Pad(ops.Reshape(ops.Transpose(grid, 1, 0), -1), []int{1}, []int{0}), 0, 1, 4, 2, 5, 3, 6)
 	expect("joined", ops.Concat(-1, ops.Slice(grid, 1, 2, 3), grid, ops.Apply(&ops.SliceOp{X: grid, Axis: 1, Start: 2, End: -1, Step: -2}).Y), 3, 1, 2, 3, 3, 1, 6, 4, 5, 6, 6, 4)
+	windows := ops.ViewOp{X: grid, Y: ops.WithDims(2, 2, 2), Axes: []int{0, 1, 1}, Steps: []int{0, 2, 1}, Start: []int{1, -1}, Value: new(float32(9))}
+	expect("windows", ops.Apply(&windows).Y, 9, 4, 5, 6, 9, 4, 5, 6)
 	row, window := in(tensor.F32, []float64{-3, -1, -1, nan, 5}, 1, 1, 5), ops.ResampleParams{Window: []int{2}, PrePadding: []int{1}, Stride: []int{2}}
 	for padding, want := range map[ops.PaddingMode][2][]float64{ops.PadNegInf: {{-3, -1, nan}, {0, 1, 3}}, ops.PadZero: {{0, -1, nan}, {-1, 1, 3}}} {
 		window.Mode, window.Padding = ops.PoolMax, padding

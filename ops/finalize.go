@@ -202,7 +202,7 @@ func (n *Node) finish() error {
 func inferStrides(t *Tensor, n *Node) []int {
 	inputs := slices.DeleteFunc(n.Inputs(), func(x *Tensor) bool { return len(x.Dims) != len(t.Dims) })
 	switch op := n.Op.(type) {
-	case *MatMulOp, *TransposeOp, *ReshapeOp, *GatherOp, *GroupedMatMulOp: // whose axes are not their inputs'
+	case *MatMulOp, *TransposeOp, *ReshapeOp, *ViewOp, *GatherOp, *GroupedMatMulOp: // whose axes are not their inputs'
 		inputs = nil
 	case *GroupedMatMulBackwardOp:
 		return tensor.Packed(t.Dims, 0, 2, 1)

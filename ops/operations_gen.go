@@ -573,6 +573,19 @@ type ConcatOp struct {
 
 func (*ConcatOp) String() string { return "concat" }
 
+// ViewOp reads X from Start on. A step along axis i of Y moves Steps[i] elements along axis Axes[i] of X, so it can
+// repeat, reverse, shift and take windows. Y must have its dims.
+type ViewOp struct {
+	X     *Tensor  `in:"x"`
+	Y     *Tensor  `out:"y"`
+	Axes  []int    `attr:"axes"`
+	Steps []int    `attr:"steps"`
+	Start []int    `attr:"start,optional"` // zeros by default
+	Value *float32 `attr:"value,optional"` // outside X; 0 by default
+}
+
+func (*ViewOp) String() string { return "view" }
+
 // SoftmaxOp computes the softmax of P over its last axis. Stats is the logarithm of the sum of exponentials.
 type SoftmaxOp struct {
 	P         *Tensor `in:"p"`

@@ -130,16 +130,22 @@ func (s *SliceOp) lower(l *lowering) {
 	l.write(s.Y, l.View(l.read(s.X), s.Y.Dims, at))
 }
 
-// placed returns x, as the type of y or more precisely, inside the dims of y.
-func (l *lowering) placed(x, y *Tensor, before []int) *ir.Node {
-	at, kind := ir.Coords(y.Dims), y.Type
-	for axis := range at {
-		at[axis] = at[axis].Plus(-before[axis])
-	}
+// moved returns a view of x with the dims of y, in the type of y or more precisely.
+func (l *lowering) moved(x, y *Tensor, at []index.Expr) *ir.Node {
+	kind := y.Type
 	if slices.ContainsFunc(l.node.Inputs(), func(t *Tensor) bool { return l.read(t).Type != kind }) {
 		kind = l.floatType(l.node.Inputs()...)
 	}
 	return l.View(l.Cast(l.read(x), kind), y.Dims, at)
+}
+
+// placed returns x inside the dims of y.
+func (l *lowering) placed(x, y *Tensor, before []int) *ir.Node {
+	at := ir.Coords(y.Dims)
+	for axis := range at {
+		at[axis] = at[axis].Plus(-before[axis])
+	}
+	return l.moved(x, y, at)
 }
 
 func (p *PadOp) lower(l *lowering) {

@@ -61,6 +61,17 @@ func (e *evaluation) rearrange() bool {
 			}
 			return bounded{value: parameter(op.Value, 0)}
 		})
+	case *ops.ViewOp:
+		e.gather(op.Y, func(c []int) bounded {
+			place := slices.Clone(op.Start)
+			for i, axis := range op.Axes {
+				place[axis] += c[i] * op.Steps[i]
+			}
+			if b, inside := e.tensors[op.X].at(place); inside {
+				return b
+			}
+			return bounded{value: parameter(op.Value, 0)}
+		})
 	case *ops.ConcatOp:
 		e.gather(op.Y, func(c []int) bounded {
 			b, inside := e.tensors[op.A].at(c)

@@ -44,4 +44,5 @@ var Extensions = []Type{
 	of[*ops.SliceOp]("ext.Slice"),
 	of[*ops.PadOp]("ext.Pad"),
 	of[*ops.ConcatOp]("ext.Concat"),
+	of[*ops.ViewOp]("ext.View"),
 }

@@ -3,6 +3,7 @@ package testkit
 import (
 	"slices"
 
+	"hipdnn/internal/num"
 	"hipdnn/ops"
 )
 
@@ -130,6 +131,13 @@ func (r *random) rearrange(x *ops.Tensor) *ops.Tensor {
 	case r.oneIn(3) || x.Elements() > mostElements:
 		start := r.between(0, size-1)
 		return ops.Apply(pick(r, &ops.SliceOp{X: x, Axis: axis, Start: start, End: size, Step: r.between(1, 2)}, &ops.SliceOp{X: x, Axis: axis, Start: start, End: -1, Step: -1})).Y
+	case r.oneIn(3) && rank < 5:
+		start := make([]int, rank)
+		start[axis] = r.between(-2, 1)
+		return ops.Apply(&ops.ViewOp{
+			X: x, Y: ops.WithDims(append(slices.Clone(x.Dims), r.between(1, 3))...), Start: start, Value: pick(r, nil, new(float32(7))),
+			Axes: append(num.Range(0, rank), axis), Steps: append(slices.Repeat([]int{1}, rank), r.between(-1, 2)),
+		}).Y
 	case r.oneIn(2):
 		before, after := make([]int, rank), make([]int, rank)
 		before[axis], after[r.between(0, rank-1)] = r.between(0, 8), r.between(0, 1)

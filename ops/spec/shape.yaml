@@ -57,3 +57,18 @@
     - {name: "Y", out: "y"}
     - {name: Axis, attr: axis, type: int}
   example: 'A: in(2, 6), B: in(2, 3), Axis: 1'
+
+- struct: ViewOp
+  node: ext.View
+  label: view
+  doc: |
+    ViewOp reads X from Start on. A step along axis i of Y moves Steps[i] elements along axis Axes[i] of X, so it can
+    repeat, reverse, shift and take windows. Y must have its dims.
+  fields:
+    - {name: X, in: x}
+    - {name: "Y", out: "y"}
+    - {name: Axes, attr: axes, type: "[]int"}
+    - {name: Steps, attr: steps, type: "[]int"}
+    - {name: Start, attr: start, type: "[]int", optional: true, note: "zeros by default"}
+    - {name: Value, attr: value, type: "*float32", optional: true, note: "outside X; 0 by default"}
+  example: 'X: in(6), Y: ops.WithDims(3, 2), Axes: []int{0, 0}, Steps: []int{2, 1}, Start: []int{-1}, Value: new(float32(3))'

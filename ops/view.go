@@ -1,0 +1,44 @@
+package ops
+
+import (
+	"fmt"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+)
+
+func (v *ViewOp) infer() error {
+	if err := v.Y.checkGiven(); err != nil {
+		return err
+	}
+	rank := len(v.X.Dims)
+	if len(v.Start) == 0 {
+		v.Start = make([]int, rank)
+	}
+	if len(v.Start) != rank || len(v.Axes) != len(v.Y.Dims) || len(v.Steps) != len(v.Axes) || slices.Min(v.Axes) < 0 || slices.Max(v.Axes) >= rank {
+		return fmt.Errorf("%w: it needs a start for each axis of the input, and for each of %v, a step and an axis of the input", ErrShape, v.Y.Dims)
+	}
+	far := slices.Min(v.Start) < -maxSpan || slices.Max(v.Start) > maxSpan
+	for i, step := range v.Steps {
+		far = far || step != num.Clamp(step, -maxSpan/v.Y.Dims[i], maxSpan/v.Y.Dims[i])
+	}
+	if far {
+		return fmt.Errorf("%w: the start %v and the steps %v must stay within 2^40 elements", ErrShape, v.Start, v.Steps)
+	}
+	return nil
+}
+
+func (v *ViewOp) lower(l *lowering) {
+	at := make([]index.Expr, len(v.Start))
+	for axis, start := range v.Start {
+		at[axis] = index.Const(start)
+	}
+	for i, e := range ir.Coords(v.Y.Dims) {
+		at[v.Axes[i]] = at[v.Axes[i]].Add(e.Mul(v.Steps[i]))
+	}
+	y := l.moved(v.X, v.Y, at)
+	y.Value = y.Type.Round(or(v.Value, 0))
+	l.write(v.Y, y)
+}
