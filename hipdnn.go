@@ -5,6 +5,7 @@
 package hipdnn
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -14,10 +15,12 @@ import (
 	"go.uber.org/zap"
 
 	"hipdnn/engine/knob"
+	"hipdnn/format/onnx"
 	"hipdnn/internal/build"
 	"hipdnn/internal/dump"
 	"hipdnn/internal/graphfile"
 	"hipdnn/internal/logging"
+	"hipdnn/internal/mapped"
 	"hipdnn/internal/tuner"
 	"hipdnn/internal/tuning"
 	"hipdnn/jit"
@@ -26,13 +29,19 @@ import (
 	"hipdnn/verify"
 )
 
-// ReadGraph reads a file in hipDNN's JSON or binary form.
-func ReadGraph(path string) (*ops.Graph, error) {
-	data, err := os.ReadFile(path)
+// ReadGraph reads a file in hipDNN's JSON or binary form, or an ONNX model. To bind a model's symbolic dimensions
+// or choose its precision, use [onnx.Open].
+func ReadGraph(path string) (g *ops.Graph, err error) {
+	data, err := mapped.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	g, err := graphfile.Unmarshal(data)
+	var model *onnx.Model
+	if !onnx.Is(data) {
+		g, err = graphfile.Unmarshal(bytes.Clone(data))
+	} else if model, err = onnx.Open(path); err == nil {
+		g, err = model.Graph(onnx.Options{})
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -35,7 +35,11 @@ func compileForAMD(t *testing.T, graphs []*ops.Graph, arch string, backend jit.B
 	for _, g := range graphs {
 		u, err := build.Schedule(g, arch, backend)
 		require.NoError(t, err)
+		distinct := u.Distinct()
 		for i, k := range u.Kernels {
+			if !slices.Contains(distinct, k) {
+				continue
+			}
 			k.Name, all.Chip, all.Kernels = fmt.Sprint(k.Name, "_", len(all.Kernels)), u.Chip, append(all.Kernels, k)
 			matrix[k.Name] = slices.ContainsFunc(u.Module.Funcs[i].Nodes, func(n *ir.Node) bool {
 				return (n.Op == ir.OpContract || n.Op == ir.OpScores) && n.Args[0].Type.Size() == 2
@@ -185,7 +189,7 @@ func TestNewerChipsCompile(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "kernels.ll")
 		require.NoError(t, os.WriteFile(path, []byte(u.Source()), 0o600))
 		listing := testkit.Run(t, ".", testkit.Tool(t, "clang-22"), "-target", "amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib", "-O3", "-S", "-o", "-", path)
-		assert.Equal(t, len(u.Kernels), strings.Count(listing, "; ScratchSize: 0\n"), g.Name)
+		assert.Equal(t, len(u.Distinct()), strings.Count(listing, "; ScratchSize: 0\n"), g.Name)
 	}
 }
 

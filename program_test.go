@@ -2,6 +2,7 @@ package hipdnn_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"hipdnn"
 	"hipdnn/internal/build"
 	"hipdnn/internal/testkit"
+	"hipdnn/ir"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/runtime"
@@ -230,4 +232,24 @@ func TestACaptureFollowsItsBuffers(t *testing.T) {
 	expect(5, 15, 0, 5)
 	require.NoError(t, bound.Close())
 	assert.ErrorIs(t, bound.Capture(), runtime.ErrClosed)
+}
+
+func TestAValueIsStoredOnceAndReadAsPlainRows(t *testing.T) {
+	g := ops.NewGraph("block")
+	half := func(t *ops.Tensor) *ops.Tensor { return t.As(tensor.F16) }
+	w, ones := g.Input("w", tensor.F16, 128, 128), g.Input("scale", tensor.F16, 128)
+	x := half(ops.Mul(ops.MatMul(g.Input("x", tensor.F16, 2, 64, 128), w), g.Scalar(0.1)))
+	heads := ops.Transpose(ops.Reshape(x, 2, 64, 2, 64), 0, 2, 1, 3)
+	merged := ops.Reshape(ops.Transpose(half(ops.Apply(&ops.AttentionOp{Q: heads, K: heads, V: heads, Scale: g.Scalar(1e-3)}).O), 0, 2, 1, 3), 2, 64, 128)
+	g.Output("y", ops.RMSNorm(half(ops.Add(half(ops.MatMul(merged, w)), x)), ones, 1e-5))
+	u, err := build.Schedule(g, "gfx942", jit.HIP)
+	require.NoError(t, err)
+	var temporaries []string
+	for _, b := range u.Module.Buffers {
+		if b.Role == ir.Temp {
+			temporaries = append(temporaries, fmt.Sprint(b.Type, b.Strides))
+		}
+	}
+	assert.Equal(t, []string{"f16 [8192 128 1]", "f16 [8192 64 128 1]", "f16 [8192 128 1]"}, temporaries)
+	check(t, g)
 }

@@ -28,8 +28,6 @@ type Module struct {
 	Name    string
 	Buffers []*Buffer
 	Funcs   []*Func
-
-	Constants []byte // not part of the text form
 }
 
 // Role says who owns a buffer.
@@ -50,14 +48,18 @@ func (r Role) String() string { return [...]string{"input", "output", "temp", "c
 type Buffer struct {
 	tensor.Desc
 	Role   Role
-	Offset int    // of a Temp or Constant, in bytes
+	Offset int    // of a Temp, in bytes
 	Reason string // why one function passes it to another, for the reader
 
 	// These pass through to the plan, and are not part of the text form.
-	Default          *float64 // of a Scalar
-	Ragged           *Buffer  // the offsets of its batches
+	Default          *float64      // of a Scalar
+	Data             *tensor.Array // of a Constant
+	Ragged           *Buffer       // the offsets of its batches
 	RaggedMultiplier int
 }
+
+// ConstantAlignment is what the address of each Constant is a multiple of.
+const ConstantAlignment = 16
 
 // WorkspaceBytes returns the size of the workspace that holds every Temp.
 func (m *Module) WorkspaceBytes() int {

@@ -20,7 +20,7 @@ func (m *Module) String() string {
 	for i, b := range m.Buffers {
 		buffers[b] = i
 		fmt.Fprintf(&out, "@%d = %v %s strides=%s align=%d", i, b.Role, tensor.Shape(b.Type, b.Dims), list(b.Strides), b.Alignment)
-		if b.Role == Temp || b.Role == Constant {
+		if b.Role == Temp {
 			fmt.Fprintf(&out, " offset=%d", b.Offset)
 		} else {
 			fmt.Fprintf(&out, " uid=%d", b.UID)

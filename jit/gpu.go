@@ -44,11 +44,11 @@ func (c *Compiler) openComgr() (*rtc.Comgr, error) {
 	return library, err
 }
 
-func (hipRTC) compile(_ context.Context, c *Compiler, u unit) ([]byte, error) {
+func (hipRTC) compile(ctx context.Context, c *Compiler, u unit) ([]byte, error) {
 	if _, err := c.openComgr(); err != nil {
 		return nil, err
 	}
-	return rtc.Compile(c.path, "hiprtc", "Code", u.source, c.options)
+	return rtc.Job{Library: c.path, Prefix: "hiprtc", Product: "Code", Source: u.source, Options: c.options}.Run(ctx)
 }
 
 func (hipRTC) assembly(ctx context.Context, c *Compiler, u unit) (string, error) {
@@ -99,11 +99,11 @@ func (nvRTC) find(chip *target.Chip) (string, []string, error) {
 	return path, []string{"--gpu-architecture=" + cmp.Or(chip.Extended, chip.Name), "--std=c++17"}, err
 }
 
-func (nvRTC) compile(_ context.Context, c *Compiler, u unit) ([]byte, error) {
-	return rtc.Compile(c.path, "nvrtc", "CUBIN", u.source, c.options)
+func (nvRTC) compile(ctx context.Context, c *Compiler, u unit) ([]byte, error) {
+	return rtc.Job{Library: c.path, Prefix: "nvrtc", Product: "CUBIN", Source: u.source, Options: c.options}.Run(ctx)
 }
 
-func (nvRTC) assembly(_ context.Context, c *Compiler, u unit) (string, error) {
-	ptx, err := rtc.Compile(c.path, "nvrtc", "PTX", u.source, c.options)
+func (nvRTC) assembly(ctx context.Context, c *Compiler, u unit) (string, error) {
+	ptx, err := rtc.Job{Library: c.path, Prefix: "nvrtc", Product: "PTX", Source: u.source, Options: c.options}.Run(ctx)
 	return string(bytes.TrimRight(ptx, "\x00")), err
 }

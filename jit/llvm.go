@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"hipdnn/internal/rtc"
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
 	"hipdnn/tensor"
@@ -21,12 +22,11 @@ func (c comgr) find(chip *target.Chip) (string, []string, error) {
 	return path, []string{"-O3"}, err
 }
 
-func (comgr) compile(_ context.Context, c *Compiler, u unit) ([]byte, error) {
-	library, err := c.openComgr()
-	if err != nil {
+func (comgr) compile(ctx context.Context, c *Compiler, u unit) ([]byte, error) {
+	if _, err := c.openComgr(); err != nil {
 		return nil, err
 	}
-	return library.Build(c.chip.Name, u.source, c.options)
+	return rtc.Job{Library: c.path, Chip: c.chip.Name, Source: u.source, Options: c.options}.Run(ctx)
 }
 
 //go:embed host/intrinsics.h

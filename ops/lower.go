@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"hipdnn/internal/num"
 	"hipdnn/ir"
 	"hipdnn/tensor"
 )
@@ -76,11 +75,8 @@ func (l *lowering) read(t *Tensor) *ir.Node {
 	switch {
 	case l.values[t] != nil:
 	case t.Data != nil:
-		const alignment = 16
-		b, m := l.declare(t), l.module
-		b.Role, b.Alignment, b.Offset = ir.Constant, alignment, len(m.Constants)
-		m.Constants = append(m.Constants, make([]byte, num.RoundUp(b.Bytes(), alignment))...)
-		b.Scatter(m.Constants[b.Offset:], t.Data.Data)
+		b := l.declare(t)
+		b.Role, b.Alignment, b.Data = ir.Constant, ir.ConstantAlignment, t.Data
 		l.values[t] = l.Load(b)
 	case t.Ragged != nil:
 		l.values[t] = l.readRagged(t)

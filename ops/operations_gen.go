@@ -377,6 +377,33 @@ type RMSNormBackwardOp struct {
 
 func (*RMSNormBackwardOp) String() string { return "rmsnorm_backward" }
 
+// Function is an elementwise function that hipDNN lacks.
+type Function uint8
+
+// The values of [Function].
+const (
+	FuncCos    Function = 1
+	FuncRound  Function = 2 // to the nearest whole number, or the even one
+	FuncExpm1  Function = 3
+	FuncLog1p  Function = 4
+	FuncBitAnd Function = 5 // these three take two tensors of 32-bit integers
+	FuncBitOr  Function = 6
+	FuncBitXor Function = 7
+)
+
+// String returns hipDNN's name for the value, or nothing if there is no such value.
+func (v Function) String() string {
+	return map[Function]string{1: "cos", 2: "round", 3: "expm1", 4: "log1p", 5: "bit_and", 6: "bit_or", 7: "bit_xor"}[v]
+}
+
+// MathOp applies a [Function] to each element. Its inputs broadcast.
+type MathOp struct {
+	A        *Tensor  `in:"a"`
+	B        *Tensor  `in:"b,optional"`
+	Y        *Tensor  `out:"y"`
+	Function Function `attr:"function"`
+}
+
 // MatMulOp multiplies [..., M, K] by [..., K, N]. A transpose is a matter of strides.
 //
 // Along each batch axis, one length must divide the other. Each matrix of the shorter side then

@@ -79,6 +79,9 @@ func (u *fusion) reduce(n *ir.Node) {
 	}
 	g := u.values[x].home
 	if g == nil || !sameRows(g) {
+		if g != nil && !g.reduces() && x.Op == ir.OpMul && x.Args[0] == x.Args[1] { // a norm needs the value again, and its square is no smaller
+			u.spill(x.Args[0], whyNeeded(n, g))
+		}
 		if g != nil && (g.reduces() && bytesOf(g.leaves...) <= 2*bytesOf(x) || u.followsFromMemory(g, x, new(16))) {
 			u.detach(x)
 		}

@@ -21,7 +21,13 @@ func simplify(m *ir.Module, _ *target.Chip) {
 		text   string
 	}
 	seen, kept := map[key]*ir.Node{}, map[*ir.Node]bool{}
-	rewrite(m.Funcs[0], func(out *ir.Func, _, n *ir.Node) *ir.Node {
+	var add func(out *ir.Func, _, n *ir.Node) *ir.Node
+	add = func(out *ir.Func, _, n *ir.Node) *ir.Node {
+		if n.Op == ir.OpCast && movesRelaxed(n.Args[0], n.Type) { // so that a kernel finds a view of plain memory
+			view := withArgs(n.Args[0], func(a *ir.Node) *ir.Node { return a })
+			view.Type, view.Args[0] = n.Type, add(out, nil, new(ir.Func).Cast(view.Args[0], n.Type))
+			n = view
+		}
 		for folded := fold(n); folded != nil; folded = fold(n) {
 			if n = folded; kept[n] {
 				return n
@@ -35,8 +41,14 @@ func simplify(m *ir.Module, _ *target.Chip) {
 			seen[k], kept[n] = out.Add(n), true
 		}
 		return seen[k]
-	})
+	}
+	rewrite(m.Funcs[0], add)
 	dropDead(m.Funcs[0])
+}
+
+// movesRelaxed reports whether n only moves elements that may be rounded to a type.
+func movesRelaxed(n *ir.Node, storage tensor.Type) bool {
+	return n.Op == ir.OpView && len(n.Axes) == 0 && n.Args[0].Op == ir.OpRelax && n.Args[0].Storage == storage && storage.Round(n.Value) == n.Value
 }
 
 func dropDead(f *ir.Func) {
@@ -71,6 +83,8 @@ func fold(n *ir.Node) *ir.Node {
 		return new(ir.Func).Const(n.Type, n.Dims, n.Op.Eval(n.Type, values...))
 	case n.Op == ir.OpCast:
 		return foldCast(n)
+	case n.Op == ir.OpRelax && movesRelaxed(n.Args[0], n.Storage):
+		return n.Args[0]
 	}
 	return foldIdentity(n)
 }

@@ -5,18 +5,18 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"math"
+	"hash/crc32"
+	"io"
 	"slices"
 	"strings"
 
 	"hipdnn/internal/flat"
-	"hipdnn/internal/num"
 	"hipdnn/tensor"
 )
 
 // The fields below are numbered as in plan.fbs.
 const (
-	version    = 2 // version 1 has no constants, tensor maps, ragged tensors or scalars passed by value
+	version    = 3
 	identifier = "HDNP"
 )
 
@@ -26,7 +26,7 @@ var (
 	ErrNoEntry = errors.New("no code for this device")
 )
 
-// File is a graph, compiled for one or more architectures.
+// File is a graph, compiled for one or more architectures. Several plans for one are a model at several sizes.
 type File struct {
 	Plans []*Plan
 	Graph []byte // in hipDNN's JSON form
@@ -36,11 +36,45 @@ type File struct {
 func Is(data []byte) bool { return len(data) >= 8 && string(data[4:8]) == identifier }
 
 // Marshal returns the file's bytes. Equal files give equal bytes.
-func (f *File) Marshal() []byte { return f.marshal(version) }
+func (f *File) Marshal() []byte { return slices.Concat(f.pieces(version)...) }
 
-func (f *File) marshal(version int) []byte {
+// WriteTo writes what Marshal returns, without a copy of the constants.
+func (f *File) WriteTo(w io.Writer) (int64, error) {
+	var written int64
+	for _, piece := range f.pieces(version) {
+		n, err := w.Write(piece)
+		if written += int64(n); err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+// shared lists blocks of bytes, each once, and numbers them from 1.
+type shared [][]byte
+
+func (s *shared) number(data []byte) int {
+	at := slices.IndexFunc(*s, func(other []byte) bool { return bytes.Equal(other, data) })
+	if at < 0 && len(data) > 0 {
+		at, *s = len(*s), append(*s, data)
+	}
+	return at + 1
+}
+
+func (s shared) at(number int) []byte {
+	if number == 0 {
+		return nil
+	}
+	return s[number-1]
+}
+
+// crc checks constants, for which SHA-256 would take most of a start.
+func crc(data []byte) int { return int(crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli))) }
+
+func (f *File) pieces(version int) [][]byte {
 	b := flat.NewBuilder()
-	constants := [][]byte{nil} // which plans share
+	var constants, graphs shared
+	block := func(data []byte) flat.Offset { return b.Table(data) }
 	plans := flat.Map(f.Plans, func(p *Plan) flat.Offset {
 		tensors := flat.Map(p.Tensors, func(t Tensor) flat.Offset {
 			var fallback any
@@ -56,18 +90,31 @@ func (f *File) marshal(version int) []byte {
 				}
 				return b.Table(a.Tensor, a.Offset)
 			})
-			return b.Table(l.Kernel, l.Blocks, l.Threads, l.SharedBytes, args, l.BytesMoved, l.FLOPs)
+			return b.Table(l.Kernel, l.Blocks, l.Threads, l.SharedBytes, args, l.BytesMoved, l.FLOPs, l.Module)
 		})
-		number := slices.IndexFunc(constants, func(c []byte) bool { return bytes.Equal(c, p.Constants) })
-		if number < 0 {
-			number, constants = len(constants), append(constants, p.Constants)
-		}
-		return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, number)
+		weights := flat.Map(p.Weights, func(w Weight) flat.Offset { return b.Table(w.UID, w.Offset) })
+		return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, constants.number(p.Constants), flat.Map(p.MoreCode, block), weights, graphs.number(p.Graph))
 	})
-	shared := flat.Map(constants[1:], func(c []byte) flat.Offset { return b.Table(c) })
-	b.FinishWithFileIdentifier(b.Table(version, plans, f.Graph, shared), []byte(identifier))
+	outside := flat.Map(constants, func(c []byte) flat.Offset { return b.Table(nil, len(c), crc(c)) })
+	b.FinishWithFileIdentifier(b.Table(version, plans, f.Graph, outside, flat.Map(graphs, block)), []byte(identifier))
 	sum := sha256.Sum256(b.FinishedBytes())
-	return slices.Concat(b.FinishedBytes(), sum[:])
+	return slices.Concat([][]byte{b.FinishedBytes()}, constants, [][]byte{sum[:]})
+}
+
+// readConstants returns the blocks of constants, and the bytes before those that follow the buffer. It panics if they are damaged.
+func readConstants(root flat.Table, body []byte) (blocks shared, buffer []byte) {
+	tables := flat.Tables(root, 3, func(t flat.Table) flat.Table { return t })
+	for _, t := range slices.Backward(tables) {
+		data := t.Bytes(0)
+		if size := t.Int(1); size != 0 {
+			if body, data = body[:len(body)-size], body[len(body)-size:]; crc(data) != t.Int(2) {
+				panic(errors.New("its constants have changed"))
+			}
+		}
+		blocks = append(blocks, data)
+	}
+	slices.Reverse(blocks)
+	return blocks, body
 }
 
 // Unmarshal reads and checks a file. The result shares data's memory.
@@ -86,8 +133,11 @@ func Unmarshal(data []byte) (*File, error) {
 		})
 	})
 	holds := fmt.Sprintf("its %d bytes name code for %v", len(data), archs[:min(len(archs), 20)])
-	body := data[:max(len(data)-sha256.Size, 0)]
-	if sum := sha256.Sum256(body); !bytes.Equal(sum[:], data[len(body):]) {
+	end := max(len(data)-sha256.Size, 0)
+	var constants shared
+	var body []byte
+	_ = flat.Read(data[:end], func(root flat.Table) { constants, body = readConstants(root, data[:end]) })
+	if sum := sha256.Sum256(body); body == nil || !bytes.Equal(sum[:], data[end:]) {
 		return nil, fmt.Errorf("%w: it is truncated or altered, as its checksum shows; %s; copy or compile it again", ErrFormat, holds)
 	}
 	if found < 1 || found > version {
@@ -96,8 +146,8 @@ func Unmarshal(data []byte) (*File, error) {
 	}
 	f := &File{}
 	err := flat.Read(body, func(root flat.Table) {
-		constants := append([][]byte{nil}, flat.Tables(root, 3, func(t flat.Table) []byte { return t.Bytes(0) })...)
-		f.Plans, f.Graph = flat.Tables(root, 1, func(t flat.Table) *Plan { return readPlan(t, constants[t.Int(6)]) }), root.Bytes(2)
+		graphs := flat.Tables(root, 4, readBlock)
+		f.Plans, f.Graph = flat.Tables(root, 1, func(t flat.Table) *Plan { return readPlan(t, constants, graphs) }), root.Bytes(2)
 	})
 	if err == nil && len(f.Plans) == 0 {
 		err = errors.New("it holds no plan")
@@ -111,7 +161,9 @@ func Unmarshal(data []byte) (*File, error) {
 	return f, nil
 }
 
-func readPlan(t flat.Table, constants []byte) *Plan {
+func readBlock(t flat.Table) []byte { return t.Bytes(0) }
+
+func readPlan(t flat.Table, constants, graphs shared) *Plan {
 	tensors := flat.Tables(t, 2, func(t flat.Table) Tensor {
 		var fallback *float64
 		if t.Has(8) {
@@ -129,39 +181,13 @@ func readPlan(t flat.Table, constants []byte) *Plan {
 			}
 			return a
 		})
-		return Launch{Kernel: t.String(0), Blocks: t.Int(1), Threads: t.Int(2), SharedBytes: t.Int(3), Args: args, BytesMoved: t.Int(5), FLOPs: t.Int(6)}
+		return Launch{Kernel: t.String(0), Blocks: t.Int(1), Threads: t.Int(2), SharedBytes: t.Int(3), Args: args, BytesMoved: t.Int(5), FLOPs: t.Int(6), Module: t.Int(7)}
 	})
-	return &Plan{Arch: t.String(0), Name: t.String(1), Tensors: tensors, WorkspaceBytes: t.Int(3), Launches: launches, Code: t.Bytes(5), Constants: constants}
-}
-
-// Check returns an error unless the plan's parts fit together. It cannot vouch for the code.
-func (p *Plan) Check() error {
-	if p == nil || len(p.Code) == 0 || p.WorkspaceBytes < 0 {
-		return errors.New("the plan holds no code, or asks for a negative workspace")
+	return &Plan{
+		Arch: t.String(0), Name: t.String(1), Tensors: tensors, WorkspaceBytes: t.Int(3), Launches: launches, Code: t.Bytes(5),
+		Constants: constants.at(t.Int(6)), MoreCode: flat.Tables(t, 7, readBlock), Graph: graphs.at(t.Int(9)),
+		Weights: flat.Tables(t, 8, func(t flat.Table) Weight { return Weight{int64(t.Int(0)), t.Int(1)} }),
 	}
-	for _, t := range p.Tensors {
-		if !t.Type.Valid() || len(t.Dims) == 0 || len(t.Strides) != len(t.Dims) || !num.IsPow2(t.Alignment) ||
-			slices.Min(t.Dims) < 1 || slices.Min(t.Strides) < 0 || t.Bytes() < 1 || t.ByValue && (t.Output || t.Elements() != 1) {
-			return fmt.Errorf("tensor %q has no valid shape", t.Name)
-		}
-		if t.Ragged != "" && (len(t.Dims) < 3 || t.RowCapacity() == 0 || !slices.ContainsFunc(p.Tensors, func(o Tensor) bool {
-			return o.Name == t.Ragged && !o.Output && !o.ByValue && o.Elements() == t.Dims[0]+1
-		})) {
-			return fmt.Errorf("tensor %q has no valid offsets", t.Name)
-		}
-	}
-	for _, l := range p.Launches {
-		outside := func(a Arg) bool {
-			if b := a.Boxes; b != nil && (len(b.Dims) < 1 || len(b.Dims) > 5 || len(b.Strides) != len(b.Dims) || len(b.Box) != len(b.Dims)) {
-				return true
-			}
-			return a.Tensor < Constants || a.Tensor >= len(p.Tensors) || a.Offset < 0 || a.Tensor == Constants && a.Offset >= len(p.Constants)
-		}
-		if min(l.Blocks, l.Threads, l.SharedBytes+1) < 1 || max(l.Blocks, l.Threads, l.SharedBytes) > math.MaxInt32 || slices.ContainsFunc(l.Args, outside) {
-			return fmt.Errorf("the launch of %q has no valid size, or an argument that is not in the plan", l.Kernel)
-		}
-	}
-	return nil
 }
 
 // Fits reports whether the plan runs on a device of the given architecture. Each feature that the plan's target id
@@ -174,7 +200,7 @@ func (p *Plan) Fits(arch string) bool {
 	return have[0] == want[0] && !slices.ContainsFunc(want, func(f string) bool { return !slices.Contains(have, f) })
 }
 
-// For returns the most specific plan that fits an architecture.
+// For returns the most specific plan that fits an architecture, and of several sizes the first.
 func (f *File) For(arch string) (best *Plan, err error) {
 	for _, p := range f.Plans {
 		if p.Fits(arch) && (best == nil || len(p.Arch) > len(best.Arch)) {
@@ -190,7 +216,9 @@ func (f *File) For(arch string) (best *Plan, err error) {
 // Archs lists the architectures of the plans.
 func (f *File) Archs() (archs []string) {
 	for _, p := range f.Plans {
-		archs = append(archs, p.Arch)
+		if !slices.Contains(archs, p.Arch) {
+			archs = append(archs, p.Arch)
+		}
 	}
 	return archs
 }

@@ -58,6 +58,40 @@ func TestVersion2StillOpens(t *testing.T) {
 	}
 }
 
+func model() *File {
+	f := sample("gfx942", "gfx942", "host", "host")
+	for i, p := range f.Plans {
+		p.Constants, p.Weights, p.Launches[0].Args[1] = []byte("weights"), []Weight{{UID: 5, Offset: 3}}, Arg{Tensor: Constants, Offset: 3}
+		if p.MoreCode, p.Launches[0].Module = [][]byte{[]byte("more code")}, 1; i%2 == 1 {
+			p.Graph, p.Tensors[0].Dims = []byte("larger"), []int{4, 3}
+		}
+	}
+	return f
+}
+
+func TestVersion3StillOpens(t *testing.T) {
+	data, err := os.ReadFile("testdata/version3.plan")
+	require.NoError(t, err)
+	var written bytes.Buffer
+	_, err = model().WriteTo(&written)
+	require.NoError(t, err)
+	for _, file := range [][]byte{data, written.Bytes()} {
+		got, err := Unmarshal(file)
+		require.NoError(t, err)
+		assert.Equal(t, model(), got)
+		assert.Equal(t, 1, bytes.Count(file, []byte("weights")))
+		assert.Equal(t, 1, bytes.Count(file, []byte("larger")))
+	}
+	for at := range data {
+		altered := slices.Clone(data)
+		altered[at] ^= 0x81
+		for _, damaged := range [][]byte{data[:at], altered} {
+			_, err := Unmarshal(damaged)
+			require.ErrorIs(t, err, ErrFormat)
+		}
+	}
+}
+
 func TestFlatcReadsItWithTheSchema(t *testing.T) {
 	dir := t.TempDir()
 	testkit.Run(t, ".", testkit.Tool(t, "flatc"), "--json", "--strict-json", "-o", dir, "plan.fbs", "--", "testdata/version1.plan")
@@ -85,8 +119,8 @@ func TestDamageIsRefused(t *testing.T) {
 	_, err := Unmarshal(data[:len(data)-1])
 	assert.ErrorContains(t, err, `truncated or altered`)
 	assert.ErrorContains(t, err, `name code for ["gfx942" "host"]`)
-	_, err = Unmarshal(sample("gfx942").marshal(3))
-	assert.ErrorContains(t, err, `format version 3, and this program reads versions 1 to 2`)
+	_, err = Unmarshal(slices.Concat(sample("gfx942").pieces(4)...))
+	assert.ErrorContains(t, err, `format version 4, and this program reads versions 1 to 3`)
 
 	outside := sample("host")
 	outside.Plans[0].Launches[0].Args[0].Tensor = 2

@@ -12,9 +12,22 @@ type Plan struct {
 	Tensors        []Tensor
 	WorkspaceBytes int
 	Launches       []Launch
-	Code           []byte // one code object with every kernel
-	Constants      []byte // that the runtime keeps on the device
+	Code           []byte   // a code object
+	MoreCode       [][]byte // further ones, if the kernels are many
+	Constants      []byte   // that the runtime keeps on the device
+	Weights        []Weight
+	// Graph is the plan's own, in a file that holds a model at several sizes. Otherwise it is nil, and [File.Graph] holds.
+	Graph []byte
 }
+
+// Weight is a tensor that a file's graph lists as an input, but that lies among the plan's constants.
+type Weight struct {
+	UID    int64
+	Offset int // in bytes
+}
+
+// Modules returns all the code objects.
+func (p *Plan) Modules() [][]byte { return append([][]byte{p.Code}, p.MoreCode...) }
 
 // WorkspaceAlignment is what the address of the workspace must be a multiple of.
 const WorkspaceAlignment = 16
@@ -45,6 +58,7 @@ type Launch struct {
 	Blocks, Threads int
 	SharedBytes     int // dynamic
 	Args            []Arg
+	Module          int // a position in [Plan.Modules]
 
 	// The size of the tensors that it reads and writes, and its arithmetic with a multiply-add as two.
 	BytesMoved, FLOPs int

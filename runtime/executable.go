@@ -9,6 +9,7 @@ package runtime
 import "C"
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -26,9 +27,11 @@ type Executable struct {
 	launches  []C.launch
 	args      []C.argument
 	constants *Memory
+	others    []*Executable // the same model at other sizes
+	idle      chan *Binding // that Run may use again
 
-	mu     sync.RWMutex
-	module C.handle // 0 once closed
+	mu      sync.RWMutex
+	modules []C.handle // nil once closed
 }
 
 // need is what a buffer must satisfy.
@@ -40,11 +43,14 @@ type need struct {
 }
 
 // Load loads a plan that was built for the device's architecture. The plan must not change afterwards.
-func (d *Device) Load(p *plan.Plan) (*Executable, error) {
+func (d *Device) Load(p *plan.Plan) (*Executable, error) { return d.load(p, nil) }
+
+// load may borrow the constants of an executable that outlives the new one.
+func (d *Device) load(p *plan.Plan, lender *Executable) (*Executable, error) {
 	if err := d.accepts(p); err != nil {
 		return nil, err
 	}
-	e := &Executable{device: d, plan: p}
+	e := &Executable{device: d, plan: p, idle: make(chan *Binding, mostIdle)}
 	for _, t := range p.Tensors {
 		n := need{fmt.Sprintf("tensor %q", t.Name), t.Bytes(), max(t.Alignment, 1), t.Output, t.Bytes() == t.DenseBytes(), nil}
 		if t.ByValue {
@@ -52,18 +58,21 @@ func (d *Device) Load(p *plan.Plan) (*Executable, error) {
 		}
 		e.needs = append(e.needs, n)
 	}
-	var module C.handle
-	if err := d.call("load the code", func() *C.char { return C.drv_load(d.c, &module, unsafe.Pointer(&p.Code[0]), C.size_t(len(p.Code))) }); err != nil {
-		return nil, err
+	for _, code := range p.Modules() {
+		var module C.handle
+		if err := d.call("load the code", func() *C.char { return C.drv_load(d.c, &module, unsafe.Pointer(&code[0]), C.size_t(len(code))) }); err != nil {
+			return nil, errors.Join(err, e.Close())
+		}
+		e.modules = append(e.modules, module)
 	}
-	e.module = module
-	if err := e.uploadConstants(); err != nil {
+	constants, err := e.uploadConstants(lender)
+	if err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	for _, l := range p.Launches {
 		launch := C.launch{blocks: C.uint(l.Blocks), threads: C.uint(l.Threads), shared: C.uint(l.SharedBytes), args: C.uint(len(l.Args))}
 		name := C.CString(l.Kernel)
-		err := check("find kernel "+l.Kernel, C.drv_function(d.c, &launch, module, name))
+		err := check("find kernel "+l.Kernel, C.drv_function(d.c, &launch, e.modules[l.Module], name))
 		C.free(unsafe.Pointer(name))
 		if err != nil {
 			return nil, errors.Join(err, e.Close())
@@ -71,7 +80,7 @@ func (d *Device) Load(p *plan.Plan) (*Executable, error) {
 		e.launches = append(e.launches, launch)
 		for _, a := range l.Args {
 			if a.Tensor == plan.Constants {
-				a.Offset += int(e.constants.Address)
+				a.Offset += int(constants)
 			} else if a.Tensor >= 0 && p.Tensors[a.Tensor].Default != nil {
 				a.Offset = int(p.Tensors[a.Tensor].Type.Carry(*p.Tensors[a.Tensor].Default))
 			}
@@ -90,14 +99,16 @@ func argument(a plan.Arg) C.argument {
 	return arg
 }
 
-func (e *Executable) uploadConstants() (err error) {
+func (e *Executable) uploadConstants(lender *Executable) (address uintptr, err error) {
 	if len(e.plan.Constants) == 0 {
-		return nil
+		return 0, nil
+	} else if lender != nil && bytes.Equal(lender.plan.Constants, e.plan.Constants) {
+		return lender.constants.Address, nil
 	}
 	if e.constants, err = e.device.Alloc(len(e.plan.Constants)); err != nil {
-		return err
+		return 0, err
 	}
-	return e.device.Upload(e.constants.Buffer, e.plan.Constants)
+	return e.constants.Address, e.device.Upload(e.constants.Buffer, e.plan.Constants)
 }
 
 func (d *Device) accepts(p *plan.Plan) error {
@@ -127,7 +138,7 @@ func (e *Executable) Execute(s Stream, workspace Buffer, buffers ...Buffer) erro
 	}
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	if e.module == 0 {
+	if e.modules == nil {
 		return ErrClosed
 	}
 	return check("launch", C.drv_run(e.device.c, C.handle(s), unsafe.SliceData(e.launches), C.size_t(len(e.launches)),
@@ -185,14 +196,19 @@ func (n *need) apart(b Buffer, other *need, o Buffer) error {
 }
 
 // Close unloads the code, which must have finished running. Closing it again does nothing.
-func (e *Executable) Close() error {
+func (e *Executable) Close() (err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	module := e.module
-	if e.module = 0; module == 0 {
-		return nil
+	for _, other := range e.others {
+		err = errors.Join(err, other.Close())
 	}
-	err := check("unload the code", C.drv_unload(e.device.c, module))
+	for len(e.idle) > 0 {
+		err = errors.Join(err, (<-e.idle).Close())
+	}
+	for _, module := range e.modules {
+		err = errors.Join(err, check("unload the code", C.drv_unload(e.device.c, module)))
+	}
+	e.modules = nil
 	if e.constants != nil {
 		err = errors.Join(err, e.constants.Close())
 	}

@@ -1,15 +1,17 @@
 package runtime
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"hipdnn/plan"
+	"hipdnn/tensor"
 )
 
 // LoadFile loads the entry of a plan file that fits a device, which is named as for [Open]. With no name,
-// it takes the first device that the file has code for, an emulated one last.
+// it takes the first device that the file has code for, an emulated one last. The result shares data's memory.
 func LoadFile(data []byte, device string) (*Executable, error) {
 	f, err := plan.Unmarshal(data)
 	if err != nil {
@@ -34,5 +36,36 @@ func LoadFile(data []byte, device string) (*Executable, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", d.Name, err)
 	}
-	return d.Load(p)
+	e, err := d.Load(p)
+	if err != nil {
+		return nil, err
+	}
+	for _, other := range f.Plans {
+		if other == p || other.Arch != p.Arch {
+			continue
+		}
+		loaded, err := d.load(other, e)
+		if err != nil {
+			return nil, errors.Join(err, e.Close())
+		}
+		e.others = append(e.others, loaded)
+	}
+	return e, nil
+}
+
+// Sizes returns e, and if it came from a file that holds a model at several sizes, the others. Closing e closes them all.
+// [Executable.Run] and [Executable.Bind] choose among them by the dims of their inputs.
+func (e *Executable) Sizes() []*Executable { return append([]*Executable{e}, e.others...) }
+
+// taking returns the size that takes some inputs.
+func (e *Executable) taking(inputs map[string]*tensor.Array) (*Executable, error) {
+	var refusals []error
+	for _, size := range e.Sizes() {
+		err := size.plan.Takes(inputs)
+		if err == nil {
+			return size, nil
+		}
+		refusals = append(refusals, err)
+	}
+	return nil, fmt.Errorf("%w: %w", ErrBuffer, errors.Join(refusals...))
 }

@@ -24,7 +24,7 @@ func (b *Binding) Capture() error {
 	}
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	if e.module == 0 || b.memory.Address == 0 {
+	if e.modules == nil || b.memory.Address == 0 {
 		return ErrClosed
 	}
 	if err := b.forget(); err != nil {
@@ -45,7 +45,7 @@ func (b *Binding) launchReplay(s Stream) error {
 	e := b.executable
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	if e.module == 0 {
+	if e.modules == nil {
 		return ErrClosed
 	}
 	return check("launch", C.drv_replay(e.device.c, b.replay.handle, C.handle(s)))

@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"errors"
-	"fmt"
 
 	"hipdnn/internal/num"
 	"hipdnn/tensor"
@@ -21,12 +20,24 @@ type Binding struct {
 
 // Bind allocates memory for the executable and uploads its inputs, which are found by name.
 func (e *Executable) Bind(inputs map[string]*tensor.Array) (*Binding, error) {
+	e, err := e.taking(inputs)
+	if err != nil {
+		return nil, err
+	}
+	b, err := e.allocate()
+	if err != nil {
+		return nil, err
+	}
+	if err := b.upload(inputs); err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	return b, nil
+}
+
+func (e *Executable) allocate() (*Binding, error) {
 	const granule = 256
 	size := e.plan.WorkspaceBytes
 	for _, t := range e.plan.Tensors {
-		if err := inputs[t.Name].Fits(&t.Desc); err != nil && !t.Output && (t.Default == nil || inputs[t.Name] != nil) {
-			return nil, fmt.Errorf("%w: input %q: %w", ErrBuffer, t.Name, err)
-		}
 		size += t.Bytes() + max(granule, t.Alignment)
 	}
 	memory, err := e.device.Alloc(size)
@@ -36,24 +47,30 @@ func (e *Executable) Bind(inputs map[string]*tensor.Array) (*Binding, error) {
 	b := &Binding{Workspace: memory.Slice(0, e.plan.WorkspaceBytes), executable: e, memory: memory}
 	next := memory.Address + uintptr(e.plan.WorkspaceBytes)
 	for _, t := range e.plan.Tensors {
-		if b.layouts = append(b.layouts, t.Layout(inputs)); t.ByValue {
-			if b.Buffers = append(b.Buffers, Buffer{}); inputs[t.Name] != nil {
-				b.Buffers[len(b.Buffers)-1] = Scalar(t.Type, inputs[t.Name].At(0))
-			}
-			continue
-		}
 		buffer := Buffer{num.RoundUp(next, uintptr(max(granule, t.Alignment))), t.Bytes()}
 		b.Buffers, next = append(b.Buffers, buffer), buffer.Address+uintptr(buffer.Bytes)
-		if t.Output {
-			continue
-		}
-		data := make([]byte, t.Bytes())
-		t.Layout(inputs).Scatter(data, inputs[t.Name].Data)
-		if err := e.device.Upload(buffer, data); err != nil {
-			return nil, errors.Join(err, b.Close())
-		}
 	}
 	return b, nil
+}
+
+func (b *Binding) upload(inputs map[string]*tensor.Array) error {
+	b.layouts = nil
+	for i, t := range b.executable.plan.Tensors {
+		switch b.layouts = append(b.layouts, t.Layout(inputs)); {
+		case t.Output:
+		case t.ByValue && inputs[t.Name] == nil:
+			b.Buffers[i] = Buffer{}
+		case t.ByValue:
+			b.Buffers[i] = Scalar(t.Type, inputs[t.Name].At(0))
+		default:
+			data := make([]byte, t.Bytes())
+			b.layouts[i].Scatter(data, inputs[t.Name].Data)
+			if err := b.executable.device.Upload(b.Buffers[i], data); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Execute queues the executable on this memory.
@@ -91,16 +108,60 @@ func (b *Binding) Outputs(s Stream) (map[string]*tensor.Array, error) {
 // Close frees the memory.
 func (b *Binding) Close() error { return errors.Join(b.forget(), b.memory.Close()) }
 
-// Run copies inputs to the device, runs the plan once and returns its outputs. To run it repeatedly,
-// use [Executable.Bind] or [Executable.Execute].
+// A plan of so many launches keeps the memory of some finished runs, with their launches captured.
+const manyLaunches, mostIdle = 8, 4
+
+// Run copies inputs to the device, runs the plan once and returns its outputs. For a plan of many launches, such as a model's,
+// later calls reuse its memory and replay it as one captured graph. To keep data on the device, use [Executable.Bind] or [Executable.Execute].
 func (e *Executable) Run(inputs map[string]*tensor.Array) (outputs map[string]*tensor.Array, err error) {
-	b, err := e.Bind(inputs)
+	if e, err = e.taking(inputs); err != nil {
+		return nil, err
+	}
+	b := e.takeIdle()
+	again := b != nil
+	if !again {
+		if b, err = e.allocate(); err != nil {
+			return nil, err
+		}
+	}
+	defer func() {
+		if err != nil || !e.keepIdle(b) {
+			err = errors.Join(err, b.Close())
+		}
+	}()
+	if err = b.upload(inputs); err == nil && again && b.replay.handle == 0 {
+		err = b.Capture()
+	}
+	if err == nil {
+		err = b.Execute(0)
+	}
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, b.Close()) }()
-	if err := b.Execute(0); err != nil {
-		return nil, err
-	}
 	return b.Outputs(0)
+}
+
+func (e *Executable) takeIdle() *Binding {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	select {
+	case b := <-e.idle:
+		return b
+	default:
+		return nil
+	}
+}
+
+func (e *Executable) keepIdle(b *Binding) bool {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if e.modules == nil || len(e.launches) < manyLaunches {
+		return false
+	}
+	select {
+	case e.idle <- b:
+		return true
+	default:
+		return false
+	}
 }

@@ -1,3 +1,5 @@
+//go:build cgo
+
 package verify
 
 import (
@@ -5,25 +7,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"math/rand/v2"
 	"slices"
-	"sync"
 
 	"hipdnn/ops"
 	"hipdnn/plan"
 	"hipdnn/runtime"
 	"hipdnn/tensor"
 )
-
-// ErrMismatch is the error for a program that disagrees with the reference, or writes where it must not.
-var ErrMismatch = errors.New("verification failed")
-
-// Report describes a check that passed.
-type Report struct {
-	Elements int     // compared
-	Open     int     // of those, how many could hold anything, because they follow an overflow or a pole
-	Worst    float64 // the largest error, as a share of its bound
-}
 
 // margin is how many bytes before and after each buffer must stay untouched.
 const margin = 4096
@@ -42,9 +33,9 @@ func Check(ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs map[
 
 // Expected is the reference's result for some inputs, against which several programs can be checked.
 type Expected struct {
-	Inputs map[string]*tensor.Array
-	ports  []ops.Port
-	exact  map[*ops.Tensor]*values
+	Inputs        map[string]*tensor.Array
+	ports         []ops.Port
+	exact, shaken map[*ops.Tensor]*values
 }
 
 // Expect evaluates the reference.
@@ -53,11 +44,14 @@ func Expect(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array) 
 	if err != nil {
 		return nil, err
 	}
-	exact, err := evaluate(ctx, g, inputs)
+	x := &Expected{Inputs: inputs, ports: g.Ports()}
+	if x.exact, err = evaluate(ctx, g, inputs, nil); err == nil && isDeep(g) {
+		x.shaken, err = evaluate(ctx, g, inputs, rand.New(rand.NewPCG(1, 1)))
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &Expected{inputs, g.Ports(), exact}, nil
+	return x, nil
 }
 
 // Check is the function [Check] with one run.
@@ -78,7 +72,9 @@ func (x *Expected) check(e *runtime.Executable, poisons ...byte) (report Report,
 			switch {
 			case !p.Output:
 			case i == 0:
-				err = report.compare(p, runs[0][p.Key], x.exact[p.Tensor])
+				if err = report.compare(p, runs[0][p.Key], x.exact[p.Tensor]); err == nil && x.shaken != nil {
+					err = report.compareTogether(p, runs[0][p.Key], x.exact[p.Tensor], x.shaken[p.Tensor])
+				}
 			case !bytes.Equal(runs[0][p.Key].Data, runs[i][p.Key].Data):
 				err = fmt.Errorf("%w: %v differs between two runs", ErrMismatch, p.Tensor)
 			}
@@ -88,37 +84,6 @@ func (x *Expected) check(e *runtime.Executable, poisons ...byte) (report Report,
 		}
 	}
 	return report, nil
-}
-
-func (r *Report) compare(p ops.Port, got *tensor.Array, want *values) error {
-	var mu sync.Mutex
-	wrong, first := 0, len(want.data)
-	(&evaluation{ctx: context.Background()}).parallel(len(want.data), 1, func(from, to int) {
-		var part Report
-		var bad []int
-		for i, b := range want.data[from:to] {
-			switch off := distance(got.At(from+i), b.value); {
-			case math.IsInf(b.slack, 1):
-				part.Open++
-			case !(off <= b.slack):
-				bad = append(bad, from+i)
-			case off > 0:
-				part.Worst = max(part.Worst, off/b.slack)
-			}
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		r.Open, r.Worst, wrong, first = r.Open+part.Open, max(r.Worst, part.Worst), wrong+len(bad), slices.Min(append(bad, first))
-	})
-	if r.Elements += len(want.data); wrong == 0 {
-		return nil
-	}
-	at := tensor.Packed(p.Dims)
-	for axis, n := range p.Dims {
-		at[axis] = first / at[axis] % n
-	}
-	return fmt.Errorf("%w: %v: %d of %d elements are wrong; the first, at %v, is %v instead of %v ± %.3g",
-		ErrMismatch, p.Tensor, wrong, len(want.data), at, got.At(first), want.data[first].value, want.data[first].slack)
 }
 
 // guarded is a buffer between two margins, with a copy of what they all should hold.

@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 
@@ -45,6 +46,7 @@ type evaluation struct {
 	node    *ops.Node
 	tensors map[*ops.Tensor]*values
 	arrays  map[*ops.Tensor]*tensor.Array // of the inputs
+	shaker  *rand.Rand                    // or nil: see [values.shake]
 }
 
 // Reference computes a graph's outputs in float64, on all cores, and rounds them to their types.
@@ -54,7 +56,7 @@ func Reference(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Arra
 	if err != nil {
 		return nil, err
 	}
-	exact, err := evaluate(ctx, g, inputs)
+	exact, err := evaluate(ctx, g, inputs, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +91,8 @@ func tooLong(n *ops.Node) bool {
 }
 
 // evaluate returns the outputs of an expanded graph.
-func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array) (map[*ops.Tensor]*values, error) {
-	e := &evaluation{ctx: ctx, tensors: map[*ops.Tensor]*values{}}
+func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array, shaker *rand.Rand) (map[*ops.Tensor]*values, error) {
+	e := &evaluation{ctx: ctx, shaker: shaker, tensors: map[*ops.Tensor]*values{}}
 	arrays, lastReader := map[*ops.Tensor]*tensor.Array{}, map[*ops.Tensor]*ops.Node{}
 	e.arrays = arrays
 	for _, n := range g.Nodes {
@@ -133,6 +135,8 @@ func (e *evaluation) operate() bool {
 	switch op := e.node.Op.(type) {
 	case *ops.PointwiseOp:
 		e.store(op.Out, e.pointwise(op))
+	case *ops.MathOp:
+		e.store(op.Y, e.math(op))
 	case *ops.ReductionOp:
 		e.store(op.Out, e.reduce(op.Mode, e.arithmetic(op.In), e.tensors[op.In], op.Out.Dims))
 	case *ops.MatMulOp:
@@ -243,6 +247,9 @@ func (e *evaluation) store(t *ops.Tensor, v *values) {
 			}
 		}
 	})
+	if e.shaker != nil {
+		v.shake(t.Type, e.shaker)
+	}
 	for block := 0; t.Ragged != nil && block < t.Dims[0]*t.Dims[1]; block++ {
 		_, count := e.ragged(t).Rows(block / t.Dims[1])
 		size := num.Product(t.Dims[2:])

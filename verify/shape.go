@@ -84,12 +84,13 @@ func (e *evaluation) rearrange() bool {
 		e.gather(op.Y, func(c []int) bounded {
 			end, size := op.Axis+len(op.Indices.Dims), float64(op.X.Dims[op.Axis])
 			named, _ := e.tensors[op.Indices].at(c[op.Axis:end])
-			if named.slack > 0 {
-				return bounded{slack: math.Inf(1)}
-			} else if named.value < 0 {
+			if named.value < 0 {
 				named.value += size
 			}
 			b, _ := e.tensors[op.X].at(slices.Replace(c, op.Axis, end, int(max(-1, min(named.value, size)))))
+			if named.slack > 0 {
+				b.slack = math.Inf(1)
+			}
 			return b
 		})
 	default:

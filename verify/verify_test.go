@@ -19,7 +19,7 @@ func outputOf(t *testing.T, g *ops.Graph) *values {
 	require.NoError(t, err)
 	g, err = g.Finalize()
 	require.NoError(t, err)
-	exact, err := evaluate(t.Context(), g, inputs)
+	exact, err := evaluate(t.Context(), g, inputs, nil)
 	require.NoError(t, err)
 	return exact[g.Nodes[len(g.Nodes)-1].Outputs()[0]]
 }

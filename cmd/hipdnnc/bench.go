@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -52,7 +53,7 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 			}
 			start := time.Now()
 			return flags.withCode(c, in, func(p *runtime.Executable) error {
-				t := timing{Name: baseName(path), Device: p.Device().Name, Launches: len(p.Plan().Launches), CompileMS: time.Since(start).Seconds() * 1e3}
+				t := timing{Name: baseName(strings.TrimSuffix(path, in.label)) + in.label, Device: p.Device().Name, Launches: len(p.Plan().Launches), CompileMS: time.Since(start).Seconds() * 1e3}
 				done := progress(c, "checking and timing "+path)
 				err := t.measure(c, in.graph, p, flags.seed, *check)
 				if done(); err != nil && !errors.Is(err, verify.ErrMismatch) {

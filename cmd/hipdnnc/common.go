@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hipdnn/internal/atomicfile"
+	"hipdnn/internal/mapped"
 	"hipdnn/target"
 )
 
@@ -22,7 +24,7 @@ func readFile(c *cobra.Command, path string) (data []byte, err error) {
 	if path == "-" {
 		data, err = io.ReadAll(c.InOrStdin())
 	} else {
-		data, err = os.ReadFile(path)
+		data, err = mapped.Open(path)
 	}
 	if err != nil {
 		return nil, badInput{err}
@@ -31,11 +33,15 @@ func readFile(c *cobra.Command, path string) (data []byte, err error) {
 }
 
 func writeFile(c *cobra.Command, path string, data []byte) error {
+	return streamFile(c, path, bytes.NewReader(data))
+}
+
+func streamFile(c *cobra.Command, path string, contents io.WriterTo) error {
 	if path == "-" {
-		_, err := c.OutOrStdout().Write(data)
+		_, err := contents.WriteTo(c.OutOrStdout())
 		return err
 	}
-	return atomicfile.Write(path, data, 0o666)
+	return atomicfile.Stream(path, contents, 0o666)
 }
 
 // keepInputs refuses an output that would replace one of the command's inputs.
@@ -98,9 +104,6 @@ func archUsage(what string) string { return what + ": " + strings.Join(target.Na
 // progress says what is going on, if it takes long, until the function that it returns is called.
 func progress(c *cobra.Command, doing string) (done func()) {
 	const first, later = 2 * time.Second, 15 * time.Second
-	if os.Getenv(workerVariable) != "" { // its parent reports
-		return func() {}
-	}
 	start, stop, stopped := time.Now(), make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(stopped)

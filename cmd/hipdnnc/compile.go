@@ -1,17 +1,21 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
-	"hipdnn/format/graphjson"
 	"hipdnn/internal/aot"
 	"hipdnn/internal/build"
+	"hipdnn/internal/graphfile"
 	"hipdnn/internal/ident"
 	"hipdnn/jit"
 	"hipdnn/plan"
@@ -66,6 +70,7 @@ or text, in the file OUT for one chip and in the folder OUT for several:
 A single file may be - for standard output. Nothing is written unless everything compiles.`,
 		Example: "  hipdnnc compile graph.json --arch gfx942,gfx1100,host -o graph.plan\n" +
 			"  hipdnnc compile graph.json --arch gfx942 --backend llvm --emit c -o generated\n" +
+			"  hipdnnc compile model.onnx --dim batch=1,8 --precision half --arch gfx942 --emit go -o model\n" +
 			"  hipdnnc compile graph.json --arch gfx942 --emit hip -o -",
 		Args: cobra.ExactArgs(1),
 	}
@@ -111,35 +116,57 @@ func (f *compileFlags) produce(c *cobra.Command, path string) (files []aot.File,
 	if err != nil {
 		return nil, err
 	}
-	in, err := readInput(c, path)
+	sizes, err := readSizes(c, path, nil)
 	if err != nil {
 		return nil, err
+	}
+	whole := *f.emit != "plan" && *f.emit != "go"
+	if whole && len(sizes) > 1 {
+		return nil, badUsage("only plans and Go packages hold several sizes; give one value for each --dim")
 	}
 	backend, err := backendFor(c, *f.backend, *f.emit)
 	if err != nil {
 		return nil, err
 	}
-	units := make([]*build.Unit, len(archs))
-	for i, arch := range archs {
-		if units[i], err = build.Schedule(in.graph, arch, backend); err != nil {
-			return nil, err
-		}
-	}
 	defer progress(c, "compiling for "+strings.Join(archs, ", "))()
-	if packagers[*f.emit] == nil {
+	units := make([]*build.Unit, len(archs)*len(sizes))
+	err = each(c.Context(), len(units), func(_ context.Context, i int) (err error) {
+		units[i], err = build.Schedule(sizes[i%len(sizes)].graph, archs[i/len(sizes)], backend)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	} else if packagers[*f.emit] == nil {
 		return f.texts(c, units)
 	}
-	p := &aot.Package{File: &plan.File{}, Name: f.name, Compress: f.compress}
-	if p.Name == "" {
-		p.Name = ident.Stem(in.graph.Name, ident.Stem(baseName(path), "graph"))
-	}
-	if p.Graph, err = graphjson.Marshal(in.graph); err != nil {
+	p := &aot.Package{File: &plan.File{Plans: make([]*plan.Plan, len(units))}, Compress: f.compress}
+	p.Name = cmp.Or(f.name, ident.Stem(sizes[0].graph.Name, ident.Stem(baseName(path), "graph")))
+	build.Share(units...)
+	err = each(c.Context(), len(units), func(ctx context.Context, i int) (err error) {
+		units[i].Whole = whole
+		if p.Plans[i], err = units[i].Compile(ctx); err == nil {
+			p.Plans[i].Graph, err = graphfile.ForPlan(sizes[i%len(sizes)].graph, p.Plans[i])
+		}
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
-	if p.Plans, err = compileAll(c, p.Graph, units); err != nil {
-		return nil, err
+	p.Graph = p.Plans[0].Graph
+	for i := 0; i < len(units); i += len(sizes) {
+		p.Plans[i].Graph = nil
 	}
 	return packagers[*f.emit](p)
+}
+
+// each does some work for every number below a count, on all cores.
+func each(ctx context.Context, count int, work func(ctx context.Context, i int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range count {
+		group.Go(func() error { return work(ctx, i) })
+	}
+	return group.Wait()
 }
 
 func (f *compileFlags) texts(c *cobra.Command, units []*build.Unit) (files []aot.File, err error) {
@@ -167,7 +194,7 @@ func (f *compileFlags) write(c *cobra.Command, input string, files []aot.File) e
 	if err := os.MkdirAll(filepath.Dir(f.out), 0o777); err != nil {
 		return err
 	}
-	return writeFile(c, f.out, files[0].Data)
+	return streamFile(c, f.out, files[0])
 }
 
 func writeFolder(c *cobra.Command, dir string, files []aot.File, input string) error {
@@ -183,7 +210,7 @@ func writeFolder(c *cobra.Command, dir string, files []aot.File, input string) e
 		return fmt.Errorf("make the output folder: %w", err)
 	}
 	for _, file := range files {
-		if err := writeFile(c, filepath.Join(dir, file.Name), file.Data); err != nil {
+		if err := streamFile(c, filepath.Join(dir, file.Name), file); err != nil {
 			return err
 		}
 	}

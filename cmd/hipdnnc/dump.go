@@ -87,7 +87,7 @@ func stageText(c *cobra.Command, g *ops.Graph, arch string, backend jit.Backend,
 		text = u.Module
 	case "kernel":
 		var all strings.Builder
-		for _, k := range u.Kernels {
+		for _, k := range u.Distinct() {
 			fmt.Fprintln(&all, k)
 		}
 		text = &all

@@ -3,49 +3,103 @@ package main
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"hipdnn"
+	"hipdnn/format/onnx"
+	"hipdnn/format/tensorfile"
 	"hipdnn/internal/codeobject"
 	"hipdnn/internal/graphfile"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/plan"
 	"hipdnn/runtime"
+	"hipdnn/tensor"
 )
 
 // input is a graph, and the plan file that it came in, if any.
 type input struct {
 	graph *ops.Graph
 	plan  []byte
+	size  int    // its position among the plan's sizes
+	label string // that tells it from the file's other sizes
 }
 
-func readInput(c *cobra.Command, path string) (input, error) {
+// readSizes returns a file's graphs, of which a model may have several. The examples may give its dims.
+func readSizes(c *cobra.Command, path string, examples map[string]*tensor.Array) ([]input, error) {
 	data, err := readFile(c, path)
+	if err != nil {
+		return nil, err
+	}
+	all, err := parseSizes(c, path, data, examples)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return all, nil
+}
+
+// readInput is readSizes for a command that takes one graph.
+func readInput(c *cobra.Command, path string) (input, error) { return only(readSizes(c, path, nil)) }
+
+// only takes a plan's first size, and refuses several of a model.
+func only(all []input, err error) (input, error) {
+	if err == nil && len(all) > 1 && all[0].plan == nil {
+		err = badUsage("this command takes one value for each --dim")
+	}
 	if err != nil {
 		return input{}, err
 	}
-	in, err := parseInput(data)
-	if err != nil {
-		return in, fmt.Errorf("%s: %w", path, err)
-	}
-	return in, nil
+	return all[0], nil
 }
 
-func parseInput(data []byte) (in input, err error) {
+func parseSizes(c *cobra.Command, path string, data []byte, examples map[string]*tensor.Array) (all []input, err error) {
 	switch {
 	case codeobject.IsContainer(data):
-		return in, badUsage("it holds device code but no graph; use inspect, or give a graph or a plan")
-	case plan.Is(data):
-		file, err := plan.Unmarshal(data)
-		if err != nil {
-			return in, err
-		}
-		in.plan, data = data, file.Graph
+		return nil, badUsage("it holds device code but no graph; use inspect, or give a graph or a plan")
+	case !plan.Is(data) && (onnx.Is(data) || strings.EqualFold(filepath.Ext(path), ".onnx")):
+		return readModel(c, path, data, examples)
+	case slices.ContainsFunc([]string{"dim", "precision", "bind"}, c.Flags().Changed):
+		return nil, badUsage("--dim, --precision and --bind are for ONNX models, and it is none")
+	case !plan.Is(data):
+		g, err := graphfile.Unmarshal(data)
+		return []input{{graph: g}}, err
 	}
-	in.graph, err = graphfile.Unmarshal(data)
-	return in, err
+	file, err := plan.Unmarshal(data)
+	if err != nil {
+		return nil, err
+	}
+	plans := slices.DeleteFunc(slices.Clone(file.Plans), func(p *plan.Plan) bool { return p.Arch != file.Plans[0].Arch })
+	for i, p := range plans {
+		in := input{plan: data, size: i}
+		if in.graph, err = graphfile.FromPlan(file, p); err != nil {
+			return nil, err
+		} else if len(plans) > 1 && len(p.Tensors) > 0 {
+			in.label = fmt.Sprint(p.Tensors[0].Dims)
+		}
+		all = append(all, in)
+	}
+	return all, nil
+}
+
+func readTensors(c *cobra.Command, path string) (map[string]*tensor.Array, error) {
+	data, err := readFile(c, path)
+	if err != nil {
+		return nil, err
+	}
+	tensors, err := tensorfile.Unmarshal(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	for _, a := range tensors {
+		if len(a.Dims) == 0 {
+			a.Dims = []int{1}
+		}
+	}
+	return tensors, nil
 }
 
 func backendFlag(c *cobra.Command) *string {
@@ -86,7 +140,10 @@ func (f *runFlags) withCode(c *cobra.Command, in input, use func(e *runtime.Exec
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(e), e.Close())
+	if in.size >= len(e.Sizes()) {
+		return errors.Join(badUsage("the plan has no code of that size for %s", e.Device().Name), e.Close())
+	}
+	return errors.Join(use(e.Sizes()[in.size]), e.Close())
 }
 
 func (f *runFlags) load(c *cobra.Command, in input) (*runtime.Executable, error) {
@@ -109,10 +166,10 @@ func (f *runFlags) load(c *cobra.Command, in input) (*runtime.Executable, error)
 func eachInput(c *cobra.Command, paths []string, use func(path string, in input) error) error {
 	failed, bad := 0, false
 	for _, path := range paths {
-		in, err := readInput(c, path)
-		if err == nil {
-			if err = use(path, in); err != nil {
-				err = fmt.Errorf("%s: %w", path, err)
+		all, err := readSizes(c, path, nil)
+		for i := 0; i < len(all) && err == nil; i++ {
+			if err = use(path+all[i].label, all[i]); err != nil {
+				err = fmt.Errorf("%s: %w", path+all[i].label, err)
 			}
 		}
 		if len(paths) == 1 {

@@ -55,7 +55,7 @@ from the code are left out. For other files --arch picks among their entries.`,
 		if codeobject.IsContainer(data) {
 			show = f.showContainer
 		}
-		objects, err := show(c, data)
+		objects, err := show(c, args[0], data)
 		if err != nil {
 			return fmt.Errorf("%s: %w", args[0], err)
 		}
@@ -93,7 +93,7 @@ func (f *inspectFlags) picks(arch string) bool {
 	return f.arch == "" || arch == f.arch || f.arch != "host" && strings.HasPrefix(arch, f.arch+":") || (&plan.Plan{Arch: arch}).Fits(f.arch)
 }
 
-func (f *inspectFlags) plans(c *cobra.Command, data []byte) ([]*plan.Plan, error) {
+func (f *inspectFlags) plans(c *cobra.Command, path string, data []byte) ([]*plan.Plan, error) {
 	if plan.Is(data) {
 		file, err := plan.Unmarshal(data)
 		if err != nil {
@@ -105,7 +105,7 @@ func (f *inspectFlags) plans(c *cobra.Command, data []byte) ([]*plan.Plan, error
 		}
 		return plans, nil
 	}
-	in, err := parseInput(data)
+	in, err := only(parseSizes(c, path, data, nil))
 	if err != nil {
 		return nil, err
 	}
@@ -138,11 +138,13 @@ func cuts(u *build.Unit) (lines []string) {
 	return lines
 }
 
-func (f *inspectFlags) showPlans(c *cobra.Command, data []byte) (objects []codeobject.Object, err error) {
-	plans, err := f.plans(c, data)
+func (f *inspectFlags) showPlans(c *cobra.Command, path string, data []byte) (objects []codeobject.Object, err error) {
+	plans, err := f.plans(c, path, data)
 	for i := 0; i < len(plans) && err == nil; i++ {
 		p := plans[i]
-		objects = append(objects, codeobject.Object{Arch: p.Arch, Code: p.Code})
+		for _, code := range p.Modules() {
+			objects = append(objects, codeobject.Object{Arch: p.Arch, Code: code})
+		}
 		var m manifest
 		switch m, err = describe(p); {
 		case err != nil:
@@ -150,8 +152,11 @@ func (f *inspectFlags) showPlans(c *cobra.Command, data []byte) (objects []codeo
 			err = printPlan(c.OutOrStdout(), p, m)
 			fmt.Fprint(c.OutOrStdout(), strings.Join(f.cuts, ""))
 		case i == 0:
+			if len(m.Constants) > 1<<20 { // a model's weights would drown the rest
+				m.Constants = nil
+			}
 			err = printJSON(c, m)
-		default:
+		case p.Arch != plans[i-1].Arch:
 			fmt.Fprintf(c.ErrOrStderr(), "hipdnnc: the plan also holds %s; choose it with --arch\n", p.Arch)
 		}
 	}
@@ -173,7 +178,7 @@ func (r *resources) columns(dynamicLDS int) string {
 
 func printPlan(out io.Writer, p *plan.Plan, m manifest) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "%q on %s, with %d bytes of workspace\n\nTENSOR\tUID\tUSE\tSHAPE\tBYTES\n", p.Name, printable(p.Arch), p.WorkspaceBytes)
+	fmt.Fprintf(w, "%q on %s, with %d bytes of workspace and %d of constants\n\nTENSOR\tUID\tUSE\tSHAPE\tBYTES\n", p.Name, printable(p.Arch), p.WorkspaceBytes, len(p.Constants))
 	for _, t := range p.Tensors {
 		fmt.Fprintf(w, "%s\t%d\t%s\t%s\t%d\n", printable(t.Name), t.UID, map[bool]string{false: "input", true: "output"}[t.Output], tensor.Shape(t.Type, t.Dims), t.Bytes())
 	}
@@ -206,7 +211,7 @@ type kernelReport struct {
 	*resources
 }
 
-func (f *inspectFlags) showContainer(c *cobra.Command, data []byte) (picked []codeobject.Object, err error) {
+func (f *inspectFlags) showContainer(c *cobra.Command, _ string, data []byte) (picked []codeobject.Object, err error) {
 	objects, err := codeobject.Unpack(data)
 	if err != nil {
 		return nil, badInput{err}

@@ -19,6 +19,7 @@ import (
 	"hipdnn/format/tensorfile"
 	"hipdnn/internal/aot"
 	"hipdnn/internal/build"
+	"hipdnn/internal/rtc"
 	"hipdnn/internal/tuning"
 	"hipdnn/jit"
 	"hipdnn/ops"
@@ -32,7 +33,10 @@ const (
 	exitBadInput = 2
 )
 
-func main() { os.Exit(execute(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+func main() {
+	rtc.Isolate()
+	os.Exit(execute(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
 
 // execute runs a command line and returns its exit status.
 func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
@@ -41,9 +45,9 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 		Short: "Compile hipDNN graphs to fused GPU kernels",
 		Long: `hipdnnc compiles hipDNN graphs to fused GPU kernels, and runs, checks and times them.
 
-GRAPH is a file in hipDNN's JSON or binary form, a plan, or - for standard input. Results go to
-standard output and all else to standard error. The exit status is 0 for success, 1 for a failed run
-or check, and 2 for bad usage or bad input.
+GRAPH is a file in hipDNN's JSON or binary form, an ONNX model, a plan, or - for standard input.
+Results go to standard output and all else to standard error. The exit status is 0 for success, 1 for
+a failed run or check, and 2 for bad usage or bad input.
 
 Environment:
   ROCM_PATH, CUDA_PATH  where hipRTC and NVRTC are sought first
@@ -64,9 +68,12 @@ Environment:
 	started := false
 	for _, command := range root.Commands() {
 		run := command.RunE
+		if command.Name() != "devices" {
+			addModelFlags(command)
+		}
 		command.RunE = func(c *cobra.Command, args []string) error {
 			started = true
-			// Through the environment, these reach child processes too.
+			// Through the environment, these reach every compile.
 			for variable, value := range map[string]string{
 				tuning.FileVariable: cmp.Or(*record, os.Getenv(tuning.FileVariable)),
 				build.KnobsVariable: strings.Join(append([]string{os.Getenv(build.KnobsVariable)}, *knobs...), ";"),

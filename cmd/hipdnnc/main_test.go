@@ -12,14 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/format/tensorfile"
+	"hipdnn/internal/rtc"
 	"hipdnn/internal/testkit"
 	"hipdnn/tensor"
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(workerVariable) != "" {
-		main()
-	}
+	rtc.Isolate()
 	testkit.Main(m)
 }
 
@@ -58,15 +57,16 @@ func write(t *testing.T, data []byte) string {
 	return path
 }
 
-func tensorFile(t *testing.T, name string, a *tensor.Array) string {
+// tensorFile holds the input x.
+func tensorFile(t *testing.T, a *tensor.Array) string {
 	t.Helper()
-	data, err := tensorfile.Marshal(map[string]*tensor.Array{name: a})
+	data, err := tensorfile.Marshal(map[string]*tensor.Array{"x": a})
 	require.NoError(t, err)
 	return write(t, data)
 }
 
 func TestRunKeepsRowMajorOrderInFiles(t *testing.T) {
-	in := tensorFile(t, "x", tensor.From(tensor.F16, []int{1, 2, 3, 4, 5, 6}, 2, 3))
+	in := tensorFile(t, tensor.From(tensor.F16, []int{1, 2, 3, 4, 5, 6}, 2, 3))
 	for _, device := range []string{"host", "reference"} {
 		out := filepath.Join(t.TempDir(), "out.safetensors")
 		assert.Empty(t, succeed(t, "run", "-", "--inputs", in, "--outputs", out, "--device", device))
@@ -160,7 +160,7 @@ func TestBenchAndDevices(t *testing.T) {
 
 func TestBadInputIsStatusTwoAndLosesNothing(t *testing.T) {
 	out, graph := write(t, []byte("old")), write(t, []byte(transpose))
-	wrongShape := tensorFile(t, "x", tensor.NewArray(tensor.F16, 3, 2))
+	wrongShape := tensorFile(t, tensor.NewArray(tensor.F16, 3, 2))
 	for want, args := range map[string][]string{
 		`unknown command "comple"`:        {"comple"},
 		"unknown flag: --fast":            {"verify", gemm, "--fast"},

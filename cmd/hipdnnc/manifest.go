@@ -64,7 +64,7 @@ func describe(p *plan.Plan) (m manifest, err error) {
 	m = manifest{Version: manifestVersion, Arch: p.Arch, WorkspaceBytes: p.WorkspaceBytes, Constants: p.Constants}
 	var compiled map[string]*codeobject.Kernel
 	if p.Code != nil {
-		if compiled, err = codeobject.Read(p.Code); err != nil {
+		if compiled, err = codeobject.ReadAll(p.Modules()); err != nil {
 			return m, err
 		}
 	}

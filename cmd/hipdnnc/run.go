@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -37,24 +38,19 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 	c.MarkFlagsOneRequired("inputs", "seed")
 	c.MarkFlagsMutuallyExclusive("inputs", "seed")
 	c.RunE = func(c *cobra.Command, args []string) error {
-		in, err := readInput(c, args[0])
-		if err != nil {
-			return err
-		}
 		if err := keepInputs(*out, args[0], *from); err != nil {
 			return err
 		}
-		g := in.graph
-		var inputs, outputs map[string]*tensor.Array
-		if c.Flags().Changed("inputs") {
-			inputs, err = readTensors(c, *from, g)
-		} else {
-			inputs, err = verify.Inputs(g, flags.seed)
+		in, inputs, err := graphAndInputs(c, args[0], *from, flags.seed)
+		if err != nil {
+			return err
 		}
+		g := in.graph
+		var outputs map[string]*tensor.Array
 		var e engine.Engine
-		if err == nil && *chosen != "" {
+		if *chosen != "" {
 			e, err = engine.Find(plugins.load(c), *chosen)
-		} else if err == nil && g.PreferredEngine != nil && in.plan == nil && !c.Flags().Changed("backend") && flags.device != "reference" {
+		} else if g.PreferredEngine != nil && in.plan == nil && !c.Flags().Changed("backend") && flags.device != "reference" {
 			e, err = bestEngine(plugins.load(c), g, flags.device)
 		}
 		switch {
@@ -84,19 +80,33 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 	return c
 }
 
-func readTensors(c *cobra.Command, path string, g *ops.Graph) (map[string]*tensor.Array, error) {
-	data, err := readFile(c, path)
-	if err != nil {
-		return nil, err
+// graphAndInputs returns the size of a graph that takes the tensors in a file, or else its only size and test data.
+func graphAndInputs(c *cobra.Command, path, from string, seed uint64) (in input, inputs map[string]*tensor.Array, err error) {
+	if !c.Flags().Changed("inputs") {
+		if in, err = readInput(c, path); err == nil {
+			inputs, err = verify.Inputs(in.graph, seed)
+		}
+		return in, inputs, err
 	}
-	inputs, err := tensorfile.Unmarshal(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if inputs, err = readTensors(c, from); err != nil {
+		return in, nil, err
 	}
+	all, err := readSizes(c, path, inputs)
+	for _, in := range all {
+		refusal := takes(in.graph, inputs)
+		if refusal == nil {
+			return in, inputs, nil
+		}
+		err = errors.Join(err, badUsage("%s: %w", from, refusal))
+	}
+	return in, nil, err
+}
+
+func takes(g *ops.Graph, inputs map[string]*tensor.Array) error {
 	for _, p := range g.Ports() {
 		if err := inputs[p.Key].Fits(&p.Desc); err != nil && !p.Output && (p.Constant == nil || inputs[p.Key] != nil) {
-			return nil, badUsage("%s: input %q: %w", path, p.Key, err)
+			return fmt.Errorf("input %q: %w", p.Key, err)
 		}
 	}
-	return inputs, nil
+	return nil
 }

@@ -38,6 +38,9 @@ if anything but the outputs' elements is written, or if two runs differ.`,
 				if report.Open > 0 {
 					open = fmt.Sprintf("; %d follow an overflow or a pole and are not checked", report.Open)
 				}
+				if report.Together > 0 {
+					open += fmt.Sprintf("; %d lie deep in the graph and are judged together", report.Together)
+				}
 				fmt.Fprintf(c.OutOrStdout(), "ok  %s on %s: %d elements, the worst at %.2f of its bound%s\n", path, p.Device().Name, report.Elements, report.Worst, open)
 				return nil
 			})

@@ -2,8 +2,10 @@
 package aot
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
 	"slices"
 	"strconv"
@@ -21,6 +23,15 @@ var ErrEmulated = errors.New("only plans and Go packages can hold code for an em
 type File struct {
 	Name string
 	Data []byte
+	plan *plan.File // in place of Data
+}
+
+// WriteTo writes the file's contents.
+func (f File) WriteTo(w io.Writer) (int64, error) {
+	if f.plan != nil {
+		return f.plan.WriteTo(w)
+	}
+	return bytes.NewReader(f.Data).WriteTo(w)
 }
 
 // Package is a compiled graph with a name, which must be an identifier in lower case.
@@ -38,7 +49,7 @@ func (p *Package) checkReal() error {
 }
 
 // Plan returns the plan file.
-func (p *Package) Plan() ([]File, error) { return []File{{p.Name + ".plan", p.Marshal()}}, nil }
+func (p *Package) Plan() ([]File, error) { return []File{{Name: p.Name + ".plan", plan: p.File}}, nil }
 
 // Fatbin returns an offload bundle. Its first entry is the host's, which is empty unless the host was compiled for.
 func (p *Package) Fatbin() ([]File, error) {
@@ -61,7 +72,7 @@ func (p *Package) Fatbin() ([]File, error) {
 	if err == nil && p.Compress {
 		data, err = bundle.Compress(data)
 	}
-	return []File{{p.Name + ".hipfb", data}}, err
+	return []File{{Name: p.Name + ".hipfb", Data: data}}, err
 }
 
 // Kpack returns an archive for each architecture.
@@ -72,7 +83,7 @@ func (p *Package) Kpack() (files []File, err error) {
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, File{fmt.Sprintf("%s_%s.kpack", p.Name, one.Arch), data})
+		files = append(files, File{Name: fmt.Sprintf("%s_%s.kpack", p.Name, one.Arch), Data: data})
 	}
 	return files, p.checkReal()
 }

@@ -54,7 +54,7 @@ func (p *Package) C() ([]File, error) {
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, File{p.Name + extension, text})
+		files = append(files, File{Name: p.Name + extension, Data: text})
 	}
 	return files, nil
 }

@@ -3,13 +3,17 @@ package aot
 import (
 	"bytes"
 	"embed"
+	"fmt"
 	"go/format"
 	"go/token"
 	"go/types"
+	"slices"
 	"strings"
 	"text/template"
 
 	"hipdnn/internal/ident"
+	"hipdnn/ops"
+	"hipdnn/plan"
 	"hipdnn/tensor"
 )
 
@@ -37,17 +41,31 @@ func goType(t tensor.Type) string {
 	}[t]
 }
 
+const mostEmbedded = 1_900_000_000 // the linker takes 2 GB in all
+
 // Go returns a package that embeds the plan behind a typed function.
 func (p *Package) Go() ([]File, error) {
 	name := strings.ReplaceAll(p.Name, "_", "") // a suffix such as _test or _linux would change how Go treats the file
 	if token.IsKeyword(name) || types.Universe.Lookup(name) != nil || name == "main" || name == "init" {
 		name += "graph"
 	}
+	sizes := slices.DeleteFunc(slices.Clone(p.Plans), func(one *plan.Plan) bool { return one.Arch != p.Plans[0].Arch })
+	for _, one := range sizes {
+		if !slices.EqualFunc(one.Tensors, sizes[0].Tensors, func(a, b plan.Tensor) bool { return a.Name == b.Name && a.Type == b.Type }) {
+			return nil, fmt.Errorf("%w: a package for sizes that differ in their inputs or outputs", ops.ErrUnsupported)
+		} else if len(one.Constants) > mostEmbedded {
+			return nil, fmt.Errorf("%w: Go cannot embed %d bytes of weights; use --emit plan and runtime.LoadFile", ops.ErrUnsupported, len(one.Constants))
+		}
+	}
 	source, err := render("package.go", map[string]any{
+		"Sizes": sizes, "Several": len(sizes) > 1,
 		"Package": name, "Graph": p.Plans[0].Name, "Archs": strings.Join(p.Archs(), ", "),
 		"Ports": p.ports(func(key string) (field string) {
 			for word := range strings.SplitSeq(ident.Stem(key, "tensor"), "_") {
 				field += strings.ToUpper(word[:1]) + word[1:]
+			}
+			if field == "Dims" && len(sizes) > 1 {
+				return "Dims0"
 			}
 			return field
 		}),
@@ -55,5 +73,5 @@ func (p *Package) Go() ([]File, error) {
 	if err == nil {
 		source, err = format.Source(source)
 	}
-	return []File{{name + ".go", source}, {name + ".plan", p.Marshal()}}, err
+	return []File{{Name: name + ".go", Data: source}, {Name: name + ".plan", plan: p.File}}, err
 }

@@ -2,7 +2,10 @@
 package atomicfile
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,13 +15,31 @@ import (
 
 // Write replaces a file, or what a link points to. A device or pipe is written in place.
 func Write(path string, data []byte, mode fs.FileMode) error {
+	return Stream(path, bytes.NewReader(data), mode)
+}
+
+// Stream is [Write] for contents that are not in one piece.
+func Stream(path string, contents io.WriterTo, mode fs.FileMode) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return os.WriteFile(path, data, mode)
+		f, err := os.OpenFile(path, os.O_WRONLY, mode)
+		if err != nil {
+			return err
+		}
+		_, err = contents.WriteTo(f)
+		return errors.Join(err, f.Close())
 	}
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		path = resolved
 	}
-	if err := renameio.WriteFile(path, data, mode, renameio.WithTempDir(filepath.Dir(path))); err != nil {
+	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(mode), renameio.WithExistingPermissions())
+	if err == nil {
+		defer f.Cleanup() //nolint:errcheck // it matters only after an earlier error
+		_, err = contents.WriteTo(f)
+	}
+	if err == nil {
+		err = f.CloseAtomicallyReplace()
+	}
+	if err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
 	return nil

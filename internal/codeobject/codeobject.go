@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"hipdnn/internal/num"
@@ -131,4 +132,17 @@ func readNVIDIA(info []byte, symbols []elf.Symbol, kernels map[string]*Kernel) {
 		}
 		info = info[4+length:]
 	}
+}
+
+// ReadAll is [Read] for the code objects of one plan.
+func ReadAll(modules [][]byte) (map[string]*Kernel, error) {
+	all := map[string]*Kernel{}
+	for _, code := range modules {
+		kernels, err := Read(code)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(all, kernels)
+	}
+	return all, nil
 }

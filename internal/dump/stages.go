@@ -69,16 +69,16 @@ func Trace(ctx context.Context, g *ops.Graph, arch string, backend jit.Backend) 
 		return nil, err
 	}
 	var kernels string
-	for _, k := range u.Kernels {
+	for _, k := range u.Distinct() {
 		kernels += k.String() + "\n"
 	}
-	source := newStage(string(backend), map[jit.Backend]string{jit.HIP: "hip", jit.LLVM: "ll"}[backend], nameSpans(u.Source(), u.Kernels))
-	r.stages = append(r.stages, newStage("kernel", "txt", nameSpans(kernels, u.Kernels)), source)
+	source := newStage(string(backend), map[jit.Backend]string{jit.HIP: "hip", jit.LLVM: "ll"}[backend], nameSpans(u.Source(), u.Distinct()))
+	r.stages = append(r.stages, newStage("kernel", "txt", nameSpans(kernels, u.Distinct())), source)
 
 	compiler, err := jit.New(arch, backend)
 	var listing string
 	if err == nil {
-		listing, err = compiler.WithLines().Assembly(ctx, source.text(), u.Kernels)
+		listing, err = compiler.WithLines().Assembly(ctx, source.text(), u.Distinct())
 	}
 	if err != nil {
 		listing = fmt.Sprintln("; There is no assembly:", err)

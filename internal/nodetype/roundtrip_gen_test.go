@@ -99,6 +99,11 @@ func TestRMSNormBackwardOpRoundTrips(t *testing.T) {
 	roundTrip(t, g, &ops.RMSNormBackwardOp{DY: in(2, 4, 6, 6), X: in(2, 4, 6, 6), Scale: in(6), InvRMS: in(2, 4, 6, 1)})
 }
 
+func TestMathOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.MathOp{A: in(2, 6), Function: ops.FuncCos})
+}
+
 func TestMatMulOpRoundTrips(t *testing.T) {
 	g, in := newGraph()
 	roundTrip(t, g, &ops.MatMulOp{A: in(2, 3), B: in(3, 4)})

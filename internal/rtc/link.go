@@ -76,8 +76,8 @@ var (
 
 var libraryFunction = regexp.MustCompile(`(?m)^declare (float|double) @__ocml_(\w+)\(`)
 
-// Build turns LLVM IR, as text, into a code object.
-func (c *Comgr) Build(chip, module string, options []string) ([]byte, error) {
+// build turns LLVM IR, as text, into a code object.
+func (c *Comgr) build(chip, module string, options []string) ([]byte, error) {
 	var api C.actions
 	names := strings.Fields(`create_data set_data set_data_name get_data release_data create_data_set data_set_add
 		action_data_get_data destroy_data_set create_action_info action_info_set_isa_name action_info_set_language

@@ -4,7 +4,7 @@ package rtc
 /*
 #include <stdlib.h>
 
-// The order is that of the names in Compile.
+// The order is that of the names in compile.
 typedef struct {
 	int (*create)(void** program, const char* source, const char* name, int headers, const char** texts, const char** names);
 	int (*compile)(void* program, int count, const char** options);
@@ -38,9 +38,7 @@ import (
 	"hipdnn/internal/dl"
 )
 
-// Compile compiles source with the library at path, whose functions start with prefix. It returns
-// what the function prefix+"Get"+product gives, where product is Code, CUBIN or PTX.
-func Compile(path, prefix, product, source string, options []string) ([]byte, error) {
+func compile(path, prefix, product, source string, options []string) ([]byte, error) {
 	var api C.rtc
 	err := bind(unsafe.Pointer(&api), path, prefix,
 		"CreateProgram", "CompileProgram", "DestroyProgram", "GetProgramLogSize", "GetProgramLog", "Get"+product+"Size", "Get"+product)

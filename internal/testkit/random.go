@@ -151,6 +151,9 @@ func (r *random) pointwise(x *ops.Tensor) *ops.Tensor {
 	if r.oneIn(2) {
 		mode = pick(r, ops.ModeAdd, ops.ModeMul, ops.ModeSub, ops.ModeReLU)
 	}
+	if r.oneIn(16) {
+		return ops.Math(pick(r, ops.FuncCos, ops.FuncRound, ops.FuncExpm1, ops.FuncLog1p), x, nil)
+	}
 	if mode == ops.ModeGenIndex {
 		return ops.Index(x, r.between(0, len(x.Dims)-1))
 	}

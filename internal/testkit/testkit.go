@@ -2,8 +2,10 @@
 package testkit
 
 import (
+	"cmp"
 	"errors"
 	"flag"
+	"fmt"
 	"hash/crc32"
 	"os"
 	"os/exec"
@@ -67,6 +69,18 @@ func Tool(t testing.TB, names ...string) (path string) {
 	}
 	Need(t, err)
 	return path
+}
+
+// Python is [Need] for an interpreter with some modules: HIPDNN_TEST_PYTHON, or python3.
+func Python(t testing.TB, modules ...string) string {
+	t.Helper()
+	python := cmp.Or(os.Getenv("HIPDNN_TEST_PYTHON"), "python3")
+	for _, module := range modules {
+		if exec.CommandContext(t.Context(), python, "-c", "import sys, importlib.util as u; sys.exit(not u.find_spec(sys.argv[1]))", module).Run() != nil {
+			Need(t, fmt.Errorf("%s lacks %s; set HIPDNN_TEST_PYTHON", python, module))
+		}
+	}
+	return python
 }
 
 // Run runs a program that must succeed, and returns what it printed.

@@ -208,7 +208,7 @@ func (s *search) measure(c *candidate) (took time.Duration, err error) {
 	if c.err != nil {
 		return 0, c.err
 	}
-	kernels, err := codeobject.Read(c.plan.Code)
+	kernels, err := codeobject.ReadAll(c.plan.Modules())
 	if err != nil {
 		return 0, err
 	}

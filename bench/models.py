@@ -1,0 +1,192 @@
+"""Exports public architectures to ONNX with seeded random weights, and times them in PyTorch.
+
+python models.py export OUT [--small] [--batch 1 32] [NAME...]
+    writes OUT/NAME.onnx, and for each batch OUT/NAME.BATCH.inputs and .outputs, as safetensors from ONNX Runtime
+python models.py time [--batch 1 32] [NAME...]
+    prints, as JSON, the microseconds of eager and compiled PyTorch in half precision under CUDA graphs
+"""
+
+import argparse
+import json
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+Inputs = dict[str, torch.Tensor]
+Model = tuple[torch.nn.Module, Callable[[int], Inputs]]
+
+
+class First(torch.nn.Module):
+    """Returns the first result of one of transformers' models."""
+
+    def __init__(self, inner: torch.nn.Module) -> None:
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor | None = None) -> Any:
+        return self.inner(input_ids=input_ids, attention_mask=attention_mask)[0]
+
+
+def images(side: int) -> Callable[[int], Inputs]:
+    return lambda batch: {"x": torch.randn(batch, 3, side, side)}
+
+
+def calibrated(model: torch.nn.Module, side: int) -> Model:
+    """Gives batch norm the statistics of random images, without which the signal dies out or overflows."""
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = None
+            torch.nn.init.uniform_(layer.weight, 0.2, 0.6)
+            torch.nn.init.normal_(layer.bias, 0, 0.2)
+    with torch.no_grad():
+        model.train()(torch.randn(16, 3, side, side))
+    return model, images(side)
+
+
+def resnet50(small: bool) -> Model:
+    from torchvision.models import resnet
+
+    if not small:
+        return calibrated(resnet.resnet50(), 224)
+    model = resnet.ResNet(resnet.Bottleneck, [2, 1, 1, 1], num_classes=10, width_per_group=8)
+    model.layer3, model.layer4, model.fc = torch.nn.Identity(), torch.nn.Identity(), torch.nn.Linear(512, 10)
+    return calibrated(model, 32)
+
+
+def mobilenet_v3(small: bool) -> Model:
+    from torchvision.models import mobilenetv3
+
+    if not small:
+        return calibrated(mobilenetv3.mobilenet_v3_large(), 224)
+    block = mobilenetv3.InvertedResidualConfig
+    blocks = [block(16, 3, 16, 16, False, "RE", 1, 1, 1), block(16, 5, 48, 24, True, "HS", 2, 1, 1)]
+    return calibrated(mobilenetv3.MobileNetV3(blocks, 32, num_classes=10), 32)
+
+
+def vit_b16(small: bool) -> Model:
+    from torchvision.models import VisionTransformer, vit_b_16
+
+    model = VisionTransformer(32, 8, 2, 2, 64, 128, num_classes=10) if small else vit_b_16()
+    return model, images(32 if small else 224)
+
+
+def bert_base(small: bool) -> Model:
+    from transformers import BertConfig, BertModel
+
+    sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 128}
+    config, length = BertConfig(**sizes, vocab_size=100) if small else BertConfig(), 24 if small else 128
+
+    def inputs(batch: int) -> Inputs:
+        mask = torch.arange(length) < torch.randint(length // 2, length, (batch, 1))
+        return {"input_ids": torch.randint(config.vocab_size, (batch, length)), "attention_mask": mask.long()}
+
+    return First(BertModel(config, add_pooling_layer=False)), inputs
+
+
+def llama(small: bool) -> Model:
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    width, hidden, layers, heads, words, length = (64, 96, 2, 4, 100, 24) if small else (2048, 5632, 4, 32, 32000, 128)
+    config = LlamaConfig(
+        hidden_size=width,
+        intermediate_size=hidden,
+        num_hidden_layers=layers,
+        num_attention_heads=heads,
+        num_key_value_heads=max(heads // 8, 2),
+        vocab_size=words,
+        use_cache=False,
+    )
+    return First(LlamaForCausalLM(config)), lambda batch: {"input_ids": torch.randint(words, (batch, length))}
+
+
+MODELS = {f.__name__: f for f in (resnet50, mobilenet_v3, vit_b16, bert_base, llama)}
+
+
+def build(name: str, small: bool) -> Model:
+    torch.manual_seed(1)
+    model, inputs = MODELS[name](small)
+    with torch.no_grad():
+        for key, weights in model.named_parameters():
+            if weights.min() == weights.max():  # zeros and ones would hide a lost bias or scale
+                weights.add_(torch.randn_like(weights), alpha=0.02)
+            elif key.startswith("classifier") and weights.dim() == 2:  # or the result would be little but its bias
+                torch.nn.init.kaiming_normal_(weights)
+    return model.eval(), inputs
+
+
+def export(name: str, out: Path, small: bool, batches: list[int], dynamo: bool) -> None:
+    import onnxruntime
+    from safetensors.numpy import save_file
+
+    model, inputs = build(name, small)
+    example, path = inputs(2), out / f"{name}.onnx"
+    options: dict[str, Any] = {"dynamic_axes": {key: {0: "batch"} for key in example}, "opset_version": 17}
+    if dynamo:
+        # The exporter's own folding of batch norm mixes up the biases of two convolutions that share an input.
+        options = {"dynamic_shapes": [{0: "batch"} for _ in example], "verbose": False, "optimize": name != "resnet50"}
+    torch.onnx.export(
+        model, tuple(example.values()), path, input_names=list(example), output_names=["y"], dynamo=dynamo, **options
+    )
+    session = onnxruntime.InferenceSession(path)
+    for batch in batches:
+        given = {key: t.numpy() for key, t in inputs(batch).items()}
+        save_file(given, out / f"{name}.{batch}.inputs")
+        save_file({"y": session.run(["y"], given)[0]}, out / f"{name}.{batch}.outputs")
+
+
+def replay_time(model: Callable[..., Any], inputs: list[torch.Tensor]) -> float:
+    """The method is that of README.md: the median of 30 runs, each after 256 MiB were written."""
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            model(*inputs)
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        model(*inputs)
+    flush = torch.empty(256 << 20, dtype=torch.uint8, device="cuda")
+    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(35)]
+    for start, end in events:
+        flush.zero_()
+        start.record()
+        graph.replay()
+        end.record()
+    torch.cuda.synchronize()
+    return float(statistics.median(start.elapsed_time(end) for start, end in events[5:])) * 1e3
+
+
+def time(name: str, batches: list[int]) -> None:
+    torch.backends.cudnn.benchmark = True
+    model, inputs = build(name, small=False)
+    model = model.cuda().half().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for batch in batches:
+        given = [t.cuda() for t in inputs(batch).values()]
+        given = [t.half().contiguous(memory_format=torch.channels_last) if t.dim() == 4 else t for t in given]
+        with torch.no_grad():
+            eager, compiled = (replay_time(m, given) for m in (model, torch.compile(model, dynamic=False)))
+        print(json.dumps({"name": name, "batch": batch, "eager_us": eager, "compiled_us": compiled}), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("command", choices=["export", "time"])
+    parser.add_argument("names", nargs="*", help="for export, the folder first")
+    parser.add_argument("--batch", type=int, nargs="+", default=[1, 32])
+    parser.add_argument("--small", action="store_true", help="few and narrow layers")
+    parser.add_argument("--traced", action="store_true", help="use PyTorch's older exporter, at opset 17")
+    args = parser.parse_args()
+    if args.command == "time":
+        for name in args.names or MODELS:
+            time(name, args.batch)
+        return
+    if not args.names:
+        parser.error("export needs a folder")
+    out = Path(args.names[0])
+    out.mkdir(parents=True, exist_ok=True)
+    for name in args.names[1:] or MODELS:
+        export(name, out, args.small, args.batch, not args.traced)
+
+
+if __name__ == "__main__":
+    main()

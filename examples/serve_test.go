@@ -1,0 +1,60 @@
+package examples
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"hipdnn/format/tensorfile"
+	"hipdnn/internal/testkit"
+	"hipdnn/tensor"
+)
+
+func TestTheServiceAnswersConcurrentCalls(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("serve")))
+	testkit.Run(t, ".", buildCommand(t), "compile", testkit.Doubler().Save(t), "--dim", "batch=1,2", "--arch", "host", "-o", filepath.Join(dir, "model", "model.plan"))
+	testkit.NewModule(t, dir)
+	testkit.Run(t, dir, "go", "build", "-o", "serve", ".")
+	server := exec.CommandContext(t.Context(), filepath.Join(dir, "serve"), "-listen", "127.0.0.1:0")
+	said, err := server.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, server.Start())
+	t.Cleanup(func() { assert.ErrorContains(t, server.Wait(), "killed") })
+	line, err := bufio.NewReader(said).ReadString('\n')
+	require.NoError(t, err)
+
+	encode := func(name string, batch, first, step int) []byte {
+		data, err := tensorfile.Marshal(map[string]*tensor.Array{name: tensor.From(tensor.F32, []int{first, first + step, first + 2*step, first + 3*step, 0, 0}[:2*batch], batch, 2)})
+		assert.NoError(t, err)
+		return data
+	}
+	var calls sync.WaitGroup
+	for i := range 48 {
+		calls.Go(func() {
+			batch := 1 + i%3
+			response, err := http.Post(strings.Fields(line)[3], "application/octet-stream", bytes.NewReader(encode("x", batch, i, 1)))
+			if !assert.NoError(t, err) {
+				return
+			}
+			defer response.Body.Close()
+			body, err := io.ReadAll(response.Body)
+			if assert.NoError(t, err); batch == 3 {
+				assert.Equal(t, http.StatusBadRequest, response.StatusCode)
+			} else {
+				assert.Equal(t, encode("y", batch, 256*i, 256), body)
+			}
+		})
+	}
+	calls.Wait()
+}

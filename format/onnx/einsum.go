@@ -1,0 +1,104 @@
+package onnx
+
+import (
+	"slices"
+	"strings"
+
+	"hipdnn/internal/num"
+	"hipdnn/tensor"
+)
+
+// term is a value with a label for each axis. The axes of an ellipsis get the lowest runes, counted from the last.
+type term struct {
+	*value
+	labels []rune
+}
+
+func spell(text string, broadcast int) (labels []rune) {
+	before, after, found := strings.Cut(text, "...")
+	need(!strings.ContainsFunc(before+after, func(r rune) bool { return r|32 < 'a' || r|32 > 'z' }), "%q is not a list of letters", text)
+	for i := broadcast; found && i > 0; i-- {
+		labels = append(labels, rune(i))
+	}
+	return slices.Concat([]rune(before), labels, []rune(after))
+}
+
+func einsum(n *node) *value {
+	equation := strings.ReplaceAll(single(n, "equation", n.attribute("equation").texts, ""), " ", "")
+	left, right, explicit := strings.Cut(equation, "->")
+	texts, widest := strings.Split(left, ","), 0
+	need(len(texts) == len(n.all()), "the equation %q needs %d inputs", equation, len(texts))
+	terms := make([]term, len(texts))
+	for i, text := range texts {
+		hidden := n.in(i).rank() - len(spell(text, 0))
+		terms[i], widest = term{n.in(i), spell(text, hidden)}, max(widest, hidden)
+		need(len(terms[i].labels) == n.in(i).rank(), "%q does not fit the dims %v", text, n.in(i).dims)
+	}
+	if !explicit {
+		right = "..." + string(slices.DeleteFunc(slices.Sorted(slices.Values([]rune(left))), func(r rune) bool { return r < 'A' || strings.Count(left, string(r)) > 1 }))
+	}
+	result, total := spell(right, widest), terms[0].diagonal()
+	for i, next := range terms[1:] {
+		needed := slices.Clone(result)
+		for _, later := range terms[i+2:] {
+			needed = append(needed, later.labels...)
+		}
+		total = total.contract(next.diagonal(), needed)
+	}
+	need(len(those(result, total.labels, true)) == len(result), "the result %q has a label that no input has", right)
+	return total.keep(result).arranged(result).value
+}
+
+// those returns the labels that are among some others, or that are not.
+func those(labels, among []rune, present bool) []rune {
+	return slices.DeleteFunc(slices.Clone(labels), func(r rune) bool { return slices.Contains(among, r) != present })
+}
+
+func (t term) axes(labels []rune) (axes []int) {
+	for _, r := range labels {
+		axes = append(axes, slices.Index(t.labels, r))
+	}
+	return axes
+}
+
+func (t term) arranged(labels []rune) term { return term{t.transpose(t.axes(labels)...), labels} }
+
+// diagonal leaves one axis for each label.
+func (t term) diagonal() term {
+	var labels []rune
+	var dims, steps []int
+	for axis, step := range tensor.Packed(t.dims) {
+		if at := slices.Index(labels, t.labels[axis]); at >= 0 {
+			need(dims[at] == t.dims[axis], "the axes of one label differ in %v", t.dims)
+			steps[at] += step
+		} else {
+			labels, dims, steps = append(labels, t.labels[axis]), append(dims, t.dims[axis]), append(steps, step)
+		}
+	}
+	if len(labels) == len(t.labels) {
+		return t
+	}
+	return term{t.reshape(t.size()).view(dims, make([]int, len(dims)), steps, nil, 0), labels}
+}
+
+// keep sums over all other labels.
+func (t term) keep(labels []rune) term {
+	axes := t.axes(those(t.labels, labels, false))
+	if len(axes) == 0 {
+		return t
+	}
+	return term{t.sum(axes...).drop(axes...), those(t.labels, labels, true)}
+}
+
+// contract multiplies two terms as a batch of matrices.
+func (t term) contract(u term, needed []rune) term {
+	t, u = t.keep(slices.Concat(needed, u.labels)), u.keep(slices.Concat(needed, t.labels))
+	shared, rows, columns := those(t.labels, u.labels, true), those(t.labels, u.labels, false), those(u.labels, t.labels, false)
+	batch, summed := those(shared, needed, true), those(shared, needed, false)
+	lengths := func(x term, labels []rune) []int { return num.Pick(x.dims, x.axes(labels)) }
+	depth, first := broadcast(lengths(t, summed), lengths(u, summed)), len(batch)
+	a := t.arranged(slices.Concat(batch, rows, summed)).expand(depth).merge(first, first+len(rows))
+	b := u.arranged(slices.Concat(batch, columns, summed)).expand(depth).merge(first, first+len(columns))
+	y := a.merge(first+1, a.rank()).times(b.merge(first+1, b.rank()).shift(first, first+1))
+	return term{y.reshape(slices.Concat(y.dims[:first], lengths(t, rows), lengths(u, columns))...), slices.Concat(batch, rows, columns)}
+}

@@ -1,0 +1,36 @@
+package onnx
+
+import (
+	"maps"
+	"slices"
+
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+// ReadTensor reads a file of the standard's tests. It returns no array for a tensor without elements.
+func ReadTensor(data []byte) (a *tensor.Array, err error) {
+	defer catch(&err, nil)
+	if t := new(reader).tensor(data); checkDims(t.dims) > 0 {
+		return t.array(""), nil
+	}
+	return nil, nil
+}
+
+// Ports returns the names of a model's inputs and outputs, and whether all are tensors of numbers.
+func (m *Model) Ports() (inputs, outputs []string, numeric bool) {
+	numeric = true
+	for i, list := range [][]valueInfo{m.graph.inputs, m.graph.outputs} {
+		for _, v := range list {
+			names := [...]*[]string{&inputs, &outputs}[i]
+			*names, numeric = append(*names, v.name), numeric && v.kind != 0 && v.kind != 8
+		}
+	}
+	return inputs, outputs, numeric
+}
+
+// AsWritten returns the graph without its rewrites.
+func (m *Model) AsWritten() (*ops.Graph, error) { return m.convert(Options{}) }
+
+// Operators lists those that the reader knows.
+func Operators() []string { return slices.Sorted(maps.Keys(operators)) }

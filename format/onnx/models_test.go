@@ -1,0 +1,63 @@
+package onnx_test
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"hipdnn/format/onnx"
+	"hipdnn/format/tensorfile"
+	"hipdnn/internal/testkit"
+	"hipdnn/tensor"
+)
+
+func readArrays(t *testing.T, path string) arrays {
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	all, err := tensorfile.Unmarshal(data)
+	require.NoError(t, err)
+	return all
+}
+
+// Small versions of public architectures agree with ONNX Runtime, to within some roundings of their largest result.
+func TestExportedModels(t *testing.T) {
+	t.Parallel()
+	dir, python := t.TempDir(), testkit.Python(t, "torchvision", "transformers", "onnxscript", "onnxruntime")
+	testkit.Run(t, ".", python, "../../bench/models.py", "export", dir, "--small", "--batch", "3")
+	for _, c := range []struct{ name, has, lacks, chip string }{
+		{"resnet50", "conv", "batchnorm", "gfx942"}, {"mobilenet_v3", "conv", "batchnorm", "gfx1100"},
+		{"vit_b16", "attention", "softmax|erf", "gfx1201"}, {"bert_base", "attention", "softmax|erf", "sm_90"}, {"llama", "rmsnorm.*attention.*swish", "softmax|sqrt", "gfx90a"},
+	} {
+		for device, precision := range map[string]tensor.Type{"host": tensor.F32, "host:" + c.chip: tensor.F16} {
+			t.Run(c.name+"/"+device, func(t *testing.T) {
+				t.Parallel()
+				stem := filepath.Join(dir, c.name)
+				m, err := onnx.Open(stem + ".onnx")
+				require.NoError(t, err)
+				g, err := m.Graph(onnx.Options{Dims: map[string]int{"batch": 3}, Precision: precision})
+				require.NoError(t, err)
+				assert.Regexp(t, c.has, operations(g))
+				assert.NotRegexp(t, c.lacks, operations(g))
+				want, largest := readArrays(t, stem+".3.outputs"), 0.0
+				for _, x := range tensor.Values[float64](want["y"]) {
+					largest = max(largest, math.Abs(x))
+				}
+				agree(t, want, run(t, g, device, readArrays(t, stem+".3.inputs")), 0, map[tensor.Type]float64{tensor.F32: 1e-5, tensor.F16: 5e-3}[precision]*largest)
+			})
+		}
+	}
+}
+
+func TestTheManualListsTheOperators(t *testing.T) {
+	text, err := os.ReadFile("../../docs/onnx.md")
+	require.NoError(t, err)
+	_, section, _ := strings.Cut(string(text), "## Operators\n\n")
+	list, _, _ := strings.Cut(section, "\n\n")
+	assert.Equal(t, strings.Join(onnx.Operators(), " "), strings.Join(regexp.MustCompile(`\w+`).FindAllString(list, -1), " "))
+}

@@ -1,0 +1,122 @@
+// Package onnx turns ONNX models into graphs.
+//
+// Shapes must be static once symbolic dimensions are bound. Whatever follows from constants and shapes is
+// computed here, and the graph is rewritten for inference. Every error wraps one of those of package ops.
+package onnx
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"hipdnn/internal/mapped"
+	"hipdnn/internal/optimize"
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+// Model is a file that has been read. Its methods may be called from several goroutines.
+type Model struct {
+	name      string
+	folder    string // of external data; empty if there is none
+	opset     int
+	graph     *graphProto
+	functions map[string]*graphProto
+	weights   optimize.Pool
+}
+
+// Options bind what a model leaves open.
+type Options struct {
+	// Dims gives the symbolic dimensions. One without a name is called after its input and axis, as in x.0.
+	Dims map[string]int
+	// Precision, F16 or BF16, is the type of a float model's large weights and of what it computes from them.
+	// Inputs, outputs, sums and statistics keep theirs.
+	Precision tensor.Type
+	// Inputs are examples. They give the dimensions that Dims lacks, and one that decides a shape becomes a constant.
+	Inputs map[string]*tensor.Array
+}
+
+// Is reports whether data starts as a model does, with its version.
+func Is(data []byte) bool {
+	return len(data) > 2 && data[0] == 8 && data[1] > 0 && data[1] < 128 && data[2] != 0
+}
+
+// Open reads a model. Its weights are mapped, so its files must not be changed in place while its graphs are in use.
+func Open(path string) (*Model, error) {
+	data, err := mapped.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	m, err := Unmarshal(data)
+	if err != nil {
+		return nil, err
+	}
+	m.name, m.folder = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), filepath.Dir(path)
+	return m, nil
+}
+
+// Unmarshal reads a model that has no external data. The result shares data's memory.
+func Unmarshal(data []byte) (m *Model, err error) {
+	defer catch(&err, nil)
+	return readModel(data), nil
+}
+
+// Graph returns the model as a finalized graph. Graphs of one model share their weights.
+func (m *Model) Graph(o Options) (*ops.Graph, error) {
+	if o.Precision != 0 && o.Precision != tensor.F32 && o.Precision.Size() != 2 {
+		return nil, fmt.Errorf("%w: the precision %v; choose f16 or bf16", ops.ErrUnsupported, o.Precision)
+	}
+	if m.graph == nil {
+		return nil, fmt.Errorf("%w: get a model from Open or Unmarshal", ops.ErrInvalid)
+	}
+	g, err := m.convert(o)
+	if err != nil {
+		return nil, cmp.Or(m.unsupported(), err)
+	}
+	defer mapped.Trim()
+	return optimize.Run(g, o.Precision, &m.weights)
+}
+
+// refusal carries an error out of the reader's depths, to catch.
+type refusal struct{ error }
+
+func refuse(kind error, format string, args ...any) {
+	panic(refusal{fmt.Errorf("%w: "+format, append([]any{kind}, args...)...)})
+}
+
+// need refuses an invalid model.
+func need(holds bool, format string, args ...any) {
+	if !holds {
+		refuse(ops.ErrInvalid, format, args...)
+	}
+}
+
+func must[T any](result T, err error) T {
+	if err != nil {
+		panic(refusal{err})
+	}
+	return result
+}
+
+// catch turns a refusal into an error that says where it arose. A list that is too short for its operator is one too.
+func catch(err *error, where func() string) {
+	switch r := recover().(type) {
+	case nil:
+		return
+	case refusal:
+		*err = r.error
+	case runtime.Error:
+		*err = fmt.Errorf("%w: its inputs and attributes do not fit together (%w)", ops.ErrInvalid, r)
+	default:
+		panic(r)
+	}
+	if where != nil && where() != "" {
+		*err = fmt.Errorf("%s: %w", where(), *err)
+	}
+}
+
+// unlocated drops the line of this package that a graph adds to its first error.
+func unlocated(err error) error { return cmp.Or(errors.Unwrap(err), err) }

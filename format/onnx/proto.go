@@ -1,0 +1,319 @@
+package onnx
+
+import (
+	"iter"
+	"math"
+	"sync/atomic"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+// This file reads the messages of onnx.proto by their field numbers. Generated code would copy the weights.
+
+// Limits, far above real use.
+const (
+	maxNodes   = 1 << 18 // in the file, with their attributes and tensors; and in the graph that it becomes
+	maxNesting = 32
+	maxList    = 1 << 20
+	maxRank    = 16
+	maxSize    = 1 << 40
+)
+
+// graphProto is a graph, or the body of a function.
+type graphProto struct {
+	name            string
+	nodes           []*nodeProto
+	initializers    []*tensorProto
+	inputs, outputs []valueInfo
+	defaults        map[string]*attribute // of a function
+	opset           int                   // of a function
+}
+
+type nodeProto struct {
+	name, op        string // op starts with its domain, unless that is the default
+	inputs, outputs []string
+	attributes      map[string]*attribute
+}
+
+// attribute holds a single value as a list of one.
+type attribute struct {
+	ints      []int
+	floats    []float64
+	texts     []string
+	tensor    *tensorProto
+	graph     *graphProto
+	reference string // to an attribute of the function around it
+}
+
+type tensorProto struct {
+	name     string
+	kind     kind
+	dims     []int
+	message  []byte // for its data
+	external map[string]string
+	data     atomic.Pointer[tensor.Array]
+}
+
+type valueInfo struct {
+	name   string
+	kind   kind // 0 unless it is a tensor
+	shaped bool
+	dims   []dimension
+}
+
+type dimension struct {
+	size int // -1 if it is symbolic
+	name string
+}
+
+type field struct {
+	wire   protowire.Type
+	number uint64
+	bytes  []byte
+}
+
+func consumed(n int) int {
+	if n < 0 {
+		refuse(ops.ErrInvalid, "it is not an ONNX model, or is damaged: %w", protowire.ParseError(n))
+	}
+	return n
+}
+
+func takeField(wire protowire.Type, data []byte) (f field, rest []byte) {
+	n := 0
+	switch f.wire = wire; wire {
+	case protowire.VarintType:
+		f.number, n = protowire.ConsumeVarint(data)
+	case protowire.Fixed64Type:
+		f.number, n = protowire.ConsumeFixed64(data)
+	case protowire.Fixed32Type:
+		word, size := protowire.ConsumeFixed32(data)
+		f.number, n = uint64(word), size
+	case protowire.BytesType:
+		f.bytes, n = protowire.ConsumeBytes(data)
+	default:
+		refuse(ops.ErrInvalid, "it is not an ONNX model, or is damaged: a field has the wire type %d", wire)
+	}
+	return f, data[consumed(n):]
+}
+
+func fields(message []byte) iter.Seq2[protowire.Number, field] {
+	return func(yield func(protowire.Number, field) bool) {
+		for data := message; len(data) > 0; {
+			number, wire, n := protowire.ConsumeTag(data)
+			var f field
+			if f, data = takeField(wire, data[consumed(n):]); !yield(number, f) {
+				return
+			}
+		}
+	}
+}
+
+// find returns the last field with a number.
+func find(message []byte, wanted protowire.Number) (found field) {
+	for number, f := range fields(message) {
+		if number == wanted {
+			found = f
+		}
+	}
+	return found
+}
+
+func (f field) text() string { return string(f.bytes) }
+
+// each visits the numbers of a repeated field, packed or not.
+func (f field) each(wire protowire.Type, visit func(bits uint64)) {
+	if f.wire != protowire.BytesType {
+		visit(f.number)
+	}
+	for data := f.bytes; len(data) > 0; {
+		var item field
+		item, data = takeField(wire, data)
+		visit(item.number)
+	}
+}
+
+// reader counts what it reads, so that a small file cannot fill the memory.
+type reader struct{ objects, items, depth int }
+
+func (r *reader) object() {
+	if r.objects++; r.objects > maxNodes {
+		refuse(ops.ErrUnsupported, "a model may have at most %d nodes, attributes and tensors", maxNodes)
+	}
+}
+
+func extend[T any](r *reader, list *[]T, item T) {
+	if r.items++; r.items > 2*maxList {
+		refuse(ops.ErrUnsupported, "a model's lists of names and attributes may have at most %d items in all", 2*maxList)
+	}
+	*list = append(*list, item)
+}
+
+func qualified(domain, op, overload string) string {
+	if domain != "" && domain != "ai.onnx" {
+		op = domain + "." + op
+	}
+	if overload != "" {
+		op += ":" + overload
+	}
+	return op
+}
+
+// readOpset takes the version from an import of the default domain.
+func readOpset(f field, opset *int) {
+	if qualified(find(f.bytes, 1).text(), "", "") == "" {
+		*opset = int(find(f.bytes, 2).number)
+	}
+}
+
+func readModel(data []byte) *Model {
+	m, r := &Model{functions: map[string]*graphProto{}}, &reader{}
+	for number, f := range fields(data) {
+		switch number {
+		case 7:
+			m.graph = r.graph(f.bytes)
+		case 8:
+			readOpset(f, &m.opset)
+		case 25:
+			m.functions[qualified(find(f.bytes, 10).text(), find(f.bytes, 1).text(), find(f.bytes, 13).text())] = r.function(f.bytes)
+		}
+	}
+	need(m.graph != nil, "it is not an ONNX model, or has no graph")
+	m.name = m.graph.name
+	return m
+}
+
+func (r *reader) graph(message []byte) *graphProto {
+	r.depth++
+	need(r.depth <= maxNesting, "graphs are nested more than %d deep", maxNesting)
+	g := &graphProto{}
+	for number, f := range fields(message) {
+		switch number {
+		case 1:
+			g.nodes = append(g.nodes, r.node(f.bytes))
+		case 2:
+			g.name = f.text()
+		case 5:
+			g.initializers = append(g.initializers, r.tensor(f.bytes))
+		case 11:
+			g.inputs = append(g.inputs, r.valueInfo(f.bytes))
+		case 12:
+			g.outputs = append(g.outputs, r.valueInfo(f.bytes))
+		case 15:
+			refuse(ops.ErrUnsupported, "sparse initializers")
+		}
+	}
+	r.depth--
+	return g
+}
+
+func (r *reader) function(message []byte) *graphProto {
+	r.object()
+	g := &graphProto{defaults: map[string]*attribute{}}
+	for number, f := range fields(message) {
+		switch number {
+		case 4:
+			extend(r, &g.inputs, valueInfo{name: f.text()})
+		case 5:
+			extend(r, &g.outputs, valueInfo{name: f.text()})
+		case 7:
+			g.nodes = append(g.nodes, r.node(f.bytes))
+		case 9:
+			readOpset(f, &g.opset)
+		case 11:
+			g.defaults[find(f.bytes, 1).text()] = r.attribute(f.bytes)
+		}
+	}
+	return g
+}
+
+func (r *reader) node(message []byte) *nodeProto {
+	r.object()
+	n := &nodeProto{
+		name: find(message, 3).text(), op: qualified(find(message, 7).text(), find(message, 4).text(), find(message, 8).text()),
+		attributes: map[string]*attribute{},
+	}
+	for number, f := range fields(message) {
+		switch number {
+		case 1:
+			extend(r, &n.inputs, f.text())
+		case 2:
+			extend(r, &n.outputs, f.text())
+		case 5:
+			n.attributes[find(f.bytes, 1).text()] = r.attribute(f.bytes)
+		}
+	}
+	return n
+}
+
+func (r *reader) attribute(message []byte) *attribute {
+	r.object()
+	a := &attribute{}
+	for number, f := range fields(message) {
+		switch number {
+		case 2, 7:
+			f.each(protowire.Fixed32Type, func(bits uint64) { extend(r, &a.floats, float64(math.Float32frombits(uint32(bits)))) })
+		case 3, 8:
+			f.each(protowire.VarintType, func(bits uint64) { extend(r, &a.ints, int(bits)) })
+		case 4, 9:
+			extend(r, &a.texts, f.text())
+		case 5:
+			a.tensor = r.tensor(f.bytes)
+		case 6:
+			a.graph = r.graph(f.bytes)
+		case 21:
+			a.reference = f.text()
+		}
+	}
+	switch declared := find(message, 20).number; { // some writers leave out a value of zero
+	case declared == 1 && a.floats == nil:
+		a.floats = []float64{0}
+	case declared == 2 && a.ints == nil:
+		a.ints = []int{0}
+	}
+	return a
+}
+
+func (r *reader) tensor(message []byte) *tensorProto {
+	r.object()
+	t := &tensorProto{message: message}
+	for number, f := range fields(message) {
+		switch number {
+		case 1:
+			f.each(protowire.VarintType, func(bits uint64) { extend(r, &t.dims, int(bits)) })
+		case 2:
+			t.kind = kind(f.number)
+		case 8:
+			t.name = f.text()
+		case 13:
+			if r.object(); t.external == nil {
+				t.external = map[string]string{}
+			}
+			t.external[find(f.bytes, 1).text()] = find(f.bytes, 2).text()
+		}
+	}
+	if find(message, 14).number != 1 {
+		t.external = nil
+	}
+	return t
+}
+
+func (r *reader) valueInfo(message []byte) valueInfo {
+	r.object()
+	described := find(find(message, 2).bytes, 1).bytes
+	shape := find(described, 2)
+	v := valueInfo{name: find(message, 1).text(), kind: kind(find(described, 1).number), shaped: shape.wire == protowire.BytesType}
+	for _, dim := range fields(shape.bytes) {
+		d := dimension{-1, find(dim.bytes, 2).text()}
+		for number, f := range fields(dim.bytes) {
+			if number == 1 {
+				d.size = max(int(f.number), -1)
+			}
+		}
+		extend(r, &v.dims, d)
+	}
+	return v
+}

@@ -1,0 +1,109 @@
+package onnx
+
+import (
+	"hipdnn/internal/num"
+	"hipdnn/ops"
+)
+
+func reduction(f func(x *value, axes ...int) *value) operator {
+	return operator{1, func(n *node) *value {
+		axes := resolve(n.in(0).rank(), n.either(1, "axes")...)
+		if !n.flag("noop_with_empty_axes") {
+			axes = n.in(0).axesOrAll(axes)
+		}
+		return n.kept(f(n.in(0), axes...).result(n.in(0).kind), axes...)
+	}}
+}
+
+func reducing(mode ops.ReductionMode) operator {
+	return reduction(func(x *value, axes ...int) *value { return x.reduce(mode, axes...) })
+}
+
+// kept drops the reduced axes, unless keepdims asks for them.
+func (n *node) kept(y *value, axes ...int) *value {
+	if n.integer("keepdims", 1) != 0 {
+		return y
+	}
+	return y.drop(axes...)
+}
+
+var reductions = map[string]operator{
+	"ReduceSum": reducing(ops.ReduceAdd), "ReduceProd": reducing(ops.ReduceMul), "ReduceMax": reducing(ops.ReduceMax), "ReduceL1": reducing(ops.ReduceNorm1),
+	"ReduceMin": reducing(ops.ReduceMin), "ReduceMean": reduction((*value).mean),
+	"ReduceL2":        reduction(func(x *value, axes ...int) *value { return x.float().reduce(ops.ReduceNorm2, axes...) }),
+	"ReduceSumSquare": reduction(func(x *value, axes ...int) *value { return x.square().sum(axes...) }),
+	"ReduceLogSum":    reduction(func(x *value, axes ...int) *value { return x.float().sum(axes...).log() }),
+	"ReduceLogSumExp": reduction(func(x *value, axes ...int) *value {
+		peak := x.float().peak(axes...)
+		peak = peak.where(peak.abs().less(infinity), 0)
+		return x.sub(peak).exp().sum(axes...).log().add(peak)
+	}),
+	"ArgMax": extreme(ops.ReduceMax), "ArgMin": extreme(ops.ReduceMin),
+	"Hardmax": {13, func(n *node) *value {
+		x, axis := n.in(0), n.axis(-1)
+		return x.along(axis).equal(x.locate(ops.ReduceMax, axis, false)).loose()
+	}},
+	"CumSum": scan(11, ops.ReduceAdd), "CumProd": scan(26, ops.ReduceMul),
+	"TopK": {11, topK},
+}
+
+// locate returns the position of the first or last extreme or NaN along an axis.
+func (v *value) locate(mode ops.ReductionMode, axis int, last bool) *value {
+	need(v.dims[axis] > 0, "the axis has no element to choose")
+	hits := v.equal(v.reduce(mode, axis)).or(v.isNaN())
+	if last {
+		return v.along(axis).where(hits, 0).peak(axis)
+	}
+	return v.along(axis).where(hits, v.dims[axis]).reduce(ops.ReduceMin, axis)
+}
+
+func extreme(mode ops.ReductionMode) operator {
+	return operator{1, func(n *node) *value {
+		axis := n.axis(0)
+		return n.kept(n.in(0).locate(mode, axis, n.flag("select_last_index")).to(kindInt64), axis)
+	}}
+}
+
+func scan(since int, mode ops.ReductionMode) operator {
+	return operator{since, func(n *node) *value {
+		x, axis, backward := n.in(0), n.in(0).axis(n.in(1).whole()), n.flag("reverse")
+		length := x.dims[axis]
+		turned := func(v *value) *value {
+			return v.slice(axis, num.Bit(backward)*(length-1), length, 1-2*num.Bit(backward))
+		}
+		x = turned(x).window(with(make([]int, x.rank()), axis, -num.Bit(n.flag("exclusive"))), x.dims, identity(mode))
+		return turned(x.running(mode, axis))
+	}}
+}
+
+// running folds each element with those before it. A long axis is cut into blocks, whose totals run likewise.
+func (v *value) running(mode ops.ReductionMode, axis int) *value {
+	const block = 64
+	length, origin, nothing := v.dims[axis], make([]int, v.rank()), identity(mode)
+	if length <= block {
+		windows := v.view(append(v.dims[:v.rank():v.rank()], length), append(num.Range(0, v.rank()), axis), append(ones(v.rank()), -1), origin, nothing)
+		return windows.reduce(mode, v.rank()).drop(v.rank())
+	}
+	blocks := v.window(origin, with(v.dims, axis, num.RoundUp(length, block)), nothing).split(axis, num.CeilDiv(length, block), block)
+	totals := blocks.reduce(mode, axis+1)
+	before := totals.window(with(append(origin, 0), axis, -1), totals.dims, nothing).running(mode, axis)
+	combine := map[ops.ReductionMode]ops.PointwiseMode{ops.ReduceAdd: ops.ModeAdd, ops.ReduceMul: ops.ModeMul}[mode]
+	return blocks.running(mode, axis+1).do(combine, before).merge(axis, axis+2).slice(axis, 0, length, 1)
+}
+
+// topK ranks each element by counting those that go before it. NaN is the largest.
+func topK(n *node) *value {
+	x, axis, k := n.in(0), n.axis(-1), n.in(1).whole()
+	need(k >= 0 && k <= x.dims[axis], "it cannot take %d of %d", k, x.dims[axis])
+	n.ignore("sorted")
+	own, other := x.insert(axis+1), x.insert(axis)
+	earlier := other.along(axis + 1).less(own.along(axis))
+	if n.integer("largest", 1) == 0 {
+		own, other = other, own
+	}
+	ties := other.equal(own).or(other.isNaN().and(own.isNaN()))
+	ranks := other.more(own).or(other.isNaN()).unless(ties, earlier).sum(axis + 1).drop(axis + 1).insert(axis)
+	places := ranks.along(axis+1).where(ranks.equal(n.iota(k, x.rank()-axis)), 0).peak(axis + 1).drop(axis + 1)
+	n.set(1, places.to(kindInt64))
+	return x.pick(axis, places)
+}

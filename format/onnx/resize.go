@@ -1,0 +1,152 @@
+package onnx
+
+import (
+	"math"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/tensor"
+)
+
+var resamplers = map[string]operator{"Resize": {11, resize}, "GridSample": {16, gridSample}, "AffineGrid": {20, affineGrid}}
+
+// resizing is how Resize maps one axis. It is separable, so each axis is a short sum of gathered slices.
+type resizing struct {
+	size, length int // before and after
+	scale        float64
+	from, to     float64 // the region
+}
+
+// source returns where in the input an element of the result lies.
+func (r *resizing) source(transform string, i int) float64 {
+	x, last, exact := float64(i), float64(r.size-1), r.scale*float64(r.size)
+	switch {
+	case transform == "asymmetric":
+		return x / r.scale
+	case transform == "half_pixel_symmetric":
+		return float64(r.size)/2*(1-float64(r.length)/exact) + (x+0.5)/r.scale - 0.5
+	case transform == "half_pixel", transform == "pytorch_half_pixel" && r.length > 1:
+		return (x+0.5)/r.scale - 0.5
+	case transform == "pytorch_half_pixel":
+		return -0.5
+	case r.length == 1 && transform == "align_corners":
+		return 0
+	case r.length == 1:
+		return (r.from + r.to) * last / 2
+	case transform == "align_corners":
+		return x * last / (exact - 1)
+	}
+	return r.from*last + x*(r.to-r.from)*last/(exact-1)
+}
+
+// cubicWeight is Keys' kernel.
+func cubicWeight(a, distance float64) float64 {
+	if distance <= 1 {
+		return ((a+2)*distance-(a+3))*distance*distance + 1
+	}
+	return a * (distance - 1) * max(2-distance, 0) * (2 - distance)
+}
+
+func (n *node) resizings(axes []int) []resizing {
+	x, all := n.in(0), make([]resizing, len(axes))
+	given := func(input, count int) []float64 {
+		if v := n.optional(input); v != nil && !v.empty() {
+			return v.reshape(count).floats()
+		}
+		return nil
+	}
+	scales, sizes := given(2, len(axes)), given(3, len(axes))
+	need((scales == nil) != (sizes == nil) && !x.empty(), "it needs an input with elements, and either scales or sizes")
+	policy := n.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
+	for i, size := range sizes {
+		scales = append(scales, size/float64(x.dims[axes[i]]))
+	}
+	for i, axis := range axes {
+		r := resizing{size: x.dims[axis], scale: scales[i], to: 1}
+		length := math.Floor(r.scale * float64(r.size))
+		if sizes != nil {
+			r.scale = map[string]float64{"stretch": r.scale, "not_larger": slices.Min(scales), "not_smaller": slices.Max(scales)}[policy]
+			length = math.Round(r.scale * float64(r.size))
+		}
+		need(length >= 1 && length <= maxList, "the axis %d would have %v elements", axis, length)
+		r.length = int(length)
+		all[i] = r
+	}
+	return all
+}
+
+func resize(n *node) *value {
+	x, axes := n.in(0), n.in(0).axesOrAll(n.attribute("axes").ints)
+	how, rounding := n.choice("mode", "nearest", "linear", "cubic"), n.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+	transform := n.choice("coordinate_transformation_mode", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize")
+	a, antialias, exclude, beyond := n.real("cubic_coeff_a", -0.75), n.flag("antialias"), n.flag("exclude_outside"), n.real("extrapolation_value", 0)
+	crops := transform == "tf_crop_and_resize"
+	for i, r := range n.resizings(axes) {
+		if crops {
+			region := n.in(1).reshape(2 * len(axes)).floats()
+			r.from, r.to = region[i], region[len(axes)+i]
+			need(math.Abs(r.from)+math.Abs(r.to) < maxList, "its region %v is out of range", region)
+		}
+		axis, stretch := axes[i], 1.0
+		if r.scale == 1 && r.from == 0 && r.to == 1 {
+			continue
+		} else if antialias {
+			stretch = min(r.scale, 1)
+		}
+		sources, outside := make([]float64, r.length), make([]int, r.length)
+		for j := range sources {
+			sources[j] = r.source(transform, j)
+			outside[j] = num.Bit(sources[j] < 0 || sources[j] > float64(r.size-1))
+		}
+		switch how {
+		case "nearest":
+			x = x.nearest(axis, sources, rounding)
+		case "linear":
+			x = x.filtered(axis, sources, 1/stretch, exclude, func(d float64) float64 { return max(1-d*stretch, 0) })
+		default:
+			x = x.filtered(axis, sources, 2/stretch, exclude, func(d float64) float64 { return cubicWeight(a, d*stretch) })
+		}
+		if crops {
+			x = x.unless(table(n.builder, kindBool, outside, r.length).beside(x, axis), beyond)
+		}
+	}
+	if k := n.in(0).kind; how != "nearest" && !k.info().held.IsFloat() {
+		return n.quantize(x.float(), nil, k)
+	}
+	return x
+}
+
+func (v *value) nearest(axis int, sources []float64, rounding string) *value {
+	round := map[string]func(float64) float64{
+		"floor": math.Floor, "ceil": math.Ceil,
+		"round_prefer_floor": func(x float64) float64 { return math.Ceil(x - 0.5) }, "round_prefer_ceil": func(x float64) float64 { return math.Floor(x + 0.5) },
+	}[rounding]
+	position := func(i int) int { return num.Clamp(int(round(sources[i])), 0, v.dims[axis]-1) }
+	times := len(sources) / v.dims[axis]
+	if len(sources)%v.dims[axis] == 0 && !slices.ContainsFunc(num.Range(0, len(sources)), func(i int) bool { return position(i) != i/times }) {
+		return v.repeat(axis, times)
+	}
+	return v.take(axis, len(sources), position)
+}
+
+// filtered sums the elements within a radius of each source, weighted by their distance. The edges repeat, unless they are excluded.
+func (v *value) filtered(axis int, sources []float64, radius float64, exclude bool, weight func(distance float64) float64) *value {
+	taps, size := 2*int(math.Ceil(min(radius, maxList))), v.dims[axis]
+	checkList(taps * len(sources))
+	var places []int
+	var weights []float64
+	for _, x := range sources {
+		total := 0.0
+		for tap := range taps {
+			at := int(math.Floor(x)) - taps/2 + 1 + tap
+			w := weight(math.Abs(float64(at)-x)) * float64(num.Bit(!exclude || at >= 0 && at < size))
+			places, weights, total = append(places, num.Clamp(at, 0, size-1)), append(weights, w), total+w
+		}
+		for i := len(weights) - taps; i < len(weights); i++ {
+			weights[i] /= total
+		}
+	}
+	dims := append([]int{len(sources), taps}, ones(v.rank()-1-axis)...)
+	factors := v.constant(tensor.From(v.float().operand(0).held(), weights), dims, 0)
+	return v.gather(axis, table(v.builder, kindInt32, places, dims[:2]...)).mul(factors).sum(axis + 1).drop(axis + 1)
+}

@@ -1,0 +1,236 @@
+package onnx
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"hipdnn/internal/num"
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+var shapes = map[string]operator{
+	"Identity": unary(1, func(x *value) *value { return x }),
+	"Dropout": {7, func(n *node) *value {
+		if n.ignore("seed", "ratio"); n.optional(2) != nil && n.in(2).number() != 0 && (n.optional(1) == nil || n.in(1).number() != 0) {
+			refuse(ops.ErrUnsupported, "dropout in training mode")
+		}
+		n.set(1, table(n.builder, kindBool, []int{1}).expand(n.in(0).dims))
+		return n.in(0)
+	}},
+	"Reshape": {5, reshape},
+	"Flatten": {1, func(n *node) *value {
+		x, axis := n.in(0), n.integer("axis", 1)
+		if axis != x.rank() {
+			axis = x.axis(axis)
+		}
+		return x.reshape(num.Product(x.dims[:axis]), num.Product(x.dims[axis:]))
+	}},
+	"Squeeze": {1, func(n *node) *value {
+		x, axes := n.in(0), n.either(1, "axes")
+		if len(axes) == 0 {
+			return x.reshape(slices.DeleteFunc(slices.Clone(x.dims), func(k int) bool { return k == 1 })...)
+		}
+		return x.drop(resolve(x.rank(), axes...)...)
+	}},
+	"Unsqueeze": {1, func(n *node) *value {
+		axes, dims := n.either(1, "axes"), slices.Clone(n.in(0).dims)
+		checkDims(ones(len(axes)))
+		for _, axis := range slices.Sorted(slices.Values(resolve(len(dims)+len(axes), axes...))) {
+			dims = slices.Insert(dims, axis, 1)
+		}
+		return n.in(0).reshape(dims...)
+	}},
+	"Transpose": {1, func(n *node) *value {
+		axes := n.attribute("perm").ints
+		if len(axes) == 0 {
+			axes = n.in(0).axesOrAll(nil)
+			slices.Reverse(axes)
+		}
+		return n.in(0).transpose(axes...)
+	}},
+	"Concat": {4, func(n *node) *value { return concat(n.axis(0), n.all()...) }},
+	"Split":  {2, split},
+	"Slice":  {10, slice},
+	"Expand": {8, func(n *node) *value { return n.in(0).expand(n.in(1).ints()) }},
+	"Tile": {6, func(n *node) *value {
+		x, repeats := n.in(0), n.in(1).ints()
+		need(len(repeats) == x.rank(), "it needs a count for each of %d axes", x.rank())
+		for axis, times := range repeats {
+			if times != 1 {
+				x = x.insert(axis)
+				x = x.expand(with(x.dims, axis, times)).merge(axis, axis+2)
+			}
+		}
+		return x
+	}},
+	"Pad": {11, pad},
+	"CenterCropPad": {18, func(n *node) *value {
+		x, wanted := n.in(0), n.in(1).ints()
+		axes, start, dims := x.axesOrAll(n.attribute("axes").ints), make([]int, x.rank()), slices.Clone(x.dims)
+		need(len(wanted) == len(axes), "it needs a length for each of %d axes", len(axes))
+		for i, axis := range axes {
+			start[axis], dims[axis] = (dims[axis]-wanted[i])/2, wanted[i]
+		}
+		return x.window(start, dims, 0)
+	}},
+	"DepthToSpace": {1, func(n *node) *value {
+		x, block := n.in(0).needRank(4, 4), n.count("blocksize")
+		depth := x.dims[1] / (block * block)
+		if n.choice("mode", "DCR", "CRD") == "DCR" {
+			return x.split(1, block, block, depth).transpose(0, 3, 4, 1, 5, 2).merge(4, 6).merge(2, 4)
+		}
+		return x.split(1, depth, block, block).transpose(0, 1, 4, 2, 5, 3).merge(4, 6).merge(2, 4)
+	}},
+	"SpaceToDepth": {1, func(n *node) *value {
+		x, block := n.in(0).needRank(4, 4), n.count("blocksize")
+		return x.split(3, x.dims[3]/block, block).split(2, x.dims[2]/block, block).transpose(0, 3, 5, 1, 2, 4).merge(1, 4)
+	}},
+	"Trilu": {14, func(n *node) *value {
+		x, diagonal := n.in(0).needRank(2, maxRank), 0
+		if n.optional(1) != nil {
+			diagonal = n.in(1).whole()
+		}
+		kept := map[bool]ops.PointwiseMode{false: ops.ModeCmpLe, true: ops.ModeCmpGe}[n.integer("upper", 1) != 0]
+		return x.where(x.along(x.rank()-1).sub(x.along(x.rank()-2)).test(kept, diagonal), 0)
+	}},
+}
+
+var makers = map[string]operator{
+	"Constant": {1, func(n *node) *value {
+		ints, floats := n.attribute("value_ints").ints, n.attribute("value_floats").floats
+		switch {
+		case n.attribute("value").tensor != nil:
+			return n.stored(n.attribute("value").tensor)
+		case n.has("value_int"):
+			return table(n.builder, kindInt64, []int{n.integer("value_int", 0)})
+		case n.has("value_float"):
+			return table(n.builder, kindFloat, []float64{n.real("value_float", 0)})
+		case n.has("value_ints"):
+			return table(n.builder, kindInt64, ints, len(ints))
+		case n.has("value_floats"):
+			return table(n.builder, kindFloat, floats, len(floats))
+		}
+		return nil
+	}},
+	"ConstantOfShape": {9, func(n *node) *value {
+		x := table(n.builder, kindFloat, []float64{0})
+		if t := n.attribute("value").tensor; t != nil {
+			x = n.stored(t).reshape()
+		}
+		return x.expand(n.in(0).ints())
+	}},
+	"Shape": {1, func(n *node) *value {
+		dims := n.in(0).dims
+		start := clamped(n.integer("start", 0), len(dims), 0, len(dims))
+		dims = dims[start:clamped(n.integer("end", len(dims)), len(dims), start, len(dims))]
+		return table(n.builder, kindInt64, dims, len(dims))
+	}},
+	"Size": {1, func(n *node) *value { return table(n.builder, kindInt64, []int{n.in(0).size()}) }},
+	"Range": {11, func(n *node) *value {
+		start, step := n.in(0).number(), n.in(2).number()
+		length := math.Ceil((n.in(1).number() - start) / step)
+		need(step != 0 && length <= math.MaxInt32, "it needs a step that is not 0, and fewer than 2^31 elements")
+		return n.iota(int(max(length, 0)), 0).cast(tensor.F64).mul(step).add(start)
+	}},
+	"EyeLike": {9, func(n *node) *value {
+		x := n.in(0).needRank(2, 2)
+		return x.along(1).sub(x.along(0)).equal(n.integer("k", 0)).to(cmp.Or(kind(n.integer("dtype", 0)), x.kind))
+	}},
+}
+
+// clamped resolves a position that may count from the end.
+func clamped(position, length, lo, hi int) int {
+	if position < 0 {
+		position += length
+	}
+	return num.Clamp(position, lo, hi)
+}
+
+func reshape(n *node) *value {
+	x, dims, copies := n.in(0), n.in(1).ints(), !n.flag("allowzero")
+	for axis, length := range dims {
+		if length == 0 && copies {
+			need(axis < x.rank(), "the dims %v copy an axis that %v lacks", dims, x.dims)
+			dims[axis] = x.dims[axis]
+		}
+	}
+	if open := slices.Index(dims, -1); open >= 0 {
+		dims[open] = x.size() / max(checkDims(with(dims, open, 1)), 1)
+	}
+	return x.reshape(dims...)
+}
+
+func split(n *node) *value {
+	x, axis, lengths, start := n.in(0), n.axis(0), n.either(1, "split"), 0
+	if parts := n.integer("num_outputs", len(n.names)); len(lengths) == 0 && parts == len(n.names) && parts > 0 {
+		each := num.CeilDiv(x.dims[axis], parts)
+		lengths = append(slices.Repeat([]int{each}, parts-1), x.dims[axis]-each*(parts-1))
+	}
+	need(len(lengths) == len(n.names), "it has %d outputs, but the lengths %v", len(n.names), lengths)
+	for i, length := range lengths {
+		n.set(i, x.slice(axis, start, length, 1))
+		start += length
+	}
+	need(start == x.dims[axis], "the lengths %v must add up to %d", lengths, x.dims[axis])
+	return nil
+}
+
+func slice(n *node) *value {
+	x, starts, ends := n.in(0), n.in(1).ints(), n.in(2).ints()
+	axes, steps := num.Range(0, len(starts)), ones(len(starts))
+	if n.optional(3) != nil {
+		axes = n.in(3).ints()
+	}
+	if n.optional(4) != nil {
+		steps = n.in(4).ints()
+	}
+	need(len(ends) == len(starts) && len(axes) == len(starts) && len(steps) == len(starts) && !slices.Contains(steps, 0),
+		"it needs as many ends, axes and steps as starts, and no step of 0")
+	for i, axis := range resolve(x.rank(), axes...) {
+		size := x.dims[axis]
+		step := num.Clamp(steps[i], -size-1, size+1)
+		backward := num.Bit(step < 0)
+		start, end := clamped(starts[i], size, 0, size-backward), clamped(ends[i], size, -backward, size-backward)
+		x = x.slice(axis, start, min(size, num.CeilDiv(max((end-start)*(1-2*backward), 0), num.Abs(step))), step)
+	}
+	return x
+}
+
+func pad(n *node) *value {
+	x, pads, axes := n.in(0), n.in(1).ints(), n.in(0).axesOrAll(n.either(3, "axes"))
+	need(len(pads) == 2*len(axes) && !slices.ContainsFunc(pads, func(k int) bool { return k < -maxSize || k > maxSize }), "it needs two paddings for each of %d axes, not %v", len(axes), pads)
+	start, dims := make([]int, x.rank()), slices.Clone(x.dims)
+	for i, axis := range axes {
+		start[axis], dims[axis] = -pads[i], dims[axis]+pads[i]+pads[len(axes)+i]
+	}
+	how, filler := n.choice("mode", "constant", "reflect", "edge", "wrap"), n.optional(2)
+	switch {
+	case how != "constant":
+	case filler == nil || filler.empty():
+		return x.window(start, dims, 0)
+	case filler.fixed() && tensor.F32.Round(filler.number()) == filler.number():
+		return x.window(start, dims, filler.number())
+	default:
+		return x.window(start, dims, 0).where(x.scalar(tensor.Bool, 1).expand(x.dims).window(start, dims, 0), filler.reshape())
+	}
+	for i, axis := range axes { // what is cut off goes first
+		cut := max(start[axis], 0)
+		size := x.dims[axis] - cut + min(pads[len(axes)+i], 0)
+		need(size > 0, "nothing is left of axis %d to pad with", axis)
+		if start[axis] == 0 && dims[axis] == x.dims[axis] {
+			continue
+		}
+		x = x.take(axis, dims[axis], func(i int) int {
+			at, period := i+start[axis]-cut, map[bool]int{false: size, true: max(2*size-2, 1)}[how == "reflect"]
+			if how == "edge" {
+				return cut + num.Clamp(at, 0, size-1)
+			} else if at = (at%period + period) % period; at >= size {
+				return cut + period - at
+			}
+			return cut + at
+		})
+	}
+	return x
+}

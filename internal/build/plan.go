@@ -1,0 +1,63 @@
+package build
+
+import (
+	"hipdnn/codegen/hip"
+	"hipdnn/internal/num"
+	"hipdnn/ir"
+	"hipdnn/plan"
+)
+
+// Plan returns the plan without its code.
+func (u *Unit) Plan() *plan.Plan {
+	if u.constants == nil {
+		Share(u)
+	}
+	p := &plan.Plan{Name: u.Module.Name, Arch: u.Arch, WorkspaceBytes: u.Module.WorkspaceBytes(), Constants: u.constants.data}
+	args := map[*ir.Buffer]plan.Arg{}
+	for _, b := range u.Module.Buffers {
+		switch b.Role {
+		case ir.Temp:
+			args[b] = plan.Arg{Tensor: plan.Workspace, Offset: b.Offset}
+		case ir.Constant:
+			args[b] = plan.Arg{Tensor: plan.Constants, Offset: u.constants.offsets[b]}
+			p.Weights = append(p.Weights, plan.Weight{UID: b.UID, Offset: args[b].Offset})
+		default:
+			args[b] = plan.Arg{Tensor: len(p.Tensors)}
+			p.Tensors = append(p.Tensors, plan.Tensor{Desc: b.Desc, Output: b.Role == ir.Output, ByValue: b.Role == ir.Scalar, Default: b.Default})
+			if t := &p.Tensors[len(p.Tensors)-1]; b.Ragged != nil {
+				t.Ragged, t.RaggedMultiplier = b.Ragged.Name, b.RaggedMultiplier
+			}
+		}
+	}
+	for i, k := range u.Kernels {
+		l := plan.Launch{FLOPs: flops(u.Module.Funcs[i]), Kernel: k.Name, Blocks: k.Blocks, Threads: k.AllThreads(), SharedBytes: hip.DynamicShared(u.Chip, k)}
+		for _, m := range k.Params {
+			arg := args[m.Buffer]
+			if arg.Boxes = m.Boxes; m.Boxes == nil {
+				l.BytesMoved += min(m.Buffer.Bytes(), m.Buffer.DenseBytes())
+			}
+			l.Args = append(l.Args, arg)
+		}
+		p.Launches = append(p.Launches, l)
+	}
+	return p
+}
+
+// flops counts the arithmetic of a function, with each library function as one operation.
+func flops(f *ir.Func) (total int) {
+	for _, n := range f.Nodes {
+		switch {
+		case n.Op == ir.OpContract:
+			total += 2 * num.Product(n.Loops())
+		case n.Op == ir.OpScores:
+			total += 2 * num.Product(n.Loops())
+		case n.Op == ir.OpChain || n.Op == ir.OpAttend:
+			total += 2 * n.Args[0].Elements() * n.Dims[len(n.Dims)-1]
+		case n.Op == ir.OpReduce:
+			total += n.Args[0].Elements()
+		case n.Op.Scalar() && n.Op != ir.OpCast && n.Op != ir.OpRelax:
+			total += n.Elements()
+		}
+	}
+	return total
+}

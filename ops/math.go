@@ -1,0 +1,50 @@
+package ops
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"hipdnn/ir"
+	"hipdnn/tensor"
+)
+
+func (m *MathOp) String() string { return cmp.Or(m.Function.String(), "math") }
+
+// Math applies a function of one argument, or with b, of two.
+func Math(f Function, a, b *Tensor) *Tensor {
+	op := &MathOp{Function: f, A: a, B: b}
+	if b != nil {
+		return build(op)
+	}
+	return Apply(op).Y
+}
+
+func (m *MathOp) infer() error {
+	inputs := slices.DeleteFunc([]*Tensor{m.A, m.B}, func(t *Tensor) bool { return t == nil })
+	switch bitwise := m.Function >= FuncBitAnd; {
+	case m.Function.String() == "":
+		return fmt.Errorf("%w: there is no function %d", ErrInvalid, m.Function)
+	case bitwise != (m.B != nil):
+		return fmt.Errorf("%w: the functions of bits take a and b, and the others only a", ErrInvalid)
+	case bitwise && (!allIntegers(inputs) || anyOfType(tensor.I64, inputs)):
+		return fmt.Errorf("%w: it takes integers of at most 32 bits", ErrInvalid)
+	}
+	dims := commonDims(inputs)
+	if !broadcasts(m.A, dims) || m.B != nil && !broadcasts(m.B, dims) {
+		return fmt.Errorf("%w: counted from the last, each pair of dims must be equal, or one of them 1", ErrShape)
+	}
+	return m.Y.setDims(dims)
+}
+
+func (m *MathOp) lower(l *lowering) {
+	op := [...]ir.Op{
+		FuncCos: ir.OpCos, FuncRound: ir.OpRint, FuncExpm1: ir.OpExpm1, FuncLog1p: ir.OpLog1p, FuncBitAnd: ir.OpBitAnd, FuncBitOr: ir.OpBitOr, FuncBitXor: ir.OpBitXor,
+	}[m.Function]
+	if m.B == nil {
+		l.write(m.Y, l.Apply(op, l.Cast(l.read(m.A), l.floatType(m.A))))
+		return
+	}
+	word := func(t *Tensor) *ir.Node { return l.Cast(l.Broadcast(l.read(t), m.Y.Dims), tensor.I32) }
+	l.write(m.Y, l.Apply(op, word(m.A), word(m.B)))
+}

@@ -1,0 +1,23 @@
+- enum: Function
+  doc: |
+    Function is an elementwise function that hipDNN lacks.
+  values:
+    - {}
+    - {name: FuncCos, text: cos}
+    - {name: FuncRound, text: round, note: "to the nearest whole number, or the even one"}
+    - {name: FuncExpm1, text: expm1}
+    - {name: FuncLog1p, text: log1p}
+    - {name: FuncBitAnd, text: bit_and, note: these three take two tensors of 32-bit integers}
+    - {name: FuncBitOr, text: bit_or}
+    - {name: FuncBitXor, text: bit_xor}
+
+- struct: MathOp
+  node: ext.Math
+  doc: |
+    MathOp applies a [Function] to each element. Its inputs broadcast.
+  fields:
+    - {name: A, in: a}
+    - {name: B, in: b, optional: true}
+    - {name: "Y", out: "y"}
+    - {name: Function, attr: function, type: Function}
+  example: 'A: in(2, 6), Function: ops.FuncCos'
