@@ -47,6 +47,7 @@ demo:
 
 test:
 	go test -timeout 20m ./...
+	go test -race -run Concurrent ./internal/stress
 
 # Needs golangci-lint, ruff and mypy.
 lint:

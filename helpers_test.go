@@ -2,6 +2,7 @@ package hipdnn_test
 
 import (
 	"errors"
+	"path"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -39,12 +40,17 @@ func compile(t testing.TB, g *ops.Graph, device string) *hipdnn.Program {
 	return p
 }
 
-func onEachDevice(t *testing.T, test func(t *testing.T, device string)) {
-	for _, device := range testkit.Devices() {
-		t.Run(device, func(t *testing.T) {
-			t.Parallel()
-			test(t, device)
-		})
+func onEachDevice(t *testing.T, test func(t *testing.T, device string)) { inTurns(t, "", 1, test) }
+
+// inTurns runs a case on one device in so many.
+func inTurns(t *testing.T, name string, turns int, test func(t *testing.T, device string)) {
+	for i, device := range testkit.Devices() {
+		if testkit.Turn(name, i, turns) {
+			t.Run(path.Join(name, device), func(t *testing.T) {
+				t.Parallel()
+				test(t, device)
+			})
+		}
 	}
 }
 
@@ -55,17 +61,11 @@ func check(t *testing.T, graphs ...*ops.Graph) { checkInTurns(t, 2, graphs) }
 func checkInTurns(t *testing.T, turns int, graphs []*ops.Graph) {
 	t.Parallel() // AMD's compiler uses one core, and this keeps the others busy
 	for _, g := range graphs {
-		for i, device := range testkit.Devices() {
-			if !testkit.Turn(g.Name, i, turns) {
-				continue
-			}
-			t.Run(g.Name+"/"+device, func(t *testing.T) {
-				t.Parallel()
-				report, err := compile(t, g, device).Verify(t.Context(), 7)
-				require.NoError(t, err)
-				require.Zero(t, report.Open)
-			})
-		}
+		inTurns(t, g.Name, turns, func(t *testing.T, device string) {
+			report, err := compile(t, g, device).Verify(t.Context(), 7)
+			require.NoError(t, err)
+			require.Zero(t, report.Open)
+		})
 	}
 }
 

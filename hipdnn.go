@@ -5,7 +5,6 @@
 package hipdnn
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -21,10 +20,12 @@ import (
 	"hipdnn/internal/graphfile"
 	"hipdnn/internal/logging"
 	"hipdnn/internal/mapped"
+	"hipdnn/internal/prompt"
 	"hipdnn/internal/tuner"
 	"hipdnn/internal/tuning"
 	"hipdnn/jit"
 	"hipdnn/ops"
+	"hipdnn/plan"
 	"hipdnn/runtime"
 	"hipdnn/verify"
 )
@@ -38,7 +39,7 @@ func ReadGraph(path string) (g *ops.Graph, err error) {
 	}
 	var model *onnx.Model
 	if !onnx.Is(data) {
-		g, err = graphfile.Unmarshal(bytes.Clone(data))
+		g, err = graphfile.Unmarshal(data)
 	} else if model, err = onnx.Open(path); err == nil {
 		g, err = model.Graph(onnx.Options{})
 	}
@@ -89,7 +90,7 @@ type Program struct {
 }
 
 // Compile checks a graph, generates its kernels and loads them. Code that was compiled before comes
-// from the cache on disk.
+// from the cache on disk. It returns within a second of the end of ctx.
 func Compile(ctx context.Context, g *ops.Graph, options ...Option) (*Program, error) {
 	c := config{knobs: knob.Settings{}}
 	for _, option := range options {
@@ -104,6 +105,19 @@ func Compile(ctx context.Context, g *ops.Graph, options ...Option) (*Program, er
 		return nil, err
 	}
 	c.backend = cmp.Or(c.backend, build.Preferred(g, device.Arch))
+	p, err := prompt.Run(ctx, func() (*plan.Plan, error) { return c.compile(ctx, g, device) })
+	if err != nil {
+		return nil, err
+	}
+	e, err := device.Load(p)
+	if err != nil {
+		return nil, err
+	}
+	logging.Printf(zap.InfoLevel, "hipdnn", "graph %q runs on %s in %d launches", g.Name, device.Name, len(p.Launches))
+	return &Program{e, g}, nil
+}
+
+func (c *config) compile(ctx context.Context, g *ops.Graph, device *runtime.Device) (*plan.Plan, error) {
 	unit, err := c.schedule(ctx, g, device)
 	if err != nil {
 		return nil, err
@@ -117,16 +131,7 @@ func Compile(ctx context.Context, g *ops.Graph, options ...Option) (*Program, er
 			return nil, fmt.Errorf("HIPDNN_DUMP_DIR: %w", err)
 		}
 	}
-	p, err := unit.Compile(ctx)
-	if err != nil {
-		return nil, err
-	}
-	e, err := device.Load(p)
-	if err != nil {
-		return nil, err
-	}
-	logging.Printf(zap.InfoLevel, "hipdnn", "graph %q runs on %s in %d launches", g.Name, device.Name, len(p.Launches))
-	return &Program{e, g}, nil
+	return unit.Compile(ctx)
 }
 
 func (c *config) schedule(ctx context.Context, g *ops.Graph, device *runtime.Device) (*build.Unit, error) {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -82,7 +81,7 @@ func TestBadBuffersAreRefused(t *testing.T) {
 	for want, err := range map[string]error{
 		`tensor "x" needs 3024 bytes, but its buffer holds 3022`: p.Execute(0, b.Workspace, with(0, x.Slice(0, x.Bytes-2))...),
 		`tensor "x" must be aligned to 16 bytes`:                 p.Execute(0, b.Workspace, with(0, runtime.Buffer{Address: x.Address + 2, Bytes: x.Bytes})...),
-		`tensor "y" overlaps tensor "x"`:                         p.Execute(0, b.Workspace, with(4, x)...),
+		`tensor "y" overlaps tensor "x"`:                         p.Execute(0, b.Workspace, with(4, runtime.Buffer{Address: x.Address + 16, Bytes: x.Bytes})...),
 		"overlaps the workspace":                                 p.Execute(0, b.Workspace, with(0, b.Workspace)...),
 		"the workspace needs":                                    p.Execute(0, runtime.Buffer{}, b.Buffers...),
 		"the plan takes 5":                                       p.Execute(0, b.Workspace, x),
@@ -98,23 +97,15 @@ func TestBadBuffersAreRefused(t *testing.T) {
 
 	require.NoError(t, p.Close())
 	assert.ErrorIs(t, b.Execute(0), runtime.ErrClosed)
-}
-
-func TestProgramsWorkFromManyGoroutines(t *testing.T) {
-	g := workload(t, "small", "swiglu_mlp")
-	shared := compile(t, g, testkit.Devices()[0])
-	var all sync.WaitGroup
-	for seed := range uint64(8) {
-		all.Go(func() {
-			own, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice(shared.Device().Name))
-			if assert.NoError(t, err) {
-				_, errOwn := own.Verify(t.Context(), seed)
-				_, errShared := shared.Verify(t.Context(), seed)
-				assert.Equal(t, []error{nil, nil, nil}, []error{errOwn, errShared, own.Close()})
-			}
-		})
-	}
-	all.Wait()
+	assert.ErrorIs(t, b.Capture(), runtime.ErrClosed)
+	_, err = p.Verify(t.Context(), 1)
+	assert.ErrorIs(t, err, runtime.ErrClosed)
+	inputs, err := verify.Inputs(g, 1)
+	require.NoError(t, err)
+	_, err = p.Run(inputs)
+	assert.ErrorIs(t, err, runtime.ErrClosed)
+	_, err = p.Bind(inputs)
+	assert.ErrorIs(t, err, runtime.ErrClosed)
 }
 
 // The dynamic linker must not hand back a library that was loaded earlier under the same path.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/cpu"
 
@@ -110,7 +111,10 @@ func (hostCXX) run(ctx context.Context, c *Compiler, u unit, options ...string) 
 	}
 	product := filepath.Join(dir, "kernels")
 	command := exec.CommandContext(ctx, c.path, slices.Concat(c.options, inputs, []string{"-o", product}, options)...)
-	command.Stdin = strings.NewReader(u.source)
+	command.Stdin, command.Env = strings.NewReader(u.source), append(os.Environ(), "TMPDIR="+dir)
+	// The program is only a driver, so its children must be stopped with it.
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	if output, err := command.CombinedOutput(); err != nil {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()

@@ -9,10 +9,13 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/singleflight"
 
+	"hipdnn/internal/cache"
 	"hipdnn/internal/dl"
 	"hipdnn/internal/logging"
 	"hipdnn/ir/kernel"
@@ -135,19 +138,46 @@ func (c *Compiler) cached(ctx context.Context, u unit) ([]byte, error) {
 		return nil, err
 	}
 	// Asking the compiler for its version would mean loading it, so its file stands for that.
-	entry := newEntry(fmt.Sprintf("%q %d %d %q", c.path, info.Size(), info.ModTime().UnixNano(), c.options), u.source+u.module)
-	if code := entry.read(); code != nil {
-		logging.Printf(zap.DebugLevel, "jit", "found %s in the cache", entry)
+	entry := cache.For(fmt.Sprintf("%q %d %d %q", c.path, info.Size(), info.ModTime().UnixNano(), c.options), u.source+u.module)
+	return once(ctx, string(entry), func() ([]byte, error) {
+		if code := entry.Read(); code != nil {
+			logging.Printf(zap.DebugLevel, "jit", "found %s in the cache", entry)
+			return code, nil
+		}
+		start := time.Now()
+		code, err := c.tool.compile(ctx, c, u)
+		if err != nil {
+			return nil, fmt.Errorf("compile for %s: %w", c.chip.Name, err)
+		}
+		logging.Printf(zap.InfoLevel, "jit", "compiled %d bytes for %s with %s in %v", len(u.source), c.chip.Name, c.path, time.Since(start))
+		if err := entry.Write(code); err != nil {
+			logging.Printf(zap.WarnLevel, "jit", "the code was not cached: %v", err)
+		}
 		return code, nil
+	})
+}
+
+var underWay singleflight.Group
+
+// once lets callers that want the same code at the same time share one call of compile, which must heed ctx.
+func once(ctx context.Context, key string, compile func() ([]byte, error)) ([]byte, error) {
+	for ctx.Err() == nil {
+		var mine atomic.Bool
+		results := underWay.DoChan(key, func() (any, error) {
+			mine.Store(true)
+			return compile()
+		})
+		select {
+		case r := <-results:
+			// The end of another caller's context is no reason to fail.
+			if code, _ := r.Val.([]byte); mine.Load() || !errors.Is(r.Err, context.Canceled) && !errors.Is(r.Err, context.DeadlineExceeded) {
+				return slices.Clone(code), r.Err
+			}
+		case <-ctx.Done():
+			if mine.Load() {
+				<-results // for it to clean up
+			}
+		}
 	}
-	start := time.Now()
-	code, err := c.tool.compile(ctx, c, u)
-	if err != nil {
-		return nil, fmt.Errorf("compile for %s: %w", c.chip.Name, err)
-	}
-	logging.Printf(zap.InfoLevel, "jit", "compiled %d bytes for %s with %s in %v", len(u.source), c.chip.Name, c.path, time.Since(start))
-	if err := entry.write(code); err != nil {
-		logging.Printf(zap.WarnLevel, "jit", "the code was not cached: %v", err)
-	}
-	return code, nil
+	return nil, ctx.Err()
 }

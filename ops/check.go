@@ -4,21 +4,15 @@ import (
 	"fmt"
 	"slices"
 
+	"hipdnn/internal/limit"
 	"hipdnn/internal/num"
 	"hipdnn/tensor"
 )
 
-// Limits, far above real use, under which no index arithmetic overflows.
-const (
-	maxRank = 16
-	maxSpan = 1 << 40 // elements in a tensor, and in its buffer
-	maxWork = 1 << 56 // multiplications in one node
-)
-
-// exceeds reports whether a product of positive factors is more than limit.
-func exceeds(limit int, factors ...int) bool {
+// exceeds reports whether a product of positive factors is more than most.
+func exceeds(most int, factors ...int) bool {
 	for _, f := range factors {
-		if limit /= f; limit == 0 {
+		if most /= f; most == 0 {
 			return true
 		}
 	}
@@ -26,7 +20,7 @@ func exceeds(limit int, factors ...int) bool {
 }
 
 func checkWork(factors ...int) error {
-	if exceeds(maxWork, factors...) {
+	if exceeds(limit.Work, factors...) {
 		return fmt.Errorf("%w: the node needs more than 2^56 multiplications", ErrUnsupported)
 	}
 	return nil
@@ -36,8 +30,8 @@ func (t *Tensor) checkDims() error {
 	switch {
 	case len(t.Dims) == 0 || slices.Min(t.Dims) < 1:
 		return fmt.Errorf("%w: it needs dims, each at least 1", ErrInvalid)
-	case len(t.Dims) > maxRank || exceeds(maxSpan, t.Dims...):
-		return fmt.Errorf("%w: a tensor may have at most %d dims and 2^40 elements", ErrUnsupported, maxRank)
+	case len(t.Dims) > limit.Rank || exceeds(limit.Span, t.Dims...):
+		return fmt.Errorf("%w: a tensor may have at most %d dims and 2^40 elements", ErrUnsupported, limit.Rank)
 	}
 	return nil
 }
@@ -68,7 +62,7 @@ func (t *Tensor) check() error {
 		case n == 1 || stride == 0:
 		case stride < 0:
 			return fmt.Errorf("%w: its strides %v must not be negative", ErrInvalid, t.Strides)
-		case exceeds(maxSpan, stride, n-1):
+		case exceeds(limit.Span, stride, n-1):
 			return fmt.Errorf("%w: its strides %v span more than 2^40 elements", ErrUnsupported, t.Strides)
 		}
 	}

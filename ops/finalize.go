@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"hipdnn/internal/fields"
+	"hipdnn/internal/limit"
 	"hipdnn/tensor"
 )
 
@@ -20,6 +21,9 @@ func (g *Graph) Finalize() (*Graph, error) {
 	}
 	if g.err != nil {
 		return nil, g.err
+	}
+	if err := limit.Graph(len(g.Nodes), len(g.Tensors)); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnsupported, err)
 	}
 	out, err := g.clone()
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"hipdnn/internal/limit"
 	"hipdnn/internal/num"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
@@ -83,7 +84,7 @@ func (s *SliceOp) infer() error {
 	if err := checkAxis(&s.Axis, s.X); err != nil {
 		return err
 	}
-	size, step := s.X.Dims[s.Axis], num.Clamp(cmp.Or(s.Step, 1), -maxSpan, maxSpan)
+	size, step := s.X.Dims[s.Axis], num.Clamp(cmp.Or(s.Step, 1), -limit.Span, limit.Span)
 	if s.Start < 0 || s.Start >= size || s.End < -1 || s.End > size || s.End == s.Start || (s.End > s.Start) != (step > 0) {
 		return fmt.Errorf("%w: the elements from %d to %d in steps of %d must be at least one, and lie within %d", ErrShape, s.Start, s.End, step, size)
 	}
@@ -93,7 +94,7 @@ func (s *SliceOp) infer() error {
 
 func (p *PadOp) infer() error {
 	dims, both := slices.Clone(p.X.Dims), slices.Concat(p.Before, p.After)
-	if len(p.Before) != len(dims) || len(p.After) != len(dims) || slices.Min(both) < 0 || slices.Max(both) > maxSpan {
+	if len(p.Before) != len(dims) || len(p.After) != len(dims) || slices.Min(both) < 0 || slices.Max(both) > limit.Span {
 		return fmt.Errorf("%w: the paddings %v and %v need a length from 0 to 2^40 for each axis", ErrShape, p.Before, p.After)
 	}
 	for axis := range dims {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"hipdnn/internal/limit"
 	"hipdnn/internal/num"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
@@ -20,9 +21,9 @@ func (v *ViewOp) infer() error {
 	if len(v.Start) != rank || len(v.Axes) != len(v.Y.Dims) || len(v.Steps) != len(v.Axes) || slices.Min(v.Axes) < 0 || slices.Max(v.Axes) >= rank {
 		return fmt.Errorf("%w: it needs a start for each axis of the input, and for each of %v, a step and an axis of the input", ErrShape, v.Y.Dims)
 	}
-	far := slices.Min(v.Start) < -maxSpan || slices.Max(v.Start) > maxSpan
+	far := slices.Min(v.Start) < -limit.Span || slices.Max(v.Start) > limit.Span
 	for i, step := range v.Steps {
-		far = far || step != num.Clamp(step, -maxSpan/v.Y.Dims[i], maxSpan/v.Y.Dims[i])
+		far = far || step != num.Clamp(step, -limit.Span/v.Y.Dims[i], limit.Span/v.Y.Dims[i])
 	}
 	if far {
 		return fmt.Errorf("%w: the start %v and the steps %v must stay within 2^40 elements", ErrShape, v.Start, v.Steps)

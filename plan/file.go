@@ -81,7 +81,7 @@ func (f *File) pieces(version int) [][]byte {
 			if t.Default != nil {
 				fallback = tensor.From(tensor.F64, []float64{*t.Default}).Data
 			}
-			return b.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output, t.ByValue, fallback, t.Ragged, t.RaggedMultiplier)
+			return b.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output, t.ByValue, fallback, t.Ragged, t.RaggedMultiplier, t.Overwrites)
 		})
 		launches := flat.Map(p.Launches, func(l Launch) flat.Offset {
 			args := flat.Map(l.Args, func(a Arg) flat.Offset {
@@ -169,7 +169,7 @@ func readPlan(t flat.Table, constants, graphs shared) *Plan {
 		if t.Has(8) {
 			fallback = new(tensor.F64.Decode(t.Bytes(8)))
 		}
-		return Tensor{Output: t.Bool(6), ByValue: t.Bool(7), Default: fallback, Ragged: t.String(9), RaggedMultiplier: t.Int(10), Desc: tensor.Desc{
+		return Tensor{Output: t.Bool(6), ByValue: t.Bool(7), Default: fallback, Ragged: t.String(9), RaggedMultiplier: t.Int(10), Overwrites: t.Ints(11), Desc: tensor.Desc{
 			UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Int(2)), Dims: t.Ints(3), Strides: t.Ints(4), Alignment: t.Int(5),
 		}}
 	})

@@ -42,6 +42,9 @@ type Tensor struct {
 	// Ragged is the key of the input that holds a ragged tensor's offsets, which count RaggedMultiplier elements.
 	Ragged           string
 	RaggedMultiplier int
+
+	// Overwrites lists, by position, the inputs that an output may share its buffer with although one launch uses both.
+	Overwrites []int
 }
 
 // Layout returns how the tensor lies in its buffer, given the inputs.

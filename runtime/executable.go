@@ -34,14 +34,6 @@ type Executable struct {
 	modules []C.handle // nil once closed
 }
 
-// need is what a buffer must satisfy.
-type need struct {
-	name             string
-	bytes, alignment int
-	written, dense   bool
-	scalar           *plan.Tensor // if it is passed by value
-}
-
 // Load loads a plan that was built for the device's architecture. The plan must not change afterwards.
 func (d *Device) Load(p *plan.Plan) (*Executable, error) { return d.load(p, nil) }
 
@@ -50,14 +42,7 @@ func (d *Device) load(p *plan.Plan, lender *Executable) (*Executable, error) {
 	if err := d.accepts(p); err != nil {
 		return nil, err
 	}
-	e := &Executable{device: d, plan: p, idle: make(chan *Binding, mostIdle)}
-	for _, t := range p.Tensors {
-		n := need{fmt.Sprintf("tensor %q", t.Name), t.Bytes(), max(t.Alignment, 1), t.Output, t.Bytes() == t.DenseBytes(), nil}
-		if t.ByValue {
-			n.bytes, n.scalar = 0, &t
-		}
-		e.needs = append(e.needs, n)
-	}
+	e := &Executable{device: d, plan: p, needs: needsOf(p), idle: make(chan *Binding, mostIdle)}
 	for _, code := range p.Modules() {
 		var module C.handle
 		if err := d.call("load the code", func() *C.char { return C.drv_load(d.c, &module, unsafe.Pointer(&code[0]), C.size_t(len(code))) }); err != nil {
@@ -143,56 +128,6 @@ func (e *Executable) Execute(s Stream, workspace Buffer, buffers ...Buffer) erro
 	}
 	return check("launch", C.drv_run(e.device.c, C.handle(s), unsafe.SliceData(e.launches), C.size_t(len(e.launches)),
 		unsafe.SliceData(e.args), (*C.buffer)(unsafe.Pointer(unsafe.SliceData(buffers))), C.handle(workspace.Address)))
-}
-
-func (e *Executable) checkBuffers(workspace Buffer, buffers []Buffer) error {
-	if len(buffers) != len(e.needs) {
-		return fmt.Errorf("%w: the plan takes %d, one for each of its tensors, but got %d", ErrBuffer, len(e.needs), len(buffers))
-	}
-	scratch := need{"the workspace", e.plan.WorkspaceBytes, plan.WorkspaceAlignment, true, true, nil}
-	if scratch.bytes > 0 {
-		if err := scratch.check(workspace); err != nil {
-			return err
-		}
-	}
-	for i, b := range buffers {
-		n := &e.needs[i]
-		if err := n.check(b); err != nil {
-			return err
-		}
-		if err := n.apart(b, &scratch, workspace); err != nil {
-			return err
-		}
-		for j := 0; n.written && j < len(buffers); j++ {
-			if err := n.apart(b, &e.needs[j], buffers[j]); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (n *need) check(b Buffer) error {
-	switch t := n.scalar; {
-	case t != nil && (b.Bytes == -int(t.Type) || t.Default != nil && b == Buffer{}):
-	case t != nil:
-		return fmt.Errorf("%w: %s is passed by value; give a runtime.Scalar of type %v", ErrBuffer, n.name, t.Type)
-	case b.Address == 0 || b.Bytes < n.bytes:
-		return fmt.Errorf("%w: %s needs %d bytes, but its buffer holds %d at %#x", ErrBuffer, n.name, n.bytes, b.Bytes, b.Address)
-	case b.Address%uintptr(n.alignment) != 0:
-		return fmt.Errorf("%w: %s must be aligned to %d bytes, but lies at %#x; move it, or give the tensor a smaller alignment in the graph",
-			ErrBuffer, n.name, n.alignment, b.Address)
-	}
-	return nil
-}
-
-// apart checks that two buffers share no element. Tensors with gaps may interleave.
-func (n *need) apart(b Buffer, other *need, o Buffer) error {
-	overlap := n.bytes > 0 && other.bytes > 0 && b.Address < o.Address+uintptr(other.bytes) && o.Address < b.Address+uintptr(n.bytes)
-	if n != other && overlap && (n.dense || other.dense || b.Address == o.Address) {
-		return fmt.Errorf("%w: %s overlaps %s; whatever is written needs memory of its own", ErrBuffer, n.name, other.name)
-	}
-	return nil
 }
 
 // Close unloads the code, which must have finished running. Closing it again does nothing.

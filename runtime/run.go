@@ -36,6 +36,11 @@ func (e *Executable) Bind(inputs map[string]*tensor.Array) (*Binding, error) {
 
 func (e *Executable) allocate() (*Binding, error) {
 	const granule = 256
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if e.modules == nil {
+		return nil, ErrClosed
+	}
 	size := e.plan.WorkspaceBytes
 	for _, t := range e.plan.Tensors {
 		size += t.Bytes() + max(granule, t.Alignment)

@@ -51,7 +51,7 @@ func amd(name string, wave, units int, atoms []*Atom, groups map[int][]int) Chip
 
 func nvidia(name string, units, waves, shared int, atoms []*Atom) Chip {
 	return Chip{
-		Name: name, Dialect: NVIDIA, WaveSize: 32, MaxThreads: 256, MaxBlocks: math.MaxInt32,
+		Name: name, Dialect: NVIDIA, WaveSize: 32, MaxThreads: 256, MaxBlocks: 1 << 23, // as AMD must, a launch stays under 2^32 threads
 		Units: units, SharedBytes: shared, Banks: layout.Banks{Count: 32},
 		Residency: Residency{Waves: waves, Registers: 512, Granule: 8, SharedBytes: shared + 1<<10},
 		Atoms:     slices.Clip(atoms), AsyncCopy: true, MatrixLoad: true,

@@ -22,7 +22,7 @@ const defaultArch = "gfx942"
 
 func readFile(c *cobra.Command, path string) (data []byte, err error) {
 	if path == "-" {
-		data, err = io.ReadAll(c.InOrStdin())
+		data, err = mapped.Read(c.InOrStdin())
 	} else {
 		data, err = mapped.Open(path)
 	}

@@ -11,7 +11,6 @@ import (
 
 	"hipdnn"
 	"hipdnn/format/onnx"
-	"hipdnn/format/tensorfile"
 	"hipdnn/internal/codeobject"
 	"hipdnn/internal/graphfile"
 	"hipdnn/jit"
@@ -83,23 +82,6 @@ func parseSizes(c *cobra.Command, path string, data []byte, examples map[string]
 		all = append(all, in)
 	}
 	return all, nil
-}
-
-func readTensors(c *cobra.Command, path string) (map[string]*tensor.Array, error) {
-	data, err := readFile(c, path)
-	if err != nil {
-		return nil, err
-	}
-	tensors, err := tensorfile.Unmarshal(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	for _, a := range tensors {
-		if len(a.Dims) == 0 {
-			a.Dims = []int{1}
-		}
-	}
-	return tensors, nil
 }
 
 func backendFlag(c *cobra.Command) *string {

@@ -8,8 +8,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +38,38 @@ const (
 
 func main() {
 	rtc.Isolate()
-	os.Exit(execute(context.Background(), os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+	ctx, finish := interruptible()
+	status := execute(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
+	finish()
+	os.Exit(status)
+}
+
+// interruptible returns a context that a signal ends, so that compilers are stopped and temporary files removed.
+// The signal then ends the process, in finish or after a moment.
+func interruptible() (ctx context.Context, finish func()) {
+	const moment = 700 * time.Millisecond
+	ctx, cancel := context.WithCancel(context.Background())
+	signals, finished := make(chan os.Signal, 1), make(chan struct{})
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		if !signal.Ignored(s) {
+			signal.Notify(signals, s)
+		}
+	}
+	go func() {
+		s, _ := (<-signals).(syscall.Signal)
+		cancel()
+		select {
+		case <-finished:
+		case <-time.After(moment):
+		}
+		signal.Stop(signals)
+		_ = syscall.Kill(os.Getpid(), s) // it is our own
+	}()
+	return ctx, func() {
+		if close(finished); ctx.Err() != nil {
+			time.Sleep(moment)
+		}
+	}
 }
 
 // execute runs a command line and returns its exit status.
@@ -53,6 +87,7 @@ Environment:
   ROCM_PATH, CUDA_PATH  where hipRTC and NVRTC are sought first
   CXX                   the C++ compiler for the host devices
   HIPDNN_CACHE_DIR      where compiled code is kept
+  HIPDNN_CACHE_SIZE     the most that is kept there, such as 500MB
   HIPDNN_TUNING_FILE    the tuning record
   HIPDNN_KNOBS          settings of the compiler, as id=value;id=value
   HIPDNN_PLUGIN_DIR     where plugins are, in place of hipdnn_plugins/engines
@@ -62,13 +97,13 @@ Environment:
   HIPDNN_LOG_GRAPH_DIR  write each compiled graph here as JSON`,
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(compileCommand(), runCommand(), verifyCommand(), dumpCommand(), inspectCommand(), benchCommand(), tuneCommand(), convertCommand(), devicesCommand(), enginesCommand())
+	root.AddCommand(compileCommand(), runCommand(), verifyCommand(), dumpCommand(), inspectCommand(), benchCommand(), tuneCommand(), convertCommand(), devicesCommand(), enginesCommand(), cacheCommand())
 	record := root.PersistentFlags().String("tuning", "", "the tuning record (default: $"+tuning.FileVariable+", or tuning.json in the user's configuration)")
 	knobs := root.PersistentFlags().StringArray("knob", nil, "a setting as id=value; the command engines lists them")
 	started := false
 	for _, command := range root.Commands() {
 		run := command.RunE
-		if command.Name() != "devices" {
+		if command.Name() != "devices" && command.Name() != "cache" {
 			addModelFlags(command)
 		}
 		command.RunE = func(c *cobra.Command, args []string) error {

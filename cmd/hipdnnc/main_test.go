@@ -17,7 +17,13 @@ import (
 	"hipdnn/tensor"
 )
 
+// asCommand is set in the environment of a copy of this program that is to be hipdnnc itself.
+const asCommand = "HIPDNN_TEST_AS_COMMAND"
+
 func TestMain(m *testing.M) {
+	if os.Getenv(asCommand) != "" {
+		main()
+	}
 	rtc.Isolate()
 	testkit.Main(m)
 }

@@ -61,9 +61,11 @@ func sizes(c *cobra.Command) ([]map[string]int, error) {
 func readModel(c *cobra.Command, path string, data []byte, examples map[string]*tensor.Array) (all []input, err error) {
 	options := onnx.Options{Precision: precisions[c.Flag("precision").Value.String()], Inputs: map[string]*tensor.Array{}}
 	if file := c.Flag("bind").Value.String(); file != "" {
-		if options.Inputs, err = readTensors(c, file); err != nil {
+		bound, err := readTensors(c, file)
+		if err != nil {
 			return nil, err
 		}
+		options.Inputs = bound.arrays
 	}
 	maps.Copy(options.Inputs, examples)
 	dims, err := sizes(c)

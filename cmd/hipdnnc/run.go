@@ -2,13 +2,11 @@ package main
 
 import (
 	"errors"
-	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"hipdnn/engine"
-	"hipdnn/format/tensorfile"
-	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/tensor"
 	"hipdnn/verify"
@@ -16,20 +14,22 @@ import (
 
 func runCommand() *cobra.Command {
 	c := &cobra.Command{
-		Use:   "run GRAPH|PLAN (--inputs IN.safetensors | --seed N) --outputs OUT.safetensors",
+		Use:   "run GRAPH|PLAN (--inputs [NAME=]IN... | --seed N) --outputs OUT",
 		Short: "Run a graph on tensors from a file, or on test data",
 		Long: `Run a graph once and write its outputs.
 
-In tensor files a key is the tensor's name, or its decimal uid where the name is empty or not unique.
+Tensor files are safetensors, .npz or .npy. A key is the tensor's name, or its decimal uid where the name
+is empty or not unique. A .npy file stands for the input NAME, the one of its own name, or the only one.
 Data is in row-major order of the tensor's dims, whatever its strides.`,
 		Example: "  hipdnnc run graph.json --inputs in.safetensors --outputs out.safetensors\n" +
+			"  hipdnnc run graph.json --inputs x=image.npy --inputs w.npy --outputs y.npy\n" +
 			"  hipdnnc run graph.json --seed 1 --device reference --outputs exact.safetensors",
 		Args: cobra.ExactArgs(1),
 	}
 	var flags runFlags
 	flags.add(c, ", reference")
-	from := c.Flags().String("inputs", "", "safetensors file with every input")
-	out := c.Flags().String("outputs", "", "safetensors file to write")
+	from := c.Flags().StringArray("inputs", nil, "tensor file with inputs; repeat it for several")
+	out := c.Flags().String("outputs", "", "tensor file to write: .npz, .npy, or else safetensors")
 	var plugins pluginFlags
 	plugins.add(c)
 	chosen := c.Flags().String("engine", "", "the engine's name or id (default: the one that the graph prefers, or else the compiler)")
@@ -38,7 +38,11 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 	c.MarkFlagsOneRequired("inputs", "seed")
 	c.MarkFlagsMutuallyExclusive("inputs", "seed")
 	c.RunE = func(c *cobra.Command, args []string) error {
-		if err := keepInputs(*out, args[0], *from); err != nil {
+		for _, source := range *from {
+			_, path := splitSource(source)
+			args = append(args, path)
+		}
+		if err := keepInputs(*out, args...); err != nil {
 			return err
 		}
 		in, inputs, err := graphAndInputs(c, args[0], *from, flags.seed)
@@ -46,6 +50,10 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 			return err
 		}
 		g := in.graph
+		marshal, err := tensorWriter(*out, g)
+		if err != nil {
+			return err
+		}
 		var outputs map[string]*tensor.Array
 		var e engine.Engine
 		if *chosen != "" {
@@ -71,7 +79,7 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 		if err != nil {
 			return err
 		}
-		data, err := tensorfile.Marshal(outputs)
+		data, err := marshal(outputs)
 		if err != nil {
 			return err
 		}
@@ -80,33 +88,25 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 	return c
 }
 
-// graphAndInputs returns the size of a graph that takes the tensors in a file, or else its only size and test data.
-func graphAndInputs(c *cobra.Command, path, from string, seed uint64) (in input, inputs map[string]*tensor.Array, err error) {
-	if !c.Flags().Changed("inputs") {
+// graphAndInputs returns the size of a graph that takes the tensors in some files, or else its only size and test data.
+func graphAndInputs(c *cobra.Command, path string, from []string, seed uint64) (in input, inputs map[string]*tensor.Array, err error) {
+	if len(from) == 0 {
 		if in, err = readInput(c, path); err == nil {
 			inputs, err = verify.Inputs(in.graph, seed)
 		}
 		return in, inputs, err
 	}
-	if inputs, err = readTensors(c, from); err != nil {
+	given, err := readTensors(c, from...)
+	if err != nil {
 		return in, nil, err
 	}
-	all, err := readSizes(c, path, inputs)
+	all, err := readSizes(c, path, given.arrays)
 	for _, in := range all {
-		refusal := takes(in.graph, inputs)
+		inputs, refusal := given.inputs(in.graph)
 		if refusal == nil {
 			return in, inputs, nil
 		}
-		err = errors.Join(err, badUsage("%s: %w", from, refusal))
+		err = errors.Join(err, badUsage("%s: %w", strings.Join(from, ", "), refusal))
 	}
 	return in, nil, err
-}
-
-func takes(g *ops.Graph, inputs map[string]*tensor.Array) error {
-	for _, p := range g.Ports() {
-		if err := inputs[p.Key].Fits(&p.Desc); err != nil && !p.Output && (p.Constant == nil || inputs[p.Key] != nil) {
-			return fmt.Errorf("input %q: %w", p.Key, err)
-		}
-	}
-	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"hipdnn/internal/fields"
 	"hipdnn/internal/flat"
+	"hipdnn/internal/limit"
 	"hipdnn/internal/nodetype"
 	"hipdnn/ops"
 	"hipdnn/tensor"
@@ -107,8 +108,15 @@ func (r *reader) fail(err error) { r.err = cmp.Or(r.err, err) }
 
 // Unmarshal reads a graph and finalizes it. It checks every offset before following it.
 func Unmarshal(data []byte) (*ops.Graph, error) {
+	if err := limit.File(len(data)); err != nil {
+		return nil, fmt.Errorf("%w: %w", ops.ErrUnsupported, err)
+	}
 	r, g := &reader{tensors: map[int64]*ops.Tensor{}}, &ops.Graph{}
 	err := flat.Read(data, func(root flat.Table) {
+		if err := limit.Graph(root.Len(5), root.Len(4)); err != nil && root.Len(5)+root.Len(4) < len(data)/4 { // or else it is damage
+			r.fail(fmt.Errorf("%w: %w", ops.ErrUnsupported, err))
+			return
+		}
 		g.Name, g.ComputeType, g.IntermediateType, g.IOType = root.String(0), tensor.Type(root.Byte(1)), tensor.Type(root.Byte(2)), tensor.Type(root.Byte(3))
 		g.Tensors = flat.Tables(root, 4, r.tensor)
 		for _, t := range g.Tensors {

@@ -1,13 +1,17 @@
 package graphjson
 
 import (
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 	"golang.org/x/text/encoding/unicode"
 
+	"hipdnn/internal/logging"
 	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/tensor"
@@ -39,7 +43,7 @@ func TestOtherSpellingsReadAlike(t *testing.T) {
 	require.NoError(t, err)
 	for _, c := range [][2]string{
 		{sample, sample}, {sample, "\ufeff" + sample + "\r\n"}, {sample, utf16},
-		{"io_data_type", "io_type"}, {`"half"`, `"HALF"`}, {`"half"`, "2"}, {"[4, 64]", "[4.0, 6.4e1]"},
+		{"io_data_type", "io_type"}, {`"name": "g",`, `"name": "g", "io_type": 2,`}, {`"half"`, `"HALF"`}, {`"half"`, "2"}, {"[4, 64]", "[4.0, 6.4e1]"},
 		{`"mode": "max"`, `"attributes": {"mode": "MAX_OP"}`}, {`"mode": "max"`, `"mode": 4, "parameters": null`},
 		{`"ReductionAttributes"`, "18"}, {`"outputs": {"out_0_tensor_uid": 2}`, `"out_0_tensor_uid": 2`},
 	} {
@@ -74,10 +78,38 @@ func TestRejects(t *testing.T) {
 		{`"name": "y"`, `"name": "y", "dims": [4, 32]`, "does not broadcast to [4 32]"},
 		{`"name": "y"`, `"name": "y", "strides": [1, 1]`, "overlap"},
 		{`"name": "y"`, `"name": "y", "ragged_offset_tensor_uid": 0`, "x f16[4,64] must hold integers"},
+		{`"uid": 1,`, `"uid": 1, "name": "größe", "uid": 3,`, `line 4, column 30: the key "uid" is given twice`},
+		{`"name": "g",`, `"io_type": "float",`, `line 1, column 2: io_type: invalid graph: io_data_type, which means the same, is "half"`},
+		{`"in_1_tensor_uid": 1`, `"in_1_tensor_uid": 1.5`, "line 7, column 102: nodes[0].inputs.in_1_tensor_uid:"},
+		{`"top"`, "\"t\xf6p\"", "malformed JSON at line 4"},
 		{"[4, 1]", "[4, 2]", "with 1 for each axis to reduce"},
 	} {
 		_, err := edited(t, c[0], c[1])
 		assert.ErrorContains(t, err, c[2])
+	}
+}
+
+func TestAnUnknownKeyIsWarnedOf(t *testing.T) {
+	core, logs := observer.New(zap.WarnLevel)
+	logging.Set(zap.New(core))
+	defer logging.Set(nil)
+	for _, c := range [][3]string{
+		{`"strides"`, `"stride"`, `line 3, column 43: the unknown key "stride" is ignored; the nearest known one is "strides"`},
+		{`"name": "g"`, `"Name": "g"`, `the nearest known one is "name"`},
+		{`"in_2_tensor_uid": null`, `"in_2": 0`, `the nearest known one is "in_2_tensor_uid"`},
+		{`"operation"`, `"opration"`, `line 7, column 60: the unknown key "opration" is ignored; the nearest known one is "operation"`},
+	} {
+		_, _ = edited(t, c[0], c[1]) // the warning also explains an error
+		warnings := logs.TakeAll()
+		require.Len(t, warnings, 1)
+		assert.Contains(t, warnings[0].Message, c[2])
+	}
+	for _, path := range testkit.Corpus(t) {
+		data, err := os.ReadFile(path)
+		require.NoError(t, err)
+		_, err = Unmarshal(data)
+		require.NoError(t, err)
+		assert.Empty(t, logs.TakeAll(), path)
 	}
 }
 

@@ -3,223 +3,157 @@ package graphjson
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"math"
+	"maps"
 	"reflect"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/agnivade/levenshtein"
 
-	"hipdnn/tensor"
+	"hipdnn/internal/logging"
 )
 
-// object is a JSON object whose getters keep the first error.
+// file is what the objects of a text share.
+type file struct {
+	text   text
+	err    error           // the first
+	warned map[string]bool // by key
+}
+
+// object is a JSON object whose getters keep the first error, and note the keys that they know.
 type object struct {
-	path   string
-	values map[string]any
-	err    *error
+	*file
+	path     []any // of keys and positions
+	values   map[string]any
+	sections map[string]string // of the keys that stand in one
+	known    []string
 }
 
 // parse decodes one JSON object, which a byte-order mark may precede.
-func parse(data []byte) (object, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return object{}, invalid("malformed text: %v", err)
-	}
-	var root any
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	err, offset := decoder.Decode(&root), len(data)
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		offset = int(syntax.Offset) - 1
-	} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errors.New("the text ends too soon")
-	} else if rest := bytes.TrimSpace(data[decoder.InputOffset():]); len(rest) > 0 {
-		err, offset = errors.New("more text follows the graph"), bytes.LastIndex(data, rest)
+func parse(data []byte) (*object, error) {
+	text, err := decodeText(data)
+	if err == nil {
+		err = text.check()
 	}
 	if err != nil {
-		before := data[:max(offset, 0)]
-		line, column := bytes.Count(before, []byte("\n"))+1, len(before)-bytes.LastIndexByte(before, '\n')
-		return object{}, invalid("malformed JSON at line %d, column %d: %v", line, column, err)
+		return nil, err
 	}
-	values, ok := root.(map[string]any)
-	if !ok {
-		return object{}, invalid("expected a JSON object with tensors and nodes")
+	root := &object{file: &file{text: text, warned: map[string]bool{}}}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	if decoder.UseNumber(); decoder.Decode(&root.values) != nil || root.values == nil {
+		return nil, invalid("expected a JSON object with tensors and nodes")
 	}
-	return object{values: values, err: new(error)}, nil
+	return root, nil
 }
 
-func (o object) fail(key string, err error) {
-	if *o.err == nil && err != nil {
-		*o.err = fmt.Errorf("%s%s: %w", o.path, key, err)
+func (o *object) pathOf(key string) []any {
+	if section, moved := o.sections[key]; moved {
+		return append(slices.Clip(o.path), section, key)
 	}
+	return append(slices.Clip(o.path), key)
+}
+
+func (o *object) fail(key string, err error) {
+	if err != nil {
+		o.failAt(o.pathOf(key), err)
+	}
+}
+
+func (f *file) failAt(path []any, err error) {
+	if f.err == nil {
+		f.err = fmt.Errorf("%s: %w", f.text.describe(path), err)
+	}
+}
+
+// value returns what a key holds, or nil.
+func (o *object) value(key string) any {
+	o.known = append(o.known, key)
+	return o.values[key]
 }
 
 // get stores the value of a key, or of an older spelling, through a pointer. It reports whether there is one.
-func (o object) get(into any, keys ...string) bool {
+func (o *object) get(into any, keys ...string) bool {
+	to, given := reflect.ValueOf(into).Elem(), ""
 	for _, key := range keys {
-		if v := o.values[key]; v != nil {
-			o.fail(key, assign(reflect.ValueOf(into).Elem(), v))
-			return true
+		v := o.value(key)
+		if v == nil {
+			continue
 		}
+		before := to.Interface()
+		if o.fail(key, assign(to, v)); given != "" && before != to.Interface() {
+			o.fail(key, invalid("%s, which means the same, is %s; keep one", given, show(o.values[given])))
+		}
+		given = key
 	}
-	return false
+	return given != ""
 }
 
 // need is get for a key that must be there.
-func (o object) need(into any, key string) {
+func (o *object) need(into any, key string) {
 	if !o.get(into, key) {
 		o.fail(key, invalid("the key is missing"))
 	}
 }
 
-// enum returns the position among names of a key's value, or 0 if there is none.
-func (o object) enum(names []string, keys ...string) int {
-	for _, key := range keys {
-		if v := o.values[key]; v != nil {
-			n, err := lookUp(names, v)
-			o.fail(key, err)
-			return n
-		}
-	}
-	return 0
-}
-
 // objects returns the elements of an array of objects.
-func (o object) objects(key string) []object {
-	items, ok := o.values[key].([]any)
+func (o *object) objects(key string) []*object {
+	items, ok := o.value(key).([]any)
 	if !ok {
 		o.fail(key, invalid("expected an array"))
 	}
-	found := make([]object, len(items))
+	found := make([]*object, len(items))
 	for i, item := range items {
-		found[i] = object{path: fmt.Sprintf("%s%s[%d].", o.path, key, i), err: o.err}
+		found[i] = &object{file: o.file, path: append(o.pathOf(key), i)}
 		if found[i].values, ok = item.(map[string]any); !ok {
-			o.fail(fmt.Sprintf("%s[%d]", key, i), invalid("expected an object"))
+			o.failAt(found[i].path, invalid("expected an object"))
+			return nil
 		}
 	}
 	return found
 }
 
-// lookUp finds a name in any case, or its number. Upstream adds the suffix _op and the word
-// Attributes to some names in some places.
-func lookUp(names []string, v any) (int, error) {
-	plain := func(s string) string {
-		return strings.TrimSuffix(strings.Replace(strings.ToLower(s), "attributes", "", 1), "_op")
-	}
-	if text, ok := v.(string); ok && text != "" {
-		if n := slices.IndexFunc(names, func(name string) bool { return name != "" && plain(name) == plain(text) }); n >= 0 {
-			return n, nil
+// flatten moves the keys of some inner objects up.
+func (o *object) flatten(sections ...string) {
+	o.sections = map[string]string{}
+	for _, section := range sections {
+		inner, ok := o.value(section).(map[string]any)
+		if !ok && o.values[section] != nil {
+			o.fail(section, invalid("expected an object"))
 		}
-	} else if n, err := integer(v); err == nil && n >= 0 && n < int64(len(names)) && names[n] != "" {
-		return int(n), nil
-	}
-	return 0, invalid("unknown value %s; choose from %s", show(v), strings.Join(strings.Fields(strings.Join(slices.DeleteFunc(slices.Clone(names), unset.MatchString), " ")), ", "))
-}
-
-var unset = regexp.MustCompile(`^(?i:unset|.*not_set)$|^NONE$`)
-
-func show(v any) string {
-	const longest = 60
-	text, _ := json.Marshal(v) // it came from JSON
-	if len(text) > longest {
-		return strings.ToValidUTF8(string(text[:longest]), "") + "..."
-	}
-	return string(text)
-}
-
-func integer(v any) (int64, error) {
-	text, _ := v.(json.Number)
-	if n, err := text.Int64(); err == nil {
-		return n, nil
-	}
-	if f, err := text.Float64(); err == nil && f == math.Trunc(f) && math.Abs(f) <= 1<<53 {
-		return int64(f), nil
-	}
-	return 0, invalid("expected a whole number, not %s", show(v))
-}
-
-// float also takes the strings that stand for what JSON's numbers cannot hold.
-func float(v any) (float64, error) {
-	switch v := v.(type) {
-	case json.Number:
-		if f, err := v.Float64(); err == nil {
-			return f, nil
-		}
-	case string:
-		if f, err := strconv.ParseFloat(v, 64); err == nil && (math.IsNaN(f) || math.IsInf(f, 0)) {
-			return f, nil
-		}
-	case bool:
-		return map[bool]float64{true: 1}[v], nil
-	}
-	return 0, invalid("expected a number, not %s", show(v))
-}
-
-// enumNames lists the names of an enum type of package ops by number.
-func enumNames(t reflect.Type) []string {
-	if t == reflect.TypeFor[tensor.Type]() {
-		return dataTypes
-	}
-	names := make([]string, math.MaxUint8+1)
-	for n := range names {
-		names[n] = fmt.Sprint(reflect.ValueOf(n).Convert(t))
-	}
-	return names
-}
-
-func assign(dst reflect.Value, v any) error {
-	switch dst.Kind() {
-	case reflect.Pointer:
-		dst.Set(reflect.New(dst.Type().Elem()))
-		return assign(dst.Elem(), v)
-	case reflect.Uint8:
-		n, err := lookUp(enumNames(dst.Type()), v)
-		dst.SetUint(uint64(n))
-		return err
-	case reflect.Int, reflect.Int32, reflect.Int64:
-		n, err := integer(v)
-		if dst.SetInt(n); dst.OverflowInt(n) {
-			return invalid("%d does not fit in 32 bits", n)
-		}
-		return err
-	case reflect.Float32, reflect.Float64:
-		f, err := float(v)
-		dst.SetFloat(f)
-		return err
-	case reflect.Slice:
-		return assignList(dst, v)
-	default:
-		if reflect.TypeOf(v) != dst.Type() {
-			return invalid("expected a %v, not %s", dst.Type(), show(v))
-		}
-		dst.Set(reflect.ValueOf(v))
-		return nil
-	}
-}
-
-func assignList(dst reflect.Value, v any) error {
-	items, ok := v.([]any)
-	if !ok {
-		return invalid("expected an array, not %s", show(v))
-	}
-	dst.Set(reflect.MakeSlice(dst.Type(), len(items), len(items)))
-	for i, item := range items {
-		if dst.Type() != reflect.TypeFor[[]byte]() {
-			if err := assign(dst.Index(i), item); err != nil {
-				return err
+		for _, key := range slices.Sorted(maps.Keys(inner)) {
+			if old, v := o.values[key], inner[key]; old == nil {
+				o.values[key], o.sections[key] = v, section
+			} else if v != nil && !reflect.DeepEqual(old, v) {
+				o.failAt(append(o.pathOf(section), key), invalid("the node also gives this field as %s; keep one", show(old)))
 			}
-		} else if n, err := integer(item); err == nil && n == int64(byte(n)) {
-			dst.Index(i).SetUint(uint64(n))
-		} else {
-			return invalid("expected a byte, not %s", show(item))
 		}
 	}
-	return nil
+}
+
+// done warns of the keys that nothing asked for, but for those that have no effect here. It names each once in a file, and only the first few.
+func (o *object) done(ignored ...string) {
+	const most, longest = 10, 100
+	var unknown []string
+	for key, v := range o.values {
+		if v != nil && !slices.Contains(o.known, key) && !slices.Contains(ignored, key) {
+			unknown = append(unknown, key)
+		}
+	}
+	slices.Sort(unknown)
+	for _, key := range unknown {
+		if o.warned[key] || len(o.warned) == most {
+			continue
+		}
+		typed := strings.ToLower(key[:min(len(key), longest)])
+		nearest := slices.MinFunc(o.known, func(a, b string) int { return distance(typed, a) - distance(typed, b) })
+		logging.Warn("graph", "%s: the unknown key %s is ignored; the nearest known one is %q", o.text.find(o.pathOf(key)), show(key), nearest)
+		o.warned[key] = true
+	}
+}
+
+// distance counts edits, where leaving out the suffix of a tensor's key is none.
+func distance(typed, known string) int {
+	stem, _, _ := strings.Cut(known, "_tensor_uid")
+	return min(levenshtein.ComputeDistance(typed, known), levenshtein.ComputeDistance(typed, stem))
 }

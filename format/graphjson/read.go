@@ -3,7 +3,6 @@ package graphjson
 import (
 	"encoding/base64"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 
@@ -13,54 +12,51 @@ import (
 	"hipdnn/tensor"
 )
 
-// Unmarshal reads a graph and finalizes it.
+// Unmarshal reads a graph and finalizes it. Keys that it does not know are warned of, in the log or else on standard error.
 func Unmarshal(data []byte) (*ops.Graph, error) {
 	root, err := parse(data)
 	if err != nil {
 		return nil, err
 	}
-	g := &ops.Graph{
-		ComputeType:      root.dataType("compute_data_type", "compute_type"),
-		IOType:           root.dataType("io_data_type", "io_type"),
-		IntermediateType: root.dataType("intermediate_data_type", "intermediate_type"),
-	}
+	g := &ops.Graph{}
+	root.get(&g.ComputeType, "compute_data_type", "compute_type")
+	root.get(&g.IOType, "io_data_type", "io_type")
+	root.get(&g.IntermediateType, "intermediate_data_type", "intermediate_type")
 	root.get(&g.Name, "name")
 	root.get(&g.PreferredEngine, "preferred_engine_id")
 	root.refuse("is_override_shape_enabled", "shapes that change at run time")
-	byUID := map[int64]*ops.Tensor{}
-	for _, o := range root.objects("tensors") {
+	tensors, nodes, byUID := root.objects("tensors"), root.objects("nodes"), map[int64]*ops.Tensor{}
+	root.done("id", "min_required_engine_api_version")
+	for _, o := range tensors {
 		t := o.tensor()
 		if byUID[t.UID] != nil {
 			o.fail("uid", invalid("an earlier tensor has uid %d too; give each its own", t.UID))
 		}
 		g.Tensors, byUID[t.UID] = append(g.Tensors, t), t
 	}
-	for i, o := range root.objects("tensors") {
+	for i, o := range tensors {
 		o.link(fields.Field{Name: "ragged_offset", Optional: true, Value: reflect.ValueOf(&g.Tensors[i].Ragged).Elem()}, byUID)
+		o.done("value_type")
 	}
-	for _, o := range root.objects("nodes") {
+	for _, o := range nodes {
 		g.Nodes = append(g.Nodes, o.node(byUID))
 	}
-	if *root.err != nil {
-		return nil, *root.err
+	if root.err != nil {
+		return nil, root.err
 	}
 	return g.Finalize()
 }
 
-func (o object) dataType(keys ...string) tensor.Type {
-	return tensor.Type(o.enum(dataTypes, keys...))
-}
-
 // refuse fails if a key asks for a feature that would otherwise be silently ignored.
-func (o object) refuse(key, feature string) {
-	if v := o.values[key]; v != nil && v != false {
+func (o *object) refuse(key, feature string) {
+	if v := o.value(key); v != nil && v != false {
 		o.fail(key, fmt.Errorf("%w: %s", ops.ErrUnsupported, feature))
 	}
 }
 
-func (o object) tensor() *ops.Tensor {
+func (o *object) tensor() *ops.Tensor {
 	t := &ops.Tensor{}
-	t.Type = o.dataType("data_type")
+	o.get(&t.Type, "data_type")
 	o.need(&t.UID, "uid")
 	o.get(&t.Name, "name")
 	o.get(&t.Dims, "dims")
@@ -85,63 +81,53 @@ func (o object) tensor() *ops.Tensor {
 	return t
 }
 
-// flattened gathers a node's fields from wherever they stand.
-func (o object) flattened() object {
-	all := object{o.path, maps.Clone(o.values), o.err}
-	for _, section := range []string{"inputs", "outputs", "parameters", "attributes"} {
-		inner, ok := o.values[section].(map[string]any)
-		if !ok && o.values[section] != nil {
-			o.fail(section, invalid("expected an object"))
-		}
-		for _, key := range slices.Sorted(maps.Keys(inner)) {
-			if old, v := all.values[key], inner[key]; old == nil {
-				all.values[key] = v
-			} else if v != nil && !reflect.DeepEqual(old, v) {
-				o.fail(section+"."+key, invalid("the node also gives this field as %s; keep one", show(old)))
-			}
-		}
-	}
-	return all
-}
-
-func (o object) nodeType() nodetype.Type {
-	if i := slices.IndexFunc(nodetype.Extensions, func(t nodetype.Type) bool { return o.values["type"] == t.Name }); i >= 0 {
-		return nodetype.Extensions[i]
+func (o *object) operation() (ops.Operation, error) {
+	v := o.value("type")
+	if i := slices.IndexFunc(nodetype.Extensions, func(t nodetype.Type) bool { return v == t.Name }); i >= 0 {
+		return nodetype.Extensions[i].New()
+	} else if v == nil {
+		return nil, invalid("the key is missing")
 	}
 	names := make([]string, len(nodetype.Upstream))
 	for i, t := range nodetype.Upstream {
 		names[i] = t.Name
 	}
-	return nodetype.Upstream[o.enum(names, "type")]
+	number, err := lookUp(names, v)
+	if err != nil {
+		return nil, err
+	}
+	return nodetype.Upstream[number].New()
 }
 
-func (o object) node(tensors map[int64]*ops.Tensor) *ops.Node {
-	n := &ops.Node{ComputeType: o.dataType("compute_data_type", "compute_type")}
+func (o *object) node(tensors map[int64]*ops.Tensor) *ops.Node {
+	n := &ops.Node{}
+	o.get(&n.ComputeType, "compute_data_type", "compute_type")
 	o.get(&n.Name, "name")
 	var err error
-	if n.Op, err = o.nodeType().New(); err != nil {
+	if n.Op, err = o.operation(); err != nil {
 		o.fail("type", err)
 		return n
 	}
-	o = o.flattened()
-	for _, key := range []string{"cu_seq_len_q_tensor_uid", "cu_seq_len_kv_tensor_uid"} {
-		o.refuse(key, "cumulative lengths; give them as the tensors' ragged offsets")
-	}
+	o.flatten("inputs", "outputs", "parameters", "attributes")
 	for _, f := range fields.Of(n.Op) {
 		if f.Kind != fields.Attr {
 			o.link(f, tensors)
-		} else if !f.Optional || o.values[f.Name] != nil {
+		} else if !f.Optional || o.value(f.Name) != nil {
 			o.need(f.Value.Addr().Interface(), f.Name)
 		}
 	}
+	for _, key := range []string{"cu_seq_len_q_tensor_uid", "cu_seq_len_kv_tensor_uid"} {
+		o.refuse(key, "cumulative lengths; give them as the tensors' ragged offsets")
+	}
+	o.done()
 	return n
 }
 
 // link fills a field that holds a tensor, or a list of them.
-func (o object) link(f fields.Field, tensors map[int64]*ops.Tensor) {
+func (o *object) link(f fields.Field, tensors map[int64]*ops.Tensor) {
 	key, uids := uidKey(f), make([]int64, 1)
 	switch {
-	case f.Optional && o.values[key] == nil:
+	case f.Optional && o.value(key) == nil:
 		return
 	case f.Value.Kind() == reflect.Slice:
 		o.need(&uids, key)

@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"strings"
 
+	"hipdnn/internal/limit"
 	"hipdnn/internal/mapped"
 	"hipdnn/internal/optimize"
 	"hipdnn/ops"
@@ -60,6 +61,9 @@ func Open(path string) (*Model, error) {
 
 // Unmarshal reads a model that has no external data. The result shares data's memory.
 func Unmarshal(data []byte) (m *Model, err error) {
+	if err := limit.File(len(data)); err != nil {
+		return nil, fmt.Errorf("%w: %w; save its weights as external data", ops.ErrUnsupported, err)
+	}
 	defer catch(&err, nil)
 	return readModel(data), nil
 }

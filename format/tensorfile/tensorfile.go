@@ -1,118 +1,68 @@
-// Package tensorfile reads and writes named arrays in the safetensors format: the length of a JSON header, the header, and the data.
+// Package tensorfile reads and writes named arrays, as safetensors and as NumPy's .npy and .npz files.
 //
-// The Go libraries for the format lack its types of 8 bits and fewer, so this package has its own code.
+// The Go libraries for these formats lack their narrow floats, so this package has its own code.
 package tensorfile
 
 import (
-	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
+	"hipdnn/internal/limit"
 	"hipdnn/tensor"
 )
 
 // ErrFormat is the error for a file that cannot be read.
-var ErrFormat = errors.New("not a valid safetensors file")
+var ErrFormat = errors.New("bad tensor file")
 
-// The format has no 4-bit integer, so I4 is our own name.
-var dtypes = map[tensor.Type]string{
-	tensor.F32: "F32", tensor.F16: "F16", tensor.BF16: "BF16", tensor.F64: "F64",
-	tensor.U8: "U8", tensor.I8: "I8", tensor.I32: "I32", tensor.I64: "I64", tensor.Bool: "BOOL", tensor.I4: "I4",
-	tensor.F8E4M3: "F8_E4M3", tensor.F8E5M2: "F8_E5M2", tensor.F8E8M0: "F8_E8M0", tensor.F8E4M3FNUZ: "F8_E4M3FNUZ", tensor.F8E5M2FNUZ: "F8_E5M2FNUZ",
-	tensor.F4E2M1: "F4", tensor.F6E2M3: "F6_E2M3", tensor.F6E3M2: "F6_E3M2",
+// Unmarshal returns the arrays in a file of any of the three kinds, which may share its memory. That of a .npy file has the empty name.
+// An array of an element type that package tensor lacks has its Type unset.
+func Unmarshal(data []byte) (arrays map[string]*tensor.Array, err error) {
+	kind := "safetensors"
+	switch {
+	case isZip(data):
+		kind = ".npz"
+		arrays, err = readNPZ(data)
+	case IsNumPy(data):
+		kind, arrays = ".npy", map[string]*tensor.Array{}
+		arrays[""], err = readNPY(data)
+	default:
+		arrays, err = readSafetensors(data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: not a valid %s file: %w", ErrFormat, kind, err)
+	}
+	return arrays, nil
 }
 
-const metadata = "__metadata__"
-
-type entry struct {
-	Dtype   string `json:"dtype"`
-	Shape   []int  `json:"shape"`
-	Offsets []int  `json:"data_offsets"`
+// named returns the type that has a name, or 0.
+func named(names map[tensor.Type]string, name string) tensor.Type {
+	for t, other := range names {
+		if other == name {
+			return t
+		}
+	}
+	return 0
 }
 
 func dense(a *tensor.Array) *tensor.Desc {
 	return &tensor.Desc{Type: a.Type, Dims: a.Dims, Strides: tensor.Packed(a.Dims)}
 }
 
-// holds reports whether an array's elements take the given number of bytes in a file.
-func holds(a *tensor.Array, bytes int) bool {
-	if slices.Contains(a.Dims, 0) {
-		return bytes == 0
-	}
-	room := 2 * bytes
-	for _, n := range a.Dims {
-		if room /= n; n < 0 || room == 0 {
-			return false
-		}
-	}
-	return dense(a).DenseBytes() == bytes
-}
+func storable(a *tensor.Array) bool { return a != nil && a.Type.Valid() && a.Fits(dense(a)) == nil }
 
-// Unmarshal returns the arrays in a file, which may share its memory. An array of an element type that
-// package tensor lacks has its Type unset.
-func Unmarshal(data []byte) (map[string]*tensor.Array, error) {
-	if len(data) < 8 || binary.LittleEndian.Uint64(data) > uint64(len(data)-8) {
-		return nil, fmt.Errorf("%w: its %d bytes end within the header", ErrFormat, len(data))
+// checkSize returns an error unless an array's data is as long as its elements are in a file.
+func checkSize(a *tensor.Array) error {
+	if len(a.Dims) > 4*limit.Rank { // which is NumPy's most
+		return fmt.Errorf("it has %d dims, and a graph takes at most %d", len(a.Dims), limit.Rank)
 	}
-	end := 8 + binary.LittleEndian.Uint64(data)
-	var header map[string]json.RawMessage
-	if err := json.Unmarshal(data[8:end], &header); err != nil {
-		return nil, fmt.Errorf("%w: the header: %w", ErrFormat, err)
+	fits := slices.Contains(a.Dims, 0) == (len(a.Data) == 0)
+	for i, room := 0, 2*len(a.Data); fits && i < len(a.Dims); i++ {
+		room /= max(a.Dims[i], 1)
+		fits = a.Dims[i] >= 0 && (room > 0 || len(a.Data) == 0)
 	}
-	delete(header, metadata)
-	arrays, body, room := map[string]*tensor.Array{}, data[end:], len(data[end:])
-	for _, name := range slices.Sorted(maps.Keys(header)) {
-		var e entry
-		if err := json.Unmarshal(header[name], &e); err != nil {
-			return nil, fmt.Errorf("%w: tensor %q: %w", ErrFormat, name, err)
-		}
-		if len(e.Offsets) != 2 || e.Offsets[0] < 0 || e.Offsets[0] > e.Offsets[1] || e.Offsets[1] > len(body) || e.Offsets[1]-e.Offsets[0] > room {
-			return nil, fmt.Errorf("%w: tensor %q needs a place of its own within the %d bytes of data, not %v", ErrFormat, name, len(body), e.Offsets)
-		}
-		a := &tensor.Array{Dims: e.Shape, Data: body[e.Offsets[0]:e.Offsets[1]]}
-		for t, dtype := range dtypes {
-			if dtype == e.Dtype {
-				a.Type = t
-			}
-		}
-		switch room -= len(a.Data); {
-		case a.Type == 0:
-		case !holds(a, len(a.Data)):
-			return nil, fmt.Errorf("%w: tensor %q has %d bytes, which is not the size of %s", ErrFormat, name, len(a.Data), tensor.Shape(a.Type, a.Dims))
-		case a.Type.Bits() < 8 && len(a.Data) > 0:
-			a = dense(a).Gather(a.Data)
-		}
-		arrays[name] = a
+	if !fits || dense(a).DenseBytes() != len(a.Data) {
+		return fmt.Errorf("it has %d bytes, which is not the size of %s", len(a.Data), tensor.Shape(a.Type, a.Dims))
 	}
-	return arrays, nil
-}
-
-// Marshal returns a file that holds the arrays.
-func Marshal(arrays map[string]*tensor.Array) ([]byte, error) {
-	for name, a := range arrays {
-		if name == metadata || a == nil || !a.Type.Valid() || a.Fits(dense(a)) != nil {
-			return nil, fmt.Errorf("tensor %q cannot be stored: it needs a type, data for its dims, and a name that safetensors does not reserve", name)
-		}
-	}
-	names := slices.Sorted(maps.Keys(arrays))
-	slices.SortStableFunc(names, func(a, b string) int { return arrays[b].Type.Size() - arrays[a].Type.Size() }) // which aligns each
-	header, parts, end := map[string]entry{}, [][]byte{nil}, 0
-	for _, name := range names {
-		a := arrays[name]
-		data := a.Data
-		if a.Type.Bits() < 8 {
-			data = make([]byte, dense(a).DenseBytes())
-			dense(a).Scatter(data, a.Data)
-		}
-		header[name] = entry{dtypes[a.Type], append([]int{}, a.Dims...), []int{end, end + len(data)}}
-		parts, end = append(parts, data), end+len(data)
-	}
-	text, err := json.Marshal(header)
-	text = append(text, strings.Repeat(" ", -len(text)&7)...)
-	parts[0] = append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)
-	return slices.Concat(parts...), err
+	return nil
 }

@@ -1,9 +1,12 @@
 package build
 
 import (
+	"slices"
+
 	"hipdnn/codegen/hip"
 	"hipdnn/internal/num"
 	"hipdnn/ir"
+	"hipdnn/passes"
 	"hipdnn/plan"
 )
 
@@ -37,6 +40,11 @@ func (u *Unit) Plan() *plan.Plan {
 				l.BytesMoved += min(m.Buffer.Bytes(), m.Buffer.DenseBytes())
 			}
 			l.Args = append(l.Args, arg)
+		}
+		for in, out := range passes.Overwritable(u.Module.Funcs[i]) {
+			t := &p.Tensors[args[out].Tensor]
+			t.Overwrites = append(t.Overwrites, args[in].Tensor)
+			slices.Sort(t.Overwrites)
 		}
 		p.Launches = append(p.Launches, l)
 	}

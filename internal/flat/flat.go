@@ -138,6 +138,12 @@ func (t Table) vector(field, elementSize int) (start Offset, length int) {
 // Has reports whether a field is present.
 func (t Table) Has(field int) bool { return t.table.Offset(slot(field)) != 0 }
 
+// Len returns the length that a vector claims.
+func (t Table) Len(field int) int {
+	_, length := t.vector(field, 0)
+	return length
+}
+
 // Table reads a table that must be present.
 func (t Table) Table(field int) Table {
 	at := Offset(t.table.Offset(slot(field)))

@@ -2,10 +2,13 @@
 package mapped
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
 	"sync"
+
+	"hipdnn/internal/limit"
 
 	"golang.org/x/sys/unix"
 )
@@ -34,15 +37,43 @@ func Open(path string) ([]byte, error) {
 	return Read(f)
 }
 
-// Read returns a file's contents, which must not be written to. The file may be replaced while they are in use, but not changed in place.
-func Read(f *os.File) ([]byte, error) {
+// Read returns all that r has left, which must not be written to. A file may be replaced while it is in use, but not changed in place.
+func Read(r io.Reader) ([]byte, error) {
+	if f, isFile := r.(*os.File); isFile {
+		info, err := f.Stat()
+		if at, _ := f.Seek(0, io.SeekCurrent); err == nil && at == 0 && info.Mode().IsRegular() && info.Size() >= least {
+			return mapFile(f, info)
+		}
+	}
+	const inMemory = 32 << 20
+	start, err := io.ReadAll(io.LimitReader(r, inMemory))
+	if err != nil || len(start) < inMemory {
+		return start, err
+	}
+	return spool(io.MultiReader(bytes.NewReader(start), r))
+}
+
+// spool passes a long stream through a temporary file, so that an endless one does not use up the memory.
+func spool(r io.Reader) ([]byte, error) {
+	f, err := os.CreateTemp("", "hipdnn-")
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	_ = os.Remove(f.Name()) // it lives on without a name
+	if n, err := io.Copy(f, io.LimitReader(r, limit.PipeBytes+1)); err != nil {
+		return nil, err
+	} else if n > limit.PipeBytes {
+		return nil, fmt.Errorf("a pipe or device may deliver at most %d bytes; give a regular file", limit.PipeBytes)
+	}
 	info, err := f.Stat()
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || info.Size() < least {
-		return io.ReadAll(f)
-	}
+	return mapFile(f, info)
+}
+
+func mapFile(f *os.File, info os.FileInfo) ([]byte, error) {
 	mu.Lock()
 	defer mu.Unlock()
 	for _, m := range mappings {

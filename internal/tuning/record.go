@@ -2,6 +2,7 @@
 package tuning
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"syscall"
 
 	"hipdnn/internal/atomicfile"
+	"hipdnn/internal/limit"
+	"hipdnn/internal/mapped"
 )
 
 const version = 1
@@ -36,12 +39,14 @@ func Path(named string) string {
 }
 
 func read(path string) (r record, err error) {
-	data, err := os.ReadFile(path)
+	data, err := mapped.Open(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 {
 		return r, nil
 	}
-	if err == nil {
-		err = json.Unmarshal(data, &r)
+	if len(data) > limit.RecordBytes {
+		err = fmt.Errorf("it has more than %d bytes", limit.RecordBytes)
+	} else if err == nil {
+		err = json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &r)
 	}
 	if err == nil && r.Version != version {
 		err = fmt.Errorf("it has version %d, and this program reads version %d", r.Version, version)

@@ -3,6 +3,7 @@
 //
 // To expose a missing barrier, a wave runs as far as it can before the next one starts, the order of
 // waves turns round from one barrier and workgroup to the next, and shared memory starts as NaN.
+// If HIPDNN_SHUFFLE holds a seed, the waves run in a random order instead.
 #if defined(__x86_64__) && !defined(EMULATE_WITH_UCONTEXT)
 extern "C" __attribute__((visibility("hidden"))) void switch_stacks(void** from, void* to);
 asm(".pushsection .text\n.globl switch_stacks\n.hidden switch_stacks\nswitch_stacks:\n"
@@ -33,6 +34,15 @@ struct Context {
   void pass_to(Context& next) { swapcontext(&state, &next.state); }
 };
 }  // namespace host
+#endif
+
+extern "C" char* getenv(const char*) noexcept;
+#ifdef __SANITIZE_ADDRESS__
+extern "C" void __asan_poison_memory_region(const volatile void*, __SIZE_TYPE__);
+extern "C" void __asan_unpoison_memory_region(const volatile void*, __SIZE_TYPE__);
+#else
+#define __asan_poison_memory_region(...)
+#define __asan_unpoison_memory_region(...)
 #endif
 
 namespace host {
@@ -131,13 +141,15 @@ static bool open_barriers(Fiber* fibers, int waves) {
 }
 
 static const char* run(void (*kernel)(void**), void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch, int threads, int shared_bytes, int members) {
-  enum { STACK = (128 << 10) + 320, MARGIN = 1024, POISON = 0xff, MAX_MEMBERS = 2 };  // an odd stack size spreads the stacks over the cache
+  enum { STACK = (128 << 10) + 320, MARGIN = 1024, POISON = 0xff, MAX_MEMBERS = 2, MAX_WAVES = MAX_MEMBERS * 1024 / WAVE_SIZE };  // an odd stack size spreads the stacks over the cache
   const int count = members * threads, waves = count / WAVE_SIZE, pitch = (shared_bytes + 63) / 64 * 64 + 2 * MARGIN;
   const Block stacks(count * STACK), states(count * sizeof(Fiber)), shared(members * pitch);
   if (!stacks.allocation || !states.allocation || !shared.allocation) return "out of memory";
   Fiber* fibers = (Fiber*)states.bytes();
   Workgroup cluster[MAX_MEMBERS];
   fault = nullptr;
+  unsigned long long seed = 0;
+  for (const char* c = getenv("HIPDNN_SHUFFLE"); c && *c; c++) seed = 257 * seed + *c;
   each_block(next, blocks, batch, [&](unsigned block) {
     if (block % members) return true;
     for (int m = 0; m < members; m++) cluster[m] = {kernel, args, threads, members, m, fibers + m * threads, shared.bytes() + m * pitch + MARGIN, {block + m}};
@@ -147,14 +159,24 @@ static const char* run(void (*kernel)(void**), void** args, __UINT64_TYPE__* nex
       f.thread.x = i % threads, f.first_copy = f.last_copy = f.groups = 0, f.state = Fiber::RUNNING;
       f.context.start([] { group->kernel(group->args), pause(Fiber::DONE); }, stacks.bytes() + i * STACK, STACK);
     }
+    for (int m = 0; m < members; m++) {
+      __asan_poison_memory_region(cluster[m].shared - MARGIN, MARGIN);
+      __asan_poison_memory_region(cluster[m].shared + shared_bytes, pitch - shared_bytes - MARGIN);
+    }
+    unsigned long long random = seed << 32 | block;
     for (bool backward = block / members % 2, moved = true; moved; backward = !backward) {
-      moved = false;
+      int order[MAX_WAVES];
       for (int i = 0; i < waves; i++) {
-        const int first = (backward ? waves - 1 - i : i) * WAVE_SIZE;
-        moved |= run_wave(cluster[first / threads], fibers + first, backward);
+        random = random * 6364136223846793005 + 1442695040888963407;
+        const int place = seed ? (random >> 33) % (i + 1) : i;
+        if (place < i) order[i] = order[place];
+        order[place] = (backward ? waves - 1 - i : i) * WAVE_SIZE;
       }
+      moved = false;
+      for (int i = 0; i < waves; i++) moved |= run_wave(cluster[order[i] / threads], fibers + order[i], backward);
       moved |= open_barriers(fibers, waves);
     }
+    __asan_unpoison_memory_region(shared.bytes(), members * pitch);
     for (int w = 0; w < waves && !fault; w++)
       if (fibers[w * WAVE_SIZE].state != Fiber::DONE) fail("a wave waits at a barrier or for a signal in vain");
     for (int m = 0; m < members; m++)

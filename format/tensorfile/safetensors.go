@@ -1,0 +1,93 @@
+package tensorfile
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	strict "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"hipdnn/internal/limit"
+	"hipdnn/tensor"
+)
+
+// The format has no 4-bit integer, so I4 is our own name.
+var dtypes = map[tensor.Type]string{
+	tensor.F32: "F32", tensor.F16: "F16", tensor.BF16: "BF16", tensor.F64: "F64",
+	tensor.U8: "U8", tensor.I8: "I8", tensor.I32: "I32", tensor.I64: "I64", tensor.Bool: "BOOL", tensor.I4: "I4",
+	tensor.F8E4M3: "F8_E4M3", tensor.F8E5M2: "F8_E5M2", tensor.F8E8M0: "F8_E8M0", tensor.F8E4M3FNUZ: "F8_E4M3FNUZ", tensor.F8E5M2FNUZ: "F8_E5M2FNUZ",
+	tensor.F4E2M1: "F4", tensor.F6E2M3: "F6_E2M3", tensor.F6E3M2: "F6_E3M2",
+}
+
+const metadata = "__metadata__"
+
+type entry struct {
+	Dtype   string `json:"dtype"`
+	Shape   []int  `json:"shape"`
+	Offsets []int  `json:"data_offsets"`
+}
+
+// readSafetensors reads the length of a JSON header, the header, and the data.
+func readSafetensors(data []byte) (map[string]*tensor.Array, error) {
+	if len(data) < 8 || binary.LittleEndian.Uint64(data) > uint64(len(data)-8) {
+		return nil, fmt.Errorf("its %d bytes end within the header", len(data))
+	}
+	end := 8 + binary.LittleEndian.Uint64(data)
+	if end-8 > limit.HeaderBytes {
+		return nil, fmt.Errorf("its header has %d bytes, and may have at most %d", end-8, limit.HeaderBytes)
+	}
+	var header map[string]jsontext.Value
+	if err := strict.Unmarshal(data[8:end], &header); err != nil { // which refuses a name that is given twice
+		return nil, fmt.Errorf("the header: %w", err)
+	}
+	delete(header, metadata)
+	arrays, body, room := map[string]*tensor.Array{}, data[end:], len(data[end:])
+	for _, name := range slices.Sorted(maps.Keys(header)) {
+		var e entry
+		if err := json.Unmarshal(header[name], &e); err != nil {
+			return nil, fmt.Errorf("tensor %q: %w", name, err)
+		}
+		if len(e.Offsets) != 2 || e.Offsets[0] < 0 || e.Offsets[0] > e.Offsets[1] || e.Offsets[1] > len(body) || e.Offsets[1]-e.Offsets[0] > room {
+			return nil, fmt.Errorf("tensor %q needs a place of its own within the %d bytes of data, not %.60s", name, len(body), fmt.Sprint(e.Offsets))
+		}
+		a := &tensor.Array{Type: named(dtypes, e.Dtype), Dims: e.Shape, Data: body[e.Offsets[0]:e.Offsets[1]]}
+		if arrays[name], room = a, room-len(a.Data); a.Type == 0 {
+			continue
+		} else if err := checkSize(a); err != nil {
+			return nil, fmt.Errorf("tensor %q: %w", name, err)
+		} else if a.Type.Bits() < 8 && len(a.Data) > 0 {
+			arrays[name] = dense(a).Gather(a.Data)
+		}
+	}
+	return arrays, nil
+}
+
+// Marshal returns a safetensors file that holds the arrays.
+func Marshal(arrays map[string]*tensor.Array) ([]byte, error) {
+	for name, a := range arrays {
+		if name == metadata || !storable(a) {
+			return nil, fmt.Errorf("tensor %q cannot be stored: it needs a type, data for its dims, and a name that safetensors does not reserve", name)
+		}
+	}
+	names := slices.Sorted(maps.Keys(arrays))
+	slices.SortStableFunc(names, func(a, b string) int { return arrays[b].Type.Size() - arrays[a].Type.Size() }) // which aligns each
+	header, parts, end := map[string]entry{}, [][]byte{nil}, 0
+	for _, name := range names {
+		a := arrays[name]
+		data := a.Data
+		if a.Type.Bits() < 8 {
+			data = make([]byte, dense(a).DenseBytes())
+			dense(a).Scatter(data, a.Data)
+		}
+		header[name] = entry{dtypes[a.Type], append([]int{}, a.Dims...), []int{end, end + len(data)}}
+		parts, end = append(parts, data), end+len(data)
+	}
+	text, err := json.Marshal(header)
+	text = append(text, strings.Repeat(" ", -len(text)&7)...)
+	parts[0] = append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)
+	return slices.Concat(parts...), err
+}

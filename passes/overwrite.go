@@ -1,0 +1,67 @@
+package passes
+
+import (
+	"slices"
+
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+)
+
+// Overwritable returns the inputs of a fused function that an output may lie on, each with that output. Every element of such an input
+// serves only to compute the element at its own address. As that is stored once, nothing can read the input after it has changed.
+func Overwritable(f *ir.Func) map[*ir.Buffer]*ir.Buffer {
+	over, seen := map[*ir.Buffer]*ir.Buffer{}, map[*ir.Buffer]bool{}
+	if !slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool { return n.Op == ir.OpStore && n.Buffer.Role == ir.Output }) {
+		return over
+	}
+	for i, n := range f.Nodes {
+		if n.Op != ir.OpLoad || n.Buffer.Role != ir.Input || n.Buffer.Type.Bits() < 8 || seen[n.Buffer] {
+			continue
+		}
+		if seen[n.Buffer] = true; n.Buffer.Ragged == nil {
+			if store := onlyStore(f.Nodes[i:], n.Buffer); store != nil && storesOnce(f, store) {
+				over[n.Buffer] = store.Buffer
+			}
+		}
+	}
+	return over
+}
+
+// onlyStore returns the one store that an input's elements reach, if each reaches it at its own address and by no other way.
+func onlyStore(nodes []*ir.Node, input *ir.Buffer) (store *ir.Node) {
+	source := map[*ir.Node]index.Expr{} // the address of the element that a value depends on, over its coordinates
+	for _, n := range nodes {
+		if n.Op == ir.OpLoad && n.Buffer == input {
+			if len(n.Args) > 0 {
+				return nil
+			}
+			source[n] = n.Address(ir.Coords(n.Dims))
+		}
+		for _, arg := range n.Args {
+			address, depends := source[arg]
+			switch {
+			case !depends:
+				continue
+			case n.Op == ir.OpView && len(n.Args) == 1:
+				values := map[index.Expr]index.Expr{}
+				for axis, v := range ir.Coords(arg.Dims) {
+					values[v] = n.Map[axis]
+				}
+				address = address.Subst(values)
+			case n.Op == ir.OpStore && len(n.Args) == 1 && store == nil && n.Buffer.Type.Bits() == input.Type.Bits() && address == n.Address(ir.Coords(n.Dims)):
+				store = n
+			case !n.Op.Scalar():
+				return nil
+			}
+			if other, known := source[n]; known && other != address {
+				return nil
+			}
+			source[n] = address
+		}
+	}
+	return store
+}
+
+func storesOnce(f *ir.Func, store *ir.Node) bool {
+	return store.Buffer.Role == ir.Output && !slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool { return n != store && n.Buffer == store.Buffer })
+}

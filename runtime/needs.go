@@ -1,0 +1,99 @@
+package runtime
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"hipdnn/plan"
+)
+
+// need is what a buffer must satisfy.
+type need struct {
+	name             string
+	bytes, alignment int
+	written, dense   bool
+	scalar           *plan.Tensor // if it is passed by value
+
+	position    int
+	first, last int // of the launches that use it, from 1
+	overwrites  []int
+}
+
+func needsOf(p *plan.Plan) (needs []need) {
+	for i, t := range p.Tensors {
+		n := need{
+			name: fmt.Sprintf("tensor %q", t.Name), bytes: t.Bytes(), alignment: max(t.Alignment, 1), written: t.Output, dense: t.Bytes() == t.DenseBytes(),
+			position: i, overwrites: t.Overwrites,
+		}
+		if t.ByValue {
+			n.bytes, n.scalar = 0, &t
+		}
+		needs = append(needs, n)
+	}
+	for i, l := range p.Launches {
+		for _, a := range l.Args {
+			if a.Tensor >= 0 {
+				needs[a.Tensor].first, needs[a.Tensor].last = cmp.Or(needs[a.Tensor].first, i+1), i+1
+			}
+		}
+	}
+	return needs
+}
+
+func (e *Executable) checkBuffers(workspace Buffer, buffers []Buffer) error {
+	if len(buffers) != len(e.needs) {
+		return fmt.Errorf("%w: the plan takes %d, one for each of its tensors, but got %d", ErrBuffer, len(e.needs), len(buffers))
+	}
+	scratch := need{name: "the workspace", bytes: e.plan.WorkspaceBytes, alignment: plan.WorkspaceAlignment, written: true, dense: true}
+	if scratch.bytes > 0 {
+		if err := scratch.check(workspace); err != nil {
+			return err
+		}
+	}
+	for i, b := range buffers {
+		n := &e.needs[i]
+		if err := n.check(b); err != nil {
+			return err
+		}
+		if err := n.apart(b, &scratch, workspace); err != nil {
+			return err
+		}
+		for j := 0; n.written && j < len(buffers); j++ {
+			if err := n.apart(b, &e.needs[j], buffers[j]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (n *need) check(b Buffer) error {
+	switch t := n.scalar; {
+	case t != nil && (b.Bytes == -int(t.Type) || t.Default != nil && b == Buffer{}):
+	case t != nil:
+		return fmt.Errorf("%w: %s is passed by value; give a runtime.Scalar of type %v", ErrBuffer, n.name, t.Type)
+	case b.Address == 0 || b.Bytes < n.bytes:
+		return fmt.Errorf("%w: %s needs %d bytes, but its buffer holds %d at %#x", ErrBuffer, n.name, n.bytes, b.Bytes, b.Address)
+	case b.Address%uintptr(n.alignment) != 0:
+		return fmt.Errorf("%w: %s must be aligned to %d bytes, but lies at %#x; move it, or give the tensor a smaller alignment in the graph",
+			ErrBuffer, n.name, n.alignment, b.Address)
+	}
+	return nil
+}
+
+// apart checks that two buffers share no element, unless one may replace the other. Tensors with gaps may interleave.
+func (n *need) apart(b Buffer, other *need, o Buffer) error {
+	overlap := n.bytes > 0 && other.bytes > 0 && b.Address < o.Address+uintptr(other.bytes) && o.Address < b.Address+uintptr(n.bytes)
+	switch {
+	case n == other || !overlap:
+		return nil
+	case other.written || b.Address != o.Address:
+		if n.dense || other.dense || b.Address == o.Address {
+			return fmt.Errorf("%w: %s overlaps %s; whatever is written needs memory of its own, or must start where an input does", ErrBuffer, n.name, other.name)
+		}
+	case other.last > n.first || other.last == n.first && !slices.Contains(n.overwrites, other.position):
+		return fmt.Errorf("%w: %s overlaps %s, which is still needed after that is written; give it memory of its own", ErrBuffer, n.name, other.name)
+	}
+	return nil
+}
