@@ -95,6 +95,8 @@ func TestTheInstallation(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(filepath.Join(clean, "test_package.py"), tests, 0o600))
 		assert.Contains(t, testkit.Run(t, clean, python, "-m", "unittest", "test_package"), "Ran 4 tests")
+		testkit.Run(t, clean, testkit.Python(t, "torch"), "-c", "import torch; x, w = torch.randn(4, 8), torch.randn(2, 8).T\n"+
+			testkit.Blocks(t, "../docs/embedding.md")[0].Text+"torch.testing.assert_close(y, torch.nn.functional.gelu(x @ w * 0.5))")
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -195,4 +196,17 @@ func TestBadInputIsStatusTwoAndLosesNothing(t *testing.T) {
 	}
 	assert.Equal(t, "old", string(read(t, out)))
 	assert.Equal(t, transpose, string(read(t, graph)))
+}
+
+func TestTheFlagsAreTheRecordedOnes(t *testing.T) {
+	var lines []string
+	_, commands, _ := strings.Cut(succeed(t, "--help"), "Available Commands:")
+	for _, command := range regexp.MustCompile(`(?m)^  ([a-z]+) `).FindAllStringSubmatch(commands, -1) {
+		for _, flag := range regexp.MustCompile(`(?m)^ +((?:-\w, )?--[\w-]+)(?: (\S+\|\S+))?`).FindAllStringSubmatch(succeed(t, command[1], "--help"), -1) {
+			for choice := range strings.SplitSeq(flag[2], "|") {
+				lines = append(lines, strings.TrimSpace(command[1]+" "+flag[1]+" "+choice))
+			}
+		}
+	}
+	testkit.Record(t, "testdata/flags.txt", lines)
 }

@@ -6,7 +6,6 @@ import (
 	"hipdnn/codegen/hip"
 	"hipdnn/internal/num"
 	"hipdnn/ir"
-	"hipdnn/passes"
 	"hipdnn/plan"
 )
 
@@ -41,7 +40,7 @@ func (u *Unit) Plan() *plan.Plan {
 			}
 			l.Args = append(l.Args, arg)
 		}
-		for in, out := range passes.Overwritable(u.Module.Funcs[i]) {
+		for in, out := range overwritable(u.Module.Funcs[i]) {
 			t := &p.Tensors[args[out].Tensor]
 			t.Overwrites = append(t.Overwrites, args[in].Tensor)
 			slices.Sort(t.Overwrites)

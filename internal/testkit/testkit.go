@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -130,6 +131,19 @@ func Corpus(t testing.TB) []string {
 	require.NoError(t, err)
 	require.NotEmpty(t, paths, "no graphs in %s", dir)
 	return paths
+}
+
+// Record compares the lines of what is promised with a file. `go test -update` adds the new ones, but never drops one.
+func Record(t testing.TB, path string, lines []string) {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	recorded := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+	without := func(all, some []string) []string {
+		return slices.DeleteFunc(slices.Clone(all), func(line string) bool { return slices.Contains(some, line) })
+	}
+	require.Empty(t, without(recorded, lines), "programs may rely on these lines of %s", path)
+	Golden(t, path, strings.Join(slices.Compact(slices.Sorted(slices.Values(lines))), "\n")+"\n")
 }
 
 // Golden compares text with a file, which `go test -update` rewrites.

@@ -1,4 +1,4 @@
-package passes
+package build
 
 import (
 	"slices"
@@ -7,9 +7,9 @@ import (
 	"hipdnn/ir/index"
 )
 
-// Overwritable returns the inputs of a fused function that an output may lie on, each with that output. Every element of such an input
+// overwritable returns the inputs of a fused function that an output may lie on, each with that output. Every element of such an input
 // serves only to compute the element at its own address. As that is stored once, nothing can read the input after it has changed.
-func Overwritable(f *ir.Func) map[*ir.Buffer]*ir.Buffer {
+func overwritable(f *ir.Func) map[*ir.Buffer]*ir.Buffer {
 	over, seen := map[*ir.Buffer]*ir.Buffer{}, map[*ir.Buffer]bool{}
 	if !slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool { return n.Op == ir.OpStore && n.Buffer.Role == ir.Output }) {
 		return over
