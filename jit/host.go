@@ -8,12 +8,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 
+	"go.uber.org/zap"
 	"golang.org/x/sys/cpu"
 
+	"hipdnn/internal/logging"
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
 )
@@ -85,8 +88,16 @@ func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) 
 }
 
 func (h hostCXX) compile(ctx context.Context, c *Compiler, u unit) ([]byte, error) {
-	return h.run(ctx, c, u, "-shared", "-s", "-lm")
+	code, err := h.run(ctx, c, u, "-shared", "-s", "-lm")
+	// Vectorisers have bugs: g++ 12 crashes on some conversions from int to double with AVX-512.
+	if err != nil && crashed.MatchString(err.Error()) {
+		logging.Printf(zap.WarnLevel, "jit", "compiling again with less optimisation, after: %.200v", err)
+		return h.run(ctx, c, u, "-shared", "-s", "-lm", "-O1")
+	}
+	return code, err
 }
+
+var crashed = regexp.MustCompile(`internal compiler error|PLEASE submit a bug report`)
 
 func (h hostCXX) assembly(ctx context.Context, c *Compiler, u unit) (string, error) {
 	if u.module != "" {

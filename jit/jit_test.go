@@ -3,6 +3,7 @@ package jit
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -72,6 +73,16 @@ func TestADamagedOrUnusableCacheDoesNoHarm(t *testing.T) {
 	}
 	t.Setenv("HIPDNN_CACHE_DIR", script) // not a folder
 	assert.Equal(t, want, compile(t, "host", "one"))
+}
+
+func TestACrashOfTheHostsOptimiserIsWorkedAround(t *testing.T) {
+	script, runs := countingCompiler(t)
+	text, err := os.ReadFile(script)
+	require.NoError(t, err)
+	crash := `case "$*" in *-O1) ;; *) echo "kernels.hip:1:1: internal compiler error"; exit 1;; esac; while`
+	require.NoError(t, os.WriteFile(script, []byte(strings.Replace(string(text), "while", crash, 1)), 0o700))
+	assert.Contains(t, compile(t, "host", "the source"), "the source")
+	assert.Equal(t, 2, runs())
 }
 
 func TestAMissingCompilerNamesTheRemedy(t *testing.T) {
