@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn"
+	"hipdnn/format/kpack"
 	"hipdnn/format/tensorfile"
 	"hipdnn/internal/flat"
 	"hipdnn/internal/graphfile"
@@ -53,6 +54,7 @@ func pastLimits(t testing.TB) map[string]func() error {
 	_, err := archive.CreateRaw(&zip.FileHeader{Name: "x.npy", Method: zip.Deflate, UncompressedSize64: 1 << 40})
 	require.NoError(t, err)
 	require.NoError(t, archive.Close())
+	nested := append([]byte("KPAK\x01\x00\x00\x00\x10\x00\x00\x00\x00\x00\x00\x00"), bytes.Repeat([]byte{0x91}, 20<<20)...)
 	record := sparse("{", limit.RecordBytes+1)
 	return map[string]func() error{
 		"has 2147483648 bytes, and a graph may have at most":    file(sparse("{", limit.GraphBytes+1)),
@@ -71,6 +73,7 @@ func pastLimits(t testing.TB) map[string]func() error {
 		"its header has":                                        tensors(append(binary.LittleEndian.AppendUint64(nil, limit.HeaderBytes+1), make([]byte, limit.HeaderBytes+1)...)),
 		"would expand to more than":                             tensors(bomb.Bytes()),
 		"which is not the size of":                              tensors(bytes.Replace(stored(t, "x.npy"), []byte("(2, 3), }            "), []byte("(2, 3000000000000), }"), 1)),
+		"nested more than 32 deep":                              func() error { _, err := kpack.Unmarshal(nested); return err },
 		"it has more than 33554432 bytes":                       func() error { _, err := tuning.Load(record, "host"); return err },
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"hipdnn/internal/compress"
+	"hipdnn/internal/pack"
 )
 
 const (
@@ -118,6 +119,7 @@ func Unmarshal(data []byte) (*Archive, error) {
 	}
 	a := &Archive{Group: toc.Group, Family: toc.Family}
 	stored, err := toc.stored(data)
+	expanded := map[uint64][]byte{} // since many entries may name one object
 	for _, name := range slices.Sorted(maps.Keys(toc.Binaries)) {
 		for _, arch := range slices.Sorted(maps.Keys(toc.Binaries[name])) {
 			at, e := toc.Binaries[name][arch], Entry{Binary: name, Arch: arch}
@@ -125,8 +127,11 @@ func Unmarshal(data []byte) (*Archive, error) {
 			case err != nil:
 			case at.Ordinal >= uint64(len(stored)):
 				err = fmt.Errorf("it has no code object number %d", at.Ordinal)
+			case expanded[at.Ordinal] != nil && uint64(len(expanded[at.Ordinal])) == at.Size:
+				e.Code = expanded[at.Ordinal]
 			case toc.Scheme == zstdEach:
 				e.Code, err = compress.Expand(stored[at.Ordinal], at.Size, true)
+				expanded[at.Ordinal] = e.Code
 			default:
 				e.Code = stored[at.Ordinal]
 			}
@@ -150,11 +155,7 @@ func readContents(data []byte) (toc contents, err error) {
 	if start >= uint64(len(data)) {
 		return toc, fmt.Errorf("it is truncated: it has %d bytes, and its table of contents should start at %d", len(data), start)
 	}
-	// Skipping first proves that every list is as long as it claims, before memory is set aside for it.
-	if err = msgpack.NewDecoder(bytes.NewReader(data[start:])).Skip(); err == nil {
-		err = msgpack.Unmarshal(data[start:], &toc)
-	}
-	if err != nil {
+	if err = pack.Unmarshal(data[start:], &toc); err != nil {
 		return toc, fmt.Errorf("its table of contents is truncated or altered: %w", err)
 	}
 	return toc, nil

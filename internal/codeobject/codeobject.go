@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"hipdnn/internal/num"
+	"hipdnn/internal/pack"
 )
 
 // Kernel is a kernel's machine code, and the resources that the compiler gave it.
@@ -103,7 +104,7 @@ func readNote(f *elf.File) (n note, err error) {
 			break
 		}
 		if word(2) == metadata {
-			err = decode(notes[start:end], &n)
+			err = pack.Unmarshal(notes[start:end], &n)
 			return n, err
 		}
 		notes = notes[min(num.RoundUp(end, 4), len(notes)):]

@@ -6,10 +6,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/vmihailenco/msgpack/v5"
-
 	"hipdnn/format/bundle"
 	"hipdnn/format/kpack"
+	"hipdnn/internal/pack"
 )
 
 // Object is a code object that was found in a file.
@@ -49,7 +48,7 @@ func Unpack(data []byte) (objects []Object, err error) {
 	}
 	var marker kpack.Marker
 	fat := section(f, ".hip_fatbin")
-	if ref := section(f, ".rocm_kpack_ref"); !bundle.Is(fat) && decode(ref, &marker) == nil {
+	if ref := section(f, ".rocm_kpack_ref"); !bundle.Is(fat) && pack.Unmarshal(ref, &marker) == nil {
 		return nil, fmt.Errorf("its device code is external, as %q in the kpack files %q; inspect those", marker.Binary, marker.SearchPaths)
 	}
 	if fat == nil {
@@ -68,12 +67,4 @@ func unpackBundles(data []byte) (objects []Object, err error) {
 		}
 	}
 	return objects, err
-}
-
-// decode reads MessagePack. Skipping first proves that every list is as long as it claims, before memory is set aside for it.
-func decode(data []byte, into any) error {
-	if err := msgpack.NewDecoder(bytes.NewReader(data)).Skip(); err != nil {
-		return err
-	}
-	return msgpack.Unmarshal(data, into)
 }

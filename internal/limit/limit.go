@@ -15,7 +15,7 @@ const (
 // Limits of files.
 const (
 	GraphBytes    = 1<<31 - 1 // as FlatBuffers and protobuf have it
-	Nesting       = 32        // of JSON's arrays and objects
+	Nesting       = 32        // of lists and maps, in JSON and MessagePack
 	Keys          = 1 << 10   // of one object
 	ListItems     = 1 << 20   // of a list within a node or tensor
 	JSONTokens    = 1 << 24

@@ -63,6 +63,7 @@ func startWorker() (*worker, error) {
 	w := &worker{Cmd: exec.Command("/proc/self/exe"), pipe: replies, replies: gob.NewDecoder(replies)}
 	w.said.text.Store(new(""))
 	w.Env, w.ExtraFiles, w.Stdout, w.Stderr = append(os.Environ(), workerVariable+"=1", "GOTRACEBACK=none"), []*os.File{theirs}, &w.said, &w.said
+	w.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // so that the terminal's interrupt does not look like a crash
 	jobs, err := w.StdinPipe()
 	if err == nil {
 		w.jobs, err = gob.NewEncoder(jobs), w.Start()
