@@ -62,6 +62,10 @@ func TestKnownValues(t *testing.T) {
 	expect("amax", ops.Reduce(ops.ReduceAbsMax, f32(3, -4)), 4)
 
 	expect("to int8", ops.Cast(f32(-1.9, 1.9, 300, -inf, nan), tensor.I8), -1, 1, 127, -128, 0)
+	for _, kind := range []tensor.Type{tensor.I8, tensor.I32, tensor.I64} {
+		small := in(map[bool]tensor.Type{false: tensor.F32, true: tensor.F64}[kind == tensor.I64], []float64{-0.5, 0.5, -1.5})
+		expect(fmt.Sprint("a zero has no sign in ", kind), ops.Pointwise(ops.ModeReciprocal, ops.Cast(small, kind)).As(small.Type), inf, inf, -1)
+	}
 	expect("to int32", ops.Cast(f32(3e9, -3e9), tensor.I32), math.MaxInt32, math.MinInt32)
 	expect("to half", ops.Cast(f32(2049, 2051, 65520, 0x1p-24), tensor.F16), 2048, 2052, inf, 0x1p-24)
 	expect("to bfloat16", ops.Cast(f32(257, 259, nan), tensor.BF16), 256, 260, nan)

@@ -70,13 +70,13 @@ __device__ inline f32 round_to_odd(f64 x) {
 }
 //: saturate
 
-// Truncates into [lo, hi], and takes NaN as 0.
+// Truncates into [lo, hi], and takes NaN as 0. Fractions go that way too, or g++ 12 would keep the sign of their zero.
 template <class T> __device__ inline i32 saturate(T x, i32 lo, i32 hi) {
-  return x != x ? 0 : x <= T(lo) ? lo : x >= T(hi) ? hi : i32(x);
+  return !(x <= T(-1) || x >= T(1)) ? 0 : x <= T(lo) ? lo : x >= T(hi) ? hi : i32(x);
 }
 //: saturate_i64
 template <class T> __device__ inline i64 saturate_i64(T x) {
-  return x != x ? 0 : x <= T(-0x1p63) ? i64(1ull << 63) : x >= T(0x1p63) ? i64(~0ull >> 1) : i64(x);
+  return !(x <= T(-1) || x >= T(1)) ? 0 : x <= T(-0x1p63) ? i64(1ull << 63) : x >= T(0x1p63) ? i64(~0ull >> 1) : i64(x);
 }
 //: shift_left
 __device__ inline i32 shift_left(i32 a, i32 b) { return i32(u32(a) << b); }
