@@ -3,12 +3,14 @@ package hipdnn_test
 import (
 	"fmt"
 	"math"
+	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"hipdnn"
 	"hipdnn/internal/num"
 	"hipdnn/internal/testkit"
 	"hipdnn/ops"
@@ -152,4 +154,18 @@ func TestFunctionsOverTheirWholeRange(t *testing.T) {
 	}
 	_, err := verify.Check(t.Context(), b.Graph, compile(t, b.Graph, testkit.Devices()[0]).Executable, arrays{x.Name: tensor.From(tensor.F32, values, len(values))})
 	require.NoError(t, err)
+}
+
+// Random graphs found these, as faults of the host's compiler or of the reference.
+func TestGraphsThatOnceFailed(t *testing.T) {
+	t.Parallel()
+	paths, err := filepath.Glob("testdata/regressions/*.json")
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		g, err := hipdnn.ReadGraph(path)
+		require.NoError(t, err)
+		_, err = compile(t, g, testkit.Devices()[0]).Verify(t.Context(), 1)
+		assert.NoError(t, err, path)
+	}
 }

@@ -84,6 +84,10 @@ func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) 
 	for _, k := range kernels {
 		fmt.Fprintf(&out, "ENTRY(%s, %d, %d, %d)\n", k.Name, k.AllThreads(), k.SharedBytes, max(k.Cluster, 1))
 	}
+	// Where g++ 12 vectorises straight code for AVX-512, it may drop a conversion from double to float and back.
+	if strings.Contains(source, "f64(") {
+		return unit{source: out.String(), options: []string{"-fno-tree-slp-vectorize"}}
+	}
 	return unit{source: out.String()}
 }
 
@@ -121,7 +125,7 @@ func (hostCXX) run(ctx context.Context, c *Compiler, u unit, options ...string) 
 		inputs = append(inputs, "-x", "ir", filepath.Join(dir, "kernels.ll"))
 	}
 	product := filepath.Join(dir, "kernels")
-	command := exec.CommandContext(ctx, c.path, slices.Concat(c.options, inputs, []string{"-o", product}, options)...)
+	command := exec.CommandContext(ctx, c.path, slices.Concat(c.options, u.options, inputs, []string{"-o", product}, options)...)
 	command.Stdin, command.Env = strings.NewReader(u.source), append(os.Environ(), "TMPDIR="+dir)
 	// The program is only a driver, so its children must be stopped with it.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

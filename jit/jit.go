@@ -68,8 +68,9 @@ type toolchain interface {
 
 // unit is all the text that a compiler gets.
 type unit struct {
-	source string
-	module string // LLVM IR that is linked with C++ source
+	source  string
+	module  string   // LLVM IR that is linked with C++ source
+	options []string // beside the compiler's own
 }
 
 // ParseArch returns the chip behind an architecture such as gfx942, sm_90, host or host:gfx942, and
@@ -138,7 +139,7 @@ func (c *Compiler) cached(ctx context.Context, u unit) ([]byte, error) {
 		return nil, err
 	}
 	// Asking the compiler for its version would mean loading it, so its file stands for that.
-	entry := cache.For(fmt.Sprintf("%q %d %d %q", c.path, info.Size(), info.ModTime().UnixNano(), c.options), u.source+u.module)
+	entry := cache.For(fmt.Sprintf("%q %d %d %q", c.path, info.Size(), info.ModTime().UnixNano(), slices.Concat(c.options, u.options)), u.source+u.module)
 	return once(ctx, string(entry), func() ([]byte, error) {
 		if code := entry.Read(); code != nil {
 			logging.Printf(zap.DebugLevel, "jit", "found %s in the cache", entry)

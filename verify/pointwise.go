@@ -40,6 +40,9 @@ func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
 func (b bounded) mayBe(v float64) bool { return b.slack > 0 && !(math.Abs(b.value-v) > b.slack) }
 
+// farthest returns the end of b's range that lies farthest from 0.
+func (b bounded) farthest() float64 { return b.value + math.Copysign(b.slack, b.value) }
+
 // Library functions are within 4 units in the last place, or 8 roundings. Formulas have a few of them.
 const libraryRoundings, formulaRoundings = 8, 24
 
@@ -142,11 +145,11 @@ var functions = map[ops.PointwiseMode]function{
 		breaks:    func(x, _ bounded) bool { return bounded{math.Cos(x.value), x.slack}.mayBe(0) },
 	},
 	ops.ModeGELU:     activation(func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }),
-	ops.ModeGELUTanh: activation(func(x float64) float64 { return x * (1 + math.Tanh(geluInner(x))) / 2 }),
+	ops.ModeGELUTanh: activation(func(x float64) float64 { return x * sigmoid(2*geluInner(x)) }),
 	ops.ModeGELUBwd:  gradient(func(x float64) float64 { return math.Erfc(-x/math.Sqrt2)/2 + x*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi) }),
 	ops.ModeGELUTanhBwd: gradient(func(x float64) float64 {
-		t := math.Tanh(geluInner(x))
-		return (1+t)/2 + x*(1-t*t)/2*math.Sqrt(2/math.Pi)*(1+3*0.044715*x*x)
+		u := 2 * geluInner(x) // (1 + tanh) / 2 is a sigmoid, which does not cancel in the tail
+		return sigmoid(u) * (1 + 2*x*sigmoid(-u)*math.Sqrt(2/math.Pi)*(1+3*0.044715*x*x))
 	}),
 	ops.ModeSigmoidBwd: gradient(func(x float64) float64 { return sigmoid(x) * sigmoid(-x) }),
 	ops.ModeTanhBwd:    gradient(func(x float64) float64 { return 1 - math.Tanh(x)*math.Tanh(x) }),
@@ -210,7 +213,7 @@ func (f *function) apply(a arithmetic, x, y bounded) bounded {
 		if f.wave {
 			out.slack = min(x.slack, 2)
 		} else if y.mayBe(0) { // a derivative may peak there
-			out.slack = max(out.slack, distance(f.real(x.value+math.Copysign(x.slack, x.value), 0), out.value))
+			out.slack = max(out.slack, distance(f.real(x.farthest(), 0), out.value))
 		}
 	}
 	if math.IsInf(x.slack+y.slack, 1) || f.breaks != nil && f.breaks(x, y) {
@@ -218,7 +221,7 @@ func (f *function) apply(a arithmetic, x, y bounded) bounded {
 	}
 	magnitude := math.Abs(out.value) + out.slack
 	if f.magnitude != nil {
-		magnitude = f.magnitude(x.value, y.value, out.value) + out.slack
+		magnitude = f.magnitude(x.farthest(), y.farthest(), out.value) + out.slack
 	}
 	return a.result(out, f.roundings, magnitude)
 }

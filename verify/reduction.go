@@ -102,12 +102,13 @@ func sum(a arithmetic, row []bounded) bounded {
 
 // extreme returns the maximum for sign 1, and the minimum for sign -1.
 func extreme(row []bounded, sign float64) bounded {
-	best, low, high := math.Inf(-1), math.Inf(-1), math.Inf(-1)
+	best, low, high, open := math.Inf(-1), math.Inf(-1), math.Inf(-1), false
 	for _, b := range row {
 		v := sign * b.value
-		if best, low, high = max(best, v), max(low, v-b.slack), max(high, v+b.slack); math.IsInf(b.slack, 1) {
-			return bounded{sign * best, b.slack}
-		}
+		best, low, high, open = max(best, v), max(low, v-b.slack), max(high, v+b.slack), open || math.IsInf(b.slack, 1)
+	}
+	if open {
+		return bounded{sign * best, math.Inf(1)}
 	}
 	return bounded{sign * best, max(distance(low, best), distance(high, best))}
 }
