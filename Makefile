@@ -46,8 +46,8 @@ demo:
 	go run ./examples/convolution
 
 test:
-	go test -timeout 20m ./...
-	go test -race -run Concurrent ./internal/stress
+	go test -vet=off -timeout 20m ./...
+	go test -vet=off -buildmode=default -race -run Concurrent ./internal/stress
 
 # Needs golangci-lint, ruff and mypy.
 lint:

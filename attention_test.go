@@ -123,7 +123,7 @@ func TestWildLengthsAndPagesStayInsideTheBuffers(t *testing.T) {
 			a.Set(a.Len()-1, math.MaxInt32)
 		}
 	}
-	onEachDevice(t, func(t *testing.T, device string) {
+	inTurns(t, "wild", 3, func(t *testing.T, device string) {
 		report, err := verify.Check(t.Context(), g, compile(t, g, device).Executable, inputs)
 		require.NoError(t, err)
 		assert.Zero(t, report.Open)

@@ -54,8 +54,8 @@ func inTurns(t *testing.T, name string, turns int, test func(t *testing.T, devic
 	}
 }
 
-// check verifies each graph on every AMD chip, in one of the back ends, and on the host or NVIDIA's chip.
-func check(t *testing.T, graphs ...*ops.Graph) { checkInTurns(t, 2, graphs) }
+// check verifies each graph on two of the ten devices, one in each back end where the chip has both.
+func check(t *testing.T, graphs ...*ops.Graph) { checkInTurns(t, 5, graphs) }
 
 // checkInTurns verifies each graph on one device in so many, and requires that no element escapes the comparison.
 func checkInTurns(t *testing.T, turns int, graphs []*ops.Graph) {

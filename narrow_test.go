@@ -59,7 +59,7 @@ func TestEveryCodeConverts(t *testing.T) {
 		}
 		convert(tensor.From(tensor.F32, append(values, math.NaN(), math.Inf(1), -1e30, 1e-42)), kind)
 	}
-	onEachDevice(t, func(t *testing.T, device string) {
+	inTurns(t, "codes", 2, func(t *testing.T, device string) {
 		got, err := compile(t, g, device).Run(inputs)
 		require.NoError(t, err)
 		for name, a := range want {

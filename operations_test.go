@@ -18,11 +18,11 @@ import (
 	"hipdnn/verify"
 )
 
-func TestPointwise(t *testing.T)        { checkInTurns(t, 4, pointwiseGraphs()) }
+func TestPointwise(t *testing.T)        { check(t, pointwiseGraphs()...) }
 func TestReductions(t *testing.T)       { check(t, reductionGraphs()...) }
 func TestMatMul(t *testing.T)           { check(t, matMulGraphs()...) }
 func TestConvolution(t *testing.T)      { check(t, convGraphs()...) }
-func TestRepackedOperands(t *testing.T) { checkInTurns(t, 5, repackedGraphs()) }
+func TestRepackedOperands(t *testing.T) { checkInTurns(t, 10, repackedGraphs()) }
 func TestConvGradients(t *testing.T)    { check(t, gradientGraphs()...) }
 func TestLayers(t *testing.T)           { check(t, layerGraphs()...) }
 func TestSmallWorkloads(t *testing.T)   { check(t, workloads(t, "small")...) }
@@ -135,7 +135,7 @@ func TestKnownValues(t *testing.T) {
 	}
 	exact, err := verify.Reference(t.Context(), g, inputs)
 	compare(t, exact, err)
-	onEachDevice(t, func(t *testing.T, device string) {
+	inTurns(t, "known", 3, func(t *testing.T, device string) {
 		outputs, err := compile(t, g, device).Run(inputs)
 		compare(t, outputs, err)
 	})

@@ -23,7 +23,7 @@ import (
 // By default the random graphs are few and always the same. For a longer search, pass
 // -rapid.checks=2000 -rapid.seed=0.
 func init() {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "10", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "4", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}

@@ -56,7 +56,10 @@ func Turn(name string, number, of int) bool {
 	if os.Getenv("HIPDNN_TEST_EVERY") != "" || os.Getenv("HIPDNN_TEST_DEVICES") != "" {
 		return true
 	}
-	return (int(crc32.ChecksumIEEE([]byte(name)))+number+number/of)%of == 0
+	if of%2 == 0 {
+		number += number / of // the back ends alternate, and an even step would keep to one
+	}
+	return (int(crc32.ChecksumIEEE([]byte(name)))+number)%of == 0
 }
 
 // Tool is [Need] for a program, and returns the first of its names that is installed.
