@@ -18,14 +18,14 @@ import (
 	"hipdnn/verify"
 )
 
-func TestPointwise(t *testing.T)        { check(t, pointwiseGraphs()...) }
+func TestPointwise(t *testing.T)        { checkInTurns(t, 10, pointwiseGraphs()) }
 func TestReductions(t *testing.T)       { check(t, reductionGraphs()...) }
 func TestMatMul(t *testing.T)           { check(t, matMulGraphs()...) }
 func TestConvolution(t *testing.T)      { check(t, convGraphs()...) }
 func TestRepackedOperands(t *testing.T) { checkInTurns(t, 10, repackedGraphs()) }
 func TestConvGradients(t *testing.T)    { check(t, gradientGraphs()...) }
 func TestLayers(t *testing.T)           { check(t, layerGraphs()...) }
-func TestSmallWorkloads(t *testing.T)   { check(t, workloads(t, "small")...) }
+func TestSmallWorkloads(t *testing.T)   { checkInTurns(t, 10, workloads(t, "small")) }
 func TestCorpus(t *testing.T)           { checkInTurns(t, 10, corpus(t)) }
 
 // Values worked out from the definitions pin the reference as well as the kernels.

@@ -63,7 +63,7 @@ func TestTheInstallation(t *testing.T) {
 		}
 		flags := []string{"testdata/host.c", "-ldl", "-pthread"}
 		if upstream := os.Getenv("HIPDNN_PLUGIN_HEADERS"); upstream != "" {
-			flags = append(flags, "-DUPSTREAM", "-I", upstream)
+			flags = append(flags, "-DUPSTREAM", "-I", upstream, "-D__HIP_PLATFORM_AMD__") // they include HIP's headers
 		}
 		runs := 8 * (len(graphs) + 1)
 		assert.Equal(t, fmt.Sprintf("%d runs, %d errors logged\n", runs, 3*runs+16), testkit.Run(t, ".", cc("host", flags...), args...))
