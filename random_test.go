@@ -52,6 +52,19 @@ func TestRandomGraphsMatchTheReference(t *testing.T) {
 	}
 }
 
+// Without a compiler to wait for, this sees far more graphs in the same time.
+func TestRandomGraphsAreScheduled(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		for _, arch := range append([]string{"host", "sm_90"}, testkit.AMDChips...) {
+			g := testkit.Graphs().Draw(t, "graph")
+			u, err := build.Schedule(g, arch, jit.HIP)
+			require.NoError(t, err, "%s: %v", arch, g)
+			require.NotPanics(t, func() { u.Source() }, "%s: %v", arch, g)
+		}
+	})
+}
+
 // Both stay within the reference's bounds, which leave them no room to differ but by rounding.
 func TestFusedEqualsUnfused(t *testing.T) {
 	t.Parallel()

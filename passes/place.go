@@ -71,6 +71,7 @@ func (u *fusion) reduce(n *ir.Node) {
 	if g := u.values[x].home; g != nil && isParts(x) {
 		u.join(g, n)
 		u.spill(n, "each tile reduces its own part, and the parts remain to be combined")
+		u.values[n] = u.from(nil, n) // nothing may follow it in g, even where one part is all there is
 		return
 	}
 	sameRows := func(g *group) bool {
