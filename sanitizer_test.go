@@ -2,7 +2,6 @@ package hipdnn_test
 
 import (
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -23,11 +22,8 @@ func underSanitizer(t *testing.T) (string, error) {
 	library := strings.TrimSpace(testkit.Run(t, ".", compiler, "-print-file-name=libasan.so"))
 	_, err := os.Stat(library)
 	testkit.Need(t, err)
-	again := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=0", "-test.run=^"+t.Name()+"$")
-	again.Env = append(os.Environ(), sanitized+"=1", "HIPDNN_SHUFFLE=1", "LD_PRELOAD="+library,
+	return testkit.Again(t, sanitized+"=1", "HIPDNN_SHUFFLE=1", "LD_PRELOAD="+library,
 		"CXX=env -u LD_PRELOAD "+compiler+" -fsanitize=address", "ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:redzone=2048")
-	out, err := again.CombinedOutput()
-	return string(out), err
 }
 
 // runExactly gives every buffer an allocation of its own size, less what the first one lacks.

@@ -162,9 +162,9 @@ func staysFlat(t *testing.T, rounds int, round func()) {
 	// Left to itself, glibc raises this threshold and then keeps megabytes of freed blocks for each thread that happens to run.
 	// It reads the variable only when a process starts.
 	if threshold := "MALLOC_MMAP_THRESHOLD_"; os.Getenv(threshold) == "" {
-		t.Setenv(threshold, "131072")
-		out := testkit.Run(t, ".", os.Args[0], "-test.v", "-test.run", "^"+t.Name()+"$")
+		out, err := testkit.Again(t, threshold+"=131072")
 		t.Log(out)
+		require.NoError(t, err)
 		assert.Contains(t, out, "--- PASS: "+t.Name())
 		return
 	}

@@ -97,6 +97,14 @@ func Run(t testing.TB, dir, program string, args ...string) string {
 	return string(out)
 }
 
+// Again runs the calling test in a new process with more variables in its environment, and returns what that printed.
+func Again(t testing.TB, variables ...string) (string, error) {
+	again := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=0", "-test.run=^"+t.Name()+"$")
+	again.Env = append(os.Environ(), variables...)
+	out, err := again.CombinedOutput()
+	return string(out), err
+}
+
 // NewModule makes dir a Go module named user that depends on this clone, by the README's steps.
 func NewModule(t testing.TB, dir string) {
 	t.Helper()
