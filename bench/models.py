@@ -1,14 +1,9 @@
-"""Exports public architectures to ONNX with seeded random weights, and times them in PyTorch.
+"""Exports public architectures to ONNX with seeded random weights.
 
-python models.py export OUT [--small] [--batch 1 32] [NAME...]
-    writes OUT/NAME.onnx, and for each batch OUT/NAME.BATCH.inputs and .outputs, as safetensors from ONNX Runtime
-python models.py time [--batch 1 32] [NAME...]
-    prints, as JSON, the microseconds of eager and compiled PyTorch in half precision under CUDA graphs
+Writes OUT/NAME.onnx, and for each batch OUT/NAME.BATCH.inputs and .outputs, as safetensors from ONNX Runtime.
 """
 
 import argparse
-import json
-import statistics
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -137,55 +132,17 @@ def export(name: str, out: Path, small: bool, batches: list[int], dynamo: bool) 
         save_file({"y": session.run(["y"], given)[0]}, out / f"{name}.{batch}.outputs")
 
 
-def replay_time(model: Callable[..., Any], inputs: list[torch.Tensor]) -> float:
-    """The method is that of README.md: the median of 30 runs, each after 256 MiB were written."""
-    with torch.cuda.stream(torch.cuda.Stream()):
-        for _ in range(3):
-            model(*inputs)
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        model(*inputs)
-    flush = torch.empty(256 << 20, dtype=torch.uint8, device="cuda")
-    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(35)]
-    for start, end in events:
-        flush.zero_()
-        start.record()
-        graph.replay()
-        end.record()
-    torch.cuda.synchronize()
-    return float(statistics.median(start.elapsed_time(end) for start, end in events[5:])) * 1e3
-
-
-def time(name: str, batches: list[int]) -> None:
-    torch.backends.cudnn.benchmark = True
-    model, inputs = build(name, small=False)
-    model = model.cuda().half().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for batch in batches:
-        given = [t.cuda() for t in inputs(batch).values()]
-        given = [t.half().contiguous(memory_format=torch.channels_last) if t.dim() == 4 else t for t in given]
-        with torch.no_grad():
-            eager, compiled = (replay_time(m, given) for m in (model, torch.compile(model, dynamic=False)))
-        print(json.dumps({"name": name, "batch": batch, "eager_us": eager, "compiled_us": compiled}), flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("command", choices=["export", "time"])
-    parser.add_argument("names", nargs="*", help="for export, the folder first")
+    parser.add_argument("out", type=Path)
+    parser.add_argument("names", nargs="*", help=", ".join(MODELS))
     parser.add_argument("--batch", type=int, nargs="+", default=[1, 32])
     parser.add_argument("--small", action="store_true", help="few and narrow layers")
     parser.add_argument("--traced", action="store_true", help="use PyTorch's older exporter, at opset 17")
     args = parser.parse_args()
-    if args.command == "time":
-        for name in args.names or MODELS:
-            time(name, args.batch)
-        return
-    if not args.names:
-        parser.error("export needs a folder")
-    out = Path(args.names[0])
-    out.mkdir(parents=True, exist_ok=True)
-    for name in args.names[1:] or MODELS:
-        export(name, out, args.small, args.batch, not args.traced)
+    args.out.mkdir(parents=True, exist_ok=True)
+    for name in args.names or MODELS:
+        export(name, args.out, args.small, args.batch, not args.traced)
 
 
 if __name__ == "__main__":

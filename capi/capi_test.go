@@ -22,14 +22,22 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
+// made runs make and returns the files that match a pattern. On a machine without Go, HIPDNN_TEST_BUILT is a folder that holds them already.
+func made(t *testing.T, out, pattern string, args ...string) string {
+	built := os.Getenv("HIPDNN_TEST_BUILT")
+	if built == "" {
+		testkit.Run(t, "..", testkit.Tool(t, "make"), append(args, "OUT="+out)...)
+	}
+	paths, err := filepath.Glob(filepath.Join(cmp.Or(built, out), pattern))
+	require.NoError(t, err)
+	require.Len(t, paths, 1)
+	return paths[0]
+}
+
 // The libraries are slow to build, so these share one installation.
 func TestTheInstallation(t *testing.T) {
-	out := t.TempDir()
-	testkit.Run(t, "..", testkit.Tool(t, "make"), "dist", "OUT="+out)
-	archives, err := filepath.Glob(filepath.Join(out, "hipdnn_go-linux-*.tar.gz"))
-	require.NoError(t, err)
-	moved := t.TempDir()
-	testkit.Run(t, moved, "tar", append([]string{"-xf"}, archives...)...)
+	out, moved := t.TempDir(), t.TempDir()
+	testkit.Run(t, moved, "tar", "-xf", made(t, out, "hipdnn_go-linux-*.tar.gz", "dist"))
 	prefix := filepath.Join(moved, "hipdnn_go")
 	lib, command := filepath.Join(prefix, "lib"), filepath.Join(prefix, "bin", "hipdnnc")
 	plugin := filepath.Join(lib, "libhipdnn_go_plugin.so")
@@ -53,7 +61,7 @@ func TestTheInstallation(t *testing.T) {
 		assert.Empty(t, testkit.Run(t, ".", program, "../examples/plugin/sum.json", cc("example.so", "-shared", "-fPIC", "../examples/plugin/plugin.c")))
 	})
 	t.Run("eight threads use the plugin", func(t *testing.T) {
-		t.Setenv("HIPDNN_DEVICE", "host")
+		t.Setenv("HIPDNN_DEVICE", testkit.Devices()[0])
 		graphs, args := []string{"../testdata/workloads/small/conv_wgrad.json", "../testdata/workloads/small/attn_decode.json"}, []string{plugin}
 		if os.Getenv("HIPDNN_CORPUS") != "" {
 			graphs = append(graphs, slices.DeleteFunc(testkit.Corpus(t), func(path string) bool { return !testkit.Turn(filepath.Base(path), 0, 4) })...)
@@ -86,11 +94,8 @@ func TestTheInstallation(t *testing.T) {
 	t.Run("the wheel", func(t *testing.T) {
 		python := cmp.Or(os.Getenv("HIPDNN_TEST_PYTHON"), "python3")
 		testkit.Need(t, exec.CommandContext(t.Context(), python, "-c", "import numpy, setuptools, pip").Run()) // setuptools fails after pip
-		testkit.Run(t, "..", "make", "wheel", "OUT="+out, "PYTHON="+python)
-		wheels, err := filepath.Glob(filepath.Join(out, "hipdnn_go-*-py3-none-linux_*.whl"))
-		require.NoError(t, err)
-		clean := t.TempDir()
-		testkit.Run(t, ".", python, append([]string{"-m", "pip", "install", "-q", "--no-index", "--target", clean}, wheels...)...)
+		wheel, clean := made(t, out, "hipdnn_go-*-py3-none-linux_*.whl", "wheel", "PYTHON="+python), t.TempDir()
+		testkit.Run(t, ".", python, "-m", "pip", "install", "-q", "--no-index", "--target", clean, wheel)
 		tests, err := os.ReadFile("../python/test_package.py")
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(filepath.Join(clean, "test_package.py"), tests, 0o600))
@@ -104,7 +109,7 @@ func TestTheInstallation(t *testing.T) {
 func writeCase(t *testing.T, path string) string {
 	g, err := hipdnn.ReadGraph(path)
 	require.NoError(t, err)
-	p, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice("host"))
+	p, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice(testkit.Devices()[0]))
 	require.NoError(t, err)
 	defer p.Close()
 	inputs, err := verify.Inputs(g, 1)
@@ -125,7 +130,7 @@ func writeCase(t *testing.T, path string) string {
 			port.Scatter(before, inputs[port.Key].Data)
 			after = before
 		}
-		data = slices.Concat(data, word(int(port.UID)), word(len(before)), before, after)
+		data = slices.Concat(data, word(int(port.UID)), word(map[bool]int{true: 1}[port.ByValue]), word(len(before)), before, after)
 	}
 	name := filepath.Join(t.TempDir(), "case")
 	require.NoError(t, os.WriteFile(name, data, 0o600))

@@ -73,15 +73,21 @@ class Package(unittest.TestCase):
         import torch
 
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        inputs, want = arrays()
-        inputs = {name: torch.from_numpy(a).to(device, torch.bfloat16) for name, a in inputs.items()}
+        inputs = {name: torch.from_numpy(a).to(device, torch.bfloat16) for name, a in arrays()[0].items()}
+
+        def check(y):
+            x, scale, bias, w = (t.float() for t in inputs.values())
+            want = 1 - (torch.nn.functional.layer_norm(x, [32], scale, bias) @ w).relu() * 3
+            self.assertEqual(y.dtype, torch.bfloat16)
+            torch.testing.assert_close(y.float(), want, rtol=0, atol=0.02 * want.abs().max().item())
+
         program = hipdnn_go.compile(block(torch.bfloat16), device)
-        y = program(**inputs, factor=3)["y"]
+        check(program(**inputs, factor=3)["y"])
         if device == "cuda":
             with torch.cuda.graph(captured := torch.cuda.CUDAGraph()):
                 y = program(**inputs, factor=3)["y"]
+            inputs["x"].neg_()  # so that only a replay gives the right result
             captured.replay()
-        self.assertEqual(y.dtype, torch.bfloat16)
-        np.testing.assert_allclose(y.float().cpu().numpy(), want, atol=0.02 * abs(want).max())
+            check(y)
         with self.assertRaisesRegex(ValueError, "strides"):
             program(**inputs | {"w": inputs["w"].contiguous()}, factor=3)

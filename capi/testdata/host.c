@@ -1,17 +1,15 @@
 // Loads a plugin as hipDNN does, and runs every case from eight threads. Usage: host PLUGIN CASE...
-// A case holds, as 64-bit words and bytes: the graph's size and the graph, the count of tensors, and for each its uid, its size,
-// what it holds before and what it must hold after.
+// A case holds, as 64-bit words and bytes: the graph's size and the graph, the count of tensors, and for each its uid, whether it is
+// passed by value, its size, what it holds before and what it must hold after.
 #ifdef UPSTREAM
 #include <hipdnn_plugin_sdk/EnginePluginApi.h>
 #else
 #include <hipdnn_go/plugin.h>
 #endif
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+
+#include "device.h"
 
 enum { THREADS = 8, MOST_TENSORS = 64 };
 #define CHECK(condition) if (!(condition)) fprintf(stderr, "line %d: %s: %s\n", __LINE__, #condition, last_error()), exit(1)
@@ -43,7 +41,7 @@ static int64_t word(FILE* file) {
 	return value;
 }
 
-static void run(hipdnnEnginePluginHandle_t handle, const char* path) {
+static void run(hipdnnEnginePluginHandle_t handle, void* stream, const char* path) {
 	FILE* file = fopen(path, "rb");
 	CHECK(file);
 	hipdnnPluginConstData_t graph = {NULL, word(file)}, details, damaged = {"\x08\0\0\0\xff\xff\xff\xff\xff", 9};
@@ -57,6 +55,7 @@ static void run(hipdnnEnginePluginHandle_t handle, const char* path) {
 	CHECK(count == 1);
 	MUST(hipdnnEnginePluginGetEngineDetails, handle, table.engine, &graph, &details);
 	MUST(hipdnnEnginePluginDestroyEngineDetails, handle, &details);
+	CHECK(!details.ptr && !details.size);
 
 	size_t promised, needed, sizes[MOST_TENSORS];
 	hipdnnEnginePluginExecutionContext_t context;
@@ -68,24 +67,31 @@ static void run(hipdnnEnginePluginHandle_t handle, const char* path) {
 	CHECK(needed <= promised && (count = word(file)) <= MOST_TENSORS);
 
 	hipdnnPluginDeviceBuffer_t buffers[MOST_TENSORS];
-	void *wanted[MOST_TENSORS], *workspace = malloc(needed + 1);
-	for (uint32_t i = count; i-- > 0;) buffers[i].uid = word(file), sizes[i] = word(file), buffers[i].ptr = take(file, sizes[i]), wanted[i] = take(file, sizes[i]);
+	void *held[MOST_TENSORS], *wanted[MOST_TENSORS], *workspace = allocate(needed);
+	for (uint32_t i = count; i-- > 0;) {
+		buffers[i].uid = word(file);
+		const int64_t by_value = word(file);
+		sizes[i] = word(file), buffers[i].ptr = held[i] = take(file, sizes[i]), wanted[i] = take(file, sizes[i]);
+		if (!by_value) upload(buffers[i].ptr = allocate(sizes[i]), held[i], sizes[i], stream);
+	}
 	CHECK(CALL(hipdnnEnginePluginExecuteOpGraph, handle, context, workspace, buffers + 1, count - 1) == HIPDNN_PLUGIN_STATUS_BAD_PARAM && strstr(last_error(), "uid"));
 	MUST(hipdnnEnginePluginExecuteOpGraph, handle, context, workspace, buffers, count);
 	for (uint32_t i = 0; i < count; i++) {
-		CHECK(memcmp(buffers[i].ptr, wanted[i], sizes[i]) == 0);
-		free(buffers[i].ptr), free(wanted[i]);
+		if (buffers[i].ptr != held[i]) download(held[i], buffers[i].ptr, sizes[i], stream), release(buffers[i].ptr);
+		CHECK(memcmp(held[i], wanted[i], sizes[i]) == 0);
+		free(held[i]), free(wanted[i]);
 	}
 	MUST(hipdnnEnginePluginDestroyExecutionContext, handle, context);
 	CHECK(CALL(hipdnnEnginePluginExecuteOpGraph, handle, context, workspace, buffers, count) == HIPDNN_PLUGIN_STATUS_BAD_PARAM);
-	free(workspace), fclose(file), runs++;
+	release(workspace), fclose(file), runs++;
 }
 
 static void* work(void* first) {
 	hipdnnEnginePluginHandle_t handle;
+	void* stream = new_stream();
 	MUST(hipdnnEnginePluginCreate, &handle);
-	MUST(hipdnnEnginePluginSetStream, handle, NULL);
-	for (int i = 0; i < cases; i++) run(handle, arguments[2 + ((intptr_t)first + i) % cases]);
+	MUST(hipdnnEnginePluginSetStream, handle, stream);
+	for (int i = 0; i < cases; i++) run(handle, stream, arguments[2 + ((intptr_t)first + i) % cases]);
 	MUST(hipdnnEnginePluginDestroy, handle);
 	CHECK(CALL(hipdnnEnginePluginDestroy, handle) == HIPDNN_PLUGIN_STATUS_BAD_PARAM);
 	return NULL;
@@ -103,6 +109,7 @@ static void* load_run_and_close(void* unused) {
 
 int main(int count, char** given) {
 	arguments = given;
+	open_device();
 	for (int round = 0; round < 2; round++) {
 		pthread_t loader;
 		cases = round ? 1 : count - 2;

@@ -29,7 +29,7 @@ func readArrays(t *testing.T, path string) arrays {
 func TestExportedModels(t *testing.T) {
 	t.Parallel()
 	dir, python := t.TempDir(), testkit.Python(t, "torchvision", "transformers", "onnxscript", "onnxruntime")
-	testkit.Run(t, ".", python, "../../bench/models.py", "export", dir, "--small", "--batch", "3")
+	testkit.Run(t, ".", python, "../../bench/models.py", dir, "--small", "--batch", "3")
 	for _, c := range []struct{ name, has, lacks, chip string }{
 		{"resnet50", "conv", "batchnorm", "gfx942"}, {"mobilenet_v3", "conv", "batchnorm", "gfx1100"},
 		{"vit_b16", "attention", "softmax|erf", "gfx1201"}, {"bert_base", "attention", "softmax|erf", "sm_90"}, {"llama", "rmsnorm.*attention.*swish", "softmax|sqrt", "gfx90a"},
