@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"unsafe"
 
@@ -71,11 +72,18 @@ func (s slabs) each(t *testing.T, near []byte, far runtime.Buffer, move func(nea
 
 func TestOffsetsPast31BitsInEveryWorkload(t *testing.T) {
 	t.Parallel()
+	var gpu sync.Mutex // each case takes 4 GB or more for each tensor, which only the host can leave unused
 	for _, g := range workloads(t, "small") {
 		if slices.ContainsFunc(g.Tensors, func(x *ops.Tensor) bool { return x.Ragged != nil }) {
 			continue
 		}
-		inTurns(t, g.Name, 30, func(t *testing.T, device string) { runSpread(t, g, device) })
+		inTurns(t, g.Name, 30, func(t *testing.T, device string) {
+			if !strings.HasPrefix(device, "host") {
+				gpu.Lock()
+				t.Cleanup(gpu.Unlock)
+			}
+			runSpread(t, g, device)
+		})
 	}
 }
 

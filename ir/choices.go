@@ -10,6 +10,8 @@ type Choices struct {
 
 	Everywhere string // is picked for each problem that offers it
 	Frugal     bool   // leaves out the rewrites that trade workspace for speed
+	TF32       bool   // lets a contraction of floats read only ten bits of each operand's fraction
+	Atomics    bool   // lets the parts of a sum be added in memory, in any order
 }
 
 // Offer is the options for a problem, besides [Default].

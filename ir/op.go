@@ -12,7 +12,7 @@ type Op uint8
 // The operations. Those from OpCast on are scalar: they apply to each element of equal-shaped arguments.
 const (
 	OpLoad     Op = iota + 1 // the contents of Buffer, from the offsets in Map[0] if there is one
-	OpStore                  // writes its argument to Buffer, likewise, where Valid holds; any other arguments are tables
+	OpStore                  // writes its argument to Buffer, likewise, where Valid holds, or with Combine adds it there; any other arguments are tables
 	OpConst                  // Value everywhere
 	OpIndex                  // Map[0] at each coordinate
 	OpView                   // the first argument at Map, or Value where Valid fails; any others are tables

@@ -106,6 +106,8 @@ func (n *Node) verifyAccess() error {
 	switch b := n.Buffer; {
 	case n.Op == OpStore && (n.Args[0].Type != n.Type || !slices.Equal(n.Args[0].Dims, n.Dims)):
 		return errors.New("needs an argument of the same shape")
+	case n.Combine != 0 && (n.Op != OpStore || n.Combine != OpAdd || n.Type != tensor.F32 || len(n.Map) != 1):
+		return errors.New("only a store of f32 through a map can combine, and only by add")
 	case b != nil && len(n.Map) == 1 && (b.Type == n.Type || b.Type.Bits() < 8 && n.Type == tensor.U8):
 		return n.verifyMap()
 	case b == nil || b.Type != n.Type || !slices.Equal(b.Dims, n.Dims) || len(n.Map) > 0:

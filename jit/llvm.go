@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 
 	"hipdnn/internal/rtc"
@@ -46,7 +47,11 @@ func (hostClang) find(chip *target.Chip) (string, []string, error) {
 
 func (h hostClang) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) unit {
 	declarations := intrinsicsHeader
-	for _, a := range chip.Atoms {
+	atoms := chip.Atoms
+	if chip.TF32 != nil {
+		atoms = append(slices.Clip(atoms), chip.TF32)
+	}
+	for _, a := range atoms {
 		macro := map[bool]string{false: "BIND_MATRIX", true: "BIND_SIGNED_MATRIX"}[a.Signs]
 		binding := fmt.Sprintf("%s(%s, __builtin_amdgcn_%s)\n", macro, strings.ReplaceAll(a.Intrinsic, ".", "_"), a.Name)
 		if strings.Contains(source, "."+a.Intrinsic+"(") && !strings.Contains(declarations, binding) {

@@ -28,6 +28,7 @@ var pipeline = []pass{
 	{"keys", splitKeys},
 	{"tidy", simplify},
 	{"fuse", fuse},
+	{"atomics", addAtomically},
 	{"workspace", assignWorkspace},
 }
 

@@ -53,6 +53,8 @@ func TestOrder(t *testing.T) {
 		{"repack", "split", "the parts of a sum follow its new order"},
 		{"split", "tidy", "it stacks views on views"},
 		{"tidy", "fuse", "only a single view can be recognised as a row's broadcast"},
+		{"fuse", "atomics", "it looks for a kernel that only adds up parts"},
+		{"atomics", "workspace", "it drops the parts' temporary"},
 		{"fuse", "workspace", "it makes the temporaries"},
 	} {
 		assert.True(t, 0 <= at(c[0]) && at(c[0]) < at(c[1]), "%s must precede %s: %s", c[0], c[1], c[2])

@@ -93,7 +93,8 @@ func (f *File) pieces(version int) [][]byte {
 			return b.Table(l.Kernel, l.Blocks, l.Threads, l.SharedBytes, args, l.BytesMoved, l.FLOPs, l.Module)
 		})
 		weights := flat.Map(p.Weights, func(w Weight) flat.Offset { return b.Table(w.UID, w.Offset) })
-		return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, constants.number(p.Constants), flat.Map(p.MoreCode, block), weights, graphs.number(p.Graph))
+		return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, constants.number(p.Constants), flat.Map(p.MoreCode, block), weights, graphs.number(p.Graph),
+			p.TF32, p.Atomics)
 	})
 	outside := flat.Map(constants, func(c []byte) flat.Offset { return b.Table(nil, len(c), crc(c)) })
 	b.FinishWithFileIdentifier(b.Table(version, plans, f.Graph, outside, flat.Map(graphs, block)), []byte(identifier))
@@ -185,7 +186,7 @@ func readPlan(t flat.Table, constants, graphs shared) *Plan {
 	})
 	return &Plan{
 		Arch: t.String(0), Name: t.String(1), Tensors: tensors, WorkspaceBytes: t.Int(3), Launches: launches, Code: t.Bytes(5),
-		Constants: constants.at(t.Int(6)), MoreCode: flat.Tables(t, 7, readBlock), Graph: graphs.at(t.Int(9)),
+		Constants: constants.at(t.Int(6)), MoreCode: flat.Tables(t, 7, readBlock), Graph: graphs.at(t.Int(9)), TF32: t.Bool(10), Atomics: t.Bool(11),
 		Weights: flat.Tables(t, 8, func(t flat.Table) Weight { return Weight{int64(t.Int(0)), t.Int(1)} }),
 	}
 }

@@ -18,6 +18,9 @@ type Plan struct {
 	Weights        []Weight
 	// Graph is the plan's own, in a file that holds a model at several sizes. Otherwise it is nil, and [File.Graph] holds.
 	Graph []byte
+
+	// These say whether a kernel uses what the knob of that name allows, and so what verifying it must allow for.
+	TF32, Atomics bool
 }
 
 // Weight is a tensor that a file's graph lists as an input, but that lies among the plan's constants.

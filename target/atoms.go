@@ -82,6 +82,7 @@ var (
 	cdna2     = append(slices.Clip(cdna), packed(4, square("mfma_i32_16x16x16i8", "mfma.i32.16x16x16i8", tensor.I8, tensor.I32, mfmaHalves, mfmaSums, 3)))
 	cdna3     = cdnaWithBytes(fnuz)
 	cdna4     = cdnaWithBytes(ocp)
+	mfmaTF32  = square("mfma_f32_16x16x8_xf32", "mfma.f32.16x16x8.xf32", tensor.F32, tensor.F32, fragment(cols(1, 2), rows(1, 16), cols(2, 8)), mfmaSums, 3)
 
 	// Both halves of an RDNA3 wave hold the same operands.
 	rdna3Halves = fragment(cols(1, 16), rows(1, 16), []layout.Coord{{}})
@@ -134,6 +135,14 @@ func mmaSync(t tensor.Type) *Atom {
 		C:    fragment(slices.Concat(cols(1, 2), rows(8, 16)), quads),
 		Name: "mma.sync.aligned.m16n8k16.row.col.f32." + t.String() + "." + t.String() + ".f32",
 	}
+}
+
+// mmaTF32 follows the PTX manual's "Matrix Fragments for mma.m16n8k8".
+var mmaTF32 = &Atom{
+	M: 16, N: 8, K: 8, Operand: tensor.F32, Second: tensor.F32, Sum: tensor.F32, C: mmaSync(tensor.F16).C,
+	A:    fragment(slices.Concat(rows(8, 16), cols(4, 8)), cols(1, 4), rows(1, 8)),
+	B:    fragment(cols(4, 8), cols(1, 4), rows(1, 8)),
+	Name: "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32",
 }
 
 // multiplyAdd returns an outer product in which each thread owns a small block of sums.

@@ -14,7 +14,7 @@ type row struct {
 
 var chips = []row{
 	{amd("gfx90a", 64, 104, cdna2, pairedQuads), []string{"sramecc", "xnack"}},
-	{withDies(amd("gfx942", 64, 304, cdna3, pairedQuads), 64<<10, 32), []string{"sramecc", "xnack"}},
+	{withTF32(withDies(amd("gfx942", 64, 304, cdna3, pairedQuads), 64<<10, 32)), []string{"sramecc", "xnack"}},
 	{withDies(amd("gfx950", 64, 256, cdna4, nil), 160<<10, 64), []string{"sramecc", "xnack"}},
 	{Chip: amd("gfx1100", 32, 96, rdna3, pairedQuads)},
 	{Chip: amd("gfx1151", 32, 40, rdna3, pairedQuads)},
@@ -54,8 +54,13 @@ func nvidia(name string, units, waves, shared int, atoms []*Atom) Chip {
 		Name: name, Dialect: NVIDIA, WaveSize: 32, MaxThreads: 256, MaxBlocks: 1 << 23, // as AMD must, a launch stays under 2^32 threads
 		Units: units, SharedBytes: shared, Banks: layout.Banks{Count: 32},
 		Residency: Residency{Waves: waves, Registers: 512, Granule: 8, SharedBytes: shared + 1<<10},
-		Atoms:     slices.Clip(atoms), AsyncCopy: true, MatrixLoad: true,
+		Atoms:     slices.Clip(atoms), TF32: mmaTF32, AsyncCopy: true, MatrixLoad: true,
 	}
+}
+
+func withTF32(c Chip) Chip {
+	c.TF32 = mfmaTF32
+	return c
 }
 
 func withGroups(c Chip) Chip {

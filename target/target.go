@@ -41,6 +41,7 @@ type Chip struct {
 	Residency Residency
 
 	Atoms      []*Atom // matrix instructions
+	TF32       *Atom   // one for floats that ignores the low 13 bits of each operand, or nil
 	Ordered    bool    // its compiler can be told to keep instructions in order, and otherwise moves loads to their uses
 	AsyncCopy  bool    // copies from global to shared memory can bypass registers
 	MatrixLoad bool    // one instruction reads 8x8 blocks of 16-bit values from shared memory, transposed or not

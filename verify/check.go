@@ -22,9 +22,10 @@ const margin = 4096
 // Check runs an executable that was compiled from g and compares it with the reference.
 //
 // Outputs, gaps, margins and the workspace are poisoned first. It runs twice, with two poisons, and
-// the results must agree bit for bit, so that nothing can depend on memory that was never written.
+// the results must agree bit for bit, so that nothing can depend on memory that was never written. If the plan
+// uses atomics, each run must agree with the reference instead.
 func Check(ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs map[string]*tensor.Array) (Report, error) {
-	expected, err := Expect(ctx, g, inputs)
+	expected, err := ExpectFor(ctx, g, e.Plan(), inputs)
 	if err != nil {
 		return Report{}, err
 	}
@@ -40,13 +41,18 @@ type Expected struct {
 
 // Expect evaluates the reference.
 func Expect(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array) (*Expected, error) {
+	return ExpectFor(ctx, g, &plan.Plan{}, inputs)
+}
+
+// ExpectFor is [Expect] with the bounds for a plan, which are wider if it uses TF32.
+func ExpectFor(ctx context.Context, g *ops.Graph, p *plan.Plan, inputs map[string]*tensor.Array) (*Expected, error) {
 	g, err := g.Expand()
 	if err != nil {
 		return nil, err
 	}
 	x := &Expected{Inputs: inputs, ports: g.Ports()}
-	if x.exact, err = evaluate(ctx, g, inputs, nil); err == nil && isDeep(g) {
-		x.shaken, err = evaluate(ctx, g, inputs, rand.New(rand.NewPCG(1, 1)))
+	if x.exact, err = evaluate(ctx, g, inputs, liberties{tf32: p.TF32}); err == nil && isDeep(g) {
+		x.shaken, err = evaluate(ctx, g, inputs, liberties{rand.New(rand.NewPCG(1, 1)), p.TF32})
 	}
 	if err != nil {
 		return nil, err
@@ -72,9 +78,9 @@ func (x *Expected) check(e *runtime.Executable, poisons ...byte) (report Report,
 			switch {
 			case !p.Output:
 			case i == 0:
-				if err = report.compare(p, runs[0][p.Key], x.exact[p.Tensor]); err == nil && x.shaken != nil {
-					err = report.compareTogether(p, runs[0][p.Key], x.exact[p.Tensor], x.shaken[p.Tensor])
-				}
+				err = x.compare(&report, p, runs[i][p.Key])
+			case e.Plan().Atomics:
+				err = x.compare(&Report{}, p, runs[i][p.Key])
 			case !bytes.Equal(runs[0][p.Key].Data, runs[i][p.Key].Data):
 				err = fmt.Errorf("%w: %v differs between two runs", ErrMismatch, p.Tensor)
 			}
@@ -84,6 +90,13 @@ func (x *Expected) check(e *runtime.Executable, poisons ...byte) (report Report,
 		}
 	}
 	return report, nil
+}
+
+func (x *Expected) compare(report *Report, p ops.Port, got *tensor.Array) error {
+	if err := report.compare(p, got, x.exact[p.Tensor]); err != nil || x.shaken == nil {
+		return err
+	}
+	return report.compareTogether(p, got, x.exact[p.Tensor], x.shaken[p.Tensor])
 }
 
 // guarded is a buffer between two margins, with a copy of what they all should hold.

@@ -20,10 +20,11 @@ type factor struct {
 type dots struct {
 	arithmetic
 	mayRound [2][]tensor.Type // to which a matrix instruction may round each side
+	tf32     bool
 }
 
 func (e *evaluation) dots(a, b *ops.Tensor) dots {
-	d := dots{arithmetic: e.arithmetic(a, b)}
+	d := dots{arithmetic: e.arithmetic(a, b), tf32: e.tf32}
 	if d.kind == tensor.F32 {
 		sides := [2]*values{e.tensors[a], e.tensors[b]}
 		for side, v := range sides {
@@ -49,10 +50,22 @@ func (d dots) gather(f *factor, side, n int, element func(k int) bounded) {
 				b.slack = max(b.slack, size)
 			}
 		}
+		if d.tf32 && d.kind == tensor.F32 && !d.integer {
+			b = b.mayShorten()
+		}
 		f.values[k], f.largest = b.value, max(f.largest, math.Abs(b.value))
 		f.norm, f.slack = f.norm+b.value*b.value, f.slack+b.slack*b.slack
 	}
 	f.norm, f.slack = math.Sqrt(f.norm), math.Sqrt(f.slack)
+}
+
+// mayShorten allows for keeping only ten bits of a float's fraction.
+func (b bounded) mayShorten() bounded {
+	const dropped = 1<<13 - 1
+	if short := float64(math.Float32frombits(math.Float32bits(float32(b.value)) &^ dropped)); b.slack > 0 || distance(short, b.value) > 0 {
+		b.slack += distance((math.Abs(b.value)+b.slack)/(1<<10)+tensor.F32.MinNormal(), 0)
+	}
+	return b
 }
 
 func (d dots) dot(a, b *factor) bounded {

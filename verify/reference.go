@@ -46,7 +46,13 @@ type evaluation struct {
 	node    *ops.Node
 	tensors map[*ops.Tensor]*values
 	arrays  map[*ops.Tensor]*tensor.Array // of the inputs
-	shaker  *rand.Rand                    // or nil: see [values.shake]
+	liberties
+}
+
+// liberties are what an evaluation allows for besides the graph's types.
+type liberties struct {
+	shaker *rand.Rand // or nil: see [values.shake]
+	tf32   bool       // products of floats may drop the low bits of their operands
 }
 
 // Reference computes a graph's outputs in float64, on all cores, and rounds them to their types.
@@ -56,7 +62,7 @@ func Reference(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Arra
 	if err != nil {
 		return nil, err
 	}
-	exact, err := evaluate(ctx, g, inputs, nil)
+	exact, err := evaluate(ctx, g, inputs, liberties{})
 	if err != nil {
 		return nil, err
 	}
@@ -91,8 +97,8 @@ func tooLong(n *ops.Node) bool {
 }
 
 // evaluate returns the outputs of an expanded graph.
-func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array, shaker *rand.Rand) (map[*ops.Tensor]*values, error) {
-	e := &evaluation{ctx: ctx, shaker: shaker, tensors: map[*ops.Tensor]*values{}}
+func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array, allowed liberties) (map[*ops.Tensor]*values, error) {
+	e := &evaluation{ctx: ctx, liberties: allowed, tensors: map[*ops.Tensor]*values{}}
 	arrays, lastReader := map[*ops.Tensor]*tensor.Array{}, map[*ops.Tensor]*ops.Node{}
 	e.arrays = arrays
 	for _, n := range g.Nodes {

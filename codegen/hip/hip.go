@@ -166,6 +166,8 @@ func move(c *kernel.Copy) string {
 	switch {
 	case c.Async():
 		return fmt.Sprintf("copy_async<%d>(&%s, &%s, %s)", c.Width, dst, src, holds)
+	case c.Add:
+		plain = fmt.Sprintf("add_atomically(&%s, %s)", dst, src)
 	case c.Width == 1 && !store && len(c.Guard) > 0:
 		return fmt.Sprintf("%s = %s ? %s : %v()", dst, holds, src, c.Dst.Mem.Type)
 	case c.Width == 1:

@@ -89,6 +89,13 @@ func (f *function) move(c *kernel.Copy) {
 	} else if c.Width > 1 {
 		t = vector(types.I32, bytes/4)
 	}
+	if c.Add {
+		f.when(c.Guard, func() {
+			total, _ := f.address(c.Dst, t, 1)
+			f.NewAtomicRMW(enum.AtomicOpFAdd, total, f.load(c.Src, t, 1), enum.AtomicOrderingMonotonic).SyncScope = "agent"
+		})
+		return
+	}
 	if c.Checked(f.module.chip) {
 		f.store(c.Dst, f.NewBitCast(f.loadChecked(c), t), c.Width)
 		return

@@ -20,6 +20,8 @@ const (
 	TuningKnob    = "global.benchmarking"
 	FusionKnob    = "hipdnn_go.fusion"
 	TileKnob      = "hipdnn_go.tile"
+	TF32Knob      = "hipdnn_go.tf32"
+	AtomicsKnob   = "hipdnn_go.atomics"
 )
 
 // KnobsVariable names the environment's variable for settings that hold unless a caller gives others.
@@ -37,6 +39,8 @@ func (u *Unit) Offer() []knob.Knob {
 		{ID: TuningKnob, Description: "Whether to tune the graph for up to 30 s before it is compiled for a device.", Default: off, Min: off, Max: on},
 		{ID: FusionKnob, Description: "Whether operations may share a kernel.", Default: on, Min: off, Max: on},
 		{ID: TileKnob, Description: "The tiling of every matrix product whose types allow it.", Default: ir.Default, Values: tiles},
+		{ID: TF32Knob, Description: "Whether products of floats may use only ten bits of each operand's fraction.", Default: off, Min: off, Max: on},
+		{ID: AtomicsKnob, Description: "Whether a long sum may be added up in its float output, with no workspace. Results then vary in their last bits.", Default: off, Min: off, Max: on},
 	}
 }
 
@@ -61,14 +65,14 @@ func (u *Unit) Schedule(g *ops.Graph, after func(pass string)) error {
 	u.Unfused = u.Unfused || settings[FusionKnob] == int64(0)
 	tile, _ := settings[TileKnob].(string)
 	limit, limited := settings[WorkspaceKnob].(int64)
-	choices := u.Choices
+	choices, tf32, atomics := u.Choices, settings[TF32Knob] == int64(1), settings[AtomicsKnob] == int64(1)
 	if choices == nil {
-		if picked := u.Recorded(); len(picked) > 0 || tile != "" || limited {
+		if picked := u.Recorded(); len(picked) > 0 || tile != "" || limited || tf32 || atomics {
 			choices = &ir.Choices{Picked: picked}
 		}
 	}
 	if choices != nil {
-		choices.Everywhere = tile
+		choices.Everywhere, choices.TF32, choices.Atomics = tile, tf32, atomics
 	}
 	defer checkChoices(choices)
 	fits := func() bool { return int64(u.Module.WorkspaceBytes()) <= limit }

@@ -6,6 +6,7 @@ import (
 	"hipdnn/codegen/hip"
 	"hipdnn/internal/num"
 	"hipdnn/ir"
+	"hipdnn/ir/kernel"
 	"hipdnn/plan"
 )
 
@@ -46,6 +47,16 @@ func (u *Unit) Plan() *plan.Plan {
 			slices.Sort(t.Overwrites)
 		}
 		p.Launches = append(p.Launches, l)
+	}
+	for _, k := range u.Distinct() {
+		kernel.Walk(k.Body, func(slot *kernel.Stmt) {
+			switch s := (*slot).(type) {
+			case *kernel.MMA:
+				p.TF32 = p.TF32 || s.Atom == u.Chip.TF32
+			case *kernel.Copy:
+				p.Atomics = p.Atomics || s.Add
+			}
+		})
 	}
 	return p
 }

@@ -26,6 +26,7 @@ type Access struct {
 	Mem    *kernel.Memory
 	Offset index.Expr  // over Vars
 	Guard  index.Guard // elsewhere, loads give zero and stores do nothing
+	Add    bool        // whether a store adds to what is there, atomically
 }
 
 // steady returns the longest aligned run along an axis, up to limit, in which the guard does not
@@ -99,10 +100,13 @@ func (b *Builder) Store(t Tile, a Access) {
 		from := t
 		t = b.Map("turned", t.Regs.Type, l, func(e Element) *kernel.Value { return Read(from.At(e)) })
 	}
+	if a.Add {
+		width = 1
+	}
 	b.If(index.Below(l.Replica(b.Kernel.Thread), 1), func() {
 		b.vectors(l, width, func(e Element) {
 			dst, guard := b.element(a, e)
-			b.Emit(&kernel.Copy{Dst: dst, Src: t.At(e), Width: width, Guard: guard})
+			b.Emit(&kernel.Copy{Dst: dst, Src: t.At(e), Width: width, Guard: guard, Add: a.Add})
 		})
 	})
 }

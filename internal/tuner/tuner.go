@@ -148,7 +148,7 @@ func (s *search) solve(ctx context.Context, current *build.Unit, offer ir.Offer)
 	}
 	s.report("%s: %d options", offer.Problem, len(units))
 	candidates := compile(ctx, options, units)
-	if err := s.expect(ctx); err != nil {
+	if err := s.expect(ctx, units[0]); err != nil {
 		return err
 	}
 	if s.After > 0 { // the current one has been timed
@@ -166,13 +166,13 @@ func (s *search) save(problem string) error {
 	return tuning.Save(s.File, build.TuningKey(s.Device.Arch), problem, s.picked[problem])
 }
 
-func (s *search) expect(ctx context.Context) error {
+func (s *search) expect(ctx context.Context, u *build.Unit) error {
 	if s.expected != nil {
 		return nil
 	}
 	inputs, err := verify.Inputs(s.Graph, 0)
 	if err == nil {
-		s.expected, err = verify.Expect(ctx, s.Graph, inputs)
+		s.expected, err = verify.ExpectFor(ctx, s.Graph, u.Plan(), inputs)
 	}
 	return err
 }

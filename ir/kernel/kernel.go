@@ -112,6 +112,7 @@ type Copy struct {
 	Dst, Src Ref
 	Width    int
 	Guard    index.Guard
+	Add      bool // makes a store of one f32 to global memory an atomic addition
 }
 
 // Commit closes a group of asynchronous copies.

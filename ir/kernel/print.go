@@ -76,7 +76,7 @@ func describe(s Stmt) (text string, inner []Stmt) {
 	case *Assign:
 		return fmt.Sprintf("%v = %v", s.Dst, s.Value), nil
 	case *Copy:
-		if text = fmt.Sprintf("copy %d %v <- %v", s.Width, s.Dst, s.Src); len(s.Guard) > 0 {
+		if text = fmt.Sprintf("%s %d %v <- %v", map[bool]string{false: "copy", true: "add"}[s.Add], s.Width, s.Dst, s.Src); len(s.Guard) > 0 {
 			text += " if " + s.Guard.String()
 		}
 		return text, nil

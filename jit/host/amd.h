@@ -54,6 +54,7 @@ Sums matrix(Operand a, Operand b, Sums c) {
 
 static int by_element(int, int e) { return e; }
 static int by_group(int g, int) { return g; }
+static int runs_of_2(int g, int e) { return 2 * g + e; }
 static int runs_of_4(int g, int e) { return 4 * g + e; }
 static int runs_of_8(int g, int e) { return 8 * g + e; }
 static int every_2nd(int g, int e) { return 2 * e + g; }
@@ -98,6 +99,10 @@ MATRIX(mfma_f64, double, double, VEC(double, 4), 4, by_group, every_4th, int, in
 #define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k emulated_mfma_bf16
 #define __builtin_amdgcn_mfma_f32_16x16x4f32 emulated_mfma_f32
 #define __builtin_amdgcn_mfma_f64_16x16x4f64 emulated_mfma_f64
+#endif
+#ifdef EMULATE_gfx942
+MATRIX(mfma_xf32, host::TF32, VEC(float, 2), VEC(float, 4), 8, runs_of_2, runs_of_4, int, int, int)
+#define __builtin_amdgcn_mfma_f32_16x16x8_xf32 emulated_mfma_xf32
 #endif
 #if defined(EMULATE_gfx90a)
 #define __builtin_amdgcn_mfma_i32_16x16x16i8 emulated_mfma_i8<16, host::runs_of_4, int>

@@ -218,6 +218,14 @@ template <class T, int M, int N, int K> void multiply_add(T (&c)[M][N], const T 
       for (int n = 0; n < N; n++) c[m][n] += a[m][k] * b[k][n];
 }
 
+// A float of which a matrix instruction ignores the low 13 bits.
+struct TF32 { unsigned bits; };
+static inline float operand(TF32 x) {
+  float kept;
+  x.bits &= ~0x1fffu;
+  return __builtin_memcpy(&kept, &x, sizeof kept), kept;
+}
+
 }  // namespace host
 
 #define blockIdx (host::group->block)

@@ -58,6 +58,7 @@ typedef Float8<2, false> e5m2;
 
 #define mma_16x8x16_f16 host::mma<f16, f16>
 #define mma_16x8x16_bf16 host::mma<bf16, bf16>
+#define mma_16x8x8_f32 host::mma<host::TF32, host::TF32>
 #define mma_16x8x32_i8_i8 host::mma<i8, i8>
 #define mma_16x8x32_i8_u8 host::mma<i8, u8>
 #define mma_16x8x32_u8_i8 host::mma<u8, i8>

@@ -31,7 +31,7 @@ func (g *generator) contractKernel() {
 	n := g.anchors[0]
 	c := &contraction{generator: g, node: n, in: contractSpace(n, g.near)}
 	c.takeFolds()
-	atom := atomOf(n, g.Chip)
+	atom := atomOf(n, g.Chip, g.choices)
 	c.operands = []*operand{c.newOperand(n, groupM, atom)}
 	for _, product := range g.anchors {
 		c.operands = append(c.operands, c.newOperand(product, groupN, atom))

@@ -70,7 +70,7 @@ func (s *sweep) bind(n *ir.Node, at []index.Expr, guard index.Guard) *term {
 		s.loads = append(s.loads, t)
 	case ir.OpStore:
 		s.writes, t.args = append(s.writes, t), []*term{s.bind(n.Args[0], at, guard)}
-		t.access = tile.Access{Vars: s.vars, Mem: s.params[n.Buffer], Offset: n.Address(at), Guard: guard}
+		t.access = tile.Access{Vars: s.vars, Mem: s.params[n.Buffer], Offset: n.Address(at), Guard: guard, Add: n.Combine == ir.OpAdd}
 		if len(n.Map) > 0 {
 			offset, valid := s.follow(n, at)
 			t.access.Offset, t.access.Guard = offset[0], guard.And(valid)

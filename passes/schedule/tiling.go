@@ -10,6 +10,7 @@ import (
 	"hipdnn/ir"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
+	"hipdnn/tensor"
 )
 
 // The groups of a contraction's axes. The first two are also the sides, A and B.
@@ -44,7 +45,10 @@ func contractSpace(n *ir.Node, near locality.Table) space {
 	}}
 }
 
-func atomOf(n *ir.Node, chip *target.Chip) *target.Atom {
+func atomOf(n *ir.Node, chip *target.Chip, choices *ir.Choices) *target.Atom {
+	if choices != nil && choices.TF32 && chip.TF32 != nil && n.Type == tensor.F32 && n.Args[0].Type == tensor.F32 {
+		return chip.TF32
+	}
 	return chip.AtomFor(n.Args[0].Type, n.Args[1].Type, n.Type)
 }
 
@@ -75,10 +79,11 @@ type feed struct {
 // chooseTiling takes the tiling that is picked or that suits the chip, and shrinks it to the problem.
 // Products that share A share the tile's width too.
 func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices, f feed, products int) tiling {
-	atom, streamed := atomOf(n, chip), f.streamed
+	atom, streamed := atomOf(n, chip, choices), f.streamed
 	size, height := atom.Operand.Size(), chip.GroupWaves*atom.M
 	t := tiling{groups: height > 0 && size == 2 && in.size(groupM) > height/2, slice: sliceDepth(atom, chip)}
-	w, picked := pick(choices, fmt.Sprint(products, " times ", problemOf(n, in, windowsOf(n))), wishes(atom, chip, t.groups))
+	problem := fmt.Sprint(products, " times ", problemOf(n, in, windowsOf(n)), map[bool]string{true: ", as TF32"}[atom == chip.TF32])
+	w, picked := pick(choices, problem, wishes(atom, chip, t.groups))
 	least := layout.Coord{atom.M, max(atom.N, 16)}
 	switch {
 	case !picked && t.groups:

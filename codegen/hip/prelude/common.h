@@ -146,6 +146,18 @@ template <int N, class T> __device__ inline void store(T* memory, const T* regs)
   __builtin_memcpy(&v, regs, sizeof v);
   *(V*)__builtin_assume_aligned(memory, sizeof v) = v;
 }
+//: add_atomically
+
+__device__ inline void add_atomically(f32* total, f32 x) {
+#ifdef __AMDGCN__
+  __hip_atomic_fetch_add(total, x, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+#else
+  f32 old, sum;
+  __atomic_load(total, &old, __ATOMIC_RELAXED);
+  do sum = old + x;
+  while (!__atomic_compare_exchange(total, &old, &sum, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+#endif
+}
 //: shuffle_xor
 
 // Reads the lane whose number differs by one bit: by DPP where that has such a pattern, and otherwise through the LDS's crossbar.

@@ -52,6 +52,8 @@ template <> struct Vector<2> { typedef u16 type; };
 template <> struct Vector<4> { typedef u32 type; };
 template <> struct Vector<8> { typedef uint2 type; };
 template <> struct Vector<16> { typedef uint4 type; };
+//: add_atomically
+__device__ inline void add_atomically(f32* total, f32 x) { atomicAdd(total, x); }
 //: shuffle_xor
 template <int Lanes, class T> __device__ inline T shuffle_xor(T x) { return __shfl_xor_sync(~0u, x, Lanes); }
 //: dynamic_shared

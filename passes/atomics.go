@@ -1,0 +1,51 @@
+package passes
+
+import (
+	"slices"
+
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/target"
+	"hipdnn/tensor"
+)
+
+// addAtomically removes each kernel that only adds up the parts of a sum into a float output. The output is zeroed first instead, and
+// whoever computes a part adds it there.
+func addAtomically(m *ir.Module, _ *target.Chip) {
+	if len(m.Funcs) == 0 || m.Funcs[0].Choices == nil || !m.Funcs[0].Choices.Atomics {
+		return
+	}
+	uses := map[*ir.Buffer][]*ir.Node{}
+	for _, f := range m.Funcs {
+		for _, n := range f.Nodes {
+			uses[n.Buffer] = append(uses[n.Buffer], n)
+		}
+	}
+	for i, f := range m.Funcs {
+		parts, total := plainTotal(f)
+		if total == nil || len(uses[parts]) != 2 {
+			continue
+		}
+		store, at := uses[parts][0], ir.Coords(parts.Dims)
+		store.Buffer, store.Combine, store.Map = total.Buffer, ir.OpAdd, []index.Expr{total.Address(ir.Reshaped(at[1:], parts.Dims[1:], total.Dims))}
+		zero := &ir.Func{Name: f.Name, Choices: f.Choices}
+		zero.Store(total.Buffer, zero.Const(tensor.F32, total.Dims, 0))
+		zero.Attribute(0, total.Origin)
+		writer := slices.IndexFunc(m.Funcs, func(f *ir.Func) bool { return slices.Contains(f.Nodes, store) })
+		copy(m.Funcs[writer+1:i+1], m.Funcs[writer:i])
+		m.Funcs[writer], m.Buffers = zero, slices.DeleteFunc(m.Buffers, func(b *ir.Buffer) bool { return b == parts })
+	}
+}
+
+// plainTotal returns the temporary and the store of a function that does nothing but sum the one over its first axis into the other.
+func plainTotal(f *ir.Func) (parts *ir.Buffer, store *ir.Node) {
+	if len(f.Nodes) != 3 {
+		return nil, nil
+	}
+	load, sum, store := f.Nodes[0], f.Nodes[1], f.Nodes[2]
+	if load.Op != ir.OpLoad || load.Buffer.Role != ir.Temp || sum.Op != ir.OpReduce || sum.Combine != ir.OpAdd || !slices.Equal(sum.Axes, []int{0}) ||
+		store.Type != tensor.F32 || store.Buffer.Role != ir.Output || len(store.Map) > 0 || store.Buffer.Ragged != nil {
+		return nil, nil
+	}
+	return load.Buffer, store
+}
