@@ -58,6 +58,7 @@ func TestEdgesOfTheNumbers(t *testing.T) {
 		}).Y, cycle(unit, -unit))
 	}
 	expect("tanh GELU", ops.Pointwise(ops.ModeGELUTanh, in(tensor.F16, cycle(100, -100), 512)), cycle(100, 0))
+	expect("GELU", ops.Pointwise(ops.ModeGELU, in(tensor.F32, cycle(100, -100, 0x1p127, -0x1p127, inf, nan, 0), 511)), cycle(100, 0, 0x1p127, 0, inf, nan, 0))
 	expect("relu", ops.ReLU(in(tensor.BF16, cycle(nan, -inf, inf), 513)), cycle(nan, 0, inf))
 
 	taps := []float64{1, 2, 1, 2, 1, 2, 1, 1}

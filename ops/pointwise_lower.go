@@ -201,8 +201,21 @@ func (c call) softplusDerivative(x *ir.Node) *ir.Node {
 	return c.gate(c.num(1), x, or(c.SoftplusBeta, 1))
 }
 
+// tailExponent holds, from the highest power down, a polynomial p such that 2^p(t) is within 5e-8 of the normal distribution's share
+// beyond t. It is a minimax fit over [0, 6.5], and falls without end after that.
+var tailExponent = []float64{-1.7462634e-06, 2.793212e-05, -0.00013913633, -0.0002334398, 0.007167912, -0.052554123, -0.45919365, -1.1511064, -1}
+
+// normalCDF needs no branch in floats, and half the instructions of erf.
 func (c call) normalCDF(x *ir.Node) *ir.Node {
-	return c.add(c.scale(c.Apply(ir.OpErf, c.scale(x, 1/math.Sqrt2)), 0.5), c.num(0.5))
+	if x.Type != tensor.F32 {
+		return c.add(c.scale(c.Apply(ir.OpErf, c.scale(x, 1/math.Sqrt2)), 0.5), c.num(0.5))
+	}
+	t, p := c.Apply(ir.OpAbs, x), c.num(tailExponent[0])
+	for _, coefficient := range tailExponent[1:] {
+		p = c.add(c.mul(p, t), c.num(coefficient))
+	}
+	tail := c.Apply(ir.OpExp2, p)
+	return c.when(x, ir.OpLt, 0, tail, c.sub(c.num(1), tail))
 }
 
 func (c call) geluDerivative(x *ir.Node) *ir.Node {

@@ -3,7 +3,9 @@ package build
 import (
 	"bytes"
 	"hash/maphash"
+	"runtime"
 	"slices"
+	"sync"
 
 	"hipdnn/internal/mapped"
 	"hipdnn/internal/num"
@@ -55,10 +57,21 @@ func Share(units ...*Unit) {
 	}
 	for _, pieces := range byHash {
 		for _, p := range pieces {
-			copy(c.data[p.offset:], p.data)
+			copyOnAllCores(c.data[p.offset:], p.data)
 			mapped.Done(p.data)
 		}
 	}
+}
+
+// copyOnAllCores is quicker than copy where the destination's pages are new.
+func copyOnAllCores(to, from []byte) {
+	part := max(num.CeilDiv(len(from), runtime.GOMAXPROCS(0)), 1<<19)
+	var all sync.WaitGroup
+	for at := part; at < len(from); at += part {
+		all.Go(func() { copy(to[at:], from[at:min(at+part, len(from))]) })
+	}
+	copy(to, from[:min(part, len(from))])
+	all.Wait()
 }
 
 // lineBytes is a multiple of [ir.ConstantAlignment] that starts each constant on a cache line.

@@ -2,15 +2,9 @@ package optimize
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
-	"math"
-	"runtime"
 	"slices"
 	"sync"
-
-	"github.com/x448/float16"
-	"golang.org/x/sync/errgroup"
 
 	"hipdnn/internal/mapped"
 	"hipdnn/internal/num"
@@ -71,72 +65,4 @@ func (p *Pool) join(t tensor.Type, parts []weights) (*tensor.Array, error) {
 	}
 	p.arrays[key] = a
 	return a, nil
-}
-
-// offsets returns the position, under some strides, of each coordinate within dims.
-func offsets(dims, strides []int) []int {
-	all := []int{0}
-	for axis, length := range dims {
-		outer := all
-		all = make([]int, 0, len(outer)*length)
-		for _, base := range outer {
-			for i := range length {
-				all = append(all, base+i*strides[axis])
-			}
-		}
-	}
-	return all
-}
-
-// write puts the weights into an array from an element on. It works on all cores, in blocks that stay in the cache.
-func (w *weights) write(a *tensor.Array, at int) error {
-	const side = 64
-	columns, scaled := offsets(w.dims[1:], w.strides[1:]), []int(nil)
-	if w.factors != nil {
-		scaled = offsets(w.dims[1:], w.steps[1:])
-	}
-	_, largest := a.Type.Limits()
-	var all errgroup.Group
-	all.SetLimit(runtime.GOMAXPROCS(0))
-	for top := 0; top < w.dims[0]; top += side {
-		all.Go(func() error {
-			for left := 0; left < len(columns); left += side {
-				for row := top; row < min(top+side, w.dims[0]); row++ {
-					for column := left; column < min(left+side, len(columns)); column++ {
-						x := element(w.source, w.start+row*w.strides[0]+columns[column])
-						if scaled != nil {
-							x = float32(float64(x) * w.factors[row*w.steps[0]+scaled[column]])
-						}
-						if size := math.Abs(float64(x)); size > largest && !math.IsInf(size, 0) {
-							return fmt.Errorf("the weights %q hold %v, which is beyond the range of %v; choose another precision", w.name, x, a.Type)
-						}
-						setElement(a, at+row*len(columns)+column, x)
-					}
-				}
-			}
-			return nil
-		})
-	}
-	return all.Wait()
-}
-
-// element and setElement are quicker than an array's own methods.
-func element(a *tensor.Array, i int) float32 {
-	if a.Type == tensor.F32 {
-		return math.Float32frombits(binary.LittleEndian.Uint32(a.Data[4*i:]))
-	}
-	return float32(a.At(i))
-}
-
-func setElement(a *tensor.Array, i int, x float32) {
-	switch bits := math.Float32bits(x); {
-	case a.Type == tensor.F32:
-		binary.LittleEndian.PutUint32(a.Data[4*i:], bits)
-	case a.Type == tensor.F16:
-		binary.LittleEndian.PutUint16(a.Data[2*i:], float16.Fromfloat32(x).Bits())
-	case !math.IsNaN(float64(x)): // to the nearest even bfloat16
-		binary.LittleEndian.PutUint16(a.Data[2*i:], uint16((bits+0x7fff+bits>>16&1)>>16))
-	default:
-		a.Set(i, math.NaN())
-	}
 }
