@@ -187,7 +187,7 @@ func TestDumpDir(t *testing.T) {
 	for i := range paths {
 		paths[i] = filepath.Base(paths[i])
 	}
-	assert.Subset(t, paths, []string{"00_ops.txt", "01_lower.ir", "13_fuse.ir", "15_kernel.txt", "16_hip.hip", "17_asm.s", "index.html"})
+	assert.Subset(t, paths, []string{"00_ops.txt", "01_lower.ir", "13_fuse.ir", "16_kernel.txt", "17_hip.hip", "18_asm.s", "index.html"})
 }
 
 func TestTheSameGraphGivesTheSameSource(t *testing.T) {

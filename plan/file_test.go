@@ -42,6 +42,14 @@ func TestVersion1StillOpens(t *testing.T) {
 	}
 }
 
+func TestAPlanRemembersTF32AndAtomics(t *testing.T) {
+	want := sample("gfx942", "host")
+	want.Plans[0].TF32, want.Plans[1].Atomics = true, true
+	got, err := Unmarshal(want.Marshal())
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
+
 func TestVersion2StillOpens(t *testing.T) {
 	want := sample("gfx942", "host")
 	for _, p := range want.Plans {
