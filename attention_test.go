@@ -208,3 +208,16 @@ func TestDropoutKeepsItsShareAndFollowsTheSeed(t *testing.T) {
 		assert.InDelta(t, 0.75*0.75, both(masks[0], other), 0.007)
 	}
 }
+
+// With two tiles of keys, only the first step fetches another. NVRTC 13.0 would work out that one's stage wrongly.
+func TestTheOnlyPrefetchKnowsItsStage(t *testing.T) {
+	for kind, size := range map[tensor.Type][3]int{tensor.F32: {1, 16, 40}, tensor.F16: {600, 128, 200}} { // copied by threads, and by the copy engine
+		b, heads, rows, keys := newBatch("two tiles", kind), size[0], size[1], size[2]
+		b.out(ops.Apply(&ops.AttentionOp{Q: b.in(1, heads, rows, 64), K: b.in(1, heads, keys, 64).Ordered(0, 1, 3, 2), V: b.in(1, heads, keys, 16)}).O)
+		u, err := build.Schedule(b.Graph, "sm_90", jit.HIP)
+		require.NoError(t, err)
+		source := u.Source()
+		assert.Contains(t, source, "if (u32(-step) < 1)", kind)
+		assert.NotContains(t, source, "(step + 1) % 2", kind)
+	}
+}

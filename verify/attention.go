@@ -260,7 +260,9 @@ func (t *attention) normalise(row []bounded) (peak, stats bounded) {
 	// The sum is rescaled as it grows, and so is each weight.
 	relative := bounded{math.Log(total.value), distance(math.Log1p(total.slack/total.value), 0) + 2*sumRoundings(len(row))*t.a.epsilon}
 	for j, s := range row {
-		row[j] = t.weight(bounded{s.value - peak.value, s.slack}, relative)
+		if row[j] = t.weight(bounded{s.value - peak.value, s.slack}, relative); math.IsInf(peak.slack, 1) { // a NaN spoils the hidden keys' weights too
+			row[j].slack = peak.slack
+		}
 	}
 	return peak, t.plus(bounded{value: peak.value}, t.a.result(relative, libraryRoundings, relative.value+math.Abs(peak.value)))
 }

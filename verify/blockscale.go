@@ -80,7 +80,9 @@ func (e *evaluation) quantize(op *ops.QuantizeOp) {
 	div := functions[ops.ModeDiv]
 	e.store(op.Y, e.fill(x.dims, 32, func(i int) bounded {
 		scale := scales.data[block(i)]
-		if scale.value == 0 { // any other scale gives some value of the type
+		if scale.value == 0 && math.IsInf(scale.slack, 1) {
+			return scale
+		} else if scale.value == 0 { // any other scale gives some value of the type
 			return bounded{slack: largest * truth(scale.slack > 0)}
 		}
 		q := div.apply(a, x.data[i], scale)

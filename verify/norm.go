@@ -49,6 +49,9 @@ func (n norm) inverse(variance *values, epsilon *ops.Tensor) *values {
 		b := sum.data[i]
 		root := 1 / math.Sqrt(b.value)
 		slack := max(distance(1/math.Sqrt(max(b.value-b.slack, min(least, b.value))), root), distance(1/math.Sqrt(b.value+b.slack), root))
+		if math.IsInf(b.slack, 1) { // it may be NaN
+			slack = b.slack
+		}
 		return n.arithmetic.result(bounded{root, slack}, libraryRoundings, root+slack)
 	})
 }

@@ -273,6 +273,8 @@ func (b bounded) rounded(t tensor.Type) bounded {
 			out.slack = 1
 		} else if math.IsInf(b.slack, 1) {
 			out.slack = b.slack
+		} else if out.slack == 0 && out.value == 0 && t.IsFloat() && b.mayBe(0) { // its sign is open, which a division would show
+			out.slack = math.SmallestNonzeroFloat64
 		}
 	}
 	return out

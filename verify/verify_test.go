@@ -19,7 +19,7 @@ func outputOf(t *testing.T, g *ops.Graph) *values {
 	require.NoError(t, err)
 	g, err = g.Finalize()
 	require.NoError(t, err)
-	exact, err := evaluate(t.Context(), g, inputs, nil)
+	exact, err := evaluate(t.Context(), g, inputs, liberties{})
 	require.NoError(t, err)
 	return exact[g.Nodes[len(g.Nodes)-1].Outputs()[0]]
 }
@@ -81,6 +81,9 @@ func TestDoubtSurvivesInfinities(t *testing.T) {
 	assert.Equal(t, bounded{6, inf}, dot(arithmetic{integer: true}, []bounded{{2, inf}}, []bounded{{3, 0}}))
 	assert.Equal(t, bounded{0, inf}, dot(f32, []bounded{{3e38, 0}, {3e38, 0}}, []bounded{{2, 0}, {-2, 0}}))
 	assert.True(t, math.IsInf(gelu.apply(f32, bounded{inf, 0}, bounded{-30, 0}).slack, 1))
+	reciprocal := functions[ops.ModeReciprocal]
+	assert.True(t, math.IsInf(reciprocal.apply(f32, bounded{1e-9, 1e-7}.rounded(tensor.F4E2M1), bounded{}).slack, 1), "the zero may have either sign")
+	assert.Equal(t, bounded{inf, 0}, reciprocal.apply(f32, bounded{1e-3, 1e-7}.rounded(tensor.F4E2M1), bounded{}))
 	assert.Equal(t, bounded{inf, 0}, gelu.apply(f32, bounded{inf, 0}, bounded{1, 0}))
 }
 

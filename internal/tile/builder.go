@@ -23,6 +23,7 @@ type Builder struct {
 
 	scopes []*scope
 	depth  map[index.Expr]int // the scope that defines each variable
+	pinned map[index.Expr]index.Expr // the variables to which the enclosing guards leave one value
 	taken  map[string]bool
 	values int
 }
@@ -93,6 +94,14 @@ func (b *Builder) Waves() int { return b.Kernel.Threads / b.Chip.WaveSize }
 
 // Emit appends a statement.
 func (b *Builder) Emit(s kernel.Stmt) {
+	switch s := s.(type) { // whose indices are not placed
+	case *kernel.Arrive:
+		s.Signal.Index = b.known(s.Signal.Index)
+	case *kernel.Await:
+		s.Signal.Index, s.Phase = b.known(s.Signal.Index), b.known(s.Phase)
+	case *kernel.BulkCopy:
+		s.Signal.Index, s.Dst.Index = b.known(s.Signal.Index), b.known(s.Dst.Index)
+	}
 	top := b.scopes[len(b.scopes)-1]
 	top.body = append(top.body, s)
 }
@@ -190,7 +199,10 @@ func (b *Builder) If(guard index.Guard, body func()) {
 		return
 	}
 	placed := b.placeGuard(guard)
-	b.Emit(&kernel.If{Guard: placed, Body: b.nested(body)})
+	b.Emit(&kernel.If{Guard: placed, Body: b.nested(func() {
+		defer b.pin(guard)()
+		body()
+	})})
 }
 
 // Param adds a buffer to the kernel's parameters, as elements of type t.

@@ -1,6 +1,7 @@
 package tile
 
 import (
+	"maps"
 	"strings"
 
 	"hipdnn/ir/index"
@@ -10,6 +11,7 @@ import (
 // place names the parts of an index that do not change in the current scope, and computes each in the
 // outermost scope that can. It returns the index in terms of those names.
 func (b *Builder) place(e index.Expr, stem string) index.Expr {
+	e = b.known(e)
 	depth := b.depthOf(e)
 	if depth < len(b.scopes)-1 {
 		return b.bind(e, stem)
@@ -17,8 +19,33 @@ func (b *Builder) place(e index.Expr, stem string) index.Expr {
 	return b.rewrite(e, stem, depth)
 }
 
+// pin notes the variables to which a guard leaves one value, until the function that it returns is called. Indices then use that value.
+// A compiler would find it too, but NVRTC 13.0 folds ~x & 1 wrongly where a branch tells it x.
+func (b *Builder) pin(guard index.Guard) (release func()) {
+	outer := b.pinned
+	for _, bound := range guard {
+		terms, constant := bound.Expr.Terms()
+		if len(terms) != 1 || terms[0].Atom.Kind() != index.KindVar || max(terms[0].Weight, -terms[0].Weight) != 1 {
+			continue
+		}
+		if lo, hi := bound.Expr.Range(); max(lo, 0) == min(hi, bound.Size-1) {
+			values := map[index.Expr]index.Expr{terms[0].Atom: index.Const((max(lo, 0) - constant) * terms[0].Weight)}
+			maps.Copy(values, b.pinned)
+			b.pinned = values
+		}
+	}
+	return func() { b.pinned = outer }
+}
+
+func (b *Builder) known(e index.Expr) index.Expr {
+	if b.pinned == nil {
+		return e
+	}
+	return e.Subst(b.pinned)
+}
+
 // Name returns a variable that holds e, so that later expressions do not repeat it.
-func (b *Builder) Name(stem string, e index.Expr) index.Expr { return b.bind(e, stem) }
+func (b *Builder) Name(stem string, e index.Expr) index.Expr { return b.bind(b.known(e), stem) }
 
 // rewrite places the parts of e that are known before the scope at the given depth.
 func (b *Builder) rewrite(e index.Expr, stem string, depth int) index.Expr {

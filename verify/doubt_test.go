@@ -1,0 +1,74 @@
+package verify
+
+import (
+	"cmp"
+	"flag"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"hipdnn/internal/testkit"
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+// By default the graphs are always the same.
+func init() {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "20", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+}
+
+// An unbounded element may be NaN in a kernel, so whatever a NaN would spoil must be unbounded too.
+func TestDoubtReachesAsFarAsNaN(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	rapid.Check(t, func(t *rapid.T) {
+		g := testkit.Graphs().Draw(t, "graph")
+		inputs, err := Inputs(g, 1)
+		require.NoError(t, err)
+		g, err = g.Expand()
+		require.NoError(t, err)
+		e := &evaluation{ctx: ctx, tensors: map[*ops.Tensor]*values{}, arrays: map[*ops.Tensor]*tensor.Array{}}
+		for _, p := range g.Ports() {
+			e.arrays[p.Tensor] = inputs[p.Key]
+		}
+		for _, e.node = range g.Nodes {
+			for _, x := range e.node.Inputs() {
+				if e.tensors[x] == nil {
+					e.tensors[x] = e.load(x, cmp.Or(x.Data, e.arrays[x]))
+				}
+			}
+			for _, x := range e.node.Inputs() {
+				if x.Type.IsFloat() && x.Constant == nil {
+					checkDoubt(t, e, x, rapid.IntRange(0, x.Elements()-1).Draw(t, "element"))
+				}
+			}
+			require.True(t, e.operate())
+		}
+	})
+}
+
+func checkDoubt(t *rapid.T, e *evaluation, x *ops.Tensor, at int) {
+	given := e.tensors[x].data[at]
+	with := func(b bounded) (all []bounded) {
+		e.tensors[x].data[at] = b
+		require.True(t, e.operate())
+		for _, y := range e.node.Outputs() {
+			all = slices.Concat(all, e.tensors[y].data)
+		}
+		return all
+	}
+	spoilt, doubted := with(bounded{value: math.NaN()}), with(bounded{given.value, math.Inf(1)})
+	for i, b := range doubted {
+		if math.IsNaN(spoilt[i].value) && !math.IsNaN(b.value) && !math.IsInf(b.slack, 1) {
+			t.Fatalf("%v: element %d of its results is %v, although element %d of %v is unbounded", e.node, i, b, at, x)
+		}
+	}
+	e.tensors[x].data[at] = given
+}
