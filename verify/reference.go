@@ -269,11 +269,12 @@ func (b bounded) rounded(t tensor.Type) bounded {
 	out := bounded{value: t.Round(b.value)}
 	if b.slack > 0 {
 		out.slack = max(distance(t.Round(b.value-b.slack), out.value), distance(t.Round(b.value+b.slack), out.value))
-		if t == tensor.Bool && !(math.Abs(b.value) > b.slack) {
+		switch {
+		case t == tensor.Bool && b.mayBe(0):
 			out.slack = 1
-		} else if math.IsInf(b.slack, 1) {
+		case math.IsInf(b.slack, 1):
 			out.slack = b.slack
-		} else if out.slack == 0 && out.value == 0 && t.IsFloat() && b.mayBe(0) { // its sign is open, which a division would show
+		case out == bounded{} && t.IsFloat() && b.mayBe(0): // its sign is open, which a division would show
 			out.slack = math.SmallestNonzeroFloat64
 		}
 	}

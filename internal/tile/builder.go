@@ -22,7 +22,7 @@ type Builder struct {
 	Origin int // of the values and arrays that are made next
 
 	scopes []*scope
-	depth  map[index.Expr]int // the scope that defines each variable
+	depth  map[index.Expr]int        // the scope that defines each variable
 	pinned map[index.Expr]index.Expr // the variables to which the enclosing guards leave one value
 	taken  map[string]bool
 	values int
