@@ -80,14 +80,26 @@ def ours(hipdnnc: str, folder: Path, name: str, batch: int) -> Row:
         return row | timing | {"error": error(load_file(result)["y"], stem)}
 
 
+COLUMNS = {
+    "Launches": "{launches}",
+    "Eager, µs": "{eager_us:.0f}",
+    "Compiled, µs": "{compiled_us:.0f}",
+    "Ours, µs": "{time_us:.0f}",
+    "Ratio": "{ratio:.2f}",
+    "Our error": "{error:.2%}",
+    "Eager's": "{peer_error:.2%}",
+    "Cold, s": "{cold_s:.1f}",
+    "Warm, s": "{warm_s:.1f}",
+    "Load, ms": "{compile_ms:.0f}",
+    "Host, MB": "{host_mb:.0f}",
+}
+
+
 def report(rows: dict[str, Row]) -> None:
-    print("| Model, batch | Launches | Eager, µs | Compiled, µs | Ours, µs | Ratio | Error | Eager's | Cold, s | MB |")
-    print("|---" + "|---:" * 9 + "|")
+    print("| Model, batch |", " | ".join(COLUMNS), "|\n|---" + "|---:" * len(COLUMNS) + "|")
     ratios = [min(r["eager_us"], r["compiled_us"]) / r["time_us"] for r in rows.values()]
-    for (case, r), ratio in zip(rows.items(), ratios):
-        times = " | ".join(f"{r[key]:.0f}" for key in ("launches", "eager_us", "compiled_us", "time_us"))
-        errors = f"{r['error']:.1e} | {r['peer_error']:.1e}"
-        print(f"| {case} | {times} | {ratio:.2f} | {errors} | {r['cold_s']:.1f} | {r['host_mb']:.0f} |")
+    for (case, row), ratio in zip(rows.items(), ratios):
+        print("|", case, "|", " | ".join(COLUMNS.values()).format(ratio=ratio, **row), "|")
     print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
 
 
