@@ -2,7 +2,6 @@ package hipdnn_test
 
 import (
 	"errors"
-	"flag"
 	"slices"
 	"strings"
 	"testing"
@@ -20,15 +19,7 @@ import (
 	"hipdnn/verify"
 )
 
-// By default the random graphs are few and always the same. For a longer search, pass
-// -rapid.checks=2000 -rapid.seed=0.
-func init() {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "4", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
-	}
-}
+func init() { testkit.DrawByDefault(4) }
 
 func TestRandomGraphsMatchTheReference(t *testing.T) {
 	t.Parallel()

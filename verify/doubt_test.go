@@ -2,7 +2,6 @@ package verify
 
 import (
 	"cmp"
-	"flag"
 	"math"
 	"slices"
 	"testing"
@@ -15,14 +14,7 @@ import (
 	"hipdnn/tensor"
 )
 
-// By default the graphs are always the same.
-func init() {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "20", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
-	}
-}
+func init() { testkit.DrawByDefault(20) }
 
 // An unbounded element may be NaN in a kernel, so whatever a NaN would spoil must be unbounded too.
 func TestDoubtReachesAsFarAsNaN(t *testing.T) {

@@ -2,6 +2,7 @@ package testkit
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
 	"slices"
 
@@ -18,6 +19,15 @@ var Types = []tensor.Type{tensor.F32, tensor.F16, tensor.BF16, tensor.F64, tenso
 // RareTypes lists the rest.
 var RareTypes = []tensor.Type{
 	tensor.F8E4M3, tensor.F8E5M2, tensor.F8E4M3FNUZ, tensor.F8E5M2FNUZ, tensor.F4E2M1, tensor.F6E2M3, tensor.F6E3M2, tensor.I4, tensor.F8E8M0, tensor.I64,
+}
+
+// DrawByDefault makes a package's random cases few and always the same. For a longer search, pass -rapid.checks=2000 -rapid.seed=0.
+func DrawByDefault(cases int) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": fmt.Sprint(cases), "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
 }
 
 // Graphs generates valid graphs with odd sizes, strides and types.
