@@ -147,8 +147,9 @@ func (s *search) solve(ctx context.Context, current *build.Unit, offer ir.Offer)
 		return nil
 	}
 	s.report("%s: %d options", offer.Problem, len(units))
+	model := units[0].Plan() // before the units are compiled, on other goroutines
 	candidates := compile(ctx, options, units)
-	if err := s.expect(ctx, units[0]); err != nil {
+	if err := s.expect(ctx, model); err != nil {
 		return err
 	}
 	if s.After > 0 { // the current one has been timed
@@ -166,13 +167,13 @@ func (s *search) save(problem string) error {
 	return tuning.Save(s.File, build.TuningKey(s.Device.Arch), problem, s.picked[problem])
 }
 
-func (s *search) expect(ctx context.Context, u *build.Unit) error {
+func (s *search) expect(ctx context.Context, p *plan.Plan) error {
 	if s.expected != nil {
 		return nil
 	}
 	inputs, err := verify.Inputs(s.Graph, 0)
 	if err == nil {
-		s.expected, err = verify.ExpectFor(ctx, s.Graph, u.Plan(), inputs)
+		s.expected, err = verify.ExpectFor(ctx, s.Graph, p, inputs)
 	}
 	return err
 }
