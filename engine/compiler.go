@@ -2,8 +2,10 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"hipdnn"
 	"hipdnn/engine/knob"
@@ -63,20 +65,63 @@ func (c compiler) Build(ctx context.Context, g *ops.Graph, d *runtime.Device, s 
 	if err != nil {
 		return nil, err
 	}
-	return compiled{p.Executable}, nil
+	return &compiled{Executable: p.Executable, copies: map[*runtime.Device]*runtime.Executable{}}, nil
 }
 
-type compiled struct{ *runtime.Executable }
+// compiled is a plan on the device that it was built for. It follows a stream to any other GPU that its code fits.
+type compiled struct {
+	*runtime.Executable
 
-func (c compiled) WorkspaceBytes() int { return c.Plan().WorkspaceBytes }
+	mu     sync.Mutex
+	copies map[*runtime.Device]*runtime.Executable
+	closed bool
+}
 
-func (c compiled) Execute(s runtime.Stream, workspace uintptr, buffers []Buffer) error {
+func (c *compiled) WorkspaceBytes() int { return c.Plan().WorkspaceBytes }
+
+func (c *compiled) Execute(s runtime.Stream, workspace uintptr, buffers []Buffer) error {
 	const usual = 32 // so many stay on the stack
 	ordered, err := order(make([]runtime.Buffer, 0, usual), c.Plan().Tensors, buffers)
 	if err != nil {
 		return err
 	}
-	return c.Executable.Execute(s, runtime.Buffer{Address: workspace, Bytes: c.WorkspaceBytes()}, ordered...)
+	e, err := c.beside(s)
+	if err != nil {
+		return err
+	}
+	return e.Execute(s, runtime.Buffer{Address: workspace, Bytes: c.WorkspaceBytes()}, ordered...)
+}
+
+// beside returns the plan on a stream's device, and loads it there the first time.
+func (c *compiled) beside(s runtime.Stream) (*runtime.Executable, error) {
+	owner, err := c.Device().Owner(s)
+	if err != nil || owner == c.Device() {
+		return c.Executable, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, runtime.ErrClosed
+	}
+	if c.copies[owner] == nil {
+		loaded, err := owner.Load(c.Plan())
+		if err != nil {
+			return nil, fmt.Errorf("%w: %w", runtime.ErrStream, err)
+		}
+		c.copies[owner] = loaded
+	}
+	return c.copies[owner], nil
+}
+
+func (c *compiled) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	err := c.Executable.Close()
+	for _, e := range c.copies {
+		err = errors.Join(err, e.Close())
+	}
+	return err
 }
 
 // order appends a buffer for each tensor.

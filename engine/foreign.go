@@ -17,7 +17,7 @@ import (
 	"hipdnn/runtime"
 )
 
-// foreign is an engine of a plugin. The interface names no device, so the plugin takes the calling thread's current one.
+// foreign is an engine of a plugin. The interface names no device, so each call makes the right one current.
 type foreign struct {
 	plugin *plugin.Plugin
 	id     int64
@@ -30,6 +30,7 @@ func (f *foreign) Name() string { return cmp.Or(f.name, fmt.Sprintf("%#016x", ui
 // dialogue is a handle of the plugin's for one graph, and once it has a context, a plan.
 type dialogue struct {
 	*foreign
+	device        *runtime.Device
 	graph, config *plugin.Data
 	knobs         []knob.Knob
 	workspace     int
@@ -46,8 +47,15 @@ func (f *foreign) failed(err error) error {
 	return fmt.Errorf("%w: %s: %w", ErrPlugin, f.plugin.Name, err)
 }
 
+// call is [plugin.Plugin.Call] with the dialogue's device current.
+//
+//go:uintptrescapes
+func (s *dialogue) call(f plugin.Function, args ...uintptr) error {
+	return s.device.WhileCurrent(func() error { return s.plugin.Call(f, args...) })
+}
+
 // open returns a dialogue if the engine takes the graph and the settings.
-func (f *foreign) open(g *ops.Graph, settings knob.Settings) (s *dialogue, err error) {
+func (f *foreign) open(g *ops.Graph, d *runtime.Device, settings knob.Settings) (s *dialogue, err error) {
 	if g, err = g.Finalize(); err != nil {
 		return nil, err
 	}
@@ -60,8 +68,8 @@ func (f *foreign) open(g *ops.Graph, settings knob.Settings) (s *dialogue, err e
 	if err != nil {
 		return nil, err
 	}
-	s = &dialogue{foreign: f, graph: plugin.DataOf(data)}
-	if err := f.plugin.Call(plugin.Create, uintptr(unsafe.Pointer(&s.handle))); err != nil {
+	s = &dialogue{foreign: f, device: d, graph: plugin.DataOf(data)}
+	if err := s.call(plugin.Create, uintptr(unsafe.Pointer(&s.handle))); err != nil {
 		return nil, f.failed(err)
 	}
 	if err = s.describe(); err == nil {
@@ -78,47 +86,47 @@ func (s *dialogue) describe() error {
 	var count uint32
 	var details plugin.Data
 	ids := make([]int64, len(s.plugin.Engines))
-	if err := s.plugin.Call(plugin.Applicable, s.handle, uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&ids[0])), uintptr(len(ids)), uintptr(unsafe.Pointer(&count))); err != nil {
+	if err := s.call(plugin.Applicable, s.handle, uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&ids[0])), uintptr(len(ids)), uintptr(unsafe.Pointer(&count))); err != nil {
 		return s.failed(err)
 	}
 	if !slices.Contains(ids[:min(int(count), len(ids))], s.id) {
 		return fmt.Errorf("%w: the plugin %s declines the graph", ops.ErrUnsupported, s.plugin.Name)
 	}
-	if err := s.plugin.Call(plugin.Details, s.handle, uintptr(s.id), uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&details))); err != nil {
+	if err := s.call(plugin.Details, s.handle, uintptr(s.id), uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&details))); err != nil {
 		return s.failed(err)
 	}
 	var err error
 	if details.First != nil && details.Size > 0 {
 		s.knobs, err = wire.ReadDetails(unsafe.Slice(details.First, details.Size))
 	}
-	return s.failed(errors.Join(err, s.plugin.Call(plugin.DestroyDetails, s.handle, uintptr(unsafe.Pointer(&details)))))
+	return s.failed(errors.Join(err, s.call(plugin.DestroyDetails, s.handle, uintptr(unsafe.Pointer(&details)))))
 }
 
-func (f *foreign) Knobs(g *ops.Graph, _ *runtime.Device) ([]knob.Knob, error) {
-	s, err := f.open(g, nil)
+func (f *foreign) Knobs(g *ops.Graph, d *runtime.Device) ([]knob.Knob, error) {
+	s, err := f.open(g, d, nil)
 	if err != nil {
 		return nil, err
 	}
 	return s.knobs, s.Close()
 }
 
-func (f *foreign) Workspace(g *ops.Graph, _ *runtime.Device, settings knob.Settings) (int, error) {
-	s, err := f.open(g, settings)
+func (f *foreign) Workspace(g *ops.Graph, d *runtime.Device, settings knob.Settings) (int, error) {
+	s, err := f.open(g, d, settings)
 	if err != nil {
 		return 0, err
 	}
-	err = f.plugin.Call(plugin.Workspace, s.handle, uintptr(unsafe.Pointer(s.config)), uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&s.workspace)))
+	err = s.call(plugin.Workspace, s.handle, uintptr(unsafe.Pointer(s.config)), uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&s.workspace)))
 	return s.workspace, errors.Join(f.failed(err), s.Close())
 }
 
-func (f *foreign) Build(_ context.Context, g *ops.Graph, _ *runtime.Device, settings knob.Settings) (Plan, error) {
-	s, err := f.open(g, settings)
+func (f *foreign) Build(_ context.Context, g *ops.Graph, d *runtime.Device, settings knob.Settings) (Plan, error) {
+	s, err := f.open(g, d, settings)
 	if err != nil {
 		return nil, err
 	}
-	err = f.plugin.Call(plugin.CreateContext, s.handle, uintptr(unsafe.Pointer(s.config)), uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&s.context)))
+	err = s.call(plugin.CreateContext, s.handle, uintptr(unsafe.Pointer(s.config)), uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&s.context)))
 	if err == nil {
-		err = f.plugin.Call(plugin.ContextWorkspace, s.handle, s.context, uintptr(unsafe.Pointer(&s.workspace)))
+		err = s.call(plugin.ContextWorkspace, s.handle, s.context, uintptr(unsafe.Pointer(&s.workspace)))
 	}
 	if err != nil {
 		return nil, errors.Join(f.failed(err), s.Close())
@@ -135,12 +143,12 @@ func (s *dialogue) Execute(stream runtime.Stream, workspace uintptr, buffers []B
 		return runtime.ErrClosed
 	}
 	if stream != s.stream {
-		if err := s.plugin.Call(plugin.SetStream, s.handle, uintptr(stream)); err != nil {
+		if err := s.call(plugin.SetStream, s.handle, uintptr(stream)); err != nil {
 			return s.failed(err)
 		}
 		s.stream = stream
 	}
-	return s.failed(s.plugin.Call(plugin.Execute, s.handle, s.context, workspace, uintptr(unsafe.Pointer(unsafe.SliceData(buffers))), uintptr(len(buffers))))
+	return s.failed(s.call(plugin.Execute, s.handle, s.context, workspace, uintptr(unsafe.Pointer(unsafe.SliceData(buffers))), uintptr(len(buffers))))
 }
 
 func (s *dialogue) Close() (err error) {
@@ -150,7 +158,7 @@ func (s *dialogue) Close() (err error) {
 		return nil
 	}
 	if s.graph = nil; s.context != 0 {
-		err = s.plugin.Call(plugin.DestroyContext, s.handle, s.context)
+		err = s.call(plugin.DestroyContext, s.handle, s.context)
 	}
-	return s.failed(errors.Join(err, s.plugin.Call(plugin.Destroy, s.handle)))
+	return s.failed(errors.Join(err, s.call(plugin.Destroy, s.handle)))
 }

@@ -57,7 +57,11 @@ func (e *evaluator) Execute(s runtime.Stream, _ uintptr, buffers []Buffer) error
 	if e.closed.Load() {
 		return runtime.ErrClosed
 	}
-	if err := e.device.Sync(s); err != nil {
+	device, err := e.device.Owner(s)
+	if err != nil {
+		return err
+	}
+	if err := device.Sync(s); err != nil {
 		return err
 	}
 	ports, images, inputs := e.graph.Ports(), map[*ops.Tensor][]byte{}, map[string]*tensor.Array{}
@@ -73,7 +77,7 @@ func (e *evaluator) Execute(s runtime.Stream, _ uintptr, buffers []Buffer) error
 			images[p.Tensor] = hostBytes(from.Address, from.Bytes)
 		default: // outputs too, whose gaps must stay as they are
 			images[p.Tensor] = make([]byte, from.Bytes)
-			if err := e.device.Download(images[p.Tensor], from); err != nil {
+			if err := device.Download(images[p.Tensor], from); err != nil {
 				return err
 			}
 		}
@@ -94,7 +98,7 @@ func (e *evaluator) Execute(s runtime.Stream, _ uintptr, buffers []Buffer) error
 	for _, p := range ports {
 		if p.Output && err == nil {
 			layout(p).Scatter(images[p.Tensor], outputs[p.Key].Data)
-			err = e.device.Upload(memory(p), images[p.Tensor])
+			err = device.Upload(memory(p), images[p.Tensor])
 		}
 	}
 	return err

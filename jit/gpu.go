@@ -27,10 +27,7 @@ func (asEmitted) unit(_ *target.Chip, source string, _ []*kernel.Kernel) unit {
 type hipRTC struct{ asEmitted }
 
 func (hipRTC) find(chip *target.Chip) (string, []string, error) {
-	path, err := dl.Spec{
-		Name: "libhiprtc.so", Roots: dl.ROCm,
-		Remedy: "set ROCM_PATH to a ROCm installation, or run `make rocm` in a clone of hipdnn to get hipRTC from conda-forge",
-	}.Find()
+	path, err := dl.HipRTC.Find()
 	// The id of a compilation unit would otherwise be a hash of a temporary path.
 	return path, []string{"--offload-arch=" + chip.Name, "-O3", "-std=c++17", "-cuid=hipdnn"}, err
 }
@@ -92,10 +89,7 @@ func (hipRTC) assembly(ctx context.Context, c *Compiler, u unit) (string, error)
 type nvRTC struct{ asEmitted }
 
 func (nvRTC) find(chip *target.Chip) (string, []string, error) {
-	path, err := dl.Spec{
-		Name: "libnvrtc.so", Roots: dl.CUDA,
-		Remedy: "set CUDA_PATH to a CUDA toolkit, or to a conda environment with cuda-nvrtc",
-	}.Find()
+	path, err := dl.NVRTC.Find()
 	return path, []string{"--gpu-architecture=" + cmp.Or(chip.Extended, chip.Name), "--std=c++17"}, err
 }
 

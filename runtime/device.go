@@ -22,6 +22,7 @@ var (
 	ErrUnknownDevice = errors.New("unknown device")
 	ErrNoDevice      = errors.New("device not available")
 	ErrBuffer        = errors.New("bad buffer")
+	ErrStream        = errors.New("the stream belongs to another device")
 	ErrClosed        = errors.New("used after Close")
 )
 
@@ -32,8 +33,16 @@ type Device struct {
 	Arch        string // that its plans are built for
 	MemoryBytes int    // 0 for the host
 
-	c    C.device
-	open func() error
+	// These are what a GPU's driver reports, and 0 where it reports nothing.
+	ComputeUnits int
+	Dies         int // XCDs, which ROCm reports from version 7 on
+	CacheBytes   int // of the L2 cache of one die
+	ClockHz      int
+	Bandwidth    int // of its memory, in bytes per second
+
+	vendor *vendor // nil for the host
+	c      C.device
+	open   func() error
 }
 
 // Stream is a hipStream_t or CUstream of the device's primary context. Zero is the default stream.
@@ -47,19 +56,6 @@ func Devices() []*Device {
 		all = append(all, found...)
 	}
 	return append(all, host("host"))
-}
-
-// Current returns the name of the GPU that the calling thread has selected through its driver, or the empty name.
-// A goroutine must be locked to its thread for that to mean anything.
-func Current() string {
-	for _, v := range vendors {
-		if found, _ := v.list(); len(found) > 0 {
-			if number := int(C.drv_current(found[0].c.api)); number >= 0 && number < len(found) {
-				return found[number].Name
-			}
-		}
-	}
-	return ""
 }
 
 func host(name string) *Device {
@@ -97,7 +93,8 @@ func Open(name string) (*Device, error) {
 	return nil, fmt.Errorf("%w %q: choose from hip, cuda, host, or an emulated chip such as host:gfx942", ErrUnknownDevice, name)
 }
 
-// Sync waits for the work on a stream, and returns any error that it met.
+// Sync waits for the work on a stream. CUDA and the host report a kernel that faulted as an error.
+// ROCm does not: there a fault ends the process.
 func (d *Device) Sync(s Stream) error {
 	return d.call("wait for the device", func() *C.char { return C.drv_sync(d.c, C.handle(s)) })
 }

@@ -31,7 +31,33 @@ type Executable struct {
 	idle      chan *Binding // that Run may use again
 
 	mu      sync.RWMutex
-	modules []C.handle // nil once closed
+	modules []module // nil once closed
+}
+
+// module is a code object that is loaded on a device.
+type module struct {
+	handle C.handle
+	// image is a copy of the code on the C heap. HIP reads it for as long as the module lasts. ROCm 6 would also
+	// open the file behind a mapped plan again, and fail if that is gone or its path has a space.
+	image unsafe.Pointer
+}
+
+func (d *Device) loadModule(code []byte) (module, error) {
+	var handle C.handle
+	image := C.CBytes(code)
+	err := d.call("load the code", func() *C.char { return C.drv_load(d.c, &handle, image, C.size_t(len(code))) })
+	if err != nil {
+		C.free(image)
+	}
+	return module{handle, image}, err
+}
+
+func (d *Device) unloadModule(m module) error {
+	err := check("unload the code", C.drv_unload(d.c, m.handle))
+	if err == nil {
+		C.free(m.image)
+	}
+	return err
 }
 
 // Load loads a plan that was built for the device's architecture. The plan must not change afterwards.
@@ -44,8 +70,8 @@ func (d *Device) load(p *plan.Plan, lender *Executable) (*Executable, error) {
 	}
 	e := &Executable{device: d, plan: p, needs: needsOf(p), idle: make(chan *Binding, mostIdle)}
 	for _, code := range p.Modules() {
-		var module C.handle
-		if err := d.call("load the code", func() *C.char { return C.drv_load(d.c, &module, unsafe.Pointer(&code[0]), C.size_t(len(code))) }); err != nil {
+		module, err := d.loadModule(code)
+		if err != nil {
 			return nil, errors.Join(err, e.Close())
 		}
 		e.modules = append(e.modules, module)
@@ -57,7 +83,7 @@ func (d *Device) load(p *plan.Plan, lender *Executable) (*Executable, error) {
 	for _, l := range p.Launches {
 		launch := C.launch{blocks: C.uint(l.Blocks), threads: C.uint(l.Threads), shared: C.uint(l.SharedBytes), args: C.uint(len(l.Args))}
 		name := C.CString(l.Kernel)
-		err := check("find kernel "+l.Kernel, C.drv_function(d.c, &launch, e.modules[l.Module], name))
+		err := check("find kernel "+l.Kernel, C.drv_function(d.c, &launch, e.modules[l.Module].handle, name))
 		C.free(unsafe.Pointer(name))
 		if err != nil {
 			return nil, errors.Join(err, e.Close())
@@ -121,6 +147,9 @@ func (e *Executable) Execute(s Stream, workspace Buffer, buffers ...Buffer) erro
 	if err := e.checkBuffers(workspace, buffers); err != nil {
 		return err
 	}
+	if err := e.checkStream(s); err != nil {
+		return err
+	}
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	if e.modules == nil {
@@ -128,6 +157,14 @@ func (e *Executable) Execute(s Stream, workspace Buffer, buffers ...Buffer) erro
 	}
 	return check("launch", C.drv_run(e.device.c, C.handle(s), unsafe.SliceData(e.launches), C.size_t(len(e.launches)),
 		unsafe.SliceData(e.args), (*C.buffer)(unsafe.Pointer(unsafe.SliceData(buffers))), C.handle(workspace.Address)))
+}
+
+func (e *Executable) checkStream(s Stream) error {
+	owner, err := e.device.Owner(s)
+	if err == nil && owner != e.device {
+		return fmt.Errorf("%w: it is of %s, but the plan is loaded on %s", ErrStream, owner.Name, e.device.Name)
+	}
+	return err
 }
 
 // Close unloads the code, which must have finished running. Closing it again does nothing.
@@ -141,7 +178,7 @@ func (e *Executable) Close() (err error) {
 		err = errors.Join(err, (<-e.idle).Close())
 	}
 	for _, module := range e.modules {
-		err = errors.Join(err, check("unload the code", C.drv_unload(e.device.c, module)))
+		err = errors.Join(err, e.device.unloadModule(module))
 	}
 	e.modules = nil
 	if e.constants != nil {

@@ -22,11 +22,11 @@ static int fail(const char* text) {
 
 static int error_string(int code, const char** text) { *text = last_error; return 0; }
 static int nothing(handle h) { return 0; }
+static int context_get(handle* context) { *context = 0; return 0; }
 static int release(handle address) { free((void*)address); return 0; }
-static int upload(handle to, const void* from, size_t bytes) { memcpy((void*)to, from, bytes); return 0; }
-static int download(void* to, handle from, size_t bytes) { memcpy(to, (void*)from, bytes); return 0; }
+static int upload(handle to, const void* from, size_t bytes, handle stream) { memcpy((void*)to, from, bytes); return 0; }
+static int download(void* to, handle from, size_t bytes, handle stream) { memcpy(to, (void*)from, bytes); return 0; }
 static int fill(handle to, unsigned char value, size_t bytes, handle stream) { memset((void*)to, value, bytes); return 0; }
-static int function_attribute(handle function, int attribute, int value) { return 0; }
 
 static int alloc(handle* address, size_t bytes) {
 	return posix_memalign((void**)address, 256, bytes) ? fail("out of memory") : 0;
@@ -104,10 +104,10 @@ static int event_elapsed(float* ms, handle start, handle end) {
 
 const driver* host_driver(void) {
 	static const driver host = {
-		.error_string = error_string, .context_set = nothing, .stream_sync = nothing,
+		.error_string = error_string, .context_get = context_get, .stream_sync = nothing,
 		.alloc = alloc, .release = release, .upload = upload, .download = download, .fill = fill,
 		.module_load_sized = module_load_sized, .module_unload = module_unload, .module_function = module_function,
-		.function_attribute = function_attribute, .launch = launch_kernel,
+		.launch = launch_kernel,
 		.event_create = event_create, .event_destroy = release, .event_record = event_record, .event_elapsed = event_elapsed,
 	};
 	return &host;

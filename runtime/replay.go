@@ -43,6 +43,9 @@ func (b *Binding) captured() bool {
 
 func (b *Binding) launchReplay(s Stream) error {
 	e := b.executable
+	if err := e.checkStream(s); err != nil {
+		return err
+	}
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	if e.modules == nil {

@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"os/exec"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,7 +16,7 @@ func TestHIPHasEverySymbol(t *testing.T) {
 	testkit.NeedHipRTC(t)
 	path, err := vendors[0].library.Find()
 	require.NoError(t, err)
-	_, err = dl.Bind(path, strings.Fields(vendors[0].symbols)...)
+	_, err = vendors[0].bind(path)
 	require.NoError(t, err)
 	_, err = dl.Bind(path, "hipNoSuchCall")
 	assert.ErrorContains(t, err, "it lacks hipNoSuchCall")

@@ -58,7 +58,8 @@ type descriptor struct {
 
 	graph   *ops.Graph
 	handle  *handle
-	number  *int64 // a heuristic's mode, or an engine's id
+	device  *runtime.Device // that of the handle's stream, when the descriptor was finalized
+	number  *int64          // a heuristic's mode, or an engine's id
 	engines []engine.Engine
 	knobs   []knob.Knob
 
@@ -129,7 +130,10 @@ func (d *descriptor) finalize() (err error) {
 	case d.number == nil && (d.kind == heuristicKind || d.kind == engineKind):
 		return badParam("the %s lacks its %s", kindNames[d.kind], map[kind]string{heuristicKind: "mode", engineKind: "id"}[d.kind])
 	}
-	switch device := g.handle.device; d.kind {
+	if d.device, err = g.handle.Device(); err != nil {
+		return err
+	}
+	switch device := d.device; d.kind {
 	case heuristicKind:
 		d.engines, _ = engine.Rank(g.handle.engines, g.graph, device) // having none is a result
 	case engineKind:
@@ -224,7 +228,11 @@ func hipdnnDescribeGraph_go(given C.hipdnnBackendDescriptor_t, to *C.const_text)
 			return cabi.Null("the result")
 		}
 		if d.texts == nil {
-			text, err := json.Marshal(listing.Of(d.handle.engines, d.graph, d.handle.device))
+			device, err := d.handle.Device()
+			if err != nil {
+				return err
+			}
+			text, err := json.Marshal(listing.Of(d.handle.engines, d.graph, device))
 			if err != nil {
 				return err
 			}
@@ -243,10 +251,15 @@ func hipdnnBackendExecute(h C.hipdnnHandle_t, plan, pack C.hipdnnBackendDescript
 		if err != nil || unusable != nil {
 			return errors.Join(err, unusable)
 		}
-		if built := p.root().handle.device; built.Name != h.device.Name {
-			return badParam("the plan is for %s, but the handle is for %s", built.Name, h.device.Name)
+		wanted, err := h.Device()
+		reached, lost := p.device.Owner(h.Stream())
+		if err != nil || lost != nil {
+			return errors.Join(err, lost)
 		}
-		return p.plan.Execute(runtime.Stream(h.stream.Load()), v.scratch, v.buffers)
+		if reached.Name != wanted.Name {
+			return badParam("the plan is for %s, but the handle is for %s", p.device.Name, wanted.Name)
+		}
+		return p.plan.Execute(h.Stream(), v.scratch, v.buffers)
 	})
 }
 

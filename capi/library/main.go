@@ -16,7 +16,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"unsafe"
 
 	"hipdnn/engine"
@@ -56,6 +55,8 @@ func statusOf(err error, otherwise status) status {
 	switch {
 	case isAny(cabi.ErrNull):
 		return C.HIPDNN_STATUS_BAD_PARAM_NULL_POINTER
+	case isAny(runtime.ErrStream):
+		return C.HIPDNN_STATUS_BAD_PARAM_STREAM_MISMATCH
 	case isAny(engine.ErrPlugin):
 		return C.HIPDNN_STATUS_PLUGIN_ERROR
 	case isAny(cabi.ErrStale, knob.ErrInvalid, engine.ErrUnknown, ops.ErrInvalid, ops.ErrShape, runtime.ErrBuffer, runtime.ErrClosed, runtime.ErrUnknownDevice):
@@ -74,9 +75,8 @@ func guard(name string, body func() error, args ...uintptr) status {
 }
 
 type handle struct {
-	device  *runtime.Device
+	*cabi.Queue
 	engines []engine.Engine
-	stream  atomic.Uintptr
 }
 
 var (
@@ -104,7 +104,7 @@ func create(to *C.hipdnnHandle_t, name string) error {
 	if to == nil {
 		return cabi.Null("the result")
 	}
-	device, err := cabi.Device(name)
+	queue, err := cabi.NewQueue(name)
 	if err != nil {
 		return err
 	}
@@ -121,7 +121,7 @@ func create(to *C.hipdnnHandle_t, name string) error {
 		}
 	}
 	plugins.users++
-	cabi.Add(handles, &handle{device: device, engines: engines}, to)
+	cabi.Add(handles, &handle{Queue: queue, engines: engines}, to)
 	return nil
 }
 
@@ -151,7 +151,7 @@ func hipdnnDestroy(h C.hipdnnHandle_t) status {
 //export hipdnnSetStream
 func hipdnnSetStream(h C.hipdnnHandle_t, stream C.hipStream_t) status {
 	return withHandle("hipdnnSetStream", h, func(h *handle) error {
-		h.stream.Store(cabi.Number(stream))
+		h.SetStream(cabi.Number(stream))
 		return nil
 	})
 }
@@ -162,7 +162,7 @@ func hipdnnGetStream(h C.hipdnnHandle_t, to *C.hipStream_t) status {
 		if to == nil {
 			return cabi.Null("the result")
 		}
-		*(*uintptr)(unsafe.Pointer(to)) = h.stream.Load()
+		*(*uintptr)(unsafe.Pointer(to)) = uintptr(h.Stream())
 		return nil
 	})
 }

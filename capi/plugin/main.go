@@ -50,8 +50,24 @@ var (
 )
 
 type handle struct {
-	device *runtime.Device
-	stream atomic.Uintptr
+	*cabi.Queue
+	unusable error // why there is no device, so that every graph is declined
+}
+
+func (h *handle) device() (*runtime.Device, error) {
+	if h.unusable != nil {
+		return nil, h.unusable
+	}
+	return h.Device()
+}
+
+// knobs returns those for a graph, or the reason to decline it.
+func (h *handle) knobs(g *ops.Graph) ([]knob.Knob, error) {
+	device, err := h.device()
+	if err != nil {
+		return nil, err
+	}
+	return compiler.Knobs(g, device)
 }
 
 type status = C.hipdnnPluginStatus_t
@@ -61,7 +77,8 @@ func guard(name string, body func() error, args ...uintptr) status {
 	switch err := cabi.Guard(name, body, args...); {
 	case err == nil:
 		return C.HIPDNN_PLUGIN_STATUS_SUCCESS
-	case is(err, cabi.ErrNull), is(err, cabi.ErrStale), is(err, runtime.ErrBuffer), is(err, ops.ErrInvalid), is(err, ops.ErrShape):
+	case is(err, cabi.ErrNull), is(err, cabi.ErrStale), is(err, runtime.ErrBuffer), is(err, runtime.ErrStream),
+		is(err, ops.ErrInvalid), is(err, ops.ErrShape):
 		return C.HIPDNN_PLUGIN_STATUS_BAD_PARAM
 	case is(err, knob.ErrInvalid), is(err, engine.ErrUnknown), is(err, ops.ErrUnsupported):
 		return C.HIPDNN_PLUGIN_STATUS_INVALID_VALUE
@@ -196,11 +213,16 @@ func hipdnnEnginePluginGetAllEngineIds(ids *C.int64_t, room C.uint32_t, count *C
 //export hipdnnEnginePluginCreate
 func hipdnnEnginePluginCreate(to *C.hipdnnEnginePluginHandle_t) status {
 	return guard("hipdnnEnginePluginCreate", func() error {
-		device, err := cabi.Device("")
-		if err = errors.Join(err, give(to, nil)); err == nil {
-			cabi.Add(handles, &handle{device: device}, to)
+		if err := give(to, nil); err != nil {
+			return err
 		}
-		return err
+		queue, err := cabi.NewQueue("")
+		if errors.Is(err, runtime.ErrUnknownDevice) {
+			return err
+		}
+		// A failure for want of a GPU would take the host's other plugins down too.
+		cabi.Add(handles, &handle{Queue: queue, unusable: err}, to)
+		return nil
 	})
 }
 
@@ -215,7 +237,7 @@ func hipdnnEnginePluginDestroy(h C.hipdnnEnginePluginHandle_t) status {
 //export hipdnnEnginePluginSetStream
 func hipdnnEnginePluginSetStream(h C.hipdnnEnginePluginHandle_t, stream C.hipStream_t) status {
 	return withHandle("hipdnnEnginePluginSetStream", h, func(h *handle) error {
-		h.stream.Store(cabi.Number(stream))
+		h.SetStream(cabi.Number(stream))
 		return nil
 	})
 }
@@ -227,7 +249,7 @@ func hipdnnEnginePluginGetApplicableEngineIds(h C.hipdnnEnginePluginHandle_t, gr
 		if errors.Is(err, cabi.ErrNull) {
 			return err
 		} else if err == nil {
-			_, err = compiler.Knobs(g, h.device)
+			_, err = h.knobs(g)
 		}
 		if err != nil { // a failure here would keep the host from asking its other plugins
 			logging.Printf(zap.WarnLevel, "engine", "declining the graph: %v", err)
@@ -243,7 +265,7 @@ func hipdnnEnginePluginGetEngineDetails(h C.hipdnnEnginePluginHandle_t, id C.int
 		if err = errors.Join(err, checkEngine(int64(id)), give(to, C.hipdnnPluginConstData_t{})); err != nil {
 			return err
 		}
-		knobs, err := compiler.Knobs(g, h.device)
+		knobs, err := h.knobs(g)
 		if details := wire.Details(engineID, knobs); err == nil {
 			to.ptr, to.size = C.CBytes(details), C.size_t(len(details))
 		}
@@ -265,10 +287,11 @@ func hipdnnEnginePluginDestroyEngineDetails(h C.hipdnnEnginePluginHandle_t, deta
 func hipdnnEnginePluginGetWorkspaceSize(h C.hipdnnEnginePluginHandle_t, config, graph *C.const_data, to *C.size_t) status {
 	return withHandle("hipdnnEnginePluginGetWorkspaceSize", h, func(h *handle) error {
 		g, settings, err := request(config, graph)
-		if err != nil {
+		device, unusable := h.device()
+		if err = errors.Join(err, unusable); err != nil {
 			return err
 		}
-		size, err := compiler.Workspace(g, h.device, settings)
+		size, err := compiler.Workspace(g, device, settings)
 		return errors.Join(err, give(to, C.size_t(size)))
 	})
 }
@@ -277,10 +300,11 @@ func hipdnnEnginePluginGetWorkspaceSize(h C.hipdnnEnginePluginHandle_t, config, 
 func hipdnnEnginePluginCreateExecutionContext(h C.hipdnnEnginePluginHandle_t, config, graph *C.const_data, to *C.hipdnnEnginePluginExecutionContext_t) status {
 	return withHandle("hipdnnEnginePluginCreateExecutionContext", h, func(h *handle) error {
 		g, settings, err := request(config, graph)
-		if err = errors.Join(err, give(to, nil)); err != nil {
+		device, unusable := h.device()
+		if err = errors.Join(err, unusable, give(to, nil)); err != nil {
 			return err
 		}
-		p, err := compiler.Build(context.Background(), g, h.device, settings)
+		p, err := compiler.Build(context.Background(), g, device, settings)
 		if err == nil {
 			cabi.Add(contexts, p, to)
 		}
@@ -319,6 +343,6 @@ func hipdnnEnginePluginExecuteOpGraph(h C.hipdnnEnginePluginHandle_t, c C.hipdnn
 		} else if buffers == nil {
 			return cabi.Null("the buffers")
 		}
-		return p.Execute(runtime.Stream(h.stream.Load()), uintptr(workspace), unsafe.Slice((*engine.Buffer)(unsafe.Pointer(buffers)), count))
+		return p.Execute(h.Stream(), uintptr(workspace), unsafe.Slice((*engine.Buffer)(unsafe.Pointer(buffers)), count))
 	})
 }

@@ -20,10 +20,8 @@ static void call_back(uintptr_t callback, int severity, const char* text) { ((vo
 import "C"
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -33,9 +31,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"hipdnn/internal/build"
 	"hipdnn/internal/logging"
-	"hipdnn/runtime"
 )
 
 // Errors of the caller's that every entry point may meet.
@@ -119,14 +115,6 @@ func CopyText(to unsafe.Pointer, room int, text string) {
 		text = strings.ToValidUTF8(text[:min(len(text), room-1)], "")
 		copy(unsafe.Slice((*byte)(to), len(text)+1), text+"\x00")
 	}
-}
-
-// Device opens the one with a name, or else HIPDNN_DEVICE, or else the calling thread's GPU, or else the best.
-func Device(name string) (*runtime.Device, error) {
-	if name = cmp.Or(name, os.Getenv("HIPDNN_DEVICE")); name == "" {
-		name = runtime.Current()
-	}
-	return build.OpenDevice(name)
 }
 
 // LogTo sends each message, from one of hipDNN's severities up, to a C function. With none, the environment decides again.

@@ -13,66 +13,95 @@ import (
 // ErrMissing is the error for a library that is not installed.
 var ErrMissing = errors.New("library not found")
 
-// Spec says how to find one library.
-type Spec struct {
-	Name   string          // such as libhiprtc.so
-	Roots  func() []string // installations, whose lib folders come before the system's
+// Library says how to find one of a vendor's libraries.
+type Library struct {
+	Name     string   // such as libhiprtc
+	Versions []string // the endings of its sonames, the newest first
+	// Beside is the runtime that this library belongs to. If that is loaded, its folder is searched first.
+	Beside *Library
+	// Roots names the variables in which a user points at an installation.
+	Roots []string
+	// Usual lists where the vendor's installers put it, out of the dynamic linker's sight.
+	Usual  func() []string
 	Remedy string
 }
 
-// ROCm lists the places where ROCm may be, starting with ROCM_PATH.
-func ROCm() []string {
-	data := os.Getenv("XDG_DATA_HOME")
-	if home, err := os.UserHomeDir(); data == "" && err == nil {
-		data = filepath.Join(home, ".local", "share")
+// Find returns the library's file. A process must not hold two copies, so one that is loaded already comes first.
+// Then come the folder of its runtime, the user's choice, the dynamic linker's, and the usual folders.
+func (l *Library) Find() (string, error) {
+	if path := l.Loaded(); path != "" {
+		return path, nil
 	}
-	roots := []string{os.Getenv("ROCM_PATH"), "/opt/rocm", os.Getenv("CONDA_PREFIX")}
-	if data != "" {
-		roots = append(roots, filepath.Join(data, "hipdnn", "rocm")) // where `make rocm` installs
+	if path := l.In(l.chosenFolders()...); path != "" {
+		return path, nil
 	}
-	return roots
+	for _, soname := range l.sonames() {
+		if path := locate(soname); path != "" {
+			return path, nil
+		}
+	}
+	if l.Usual != nil {
+		if path := l.In(l.Usual()...); path != "" {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%w: %s.so; %s", ErrMissing, l.Name, l.Remedy)
 }
 
-// CUDA lists the places where the CUDA toolkit may be, starting with CUDA_PATH.
-func CUDA() []string {
-	return []string{os.Getenv("CUDA_PATH"), os.Getenv("CUDA_HOME"), "/usr/local/cuda", os.Getenv("CONDA_PREFIX")}
+// Loaded returns the file of the copy that the process holds, or the empty path.
+func (l *Library) Loaded() string {
+	for _, path := range loadedFiles() {
+		// Python's wheels rename the libraries that they bundle, as in libamdhip64-1a2b3c4d.so.6.
+		stem, _, _ := strings.Cut(filepath.Base(path), ".so")
+		hash, found := strings.CutPrefix(stem, l.Name)
+		if found && (hash == "" || hash[0] == '-' && strings.Trim(hash[1:], "0123456789abcdef") == "") {
+			return path
+		}
+	}
+	return ""
 }
 
-// Find returns the library's file, without loading it.
-func (s Spec) Find() (string, error) {
-	var dirs []string
-	if s.Roots != nil {
-		for _, root := range s.Roots() {
-			if root != "" {
-				dirs = append(dirs, filepath.Join(root, "lib"), filepath.Join(root, "lib64"))
+// In returns the library's file in the first of some folders that holds it, or the empty path.
+func (l *Library) In(folders ...string) string {
+	for _, folder := range folders {
+		for _, soname := range l.sonames() {
+			path, err := filepath.Abs(filepath.Join(folder, soname))
+			if _, missing := os.Stat(path); err == nil && missing == nil {
+				return path
 			}
 		}
 	}
-	for _, dir := range slices.Concat(dirs, filepath.SplitList(os.Getenv("LD_LIBRARY_PATH")), systemDirs()) {
-		if !filepath.IsAbs(dir) && !slices.Contains(dirs, dir) {
-			continue // never the working directory by accident
-		}
-		// Probing for the versioned names is much faster than listing a system folder.
-		for major := 15; major >= 0; major-- {
-			name := strings.TrimSuffix(fmt.Sprintf("%s.%d", s.Name, major), ".0")
-			if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
-				return filepath.Abs(filepath.Join(dir, name))
-			}
-		}
-	}
-	return "", fmt.Errorf("%w: %s; %s", ErrMissing, s.Name, s.Remedy)
+	return ""
 }
 
-// systemDirs returns the folders that the dynamic linker searches.
-func systemDirs() []string {
-	var dirs []string
-	files, _ := filepath.Glob("/etc/ld.so.conf.d/*.conf") // the pattern is valid
-	for _, file := range append(files, "/etc/ld.so.conf") {
-		if text, err := os.ReadFile(file); err == nil {
-			for line := range strings.Lines(string(text)) {
-				dirs = append(dirs, strings.TrimSpace(line))
-			}
+func (l *Library) sonames() []string {
+	var names []string
+	for _, version := range l.Versions {
+		names = append(names, l.Name+".so."+version)
+	}
+	return append(names, l.Name+".so")
+}
+
+func (l *Library) chosenFolders() []string {
+	var folders []string
+	if l.Beside != nil {
+		if runtime := l.Beside.Loaded(); runtime != "" {
+			folders = append(folders, filepath.Dir(runtime))
 		}
 	}
-	return append(dirs, "/usr/lib64", "/usr/lib")
+	for _, variable := range l.Roots {
+		folders = slices.Concat(folders, libFolders(os.Getenv(variable)))
+	}
+	return folders
+}
+
+// libFolders returns the folders in which some installations keep their libraries. It passes over empty paths.
+func libFolders(roots ...string) []string {
+	var folders []string
+	for _, root := range roots {
+		if root != "" {
+			folders = append(folders, filepath.Join(root, "lib"), filepath.Join(root, "lib64"))
+		}
+	}
+	return folders
 }

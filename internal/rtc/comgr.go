@@ -8,12 +8,15 @@ package rtc
 
 // The order is that of the names in OpenComgr.
 typedef struct {
+	void (*version)(size_t* major, size_t* minor);
 	int (*isa_count)(size_t* count);
 	int (*isa_name)(size_t index, const char** name);
 	int (*create)(const char* isa, void* read, void* print, void* annotate, uint64_t* info);
 	int (*disassemble)(uint64_t info, uint64_t address, void* user, uint64_t* size);
 	int (*destroy)(uint64_t info);
 } comgr;
+
+static void comgr_version(comgr api, size_t* major, size_t* minor) { api.version(major, minor); }
 
 static const char* isa_name(comgr api, size_t index) {
 	size_t count;
@@ -71,15 +74,27 @@ type Comgr struct {
 
 // OpenComgr loads the copy of comgr that was installed with a hipRTC library.
 func OpenComgr(hipRTC string) (*Comgr, error) {
-	root := func() []string { return []string{filepath.Dir(filepath.Dir(hipRTC))} }
-	path, err := dl.Spec{Name: "libamd_comgr.so", Roots: root, Remedy: "install ROCm's comgr beside " + hipRTC}.Find()
-	if err != nil {
-		return nil, err
+	path := dl.Comgr.In(filepath.Dir(hipRTC))
+	if path == "" {
+		var err error
+		if path, err = dl.Comgr.Find(); err != nil {
+			return nil, err
+		}
 	}
 	var api C.comgr
-	err = bind(unsafe.Pointer(&api), path, "amd_comgr_",
-		"get_isa_count", "get_isa_name", "create_disassembly_info", "disassemble_instruction", "destroy_disassembly_info")
+	err := bind(unsafe.Pointer(&api), path, "amd_comgr_", "get_version", "get_isa_count", "get_isa_name",
+		"create_disassembly_info", "disassemble_instruction", "destroy_disassembly_info")
 	return &Comgr{path, api}, err
+}
+
+// Path returns the library's file.
+func (c *Comgr) Path() string { return c.path }
+
+// Version returns the library's own version, which is 2 up to ROCm 6.3 and 3 from then on.
+func (c *Comgr) Version() (major, minor int) {
+	var first, second C.size_t
+	C.comgr_version(c.api, &first, &second)
+	return int(first), int(second)
 }
 
 // Chips lists the chips that this version can compile for.

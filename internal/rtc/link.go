@@ -61,17 +61,27 @@ import (
 	"unsafe"
 )
 
-// action is one of comgr's steps, with its numbers for the step and for the kinds of data that go in and come out.
+// action is one of comgr's steps.
 type action struct {
-	number, from, to C.int
-	extension        string
+	name      string
+	numbers   map[int]C.int // by comgr's major version, since version 3 renumbered the steps
+	from, to  C.int         // the kinds of data that go in and come out
+	extension string
 }
 
+// The kinds of data.
+const (
+	sourceData     = 1
+	bitcodeData    = 6 // or LLVM IR as text, which LLVM tells apart by content
+	objectData     = 7
+	executableData = 8
+)
+
 var (
-	compileWithLibraries = action{0xf, 1, 6, "cl"}
-	linkBitcode          = action{4, 6, 6, "bc"} // LLVM tells text from bitcode by content
-	generateCode         = action{6, 6, 7, "bc"}
-	linkCode             = action{9, 7, 8, "o"}
+	compileWithLibraries = action{"compile", map[int]C.int{2: 15, 3: 12}, sourceData, bitcodeData, "cl"}
+	linkBitcode          = action{"link bitcode", map[int]C.int{2: 4, 3: 3}, bitcodeData, bitcodeData, "bc"}
+	generateCode         = action{"generate code", map[int]C.int{2: 6, 3: 4}, bitcodeData, objectData, "bc"}
+	linkCode             = action{"link code", map[int]C.int{2: 9, 3: 7}, objectData, executableData, "o"}
 )
 
 var libraryFunction = regexp.MustCompile(`(?m)^declare (float|double) @__ocml_(\w+)\(`)
@@ -83,9 +93,10 @@ func (c *Comgr) build(chip, module string, options []string) ([]byte, error) {
 		action_data_get_data destroy_data_set create_action_info action_info_set_isa_name action_info_set_language
 		action_info_set_option_list action_info_set_logging destroy_action_info do_action`)
 	err := bind(unsafe.Pointer(&api), c.path, "amd_comgr_", names...)
+	major, _ := c.Version()
 	run := func(a action, options []string, files ...string) (product string) {
 		if err == nil {
-			product, err = a.run(api, chip, options, files)
+			product, err = a.run(api, major, chip, options, files)
 		}
 		return product
 	}
@@ -103,7 +114,11 @@ func (c *Comgr) build(chip, module string, options []string) ([]byte, error) {
 	return []byte(code), err
 }
 
-func (a action) run(api C.actions, chip string, options, files []string) (string, error) {
+func (a action) run(api C.actions, major int, chip string, options, files []string) (string, error) {
+	number, known := a.numbers[major]
+	if !known {
+		return "", fmt.Errorf("the llvm back end knows comgr 2 and 3, but this is comgr %d; use the hip back end", major)
+	}
 	texts := slices.Concat([]string{triple + chip}, options)
 	sizes, contents := make([]C.size_t, len(files)), make([]*C.char, len(files))
 	for i, file := range files {
@@ -114,12 +129,12 @@ func (a action) run(api C.actions, chip string, options, files []string) (string
 	defer free()
 	var out *C.char
 	var size C.size_t
-	status := C.step(api, a.number, copies[0], &copies[1], C.size_t(len(options)), a.from,
+	status := C.step(api, number, copies[0], &copies[1], C.size_t(len(options)), a.from,
 		&copies[1+len(options)], &contents[0], &sizes[0], C.size_t(len(files)), a.to, &out, &size)
 	defer C.free(unsafe.Pointer(out))
 	product := C.GoStringN(out, C.int(size))
 	if status != 0 {
-		return "", fmt.Errorf("comgr's action %d failed:\n%s", a.number, product)
+		return "", fmt.Errorf("comgr failed to %s:\n%s", a.name, product)
 	}
 	return product, nil
 }

@@ -127,7 +127,7 @@ func Need(t testing.TB, missing error) {
 // NeedHipRTC is [Need] for hipRTC.
 func NeedHipRTC(t testing.TB) {
 	t.Helper()
-	_, err := dl.Spec{Name: "libhiprtc.so", Roots: dl.ROCm, Remedy: "run `make rocm`"}.Find()
+	_, err := dl.HipRTC.Find()
 	Need(t, err)
 }
 
