@@ -123,7 +123,7 @@ func (c *config) compile(ctx context.Context, g *ops.Graph, device *runtime.Devi
 		return nil, err
 	}
 	if dir := os.Getenv("HIPDNN_DUMP_DIR"); dir != "" {
-		record, err := dump.Trace(ctx, g, device.Arch, c.backend)
+		record, err := dump.Trace(ctx, g, unit)
 		if err == nil {
 			err = record.Save(dir)
 		}
@@ -135,7 +135,7 @@ func (c *config) compile(ctx context.Context, g *ops.Graph, device *runtime.Devi
 }
 
 func (c *config) schedule(ctx context.Context, g *ops.Graph, device *runtime.Device) (*build.Unit, error) {
-	unit, err := build.New(device.Arch, c.backend)
+	unit, err := build.NewFor(device, c.backend)
 	if err != nil {
 		return nil, err
 	}

@@ -18,13 +18,27 @@ import (
 	"hipdnn/ir/kernel"
 	"hipdnn/jit"
 	"hipdnn/ops"
+	"hipdnn/target"
+	"hipdnn/tensor"
 )
 
 var (
 	kernelListing     = regexp.MustCompile(`(?m)^(\w+): .* (\d+) of scratch\n((?: .*\n)+)`)
-	matrixInstruction = regexp.MustCompile(`v_(mfma|wmma)_\w+`)
+	matrixInstruction = regexp.MustCompile(`v_(mfma|wmma|dot2c?)_\w+`)
 	branch            = regexp.MustCompile(`(?m)^  (\w+)\ts_c?branch.* ; to (\w+)$`)
 )
+
+// takesShortAtom reports whether a node is a product for which a chip has an instruction with 16-bit operands.
+func takesShortAtom(chip *target.Chip, n *ir.Node) bool {
+	if n.Op != ir.OpContract && n.Op != ir.OpScores || n.Args[0].Type.Size() != 2 {
+		return false
+	}
+	atom := chip.Atom(n.Args[0].Type, tensor.F32)
+	if n.Op == ir.OpScores {
+		atom = chip.ScoreAtom(n.Args[0].Type, tensor.F32)
+	}
+	return atom.Operand.Size() == 2
+}
 
 // compileForAMD compiles graphs for a real chip, all in one file, and checks each kernel's disassembly. It returns
 // those of the kernels that loop; in the others, a branch backward only reflects the order of blocks.
@@ -42,11 +56,11 @@ func compileForAMD(t *testing.T, graphs []*ops.Graph, arch string, backend jit.B
 			}
 			k.Name, all.Chip, all.Kernels = fmt.Sprint(k.Name, "_", len(all.Kernels)), u.Chip, append(all.Kernels, k)
 			matrix[k.Name] = slices.ContainsFunc(u.Module.Funcs[i].Nodes, func(n *ir.Node) bool {
-				return (n.Op == ir.OpContract || n.Op == ir.OpScores) && n.Args[0].Type.Size() == 2
+				return takesShortAtom(u.Chip, n)
 			})
 		}
 	}
-	if backend == jit.LLVM {
+	if backend == jit.LLVM && os.Getenv("HIPDNN_TEST_ROCM7") == "" { // whose folder holds no other tool
 		t.Run("verifier", func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "all.ll")
 			require.NoError(t, os.WriteFile(path, []byte(all.Source()), 0o600))
@@ -60,7 +74,7 @@ func compileForAMD(t *testing.T, graphs []*ops.Graph, arch string, backend jit.B
 		name, scratch, code := parts[1], parts[2], parts[3]
 		assert.Equal(t, "0", scratch, "%s uses scratch memory with %s", name, backend)
 		if kernels[name] = code; matrix[name] {
-			assert.Regexp(t, `_f32_16x16x16_?b?f16`, matrixInstruction.FindString(code), "%s with %s", name, backend)
+			assert.Regexp(t, `_f32_(16x16x(16|8)_?b?)?f16`, matrixInstruction.FindString(code), "%s with %s", name, backend)
 		}
 	}
 	require.Len(t, kernels, len(all.Kernels))
@@ -178,18 +192,33 @@ func TestRealCompilersTakeEveryOperation(t *testing.T) {
 
 func TestRealCompilersTakeTheCorpus(t *testing.T) { compileInTurns(t, 8, corpus) }
 
-// ROCm 6.3 knows gfx1151, but gfx950 needs a newer LLVM.
+// ROCm 6.3 does not know these, so a newer LLVM stands in for it.
 func TestNewerChipsCompile(t *testing.T) {
 	t.Parallel()
 	graphs := []*ops.Graph{workload(t, "full", "attn_causal_gqa"), workload(t, "full", "conv3x3_bias_relu"), workload(t, "full", "layernorm"), narrowGraphs()[0]}
-	compileForAMD(t, graphs, "gfx1151", jit.HIP)
-	for _, g := range graphs {
-		u, err := build.Schedule(g, "gfx950", jit.LLVM)
-		require.NoError(t, err)
-		path := filepath.Join(t.TempDir(), "kernels.ll")
-		require.NoError(t, os.WriteFile(path, []byte(u.Source()), 0o600))
-		listing := testkit.Run(t, ".", testkit.Tool(t, "clang-22"), "-target", "amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib", "-O3", "-S", "-o", "-", path)
-		assert.Equal(t, len(u.Distinct()), strings.Count(listing, "; ScratchSize: 0\n"), g.Name)
+	for i, g := range graphs {
+		for _, arch := range newerThanROCm6[:1+i%2] {
+			u, err := build.Schedule(g, arch, jit.LLVM)
+			require.NoError(t, err)
+			path := filepath.Join(t.TempDir(), "kernels.ll")
+			require.NoError(t, os.WriteFile(path, []byte(u.Source()), 0o600))
+			listing := testkit.Run(t, ".", testkit.Tool(t, "clang-22"), "-target", "amdgcn-amd-amdhsa", "-mcpu="+arch, "-nogpulib", "-O3", "-S", "-o", "-", path)
+			assert.Equal(t, len(u.Distinct()), strings.Count(listing, "; ScratchSize: 0\n"), g.Name)
+		}
+	}
+}
+
+var newerThanROCm6 = []string{"gfx950", "gfx9-4-generic"}
+
+// .ci/rocm7 runs this where ROCm 7 is installed.
+func TestROCm7CompilesEverySmallWorkload(t *testing.T) {
+	if os.Getenv("HIPDNN_TEST_ROCM7") == "" {
+		t.Skip("run .ci/rocm7")
+	}
+	for _, arch := range []string{"gfx942", "gfx950", "gfx1101", "gfx1201", "gfx1030", "gfx9-4-generic", "gfx11-generic"} {
+		for _, backend := range []jit.Backend{jit.HIP, jit.LLVM} {
+			t.Run(fmt.Sprint(arch, "/", backend), func(t *testing.T) { compileForAMD(t, workloads(t, "small"), arch, backend) })
+		}
 	}
 }
 

@@ -16,7 +16,9 @@ import (
 
 	"hipdnn"
 	"hipdnn/format/graphbin"
+	"hipdnn/internal/dl"
 	"hipdnn/internal/testkit"
+	"hipdnn/runtime"
 	"hipdnn/verify"
 )
 
@@ -76,6 +78,29 @@ func TestTheInstallation(t *testing.T) {
 		runs := 8 * (len(graphs) + 1)
 		assert.Equal(t, fmt.Sprintf("%d runs, %d errors logged\n", runs, 3*runs+16), testkit.Run(t, ".", cc("host", flags...), args...))
 	})
+	t.Run("the plugin takes the HIP path", func(t *testing.T) {
+		if testkit.Devices()[0] != "host" {
+			t.Skip("the threads above have used a real GPU")
+		}
+		const runs = 8 * 2
+		host := exec.CommandContext(t.Context(), filepath.Join(out, "host"), plugin, writeCase(t, "../testdata/workloads/small/attn_decode.json"))
+		host.Env = slices.Concat(os.Environ(), testkit.StandIn(t, "host,8,0", "host,8,0"), []string{"HIPDNN_DEVICE=hip:1"})
+		said, err := host.CombinedOutput()
+		require.NoError(t, err, "%s", said)
+		assert.Equal(t, fmt.Sprintf("%d runs, %d errors logged\n", runs, 3*runs+16), string(said))
+	})
+	t.Run("a loaded runtime is the only one, and keeps work off the CPU", func(t *testing.T) {
+		if len(runtime.Devices()) > 1 {
+			t.Skip("this machine has a GPU")
+		}
+		args := []string{hiddenRuntime(t), plugin, filepath.Join(lib, "libhipdnn_go.so"), "../examples/plugin/sum.json"}
+		program := cc("loaded", "testdata/loaded.c", "-ldl")
+		said := testkit.Run(t, ".", program, args...)
+		assert.Regexp(t, `declining the graph: .*has loaded a hip runtime, but that offers no GPU.*HIPDNN_DEVICE=host`, said)
+		assert.Contains(t, said, "0 engines, HIPDNN_STATUS_NOT_SUPPORTED, 1 runtimes\n")
+		t.Setenv("HIPDNN_DEVICE", "host")
+		assert.Equal(t, "1 engines, HIPDNN_STATUS_SUCCESS, 1 runtimes\n", testkit.Run(t, ".", program, args...))
+	})
 	t.Run("the command loads the plugin", func(t *testing.T) {
 		folder := filepath.Join(prefix, "bin", "hipdnn_plugins", "engines")
 		require.NoError(t, os.MkdirAll(folder, 0o700))
@@ -99,10 +124,37 @@ func TestTheInstallation(t *testing.T) {
 		tests, err := os.ReadFile("../python/test_package.py")
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(filepath.Join(clean, "test_package.py"), tests, 0o600))
-		assert.Contains(t, testkit.Run(t, clean, python, "-m", "unittest", "test_package"), "Ran 4 tests")
+		assert.Regexp(t, `Ran [1-9]\d* tests`, testkit.Run(t, clean, python, "-m", "unittest", "test_package"))
+		onHIP := exec.CommandContext(t.Context(), python, "-m", "unittest", "test_package.OnTheStandIn")
+		onHIP.Dir, onHIP.Env = clean, append(os.Environ(), testkit.StandIn(t, "host,8,0", "host,8,0")...)
+		said, err := onHIP.CombinedOutput()
+		require.NoError(t, err, "%s", said)
+		assert.True(t, strings.HasSuffix(string(said), "\nOK\n"), "%s", said)
 		testkit.Run(t, clean, testkit.Python(t, "torch"), "-c", "import torch; x, w = torch.randn(4, 8), torch.randn(2, 8).T\n"+
 			testkit.Blocks(t, "../docs/embedding.md")[0].Text+"torch.testing.assert_close(y, torch.nn.functional.gelu(x @ w * 0.5))")
 	})
+}
+
+// hiddenRuntime copies the real libamdhip64 into a folder that nothing searches, under a name such as wheels give it.
+// The libraries that it needs are linked beside it.
+func hiddenRuntime(t *testing.T) string {
+	testkit.NeedHipRTC(t)
+	installed, err := dl.HIP.Find()
+	require.NoError(t, err)
+	code, err := os.ReadFile(installed)
+	require.NoError(t, err)
+	neighbours, err := filepath.Glob(filepath.Join(filepath.Dir(installed), "*.so*"))
+	require.NoError(t, err)
+	folder := filepath.Join(t.TempDir(), "lib")
+	require.NoError(t, os.Mkdir(folder, 0o700))
+	for _, path := range neighbours {
+		if name := filepath.Base(path); !strings.HasPrefix(name, dl.HIP.Name) {
+			require.NoError(t, os.Symlink(path, filepath.Join(folder, name)))
+		}
+	}
+	hidden := filepath.Join(folder, "libamdhip64-0badcafe.so")
+	require.NoError(t, os.WriteFile(hidden, code, 0o600))
+	return hidden
 }
 
 // writeCase writes what testdata/host.c reads, with results that the reference has accepted.

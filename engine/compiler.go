@@ -23,7 +23,7 @@ func (c compiler) ID() int64    { return ID(c.Name()) }
 func (c compiler) Name() string { return build.EngineName(c.backend) }
 
 func (c compiler) Knobs(g *ops.Graph, d *runtime.Device) ([]knob.Knob, error) {
-	u, err := build.New(d.Arch, c.backend)
+	u, err := build.NewFor(d, c.backend)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func (c compiler) Knobs(g *ops.Graph, d *runtime.Device) ([]knob.Knob, error) {
 
 // Workspace tunes first if the settings ask for that, since tuning changes the answer.
 func (c compiler) Workspace(g *ops.Graph, d *runtime.Device, s knob.Settings) (int, error) {
-	u, err := build.New(d.Arch, c.backend)
+	u, err := build.NewFor(d, c.backend)
 	if err != nil {
 		return 0, err
 	}

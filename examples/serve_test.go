@@ -27,12 +27,14 @@ func TestTheServiceAnswersConcurrentCalls(t *testing.T) {
 	testkit.NewModule(t, dir)
 	testkit.Run(t, dir, "go", "build", "-o", "serve", ".")
 	server := exec.CommandContext(t.Context(), filepath.Join(dir, "serve"), "-listen", "127.0.0.1:0")
+	server.Env = append(os.Environ(), testkit.StandIn(t, "host,8,0")...)
 	said, err := server.StdoutPipe()
 	require.NoError(t, err)
 	require.NoError(t, server.Start())
 	t.Cleanup(func() { assert.ErrorContains(t, server.Wait(), "killed") })
 	line, err := bufio.NewReader(said).ReadString('\n')
 	require.NoError(t, err)
+	require.Contains(t, line, "hip:0 serves")
 
 	encode := func(name string, batch, first, step int) []byte {
 		data, err := tensorfile.Marshal(map[string]*tensor.Array{name: tensor.From(tensor.F32, []int{first, first + step, first + 2*step, first + 3*step, 0, 0}[:2*batch], batch, 2)})
@@ -40,9 +42,12 @@ func TestTheServiceAnswersConcurrentCalls(t *testing.T) {
 		return data
 	}
 	var calls sync.WaitGroup
-	for i := range 48 {
+	for i := range 1000 + 16 {
 		calls.Go(func() {
-			batch := 1 + i%3
+			batch := 1 + i%2
+			if i >= 1000 {
+				batch = 3 // which the model lacks
+			}
 			response, err := http.Post(strings.Fields(line)[3], "application/octet-stream", bytes.NewReader(encode("x", batch, i, 1)))
 			if !assert.NoError(t, err) {
 				return

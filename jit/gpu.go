@@ -24,12 +24,18 @@ func (asEmitted) unit(_ *target.Chip, source string, _ []*kernel.Kernel) unit {
 	return unit{source: source}
 }
 
+const archOption = "--offload-arch="
+
 type hipRTC struct{ asEmitted }
 
 func (hipRTC) find(chip *target.Chip) (string, []string, error) {
 	path, err := dl.HipRTC.Find()
 	// The id of a compilation unit would otherwise be a hash of a temporary path.
-	return path, []string{"--offload-arch=" + chip.Name, "-O3", "-std=c++17", "-cuid=hipdnn"}, err
+	return path, []string{archOption + chip.Name, "-O3", "-std=c++17", "-cuid=hipdnn", codeObjectOption(chip)}, err
+}
+
+func codeObjectOption(chip *target.Chip) string {
+	return fmt.Sprint("-mcode-object-version=", chip.CodeObjectVersion())
 }
 
 // openComgr also checks that the installation knows the chip, since it crashes on one that it does not.
@@ -42,10 +48,14 @@ func (c *Compiler) openComgr() (*rtc.Comgr, error) {
 }
 
 func (hipRTC) compile(ctx context.Context, c *Compiler, u unit) ([]byte, error) {
-	if _, err := c.openComgr(); err != nil {
+	library, err := c.openComgr()
+	if err != nil {
 		return nil, err
 	}
-	return rtc.Job{Library: c.path, Prefix: "hiprtc", Product: "Code", Source: u.source, Options: c.options}.Run(ctx)
+	named, retarget := library.SourceTarget(c.chip.Name)
+	options := slices.Concat(c.options, retarget)
+	options[slices.Index(options, archOption+c.chip.Name)] = archOption + named
+	return rtc.Job{Library: c.path, Prefix: "hiprtc", Product: "Code", Source: u.source, Options: options}.Run(ctx)
 }
 
 func (hipRTC) assembly(ctx context.Context, c *Compiler, u unit) (string, error) {

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"hipdnn/internal/logging"
+	"hipdnn/internal/targetid"
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
 )
@@ -69,10 +70,17 @@ func hostOptions(chip *target.Chip) []string {
 	return options
 }
 
+// emulated tells the emulator which AMD chip it is, by the number in its name. A generic target passes for the first of its family.
+func emulated(chip *target.Chip) string {
+	if number, found := strings.CutPrefix(targetid.First(chip.Name), "gfx"); found {
+		return "#define GFX 0x" + number
+	}
+	return ""
+}
+
 func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) unit {
 	var out strings.Builder
-	name, _, _ := strings.Cut(chip.Name, ":")
-	fmt.Fprintf(&out, "#define EMULATE_%s\n#define WAVE_SIZE %d\n", name, chip.WaveSize)
+	fmt.Fprintf(&out, "%s\n#define WAVE_SIZE %d\n", emulated(chip), chip.WaveSize)
 	out.WriteString(languageHeader)
 	out.WriteString(map[target.Dialect]string{
 		target.CPU: nativeHeader, target.AMD: emulatorHeader + amdHeader, target.NVIDIA: emulatorHeader + nvidiaHeader,
@@ -82,7 +90,7 @@ func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) 
 	}
 	out.WriteString("#line 1 \"kernels.hip\"\n" + source)
 	for _, k := range kernels {
-		fmt.Fprintf(&out, "ENTRY(%s, %d, %d, %d)\n", k.Name, k.AllThreads(), k.SharedBytes, max(k.Cluster, 1))
+		fmt.Fprintf(&out, "ENTRY(%s, %d, %d, %d, %d)\n", k.Name, len(k.Params), k.AllThreads(), k.SharedBytes, max(k.Cluster, 1))
 	}
 	// Where g++ 12 vectorises straight code for AVX-512, it may drop a conversion from double to float and back.
 	if strings.Contains(source, "f64(") {

@@ -20,7 +20,7 @@ type comgr struct{ hipRTC }
 
 func (c comgr) find(chip *target.Chip) (string, []string, error) {
 	path, _, err := c.hipRTC.find(chip)
-	return path, []string{"-O3"}, err
+	return path, []string{"-O3", codeObjectOption(chip)}, err
 }
 
 func (comgr) compile(ctx context.Context, c *Compiler, u unit) ([]byte, error) {
@@ -51,7 +51,8 @@ func (h hostClang) unit(chip *target.Chip, source string, kernels []*kernel.Kern
 	if chip.TF32 != nil {
 		atoms = append(slices.Clip(atoms), chip.TF32)
 	}
-	for _, a := range atoms {
+	for _, atom := range atoms {
+		a := atom.Instruction()
 		macro := map[bool]string{false: "BIND_MATRIX", true: "BIND_SIGNED_MATRIX"}[a.Signs]
 		binding := fmt.Sprintf("%s(%s, __builtin_amdgcn_%s)\n", macro, strings.ReplaceAll(a.Intrinsic, ".", "_"), a.Name)
 		if strings.Contains(source, "."+a.Intrinsic+"(") && !strings.Contains(declarations, binding) {

@@ -171,6 +171,20 @@ func (g *Graph) String() string {
 	return out.String()
 }
 
+// HasGradients reports whether the graph belongs to a backward pass, as far as its operations show.
+func (g *Graph) HasGradients() bool {
+	return slices.ContainsFunc(g.Nodes, func(n *Node) bool {
+		switch op := n.Op.(type) {
+		case *ConvDataGradOp, *ConvFilterGradOp, *AttentionBackwardOp, *GroupedMatMulBackwardOp,
+			*BatchNormBackwardOp, *LayerNormBackwardOp, *RMSNormBackwardOp, *ResampleBackwardOp:
+			return true
+		case *PointwiseOp:
+			return strings.HasSuffix(op.Mode.String(), "_bwd")
+		}
+		return false
+	})
+}
+
 func (g *Graph) written() map[*Tensor]bool {
 	written := map[*Tensor]bool{}
 	for _, n := range g.Nodes {

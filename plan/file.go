@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"hipdnn/internal/flat"
+	"hipdnn/internal/targetid"
 	"hipdnn/tensor"
 )
 
@@ -192,19 +193,27 @@ func readPlan(t flat.Table, constants, graphs shared) *Plan {
 }
 
 // Fits reports whether the plan runs on a device of the given architecture. Each feature that the plan's target id
-// sets, such as xnack-, must be set likewise there.
+// sets, such as xnack-, must be set likewise there. A generic target, such as gfx11-generic, fits its whole family.
 func (p *Plan) Fits(arch string) bool {
-	have, want := strings.Split(arch, ":"), strings.Split(p.Arch, ":")
-	if have[0] == "host" && (len(have) > 1) != (len(want) > 1) { // emulation is no feature of the host
-		return false
+	code, codeEmulated := strings.CutPrefix(p.Arch, "host:")
+	device, deviceEmulated := strings.CutPrefix(arch, "host:")
+	return codeEmulated == deviceEmulated && targetid.Runs(code, device)
+}
+
+// specificity orders the plans that fit one device: the chip's own before its family's, and then by their features.
+func (p *Plan) specificity() int {
+	const ownChip = 100
+	features := strings.Count(p.Arch, ":")
+	if targetid.IsGeneric(strings.TrimPrefix(p.Arch, "host:")) {
+		return features
 	}
-	return have[0] == want[0] && !slices.ContainsFunc(want, func(f string) bool { return !slices.Contains(have, f) })
+	return ownChip + features
 }
 
 // For returns the most specific plan that fits an architecture, and of several sizes the first.
 func (f *File) For(arch string) (best *Plan, err error) {
 	for _, p := range f.Plans {
-		if p.Fits(arch) && (best == nil || len(p.Arch) > len(best.Arch)) {
+		if p.Fits(arch) && (best == nil || p.specificity() > best.specificity()) {
 			best = p
 		}
 	}

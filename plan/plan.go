@@ -21,6 +21,8 @@ type Plan struct {
 
 	// These say whether a kernel uses what the knob of that name allows, and so what verifying it must allow for.
 	TF32, Atomics bool
+	// These say likewise whether a product takes subnormal halves for zero, or rounds halves to bfloat16.
+	FlushesHalves, RoundsHalves bool
 }
 
 // Weight is a tensor that a file's graph lists as an input, but that lies among the plan's constants.

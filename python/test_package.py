@@ -1,11 +1,14 @@
 """capi's Go test runs this against the installed wheel. The part for PyTorch runs where that is installed."""
 
+import ctypes
 import importlib.util
+import os
 import unittest
 
 import numpy as np
 
 import hipdnn_go
+from hipdnn_go import _dlpack
 
 
 def block(dtype="float"):
@@ -21,6 +24,43 @@ def arrays():
     x, scale, bias, w = (random.standard_normal(dims, np.float32) for dims in ([8, 32], [32], [32], [16, 32]))
     normal = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5) * scale + bias
     return {"x": x, "scale": scale, "bias": bias, "w": w.T}, 1 - np.maximum(normal @ w.T, 0) * 3
+
+
+class Foreign:
+    """A NumPy array that comes as another library's tensor: on the stand-in's second GPU, or with a changed capsule."""
+
+    def __init__(self, array, gpu=False, change=None):
+        self.array, self.gpu, self.change, self.streams = array, gpu, change, []
+
+    def __dlpack_device__(self):
+        return (10, 1) if self.gpu else (1, 0)
+
+    def __dlpack__(self, max_version, stream=None):
+        self.streams.append(stream)
+        capsule = self.array.__dlpack__(max_version=max_version)
+        managed = _dlpack.Versioned.from_address(_dlpack.contents(capsule, b"dltensor_versioned"))
+        managed.tensor.device, managed.tensor.number = self.__dlpack_device__()
+        if self.change:
+            self.change(managed)
+        return capsule
+
+
+@unittest.skipUnless(os.environ.get("STANDIN_GPUS"), "needs the stand-in for libamdhip64")
+class OnTheStandIn(unittest.TestCase):
+    def test_another_librarys_tensors_on_the_second_gpu(self):
+        inputs, want = arrays()
+        given = {name: Foreign(a, gpu=True) for name, a in inputs.items()}
+        program = hipdnn_go.compile(block(), "hip:1", knobs={"hipdnn_go.fusion": False})
+        self.assertGreater(program.workspace_bytes, 0)
+        y = np.zeros([8, 16], np.float32)
+        program(**given, factor=3, y=Foreign(y, gpu=True))
+        np.testing.assert_allclose(y, want, atol=1e-4)
+        self.assertEqual(given["x"].streams, [0])
+        with self.assertRaisesRegex(TypeError, "'y' must be given"):
+            program(**given, factor=3)
+        current = ctypes.c_int(-1)
+        ctypes.CDLL("libamdhip64.so.6").hipGetDevice(ctypes.byref(current))
+        self.assertEqual(current.value, 0)
 
 
 class Package(unittest.TestCase):
@@ -58,6 +98,9 @@ class Package(unittest.TestCase):
             ({"z": 1}, "has no"),
             ({"y": frozen}, "(?i)read-?only"),
             ({"bias": np.zeros(33, np.float32)[1:]}, "aligned"),
+            ({"y": Foreign(frozen.copy(), change=lambda m: setattr(m, "flags", _dlpack.COPIED))}, "only a copy"),
+            ({"x": Foreign(inputs["x"], change=lambda m: setattr(m, "major", 2))}, "version 2 of DLPack"),
+            ({"x": Foreign(inputs["x"], change=lambda m: setattr(m.tensor, "lanes", 4))}, "4 lanes"),
         ):
             with self.assertRaisesRegex((ValueError, TypeError, BufferError, hipdnn_go.Error), message):
                 program(**inputs | change, factor=1)
@@ -91,3 +134,16 @@ class Package(unittest.TestCase):
             check(y)
         with self.assertRaisesRegex(ValueError, "strides"):
             program(**inputs | {"w": inputs["w"].contiguous()}, factor=3)
+
+    @unittest.skipUnless(importlib.util.find_spec("torch"), "needs PyTorch")
+    def test_torch_tensors_need_no_capsule(self):
+        import torch
+
+        class Refusing(torch.Tensor):
+            def __dlpack__(self, **_):
+                raise BufferError("as for a GPU that is not the current one")
+
+        g = hipdnn_go.Graph()
+        g.output("y", g.input("x", [16], "fp8_e4m3") + 1)
+        x = torch.arange(16.0).to(torch.float8_e4m3fn).as_subclass(Refusing)
+        self.assertEqual(hipdnn_go.compile(g, "cpu")(x=x)["y"].tolist(), list(range(1, 17)))

@@ -38,7 +38,6 @@ type Device struct {
 	Dies         int // XCDs, which ROCm reports from version 7 on
 	CacheBytes   int // of the L2 cache of one die
 	ClockHz      int
-	Bandwidth    int // of its memory, in bytes per second
 
 	vendor *vendor // nil for the host
 	c      C.device

@@ -37,7 +37,7 @@ type vendor struct {
 
 // attributes holds a vendor's numbers for what can be asked of a device, or 0 for what cannot.
 type attributes struct {
-	major, minor, units, dies, cacheBytes, clockKHz, memoryKHz, busBits C.int
+	major, minor, units, dies, cacheBytes, clockKHz C.int
 }
 
 var vendors = []*vendor{
@@ -50,10 +50,8 @@ var vendors = []*vendor{
 			hipEventDestroy hipEventRecord hipEventElapsedTime hipGraphCreate hipGraphAddKernelNode hipGraphDestroy
 			hipGraphInstantiateWithFlags hipGraphLaunch hipGraphExecDestroy
 			hipGetDevicePropertiesR0600 hipStreamGetDevice`,
-		attributes: attributes{
-			major: 23, minor: 61, units: 63, dies: 10018, cacheBytes: 19, clockKHz: 5, memoryKHz: 60, busBits: 59,
-		},
-		release: func(version int) string { return fmt.Sprintf("%d.%d", version/10_000_000, version/100_000%100) },
+		attributes: attributes{major: 23, minor: 61, units: 63, dies: 10018, cacheBytes: 19, clockKHz: 5},
+		release:    func(version int) string { return fmt.Sprintf("%d.%d", version/10_000_000, version/100_000%100) },
 	},
 	{
 		name: "cuda", library: dl.CUDADriver, signs: []*dl.Library{dl.CUDADriver, dl.CUDARuntime},
@@ -64,7 +62,7 @@ var vendors = []*vendor{
 			cuEventDestroy_v2 cuEventRecord cuEventElapsedTime cuGraphCreate cuGraphAddKernelNode cuGraphDestroy
 			cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy
 			- - cuStreamGetCtx cuFuncSetAttribute`,
-		attributes: attributes{major: 75, minor: 76, units: 16, cacheBytes: 38, clockKHz: 13, memoryKHz: 36, busBits: 37},
+		attributes: attributes{major: 75, minor: 76, units: 16, cacheBytes: 38, clockKHz: 13},
 		release:    func(version int) string { return fmt.Sprintf("%d.%d", version/1000, version/10%100) },
 	},
 }
@@ -167,13 +165,12 @@ func (v *vendor) describe(api *C.driver, ordinal C.int) (*Device, error) {
 		}
 		return int(C.drv_attribute(api, ordinal, attribute))
 	}
-	const kilo, transfersPerClock, bitsPerByte = 1000, 2, 8
+	const kilo = 1000
 	a := v.attributes
 	d := &Device{
 		Name: fmt.Sprintf("%s:%d", v.name, ordinal), Model: C.GoString(&info.name[0]), Arch: C.GoString(&info.arch[0]),
 		MemoryBytes: int(info.memory), ComputeUnits: ask(a.units), Dies: ask(a.dies), CacheBytes: ask(a.cacheBytes),
-		ClockHz: kilo * ask(a.clockKHz), Bandwidth: kilo * ask(a.memoryKHz) * transfersPerClock * ask(a.busBits) / bitsPerByte,
-		vendor: v, c: C.device{api: api},
+		ClockHz: kilo * ask(a.clockKHz), vendor: v, c: C.device{api: api},
 	}
 	logging.Printf(zap.InfoLevel, "runtime", "HIP Device Information: {Device: %d, Name: %s, Global Mem: %d bytes, "+
 		"Compute Capability: %d.%d, MultiProcessor Count: %d, Clock Rate: %d kHz}",

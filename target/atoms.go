@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -26,9 +27,17 @@ type Atom struct {
 	Modifiers int
 	// Word is the size of the integers into which a builtin packs 8-bit operands.
 	Word int
-	// Signs says that a flag before each operand tells whether it is signed, and that the modifiers are flags too.
+	// Signs says that a flag before each operand tells whether it is signed.
 	Signs bool
+	// Flags says that the modifiers are flags, and not integers.
+	Flags bool
+
+	// Dot, if it is set, is a packed dot product within one lane. The atom is then one such instruction for each sum.
+	Dot *Atom
 }
+
+// Instruction returns the atom that stands for one machine instruction: a itself, or its packed dot product.
+func (a *Atom) Instruction() *Atom { return cmp.Or(a.Dot, a) }
 
 // Bases along the first and the second coordinate.
 func rows(from, to int) []layout.Coord { return layout.Run(0, from, to) }
@@ -57,6 +66,7 @@ func mixed(model *Atom, word int, types [2]tensor.Type, names [2]string) (atoms 
 		a, spell := *model, strings.NewReplacer("$a", names[i/2], "$b", names[i%2])
 		a.Operand, a.Second, a.Word = types[i/2], types[i%2], word
 		a.Name, a.Intrinsic, a.Signs = spell.Replace(a.Name), spell.Replace(a.Intrinsic), names[0] == ""
+		a.Flags = a.Signs
 		atoms = append(atoms, &a)
 	}
 	return atoms
@@ -72,17 +82,35 @@ var (
 	mfmaHalves = fragment(cols(1, 4), rows(1, 16), cols(4, 16))
 	mfmaWords  = fragment(nil, rows(1, 16), cols(1, 4))
 	mfmaSums   = fragment(rows(1, 4), cols(1, 16), rows(4, 16))
-	cdna       = []*Atom{
-		square("mfma_f32_16x16x16f16", "mfma.f32.16x16x16f16", tensor.F16, tensor.F32, mfmaHalves, mfmaSums, 3),
+	mfmaPairs  = fragment(cols(1, 2), rows(1, 16), cols(2, 8))
+	mfmaBytes  = fragment(cols(1, 8), rows(1, 16), cols(8, 32))
+
+	mfmaF16  = square("mfma_f32_16x16x16f16", "mfma.f32.16x16x16f16", tensor.F16, tensor.F32, mfmaHalves, mfmaSums, 3)
+	mfmaF32  = square("mfma_f32_16x16x4f32", "mfma.f32.16x16x4f32", tensor.F32, tensor.F32, mfmaWords, mfmaSums, 3)
+	mfmaTF32 = square("mfma_f32_16x16x8_xf32", "mfma.f32.16x16x8.xf32", tensor.F32, tensor.F32, mfmaPairs, mfmaSums, 3)
+	mfmaI8   = packed(4, square("mfma_i32_16x16x16i8", "mfma.i32.16x16x16i8", tensor.I8, tensor.I32, mfmaHalves, mfmaSums, 3))
+
+	cdna1 = []*Atom{
+		mfmaF16, mfmaF32, mfmaI8,
+		square("mfma_f32_16x16x8bf16", "mfma.f32.16x16x8bf16", tensor.BF16, tensor.F32, mfmaPairs, mfmaSums, 3),
+	}
+	cdnaFloats = []*Atom{
+		mfmaF16, mfmaF32,
 		square("mfma_f32_16x16x16bf16_1k", "mfma.f32.16x16x16bf16.1k", tensor.BF16, tensor.F32, mfmaHalves, mfmaSums, 3),
-		square("mfma_f32_16x16x4f32", "mfma.f32.16x16x4f32", tensor.F32, tensor.F32, mfmaWords, mfmaSums, 3),
 		square("mfma_f64_16x16x4f64", "mfma.f64.16x16x4f64", tensor.F64, tensor.F64, mfmaWords, fragment(rows(4, 16), cols(1, 16), rows(1, 4)), 3),
 	}
-	mfmaBytes = fragment(cols(1, 8), rows(1, 16), cols(8, 32))
-	cdna2     = append(slices.Clip(cdna), packed(4, square("mfma_i32_16x16x16i8", "mfma.i32.16x16x16i8", tensor.I8, tensor.I32, mfmaHalves, mfmaSums, 3)))
-	cdna3     = cdnaWithBytes(fnuz)
-	cdna4     = cdnaWithBytes(ocp)
-	mfmaTF32  = square("mfma_f32_16x16x8_xf32", "mfma.f32.16x16x8.xf32", tensor.F32, tensor.F32, fragment(cols(1, 2), rows(1, 16), cols(2, 8)), mfmaSums, 3)
+	cdna2            = append(slices.Clip(cdnaFloats), mfmaI8)
+	cdnaWithIntegers = append(slices.Clip(cdnaFloats),
+		packed(8, square("mfma_i32_16x16x32_i8", "mfma.i32.16x16x32.i8", tensor.I8, tensor.I32, mfmaBytes, mfmaSums, 3)))
+	cdna3 = cdnaWithBytes(fnuz)
+	cdna4 = cdnaWithBytes(ocp)
+
+	// RDNA2 has no matrix cores.
+	rdna2 = []*Atom{
+		packedDots("fdot2", tensor.F16, tensor.F32),
+		packedDots("sdot4", tensor.I8, tensor.I32),
+		packedDots("udot4", tensor.U8, tensor.I32),
+	}
 
 	// Both halves of an RDNA3 wave hold the same operands.
 	rdna3Halves = fragment(cols(1, 16), rows(1, 16), []layout.Coord{{}})
@@ -108,10 +136,30 @@ var (
 )
 
 func cdnaWithBytes(floats [2]tensor.Type) []*Atom {
-	return slices.Concat(cdna,
-		[]*Atom{packed(8, square("mfma_i32_16x16x32_i8", "mfma.i32.16x16x32.i8", tensor.I8, tensor.I32, mfmaBytes, mfmaSums, 3))},
-		mixed(square("mfma_f32_16x16x32_$a_$b", "mfma.f32.16x16x32.$a.$b", 0, tensor.F32, mfmaBytes, mfmaSums, 3), 8, floats, amdFloats),
-	)
+	model := square("mfma_f32_16x16x32_$a_$b", "mfma.f32.16x16x32.$a.$b", 0, tensor.F32, mfmaBytes, mfmaSums, 3)
+	return slices.Concat(cdnaWithIntegers, mixed(model, 8, floats, amdFloats))
+}
+
+// packedDots returns an atom in which each lane of 32 owns 2 by 4 sums, and adds to each the dot product of one word of
+// A with one of B.
+func packedDots(name string, operand, sum tensor.Type) *Atom {
+	const wordBytes = 4
+	depth := wordBytes / operand.Size()
+	word := fragment(cols(1, depth))
+	dot := &Atom{
+		M: 1, N: 1, K: depth, Operand: operand, Second: operand, Sum: sum, A: word, B: word,
+		Name: name, Intrinsic: name, Modifiers: 1, Flags: true,
+	}
+	if operand.Size() == 1 {
+		dot.Word = wordBytes
+	}
+	same := func(bits int) []layout.Coord { return make([]layout.Coord, bits) } // lanes that hold the same elements
+	return &Atom{
+		M: 16, N: 16, K: depth, Operand: operand, Second: operand, Sum: sum, Name: name, Dot: dot,
+		A: fragment(slices.Concat(cols(1, depth), rows(8, 16)), same(2), rows(1, 8)),
+		B: fragment(slices.Concat(cols(1, depth), rows(1, 4)), rows(4, 16), same(3)),
+		C: fragment(slices.Concat(cols(1, 4), rows(8, 16)), cols(4, 16), rows(1, 8)),
+	}
 }
 
 // mmaBytes follows the PTX manual's "Matrix Fragments for mma.m16n8k32".

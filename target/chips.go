@@ -7,68 +7,144 @@ import (
 	"hipdnn/ir/layout"
 )
 
-type row struct {
-	Chip
-	features []string // that a target id may set
+const kib, mib = 1 << 10, 1 << 20
+
+// The sizes are those of the largest board with each chip. A generic target has the least register file of its family.
+var chips = []Chip{
+	cdna1Chip().board("gfx908", 120, 8*mib),
+	cdna2Chip().board("gfx90a", 104, 8*mib),
+	cdna3Chip().board("gfx942", 304, 4*mib),
+	cdna4Chip().board("gfx950", 256, 4*mib),
+	genericCDNA3Chip().board("gfx9-4-generic", 304, 4*mib),
+
+	rdna2Chip().board("gfx1030", 80, 4*mib),
+	rdna2Chip().board("gfx1031", 40, 3*mib),
+	rdna2Chip().board("gfx1032", 32, 2*mib),
+	rdna2Chip().board("gfx1033", 8, 1*mib),
+	rdna2Chip().board("gfx1034", 16, 1*mib),
+	rdna2Chip().board("gfx1035", 12, 2*mib),
+	rdna2Chip().board("gfx1036", 2, 256*kib),
+	rdna2Chip().board("gfx10-3-generic", 40, 3*mib),
+
+	rdna3Chip(largeRegisterFile).board("gfx1100", 96, 6*mib),
+	rdna3Chip(largeRegisterFile).board("gfx1101", 60, 4*mib),
+	rdna3Chip(smallRegisterFile).board("gfx1102", 32, 2*mib),
+	rdna3Chip(smallRegisterFile).board("gfx1103", 12, 2*mib),
+	rdna3Chip(smallRegisterFile).board("gfx1150", 16, 2*mib),
+	rdna3Chip(largeRegisterFile).board("gfx1151", 40, 2*mib),
+	rdna3Chip(smallRegisterFile).board("gfx1152", 8, 1*mib),
+	rdna3Chip(smallRegisterFile).board("gfx11-generic", 32, 2*mib),
+
+	rdna4Chip().board("gfx1200", 32, 4*mib),
+	rdna4Chip().board("gfx1201", 64, 8*mib),
+	rdna4Chip().board("gfx12-generic", 64, 8*mib),
+
+	nvidiaChip(16, 163*kib, 2048, ampere).board("sm_80", 108, 40*mib),
+	nvidiaChip(12, 99*kib, 1024, ampere).board("sm_86", 82, 6*mib),
+	nvidiaChip(12, 99*kib, 1024, ampere).board("sm_89", 128, 72*mib),
+	hopperChip().board("sm_90", 132, 50*mib),
+
+	// A workgroup is one call on one core, and its shared memory is a block that stays in cache.
+	{
+		Name: "host", Dialect: CPU, WaveSize: 1, MaxThreads: 1, MaxBlocks: math.MaxInt32,
+		Units: 8, CacheBytes: 48 * mib, SharedBytes: 128 * kib, Banks: layout.Banks{Count: 1024},
+	},
 }
 
-var chips = []row{
-	{amd("gfx90a", 64, 104, cdna2, pairedQuads), []string{"sramecc", "xnack"}},
-	{withTF32(withDies(amd("gfx942", 64, 304, cdna3, pairedQuads), 64<<10, 32)), []string{"sramecc", "xnack"}},
-	{withDies(amd("gfx950", 64, 256, cdna4, nil), 160<<10, 64), []string{"sramecc", "xnack"}},
-	{Chip: amd("gfx1100", 32, 96, rdna3, pairedQuads)},
-	{Chip: amd("gfx1151", 32, 40, rdna3, pairedQuads)},
-	{Chip: amd("gfx1201", 32, 64, rdna4, nil)},
-	{Chip: nvidia("sm_80", 108, 16, 163<<10, ampere)},
-	{Chip: nvidia("sm_86", 82, 12, 99<<10, ampere)},
-	{Chip: nvidia("sm_89", 128, 12, 99<<10, ampere)},
-	{Chip: withGroups(nvidia("sm_90", 132, 16, 227<<10, hopper))},
-	// A workgroup is one call on one core, and its shared memory is a block that stays in cache.
-	{Chip: Chip{
-		Name: "host", Dialect: CPU, WaveSize: 1, MaxThreads: 1, MaxBlocks: math.MaxInt32,
-		Units: 8, SharedBytes: 128 << 10, Banks: layout.Banks{Count: 1024},
-	}},
+func (c Chip) board(name string, units, cacheBytes int) Chip {
+	c.Name, c.Units, c.CacheBytes = name, units, cacheBytes
+	return c
 }
 
 // pairedQuads says that 16-byte reads serve lanes 0-3 together with lanes 20-23.
 var pairedQuads = map[int][]int{16: {1, 2, 20}}
 
-func amd(name string, wave, units int, atoms []*Atom, groups map[int][]int) Chip {
+func amdChip(waveSize int, atoms []*Atom) Chip {
 	const threads = 256
-	residency := Residency{Waves: 8, Registers: 512, Granule: 8, SharedBytes: 64 << 10}
-	format := 0x00020000
-	if wave == 32 { // RDNA, whose compute units work in pairs
-		format = 0x31004000
-		residency = Residency{Waves: 16, Registers: 1536, Granule: 24, SharedBytes: 128 << 10}
-	}
 	return Chip{
-		Name: name, Dialect: AMD, WaveSize: wave, MaxThreads: threads,
-		MaxBlocks: math.MaxUint32 / threads, // a launch has fewer than 2^32 threads
-		Units:     units, SharedBytes: 64 << 10, Banks: layout.Banks{Count: 32, Groups: groups},
-		Residency: residency, Atoms: slices.Clip(atoms), Ordered: true, BufferFormat: format,
+		Dialect: AMD, WaveSize: waveSize, MaxThreads: threads,
+		MaxBlocks:   math.MaxUint32 / threads, // a launch has fewer than 2^32 threads
+		SharedBytes: 64 * kib, Banks: layout.Banks{Count: 32, Groups: pairedQuads},
+		Atoms: slices.Clip(atoms), Ordered: true,
 	}
 }
 
-func nvidia(name string, units, waves, shared int, atoms []*Atom) Chip {
+func cdnaChip(atoms []*Atom) Chip {
+	c := amdChip(64, atoms)
+	c.Residency = Residency{Waves: 8, Registers: 512, Granule: 8, SharedBytes: 64 * kib}
+	c.HalfFLOPs, c.BufferFormat, c.features = 1024, 0x00020000, []string{"sramecc", "xnack"}
+	return c
+}
+
+// cdna1Chip keeps its sums in a second register file of the same size, so the fuller of the two limits the waves.
+func cdna1Chip() Chip {
+	c := cdnaChip(cdna1)
+	c.Residency = Residency{Waves: 10, Registers: 256, Granule: 4, SharedBytes: 64 * kib}
+	return c
+}
+
+func cdna2Chip() Chip {
+	c := cdnaChip(cdna2)
+	c.FlushesHalves = true
+	return c
+}
+
+// genericCDNA3Chip has what gfx942 and gfx950 have in common. That leaves out TF32 and the 8-bit floats.
+func genericCDNA3Chip() Chip {
+	c := cdnaChip(cdnaWithIntegers)
+	c.Dies, c.HalfFLOPs = 8, 2048
+	return c
+}
+
+func cdna3Chip() Chip {
+	c := genericCDNA3Chip()
+	c.Atoms, c.TF32 = slices.Clip(cdna3), mfmaTF32
+	return c
+}
+
+func cdna4Chip() Chip {
+	c := genericCDNA3Chip()
+	c.Atoms, c.HalfFLOPs, c.Banks = slices.Clip(cdna4), 4096, layout.Banks{Count: 64}
+	c.SharedBytes, c.Residency.SharedBytes = 160*kib, 160*kib
+	return c
+}
+
+// RDNA's compute units work in pairs, which share their LDS.
+var (
+	smallRegisterFile = Residency{Waves: 16, Registers: 1024, Granule: 16, SharedBytes: 128 * kib}
+	largeRegisterFile = Residency{Waves: 16, Registers: 1536, Granule: 24, SharedBytes: 128 * kib}
+)
+
+func rdna2Chip() Chip {
+	c := amdChip(32, rdna2)
+	c.Residency, c.HalfFLOPs, c.BufferFormat = smallRegisterFile, 256, 0x31014000
+	return c
+}
+
+func rdna3Chip(registers Residency) Chip {
+	c := amdChip(32, rdna3)
+	c.Residency, c.HalfFLOPs, c.BufferFormat = registers, 512, 0x31004000
+	return c
+}
+
+func rdna4Chip() Chip {
+	c := rdna3Chip(largeRegisterFile)
+	c.Atoms, c.HalfFLOPs, c.Banks.Groups = slices.Clip(rdna4), 1024, nil
+	return c
+}
+
+func nvidiaChip(waves, sharedBytes, halfFLOPs int, atoms []*Atom) Chip {
 	return Chip{
-		Name: name, Dialect: NVIDIA, WaveSize: 32, MaxThreads: 256, MaxBlocks: 1 << 23, // as AMD must, a launch stays under 2^32 threads
-		Units: units, SharedBytes: shared, Banks: layout.Banks{Count: 32},
-		Residency: Residency{Waves: waves, Registers: 512, Granule: 8, SharedBytes: shared + 1<<10},
+		Dialect: NVIDIA, WaveSize: 32, MaxThreads: 256, HalfFLOPs: halfFLOPs,
+		MaxBlocks:   1 << 23, // as AMD must, a launch stays under 2^32 threads
+		SharedBytes: sharedBytes, Banks: layout.Banks{Count: 32},
+		Residency: Residency{Waves: waves, Registers: 512, Granule: 8, SharedBytes: sharedBytes + kib},
 		Atoms:     slices.Clip(atoms), TF32: mmaTF32, AsyncCopy: true, MatrixLoad: true,
 	}
 }
 
-func withTF32(c Chip) Chip {
-	c.TF32 = mfmaTF32
-	return c
-}
-
-func withGroups(c Chip) Chip {
-	c.GroupWaves, c.BulkCopy, c.Extended = 4, true, c.Name+"a"
-	return c
-}
-
-func withDies(c Chip, sharedBytes, banks int) Chip {
-	c.Dies, c.SharedBytes, c.Residency.SharedBytes, c.Banks.Count = 8, sharedBytes, sharedBytes, banks
+func hopperChip() Chip {
+	c := nvidiaChip(16, 227*kib, 4096, hopper)
+	c.GroupWaves, c.BulkCopy, c.Extended = 4, true, "sm_90a"
 	return c
 }

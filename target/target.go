@@ -5,12 +5,14 @@
 package target
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"hipdnn/internal/num"
+	"hipdnn/internal/targetid"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
 )
@@ -33,8 +35,10 @@ type Chip struct {
 	WaveSize    int // threads that run in step
 	MaxThreads  int // in a workgroup
 	MaxBlocks   int // workgroups in a launch
-	Units       int // compute units of a typical board
-	Dies        int // over which workgroups are dealt in turn, each with a cache of its own; 0 is 1
+	Units       int // compute units
+	Dies        int // XCDs, over which workgroups are dealt in turn, each with a cache of its own; 0 is 1
+	CacheBytes  int // of one die's L2 cache
+	HalfFLOPs   int // that a compute unit can do in a clock, on products of halves with float sums
 	SharedBytes int // that one workgroup may use
 	Banks       layout.Banks
 
@@ -46,6 +50,11 @@ type Chip struct {
 	AsyncCopy  bool    // copies from global to shared memory can bypass registers
 	MatrixLoad bool    // one instruction reads 8x8 blocks of 16-bit values from shared memory, transposed or not
 
+	// FlushesHalves says that its matrix instructions take a subnormal half for zero. HalvesAs, unless it is 0, is the
+	// type to which products convert their halves instead: bfloat16 keeps the speed, and float every bit.
+	FlushesHalves bool
+	HalvesAs      tensor.Type
+
 	// BufferFormat, unless it is 0, is the last word of a descriptor through which loads are checked against a buffer's size.
 	BufferFormat int
 
@@ -54,6 +63,26 @@ type Chip struct {
 	GroupWaves int
 	BulkCopy   bool   // one thread can copy a box of a tensor to shared memory
 	Extended   string // the name under which its compiler offers those, if that is not the chip's own
+
+	features []string // that a target id may set
+}
+
+// Resize fits the record to one board, or to a partition of one. Where a size is 0 it stays, except that the dies
+// then follow from the compute units.
+func (c *Chip) Resize(units, dies, cacheBytes int) {
+	if dies == 0 && units > 0 && c.Dies > 1 {
+		dies = num.CeilDiv(units, c.Units/c.Dies)
+	}
+	c.Units, c.Dies, c.CacheBytes = cmp.Or(units, c.Units), cmp.Or(dies, c.Dies), cmp.Or(cacheBytes, c.CacheBytes)
+}
+
+// CodeObjectVersion returns the version of AMD's format to compile to: 5, which every ROCm 6 loads, unless the target
+// is generic and so needs 6.
+func (c *Chip) CodeObjectVersion() int {
+	if targetid.IsGeneric(c.Name) {
+		return 6
+	}
+	return 5
 }
 
 // Residency is what limits the waves that a compute unit's four SIMDs hold at once.
@@ -90,9 +119,12 @@ func Names() []string {
 }
 
 // Lookup returns a copy of the named chip's record. An AMD name may carry the features of a target
-// id, as in gfx942:xnack-.
+// id, as in gfx942:xnack-. For a later chip of a known family, the record is that of the generic target.
 func Lookup(name string) (*Chip, error) {
 	parts := strings.Split(name, ":")
+	if generic := targetid.Generic(name); generic != "" && !slices.Contains(Names(), parts[0]) {
+		parts[0] = generic
+	}
 	i := slices.Index(Names(), parts[0])
 	if i < 0 {
 		return nil, fmt.Errorf("%w %q: choose from %s", ErrUnknown, name, strings.Join(Names(), ", "))
@@ -106,16 +138,27 @@ func Lookup(name string) (*Chip, error) {
 		}
 	}
 	row.Name = strings.Join(parts, ":")
-	return &row.Chip, nil
+	return &row, nil
 }
 
 // Atom returns the matrix instruction for a type of operand and of sum. Where the chip has none, it
 // returns an atom made of ordinary multiply-adds.
 func (c *Chip) Atom(operand, sum tensor.Type) *Atom { return c.AtomFor(operand, operand, sum) }
 
+// ScoreAtom is [Chip.Atom] for attention, whose exponential would magnify the error of rounding halves to bfloat16.
+func (c *Chip) ScoreAtom(operand, sum tensor.Type) *Atom {
+	if operand == tensor.F16 && c.HalvesAs != 0 {
+		operand = tensor.F32
+	}
+	return c.Atom(operand, sum)
+}
+
 // AtomFor is [Chip.Atom] for operands that may differ. The 8-bit types that no instruction takes as they are go
 // to that for bfloat16, which holds them all exactly.
 func (c *Chip) AtomFor(a, b, sum tensor.Type) *Atom {
+	if a == tensor.F16 && b == tensor.F16 && c.HalvesAs != 0 {
+		a, b = c.HalvesAs, c.HalvesAs
+	}
 	for _, atom := range c.Atoms {
 		if atom.Operand == a && atom.Second == b && atom.Sum == sum {
 			return atom

@@ -110,7 +110,7 @@ func (t *attention) product(rows, columns, depth int, a, b matrix) []bounded {
 		return func(i int) func(int) bounded { return func(k int) bounded { return m(i, k) } }
 	}
 	if len(out) > 0 && depth > 0 {
-		t.multiply(dots{t.a, [2][]tensor.Type{t.narrow, t.narrow}, t.tf32}, rows, columns, depth, line(a), line(b), func(i, j int) *bounded { return &out[i*columns+j] })
+		t.multiply(dots{t.a, [2][]tensor.Type{t.narrow, t.narrow}, t.shortcuts}, rows, columns, depth, line(a), line(b), func(i, j int) *bounded { return &out[i*columns+j] })
 	}
 	return out
 }

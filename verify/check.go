@@ -44,15 +44,16 @@ func Expect(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array) 
 	return ExpectFor(ctx, g, &plan.Plan{}, inputs)
 }
 
-// ExpectFor is [Expect] with the bounds for a plan, which are wider if it uses TF32.
+// ExpectFor is [Expect] with the bounds for a plan, which are wider if its products shorten their operands, as TF32 does.
 func ExpectFor(ctx context.Context, g *ops.Graph, p *plan.Plan, inputs map[string]*tensor.Array) (*Expected, error) {
 	g, err := g.Expand()
 	if err != nil {
 		return nil, err
 	}
 	x := &Expected{Inputs: inputs, ports: g.Ports()}
-	if x.exact, err = evaluate(ctx, g, inputs, liberties{tf32: p.TF32}); err == nil && isDeep(g) {
-		x.shaken, err = evaluate(ctx, g, inputs, liberties{rand.New(rand.NewPCG(1, 1)), p.TF32})
+	allowed := shortcuts{tf32: p.TF32, flushHalves: p.FlushesHalves, roundHalves: p.RoundsHalves}
+	if x.exact, err = evaluate(ctx, g, inputs, liberties{shortcuts: allowed}); err == nil && isDeep(g) {
+		x.shaken, err = evaluate(ctx, g, inputs, liberties{rand.New(rand.NewPCG(1, 1)), allowed})
 	}
 	if err != nil {
 		return nil, err

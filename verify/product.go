@@ -20,11 +20,11 @@ type factor struct {
 type dots struct {
 	arithmetic
 	mayRound [2][]tensor.Type // to which a matrix instruction may round each side
-	tf32     bool
+	shortcuts
 }
 
 func (e *evaluation) dots(a, b *ops.Tensor) dots {
-	d := dots{arithmetic: e.arithmetic(a, b), tf32: e.tf32}
+	d := dots{arithmetic: e.arithmetic(a, b), shortcuts: e.shortcuts}
 	if d.kind == tensor.F32 {
 		sides := [2]*values{e.tensors[a], e.tensors[b]}
 		for side, v := range sides {
@@ -46,7 +46,11 @@ func (d dots) gather(f *factor, side, n int, element func(k int) bounded) {
 			if given.slack > 0 {
 				b.slack = max(b.slack, given.mayRound(t).slack)
 			}
-			if size := math.Abs(b.value); size < tensor.F16.MinNormal() { // some chips flush subnormal operands
+			if t == tensor.F16 && d.roundHalves {
+				b.slack = max(b.slack, given.mayRound(t).mayRound(tensor.BF16).slack)
+			}
+			// A subnormal bfloat16 is a subnormal float too, and those are never promised.
+			if size := math.Abs(b.value); size < t.MinNormal() && (d.flushHalves || t == tensor.BF16) {
 				b.slack = max(b.slack, size)
 			}
 		}

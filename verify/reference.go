@@ -52,7 +52,14 @@ type evaluation struct {
 // liberties are what an evaluation allows for besides the graph's types.
 type liberties struct {
 	shaker *rand.Rand // or nil: see [values.shake]
-	tf32   bool       // products of floats may drop the low bits of their operands
+	shortcuts
+}
+
+// shortcuts are what a plan's products may do to their operands.
+type shortcuts struct {
+	tf32        bool // drop the low bits of floats
+	flushHalves bool // take subnormal halves for zero
+	roundHalves bool // round halves to bfloat16
 }
 
 // Reference computes a graph's outputs in float64, on all cores, and rounds them to their types.

@@ -66,6 +66,7 @@ type descriptor struct {
 	settings  knob.Settings
 	workspace int // in bytes
 	plan      engine.Plan
+	lent      *runtime.Memory // the workspace for callers that bring none
 
 	uids, addresses []uintptr
 	scratch         uintptr
@@ -203,6 +204,9 @@ func hipdnnBackendDestroyDescriptor(given C.hipdnnBackendDescriptor_t) status {
 		if _, err := descriptors.Remove(cabi.Number(given)); err != nil || d.plan == nil {
 			return err
 		}
+		if d.lent != nil {
+			return errors.Join(d.plan.Close(), d.lent.Close())
+		}
 		return d.plan.Close()
 	})
 }
@@ -272,6 +276,22 @@ func hipdnnExecute_go(plan C.hipdnnBackendDescriptor_t, stream C.hipStream_t, wo
 		} else if buffers == nil {
 			return cabi.Null("the buffers")
 		}
-		return p.plan.Execute(runtime.Stream(cabi.Number(stream)), uintptr(workspace), unsafe.Slice((*engine.Buffer)(unsafe.Pointer(buffers)), count))
+		given := unsafe.Slice((*engine.Buffer)(unsafe.Pointer(buffers)), count)
+		if workspace == nil && stream == nil && p.workspace > 0 {
+			return p.executeOnOwnWorkspace(given)
+		}
+		return p.plan.Execute(runtime.Stream(cabi.Number(stream)), uintptr(workspace), given)
 	}, cabi.Number(plan))
+}
+
+// executeOnOwnWorkspace queues one run at a time on the default stream, whose order lets them all share a workspace.
+func (d *descriptor) executeOnOwnWorkspace(buffers []engine.Buffer) (err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.lent == nil {
+		if d.lent, err = d.device.Alloc(d.workspace); err != nil {
+			return err
+		}
+	}
+	return d.plan.Execute(0, d.lent.Address, buffers)
 }

@@ -27,6 +27,7 @@ import (
 	"hipdnn/internal/cabi"
 	"hipdnn/internal/graphfile"
 	"hipdnn/internal/logging"
+	"hipdnn/internal/version"
 	"hipdnn/internal/wire"
 	"hipdnn/ops"
 	"hipdnn/runtime"
@@ -40,7 +41,7 @@ const engineName = "HIPDNN_GO_PLUGIN"
 var (
 	compiler, engineID = engine.Builtin()[0], engine.ID(engineName)
 
-	name, version, interfaceVersion, cEngineName = C.CString("hipdnn_go"), C.CString("0.1.0"), C.CString("1.3.0"), C.CString(engineName)
+	name, ownVersion, interfaceVersion, cEngineName = C.CString("hipdnn_go"), C.CString(version.Number), C.CString("1.3.0"), C.CString(engineName)
 
 	handles  = &cabi.Table[*handle]{What: "the handle"}
 	contexts = &cabi.Table[engine.Plan]{What: "the execution context"}
@@ -158,7 +159,7 @@ func hipdnnPluginGetName(to *C.const_text) status {
 
 //export hipdnnPluginGetVersion
 func hipdnnPluginGetVersion(to *C.const_text) status {
-	return guard("hipdnnPluginGetVersion", func() error { return give(to, C.const_text(version)) })
+	return guard("hipdnnPluginGetVersion", func() error { return give(to, C.const_text(ownVersion)) })
 }
 
 //export hipdnnPluginGetApiVersion

@@ -16,7 +16,7 @@ static inline void open_device(void) {
 	const char* name = getenv("HIPDNN_DEVICE");
 	if (!name || strncmp(name, "host", 4) == 0) return;
 	is_cuda = strncmp(name, "cuda", 4) == 0;
-	if (!(driver = dlopen(is_cuda ? "libcuda.so.1" : "libamdhip64.so", RTLD_NOW))) fprintf(stderr, "%s\n", dlerror()), exit(1);
+	if (!(driver = dlopen(is_cuda ? "libcuda.so.1" : "libamdhip64.so.6", RTLD_NOW)) && !(driver = dlopen("libamdhip64.so", RTLD_NOW))) fprintf(stderr, "%s\n", dlerror()), exit(1);
 	DRIVER(cuInit, hipInit, 0);
 }
 

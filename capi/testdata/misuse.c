@@ -108,7 +108,7 @@ int main(int argc, char** argv) {
 	OK(hipdnnBackendFinalize(configs[3]));
 	OK(GET(configs[3], ENGINECFG_ENGINE, BACKEND_DESCRIPTOR, 1, NULL, &engine));
 	OK(GET(engine, KNOB_INFO_SERIALIZED_VALUE, FLATBUFFER_DATA_STRUCT_EXT, 8, &count, knobs));
-	HOLDS(count == 6 && knobs[3].size > 100);
+	HOLDS(count == 8 && knobs[3].size > 100);
 
 	OK(hipdnnDestroy(handle));
 	FAILS(hipdnnSetStream(handle, NULL), BAD_PARAM, "destroyed");

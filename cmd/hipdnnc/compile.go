@@ -94,11 +94,11 @@ A single file may be - for standard output. Nothing is written unless everything
 // chips returns the architectures in their canonical spelling and order.
 func (f *compileFlags) chips() (archs []string, err error) {
 	for arch := range strings.FieldsFuncSeq(f.archs, func(r rune) bool { return r == ',' || r == ';' || r == ' ' }) {
-		chip, _, err := jit.ParseArch(arch)
+		u, err := build.New(arch, jit.HIP)
 		if err != nil {
 			return nil, err
 		}
-		archs = append(archs, arch[:len(arch)-len(chip.Name)]+chip.Name)
+		archs = append(archs, u.Arch[:len(u.Arch)-len(u.Chip.Name)]+u.Chip.Name)
 	}
 	switch {
 	case len(archs) == 0 || f.out == "":

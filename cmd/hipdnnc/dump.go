@@ -65,7 +65,11 @@ by side. Clicking a value there marks it in each stage.`,
 
 func page(c *cobra.Command, g *ops.Graph, arch string, backend jit.Backend) ([]byte, error) {
 	defer progress(c, "compiling for "+arch)()
-	record, err := dump.Trace(c.Context(), g, arch, backend)
+	u, err := build.New(arch, backend)
+	if err != nil {
+		return nil, err
+	}
+	record, err := dump.Trace(c.Context(), g, u)
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,9 @@ import (
 	"hipdnn/internal/aot"
 	"hipdnn/internal/build"
 	"hipdnn/internal/rtc"
+	"hipdnn/internal/selftest"
 	"hipdnn/internal/tuning"
+	"hipdnn/internal/version"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/plan"
@@ -37,6 +39,7 @@ const (
 )
 
 func main() {
+	selftest.Serve()
 	rtc.Isolate()
 	ctx, finish := interruptible()
 	status := execute(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr)
@@ -95,17 +98,19 @@ Environment:
   HIPDNN_LOG_LEVEL      off (the default), debug, info, warn, error or fatal
   HIPDNN_LOG_FILE       append the log here instead of to standard error
   HIPDNN_LOG_GRAPH_DIR  write each compiled graph here as JSON`,
-		SilenceErrors: true, SilenceUsage: true,
+		Version: version.String(), SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(compileCommand(), runCommand(), verifyCommand(), dumpCommand(), inspectCommand(), benchCommand(), tuneCommand(), convertCommand(), devicesCommand(), enginesCommand(), cacheCommand())
+	root.AddCommand(compileCommand(), runCommand(), verifyCommand(), dumpCommand(), inspectCommand(), benchCommand(),
+		tuneCommand(), convertCommand(), enginesCommand())
+	for _, command := range root.Commands() {
+		addModelFlags(command)
+	}
+	root.AddCommand(devicesCommand(), cacheCommand(), selftestCommand(), versionCommand())
 	record := root.PersistentFlags().String("tuning", "", "the tuning record (default: $"+tuning.FileVariable+", or tuning.json in the user's configuration)")
 	knobs := root.PersistentFlags().StringArray("knob", nil, "a setting as id=value; the command engines lists them")
 	started := false
 	for _, command := range root.Commands() {
 		run := command.RunE
-		if command.Name() != "devices" && command.Name() != "cache" {
-			addModelFlags(command)
-		}
 		command.RunE = func(c *cobra.Command, args []string) error {
 			started = true
 			// Through the environment, these reach every compile.

@@ -14,6 +14,7 @@ import (
 
 	"hipdnn/format/tensorfile"
 	"hipdnn/internal/rtc"
+	"hipdnn/internal/selftest"
 	"hipdnn/internal/testkit"
 	"hipdnn/tensor"
 )
@@ -25,6 +26,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
 		main()
 	}
+	selftest.Serve()
 	rtc.Isolate()
 	testkit.Main(m)
 }

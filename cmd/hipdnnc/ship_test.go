@@ -1,6 +1,7 @@
 package main
 
 import (
+	"debug/elf"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"hipdnn/format/graphjson"
 	"hipdnn/internal/testkit"
 	"hipdnn/ops"
+	"hipdnn/plan"
 	"hipdnn/tensor"
 )
 
@@ -39,7 +41,7 @@ func TestAPlanRunsWithoutACompiler(t *testing.T) {
 
 func TestAFailedCompileLeavesTheOutput(t *testing.T) {
 	out := write(t, []byte("old"))
-	t.Setenv("CXX", "c++ -DEMULATE_gfx90a") // which takes the builtins of gfx1100 away
+	t.Setenv("CXX", "c++ -Demulated_wmma_bf16=0 -Demulated_wmma_f16=0") // which breaks only the emulator of gfx1100
 	status, _, stderr := hipdnnc(t, "", "compile", gemm, "--arch", "host,host:gfx1100", "-o", out)
 	assert.Equal(t, exitFailed, status)
 	assert.Contains(t, stderr, "compile for gfx1100")
@@ -178,6 +180,76 @@ func TestTheCSource(t *testing.T) {
 	assert.Contains(t, testkit.Run(t, dir, "./main", "host"), "net_host.kpack is truncated, altered or from another build")
 	require.NoError(t, os.Remove(archive))
 	assert.Contains(t, testkit.Run(t, dir, "./main", "host"), "net_host.kpack is missing")
+}
+
+// besideACapture runs on the second GPU while another library captures a stream on the first.
+const besideACapture = `#define _GNU_SOURCE
+	#include <dlfcn.h>
+	#include <stdio.h>
+	#include "net.h"
+	#define HIP(name, ...) ((int (*)())dlsym(RTLD_DEFAULT, #name))(__VA_ARGS__)
+	int main(void) {
+		net_program* p;
+		const int8_t a[] = {1, -2};
+		float b[] = {0.5, 0}, twice[] = {0, 1, 2, 0}, y[3];
+		void* graph;
+		int current;
+		HIP(hipStreamBeginCapture, 256L, 2);
+		const char* error = net_open(&p, "hip:1");
+		if (!error) error = net_run(p, a, b, twice, y);
+		if (error) return puts(error);
+		net_close(p);
+		HIP(hipGetDevice, &current);
+		return !printf("%g %g on %d, %d", y[0], y[2], current, HIP(hipStreamEndCapture, 256L, &graph));
+	}`
+
+func TestTheCSourceOnHIP(t *testing.T) {
+	dir := t.TempDir()
+	succeed(t, "compile", hostileGraph(t), "--arch", "host", "--emit", "c", "--name", "net", "-o", dir)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.c"), []byte(besideACapture), 0o600))
+	testkit.Run(t, dir, "cc", "-O2", "main.c", "net.c", "-ldl", "-lpthread", "-o", "main")
+	program := filepath.Join(dir, "main")
+	run := func() string {
+		return testkit.Run(t, dir, "env", append(testkit.StandIn(t, "host,8,0", "host,8,0"), program)...)
+	}
+	assert.Equal(t, "2.5 -4 on 0, 0", run())
+
+	// rocm-kpack marks the wrapper of a binary whose code it has split off.
+	file, err := elf.Open(program)
+	require.NoError(t, err)
+	wrapper := file.Section(".hipFatBinSegment")
+	require.NoError(t, file.Close())
+	require.EqualValues(t, 24, wrapper.Size)
+	data := read(t, program)
+	copy(data[wrapper.Offset:], "HIPK")
+	require.NoError(t, os.WriteFile(program, data, 0o700))
+	assert.Equal(t, "stand-in: loading a split binary\n2.5 -4 on 0, 0", run())
+}
+
+func TestCodeForAFamilyLoadsOnItsChips(t *testing.T) {
+	testkit.NeedHipRTC(t)
+	dir := t.TempDir()
+	succeed(t, "compile", "-", "--arch", "gfx11-generic,gfx1100", "--emit", "c", "--name", "net", "-o", dir)
+	succeed(t, "compile", "-", "--arch", "gfx11-generic,gfx1100", "-o", filepath.Join(dir, "net.plan"))
+	file, err := plan.Unmarshal(read(t, dir, "net.plan"))
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.c"), []byte(`#include "net.c"
+		int main(void) {
+			net_program* p;
+			const char* error = net_open(&p, "");
+			return fputs(error ? "none" : p->loaded.entry->arch, stdout) < 0;
+		}`), 0o600))
+	testkit.Run(t, dir, "cc", "main.c", "-ldl", "-lpthread", "-o", "main")
+	assert.Contains(t, succeed(t, "inspect", filepath.Join(dir, "main")), "gfx11-generic, ")
+	standIn := testkit.StandIn(t)
+	for chip, want := range map[string]string{"gfx1100": "gfx1100", "gfx1153": "gfx11-generic", "gfx1170": "none"} {
+		assert.Equal(t, want, testkit.Run(t, dir, "env", append(standIn, "STANDIN_GPUS="+chip+",8,0", "./main")...))
+		if p, err := file.For(chip); want == "none" {
+			require.ErrorIs(t, err, plan.ErrNoEntry)
+		} else {
+			assert.Equal(t, want, p.Arch)
+		}
+	}
 }
 
 func TestScalarsAndConstantsShip(t *testing.T) {

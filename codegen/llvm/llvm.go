@@ -29,9 +29,9 @@ var addressSpaces = [...]types.AddrSpace{kernel.Global: 1, kernel.Shared: 3, ker
 func Source(chip *target.Chip, kernels ...*kernel.Kernel) string {
 	m := &module{Module: ll.NewModule(), chip: chip, declared: map[string]*ll.Func{}}
 	m.TargetTriple, m.DataLayout = "amdgcn-amd-amdhsa", dataLayout
-	const errorIfDifferent, codeObjectV5 = 1, 500
+	const errorIfDifferent = 1
 	m.NamedMetadataDefs["llvm.module.flags"] = &metadata.NamedDef{Name: "llvm.module.flags", Nodes: []metadata.Node{
-		m.tuple(i32(errorIfDifferent), &metadata.String{Value: "amdhsa_code_object_version"}, i32(codeObjectV5)),
+		m.tuple(i32(errorIfDifferent), &metadata.String{Value: "amdhsa_code_object_version"}, i32(100*chip.CodeObjectVersion())),
 	}}
 	for _, k := range kernels {
 		m.kernel(k)

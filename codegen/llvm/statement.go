@@ -167,7 +167,10 @@ func (f *function) multiply(s *kernel.MMA) {
 	}
 	args, off := []value.Value{f.load(s.A, operand, own), f.load(s.B, operand, own), f.load(s.C, result, sums)}, i32(0)
 	if a.Signs {
-		args, off = []value.Value{constant.NewBool(a.Operand == tensor.I8), args[0], constant.NewBool(a.Second == tensor.I8), args[1], args[2]}, constant.False
+		args = []value.Value{constant.NewBool(a.Operand == tensor.I8), args[0], constant.NewBool(a.Second == tensor.I8), args[1], args[2]}
+	}
+	if a.Flags {
+		off = constant.False
 	}
 	for range a.Modifiers {
 		args = append(args, off)

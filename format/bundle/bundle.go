@@ -38,10 +38,14 @@ func (e Entry) Arch() string {
 	if strings.HasPrefix(e.ID, "host-") {
 		return "host"
 	}
-	processor, _, _ := strings.Cut(e.ID, ":")
+	// The triple before it may lack its last part, and a generic target has dashes of its own.
 	if _, after, found := strings.Cut(e.ID, "--"); found {
 		return after
 	}
+	if start := strings.Index(e.ID, "-gfx"); start >= 0 {
+		return e.ID[start+1:]
+	}
+	processor, _, _ := strings.Cut(e.ID, ":")
 	return e.ID[strings.LastIndexByte(processor, '-')+1:]
 }
 

@@ -102,3 +102,9 @@ func TestArch(t *testing.T) {
 		assert.Equal(t, want, Entry{ID: id}.Arch())
 	}
 }
+
+func TestArchKeepsTheDashesOfAGenericTarget(t *testing.T) {
+	for _, id := range []string{"hipv4-amdgcn-amd-amdhsa--gfx9-4-generic:xnack-", "hip-amdgcn-amd-amdhsa-gfx9-4-generic:xnack-"} {
+		assert.Equal(t, "gfx9-4-generic:xnack-", Entry{ID: id}.Arch())
+	}
+}

@@ -15,7 +15,7 @@ import (
 	"hipdnn/tensor"
 )
 
-// The format has no 4-bit integer, so I4 is our own name.
+// The format has no 4-bit integer. I4 is our own name, which the metadata and files from earlier releases use.
 var dtypes = map[tensor.Type]string{
 	tensor.F32: "F32", tensor.F16: "F16", tensor.BF16: "BF16", tensor.F64: "F64",
 	tensor.U8: "U8", tensor.I8: "I8", tensor.I32: "I32", tensor.I64: "I64", tensor.Bool: "BOOL", tensor.I4: "I4",
@@ -23,7 +23,43 @@ var dtypes = map[tensor.Type]string{
 	tensor.F4E2M1: "F4", tensor.F6E2M3: "F6_E2M3", tensor.F6E3M2: "F6_E3M2",
 }
 
-const metadata = "__metadata__"
+const (
+	metadata = "__metadata__"
+	// In the metadata, this and a tensor's name give the type that the tensor had before it was widened.
+	narrowTypeKey = "hipdnn_go.dtype."
+)
+
+// storedType returns the type in which other readers of the format accept an array. They know no 4-bit integer, and
+// refuse floats that end inside a byte.
+func storedType(a *tensor.Array) tensor.Type {
+	switch {
+	case a.Type == tensor.I4:
+		return tensor.I8
+	case a.Len()*a.Type.Bits()%8 != 0:
+		return tensor.F32
+	}
+	return a.Type
+}
+
+func converted(a *tensor.Array, t tensor.Type) *tensor.Array {
+	out := tensor.NewArray(t, a.Dims...)
+	for i := range a.Len() {
+		out.Set(i, a.At(i))
+	}
+	return out
+}
+
+// narrowed undoes the widening of an array, unless another program has since given it values that do not fit.
+func narrowed(a *tensor.Array, dtype string) *tensor.Array {
+	t := named(dtypes, dtype)
+	if t == 0 || t.Bits() >= 8 {
+		return a
+	}
+	if narrow := converted(a, t); slices.Equal(converted(narrow, a.Type).Data, a.Data) {
+		return narrow
+	}
+	return a
+}
 
 type entry struct {
 	Dtype   string `json:"dtype"`
@@ -44,6 +80,8 @@ func readSafetensors(data []byte) (map[string]*tensor.Array, error) {
 	if err := strict.Unmarshal(data[8:end], &header); err != nil { // which refuses a name that is given twice
 		return nil, fmt.Errorf("the header: %w", err)
 	}
+	var notes map[string]string
+	_ = json.Unmarshal(header[metadata], &notes) // most files have none, and other programs' notes do not matter
 	delete(header, metadata)
 	arrays, body, room := map[string]*tensor.Array{}, data[end:], len(data[end:])
 	for _, name := range slices.Sorted(maps.Keys(header)) {
@@ -62,20 +100,28 @@ func readSafetensors(data []byte) (map[string]*tensor.Array, error) {
 		} else if a.Type.Bits() < 8 && len(a.Data) > 0 {
 			arrays[name] = dense(a).Gather(a.Data)
 		}
+		arrays[name] = narrowed(arrays[name], notes[narrowTypeKey+name])
 	}
 	return arrays, nil
 }
 
 // Marshal returns a safetensors file that holds the arrays.
 func Marshal(arrays map[string]*tensor.Array) ([]byte, error) {
+	arrays, notes := maps.Clone(arrays), map[string]string{}
 	for name, a := range arrays {
 		if name == metadata || !storable(a) {
 			return nil, fmt.Errorf("tensor %q cannot be stored: it needs a type, data for its dims, and a name that safetensors does not reserve", name)
 		}
+		if wide := storedType(a); wide != a.Type {
+			arrays[name], notes[narrowTypeKey+name] = converted(a, wide), dtypes[a.Type]
+		}
 	}
 	names := slices.Sorted(maps.Keys(arrays))
 	slices.SortStableFunc(names, func(a, b string) int { return arrays[b].Type.Size() - arrays[a].Type.Size() }) // which aligns each
-	header, parts, end := map[string]entry{}, [][]byte{nil}, 0
+	header, parts, end := map[string]any{}, [][]byte{nil}, 0
+	if len(notes) > 0 {
+		header[metadata] = notes
+	}
 	for _, name := range names {
 		a := arrays[name]
 		data := a.Data

@@ -10,6 +10,7 @@ import (
 
 	"hipdnn/format/kpack"
 	"hipdnn/internal/ident"
+	"hipdnn/internal/targetid"
 	"hipdnn/plan"
 	"hipdnn/tensor"
 )
@@ -21,6 +22,9 @@ type cEntry struct {
 	BundleOffset, ArchiveOffset int
 	Hash                        uint64 // 64-bit FNV-1a of the code
 }
+
+// Family returns how the names of a generic target's processors begin.
+func (e cEntry) Family() []string { return targetid.Stems(e.Arch) }
 
 // C returns a header, a source file, a CMake fragment, and the archives that a build with external code reads.
 // Nothing is compressed, so that the source needs no library.

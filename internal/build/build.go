@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -15,11 +16,13 @@ import (
 	"hipdnn/internal/atomicfile"
 	"hipdnn/internal/ident"
 	"hipdnn/internal/logging"
+	"hipdnn/internal/targetid"
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/passes"
+	"hipdnn/runtime"
 	"hipdnn/target"
 )
 
@@ -51,7 +54,22 @@ func New(arch string, backend jit.Backend) (*Unit, error) {
 	if err := backend.Serves(chip); err != nil {
 		return nil, err
 	}
+	name := strings.TrimPrefix(arch, "host:")
+	if own, taken := targetid.Processor(name), targetid.Processor(chip.Name); own != taken {
+		logging.Warn("target", "%s is newer than this compiler, which takes it for %s; that may be slower", own, taken)
+		arch = strings.TrimSuffix(arch, name) + chip.Name
+	}
 	return &Unit{Arch: arch, Backend: backend, Chip: chip}, nil
+}
+
+// NewFor is [New] for the board, or the partition of one, that a device is.
+func NewFor(d *runtime.Device, backend jit.Backend) (*Unit, error) {
+	u, err := New(d.Arch, backend)
+	if err != nil {
+		return nil, err
+	}
+	u.Chip.Resize(d.ComputeUnits, d.Dies, d.CacheBytes)
+	return u, nil
 }
 
 // Schedule runs every stage that needs no compiler but this one.

@@ -4,13 +4,10 @@ import (
 	"hash/fnv"
 	"strings"
 
-	"go.uber.org/zap"
-
 	"hipdnn/internal/logging"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/runtime"
-	"hipdnn/target"
 )
 
 // EngineName returns the name of the engine that compiles through a back end.
@@ -37,11 +34,11 @@ func Preferred(g *ops.Graph, arch string) jit.Backend {
 func OpenDevice(name string) (*runtime.Device, error) {
 	if name == "" {
 		for _, d := range runtime.Devices() {
-			_, err := target.Lookup(d.Arch)
+			_, _, err := jit.ParseArch(d.Arch)
 			if name = d.Name; err == nil {
 				break
 			}
-			logging.Printf(zap.WarnLevel, "hipdnn", "passing over %s: %v", d.Name, err)
+			logging.Warn("hipdnn", "passing over %s: %v", d.Name, err)
 		}
 	}
 	return runtime.Open(name)

@@ -12,6 +12,7 @@ import (
 	"hipdnn/ir"
 	"hipdnn/ops"
 	"hipdnn/passes/schedule"
+	"hipdnn/tensor"
 )
 
 // The compiler's knobs. Those that start with global are hipDNN's, for every engine.
@@ -22,6 +23,10 @@ const (
 	TileKnob      = "hipdnn_go.tile"
 	TF32Knob      = "hipdnn_go.tf32"
 	AtomicsKnob   = "hipdnn_go.atomics"
+	HalvesKnob    = "hipdnn_go.half_products"
+	UnitsKnob     = "hipdnn_go.compute_units"
+	DiesKnob      = "hipdnn_go.xcds"
+	CacheKnob     = "hipdnn_go.cache_bytes"
 )
 
 // KnobsVariable names the environment's variable for settings that hold unless a caller gives others.
@@ -41,7 +46,47 @@ func (u *Unit) Offer() []knob.Knob {
 		{ID: TileKnob, Description: "The tiling of every matrix product whose types allow it.", Default: ir.Default, Values: tiles},
 		{ID: TF32Knob, Description: "Whether products of floats may use only ten bits of each operand's fraction.", Default: off, Min: off, Max: on},
 		{ID: AtomicsKnob, Description: "Whether a long sum may be added up in its float output, with no workspace. Results then vary in their last bits.", Default: off, Min: off, Max: on},
+		{
+			ID: HalvesKnob, Default: "auto", Values: []any{"auto", "flush", "bfloat16", "float"},
+			Description: "How halves are multiplied on gfx90a, which would flush those below 6.1e-5. " +
+				"With auto, a graph that computes gradients takes bfloat16.",
+		},
+		{
+			ID: UnitsKnob, Default: int64(u.Chip.Units), Min: int64(2), Max: int64(4096),
+			Description: "The compute units to schedule for. A device gives its own, and a chip's name those of its largest board.",
+		},
+		{
+			ID: DiesKnob, Default: int64(max(u.Chip.Dies, 1)), Min: int64(1), Max: int64(64),
+			Description: "The XCDs over which workgroups are dealt. Unless it is set, it follows the compute units.",
+		},
+		{
+			ID: CacheKnob, Default: int64(u.Chip.CacheBytes), Min: int64(1), Max: int64(1 << 40),
+			Description: "The size of one XCD's L2 cache.",
+		},
 	}
+}
+
+// fitChip applies the knobs that change what the chip's record says.
+func (u *Unit) fitChip(g *ops.Graph, settings knob.Settings) {
+	size := func(id string) int {
+		value, _ := settings[id].(int64)
+		return int(value)
+	}
+	u.Chip.Resize(size(UnitsKnob), size(DiesKnob), size(CacheKnob))
+	switch choice := settings[HalvesKnob]; {
+	case !u.Chip.FlushesHalves || choice == "flush":
+		u.Chip.HalvesAs = 0
+	case choice == "float":
+		u.Chip.HalvesAs = tensor.F32
+	case choice == "bfloat16" || hasGradients(g):
+		u.Chip.HalvesAs = tensor.BF16
+	}
+}
+
+// hasGradients looks inside custom operations too. Lowering reports a graph that is not valid.
+func hasGradients(g *ops.Graph) bool {
+	expanded, err := g.Expand()
+	return err == nil && expanded.HasGradients()
 }
 
 // Settings returns the unit's knobs over the environment's, checked.
@@ -62,6 +107,7 @@ func (u *Unit) Schedule(g *ops.Graph, after func(pass string)) error {
 	if err != nil {
 		return err
 	}
+	u.fitChip(g, settings)
 	u.Unfused = u.Unfused || settings[FusionKnob] == int64(0)
 	tile, _ := settings[TileKnob].(string)
 	limit, limited := settings[WorkspaceKnob].(int64)

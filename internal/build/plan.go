@@ -8,6 +8,7 @@ import (
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/plan"
+	"hipdnn/tensor"
 )
 
 // Plan returns the plan without its code.
@@ -53,6 +54,8 @@ func (u *Unit) Plan() *plan.Plan {
 			switch s := (*slot).(type) {
 			case *kernel.MMA:
 				p.TF32 = p.TF32 || s.Atom == u.Chip.TF32
+				p.FlushesHalves = p.FlushesHalves || s.Atom.Operand == tensor.F16 && u.Chip.FlushesHalves
+				p.RoundsHalves = p.RoundsHalves || s.Atom.Operand == tensor.BF16 && u.Chip.HalvesAs == tensor.BF16
 			case *kernel.Copy:
 				p.Atomics = p.Atomics || s.Add
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"hipdnn/internal/build"
 	"hipdnn/internal/testkit"
 	"hipdnn/jit"
 	"hipdnn/ops"
@@ -35,7 +36,9 @@ func TestThePageInABrowser(t *testing.T) {
 	g.Output("y", ops.Sum(ops.Exp(product).Named("weights"), 0))
 	g, err := g.Finalize()
 	require.NoError(t, err)
-	record, err := Trace(t.Context(), g, "gfx942", jit.HIP)
+	u, err := build.New("gfx942", jit.HIP)
+	require.NoError(t, err)
+	record, err := Trace(t.Context(), g, u)
 	require.NoError(t, err)
 	html, err := record.Page()
 	require.NoError(t, err)

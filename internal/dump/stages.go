@@ -54,16 +54,13 @@ type Record struct {
 	stages []stage
 }
 
-// Trace compiles a graph and keeps each stage. If there is no assembly to be had, that stage says why.
-func Trace(ctx context.Context, g *ops.Graph, arch string, backend jit.Backend) (*Record, error) {
+// Trace schedules a graph in a unit, compiles it and keeps each stage. If there is no assembly to be had, that stage says why.
+func Trace(ctx context.Context, g *ops.Graph, u *build.Unit) (*Record, error) {
 	g, err := g.Expand()
 	if err != nil {
 		return nil, err
 	}
-	u, err := build.New(arch, backend)
-	if err != nil {
-		return nil, err
-	}
+	arch, backend := u.Arch, u.Backend
 	r := &Record{graph: g, unit: u, stages: []stage{newStage("ops", "txt", graphSpans(g))}}
 	if err := u.Schedule(g, func(pass string) { r.stages = append(r.stages, newStage(pass, "ir", moduleSpans(u.Module))) }); err != nil {
 		return nil, err

@@ -94,7 +94,7 @@ func (c *Comgr) build(chip, module string, options []string) ([]byte, error) {
 		action_info_set_option_list action_info_set_logging destroy_action_info do_action`)
 	err := bind(unsafe.Pointer(&api), c.path, "amd_comgr_", names...)
 	major, _ := c.Version()
-	run := func(a action, options []string, files ...string) (product string) {
+	run := func(a action, chip string, options []string, files ...string) (product string) {
 		if err == nil {
 			product, err = a.run(api, major, chip, options, files)
 		}
@@ -107,10 +107,13 @@ func (c *Comgr) build(chip, module string, options []string) ([]byte, error) {
 		wrappers += fmt.Sprintf("%s __ocml_%s(%[1]s);\n__attribute__((always_inline)) %[1]s ocml_%[2]s(%[1]s x) { return __ocml_%[2]s(x); }\n", m[1], m[2])
 	}
 	if wrappers != "" {
-		library := run(compileWithLibraries, []string{"-O3", "-cl-no-stdinc", "-cl-fp32-correctly-rounded-divide-sqrt", "-mcode-object-version=5"}, wrappers)
-		module = run(linkBitcode, nil, strings.ReplaceAll(module, "@__ocml_", "@ocml_"), library)
+		openCL := []string{"-cl-no-stdinc", "-cl-fp32-correctly-rounded-divide-sqrt"}
+		named, retarget := c.SourceTarget(chip)
+		library := run(compileWithLibraries, named, slices.Concat(options, openCL, retarget), wrappers)
+		module = run(linkBitcode, chip, nil, strings.ReplaceAll(module, "@__ocml_", "@ocml_"), library)
 	}
-	code := run(linkCode, nil, run(generateCode, slices.Concat(options, []string{"-mllvm", "-amdgpu-internalize-symbols"}), module))
+	object := run(generateCode, chip, slices.Concat(options, []string{"-mllvm", "-amdgpu-internalize-symbols"}), module)
+	code := run(linkCode, chip, nil, object)
 	return []byte(code), err
 }
 

@@ -137,11 +137,15 @@ func (b *Builder) Dot(p Product, c Tile, operands [2]Tile) {
 					return operands[side].At(Element{layout: p.Operands[side], reg: first.Add(r)})
 				}
 				sums := m.Mul(across).Add(n).Mul(atom.C.Regs())
-				if zero := index.Const(0); p.turned != nil {
-					b.Emit(&kernel.MMA{Atom: p.turned, A: operand(1, zero), B: operand(0, zero), C: kernel.Ref{Mem: c.Regs, Index: sums}})
+				switch zero, first := index.Const(0), (kernel.Ref{Mem: c.Regs, Index: sums}); {
+				case p.turned != nil:
+					b.Emit(&kernel.MMA{Atom: p.turned, A: operand(1, zero), B: operand(0, zero), C: first})
 					return
-				} else if atom.Name != "" {
-					b.Emit(&kernel.MMA{Atom: atom, A: operand(0, zero), B: operand(1, zero), C: kernel.Ref{Mem: c.Regs, Index: sums}})
+				case atom.Dot != nil:
+					b.packedDots(atom, first, operand)
+					return
+				case atom.Name != "":
+					b.Emit(&kernel.MMA{Atom: atom, A: operand(0, zero), B: operand(1, zero), C: first})
 					return
 				}
 				b.Unrolled("i", own[0], func(i index.Expr) {
@@ -151,6 +155,17 @@ func (b *Builder) Dot(p Product, c Tile, operands [2]Tile) {
 					})
 				})
 			})
+		})
+	})
+}
+
+// packedDots does one atom with an instruction for each of a thread's sums.
+func (b *Builder) packedDots(atom *target.Atom, sums kernel.Ref, operand func(side int, r index.Expr) kernel.Ref) {
+	height, width := atom.A.Regs()/atom.K, atom.B.Regs()/atom.K
+	b.Unrolled("i", height, func(i index.Expr) {
+		b.Unrolled("j", width, func(j index.Expr) {
+			sum := kernel.Ref{Mem: sums.Mem, Index: sums.Index.Add(i.Mul(width), j)}
+			b.Emit(&kernel.MMA{Atom: atom.Dot, A: operand(0, i.Mul(atom.K)), B: operand(1, j.Mul(atom.K)), C: sum})
 		})
 	})
 }

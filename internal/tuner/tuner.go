@@ -67,7 +67,7 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 }
 
 func (s *search) schedule(picked map[string]string) (*build.Unit, error) {
-	u, err := build.New(s.Device.Arch, s.Backend)
+	u, err := build.NewFor(s.Device, s.Backend)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (s *search) schedule(picked map[string]string) (*build.Unit, error) {
 }
 
 func (s *search) run(ctx context.Context) error {
-	first, err := build.New(s.Device.Arch, s.Backend)
+	first, err := build.NewFor(s.Device, s.Backend)
 	if err != nil {
 		return err
 	}

@@ -5,12 +5,18 @@
 // leaves the array in a branch that is never taken.
 #define __shared__ unsigned char* const shared = host::group->shared; if (false)
 
+// GFX is the number in the chip's name, in hexadecimal.
+#define CDNA (GFX < 0x1000)
+#define RDNA2 (GFX >> 8 == 0x10)
+#define RDNA3 (GFX >> 8 == 0x11)
+#define RDNA4 (GFX >> 8 == 0x12)
+
 namespace host {
 
 template <class T, int N> struct VectorOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
 template <class T, int N> using Vec = typename VectorOf<T, N>::type;
 
-#ifdef EMULATE_gfx90a  // which flushes subnormal 16-bit operands
+#if GFX == 0x90a  // which flushes subnormal 16-bit operands
 static float flushed(float x, float least) { return fabsf(x) < least ? 0 : x; }
 #else
 static float flushed(float x, float) { return x; }
@@ -23,7 +29,7 @@ static double operand(double x) { return x; }
 // A raw buffer's descriptor holds an address of 48 bits, a stride of 0, its size in bytes, and a format.
 template <class T> T buffer_load(Vec<int, 4> buffer, unsigned offset) {
   T value = {};
-  if (buffer[1] >> 16 || buffer[3] != (WAVE_SIZE == 64 ? 0x00020000 : 0x31004000)) fail("a buffer's descriptor is not that of a raw one");
+  if (buffer[1] >> 16 || buffer[3] != (CDNA ? 0x00020000 : RDNA2 ? 0x31014000 : 0x31004000)) fail("a buffer's descriptor is not that of a raw one");
   const auto address = ((unsigned long long)buffer[1] << 32 | unsigned(buffer[0])) + offset;
   if (offset + sizeof value <= unsigned(buffer[2])) __builtin_memcpy(&value, aligned((const char*)address, sizeof value), sizeof value);
   return value;
@@ -67,11 +73,7 @@ static int two_runs_of_4(int g, int e) { return 8 * (e / 4) + 4 * g + e % 4; }
   static Sums emulated_##name(Operand a, Operand b, Sums c, ##__VA_ARGS__) { return host::matrix<T, T, K, host::k, host::row>(a, b, c); }
 #define VEC(T, N) host::Vec<T, N>
 
-#ifdef EMULATE_gfx950
-enum { FNUZ = false };
-#else
-enum { FNUZ = true };
-#endif
+enum { FNUZ = GFX == 0x942 };
 // The 8-bit instructions are templates, so that a kernel which uses none does not pay for compiling them.
 template <int A, int B> host::Vec<float, 4> emulated_mfma_f8(long long a, long long b, host::Vec<float, 4> c, int, int, int) {
   return host::matrix<host::Float8<A, FNUZ>, host::Float8<B, FNUZ>, 32, host::runs_of_8, host::runs_of_4>(a, b, c);
@@ -90,35 +92,52 @@ host::Vec<int, 8> emulated_wmma_iu8(bool signed_a, Operand a, bool signed_b, Ope
   return signed_b ? host::matrix<U, S, 16, k, row>(a, b, c) : host::matrix<U, U, 16, k, row>(a, b, c);
 }
 
-#if defined(EMULATE_gfx90a) || defined(EMULATE_gfx942) || defined(EMULATE_gfx950)
+#if CDNA
 MATRIX(mfma_f16, _Float16, VEC(_Float16, 4), VEC(float, 4), 16, runs_of_4, runs_of_4, int, int, int)
-MATRIX(mfma_bf16, short, VEC(short, 4), VEC(float, 4), 16, runs_of_4, runs_of_4, int, int, int)
 MATRIX(mfma_f32, float, float, VEC(float, 4), 4, by_group, runs_of_4, int, int, int)
-MATRIX(mfma_f64, double, double, VEC(double, 4), 4, by_group, every_4th, int, int, int)
 #define __builtin_amdgcn_mfma_f32_16x16x16f16 emulated_mfma_f16
-#define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k emulated_mfma_bf16
 #define __builtin_amdgcn_mfma_f32_16x16x4f32 emulated_mfma_f32
+#endif
+#if GFX == 0x908
+MATRIX(mfma_bf16, short, VEC(short, 2), VEC(float, 4), 8, runs_of_2, runs_of_4, int, int, int)
+#define __builtin_amdgcn_mfma_f32_16x16x8bf16 emulated_mfma_bf16
+#elif CDNA
+MATRIX(mfma_bf16, short, VEC(short, 4), VEC(float, 4), 16, runs_of_4, runs_of_4, int, int, int)
+MATRIX(mfma_f64, double, double, VEC(double, 4), 4, by_group, every_4th, int, int, int)
+#define __builtin_amdgcn_mfma_f32_16x16x16bf16_1k emulated_mfma_bf16
 #define __builtin_amdgcn_mfma_f64_16x16x4f64 emulated_mfma_f64
 #endif
-#ifdef EMULATE_gfx942
+#if GFX == 0x942
 MATRIX(mfma_xf32, host::TF32, VEC(float, 2), VEC(float, 4), 8, runs_of_2, runs_of_4, int, int, int)
 #define __builtin_amdgcn_mfma_f32_16x16x8_xf32 emulated_mfma_xf32
 #endif
-#if defined(EMULATE_gfx90a)
+#if GFX < 0x940
 #define __builtin_amdgcn_mfma_i32_16x16x16i8 emulated_mfma_i8<16, host::runs_of_4, int>
-#elif defined(EMULATE_gfx942) || defined(EMULATE_gfx950)
+#elif CDNA
 #define __builtin_amdgcn_mfma_i32_16x16x32_i8 emulated_mfma_i8<32, host::runs_of_8, long long>
+#endif
+#if GFX == 0x942 || GFX == 0x950
 #define __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8 emulated_mfma_f8<3, 3>
 #define __builtin_amdgcn_mfma_f32_16x16x32_fp8_bf8 emulated_mfma_f8<3, 2>
 #define __builtin_amdgcn_mfma_f32_16x16x32_bf8_fp8 emulated_mfma_f8<2, 3>
 #define __builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8 emulated_mfma_f8<2, 2>
-#elif defined(EMULATE_gfx1100) || defined(EMULATE_gfx1151)
+#elif RDNA2  // whose packed dot products stay within a lane
+static float emulated_fdot2(VEC(_Float16, 2) a, VEC(_Float16, 2) b, float c, bool) { return float(a[0]) * float(b[0]) + float(a[1]) * float(b[1]) + c; }
+template <class Byte> int emulated_dot4(int a, int b, int c, bool) {
+  unsigned sum = c;
+  for (int shift = 0; shift < 32; shift += 8) sum += Byte(a >> shift) * Byte(b >> shift);
+  return sum;
+}
+#define __builtin_amdgcn_fdot2 emulated_fdot2
+#define __builtin_amdgcn_sdot4 emulated_dot4<signed char>
+#define __builtin_amdgcn_udot4 emulated_dot4<unsigned char>
+#elif RDNA3
 #define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32 emulated_wmma_iu8<host::by_element, host::every_2nd, host::Vec<int, 4>>
 MATRIX(wmma_f16, _Float16, VEC(_Float16, 16), VEC(float, 8), 16, by_element, every_2nd)
 MATRIX(wmma_bf16, short, VEC(short, 16), VEC(float, 8), 16, by_element, every_2nd)
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32 emulated_wmma_f16
 #define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32 emulated_wmma_bf16
-#elif defined(EMULATE_gfx1201)
+#elif RDNA4
 #define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12 emulated_wmma_iu8<host::runs_of_8, host::runs_of_8, host::Vec<int, 2>>
 #define __builtin_amdgcn_wmma_f32_16x16x16_fp8_fp8_w32_gfx12 emulated_wmma_f8<3, 3>
 #define __builtin_amdgcn_wmma_f32_16x16x16_fp8_bf8_w32_gfx12 emulated_wmma_f8<3, 2>

@@ -58,7 +58,9 @@ struct Block {
 #endif
 
 // The runtime calls a kernel's entry point on each core. It returns the text of a fault, or null.
-#define ENTRY(kernel, threads, shared_bytes, cluster)                                                              \
+// The count of arguments is what a GPU's code object would have in its metadata.
+#define ENTRY(kernel, arguments, threads, shared_bytes, cluster)                                                   \
+  extern "C" __attribute__((visibility("default"))) const unsigned kernel##_arguments = arguments;                 \
   __attribute__((noinline)) static const char* kernel##_run(void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch) { \
     return host::run([](void** a) { host::call(kernel, a); }, args, next, blocks, batch, threads, shared_bytes, cluster); \
   }                                                                                                                \

@@ -37,10 +37,9 @@ func (g *generator) chainKernel() {
 		c.in.size(rows), c.in.size(columns), c.in.size(batches), c.parts, c.shape[rows], c.shape[columns], c.stages)
 
 	// Under a causal mask the last queries have most to do, so they start first, in as many matrices at a time as stay in cache.
-	const cacheBytes = 24 << 20
 	tiles, together := c.in.tiles(c.shape)[rows], 1
 	if len(c.bounds()) > 0 {
-		together = num.Clamp(cacheBytes/(len(c.streams)*c.in.size(columns)*head(first)*c.atom.Operand.Size()), 1, c.in.size(batches))
+		together = num.Clamp(g.Chip.CacheBytes/2/(len(c.streams)*c.in.size(columns)*head(first)*c.atom.Operand.Size()), 1, c.in.size(batches))
 	}
 	for c.in.size(batches)%together != 0 {
 		together--

@@ -131,6 +131,9 @@ func (c *scorer) fits() bool {
 	if c.Chip.MatrixLoad && c.atom.Name != "" { // fragments take few registers, and few instructions to address
 		limit = 192
 	}
+	if c.waves == 1 && c.atom.Name == "" && c.Chip.Dialect == target.AMD { // a lone wave also holds each tile on its way in
+		limit /= 2
+	}
 	return words <= limit && shared <= c.Chip.SharedBytes && (c.home != kernel.Register || c.atom.Name != "" && !c.duplicates())
 }
 

@@ -99,7 +99,7 @@ func (g *generator) newScorer() *scorer {
 	if len(c.products) > 0 {
 		operand = c.products[0].Args[0]
 	}
-	c.atom = g.Chip.Atom(operand.Type, first.Type)
+	c.atom = g.Chip.ScoreAtom(operand.Type, first.Type)
 	for _, n := range c.products {
 		c.stream("key", n.Args[1-c.resident], 1)
 	}

@@ -83,6 +83,9 @@ func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices, 
 	size, height := atom.Operand.Size(), chip.GroupWaves*atom.M
 	t := tiling{groups: height > 0 && size == 2 && in.size(groupM) > height/2, slice: sliceDepth(atom, chip)}
 	problem := fmt.Sprint(products, " times ", problemOf(n, in, windowsOf(n)), map[bool]string{true: ", as TF32"}[atom == chip.TF32])
+	if n.Args[0].Type == tensor.F16 && chip.HalvesAs == tensor.F32 {
+		problem += ", as floats"
+	}
 	w, picked := pick(choices, problem, wishes(atom, chip, t.groups))
 	least := layout.Coord{atom.M, max(atom.N, 16)}
 	switch {

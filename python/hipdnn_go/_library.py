@@ -64,7 +64,11 @@ class Descriptor:
 def open_graph(data: bytes, device: str) -> tuple[Descriptor, dict[str, Any]]:
     """Returns a finalized graph, and the description of its tensors and engines."""
     graph, handle, text = Descriptor(data), c_void_p(), c_char_p()
-    check(c.hipdnnCreateOnDevice_go(byref(handle), device.encode()))
+    status = c.hipdnnCreateOnDevice_go(byref(handle), device.encode())
+    if status and not (device or os.environ.get("HIPDNN_DEVICE")):
+        # A runtime is loaded, but has no GPU. The CPU is safe here, since every call checks where its tensors lie.
+        status = c.hipdnnCreateOnDevice_go(byref(handle), b"host")
+    check(status)
     try:
         graph.set(GRAPH_HANDLE, HANDLE, handle).finalize()
     finally:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import importlib
+import importlib.util
 import math
 import os
 import struct
@@ -34,6 +35,7 @@ TYPES = {
     "f8e4m3fnuz": "float8_e4m3fnuz",
     "f8e5m2fnuz": "float8_e5m2fnuz",
 }
+TORCH_TYPES = {f"torch.{theirs}": ours for ours, theirs in TYPES.items()}
 SCALARS = {"f16": "e", "f32": "f", "f64": "d", "i8": "b", "u8": "B", "i32": "i", "i64": "q", "bool": "?"}
 
 
@@ -64,8 +66,8 @@ class Port:
             )
         if any(n > 1 and a != b for n, a, b in zip(dims, strides, given, strict=True)):
             raise ValueError(f"{self.name!r} must have the strides {strides}, not {given}")
-        if self.output and view.read_only:
-            raise ValueError(f"{self.name!r} is an output, but is read-only")
+        if self.output and not view.writable:
+            raise ValueError(f"{self.name!r} is an output, but is read-only, or its library hands out only a copy")
 
     def scalar(self, value: float) -> ctypes.Array[ctypes.c_char]:
         if self.type not in SCALARS:
@@ -81,12 +83,22 @@ def serialise(graph: Source) -> bytes:
 
 def device_name(device: object) -> str:
     """Takes PyTorch's devices too, among which an AMD GPU is called cuda."""
-    name, torch = "" if device is None else str(device), sys.modules.get("torch")
+    name = "" if device is None else str(device)
+    if name == "cpu" or name.startswith(_dlpack.CPU):
+        return _dlpack.CPU if name == "cpu" else name
+    # PyTorch brings its own GPU runtime, and would load that beside any that the library had loaded first.
+    torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
     if name == "cuda" and torch and torch.cuda.is_available():
         name = f"cuda:{torch.cuda.current_device()}"
-    if name.startswith("cuda") and torch and torch.version.hip:
-        return name.replace("cuda", "hip")
-    return _dlpack.CPU if name == "cpu" else name
+    return name.replace("cuda", "hip") if torch and torch.version.hip else name
+
+
+def torch_view(t: Any) -> _dlpack.View:
+    """PyTorch's own capsules refuse a tensor on a GPU that is not the current one, and some 8-bit floats."""
+    if t.is_neg():
+        raise ValueError("the tensor is a lazily negated view; call resolve_neg() on it")
+    kind = TORCH_TYPES.get(str(t.dtype), str(t.dtype))
+    return _dlpack.View(t.data_ptr(), device_name(t.device), kind, tuple(t.shape), t.stride(), True, t)
 
 
 def engines(graph: Source, device: object = None) -> list[dict[str, Any]]:
@@ -124,7 +136,15 @@ class Program:
         self._names = {p.name for p in self._ports}
         self._memory = _dlpack.CPU if self.device.startswith(_dlpack.CPU) else self.device
         self._gpu = -1 if self._memory == _dlpack.CPU else int(self.device.partition(":")[2])
+        self._torch = self._gpu_torch()
         self._pack = struct.Struct("qQ" * len(self._ports)).pack
+
+    def _gpu_torch(self) -> Any:
+        """Returns PyTorch if it can use the program's GPU, and otherwise None."""
+        torch = sys.modules.get("torch")
+        if self._gpu < 0 or not torch or not torch.cuda.is_available():
+            return None
+        return torch if self.device.startswith("hip") == bool(torch.version.hip) else None
 
     def close(self) -> None:
         """Unloads the code, which must have finished running."""
@@ -138,6 +158,7 @@ class Program:
         if not self._names.issuperset(tensors):
             raise TypeError(f"the graph has no {sorted(set(tensors) - self._names)}; it has {sorted(self._names)}")
         torch, outputs = sys.modules.get("torch"), {}
+        stream = self._torch._C._cuda_getCurrentRawStream(self._gpu) if self._torch else 0
         words: list[int] = []
         alive: list[object] = []
         for port in self._ports:
@@ -152,16 +173,15 @@ class Program:
                 alive.append(scalar := port.scalar(t))
                 address = ctypes.addressof(scalar)
             elif torch and isinstance(t, torch.Tensor):  # a capsule would take longer than the launch
-                if (traits := (t.shape, t.stride(), t.dtype, t.device)) != port.seen:
-                    port.check(_dlpack.view(t.detach()), self._memory)
+                if (traits := (t.shape, t.stride(), t.dtype, t.device, t.is_neg())) != port.seen:
+                    port.check(torch_view(t), self._memory)
                     port.seen = traits
                 address = t.data_ptr()
             else:
-                alive.append(view := _dlpack.view(t))
+                alive.append(view := _dlpack.view(t, stream))
                 port.check(view, self._memory)
                 address = view.address
             words += (port.uid, address)
-        stream = torch._C._cuda_getCurrentRawStream(self._gpu) if torch and self._gpu >= 0 else 0
         workspace = 0
         if self.workspace_bytes:
             memory, workspace = self._workspace()
@@ -174,16 +194,18 @@ class Program:
         if self._gpu < 0:
             memory = ctypes.create_string_buffer(self.workspace_bytes + 15)
             return memory, -(-ctypes.addressof(memory) // 16) * 16
-        torch = importlib.import_module("torch")
-        tensor = torch.empty(self.workspace_bytes, dtype=torch.uint8, device=self._gpu)
+        if not self._torch:
+            return None, 0  # on the default stream, the library lends one
+        tensor = self._torch.empty(self.workspace_bytes, dtype=self._torch.uint8, device=self._gpu)
         return tensor, tensor.data_ptr()
 
     def _allocate(self, port: Port, given: dict[str, Any]) -> Any:
         """Makes a PyTorch tensor on a GPU or beside others, and otherwise a NumPy array."""
         packed, torch = port.type not in TYPES, sys.modules.get("torch")
         dims, strides, name = ((port.bytes,), (1,), "uint8") if packed else (port.dims, port.strides, TYPES[port.type])
-        if self._gpu >= 0 or (torch and any(isinstance(t, torch.Tensor) for t in given.values())):
-            torch = importlib.import_module("torch")
+        if self._gpu >= 0 and not self._torch:
+            raise TypeError(f"the output {port.name!r} must be given: there is no PyTorch for {self.device} to make it")
+        if torch and (self._torch or any(isinstance(t, torch.Tensor) for t in given.values())):
             return torch.empty_strided(
                 dims, strides, dtype=getattr(torch, name), device="cpu" if self._gpu < 0 else self._gpu
             )

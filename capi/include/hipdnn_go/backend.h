@@ -98,6 +98,7 @@ HIPDNN_GO_API hipdnnStatus_t hipdnnSetKnob_go(hipdnnBackendDescriptor_t config, 
 HIPDNN_GO_API hipdnnStatus_t hipdnnDescribeGraph_go(hipdnnBackendDescriptor_t graph, const char** json);
 
 // Both queue a plan and return. The second needs no variant pack, and leaves the handle's stream alone.
+// On the default stream its workspace may be NULL, and the plan then keeps one of its own.
 HIPDNN_GO_API hipdnnStatus_t hipdnnBackendExecute(hipdnnHandle_t handle, hipdnnBackendDescriptor_t plan, hipdnnBackendDescriptor_t variant_pack);
 HIPDNN_GO_API hipdnnStatus_t hipdnnExecute_go(
 	hipdnnBackendDescriptor_t plan, hipStream_t stream, void* workspace, const hipdnnPluginDeviceBuffer_t* buffers, uint32_t count);
