@@ -117,8 +117,8 @@ func TestKnobsGiveTheSizeOfTheBoard(t *testing.T) {
 // tiny is a subnormal half, which gfx90a's matrix instructions take for zero.
 const tiny = 0x1p-20
 
-func filled(kind tensor.Type, value float64, dims ...int) *tensor.Array {
-	a := tensor.NewArray(kind, dims...)
+func halves(value float64, dims ...int) *tensor.Array {
+	a := tensor.NewArray(tensor.F16, dims...)
 	for i := range a.Len() {
 		a.Set(i, value)
 	}
@@ -150,9 +150,9 @@ func TestTinyHalfGradientsSurviveOnGfx90a(t *testing.T) {
 		p, err := hipdnn.Compile(t.Context(), c.g, hipdnn.WithDevice("host:gfx90a"), hipdnn.WithKnob(build.HalvesKnob, c.products))
 		require.NoError(t, err)
 		dims := c.g.Tensors[0].Dims
-		got, err := p.Run(arrays{"x": filled(tensor.F16, 1, dims...), "dy": filled(tensor.F16, tiny, dims...)})
+		got, err := p.Run(arrays{"x": halves(1, dims...), "dy": halves(tiny, dims...)})
 		require.NoError(t, err)
-		assert.Equal(t, filled(tensor.F16, c.want, got["y"].Dims...), got["y"], "%s with %s", c.g.Name, c.products)
+		assert.Equal(t, halves(c.want, got["y"].Dims...), got["y"], "%s with %s", c.g.Name, c.products)
 		_, err = p.Verify(t.Context(), 1)
 		require.NoError(t, errors.Join(err, p.Close()))
 	}
@@ -161,7 +161,7 @@ func TestTinyHalfGradientsSurviveOnGfx90a(t *testing.T) {
 func TestVerifyAllowsForFlushingOnlyWhereThePlanSaysSo(t *testing.T) {
 	g := ops.NewGraph("plain")
 	g.Output("y", ops.MatMul(g.Input("dy", tensor.F16, 32, 32), g.Input("x", tensor.F16, 32, 32)))
-	p, inputs := compile(t, g, "host:gfx90a"), arrays{"x": filled(tensor.F16, 1, 32, 32), "dy": filled(tensor.F16, tiny, 32, 32)}
+	p, inputs := compile(t, g, "host:gfx90a"), arrays{"x": halves(1, 32, 32), "dy": halves(tiny, 32, 32)}
 	_, err := verify.Check(t.Context(), g, p.Executable, inputs)
 	require.NoError(t, err)
 	p.Plan().FlushesHalves = false

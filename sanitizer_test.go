@@ -38,10 +38,11 @@ func runExactly(t *testing.T, e *runtime.Executable, inputs arrays, lacking int)
 	}
 	var buffers []runtime.Buffer
 	for _, x := range e.Plan().Tensors {
-		data, b := make([]byte, x.Bytes()-lacking), alloc(x.Bytes())
+		size := x.Layout(inputs).Bytes()
+		data, b := make([]byte, size-lacking), alloc(size)
 		if x.ByValue {
 			b = runtime.Scalar(x.Type, inputs[x.Name].At(0))
-		} else if !x.Output && len(data) == x.Bytes() {
+		} else if !x.Output && len(data) == size {
 			x.Layout(inputs).Scatter(data, inputs[x.Name].Data)
 			require.NoError(t, d.Upload(b, data))
 		}

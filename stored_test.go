@@ -60,6 +60,17 @@ func storedCases() map[string]storedCase {
 			},
 			map[string][]float64{"o": {3.5}, "amax_s": {0.375}, "dk": {1, 1, 1, 1, 27, 27, 27, 27}},
 		},
+		// From version 4 on, offsets are only starts, and amax_s is not divided by the sum.
+		"starts": {
+			arrays{
+				"offsets": tensor.From(tensor.I32, []int{1, 0, 0}, 3),
+				"lengths": tensor.From(tensor.I32, []int{2, 1}, 2),
+				"q":       floats(slices.Repeat(ones, 6), 2, 1, 3, 4),
+				"k":       floats(slices.Repeat([]float64{0, 0, 0, 0, x, x, x, x, 9, 9, 9, 9}, 2), 2, 1, 3, 4),
+				"v":       floats([]float64{4, 8, 100, 5, 100, 100}, 2, 1, 3, 1),
+			},
+			map[string][]float64{"o": {7, 7, 0, 5, 0, 0}, "amax_s": {1}},
+		},
 		// In version 3 a batch ends at the next offset, whatever its length says.
 		"ragged": {
 			arrays{

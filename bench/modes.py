@@ -138,6 +138,7 @@ def attention(g: Graph) -> None:
         "blocks": ({"block_mask": integers("blocks", 2, 6, 2, 1, dtype="uint8")}, {}),
     }
     for name, (tensors, fields) in cases.items():
+        fields.setdefault("attn_scale_value", 8**-0.5)
         inputs, saved = plain | tensors, {"o": g.result(f"o_{name}", o)}
         if name in ("paged", "blocks"):
             g.node("Sdpa", inputs, saved, attributes=fields)

@@ -46,7 +46,7 @@ def mask(f: Fields, keys: int) -> Tensor:
 
 
 def scale_of(f: Fields) -> float:
-    return float(f.get("attn_scale_value", f["q"].shape[-1] ** -0.5))
+    return float(f.get("attn_scale_value", 1))
 
 
 def scores(f: Fields, k: Tensor) -> Tensor:
@@ -56,7 +56,7 @@ def scores(f: Fields, k: Tensor) -> Tensor:
 
 def sdpa(f: Fields) -> Fields:
     q, k, v, masks = f["q"], unpaged(f, "k"), unpaged(f, "v"), given(f, MASKS)
-    options: Fields = {"scale": f.get("attn_scale_value"), "enable_gqa": q.size(1) != k.size(1)}
+    options: Fields = {"scale": scale_of(f), "enable_gqa": q.size(1) != k.size(1)}
     out = {"stats": scores(f, k).logsumexp(-1)} if "stats_dims" in f else {}
     if "dropout_mask" in f:
         return out | {"o": (scores(f, k).softmax(-1) * f["dropout_mask"] * f["dropout_scale"]) @ v}

@@ -18,6 +18,7 @@ import (
 	"hipdnn/format/graphbin"
 	"hipdnn/internal/dl"
 	"hipdnn/internal/testkit"
+	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/verify"
 )
@@ -116,6 +117,19 @@ func TestTheInstallation(t *testing.T) {
 		}
 		assert.Equal(t, outputs("own", "--knob", "hipdnn_go.fusion=0"), outputs("loaded", "--engine", "plugin", "--knob", "hipdnn_go.fusion=0"))
 	})
+	t.Run("the plugin declines half of a step with dropout", func(t *testing.T) {
+		t.Setenv("HIPDNN_DEVICE", "host")
+		program := cc("applies", "testdata/applies.c", "-ldl")
+		step := testkit.AttentionCase{"f16", "d64", "65x63", "heads", "seed"}
+		for choice, engines := range map[string]int{"output only": 1, "statistics": 0, "backward": 1} {
+			g, path := ops.NewGraph(choice), filepath.Join(t.TempDir(), "graph.bin")
+			append(step, choice).Add(g)
+			data, err := graphbin.Marshal(g)
+			require.NoError(t, err)
+			require.NoError(t, os.WriteFile(path, data, 0o600))
+			assert.Equal(t, fmt.Sprintf("interface 1.6.0, %d engines\n", engines), testkit.Run(t, ".", program, plugin, path), choice)
+		}
+	})
 	t.Run("the wheel", func(t *testing.T) {
 		python := cmp.Or(os.Getenv("HIPDNN_TEST_PYTHON"), "python3")
 		testkit.Need(t, exec.CommandContext(t.Context(), python, "-c", "import numpy, setuptools, pip").Run()) // setuptools fails after pip
@@ -174,12 +188,13 @@ func writeCase(t *testing.T, path string) string {
 	require.NoError(t, err)
 	word := func(n int) []byte { return binary.LittleEndian.AppendUint64(nil, uint64(n)) }
 	data := slices.Concat(word(len(graph)), graph, word(len(g.Ports())))
-	for _, port := range g.Ports() {
-		before, after := make([]byte, port.Bytes()), make([]byte, port.Bytes())
+	for i, port := range g.Ports() {
+		layout := p.Plan().Tensors[i].Layout(inputs)
+		before, after := make([]byte, layout.Bytes()), make([]byte, layout.Bytes())
 		if port.Output {
-			port.Scatter(after, outputs[port.Key].Data)
+			layout.Scatter(after, outputs[port.Key].Data)
 		} else {
-			port.Scatter(before, inputs[port.Key].Data)
+			layout.Scatter(before, inputs[port.Key].Data)
 			after = before
 		}
 		data = slices.Concat(data, word(int(port.UID)), word(map[bool]int{true: 1}[port.ByValue]), word(len(before)), before, after)

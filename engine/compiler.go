@@ -80,8 +80,12 @@ type compiled struct {
 func (c *compiled) WorkspaceBytes() int { return c.Plan().WorkspaceBytes }
 
 func (c *compiled) Execute(s runtime.Stream, workspace uintptr, buffers []Buffer) error {
+	return c.ExecuteSized(s, workspace, buffers, nil)
+}
+
+func (c *compiled) ExecuteSized(s runtime.Stream, workspace uintptr, buffers []Buffer, sizes []int) error {
 	const usual = 32 // so many stay on the stack
-	ordered, err := order(make([]runtime.Buffer, 0, usual), c.Plan().Tensors, buffers)
+	ordered, err := order(make([]runtime.Buffer, 0, usual), c.Plan().Tensors, buffers, sizes)
 	if err != nil {
 		return err
 	}
@@ -125,7 +129,7 @@ func (c *compiled) Close() error {
 }
 
 // order appends a buffer for each tensor.
-func order(ordered []runtime.Buffer, tensors []plan.Tensor, buffers []Buffer) ([]runtime.Buffer, error) {
+func order(ordered []runtime.Buffer, tensors []plan.Tensor, buffers []Buffer, sizes []int) ([]runtime.Buffer, error) {
 	for i := range tensors {
 		t := &tensors[i]
 		switch address := addressOf(buffers, t.UID, i); {
@@ -135,6 +139,8 @@ func order(ordered []runtime.Buffer, tensors []plan.Tensor, buffers []Buffer) ([
 			return nil, fmt.Errorf("%w: there is none for tensor %q, whose uid is %d", runtime.ErrBuffer, t.Name, t.UID)
 		case t.ByValue:
 			ordered = append(ordered, runtime.Scalar(t.Type, t.Type.Decode(hostBytes(address, t.Type.Size()))))
+		case t.Compact():
+			ordered = append(ordered, runtime.Buffer{Address: address, Bytes: sizeOf(buffers, sizes, t.UID)})
 		default:
 			ordered = append(ordered, runtime.Buffer{Address: address, Bytes: t.Bytes()})
 		}
@@ -151,4 +157,12 @@ func addressOf(buffers []Buffer, uid int64, likely int) uintptr {
 		return 0
 	}
 	return buffers[likely].Address
+}
+
+// sizeOf returns the size of a buffer that is there, if the caller has given sizes.
+func sizeOf(buffers []Buffer, sizes []int, uid int64) int {
+	if len(sizes) != len(buffers) {
+		return runtime.Unbounded
+	}
+	return sizes[slices.IndexFunc(buffers, func(b Buffer) bool { return b.UID == uid })]
 }

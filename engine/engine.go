@@ -12,6 +12,7 @@ import (
 
 	"hipdnn/engine/knob"
 	"hipdnn/internal/build"
+	"hipdnn/internal/upstream"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/runtime"
@@ -42,6 +43,12 @@ type Plan interface {
 	Close() error
 }
 
+// SizedPlan is a plan that can be told the size of each buffer, as those of the built-in engines can. Whatever the offsets
+// of a ragged tensor say, it then keeps within the buffer.
+type SizedPlan interface {
+	ExecuteSized(s runtime.Stream, workspace uintptr, buffers []Buffer, sizes []int) error
+}
+
 // Buffer is a tensor's memory on the device. That of a scalar which is passed by value is on the host, and may be left out if it has a default.
 type Buffer struct {
 	UID     int64
@@ -57,8 +64,11 @@ func Builtin() []Engine { return []Engine{compiler{jit.HIP}, compiler{jit.LLVM},
 // Rank returns the engines that take a graph, the best first: the one that the graph prefers, the others in their order, and last the reference.
 // If there is none, the error has the reason of each.
 func Rank(engines []Engine, g *ops.Graph, d *runtime.Device) (ranked []Engine, err error) {
+	splits := upstream.SplitsDropout(g)
 	for _, e := range engines {
-		if _, refusal := e.Knobs(g, d); refusal != nil {
+		if _, loaded := e.(*foreign); loaded && splits {
+			err = errors.Join(err, fmt.Errorf("%s: %w", e.Name(), upstream.ErrDropout))
+		} else if _, refusal := e.Knobs(g, d); refusal != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", e.Name(), refusal))
 		} else {
 			ranked = append(ranked, e)

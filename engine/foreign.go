@@ -12,6 +12,7 @@ import (
 	"hipdnn/engine/knob"
 	"hipdnn/format/graphbin"
 	"hipdnn/internal/plugin"
+	"hipdnn/internal/upstream"
 	"hipdnn/internal/wire"
 	"hipdnn/ops"
 	"hipdnn/runtime"
@@ -59,10 +60,9 @@ func (f *foreign) open(g *ops.Graph, d *runtime.Device, settings knob.Settings) 
 	if g, err = g.Finalize(); err != nil {
 		return nil, err
 	}
-	for _, t := range g.Tensors {
-		if t.ByValue && f.plugin.Minor < 2 || t.Ragged != nil && f.plugin.Minor < 3 {
-			return nil, fmt.Errorf("%w: version 1.%d of the plugin interface cannot describe %v", ops.ErrUnsupported, f.plugin.Minor, t)
-		}
+	if least := upstream.InterfaceMinor(g); f.plugin.Minor < least {
+		return nil, fmt.Errorf("%w: version 1.%d of the plugin interface cannot describe the graph, which needs 1.%d",
+			ops.ErrUnsupported, f.plugin.Minor, least)
 	}
 	data, err := graphbin.Marshal(g)
 	if err != nil {

@@ -3,10 +3,12 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"unsafe"
 
 	"hipdnn/engine/knob"
+	"hipdnn/internal/num"
 	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/tensor"
@@ -53,7 +55,11 @@ func (e *evaluator) Close() error {
 	return nil
 }
 
-func (e *evaluator) Execute(s runtime.Stream, _ uintptr, buffers []Buffer) error {
+func (e *evaluator) Execute(s runtime.Stream, workspace uintptr, buffers []Buffer) error {
+	return e.ExecuteSized(s, workspace, buffers, nil)
+}
+
+func (e *evaluator) ExecuteSized(s runtime.Stream, _ uintptr, buffers []Buffer, sizes []int) error {
 	if e.closed.Load() {
 		return runtime.ErrClosed
 	}
@@ -64,15 +70,22 @@ func (e *evaluator) Execute(s runtime.Stream, _ uintptr, buffers []Buffer) error
 	if err := device.Sync(s); err != nil {
 		return err
 	}
-	ports, images, inputs := e.graph.Ports(), map[*ops.Tensor][]byte{}, map[string]*tensor.Array{}
-	memory := func(p ops.Port) runtime.Buffer {
-		return runtime.Buffer{Address: addressOf(buffers, p.UID, 0), Bytes: p.Bytes()}
+	images, arrays, inputs := map[*ops.Tensor][]byte{}, map[*ops.Tensor]*tensor.Array{}, map[string]*tensor.Array{}
+	layout := func(p ops.Port) tensor.Ragged {
+		return p.Layout(func(t *ops.Tensor) *tensor.Array { return arrays[t] })
 	}
+	memory := func(p ops.Port) runtime.Buffer {
+		return runtime.Buffer{Address: addressOf(buffers, p.UID, 0), Bytes: layout(p).Bytes()}
+	}
+	ports := raggedLast(e.graph.Ports())
 	for _, p := range ports {
 		switch from := memory(p); {
 		case from.Address == 0 && p.Constant != nil:
+			continue
 		case from.Address == 0:
 			return fmt.Errorf("%w: there is none for tensor %q, whose uid is %d", runtime.ErrBuffer, p.Key, p.UID)
+		case layout(p).Check() != nil, p.Ragged != nil && from.Bytes > sizeOf(buffers, sizes, p.UID):
+			return fmt.Errorf("%w: the offsets of tensor %q reach beyond its buffer", runtime.ErrBuffer, p.Key)
 		case p.ByValue:
 			images[p.Tensor] = hostBytes(from.Address, from.Bytes)
 		default: // outputs too, whose gaps must stay as they are
@@ -81,17 +94,9 @@ func (e *evaluator) Execute(s runtime.Stream, _ uintptr, buffers []Buffer) error
 				return err
 			}
 		}
-	}
-	layout := func(p ops.Port) tensor.Ragged {
-		r := tensor.Ragged{Desc: &p.Desc, Multiplier: p.RaggedMultiplier}
-		if p.Ragged != nil {
-			r.Offsets = p.Ragged.Gather(images[p.Ragged])
-		}
-		return r
-	}
-	for _, p := range ports {
-		if !p.Output && images[p.Tensor] != nil {
-			inputs[p.Key] = layout(p).Gather(images[p.Tensor])
+		if !p.Output {
+			arrays[p.Tensor] = layout(p).Gather(images[p.Tensor])
+			inputs[p.Key] = arrays[p.Tensor]
 		}
 	}
 	outputs, err := verify.Reference(context.Background(), e.graph, inputs)
@@ -102,6 +107,12 @@ func (e *evaluator) Execute(s runtime.Stream, _ uintptr, buffers []Buffer) error
 		}
 	}
 	return err
+}
+
+// raggedLast puts the ragged tensors after the inputs that say how large they are.
+func raggedLast(ports []ops.Port) []ops.Port {
+	slices.SortStableFunc(ports, func(a, b ops.Port) int { return num.Bit(a.Ragged != nil) - num.Bit(b.Ragged != nil) })
+	return ports
 }
 
 // hostBytes returns memory that the caller keeps in place.

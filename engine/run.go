@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	goruntime "runtime"
-	"slices"
 	"unsafe"
 
 	"hipdnn/ops"
@@ -25,14 +24,12 @@ func Run(p Plan, g *ops.Graph, d *runtime.Device, inputs map[string]*tensor.Arra
 	var pinned goruntime.Pinner
 	defer pinned.Unpin()
 	ports, buffers := g.Ports(), []Buffer(nil)
+	arrays := map[*ops.Tensor]*tensor.Array{}
 	layout := func(port ops.Port) tensor.Ragged {
-		r := tensor.Ragged{Desc: &port.Desc, Multiplier: port.RaggedMultiplier}
-		if i := slices.IndexFunc(ports, func(o ops.Port) bool { return o.Tensor == port.Ragged }); i >= 0 {
-			r.Offsets = inputs[ports[i].Key]
-		}
-		return r
+		return port.Layout(func(t *ops.Tensor) *tensor.Array { return arrays[t] })
 	}
 	for _, port := range ports {
+		arrays[port.Tensor] = inputs[port.Key]
 		if err := inputs[port.Key].Fits(&port.Desc); err != nil && !port.Output && (port.Constant == nil || inputs[port.Key] != nil) {
 			return nil, fmt.Errorf("%w: input %q: %w", runtime.ErrBuffer, port.Key, err)
 		}
@@ -45,12 +42,15 @@ func Run(p Plan, g *ops.Graph, d *runtime.Device, inputs map[string]*tensor.Arra
 			}
 			continue
 		}
-		memory, err := d.Alloc(port.Bytes())
+		if err := layout(port).Check(); err != nil {
+			return nil, fmt.Errorf("%w: tensor %q: %w", runtime.ErrBuffer, port.Key, err)
+		}
+		memory, err := d.Alloc(layout(port).Bytes())
 		if err != nil {
 			return nil, err
 		}
 		defer memory.Close()
-		image := make([]byte, port.Bytes())
+		image := make([]byte, layout(port).Bytes())
 		if buffers = append(buffers, Buffer{port.UID, memory.Address}); !port.Output {
 			layout(port).Scatter(image, inputs[port.Key].Data)
 		}
@@ -64,7 +64,7 @@ func Run(p Plan, g *ops.Graph, d *runtime.Device, inputs map[string]*tensor.Arra
 	outputs = map[string]*tensor.Array{}
 	for _, port := range ports {
 		if port.Output {
-			image := make([]byte, port.Bytes())
+			image := make([]byte, layout(port).Bytes())
 			if err := d.Download(image, runtime.Buffer{Address: addressOf(buffers, port.UID, 0), Bytes: len(image)}); err != nil {
 				return nil, err
 			}

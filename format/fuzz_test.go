@@ -177,7 +177,7 @@ func FuzzCodeObject(f *testing.F) {
 func FuzzKnobs(f *testing.F) {
 	u, err := build.New("gfx942", jit.HIP)
 	require.NoError(f, err)
-	seeds := [][]byte{[]byte("hipdnn_go.fusion=0;global.benchmarking=1"), wire.Details(7, u.Offer()), wire.Config(7, knob.Settings{"a": 0.5, "b": "text", build.FusionKnob: int64(1)})}
+	seeds := [][]byte{[]byte("hipdnn_go.fusion=0;global.benchmarking=1"), wire.Details(7, "SEVEN", u.Offer()), wire.Config(7, knob.Settings{"a": 0.5, "b": "text", build.FusionKnob: int64(1)})}
 	fuzz(f, seeds, func(_ *testing.T, data []byte) error {
 		typed, errText := knob.Parse(strings.Split(string(data), ";")...)
 		offer, errDetails := wire.ReadDetails(data)

@@ -56,6 +56,16 @@ type Buffer struct {
 	Data             *tensor.Array // of a Constant
 	Ragged           *Buffer       // the offsets of its batches
 	RaggedMultiplier int
+	RaggedLengths    []*Buffer
+	RowsOf           *Buffer // the ragged buffer, if this is a Scalar that says how many rows that holds
+}
+
+// Bytes returns the size of the buffer. That of a ragged one is known only when it runs, so this is the most.
+func (b *Buffer) Bytes() int {
+	if b.Ragged != nil {
+		return b.BytesOfRows(b.MostRows())
+	}
+	return b.Desc.Bytes()
 }
 
 // ConstantAlignment is what the address of each Constant is a multiple of.
@@ -161,7 +171,7 @@ func (n *Node) Address(at []index.Expr) index.Expr {
 }
 
 // Lookup returns what a table holds at a row-major position, limited to [lo, hi], for use in the node's map. The table becomes
-// an argument. It must be an i32 value in memory: see [Func.Table].
+// an argument. It must be an i32 value in memory or a scalar parameter: see [Func.Table].
 func (n *Node) Lookup(table *Node, position index.Expr, lo, hi int) index.Expr {
 	if !slices.Contains(n.Args[1:], table) {
 		n.Args = append(n.Args, table)

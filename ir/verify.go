@@ -119,7 +119,7 @@ func (n *Node) verifyAccess() error {
 }
 
 func (n *Node) isTable() bool {
-	return n != nil && n.Type == tensor.I32 && (n.Op == OpLoad && n.Buffer.Role != Scalar || n.Op == OpConst || n.Op == OpStage || n.Op == OpInvert)
+	return n != nil && n.Type == tensor.I32 && (n.Op == OpLoad || n.Op == OpConst || n.Op == OpStage || n.Op == OpInvert)
 }
 
 func (n *Node) verifyScalar() error {

@@ -15,7 +15,22 @@ func (b *AttentionBackwardOp) Forward() *AttentionOp {
 	return &AttentionOp{
 		Q: b.Q, K: b.K, V: b.V, O: b.O, Stats: b.Stats, Scale: b.Scale, Bias: b.Bias, LengthsQ: b.LengthsQ, LengthsKV: b.LengthsKV,
 		Seed: b.Seed, Offset: b.Offset, DropoutMask: b.DropoutMask, DropoutScale: b.DropoutScale, AttentionParams: b.AttentionParams, Diagonal: b.Diagonal,
+		Sink: b.Sink, Kept: b.Kept,
 	}
+}
+
+// GivenLengths returns the tensors that say how many queries and keys each batch has, as lengths or as their running sums.
+func (a *AttentionOp) GivenLengths() (queries, keys *Tensor) {
+	return cmp.Or(a.LengthsQ, a.CumulativeQ), cmp.Or(a.LengthsKV, a.CumulativeKV)
+}
+
+// Reach returns how many keys past the diagonal a query sees, or -1 for all. A bound refines a causal mask.
+func (a *AttentionOp) Reach() int {
+	right := *cmp.Or(a.Right, new(-1))
+	if right < 0 && (a.Causal || a.CausalBottomRight) {
+		return 0
+	}
+	return right
 }
 
 // maskBlock is the side of the square that one bit of a block mask stands for.
@@ -66,18 +81,19 @@ func (a *AttentionOp) checkOperands() error {
 
 func (a *AttentionOp) checkOptions() error {
 	left, right, p := *cmp.Or(a.Left, new(-1)), *cmp.Or(a.Right, new(-1)), or(a.Dropout, 0)
+	queries, keys := a.GivenLengths()
 	var err error
 	switch {
 	case a.Diagonal.String() == "" || a.Implementation.String() == "" || a.CoreMode != 0 && !a.CoreMode.Valid():
 		err = errors.New("diagonal_alignment, implementation or mma_core_mode is out of range")
 	case a.Causal && a.CausalBottomRight:
 		err = errors.New("causal_mask and causal_mask_bottom_right contradict each other; set one")
-	case (a.Causal || a.CausalBottomRight) && right > 0:
-		err = fmt.Errorf("a causal mask means a right_bound of 0, not %d", right)
 	case left < -1 || left == 0 || right < -1:
 		err = fmt.Errorf("left_bound %d must be at least 1, as it counts the diagonal, and right_bound %d at least 0; -1 is no bound", left, right)
-	case a.PaddingMask && a.LengthsQ == nil && a.LengthsKV == nil && a.Q.Ragged == nil && a.K.Ragged == nil:
+	case a.PaddingMask && queries == nil && keys == nil && a.Q.Ragged == nil && a.K.Ragged == nil:
 		err = errors.New("padding_mask needs seq_len_q or seq_len_kv")
+	case a.LengthsQ != nil && a.CumulativeQ != nil, a.LengthsKV != nil && a.CumulativeKV != nil:
+		err = errors.New("give lengths as seq_len or as cu_seq_len, not both")
 	case a.Scale != nil && a.ScaleValue != nil:
 		err = errors.New("give the scale as a tensor or as attn_scale_value, not both")
 	case !(p >= 0 && p < 1):
@@ -87,7 +103,7 @@ func (a *AttentionOp) checkOptions() error {
 	case a.BlockMask != nil && a.BlockMask.Type != 0 && a.BlockMask.Type != tensor.U8 && a.BlockMask.Type != tensor.I8:
 		err = errors.New("block_mask must hold bytes")
 	default:
-		return checkIndices(a.LengthsQ, a.LengthsKV, a.PagesK, a.PagesV, a.Seed, a.Offset)
+		return checkIndices(queries, keys, a.PagesK, a.PagesV, a.Seed, a.Offset)
 	}
 	return fmt.Errorf("%w: %w", ErrInvalid, err)
 }
@@ -122,7 +138,8 @@ func (a *AttentionOp) infer() error {
 	}
 	return cmp.Or(
 		a.O.setDims([]int{batch, heads, dims[2], a.V.Dims[3]}), fit([]int{batch, heads, dims[2], 1}, a.Stats, a.Max, a.SumExp),
-		fit([]int{batch}, a.LengthsQ, a.LengthsKV), fit([]int{1, 1, 1, 1}, a.Scale, a.Seed, a.Offset, a.DropoutScale, a.AmaxS, a.AmaxO),
+		fit([]int{batch}, a.LengthsQ, a.LengthsKV), fit([]int{batch + 1}, a.CumulativeQ, a.CumulativeKV),
+		fit([]int{1, 1, 1, 1}, a.Scale, a.Seed, a.Offset, a.DropoutScale, a.AmaxS, a.AmaxO),
 		serve(dims, a.Bias, a.DropoutMask), fit([]int{1, heads, 1, 1}, a.Sink),
 		serve([]int{batch, heads, 1, 1}, a.DescaleQ, a.DescaleK, a.DescaleV, a.DescaleS, a.ScaleS, a.ScaleO),
 		serve([]int{batch, heads, num.CeilDiv(dims[2], maskBlock), num.CeilDiv(dims[3], 8*maskBlock)}, a.BlockMask),
@@ -141,5 +158,8 @@ func (b *AttentionBackwardOp) infer() error {
 			return err
 		}
 	}
-	return cmp.Or(b.DO.setDims(b.O.Dims), b.DQ.setDims(b.Q.Dims), b.DK.setDims(b.K.Dims), b.DV.setDims(b.V.Dims), fit([]int{1}, b.DropoutScaleInv))
+	if b.DSink != nil && b.Sink == nil {
+		return fmt.Errorf("%w: dsink_token needs a sink_token", ErrInvalid)
+	}
+	return cmp.Or(fit([]int{1, b.Q.Dims[1], 1, 1}, b.DSink), b.DO.setDims(b.O.Dims), b.DQ.setDims(b.Q.Dims), b.DK.setDims(b.K.Dims), b.DV.setDims(b.V.Dims), fit([]int{1}, b.DropoutScaleInv))
 }

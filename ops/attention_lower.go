@@ -33,27 +33,36 @@ func (s *scoring) perHead(x *ir.Node, dims []int) *ir.Node {
 	return s.Cast(s.View(x, dims, ir.Broadcasted([]index.Expr{c[0], c[1].Div(s.heads / x.Dims[1]), zero, zero}, x.Dims)), s.kind)
 }
 
+// sinks broadcasts each head's sink to the dims of the rows' statistics.
+func (s *scoring) sinks(dims []int) *ir.Node {
+	return s.perHead(s.Reshape(s.l.read(s.op.Sink), []int{1, s.heads, 1, 1}), dims)
+}
+
+// liveRows returns a statistic of the rows, with a value in place of those past a batch's length.
+func (s *scoring) liveRows(x *ir.Node, otherwise float64) *ir.Node {
+	return s.Gather(x, x.Dims, func(view *ir.Node) []index.Expr {
+		c := ir.Coords(x.Dims)
+		queries, _ := s.lengths(view, c[0])
+		view.Valid, view.Value = index.AtMost(c[2].Plus(1), queries), otherwise
+		return c
+	})
+}
+
 func (a *AttentionOp) lower(l *lowering) {
 	s := l.scoring(a, a.Q, a.K, a.V)
 	scores := s.masked(s.logits(s.rows(a.Q, nil, axisQuery), s.rows(a.K, a.PagesK, axisKey)), math.Inf(-1))
 	kept := cmp.Or(s.kept(), s.num(1))
 	o, peak, total := s.attend(scores, s.rows(a.V, a.PagesV, axisKey), kept)
 	row := formula{l.Func, s.kind, peak.Dims}
-	greatest := row.inverse(total) // of a row's probabilities
+	greatest := row.when(peak, ir.OpEq, math.Inf(-1), row.num(0), row.num(1)) // of a row's exp(score - peak)
 	if a.Sink != nil {
-		sink := s.perHead(l.Reshape(l.read(a.Sink), []int{1, s.heads, 1, 1}), row.dims)
-		sink = l.Gather(sink, row.dims, func(view *ir.Node) []index.Expr {
-			c := ir.Coords(row.dims)
-			queries, _ := s.lengths(view, c[0])
-			view.Valid, view.Value = index.AtMost(c[2].Plus(1), queries), math.Inf(-1)
-			return c
-		})
+		sink := s.liveRows(s.sinks(row.dims), math.Inf(-1))
 		joint := l.Apply(ir.OpMax, peak, sink)
 		base := row.when(joint, ir.OpEq, math.Inf(-1), row.num(0), joint)
 		shrink := l.Apply(ir.OpExp, row.sub(peak, base))
 		keys := row.mul(total, shrink)
 		peak, total = joint, row.add(keys, l.Apply(ir.OpExp, row.sub(sink, base)))
-		o, greatest = row.mul(o, l.Broadcast(row.mul(keys, row.inverse(total)), o.Dims)), row.mul(shrink, row.inverse(total))
+		o, greatest = row.mul(o, l.Broadcast(row.mul(keys, row.inverse(total)), o.Dims)), shrink
 	}
 	times := func(x *ir.Node, factors ...*Tensor) *ir.Node {
 		for _, t := range factors {
@@ -109,6 +118,13 @@ func (b *AttentionBackwardOp) lower(l *lowering) {
 	l.write(b.DQ, s.scaled(s.chain(dS, k, []int{axisKey}, b.DQ.Dims)))
 	if b.DBias != nil {
 		l.write(b.DBias, l.Reshape(s.biasGradient(dS, s.four(b.Bias).Dims), b.DBias.Dims))
+	}
+	if b.Kept != nil {
+		l.write(b.Kept, l.Reshape(cmp.Or(s.kept(), s.num(1)), b.Kept.Dims))
+	}
+	if b.DSink != nil { // a sink is a key whose value is zero, and so whose dP is
+		shares := row.mul(l.Apply(ir.OpExp, row.sub(s.sinks(row.dims), stats)), row.scale(mean, -1))
+		l.write(b.DSink, l.Reshape(row.fold(ir.OpAdd, s.liveRows(shares, 0), []int{1, s.heads, 1, 1}), b.DSink.Dims))
 	}
 }
 

@@ -73,7 +73,7 @@ func (s *scoring) lengths(view *ir.Node, batch index.Expr) (queries, keys index.
 	length := func(most int, given *Tensor, operands ...*Tensor) index.Expr {
 		e := index.Const(most)
 		if given != nil {
-			e = view.Lookup(s.l.table(given), batch, 0, most)
+			e = s.l.length(view, given, batch, s.dims[axisBatch], most)
 		}
 		for _, t := range operands {
 			if t.Ragged != nil {
@@ -83,7 +83,8 @@ func (s *scoring) lengths(view *ir.Node, batch index.Expr) (queries, keys index.
 		}
 		return e
 	}
-	return length(s.dims[axisQuery], s.op.LengthsQ, s.op.Q), length(s.dims[axisKey], s.op.LengthsKV, s.op.K, s.op.V)
+	givenQ, givenKV := s.op.GivenLengths()
+	return length(s.dims[axisQuery], givenQ, s.op.Q), length(s.dims[axisKey], givenKV, s.op.K, s.op.V)
 }
 
 // rows returns a tensor with one row for each query or key as an operand. Rows past a length are zero, whatever they hold.
@@ -157,12 +158,9 @@ func (s *scoring) masked(x *ir.Node, value float64) *ir.Node {
 		i, j := c[axisQuery], c[axisKey]
 		queries, keys := s.lengths(view, c[axisBatch])
 		view.Valid = index.AtMost(i.Plus(1), queries).And(index.AtMost(j.Plus(1), keys))
-		diagonal, right, reach := i, *cmp.Or(op.Right, new(-1)), s.dims[axisQuery]+s.dims[axisKey]
+		diagonal, right, reach := i, op.Reach(), s.dims[axisQuery]+s.dims[axisKey]
 		if op.Diagonal == BottomRight || op.CausalBottomRight {
 			diagonal = i.Add(keys, queries.Mul(-1))
-		}
-		if op.Causal || op.CausalBottomRight {
-			right = 0
 		}
 		if right >= 0 {
 			view.Valid = view.Valid.And(index.AtMost(j, diagonal.Plus(min(right, reach))))

@@ -75,13 +75,24 @@ func (t *Tensor) checkOutput() error {
 		return err
 	case t.fixed() || t.ByValue:
 		return fmt.Errorf("%w: a node cannot write a constant, or a scalar that is passed by value", ErrInvalid)
-	case !t.Virtual && t.overlaps():
+	case !t.Virtual && t.oneBatchIfRagged().overlaps():
 		return fmt.Errorf("%w: its strides %v overlap, so two results would share an address; use strides such as %v",
 			ErrInvalid, t.Strides, tensor.Packed(t.Dims))
 	case !t.Virtual && t.Type.Bits() < 8:
 		return t.checkPacking()
 	}
 	return nil
+}
+
+// oneBatchIfRagged leaves out what only the offsets decide.
+func (t *Tensor) oneBatchIfRagged() *Tensor {
+	if t.Ragged == nil || len(t.Dims) < 3 || t.Strides[2] < 1 {
+		return t
+	}
+	one := &Tensor{Desc: t.Desc}
+	one.Dims = slices.Clone(t.Dims)
+	one.Dims[0], one.Dims[2] = 1, min(t.Dims[2], max(t.PackedRows(), 2))
+	return one
 }
 
 // overlaps reports whether two elements share an address. Strides that interleave are tried element

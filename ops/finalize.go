@@ -54,6 +54,7 @@ func (g *Graph) Finalize() (*Graph, error) {
 	if !slices.ContainsFunc(out.Tensors, func(t *Tensor) bool { return written[t] && !t.Virtual }) {
 		return nil, fmt.Errorf("%w: it has no output; make a tensor that a node writes non-virtual", ErrInvalid)
 	}
+	out.bindLengths(written)
 	return out, nil
 }
 
@@ -71,7 +72,7 @@ func (g *Graph) clone() (*Graph, error) {
 		}
 		c := *t
 		c.graph, c.Dims, c.Strides = &out, slices.Clone(t.Dims), slices.Clone(t.Strides)
-		c.Alignment = cmp.Or(c.Alignment, defaultAlignment)
+		c.Alignment, c.lengths = cmp.Or(c.Alignment, defaultAlignment), nil
 		if c.Virtual {
 			c.Type = cmp.Or(c.Type, g.IntermediateType)
 		}

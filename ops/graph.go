@@ -61,6 +61,7 @@ type Tensor struct {
 	// See [Tensor.RaggedBy]. A multiplier of 0 is 1.
 	Ragged           *Tensor
 	RaggedMultiplier int
+	lengths          []*Tensor
 
 	graph *Graph
 }

@@ -23,14 +23,23 @@ func checkGroups(offsets *Tensor, matrices ...*Tensor) error {
 	return cmp.Or(checkIndices(offsets), fit([]int{offsets.Elements(), 1, 1}, offsets))
 }
 
+// Groups returns how many there are. If that is one less than the offsets, the last offset is where the last group ends.
+func (m *GroupedMatMulOp) Groups() int {
+	offsets := m.Offsets.Elements()
+	if offsets%m.Weight.Dims[0] == 0 {
+		return offsets
+	}
+	return offsets - 1
+}
+
 func (m *GroupedMatMulOp) infer() error {
 	switch err := cmp.Or(checkGroups(m.Offsets, m.Token), checkIndices(m.TokenIndex, m.TokenKs)); {
 	case err != nil:
 		return err
 	case len(m.Weight.Dims) != 3 || m.Weight.Dims[1] != m.Token.Dims[2]:
 		return fmt.Errorf("%w: the weights must have dims [experts, %d, columns]", ErrShape, m.Token.Dims[2])
-	case m.Offsets.Elements()%m.Weight.Dims[0] != 0:
-		return fmt.Errorf("%w: the %d experts must divide the %d offsets", ErrShape, m.Weight.Dims[0], m.Offsets.Elements())
+	case m.Groups() == 0 || m.Groups()%m.Weight.Dims[0] != 0:
+		return fmt.Errorf("%w: the %d experts must divide the %d offsets, or all but the last", ErrShape, m.Weight.Dims[0], m.Offsets.Elements())
 	case m.Mode.String() == "":
 		return fmt.Errorf("%w: there is no routing mode %d", ErrInvalid, m.Mode)
 	case m.Mode != RouteNone && m.TokenIndex == nil:
@@ -53,6 +62,9 @@ func (m *GroupedMatMulBackwardOp) infer() error {
 		return err
 	}
 	rows, dims := m.Token.Dims[1], []int{m.Offsets.Elements(), m.Token.Dims[2], m.DOutput.Dims[2]}
+	if given := m.DWeight.Dims; len(given) > 0 && given[0] == dims[0]-1 && given[0] > 0 { // the last offset is an end
+		dims[0]--
+	}
 	return cmp.Or(m.DOutput.setDims([]int{1, rows, dims[2]}), m.DWeight.setDims(dims), checkWork(rows, dims[0], dims[1], dims[2]))
 }
 
@@ -81,9 +93,9 @@ func (p pairs) within(start, count *ir.Node) *ir.Node {
 }
 
 // groups returns each group's first row and its size. An offset counts as no more than any later one, and as within the rows.
-func (l *lowering) groups(offsets *Tensor, rows int) (start, count *ir.Node) {
-	p := l.pairs(offsets.Elements(), offsets.Elements())
-	given := p.of(l.Cast(l.Reshape(l.read(offsets), p.dims[:1]), p.kind))
+func (l *lowering) groups(offsets *Tensor, groups, rows int) (start, count *ir.Node) {
+	p := l.pairs(groups, offsets.Elements())
+	given := p.of(l.Cast(l.Reshape(l.read(offsets), p.dims[1:]), p.kind))
 	given = p.Apply(ir.OpMin, p.Apply(ir.OpMax, given, p.num(0)), p.num(float64(rows)))
 	start = p.over(ir.OpMin, p.Apply(ir.OpLe, p.item, p.group), given, rows)
 	return start, p.sub(p.over(ir.OpMin, p.Apply(ir.OpLt, p.item, p.group), given, rows), start)
@@ -96,11 +108,10 @@ type tiles struct {
 	slot              *ir.Node // where each row lies among the tiles' rows, or -1
 }
 
-func (l *lowering) tiles(offsets *Tensor, rows int) tiles {
-	groups := offsets.Elements()
+func (l *lowering) tiles(offsets *Tensor, groups, rows int) tiles {
 	t := tiles{height: num.Clamp(num.CeilPow2(rows/groups), 16, 128)}
 	t.count = min(rows, (rows+groups*(t.height-1))/t.height)
-	start, size := l.groups(offsets, rows)
+	start, size := l.groups(offsets, groups, rows)
 	each, height := formula{l.Func, tensor.I32, start.Dims}, float64(t.height)
 	needed := each.div(each.add(size, each.num(height-1)), each.num(height))
 	p := l.pairs(groups, groups)
@@ -120,7 +131,7 @@ func (l *lowering) tiles(offsets *Tensor, rows int) tiles {
 func (m *GroupedMatMulOp) lower(l *lowering) {
 	x, w, sum := l.factors(m.Token, m.Weight)
 	rows, depth, columns := m.Output.Dims[1], w.Dims[1], w.Dims[2]
-	t, zero := l.tiles(m.Offsets, rows), index.Const(0)
+	t, zero := l.tiles(m.Offsets, m.Groups(), rows), index.Const(0)
 	var indices *ir.Node
 	if m.Mode == RouteGather {
 		indices = l.Table(l.read(m.TokenIndex))
@@ -141,7 +152,7 @@ func (m *GroupedMatMulOp) lower(l *lowering) {
 		return []index.Expr{zero, row, k}
 	})
 	b := operand(w, []int{t.count, 1, columns, depth}, func(view *ir.Node, tile, n, k index.Expr) []index.Expr {
-		return []index.Expr{view.Lookup(t.group, tile, 0, m.Offsets.Elements()-1).Mod(w.Dims[0]), k, n}
+		return []index.Expr{view.Lookup(t.group, tile, 0, m.Groups()-1).Mod(w.Dims[0]), k, n}
 	})
 	padded := l.Contract(sum, a, b, []int{3}, []int{t.count * t.height, columns})
 	if m.Output.Type.Size() == 2 {
@@ -177,7 +188,7 @@ func (m *GroupedMatMulOp) sources(l *lowering) func(view *ir.Node, row index.Exp
 func (m *GroupedMatMulBackwardOp) lower(l *lowering) {
 	x, dy, sum := l.factors(m.Token, m.DOutput)
 	rows, dims := x.Dims[1], m.DWeight.Dims
-	start, count := l.groups(m.Offsets, rows)
+	start, count := l.groups(m.Offsets, dims[0], rows)
 	start, count = l.Table(start), l.Table(count)
 	operand := func(source *ir.Node, loops ...int) *ir.Node {
 		return l.Gather(source, loops, func(view *ir.Node) []index.Expr {

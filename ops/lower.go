@@ -17,7 +17,7 @@ func (g *Graph) Lower() (*ir.Module, error) {
 	}
 	l := &lowering{Func: &ir.Func{Name: g.Name}, buffers: map[*Tensor]*ir.Buffer{}, values: map[*Tensor]*ir.Node{}, origins: map[*Tensor]tensor.Type{}}
 	m := &ir.Module{Name: g.Name, Funcs: []*ir.Func{l.Func}}
-	l.module, l.tables = m, map[*Tensor]*ir.Node{}
+	l.module, l.tables, l.capacities = m, map[*Tensor]*ir.Node{}, map[*Tensor]*ir.Node{}
 	for _, p := range g.Ports() {
 		b := l.declare(p.Tensor)
 		switch b.Name = p.Key; {
@@ -29,7 +29,11 @@ func (g *Graph) Lower() (*ir.Module, error) {
 	}
 	for _, p := range g.Ports() {
 		if p.Ragged != nil {
-			l.buffers[p.Tensor].Ragged, l.buffers[p.Tensor].RaggedMultiplier = l.buffers[p.Ragged], cmp.Or(p.RaggedMultiplier, 1)
+			b := l.buffers[p.Tensor]
+			b.Ragged, b.RaggedMultiplier = l.buffers[p.Ragged], cmp.Or(p.RaggedMultiplier, 1)
+			for _, lengths := range p.lengths {
+				b.RaggedLengths = append(b.RaggedLengths, l.buffers[lengths])
+			}
 		}
 	}
 	positions := map[*Tensor]int{}
@@ -57,6 +61,8 @@ type lowering struct {
 	values  map[*Tensor]*ir.Node
 	tables  map[*Tensor]*ir.Node
 	origins map[*Tensor]tensor.Type // see origin
+
+	capacities map[*Tensor]*ir.Node // of ragged tensors
 }
 
 func (l *lowering) declare(t *Tensor) *ir.Buffer {

@@ -37,7 +37,7 @@ type AttentionParams struct {
 	Causal            bool     `attr:"causal_mask,optional"`
 	CausalBottomRight bool     `attr:"causal_mask_bottom_right,optional"`
 	Dropout           *float32 `attr:"dropout_probability,optional"`
-	ScaleValue        *float32 `attr:"attn_scale_value,optional"` // 1/sqrt(D) by default
+	ScaleValue        *float32 `attr:"attn_scale_value,optional"` // 1/sqrt(D) by default, but 1 in hipDNN's files
 	Left              *int     `attr:"left_bound,optional"`       // keys up to and including the diagonal; -1 is all
 	Right             *int     `attr:"right_bound,optional"`      // keys past the diagonal; -1 is all
 }
@@ -79,6 +79,8 @@ type AttentionOp struct {
 	Diagonal       Diagonal       `attr:"diagonal_alignment,optional"`
 	CoreMode       tensor.Type    `attr:"mma_core_mode,optional"` // kept for other readers of the file
 	Implementation Implementation `attr:"implementation,optional"`
+	CumulativeQ    *Tensor        `in:"cu_seq_len_q,optional"` // running sums from 0, in place of LengthsQ
+	CumulativeKV   *Tensor        `in:"cu_seq_len_kv,optional"`
 }
 
 func (*AttentionOp) String() string { return "attention" }
@@ -110,7 +112,13 @@ type AttentionBackwardOp struct {
 	DropoutScaleInv *Tensor `in:"dropout_scale_inv,optional"` // counts only without DropoutScale
 	DBias           *Tensor `out:"dbias,optional"`
 	AttentionParams
-	Diagonal Diagonal `attr:"diagonal_alignment,optional"`
+	Diagonal      Diagonal `attr:"diagonal_alignment,optional"`
+	Sink          *Tensor  `in:"sink_token,optional"`
+	DSink         *Tensor  `out:"dsink_token,optional"`
+	Kept          *Tensor  `out:"rng_dump,optional"`
+	Deterministic bool     `attr:"is_deterministic_algorithm,optional"` // the gradients always are
+	MaxTotalQ     *int     `attr:"max_total_seq_len_q,optional"`        // kept for other readers of the file
+	MaxTotalKV    *int     `attr:"max_total_seq_len_kv,optional"`       // likewise
 }
 
 func (*AttentionBackwardOp) String() string { return "attention_backward" }
@@ -290,6 +298,7 @@ func (v Routing) String() string {
 
 // GroupedMatMulOp multiplies groups of rows of Token [1, R, K] by the matrices of Weight [E, K, N], as in a mixture of experts.
 // Group g starts at row Offsets[g], ends where the next starts, and uses matrix g mod E. Rows that nothing writes are zero.
+// One offset more than a multiple of E is where the last group ends.
 type GroupedMatMulOp struct {
 	Token      *Tensor `in:"token"`
 	Weight     *Tensor `in:"weight"`

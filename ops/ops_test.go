@@ -91,16 +91,17 @@ func TestRejects(t *testing.T) {
 		"3 keys but 2 values": func(in input) *ops.Tensor {
 			return ops.Attention(in(1, 1, 2, 2), in(1, 1, 3, 2), in(1, 1, 2, 2), ops.AttentionParams{})
 		},
-		"contradict each other":             attending(ops.AttentionParams{Causal: true, CausalBottomRight: true}),
-		"right_bound of 0, not 2":           attending(ops.AttentionParams{Causal: true, Right: new(2)}),
-		"left_bound 0 must be":              attending(ops.AttentionParams{Left: new(0)}),
-		"needs a seed":                      attending(ops.AttentionParams{Dropout: new(float32(0.5))}),
-		"padding_mask needs":                attending(ops.AttentionParams{PaddingMask: true}),
-		"must not interleave":               func(in input) *ops.Tensor { return ops.Exp(in(2, 3, 4, 5).RaggedBy(in(3).As(tensor.I32), 1)) },
+		"contradict each other": attending(ops.AttentionParams{Causal: true, CausalBottomRight: true}),
+		"left_bound 0 must be":  attending(ops.AttentionParams{Left: new(0)}),
+		"needs a seed":          attending(ops.AttentionParams{Dropout: new(float32(0.5))}),
+		"padding_mask needs":    attending(ops.AttentionParams{PaddingMask: true}),
+		"need a stride from 1": func(in input) *ops.Tensor {
+			return ops.Exp(in(2, 3, 1).Strided(3, 1, 0).RaggedBy(in(3).As(tensor.I32), 1))
+		},
 		"must hold integers":                func(in input) *ops.Tensor { return ops.Gather(in(2), 0, in(2)) },
 		"must have dims [2 3]":              func(in input) *ops.Tensor { return ops.Dequantize(in(2, 70), in(2, 2), 32) },
 		"block_size 0 must be positive":     func(in input) *ops.Tensor { y, _ := ops.Quantize(in(2), 0, tensor.I8, tensor.F32); return y },
-		"2 experts must divide the 3":       func(in input) *ops.Tensor { return ops.GroupedMatMul(in(1, 4, 2), in(2, 2, 2), in(3).As(tensor.I32)) },
+		"3 experts must divide the 5":       func(in input) *ops.Tensor { return ops.GroupedMatMul(in(1, 4, 2), in(3, 2, 2), in(5).As(tensor.I32)) },
 		"a gap must start a byte":           func(in input) *ops.Tensor { return ops.Cast(in(2, 2), tensor.I4).Strided(3, 1) },
 		"no lowering is registered":         func(in input) *ops.Tensor { return ops.Custom("unknown", nil, in(2)) },
 		"must be a tensor of one graph":     func(in input) *ops.Tensor { return ops.Add(in(2), ops.NewGraph("").Scalar(1)) },

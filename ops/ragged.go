@@ -3,16 +3,35 @@ package ops
 import (
 	"cmp"
 	"fmt"
+	"math"
+	"slices"
 
+	"hipdnn/internal/limit"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
+	"hipdnn/tensor"
 )
 
-// RaggedBy says that batch b of the tensor starts at element offsets[b]*multiplier of its buffer, and has the rows, along
-// axis 2, that lie before the next. The strides must have those rows slowest, as in B, S, H, D.
+// RaggedBy says that batch b of the tensor starts at element offsets[b]*multiplier of its buffer. Its rows, along axis 2,
+// are as many as attention's lengths say, or without those, the ones that lie before the next offset.
 func (t *Tensor) RaggedBy(offsets *Tensor, multiplier int) *Tensor {
 	t.Ragged, t.RaggedMultiplier = offsets, multiplier
 	return t
+}
+
+// RaggedLengths returns the inputs that say how many rows each batch has, for a ragged tensor of a finalized graph.
+func (t *Tensor) RaggedLengths() []*Tensor { return t.lengths }
+
+// Layout returns how a tensor of a finalized graph lies in its buffer, given a function from each input to its data.
+func (t *Tensor) Layout(data func(*Tensor) *tensor.Array) tensor.Ragged {
+	r := tensor.Ragged{Desc: &t.Desc, Multiplier: t.RaggedMultiplier}
+	if t.Ragged != nil {
+		r.Offsets = data(t.Ragged)
+	}
+	for _, lengths := range t.lengths {
+		r.Lengths = append(r.Lengths, data(lengths))
+	}
+	return r
 }
 
 func (t *Tensor) checkRagged(written map[*Tensor]bool) error {
@@ -24,10 +43,45 @@ func (t *Tensor) checkRagged(written map[*Tensor]bool) error {
 		return fmt.Errorf("%w: a ragged tensor needs a buffer, 3 or more dims and elements of whole bytes, and its offsets must be an input", ErrUnsupported)
 	case offsets.Elements() != t.Dims[0]+1 || t.RaggedMultiplier < 0 || t.RaggedMultiplier > maxIndexed:
 		return fmt.Errorf("%w: it needs %d offsets, and a multiplier from 1 to 2^30", ErrShape, t.Dims[0]+1)
-	case t.RowCapacity() == 0:
-		return fmt.Errorf("%w: the rows of a ragged tensor, along axis 2, must not interleave, but its strides are %v", ErrUnsupported, t.Strides)
+	case t.Strides[2] < 1 || t.Strides[2] > limit.Span:
+		return fmt.Errorf("%w: the rows of a ragged tensor, along axis 2, need a stride from 1 to 2^40, not %d", ErrInvalid, t.Strides[2])
 	}
 	return nil
+}
+
+// bindLengths gives each ragged tensor the lengths of the attention that it takes part in, or if it takes part in none,
+// those of the tensors that have its offsets. Only an input can serve, since it decides how the caller's buffer is laid out.
+func (g *Graph) bindLengths(written map[*Tensor]bool) {
+	attended, byOffsets := map[*Tensor]bool{}, map[*Tensor][]*Tensor{}
+	bind := func(lengths *Tensor, tensors ...*Tensor) {
+		given := lengths != nil && !written[lengths] && !lengths.fixed() && !lengths.ByValue && lengths.Ragged == nil
+		for _, t := range tensors {
+			attended[t] = true
+			if !given || t == nil || t.Ragged == nil || slices.Contains(t.lengths, lengths) {
+				continue
+			}
+			t.lengths = append(t.lengths, lengths)
+			if !slices.Contains(byOffsets[t.Ragged], lengths) {
+				byOffsets[t.Ragged] = append(byOffsets[t.Ragged], lengths)
+			}
+		}
+	}
+	for _, n := range g.Nodes {
+		switch op := n.Op.(type) {
+		case *AttentionOp:
+			queries, keys := op.GivenLengths()
+			bind(queries, op.Q, op.O, op.Stats, op.Max, op.SumExp)
+			bind(keys, op.K, op.V)
+		case *AttentionBackwardOp:
+			bind(op.LengthsQ, op.Q, op.O, op.Stats, op.DO, op.DQ)
+			bind(op.LengthsKV, op.K, op.V, op.DK, op.DV)
+		}
+	}
+	for _, t := range g.Tensors {
+		if t.Ragged != nil && !attended[t] {
+			t.lengths = byOffsets[t.Ragged]
+		}
+	}
 }
 
 // table returns a tensor as a table of indices.
@@ -38,15 +92,42 @@ func (l *lowering) table(t *Tensor) *ir.Node {
 	return l.tables[t]
 }
 
-// raggedRows returns the first row of a batch in the buffer, and how many it has, for use in a view or a store.
+// length is [tensor.Length], for use in a view or a store.
+func (l *lowering) length(n *ir.Node, lengths *Tensor, batch index.Expr, batches, most int) index.Expr {
+	if lengths.Elements() == batches {
+		return n.Lookup(l.table(lengths), batch, 0, most)
+	}
+	sum := func(batch index.Expr) index.Expr { return n.Lookup(l.table(lengths), batch, 0, math.MaxInt32) }
+	return sum(batch.Plus(1)).Add(sum(batch).Mul(-1)).Clamp(0, most)
+}
+
+// capacity returns how many rows the buffer of a ragged tensor holds. The runtime passes that to each kernel.
+func (l *lowering) capacity(n *ir.Node, t *Tensor) index.Expr {
+	if l.capacities[t] == nil {
+		rows := &ir.Buffer{Role: ir.Scalar, RowsOf: l.buffers[t]}
+		rows.Desc = tensor.Desc{Name: rows.RowsOf.Name + " rows", Type: tensor.I32, Dims: []int{1}, Strides: []int{0}, Alignment: 4}
+		l.module.Buffers = append(l.module.Buffers, rows)
+		l.capacities[t] = l.Load(rows)
+	}
+	return n.Lookup(l.capacities[t], index.Const(0), 0, t.MostRows())
+}
+
+// raggedRows is [tensor.Ragged.Rows], for use in a view or a store.
 func (l *lowering) raggedRows(n *ir.Node, t *Tensor, batch index.Expr) (first, count index.Expr) {
-	multiplier, stride := cmp.Or(t.RaggedMultiplier, 1), t.Strides[2]
+	multiplier, stride, capacity := cmp.Or(t.RaggedMultiplier, 1), t.Strides[2], l.capacity(n, t)
 	row := func(batch index.Expr) index.Expr {
-		most := min(t.RowCapacity()*stride/multiplier+1, 1<<31-2)
-		return n.Lookup(l.table(t.Ragged), batch, 0, most).Mul(multiplier).Div(stride).Min(index.Const(t.RowCapacity()))
+		most := min(t.MostRows()*stride/multiplier+1, math.MaxInt32-1)
+		return n.Lookup(l.table(t.Ragged), batch, 0, most).Mul(multiplier).Div(stride).Min(capacity)
 	}
 	first = row(batch)
-	return first, row(batch.Plus(1)).Add(first.Mul(-1)).Clamp(0, t.Dims[2])
+	if len(t.lengths) == 0 {
+		return first, row(batch.Plus(1)).Add(first.Mul(-1)).Clamp(0, t.Dims[2])
+	}
+	count = index.Const(0)
+	for _, lengths := range t.lengths {
+		count = count.Max(l.length(n, lengths, batch, t.Dims[0], t.Dims[2]))
+	}
+	return first, count.Min(capacity.Add(first.Mul(-1)).Max(index.Const(0)))
 }
 
 // address makes a view or a store follow a ragged tensor's offsets.
@@ -61,7 +142,7 @@ func (l *lowering) address(n *ir.Node, t *Tensor) *ir.Node {
 
 func (l *lowering) readRagged(t *Tensor) *ir.Node {
 	whole := l.Load(l.buffers[t])
-	whole.Dims = []int{t.Bytes() / t.Type.Size()}
+	whole.Dims = []int{l.buffers[t].Bytes() / t.Type.Size()}
 	whole.Map = ir.Coords(whole.Dims)
 	return l.address(&ir.Node{Op: ir.OpView, Type: t.Type, Dims: t.Dims, Args: []*ir.Node{whole}}, t)
 }

@@ -20,15 +20,16 @@ func (p *Plan) Check() error {
 			slices.Min(t.Dims) < 1 || slices.Min(t.Strides) < 0 || t.Bytes() < 1 || t.ByValue && (t.Output || t.Elements() != 1) {
 			return fmt.Errorf("tensor %q has no valid shape", t.Name)
 		}
-		if t.Ragged != "" && (len(t.Dims) < 3 || t.RowCapacity() == 0 || !slices.ContainsFunc(p.Tensors, func(o Tensor) bool {
-			return o.Name == t.Ragged && !o.Output && !o.ByValue && o.Elements() == t.Dims[0]+1
-		})) {
+		if t.Ragged != "" && !p.describesRows(&t) {
 			return fmt.Errorf("tensor %q has no valid offsets", t.Name)
 		}
 	}
 	for _, l := range p.Launches {
 		outside := func(a Arg) bool {
 			if b := a.Boxes; b != nil && (len(b.Dims) < 1 || len(b.Dims) > 5 || len(b.Strides) != len(b.Dims) || len(b.Box) != len(b.Dims)) {
+				return true
+			}
+			if a.Rows && (a.Tensor < 0 || a.Tensor >= len(p.Tensors) || !p.Tensors[a.Tensor].Compact()) {
 				return true
 			}
 			return a.Tensor < Constants || a.Tensor >= len(p.Tensors) || a.Offset < 0 || a.Tensor == Constants && a.Offset >= len(p.Constants)
@@ -41,11 +42,28 @@ func (p *Plan) Check() error {
 	return nil
 }
 
-// Takes returns an error unless every input is there, with its type and dims.
+// describesRows reports whether a ragged tensor has rows, and inputs for its offsets and lengths.
+func (p *Plan) describesRows(t *Tensor) bool {
+	isInput := func(key string, counts ...int) bool {
+		return slices.ContainsFunc(p.Tensors, func(o Tensor) bool {
+			return o.Name == key && !o.Output && !o.ByValue && slices.Contains(counts, o.Elements())
+		})
+	}
+	batches := t.Dims[0]
+	return len(t.Dims) >= 3 && t.Strides[2] >= 1 && t.MostRows() > 0 && isInput(t.Ragged, batches+1) &&
+		!slices.ContainsFunc(t.RaggedLengths, func(key string) bool { return !isInput(key, batches, batches+1) })
+}
+
+// Takes returns an error unless every input is there, with its type and dims, and with offsets within reason.
 func (p *Plan) Takes(inputs map[string]*tensor.Array) error {
 	for _, t := range p.Tensors {
 		if err := inputs[t.Name].Fits(&t.Desc); err != nil && !t.Output && (t.Default == nil || inputs[t.Name] != nil) {
 			return fmt.Errorf("input %q: %w", t.Name, err)
+		}
+	}
+	for _, t := range p.Tensors {
+		if err := t.Layout(inputs).Check(); err != nil {
+			return fmt.Errorf("tensor %q: %w", t.Name, err)
 		}
 	}
 	return nil

@@ -17,7 +17,7 @@ import (
 
 // The fields below are numbered as in plan.fbs.
 const (
-	version    = 3
+	version    = 4
 	identifier = "HDNP"
 )
 
@@ -31,6 +31,9 @@ var (
 type File struct {
 	Plans []*Plan
 	Graph []byte // in hipDNN's JSON form
+	// EarlierMeanings says that the graphs mean what they did in files before version 4, as the code does. In those,
+	// attention without a scale takes 1/sqrt(D), amax_s is a probability, and a ragged batch ends at the next offset.
+	EarlierMeanings bool
 }
 
 // Is reports whether data starts as a plan file does.
@@ -82,23 +85,24 @@ func (f *File) pieces(version int) [][]byte {
 			if t.Default != nil {
 				fallback = tensor.From(tensor.F64, []float64{*t.Default}).Data
 			}
-			return b.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output, t.ByValue, fallback, t.Ragged, t.RaggedMultiplier, t.Overwrites)
+			return b.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output, t.ByValue, fallback, t.Ragged, t.RaggedMultiplier, t.Overwrites,
+				flat.Map(t.RaggedLengths, b.CreateString), t.Confined)
 		})
 		launches := flat.Map(p.Launches, func(l Launch) flat.Offset {
 			args := flat.Map(l.Args, func(a Arg) flat.Offset {
 				if a.Boxes != nil {
 					return b.Table(a.Tensor, a.Offset, a.Boxes.Dims, a.Boxes.Strides, a.Boxes.Box)
 				}
-				return b.Table(a.Tensor, a.Offset)
+				return b.Table(a.Tensor, a.Offset, nil, nil, nil, a.Rows)
 			})
 			return b.Table(l.Kernel, l.Blocks, l.Threads, l.SharedBytes, args, l.BytesMoved, l.FLOPs, l.Module)
 		})
 		weights := flat.Map(p.Weights, func(w Weight) flat.Offset { return b.Table(w.UID, w.Offset) })
 		return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, constants.number(p.Constants), flat.Map(p.MoreCode, block), weights, graphs.number(p.Graph),
-			p.TF32, p.Atomics)
+			p.TF32, p.Atomics, p.FlushesHalves, p.RoundsHalves)
 	})
 	outside := flat.Map(constants, func(c []byte) flat.Offset { return b.Table(nil, len(c), crc(c)) })
-	b.FinishWithFileIdentifier(b.Table(version, plans, f.Graph, outside, flat.Map(graphs, block)), []byte(identifier))
+	b.FinishWithFileIdentifier(b.Table(version, plans, f.Graph, outside, flat.Map(graphs, block), f.EarlierMeanings), []byte(identifier))
 	sum := sha256.Sum256(b.FinishedBytes())
 	return slices.Concat([][]byte{b.FinishedBytes()}, constants, [][]byte{sum[:]})
 }
@@ -150,7 +154,11 @@ func Unmarshal(data []byte) (*File, error) {
 	err := flat.Read(body, func(root flat.Table) {
 		graphs := flat.Tables(root, 4, readBlock)
 		f.Plans, f.Graph = flat.Tables(root, 1, func(t flat.Table) *Plan { return readPlan(t, constants, graphs) }), root.Bytes(2)
+		f.EarlierMeanings = root.Bool(5)
 	})
+	if found < 4 {
+		f.migrateToVersion4()
+	}
 	if err == nil && len(f.Plans) == 0 {
 		err = errors.New("it holds no plan")
 	}
@@ -163,6 +171,17 @@ func Unmarshal(data []byte) (*File, error) {
 	return f, nil
 }
 
+// migrateToVersion4 writes down what earlier versions took for granted.
+func (f *File) migrateToVersion4() {
+	f.EarlierMeanings = true
+	for _, p := range f.Plans {
+		p.FlushesHalves = targetid.Processor(strings.TrimPrefix(p.Arch, "host:")) == "gfx90a"
+		for i := range p.Tensors {
+			p.Tensors[i].Confined = p.Tensors[i].Ragged != ""
+		}
+	}
+}
+
 func readBlock(t flat.Table) []byte { return t.Bytes(0) }
 
 func readPlan(t flat.Table, constants, graphs shared) *Plan {
@@ -171,13 +190,17 @@ func readPlan(t flat.Table, constants, graphs shared) *Plan {
 		if t.Has(8) {
 			fallback = new(tensor.F64.Decode(t.Bytes(8)))
 		}
-		return Tensor{Output: t.Bool(6), ByValue: t.Bool(7), Default: fallback, Ragged: t.String(9), RaggedMultiplier: t.Int(10), Overwrites: t.Ints(11), Desc: tensor.Desc{
-			UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Int(2)), Dims: t.Ints(3), Strides: t.Ints(4), Alignment: t.Int(5),
-		}}
+		return Tensor{
+			Desc: tensor.Desc{
+				UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Int(2)), Dims: t.Ints(3), Strides: t.Ints(4), Alignment: t.Int(5),
+			},
+			Output: t.Bool(6), ByValue: t.Bool(7), Default: fallback, Ragged: t.String(9), RaggedMultiplier: t.Int(10),
+			Overwrites: t.Ints(11), RaggedLengths: t.Strings(12), Confined: t.Bool(13),
+		}
 	})
 	launches := flat.Tables(t, 4, func(t flat.Table) Launch {
 		args := flat.Tables(t, 4, func(t flat.Table) Arg {
-			a := Arg{Tensor: t.Int(0), Offset: t.Int(1)}
+			a := Arg{Tensor: t.Int(0), Offset: t.Int(1), Rows: t.Bool(5)}
 			if t.Has(2) {
 				a.Boxes = &tensor.Boxes{Dims: t.Ints(2), Strides: t.Ints(3), Box: t.Ints(4)}
 			}
@@ -188,6 +211,7 @@ func readPlan(t flat.Table, constants, graphs shared) *Plan {
 	return &Plan{
 		Arch: t.String(0), Name: t.String(1), Tensors: tensors, WorkspaceBytes: t.Int(3), Launches: launches, Code: t.Bytes(5),
 		Constants: constants.at(t.Int(6)), MoreCode: flat.Tables(t, 7, readBlock), Graph: graphs.at(t.Int(9)), TF32: t.Bool(10), Atomics: t.Bool(11),
+		FlushesHalves: t.Bool(12), RoundsHalves: t.Bool(13),
 		Weights: flat.Tables(t, 8, func(t flat.Table) Weight { return Weight{int64(t.Int(0)), t.Int(1)} }),
 	}
 }

@@ -33,6 +33,7 @@ func sample(archs ...string) *File {
 // The stored file stands for every one that a release has written. Never regenerate it.
 func TestVersion1StillOpens(t *testing.T) {
 	want := sample("gfx942:xnack-", "host")
+	want.EarlierMeanings = true
 	data, err := os.ReadFile("testdata/version1.plan")
 	require.NoError(t, err)
 	for _, file := range [][]byte{data, want.Marshal()} {
@@ -52,6 +53,7 @@ func TestAPlanRemembersTF32AndAtomics(t *testing.T) {
 
 func TestVersion2StillOpens(t *testing.T) {
 	want := sample("gfx942", "host")
+	want.EarlierMeanings = true
 	for _, p := range want.Plans {
 		p.Constants, p.Launches[0].Args[1] = []byte("weights"), Arg{Tensor: Constants, Offset: 3}
 		p.Tensors = append(p.Tensors, Tensor{Desc: tensor.Desc{Type: tensor.F16, Dims: []int{1}, Strides: []int{0}, Alignment: 2}, ByValue: true, Default: new(0.5)})
@@ -80,13 +82,15 @@ func model() *File {
 func TestVersion3StillOpens(t *testing.T) {
 	data, err := os.ReadFile("testdata/version3.plan")
 	require.NoError(t, err)
+	want := model()
+	want.EarlierMeanings = true
 	var written bytes.Buffer
-	_, err = model().WriteTo(&written)
+	_, err = want.WriteTo(&written)
 	require.NoError(t, err)
 	for _, file := range [][]byte{data, written.Bytes()} {
 		got, err := Unmarshal(file)
 		require.NoError(t, err)
-		assert.Equal(t, model(), got)
+		assert.Equal(t, want, got)
 		assert.Equal(t, 1, bytes.Count(file, []byte("weights")))
 		assert.Equal(t, 1, bytes.Count(file, []byte("larger")))
 	}
@@ -97,6 +101,30 @@ func TestVersion3StillOpens(t *testing.T) {
 			_, err := Unmarshal(damaged)
 			require.ErrorIs(t, err, ErrFormat)
 		}
+	}
+}
+
+func ragged() *File {
+	f := sample("gfx90a")
+	p := f.Plans[0]
+	indices := func(name string, count int) Tensor {
+		return Tensor{Desc: tensor.Desc{Name: name, Type: tensor.I32, Dims: []int{count}, Strides: []int{1}, Alignment: 4}}
+	}
+	p.Tensors = append(p.Tensors, indices("offsets", 3), indices("lengths", 2), Tensor{
+		Desc:   tensor.Desc{Name: "rows", Type: tensor.F16, Dims: []int{2, 1, 4}, Strides: []int{4, 4, 1}, Alignment: 2},
+		Ragged: "offsets", RaggedMultiplier: 1, RaggedLengths: []string{"lengths"},
+	})
+	p.RoundsHalves, p.Launches[0].Args[1] = true, Arg{Tensor: 4, Rows: true}
+	return f
+}
+
+func TestVersion4StillOpens(t *testing.T) {
+	data, err := os.ReadFile("testdata/version4.plan")
+	require.NoError(t, err)
+	for _, file := range [][]byte{data, ragged().Marshal()} {
+		got, err := Unmarshal(file)
+		require.NoError(t, err)
+		assert.Equal(t, ragged(), got)
 	}
 }
 
@@ -127,8 +155,8 @@ func TestDamageIsRefused(t *testing.T) {
 	_, err := Unmarshal(data[:len(data)-1])
 	assert.ErrorContains(t, err, `truncated or altered`)
 	assert.ErrorContains(t, err, `name code for ["gfx942" "host"]`)
-	_, err = Unmarshal(slices.Concat(sample("gfx942").pieces(4)...))
-	assert.ErrorContains(t, err, `format version 4, and this program reads versions 1 to 3`)
+	_, err = Unmarshal(slices.Concat(sample("gfx942").pieces(5)...))
+	assert.ErrorContains(t, err, `format version 5, and this program reads versions 1 to 4`)
 
 	outside := sample("host")
 	outside.Plans[0].Launches[0].Args[0].Tensor = 2

@@ -45,8 +45,13 @@ type Tensor struct {
 	Default *float64 // of a scalar that is passed by value
 
 	// Ragged is the key of the input that holds a ragged tensor's offsets, which count RaggedMultiplier elements.
+	// RaggedLengths has the keys of those that hold its lengths, if any do.
 	Ragged           string
 	RaggedMultiplier int
+	RaggedLengths    []string
+	// Confined says that the kernels take a ragged tensor's buffer to have the size that its dims give, as those in
+	// files before version 4 do. Otherwise it need hold only the rows that the offsets and the lengths address.
+	Confined bool
 
 	// Overwrites lists, by position, the inputs that an output may share its buffer with although one launch uses both.
 	Overwrites []int
@@ -57,7 +62,22 @@ func (t *Tensor) Layout(inputs map[string]*tensor.Array) tensor.Ragged {
 	if t.Ragged == "" {
 		return tensor.Ragged{Desc: &t.Desc}
 	}
-	return tensor.Ragged{Desc: &t.Desc, Offsets: inputs[t.Ragged], Multiplier: t.RaggedMultiplier}
+	r := tensor.Ragged{Desc: &t.Desc, Offsets: inputs[t.Ragged], Multiplier: t.RaggedMultiplier, Confined: t.Confined}
+	for _, key := range t.RaggedLengths {
+		r.Lengths = append(r.Lengths, inputs[key])
+	}
+	return r
+}
+
+// Compact reports whether the size of the tensor's buffer depends on the inputs.
+func (t *Tensor) Compact() bool { return t.Ragged != "" && !t.Confined }
+
+// FullBytes returns the size of a buffer that holds the tensor: for a ragged one, with every batch at its longest.
+func (t *Tensor) FullBytes() int {
+	if t.Compact() {
+		return max(t.Bytes(), t.BytesOfRows(t.PackedRows()))
+	}
+	return t.Bytes()
 }
 
 // Launch is one call of a kernel, over a one-dimensional grid.
@@ -84,4 +104,6 @@ type Arg struct {
 	Offset int // in bytes
 	// Boxes, if it is set, says that the kernel takes the pointer inside a tensor map.
 	Boxes *tensor.Boxes
+	// Rows says that the kernel takes no pointer, but how many rows of the ragged tensor its buffer holds, as an int32.
+	Rows bool
 }

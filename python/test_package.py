@@ -1,7 +1,9 @@
 """capi's Go test runs this against the installed wheel. The part for PyTorch runs where that is installed."""
 
+import contextlib
 import ctypes
 import importlib.util
+import json
 import os
 import unittest
 
@@ -85,6 +87,32 @@ class Package(unittest.TestCase):
         got = hipdnn_go.compile(g.json().encode(), "cpu")(x=x, w=np.ones_like(x))
         np.testing.assert_equal(got["sums"].ravel(), [8, 12, 20, 24])
         np.testing.assert_allclose(got["means"][0, 0, :, 0], [0, 1.5, 3], atol=1e-6)
+
+    def test_attention_without_a_scale_takes_the_root_of_the_head_size(self):
+        keys = np.float32([[0] * 4, [np.log(9) / 4] * 4]).reshape(1, 1, 2, 4)
+        given = {"q": np.ones([1, 1, 1, 4], np.float32), "k": keys, "v": np.float32([0, 20]).reshape(1, 1, 2, 1)}
+        g = hipdnn_go.Graph()
+        q, k, v = (g.input(name, array.shape) for name, array in given.items())
+        g.output("known", g.op("Sdpa", "o", q=q, k=k, v=v)[0])
+        g.output("inferred", g.op("Sdpa", "o", q=q * 1, k=k, v=v)[0])
+        for got in hipdnn_go.compile(g, "cpu")(**given).values():
+            np.testing.assert_allclose(got, 15, rtol=1e-5)
+
+    def test_a_ragged_tensor_holds_only_its_rows(self):
+        g = hipdnn_go.Graph()
+        offsets = g.input("offsets", [3], "int32")
+        g.output("y", g.input("x", [2, 1, 50]) * 2)
+        graph = json.loads(g.json())
+        for t in graph["tensors"]:
+            if t.get("name") in ("x", "y"):
+                t["ragged_offset_tensor_uid"] = offsets.uid
+        for engine in ("hip", "reference"):
+            program, y = hipdnn_go.compile(json.dumps(graph).encode(), "cpu", engine), np.zeros(8, np.float32)
+            program(offsets=np.int32([0, 1, 4]), x=np.float32([1, 2, 3, 4]), y=y[:4])
+            np.testing.assert_equal(y, [2, 4, 6, 8, 0, 0, 0, 0])
+            with contextlib.suppress(hipdnn_go.Error):  # which the reference raises
+                program(offsets=np.int32([0, 1, 40]), x=np.ones(50, np.float32), y=y[:4])
+            np.testing.assert_equal(y[4:], 0)
 
     def test_refusals(self):
         inputs, _ = arrays()

@@ -148,12 +148,19 @@ typedef struct {
 	tensor_map maps[MAX_MAPS];
 } frame;
 
+static int64_t rows_in(buffer b, const argument* a) {
+	if (b.bytes < a->span) return 0;
+	const int64_t after_first = (b.bytes - a->span) / a->pitch;
+	return after_first < INT32_MAX ? after_first + 1 : INT32_MAX;
+}
+
 static const char* fill_frame(const driver* api, frame* f, const argument* args, unsigned count, const buffer* buffers,
                               handle workspace) {
 	for (unsigned i = 0, maps = 0; i < count; i++) {
 		const argument* a = &args[i];
 		const buffer b = a->buffer >= 0 ? buffers[a->buffer] : (buffer){a->buffer == -1 ? workspace : 0, 0};
 		f->values[i] = b.address + (b.bytes < 0 ? 0 : a->offset); // a scalar's offset is its default
+		if (a->pitch) f->values[i] = rows_in(b, a);
 		f->pointers[i] = a->rank ? (void*)&f->maps[maps++ % MAX_MAPS] : &f->values[i];
 		const char* error = a->rank ? encode(api, f->pointers[i], f->values[i], a) : NULL;
 		if (error) return error;

@@ -64,7 +64,12 @@ typedef struct { char name[256], arch[256]; size_t memory; } device_info;
 enum { MAX_ARGS = 512, MAX_MAPS = 16, MAX_AXES = 5 };
 typedef struct { handle function; unsigned blocks, threads, shared, args; } launch;
 // Buffer -1 is the workspace, and -2 makes the offset an address. With a rank, the argument is a tensor map.
-typedef struct { int64_t buffer, offset; unsigned rank, box[MAX_AXES]; uint64_t dims[MAX_AXES], strides[MAX_AXES]; } argument;
+// With a pitch, it is the number of rows that the buffer holds, each of span bytes.
+typedef struct {
+	int64_t buffer, offset, span, pitch;
+	unsigned rank, box[MAX_AXES];
+	uint64_t dims[MAX_AXES], strides[MAX_AXES];
+} argument;
 typedef struct { handle address; int64_t bytes; } buffer; // with negative bytes, the address is a scalar's bits
 
 // A run is a plan's launches, the arguments of one after another, and the memory that those refer to.

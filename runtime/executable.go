@@ -95,14 +95,18 @@ func (d *Device) load(p *plan.Plan, lender *Executable) (*Executable, error) {
 			} else if a.Tensor >= 0 && p.Tensors[a.Tensor].Default != nil {
 				a.Offset = int(p.Tensors[a.Tensor].Type.Carry(*p.Tensors[a.Tensor].Default))
 			}
-			e.args = append(e.args, argument(a))
+			e.args = append(e.args, argument(p, a))
 		}
 	}
 	return e, nil
 }
 
-func argument(a plan.Arg) C.argument {
+func argument(p *plan.Plan, a plan.Arg) C.argument {
 	arg := C.argument{buffer: C.int64_t(a.Tensor), offset: C.int64_t(a.Offset)}
+	if a.Rows {
+		span, pitch := p.Tensors[a.Tensor].Row()
+		arg.span, arg.pitch = C.int64_t(span), C.int64_t(pitch)
+	}
 	for i := 0; a.Boxes != nil && i < len(a.Boxes.Dims); i++ {
 		arg.dims[i], arg.strides[i], arg.box[i] = C.uint64_t(a.Boxes.Dims[i]), C.uint64_t(a.Boxes.Strides[i]), C.uint(a.Boxes.Box[i])
 		arg.rank++

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"fmt"
+	"math"
 	"sync"
 	"unsafe"
 
@@ -16,6 +17,10 @@ type Buffer struct {
 	Address uintptr
 	Bytes   int
 }
+
+// Unbounded stands for the size of a ragged tensor's buffer where that is not known. The offsets are then trusted.
+// With its true size, rows that would lie beyond the buffer count as missing.
+const Unbounded = math.MaxInt
 
 // Scalar returns what stands in place of a buffer for a tensor that is passed by value. The zero Buffer stands for its default.
 func Scalar(t tensor.Type, value float64) Buffer { return Buffer{uintptr(t.Carry(value)), -int(t)} }

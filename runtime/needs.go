@@ -13,6 +13,7 @@ type need struct {
 	name             string
 	bytes, alignment int
 	written, dense   bool
+	compact          bool         // it is ragged, so that its buffer may hold fewer bytes
 	scalar           *plan.Tensor // if it is passed by value
 
 	position    int
@@ -24,7 +25,7 @@ func needsOf(p *plan.Plan) (needs []need) {
 	for i, t := range p.Tensors {
 		n := need{
 			name: fmt.Sprintf("tensor %q", t.Name), bytes: t.Bytes(), alignment: max(t.Alignment, 1), written: t.Output, dense: t.Bytes() == t.DenseBytes(),
-			position: i, overwrites: t.Overwrites,
+			compact: t.Compact(), position: i, overwrites: t.Overwrites,
 		}
 		if t.ByValue {
 			n.bytes, n.scalar = 0, &t
@@ -73,7 +74,7 @@ func (n *need) check(b Buffer) error {
 	case t != nil && (b.Bytes == -int(t.Type) || t.Default != nil && b == Buffer{}):
 	case t != nil:
 		return fmt.Errorf("%w: %s is passed by value; give a runtime.Scalar of type %v", ErrBuffer, n.name, t.Type)
-	case b.Address == 0 || b.Bytes < n.bytes:
+	case b.Address == 0 || b.Bytes < 0 || b.Bytes < n.bytes && !n.compact:
 		return fmt.Errorf("%w: %s needs %d bytes, but its buffer holds %d at %#x", ErrBuffer, n.name, n.bytes, b.Bytes, b.Address)
 	case b.Address%uintptr(n.alignment) != 0:
 		return fmt.Errorf("%w: %s must be aligned to %d bytes, but lies at %#x; move it, or give the tensor a smaller alignment in the graph",
@@ -82,9 +83,21 @@ func (n *need) check(b Buffer) error {
 	return nil
 }
 
+// extent returns how many bytes of a buffer count as the tensor's. Of an unbounded one, no byte is sure to be.
+func (n *need) extent(b Buffer) uintptr {
+	switch {
+	case !n.compact:
+		return uintptr(n.bytes)
+	case b.Bytes == Unbounded:
+		return 0
+	}
+	return uintptr(min(n.bytes, b.Bytes))
+}
+
 // apart checks that two buffers share no element, unless one may replace the other. Tensors with gaps may interleave.
 func (n *need) apart(b Buffer, other *need, o Buffer) error {
-	overlap := n.bytes > 0 && other.bytes > 0 && b.Address < o.Address+uintptr(other.bytes) && o.Address < b.Address+uintptr(n.bytes)
+	own, others := n.extent(b), other.extent(o)
+	overlap := own > 0 && others > 0 && b.Address < o.Address+others && o.Address < b.Address+own
 	switch {
 	case n == other || !overlap:
 		return nil

@@ -24,7 +24,7 @@ func (e *Executable) Bind(inputs map[string]*tensor.Array) (*Binding, error) {
 	if err != nil {
 		return nil, err
 	}
-	b, err := e.allocate()
+	b, err := e.allocate(inputs)
 	if err != nil {
 		return nil, err
 	}
@@ -34,16 +34,18 @@ func (e *Executable) Bind(inputs map[string]*tensor.Array) (*Binding, error) {
 	return b, nil
 }
 
-func (e *Executable) allocate() (*Binding, error) {
+// allocate gives a ragged tensor room for any batches that follow one another, and for those of the inputs.
+func (e *Executable) allocate(inputs map[string]*tensor.Array) (*Binding, error) {
 	const granule = 256
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	if e.modules == nil {
 		return nil, ErrClosed
 	}
-	size := e.plan.WorkspaceBytes
-	for _, t := range e.plan.Tensors {
-		size += t.Bytes() + max(granule, t.Alignment)
+	size, sizes := e.plan.WorkspaceBytes, make([]int, len(e.plan.Tensors))
+	for i, t := range e.plan.Tensors {
+		sizes[i] = max(t.FullBytes(), t.Layout(inputs).Bytes())
+		size += sizes[i] + max(granule, t.Alignment)
 	}
 	memory, err := e.device.Alloc(size)
 	if err != nil {
@@ -51,11 +53,21 @@ func (e *Executable) allocate() (*Binding, error) {
 	}
 	b := &Binding{Workspace: memory.Slice(0, e.plan.WorkspaceBytes), executable: e, memory: memory}
 	next := memory.Address + uintptr(e.plan.WorkspaceBytes)
-	for _, t := range e.plan.Tensors {
-		buffer := Buffer{num.RoundUp(next, uintptr(max(granule, t.Alignment))), t.Bytes()}
+	for i, t := range e.plan.Tensors {
+		buffer := Buffer{num.RoundUp(next, uintptr(max(granule, t.Alignment))), sizes[i]}
 		b.Buffers, next = append(b.Buffers, buffer), buffer.Address+uintptr(buffer.Bytes)
 	}
 	return b, nil
+}
+
+// holds reports whether each ragged tensor has room for the rows that some inputs address.
+func (b *Binding) holds(inputs map[string]*tensor.Array) bool {
+	for i := range b.Buffers {
+		if t := &b.executable.plan.Tensors[i]; t.Compact() && t.Layout(inputs).Bytes() > b.Buffers[i].Bytes {
+			return false
+		}
+	}
+	return true
 }
 
 func (b *Binding) upload(inputs map[string]*tensor.Array) error {
@@ -68,7 +80,7 @@ func (b *Binding) upload(inputs map[string]*tensor.Array) error {
 		case t.ByValue:
 			b.Buffers[i] = Scalar(t.Type, inputs[t.Name].At(0))
 		default:
-			data := make([]byte, t.Bytes())
+			data := make([]byte, b.layouts[i].Bytes())
 			b.layouts[i].Scatter(data, inputs[t.Name].Data)
 			if err := b.executable.device.Upload(b.Buffers[i], data); err != nil {
 				return err
@@ -100,7 +112,7 @@ func (b *Binding) Outputs(s Stream) (map[string]*tensor.Array, error) {
 	}
 	for i, t := range b.executable.plan.Tensors {
 		if t.Output {
-			data := make([]byte, t.Bytes())
+			data := make([]byte, b.layouts[i].Bytes())
 			if err := d.Download(data, b.Buffers[i]); err != nil {
 				return nil, err
 			}
@@ -123,9 +135,15 @@ func (e *Executable) Run(inputs map[string]*tensor.Array) (outputs map[string]*t
 		return nil, err
 	}
 	b := e.takeIdle()
+	if b != nil && !b.holds(inputs) {
+		if err := b.Close(); err != nil {
+			return nil, err
+		}
+		b = nil
+	}
 	again := b != nil
 	if !again {
-		if b, err = e.allocate(); err != nil {
+		if b, err = e.allocate(inputs); err != nil {
 			return nil, err
 		}
 	}

@@ -40,7 +40,8 @@ func (e *evaluation) newAttention(op *ops.AttentionOp, operands ...*ops.Tensor) 
 func (t *attention) heads(visit func()) {
 	length := func(most int, given *ops.Tensor, operands ...*ops.Tensor) int {
 		if given != nil {
-			most = int(max(0, min(t.tensors[given].data[t.batch].value, float64(most))))
+			entry := func(i int) float64 { return t.tensors[given].data[i].value }
+			most = tensor.Length(entry, given.Elements(), t.batch, t.dims[0], most)
 		}
 		for _, x := range operands {
 			if x.Ragged != nil {
@@ -50,8 +51,9 @@ func (t *attention) heads(visit func()) {
 		}
 		return most
 	}
+	queries, keys := t.op.GivenLengths()
 	for t.batch = range t.dims[0] {
-		t.queries, t.keys = length(t.dims[2], t.op.LengthsQ, t.op.Q), length(t.dims[3], t.op.LengthsKV, t.op.K, t.op.V)
+		t.queries, t.keys = length(t.dims[2], queries, t.op.Q), length(t.dims[3], keys, t.op.K, t.op.V)
 		for t.head = 0; t.head < t.dims[1] && t.ctx.Err() == nil; t.head++ {
 			visit()
 		}
@@ -141,7 +143,10 @@ func (t *attention) sees(i, j int) bool {
 	if op.BlockMask != nil && int(t.of(op.BlockMask, 0)(i/128, j/128/8).value)>>(j/128%8)&1 == 0 {
 		return false
 	}
-	tooLate := (op.Causal || op.CausalBottomRight) && past > 0 || op.Right != nil && *op.Right >= 0 && past > *op.Right
+	tooLate := (op.Causal || op.CausalBottomRight) && past > 0
+	if op.Right != nil && *op.Right >= 0 {
+		tooLate = past > *op.Right
+	}
 	tooEarly := op.Left != nil && *op.Left > 0 && past <= -*op.Left
 	return !tooLate && !tooEarly
 }
@@ -230,6 +235,15 @@ func (t *attention) kept(i int) func(j int) bounded {
 	}
 }
 
+// dumpMask appends the head's dropout mask, if the node has an output for that.
+func (t *attention) dumpMask(mask *values) {
+	for i := 0; t.op.Kept != nil && i < t.dims[2]; i++ {
+		for j, keeps := 0, t.kept(i); j < t.dims[3]; j++ {
+			mask.data = append(mask.data, keeps(j))
+		}
+	}
+}
+
 func (t *attention) drops() bool { return parameter(t.op.Dropout, 0) > 0 || t.op.DropoutMask != nil }
 
 // makeUp returns the factor on the weights that dropout keeps.
@@ -277,13 +291,12 @@ func (t *attention) forward() map[**ops.Tensor]*values {
 		first := (t.batch*t.dims[1] + t.head) * height
 		for i := range height {
 			stats.data[first+i].value, peaks.data[first+i].value = math.Inf(-1), math.Inf(-1)
-			for j, keeps := 0, t.kept(i); op.Kept != nil && j < t.dims[3]; j++ {
-				kept.data = append(kept.data, keeps(j))
-			}
 		}
+		t.dumpMask(kept)
 		p := t.rows(func(i int, row []bounded) {
+			highest := extreme(append(slices.Clip(row), bounded{value: math.Inf(-1)}), 1)
 			peaks.data[first+i], stats.data[first+i] = t.normalise(row)
-			sums.data[first+i], greatest.data[first+i] = t.weight(stats.data[first+i], peaks.data[first+i]), extreme(append(slices.Clip(row), bounded{}), 1)
+			sums.data[first+i], greatest.data[first+i] = t.weight(stats.data[first+i], peaks.data[first+i]), t.weight(highest, peaks.data[first+i])
 			for j, keeps, drops := 0, t.kept(i), t.drops(); j < len(row); j++ {
 				if drops {
 					row[j] = t.times(row[j], keeps(j))
@@ -314,7 +327,7 @@ func (t *attention) storeAll(outputs map[**ops.Tensor]*values) {
 		if op := t.op; *role != nil {
 			v.dims = (*role).Dims
 			v.derivesFrom(t.narrow...)
-			t.store(*role, t.openIfUnsure(v, op.LengthsQ, op.LengthsKV, op.PagesK, op.PagesV, op.BlockMask, op.Seed, op.Offset))
+			t.store(*role, t.openIfUnsure(v, op.LengthsQ, op.LengthsKV, op.CumulativeQ, op.CumulativeKV, op.PagesK, op.PagesV, op.BlockMask, op.Seed, op.Offset))
 		}
 	}
 }

@@ -3,6 +3,7 @@ package verify
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"hipdnn/internal/num"
 	"hipdnn/ops"
@@ -14,7 +15,9 @@ func (e *evaluation) attentionBackward(op *ops.AttentionBackwardOp) {
 	t.inverse = op.DropoutScaleInv
 	dQ, dK, dV, dBias := newValues(op.Q.Dims), newValues(op.K.Dims), newValues(op.V.Dims), newValues(cmp.Or(op.DBias, op.Stats).Dims)
 	magnitudes := make([]float64, len(dBias.data))
+	kept, sinkTerms := &values{}, make([]bounded, num.Product(t.dims[:3])) // by head, batch and query
 	t.heads(func() {
+		t.dumpMask(kept)
 		do, o, width, makeUp := t.operand(op.DO, nil), t.operand(op.O, nil), op.V.Dims[3], t.makeUp()
 		dS := t.product(t.queries, t.keys, width, do, t.operand(op.V, nil))
 		p := t.rows(func(i int, row []bounded) {
@@ -23,6 +26,10 @@ func (e *evaluation) attentionBackward(op *ops.AttentionBackwardOp) {
 				terms[d] = t.times(do(i, d), o(i, d))
 			}
 			mean := sum(t.a, terms)
+			if op.DSink != nil && stats != (bounded{value: math.Inf(-1)}) {
+				share := t.weight(e.tensors[op.Sink].data[t.head], stats)
+				sinkTerms[(t.head*t.dims[0]+t.batch)*t.dims[2]+i] = t.times(share, bounded{-mean.value, mean.slack})
+			}
 			for j, s := range row {
 				if empty := (bounded{value: math.Inf(-1)}); stats == empty || s == empty {
 					row[j], dS[i*t.keys+j] = bounded{}, bounded{}
@@ -53,5 +60,9 @@ func (e *evaluation) attentionBackward(op *ops.AttentionBackwardOp) {
 	for i, b := range dBias.data {
 		dBias.data[i] = t.a.result(b, sumRoundings(num.Product(t.dims)/len(magnitudes)+1), magnitudes[i])
 	}
-	t.storeAll(map[**ops.Tensor]*values{&op.DQ: dQ, &op.DK: dK, &op.DV: dV, &op.DBias: dBias})
+	dSink := &values{}
+	for terms := range slices.Chunk(sinkTerms, t.dims[0]*t.dims[2]) {
+		dSink.data = append(dSink.data, sum(t.a, terms))
+	}
+	t.storeAll(map[**ops.Tensor]*values{&op.DQ: dQ, &op.DK: dK, &op.DV: dV, &op.DBias: dBias, &op.DSink: dSink, &op.Kept: kept})
 }

@@ -121,14 +121,15 @@ func runPoisoned(e *runtime.Executable, ports []ops.Port, inputs map[string]*ten
 	all, buffers := make([]guarded, len(ports)), make([]runtime.Buffer, len(ports))
 	for i, p := range ports {
 		alignment := max(p.Alignment, p.Type.Size())
-		memory, err := device.Alloc(p.Bytes() + 2*(margin+alignment))
+		size := layout(i).Bytes()
+		memory, err := device.Alloc(size + 2*(margin+alignment))
 		if err != nil {
 			return nil, err
 		}
 		defer memory.Close()
 		// The buffer is aligned as much as the graph promises, and no more.
 		start := margin + (3*alignment-int((memory.Address+margin)%uintptr(2*alignment)))%(2*alignment)
-		all[i], buffers[i] = guarded{memory, start, bytes.Repeat([]byte{poison}, memory.Bytes)}, memory.Slice(start, p.Bytes())
+		all[i], buffers[i] = guarded{memory, start, bytes.Repeat([]byte{poison}, memory.Bytes)}, memory.Slice(start, size)
 		switch a := inputs[p.Key]; {
 		case p.Output:
 		case p.ByValue && a == nil:
@@ -161,7 +162,7 @@ func runPoisoned(e *runtime.Executable, ports []ops.Port, inputs map[string]*ten
 			for after[at] == b.image[at] {
 				at++
 			}
-			return nil, fmt.Errorf("%w: byte %d of %v, which spans %d, must not be written", ErrMismatch, at-b.start, p.Tensor, p.Bytes())
+			return nil, fmt.Errorf("%w: byte %d of %v, which spans %d, must not be written", ErrMismatch, at-b.start, p.Tensor, layout(i).Bytes())
 		}
 	}
 	return outputs, nil

@@ -7,13 +7,13 @@ import (
 	"hipdnn/ops"
 )
 
-// edges returns the row at which each group starts, and then the number of rows.
-func (e *evaluation) edges(offsets *ops.Tensor, rows int) []int {
+// edges returns the row at which each group starts, and then that at which the last ends.
+func (e *evaluation) edges(offsets *ops.Tensor, groups, rows int) []int {
 	edges := append(make([]int, offsets.Elements()), rows)
 	for g, b := range slices.Backward(e.tensors[offsets].data) {
 		edges[g] = int(max(0, min(b.value, float64(edges[g+1]))))
 	}
-	return edges
+	return edges[:groups+1]
 }
 
 // openIfUnsure lifts the bounds of a result that depends on indices which may themselves differ.
@@ -53,7 +53,7 @@ func (e *evaluation) route(op *ops.GroupedMatMulOp, r int) (from, to int) {
 func (e *evaluation) groupedMatMul(op *ops.GroupedMatMulOp) *values {
 	x, w, rows := e.tensors[op.Token].data, e.tensors[op.Weight].data, op.Output.Dims[1]
 	experts, depth, columns := op.Weight.Dims[0], op.Weight.Dims[1], op.Weight.Dims[2]
-	edges, routed, out := e.edges(op.Offsets, rows), newValues(op.Output.Dims), newValues(op.Output.Dims)
+	edges, routed, out := e.edges(op.Offsets, op.Groups(), rows), newValues(op.Output.Dims), newValues(op.Output.Dims)
 	for g, start := range edges[:len(edges)-1] {
 		if start == edges[g+1] {
 			continue
@@ -84,7 +84,7 @@ func (e *evaluation) groupedMatMul(op *ops.GroupedMatMulOp) *values {
 
 func (e *evaluation) groupedMatMulBackward(op *ops.GroupedMatMulBackwardOp) *values {
 	x, dy, out := e.tensors[op.Token].data, e.tensors[op.DOutput].data, newValues(op.DWeight.Dims)
-	edges, depth, columns := e.edges(op.Offsets, op.Token.Dims[1]), out.dims[1], out.dims[2]
+	edges, depth, columns := e.edges(op.Offsets, out.dims[0], op.Token.Dims[1]), out.dims[1], out.dims[2]
 	for g, start := range edges[:len(edges)-1] {
 		if start < edges[g+1] {
 			e.multiply(e.dots(op.Token, op.DOutput), depth, columns, edges[g+1]-start,

@@ -33,15 +33,6 @@ func (x indices) cuts(t *ops.Tensor, limit int) {
 	x.set(t, func(i int) int { return places[i] })
 }
 
-// ragged gives each batch any number of rows.
-func (x indices) ragged(t *ops.Tensor) {
-	rows := 0
-	x.set(t.Ragged, func(i int) int {
-		rows = min(rows+min(i, 1)*x.length(i-1, t.Dims[2]), t.RowCapacity())
-		return rows * t.Strides[2] / max(t.RaggedMultiplier, 1)
-	})
-}
-
 // length draws a batch's, up to a limit. The first is never short.
 func (x indices) length(batch, limit int) int {
 	if batch == 0 {
@@ -50,10 +41,26 @@ func (x indices) length(batch, limit int) int {
 	return x.IntN(limit + 1)
 }
 
+// setLengths fills a tensor with each batch's length, or if it has one more entry, with their running sums.
+func (x indices) setLengths(t *ops.Tensor, batches int, length func(batch int) int) {
+	if t == nil || t.Elements() == batches {
+		x.set(t, length)
+		return
+	}
+	sum := 0
+	x.set(t, func(i int) int {
+		if i > 0 {
+			sum += length(i - 1)
+		}
+		return sum
+	})
+}
+
 func (x indices) attention(op *ops.AttentionOp) {
 	dims := op.ScoreDims()
-	x.set(op.LengthsQ, func(i int) int { return x.length(i, dims[2]) })
-	x.set(op.LengthsKV, func(i int) int { return x.length(i, dims[3]) })
+	queries, keys := op.GivenLengths()
+	x.setLengths(queries, dims[0], func(batch int) int { return x.length(batch, dims[2]) })
+	x.setLengths(keys, dims[0], func(batch int) int { return x.length(batch, dims[3]) })
 	x.set(op.PagesK, func(int) int { return x.IntN(op.K.Dims[0]) })
 	x.set(op.PagesV, func(int) int { return x.IntN(op.V.Dims[0]) })
 	x.set(op.DropoutMask, func(int) int { return min(x.IntN(4), 1) })

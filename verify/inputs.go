@@ -51,14 +51,10 @@ func Inputs(g *ops.Graph, seed uint64) (map[string]*tensor.Array, error) {
 		})
 		inputs[p.Key], arrays[p.Tensor] = a, a
 	}
-	for _, t := range g.Tensors {
-		if t.Ragged != nil {
-			indices{arrays, rand.New(rand.NewPCG(seed, uint64(t.Ragged.UID)))}.ragged(t)
-		}
-	}
 	for _, n := range g.Nodes {
 		indices{arrays, rand.New(rand.NewPCG(seed, 0))}.fill(n.Op)
 	}
+	fillRagged(g, arrays, seed)
 	for _, n := range g.Nodes {
 		saveForward(n, arrays)
 	}

@@ -125,6 +125,11 @@ func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array
 			return nil, fmt.Errorf("%w: input %q: %w", ops.ErrShape, p.Key, err)
 		}
 	}
+	for _, p := range g.Ports() {
+		if err := e.ragged(p.Tensor).Check(); err != nil {
+			return nil, fmt.Errorf("%w: tensor %q: %w", ops.ErrShape, p.Key, err)
+		}
+	}
 	for _, e.node = range g.Nodes {
 		for _, t := range e.node.Inputs() {
 			if e.tensors[t] == nil {
@@ -209,7 +214,7 @@ func (e *evaluation) load(t *ops.Tensor, a *tensor.Array) *values {
 	}
 	if t.Bytes() < t.DenseBytes() || slices.Contains(t.Strides, 0) || t.Ragged != nil {
 		// Where elements share an address, the last one written is what a kernel sees.
-		buffer := make([]byte, t.Bytes())
+		buffer := make([]byte, e.ragged(t).Bytes())
 		e.ragged(t).Scatter(buffer, a.Data)
 		a = e.ragged(t).Gather(buffer)
 	}
@@ -222,7 +227,7 @@ func (e *evaluation) load(t *ops.Tensor, a *tensor.Array) *values {
 }
 
 func (e *evaluation) ragged(t *ops.Tensor) tensor.Ragged {
-	return tensor.Ragged{Desc: &t.Desc, Offsets: e.arrays[t.Ragged], Multiplier: t.RaggedMultiplier}
+	return t.Layout(func(input *ops.Tensor) *tensor.Array { return e.arrays[input] })
 }
 
 func (v *values) derivesFrom(types ...tensor.Type) {

@@ -6,6 +6,7 @@ package main
 typedef const char* const_text;
 typedef const uint8_t const_byte;
 typedef const hipdnnPluginDeviceBuffer_t const_buffer;
+typedef const size_t const_size;
 */
 import "C"
 
@@ -268,30 +269,48 @@ func hipdnnBackendExecute(h C.hipdnnHandle_t, plan, pack C.hipdnnBackendDescript
 }
 
 //export hipdnnExecute_go
-func hipdnnExecute_go(plan C.hipdnnBackendDescriptor_t, stream C.hipStream_t, workspace unsafe.Pointer, buffers *C.const_buffer, count C.uint32_t) status {
+func hipdnnExecute_go(plan C.hipdnnBackendDescriptor_t, stream C.hipStream_t, workspace unsafe.Pointer,
+	buffers *C.const_buffer, count C.uint32_t,
+) status {
 	return guard("hipdnnExecute_go", func() error {
-		p, err := ready(cabi.Number(plan), planKind)
-		if err != nil {
-			return err
-		} else if buffers == nil {
-			return cabi.Null("the buffers")
-		}
-		given := unsafe.Slice((*engine.Buffer)(unsafe.Pointer(buffers)), count)
-		if workspace == nil && stream == nil && p.workspace > 0 {
-			return p.executeOnOwnWorkspace(given)
-		}
-		return p.plan.Execute(runtime.Stream(cabi.Number(stream)), uintptr(workspace), given)
+		return execute(cabi.Number(plan), cabi.Number(stream), uintptr(workspace), buffers, nil, int(count))
 	}, cabi.Number(plan))
 }
 
-// executeOnOwnWorkspace queues one run at a time on the default stream, whose order lets them all share a workspace.
-func (d *descriptor) executeOnOwnWorkspace(buffers []engine.Buffer) (err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.lent == nil {
-		if d.lent, err = d.device.Alloc(d.workspace); err != nil {
-			return err
+//export hipdnnExecuteSized_go
+func hipdnnExecuteSized_go(plan C.hipdnnBackendDescriptor_t, stream C.hipStream_t, workspace unsafe.Pointer,
+	buffers *C.const_buffer, sizes *C.const_size, count C.uint32_t,
+) status {
+	return guard("hipdnnExecuteSized_go", func() error {
+		if sizes == nil {
+			return cabi.Null("the sizes")
 		}
+		given := unsafe.Slice((*int)(unsafe.Pointer(sizes)), count)
+		return execute(cabi.Number(plan), cabi.Number(stream), uintptr(workspace), buffers, given, int(count))
+	}, cabi.Number(plan))
+}
+
+func execute(plan, stream, workspace uintptr, buffers *C.const_buffer, sizes []int, count int) error {
+	p, err := ready(plan, planKind)
+	if err != nil {
+		return err
+	} else if buffers == nil {
+		return cabi.Null("the buffers")
 	}
-	return d.plan.Execute(0, d.lent.Address, buffers)
+	if workspace == 0 && stream == 0 && p.workspace > 0 {
+		// Runs are queued one at a time on the default stream, whose order lets them all share a workspace.
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.lent == nil {
+			if p.lent, err = p.device.Alloc(p.workspace); err != nil {
+				return err
+			}
+		}
+		workspace = p.lent.Address
+	}
+	given := unsafe.Slice((*engine.Buffer)(unsafe.Pointer(buffers)), count)
+	if sized, ok := p.plan.(engine.SizedPlan); ok {
+		return sized.ExecuteSized(runtime.Stream(stream), workspace, given, sizes)
+	}
+	return p.plan.Execute(runtime.Stream(stream), workspace, given)
 }

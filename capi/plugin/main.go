@@ -27,6 +27,7 @@ import (
 	"hipdnn/internal/cabi"
 	"hipdnn/internal/graphfile"
 	"hipdnn/internal/logging"
+	"hipdnn/internal/upstream"
 	"hipdnn/internal/version"
 	"hipdnn/internal/wire"
 	"hipdnn/ops"
@@ -41,7 +42,8 @@ const engineName = "HIPDNN_GO_PLUGIN"
 var (
 	compiler, engineID = engine.Builtin()[0], engine.ID(engineName)
 
-	name, ownVersion, interfaceVersion, cEngineName = C.CString("hipdnn_go"), C.CString(version.Number), C.CString("1.3.0"), C.CString(engineName)
+	name, cEngineName            = C.CString("hipdnn_go"), C.CString(engineName)
+	ownVersion, interfaceVersion = C.CString(version.Number), C.CString("1.6.0")
 
 	handles  = &cabi.Table[*handle]{What: "the handle"}
 	contexts = &cabi.Table[engine.Plan]{What: "the execution context"}
@@ -67,6 +69,9 @@ func (h *handle) knobs(g *ops.Graph) ([]knob.Knob, error) {
 	device, err := h.device()
 	if err != nil {
 		return nil, err
+	}
+	if upstream.SplitsDropout(g) {
+		return nil, upstream.ErrDropout
 	}
 	return compiler.Knobs(g, device)
 }
@@ -139,6 +144,9 @@ func request(config, graph *C.const_data) (*ops.Graph, knob.Settings, error) {
 		return nil, nil, err
 	}
 	g, err := graphOf(graph)
+	if err == nil && upstream.SplitsDropout(g) {
+		err = upstream.ErrDropout
+	}
 	return g, settings, errors.Join(checkEngine(id), err)
 }
 
@@ -267,7 +275,7 @@ func hipdnnEnginePluginGetEngineDetails(h C.hipdnnEnginePluginHandle_t, id C.int
 			return err
 		}
 		knobs, err := h.knobs(g)
-		if details := wire.Details(engineID, knobs); err == nil {
+		if details := wire.Details(engineID, engineName, knobs); err == nil {
 			to.ptr, to.size = C.CBytes(details), C.size_t(len(details))
 		}
 		return err

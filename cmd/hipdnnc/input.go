@@ -64,7 +64,11 @@ func parseSizes(c *cobra.Command, path string, data []byte, examples map[string]
 	case slices.ContainsFunc([]string{"dim", "precision", "bind"}, c.Flags().Changed):
 		return nil, badUsage("--dim, --precision and --bind are for ONNX models, and it is none")
 	case !plan.Is(data):
-		g, err := graphfile.Unmarshal(data)
+		read := graphfile.Unmarshal
+		if scale := c.Flags().Lookup("missing-scale"); scale != nil && scale.Value.String() == "rsqrt" {
+			read = graphfile.UnmarshalRsqrt
+		}
+		g, err := read(data)
 		return []input{{graph: g}}, err
 	}
 	file, err := plan.Unmarshal(data)

@@ -70,7 +70,7 @@ func describe(p *plan.Plan) (m manifest, err error) {
 	}
 	for _, t := range p.Tensors {
 		if !t.ByValue {
-			m.Tensors = append(m.Tensors, manifestTensor{t.UID, t.Name, t.Bytes(), t.Alignment, t.Output})
+			m.Tensors = append(m.Tensors, manifestTensor{t.UID, t.Name, t.FullBytes(), t.Alignment, t.Output})
 		}
 	}
 	for _, l := range p.Launches {
@@ -79,7 +79,7 @@ func describe(p *plan.Plan) (m manifest, err error) {
 			SharedBytes: l.SharedBytes, BytesMoved: l.BytesMoved, FLOPs: l.FLOPs,
 		}
 		for _, a := range l.Args {
-			if out.Args = append(out.Args, argument(p, a)); a.Tensor >= 0 && p.Tensors[a.Tensor].ByValue {
+			if out.Args = append(out.Args, argument(p, a)); a.Rows || a.Tensor >= 0 && p.Tensors[a.Tensor].ByValue {
 				out.ScalarUIDs = append(out.ScalarUIDs, p.Tensors[a.Tensor].UID)
 			}
 		}
@@ -99,6 +99,9 @@ func argument(p *plan.Plan, a plan.Arg) map[string]any {
 		return map[string]any{map[int]string{plan.Workspace: "workspace", plan.Constants: "constants"}[a.Tensor]: a.Offset}
 	}
 	t := p.Tensors[a.Tensor]
+	if a.Rows { // as many as there can be, so that the offsets are trusted
+		return map[string]any{"i32": math.MaxInt32}
+	}
 	if !t.ByValue {
 		return map[string]any{"tensor": t.UID}
 	}

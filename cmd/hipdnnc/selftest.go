@@ -23,11 +23,25 @@ The output is fit to attach to a bug report.`,
 	}
 	device := c.Flags().String("device", "", "hip, cuda, host, or an emulated chip such as host:gfx942 (default: the first present)")
 	limit := c.Flags().Duration("timeout", selftest.DefaultLimit, "after how long one check counts as hanging")
+	asJSON := c.Flags().Bool("json", false, "print the report as JSON, and its text to standard error")
 	c.RunE = func(c *cobra.Command, _ []string) error {
 		if *limit <= 0 {
 			return badUsage("--timeout must be positive")
 		}
-		return selftest.Run(c.Context(), c.OutOrStdout(), *device, *limit)
+		text := c.OutOrStdout()
+		if *asJSON {
+			text = c.ErrOrStderr()
+		}
+		report := selftest.Run(c.Context(), text, *device, *limit)
+		if *asJSON {
+			if err := printJSON(c, report); err != nil {
+				return err
+			}
+		}
+		if !report.Passed {
+			return selftest.ErrFailed
+		}
+		return nil
 	}
 	return c
 }

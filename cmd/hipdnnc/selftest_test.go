@@ -1,9 +1,9 @@
 package main
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,9 +23,10 @@ func TestVersion(t *testing.T) {
 }
 
 func TestSelftestPassesOnTheHost(t *testing.T) {
-	report := succeed(t, "selftest", "--device", "host")
-	assert.Equal(t, len(selftest.Families)+3, strings.Count(report, "\nok  "), report)
-	assert.Contains(t, report, "\nPASSED: ")
+	var report selftest.Report
+	require.NoError(t, json.Unmarshal([]byte(succeed(t, "selftest", "--device", "host", "--json")), &report))
+	assert.Len(t, report.Checks, len(selftest.Families)+3)
+	assert.True(t, report.Passed)
 }
 
 // sabotage is a C++ compiler that makes one kernel do nothing, one fault, and one hang.

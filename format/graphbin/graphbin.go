@@ -14,6 +14,7 @@ import (
 	"hipdnn/internal/flat"
 	"hipdnn/internal/limit"
 	"hipdnn/internal/nodetype"
+	"hipdnn/internal/upstream"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
@@ -33,9 +34,9 @@ const codedValue = 4
 // a small offset, which no text is.
 func Is(data []byte) bool { return len(data) >= 8 && binary.LittleEndian.Uint32(data) < 1<<16 }
 
-// Marshal finalizes a graph and writes it.
+// Marshal finalizes a graph and writes it, with every attention's scale spelt out.
 func Marshal(g *ops.Graph) ([]byte, error) {
-	g, err := g.Finalize()
+	g, err := upstream.WithScales(g)
 	if err != nil {
 		return nil, err
 	}
@@ -106,8 +107,14 @@ type reader struct {
 
 func (r *reader) fail(err error) { r.err = cmp.Or(r.err, err) }
 
-// Unmarshal reads a graph and finalizes it. It checks every offset before following it.
-func Unmarshal(data []byte) (*ops.Graph, error) {
+// Unmarshal reads a graph and finalizes it. It checks every offset before following it, and refuses a node or a tensor
+// that sets a field which it does not know. An attention without a scale gets hipDNN's default, 1, and a warning.
+func Unmarshal(data []byte) (*ops.Graph, error) { return read(data, upstream.DefaultScales) }
+
+// UnmarshalRsqrt is [Unmarshal] for a file in which attention without a scale means 1/sqrt(D), as it does in package ops.
+func UnmarshalRsqrt(data []byte) (*ops.Graph, error) { return read(data, func(string, []*ops.Node) {}) }
+
+func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*ops.Graph, error) {
 	if err := limit.File(len(data)); err != nil {
 		return nil, fmt.Errorf("%w: %w", ops.ErrUnsupported, err)
 	}
@@ -138,6 +145,7 @@ func Unmarshal(data []byte) (*ops.Graph, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
+	defaultScales(g.Name, g.Nodes)
 	return g.Finalize()
 }
 
@@ -156,6 +164,7 @@ func (r *reader) tensor(t flat.Table) *ops.Tensor {
 	if t.Has(9) {
 		x.Ragged, x.RaggedMultiplier = &ops.Tensor{Desc: tensor.Desc{UID: int64(t.Int(9))}}, t.Int(11) // until all have been read
 	}
+	r.refuseRest(t, fmt.Sprint("tensor ", x), 12, "ragged_offset_multiplier")
 	r.tensors[x.UID] = x
 	return x
 }
@@ -170,8 +179,10 @@ func (r *reader) node(t flat.Table) *ops.Node {
 		r.fail(fmt.Errorf("node %q: %w", n.Name, err))
 		return n
 	}
-	attributes := t.Table(3)
-	for i, f := range fields.Of(n.Op) {
+	attributes, known := t.Table(3), fields.Of(n.Op)
+	r.refuseRest(t, fmt.Sprintf("node %q", n.Name), 4, "attributes")
+	r.refuseRest(attributes, fmt.Sprintf("node %q: %s", n.Name, kind.Name), len(known), known[len(known)-1].Name)
+	for i, f := range known {
 		switch v := f.Value; {
 		case f.Optional && !attributes.Has(i):
 		case f.Kind == fields.Attr:
@@ -183,6 +194,14 @@ func (r *reader) node(t flat.Table) *ops.Node {
 		}
 	}
 	return n
+}
+
+// refuseRest fails if a table sets a field after the known ones. A later hipDNN has added that, and the result may depend on it.
+func (r *reader) refuseRest(t flat.Table, what string, known int, last string) {
+	if field := t.FirstSet(known); field >= 0 {
+		r.fail(fmt.Errorf("%w: %s sets field %d, which is unknown; the nearest known one is %q, field %d",
+			ops.ErrUnsupported, what, field, last, known-1))
+	}
 }
 
 func (r *reader) link(n *ops.Node, f fields.Field, uids ...int) {

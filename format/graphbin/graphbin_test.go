@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"hipdnn/internal/nodetype"
 	"hipdnn/internal/testkit"
 	"hipdnn/ops"
+	"hipdnn/tensor"
 )
 
 // samples returns random graphs that between them hold every supported type of node.
@@ -103,5 +105,29 @@ func TestRoundTripAndDamage(t *testing.T) {
 				require.NotPanics(t, func() { _, _ = Unmarshal(slices.Replace(slices.Clone(data), at, at+1, b)) })
 			}
 		}
+	}
+}
+
+func TestAFieldOfALaterSchemaIsRefusedIfItIsSet(t *testing.T) {
+	g := ops.NewGraph("later")
+	g.Output("y", ops.MatMul(g.Input("x", tensor.F16, 2, 2), g.Input("w", tensor.F16, 2, 2)))
+	data, err := Marshal(g)
+	require.NoError(t, err)
+	known, err := os.ReadFile("graph.fbs")
+	require.NoError(t, err)
+	for table, c := range map[string]struct{ before, nearest string }{
+		"MatmulAttributes": {`"a_tensor_uid"`, `"c`},
+		"TensorAttributes": {`"dims"`, `"ragged_offset_multiplier"`},
+	} {
+		schema := filepath.Join(t.TempDir(), "later.fbs")
+		later := regexp.MustCompile(`table `+table+` \{[^}]*`).ReplaceAll(known, []byte("$0 flag: bool; uid_later: long = null;"))
+		require.NoError(t, os.WriteFile(schema, later, 0o600))
+		for _, field := range []string{`"flag": true,`, `"uid_later": 0,`, `"uid_later": 7,`} {
+			_, err := Unmarshal(testkit.Flatc(t, schema, data, c.before, field+c.before))
+			require.ErrorIs(t, err, ops.ErrUnsupported, field)
+			require.ErrorContains(t, err, "the nearest known one is "+c.nearest)
+		}
+		_, err = Unmarshal(testkit.Flatc(t, schema, data, c.before, `"flag": false, "uid_later": null,`+c.before))
+		require.NoError(t, err)
 	}
 }

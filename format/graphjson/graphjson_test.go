@@ -89,27 +89,40 @@ func TestRejects(t *testing.T) {
 	}
 }
 
-func TestAnUnknownKeyIsWarnedOf(t *testing.T) {
+func TestAnUnknownKeyOfANodeOrTensorIsRefusedIfItIsSet(t *testing.T) {
+	for _, c := range [][3]string{
+		{`"strides"`, `"stride"`, `the nearest known one is "strides"`},
+		{`"in_2_tensor_uid": null`, `"in_2": 0`, `the nearest known one is "in_2_tensor_uid"`},
+		{`"in_2_tensor_uid": null`, `"relu_lower_clp": 0.5`, `the nearest known one is "relu_lower_clip"`},
+	} {
+		_, err := edited(t, c[0], c[1])
+		require.ErrorIs(t, err, ops.ErrUnsupported)
+		require.ErrorContains(t, err, c[2])
+	}
+	for _, unset := range []string{"null", "false", "[]"} {
+		_, err := edited(t, `"in_2_tensor_uid": null`, `"from_a_later_release": `+unset)
+		require.NoError(t, err)
+	}
+	_, err := edited(t, `"operation"`, `"opration"`)
+	require.ErrorContains(t, err, "opration: not supported", "the misspelt key explains the missing one")
+}
+
+func TestAnUnknownKeyOfTheGraphIsWarnedOf(t *testing.T) {
 	core, logs := observer.New(zap.WarnLevel)
 	logging.Set(zap.New(core))
 	defer logging.Set(nil)
-	for _, c := range [][3]string{
-		{`"strides"`, `"stride"`, `line 3, column 43: the unknown key "stride" is ignored; the nearest known one is "strides"`},
-		{`"name": "g"`, `"Name": "g"`, `the nearest known one is "name"`},
-		{`"in_2_tensor_uid": null`, `"in_2": 0`, `the nearest known one is "in_2_tensor_uid"`},
-		{`"operation"`, `"opration"`, `line 7, column 60: the unknown key "opration" is ignored; the nearest known one is "operation"`},
-	} {
-		_, _ = edited(t, c[0], c[1]) // the warning also explains an error
-		warnings := logs.TakeAll()
-		require.Len(t, warnings, 1)
-		assert.Contains(t, warnings[0].Message, c[2])
-	}
+	_, err := edited(t, `"name": "g"`, `"Name": "g"`)
+	require.NoError(t, err)
+	warnings := logs.TakeAll()
+	require.Len(t, warnings, 1)
+	assert.Contains(t, warnings[0].Message, `the unknown key "Name" is ignored; the nearest known one is "name"`)
+
 	for _, path := range testkit.Corpus(t) {
 		data, err := os.ReadFile(path)
 		require.NoError(t, err)
 		_, err = Unmarshal(data)
 		require.NoError(t, err)
-		assert.Empty(t, logs.TakeAll(), path)
+		assert.Zero(t, logs.FilterMessageSnippet("unknown").Len(), path)
 	}
 }
 

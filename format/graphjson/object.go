@@ -12,13 +12,15 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"hipdnn/internal/logging"
+	"hipdnn/ops"
 )
 
 // file is what the objects of a text share.
 type file struct {
-	text   text
-	err    error           // the first
-	warned map[string]bool // by key
+	text text
+	err  error // the first
+
+	incomplete *object // the one that lacks a key, if that is the error
 }
 
 // object is a JSON object whose getters keep the first error, and note the keys that they know.
@@ -39,7 +41,7 @@ func parse(data []byte) (*object, error) {
 	if err != nil {
 		return nil, err
 	}
-	root := &object{file: &file{text: text, warned: map[string]bool{}}}
+	root := &object{file: &file{text: text}}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	if decoder.UseNumber(); decoder.Decode(&root.values) != nil || root.values == nil {
 		return nil, invalid("expected a JSON object with tensors and nodes")
@@ -91,7 +93,8 @@ func (o *object) get(into any, keys ...string) bool {
 
 // need is get for a key that must be there.
 func (o *object) need(into any, key string) {
-	if !o.get(into, key) {
+	if !o.get(into, key) && o.err == nil {
+		o.incomplete = o
 		o.fail(key, invalid("the key is missing"))
 	}
 }
@@ -131,24 +134,39 @@ func (o *object) flatten(sections ...string) {
 	}
 }
 
-// done warns of the keys that nothing asked for, but for those that have no effect here. It names each once in a file, and only the first few.
-func (o *object) done(ignored ...string) {
-	const most, longest = 10, 100
-	var unknown []string
+// unknown returns the keys that are set although nothing asked for them, but for those that have no effect here.
+func (o *object) unknown(harmless ...string) (keys []string) {
 	for key, v := range o.values {
-		if v != nil && !slices.Contains(o.known, key) && !slices.Contains(ignored, key) {
-			unknown = append(unknown, key)
+		list, isList := v.([]any)
+		set := v != nil && v != false && (!isList || len(list) > 0)
+		if set && !slices.Contains(o.known, key) && !slices.Contains(harmless, key) {
+			keys = append(keys, key)
 		}
 	}
-	slices.Sort(unknown)
-	for _, key := range unknown {
-		if o.warned[key] || len(o.warned) == most {
-			continue
-		}
-		typed := strings.ToLower(key[:min(len(key), longest)])
-		nearest := slices.MinFunc(o.known, func(a, b string) int { return distance(typed, a) - distance(typed, b) })
-		logging.Warn("graph", "%s: the unknown key %s is ignored; the nearest known one is %q", o.text.find(o.pathOf(key)), show(key), nearest)
-		o.warned[key] = true
+	slices.Sort(keys)
+	return keys
+}
+
+func (o *object) nearest(key string) string {
+	const longest = 100
+	typed := strings.ToLower(key[:min(len(key), longest)])
+	return slices.MinFunc(o.known, func(a, b string) int { return distance(typed, a) - distance(typed, b) })
+}
+
+// refuseRest fails on an unknown key of a node or a tensor, since the result may depend on it.
+func (o *object) refuseRest(harmless ...string) {
+	if keys := o.unknown(harmless...); keys != nil && (o.err == nil || o.incomplete == o) {
+		o.err, o.incomplete = nil, nil // a misspelt key explains a missing one
+		o.fail(keys[0], fmt.Errorf("%w: the key is unknown; the nearest known one is %q", ops.ErrUnsupported, o.nearest(keys[0])))
+	}
+}
+
+// warnOfRest names the first few of the graph's own unknown keys.
+func (o *object) warnOfRest(harmless ...string) {
+	const most = 10
+	keys := o.unknown(harmless...)
+	for _, key := range keys[:min(len(keys), most)] {
+		logging.Warn("graph", "%s: the unknown key %s is ignored; the nearest known one is %q", o.text.find(o.pathOf(key)), show(key), o.nearest(key))
 	}
 }
 

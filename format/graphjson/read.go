@@ -8,12 +8,20 @@ import (
 
 	"hipdnn/internal/fields"
 	"hipdnn/internal/nodetype"
+	"hipdnn/internal/upstream"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
 
-// Unmarshal reads a graph and finalizes it. Keys that it does not know are warned of, in the log or else on standard error.
-func Unmarshal(data []byte) (*ops.Graph, error) {
+// Unmarshal reads a graph and finalizes it. It refuses a key of a node or a tensor that it does not know, unless that is
+// null, false or empty. An attention without a scale gets hipDNN's default, 1, and a warning: in the log, or else on
+// standard error.
+func Unmarshal(data []byte) (*ops.Graph, error) { return read(data, upstream.DefaultScales) }
+
+// UnmarshalRsqrt is [Unmarshal] for a file in which attention without a scale means 1/sqrt(D), as it does in package ops.
+func UnmarshalRsqrt(data []byte) (*ops.Graph, error) { return read(data, func(string, []*ops.Node) {}) }
+
+func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*ops.Graph, error) {
 	root, err := parse(data)
 	if err != nil {
 		return nil, err
@@ -26,7 +34,7 @@ func Unmarshal(data []byte) (*ops.Graph, error) {
 	root.get(&g.PreferredEngine, "preferred_engine_id")
 	root.refuse("is_override_shape_enabled", "shapes that change at run time")
 	tensors, nodes, byUID := root.objects("tensors"), root.objects("nodes"), map[int64]*ops.Tensor{}
-	root.done("id", "min_required_engine_api_version")
+	root.warnOfRest("id", "min_required_engine_api_version")
 	for _, o := range tensors {
 		t := o.tensor()
 		if byUID[t.UID] != nil {
@@ -36,14 +44,19 @@ func Unmarshal(data []byte) (*ops.Graph, error) {
 	}
 	for i, o := range tensors {
 		o.link(fields.Field{Name: "ragged_offset", Optional: true, Value: reflect.ValueOf(&g.Tensors[i].Ragged).Elem()}, byUID)
-		o.done("value_type")
+		o.refuseRest("value_type")
 	}
+	var plain []*ops.Node
 	for _, o := range nodes {
-		g.Nodes = append(g.Nodes, o.node(byUID))
+		n, rsqrt := o.node(byUID)
+		if g.Nodes = append(g.Nodes, n); !rsqrt {
+			plain = append(plain, n)
+		}
 	}
 	if root.err != nil {
 		return nil, root.err
 	}
+	defaultScales(g.Name, plain)
 	return g.Finalize()
 }
 
@@ -99,28 +112,29 @@ func (o *object) operation() (ops.Operation, error) {
 	return nodetype.Upstream[number].New()
 }
 
-func (o *object) node(tensors map[int64]*ops.Tensor) *ops.Node {
-	n := &ops.Node{}
+// node also reports whether the node asks for the scale 1/sqrt(D) by name.
+func (o *object) node(tensors map[int64]*ops.Tensor) (n *ops.Node, rsqrt bool) {
+	n = &ops.Node{}
 	o.get(&n.ComputeType, "compute_data_type", "compute_type")
 	o.get(&n.Name, "name")
 	var err error
 	if n.Op, err = o.operation(); err != nil {
 		o.fail("type", err)
-		return n
+		return n, false
 	}
 	o.flatten("inputs", "outputs", "parameters", "attributes")
 	for _, f := range fields.Of(n.Op) {
-		if f.Kind != fields.Attr {
+		switch {
+		case f.Kind != fields.Attr:
 			o.link(f, tensors)
-		} else if !f.Optional || o.value(f.Name) != nil {
+		case f.Name == scaleKey && o.value(scaleKey) == rsqrtScale:
+			rsqrt = true
+		case !f.Optional || o.value(f.Name) != nil:
 			o.need(f.Value.Addr().Interface(), f.Name)
 		}
 	}
-	for _, key := range []string{"cu_seq_len_q_tensor_uid", "cu_seq_len_kv_tensor_uid"} {
-		o.refuse(key, "cumulative lengths; give them as the tensors' ragged offsets")
-	}
-	o.done()
-	return n
+	o.refuseRest()
+	return n, rsqrt
 }
 
 // link fills a field that holds a tensor, or a list of them.

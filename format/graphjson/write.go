@@ -10,13 +10,14 @@ import (
 
 	"hipdnn/internal/fields"
 	"hipdnn/internal/nodetype"
+	"hipdnn/internal/upstream"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
 
-// Marshal finalizes a graph and writes it.
+// Marshal finalizes a graph and writes it, with every attention's scale spelt out.
 func Marshal(g *ops.Graph) ([]byte, error) {
-	g, err := g.Finalize()
+	g, err := upstream.WithScales(g)
 	if err != nil {
 		return nil, err
 	}

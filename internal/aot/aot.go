@@ -97,8 +97,16 @@ type port struct {
 // HasGaps reports whether the tensor's buffer holds bytes that belong to no element.
 func (p port) HasGaps() bool { return p.Bytes() > p.DenseBytes() || p.Ragged != "" }
 
-// Bytes is tensor.Desc.Bytes, for templates, which cannot take a port's address.
-func (p port) Bytes() int { return p.Desc.Bytes() }
+// Bytes is [plan.Tensor.FullBytes], for templates, which cannot take a port's address.
+func (p port) Bytes() int { return p.FullBytes() }
+
+// Rows returns how many rows of a ragged tensor those bytes hold, and 0 for any other tensor.
+func (p port) Rows() int {
+	if !p.Compact() {
+		return 0
+	}
+	return p.RowsIn(p.FullBytes())
+}
 
 // ports names each tensor, and numbers the names that would collide.
 func (p *Package) ports(name func(key string) string) []port {

@@ -19,10 +19,12 @@ func (u *Unit) Plan() *plan.Plan {
 	p := &plan.Plan{Name: u.Module.Name, Arch: u.Arch, WorkspaceBytes: u.Module.WorkspaceBytes(), Constants: u.constants.data}
 	args := map[*ir.Buffer]plan.Arg{}
 	for _, b := range u.Module.Buffers {
-		switch b.Role {
-		case ir.Temp:
+		switch {
+		case b.RowsOf != nil:
+			args[b] = plan.Arg{Tensor: args[b.RowsOf].Tensor, Rows: true}
+		case b.Role == ir.Temp:
 			args[b] = plan.Arg{Tensor: plan.Workspace, Offset: b.Offset}
-		case ir.Constant:
+		case b.Role == ir.Constant:
 			args[b] = plan.Arg{Tensor: plan.Constants, Offset: u.constants.offsets[b]}
 			p.Weights = append(p.Weights, plan.Weight{UID: b.UID, Offset: args[b].Offset})
 		default:
@@ -30,6 +32,9 @@ func (u *Unit) Plan() *plan.Plan {
 			p.Tensors = append(p.Tensors, plan.Tensor{Desc: b.Desc, Output: b.Role == ir.Output, ByValue: b.Role == ir.Scalar, Default: b.Default})
 			if t := &p.Tensors[len(p.Tensors)-1]; b.Ragged != nil {
 				t.Ragged, t.RaggedMultiplier = b.Ragged.Name, b.RaggedMultiplier
+				for _, lengths := range b.RaggedLengths {
+					t.RaggedLengths = append(t.RaggedLengths, lengths.Name)
+				}
 			}
 		}
 	}
@@ -37,7 +42,7 @@ func (u *Unit) Plan() *plan.Plan {
 		l := plan.Launch{FLOPs: flops(u.Module.Funcs[i]), Kernel: k.Name, Blocks: k.Blocks, Threads: k.AllThreads(), SharedBytes: hip.DynamicShared(u.Chip, k)}
 		for _, m := range k.Params {
 			arg := args[m.Buffer]
-			if arg.Boxes = m.Boxes; m.Boxes == nil {
+			if arg.Boxes = m.Boxes; m.Boxes == nil && !arg.Rows {
 				l.BytesMoved += min(m.Buffer.Bytes(), m.Buffer.DenseBytes())
 			}
 			l.Args = append(l.Args, arg)

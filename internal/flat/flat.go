@@ -138,6 +138,33 @@ func (t Table) vector(field, elementSize int) (start Offset, length int) {
 // Has reports whether a field is present.
 func (t Table) Has(field int) bool { return t.table.Offset(slot(field)) != 0 }
 
+// FirstSet returns the first field, from a number on, that is present, or -1. It passes over one that is written out as
+// false. A wider zero does count, since it may be the uid of a tensor.
+func (t Table) FirstSet(from int) int {
+	const headerBytes, wordBytes = 4, 4
+	vtable := Offset(flatbuffers.SOffsetT(t.table.Pos) - t.table.GetSOffsetT(t.table.Pos))
+	count, tableBytes := (int(t.table.GetVOffsetT(vtable))-headerBytes)/2, t.table.GetVOffsetT(vtable+2)
+	for field := from; field < count; field++ {
+		if *t.budget -= 2; *t.budget < 0 {
+			panic(errors.New("a list is longer than the file"))
+		}
+		start, end := t.table.Offset(slot(field)), tableBytes
+		if start == 0 {
+			continue
+		}
+		*t.budget -= count
+		for other := range count {
+			if next := t.table.Offset(slot(other)); next > start {
+				end = min(end, next)
+			}
+		}
+		if end-start >= wordBytes || t.Byte(field) != 0 {
+			return field
+		}
+	}
+	return -1
+}
+
 // Len returns the length that a vector claims.
 func (t Table) Len(field int) int {
 	_, length := t.vector(field, 0)

@@ -14,3 +14,11 @@ func Unmarshal(data []byte) (*ops.Graph, error) {
 	}
 	return graphjson.Unmarshal(data)
 }
+
+// UnmarshalRsqrt is [Unmarshal] for a file in which attention without a scale means 1/sqrt(D).
+func UnmarshalRsqrt(data []byte) (*ops.Graph, error) {
+	if graphbin.Is(data) {
+		return graphbin.UnmarshalRsqrt(data)
+	}
+	return graphjson.UnmarshalRsqrt(data)
+}

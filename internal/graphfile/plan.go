@@ -39,7 +39,7 @@ func FromPlan(f *plan.File, p *plan.Plan) (*ops.Graph, error) {
 	if p.Graph != nil {
 		text = p.Graph
 	}
-	g, err := Unmarshal(text)
+	g, err := UnmarshalRsqrt(text) // only earlier files leave a scale out
 	if err != nil {
 		return nil, err
 	}
@@ -54,6 +54,9 @@ func FromPlan(f *plan.File, p *plan.Plan) (*ops.Graph, error) {
 		default:
 			t.Data = t.Gather(p.Constants[at:])
 		}
+	}
+	if f.EarlierMeanings {
+		keepEarlierMeanings(g)
 	}
 	return g.Finalize()
 }

@@ -28,6 +28,7 @@ type Tensor struct {
 	Output   bool   `json:"output"`
 	ByValue  bool   `json:"by_value"`
 	Optional bool   `json:"optional"`
+	Ragged   bool   `json:"ragged,omitempty"` // its bytes then hold every batch at its longest
 }
 
 // Engine has its knobs, or why it does not take the graph.
@@ -52,7 +53,14 @@ type Knob struct {
 func Of(engines []engine.Engine, g *ops.Graph, d *runtime.Device) Listing {
 	l := Listing{Version: 1, Device: d.Name}
 	for _, p := range g.Ports() {
-		l.Tensors = append(l.Tensors, Tensor{p.UID, p.Key, p.Type.String(), p.Dims, p.Strides, p.Bytes(), p.Output, p.ByValue, p.Constant != nil})
+		t := Tensor{
+			UID: p.UID, Name: p.Key, Type: p.Type.String(), Dims: p.Dims, Strides: p.Strides, Bytes: p.Bytes(),
+			Output: p.Output, ByValue: p.ByValue, Optional: p.Constant != nil, Ragged: p.Ragged != nil,
+		}
+		if t.Ragged {
+			t.Bytes = max(t.Bytes, p.BytesOfRows(p.PackedRows()))
+		}
+		l.Tensors = append(l.Tensors, t)
 	}
 	ranked, _ := engine.Rank(engines, g, d) // each refusal is listed
 	for _, e := range engines {

@@ -11,6 +11,7 @@ import (
 	"hipdnn/format/graphjson"
 	"hipdnn/internal/fields"
 	"hipdnn/internal/nodetype"
+	"hipdnn/internal/upstream"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
@@ -28,7 +29,7 @@ func roundTrip(t *testing.T, g *ops.Graph, op ops.Operation) {
 	for i, y := range g.Nodes[0].Outputs() {
 		g.Output(fmt.Sprint("y", i), y)
 	}
-	want, err := g.Finalize()
+	want, err := upstream.WithScales(g)
 	require.NoError(t, err)
 	through := func(write func(*ops.Graph) ([]byte, error), read func([]byte) (*ops.Graph, error)) {
 		data, err := write(g)

@@ -93,7 +93,7 @@ func (t task) apart(ctx context.Context, limit time.Duration) outcome {
 	if err != nil {
 		return outcome{Failure: err.Error()}
 	}
-	defer os.Remove(answer.Name())
+	defer func() { _ = os.Remove(answer.Name()) }() // it lies among the temporary files in any case
 	defer answer.Close()
 
 	text, _ := json.Marshal(t) // which has only numbers and strings

@@ -27,14 +27,32 @@ const (
 	mostAtOnce = 4 // checks, each of which holds some of the GPU's memory
 )
 
-// report writes the lines, and counts the checks among them.
+// Report is what a test found.
+type Report struct {
+	Version int         `json:"version"`
+	Facts   [][2]string `json:"facts"` // about the machine, each with its subject
+	Device  string      `json:"device"`
+	Checks  []Check     `json:"checks"`
+	Passed  bool        `json:"passed"`
+	Seconds float64     `json:"seconds"`
+}
+
+// Check has its result, or else its failure.
+type Check struct {
+	Name    string `json:"name"`
+	Result  string `json:"result,omitempty"`
+	Failure string `json:"failure,omitempty"`
+}
+
+// report also writes each line as soon as it is known.
 type report struct {
-	out            io.Writer
-	checks, failed int
+	Report
+	out    io.Writer
+	failed int
 }
 
 func (r *report) add(what string, o outcome) {
-	r.checks++
+	r.Checks = append(r.Checks, Check{what, o.Result, o.Failure})
 	if o.Failure == "" {
 		fmt.Fprintf(r.out, "ok    %-25s %s\n", what, o.Result)
 		return
@@ -43,17 +61,17 @@ func (r *report) add(what string, o outcome) {
 	fmt.Fprintf(r.out, "FAIL  %-25s %s\n", what, strings.ReplaceAll(o.Failure, "\n", "\n        "))
 }
 
-// Run tests the device with a name, or else the first, and writes a report that is fit to attach to a bug.
+// Run tests the device with a name, or else the first, and writes a text that is fit to attach to a bug.
 // It ends within two minutes, whatever the kernels do. The program must have called [Serve].
-func Run(ctx context.Context, out io.Writer, device string, limit time.Duration) error {
+func Run(ctx context.Context, out io.Writer, device string, limit time.Duration) Report {
 	start, r := time.Now(), &report{out: out}
 	ctx, cancel := context.WithTimeout(ctx, wholeLimit)
 	defer cancel()
 
-	fmt.Fprintf(out, "%-8s %s\n", "hipdnnc", version.String())
 	surveyed := task{Device: device}.apart(ctx, limit)
 	m := surveyed.Machine
-	for _, fact := range m.Facts {
+	r.Version, r.Device, r.Facts = 1, m.Device, append([][2]string{{"hipdnnc", version.String()}}, m.Facts...)
+	for _, fact := range r.Facts {
 		fmt.Fprintf(out, "%-8s %s\n", fact[0], fact[1])
 	}
 	fmt.Fprintln(out)
@@ -65,15 +83,17 @@ func Run(ctx context.Context, out io.Writer, device string, limit time.Duration)
 	}
 
 	taken := time.Since(start).Round(time.Second)
-	if r.failed > 0 {
-		fmt.Fprintf(out, "\nFAILED: %d of %d checks, in %v. Please attach all of this to a bug report.\n", r.failed, r.checks, taken)
-		return ErrFailed
+	r.Passed, r.Seconds = r.failed == 0, taken.Seconds()
+	if !r.Passed {
+		fmt.Fprintf(out, "\nFAILED: %d of %d checks, in %v. Please attach all of this to a bug report.\n",
+			r.failed, len(r.Checks), taken)
+		return r.Report
 	}
-	fmt.Fprintf(out, "\nPASSED: %d checks on %s, in %v.\n", r.checks, m.Device, taken)
+	fmt.Fprintf(out, "\nPASSED: %d checks on %s, in %v.\n", len(r.Checks), m.Device, taken)
 	if device == "" && m.Device == "host" {
 		fmt.Fprintln(out, "No GPU was found, so only the CPU was tested. The lines for hip and cuda above say why.")
 	}
-	return nil
+	return r.Report
 }
 
 func (r *report) verifyFamilies(ctx context.Context, m machine, limit time.Duration) {

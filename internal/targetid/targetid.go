@@ -41,7 +41,7 @@ func Generic(id string) string {
 	processor := Processor(id)
 	stem := processor[:max(len(processor)-1, 0)]
 	for generic, stems := range generics {
-		if slices.Contains(stems, stem) && strings.Contains("0123456789abcdef", processor[len(stem):]) {
+		if slices.Contains(stems, stem) && strings.ContainsAny(processor[len(stem):], "0123456789abcdef") {
 			return generic
 		}
 	}

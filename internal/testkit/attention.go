@@ -19,7 +19,7 @@ var AttentionOptions = [][]string{
 	{"heads", "grouped", "multi-query"},
 	{"bshd", "bhsd", "odd strides"},
 	{"unmasked", "causal", "bottom right", "window"},
-	{"whole", "padded", "ragged"},
+	{"whole", "padded", "ragged", "ragged with lengths", "running sums"},
 	{"no bias", "bias", "shared bias", "key bias"},
 	{"no alibi", "alibi"},
 	{"no dropout", "seed", "dropout mask"},
@@ -40,7 +40,7 @@ func (c AttentionCase) has(choices ...string) bool {
 
 // Valid reports whether the choices go together: hipDNN's gradient lacks some of the options.
 func (c AttentionCase) Valid() bool {
-	return !c.has("backward") || !c.has("fp8", "block mask", "sink", "paged", "statistics")
+	return !c.has("backward") || !c.has("fp8", "block mask", "paged", "statistics", "running sums")
 }
 
 // choose returns the value for whichever choice the case has.
@@ -88,7 +88,10 @@ func (c attentionInputs) options(op *ops.AttentionOp, queries, keys int) {
 	} else if c.has("window") {
 		op.Left, op.Right = new(40), new(70)
 	}
-	if op.PaddingMask = c.has("padded"); op.PaddingMask {
+	op.PaddingMask = c.has("padded", "ragged with lengths", "running sums")
+	if c.has("running sums") {
+		op.CumulativeQ, op.CumulativeKV = c.in(tensor.I32, batch+1, 1, 1, 1), c.in(tensor.I32, batch+1)
+	} else if op.PaddingMask {
 		op.LengthsQ, op.LengthsKV = c.in(tensor.I32, batch, 1, 1, 1), c.in(tensor.I32, batch)
 	}
 	if dims := choose(c.AttentionCase, map[string][]int{"bias": {batch, heads, queries, keys}, "shared bias": {1, 3, queries, keys}, "key bias": {batch, 1, 1, keys}}); dims != nil {
@@ -126,7 +129,7 @@ func (c AttentionCase) Add(g *ops.Graph) *ops.Tensor {
 	shared := choose(c, map[string][2]int{"heads": {heads, heads}, "grouped": {3, 2}, "multi-query": {1, 1}})
 	x, op := attentionInputs{c, g, kind}, &ops.AttentionOp{}
 	var offsets [2]*ops.Tensor
-	if c.has("ragged") {
+	if c.has("ragged", "ragged with lengths") {
 		offsets = [2]*ops.Tensor{x.in(tensor.I32, batch+1, 1, 1, 1), x.in(tensor.I64, batch+1)}
 	}
 	op.Q = x.arrange(x.in(kind, batch, heads, lengths[0], sizes[0]), offsets[0])
@@ -152,13 +155,19 @@ func (c AttentionCase) Add(g *ops.Graph) *ops.Tensor {
 	back := &ops.AttentionBackwardOp{
 		Q: op.Q, K: op.K, V: op.V, O: op.O, Stats: op.Stats, DO: x.arrange(x.in(kind, op.O.Dims...), offsets[0]), Scale: op.Scale, Bias: op.Bias,
 		LengthsQ: op.LengthsQ, LengthsKV: op.LengthsKV, Seed: op.Seed, Offset: op.Offset, DropoutMask: op.DropoutMask, DropoutScale: op.DropoutScale,
-		AttentionParams: op.AttentionParams, Diagonal: op.Diagonal,
+		AttentionParams: op.AttentionParams, Diagonal: op.Diagonal, Sink: op.Sink,
 	}
 	if op.Bias != nil {
 		back.DBias = &ops.Tensor{}
 	}
-	if ops.Apply(back); op.Bias != nil {
-		out(back.DBias, tensor.F32)
+	if op.Sink != nil {
+		back.DSink = &ops.Tensor{}
+	}
+	ops.Apply(back)
+	for _, gradient := range []*ops.Tensor{back.DBias, back.DSink} {
+		if gradient != nil {
+			out(gradient, tensor.F32)
+		}
 	}
 	x.arrange(out(back.DK, kind), offsets[1])
 	x.arrange(out(back.DV, kind), offsets[1])

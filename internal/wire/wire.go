@@ -93,10 +93,19 @@ func Knob(k knob.Knob) []byte {
 	return finish(func(b flat.Builder) flat.Offset { return writeKnob(b, k) })
 }
 
-// Details writes an EngineDetails.
-func Details(engine int64, knobs []knob.Knob) []byte {
+// hipDNN's notes on how an engine behaves.
+const (
+	compilesAtRunTime int32 = 0
+	canBeCaptured     int32 = 2
+)
+
+// Details writes the EngineDetails of one of our engines.
+func Details(engine int64, name string, knobs []knob.Knob) []byte {
+	behavior := []int32{compilesAtRunTime, canBeCaptured}
+	numerical := []int32{} // an empty list claims determinism, which a missing one does not
 	return finish(func(b flat.Builder) flat.Offset {
-		return b.Table(engine, flat.Map(knobs, func(k knob.Knob) flat.Offset { return writeKnob(b, k) }))
+		offered := flat.Map(knobs, func(k knob.Knob) flat.Offset { return writeKnob(b, k) })
+		return b.Table(engine, offered, behavior, name, nil, numerical)
 	})
 }
 

@@ -34,8 +34,9 @@ func throughFlatc(t *testing.T, root string, data []byte) (string, []byte) {
 }
 
 func TestDetailsFollowTheSchema(t *testing.T) {
-	text, data := throughFlatc(t, "EngineDetails", Details(7, knobs))
+	text, data := throughFlatc(t, "EngineDetails", Details(7, "SEVEN", knobs))
 	assert.Regexp(t, `(?s)"engine_id": 7.*"a.whole".*"min_value": -4.*"step": 2.*"FloatValue".*"max_length": 3.*"on"`, text)
+	assert.Regexp(t, `"behavior_notes": \[\s+0,\s+2\s+\],\s+"name": "SEVEN",\s+"numerical_notes": \[\s*\]`, text)
 	got, err := ReadDetails(data)
 	require.NoError(t, err)
 	for id, values := range map[string][2]any{"a.whole": {-2, 3}, "a.listed": {"16", 8}, "a.number": {1, 1.5}, "a.text": {"abc", "abcd"}, "a.word": {"on", "off"}} {

@@ -181,6 +181,9 @@ func (f *For) Steps() index.Expr {
 // Async reports whether the copy goes straight from global to shared memory.
 func (c *Copy) Async() bool { return c.Src.Mem.Space == Global && c.Dst.Mem.Space == Shared }
 
+// Index returns an i32 that is passed by value, for use in indices.
+func (m *Memory) Index() index.Expr { return index.Ranged(m.Name, -math.MaxInt32, math.MaxInt32) }
+
 // Checked reports whether the copy is a guarded load that needs no branch on a chip: where the guard fails, it can be sent beyond
 // the end of its buffer, and the hardware answers with zeros.
 func (c *Copy) Checked(chip *target.Chip) bool {

@@ -24,7 +24,7 @@
     - {name: Causal, attr: causal_mask, type: bool, optional: true}
     - {name: CausalBottomRight, attr: causal_mask_bottom_right, type: bool, optional: true}
     - {name: Dropout, attr: dropout_probability, type: "*float32", optional: true}
-    - {name: ScaleValue, attr: attn_scale_value, type: "*float32", optional: true, note: "1/sqrt(D) by default"}
+    - {name: ScaleValue, attr: attn_scale_value, type: "*float32", optional: true, note: "1/sqrt(D) by default, but 1 in hipDNN's files"}
     - {name: Left, attr: left_bound, type: "*int", optional: true, note: keys up to and including the diagonal; -1 is all}
     - {name: Right, attr: right_bound, type: "*int", optional: true, note: keys past the diagonal; -1 is all}
 
@@ -70,6 +70,8 @@
     - {name: Diagonal, attr: diagonal_alignment, type: Diagonal, optional: true}
     - {name: CoreMode, attr: mma_core_mode, type: tensor.Type, optional: true, note: kept for other readers of the file}
     - {name: Implementation, attr: implementation, type: Implementation, optional: true}
+    - {name: CumulativeQ, in: cu_seq_len_q, optional: true, note: "running sums from 0, in place of LengthsQ"}
+    - {name: CumulativeKV, in: cu_seq_len_kv, optional: true}
   builder:
     name: Attention
     doc: |
@@ -105,4 +107,10 @@
     - {name: DBias, out: dbias, optional: true}
     - {embed: AttentionParams}
     - {name: Diagonal, attr: diagonal_alignment, type: Diagonal, optional: true}
+    - {name: Sink, in: sink_token, optional: true}
+    - {name: DSink, out: dsink_token, optional: true}
+    - {name: Kept, out: rng_dump, optional: true}
+    - {name: Deterministic, attr: is_deterministic_algorithm, type: bool, optional: true, note: the gradients always are}
+    - {name: MaxTotalQ, attr: max_total_seq_len_q, type: "*int", optional: true, note: kept for other readers of the file}
+    - {name: MaxTotalKV, attr: max_total_seq_len_kv, type: "*int", optional: true, note: likewise}
   example: 'Q: in(2, 4, 6, 6), K: in(2, 4, 6, 6), V: in(2, 4, 6, 6), O: in(2, 4, 6, 6), DO: in(2, 4, 6, 6), Stats: in(2, 4, 6, 1)'

@@ -14,6 +14,7 @@
   doc: |
     GroupedMatMulOp multiplies groups of rows of Token [1, R, K] by the matrices of Weight [E, K, N], as in a mixture of experts.
     Group g starts at row Offsets[g], ends where the next starts, and uses matrix g mod E. Rows that nothing writes are zero.
+    One offset more than a multiple of E is where the last group ends.
   fields:
     - {name: Token, in: token}
     - {name: Weight, in: weight}

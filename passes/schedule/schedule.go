@@ -92,6 +92,9 @@ func (g *generator) entry(table *ir.Node, position index.Expr) index.Expr {
 	if table.Op == ir.OpConst {
 		return index.Const(int(table.Value))
 	}
+	if table.Buffer.Role == ir.Scalar {
+		return g.params[table.Buffer].Index()
+	}
 	at := index.Unflatten(position.Clamp(0, table.Elements()-1), table.Dims)
 	return index.Lookup(g.params[table.Buffer].Name, table.Address(at))
 }

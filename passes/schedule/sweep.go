@@ -132,7 +132,8 @@ func (s *sweep) load(l layout.Layout, exact bool) {
 	s.layout, s.exact = l, exact
 	for _, t := range s.loads {
 		a := t.access
-		if !exact && slices.ContainsFunc(s.vars[:], func(v index.Expr) bool { return a.Guard.Uses(v) && !a.Offset.Uses(v) }) {
+		sized := t.node.Buffer.Ragged == nil
+		if !exact && sized && slices.ContainsFunc(s.vars[:], func(v index.Expr) bool { return a.Guard.Uses(v) && !a.Offset.Uses(v) }) {
 			// Staying inside the buffer is enough, and lets a broadcast be read once.
 			a.Guard = index.Below(a.Offset, a.Mem.Len)
 		}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 ALIASES = {"float16": "half", "float32": "float", "float64": "double", "bool": "boolean"}
+ATTENTIONS = ("SdpaAttributes", "SdpaBackwardAttributes")
 
 
 def type_name(dtype: object) -> str:
@@ -85,11 +86,17 @@ class Graph:
         return self._tensor(dims=[1], data_type="float", value_type="Float32Value", value=value)
 
     def op(self, kind: str, *results: str, **fields: Any) -> list[Tensor]:
-        """Adds any of hipDNN's nodes, by the names in its schema: `op("Matmul", "c", a=x, b=w)`."""
+        """Adds any of hipDNN's nodes, by the names in its schema: `op("Matmul", "c", a=x, b=w)`.
+
+        Attention without a scale takes 1/sqrt(D).
+        """
         made = [self._tensor(virtual=True) for _ in results]
         node: dict[str, Any] = {"type": kind if "Attributes" in kind else f"{kind}Attributes"}
         for key, value in (fields | dict(zip(results, made, strict=True))).items():
             node |= {f"{key}_tensor_uid": self._uid(value)} if isinstance(value, Tensor) else {key: value}
+        if node["type"] in ATTENTIONS and node.get("scale_tensor_uid") is None and node.get("attn_scale_value") is None:
+            dims = self._tensors[self._uid(fields["q"]) - 1].get("dims") if isinstance(fields.get("q"), Tensor) else None
+            node["attn_scale_value"] = dims[-1] ** -0.5 if dims and dims[-1] > 0 else "ext.rsqrt"
         self._nodes.append(node)
         return made
 

@@ -19,6 +19,7 @@ c.hipdnnGetErrorString.restype = c_char_p
 c.hipdnnBackendSetAttribute.argtypes = [c_void_p, c_int, c_int, c_int64, c_void_p]
 c.hipdnnBackendGetAttribute.argtypes = [c_void_p, c_int, c_int, c_int64, c_void_p, c_void_p]
 c.hipdnnExecute_go.argtypes = [c_void_p, c_void_p, c_void_p, c_char_p, c_uint32]
+c.hipdnnExecuteSized_go.argtypes = [c_void_p, c_void_p, c_void_p, c_char_p, c_char_p, c_uint32]
 
 
 class Error(RuntimeError):

@@ -36,6 +36,7 @@ TYPES = {
     "f8e5m2fnuz": "float8_e5m2fnuz",
 }
 TORCH_TYPES = {f"torch.{theirs}": ours for ours, theirs in TYPES.items()}
+ITEM_BYTES = dict.fromkeys(TYPES, 1) | {"f16": 2, "bf16": 2, "f32": 4, "i32": 4, "f64": 8, "i64": 8}
 SCALARS = {"f16": "e", "f32": "f", "f64": "d", "i8": "b", "u8": "B", "i32": "i", "i64": "q", "bool": "?"}
 
 
@@ -52,7 +53,23 @@ class Port:
         self.output: bool = fields["output"]
         self.by_value: bool = fields["by_value"]
         self.optional: bool = fields["optional"]
+        self.ragged: bool = fields.get("ragged", False)
         self.seen: object = None  # the traits of the last PyTorch tensor that fitted
+
+    def check_ragged(self, view: _dlpack.View, device: str) -> int:
+        """Returns the size of a ragged tensor's buffer, which has the graph's dims or is any contiguous array."""
+        packed = tuple(math.prod(view.dims[axis + 1 :]) for axis in range(len(view.dims)))
+        strides = view.strides or packed
+        contiguous = all(n == 1 or a == b for n, a, b in zip(view.dims, strides, packed, strict=True))
+        if view.dims == self.dims or not contiguous or (view.type, view.device) != (self.type, device):
+            self.check(view, device)
+        self.check_writable(view)
+        last = sum((n - 1) * stride for n, stride in zip(view.dims, strides, strict=True))
+        return (last + 1) * ITEM_BYTES[self.type] if all(view.dims) else 0
+
+    def check_writable(self, view: _dlpack.View) -> None:
+        if self.output and not view.writable:
+            raise ValueError(f"{self.name!r} is an output, but is read-only, or its library hands out only a copy")
 
     def check(self, view: _dlpack.View, device: str) -> None:
         if self.type not in TYPES:  # it is packed, and comes as bytes
@@ -66,8 +83,7 @@ class Port:
             )
         if any(n > 1 and a != b for n, a, b in zip(dims, strides, given, strict=True)):
             raise ValueError(f"{self.name!r} must have the strides {strides}, not {given}")
-        if self.output and not view.writable:
-            raise ValueError(f"{self.name!r} is an output, but is read-only, or its library hands out only a copy")
+        self.check_writable(view)
 
     def scalar(self, value: float) -> ctypes.Array[ctypes.c_char]:
         if self.type not in SCALARS:
@@ -161,6 +177,7 @@ class Program:
         stream = self._torch._C._cuda_getCurrentRawStream(self._gpu) if self._torch else 0
         words: list[int] = []
         alive: list[object] = []
+        ragged_bytes: dict[int, int] = {}
         for port in self._ports:
             t = tensors.get(port.name)
             if port.output:
@@ -172,6 +189,9 @@ class Program:
             elif port.by_value:
                 alive.append(scalar := port.scalar(t))
                 address = ctypes.addressof(scalar)
+            elif port.ragged:
+                alive.append(view := torch_view(t) if torch and isinstance(t, torch.Tensor) else _dlpack.view(t, stream))
+                address, ragged_bytes[port.uid] = view.address, port.check_ragged(view, self._memory)
             elif torch and isinstance(t, torch.Tensor):  # a capsule would take longer than the launch
                 if (traits := (t.shape, t.stride(), t.dtype, t.device, t.is_neg())) != port.seen:
                     port.check(torch_view(t), self._memory)
@@ -186,7 +206,12 @@ class Program:
         if self.workspace_bytes:
             memory, workspace = self._workspace()
             alive.append(memory)
-        lib.check(lib.c.hipdnnExecute_go(self._plan.pointer, stream, workspace, self._pack(*words), len(self._ports)))
+        count, call = len(self._ports), (self._plan.pointer, stream, workspace, self._pack(*words))
+        if ragged_bytes:
+            sizes = struct.pack(f"{count}N", *(ragged_bytes.get(port.uid, port.bytes) for port in self._ports))
+            lib.check(lib.c.hipdnnExecuteSized_go(*call, sizes, count))
+        else:
+            lib.check(lib.c.hipdnnExecute_go(*call, count))
         return outputs
 
     def _workspace(self) -> tuple[object, int]:
@@ -203,6 +228,9 @@ class Program:
         """Makes a PyTorch tensor on a GPU or beside others, and otherwise a NumPy array."""
         packed, torch = port.type not in TYPES, sys.modules.get("torch")
         dims, strides, name = ((port.bytes,), (1,), "uint8") if packed else (port.dims, port.strides, TYPES[port.type])
+        span = sum((n - 1) * stride for n, stride in zip(dims, strides, strict=True)) + 1
+        if port.ragged and span * ITEM_BYTES[port.type] < port.bytes:  # its dims and strides do not reach every batch
+            dims, strides = (port.bytes // ITEM_BYTES[port.type],), (1,)
         if self._gpu >= 0 and not self._torch:
             raise TypeError(f"the output {port.name!r} must be given: there is no PyTorch for {self.device} to make it")
         if torch and (self._torch or any(isinstance(t, torch.Tensor) for t in given.values())):

@@ -102,6 +102,9 @@ HIPDNN_GO_API hipdnnStatus_t hipdnnDescribeGraph_go(hipdnnBackendDescriptor_t gr
 HIPDNN_GO_API hipdnnStatus_t hipdnnBackendExecute(hipdnnHandle_t handle, hipdnnBackendDescriptor_t plan, hipdnnBackendDescriptor_t variant_pack);
 HIPDNN_GO_API hipdnnStatus_t hipdnnExecute_go(
 	hipdnnBackendDescriptor_t plan, hipStream_t stream, void* workspace, const hipdnnPluginDeviceBuffer_t* buffers, uint32_t count);
+// The same with each buffer's size in bytes. Our engines then keep within that of a ragged tensor, whatever its offsets say.
+HIPDNN_GO_API hipdnnStatus_t hipdnnExecuteSized_go(hipdnnBackendDescriptor_t plan, hipStream_t stream, void* workspace,
+	const hipdnnPluginDeviceBuffer_t* buffers, const size_t* sizes, uint32_t count);
 
 // The last error is the calling thread's. Getting it clears it, and peeking does not.
 HIPDNN_GO_API const char* hipdnnGetErrorString(hipdnnStatus_t status);

@@ -25,7 +25,8 @@ HIPDNN_GO_API hipdnnPluginStatus_t hipdnnPluginGetVersion(const char** version);
 HIPDNN_GO_API hipdnnPluginStatus_t hipdnnPluginGetType(hipdnnPluginType_t* type);
 HIPDNN_GO_API void hipdnnPluginGetLastErrorString(const char** error);
 
-// These four are optional. The interface's version is 1.0.0 if none is given; scalars by value need 1.2.0, and ragged tensors 1.3.0.
+// These four are optional. The interface's version is 1.0.0 if none is given; scalars by value need 1.2.0,
+// ragged tensors 1.3.0, their multiplier 1.4.0, and cumulative lengths 1.6.0.
 // An engine's id must be the 64-bit FNV-1a hash of its name, if it has one.
 HIPDNN_GO_API hipdnnPluginStatus_t hipdnnPluginGetApiVersion(const char** version);
 HIPDNN_GO_API hipdnnPluginStatus_t hipdnnPluginSetLoggingCallback(hipdnnCallback_t callback);
