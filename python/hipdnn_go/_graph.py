@@ -95,7 +95,8 @@ class Graph:
         for key, value in (fields | dict(zip(results, made, strict=True))).items():
             node |= {f"{key}_tensor_uid": self._uid(value)} if isinstance(value, Tensor) else {key: value}
         if node["type"] in ATTENTIONS and node.get("scale_tensor_uid") is None and node.get("attn_scale_value") is None:
-            dims = self._tensors[self._uid(fields["q"]) - 1].get("dims") if isinstance(fields.get("q"), Tensor) else None
+            q = fields.get("q")
+            dims = self._tensors[self._uid(q) - 1].get("dims") if isinstance(q, Tensor) else None
             node["attn_scale_value"] = dims[-1] ** -0.5 if dims and dims[-1] > 0 else "ext.rsqrt"
         self._nodes.append(node)
         return made

@@ -190,7 +190,8 @@ class Program:
                 alive.append(scalar := port.scalar(t))
                 address = ctypes.addressof(scalar)
             elif port.ragged:
-                alive.append(view := torch_view(t) if torch and isinstance(t, torch.Tensor) else _dlpack.view(t, stream))
+                view = torch_view(t) if torch and isinstance(t, torch.Tensor) else _dlpack.view(t, stream)
+                alive.append(view)
                 address, ragged_bytes[port.uid] = view.address, port.check_ragged(view, self._memory)
             elif torch and isinstance(t, torch.Tensor):  # a capsule would take longer than the launch
                 if (traits := (t.shape, t.stride(), t.dtype, t.device, t.is_neg())) != port.seen:
