@@ -48,11 +48,10 @@ func (c *Compiler) openComgr() (*rtc.Comgr, error) {
 }
 
 func (hipRTC) compile(ctx context.Context, c *Compiler, u unit) ([]byte, error) {
-	library, err := c.openComgr()
-	if err != nil {
+	if _, err := c.openComgr(); err != nil {
 		return nil, err
 	}
-	named, retarget := library.SourceTarget(c.chip.Name)
+	named, retarget := rtc.SourceTarget(c.chip.Name)
 	options := slices.Concat(c.options, retarget)
 	options[slices.Index(options, archOption+c.chip.Name)] = archOption + named
 	return rtc.Job{Library: c.path, Prefix: "hiprtc", Product: "Code", Source: u.source, Options: options}.Run(ctx)

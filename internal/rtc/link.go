@@ -108,7 +108,7 @@ func (c *Comgr) build(chip, module string, options []string) ([]byte, error) {
 	}
 	if wrappers != "" {
 		openCL := []string{"-cl-no-stdinc", "-cl-fp32-correctly-rounded-divide-sqrt"}
-		named, retarget := c.SourceTarget(chip)
+		named, retarget := SourceTarget(chip)
 		library := run(compileWithLibraries, named, slices.Concat(options, openCL, retarget), wrappers)
 		module = run(linkBitcode, chip, nil, strings.ReplaceAll(module, "@__ocml_", "@ocml_"), library)
 	}
