@@ -27,6 +27,9 @@ func Stems(id string) []string { return generics[Processor(id)] }
 
 // First returns the earliest processor that a generic target covers. Any other target's is its own.
 func First(id string) string {
+	if Processor(id) == "gfx9-4-generic" {
+		return "gfx942" // LLVM has dropped gfx940 and gfx941
+	}
 	if stems := Stems(id); stems != nil {
 		return stems[0] + "0"
 	}
