@@ -121,3 +121,25 @@ func BenchmarkLaunch(b *testing.B) {
 		require.NoError(b, errors.Join(bound.Close(), e.Close()))
 	}
 }
+
+// BenchmarkVerify reports how long checking each full-size workload takes, without its two runs.
+func BenchmarkVerify(b *testing.B) {
+	for _, g := range workloads(b, "full") {
+		b.Run(g.Name, func(b *testing.B) {
+			p := compile(b, g, testkit.Devices()[0])
+			inputs, err := verify.Inputs(g, 1)
+			require.NoError(b, err)
+			binding, err := p.Bind(inputs)
+			require.NoError(b, err)
+			start := time.Now()
+			require.NoError(b, errors.Join(binding.Execute(0), p.Device().Sync(0), binding.Close()))
+			run := time.Since(start)
+			for b.Loop() {
+				report, err := p.Verify(b.Context(), 1)
+				require.NoError(b, err)
+				b.ReportMetric(float64(report.Elements), "samples")
+			}
+			b.ReportMetric((b.Elapsed()/time.Duration(b.N) - 2*run).Seconds(), "s/check")
+		})
+	}
+}

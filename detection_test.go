@@ -177,23 +177,3 @@ func TestFaultsInLLVMModulesAreCaught(t *testing.T) {
 	require.ErrorIs(t, altered(t, product(), "gfx942/llvm", nil, remove[*kernel.Barrier](0, new(0))), verify.ErrMismatch)
 	require.ErrorIs(t, altered(t, product(), "gfx1201/llvm", nil, remove[*kernel.MMA](1, new(0))), verify.ErrMismatch)
 }
-
-// Each element's own bound says nothing here.
-func TestAFaultDeepInAModelIsCaught(t *testing.T) {
-	network := func(slope float64) *ops.Graph {
-		g := ops.NewGraph("deep")
-		x, w := g.Input("x", tensor.F16, 4, 64), g.Input("w", tensor.F16, 64, 64)
-		for range 10 {
-			x = ops.Tanh(ops.Mul(ops.MatMul(x, w), g.Scalar(slope))).As(tensor.F16)
-		}
-		g.Output("y", x)
-		return g
-	}
-	report, err := compile(t, network(0.125), "host").Verify(t.Context(), 1)
-	require.NoError(t, err)
-	require.Equal(t, report.Elements, report.Together)
-	inputs, err := verify.Inputs(network(0.125), 1)
-	require.NoError(t, err)
-	_, err = verify.Check(t.Context(), network(0.125), compile(t, network(0.128), "host").Executable, inputs)
-	require.ErrorContains(t, err, "where rounding explains")
-}

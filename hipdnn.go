@@ -7,6 +7,7 @@ package hipdnn
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -150,7 +151,10 @@ func (c *config) schedule(ctx context.Context, g *ops.Graph, device *runtime.Dev
 	if c.budget > 0 {
 		job := tuner.Job{Graph: g, Device: device, Backend: c.backend, Knobs: c.knobs, File: tuning.Path(c.record), Budget: c.budget}
 		job.Progress = func(line string) { logging.Printf(zap.InfoLevel, "tuning", "%s", line) }
-		if _, err := job.Run(ctx); err != nil {
+		_, err := job.Run(ctx)
+		if errors.Is(err, verify.ErrUnchecked) {
+			logging.Warn("tuning", "graph %q is not tuned, since %v", g.Name, err)
+		} else if err != nil {
 			return nil, fmt.Errorf("tune: %w", err)
 		}
 	}
@@ -158,11 +162,8 @@ func (c *config) schedule(ctx context.Context, g *ops.Graph, device *runtime.Dev
 }
 
 // Verify runs the program on test data from a seed, and compares it with the float64 reference. A
-// difference is an error that wraps [verify.ErrMismatch].
+// difference is an error that wraps [verify.ErrMismatch], and a check that could not have found one is
+// [verify.ErrUnchecked].
 func (p *Program) Verify(ctx context.Context, seed uint64) (verify.Report, error) {
-	inputs, err := verify.Inputs(p.graph, seed)
-	if err != nil {
-		return verify.Report{}, err
-	}
-	return verify.Check(ctx, p.graph, p.Executable, inputs)
+	return verify.CheckSeed(ctx, p.graph, p.Executable, seed)
 }

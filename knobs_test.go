@@ -51,9 +51,8 @@ func TestTF32IsUsedOnlyWhereItIsAllowed(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, pattern(tensor.F32, func(int) float64 { return want }, 16, 16), outputs["y"])
 		}
-		strict, err := verify.Expect(t.Context(), g, inputs)
-		require.NoError(t, err)
-		_, err = strict.Check(p.Executable)
+		p.Plan().TF32 = false
+		_, err = verify.Check(t.Context(), g, p.Executable, inputs)
 		require.ErrorIs(t, err, verify.ErrMismatch)
 		report, err := withKnob(t, floatProducts(), device, build.TF32Knob).Verify(t.Context(), 1)
 		require.NoError(t, err)

@@ -2,11 +2,15 @@ package hipdnn_test
 
 import (
 	"errors"
+	"flag"
+	goruntime "runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	"pgregory.net/rapid"
 
 	"hipdnn"
@@ -37,10 +41,53 @@ func TestRandomGraphsMatchTheReference(t *testing.T) {
 				require.NoError(t, err)
 				defer p.Close()
 				_, err = p.Verify(ctx, 1)
-				require.NoError(t, err, "%v", g)
+				require.NoError(t, fault(err), "%v", g)
 			})
 		})
 	}
+}
+
+// fault lets pass a graph that could not be checked, as one of random operations may overflow on any data.
+func fault(err error) error {
+	if errors.Is(err, verify.ErrUnchecked) {
+		return nil
+	}
+	return err
+}
+
+var (
+	soakGraphs = flag.Int("soak.graphs", 0, "how many random graphs TestSoak verifies")
+	soakSeed   = flag.Int("soak.seed", 0, "that of the first")
+)
+
+// TestSoak is a long search on all cores that goes on past failures, and counts the graphs that could not be checked.
+func TestSoak(t *testing.T) {
+	if *soakGraphs == 0 {
+		t.Skip("pass -soak.graphs")
+	}
+	var group errgroup.Group
+	var unchecked atomic.Int64
+	group.SetLimit(goruntime.GOMAXPROCS(0))
+	chosen := options(t, testkit.Devices()[0])
+	for seed := *soakSeed; seed < *soakSeed+*soakGraphs; seed++ {
+		group.Go(func() error {
+			g := testkit.Graphs().Example(seed)
+			p, err := hipdnn.Compile(t.Context(), g, chosen...)
+			if err == nil {
+				_, err = p.Verify(t.Context(), uint64(seed))
+				err = errors.Join(err, p.Close())
+			}
+			if fault(err) != nil {
+				t.Errorf("seed %d: %v\n%v", seed, err, g)
+			} else if err != nil {
+				t.Logf("seed %d: %v", seed, err)
+				unchecked.Add(1)
+			}
+			return nil
+		})
+	}
+	require.NoError(t, group.Wait())
+	t.Logf("%d of %d graphs could not be checked", unchecked.Load(), *soakGraphs)
 }
 
 // Without a compiler to wait for, this sees far more graphs in the same time.
@@ -76,7 +123,7 @@ func TestFusedEqualsUnfused(t *testing.T) {
 			e, err := device.Load(p)
 			require.NoError(t, err)
 			_, err = verify.Check(ctx, g, e, inputs)
-			require.NoError(t, errors.Join(err, e.Close()), "unfused %t: %v", unfused, g)
+			require.NoError(t, errors.Join(fault(err), e.Close()), "unfused %t: %v", unfused, g)
 			saved += map[bool]int{false: -1, true: 1}[unfused] * len(p.Launches)
 		}
 	})

@@ -44,8 +44,6 @@ func TestEveryOptionGivesTheRightResult(t *testing.T) {
 	b.out(ops.Attention(b.in(1, 1, 150, 64), b.in(1, 1, 300, 64), b.in(1, 1, 300, 64), ops.AttentionParams{CausalBottomRight: true}))
 	inputs, err := verify.Inputs(b.Graph, 1)
 	require.NoError(t, err)
-	expected, err := verify.Expect(t.Context(), b.Graph, inputs)
-	require.NoError(t, err)
 	for name, step := range map[string]int{"host:sm_90": 2, "host:gfx950": 7, "host:gfx1151": 17} {
 		device, err := runtime.Open(name)
 		require.NoError(t, err)
@@ -62,7 +60,7 @@ func TestEveryOptionGivesTheRightResult(t *testing.T) {
 			require.NoError(t, err)
 			e, err := device.Load(p)
 			require.NoError(t, err)
-			_, err = expected.Check(e)
+			err = verify.CheckOnce(t.Context(), b.Graph, e, inputs)
 			require.NoError(t, err, "%s: %v", name, picked)
 			require.NoError(t, e.Close())
 		}

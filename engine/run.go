@@ -61,6 +61,11 @@ func Run(p Plan, g *ops.Graph, d *runtime.Device, inputs map[string]*tensor.Arra
 	if err := errors.Join(p.Execute(0, workspace.Address, buffers), d.Sync(0)); err != nil {
 		return nil, err
 	}
+	if own, ok := p.(*compiled); ok {
+		if err := own.CheckIndices(0, workspace.Buffer); err != nil {
+			return nil, err
+		}
+	}
 	outputs = map[string]*tensor.Array{}
 	for _, port := range ports {
 		if port.Output {

@@ -28,6 +28,8 @@ type Module struct {
 	Name    string
 	Buffers []*Buffer
 	Funcs   []*Func
+
+	FixedInputs []string // passes through to the plan
 }
 
 // Role says who owns a buffer.
@@ -57,7 +59,16 @@ type Buffer struct {
 	Ragged           *Buffer       // the offsets of its batches
 	RaggedMultiplier int
 	RaggedLengths    []*Buffer
-	RowsOf           *Buffer // the ragged buffer, if this is a Scalar that says how many rows that holds
+	RowsOf           *Buffer      // the ragged buffer, if this is a Scalar that says how many rows that holds
+	Check            *IndexCheck  // if this is a Temp that must last until the run has ended
+	Holds            *tensor.Desc // the graph's tensor that a function leaves here, if any
+	Exclusive        bool         // every user of that tensor sees just what the buffer holds
+}
+
+// IndexCheck says what a buffer's one i64 is: an index that lay outside an axis, or else the least i64.
+type IndexCheck struct {
+	Node   string
+	Length int
 }
 
 // Bytes returns the size of the buffer. That of a ragged one is known only when it runs, so this is the most.
@@ -105,6 +116,8 @@ type Node struct {
 	Name string // from the graph, for readable output
 	// Origin is the position, from 1, of the graph's tensor that the node helps to compute, or 0. Only dumps use it.
 	Origin int
+	// Holds is the graph's tensor that the node is the value of, before or after rounding, if there is one.
+	Holds *tensor.Desc
 
 	Buffer  *Buffer
 	Value   float64
@@ -113,6 +126,13 @@ type Node struct {
 	Axes    []int        // ascending
 	Combine Op
 	Storage tensor.Type
+}
+
+// Hold notes that the node is the value of a graph's tensor, unless it is another's already, or is not computed.
+func (n *Node) Hold(t *tensor.Desc) {
+	if n.Holds == nil && t != nil && len(n.Args) > 0 && slices.Equal(n.Dims, t.Dims) {
+		n.Holds = t
+	}
 }
 
 // Elements returns the number of elements in the value.

@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"cmp"
 	"math"
 
 	"hipdnn/tensor"
@@ -66,7 +67,7 @@ const (
 	OpBitAnd
 	OpBitOr
 	OpBitXor
-	OpShl // the shifts take counts from 0 to 31
+	OpShl // the shifts take counts below the type's bits
 	OpShr
 	OpSar    // keeps the sign
 	OpSelect // condition, value if true, value if false
@@ -78,11 +79,11 @@ type class uint8
 
 const (
 	special    class = iota
-	arithmetic       // i32, f32 or f64, to the same
+	arithmetic       // i32, i64, f32 or f64, to the same
 	floating         // f32 or f64, to the same
-	comparison       // i32, f32 or f64, to bool
+	comparison       // i32, i64, f32 or f64, to bool
 	logical          // bool to bool
-	bitwise          // i32 to i32
+	bitwise          // i32 or i64, to the same
 )
 
 type opInfo struct {
@@ -95,10 +96,6 @@ type opInfo struct {
 
 func unary(f func(float64) float64) func(x, y float64) float64 {
 	return func(x, _ float64) float64 { return f(x) }
-}
-
-func onWords(f func(x, y uint32) uint32) func(x, y float64) float64 {
-	return func(x, y float64) float64 { return float64(int32(f(uint32(int32(x)), uint32(int32(y))))) }
 }
 
 func truth(b bool) float64 {
@@ -158,12 +155,12 @@ var opTable = [opCount]opInfo{
 	OpAnd:      {"and", 2, logical, 1, func(x, y float64) float64 { return min(x, y) }},
 	OpOr:       {"or", 2, logical, 1, func(x, y float64) float64 { return max(x, y) }},
 	OpNot:      {"not", 1, logical, 1, func(x, _ float64) float64 { return 1 - x }},
-	OpBitAnd:   {"bitand", 2, bitwise, 1, onWords(func(x, y uint32) uint32 { return x & y })},
-	OpBitOr:    {"bitor", 2, bitwise, 1, onWords(func(x, y uint32) uint32 { return x | y })},
-	OpBitXor:   {"bitxor", 2, bitwise, 1, onWords(func(x, y uint32) uint32 { return x ^ y })},
-	OpShl:      {"shl", 2, bitwise, 1, onWords(func(x, y uint32) uint32 { return x << y })},
-	OpShr:      {"shr", 2, bitwise, 1, onWords(func(x, y uint32) uint32 { return x >> y })},
-	OpSar:      {"sar", 2, bitwise, 1, onWords(func(x, y uint32) uint32 { return uint32(int32(x) >> y) })},
+	OpBitAnd:   {name: "bitand", arity: 2, class: bitwise, cost: 1},
+	OpBitOr:    {name: "bitor", arity: 2, class: bitwise, cost: 1},
+	OpBitXor:   {name: "bitxor", arity: 2, class: bitwise, cost: 1},
+	OpShl:      {name: "shl", arity: 2, class: bitwise, cost: 1},
+	OpShr:      {name: "shr", arity: 2, class: bitwise, cost: 1},
+	OpSar:      {name: "sar", arity: 2, class: bitwise, cost: 1},
 	OpSelect:   {name: "select", arity: 3, cost: 1},
 }
 
@@ -188,21 +185,60 @@ func (op Op) ResultType(arg tensor.Type) tensor.Type {
 }
 
 // Eval applies a scalar operation other than a bitcast to constants, giving a value of type t. Integer arithmetic wraps.
+// For an i64 beyond 2^53, which a float64 cannot hold, there is [Op.EvalInteger].
 func (op Op) Eval(t tensor.Type, args ...float64) float64 {
 	x, y := args[0], args[len(args)-1]
-	switch integer := t == tensor.I32 && opTable[op].class == arithmetic; {
+	switch class := opTable[op].class; {
 	case op == OpSelect && x != 0:
 		return args[1]
 	case op == OpSelect:
 		return y
-	case integer && op == OpMul:
-		return float64(int32(x) * int32(y))
-	case integer && op == OpDiv && y == 0:
-		return 0
-	case integer:
-		return float64(int32(int64(opTable[op].eval(x, y))))
+	case !t.IsFloat() && (class == arithmetic || class == bitwise):
+		return float64(op.EvalInteger(t, int64(x), int64(y)))
 	}
 	return t.Round(opTable[op].eval(x, y))
+}
+
+// EvalInteger applies arithmetic, a comparison or a function of bits to operands of type t. One that takes a single
+// operand ignores y.
+func (op Op) EvalInteger(t tensor.Type, x, y int64) int64 {
+	unused := 64 - t.Bits()
+	var result int64
+	switch op {
+	case OpAdd:
+		result = x + y
+	case OpSub:
+		result = x - y
+	case OpMul:
+		result = x * y
+	case OpDiv:
+		if y != 0 {
+			result = x / y
+		}
+	case OpMin:
+		result = min(x, y)
+	case OpMax:
+		result = max(x, y)
+	case OpNeg:
+		result = -x
+	case OpAbs:
+		result = max(x, -x)
+	case OpBitAnd:
+		result = x & y
+	case OpBitOr:
+		result = x | y
+	case OpBitXor:
+		result = x ^ y
+	case OpShl:
+		result = x << uint64(y)
+	case OpShr:
+		result = int64(uint64(x) << unused >> unused >> uint64(y))
+	case OpSar:
+		result = x >> uint64(y)
+	default:
+		return int64(opTable[op].eval(float64(cmp.Compare(x, y)), 0))
+	}
+	return result << unused >> unused
 }
 
 // Identity returns the value that a reduction by op starts from.

@@ -66,7 +66,9 @@ func validShape(t tensor.Type, dims []int) bool {
 }
 
 // computable reports whether arithmetic is done in t. Narrower types only hold values.
-func computable(t tensor.Type) bool { return t == tensor.I32 || t == tensor.F32 || t == tensor.F64 }
+func computable(t tensor.Type) bool {
+	return t == tensor.I32 || t == tensor.I64 || t == tensor.F32 || t == tensor.F64
+}
 
 func (n *Node) verify() error {
 	switch {
@@ -139,7 +141,7 @@ func (n *Node) verifyScalar() error {
 	case n.Op != OpCast && n.Op != OpBitcast && n.Type != n.Op.ResultType(operand):
 		return fmt.Errorf("gives %v", n.Op.ResultType(operand))
 	case class == logical && operand != tensor.Bool,
-		class == bitwise && operand != tensor.I32,
+		class == bitwise && operand.IsFloat(),
 		class == floating && !operand.IsFloat(),
 		class != logical && class != special && !computable(operand):
 		return fmt.Errorf("is not defined for %v", operand)

@@ -186,10 +186,10 @@ func (n *Node) infer() error {
 }
 
 func (n *Node) finish() error {
-	if !n.ComputeType.Valid() {
+	if !n.ComputeType.Valid() || n.ComputeType.Widened() != n.ComputeType {
 		return fmt.Errorf("%w: the compute type is %v", ErrUnsupported, n.ComputeType)
 	}
-	if err := n.infer(); err != nil {
+	if err := cmp.Or(n.infer(), n.checkPortTypes()); err != nil {
 		return err
 	}
 	for _, t := range n.Outputs() {

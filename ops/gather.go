@@ -1,11 +1,15 @@
 package ops
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
+	"hipdnn/internal/num"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
+	"hipdnn/tensor"
 )
 
 // Gather takes the slices of x along an axis that the indices name, as in looking up embeddings.
@@ -51,4 +55,34 @@ func (g *GatherOp) lower(l *lowering) {
 		view.Valid = index.Below(shifted, 2*size)
 		return slices.Replace(at, g.Axis, end, shifted.Mod(size))
 	}))
+}
+
+// CheckIndex returns indices into an axis of some length, and has each run check that they are within it.
+func CheckIndex(indices *Tensor, length int) *Tensor {
+	op := Apply(&CheckIndexOp{X: indices, Length: length})
+	if indices != nil {
+		op.Y.Type = indices.Type
+	}
+	return op.Y
+}
+
+func (c *CheckIndexOp) infer() error {
+	if c.Length < 0 || c.Length > maxIndexed {
+		return fmt.Errorf("%w: the length %d must be from 0 to 2^30", ErrInvalid, c.Length)
+	}
+	return cmp.Or(checkIndices(c.X), c.Y.setDims(c.X.Dims))
+}
+
+// lower leaves the greatest index that is out of range in the workspace, or else the least i64.
+func (c *CheckIndexOp) lower(l *lowering) {
+	const least = -(1 << 62) // that is reported
+	f, length := formula{l.Func, tensor.I64, c.X.Dims}, float64(c.Length)
+	x := l.Cast(l.read(c.X), f.kind)
+	notBelow := f.when(x, ir.OpLt, length, f.num(math.MinInt64), x)
+	outside := f.when(x, ir.OpLt, -length, l.Apply(ir.OpMax, x, f.num(least)), notBelow)
+	status := &ir.Buffer{Role: ir.Temp, Check: &ir.IndexCheck{Node: l.node.Name, Length: c.Length}}
+	status.Desc = tensor.Desc{Name: "stray index", Type: f.kind, Dims: []int{1}, Strides: []int{0}, Alignment: f.kind.Size()}
+	l.module.Buffers = append(l.module.Buffers, status)
+	l.Store(status, l.Reduce(ir.OpMax, outside, num.Range(0, len(f.dims)), status.Dims))
+	l.write(c.Y, l.read(c.X))
 }

@@ -41,6 +41,11 @@ type Graph struct {
 
 	PreferredEngine *int64 // the id of the engine to use, if it takes the graph
 
+	// FixedInputs names the inputs of a model whose defaults have become constants. A run that is given one fails.
+	FixedInputs []string
+	// AsWritten, unless it is nil, returns the model that this graph was optimised from. Verifying compares with both.
+	AsWritten func() (*Graph, error)
+
 	Tensors []*Tensor
 	Nodes   []*Node
 
@@ -200,7 +205,7 @@ func (g *Graph) written() map[*Tensor]bool {
 type Port struct {
 	*Tensor
 	// Key names the tensor in files and maps: it is the name, or the decimal uid where the name is
-	// empty or not unique.
+	// empty or not unique. An output that only copies an input may share its name.
 	Key    string
 	Output bool
 }
@@ -208,7 +213,11 @@ type Port struct {
 // Ports returns the tensors that need buffers or are passed by value, in the order of Tensors.
 func (g *Graph) Ports() []Port {
 	written, used := g.written(), map[*Tensor]bool{}
+	echoes := map[*Tensor]bool{} // outputs that are copies of an input, under its name
 	for _, n := range g.Nodes {
+		if op, ok := n.Op.(*PointwiseOp); ok && op.Mode == ModeIdentity && op.In0 != nil && op.Out != nil {
+			echoes[op.Out] = !op.Out.Virtual && op.Out.Name == op.In0.Name && !written[op.In0]
+		}
 		for _, t := range slices.Concat(n.Inputs(), n.Outputs()) {
 			used[t], used[t.Ragged] = true, true
 		}
@@ -216,7 +225,9 @@ func (g *Graph) Ports() []Port {
 	var ports []Port
 	named, uses := map[string][]int{}, map[string]int{}
 	for _, t := range g.Tensors {
-		uses[t.Name]++
+		if !echoes[t] {
+			uses[t.Name]++
+		}
 		if !t.Virtual && !t.fixed() && (used[t] || written[t]) {
 			named[t.Name] = append(named[t.Name], len(ports))
 			ports = append(ports, Port{t, t.Name, written[t]})

@@ -16,8 +16,9 @@ func (g *Graph) Lower() (*ir.Module, error) {
 		return nil, err
 	}
 	l := &lowering{Func: &ir.Func{Name: g.Name}, buffers: map[*Tensor]*ir.Buffer{}, values: map[*Tensor]*ir.Node{}, origins: map[*Tensor]tensor.Type{}}
-	m := &ir.Module{Name: g.Name, Funcs: []*ir.Func{l.Func}}
+	m := &ir.Module{Name: g.Name, Funcs: []*ir.Func{l.Func}, FixedInputs: g.FixedInputs}
 	l.module, l.tables, l.capacities = m, map[*Tensor]*ir.Node{}, map[*Tensor]*ir.Node{}
+	l.rounded = g.mustRound()
 	for _, p := range g.Ports() {
 		b := l.declare(p.Tensor)
 		switch b.Name = p.Key; {
@@ -63,6 +64,7 @@ type lowering struct {
 	origins map[*Tensor]tensor.Type // see origin
 
 	capacities map[*Tensor]*ir.Node // of ragged tensors
+	rounded    map[*Tensor]bool     // see [Graph.mustRound]
 }
 
 func (l *lowering) declare(t *Tensor) *ir.Buffer {
@@ -94,14 +96,17 @@ func (l *lowering) read(t *Tensor) *ir.Node {
 	return l.values[t]
 }
 
-// write makes x the value of t. A virtual tensor of a 16-bit type keeps f32 precision while it stays in registers.
+// write makes x the value of t. A virtual tensor of a 16-bit type keeps f32 precision while it stays in registers,
+// unless it is among those that must be rounded.
 func (l *lowering) write(t *Tensor, x *ir.Node) {
 	x.Name = cmp.Or(x.Name, t.Name, l.node.Name)
-	if t.Virtual && t.Type.Size() == 2 && x.Type == tensor.F32 {
+	if t.Virtual && t.Type.IsHalf() && x.Type == tensor.F32 && !l.rounded[t] {
+		x.Hold(&t.Desc)
 		x = l.relax(x, t.Type)
 	} else {
 		x = l.Cast(x, t.Type)
 	}
+	x.Hold(&t.Desc)
 	x.Name = cmp.Or(x.Name, t.Name, l.node.Name)
 	l.values[t] = x
 	switch {
@@ -163,12 +168,23 @@ func (l *lowering) floatType(inputs ...*Tensor) tensor.Type {
 	return tensor.F32
 }
 
-// workType is floatType, or i32 if the compute type and the inputs are all integers of at most 32 bits.
+// workType is floatType, or an integer type if the compute type and the inputs are all integers.
 func (l *lowering) workType(inputs ...*Tensor) tensor.Type {
-	if !l.node.ComputeType.IsFloat() && l.node.ComputeType != tensor.I64 && allIntegers(inputs) && !anyOfType(tensor.I64, inputs) {
-		return tensor.I32
+	switch {
+	case l.node.ComputeType.IsFloat() || !allIntegers(inputs):
+		return l.floatType(inputs...)
+	case l.node.ComputeType == tensor.I64:
+		return tensor.I64
 	}
-	return l.floatType(inputs...)
+	return integerType(inputs)
+}
+
+// integerType returns the type that holds some integers.
+func integerType(inputs []*Tensor) tensor.Type {
+	if anyOfType(tensor.I64, inputs) {
+		return tensor.I64
+	}
+	return tensor.I32
 }
 
 // factors returns the operands of a contraction in the narrowest type that they may take, and the type of its sums.
@@ -183,7 +199,7 @@ func (l *lowering) factors(a, b *Tensor) (x, y *ir.Node, sum tensor.Type) {
 		wider, narrower = narrower, wider
 	}
 	switch {
-	case sum == tensor.F64:
+	case sum.Size() == 8:
 	case first.Bits() == 8 && second.Bits() == 8:
 		return l.Cast(l.read(a), first), l.Cast(l.read(b), second), sum
 	case sum == tensor.I32:

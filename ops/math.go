@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"hipdnn/ir"
-	"hipdnn/tensor"
 )
 
 func (m *MathOp) String() string { return cmp.Or(m.Function.String(), "math") }
@@ -27,8 +26,8 @@ func (m *MathOp) infer() error {
 		return fmt.Errorf("%w: there is no function %d", ErrInvalid, m.Function)
 	case bitwise != (m.B != nil):
 		return fmt.Errorf("%w: the functions of bits take a and b, and the others only a", ErrInvalid)
-	case bitwise && (!allIntegers(inputs) || anyOfType(tensor.I64, inputs)):
-		return fmt.Errorf("%w: it takes integers of at most 32 bits", ErrInvalid)
+	case bitwise && !allIntegers(inputs):
+		return fmt.Errorf("%w: it takes integers", ErrInvalid)
 	}
 	dims := commonDims(inputs)
 	if !broadcasts(m.A, dims) || m.B != nil && !broadcasts(m.B, dims) {
@@ -40,11 +39,17 @@ func (m *MathOp) infer() error {
 func (m *MathOp) lower(l *lowering) {
 	op := [...]ir.Op{
 		FuncCos: ir.OpCos, FuncRound: ir.OpRint, FuncExpm1: ir.OpExpm1, FuncLog1p: ir.OpLog1p, FuncBitAnd: ir.OpBitAnd, FuncBitOr: ir.OpBitOr, FuncBitXor: ir.OpBitXor,
+		FuncShiftLeft: ir.OpShl, FuncShiftRight: ir.OpShr,
 	}[m.Function]
 	if m.B == nil {
 		l.write(m.Y, l.Apply(op, l.Cast(l.read(m.A), l.floatType(m.A))))
 		return
 	}
-	word := func(t *Tensor) *ir.Node { return l.Cast(l.Broadcast(l.read(t), m.Y.Dims), tensor.I32) }
-	l.write(m.Y, l.Apply(op, word(m.A), word(m.B)))
+	kind := integerType([]*Tensor{m.A, m.B})
+	word := func(t *Tensor) *ir.Node { return l.Cast(l.Broadcast(l.read(t), m.Y.Dims), kind) }
+	a, b := word(m.A), word(m.B)
+	if op == ir.OpShl || op == ir.OpShr {
+		b = l.Apply(ir.OpBitAnd, b, l.Const(kind, b.Dims, float64(kind.Bits()-1)))
+	}
+	l.write(m.Y, l.Apply(op, a, b))
 }

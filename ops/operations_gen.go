@@ -281,6 +281,16 @@ type GatherOp struct {
 
 func (*GatherOp) String() string { return "gather" }
 
+// CheckIndexOp hands on indices as they are, but makes it an error of the run if one lies outside [-Length, Length).
+// It is not hipDNN's.
+type CheckIndexOp struct {
+	X      *Tensor `in:"x"`
+	Y      *Tensor `out:"y"`
+	Length int     `attr:"length"`
+}
+
+func (*CheckIndexOp) String() string { return "check_index" }
+
 // Routing says how a grouped product finds its rows. Its values are hipDNN's numbers.
 type Routing uint8
 
@@ -391,18 +401,20 @@ type Function uint8
 
 // The values of [Function].
 const (
-	FuncCos    Function = 1
-	FuncRound  Function = 2 // to the nearest whole number, or the even one
-	FuncExpm1  Function = 3
-	FuncLog1p  Function = 4
-	FuncBitAnd Function = 5 // these three take two tensors of 32-bit integers
-	FuncBitOr  Function = 6
-	FuncBitXor Function = 7
+	FuncCos        Function = 1
+	FuncRound      Function = 2 // to the nearest whole number, or the even one
+	FuncExpm1      Function = 3
+	FuncLog1p      Function = 4
+	FuncBitAnd     Function = 5 // from here on they take two tensors of integers
+	FuncBitOr      Function = 6
+	FuncBitXor     Function = 7
+	FuncShiftLeft  Function = 8 // the count is taken modulo the bits, which are 32 or 64
+	FuncShiftRight Function = 9 // which brings in zeros
 )
 
 // String returns hipDNN's name for the value, or nothing if there is no such value.
 func (v Function) String() string {
-	return map[Function]string{1: "cos", 2: "round", 3: "expm1", 4: "log1p", 5: "bit_and", 6: "bit_or", 7: "bit_xor"}[v]
+	return map[Function]string{1: "cos", 2: "round", 3: "expm1", 4: "log1p", 5: "bit_and", 6: "bit_or", 7: "bit_xor", 8: "shift_left", 9: "shift_right"}[v]
 }
 
 // MathOp applies a [Function] to each element. Its inputs broadcast.

@@ -139,7 +139,7 @@ func PointwiseWith(op PointwiseOp, args ...*Tensor) *Tensor {
 	switch domain := pointwiseModes[op.Mode].domain; {
 	case op.Mode == ModeGenIndex:
 		out.Type = tensor.I32
-	case domain == truths, op.Mode >= ModeCmpEq && op.Mode <= ModeCmpNeq:
+	case domain == truths, op.Mode.compares():
 		out.Type = tensor.Bool
 	case domain == reals && out.Type == tensor.I32:
 		out.Type = 0

@@ -12,8 +12,8 @@ type domain uint8
 
 const (
 	reals   domain = iota // floating point
-	numbers               // i32 if the inputs and the compute type are integers
-	exact                 // i32 if the inputs are integers, since no result then depends on the type
+	numbers               // an integer type if the inputs and the compute type are integers
+	exact                 // likewise if the inputs are integers, since no result then depends on the type
 	truths                // bool
 	asGiven
 )
@@ -68,7 +68,7 @@ var pointwiseModes = [256]struct {
 	ModeGELUBwd:      {"gelu_bwd", 2, reals, backward(call.geluDerivative)},
 	ModeGELU:         {"gelu_fwd", 1, reals, func(c call) *ir.Node { return c.mul(c.x, c.normalCDF(c.x)) }},
 	ModeGenIndex:     {"gen_index", 1, asGiven, call.index},
-	ModeIdentity:     {"identity", 1, asGiven, func(c call) *ir.Node { return c.x }},
+	ModeIdentity:     {"identity", 1, asGiven, call.convert},
 	ModeLog:          {"log", 1, reals, apply1(ir.OpLog)},
 	ModeLogicalAnd:   {"logical_and", 2, truths, apply2(ir.OpAnd)},
 	ModeLogicalNot:   {"logical_not", 1, truths, apply1(ir.OpNot)},
@@ -102,8 +102,8 @@ func (p *PointwiseOp) lower(l *lowering) {
 	switch {
 	case mode.domain == numbers:
 		kind = l.workType(values...)
-	case mode.domain == exact && allIntegers(values) && !anyOfType(tensor.I64, values):
-		kind = tensor.I32
+	case mode.domain == exact && allIntegers(values):
+		kind = integerType(values)
 	case mode.domain == truths:
 		kind = tensor.Bool
 	case mode.domain == asGiven:

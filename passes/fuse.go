@@ -92,7 +92,7 @@ func fuse(m *ir.Module, chip *target.Chip) {
 			if n.Args[0].Op.Anchors() && n.Type.IsFloat() {
 				u.spill(n, "other workgroups compute the parts that it is merged with")
 			}
-			u.spill(n, "it is wanted in memory, as a table of indices or because fusion is off")
+			u.spill(n, "it is wanted in memory, as a table of indices, because its users would compute it many times over, or because fusion is off")
 			u.values[n] = u.from(nil, n)
 		default:
 			u.elementwise(n)

@@ -16,6 +16,7 @@ func (u *fusion) outline(m *ir.Module) {
 	whole := m.Funcs[0]
 	near, buffers := locality.Of(whole), map[*ir.Node]*ir.Buffer{}
 	m.Funcs = nil
+	rounded := u.roundedAnyway(whole)
 	for _, n := range whole.Nodes {
 		if n.Op == ir.OpContract {
 			u.mergeHeads(n.Args[0], near)
@@ -28,22 +29,43 @@ func (u *fusion) outline(m *ir.Module) {
 			if copies[n] != nil {
 				return copies[n]
 			}
-			if w := u.writer[n]; w != nil && w.order < g.order {
+			switch w := u.writer[n]; {
+			case w != nil && w.order < g.order:
 				defer f.Attribute(len(f.Nodes), n.Origin)
 				if copies[n] = f.Load(buffers[n]); n.Type.Bits() < 8 {
 					copies[n] = f.Bitcast(copies[n], n.Type)
 				}
 				copies[n] = f.Cast(copies[n], n.Type)
-			} else if n.Op == ir.OpStage { // its buffer has the layout
+			case n.Op == ir.OpStage: // its buffer has the layout
 				copies[n] = compute(n.Args[0])
-			} else {
+			case n.Op == ir.OpRelax && rounded[roundingOf(n)]:
+				narrow := f.Cast(compute(n.Args[0]), n.Storage)
+				copies[n] = f.Cast(narrow, n.Type)
+				for _, step := range []*ir.Node{narrow, copies[n]} {
+					step.Name, step.Origin, step.Holds = n.Name, n.Origin, n.Holds
+				}
+			default:
 				copies[n] = f.Add(withArgs(n, compute))
+				copies[n].Holds = n.Holds
 			}
 			return copies[n]
 		}
 		m.Buffers = append(m.Buffers, u.writeResults(g, f, compute, buffers, near)...)
+		dropDead(f)
 		m.Funcs = append(m.Funcs, f)
 	}
+	noteHoldings(m)
+}
+
+// roundedAnyway returns the optional roundings that some user will see. A value has one rounding, so then all do.
+func (u *fusion) roundedAnyway(f *ir.Func) map[rounding]bool {
+	rounded := map[rounding]bool{}
+	for _, n := range f.Nodes {
+		if n.Op == ir.OpCast || n.Op == ir.OpRelax && u.writer[n] != nil {
+			rounded[roundingOf(n)] = true
+		}
+	}
+	return rounded
 }
 
 // writeResults adds a group's stores to its function, notes the buffer of each value that it writes, and returns the new ones.
@@ -64,11 +86,13 @@ func (u *fusion) writeResults(g *group, f *ir.Func, compute func(*ir.Node) *ir.N
 			buffers[n] = temporary(n, near)
 			stored[roundingOf(n)] = buffers[n]
 			buffers[n].Reason, added = u.reasons[n], append(added, buffers[n])
-			if x := compute(n); n.Type.Bits() < 8 {
-				f.Store(buffers[n], f.Bitcast(x, tensor.U8))
-			} else {
-				f.Store(buffers[n], x)
+			x := compute(n)
+			if n.Type.Bits() < 8 {
+				x = f.Bitcast(x, tensor.U8)
+			} else if widens(x) && x.Args[0].Type == buffers[n].Type {
+				x = x.Args[0]
 			}
+			f.Store(buffers[n], x)
 			f.Attribute(0, n.Origin)
 		}
 	}

@@ -16,6 +16,7 @@ type pass struct {
 
 // A test holds the reasons for this order.
 var pipeline = []pass{
+	{"materialise", materialise},
 	{"sink", sink},
 	{"simplify", simplify},
 	{"raise", raise},
@@ -82,15 +83,16 @@ func rewrite(f *ir.Func, replace func(out *ir.Func, old, n *ir.Node) *ir.Node) {
 	for _, old := range f.Nodes {
 		first := len(out.Nodes)
 		mapped[old] = replace(out, old, withArgs(old, func(a *ir.Node) *ir.Node { return mapped[a] }))
+		mapped[old].Hold(old.Holds)
 		out.Attribute(first, old.Origin)
 	}
 	f.Nodes = out.Nodes
 }
 
-// withArgs returns a copy of n with other arguments.
+// withArgs returns a copy of n with other arguments. It may become another value, so it holds no tensor of the graph.
 func withArgs(n *ir.Node, arg func(*ir.Node) *ir.Node) *ir.Node {
 	c := *n
-	c.Args = make([]*ir.Node, len(n.Args))
+	c.Args, c.Holds = make([]*ir.Node, len(n.Args)), nil
 	for i, a := range n.Args {
 		c.Args[i] = arg(a)
 	}

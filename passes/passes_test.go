@@ -43,6 +43,7 @@ func TestGolden(t *testing.T) {
 func TestOrder(t *testing.T) {
 	at := func(name string) int { return slices.IndexFunc(pipeline, func(p pass) bool { return p.name == name }) }
 	for _, c := range [][3]string{
+		{"materialise", "sink", "every later pass composes index maps, which must be small by then"},
 		{"sink", "simplify", "it can invert a reshape or a transpose, but not the two merged"},
 		{"unbatch", "integers", "only what stays a contraction needs an instruction"},
 		{"raise", "chunks", "it would no longer know the softmax"},

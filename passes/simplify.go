@@ -76,17 +76,30 @@ func fold(n *ir.Node) *ir.Node {
 	case n.Op == ir.OpStage && len(n.Axes) == 0 && (n.Args[0].Op == ir.OpStage || n.Args[0].Op == ir.OpLoad && n.Args[0].Buffer.Role != ir.Scalar):
 		return n.Args[0]
 	case !slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return a.Op != ir.OpConst }):
-		values := make([]float64, len(n.Args))
-		for i, a := range n.Args {
-			values[i] = a.Value
-		}
-		return new(ir.Func).Const(n.Type, n.Dims, n.Op.Eval(n.Type, values...))
+		return foldConstants(n)
 	case n.Op == ir.OpCast:
 		return foldCast(n)
 	case n.Op == ir.OpRelax && movesRelaxed(n.Args[0], n.Storage):
 		return n.Args[0]
 	}
 	return foldIdentity(n)
+}
+
+// foldConstants leaves alone an i64 that a float64, in which constants are held, might round.
+func foldConstants(n *ir.Node) *ir.Node {
+	inexact := func(t tensor.Type, v float64) bool { return t.IsLong() && math.Abs(v) >= 1<<53 }
+	values := make([]float64, len(n.Args))
+	for i, a := range n.Args {
+		if inexact(a.Type, a.Value) {
+			return nil
+		}
+		values[i] = a.Value
+	}
+	result := n.Op.Eval(n.Type, values...)
+	if inexact(n.Type, result) {
+		return nil
+	}
+	return new(ir.Func).Const(n.Type, n.Dims, result)
 }
 
 func foldView(n *ir.Node) *ir.Node {

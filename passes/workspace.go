@@ -18,6 +18,11 @@ func assignWorkspace(m *ir.Module, _ *target.Chip) {
 			lastUse[n.Buffer] = i
 		}
 	}
+	for _, b := range m.Buffers {
+		if b.Check != nil {
+			lastUse[b] = len(m.Funcs)
+		}
+	}
 	var live []*ir.Buffer // by offset
 	for i, f := range m.Funcs {
 		live = slices.DeleteFunc(live, func(b *ir.Buffer) bool { return lastUse[b] < i })

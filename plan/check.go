@@ -16,8 +16,7 @@ func (p *Plan) Check() error {
 		return errors.New("the plan holds no code, or asks for a negative workspace")
 	}
 	for _, t := range p.Tensors {
-		if !t.Type.Valid() || len(t.Dims) == 0 || len(t.Strides) != len(t.Dims) || !num.IsPow2(t.Alignment) ||
-			slices.Min(t.Dims) < 1 || slices.Min(t.Strides) < 0 || t.Bytes() < 1 || t.ByValue && (t.Output || t.Elements() != 1) {
+		if !validShape(&t.Desc) || !num.IsPow2(t.Alignment) || t.ByValue && (t.Output || t.Elements() != 1) {
 			return fmt.Errorf("tensor %q has no valid shape", t.Name)
 		}
 		if t.Ragged != "" && !p.describesRows(&t) {
@@ -39,6 +38,29 @@ func (p *Plan) Check() error {
 			return fmt.Errorf("the launch of %q has no valid size, or an argument that is not in the plan", l.Kernel)
 		}
 	}
+	return p.checkPlaces()
+}
+
+func validShape(d *tensor.Desc) bool {
+	return d.Type.Valid() && len(d.Dims) > 0 && len(d.Strides) == len(d.Dims) &&
+		slices.Min(d.Dims) >= 1 && slices.Min(d.Strides) >= 0 && d.Bytes() >= 1
+}
+
+// checkPlaces requires that whatever is read back from the workspace lies within it.
+func (p *Plan) checkPlaces() error {
+	inWorkspace := func(offset, bytes int) bool { return offset >= 0 && bytes > 0 && offset <= p.WorkspaceBytes-bytes }
+	for _, c := range p.IndexChecks {
+		if !inWorkspace(c.Offset, tensor.I64.Size()) {
+			return fmt.Errorf("the check of node %q lies outside the workspace", c.Node)
+		}
+	}
+	for _, t := range p.Taps {
+		inOutput := t.Tensor >= 0 && t.Tensor < len(p.Tensors) && p.Tensors[t.Tensor].Output
+		if !validShape(&t.Desc) || t.Launch < 0 || t.Launch >= len(p.Launches) ||
+			!inOutput && (t.Tensor != Workspace || !inWorkspace(t.Offset, max(t.Bytes(), t.DenseBytes()))) {
+			return fmt.Errorf("tensor %d of the graph is not where the plan says", t.UID)
+		}
+	}
 	return nil
 }
 
@@ -56,6 +78,9 @@ func (p *Plan) describesRows(t *Tensor) bool {
 
 // Takes returns an error unless every input is there, with its type and dims, and with offsets within reason.
 func (p *Plan) Takes(inputs map[string]*tensor.Array) error {
+	if err := RefuseFixed(p.FixedInputs, inputs); err != nil {
+		return err
+	}
 	for _, t := range p.Tensors {
 		if err := inputs[t.Name].Fits(&t.Desc); err != nil && !t.Output && (t.Default == nil || inputs[t.Name] != nil) {
 			return fmt.Errorf("input %q: %w", t.Name, err)
@@ -64,6 +89,17 @@ func (p *Plan) Takes(inputs map[string]*tensor.Array) error {
 	for _, t := range p.Tensors {
 		if err := t.Layout(inputs).Check(); err != nil {
 			return fmt.Errorf("tensor %q: %w", t.Name, err)
+		}
+	}
+	return nil
+}
+
+// RefuseFixed returns an error if one of some inputs is given, although its default has been compiled in.
+func RefuseFixed(fixed []string, inputs map[string]*tensor.Array) error {
+	for _, name := range fixed {
+		if inputs[name] != nil {
+			return fmt.Errorf("input %q has a default, which is compiled in; to pass it, compile the model with an example of it "+
+				"in --bind, or in Options.Inputs in Go", name)
 		}
 	}
 	return nil

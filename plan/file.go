@@ -32,7 +32,8 @@ type File struct {
 	Plans []*Plan
 	Graph []byte // in hipDNN's JSON form
 	// EarlierMeanings says that the graphs mean what they did in files before version 4, as the code does. In those,
-	// attention without a scale takes 1/sqrt(D), amax_s is a probability, and a ragged batch ends at the next offset.
+	// attention without a scale takes 1/sqrt(D), amax_s is a probability, a ragged batch ends at the next offset,
+	// a conversion to a virtual 16-bit float may be left out, and int64 is computed as double.
 	EarlierMeanings bool
 }
 
@@ -98,8 +99,12 @@ func (f *File) pieces(version int) [][]byte {
 			return b.Table(l.Kernel, l.Blocks, l.Threads, l.SharedBytes, args, l.BytesMoved, l.FLOPs, l.Module)
 		})
 		weights := flat.Map(p.Weights, func(w Weight) flat.Offset { return b.Table(w.UID, w.Offset) })
+		checks := flat.Map(p.IndexChecks, func(c IndexCheck) flat.Offset { return b.Table(c.Node, c.Length, c.Offset) })
+		taps := flat.Map(p.Taps, func(t Tap) flat.Offset {
+			return b.Table(t.UID, int(t.Type), t.Dims, t.Strides, t.Launch, t.Tensor, t.Offset, t.Exclusive)
+		})
 		return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, constants.number(p.Constants), flat.Map(p.MoreCode, block), weights, graphs.number(p.Graph),
-			p.TF32, p.Atomics, p.FlushesHalves, p.RoundsHalves)
+			p.TF32, p.Atomics, p.FlushesHalves, p.RoundsHalves, checks, taps, flat.Map(p.FixedInputs, b.CreateString))
 	})
 	outside := flat.Map(constants, func(c []byte) flat.Offset { return b.Table(nil, len(c), crc(c)) })
 	b.FinishWithFileIdentifier(b.Table(version, plans, f.Graph, outside, flat.Map(graphs, block), f.EarlierMeanings), []byte(identifier))
@@ -184,6 +189,13 @@ func (f *File) migrateToVersion4() {
 
 func readBlock(t flat.Table) []byte { return t.Bytes(0) }
 
+func readTap(t flat.Table) Tap {
+	return Tap{
+		Desc:   tensor.Desc{UID: int64(t.Int(0)), Type: tensor.Type(t.Int(1)), Dims: t.Ints(2), Strides: t.Ints(3)},
+		Launch: t.Int(4), Tensor: t.Int(5), Offset: t.Int(6), Exclusive: t.Bool(7),
+	}
+}
+
 func readPlan(t flat.Table, constants, graphs shared) *Plan {
 	tensors := flat.Tables(t, 2, func(t flat.Table) Tensor {
 		var fallback *float64
@@ -211,8 +223,9 @@ func readPlan(t flat.Table, constants, graphs shared) *Plan {
 	return &Plan{
 		Arch: t.String(0), Name: t.String(1), Tensors: tensors, WorkspaceBytes: t.Int(3), Launches: launches, Code: t.Bytes(5),
 		Constants: constants.at(t.Int(6)), MoreCode: flat.Tables(t, 7, readBlock), Graph: graphs.at(t.Int(9)), TF32: t.Bool(10), Atomics: t.Bool(11),
-		FlushesHalves: t.Bool(12), RoundsHalves: t.Bool(13),
-		Weights: flat.Tables(t, 8, func(t flat.Table) Weight { return Weight{int64(t.Int(0)), t.Int(1)} }),
+		FlushesHalves: t.Bool(12), RoundsHalves: t.Bool(13), Taps: flat.Tables(t, 15, readTap), FixedInputs: t.Strings(16),
+		IndexChecks: flat.Tables(t, 14, func(t flat.Table) IndexCheck { return IndexCheck{t.String(0), t.Int(1), t.Int(2)} }),
+		Weights:     flat.Tables(t, 8, func(t flat.Table) Weight { return Weight{int64(t.Int(0)), t.Int(1)} }),
 	}
 }
 

@@ -16,6 +16,9 @@ type Plan struct {
 	MoreCode       [][]byte // further ones, if the kernels are many
 	Constants      []byte   // that the runtime keeps on the device
 	Weights        []Weight
+	IndexChecks    []IndexCheck
+	Taps           []Tap
+	FixedInputs    []string // of a model, whose defaults are compiled in
 	// Graph is the plan's own, in a file that holds a model at several sizes. Otherwise it is nil, and [File.Graph] holds.
 	Graph []byte
 
@@ -29,6 +32,23 @@ type Plan struct {
 type Weight struct {
 	UID    int64
 	Offset int // in bytes
+}
+
+// IndexCheck is an int64 that a run leaves in the workspace: an index that lay outside an axis, or else the least int64.
+type IndexCheck struct {
+	Node   string
+	Length int // of the axis
+	Offset int // in bytes
+}
+
+// Tap says where a launch leaves a tensor of the graph, so that verifying can look at it. Running does not need that.
+type Tap struct {
+	tensor.Desc // with the graph's uid and dims, but the type and strides that it has there
+	Launch      int
+	Tensor      int // the position of an output, or Workspace
+	Offset      int // in the workspace, in bytes
+	// Exclusive says that every user of the tensor sees just these values.
+	Exclusive bool
 }
 
 // Modules returns all the code objects.

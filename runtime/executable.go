@@ -12,11 +12,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"unsafe"
 
 	"hipdnn/plan"
+	"hipdnn/tensor"
 )
 
 // Executable is a plan whose code is loaded on a device.
@@ -147,7 +149,21 @@ func (e *Executable) Plan() *plan.Plan { return e.plan }
 
 // Execute queues the plan on a stream, with one buffer for each of its tensors, in order; see [Scalar] for those
 // passed by value. It neither allocates nor waits. Runs that may overlap in time need a workspace each.
+// [Executable.CheckIndices] tells afterwards whether the inputs were valid.
 func (e *Executable) Execute(s Stream, workspace Buffer, buffers ...Buffer) error {
+	return e.ExecuteLaunches(0, len(e.launches), s, workspace, buffers...)
+}
+
+// ExecuteLaunches is [Executable.Execute] for only the plan's launches from one number up to another, so that what they
+// leave in the workspace can be looked at.
+func (e *Executable) ExecuteLaunches(from, to int, s Stream, workspace Buffer, buffers ...Buffer) error {
+	if from < 0 || from > to || to > len(e.launches) {
+		return fmt.Errorf("there are no launches from %d to %d among the plan's %d", from, to, len(e.launches))
+	}
+	skipped := 0
+	for _, l := range e.launches[:from] {
+		skipped += int(l.args)
+	}
 	if err := e.checkBuffers(workspace, buffers); err != nil {
 		return err
 	}
@@ -159,8 +175,33 @@ func (e *Executable) Execute(s Stream, workspace Buffer, buffers ...Buffer) erro
 	if e.modules == nil {
 		return ErrClosed
 	}
-	return check("launch", C.drv_run(e.device.c, C.handle(s), unsafe.SliceData(e.launches), C.size_t(len(e.launches)),
-		unsafe.SliceData(e.args), (*C.buffer)(unsafe.Pointer(unsafe.SliceData(buffers))), C.handle(workspace.Address)))
+	return check("launch", C.drv_run(e.device.c, C.handle(s), unsafe.SliceData(e.launches[from:]), C.size_t(to-from),
+		unsafe.SliceData(e.args[skipped:]), (*C.buffer)(unsafe.Pointer(unsafe.SliceData(buffers))), C.handle(workspace.Address)))
+}
+
+// CheckIndices waits for a stream, and returns a [tensor.ErrIndex] if the last run with a workspace met an index that its
+// graph forbids, such as a token beyond a model's vocabulary. Such an index reads zeros. If the graph checks no index, this
+// returns at once.
+func (e *Executable) CheckIndices(s Stream, workspace Buffer) error {
+	if len(e.plan.IndexChecks) == 0 {
+		return nil
+	}
+	if workspace.Bytes < e.plan.WorkspaceBytes {
+		return fmt.Errorf("%w: the workspace needs %d bytes, but holds %d", ErrBuffer, e.plan.WorkspaceBytes, workspace.Bytes)
+	}
+	if err := e.device.Sync(s); err != nil {
+		return err
+	}
+	stray := tensor.NewArray(tensor.I64, 1)
+	for _, c := range e.plan.IndexChecks {
+		if err := e.device.Download(stray.Data, Buffer{workspace.Address + uintptr(c.Offset), len(stray.Data)}); err != nil {
+			return err
+		}
+		if stray.Integer(0) != math.MinInt64 {
+			return fmt.Errorf("node %q: %w", c.Node, tensor.IndexError(stray.Integer(0), c.Length))
+		}
+	}
+	return nil
 }
 
 func (e *Executable) checkStream(s Stream) error {

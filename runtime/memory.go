@@ -25,6 +25,14 @@ const Unbounded = math.MaxInt
 // Scalar returns what stands in place of a buffer for a tensor that is passed by value. The zero Buffer stands for its default.
 func Scalar(t tensor.Type, value float64) Buffer { return Buffer{uintptr(t.Carry(value)), -int(t)} }
 
+// ScalarOf is [Scalar] for an array's one element, which keeps every digit of a 64-bit integer.
+func ScalarOf(a *tensor.Array) Buffer {
+	if a.Type.IsLong() {
+		return Buffer{uintptr(a.Integer(0)), -int(a.Type)}
+	}
+	return Scalar(a.Type, a.At(0))
+}
+
 // Slice returns part of a buffer. A part that lies outside it is empty, and no function accepts that.
 func (b Buffer) Slice(offset, bytes int) Buffer {
 	if offset < 0 || bytes < 0 || bytes > b.Bytes-offset {

@@ -78,7 +78,7 @@ func (b *Binding) upload(inputs map[string]*tensor.Array) error {
 		case t.ByValue && inputs[t.Name] == nil:
 			b.Buffers[i] = Buffer{}
 		case t.ByValue:
-			b.Buffers[i] = Scalar(t.Type, inputs[t.Name].At(0))
+			b.Buffers[i] = ScalarOf(inputs[t.Name])
 		default:
 			data := make([]byte, b.layouts[i].Bytes())
 			b.layouts[i].Scatter(data, inputs[t.Name].Data)
@@ -101,13 +101,16 @@ func (b *Binding) Execute(s Stream) error {
 	return b.executable.Execute(s, b.Workspace, b.Buffers...)
 }
 
-// Outputs waits for a stream and downloads the outputs.
+// Outputs waits for a stream and downloads the outputs, unless an index was out of range.
 func (b *Binding) Outputs(s Stream) (map[string]*tensor.Array, error) {
 	if b.memory.Address == 0 {
 		return nil, ErrClosed
 	}
 	d, outputs := b.executable.device, map[string]*tensor.Array{}
 	if err := d.Sync(s); err != nil {
+		return nil, err
+	}
+	if err := b.executable.CheckIndices(s, b.Workspace); err != nil {
 		return nil, err
 	}
 	for i, t := range b.executable.plan.Tensors {

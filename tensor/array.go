@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -31,13 +32,15 @@ func NewArray(t Type, dims ...int) *Array {
 
 // From returns an array of values rounded to t. With no dims given, it has one axis.
 func From[T Number](t Type, values []T, dims ...int) *Array {
-	a := NewArray(t, len(values))
+	a, exact := NewArray(t, len(values)), isLong[T]()
 	if len(dims) > 0 {
 		a.Dims = slices.Clone(dims)
 	}
 	for i := range a.Len() {
-		if a.Set(i, float64(values[i])); t == I64 && exactlyInt64[T]() {
-			binary.LittleEndian.PutUint64(a.Data[8*i:], uint64(values[i]))
+		if exact && (t == I64 && (values[i] < 0 || int64(values[i]) >= 0) || t == U64 && values[i] >= 0) {
+			a.SetInteger(i, int64(values[i]))
+		} else {
+			a.Set(i, float64(values[i]))
 		}
 	}
 	return a
@@ -45,19 +48,21 @@ func From[T Number](t Type, values []T, dims ...int) *Array {
 
 // Values returns an array's elements as Go numbers.
 func Values[T Number](a *Array) []T {
-	values := make([]T, a.Len())
+	values, exact := make([]T, a.Len()), a.Type.IsLong() && isLong[T]()
 	for i := range values {
-		if values[i] = T(a.At(i)); a.Type == I64 && exactlyInt64[T]() {
-			values[i] = T(binary.LittleEndian.Uint64(a.Data[8*i:]))
+		if exact {
+			values[i] = T(a.Integer(i))
+		} else {
+			values[i] = T(a.At(i))
 		}
 	}
 	return values
 }
 
-// exactlyInt64 reports whether T has values that a float64 would round.
-func exactlyInt64[T Number]() bool {
+// isLong reports whether T has values that a float64 would round.
+func isLong[T Number]() bool {
 	kind := reflect.TypeFor[T]().Kind()
-	return kind == reflect.Int64 || kind == reflect.Int
+	return kind == reflect.Int64 || kind == reflect.Int || kind == reflect.Uint64 || kind == reflect.Uint
 }
 
 // Len returns the number of elements that Data holds.
@@ -68,6 +73,31 @@ func (a *Array) At(i int) float64 { return a.Type.Decode(a.Data[i*a.Type.Size():
 
 // Set rounds v and stores it as element i.
 func (a *Array) Set(i int, v float64) { a.Type.Encode(a.Data[i*a.Type.Size():], v) }
+
+// Integer returns element i of an array of integers, exactly. Of a U64 it returns the bits.
+func (a *Array) Integer(i int) int64 {
+	if a.Type.IsLong() {
+		return int64(binary.LittleEndian.Uint64(a.Data[8*i:]))
+	}
+	return int64(a.At(i))
+}
+
+// SetInteger is the inverse of [Array.Integer].
+func (a *Array) SetInteger(i int, v int64) {
+	if a.Type.IsLong() {
+		binary.LittleEndian.PutUint64(a.Data[8*i:], uint64(v))
+	} else {
+		a.Set(i, float64(v))
+	}
+}
+
+// ErrIndex is the error for data that indexes an axis beyond its ends, where a graph forbids that.
+var ErrIndex = errors.New("index out of range")
+
+// IndexError returns an [ErrIndex] that names the index, and the range that an axis of some length allows.
+func IndexError(index int64, length int) error {
+	return fmt.Errorf("%w: %d is not within [%d, %d]", ErrIndex, index, -length, length-1)
+}
 
 // Fits returns an error unless the array has the type and dims of d.
 func (a *Array) Fits(d *Desc) error {

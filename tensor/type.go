@@ -34,6 +34,12 @@ const (
 	Bool       Type = 16
 	F8E4M3FNUZ Type = 17 // gfx942's, with no infinity and no negative zero
 	F8E5M2FNUZ Type = 18
+
+	// These are ours, for the inputs and outputs of models. A graph only converts them: see [Type.Widened].
+	I16 Type = 128
+	U16 Type = 129
+	U32 Type = 130
+	U64 Type = 131
 )
 
 type typeInfo struct {
@@ -63,6 +69,10 @@ var types = [256]typeInfo{
 	Bool:       {"bool", 8, 0, 0, 0, 1},
 	F8E4M3FNUZ: {"f8e4m3fnuz", 8, 4, -7, -240, 240},
 	F8E5M2FNUZ: {"f8e5m2fnuz", 8, 3, -15, -57344, 57344},
+	I16:        {"i16", 16, 0, 0, math.MinInt16, math.MaxInt16},
+	U16:        {"u16", 16, 0, 0, 0, math.MaxUint16},
+	U32:        {"u32", 32, 0, 0, 0, math.MaxUint32},
+	U64:        {"u64", 64, 0, 0, 0, math.MaxUint64},
 }
 
 // ParseType is the inverse of [Type.String].
@@ -93,6 +103,25 @@ func (t Type) Bits() int { return types[t].bits }
 
 // IsFloat reports whether t is a floating-point type.
 func (t Type) IsFloat() bool { return types[t].precision > 0 }
+
+// IsHalf reports whether t is one of the two 16-bit floats.
+func (t Type) IsHalf() bool { return t == F16 || t == BF16 }
+
+// IsLong reports whether t is a 64-bit integer, of which a float64 cannot hold every value.
+func (t Type) IsLong() bool { return t == I64 || t == U64 }
+
+// Widened returns the type that a graph converts t to and from, if it does not compute in t itself, and otherwise t.
+// Between U64 and I64 the bits stay as they are.
+func (t Type) Widened() Type {
+	switch t {
+	case I16, U16:
+		return I32
+	case U32, U64:
+		return I64
+	default:
+		return t
+	}
+}
 
 // Limits returns the least and greatest finite values.
 func (t Type) Limits() (lo, hi float64) { return types[t].lo, types[t].hi }
@@ -157,8 +186,15 @@ func (t Type) Encode(b []byte, v float64) {
 		binary.LittleEndian.PutUint16(b, float16.Fromfloat32(float32(v)).Bits())
 	case BF16:
 		binary.LittleEndian.PutUint16(b, uint16(math.Float32bits(float32(v))>>16))
-	case I32:
-		binary.LittleEndian.PutUint32(b, uint32(int32(v)))
+	case I16, U16:
+		binary.LittleEndian.PutUint16(b, uint16(int32(v)))
+	case I32, U32:
+		binary.LittleEndian.PutUint32(b, uint32(int64(v)))
+	case U64:
+		binary.LittleEndian.PutUint64(b, math.MaxUint64)
+		if v < math.MaxUint64 {
+			binary.LittleEndian.PutUint64(b, uint64(v))
+		}
 	case I64:
 		if binary.LittleEndian.PutUint64(b, math.MaxInt64); v < math.MaxInt64 {
 			binary.LittleEndian.PutUint64(b, uint64(int64(v)))
@@ -193,6 +229,14 @@ func (t Type) Decode(b []byte) float64 {
 		return float64(int64(binary.LittleEndian.Uint64(b)))
 	case U8:
 		return float64(b[0])
+	case I16:
+		return float64(int16(binary.LittleEndian.Uint16(b)))
+	case U16:
+		return float64(binary.LittleEndian.Uint16(b))
+	case U32:
+		return float64(binary.LittleEndian.Uint32(b))
+	case U64:
+		return float64(binary.LittleEndian.Uint64(b))
 	default:
 		return t.decodeSmall(b[0])
 	}

@@ -15,7 +15,7 @@ type algebra struct {
 
 func (e *evaluation) algebra() algebra {
 	a := e.arithmetic()
-	a.integer = false
+	a.integerBits = 0
 	return algebra{e, a}
 }
 
@@ -24,30 +24,20 @@ func (a algebra) in(t *ops.Tensor, dims []int) *values {
 	if t == nil {
 		return nil
 	}
-	return &values{dims: dims, data: a.tensors[t].data}
+	return a.tensors[t].reshaped(dims)
 }
 
-// out stores a copy of v, unless the tensor is absent.
+// out stores v, unless the tensor is absent.
 func (a algebra) out(t *ops.Tensor, v *values) {
 	if t != nil {
-		a.store(t, &values{dims: t.Dims, data: slices.Clone(v.data)})
+		a.store(t, v.reshaped(t.Dims))
 	}
 }
 
 // number is a constant, which an implementation may round.
 func (a algebra) number(v float64) *values {
-	return &values{dims: []int{1}, data: []bounded{bounded{value: v}.mayRound(a.arithmetic.kind)}}
-}
-
-// fill makes a tensor element by element.
-func (e *evaluation) fill(dims []int, cost int, element func(i int) bounded) *values {
-	out := newValues(dims)
-	e.parallel(len(out.data), cost, func(from, to int) {
-		for i := from; i < to; i++ {
-			out.data[i] = element(i)
-		}
-	})
-	return out
+	b := bounded{value: v}.mayRound(a.arithmetic.kind)
+	return &values{dims: []int{1}, at: func(int) bounded { return b }}
 }
 
 // apply takes one or two operands, of which the smaller broadcasts to the larger.
@@ -57,11 +47,12 @@ func (a algebra) apply(mode ops.PointwiseMode, operands ...*values) *values {
 		y = operands[1]
 	}
 	dims := x.dims
-	if len(y.data) > len(x.data) || len(y.dims) > len(x.dims) {
+	if y.size() > x.size() || len(y.dims) > len(x.dims) {
 		dims = y.dims
 	}
 	readX, readY := x.broadcast(dims), y.broadcast(dims)
-	return a.fill(dims, 16, func(i int) bounded { return f.apply(a.arithmetic, readX(i), readY(i)) })
+	element := func(i int) bounded { return f.apply(a.arithmetic, readX(i), readY(i)) }
+	return a.fill(dims, stepCost+x.cost+y.cost, element)
 }
 
 func (a algebra) add(x, y *values) *values { return a.apply(ops.ModeAdd, x, y) }
@@ -83,4 +74,4 @@ func keeping(dims []int, from, to int) []int {
 }
 
 // count returns how many elements of x each element of a tensor with the given dims stands for.
-func (v *values) count(dims []int) float64 { return float64(len(v.data) / num.Product(dims)) }
+func (v *values) count(dims []int) float64 { return float64(v.size() / num.Product(dims)) }

@@ -9,62 +9,89 @@ import (
 	"hipdnn/tensor"
 )
 
-// attention evaluates one head at a time, with its whole matrix of scores.
+// scoreCost is that of one score and its weight, besides the products.
+const scoreCost = 400
+
+// attention is a node's operands. It is evaluated row by row, so that the scores are never held all at once.
 type attention struct {
-	*evaluation
+	e       *evaluation
 	op      *ops.AttentionOp
+	in      map[*ops.Tensor]*values
 	a       arithmetic
 	dims    []int
-	inverse *ops.Tensor   // of the dropout's scale
+	dots    dots
 	narrow  []tensor.Type // to which the weights may be rounded
-
-	batch, head   int
-	queries, keys int // that are live
+	inverse *ops.Tensor   // of the dropout's scale
 }
 
 func (e *evaluation) newAttention(op *ops.AttentionOp, operands ...*ops.Tensor) *attention {
-	t := &attention{evaluation: e, op: op, a: e.algebra().arithmetic, dims: op.ScoreDims()}
-	all := &values{}
+	t := &attention{e: e, op: op, in: map[*ops.Tensor]*values{}, a: e.algebra().arithmetic, dims: op.ScoreDims()}
+	for _, x := range e.node.Inputs() {
+		t.in[x] = e.tensors[x]
+	}
+	var all traits
+	cost := 0
 	for _, x := range operands {
-		if all.derivesFrom(e.tensors[x].narrow...); x.Type.Size() == 1 {
+		all.derivesFrom(t.in[x].narrow...)
+		if x.Type.Size() == 1 {
 			all.derivesFrom(tensor.BF16)
 		}
+		cost = max(cost, t.in[x].cost+gatherCost)
 	}
 	if t.a.kind == tensor.F32 {
 		t.narrow = all.narrow
 	}
+	t.dots = dots{
+		arithmetic: t.a, shortcuts: e.shortcuts, bounds: e.errors != ignoreErrors,
+		mayRound: [2][]tensor.Type{t.narrow, t.narrow}, costs: [2]int{cost, cost},
+	}
 	return t
 }
 
-// heads visits each batch and head.
-func (t *attention) heads(visit func()) {
-	length := func(most int, given *ops.Tensor, operands ...*ops.Tensor) int {
-		if given != nil {
-			entry := func(i int) float64 { return t.tensors[given].data[i].value }
-			most = tensor.Length(entry, given.Elements(), t.batch, t.dims[0], most)
-		}
-		for _, x := range operands {
-			if x.Ragged != nil {
-				_, count := t.ragged(x).Rows(t.batch)
-				most = min(most, count)
-			}
-		}
-		return most
+// head is one head of one batch.
+type head struct {
+	*attention
+	batch, head   int
+	queries, keys int // that are live
+	q, k          func(row int) *factor
+	bias          matrix
+	scaleAll      bounded // with the descaling
+	slope         bounded
+}
+
+// heads returns a function from the row-major number of a batch and a head to what build makes of them.
+func heads[T any](t *attention, build func(h *head) T) func(number int) T {
+	op := t.op
+	givenQ, givenKV := op.GivenLengths()
+	return remember(t.e, t.dims[0]*t.dims[1], t.dims[2]+t.dims[3], func(number int) T {
+		h := &head{attention: t, batch: number / t.dims[1], head: number % t.dims[1]}
+		h.queries, h.keys = h.length(t.dims[2], givenQ, op.Q), h.length(t.dims[3], givenKV, op.K, op.V)
+		h.q, h.k = h.rowFactors(h.queries, op.Q, nil), h.rowFactors(h.keys, op.K, op.PagesK)
+		h.scaleAll = h.times(h.times(h.of(op.DescaleQ, 1)(0, 0), h.of(op.DescaleK, 1)(0, 0)), h.scale())
+		h.bias, h.slope = h.of(op.Bias, 0), h.alibiSlope()
+		return build(h)
+	})
+}
+
+func (h *head) length(most int, given *ops.Tensor, operands ...*ops.Tensor) int {
+	if given != nil {
+		entry := func(i int) float64 { return h.in[given].at(i).value }
+		most = tensor.Length(entry, given.Elements(), h.batch, h.dims[0], most)
 	}
-	queries, keys := t.op.GivenLengths()
-	for t.batch = range t.dims[0] {
-		t.queries, t.keys = length(t.dims[2], queries, t.op.Q), length(t.dims[3], keys, t.op.K, t.op.V)
-		for t.head = 0; t.head < t.dims[1] && t.ctx.Err() == nil; t.head++ {
-			visit()
+	for _, x := range operands {
+		if x.Ragged != nil {
+			_, count := h.e.ragged(x).Rows(h.batch)
+			most = min(most, count)
 		}
 	}
+	return most
 }
 
 // place returns the position of the head's element in a tensor that broadcasts to the scores.
-func (t *attention) place(own []int, i, j int) (at int) {
-	for axis, c := range [...]int{t.batch, t.head, i, j} {
+func (h *head) place(own []int, i, j int) (at int) {
+	for axis, c := range [...]int{h.batch, h.head, i, j} {
 		if back := len(own) - 4 + axis; back >= 0 && axis == 1 {
-			at = at*own[back] + c/(t.dims[1]/own[back])
+			at = at*own[back] + c/(h.dims[1]/own[back])
 		} else if back >= 0 {
 			at = at*own[back] + min(c, own[back]-1)
 		}
@@ -73,74 +100,82 @@ func (t *attention) place(own []int, i, j int) (at int) {
 }
 
 // of returns a function that reads such a tensor, or gives a value if it is absent.
-func (t *attention) of(x *ops.Tensor, otherwise float64) func(i, j int) bounded {
-	if v := t.tensors[x]; v != nil {
-		return func(i, j int) bounded { return v.data[t.place(v.dims, i, j)] }
+func (h *head) of(x *ops.Tensor, otherwise float64) matrix {
+	if v := h.in[x]; v != nil {
+		return func(i, j int) bounded { return v.at(h.place(v.dims, i, j)) }
 	}
-	return func(int, int) bounded { return bounded{value: otherwise}.mayRound(t.a.kind) }
+	return func(int, int) bounded { return bounded{value: otherwise}.mayRound(h.a.kind) }
 }
 
-// matrix reads the head's element in a row and a column.
-type matrix func(row, column int) bounded
-
-func (m matrix) turned() matrix { return func(row, column int) bounded { return m(column, row) } }
-
 // operand returns the head's rows of a tensor. A page that does not exist holds zeros.
-func (t *attention) operand(x, pages *ops.Tensor) matrix {
-	data, size, head := t.tensors[x].data, x.Dims[2], t.head/(t.dims[1]/x.Dims[1])
-	var table []bounded
-	if pages != nil {
-		table = t.tensors[pages].data[t.batch*pages.Elements()/t.dims[0]:]
-	}
+func (h *head) operand(x, pages *ops.Tensor) matrix {
+	data, table, size, own := h.in[x], h.in[pages], x.Dims[2], h.head/(h.dims[1]/x.Dims[1])
 	return func(row, column int) bounded {
-		page := t.batch
+		page := h.batch
 		if table != nil {
-			named := table[row/size].value
+			named := table.at(h.batch*pages.Elements()/h.dims[0] + row/size).value
 			if named < 0 || named >= float64(x.Dims[0]) {
 				return bounded{}
 			}
 			page, row = int(named), row%size
 		}
-		return data[((page*x.Dims[1]+head)*size+row)*x.Dims[3]+column]
+		return data.at(((page*x.Dims[1]+own)*size+row)*x.Dims[3] + column)
 	}
 }
 
-// product returns a times the transpose of b, in row-major order.
-func (t *attention) product(rows, columns, depth int, a, b matrix) []bounded {
-	out := make([]bounded, rows*columns)
-	line := func(m matrix) func(int) func(int) bounded {
-		return func(i int) func(int) bounded { return func(k int) bounded { return m(i, k) } }
+func (h *head) rowFactors(rows int, x, pages *ops.Tensor) func(row int) *factor {
+	m := h.operand(x, pages)
+	return h.e.factors(&h.dots, 0, rows, x.Dims[3], func(i int) func(int) bounded {
+		return func(k int) bounded { return m(i, k) }
+	})
+}
+
+func (h *head) columnFactors(rows int, x, pages *ops.Tensor) func(column int) *factor {
+	m := h.operand(x, pages)
+	return h.e.factors(&h.dots, 1, x.Dims[3], rows, func(j int) func(int) bounded {
+		return func(k int) bounded { return m(k, j) }
+	})
+}
+
+// mix returns the sums of an operand's rows under some weights, one for each of its columns. The weights may be rounded
+// for that while they still have another scale.
+func (h *head) mix(weights []bounded, width int, column func(j int) *factor) []bounded {
+	out, d := make([]bounded, width), h.dots
+	if !d.flushHalves && !d.roundHalves {
+		d.mayRound[0] = nil
 	}
-	if len(out) > 0 && depth > 0 {
-		t.multiply(dots{t.a, [2][]tensor.Type{t.narrow, t.narrow}, t.shortcuts}, rows, columns, depth, line(a), line(b), func(i, j int) *bounded { return &out[i*columns+j] })
+	row := d.gather(0, len(weights), func(k int) bounded { return weights[k].mayRescale(h.narrow) })
+	row.deviations = spreadDeviations
+	for j := 0; j < width && len(weights) > 0; j++ {
+		out[j] = h.dots.dot(row, column(j))
 	}
 	return out
 }
 
 func (t *attention) times(x, y bounded) bounded {
 	v := x.value * y.value
-	slack := 0.0
-	if x.slack+y.slack > 0 {
-		slack = distance(x.slack*math.Abs(y.value)+y.slack*(math.Abs(x.value)+x.slack), 0)
+	bound := 0.0
+	if x.bound+y.bound > 0 {
+		bound = distance(x.bound*math.Abs(y.value)+y.bound*(math.Abs(x.value)+x.bound), 0)
 	}
-	return t.a.result(bounded{v, slack}, 2, math.Abs(v)+slack)
+	return t.a.result(within(v, bound), 2, math.Abs(v)+bound)
 }
 
 func (t *attention) plus(x, y bounded) bounded {
-	return t.a.result(bounded{x.value + y.value, x.slack + y.slack}, 1, math.Abs(x.value)+math.Abs(y.value))
+	return t.a.result(within(x.value+y.value, x.bound+y.bound), 1, math.Abs(x.value)+math.Abs(y.value))
 }
 
-func (t *attention) scale() bounded {
-	return t.of(t.op.Scale, parameter(t.op.ScaleValue, 1/math.Sqrt(float64(t.op.Q.Dims[3]))))(0, 0)
+func (h *head) scale() bounded {
+	return h.of(h.op.Scale, parameter(h.op.ScaleValue, 1/math.Sqrt(float64(h.op.Q.Dims[3]))))(0, 0)
 }
 
 // sees reports whether a live query sees a live key.
-func (t *attention) sees(i, j int) bool {
-	op, past := t.op, j-i
+func (h *head) sees(i, j int) bool {
+	op, past := h.op, j-i
 	if op.Diagonal == ops.BottomRight || op.CausalBottomRight {
-		past -= t.keys - t.queries
+		past -= h.keys - h.queries
 	}
-	if op.BlockMask != nil && int(t.of(op.BlockMask, 0)(i/128, j/128/8).value)>>(j/128%8)&1 == 0 {
+	if op.BlockMask != nil && int(h.of(op.BlockMask, 0)(i/128, j/128/8).value)>>(j/128%8)&1 == 0 {
 		return false
 	}
 	tooLate := (op.Causal || op.CausalBottomRight) && past > 0
@@ -151,183 +186,156 @@ func (t *attention) sees(i, j int) bool {
 	return !tooLate && !tooEarly
 }
 
-// slope is ALiBi's for the head.
-func (t *attention) slope() bounded {
-	n := 1 << num.Log2(t.dims[1])
-	slope := math.Pow(2, -8*float64(t.head+1)/float64(n))
-	if t.head >= n {
-		slope = math.Pow(2, -8*float64(2*(t.head-n)+1)/float64(2*n))
+func (h *head) alibiSlope() bounded {
+	n := 1 << num.Log2(h.dims[1])
+	slope := math.Pow(2, -8*float64(h.head+1)/float64(n))
+	if h.head >= n {
+		slope = math.Pow(2, -8*float64(2*(h.head-n)+1)/float64(2*n))
 	}
-	return t.a.result(bounded{value: slope}, libraryRoundings, slope)
+	return h.a.result(bounded{value: slope}, libraryRoundings, slope)
 }
 
-// rows calls visit with each live query's scores, which are -Inf where they are masked, and returns them all.
-func (t *attention) rows(visit func(i int, scores []bounded)) []bounded {
-	op := t.op
-	all := t.product(t.queries, t.keys, op.Q.Dims[3], t.operand(op.Q, nil), t.operand(op.K, op.PagesK))
-	scale, bias, slope := t.times(t.times(t.of(op.DescaleQ, 1)(0, 0), t.of(op.DescaleK, 1)(0, 0)), t.scale()), t.of(op.Bias, 0), t.slope()
-	t.parallel(t.queries, 16*t.keys+1, func(from, to int) {
-		for i := from; i < to; i++ {
-			row := all[i*t.keys:][:t.keys]
-			for j, s := range row {
-				if s = t.times(s, scale); op.Bias != nil {
-					s = t.plus(s, bias(i, j))
-				}
-				if op.ALiBi {
-					s = t.plus(s, t.times(slope, bounded{value: float64(j - i)}))
-				}
-				if row[j] = s; !t.sees(i, j) {
-					row[j] = bounded{value: math.Inf(-1)}
-				}
-			}
-			visit(i, row)
-		}
-	})
-	return all
+// score returns that of a live query and a live key, which is -Inf if it is masked.
+func (h *head) score(i, j int) bounded {
+	if !h.sees(i, j) {
+		return hidden
+	}
+	s := h.times(h.dots.dot(h.q(i), h.k(j)), h.scaleAll)
+	if h.op.Bias != nil {
+		s = h.plus(s, h.bias(i, j))
+	}
+	if h.op.ALiBi {
+		s = h.plus(s, h.times(h.slope, bounded{value: float64(j - i)}))
+	}
+	return s
 }
+
+var hidden = bounded{value: math.Inf(-1)}
 
 // weight returns exp(s - base).
 func (t *attention) weight(s, base bounded) bounded {
-	if math.IsInf(s.value, -1) && !math.IsInf(s.slack, 1) {
+	if math.IsInf(s.value, -1) && !math.IsInf(s.bound, 1) {
 		return bounded{}
 	}
 	x := s.value - base.value
 	w := math.Exp(x)
-	return t.a.result(bounded{w, distance(math.Exp(x+s.slack+base.slack+4*t.a.epsilon*math.Abs(x)), w)}, libraryRoundings, w)
+	return t.a.result(within(w, distance(math.Exp(x+s.bound+base.bound+4*t.a.epsilon*math.Abs(x)), w)), libraryRoundings, w)
 }
 
 // mayRescale allows for rounding a value to any of some types while it has another scale, as attention's weights do.
 func (b bounded) mayRescale(types []tensor.Type) bounded {
 	worst := 0.0
 	for _, kind := range types {
-		worst = max(worst, kind.Epsilon()*(math.Abs(b.value)+b.slack+kind.MinNormal()))
+		worst = max(worst, kind.Epsilon()*(math.Abs(b.value)+b.bound+kind.MinNormal()))
 	}
 	if b != (bounded{}) && worst > 0 {
-		b.slack += worst
+		b.bound += worst
 	}
 	return b
 }
 
-func hash(x uint32) uint32 {
-	x = (x ^ x>>16) * 0x21f0aaad
-	x = (x ^ x>>15) * 0x735a2d97
-	return x ^ x>>15
-}
-
-// kept returns the function that says which of a query's weights dropout keeps.
-func (t *attention) kept(i int) func(j int) bounded {
-	p := parameter(t.op.Dropout, 0)
-	if mask := t.of(t.op.DropoutMask, 1); t.op.DropoutMask != nil || p == 0 {
-		return func(j int) bounded { return mask(i, j) }
-	}
-	var words []uint32
-	for _, x := range []*ops.Tensor{t.op.Seed, t.op.Offset} {
-		v := t.of(x, 0)(0, 0).value
-		high := math.Floor(v / (1 << 32))
-		words = append(words, uint32(v-high*(1<<32))^1<<31, uint32(int32(min(high, math.MaxInt32))))
-	}
-	keys := [2]uint32{1, 2}
-	for _, word := range append(words, uint32(t.batch), uint32(t.head), uint32(i)) {
-		keys = [2]uint32{hash(keys[0] + word), hash(keys[1] + word)}
-	}
-	return func(j int) bounded {
-		return bounded{value: truth(float64(hash(hash(keys[0]+uint32(j))^keys[1])>>8) >= p*(1<<24))}
-	}
-}
-
-// dumpMask appends the head's dropout mask, if the node has an output for that.
-func (t *attention) dumpMask(mask *values) {
-	for i := 0; t.op.Kept != nil && i < t.dims[2]; i++ {
-		for j, keeps := 0, t.kept(i); j < t.dims[3]; j++ {
-			mask.data = append(mask.data, keeps(j))
-		}
-	}
-}
-
-func (t *attention) drops() bool { return parameter(t.op.Dropout, 0) > 0 || t.op.DropoutMask != nil }
-
-// makeUp returns the factor on the weights that dropout keeps.
-func (t *attention) makeUp() bounded {
-	if !t.drops() {
-		return bounded{value: 1}
-	} else if div := functions[ops.ModeDiv]; t.op.DropoutScale == nil && t.inverse != nil {
-		return div.apply(t.a, bounded{value: 1}, t.tensors[t.inverse].data[0])
-	}
-	return t.of(t.op.DropoutScale, 1/(1-parameter(t.op.Dropout, 0)))(0, 0)
-}
-
 // normalise turns a row's scores into probabilities. It returns the greatest logit, and the logarithm of the sum of their exponentials.
-func (t *attention) normalise(row []bounded) (peak, stats bounded) {
+func (h *head) normalise(row []bounded) (peak, stats bounded) {
 	logits := row
-	if sinks := t.tensors[t.op.Sink]; sinks != nil {
-		logits = append(slices.Clone(row), sinks.data[t.head])
+	if sinks := h.in[h.op.Sink]; sinks != nil {
+		logits = append(slices.Clone(row), sinks.at(h.head))
 	}
-	if peak = extreme(logits, 1); peak == (bounded{value: math.Inf(-1)}) {
+	if peak = extreme(logits, 1); peak == hidden {
 		clear(row)
 		return peak, peak
 	}
 	var total bounded
 	for _, s := range logits {
-		w := t.weight(s, bounded{value: peak.value})
-		total = bounded{total.value + w.value, total.slack + w.slack}
+		w := h.weight(s, bounded{value: peak.value})
+		total = within(total.value+w.value, total.bound+w.bound)
 	}
 	// The sum is rescaled as it grows, and so is each weight.
-	relative := bounded{math.Log(total.value), distance(math.Log1p(total.slack/total.value), 0) + 2*sumRoundings(len(row))*t.a.epsilon}
+	relative := within(math.Log(total.value), distance(math.Log1p(total.bound/total.value), 0)+2*sumRoundings(len(row))*h.a.epsilon)
 	for j, s := range row {
-		if row[j] = t.weight(bounded{s.value - peak.value, s.slack}, relative); math.IsInf(peak.slack, 1) { // a NaN spoils the hidden keys' weights too
-			row[j].slack = peak.slack
+		if row[j] = h.weight(within(s.value-peak.value, s.bound), relative); math.IsInf(peak.bound, 1) { // a NaN spoils the hidden keys' weights too
+			row[j].bound = peak.bound
 		}
 	}
-	return peak, t.plus(bounded{value: peak.value}, t.a.result(relative, libraryRoundings, relative.value+math.Abs(peak.value)))
+	return peak, h.plus(bounded{value: peak.value}, h.a.result(relative, libraryRoundings, relative.value+math.Abs(peak.value)))
 }
 
-// forward returns each output by the tensor's role.
-func (t *attention) forward() map[**ops.Tensor]*values {
-	op, width, height := t.op, t.op.V.Dims[3], t.dims[2]
-	each := append(slices.Clone(t.dims[:3]), 1)
-	o, stats, peaks, sums, kept := newValues(op.O.Dims), newValues(each), newValues(each), newValues(each), &values{}
-	greatest, largest := newValues(each), newValues(each)
-	t.heads(func() {
-		first := (t.batch*t.dims[1] + t.head) * height
-		for i := range height {
-			stats.data[first+i].value, peaks.data[first+i].value = math.Inf(-1), math.Inf(-1)
-		}
-		t.dumpMask(kept)
-		p := t.rows(func(i int, row []bounded) {
-			highest := extreme(append(slices.Clip(row), bounded{value: math.Inf(-1)}), 1)
-			peaks.data[first+i], stats.data[first+i] = t.normalise(row)
-			sums.data[first+i], greatest.data[first+i] = t.weight(stats.data[first+i], peaks.data[first+i]), t.weight(highest, peaks.data[first+i])
-			for j, keeps, drops := 0, t.kept(i), t.drops(); j < len(row); j++ {
-				if drops {
-					row[j] = t.times(row[j], keeps(j))
-				}
-				row[j] = row[j].mayRescale(t.narrow)
-			}
-		})
-		factor := t.makeUp()
-		for _, x := range []*ops.Tensor{op.ScaleS, op.DescaleS, op.DescaleV} {
-			factor = t.times(factor, t.of(x, 1)(0, 0))
-		}
-		last := t.of(op.ScaleO, 1)(0, 0)
-		for at, b := range t.product(t.queries, width, t.keys, func(i, j int) bounded { return p[i*t.keys+j] }, t.operand(op.V, op.PagesV).turned()) {
-			b = t.times(b, factor)
-			o.data[first*width+at] = t.times(b, last)
-			largest.data[first+at/width] = extreme([]bounded{largest.data[first+at/width], {math.Abs(b.value), b.slack}}, 1)
-		}
-	})
-	return map[**ops.Tensor]*values{
-		&op.O: o, &op.Stats: stats, &op.Max: peaks, &op.SumExp: sums, &op.Kept: kept,
-		&op.AmaxS: {data: []bounded{extreme(greatest.data, 1)}}, &op.AmaxO: {data: []bounded{extreme(largest.data, 1)}},
+// attended is what one query gives.
+type attended struct {
+	o                                       []bounded
+	stats, peak, sumExp, greatest, largestO bounded
+}
+
+// attend returns a function from a query to its results.
+func (h *head) attend() func(i int) *attended {
+	op, width := h.op, h.op.V.Dims[3]
+	columns, gain, last := h.columnFactors(h.keys, op.V, op.PagesV), h.makeUp(), h.of(op.ScaleO, 1)(0, 0)
+	for _, x := range []*ops.Tensor{op.ScaleS, op.DescaleS, op.DescaleV} {
+		gain = h.times(gain, h.of(x, 1)(0, 0))
 	}
+	return func(i int) *attended {
+		if i >= h.queries {
+			return &attended{o: make([]bounded, width), stats: hidden, peak: hidden}
+		}
+		row, r := make([]bounded, h.keys, h.keys+1), &attended{}
+		for j := range row {
+			row[j] = h.score(i, j)
+		}
+		highest := extreme(append(row, hidden), 1)
+		r.peak, r.stats = h.normalise(row)
+		r.sumExp, r.greatest = h.weight(r.stats, r.peak), h.weight(highest, r.peak)
+		for j, keeps := 0, h.kept(i); h.drops() && j < len(row); j++ {
+			row[j] = h.times(row[j], keeps(j))
+		}
+		r.o = h.mix(row, width, columns)
+		for j, b := range r.o {
+			b = h.times(b, gain)
+			r.o[j], r.largestO = h.times(b, last), extreme([]bounded{r.largestO, within(math.Abs(b.value), b.bound)}, 1)
+		}
+		return r
+	}
+}
+
+// forward returns each output that the node has, by the tensor's role.
+func (t *attention) forward() map[**ops.Tensor]*values {
+	op, width, height, rows := t.op, t.op.V.Dims[3], t.dims[2], num.Product(t.dims[:3])
+	attend := heads(t, (*head).attend)
+	row := table(t.e, rows, t.rowCost(t.dims[3]), func(i int) *attended { return attend(i / height)(i % height) })
+	each := func(part func(r *attended) bounded) *values {
+		return &values{dims: []int{rows}, cost: readCost, at: func(i int) bounded { return part(row(i)) }}
+	}
+	outputs := map[**ops.Tensor]*values{
+		&op.O:      {cost: readCost, at: func(i int) bounded { return row(i / width).o[i%width] }},
+		&op.Stats:  each(func(r *attended) bounded { return r.stats }),
+		&op.Max:    each(func(r *attended) bounded { return r.peak }),
+		&op.SumExp: each(func(r *attended) bounded { return r.sumExp }),
+		&op.Kept:   t.dropoutMask(),
+	}
+	if op.AmaxS != nil {
+		outputs[&op.AmaxS] = t.e.reduce(ops.ReduceMax, t.a, each(func(r *attended) bounded { return r.greatest }), []int{1})
+	}
+	if op.AmaxO != nil {
+		outputs[&op.AmaxO] = t.e.reduce(ops.ReduceMax, t.a, each(func(r *attended) bounded { return r.largestO }), []int{1})
+	}
+	return outputs
+}
+
+// rowCost is that of so many scores and what they are multiplied with.
+func (t *attention) rowCost(scores int) int {
+	return scores * (scoreCost + t.op.Q.Dims[3] + 2*t.op.V.Dims[3])
 }
 
 // storeAll stores the outputs that the node has, with no bounds if what steers it is itself unsure.
 func (t *attention) storeAll(outputs map[**ops.Tensor]*values) {
-	for role, v := range outputs {
-		if op := t.op; *role != nil {
-			v.dims = (*role).Dims
-			v.derivesFrom(t.narrow...)
-			t.store(*role, t.openIfUnsure(v, op.LengthsQ, op.LengthsKV, op.CumulativeQ, op.CumulativeKV, op.PagesK, op.PagesV, op.BlockMask, op.Seed, op.Offset))
+	op := t.op
+	steering := []*ops.Tensor{
+		op.LengthsQ, op.LengthsKV, op.CumulativeQ, op.CumulativeKV, op.PagesK, op.PagesV, op.BlockMask, op.Seed, op.Offset,
+	}
+	for _, out := range t.e.node.Outputs() {
+		for role, v := range outputs {
+			if *role == out {
+				v.derivesFrom(t.narrow...)
+				t.e.store(out, t.e.uncheckedIfUnsure(v, steering...))
+			}
 		}
 	}
 }

@@ -27,12 +27,12 @@ func (e *evaluation) dequantize(op *ops.DequantizeOp) {
 		return 1
 	})
 	mul, power := functions[ops.ModeMul], library(func(s float64) float64 { return math.Exp2(-s) })
-	y := e.fill(x.dims, 32, func(i int) bounded {
-		scale := scales.data[block(i)]
+	y := e.fill(x.dims, 2*stepCost+e.inputCost(), func(i int) bounded {
+		scale := scales.at(block(i))
 		if op.Negative {
 			scale = power.apply(a, scale, bounded{})
 		}
-		return mul.apply(a, x.data[i], scale)
+		return mul.apply(a, x.at(i), scale)
 	})
 	if op.X.Type.Size() == 1 {
 		y.derivesFrom(tensor.F8E4M3)
@@ -52,50 +52,53 @@ func above(t tensor.Type, v float64) float64 {
 }
 
 func (e *evaluation) quantize(op *ops.QuantizeOp) {
-	a, x, scales := e.algebra().arithmetic, e.tensors[op.X], newValues(op.Scale.Dims)
-	block := blockOf(x.dims, scales.dims, func(axis int) int {
+	a, x := e.algebra().arithmetic, e.tensors[op.X]
+	block := blockOf(x.dims, op.Scale.Dims, func(axis int) int {
 		if axis == *op.Axis {
 			return int(op.BlockSize)
 		}
 		return 1
 	})
-	abs := functions[ops.ModeAbs]
-	for i, b := range x.data {
-		peak := &scales.data[block(i)]
-		*peak = extreme([]bounded{*peak, abs.apply(a, b, bounded{})}, 1)
-	}
+	abs, steps, size := functions[ops.ModeAbs], tensor.Packed(x.dims), int(op.BlockSize)
 	least, largest := op.Y.Type.Limits()
-	for i, peak := range scales.data {
+	scales := e.fill(op.Scale.Dims, rememberCost+min(size, x.size())*(stepCost+x.cost), func(i int) bounded {
+		along := coordinate(i, op.Scale.Dims)[*op.Axis]
+		base := position(i, op.Scale.Dims, steps) - along*steps[*op.Axis]
+		var peak bounded
+		for k := along * size; k < min((along+1)*size, x.dims[*op.Axis]); k++ {
+			peak = extreme([]bounded{peak, abs.apply(a, x.at(base+k*steps[*op.Axis]), bounded{})}, 1)
+		}
 		s := bounded{value: above(op.Scale.Type, peak.value/largest)}
-		for _, end := range []float64{max(peak.value-peak.slack, 0), peak.value + peak.slack} {
+		for _, end := range []float64{max(peak.value-peak.bound, 0), peak.value + peak.bound} {
 			// The quotient is correctly rounded, in the compute type or a wider one.
 			for _, q := range []float64{end / largest, a.kind.Round(a.kind.Round(end) / a.kind.Round(largest))} {
-				s.slack = max(s.slack, distance(above(op.Scale.Type, q), s.value))
+				s.bound = max(s.bound, distance(above(op.Scale.Type, q), s.value))
 			}
 		}
-		if scales.data[i] = s; math.IsInf(peak.slack, 1) {
-			scales.data[i].slack = peak.slack
+		if math.IsInf(peak.bound, 1) {
+			s.bound = peak.bound
 		}
-	}
+		return s
+	})
 	div := functions[ops.ModeDiv]
-	e.store(op.Y, e.fill(x.dims, 32, func(i int) bounded {
-		scale := scales.data[block(i)]
-		if scale.value == 0 && math.IsInf(scale.slack, 1) {
+	e.store(op.Y, e.fill(x.dims, 2*stepCost+x.cost, func(i int) bounded {
+		scale := scales.at(block(i))
+		if scale.value == 0 && math.IsInf(scale.bound, 1) {
 			return scale
 		} else if scale.value == 0 { // any other scale gives some value of the type
-			return bounded{slack: largest * truth(scale.slack > 0)}
+			return bounded{bound: largest * truth(scale.bound > 0)}
 		}
-		q := div.apply(a, x.data[i], scale)
+		q := div.apply(a, x.at(i), scale)
 		held := func(v float64) float64 {
 			if !op.Y.Type.IsFloat() {
 				v = math.RoundToEven(v)
 			}
 			return max(least, min(v, largest))
 		}
-		if math.IsInf(q.slack, 1) {
-			return bounded{held(q.value), q.slack}
+		if math.IsInf(q.bound, 1) {
+			return within(held(q.value), q.bound)
 		}
-		return bounded{held(q.value), max(distance(held(q.value-q.slack), held(q.value)), distance(held(q.value+q.slack), held(q.value)))}
+		return within(held(q.value), max(distance(held(q.value-q.bound), held(q.value)), distance(held(q.value+q.bound), held(q.value))))
 	}))
 	e.store(op.Scale, scales)
 }

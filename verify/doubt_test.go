@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"testing"
@@ -26,16 +25,12 @@ func TestDoubtReachesAsFarAsNaN(t *testing.T) {
 		require.NoError(t, err)
 		g, err = g.Expand()
 		require.NoError(t, err)
-		e := &evaluation{ctx: ctx, tensors: map[*ops.Tensor]*values{}, arrays: map[*ops.Tensor]*tensor.Array{}}
+		e := &evaluation{ctx: ctx, method: method{errors: boundErrors}, tensors: map[*ops.Tensor]*values{}, arrays: map[*ops.Tensor]*tensor.Array{}}
 		for _, p := range g.Ports() {
 			e.arrays[p.Tensor] = inputs[p.Key]
 		}
-		for _, e.node = range g.Nodes {
-			for _, x := range e.node.Inputs() {
-				if e.tensors[x] == nil {
-					e.tensors[x] = e.load(x, cmp.Or(x.Data, e.arrays[x]))
-				}
-			}
+		for _, n := range g.Nodes {
+			e.enter(n)
 			for _, x := range e.node.Inputs() {
 				if x.Type.IsFloat() && x.Constant == nil {
 					checkDoubt(t, e, x, rapid.IntRange(0, x.Elements()-1).Draw(t, "element"))
@@ -47,20 +42,28 @@ func TestDoubtReachesAsFarAsNaN(t *testing.T) {
 }
 
 func checkDoubt(t *rapid.T, e *evaluation, x *ops.Tensor, at int) {
-	given := e.tensors[x].data[at]
+	original := e.tensors[x]
+	given := original.at(at)
 	with := func(b bounded) (all []bounded) {
-		e.tensors[x].data[at] = b
+		altered := *original
+		altered.at = func(i int) bounded {
+			if i == at {
+				return b
+			}
+			return original.at(i)
+		}
+		e.tensors[x] = &altered
 		require.True(t, e.operate())
 		for _, y := range e.node.Outputs() {
-			all = slices.Concat(all, e.tensors[y].data)
+			all = slices.Concat(all, e.tensors[y].all())
 		}
 		return all
 	}
-	spoilt, doubted := with(bounded{value: math.NaN()}), with(bounded{given.value, math.Inf(1)})
+	spoilt, doubted := with(bounded{value: math.NaN()}), with(within(given.value, math.Inf(1)))
 	for i, b := range doubted {
-		if math.IsNaN(spoilt[i].value) && !math.IsNaN(b.value) && !math.IsInf(b.slack, 1) {
+		if math.IsNaN(spoilt[i].value) && !math.IsNaN(b.value) && !math.IsInf(b.bound, 1) {
 			t.Fatalf("%v: element %d of its results is %v, although element %d of %v is unbounded", e.node, i, b, at, x)
 		}
 	}
-	e.tensors[x].data[at] = given
+	e.tensors[x] = original
 }

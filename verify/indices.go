@@ -93,3 +93,44 @@ func (x indices) fill(operation ops.Operation) {
 		}
 	}
 }
+
+// fillChecked keeps within range the indices that a graph checks. An input that they are only moved from gets any that
+// are valid. One that they are computed from, as positions are from a mask, gets mostly ones and some zeros.
+func fillChecked(g *ops.Graph, arrays map[*ops.Tensor]*tensor.Array, seed uint64) {
+	const computed = -1
+	limits := map[*ops.Tensor]int{} // the least length that a tensor indexes
+	narrow := func(t *ops.Tensor, limit int) {
+		if old, known := limits[t]; !t.Type.IsFloat() && (!known || limit != computed && (old == computed || limit < old)) {
+			limits[t] = limit
+		}
+	}
+	for _, n := range slices.Backward(g.Nodes) {
+		limit, indexes := limits[n.Outputs()[0]]
+		switch op := n.Op.(type) {
+		case *ops.CheckIndexOp:
+			narrow(op.X, op.Length)
+		case *ops.GatherOp:
+			if indexes {
+				narrow(op.X, limit)
+			}
+		default:
+			if !ops.KeepsValues(op) {
+				limit = computed
+			}
+			for _, t := range n.Inputs() {
+				if indexes {
+					narrow(t, limit)
+				}
+			}
+		}
+	}
+	for t, limit := range limits {
+		x := indices{arrays, rand.New(rand.NewPCG(seed, uint64(t.UID)))}
+		x.set(t, func(int) int {
+			if limit == computed {
+				return min(x.IntN(8), 1)
+			}
+			return x.IntN(max(limit, 1))
+		})
+	}
+}

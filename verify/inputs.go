@@ -1,8 +1,8 @@
 package verify
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"reflect"
@@ -26,27 +26,33 @@ const (
 )
 
 // Inputs returns test data for a graph, by key. It is normal, except where an input's role needs
-// more: a variance, and what a root, logarithm or division depends on, is positive. A seed always gives the same data.
+// more: a variance, and what a root, logarithm or division depends on, is positive, and weights are
+// small enough for a chain of products to keep its scale. A seed always gives the same data.
 func Inputs(g *ops.Graph, seed uint64) (map[string]*tensor.Array, error) {
-	const mostElements = 1 << 33
 	g, err := g.Expand()
 	if err != nil {
 		return nil, err
 	}
+	total := 0
+	for _, p := range g.Ports() {
+		total += p.Elements() * p.Type.Size()
+	}
+	if err := fitsMemory(total, "test data for the graph"); err != nil {
+		return nil, err
+	}
+	scales := weightScales(g)
 	roles, inputs, arrays := assignRoles(g), map[string]*tensor.Array{}, map[*ops.Tensor]*tensor.Array{}
 	e := &evaluation{ctx: context.Background()}
 	for _, p := range g.Ports() {
 		if p.Output || p.Constant != nil { // a scalar keeps its default
 			continue
 		}
-		if p.Elements() > mostElements {
-			return nil, fmt.Errorf("%w: %v is too large to fill with test data", ops.ErrUnsupported, p.Tensor)
-		}
 		a := tensor.NewArray(p.Type, p.Dims...)
-		e.parallel(a.Len(), 1, func(from, to int) {
+		e.parallel(a.Len(), 4, func(from, to int) {
 			r := rand.New(rand.NewPCG(seed^uint64(p.UID)*0x9e3779b97f4a7c15, uint64(from)))
-			for i, use := from, roles[p.Tensor]; i < to; i++ {
-				a.Set(i, sample(r, p.Type, use, a.Len()))
+			use, scale, count := roles[p.Tensor], cmp.Or(scales[p.Tensor], 1), a.Len()
+			for i := from; i < to; i++ {
+				a.Set(i, scale*draw(r, p.Type, use, count))
 			}
 		})
 		inputs[p.Key], arrays[p.Tensor] = a, a
@@ -54,6 +60,7 @@ func Inputs(g *ops.Graph, seed uint64) (map[string]*tensor.Array, error) {
 	for _, n := range g.Nodes {
 		indices{arrays, rand.New(rand.NewPCG(seed, 0))}.fill(n.Op)
 	}
+	fillChecked(g, arrays, seed)
 	fillRagged(g, arrays, seed)
 	for _, n := range g.Nodes {
 		saveForward(n, arrays)
@@ -61,7 +68,10 @@ func Inputs(g *ops.Graph, seed uint64) (map[string]*tensor.Array, error) {
 	return inputs, nil
 }
 
-func sample(r *rand.Rand, t tensor.Type, use role, elements int) float64 {
+func draw(r *rand.Rand, t tensor.Type, use role, elements int) float64 {
+	if use == general && t.IsFloat() && t != tensor.F8E8M0 {
+		return r.NormFloat64()
+	}
 	sign := float64(2*r.IntN(2) - 1)
 	lo, _ := t.Limits()
 	switch {
@@ -85,8 +95,6 @@ func sample(r *rand.Rand, t tensor.Type, use role, elements int) float64 {
 		return sign
 	case use == compared && t.IsFloat():
 		return float64(r.IntN(9)-4) / 2
-	case t.IsFloat():
-		return r.NormFloat64()
 	}
 	return max(lo, -8) + float64(r.IntN(17))
 }
@@ -142,19 +150,87 @@ func assignRoles(g *ops.Graph) map[*ops.Tensor]role {
 	return roles
 }
 
-// saveForward gives attention's gradient the output and the statistics that a forward pass would have, if all that it reads are inputs.
+// weightScales returns a factor for each input that is a weight of a product whose result reaches another. As in a
+// trained model, the results are then about as large as the data, and neither overflow nor saturate what follows.
+func weightScales(g *ops.Graph) map[*ops.Tensor]float64 {
+	scales, feeds, writers := map[*ops.Tensor]float64{}, map[*ops.Tensor]bool{}, writersOf(g)
+	for _, n := range slices.Backward(g.Nodes) {
+		goesOn := slices.ContainsFunc(n.Outputs(), func(t *ops.Tensor) bool { return feeds[t] })
+		products := multiplications(n)
+		for _, t := range n.Inputs() {
+			feeds[t] = feeds[t] || goesOn || products > 0
+		}
+		var operands []*ops.Tensor
+		switch op := n.Op.(type) {
+		case *ops.MatMulOp:
+			operands = []*ops.Tensor{op.B, op.A}
+		case *ops.ConvOp:
+			operands = []*ops.Tensor{op.W}
+		case *ops.ConvDataGradOp:
+			operands = []*ops.Tensor{op.W}
+		case *ops.GroupedMatMulOp:
+			operands = []*ops.Tensor{op.Weight}
+		}
+		for _, t := range operands {
+			for writers[t] != nil && len(writers[t].Inputs()) == 1 && ops.KeepsValues(writers[t].Op) {
+				t = writers[t].Inputs()[0]
+			}
+			if goesOn && writers[t] == nil && t.Data == nil && t.Type.IsFloat() && !t.Type.IsSmallFloat() {
+				scales[t] = 1 / math.Sqrt(max(float64(products/n.Outputs()[0].Elements()), 1))
+				break
+			}
+			if t.Data != nil {
+				break
+			}
+		}
+	}
+	return scales
+}
+
+func writersOf(g *ops.Graph) map[*ops.Tensor]*ops.Node {
+	writers := map[*ops.Tensor]*ops.Node{}
+	for _, n := range g.Nodes {
+		for _, t := range n.Outputs() {
+			writers[t] = n
+		}
+	}
+	return writers
+}
+
+// saveForward gives attention's gradient the output and the statistics that a forward pass would have, if all that it
+// reads are inputs.
 func saveForward(n *ops.Node, arrays map[*ops.Tensor]*tensor.Array) {
+	const mostMultiplications = 1 << 33
 	op, ok := n.Op.(*ops.AttentionBackwardOp)
-	if !ok || tooLong(n) || slices.ContainsFunc(n.Inputs(), func(t *ops.Tensor) bool { return arrays[t] == nil && t.Constant == nil }) {
+	if !ok || slices.ContainsFunc(n.Inputs(), func(t *ops.Tensor) bool { return arrays[t] == nil && t.Constant == nil }) {
 		return
 	}
-	e, forward := &evaluation{ctx: context.Background(), node: n, tensors: map[*ops.Tensor]*values{}, arrays: arrays}, op.Forward()
-	for _, t := range n.Inputs() {
-		e.tensors[t] = e.load(t, arrays[t])
+	if multiplications(n) > mostMultiplications {
+		estimateForward(op, arrays)
+		return
 	}
-	for role, v := range e.newAttention(forward).forward() {
-		for i := 0; arrays[*role] != nil && i < len(v.data); i++ {
-			arrays[*role].Set(i, v.data[i].value)
+	e := &evaluation{ctx: context.Background(), tensors: map[*ops.Tensor]*values{}, arrays: arrays}
+	e.enter(n)
+	for role, v := range e.newAttention(op.Forward()).forward() {
+		for i := 0; arrays[*role] != nil && i < arrays[*role].Len(); i++ {
+			arrays[*role].Set(i, v.at(i).value)
 		}
+	}
+}
+
+// estimateForward is for attention that is too large to run on the CPU. The gradient's formula holds for any output and
+// statistics, so they need only keep the weights in range: the queries are scaled for scores of variance 1, and each
+// row gets the statistic that such scores have on average.
+func estimateForward(op *ops.AttentionBackwardOp, arrays map[*ops.Tensor]*tensor.Array) {
+	q, stats, root := arrays[op.Q], arrays[op.Stats], math.Sqrt(float64(op.Q.Dims[3]))
+	deviation := math.Abs(parameter(op.ScaleValue, 1/root)) * root
+	if scale := arrays[op.Scale]; scale != nil {
+		deviation = math.Abs(scale.At(0)) * root
+	}
+	for i := 0; q != nil && deviation > 1.01 && i < q.Len(); i++ {
+		q.Set(i, q.At(i)/deviation)
+	}
+	for i := 0; stats != nil && i < stats.Len(); i++ {
+		stats.Set(i, math.Log(float64(op.K.Dims[2]))+0.5+stats.At(i)/4)
 	}
 }

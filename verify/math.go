@@ -6,8 +6,28 @@ import (
 	"hipdnn/ops"
 )
 
-func bitwise(f func(x, y int32) int32) function {
-	return exact(func(x, y float64) float64 { return float64(f(int32(x), int32(y))) }).breaking(func(x, y bounded) bool { return x.slack+y.slack > 0 })
+// bitwise returns a function of two's complement integers. A shift takes its count modulo their bits.
+func bitwise(f ops.Function, a arithmetic, x, y bounded) bounded {
+	left, right := x.integer(), y.integer()
+	count := right & int64(a.integerBits-1)
+	var result int64
+	switch f {
+	case ops.FuncBitAnd:
+		result = left & right
+	case ops.FuncBitOr:
+		result = left | right
+	case ops.FuncBitXor:
+		result = left ^ right
+	case ops.FuncShiftLeft:
+		result = left << count
+	default:
+		result = int64(uint64(left) << (64 - a.integerBits) >> (64 - a.integerBits) >> count)
+	}
+	out := a.wrap(result)
+	if x.bound+y.bound > 0 {
+		out.bound = math.Inf(1)
+	}
+	return out
 }
 
 var mathFunctions = map[ops.Function]function{
@@ -15,19 +35,19 @@ var mathFunctions = map[ops.Function]function{
 		real: func(x, _ float64) float64 { return math.Cos(x) }, roundings: libraryRoundings, wave: true,
 		magnitude: func(_, _, _ float64) float64 { return 1 },
 	},
-	ops.FuncRound:  exact(func(x, _ float64) float64 { return math.RoundToEven(x) }),
-	ops.FuncExpm1:  library(math.Expm1),
-	ops.FuncLog1p:  library(math.Log1p),
-	ops.FuncBitAnd: bitwise(func(x, y int32) int32 { return x & y }),
-	ops.FuncBitOr:  bitwise(func(x, y int32) int32 { return x | y }),
-	ops.FuncBitXor: bitwise(func(x, y int32) int32 { return x ^ y }),
+	ops.FuncRound: exact(func(x, _ float64) float64 { return math.RoundToEven(x) }),
+	ops.FuncExpm1: library(math.Expm1),
+	ops.FuncLog1p: library(math.Log1p),
 }
 
 func (e *evaluation) math(op *ops.MathOp) *values {
 	f, a := mathFunctions[op.Function], e.arithmetic(op.A)
-	readA, readB := e.tensors[op.A].broadcast(op.Y.Dims), func(int) bounded { return bounded{} }
+	readA := e.tensors[op.A].broadcast(op.Y.Dims)
+	element := func(i int) bounded { return f.apply(a, readA(i), bounded{}) }
 	if op.B != nil {
-		readB = e.tensors[op.B].broadcast(op.Y.Dims)
+		a.integerBits = 8 * max(op.A.Type.Size(), op.B.Type.Size(), 4)
+		readB := e.tensors[op.B].broadcast(op.Y.Dims)
+		element = func(i int) bounded { return bitwise(op.Function, a, readA(i), readB(i)) }
 	}
-	return e.fill(op.Y.Dims, 16, func(i int) bounded { return f.apply(a, readA(i), readB(i)) })
+	return &values{dims: op.Y.Dims, cost: stepCost + e.inputCost(), at: element}
 }

@@ -44,15 +44,15 @@ func (n norm) inverse(variance *values, epsilon *ops.Tensor) *values {
 		e = n.in(epsilon, []int{1})
 	}
 	sum := n.add(variance, e)
-	least := max(e.data[0].value-e.data[0].slack, 0)
-	return n.fill(sum.dims, 16, func(i int) bounded {
-		b := sum.data[i]
+	least := max(e.at(0).value-e.at(0).bound, 0)
+	return n.fill(sum.dims, stepCost+sum.cost, func(i int) bounded {
+		b := sum.at(i)
 		root := 1 / math.Sqrt(b.value)
-		slack := max(distance(1/math.Sqrt(max(b.value-b.slack, min(least, b.value))), root), distance(1/math.Sqrt(b.value+b.slack), root))
-		if math.IsInf(b.slack, 1) { // it may be NaN
-			slack = b.slack
+		bound := max(distance(1/math.Sqrt(max(b.value-b.bound, min(least, b.value))), root), distance(1/math.Sqrt(b.value+b.bound), root))
+		if math.IsInf(b.bound, 1) { // it may be NaN
+			bound = b.bound
 		}
-		return n.arithmetic.result(bounded{root, slack}, libraryRoundings, root+slack)
+		return n.arithmetic.result(within(root, bound), libraryRoundings, root+bound)
 	})
 }
 
@@ -152,7 +152,15 @@ func (e *evaluation) normalise() bool {
 
 func (e *evaluation) softmax(op *ops.SoftmaxOp) {
 	n := e.lastAxes(op.P, 1)
-	peak := n.reduce(ops.ReduceMax, n.arithmetic, n.x, n.statistics)
+	greatest := n.reduce(ops.ReduceMax, n.arithmetic, n.x, n.statistics)
+	// An error in the maximum scales every weight alike, and so cancels, as long as it is too small to overflow them.
+	peak := n.fill(n.statistics, greatest.cost, func(i int) bounded {
+		b := greatest.at(i)
+		if b.bound <= 1 {
+			b.bound *= 4 * n.arithmetic.epsilon
+		}
+		return b
+	})
 	weights := n.apply(ops.ModeExp, n.sub(n.x, peak))
 	total := n.sum(weights, n.statistics)
 	n.out(op.S, n.apply(ops.ModeDiv, weights, total))
@@ -173,22 +181,22 @@ func (e *evaluation) rope(op *ops.RopeOp) {
 	angles := e.tensors[op.Freqs].broadcast(append(slices.Clone(x.dims[:len(x.dims)-1]), length))
 	sin, cos, mul, add := functions[ops.ModeSin], library(math.Cos), functions[ops.ModeMul], functions[ops.ModeAdd]
 	cos.wave, cos.magnitude = true, func(_, _, _ float64) float64 { return 1 }
-	turned := e.fill(x.dims, 64, func(i int) bounded {
+	turned := e.fill(x.dims, 5*stepCost+2*e.inputCost(), func(i int) bounded {
 		within := i%size - offset
 		if within < 0 || within >= length {
-			return x.data[i]
+			return x.at(i)
 		}
 		angle, partner := angles(i/size*length+within), bounded{}
 		if within < length/2 {
-			partner = x.data[i+length/2]
+			partner = x.at(i + length/2)
 			partner.value = -partner.value
 		} else {
-			partner = x.data[i-length/2]
+			partner = x.at(i - length/2)
 		}
 		term := func(v bounded, wave *function) bounded {
 			return mul.apply(a.arithmetic, v, wave.apply(a.arithmetic, angle, bounded{}))
 		}
-		return add.apply(a.arithmetic, term(x.data[i], &cos), term(partner, &sin))
+		return add.apply(a.arithmetic, term(x.at(i), &cos), term(partner, &sin))
 	})
 	a.out(op.Y, a.mul(turned, a.number(parameter(op.Scale, 1))))
 }

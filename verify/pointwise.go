@@ -11,7 +11,9 @@ import (
 // function is the definition of a pointwise mode, and what its computation may cost in accuracy.
 type function struct {
 	real    func(x, y float64) float64
-	integer func(x, y float64) float64 // where the mode has a 32-bit form
+	integer func(x, y int64) int64 // where the mode has a form for integers, whose result then wraps
+	// selects says that its result is exact, so that integers take their own form whatever the compute type.
+	selects bool
 
 	roundings float64
 	// magnitude is what the roundings are relative to, where that may exceed the result.
@@ -38,10 +40,10 @@ func parameter(p *float32, otherwise float64) float64 {
 
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 
-func (b bounded) mayBe(v float64) bool { return b.slack > 0 && !(math.Abs(b.value-v) > b.slack) }
+func (b bounded) mayBe(v float64) bool { return b.bound > 0 && !(math.Abs(b.value-v) > b.bound) }
 
 // farthest returns the end of b's range that lies farthest from 0.
-func (b bounded) farthest() float64 { return b.value + math.Copysign(b.slack, b.value) }
+func (b bounded) farthest() float64 { return b.value + math.Copysign(b.bound, b.value) }
 
 // Library functions are within 4 units in the last place, or 8 roundings. Formulas have a few of them.
 const libraryRoundings, formulaRoundings = 8, 24
@@ -52,12 +54,20 @@ func library(f func(float64) float64) function {
 	return function{real: func(x, _ float64) float64 { return f(x) }, roundings: libraryRoundings}
 }
 
-// number is an operation of one rounding whose integer form wraps.
-func number(f func(x, y float64) float64) function {
-	return function{real: f, integer: func(x, y float64) float64 { return wrap(f(x, y)) }, roundings: 1}
+// ordering is a comparison or a choice, with one definition for floats and for integers.
+func ordering(real func(x, y float64) float64, integer func(x, y int64) int64) function {
+	return function{real: real, integer: integer, selects: true}
 }
 
-func wrappingMul(x, y float64) float64 { return float64(int32(x) * int32(y)) }
+// relation holds where the sign of x - y is one of some.
+func relation(less, equal, greater bool) function {
+	return ordering(
+		func(x, y float64) float64 {
+			unordered := less && greater && (math.IsNaN(x) || math.IsNaN(y))
+			return truth(less && x < y || equal && x == y || greater && x > y || unordered)
+		},
+		func(x, y int64) int64 { return int64(truth(less && x < y || equal && x == y || greater && x > y)) })
+}
 
 // activation is a formula whose terms are as large as its input.
 func activation(f func(x float64) float64) function {
@@ -73,7 +83,7 @@ func gradient(derivative func(x float64) float64) function {
 		real: func(dy, x float64) float64 { return dy * derivative(x) }, roundings: formulaRoundings,
 		magnitude: func(dy, _, result float64) float64 { return math.Abs(result) + 4*math.Abs(dy) },
 		breaks: func(dy, x bounded) bool {
-			return math.IsInf(dy.value, 0) && math.Abs(derivative(x.value)) < 1e-5+x.slack
+			return math.IsInf(dy.value, 0) && math.Abs(derivative(x.value)) < 1e-5+x.bound
 		}, // its sign is in doubt
 	}
 }
@@ -86,43 +96,42 @@ func (f function) breaking(breaks func(x, y bounded) bool) function {
 var (
 	xMayBeZero = func(x, _ bounded) bool { return x.mayBe(0) }
 	yMayBeZero = func(_, y bounded) bool { return y.mayBe(0) }
-	mayBeEqual = func(x, y bounded) bool { return bounded{x.value, x.slack + y.slack}.mayBe(y.value) }
+	mayBeEqual = func(x, y bounded) bool { return within(x.value, x.bound+y.bound).mayBe(y.value) }
 	anyMayBe0  = func(x, y bounded) bool { return x.mayBe(0) || y.mayBe(0) }
 )
 
 func geluInner(x float64) float64 { return math.Sqrt(2/math.Pi) * (x + 0.044715*x*x*x) }
 
 var functions = map[ops.PointwiseMode]function{
-	ops.ModeAbs: {real: func(x, _ float64) float64 { return math.Abs(x) }, integer: func(x, _ float64) float64 { return wrap(math.Abs(x)) }},
-	ops.ModeNeg: {real: func(x, _ float64) float64 { return -x }, integer: func(x, _ float64) float64 { return wrap(-x) }},
-	ops.ModeAdd: number(func(x, y float64) float64 { return x + y }),
-	ops.ModeSub: number(func(x, y float64) float64 { return x - y }),
-	ops.ModeMul: {real: func(x, y float64) float64 { return x * y }, integer: wrappingMul, roundings: 1},
+	ops.ModeAbs: {real: func(x, _ float64) float64 { return math.Abs(x) }, integer: func(x, _ int64) int64 { return max(x, -x) }},
+	ops.ModeNeg: {real: func(x, _ float64) float64 { return -x }, integer: func(x, _ int64) int64 { return -x }},
+	ops.ModeAdd: {real: func(x, y float64) float64 { return x + y }, integer: func(x, y int64) int64 { return x + y }, roundings: 1},
+	ops.ModeSub: {real: func(x, y float64) float64 { return x - y }, integer: func(x, y int64) int64 { return x - y }, roundings: 1},
+	ops.ModeMul: {real: func(x, y float64) float64 { return x * y }, integer: func(x, y int64) int64 { return x * y }, roundings: 1},
 	ops.ModeAddSquare: {
 		real:      func(x, y float64) float64 { return x + y*y },
-		integer:   func(x, y float64) float64 { return wrap(x + wrappingMul(y, y)) },
+		integer:   func(x, y int64) int64 { return x + y*y },
 		roundings: 2, magnitude: func(x, y, _ float64) float64 { return math.Abs(x) + y*y },
 	},
 	ops.ModeDiv: {
 		real: func(x, y float64) float64 { return x / y }, roundings: 2, breaks: yMayBeZero,
-		integer: func(x, y float64) float64 {
+		integer: func(x, y int64) int64 {
 			if y == 0 {
 				return 0
 			}
-			return wrap(x / y)
+			return x / y
 		},
 	},
-	ops.ModeIdentity:   exact(func(x, _ float64) float64 { return x }),
 	ops.ModeCeil:       exact(func(x, _ float64) float64 { return math.Ceil(x) }),
 	ops.ModeFloor:      exact(func(x, _ float64) float64 { return math.Floor(x) }),
-	ops.ModeMax:        exact(func(x, y float64) float64 { return max(x, y) }),
-	ops.ModeMin:        exact(func(x, y float64) float64 { return min(x, y) }),
-	ops.ModeCmpEq:      exact(func(x, y float64) float64 { return truth(x == y) }).breaking(mayBeEqual),
-	ops.ModeCmpNeq:     exact(func(x, y float64) float64 { return truth(x != y) }).breaking(mayBeEqual),
-	ops.ModeCmpGe:      exact(func(x, y float64) float64 { return truth(x >= y) }),
-	ops.ModeCmpGt:      exact(func(x, y float64) float64 { return truth(x > y) }),
-	ops.ModeCmpLe:      exact(func(x, y float64) float64 { return truth(x <= y) }),
-	ops.ModeCmpLt:      exact(func(x, y float64) float64 { return truth(x < y) }),
+	ops.ModeMax:        ordering(func(x, y float64) float64 { return max(x, y) }, func(x, y int64) int64 { return max(x, y) }),
+	ops.ModeMin:        ordering(func(x, y float64) float64 { return min(x, y) }, func(x, y int64) int64 { return min(x, y) }),
+	ops.ModeCmpEq:      relation(false, true, false).breaking(mayBeEqual),
+	ops.ModeCmpNeq:     relation(true, false, true).breaking(mayBeEqual),
+	ops.ModeCmpGe:      relation(false, true, true),
+	ops.ModeCmpGt:      relation(false, false, true),
+	ops.ModeCmpLe:      relation(true, true, false),
+	ops.ModeCmpLt:      relation(true, false, false),
 	ops.ModeLogicalAnd: exact(func(x, y float64) float64 { return truth(x != 0 && y != 0) }).breaking(anyMayBe0),
 	ops.ModeLogicalOr:  exact(func(x, y float64) float64 { return truth(x != 0 || y != 0) }).breaking(anyMayBe0),
 	ops.ModeLogicalNot: exact(func(x, _ float64) float64 { return truth(x == 0) }).breaking(xMayBeZero),
@@ -142,7 +151,7 @@ var functions = map[ops.PointwiseMode]function{
 	ops.ModeTan: {
 		real: func(x, _ float64) float64 { return math.Tan(x) }, roundings: libraryRoundings,
 		magnitude: func(x, _, t float64) float64 { return math.Abs(t) + min(math.Abs(x), 1)*(1+t*t) },
-		breaks:    func(x, _ bounded) bool { return bounded{math.Cos(x.value), x.slack}.mayBe(0) },
+		breaks:    func(x, _ bounded) bool { return within(math.Cos(x.value), x.bound).mayBe(0) },
 	},
 	ops.ModeGELU:     activation(func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }),
 	ops.ModeGELUTanh: activation(func(x float64) float64 { return x * sigmoid(2*geluInner(x)) }),
@@ -192,36 +201,37 @@ func define(op *ops.PointwiseOp) function {
 
 // apply evaluates f at the exact inputs and at the ends of their ranges.
 func (f *function) apply(a arithmetic, x, y bounded) bounded {
-	if a.integer && f.integer != nil {
-		out := bounded{value: f.integer(x.value, y.value)}
-		if x.slack+y.slack > 0 {
+	if a.integer() && f.integer != nil {
+		out := a.wrap(f.integer(x.integer(), y.integer()))
+		if x.bound+y.bound > 0 {
 			// Unless it wraps, the integer result lies within 1 of the real one.
 			unwrapped := f.apply(arithmetic{kind: tensor.F64}, x, y)
-			if out.slack = math.Ceil(unwrapped.slack); !(math.Abs(unwrapped.value)+out.slack < math.MaxInt32) {
-				out.slack = math.Inf(1)
+			out.bound = math.Ceil(unwrapped.bound)
+			if !(math.Abs(unwrapped.value)+out.bound < math.Ldexp(1, min(a.integerBits, 53)-1)-1) {
+				out.bound = math.Inf(1)
 			}
 		}
 		return out
 	}
 	out := bounded{value: f.real(x.value, y.value)}
-	if x.slack+y.slack > 0 {
-		for _, dx := range []float64{x.slack, -x.slack}[:1+int(truth(x.slack > 0))] {
-			for _, dy := range []float64{y.slack, -y.slack}[:1+int(truth(y.slack > 0))] {
-				out.slack = max(out.slack, distance(f.real(x.value+dx, y.value+dy), out.value))
+	if x.bound+y.bound > 0 {
+		for _, dx := range []float64{x.bound, -x.bound}[:1+int(truth(x.bound > 0))] {
+			for _, dy := range []float64{y.bound, -y.bound}[:1+int(truth(y.bound > 0))] {
+				out.bound = max(out.bound, distance(f.real(x.value+dx, y.value+dy), out.value))
 			}
 		}
 		if f.wave {
-			out.slack = min(x.slack, 2)
+			out.bound = min(x.bound, 2)
 		} else if y.mayBe(0) { // a derivative may peak there
-			out.slack = max(out.slack, distance(f.real(x.farthest(), 0), out.value))
+			out.bound = max(out.bound, distance(f.real(x.farthest(), 0), out.value))
 		}
 	}
-	if math.IsInf(x.slack+y.slack, 1) || f.breaks != nil && f.breaks(x, y) {
-		out.slack = math.Inf(1)
+	if math.IsInf(x.bound+y.bound, 1) || f.breaks != nil && f.breaks(x, y) {
+		out.bound = math.Inf(1)
 	}
-	magnitude := math.Abs(out.value) + out.slack
+	magnitude := math.Abs(out.value) + out.bound
 	if f.magnitude != nil {
-		magnitude = f.magnitude(x.farthest(), y.farthest(), out.value) + out.slack
+		magnitude = f.magnitude(x.farthest(), y.farthest(), out.value) + out.bound
 	}
 	return a.result(out, f.roundings, magnitude)
 }
@@ -232,7 +242,7 @@ func selected(x, y, condition bounded) bounded {
 		x, y = y, x
 	}
 	if condition.mayBe(0) {
-		x.slack = max(x.slack, distance(x.value, y.value)+y.slack)
+		x.bound = max(x.bound, distance(x.value, y.value)+y.bound)
 	}
 	return x
 }
@@ -240,6 +250,9 @@ func selected(x, y, condition bounded) bounded {
 func (e *evaluation) pointwise(op *ops.PointwiseOp) *values {
 	dims, inputs, f := op.Out.Dims, e.node.Inputs(), define(op)
 	a := e.arithmetic(inputs...)
+	if f.selects && !slices.ContainsFunc(inputs, func(t *ops.Tensor) bool { return t.Type.IsFloat() }) {
+		a.integerBits = 64
+	}
 	var readers [3]func(i int) bounded
 	for n := range readers {
 		readers[n] = func(int) bounded { return bounded{} }
@@ -251,24 +264,28 @@ func (e *evaluation) pointwise(op *ops.PointwiseOp) *values {
 	switch op.Mode {
 	case ops.ModeBinarySelect:
 		element = func(i int) bounded { return selected(readers[0](i), readers[1](i), readers[2](i)) }
+	case ops.ModeIdentity:
+		element = readers[0]
+		if op.In0.Type.IsLong() && op.Out.Type.IsLong() && op.In0.Type != op.Out.Type {
+			element = func(i int) bounded { return readers[0](i).reinterpreted(op.Out.Type) }
+		}
 	case ops.ModeGenIndex:
 		step := tensor.Packed(dims)[*op.Axis]
 		element = func(i int) bounded { return bounded{value: float64(i / step % dims[*op.Axis])} }
 	default:
 	}
-	return e.fill(dims, 16, element)
+	return &values{dims: dims, cost: stepCost + e.inputCost(), at: element}
 }
 
-// broadcast returns a function that reads v for each element of a tensor with larger dims.
-func (v *values) broadcast(dims []int) func(i int) bounded {
-	if slices.Equal(v.dims, dims) {
-		return func(i int) bounded { return v.data[i] }
+// reinterpreted gives the bits of a 64-bit integer the other signedness.
+func (b bounded) reinterpreted(t tensor.Type) bounded {
+	out := fromInteger(b.integer())
+	if t == tensor.U64 {
+		out = bounded{value: float64(uint64(b.integer()))}
+		out.rest = b.integer() - out.integer()
 	}
-	own, strides := tensor.Packed(v.dims), make([]int, len(dims))
-	for back := 1; back <= min(len(dims), len(own)); back++ {
-		if v.dims[len(own)-back] > 1 {
-			strides[len(dims)-back] = own[len(own)-back]
-		}
+	if b.bound > 0 {
+		out.bound = math.Inf(1)
 	}
-	return func(i int) bounded { return v.data[position(i, dims, strides)] }
+	return out
 }

@@ -9,82 +9,131 @@ import (
 	"hipdnn/tensor"
 )
 
+// gatherCost is that of putting an element into a factor, with the memory that it takes.
+const gatherCost = 20
+
 // factor is one side of a dot product, with the norms that bound its error.
 type factor struct {
 	values        []float64
+	integers      []bounded // in place of the values, in integer arithmetic
+	bounds        []float32 // as shares of their norm, unless all are zero
 	norm, largest float64
-	slack         float64 // the norm of the elements' slacks
+	boundNorm     float64
+	deviations    float64
 }
 
 // dots multiplies factors that are gathered from two tensors.
 type dots struct {
 	arithmetic
-	mayRound [2][]tensor.Type // to which a matrix instruction may round each side
 	shortcuts
+	mayRound [2][]tensor.Type // to which a matrix instruction may round each side
+	costs    [2]int           // of an element of each side
+	bounds   bool             // whether they are wanted
 }
 
 func (e *evaluation) dots(a, b *ops.Tensor) dots {
-	d := dots{arithmetic: e.arithmetic(a, b), shortcuts: e.shortcuts}
-	if d.kind == tensor.F32 {
-		sides := [2]*values{e.tensors[a], e.tensors[b]}
-		for side, v := range sides {
-			if d.mayRound[side] = v.narrow; v.coded {
-				d.mayRound[side] = slices.Concat(v.narrow, sides[1-side].narrow)
-			}
+	sides := [2]*values{e.tensors[a], e.tensors[b]}
+	d := dots{arithmetic: e.arithmetic(a, b), shortcuts: e.shortcuts, bounds: e.errors != ignoreErrors}
+	for side, v := range sides {
+		d.costs[side] = v.cost + gatherCost
+		if d.kind == tensor.F32 && v.coded {
+			d.mayRound[side] = slices.Concat(v.narrow, sides[1-side].narrow)
+		} else if d.kind == tensor.F32 {
+			d.mayRound[side] = v.narrow
 		}
 	}
 	return d
 }
 
-// gather fills a factor with n elements of one side.
-func (d dots) gather(f *factor, side, n int, element func(k int) bounded) {
-	*f = factor{values: slices.Grow(f.values[:0], n)[:n]}
-	for k := range n {
-		given := element(k)
-		b := given
-		for _, t := range d.mayRound[side] {
-			if given.slack > 0 {
-				b.slack = max(b.slack, given.mayRound(t).slack)
-			}
-			if t == tensor.F16 && d.roundHalves {
-				b.slack = max(b.slack, given.mayRound(t).mayRound(tensor.BF16).slack)
-			}
-			// A subnormal bfloat16 is a subnormal float too, and those are never promised.
-			if size := math.Abs(b.value); size < t.MinNormal() && (d.flushHalves || t == tensor.BF16) {
-				b.slack = max(b.slack, size)
-			}
+// asOperand widens an element's bound by what a matrix instruction may do to it.
+func (d *dots) asOperand(given bounded, side int) bounded {
+	b := given
+	for _, t := range d.mayRound[side] {
+		if given.bound > 0 || t.Round(given.value) != given.value {
+			b.bound = max(b.bound, given.mayRound(t).bound)
 		}
-		if d.tf32 && d.kind == tensor.F32 && !d.integer {
-			b = b.mayShorten()
+		if t == tensor.F16 && d.roundHalves {
+			b.bound = max(b.bound, given.mayRound(t).mayRound(tensor.BF16).bound)
 		}
-		f.values[k], f.largest = b.value, max(f.largest, math.Abs(b.value))
-		f.norm, f.slack = f.norm+b.value*b.value, f.slack+b.slack*b.slack
+		// A subnormal bfloat16 is a subnormal float too, and those are never promised.
+		if size := math.Abs(b.value); size < t.MinNormal() && (d.flushHalves || t == tensor.BF16) {
+			b.bound = max(b.bound, size)
+		}
 	}
-	f.norm, f.slack = math.Sqrt(f.norm), math.Sqrt(f.slack)
+	if d.tf32 && d.kind == tensor.F32 && !d.integer() {
+		b = b.mayShorten()
+	}
+	return b
+}
+
+// gather returns a factor with n elements of one side.
+func (d *dots) gather(side, n int, element func(k int) bounded) *factor {
+	f := &factor{values: make([]float64, n), deviations: deviations}
+	var bounds []float64
+	for k := range n {
+		b := element(k)
+		if d.integer() {
+			f.integers = append(f.integers, b)
+		}
+		f.values[k] = b.value
+		if !d.bounds {
+			continue
+		}
+		b = d.asOperand(b, side)
+		f.norm, f.largest = f.norm+b.value*b.value, max(f.largest, math.Abs(b.value))
+		if b.bound > 0 {
+			if bounds == nil {
+				bounds = make([]float64, n)
+			}
+			bounds[k], f.boundNorm = b.bound, f.boundNorm+b.bound*b.bound
+		}
+	}
+	f.norm, f.boundNorm = math.Sqrt(f.norm), math.Sqrt(f.boundNorm)
+	if f.boundNorm > 0 && finite(f.boundNorm) {
+		f.bounds = make([]float32, n)
+		for k, bound := range bounds {
+			f.bounds[k] = float32(bound / f.boundNorm)
+		}
+	}
+	return f
 }
 
 // mayShorten allows for keeping only ten bits of a float's fraction.
 func (b bounded) mayShorten() bounded {
 	const dropped = 1<<13 - 1
-	if short := float64(math.Float32frombits(math.Float32bits(float32(b.value)) &^ dropped)); b.slack > 0 || distance(short, b.value) > 0 {
-		b.slack += distance((math.Abs(b.value)+b.slack)/(1<<10)+tensor.F32.MinNormal(), 0)
+	short := float64(math.Float32frombits(math.Float32bits(float32(b.value)) &^ dropped))
+	if b.bound > 0 || distance(short, b.value) > 0 {
+		b.bound += distance((math.Abs(b.value)+b.bound)/(1<<10)+tensor.F32.MinNormal(), 0)
 	}
 	return b
 }
 
-func (d dots) dot(a, b *factor) bounded {
-	x, y := a.values, b.values[:len(a.values)]
-	var out bounded
-	if d.integer {
-		var total int32
-		for k, v := range x {
-			total += int32(v) * int32(y[k])
-		}
-		if math.IsInf(a.slack+b.slack, 1) {
-			return bounded{float64(total), math.Inf(1)}
-		}
-		return bounded{float64(total), a.slack*b.norm + b.slack*(a.norm+a.slack)}
+func (d *dots) dot(a, b *factor) bounded {
+	if d.integer() {
+		return d.integerDot(a, b)
 	}
+	const run = 64 // terms between two looks at the partial sum
+	var out bounded
+	var farthest float64
+	for from := 0; from < len(a.values); from += run {
+		to := min(from+run, len(a.values))
+		out.value += plainDot(a.values[from:to], b.values[from:to])
+		farthest = max(farthest, math.Abs(out.value))
+	}
+	if !d.bounds {
+		return out
+	}
+	out.bound = a.carries(b, out.value) + b.carries(a, out.value) + a.boundNorm*b.boundNorm
+	_, largest := d.kind.Limits()
+	magnitude := a.norm * b.norm // which no partial sum exceeds
+	if math.IsNaN(out.bound) || magnitude > largest && finite(magnitude) {
+		out.bound = math.Inf(1)
+	}
+	termsNorm := min(a.norm*b.largest, b.norm*a.largest) // or more
+	return d.result(out, sumRoundings(len(a.values)), min(magnitude, farthest+partialSumSpread*termsNorm))
+}
+
+func plainDot(x, y []float64) float64 {
 	var s0, s1, s2, s3 float64
 	for ; len(x) >= 4 && len(y) >= 4; x, y = x[4:], y[4:] {
 		s0, s1, s2, s3 = s0+x[0]*y[0], s1+x[1]*y[1], s2+x[2]*y[2], s3+x[3]*y[3]
@@ -92,72 +141,112 @@ func (d dots) dot(a, b *factor) bounded {
 	for k, v := range x {
 		s0 += v * y[k]
 	}
-	out.value = s0 + s1 + s2 + s3
-	out.slack = a.carries(b, out.value) + b.carries(a, out.value) + a.slack*b.slack
-	if _, largest := d.kind.Limits(); math.IsNaN(out.slack) || a.norm*b.norm > largest && !math.IsInf(a.norm*b.norm, 1) { // a part of the sum may overflow
-		out.slack = math.Inf(1)
-	}
-	return d.result(out, sumRoundings(len(a.values)), a.norm*b.norm)
+	return s0 + s1 + s2 + s3
 }
 
-// carries bounds what the errors in f add to its product with another factor. Independent errors
-// mostly cancel, and those that scale all of f alike scale the result; at worst all line up.
+func (d *dots) integerDot(a, b *factor) bounded {
+	var total int64
+	for k, x := range a.integers {
+		total += x.integer() * b.integers[k].integer()
+	}
+	out := d.wrap(total)
+	out.bound = a.boundNorm*b.norm + b.boundNorm*(a.norm+a.boundNorm)
+	if math.IsNaN(out.bound) {
+		out.bound = math.Inf(1)
+	}
+	return out
+}
+
+// A sum of independent errors stays within so many times the norm of their bounds, but once in 10^11. An error that is
+// spread over its range, as that of rounding an unknown value is, has less than half the deviation of one at its ends.
+const deviations, spreadDeviations = 7, 3.5
+
+// carries bounds what the errors in f add to its product with another factor. At worst they all line up. Otherwise they
+// are of three kinds: those that scale all of f alike, those that shift it alike, and independent ones.
 func (f *factor) carries(other *factor, product float64) float64 {
-	const deviations = 6
-	if f.slack == 0 {
-		return 0
+	if f.bounds == nil {
+		return f.boundNorm
 	}
-	return f.slack * min(other.norm, deviations*other.largest+math.Abs(product)/max(f.norm, f.slack))
+	var shifted, squares float64
+	for k, share := range f.bounds {
+		term := float64(share) * other.values[k]
+		shifted, squares = shifted+term, squares+term*term
+	}
+	scaled := math.Abs(product) / max(f.norm, f.boundNorm)
+	return f.boundNorm * min(other.norm, max(scaled, math.Abs(shifted))+f.deviations*math.Sqrt(squares))
 }
 
-// multiply sets out(i, j) to the product of row i and column j, each of the given depth.
-func (e *evaluation) multiply(d dots, rows, columns, depth int, row, column func(i int) func(k int) bounded, out func(i, j int) *bounded) {
+// lines gives the elements of each row or column of a matrix.
+type lines func(i int) func(k int) bounded
+
+// matrix reads the element in a row and a column.
+type matrix func(row, column int) bounded
+
+// factors remembers a side's lines as they are gathered.
+func (e *evaluation) factors(d *dots, side, count, depth int, line lines) func(i int) *factor {
+	return remember(e, count, depth*d.costs[side], func(i int) *factor { return d.gather(side, depth, line(i)) })
+}
+
+// dotCost is that of one element of a product.
+func dotCost(depth int) int { return stepCost + depth }
+
+// multiply returns the products of some rows and columns, each of the given depth.
+func (e *evaluation) multiply(d dots, eager bool, rows, columns, depth int, row, column lines) matrix {
+	right := e.factors(&d, 1, columns, depth, column)
+	if !eager {
+		left := e.factors(&d, 0, rows, depth, row)
+		return func(i, j int) bounded { return d.dot(left(i), right(j)) }
+	}
 	const together = 8 // rows that share each column while it is in cache
-	right := make([]factor, columns)
-	e.parallel(columns, depth, func(from, to int) {
+	e.parallel(columns, depth*gatherCost, func(from, to int) {
 		for j := from; j < to; j++ {
-			d.gather(&right[j], 1, depth, column(j))
+			right(j)
 		}
 	})
-	e.parallel(num.CeilDiv(rows, together), together*columns*depth/8+1, func(from, to int) {
-		var left [together]factor
+	out := make([]bounded, rows*columns)
+	e.parallel(num.CeilDiv(rows, together), together*columns*dotCost(depth), func(from, to int) {
 		for first := from * together; first < min(to*together, rows); first += together {
-			count := min(together, rows-first)
-			for i := range count {
-				d.gather(&left[i], 0, depth, row(first+i))
+			var left []*factor
+			for i := first; i < min(first+together, rows); i++ {
+				left = append(left, d.gather(0, depth, row(i)))
 			}
-			for j := range right {
-				for i := range count {
-					*out(first+i, j) = d.dot(&left[i], &right[j])
+			for j := range columns {
+				other := right(j)
+				for i, own := range left {
+					out[(first+i)*columns+j] = d.dot(own, other)
 				}
 			}
 		}
 	})
+	return func(i, j int) bounded { return out[i*columns+j] }
 }
 
 func (e *evaluation) matMul(op *ops.MatMulOp) *values {
-	a, b, c := e.tensors[op.A], e.tensors[op.B], newValues(op.C.Dims)
-	batch, depth := c.dims[:len(c.dims)-2], a.dims[len(a.dims)-1]
-	rows, columns := c.dims[len(batch)], c.dims[len(batch)+1]
-	// matrix returns the elements of an operand from its matrix for one of the result's.
-	matrix := func(v *values, number int) []bounded {
+	a, b, dims, eager := e.tensors[op.A], e.tensors[op.B], op.C.Dims, e.eager
+	batch, depth := dims[:len(dims)-2], a.dims[len(a.dims)-1]
+	rows, columns := dims[len(batch)], dims[len(batch)+1]
+	// start returns where an operand's matrix for one of the result's begins.
+	start := func(v *values, number int) int {
 		at, size := 0, num.Product(v.dims[len(v.dims)-2:])
 		for back := 1; back <= len(v.dims)-2; back++ {
 			own, all := v.dims[len(v.dims)-2-back], batch[len(batch)-back]
 			at, size, number = at+number%all/(all/own)*size, size*own, number/all
 		}
-		return v.data[at:]
+		return at
 	}
-	for number := range num.Product(batch) {
-		x, y, z := matrix(a, number), matrix(b, number), matrix(c, number)
-		d, early := e.dots(op.A, op.B), []tensor.Type(nil)
-		if a.shares {
-			early = d.mayRound[0]
-		}
-		e.multiply(d, rows, columns, depth,
-			func(i int) func(int) bounded { return func(k int) bounded { return x[i*depth+k].mayRescale(early) } },
-			func(j int) func(int) bounded { return func(k int) bounded { return y[k*columns+j] } },
-			func(i, j int) *bounded { return &z[i*columns+j] })
+	d, early := e.dots(op.A, op.B), []tensor.Type(nil)
+	if a.shares {
+		early = d.mayRound[0]
 	}
-	return c
+	products := table(e, num.Product(batch), rows+columns, func(number int) matrix {
+		x, y := start(a, number), start(b, number)
+		return e.multiply(d, eager, rows, columns, depth,
+			func(i int) func(int) bounded {
+				return func(k int) bounded { return a.at(x + i*depth + k).mayRescale(early) }
+			},
+			func(j int) func(int) bounded { return func(k int) bounded { return b.at(y + k*columns + j) } })
+	})
+	return &values{dims: dims, cost: dotCost(depth), at: func(i int) bounded {
+		return products(i/columns/rows)(i/columns%rows, i%columns)
+	}}
 }

@@ -9,23 +9,18 @@ import (
 )
 
 func (e *evaluation) reduce(mode ops.ReductionMode, a arithmetic, in *values, dims []int) *values {
-	out := newValues(dims)
 	strides, folded := tensor.Packed(in.dims), slices.Clone(in.dims)
-	for axis, n := range out.dims {
+	for axis, n := range dims {
 		folded[axis] /= n
 	}
-	within := offsets(folded, strides)
-	e.parallel(len(out.data), len(within), func(from, to int) {
-		row := make([]bounded, len(within))
-		for i := from; i < to; i++ {
-			base := position(i, out.dims, strides)
-			for j, offset := range within {
-				row[j] = in.data[base+offset]
-			}
-			out.data[i] = fold(mode, a, row)
+	places := offsets(folded, strides)
+	return e.fill(dims, len(places)*(in.cost+2*readCost), func(i int) bounded {
+		row, base := make([]bounded, len(places)), position(i, dims, strides)
+		for j, offset := range places {
+			row[j] = in.at(base + offset)
 		}
+		return fold(mode, a, row)
 	})
-	return out
 }
 
 // fold reduces a row, which it may overwrite.
@@ -47,12 +42,12 @@ func fold(mode ops.ReductionMode, a arithmetic, row []bounded) bounded {
 	case ops.ReduceNorm1:
 		each(ops.ModeAbs, none)
 	case ops.ReduceNorm2:
-		a.integer = false
+		a.integerBits = 0
 		each(ops.ModeMul, func(b bounded) bounded { return b })
 		squares := sum(a, row)
-		root := math.Sqrt(squares.value) // of a sum that cannot be negative, whatever its slack
-		slack := max(distance(math.Sqrt(max(squares.value-squares.slack, 0)), root), distance(math.Sqrt(squares.value+squares.slack), root))
-		return a.result(bounded{root, slack}, libraryRoundings, root)
+		root := math.Sqrt(squares.value) // of a sum that cannot be negative, whatever its bound
+		bound := max(distance(math.Sqrt(max(squares.value-squares.bound, 0)), root), distance(math.Sqrt(squares.value+squares.bound), root))
+		return a.result(within(root, bound), libraryRoundings, root)
 	case ops.ReduceAbsMax:
 		each(ops.ModeAbs, none)
 		return extreme(row, 1)
@@ -66,13 +61,13 @@ func fold(mode ops.ReductionMode, a arithmetic, row []bounded) bounded {
 			if mode == ops.ReduceMulNoZeros {
 				b = selected(b, bounded{value: 1}, b)
 			}
-			product, growth = f.apply(a, product, b), growth*max(math.Abs(b.value)+b.slack, 1)
+			product, growth = f.apply(a, product, b), growth*max(math.Abs(b.value)+b.bound, 1)
 		}
 		// In another order the large factors may overflow before they meet the small, or follow an underflow.
-		if _, largest := a.kind.Limits(); !a.integer && growth > largest {
-			product.slack = math.Inf(1)
-		} else if !a.integer && growth > 1 {
-			product.slack += growth * a.kind.MinNormal()
+		if _, largest := a.kind.Limits(); !a.integer() && growth > largest {
+			product.bound = math.Inf(1)
+		} else if !a.integer() && growth > 1 {
+			product.bound += growth * a.kind.MinNormal()
 		}
 		return product
 	default:
@@ -80,35 +75,49 @@ func fold(mode ops.ReductionMode, a arithmetic, row []bounded) bounded {
 	return sum(a, row)
 }
 
+// partialSumSpread is how far partial sums in another order may lie beyond those in the terms' own, in units of the
+// terms' norm. Even so a sum's bound is never below the worst case of adding in a tree of depth 6.
+const partialSumSpread = 3
+
 // sum adds with compensation, so that the reference is better than any kernel in f64 too.
 func sum(a arithmetic, row []bounded) bounded {
-	var total bounded
-	var lost, magnitude float64
-	for _, b := range row {
-		next := total.value + b.value
-		if a.integer {
-			next = wrap(next)
-		} else if back := next - total.value; !math.IsInf(next, 0) {
-			lost += (total.value - (next - back)) + (b.value - back)
+	if a.integer() {
+		total, bound := int64(0), 0.0
+		for _, b := range row {
+			total, bound = total+b.integer(), bound+b.bound
 		}
-		total, magnitude = bounded{next, total.slack + b.slack}, magnitude+math.Abs(b.value)
+		out := a.wrap(total)
+		out.bound = bound
+		return out
 	}
-	if a.integer {
-		return total
+	var total, bound, lost, magnitude, squares, farthest float64
+	for _, b := range row {
+		next := total + b.value
+		if back := next - total; !math.IsInf(next, 0) {
+			lost += (total - (next - back)) + (b.value - back)
+		}
+		total, bound = next, bound+b.bound
+		magnitude, squares, farthest = magnitude+math.Abs(b.value), squares+b.value*b.value, max(farthest, math.Abs(next))
 	}
-	total.value += lost
-	return a.result(total, sumRoundings(len(row)), magnitude+total.slack)
+	if _, largest := a.kind.Limits(); magnitude < largest && squares > tensor.F64.MinNormal() {
+		magnitude = min(magnitude, farthest+partialSumSpread*math.Sqrt(squares))
+	}
+	return a.result(within(total+lost, bound), sumRoundings(len(row)), magnitude+bound)
 }
 
 // extreme returns the maximum for sign 1, and the minimum for sign -1.
 func extreme(row []bounded, sign float64) bounded {
 	best, low, high, open := math.Inf(-1), math.Inf(-1), math.Inf(-1), false
+	var rest int64
 	for _, b := range row {
 		v := sign * b.value
-		best, low, high, open = max(best, v), max(low, v-b.slack), max(high, v+b.slack), open || math.IsInf(b.slack, 1)
+		if v > best || v == best && sign*float64(b.rest-rest) > 0 {
+			rest = b.rest
+		}
+		best, low, high, open = max(best, v), max(low, v-b.bound), max(high, v+b.bound), open || math.IsInf(b.bound, 1)
 	}
 	if open {
-		return bounded{sign * best, math.Inf(1)}
+		return within(sign*best, math.Inf(1))
 	}
-	return bounded{sign * best, max(distance(low, best), distance(high, best))}
+	return bounded{value: sign * best, bound: max(distance(low, best), distance(high, best)), rest: rest}
 }

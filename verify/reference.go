@@ -1,59 +1,57 @@
 // Package verify checks compiled graphs against a float64 reference.
 //
-// The reference evaluates each operation from its definition, and shares no code with the compiler.
-// Beside every value it carries a bound on how far a correct implementation may stray, given the types
-// that the graph declares. So tolerances are not settings: they follow from the types, the length of
-// each sum and the data.
+// The reference evaluates each operation from its definition, and shares no code with the compiler. Beside every value it
+// carries a bound on how far a correct implementation may stray, given the types that the graph declares. So tolerances
+// are not settings: they follow from the types, the length of each sum and the data.
+//
+// Bounds grow with every operation. So wherever a program leaves a tensor of the graph in memory, the check compares it
+// there, and the reference goes on from the program's own values. Each kernel is then judged on its actual inputs.
 package verify
 
 import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
-	"math/rand/v2"
-	"runtime"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
+	"sync/atomic"
 
 	"hipdnn/internal/num"
 	"hipdnn/ops"
+	"hipdnn/plan"
 	"hipdnn/tensor"
 )
 
-// bounded is an exact value, and how far from it a computed one may lie.
-type bounded struct{ value, slack float64 }
-
-// values holds a tensor in row-major order.
-type values struct {
-	dims []int
-	data []bounded
-	// narrow holds the 16-bit types of the tensors that these were computed from. One has less precision, the other less range.
-	narrow []tensor.Type
-	coded  bool // they come from floats of 8 bits or fewer, or were dequantised
-	// shares says that they are quotients, such as a softmax, which attention may round before it divides.
-	shares bool
-}
-
-func newValues(dims []int) *values {
-	return &values{dims: dims, data: make([]bounded, num.Product(dims))}
-}
-
-// evaluation is the reference's work on one node.
+// evaluation is one pass of the reference over a graph.
 type evaluation struct {
 	ctx     context.Context
-	node    *ops.Node
+	node    *ops.Node // the current one
 	tensors map[*ops.Tensor]*values
 	arrays  map[*ops.Tensor]*tensor.Array // of the inputs
-	liberties
+	method
+
+	eager    bool  // the current node is evaluated in full, at once
+	badIndex error // the first that a CheckIndexOp has found
 }
 
-// liberties are what an evaluation allows for besides the graph's types.
-type liberties struct {
-	shaker *rand.Rand // or nil: see [values.shake]
+// method says how a graph is evaluated.
+type method struct {
+	errors errorModel
+	seed   uint32 // of the perturbations
 	shortcuts
+	spent *atomic.Int64 // if only samples will be needed, the work that they have taken
+	// stored, unless it is nil, sees each result, and returns what later nodes are to read in its place.
+	stored func(t *ops.Tensor, v *values) *values
 }
+
+// errorModel is what an evaluation does about rounding errors.
+type errorModel uint8
+
+const (
+	ignoreErrors  errorModel = iota
+	boundErrors              // carries their bounds along
+	perturbValues            // commits them: see [bounded.perturbed]
+	dither                   // does that too, and moves every 16-bit float as if it had been rounded the other way
+)
 
 // shortcuts are what a plan's products may do to their operands.
 type shortcuts struct {
@@ -69,7 +67,7 @@ func Reference(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Arra
 	if err != nil {
 		return nil, err
 	}
-	exact, err := evaluate(ctx, g, inputs, liberties{})
+	e, err := evaluate(ctx, g, inputs, method{})
 	if err != nil {
 		return nil, err
 	}
@@ -77,75 +75,83 @@ func Reference(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Arra
 	for _, p := range g.Ports() {
 		if p.Output {
 			outputs[p.Key] = tensor.NewArray(p.Type, p.Dims...)
-			for i, b := range exact[p.Tensor].data {
-				outputs[p.Key].Set(i, b.value)
+			for i := range p.Elements() {
+				e.tensors[p.Tensor].at(i).put(outputs[p.Key], i)
 			}
 		}
+	}
+	if e.badIndex != nil {
+		return nil, e.badIndex
 	}
 	return outputs, nil
 }
 
-const mostElements = 1 << 31
-
-// tooLong reports whether a node is an attention with too many scores in one head, all of which the reference would hold.
-func tooLong(n *ops.Node) bool {
-	op, _ := n.Op.(*ops.AttentionOp)
-	if backward, ok := n.Op.(*ops.AttentionBackwardOp); ok {
-		op = backward.Forward()
+// evaluate walks over an expanded graph. In the end the evaluation holds the outputs.
+func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array, m method) (*evaluation, error) {
+	if err := admit(g, m.spent == nil); err != nil {
+		return nil, err
 	}
-	if op == nil {
-		return false
+	e := &evaluation{ctx: ctx, method: m, tensors: map[*ops.Tensor]*values{}, arrays: map[*ops.Tensor]*tensor.Array{}}
+	if err := e.takeInputs(g, inputs); err != nil {
+		return nil, err
 	}
-	keys := op.K.Dims[2]
-	if op.PagesK != nil {
-		keys *= op.PagesK.Elements() / op.Q.Dims[0]
-	}
-	return op.Q.Dims[2] > mostElements/4/keys
-}
-
-// evaluate returns the outputs of an expanded graph.
-func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array, allowed liberties) (map[*ops.Tensor]*values, error) {
-	e := &evaluation{ctx: ctx, liberties: allowed, tensors: map[*ops.Tensor]*values{}}
-	arrays, lastReader := map[*ops.Tensor]*tensor.Array{}, map[*ops.Tensor]*ops.Node{}
-	e.arrays = arrays
+	lastReader := map[*ops.Tensor]*ops.Node{}
 	for _, n := range g.Nodes {
-		if tooLong(n) {
-			return nil, fmt.Errorf("%w: %v has too many scores in one head for the reference, which holds them all", ops.ErrUnsupported, n)
-		}
-		for _, t := range slices.Concat(n.Inputs(), n.Outputs()) {
-			if lastReader[t] = n; t.Elements() > mostElements {
-				return nil, fmt.Errorf("%w: %v is too large for the reference, which takes 16 bytes an element", ops.ErrUnsupported, t)
+		for _, t := range n.Inputs() {
+			if t.Virtual || t.Data != nil {
+				lastReader[t] = n
 			}
 		}
 	}
-	for _, p := range g.Ports() {
-		if arrays[p.Tensor] = inputs[p.Key]; p.Output {
-			delete(lastReader, p.Tensor)
-		} else if err := inputs[p.Key].Fits(&p.Desc); err != nil && (p.Constant == nil || inputs[p.Key] != nil) {
-			return nil, fmt.Errorf("%w: input %q: %w", ops.ErrShape, p.Key, err)
-		}
-	}
-	for _, p := range g.Ports() {
-		if err := e.ragged(p.Tensor).Check(); err != nil {
-			return nil, fmt.Errorf("%w: tensor %q: %w", ops.ErrShape, p.Key, err)
-		}
-	}
-	for _, e.node = range g.Nodes {
-		for _, t := range e.node.Inputs() {
-			if e.tensors[t] == nil {
-				e.tensors[t] = e.load(t, cmp.Or(t.Data, arrays[t]))
-			}
-		}
+	for _, n := range g.Nodes {
+		e.enter(n)
 		if !e.operate() {
-			return nil, fmt.Errorf("%w: the reference lacks %v", ops.ErrUnsupported, e.node.Op)
+			return nil, fmt.Errorf("%w: the reference lacks %v", ops.ErrUnsupported, n.Op)
 		}
-		for _, t := range e.node.Inputs() {
-			if lastReader[t] == e.node {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		for _, t := range n.Inputs() {
+			if lastReader[t] == n {
 				delete(e.tensors, t)
 			}
 		}
 	}
-	return e.tensors, ctx.Err()
+	return e, nil
+}
+
+func (e *evaluation) takeInputs(g *ops.Graph, inputs map[string]*tensor.Array) error {
+	if err := plan.RefuseFixed(g.FixedInputs, inputs); err != nil {
+		return fmt.Errorf("%w: %w", ops.ErrInvalid, err)
+	}
+	for _, p := range g.Ports() {
+		if p.Output || p.Constant != nil && inputs[p.Key] == nil {
+			continue
+		}
+		if err := inputs[p.Key].Fits(&p.Desc); err != nil {
+			return fmt.Errorf("%w: input %q: %w", ops.ErrShape, p.Key, err)
+		}
+		e.arrays[p.Tensor] = inputs[p.Key]
+	}
+	for _, p := range g.Ports() {
+		if err := e.ragged(p.Tensor).Check(); err != nil {
+			return fmt.Errorf("%w: tensor %q: %w", ops.ErrShape, p.Key, err)
+		}
+	}
+	return nil
+}
+
+// enter makes a node the current one. Behind several products in a row even one sample needs most elements, so from
+// there on whole tensors are computed, and freed in turn.
+func (e *evaluation) enter(n *ops.Node) {
+	const deep = 4
+	e.node, e.eager = n, e.spent == nil
+	for _, t := range n.Inputs() {
+		if e.tensors[t] == nil {
+			e.tensors[t] = e.load(t, cmp.Or(t.Data, e.arrays[t]))
+		}
+		e.eager = e.eager || e.tensors[t].depth >= deep
+	}
 }
 
 // operate evaluates the current node, and reports whether it knows how.
@@ -181,6 +187,8 @@ func (e *evaluation) operate() bool {
 		e.dequantize(op)
 	case *ops.QuantizeOp:
 		e.quantize(op)
+	case *ops.CheckIndexOp:
+		e.checkIndex(op)
 	case *ops.GroupedMatMulOp:
 		e.store(op.Output, e.groupedMatMul(op))
 	case *ops.GroupedMatMulBackwardOp:
@@ -191,187 +199,113 @@ func (e *evaluation) operate() bool {
 	return true
 }
 
-// parallel calls work on ranges that cover 0 to n, of about the given cost for each item.
-func (e *evaluation) parallel(n, cost int, work func(from, to int)) {
-	const chunkCost = 1 << 16
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for from, step := 0, num.CeilDiv(chunkCost, cost); from < n && e.ctx.Err() == nil; from += step {
-		group.Go(func() error {
-			work(from, min(from+step, n))
-			return nil
-		})
-	}
-	_ = group.Wait() // the work cannot fail
-}
-
 func (e *evaluation) load(t *ops.Tensor, a *tensor.Array) *values {
-	v := newValues(t.Dims)
-	v.derivesFrom(t.Type)
-	if a == nil {
-		v.data[0].value = t.Type.Round(*t.Constant)
-		return v
-	}
-	if t.Bytes() < t.DenseBytes() || slices.Contains(t.Strides, 0) || t.Ragged != nil {
+	switch {
+	case a == nil:
+		a = tensor.From(t.Type, []float64{*t.Constant})
+	case t.Bytes() < t.DenseBytes() || slices.Contains(t.Strides, 0) || t.Ragged != nil:
 		// Where elements share an address, the last one written is what a kernel sees.
 		buffer := make([]byte, e.ragged(t).Bytes())
 		e.ragged(t).Scatter(buffer, a.Data)
 		a = e.ragged(t).Gather(buffer)
 	}
-	e.parallel(len(v.data), 1, func(from, to int) {
-		for i := from; i < to; i++ {
-			v.data[i].value = a.At(i)
-		}
-	})
+	v := valuesOf(a, t.Dims)
+	if e.errors == dither && t.Data != nil {
+		v.at = func(i int) bounded { return e.dithered(t, i, elementOf(a, i)) }
+	}
+	v.derivesFrom(t.Type)
 	return v
+}
+
+func valuesOf(a *tensor.Array, dims []int) *values {
+	return &values{dims: dims, cost: readCost, at: func(i int) bounded { return elementOf(a, i) }}
 }
 
 func (e *evaluation) ragged(t *ops.Tensor) tensor.Ragged {
 	return t.Layout(func(input *ops.Tensor) *tensor.Array { return e.arrays[input] })
 }
 
-func (v *values) derivesFrom(types ...tensor.Type) {
-	for _, t := range types {
-		if t.IsSmallFloat() {
-			v.coded, t = true, tensor.BF16
-		}
-		if t.Size() == 2 && !slices.Contains(v.narrow, t) {
-			v.narrow = append(v.narrow, t)
-		}
+// inputCost returns the cost of reading one element of each of the current node's inputs.
+func (e *evaluation) inputCost() (cost int) {
+	for _, t := range e.node.Inputs() {
+		cost += e.tensors[t].cost
 	}
+	return cost
 }
 
 // store makes v the value of t, with the error of converting it to t's type.
 func (e *evaluation) store(t *ops.Tensor, v *values) {
+	convert := func(i int) bounded { return v.at(i).rounded(t.Type) }
+	optional := e.mayStayUnrounded(t)
+	switch {
+	case e.errors == perturbValues:
+		convert = func(i int) bounded { return v.at(i).perturbed(e.seedOf(t), i).rounded(t.Type) }
+	case e.errors == dither:
+		convert = func(i int) bounded { return e.dithered(t, i, v.at(i).perturbed(e.seedOf(t), i).rounded(t.Type)) }
+	case e.errors == boundErrors && optional:
+		convert = func(i int) bounded { return v.at(i).mayRound(t.Type) }
+	case e.errors == ignoreErrors && optional:
+		convert = func(i int) bounded { return bounded{value: v.at(i).value} }
+	case e.errors == ignoreErrors:
+		convert = func(i int) bounded { return v.at(i).converted(t.Type) }
+	}
+	out := e.fill(t.Dims, v.cost+stepCost/2, e.liveRows(t, convert))
+	out.traits = e.traitsOf(t, v.traits)
+	if e.stored != nil {
+		out = e.stored(t, out)
+	}
+	e.tensors[t] = out
+}
+
+// mayStayUnrounded reports whether a result may be held more precisely than its type. A conversion that the graph
+// spells out always rounds.
+func (e *evaluation) mayStayUnrounded(t *ops.Tensor) bool {
+	op, _ := e.node.Op.(*ops.PointwiseOp)
+	converts := op != nil && op.Mode == ops.ModeIdentity && op.In0.Type != t.Type
+	return t.Virtual && t.Type.IsFloat() && !t.Type.IsSmallFloat() && !converts
+}
+
+// liveRows makes the rows that a ragged tensor lacks zero.
+func (e *evaluation) liveRows(t *ops.Tensor, element func(i int) bounded) func(i int) bounded {
+	if t.Ragged == nil {
+		return element
+	}
+	counts, rowSize := make([]int, t.Dims[0]), num.Product(t.Dims[3:])
+	for batch := range counts {
+		_, counts[batch] = e.ragged(t).Rows(batch)
+	}
+	return func(i int) bounded {
+		if row := i / rowSize; row%t.Dims[2] >= counts[row/t.Dims[2]/t.Dims[1]] {
+			return bounded{}
+		}
+		return element(i)
+	}
+}
+
+// traitsOf adds those of the current node and its inputs to what a result has of its own.
+func (e *evaluation) traitsOf(t *ops.Tensor, own traits) traits {
+	own.narrow = slices.Clone(own.narrow)
+	own.derivesFrom(t.Type)
+	for _, x := range e.node.Inputs() {
+		in := e.tensors[x]
+		own.derivesFrom(in.narrow...)
+		own.coded, own.depth = own.coded || in.coded, max(own.depth, in.depth)
+		own.jumps = own.jumps || in.jumps || x.Virtual && x.Type.IsFloat() && (!t.Type.IsFloat() || t.Type.IsSmallFloat())
+	}
 	switch op := e.node.Op.(type) {
 	case *ops.SoftmaxOp:
-		v.shares = t.Virtual
+		own.shares = t.Virtual
 	case *ops.PointwiseOp:
-		v.shares = t.Virtual && (op.Mode == ops.ModeDiv || op.Mode == ops.ModeMul && e.tensors[op.In1].shares || op.Mode == ops.ModeIdentity && e.tensors[op.In0].shares)
+		passesOn := op.Mode == ops.ModeMul && e.tensors[op.In1].shares || op.Mode == ops.ModeIdentity && e.tensors[op.In0].shares
+		own.shares = t.Virtual && (op.Mode == ops.ModeDiv || passesOn)
+		own.jumps = own.jumps || op.Mode == ops.ModeFloor || op.Mode == ops.ModeCeil || op.Mode == ops.ModeReLUBwd
+	case *ops.MathOp:
+		own.jumps = own.jumps || op.Function == ops.FuncRound
 	case *ops.ReshapeOp:
-		v.shares = t.Virtual && e.tensors[op.X].shares
+		own.shares = t.Virtual && e.tensors[op.X].shares
 	}
-	v.derivesFrom(t.Type)
-	for _, x := range e.node.Inputs() {
-		v.derivesFrom(e.tensors[x].narrow...)
-		v.coded = v.coded || e.tensors[x].coded
+	if multiplications(e.node) > 0 {
+		own.depth++
 	}
-	e.parallel(len(v.data), 4, func(from, to int) {
-		for i := from; i < to; i++ {
-			if t.Virtual && t.Type.IsFloat() && !t.Type.IsSmallFloat() {
-				v.data[i] = v.data[i].mayRound(t.Type)
-			} else {
-				v.data[i] = v.data[i].rounded(t.Type)
-			}
-		}
-	})
-	if e.shaker != nil {
-		v.shake(t.Type, e.shaker)
-	}
-	for block := 0; t.Ragged != nil && block < t.Dims[0]*t.Dims[1]; block++ {
-		_, count := e.ragged(t).Rows(block / t.Dims[1])
-		size := num.Product(t.Dims[2:])
-		clear(v.data[block*size:][count*size/t.Dims[2] : size])
-	}
-	e.tensors[t] = v
-}
-
-// rounded converts b to a type. Conversions keep order, so the ends of the range give the new ends.
-func (b bounded) rounded(t tensor.Type) bounded {
-	out := bounded{value: t.Round(b.value)}
-	if b.slack > 0 {
-		out.slack = max(distance(t.Round(b.value-b.slack), out.value), distance(t.Round(b.value+b.slack), out.value))
-		switch {
-		case t == tensor.Bool && b.mayBe(0):
-			out.slack = 1
-		case math.IsInf(b.slack, 1):
-			out.slack = b.slack
-		case out == bounded{} && t.IsFloat() && b.mayBe(0): // its sign is open, which a division would show
-			out.slack = math.SmallestNonzeroFloat64
-		}
-	}
-	return out
-}
-
-// mayRound allows for a conversion that the compiler is free to leave out.
-func (b bounded) mayRound(t tensor.Type) bounded {
-	r := b.rounded(t)
-	return bounded{b.value, max(b.slack, distance(r.value, b.value)+r.slack)}
-}
-
-// distance is |a-b|, where equal infinities and two NaNs do not differ, and a NaN differs without limit from the rest.
-func distance(a, b float64) float64 {
-	switch d := math.Abs(a - b); {
-	case !math.IsNaN(d):
-		return d
-	case a == b || math.IsNaN(a) && math.IsNaN(b):
-		return 0
-	}
-	return math.Inf(1)
-}
-
-// arithmetic describes the type in which a node computes.
-type arithmetic struct {
-	integer bool // 32 bits, wrapping
-	kind    tensor.Type
-	epsilon float64
-}
-
-// arithmetic returns the least that the node promises for some inputs. The 16-bit compute types
-// are computed as f32.
-func (e *evaluation) arithmetic(inputs ...*ops.Tensor) arithmetic {
-	a := arithmetic{integer: !e.node.ComputeType.IsFloat(), kind: tensor.F32}
-	for _, t := range inputs {
-		if a.integer = a.integer && !t.Type.IsFloat(); t.Type == tensor.I64 {
-			a.kind = tensor.F64
-		}
-	}
-	if e.node.ComputeType.Size() == 8 || a.kind == tensor.F64 {
-		a.kind, a.integer = tensor.F64, false
-	}
-	a.epsilon = a.kind.Epsilon()
-	return a
-}
-
-// result adds to a value's slack the given number of roundings of a magnitude, and allows for
-// underflow and overflow in the type.
-func (a arithmetic) result(b bounded, roundings, magnitude float64) bounded {
-	if roundings == 0 || math.IsInf(b.value, 0) || math.IsNaN(b.value) {
-		return b
-	}
-	b.slack += roundings * (a.epsilon*magnitude + a.kind.MinNormal())
-	if _, largest := a.kind.Limits(); !(math.Abs(b.value)+b.slack <= largest) {
-		b.slack = math.Inf(1)
-	}
-	return b
-}
-
-// sumRoundings returns how many roundings of the sum of the terms' magnitudes cover a sum of n terms in any order.
-// The errors of the n additions mostly cancel, so they grow as the square root.
-func sumRoundings(n int) float64 { return 4 + 2*math.Sqrt(float64(n)) }
-
-// wrap reduces an integer to 32 bits.
-func wrap(v float64) float64 { return float64(int32(int64(v))) }
-
-// offsets returns the row-major positions, under some strides, of every coordinate within dims.
-func offsets(dims, strides []int) []int {
-	all := []int{0}
-	for axis, n := range dims {
-		next := make([]int, 0, len(all)*n)
-		for _, base := range all {
-			for i := range n {
-				next = append(next, base+i*strides[axis])
-			}
-		}
-		all = next
-	}
-	return all
-}
-
-// position returns the address, under some strides, of the coordinate with row-major number i.
-func position(i int, dims, strides []int) (at int) {
-	for axis := len(dims) - 1; axis > 0; axis-- {
-		at, i = at+i%dims[axis]*strides[axis], i/dims[axis]
-	}
-	return at + i*strides[0]
+	return own
 }

@@ -38,7 +38,7 @@ func (p pooling) divisor(at int) bounded {
 func (p pooling) under(x *values, i int) (row []bounded, places []int) {
 	for _, place := range p.windows[i%len(p.windows)] {
 		if place >= 0 {
-			row, places = append(row, x.data[i/len(p.windows)*p.plane+place]), append(places, place)
+			row, places = append(row, x.at(i/len(p.windows)*p.plane+place)), append(places, place)
 		} else if p.Padding != ops.PadNegInf {
 			row, places = append(row, bounded{}), append(places, -1)
 		}
@@ -48,7 +48,7 @@ func (p pooling) under(x *values, i int) (row []bounded, places []int) {
 
 func (e *evaluation) resample(op *ops.ResampleOp) {
 	a, x, p := e.algebra(), e.tensors[op.X], newPooling(&op.ResampleParams, op.X.Dims, op.Y.Dims)
-	divide, cost := functions[ops.ModeDiv], 4*num.Product(op.Window)
+	divide, cost := functions[ops.ModeDiv], stepCost+2*x.cost*num.Product(op.Window)
 	e.store(op.Y, e.fill(op.Y.Dims, cost, func(i int) bounded {
 		row, _ := p.under(x, i)
 		if op.Mode == ops.PoolMax {
@@ -69,36 +69,37 @@ func (e *evaluation) resample(op *ops.ResampleOp) {
 		// Any element that might be the greatest might be chosen.
 		out := bounded{value: float64(places[first])}
 		for j, b := range row {
-			if slack := b.slack + row[first].slack; slack > 0 && !(distance(b.value, peak.value) > slack) {
-				out.slack = max(out.slack, math.Abs(float64(places[j])-out.value))
+			if bound := b.bound + row[first].bound; bound > 0 && !(distance(b.value, peak.value) > bound) {
+				out.bound = max(out.bound, math.Abs(float64(places[j])-out.value))
 			}
 		}
 		return out
 	}))
 }
 
-// resampleBackward hands each gradient to the elements of its window.
+// resampleBackward lets each element collect the gradients of the windows that hold it.
 func (e *evaluation) resampleBackward(op *ops.ResampleBackwardOp) {
 	a, dy, p := e.algebra(), e.tensors[op.DY], newPooling(&op.ResampleParams, op.DX.Dims, op.DY.Dims)
-	divide, dx := functions[ops.ModeDiv], newValues(op.DX.Dims)
-	e.parallel(len(dx.data)/p.plane, p.plane*num.Product(op.Window), func(from, to int) {
-		for plane := from; plane < to; plane++ {
-			shares := make([][]bounded, p.plane)
-			for at, places := range p.windows {
-				i := plane*len(p.windows) + at
-				for _, place := range slices.DeleteFunc(slices.Clone(places), func(place int) bool { return place < 0 }) {
-					share := divide.apply(a.arithmetic, dy.data[i], p.divisor(at))
-					if op.Mode == ops.PoolMax {
-						chosen := e.tensors[op.Index].data[i]
-						share = selected(bounded{}, dy.data[i], bounded{math.Trunc(chosen.value) - float64(place), chosen.slack})
-					}
-					shares[place] = append(shares[place], share)
-				}
-			}
-			for place, row := range shares {
-				dx.data[plane*p.plane+place] = sum(a.arithmetic, row)
+	divide, indices, readers := functions[ops.ModeDiv], e.tensors[op.Index], make([][]int, p.plane)
+	for at, places := range p.windows {
+		for _, place := range places {
+			if place >= 0 {
+				readers[place] = append(readers[place], at)
 			}
 		}
-	})
-	e.store(op.DX, dx)
+	}
+	e.store(op.DX, e.fill(op.DX.Dims, (stepCost+e.inputCost())*num.Product(op.Window), func(i int) bounded {
+		var shares []bounded
+		for _, at := range readers[i%p.plane] {
+			from := i/p.plane*len(p.windows) + at
+			if op.Mode == ops.PoolMax {
+				chosen := indices.at(from)
+				elsewhere := within(math.Trunc(chosen.value)-float64(i%p.plane), chosen.bound)
+				shares = append(shares, selected(bounded{}, dy.at(from), elsewhere))
+			} else {
+				shares = append(shares, divide.apply(a.arithmetic, dy.at(from), p.divisor(at)))
+			}
+		}
+		return sum(a.arithmetic, shares)
+	}))
 }

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -8,8 +9,8 @@ import (
 	"hipdnn/tensor"
 )
 
-// at returns the element at a coordinate, and whether there is one.
-func (v *values) at(coordinate []int) (bounded, bool) {
+// element returns the one at a coordinate, and whether there is one.
+func (v *values) element(coordinate []int) (bounded, bool) {
 	i := 0
 	for axis, c := range coordinate {
 		if c < 0 || c >= v.dims[axis] {
@@ -17,38 +18,48 @@ func (v *values) at(coordinate []int) (bounded, bool) {
 		}
 		i = i*v.dims[axis] + c
 	}
-	return v.data[i], true
+	return v.at(i), true
 }
 
 // gather stores y from a function of its coordinates, which may overwrite them.
 func (e *evaluation) gather(y *ops.Tensor, element func(coordinate []int) bounded) {
-	steps := tensor.Packed(y.Dims)
-	e.store(y, e.fill(y.Dims, 32, func(i int) bounded {
-		coordinate := make([]int, len(steps))
-		for axis, step := range steps {
-			coordinate[axis] = i / step % y.Dims[axis]
+	e.store(y, &values{dims: y.Dims, cost: stepCost + e.inputCost(), at: func(i int) bounded {
+		return element(coordinate(i, y.Dims))
+	}})
+}
+
+// checkIndex hands the indices on, and notes the first that is surely out of range.
+func (e *evaluation) checkIndex(op *ops.CheckIndexOp) {
+	x, length := e.tensors[op.X], float64(op.Length)
+	for i := 0; i < x.size() && e.badIndex == nil; i++ {
+		if b := x.at(i); b.value-b.bound >= length || b.value+b.bound < -length {
+			e.badIndex = fmt.Errorf("node %q: %w", e.node.Name, tensor.IndexError(b.integer(), op.Length))
 		}
-		return element(coordinate)
-	}))
+	}
+	e.store(op.Y, x.reshaped(op.Y.Dims))
 }
 
 // rearrange evaluates an operation that only moves elements, and reports whether the node is one.
 func (e *evaluation) rearrange() bool {
+	in := map[*ops.Tensor]*values{} // which outlives the node, since elements may be computed later
+	for _, t := range e.node.Inputs() {
+		in[t] = e.tensors[t]
+	}
 	switch op := e.node.Op.(type) {
 	case *ops.ReshapeOp:
-		e.store(op.Y, &values{dims: op.Y.Dims, data: slices.Clone(e.tensors[op.X].data)})
+		e.store(op.Y, in[op.X].reshaped(op.Y.Dims))
 	case *ops.TransposeOp:
 		e.gather(op.Y, func(c []int) bounded {
 			for i, v := range slices.Clone(c) {
 				c[op.Axes[i]] = v
 			}
-			b, _ := e.tensors[op.X].at(c)
+			b, _ := in[op.X].element(c)
 			return b
 		})
 	case *ops.SliceOp:
 		e.gather(op.Y, func(c []int) bounded {
 			c[op.Axis] = op.Start + c[op.Axis]*op.Step
-			b, _ := e.tensors[op.X].at(c)
+			b, _ := in[op.X].element(c)
 			return b
 		})
 	case *ops.PadOp:
@@ -56,7 +67,7 @@ func (e *evaluation) rearrange() bool {
 			for axis := range c {
 				c[axis] -= op.Before[axis]
 			}
-			if b, inside := e.tensors[op.X].at(c); inside {
+			if b, inside := in[op.X].element(c); inside {
 				return b
 			}
 			return bounded{value: parameter(op.Value, 0)}
@@ -67,29 +78,29 @@ func (e *evaluation) rearrange() bool {
 			for i, axis := range op.Axes {
 				place[axis] += c[i] * op.Steps[i]
 			}
-			if b, inside := e.tensors[op.X].at(place); inside {
+			if b, inside := in[op.X].element(place); inside {
 				return b
 			}
 			return bounded{value: parameter(op.Value, 0)}
 		})
 	case *ops.ConcatOp:
 		e.gather(op.Y, func(c []int) bounded {
-			b, inside := e.tensors[op.A].at(c)
+			b, inside := in[op.A].element(c)
 			if c[op.Axis] -= op.A.Dims[op.Axis]; !inside {
-				b, _ = e.tensors[op.B].at(c)
+				b, _ = in[op.B].element(c)
 			}
 			return b
 		})
 	case *ops.GatherOp:
 		e.gather(op.Y, func(c []int) bounded {
 			end, size := op.Axis+len(op.Indices.Dims), float64(op.X.Dims[op.Axis])
-			named, _ := e.tensors[op.Indices].at(c[op.Axis:end])
+			named, _ := in[op.Indices].element(c[op.Axis:end])
 			if named.value < 0 {
 				named.value += size
 			}
-			b, _ := e.tensors[op.X].at(slices.Replace(c, op.Axis, end, int(max(-1, min(named.value, size)))))
-			if named.slack > 0 {
-				b.slack = math.Inf(1)
+			b, _ := in[op.X].element(slices.Replace(c, op.Axis, end, int(max(-1, min(named.value, size)))))
+			if named.bound > 0 {
+				b.bound = math.Inf(1)
 			}
 			return b
 		})

@@ -19,9 +19,9 @@ func outputOf(t *testing.T, g *ops.Graph) *values {
 	require.NoError(t, err)
 	g, err = g.Finalize()
 	require.NoError(t, err)
-	exact, err := evaluate(t.Context(), g, inputs, liberties{})
+	exact, err := evaluate(t.Context(), g, inputs, method{errors: boundErrors})
 	require.NoError(t, err)
-	return exact[g.Nodes[len(g.Nodes)-1].Outputs()[0]]
+	return exact.tensors[g.Nodes[len(g.Nodes)-1].Outputs()[0]]
 }
 
 func TestBackwardModesAreDerivatives(t *testing.T) {
@@ -40,51 +40,48 @@ func TestBackwardModesAreDerivatives(t *testing.T) {
 }
 
 func TestBoundsFollowTheTypeAndTheLength(t *testing.T) {
-	slack := func(kind tensor.Type, depth int) float64 {
+	bound := func(kind tensor.Type, depth int) float64 {
 		g := ops.NewGraph("dot")
 		g.Output("y", ops.MatMul(g.Input("a", kind, 1, depth), g.Input("b", kind, depth, 1))).As(tensor.F64)
-		return outputOf(t, g).data[0].slack
+		return outputOf(t, g).at(0).bound
 	}
-	assert.Less(t, slack(tensor.F32, 64), 1e-4)
-	assert.Greater(t, slack(tensor.F32, 4096), 10*slack(tensor.F32, 64))
-	assert.Less(t, slack(tensor.BF16, 4096), 0.05, "far below one term")
-	assert.Less(t, slack(tensor.F64, 4096), 1e-10)
-	assert.Zero(t, slack(tensor.I8, 4096))
+	assert.Less(t, bound(tensor.F32, 64), 1e-4)
+	assert.Greater(t, bound(tensor.F32, 4096), 10*bound(tensor.F32, 64))
+	assert.Less(t, bound(tensor.BF16, 4096), 0.05, "far below one term")
+	assert.Less(t, bound(tensor.F64, 4096), 1e-10)
+	assert.Zero(t, bound(tensor.I8, 4096))
 }
 
 func TestAJumpIsOpenOnlyWhereItCanBeReached(t *testing.T) {
 	floor, f32 := functions[ops.ModeFloor], arithmetic{kind: tensor.F32}
-	assert.Equal(t, bounded{2, 0}, floor.apply(f32, bounded{2.5, 0.1}, bounded{}))
-	assert.Equal(t, bounded{2, 1}, floor.apply(f32, bounded{2.95, 0.1}, bounded{}))
-	assert.Equal(t, bounded{1, 0}, bounded{0.5, 0.1}.rounded(tensor.Bool))
-	assert.Equal(t, bounded{1, 1}, bounded{0.05, 0.1}.rounded(tensor.Bool))
+	assert.Equal(t, within(2, 0), floor.apply(f32, within(2.5, 0.1), bounded{}))
+	assert.Equal(t, within(2, 1), floor.apply(f32, within(2.95, 0.1), bounded{}))
+	assert.Equal(t, within(1, 0), within(0.5, 0.1).rounded(tensor.Bool))
+	assert.Equal(t, within(1, 1), within(0.05, 0.1).rounded(tensor.Bool))
 }
 
 func TestBoundsCoverWhatLiesBetweenTheEnds(t *testing.T) {
 	sin, f32 := functions[ops.ModeSin], arithmetic{kind: tensor.F32}
-	assert.GreaterOrEqual(t, sin.apply(f32, bounded{0, 2 * math.Pi}, bounded{}).slack, 1.0)
+	assert.GreaterOrEqual(t, sin.apply(f32, within(0, 2*math.Pi), bounded{}).bound, 1.0)
 
 	// Left to right this is 0, but the two large factors may meet first.
-	assert.True(t, math.IsInf(fold(ops.ReduceMul, f32, []bounded{{0, 0}, {1e30, 0}, {1e30, 0}}).slack, 1))
-	assert.Less(t, fold(ops.ReduceMul, f32, []bounded{{0, 0}, {1e3, 0}, {1e3, 0}}).slack, 1e-20)
+	assert.True(t, math.IsInf(fold(ops.ReduceMul, f32, []bounded{within(0, 0), within(1e30, 0), within(1e30, 0)}).bound, 1))
+	assert.Less(t, fold(ops.ReduceMul, f32, []bounded{within(0, 0), within(1e3, 0), within(1e3, 0)}).bound, 1e-20)
 }
 
 func TestDoubtSurvivesInfinities(t *testing.T) {
 	f32, inf, gelu := arithmetic{kind: tensor.F32}, math.Inf(1), functions[ops.ModeGELUTanhBwd]
 	dot := func(a arithmetic, x, y []bounded) bounded {
-		var left, right factor
-		d := dots{arithmetic: a}
-		d.gather(&left, 0, len(x), func(k int) bounded { return x[k] })
-		d.gather(&right, 1, len(y), func(k int) bounded { return y[k] })
-		return d.dot(&left, &right)
+		d := dots{arithmetic: a, bounds: true}
+		return d.dot(d.gather(0, len(x), func(k int) bounded { return x[k] }), d.gather(1, len(y), func(k int) bounded { return y[k] }))
 	}
-	assert.Equal(t, bounded{6, inf}, dot(arithmetic{integer: true}, []bounded{{2, inf}}, []bounded{{3, 0}}))
-	assert.Equal(t, bounded{0, inf}, dot(f32, []bounded{{3e38, 0}, {3e38, 0}}, []bounded{{2, 0}, {-2, 0}}))
-	assert.True(t, math.IsInf(gelu.apply(f32, bounded{inf, 0}, bounded{-30, 0}).slack, 1))
+	assert.Equal(t, within(6, inf), dot(arithmetic{integerBits: 32}, []bounded{within(2, inf)}, []bounded{within(3, 0)}))
+	assert.Equal(t, within(0, inf), dot(f32, []bounded{within(3e38, 0), within(3e38, 0)}, []bounded{within(2, 0), within(-2, 0)}))
+	assert.True(t, math.IsInf(gelu.apply(f32, within(inf, 0), within(-30, 0)).bound, 1))
 	reciprocal := functions[ops.ModeReciprocal]
-	assert.True(t, math.IsInf(reciprocal.apply(f32, bounded{1e-9, 1e-7}.rounded(tensor.F4E2M1), bounded{}).slack, 1), "the zero may have either sign")
-	assert.Equal(t, bounded{inf, 0}, reciprocal.apply(f32, bounded{1e-3, 1e-7}.rounded(tensor.F4E2M1), bounded{}))
-	assert.Equal(t, bounded{inf, 0}, gelu.apply(f32, bounded{inf, 0}, bounded{1, 0}))
+	assert.True(t, math.IsInf(reciprocal.apply(f32, within(1e-9, 1e-7).rounded(tensor.F4E2M1), bounded{}).bound, 1), "the zero may have either sign")
+	assert.Equal(t, within(inf, 0), reciprocal.apply(f32, within(1e-3, 1e-7).rounded(tensor.F4E2M1), bounded{}))
+	assert.Equal(t, within(inf, 0), gelu.apply(f32, within(inf, 0), within(1, 0)))
 }
 
 func TestDataSuitsItsRole(t *testing.T) {
@@ -96,8 +93,8 @@ func TestDataSuitsItsRole(t *testing.T) {
 	require.NoError(t, err)
 	assert.Positive(t, slices.Min(tensor.Values[float64](inputs["variance"])))
 	assert.Negative(t, slices.Min(tensor.Values[float64](inputs["x"])))
-	for _, b := range outputOf(t, g).data {
-		require.True(t, math.Abs(b.value) < 1000 && b.slack < 1, b)
+	for _, b := range outputOf(t, g).all() {
+		require.True(t, math.Abs(b.value) < 1000 && b.bound < 1, b)
 	}
 
 	again, err := Inputs(g, 1)

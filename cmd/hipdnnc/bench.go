@@ -22,6 +22,7 @@ type timing struct {
 	TimeUS    float64 `json:"time_us"`
 	CompileMS float64 `json:"compile_ms"`
 	Verified  bool    `json:"verified"`
+	Unchecked bool    `json:"unchecked,omitempty"` // the check found no fault, but could not have
 }
 
 func benchCommand() *cobra.Command {
@@ -46,6 +47,9 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 			return err
 		}
 		err := eachInput(c, args, func(path string, in input) error {
+			if err := verify.Admits(in.graph); err != nil && *check {
+				return fmt.Errorf("%w; --verify=false times it all the same", err)
+			}
 			if *tune && in.plan == nil {
 				if _, err := flags.tune(c, in, tuner.DefaultBudget, false); err != nil {
 					return err
@@ -56,7 +60,7 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 				t := timing{Name: baseName(strings.TrimSuffix(path, in.label)) + in.label, Device: p.Device().Name, Launches: len(p.Plan().Launches), CompileMS: time.Since(start).Seconds() * 1e3}
 				done := progress(c, "checking and timing "+path)
 				err := t.measure(c, in.graph, p, flags.seed, *check)
-				if done(); err != nil && !errors.Is(err, verify.ErrMismatch) {
+				if done(); err != nil && !isVerdict(err) {
 					return err
 				}
 				if timings = append(timings, t); !*asJSON {
@@ -74,23 +78,28 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 	return c
 }
 
-// measure times the program even if it is wrong, and then returns the mismatch.
+func isVerdict(err error) bool {
+	return errors.Is(err, verify.ErrMismatch) || errors.Is(err, verify.ErrUnchecked)
+}
+
+// measure times the program even if it is wrong or could not be checked, and then returns that verdict.
 func (t *timing) measure(c *cobra.Command, g *ops.Graph, p *runtime.Executable, seed uint64, check bool) error {
+	var verdict error
+	if check {
+		_, verdict = verify.CheckSeed(c.Context(), g, p, seed)
+	}
+	if verdict != nil && !isVerdict(verdict) {
+		return verdict
+	}
 	inputs, err := verify.Inputs(g, seed)
 	if err != nil {
 		return err
-	}
-	var mismatch error
-	if check {
-		_, mismatch = verify.Check(c.Context(), g, p, inputs)
-	}
-	if mismatch != nil && !errors.Is(mismatch, verify.ErrMismatch) {
-		return mismatch
 	}
 	median, err := bench.Time(p, inputs)
 	if err != nil {
 		return err
 	}
-	t.TimeUS, t.Verified = float64(median.Nanoseconds())/1e3, check && mismatch == nil
-	return mismatch
+	t.TimeUS = float64(median.Nanoseconds()) / 1e3
+	t.Verified, t.Unchecked = check && verdict == nil, errors.Is(verdict, verify.ErrUnchecked)
+	return verdict
 }

@@ -31,6 +31,8 @@ import (
 	"hipdnn/plan"
 	"hipdnn/runtime"
 	"hipdnn/target"
+	"hipdnn/tensor"
+	"hipdnn/verify"
 )
 
 const (
@@ -157,6 +159,10 @@ func exitStatus(err error) int {
 	causes := []error{
 		ops.ErrInvalid, ops.ErrShape, ops.ErrUnsupported, target.ErrUnknown, jit.ErrBackend, runtime.ErrUnknownDevice, runtime.ErrBuffer,
 		tensorfile.ErrFormat, plan.ErrFormat, plan.ErrNoEntry, bundle.ErrFormat, aot.ErrEmulated, knob.ErrInvalid, engine.ErrUnknown,
+		tensor.ErrIndex,
+	}
+	if errors.Is(err, verify.ErrUnchecked) {
+		return exitFailed
 	}
 	if marked || slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) }) {
 		return exitBadInput

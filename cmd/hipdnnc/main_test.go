@@ -163,7 +163,7 @@ func TestBenchAndDevices(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(succeed(t, "bench", gemm, "--device", "host", "--json")), &timings))
 	require.Len(t, timings, 1)
 	assert.Positive(t, timings[0].TimeUS*timings[0].CompileMS)
-	assert.Equal(t, timing{"linear_bias_gelu", "host", 1, timings[0].TimeUS, timings[0].CompileMS, true}, timings[0])
+	assert.Equal(t, timing{"linear_bias_gelu", "host", 1, timings[0].TimeUS, timings[0].CompileMS, true, false}, timings[0])
 	assert.Regexp(t, `(?m)^host:gfx942 .* ready$`, succeed(t, "devices"))
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"hipdnn/format/tensorfile"
 	"hipdnn/ops"
+	"hipdnn/plan"
 	"hipdnn/tensor"
 )
 
@@ -65,6 +66,9 @@ func readTensors(c *cobra.Command, sources ...string) (*tensors, error) {
 
 // inputs returns the arrays that a graph takes.
 func (t *tensors) inputs(g *ops.Graph) (map[string]*tensor.Array, error) {
+	if err := plan.RefuseFixed(g.FixedInputs, t.arrays); err != nil {
+		return nil, err
+	}
 	ports := slices.DeleteFunc(g.Ports(), func(p ops.Port) bool { return p.Output || p.Constant != nil && t.arrays[p.Key] == nil })
 	inputs := map[string]*tensor.Array{}
 	for _, p := range ports {

@@ -112,7 +112,7 @@ func definition(v *kernel.Value) string {
 		return operand(v.Args[0]) + " ? " + operand(v.Args[1]) + " : " + operand(v.Args[2])
 	case anyType[op] != "":
 		return call(anyType[op], v.Args...)
-	case v.Type == tensor.I32 && integer[op] != "":
+	case !v.Type.IsFloat() && integer[op] != "":
 		return call(integer[op], v.Args...)
 	case infix[op] != "":
 		return operand(v.Args[0]) + " " + infix[op] + " " + operand(v.Args[1])
@@ -136,17 +136,17 @@ func cast(to, from tensor.Type, x string) string {
 	switch {
 	case to == from:
 		return x
-	case from.Size() == 2:
+	case from.IsHalf():
 		return cast(to, tensor.F32, "from_"+from.String()+"("+x+")")
-	case to.Size() == 2 && from.Size() > 2 && from != tensor.F32:
+	case to.IsHalf() && from.Size() > 2 && from != tensor.F32:
 		return cast(to, tensor.F32, "round_to_odd("+x+")")
-	case to.Size() == 2:
+	case to.IsHalf():
 		return "to_" + to.String() + "(" + cast(tensor.F32, from, x) + ")"
 	case to.IsFloat(), to == tensor.Bool, lo <= least && most <= hi:
 		return to.String() + "(" + x + ")"
 	case to == tensor.I64:
 		return "saturate_i64(" + x + ")"
-	case from.Size() == 1:
+	case from.Size() < 4:
 		x = "i32(" + x + ")"
 	}
 	return fmt.Sprintf("%v(saturate(%s, %s, %s))", to, x, constant(tensor.I32, lo), constant(tensor.I32, hi))
@@ -160,7 +160,7 @@ func constant(t tensor.Type, v float64) string {
 		return "(-2147483647 - 1)"
 	case t == tensor.I32:
 		return strconv.Itoa(int(v))
-	case t.Size() == 1 && t != tensor.I8, t == tensor.I64:
+	case t.Size() == 1 && t != tensor.I8, t.IsLong():
 		var bits [8]byte
 		copy(bits[:], tensor.From(t, []float64{v}).Data)
 		return fmt.Sprintf("%v(%du)", t, binary.LittleEndian.Uint64(bits[:]))

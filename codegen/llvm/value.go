@@ -42,7 +42,7 @@ func number(t tensor.Type, v float64) constant.Constant {
 	if t == tensor.Bool {
 		return constant.NewBool(v != 0)
 	}
-	if !t.IsFloat() && t != tensor.I64 {
+	if !t.IsFloat() && !t.IsLong() {
 		return constant.NewInt(bitsOf(t), int64(v))
 	}
 	if kind, ok := storage(t).(*types.FloatType); ok && v == math.Trunc(v) && math.Abs(v) < 1000 && !math.Signbit(v) {
@@ -115,6 +115,8 @@ func (f *function) shuffle(t tensor.Type, x value.Value, lanes int) value.Value 
 }
 
 func (f *function) integer(op ir.Op, x, y value.Value) value.Value {
+	kind, _ := x.Type().(*types.IntType)
+	small := func(k int64) value.Value { return constant.NewInt(kind, k) }
 	switch op {
 	case ir.OpAdd:
 		return f.NewAdd(x, y)
@@ -123,14 +125,14 @@ func (f *function) integer(op ir.Op, x, y value.Value) value.Value {
 	case ir.OpMul:
 		return f.NewMul(x, y)
 	case ir.OpNeg:
-		return f.NewSub(i32(0), x)
+		return f.NewSub(small(0), x)
 	case ir.OpDiv: // by 0 and -1, which could trap, the product is the result that is wanted
-		special := f.NewICmp(enum.IPredULT, f.NewAdd(y, i32(1)), i32(2))
-		return f.NewSelect(special, f.NewMul(x, y), f.NewSDiv(x, f.NewSelect(special, i32(1), y)))
+		special := f.NewICmp(enum.IPredULT, f.NewAdd(y, small(1)), small(2))
+		return f.NewSelect(special, f.NewMul(x, y), f.NewSDiv(x, f.NewSelect(special, small(1), y)))
 	case ir.OpAbs:
-		return f.call("llvm.abs.i32", types.I32, x, constant.False)
+		return f.call(fmt.Sprint("llvm.abs.", kind), kind, x, constant.False)
 	case ir.OpMin, ir.OpMax:
-		return f.call(fmt.Sprintf("llvm.s%v.i32", op), types.I32, x, y)
+		return f.call(fmt.Sprintf("llvm.s%v.%v", op, kind), kind, x, y)
 	case ir.OpAnd, ir.OpBitAnd:
 		return f.NewAnd(x, y)
 	case ir.OpOr, ir.OpBitOr:
@@ -200,13 +202,13 @@ func (f *function) cast(to, from tensor.Type, x value.Value) value.Value {
 		return f.cast(to, tensor.F32, f.NewFPExt(x, types.Float))
 	case from == tensor.BF16:
 		return f.cast(to, tensor.F32, f.NewBitCast(f.NewShl(f.NewZExt(x, types.I32), i32(16)), types.Float))
-	case from.Size() == 1 && to.Size() == 2: // which is exact in f32
+	case from.Size() <= 2 && to.IsHalf(): // which is exact in f32
 		return f.cast(to, tensor.F32, f.cast(tensor.F32, from, x))
-	case from == tensor.I8:
+	case from == tensor.I8, from == tensor.I16:
 		return f.cast(to, tensor.I32, f.NewSExt(x, types.I32))
 	case from.Size() == 1:
 		return f.cast(to, tensor.I32, f.NewZExt(x, types.I32))
-	case to.Size() == 2 && from != tensor.F32:
+	case to.IsHalf() && from != tensor.F32:
 		return f.cast(to, tensor.F32, f.roundToOdd(f.cast(tensor.F64, from, x)))
 	case to == tensor.F16:
 		return f.NewFPTrunc(x, types.Half)
@@ -222,7 +224,7 @@ func (f *function) cast(to, from tensor.Type, x value.Value) value.Value {
 		return f.NewFPExt(x, types.Double)
 	case to == tensor.F32:
 		return f.NewFPTrunc(x, types.Float)
-	case from.IsFloat() && to.Size() > 1:
+	case from.IsFloat() && to.Size() > 2:
 		return f.call(fmt.Sprintf("llvm.fptosi.sat.%v.%v", to, from), bitsOf(to), x)
 	case from.IsFloat():
 		return f.cast(to, tensor.I32, f.cast(tensor.I32, from, x))

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 
@@ -48,7 +49,12 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 			kind = cmp.Or(valueKinds[t.Type], codedValue)
 			value = b.Struct(tensor.From(cmp.Or(valueStored[kind], t.Type), []float64{t.Type.Round(*t.Constant)}).Data)
 		}
-		if t.Data != nil {
+		switch {
+		case t.Type.Widened() != t.Type:
+			err = fmt.Errorf("%w: hipDNN's binary form has no number for the type of %v; write JSON", ops.ErrUnsupported, t)
+		case t.Data != nil && t.Type == tensor.I64 && t.Elements() == 1 && math.Abs(t.Data.At(0)) >= 1<<53:
+			kind, value = valueKinds[t.Type], b.Struct(t.Data.Data)
+		case t.Data != nil:
 			err = fmt.Errorf("%w: hipDNN's binary form has no place for the elements of %v; write JSON", ops.ErrUnsupported, t)
 		}
 		if t.Alignment != defaultAlignment {
@@ -158,6 +164,9 @@ func (r *reader) tensor(t flat.Table) *ops.Tensor {
 		x.Constant = new(x.Type.Decode(t.Struct(7, 1)))
 	case valueStored[kind] != 0:
 		x.Constant = new(valueStored[kind].Decode(t.Struct(7, valueStored[kind].Size())))
+		if valueStored[kind] == tensor.I64 && x.Type == tensor.I64 {
+			x.SetInteger(int64(binary.LittleEndian.Uint64(t.Struct(7, tensor.I64.Size()))))
+		}
 	case kind != 0:
 		r.fail(fmt.Errorf("%w: %v holds a constant of kind %d", ops.ErrUnsupported, x, kind))
 	}

@@ -35,8 +35,9 @@ var forms = map[string]form{
 }
 
 const (
-	dataKey    = "ext.data"    // ours: a constant's elements in row-major order, as base64
-	codedValue = "Float8Value" // whose value is a code
+	dataKey    = "ext.data"         // ours: a constant's elements in row-major order, as base64
+	fixedKey   = "ext.fixed_inputs" // ours: see ops.Graph
+	codedValue = "Float8Value"      // whose value is a code
 
 	scaleKey   = "attn_scale_value"
 	rsqrtScale = "ext.rsqrt" // ours: 1/sqrt(D), from a writer that does not know D

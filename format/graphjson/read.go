@@ -32,6 +32,7 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 	root.get(&g.IntermediateType, "intermediate_data_type", "intermediate_type")
 	root.get(&g.Name, "name")
 	root.get(&g.PreferredEngine, "preferred_engine_id")
+	root.get(&g.FixedInputs, fixedKey)
 	root.refuse("is_override_shape_enabled", "shapes that change at run time")
 	tensors, nodes, byUID := root.objects("tensors"), root.objects("nodes"), map[int64]*ops.Tensor{}
 	root.warnOfRest("id", "min_required_engine_api_version")
@@ -83,6 +84,9 @@ func (o *object) tensor() *ops.Tensor {
 			return t
 		}
 		*t.Constant = t.Type.Decode([]byte{byte(*t.Constant)})
+	}
+	if exact, err := integer(o.values["value"]); err == nil && t.Type == tensor.I64 {
+		t.SetInteger(exact)
 	}
 	if text := ""; o.get(&text, dataKey) {
 		data, err := base64.StdEncoding.DecodeString(text)

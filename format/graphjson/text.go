@@ -85,6 +85,9 @@ func (t text) malformed(err error) error {
 	case placed:
 		offset, err = syntax.ByteOffset, syntax.Err
 	}
+	if rest := t[min(offset, int64(len(t))):]; bytes.HasPrefix(rest, []byte("Infinity")) || bytes.HasPrefix(rest, []byte("NaN")) {
+		return invalid(`malformed JSON at %s: JSON has no such number; write it in quotes, as "Infinity", "-Infinity" or "NaN"`, t.place(offset))
+	}
 	return invalid("malformed JSON at %s: %v", t.place(offset), err)
 }
 

@@ -68,10 +68,19 @@ func float(v any) (float64, error) {
 	return 0, invalid("expected a number, not %s", show(v))
 }
 
+// ownTypes names those that hipDNN lacks.
+var ownTypes = map[tensor.Type]string{
+	tensor.I16: "ext.int16", tensor.U16: "ext.uint16", tensor.U32: "ext.uint32", tensor.U64: "ext.uint64",
+}
+
 // enumNames lists the names of an enum type of package ops by number.
 func enumNames(t reflect.Type) []string {
 	if t == reflect.TypeFor[tensor.Type]() {
-		return dataTypes
+		names := append(slices.Clone(dataTypes), make([]string, math.MaxUint8+1-len(dataTypes))...)
+		for kind, name := range ownTypes {
+			names[kind] = name
+		}
+		return names
 	}
 	names := make([]string, math.MaxUint8+1)
 	for n := range names {

@@ -32,6 +32,9 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 		"name": g.Name, "compute_data_type": typeName(g.ComputeType), "io_data_type": typeName(g.IOType),
 		"intermediate_data_type": typeName(g.IntermediateType), "tensors": tensors, "nodes": nodes,
 	}
+	if len(g.FixedInputs) > 0 {
+		root[fixedKey] = g.FixedInputs
+	}
 	if g.PreferredEngine != nil {
 		root["preferred_engine_id"] = *g.PreferredEngine
 	}
@@ -42,6 +45,8 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 func typeName(t tensor.Type) any {
 	if int(t) < len(dataTypes) {
 		return dataTypes[t]
+	} else if name, own := ownTypes[t]; own {
+		return name
 	}
 	return t
 }

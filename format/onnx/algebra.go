@@ -128,6 +128,8 @@ func (v *value) float() *value {
 	switch t := v.held(); {
 	case t.IsFloat():
 		return v
+	case v.kind == kindUint64:
+		return v.unsignedAsDouble()
 	case t.Size() == 1:
 		return v.cast(tensor.F32)
 	}
@@ -143,12 +145,17 @@ func (v *value) to(k kind) *value {
 	lo, hi := info.limits()
 	least, most := from.Limits()
 	switch narrowed := !info.held.IsFloat() && k != kindBool && info.bits < 64 && (least < lo || most > hi); {
-	case narrowed && (from.IsFloat() && k != kindInt32 || from == tensor.I64):
-		out = *v.cast(tensor.I64).sub(lo).modulo(hi - lo + 1).add(lo)
-	case narrowed && !from.IsFloat() && info.bits < 32:
-		out = *v.sub(lo).math(ops.FuncBitAnd, hi-lo).add(lo)
-	case narrowed && !from.IsFloat():
-		out = *v.modulo(hi + 1)
+	case v.kind == kindUint64 && info.held.IsFloat():
+		out = *v.unsignedAsDouble()
+	case k == kindUint64 && from.IsFloat():
+		x := v.cast(tensor.F64)
+		out = *x.unless(x.test(ops.ModeCmpGe, 0x1p63), x.sub(0x1p64))
+	case narrowed && !(from.IsFloat() && k == kindInt32):
+		x := v
+		if from.IsFloat() || info.bits == 32 {
+			x = v.cast(tensor.I64)
+		}
+		out = *x.sub(lo).math(ops.FuncBitAnd, hi-lo).add(lo)
 	}
 	if out.held() != info.held {
 		out = *out.cast(info.held)
@@ -159,7 +166,7 @@ func (v *value) to(k kind) *value {
 
 // result is to for what an operator has just computed, whose node can round it itself.
 func (v *value) result(k kind) *value {
-	if held := k.info().held; v.t != nil && v.t == v.fresh && v.t.Type == tensor.F32 && held.Size() == 2 {
+	if held := k.info().held; v.t != nil && v.t == v.fresh && v.t.Type == tensor.F32 && held.IsHalf() {
 		v.t.Type = held
 	}
 	return v.to(k)

@@ -39,12 +39,17 @@ func attention(n *node) *value {
 	need(shown >= 0 && shown <= 3, "its qk_matmul_output_mode must be from 0 to 3")
 	keys, causal := k.dims[2], n.flag("is_causal")
 	fused := limit <= 0 && !n.wants(3)
-	aligned := fused && causal && (past == 0 || past == keys-q.dims[2])
+	lengths := n.optional(6)
+	staticCache := lengths != nil && n.optional(4) == nil // whose last live keys are those of the queries
+	aligned := fused && causal && !staticCache && (past == 0 || past == keys-q.dims[2])
 
 	var bias *value
 	hide := func(hidden *value) { bias = cmp.Or(bias, q.operand(0)).unless(hidden, -infinity) }
 	if mask := n.optional(3); mask != nil {
 		origin, dims := make([]int, mask.needRank(1, 4).rank()), with(mask.dims, mask.rank()-1, keys)
+		if mask.dims[mask.rank()-1] == 1 { // it broadcasts, where any other that is too short hides the remaining keys
+			dims = mask.dims
+		}
 		if mask.kind == kindBool {
 			hide(mask.window(origin, dims, 0).not())
 		} else {
@@ -52,9 +57,13 @@ func attention(n *node) *value {
 		}
 	}
 	if causal && !aligned {
-		hide(n.iota(keys, 0).more(n.iota(q.dims[2], 1).add(past)))
+		offset := n.scalar(tensor.I32, float64(past))
+		if staticCache {
+			offset = lengths.cast(tensor.I32).beside(q, 0).sub(q.dims[2])
+		}
+		hide(n.iota(keys, 0).more(n.iota(q.dims[2], 1).add(offset)))
 	}
-	if lengths := n.optional(6); lengths != nil {
+	if lengths != nil {
 		hide(n.iota(keys, 0).less(lengths.cast(tensor.I32).beside(q, 0)).not())
 	}
 	if fused {
@@ -67,14 +76,16 @@ func attention(n *node) *value {
 	}
 
 	shared := q.dims[1] / max(k.dims[1], 1)
-	stages := []*value{q.times(k.repeat(1, shared).shift(3, 2)).mul(scale), nil, nil, nil}
-	if stages[1] = stages[0]; bias != nil {
-		stages[1] = stages[0].add(bias)
+	scores := q.times(k.repeat(1, shared).shift(3, 2)).mul(scale)
+	capped := scores
+	if limit > 0 {
+		capped = scores.div(limit).do(ops.ModeTanh).mul(limit)
 	}
-	if stages[2] = stages[1]; limit > 0 { // the cap leaves hidden keys hidden
-		stages[2] = stages[1].div(limit).do(ops.ModeTanh).mul(limit).unless(stages[1].equal(-infinity), -infinity)
+	stages := []*value{scores, capped, capped, capped.softmax(3)}
+	if bias != nil {
+		stages[2] = capped.add(bias)
+		stages[3] = stages[2].softmax(3).unless(bias.insert(0).peak(bias.rank()).drop(0).equal(-infinity), 0)
 	}
-	stages[3] = stages[2].softmax(3)
 	y := n.unheaded(stages[3].times(v.repeat(1, shared)))
 	n.set(3, stages[shown].to(q.kind))
 	return y
@@ -86,7 +97,7 @@ func rotary(n *node) *value {
 	need(length > 0 && length <= x.dims[3] && length%2 == 0, "it cannot turn %d elements of a head of %d", length, x.dims[3])
 	angles := func(cache *value) *value {
 		if n.optional(3) != nil {
-			cache = cache.needRank(2, 2).gather(0, n.in(3))
+			cache = cache.needRank(2, 2).gather(0, n.checked(n.in(3), cache.dims[0]))
 		}
 		return cache.needRank(3, 3).insert(1)
 	}

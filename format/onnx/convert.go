@@ -64,7 +64,9 @@ func (m *Model) convert(o Options) (g *ops.Graph, err error) {
 		if v.empty() || slices.ContainsFunc(m.graph.outputs[:i], func(o valueInfo) bool { return o.name == name }) {
 			continue
 		}
-		if !v.t.Virtual || b.outputs[v.t] != "" {
+		if v.kind != 0 && v.kind.portType() != v.kind.info().held {
+			v = v.cast(v.kind.portType())
+		} else if !v.t.Virtual || b.outputs[v.t] != "" {
 			v = v.cast(v.t.Type)
 		}
 		b.outputs[v.t] = name
@@ -78,13 +80,20 @@ func (m *Model) convert(o Options) (g *ops.Graph, err error) {
 	return b.g, nil
 }
 
-// declare adds the model's inputs. One that has an initializer is a constant.
+// declare adds the model's inputs. One that has an initializer is a constant, unless it has an example too.
 func (b *builder) declare(top *scope, o Options) {
 	stored := map[string]bool{}
 	for _, t := range b.model.graph.initializers {
 		stored[t.name] = true
 	}
-	inputs := slices.DeleteFunc(slices.Clone(b.model.graph.inputs), func(v valueInfo) bool { return stored[v.name] })
+	var inputs []valueInfo
+	for _, v := range b.model.graph.inputs {
+		if stored[v.name] && o.Inputs[v.name] == nil {
+			b.g.FixedInputs = append(b.g.FixedInputs, v.name)
+		} else {
+			inputs = append(inputs, v)
+		}
+	}
 	sizes, named := map[string]int{}, map[string]bool{}
 	label := func(v valueInfo, axis int) string { return cmp.Or(v.dims[axis].name, fmt.Sprint(v.name, ".", axis)) }
 	for _, v := range inputs {
@@ -116,7 +125,11 @@ func (b *builder) declare(top *scope, o Options) {
 		}
 		x := &value{builder: b, dims: dims, kind: v.kind}
 		if checkDims(dims) > 0 {
-			x.t = b.g.Input(v.name, held, ranked(dims)...)
+			x.t = b.g.Input(v.name, v.kind.portType(), ranked(dims)...)
+		}
+		if x.held() != held {
+			x = x.cast(held)
+			x.kind = v.kind
 		}
 		top.values[v.name] = x
 	}
@@ -127,7 +140,9 @@ func (b *builder) run(g *graphProto, s *scope) (outputs []*value) {
 	where := b.where
 	for _, t := range g.initializers {
 		b.where = ""
-		s.values[t.name] = b.stored(t)
+		if g != b.model.graph || s.values[t.name] == nil { // or else an input takes its place
+			s.values[t.name] = b.stored(t)
+		}
 	}
 	for i, p := range g.nodes {
 		b.where = fmt.Sprintf("node %q (%s)", cmp.Or(p.name, fmt.Sprint(i)), p.op)
@@ -144,7 +159,7 @@ func (b *builder) run(g *graphProto, s *scope) (outputs []*value) {
 
 func (b *builder) apply(p *nodeProto, s *scope) {
 	b.step()
-	n := &node{builder: b, scope: s, op: p.op, names: p.outputs, results: make([]*value, len(p.outputs)), attributes: map[string]*attribute{}}
+	n := &node{builder: b, scope: s, op: p.op, name: p.name, names: p.outputs, results: make([]*value, len(p.outputs)), attributes: map[string]*attribute{}}
 	for _, name := range p.inputs {
 		n.inputs = append(n.inputs, s.lookup(name))
 	}
@@ -163,6 +178,8 @@ func (b *builder) apply(p *nodeProto, s *scope) {
 		n.call(b.model.functions[p.op])
 	case !known || s.opset < op.since:
 		refuse(ops.ErrUnsupported, "this operator at opset %d", s.opset)
+	case ordersIntegers[p.op] && n.optional(0) != nil && n.in(0).kind == kindUint64:
+		n.inUnsignedOrder(op)
 	default:
 		n.set(0, op.apply(n))
 	}

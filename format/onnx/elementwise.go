@@ -34,12 +34,23 @@ func folding(f func(x *value, y any) *value) operator {
 }
 
 var arithmetic = map[string]operator{
-	"Add": dyadic(7, (*value).add), "Sub": dyadic(7, (*value).sub), "Mul": dyadic(7, (*value).mul), "Div": dyadic(7, (*value).div),
-	"Neg": mode(6, ops.ModeNeg), "Abs": mode(6, ops.ModeAbs), "Reciprocal": mode(6, ops.ModeReciprocal),
+	"Add": dyadic(7, (*value).add), "Sub": dyadic(7, (*value).sub), "Mul": dyadic(7, (*value).mul), "Div": {7, func(n *node) *value { return divide(n.in(0), n.in(1)) }},
+	"Neg": mode(6, ops.ModeNeg), "Reciprocal": mode(6, ops.ModeReciprocal),
 	"Ceil": mode(6, ops.ModeCeil), "Floor": mode(6, ops.ModeFloor), "Round": unary(11, (*value).round),
 	"Max": folding((*value).atLeast), "Min": folding((*value).atMost), "Sum": folding((*value).add),
 	"Mean": {8, func(n *node) *value { return folding((*value).add).apply(n).div(len(n.inputs)) }},
-	"Sign": unary(9, func(x *value) *value { return x.unless(x.more(0), 1).unless(x.less(0), -1) }),
+	"Abs": unary(6, func(x *value) *value {
+		if x.kind == kindUint64 {
+			return x
+		}
+		return x.abs()
+	}),
+	"Sign": unary(9, func(x *value) *value {
+		if x.kind == kindUint64 {
+			return x.unless(x.differs(0), 1)
+		}
+		return x.unless(x.more(0), 1).unless(x.less(0), -1)
+	}),
 	"Pow":  {7, func(n *node) *value { return power(n.in(0), n.in(1)) }},
 	"Mod":  {10, remainder},
 	"Clip": {11, clip},
@@ -58,13 +69,7 @@ var arithmetic = map[string]operator{
 
 	"BitwiseAnd": bitwise(ops.FuncBitAnd), "BitwiseOr": bitwise(ops.FuncBitOr), "BitwiseXor": bitwise(ops.FuncBitXor),
 	"BitwiseNot": unary(18, func(x *value) *value { return x.from(-1) }),
-	"BitShift": {11, func(n *node) *value {
-		x, factor := n.in(0).cast(tensor.F64), n.in(1).cast(tensor.F64).atMost(64).mul(math.Ln2).exp().round()
-		if n.choice("direction", "LEFT", "RIGHT") == "RIGHT" {
-			return x.div(factor).floor()
-		}
-		return x.mul(factor).modulo(math.Ldexp(1, n.in(0).kind.info().bits))
-	}},
+	"BitShift":   {11, bitShift},
 }
 
 var functions = map[string]operator{
@@ -118,7 +123,13 @@ func (v *value) hardSigmoid(alpha, beta float64) *value {
 func (v *value) leaky(slope any) *value { return v.unless(v.less(0), v.mul(slope)) }
 
 var activations = map[string]operator{
-	"Relu": mode(6, ops.ModeReLU), "Sigmoid": mode(6, ops.ModeSigmoid), "Softplus": mode(1, ops.ModeSoftplus),
+	"Relu": unary(6, func(x *value) *value {
+		if !x.held().IsFloat() {
+			return x.atLeast(0)
+		}
+		return x.do(ops.ModeReLU)
+	}),
+	"Sigmoid": mode(6, ops.ModeSigmoid), "Softplus": mode(1, ops.ModeSoftplus),
 	"Softsign":    unary(1, func(x *value) *value { return x.div(x.abs().add(1)) }),
 	"Mish":        unary(18, func(x *value) *value { return x.mul(x.do(ops.ModeSoftplus).do(ops.ModeTanh)) }),
 	"HardSwish":   unary(14, func(x *value) *value { return x.mul(x.hardSigmoid(1.0/6, 0.5)) }),
@@ -172,15 +183,19 @@ func power(x, y *value) *value {
 			return product
 		}
 	}
-	base, exponent := x.float(), y.cast(tensor.F64)
-	if base.held() != tensor.F64 && x.held().IsFloat() {
-		exponent = y.cast(tensor.F32)
-	} else {
-		base = x.cast(tensor.F64)
+	if !x.held().IsFloat() && !y.held().IsFloat() {
+		return integerPower(x, y)
 	}
+	// In double, a result that a float can hold exactly rounds to just that.
+	base, exponent := x.float().cast(tensor.F64), y.float().cast(tensor.F64)
 	whole := exponent.equal(exponent.floor())
 	size := base.abs().log().mul(exponent).exp().unless(exponent.equal(0).or(base.abs().equal(1)), 1)
-	if !x.held().IsFloat() { // a whole result must not fall just short
+	if x.held() == tensor.F64 {
+		const bits = 10
+		product := wholePower(base.abs(), exponent.abs().cast(tensor.I64), bits)
+		product = product.unless(exponent.less(0), product.do(ops.ModeReciprocal))
+		size = size.unless(whole.and(exponent.abs().less(1<<bits)), product)
+	} else if !x.held().IsFloat() { // a whole result must not fall just short
 		size = size.mul(1 + 0x1p-46)
 	}
 	odd := whole.and(exponent.mul(0.5).differs(exponent.mul(0.5).floor()))
@@ -189,21 +204,15 @@ func power(x, y *value) *value {
 
 func remainder(n *node) *value {
 	x, y := n.in(0), n.in(1)
+	if !x.held().IsFloat() {
+		return integerRemainder(x, y, !n.flag("fmod"))
+	}
 	if !n.flag("fmod") {
 		return x.modulo(y)
 	}
 	return x.float().abs().modulo(y.float().abs()).signedAs(x).unless(x.float().abs().less(y.float().abs()), x)
 }
 
-// bitwise takes 64-bit integers in two parts, which together hold all that a double does.
 func bitwise(f ops.Function) operator {
-	const part = 1 << 26
-	return operator{18, func(n *node) *value {
-		if n.in(0).held() != tensor.I64 {
-			return n.in(0).math(f, n.in(1))
-		}
-		low := func(x *value) *value { return x.modulo(part).cast(tensor.I32) }
-		high := func(x *value) *value { return x.cast(tensor.F64).div(part).floor().cast(tensor.I32) }
-		return high(n.in(0)).math(f, high(n.in(1))).cast(tensor.I64).mul(part).add(low(n.in(0)).math(f, low(n.in(1))))
-	}}
+	return dyadic(18, func(x *value, y any) *value { return x.math(f, y) })
 }

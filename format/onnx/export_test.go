@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"hipdnn/ops"
 	"hipdnn/tensor"
 )
 
@@ -12,7 +11,15 @@ import (
 func ReadTensor(data []byte) (a *tensor.Array, err error) {
 	defer catch(&err, nil)
 	if t := new(reader).tensor(data); checkDims(t.dims) > 0 {
-		return t.array(""), nil
+		held, port := t.array(""), t.kind.portType()
+		if port == held.Type {
+			return held, nil
+		}
+		a = tensor.NewArray(port, held.Dims...)
+		for i := range a.Len() {
+			a.SetInteger(i, held.Integer(i))
+		}
+		return a, nil
 	}
 	return nil, nil
 }
@@ -28,9 +35,6 @@ func (m *Model) Ports() (inputs, outputs []string, numeric bool) {
 	}
 	return inputs, outputs, numeric
 }
-
-// AsWritten returns the graph without its rewrites.
-func (m *Model) AsWritten() (*ops.Graph, error) { return m.convert(Options{}) }
 
 // Operators lists those that the reader knows.
 func Operators() []string { return slices.Sorted(maps.Keys(operators)) }

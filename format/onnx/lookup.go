@@ -1,36 +1,40 @@
 package onnx
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"hipdnn/internal/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
 
-// An index out of range reads zeros and writes nothing. Kernels only gather, so each element that may be
-// written looks through the indices for its own.
+// Kernels only gather, so each element that may be written looks through the indices for its own.
 var lookups = map[string]operator{
-	"Gather":         {1, func(n *node) *value { return n.in(0).gather(n.axis(0), n.in(1)) }},
-	"GatherElements": {11, func(n *node) *value { return n.in(0).pick(n.axis(0), n.in(1)) }},
+	"Gather":         {1, func(n *node) *value { return n.in(0).gather(n.axis(0), n.indices()) }},
+	"GatherElements": {11, func(n *node) *value { return n.in(0).pick(n.axis(0), n.indices()) }},
 	"GatherND": {11, func(n *node) *value {
-		rows, places := n.in(0).rowsAt(n.in(1), n.integer("batch_dims", 0))
+		rows, places := n.rowsAt(n.in(0), n.in(1), n.integer("batch_dims", 0))
 		return rows.gather(0, places)
 	}},
-	"ScatterElements": {11, func(n *node) *value { return n.scatter(n.in(0), n.axis(0), n.in(1), n.in(2)) }},
+	"ScatterElements": {11, func(n *node) *value { return n.scatter(n.in(0), n.axis(0), n.indices(), n.in(2)) }},
 	"ScatterND": {11, func(n *node) *value {
-		rows, places := n.in(0).rowsAt(n.in(1), 0)
+		rows, places := n.rowsAt(n.in(0), n.in(1), 0)
 		updates := n.in(2).reshape(with(rows.dims, 0, places.size())...)
 		return n.scatter(rows, 0, places.reshape(with(ones(rows.rank()), 0, places.size())...), updates).reshape(n.in(0).dims...)
 	}},
 	"TensorScatter": {24, func(n *node) *value {
 		cache, update, axis := n.in(0), n.in(1), n.axis(-2)
 		need(axis > 0 && update.rank() == cache.rank(), "the update needs the cache's rank, and an axis after the batch")
-		at := cache.along(axis)
-		if n.optional(2) != nil {
-			at = at.sub(n.in(2).cast(tensor.I32).beside(cache, 0))
+		at, circular := cache.along(axis), n.choice("mode", "linear", "circular") == "circular"
+		if starts := n.optional(2); starts != nil {
+			if !circular {
+				starts = n.checked(starts, cache.dims[axis]-update.dims[axis]+1)
+			}
+			at = at.sub(starts.cast(tensor.I32).beside(cache, 0))
 		}
-		if n.choice("mode", "linear", "circular") == "circular" {
+		if circular {
 			at = at.modulo(cache.dims[axis]).cast(tensor.I32)
 		}
 		return update.pick(axis, at.expand(cache.dims)).where(at.within(update.dims[axis]), cache)
@@ -44,11 +48,32 @@ var lookups = map[string]operator{
 	}},
 	"ReverseSequence": {10, func(n *node) *value {
 		x := n.in(0)
-		time, lengths := x.axis(n.integer("time_axis", 0)), n.in(1).cast(tensor.I32).beside(x, x.axis(n.integer("batch_axis", 1)))
+		time := x.axis(n.integer("time_axis", 0))
+		lengths := n.checked(n.in(1), x.dims[time]+1).cast(tensor.I32).beside(x, x.axis(n.integer("batch_axis", 1)))
 		at := x.along(time)
 		return x.pick(time, at.unless(at.less(lengths), lengths.sub(at).sub(1)).expand(x.dims))
 	}},
 }
+
+// checked returns indices into an axis of some length. One that is out of range is an error: at once if it is a constant,
+// and otherwise of the run that meets it.
+func (n *node) checked(indices *value, length int) *value {
+	need(!indices.held().IsFloat(), "indices must be integers")
+	if indices.fixed() {
+		for _, k := range indices.ints() {
+			if k < -length || k >= length {
+				refuse(ops.ErrInvalid, "%w", tensor.IndexError(int64(k), length))
+			}
+		}
+		return indices
+	}
+	out := indices.moved(ops.CheckIndex(indices.t, length), indices.dims)
+	n.Writers[out.t].Name = cmp.Or(n.name, n.op+" to "+strings.Join(n.names, ", "))
+	return out
+}
+
+// indices returns the second input, which indexes the first along its axis.
+func (n *node) indices() *value { return n.checked(n.in(1), n.in(0).dims[n.axis(0)]) }
 
 // position resolves indices that count from the end of an axis. Those out of range stay so.
 func (v *value) position(length int) *value {
@@ -69,14 +94,14 @@ func (v *value) pick(axis int, indices *value) *value {
 }
 
 // rowsAt merges the axes of v that coordinates and their batch name, and returns each coordinate's place along that.
-func (v *value) rowsAt(coordinates *value, batch int) (rows, places *value) {
+func (n *node) rowsAt(v, coordinates *value, batch int) (rows, places *value) {
 	last := coordinates.needRank(1, maxRank).rank() - 1
 	end := batch + coordinates.dims[last]
 	need(batch >= 0 && batch <= last && end > batch && end <= v.rank() && slices.Equal(v.dims[:batch], coordinates.dims[:batch]),
 		"the indices' dims %v do not fit the data's, %v, with %d batch axes", coordinates.dims, v.dims, batch)
 	places, valid := v.iota(num.Product(v.dims[:batch]), 0).reshape(slices.Concat(v.dims[:batch], ones(last-batch))...), v.scalar(tensor.Bool, 1)
 	for i, length := range v.dims[batch:end] {
-		at := coordinates.item(last, i).position(length)
+		at := n.checked(coordinates.item(last, i), length).position(length)
 		places, valid = places.mul(length).add(at), valid.and(at.within(length))
 	}
 	rows = v.merge(0, end)

@@ -148,7 +148,7 @@ func stack(axis int, parts ...*value) *value {
 	return concat(axis, parts...)
 }
 
-// gather is ONNX's Gather, in which an index out of range gives zeros. Indices that are evenly spaced constants need no table.
+// gather is ONNX's Gather, but an index out of range gives zeros. Indices that are evenly spaced constants need no table.
 func (v *value) gather(axis int, indices *value) *value {
 	dims := slices.Replace(slices.Clone(v.dims), axis, axis+1, indices.dims...)
 	if checkDims(dims) == 0 {

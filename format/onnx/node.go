@@ -13,7 +13,7 @@ import (
 type node struct {
 	*builder
 	*scope
-	op                 string
+	op, name           string
 	inputs, results    []*value
 	names              []string // of the results
 	attributes, unread map[string]*attribute

@@ -137,14 +137,18 @@ func batchNorm(n *node) *value {
 
 // loss is the negative log likelihood of the second input, weighted by the third.
 func (n *node) loss(logs *value) *value {
-	labels := n.in(1)
+	labels, ignored := n.in(1), (*value)(nil)
+	if n.has("ignore_index") {
+		ignored = labels.equal(n.integer("ignore_index", 0))
+		labels = labels.unless(ignored, 0)
+	}
+	labels = n.checked(labels, logs.needRank(2, maxRank).dims[1])
 	weights := logs.operand(1).expand(labels.dims)
 	if n.optional(2) != nil {
 		weights = n.in(2).needRank(1, 1).gather(0, labels)
 	}
-	losses := logs.needRank(2, maxRank).pick(1, labels.insert(1)).drop(1).mul(weights).neg()
-	if n.has("ignore_index") {
-		ignored := labels.equal(n.integer("ignore_index", 0))
+	losses := logs.pick(1, labels.insert(1)).drop(1).mul(weights).neg()
+	if ignored != nil {
 		losses, weights = losses.unless(ignored, 0), weights.unless(ignored, 0)
 	}
 	every := labels.axesOrAll(nil)

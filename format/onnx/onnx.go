@@ -1,15 +1,16 @@
 // Package onnx turns ONNX models into graphs.
 //
 // Shapes must be static once symbolic dimensions are bound. Whatever follows from constants and shapes is
-// computed here, and the graph is rewritten for inference. Every error wraps one of those of package ops.
+// computed here, and the graph is rewritten for inference. Every error wraps one of those of package ops, or else [ErrBug].
 package onnx
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
-	"runtime"
+	"runtime/debug"
 	"strings"
 
 	"hipdnn/internal/limit"
@@ -37,6 +38,7 @@ type Options struct {
 	// Inputs, outputs, sums and statistics keep theirs.
 	Precision tensor.Type
 	// Inputs are examples. They give the dimensions that Dims lacks, and one that decides a shape becomes a constant.
+	// An input that has a default stays an input only if it has an example here.
 	Inputs map[string]*tensor.Array
 }
 
@@ -69,20 +71,31 @@ func Unmarshal(data []byte) (m *Model, err error) {
 }
 
 // Graph returns the model as a finalized graph. Graphs of one model share their weights.
-func (m *Model) Graph(o Options) (*ops.Graph, error) {
-	if o.Precision != 0 && o.Precision != tensor.F32 && o.Precision.Size() != 2 {
+func (m *Model) Graph(o Options) (g *ops.Graph, err error) {
+	if o.Precision != 0 && o.Precision != tensor.F32 && !o.Precision.IsHalf() {
 		return nil, fmt.Errorf("%w: the precision %v; choose f16 or bf16", ops.ErrUnsupported, o.Precision)
 	}
 	if m.graph == nil {
 		return nil, fmt.Errorf("%w: get a model from Open or Unmarshal", ops.ErrInvalid)
 	}
-	g, err := m.convert(o)
-	if err != nil {
+	defer catch(&err, nil)
+	if g, err = m.convert(o); err != nil {
 		return nil, cmp.Or(m.unsupported(), err)
 	}
 	defer mapped.Trim()
+	o.Dims, o.Inputs = maps.Clone(o.Dims), maps.Clone(o.Inputs)
+	g.AsWritten = func() (*ops.Graph, error) {
+		plain, err := m.convert(o)
+		if err != nil {
+			return nil, err
+		}
+		return optimize.Prune(plain)
+	}
 	return optimize.Run(g, o.Precision, &m.weights)
 }
+
+// ErrBug is the error for a fault of this package, which no model should be able to cause.
+var ErrBug = errors.New("a bug in the ONNX importer; please report it with the model")
 
 // refusal carries an error out of the reader's depths, to catch.
 type refusal struct{ error }
@@ -105,17 +118,15 @@ func must[T any](result T, err error) T {
 	return result
 }
 
-// catch turns a refusal into an error that says where it arose. A list that is too short for its operator is one too.
+// catch turns a refusal into an error that says where it arose. Any other panic is our own bug.
 func catch(err *error, where func() string) {
 	switch r := recover().(type) {
 	case nil:
 		return
 	case refusal:
 		*err = r.error
-	case runtime.Error:
-		*err = fmt.Errorf("%w: its inputs and attributes do not fit together (%w)", ops.ErrInvalid, r)
 	default:
-		panic(r)
+		*err = fmt.Errorf("%w: %v\n%s", ErrBug, r, debug.Stack())
 	}
 	if where != nil && where() != "" {
 		*err = fmt.Errorf("%s: %w", where(), *err)

@@ -38,7 +38,7 @@ var pools = map[string]operator{
 		for i := range g.taps {
 			dims[2+i] = (dims[2+i]-1)*g.Stride[i] + g.taps[i] - g.PrePadding[i] - g.PostPadding[i]
 		}
-		y := n.scatter(x.operand(0).expand([]int{checkDims(dims)}), 0, n.in(1).reshape(x.size()), x.reshape(x.size())).reshape(dims...)
+		y := n.scatter(x.operand(0).expand([]int{checkDims(dims)}), 0, n.checked(n.in(1), checkDims(dims)).reshape(x.size()), x.reshape(x.size())).reshape(dims...)
 		if n.optional(2) != nil {
 			return y.window(make([]int, x.rank()), n.in(2).reshape(x.rank()).ints(), 0)
 		}

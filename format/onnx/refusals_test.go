@@ -2,6 +2,7 @@ package onnx_test
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -12,10 +13,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"hipdnn"
 	"hipdnn/format/onnx"
 	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/verify"
 )
 
 func graph(data []byte, o onnx.Options) (*ops.Graph, error) {
@@ -47,7 +50,9 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		`"z" is not an input, an initializer or the output of an earlier node`: vector.Nodes("y = Neg z; z = Neg y"),
 		"the dims [[4] [3]] do not broadcast together":                         vector.Weights("w", 1, 3).Node("y = Add x w"),
 		`the tensor "w" has 4 bytes, but its type and its dims [9] need 36`:    vector.Const("w", &tensor.Array{Type: tensor.F32, Dims: []int{9}, Data: make([]byte, 4)}),
-		`the weights "w" hold 70000, which is beyond the range of f16`:         vector.Const("w", tensor.From(tensor.F32, []int{1, 2, 3, 70000}, 4, 1)).Node("y = MatMul x w"),
+		`the weights "w" hold 70000, which is beyond the range of f16`:         vector.Const("w", oneBeyondHalf()).Node("y = MatMul x w"),
+		`(Gather): invalid graph: index out of range: 4 is not within [-4, 3]`: vector.Const("i", tensor.From(tensor.I64, []int{0, 4})).
+			Node("y = Gather x i"),
 		"more than 262144 nodes": vector.Const("n", tensor.From(tensor.I64, []int{1 << 40})).Node("y = Loop n", "body",
 			testkit.ONNX{}.Input("i", tensor.I64).Input("c", tensor.Bool).Output("c").Output("x")),
 	} {
@@ -56,6 +61,13 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	}
 	_, err := graph(testkit.Doubler().Model(), onnx.Options{Dims: map[string]int{"bacth": 1}})
 	assert.ErrorContains(t, err, `no symbolic dimension "bacth"; it has ["batch"]`)
+}
+
+// oneBeyondHalf is a matrix too large to be searched beforehand, with one such element.
+func oneBeyondHalf() *tensor.Array {
+	a := tensor.NewArray(tensor.F32, 4, 1<<17)
+	a.Set(1, 70000)
+	return a
 }
 
 func TestExternalDataStaysInsideTheFolder(t *testing.T) {
@@ -82,12 +94,43 @@ func TestExternalDataStaysInsideTheFolder(t *testing.T) {
 	}
 }
 
-func TestIndicesOutOfRangeReadZerosAndWriteNothing(t *testing.T) {
-	g := mustGraph(t, vector.Input("i", tensor.I64, 4).Output("p").Output("s").Nodes("y = Gather x i; p = GatherElements x i; s = ScatterElements x i x"), onnx.Options{})
-	got := run(t, g, "host", arrays{"x": tensor.From(tensor.F32, []int{1, 2, 3, 4}), "i": tensor.From(tensor.I64, []int{-1, 4, -5, 1<<32 + 1})})
-	for name, want := range map[string][]int{"y": {4, 0, 0, 0}, "p": {4, 0, 0, 0}, "s": {1, 2, 3, 1}} {
-		assert.Equal(t, want, tensor.Values[int](got[name]), name)
+func TestAnIndexOutOfRangeIsAnErrorOfTheRun(t *testing.T) {
+	x, indexed := tensor.From(tensor.F32, []int{1, 2, 3, 4}), vector.Input("i", tensor.I64, 4).Const("one", tensor.From(tensor.I64, []int{1}))
+	for op, nodes := range map[string]string{
+		"Gather": "y = Gather x i", "GatherElements": "y = GatherElements x i", "ScatterElements": "y = ScatterElements x i x",
+		"GatherND": "j = Unsqueeze i one; y = GatherND x j", "ScatterND": "j = Unsqueeze i one; y = ScatterND x j x",
+	} {
+		g := mustGraph(t, indexed.Nodes(nodes), onnx.Options{})
+		p, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice(testkit.Devices()[0]))
+		require.NoError(t, err)
+		defer p.Close()
+		for _, stray := range []int{4, -5, 1<<32 + 1} {
+			inputs, want := arrays{"x": x, "i": tensor.From(tensor.I64, []int{0, stray, -4, 3})}, fmt.Sprintf("%d is not within [-4, 3]", stray)
+			_, err = p.Run(inputs)
+			require.ErrorIs(t, err, tensor.ErrIndex)
+			assert.EqualError(t, err, fmt.Sprintf(`node "%s to y": index out of range: %s`, op, want))
+			_, err = verify.Reference(t.Context(), g, inputs)
+			assert.ErrorContains(t, err, want)
+		}
+		got, err := p.Run(arrays{"x": x, "i": tensor.From(tensor.I64, []int{-1, 2, 1, -4})})
+		require.NoError(t, err)
+		assert.Equal(t, []int{4, 3, 2, 1}, tensor.Values[int](got["y"]), op)
+		_, err = p.Verify(t.Context(), 1)
+		require.NoError(t, err)
 	}
+}
+
+func TestAnInputWithADefaultIsNeverIgnored(t *testing.T) {
+	model, inputs := vector.Input("gain", tensor.F32).Number("gain", 2).Node("y = Mul x gain"), arrays{"x": tensor.From(tensor.F32, []int{1, 2, 3, 4})}
+	fixed := mustGraph(t, model, onnx.Options{})
+	assert.Equal(t, []int{2, 4, 6, 8}, tensor.Values[int](run(t, fixed, "host", inputs)["y"]))
+	inputs["gain"] = tensor.From(tensor.F32, []int{5})
+	assert.Equal(t, []int{5, 10, 15, 20}, tensor.Values[int](run(t, mustGraph(t, model, onnx.Options{Inputs: inputs}), "host", inputs)["y"]))
+	p, err := hipdnn.Compile(t.Context(), fixed, hipdnn.WithDevice("host"))
+	require.NoError(t, err)
+	defer p.Close()
+	_, err = p.Run(inputs)
+	assert.ErrorContains(t, err, `input "gain" has a default, which is compiled in`)
 }
 
 func seeds() [][]byte {

@@ -17,26 +17,30 @@ type resizing struct {
 	from, to     float64 // the region
 }
 
-// source returns where in the input an element of the result lies.
+// source returns where in the input an element of the result lies. Exporters and ONNX Runtime compute that in float, and
+// with a scale such as a third, a more exact position would take a neighbour of their element.
 func (r *resizing) source(transform string, i int) float64 {
-	x, last, exact := float64(i), float64(r.size-1), r.scale*float64(r.size)
+	x, last, scale, length := float32(i), float32(r.size-1), float32(r.scale), float32(r.length)
+	from, to := float32(r.from), float32(r.to)
+	var at float32
 	switch {
 	case transform == "asymmetric":
-		return x / r.scale
+		at = x / scale
 	case transform == "half_pixel_symmetric":
-		return float64(r.size)/2*(1-float64(r.length)/exact) + (x+0.5)/r.scale - 0.5
+		at = float32(float32(r.size)/2*(1-length/(scale*float32(r.size)))) + (x+0.5)/scale - 0.5
 	case transform == "half_pixel", transform == "pytorch_half_pixel" && r.length > 1:
-		return (x+0.5)/r.scale - 0.5
+		at = (x+0.5)/scale - 0.5
 	case transform == "pytorch_half_pixel":
-		return -0.5
+		at = -0.5
 	case r.length == 1 && transform == "align_corners":
-		return 0
 	case r.length == 1:
-		return (r.from + r.to) * last / 2
+		at = (from + to) * last / 2
 	case transform == "align_corners":
-		return x * last / (exact - 1)
+		at = x * last / (length - 1)
+	default:
+		at = float32(from*last) + x*(to-from)*last/(length-1)
 	}
-	return r.from*last + x*(r.to-r.from)*last/(exact-1)
+	return float64(at)
 }
 
 // cubicWeight is Keys' kernel.
@@ -63,7 +67,7 @@ func (n *node) resizings(axes []int) []resizing {
 	}
 	for i, axis := range axes {
 		r := resizing{size: x.dims[axis], scale: scales[i], to: 1}
-		length := math.Floor(r.scale * float64(r.size))
+		length := math.Floor(float64(float32(r.scale) * float32(r.size)))
 		if sizes != nil {
 			r.scale = map[string]float64{"stretch": r.scale, "not_larger": slices.Min(scales), "not_smaller": slices.Max(scales)}[policy]
 			length = math.Round(r.scale * float64(r.size))

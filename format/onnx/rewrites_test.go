@@ -73,9 +73,7 @@ func TestRewritesKeepTheResult(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			t.Parallel()
-			m, err := onnx.Unmarshal(c.model.Model())
-			require.NoError(t, err)
-			plain, err := m.AsWritten()
+			plain, err := mustGraph(t, c.model, onnx.Options{}).AsWritten()
 			require.NoError(t, err)
 			inputs, err := verify.Inputs(plain, 1)
 			require.NoError(t, err)
@@ -95,10 +93,39 @@ func TestShapesAreComputedInTheModelsTypes(t *testing.T) {
 	assert.Equal(t, []int{28}, mustGraph(t, scaledLength, onnx.Options{}).Ports()[1].Dims)
 }
 
-func TestHalfPrecisionKeepsSumsAndSquaresInFloat(t *testing.T) {
-	model := testkit.ONNX{}.Input("x", tensor.F32, 1, 2).Output("y").Const("w", tensor.From(tensor.F32, []int{300, 0, 0, 400}, 2, 2)).
-		Nodes("p = MatMul x w; q = Mul p p; s = ReduceSum q; y = Sqrt s")
-	g := mustGraph(t, model, onnx.Options{Precision: tensor.F16})
-	assert.Regexp(t, `(?s)p f16\[1,2\] = matmul.*q f32.*s f32`, g.String())
-	assert.Equal(t, tensor.From(tensor.F32, []int{500}, 1, 1), run(t, g, "host", arrays{"x": tensor.From(tensor.F32, []int{1, 1}, 1, 2)})["y"])
+// Each model multiplies x, whose first elements are given, by the identity, and would go wrong in half from there on.
+func TestHalfPrecisionKeepsWhatNeedsAFloat(t *testing.T) {
+	const width = 16
+	identity := tensor.NewArray(tensor.F32, width, width)
+	for i := range width {
+		identity.Set(i*width+i, 1)
+	}
+	start := testkit.ONNX{}.Input("x", tensor.F32, 1, width).Output("y").Const("w", identity).Number("tiny", 1e-10).
+		Number("huge", 1e10).Number("fine", 1+1.0/4096).Weights("table", 1, 4100).Node("p = MatMul x w")
+	for name, c := range map[string]struct {
+		model testkit.ONNX
+		x     []float64
+	}{
+		"squares":              {start.Nodes("q = Mul p p; s = ReduceSum q; y = Sqrt s"), []float64{300, 400}},
+		"squares as operands":  {start.Nodes("q = Mul p p; y = MatMul q w"), []float64{300}},
+		"an exponential":       {start.Nodes("e = Exp p; y = MatMul e w"), []float64{20}},
+		"a logarithm's floor":  {start.Nodes("c = Max p tiny; r = Identity c; l = Log r; y = MatMul l w"), []float64{1}},
+		"a small probability":  {start.Nodes("s = Softmax p; y = Log s"), []float64{30}},
+		"a small factor":       {start.Nodes("s = Mul p tiny; m = MatMul s w; y = Mul m huge"), []float64{3}},
+		"a large factor":       {start.Nodes("s = Mul p huge; m = MatMul s w; y = Mul m tiny"), []float64{3}},
+		"a comparison":         {start.Nodes("f = Mul p fine; g = Greater f p; y = Where g p x").Output("g"), []float64{1}},
+		"an index":             {start.Node("i = Cast p", "to", 7).Node("y = Gather table i"), []float64{4099, 2049}},
+		"an angle":             {start.Node("y = Sin p"), []float64{3001}},
+		"an input of any size": {start.Input("m", tensor.F32, 1, width).Nodes("b = Add p m; y = Softmax b"), []float64{1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			x := tensor.From(tensor.F32, append(c.x, make([]float64, width-len(c.x))...), 1, width)
+			inputs := arrays{"x": x, "m": tensor.From(tensor.F32, slices.Repeat([]float64{-math.MaxFloat32}, width), 1, width)}
+			want := run(t, mustGraph(t, c.model, onnx.Options{}), "reference", inputs)
+			agree(t, want, run(t, mustGraph(t, c.model, onnx.Options{Precision: tensor.F16}), "host", inputs), 2e-3, 1e-6)
+		})
+	}
+	plain := mustGraph(t, start.Nodes("r = LeakyRelu p; y = MatMul r w"), onnx.Options{Precision: tensor.F16})
+	assert.Regexp(t, `(?s)p f16\[1,16\] = matmul.* r f16`, plain.String())
 }

@@ -127,17 +127,28 @@ var makers = map[string]operator{
 		dims = dims[start:clamped(n.integer("end", len(dims)), len(dims), start, len(dims))]
 		return table(n.builder, kindInt64, dims, len(dims))
 	}},
-	"Size": {1, func(n *node) *value { return table(n.builder, kindInt64, []int{n.in(0).size()}) }},
-	"Range": {11, func(n *node) *value {
-		start, step := n.in(0).number(), n.in(2).number()
-		length := math.Ceil((n.in(1).number() - start) / step)
-		need(step != 0 && length <= math.MaxInt32, "it needs a step that is not 0, and fewer than 2^31 elements")
-		return n.iota(int(max(length, 0)), 0).cast(tensor.F64).mul(step).add(start)
-	}},
+	"Size":  {1, func(n *node) *value { return table(n.builder, kindInt64, []int{n.in(0).size()}) }},
+	"Range": {11, sequence},
 	"EyeLike": {9, func(n *node) *value {
 		x := n.in(0).needRank(2, 2)
 		return x.along(1).sub(x.along(0)).equal(n.integer("k", 0)).to(cmp.Or(kind(n.integer("dtype", 0)), x.kind))
 	}},
+}
+
+// sequence is Range. Its length is computed in the inputs' own type, as exporters and ONNX Runtime do.
+func sequence(n *node) *value {
+	start, limit, step := n.in(0).number(), n.in(1).number(), n.in(2).number()
+	span := n.in(0).held().Round(limit - start)
+	if !n.in(0).held().IsFloat() {
+		span = n.in(1).cast(tensor.I64).sub(n.in(0)).number()
+	}
+	length := math.Ceil(span / step)
+	need(step != 0 && length <= math.MaxInt32, "it needs a step that is not 0, and fewer than 2^31 elements")
+	counts := n.iota(int(max(length, 0)), 0)
+	if !n.in(0).held().IsFloat() {
+		return counts.cast(tensor.I64).mul(n.in(2).reshape()).add(n.in(0).reshape())
+	}
+	return counts.cast(tensor.F64).mul(step).add(start)
 }
 
 // clamped resolves a position that may count from the end.
@@ -210,7 +221,7 @@ func pad(n *node) *value {
 	case how != "constant":
 	case filler == nil || filler.empty():
 		return x.window(start, dims, 0)
-	case filler.fixed() && tensor.F32.Round(filler.number()) == filler.number():
+	case filler.fixed() && (x.held().IsFloat() || math.Abs(filler.number()) < 1<<53) && tensor.F32.Round(filler.number()) == filler.number():
 		return x.window(start, dims, filler.number())
 	default:
 		return x.window(start, dims, 0).where(x.scalar(tensor.Bool, 1).expand(x.dims).window(start, dims, 0), filler.reshape())

@@ -1,13 +1,12 @@
 package onnx_test
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -48,6 +47,9 @@ func agree(t *testing.T, want, got arrays, relative, absolute float64) {
 		for i := range w.Len() {
 			a, b := w.At(i), got[name].At(i)
 			near := w.Type.IsFloat() && !math.IsInf(a, 0) && math.Abs(a-b) <= absolute+relative*math.Abs(a)
+			if w.Type.IsLong() {
+				require.Equal(t, w.Integer(i), got[name].Integer(i), "element %d of %s", i, name)
+			}
 			if a != b && !near && (!math.IsNaN(a) || !math.IsNaN(b)) {
 				require.Failf(t, "wrong answer", "element %d of %s is %v, not %v", i, name, b, a)
 			}
@@ -68,45 +70,72 @@ func readTensors(t *testing.T, dir, prefix string, names []string) arrays {
 	return all
 }
 
-// Each of the standard's own tests gives its expected result, within the standard's tolerance, or is refused.
+// corrected names the node tests of ONNX 1.21 whose expected results we do not give, each with the reason.
+func corrected(name string) string {
+	switch {
+	case strings.HasPrefix(name, "test_resize_downsample_scales_") && strings.HasSuffix(name, "_align_corners"):
+		return "differs: PyTorch and ONNX Runtime align the corners of the result's whole length"
+	case regexp.MustCompile(`^test_attention_.*qk_matmul_(softcap|bias|bias_.d_mask|bias_.d_mask_causal)$`).MatchString(name):
+		return "differs: ONNX has since put the soft cap before the mask"
+	}
+	return ""
+}
+
+// nodeTest returns what becomes of one of the standard's tests. It must give its expected result within the standard's
+// tolerance, or be refused as not supported, or be known to differ.
+func nodeTest(t *testing.T, dir string) string {
+	m, err := onnx.Open(filepath.Join(dir, "model.onnx"))
+	require.NoError(t, err)
+	in, out, numeric := m.Ports()
+	var inputs arrays
+	if numeric {
+		inputs = readTensors(t, dir, "input_", in)
+	}
+	g, err := m.Graph(onnx.Options{Inputs: inputs})
+	if err != nil || !numeric {
+		require.ErrorIs(t, err, ops.ErrUnsupported, "a valid model is refused as not supported")
+		if !numeric {
+			return "not numeric"
+		}
+		return "refused"
+	}
+	if reason := corrected(filepath.Base(dir)); reason != "" {
+		return reason
+	}
+	want := readTensors(t, dir, "output_", out)
+	ties := strings.Contains(dir, "dynamicquantize") // which are ties only in float
+	if !ties {
+		agree(t, want, run(t, g, "reference", inputs), 1e-3, 1e-7)
+	}
+	if ties || testkit.Turn(t.Name(), 0, 24) || testkit.Thorough() {
+		agree(t, want, run(t, g, testkit.Devices()[0], inputs), 1e-3, 1e-7)
+	}
+	return ""
+}
+
+// The stored list has every test that does not pass, so that no change to that set goes unseen.
 func TestTheStandardsNodeTests(t *testing.T) {
 	t.Parallel()
 	python := testkit.Python(t, "onnx")
 	root := strings.TrimSpace(testkit.Run(t, ".", python, "-c", "import onnx; print(onnx.__path__[0])"))
 	dirs, err := filepath.Glob(filepath.Join(root, "backend", "test", "data", "node", "test_*"))
 	require.NoError(t, err)
-	require.Greater(t, len(dirs), 1000)
-	var numeric, passed atomic.Int64
-	t.Cleanup(func() {
-		t.Logf("%d of %d tests with numeric tensors pass", passed.Load(), numeric.Load())
-		require.GreaterOrEqual(t, 100*passed.Load(), 90*numeric.Load())
+	outcomes := make([]string, len(dirs))
+	t.Run("each", func(t *testing.T) {
+		for i, dir := range dirs {
+			t.Run(filepath.Base(dir), func(t *testing.T) {
+				t.Parallel()
+				outcomes[i] = nodeTest(t, dir)
+			})
+		}
 	})
-	for _, dir := range dirs {
-		t.Run(filepath.Base(dir), func(t *testing.T) {
-			t.Parallel()
-			m, err := onnx.Open(filepath.Join(dir, "model.onnx"))
-			require.NoError(t, err)
-			in, out, counts := m.Ports()
-			var inputs arrays
-			if counts {
-				numeric.Add(1)
-				inputs = readTensors(t, dir, "input_", in)
-			}
-			g, err := m.Graph(onnx.Options{Inputs: inputs})
-			if err != nil || !counts {
-				require.True(t, errors.Is(err, ops.ErrUnsupported), "a valid model is refused as not supported: %v", err)
-				t.Logf("refused (numeric %t): %q", counts, err)
-				return
-			}
-			want := readTensors(t, dir, "output_", out)
-			ties := strings.Contains(t.Name(), "dynamicquantize") // which are ties only in float
-			if !ties {
-				agree(t, want, run(t, g, "reference", inputs), 1e-3, 1e-7)
-			}
-			if ties || testkit.Turn(t.Name(), 0, 24) {
-				agree(t, want, run(t, g, testkit.Devices()[0], inputs), 1e-3, 1e-7)
-			}
-			passed.Add(1)
-		})
+	list, passed := "", 0
+	for i, outcome := range outcomes {
+		if outcome == "" {
+			passed++
+		} else {
+			list += fmt.Sprintf("%s %s\n", filepath.Base(dirs[i]), outcome)
+		}
 	}
+	testkit.Golden(t, "testdata/node_tests.txt", fmt.Sprintf("%d of %d pass. These do not:\n%s", passed, len(dirs), list))
 }

@@ -22,15 +22,18 @@ type kind int
 const (
 	kindFloat  kind = 1
 	kindUint8  kind = 2
+	kindUint16 kind = 4
+	kindInt16  kind = 5
 	kindInt32  kind = 6
 	kindInt64  kind = 7
 	kindBool   kind = 9
 	kindDouble kind = 11
+	kindUint32 kind = 12
 	kindUint64 kind = 13
 )
 
 type kindInfo struct {
-	held     tensor.Type // a wider one, where hipDNN lacks it
+	held     tensor.Type // a wider one, where hipDNN lacks it; a uint64 is held as its bits
 	bits     int
 	unsigned bool
 }
@@ -54,6 +57,21 @@ func (k kind) info() kindInfo {
 		refuse(ops.ErrUnsupported, "%s", name)
 	}
 	return info
+}
+
+// portType returns the type in which a model takes and gives tensors of the kind.
+func (k kind) portType() tensor.Type {
+	switch k {
+	case kindUint16:
+		return tensor.U16
+	case kindInt16:
+		return tensor.I16
+	case kindUint32:
+		return tensor.U32
+	case kindUint64:
+		return tensor.U64
+	}
+	return k.info().held
 }
 
 // limits returns the range of an integer kind.

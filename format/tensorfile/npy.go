@@ -24,6 +24,7 @@ const npyMagic = "\x93NUMPY"
 // The bfloat16 of the package ml_dtypes is saved as two plain bytes.
 var descriptions = map[tensor.Type]string{
 	tensor.F16: "f2", tensor.F32: "f4", tensor.F64: "f8", tensor.U8: "u1", tensor.I8: "i1", tensor.I32: "i4", tensor.I64: "i8", tensor.Bool: "b1", tensor.BF16: "V2",
+	tensor.I16: "i2", tensor.U16: "u2", tensor.U32: "u4", tensor.U64: "u8",
 }
 
 // The header is a Python dictionary with these keys.

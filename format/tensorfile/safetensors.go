@@ -19,6 +19,7 @@ import (
 var dtypes = map[tensor.Type]string{
 	tensor.F32: "F32", tensor.F16: "F16", tensor.BF16: "BF16", tensor.F64: "F64",
 	tensor.U8: "U8", tensor.I8: "I8", tensor.I32: "I32", tensor.I64: "I64", tensor.Bool: "BOOL", tensor.I4: "I4",
+	tensor.I16: "I16", tensor.U16: "U16", tensor.U32: "U32", tensor.U64: "U64",
 	tensor.F8E4M3: "F8_E4M3", tensor.F8E5M2: "F8_E5M2", tensor.F8E8M0: "F8_E8M0", tensor.F8E4M3FNUZ: "F8_E4M3FNUZ", tensor.F8E5M2FNUZ: "F8_E5M2FNUZ",
 	tensor.F4E2M1: "F4", tensor.F6E2M3: "F6_E2M3", tensor.F6E3M2: "F6_E3M2",
 }

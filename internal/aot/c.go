@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"hash/fnv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/vmihailenco/msgpack/v5"
 
@@ -65,8 +67,14 @@ func (p *Package) C() ([]File, error) {
 
 // cType returns the C type in which callers pass elements. Narrower floats are their bits.
 func cType(t tensor.Type) string {
-	if name, ok := map[tensor.Type]string{tensor.F32: "float", tensor.F64: "double", tensor.I32: "int32_t", tensor.I64: "int64_t", tensor.I8: "int8_t"}[t]; ok {
-		return name
+	switch t {
+	case tensor.F32:
+		return "float"
+	case tensor.F64:
+		return "double"
+	case tensor.I8, tensor.I16, tensor.I32, tensor.I64:
+		return fmt.Sprintf("int%d_t", t.Bits())
+	default:
 	}
 	return fmt.Sprintf("uint%d_t", 8*t.Size())
 }
@@ -93,4 +101,17 @@ func cBytes(data []byte) string {
 		fmt.Fprintf(&out, "%d,", b)
 	}
 	return out.String() + "\n"
+}
+
+// cString quotes any text for C. Whatever is not plain becomes an octal escape, which cannot run into what follows.
+func cString(text string) string {
+	var quoted strings.Builder
+	for _, c := range []byte(text) {
+		if c < utf8.RuneSelf && (unicode.IsLetter(rune(c)) || unicode.IsDigit(rune(c)) || strings.IndexByte(" _./-:", c) >= 0) {
+			quoted.WriteByte(c)
+		} else {
+			fmt.Fprintf(&quoted, `\%03o`, c)
+		}
+	}
+	return `"` + quoted.String() + `"`
 }

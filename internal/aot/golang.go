@@ -22,7 +22,7 @@ var templateFiles embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"shape": tensor.Shape, "upper": strings.ToUpper, "bytes": cBytes, "cType": cType,
-	"goType": goType, "cScalar": cScalar, "list": cList,
+	"goType": goType, "cString": cString, "cScalar": cScalar, "list": cList,
 }).ParseFS(templateFiles, "templates/*"))
 
 func render(name string, data any) ([]byte, error) {
@@ -38,6 +38,7 @@ func goType(t tensor.Type) string {
 	}
 	return map[tensor.Type]string{
 		tensor.F64: "float64", tensor.I64: "int64", tensor.I32: "int32", tensor.I8: "int8", tensor.I4: "int8", tensor.U8: "uint8", tensor.Bool: "uint8",
+		tensor.I16: "int16", tensor.U16: "uint16", tensor.U32: "uint32", tensor.U64: "uint64",
 	}[t]
 }
 

@@ -17,6 +17,7 @@ func (u *Unit) Plan() *plan.Plan {
 		Share(u)
 	}
 	p := &plan.Plan{Name: u.Module.Name, Arch: u.Arch, WorkspaceBytes: u.Module.WorkspaceBytes(), Constants: u.constants.data}
+	p.FixedInputs = u.Module.FixedInputs
 	args := map[*ir.Buffer]plan.Arg{}
 	for _, b := range u.Module.Buffers {
 		switch {
@@ -24,6 +25,9 @@ func (u *Unit) Plan() *plan.Plan {
 			args[b] = plan.Arg{Tensor: args[b.RowsOf].Tensor, Rows: true}
 		case b.Role == ir.Temp:
 			args[b] = plan.Arg{Tensor: plan.Workspace, Offset: b.Offset}
+			if b.Check != nil {
+				p.IndexChecks = append(p.IndexChecks, plan.IndexCheck{Node: b.Check.Node, Length: b.Check.Length, Offset: b.Offset})
+			}
 		case b.Role == ir.Constant:
 			args[b] = plan.Arg{Tensor: plan.Constants, Offset: u.constants.offsets[b]}
 			p.Weights = append(p.Weights, plan.Weight{UID: b.UID, Offset: args[b].Offset})
@@ -52,7 +56,7 @@ func (u *Unit) Plan() *plan.Plan {
 			t.Overwrites = append(t.Overwrites, args[in].Tensor)
 			slices.Sort(t.Overwrites)
 		}
-		p.Launches = append(p.Launches, l)
+		p.Launches, p.Taps = append(p.Launches, l), append(p.Taps, taps(u.Module.Funcs[i], i, args)...)
 	}
 	for _, k := range u.Distinct() {
 		kernel.Walk(k.Body, func(slot *kernel.Stmt) {
@@ -67,6 +71,19 @@ func (u *Unit) Plan() *plan.Plan {
 		})
 	}
 	return p
+}
+
+// taps lists the graph's tensors that a launch leaves in memory.
+func taps(f *ir.Func, launch int, places map[*ir.Buffer]plan.Arg) (all []plan.Tap) {
+	for _, n := range f.Nodes {
+		if b := n.Buffer; n.Op == ir.OpStore && b.Holds != nil {
+			all = append(all, plan.Tap{
+				Desc:   tensor.Desc{UID: b.Holds.UID, Type: b.Type, Dims: b.Dims, Strides: b.Strides},
+				Launch: launch, Tensor: places[b].Tensor, Offset: places[b].Offset, Exclusive: b.Exclusive,
+			})
+		}
+	}
+	return all
 }
 
 // flops counts the arithmetic of a function, with each library function as one operation.

@@ -5,13 +5,27 @@ import (
 	"slices"
 
 	"hipdnn/ops"
+	"hipdnn/plan"
 	"hipdnn/tensor"
 )
 
 // keepEarlierMeanings rewrites the finalized graph of a plan from before version 4, so that it computes what its code does.
-func keepEarlierMeanings(g *ops.Graph) {
+func keepEarlierMeanings(g *ops.Graph, p *plan.Plan) {
+	for _, port := range g.Ports() {
+		// A copy of an input, under the same name, went by its uid, and so did that input.
+		if i := slices.IndexFunc(p.Tensors, func(t plan.Tensor) bool { return t.UID == port.UID }); i >= 0 && p.Tensors[i].Name != port.Key {
+			port.Name = ""
+		}
+	}
 	for _, n := range slices.Clone(g.Nodes) {
+		if n.ComputeType == tensor.I64 {
+			n.ComputeType = tensor.F64
+		}
 		switch op := n.Op.(type) {
+		case *ops.PointwiseOp:
+			if op.Mode == ops.ModeIdentity && op.Out.Virtual && op.Out.Type.IsHalf() && op.In0.Type != op.Out.Type {
+				op.Mode, op.In1 = ops.ModeMul, g.Scalar(1) // whose rounding is optional
+			}
 		case *ops.AttentionOp:
 			unbindLengths(n, &op.LengthsQ, &op.LengthsKV)
 			if op.AmaxS != nil {

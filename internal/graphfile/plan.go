@@ -56,7 +56,7 @@ func FromPlan(f *plan.File, p *plan.Plan) (*ops.Graph, error) {
 		}
 	}
 	if f.EarlierMeanings {
-		keepEarlierMeanings(g)
+		keepEarlierMeanings(g, p)
 	}
 	return g.Finalize()
 }

@@ -69,6 +69,11 @@ func TestGatherOpRoundTrips(t *testing.T) {
 	roundTrip(t, g, &ops.GatherOp{X: in(2, 4, 6, 6), Indices: in(3).As(tensor.I32), Axis: 1})
 }
 
+func TestCheckIndexOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.CheckIndexOp{X: in(3).As(tensor.I32), Length: 4})
+}
+
 func TestGroupedMatMulOpRoundTrips(t *testing.T) {
 	g, in := newGraph()
 	roundTrip(t, g, &ops.GroupedMatMulOp{Token: in(1, 6, 4), Weight: in(2, 4, 3), Offsets: in(2, 1, 1).As(tensor.I32)})

@@ -39,6 +39,7 @@ var Upstream = []Type{
 // Extensions are our own types. They have no number, so only JSON can hold them, and upstream cannot read them.
 var Extensions = []Type{
 	of[*ops.GatherOp]("ext.Gather"),
+	of[*ops.CheckIndexOp]("ext.CheckIndex"),
 	of[*ops.MathOp]("ext.Math"),
 	of[*ops.ReshapeOp]("ext.Reshape"),
 	of[*ops.TransposeOp]("ext.Transpose"),

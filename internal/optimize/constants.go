@@ -2,7 +2,6 @@ package optimize
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"math"
 	"reflect"
@@ -10,10 +9,10 @@ import (
 	"strconv"
 
 	"hipdnn/internal/fields"
+	"hipdnn/internal/interpret"
 	"hipdnn/internal/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
-	"hipdnn/verify"
 )
 
 // Limits on what is computed while a model is read, in elements and multiplications.
@@ -27,7 +26,7 @@ func Fixed(t *ops.Tensor) bool { return t.Data != nil || t.Constant != nil }
 
 // Constant adds an array to a graph. A single number needs no memory.
 func Constant(g *ops.Graph, a *tensor.Array) *ops.Tensor {
-	if a.Len() != 1 || a.Type.IsSmallFloat() || !(math.Abs(a.At(0)) < 1<<53) && a.Type == tensor.I64 {
+	if a.Len() != 1 || a.Type.IsSmallFloat() || a.Type.Widened() != a.Type || !(math.Abs(a.At(0)) < 1<<53) && a.Type == tensor.I64 {
 		return g.Const("", a)
 	}
 	t := g.Scalar(a.At(0)).As(a.Type)
@@ -63,7 +62,7 @@ func (v *Evaluator) Evaluate(t *ops.Tensor) (*tensor.Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	results, err := verify.Reference(context.Background(), alone, nil)
+	results, err := interpret.Run(alone)
 	for i, out := range n.Outputs() {
 		v.known[out] = results[strconv.Itoa(i)]
 	}
@@ -95,20 +94,21 @@ func (v *Evaluator) isolate(n *ops.Node) (*ops.Graph, error) {
 	return g, nil
 }
 
-// work estimates what a node costs the reference.
+// work estimates what a node costs the interpreter.
 func work(n *ops.Node) (most int) {
+	if !interpret.Takes(n.Op) {
+		return mostForModel
+	}
 	for _, t := range slices.Concat(n.Inputs(), n.Outputs()) {
 		most = max(most, t.Elements())
 	}
 	switch op := n.Op.(type) {
 	case *ops.MatMulOp:
-		return max(most, op.C.Elements()*op.A.Dims[len(op.A.Dims)-1]/16)
+		return max(most, op.C.Elements()*op.A.Dims[len(op.A.Dims)-1]/4)
 	case *ops.ConvOp:
 		return max(most, op.Y.Elements()*num.Product(op.W.Dims[1:]))
 	case *ops.ConvDataGradOp:
 		return max(most, op.DY.Elements()*num.Product(op.W.Dims[1:]))
-	case *ops.AttentionOp:
-		return max(most, num.Product(op.ScoreDims())*op.Q.Dims[3])
 	case *ops.ResampleOp:
 		return max(most, min(op.Y.Elements(), mostForModel)*num.Product(op.Window))
 	}
@@ -127,7 +127,7 @@ func (e *editor) foldConstants() {
 	}
 	varies := func(t *ops.Tensor) bool { return weight[t] == 0 }
 	for _, n := range e.g.Nodes {
-		if slices.ContainsFunc(n.Inputs(), varies) || work(n) > mostForNode || spent+work(n) > mostForModel {
+		if slices.ContainsFunc(n.Inputs(), varies) || n.Outputs()[0].Type.Widened() != n.Outputs()[0].Type || work(n) > mostForNode || spent+work(n) > mostForModel {
 			continue
 		}
 		spent += work(n)
@@ -204,7 +204,7 @@ func spread(t *ops.Tensor, dims []int) *ops.Tensor {
 func (e *editor) bare(t *ops.Tensor) *ops.Tensor {
 	for {
 		x, _ := e.applied(ops.ModeIdentity, t)
-		if x == nil || x.Type != t.Type && (x.Type.Size() != 2 || t.Type != tensor.F32) {
+		if x == nil || x.Type != t.Type && (!x.Type.IsHalf() || t.Type != tensor.F32) {
 			return t
 		}
 		t = x

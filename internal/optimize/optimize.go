@@ -16,24 +16,40 @@ import (
 // Run rewrites g, in which every tensor must have its type, and returns it finalized. A precision of 16 bits
 // becomes the type of the weights and of what follows from them.
 func Run(g *ops.Graph, precision tensor.Type, pool *Pool) (*ops.Graph, error) {
-	e := &editor{g: g, pool: pool, standIns: map[*ops.Tensor]*ops.Tensor{}}
-	if precision.Size() == 2 {
+	e := newEditor(g)
+	e.pool = pool
+	if precision.IsHalf() {
 		e.precision = precision
 	}
+	for _, pass := range []func(){
+		e.foldConstants, e.delayBroadcasts, e.raiseActivations, e.raiseNorms, e.raiseAttention,
+		e.findFloats, e.foldBatchNorms, e.findFloats, e.prepareWeights, e.orderRows, e.findFloats, e.narrow,
+	} {
+		pass()
+		if err := cmp.Or(e.err, g.Err()); err != nil {
+			return nil, err
+		}
+		e.tidy()
+	}
+	return e.finish()
+}
+
+// Prune is [Run] without any rewrite. It only drops what no output needs.
+func Prune(g *ops.Graph) (*ops.Graph, error) { return newEditor(g).finish() }
+
+func newEditor(g *ops.Graph) *editor {
+	e := &editor{g: g, standIns: map[*ops.Tensor]*ops.Tensor{}}
 	for _, t := range g.Tensors {
 		if !t.Virtual && !Fixed(t) {
 			e.ports = append(e.ports, t)
 		}
 	}
 	e.tidy()
-	for _, pass := range []func(){
-		e.foldConstants, e.delayBroadcasts, e.raiseActivations, e.raiseNorms, e.raiseAttention, e.foldBatchNorms, e.prepareWeights, e.orderRows, e.narrow,
-	} {
-		if pass(); cmp.Or(e.err, g.Err()) != nil {
-			return nil, cmp.Or(e.err, g.Err())
-		}
-		e.tidy()
-	}
+	return e
+}
+
+func (e *editor) finish() (*ops.Graph, error) {
+	g := e.g
 	names := map[string]bool{}
 	for _, t := range e.ports {
 		names[t.Name] = true
@@ -51,6 +67,7 @@ type editor struct {
 	g         *ops.Graph
 	ports     []*ops.Tensor
 	precision tensor.Type // or 0
+	floats    floats
 	pool      *Pool
 	err       error
 

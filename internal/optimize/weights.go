@@ -12,7 +12,7 @@ import (
 // stored returns how t lies in a constant of floats, if it only rearranges one.
 func (e *editor) stored(t *ops.Tensor) (w weights, ok bool) {
 	if t.Data != nil {
-		return weights{source: t.Data, name: t.Name, dims: t.Dims, strides: tensor.Packed(t.Dims)}, t.Type == tensor.F32 || t.Type.Size() == 2
+		return weights{source: t.Data, name: t.Name, dims: t.Dims, strides: tensor.Packed(t.Dims)}, t.Type == tensor.F32 || t.Type.IsHalf()
 	}
 	n := e.writers[t]
 	if n == nil || !moves(n) {
@@ -104,7 +104,7 @@ func (e *editor) foldBatchNorms() {
 		bias, y := e.added(conv.Y, perChannel...)
 		norm := onlyReader[*ops.BatchNormVarianceOp](e, y)
 		w, ok := e.stored(conv.W)
-		if !ok || norm == nil || norm.X != y {
+		if !ok || norm == nil || norm.X != y || e.floats.products[n.Op] {
 			continue
 		}
 		var lists [5][]float64
@@ -140,6 +140,9 @@ func (e *editor) list(t *ops.Tensor, length int) []float64 {
 func (e *editor) prepareWeights() {
 	merged := map[*ops.MatMulOp]bool{}
 	for _, n := range e.g.Nodes {
+		if e.floats.products[n.Op] {
+			continue
+		}
 		switch op := n.Op.(type) {
 		case *ops.ConvOp:
 			if w, ok := e.stored(op.W); ok {
@@ -167,7 +170,7 @@ func (e *editor) mergeProjections(first *ops.MatMulOp, merged map[*ops.MatMulOp]
 	var parts []weights
 	for _, n := range e.readers[first.A] {
 		op, _ := n.Op.(*ops.MatMulOp)
-		if op == nil || merged[op] || op.A != first.A || op.B.Type != first.B.Type || op.C.Type != first.C.Type || len(op.B.Dims) != 2 {
+		if op == nil || merged[op] || e.floats.products[op] || op.A != first.A || op.B.Type != first.B.Type || op.C.Type != first.C.Type || len(op.B.Dims) != 2 {
 			continue
 		} else if w, ok := e.stored(op.B); ok {
 			products, parts = append(products, op), append(parts, w)

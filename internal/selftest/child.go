@@ -79,7 +79,7 @@ func (t task) verify(ctx context.Context, f Family) (result string, err error) {
 	}
 	defer func() { err = errors.Join(err, p.Close()) }()
 	report, err := p.Verify(ctx, 1)
-	return fmt.Sprintf("%d elements, the worst at %.2f of its bound", report.Elements, report.Worst), err
+	return report.String(), err
 }
 
 // apart does the task in a copy of this program, which it stops after a time.

@@ -40,7 +40,10 @@ func message(pairs ...any) (data []byte) {
 	return data
 }
 
-var onnxTypes = map[tensor.Type]int{tensor.F32: 1, tensor.I32: 6, tensor.I64: 7, tensor.Bool: 9, tensor.F16: 10}
+var onnxTypes = map[tensor.Type]int{
+	tensor.F32: 1, tensor.I32: 6, tensor.I64: 7, tensor.Bool: 9, tensor.F16: 10,
+	tensor.U16: 4, tensor.I16: 5, tensor.F64: 11, tensor.U32: 12, tensor.U64: 13,
+}
 
 func (g ONNX) with(number int, field []byte) ONNX { return slices.Concat(g, message(number, field)) }
 
@@ -115,8 +118,8 @@ func (g ONNX) Nodes(lines string) ONNX {
 	return g
 }
 
-// Model returns the bytes of a model at opset 17.
-func (g ONNX) Model() []byte { return message(1, 8, 7, []byte(g), 8, message(2, 17)) }
+// Model returns the bytes of a model at opset 18.
+func (g ONNX) Model() []byte { return message(1, 8, 7, []byte(g), 8, message(2, 18)) }
 
 // Save writes the model into a new folder, and returns its path.
 func (g ONNX) Save(t testing.TB) string {

@@ -42,7 +42,7 @@ func Graphs() *rapid.Generator[*ops.Graph] {
 				x = pick(r, r.values...)
 			}
 			y := pick(r, r.pointwise, r.matMul, r.reduce, r.conv, r.pointwise, r.batchNorm, r.rowNorm, r.pool, r.convGradient, r.rearrange,
-				pick(r, r.blockScale, r.grouped), pick(r, r.gather, r.custom, r.statistics, r.spelt, pick(r, r.spelt, r.attention)))(x)
+				pick(r, r.blockScale, r.grouped), pick(r, r.gather, r.chain, r.custom, r.statistics, r.spelt, pick(r, r.spelt, r.attention)))(x)
 			if r.oneIn(5) {
 				y.As(r.someType())
 			}

@@ -167,3 +167,6 @@ func Golden(t testing.TB, path, got string) {
 	require.NoError(t, err)
 	require.Equal(t, string(want), got, "if the change is intended, run the test with -update")
 }
+
+// Thorough reports whether to run all that CI has time for, and not only what `make test` does.
+func Thorough() bool { return os.Getenv("HIPDNN_TEST_THOROUGH") != "" }

@@ -20,11 +20,15 @@ import (
 	"hipdnn/ops"
 	"hipdnn/plan"
 	"hipdnn/runtime"
+	"hipdnn/tensor"
 	"hipdnn/verify"
 )
 
 // DefaultBudget is how long a graph is tuned for, unless the user says otherwise.
 const DefaultBudget = 30 * time.Second
+
+// seeds is how many sets of test data are tried for one on which the graph can be checked.
+const seeds = 4
 
 // Job is the tuning of one graph.
 type Job struct {
@@ -48,10 +52,10 @@ type Result struct {
 type search struct {
 	Job
 	Result
-	picked   map[string]string
-	sources  map[string]bool // that have been tried
-	expected *verify.Expected
-	scratch  int // that the first plan uses
+	picked  map[string]string
+	sources map[string]bool // that have been tried
+	inputs  map[string]*tensor.Array
+	scratch int // that the first plan uses
 }
 
 // Run tunes until it is done or the budget is spent. If ctx ends, what it has found is in the record, and it returns ctx's error.
@@ -147,9 +151,8 @@ func (s *search) solve(ctx context.Context, current *build.Unit, offer ir.Offer)
 		return nil
 	}
 	s.report("%s: %d options", offer.Problem, len(units))
-	model := units[0].Plan() // before the units are compiled, on other goroutines
 	candidates := compile(ctx, options, units)
-	if err := s.expect(ctx, model); err != nil {
+	if err := s.drawInputs(); err != nil {
 		return err
 	}
 	if s.After > 0 { // the current one has been timed
@@ -167,14 +170,14 @@ func (s *search) save(problem string) error {
 	return tuning.Save(s.File, build.TuningKey(s.Device.Arch), problem, s.picked[problem])
 }
 
-func (s *search) expect(ctx context.Context, p *plan.Plan) error {
-	if s.expected != nil {
+func (s *search) drawInputs() (err error) {
+	if s.inputs != nil {
 		return nil
 	}
-	inputs, err := verify.Inputs(s.Graph, 0)
-	if err == nil {
-		s.expected, err = verify.ExpectFor(ctx, s.Graph, p, inputs)
+	if err := verify.Admits(s.Graph); err != nil {
+		return err
 	}
+	s.inputs, err = verify.Inputs(s.Graph, 0)
 	return err
 }
 
@@ -187,8 +190,10 @@ func (s *search) try(ctx context.Context, problem string, c *candidate) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	took, err := s.measure(c)
+	took, err := s.measure(ctx, c)
 	switch s.Tried++; {
+	case ctx.Err() != nil:
+		return ctx.Err()
 	case err != nil && s.After == 0:
 		return err
 	case err != nil:
@@ -205,7 +210,7 @@ func (s *search) try(ctx context.Context, problem string, c *candidate) error {
 	return nil
 }
 
-func (s *search) measure(c *candidate) (took time.Duration, err error) {
+func (s *search) measure(ctx context.Context, c *candidate) (took time.Duration, err error) {
 	if c.err != nil {
 		return 0, c.err
 	}
@@ -227,10 +232,16 @@ func (s *search) measure(c *candidate) (took time.Duration, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, e.Close()) }()
-	if _, err := s.expected.Check(e); err != nil {
+	err = verify.CheckOnce(ctx, s.Graph, e, s.inputs)
+	for seed := uint64(1); s.After == 0 && seed < seeds && errors.Is(err, verify.ErrUnchecked); seed++ {
+		if s.inputs, err = verify.Inputs(s.Graph, seed); err == nil {
+			err = verify.CheckOnce(ctx, s.Graph, e, s.inputs)
+		}
+	}
+	if err != nil {
 		return 0, err
 	}
-	return bench.Time(e, s.expected.Inputs)
+	return bench.Time(e, s.inputs)
 }
 
 func (s *search) report(format string, args ...any) {

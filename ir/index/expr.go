@@ -47,6 +47,7 @@ type node struct {
 	a, b   Expr
 	k      int
 	lo, hi int
+	size   int    // see [Expr.Size]
 	hash   uint64 // of the structure; orders terms the same way in every process
 }
 
@@ -58,6 +59,7 @@ func intern(n node) Expr {
 	for _, e := range [...]Expr{n.a, n.b} {
 		if e != (Expr{}) {
 			mix(e.h.Value().hash)
+			n.size = min(n.size+e.Size(), math.MaxInt32)
 		}
 	}
 	return Expr{unique.Make(n)}
@@ -107,6 +109,9 @@ func (e Expr) Range() (lo, hi int) {
 	n := e.h.Value()
 	return n.lo, n.hi
 }
+
+// Size counts the operations and operands that it takes to write e out.
+func (e Expr) Size() int { return e.h.Value().size + 1 }
 
 // Term is an atom and its weight in a sum.
 type Term struct {

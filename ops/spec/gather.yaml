@@ -10,3 +10,15 @@
     - {name: "Y", out: "y"}
     - {name: Axis, attr: axis, type: int}
   example: 'X: in(2, 4, 6, 6), Indices: in(3).As(tensor.I32), Axis: 1'
+
+- struct: CheckIndexOp
+  node: ext.CheckIndex
+  label: check_index
+  doc: |
+    CheckIndexOp hands on indices as they are, but makes it an error of the run if one lies outside [-Length, Length).
+    It is not hipDNN's.
+  fields:
+    - {name: X, in: x}
+    - {name: "Y", out: "y"}
+    - {name: Length, attr: length, type: int}
+  example: 'X: in(3).As(tensor.I32), Length: 4'

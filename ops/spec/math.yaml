@@ -7,9 +7,11 @@
     - {name: FuncRound, text: round, note: "to the nearest whole number, or the even one"}
     - {name: FuncExpm1, text: expm1}
     - {name: FuncLog1p, text: log1p}
-    - {name: FuncBitAnd, text: bit_and, note: these three take two tensors of 32-bit integers}
+    - {name: FuncBitAnd, text: bit_and, note: from here on they take two tensors of integers}
     - {name: FuncBitOr, text: bit_or}
     - {name: FuncBitXor, text: bit_xor}
+    - {name: FuncShiftLeft, text: shift_left, note: "the count is taken modulo the bits, which are 32 or 64"}
+    - {name: FuncShiftRight, text: shift_right, note: which brings in zeros}
 
 - struct: MathOp
   node: ext.Math

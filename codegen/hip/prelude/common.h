@@ -3,6 +3,8 @@
 typedef unsigned char u8;
 //: i8
 typedef signed char i8;
+//: i16
+typedef short i16;
 //: u16
 typedef unsigned short u16;
 //: i32
@@ -80,8 +82,10 @@ template <class T> __device__ inline i64 saturate_i64(T x) {
 }
 //: shift_left
 __device__ inline i32 shift_left(i32 a, i32 b) { return i32(u32(a) << b); }
+__device__ inline i64 shift_left(i64 a, i64 b) { return i64(u64(a) << b); }
 //: shift_right
 __device__ inline i32 shift_right(i32 a, i32 b) { return i32(u32(a) >> b); }
+__device__ inline i64 shift_right(i64 a, i64 b) { return i64(u64(a) >> b); }
 //: minimum
 template <class T> __device__ inline T minimum(T a, T b) { return a < b || a != a ? a : b; }
 //: maximum
@@ -94,16 +98,22 @@ __device__ inline f64 fast_rcp(f64 x) { return 1 / x; }
 __device__ inline f32 fast_rcp(f32 x) { return __builtin_amdgcn_rcpf(x); }
 //: wrapping_add
 __device__ inline i32 wrapping_add(i32 a, i32 b) { return i32(u32(a) + u32(b)); }
+__device__ inline i64 wrapping_add(i64 a, i64 b) { return i64(u64(a) + u64(b)); }
 //: wrapping_sub
 __device__ inline i32 wrapping_sub(i32 a, i32 b) { return i32(u32(a) - u32(b)); }
+__device__ inline i64 wrapping_sub(i64 a, i64 b) { return i64(u64(a) - u64(b)); }
 //: wrapping_mul
 __device__ inline i32 wrapping_mul(i32 a, i32 b) { return i32(u32(a) * u32(b)); }
+__device__ inline i64 wrapping_mul(i64 a, i64 b) { return i64(u64(a) * u64(b)); }
 //: wrapping_neg
 __device__ inline i32 wrapping_neg(i32 a) { return i32(0u - u32(a)); }
+__device__ inline i64 wrapping_neg(i64 a) { return i64(u64(0) - u64(a)); }
 //: wrapping_abs
 __device__ inline i32 wrapping_abs(i32 a) { return a < 0 ? wrapping_neg(a) : a; }
+__device__ inline i64 wrapping_abs(i64 a) { return a < 0 ? wrapping_neg(a) : a; }
 //: wrapping_div
 __device__ inline i32 wrapping_div(i32 a, i32 b) { return b == 0 ? 0 : b == -1 ? wrapping_neg(a) : a / b; }
+__device__ inline i64 wrapping_div(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ? wrapping_neg(a) : a / b; }
 //: Vector
 
 // Vector<N> moves N bytes in one instruction.

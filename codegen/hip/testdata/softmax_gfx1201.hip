@@ -2,6 +2,7 @@
 
 typedef unsigned char u8;
 typedef signed char i8;
+typedef short i16;
 typedef unsigned short u16;
 typedef int i32;
 typedef unsigned u32;
