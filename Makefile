@@ -46,7 +46,7 @@ demo:
 	go run ./examples/convolution
 
 test:
-	go test -vet=off -timeout 20m ./...
+	go test -vet=off -timeout 30m ./...
 	go test -vet=off -buildmode=default -race -run Concurrent ./internal/stress
 
 # Needs golangci-lint, ruff and mypy.

@@ -61,11 +61,28 @@ func check(t *testing.T, graphs ...*ops.Graph) { checkInTurns(t, 5, graphs) }
 func checkInTurns(t *testing.T, turns int, graphs []*ops.Graph) {
 	t.Parallel() // AMD's compiler uses one core, and this keeps the others busy
 	for _, g := range graphs {
-		inTurns(t, g.Name, turns, func(t *testing.T, device string) {
-			report, err := compile(t, g, device).Verify(t.Context(), 7)
-			require.NoError(t, err)
-			require.Zero(t, report.Open)
-		})
+		inTurns(t, g.Name, turns, func(t *testing.T, device string) { checkOn(t, g, device) })
+	}
+}
+
+func checkOn(t *testing.T, g *ops.Graph, device string) {
+	report, err := compile(t, g, device).Verify(t.Context(), 7)
+	require.NoError(t, err)
+	require.Zero(t, report.Open)
+}
+
+// onOneOf runs a case on one of some devices in CI, and otherwise on one time in so many. The device changes with the seed.
+func onOneOf(t *testing.T, name string, devices []string, rarity int, test func(t *testing.T, device string)) {
+	if testkit.Thorough() {
+		rarity = 1
+	}
+	for i, device := range devices {
+		if testkit.Turn(name, i, len(devices)*rarity) {
+			t.Run(path.Join(name, device), func(t *testing.T) {
+				t.Parallel()
+				test(t, device)
+			})
+		}
 	}
 }
 

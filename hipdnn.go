@@ -90,11 +90,27 @@ type Program struct {
 	graph *ops.Graph
 }
 
+var errNilContext = errors.New("hipdnn: the context is nil; pass context.Background()")
+
+// Close unloads the code, which must have finished running. On a nil or closed program it does nothing.
+func (p *Program) Close() error {
+	if p == nil {
+		return nil
+	}
+	return p.Executable.Close()
+}
+
 // Compile checks a graph, generates its kernels and loads them. Code that was compiled before comes
 // from the cache on disk. It returns within a second of the end of ctx.
 func Compile(ctx context.Context, g *ops.Graph, options ...Option) (*Program, error) {
+	if ctx == nil {
+		return nil, errNilContext
+	}
 	c := config{knobs: knob.Settings{}}
-	for _, option := range options {
+	for i, option := range options {
+		if option == nil {
+			return nil, fmt.Errorf("hipdnn: option %d is nil", i+1)
+		}
 		option(&c)
 	}
 	g, err := g.Finalize()
@@ -165,5 +181,8 @@ func (c *config) schedule(ctx context.Context, g *ops.Graph, device *runtime.Dev
 // difference is an error that wraps [verify.ErrMismatch], and a check that could not have found one is
 // [verify.ErrUnchecked].
 func (p *Program) Verify(ctx context.Context, seed uint64) (verify.Report, error) {
+	if ctx == nil {
+		return verify.Report{}, errNilContext
+	}
 	return verify.CheckSeed(ctx, p.graph, p.Executable, seed)
 }

@@ -184,11 +184,12 @@ func compileInTurns(t *testing.T, turns int, graphs func(*testing.T) []*ops.Grap
 	})
 }
 
-func TestRealCompilersTakeEveryOperation(t *testing.T) {
-	compileInTurns(t, 8, func(t *testing.T) []*ops.Graph {
-		return slices.Concat(workloads(t, "small"), pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs(), gradientGraphs(), layerGraphs(), narrowGraphs(), routedGraphs())
-	})
+func everyOperation(t *testing.T) []*ops.Graph {
+	return slices.Concat(workloads(t, "small"), pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs(),
+		gradientGraphs(), layerGraphs(), narrowGraphs(), routedGraphs(), integerGraphs())
 }
+
+func TestRealCompilersTakeEveryOperation(t *testing.T) { compileInTurns(t, 8, everyOperation) }
 
 func TestRealCompilersTakeTheCorpus(t *testing.T) { compileInTurns(t, 8, corpus) }
 

@@ -10,7 +10,9 @@ import (
 	"pgregory.net/rapid"
 
 	"hipdnn"
+	"hipdnn/internal/build"
 	"hipdnn/internal/testkit"
+	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/plan"
 	"hipdnn/runtime"
@@ -95,4 +97,15 @@ func TestAnyOutputOverAnyInputIsRightOrRefused(t *testing.T) {
 		}
 	})
 	require.Positive(t, taken)
+}
+
+func TestPointersThatMayAliasAreNotRestricted(t *testing.T) {
+	g := ops.NewGraph("residual")
+	g.Output("y", ops.Add(g.Input("x", tensor.F32, 64, 64), g.Input("bias", tensor.F32, 64)))
+	for backend, word := range map[jit.Backend]string{jit.HIP: "__restrict__ ", jit.LLVM: "noalias readonly %"} {
+		u, err := build.Schedule(g, "gfx942", backend)
+		require.NoError(t, err)
+		require.Contains(t, u.Source(), word+"bias")
+		require.NotRegexp(t, `(__restrict__ |noalias (readonly )?%)[xy](_\d+)?\b`, u.Source())
+	}
 }

@@ -77,7 +77,7 @@ func TestOffsetsPast31BitsInEveryWorkload(t *testing.T) {
 		if slices.ContainsFunc(g.Tensors, func(x *ops.Tensor) bool { return x.Ragged != nil }) {
 			continue
 		}
-		inTurns(t, g.Name, 30, func(t *testing.T, device string) {
+		onOneOf(t, g.Name, testkit.Devices(), 3, func(t *testing.T, device string) {
 			if !strings.HasPrefix(device, "host") {
 				gpu.Lock()
 				t.Cleanup(gpu.Unlock)

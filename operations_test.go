@@ -25,7 +25,6 @@ func TestConvolution(t *testing.T)      { check(t, convGraphs()...) }
 func TestRepackedOperands(t *testing.T) { checkInTurns(t, 10, repackedGraphs()) }
 func TestConvGradients(t *testing.T)    { check(t, gradientGraphs()...) }
 func TestLayers(t *testing.T)           { check(t, layerGraphs()...) }
-func TestSmallWorkloads(t *testing.T)   { checkInTurns(t, 10, workloads(t, "small")) }
 func TestCorpus(t *testing.T)           { checkInTurns(t, 10, corpus(t)) }
 
 // Values worked out from the definitions pin the reference as well as the kernels.
@@ -167,5 +166,20 @@ func TestGraphsThatOnceFailed(t *testing.T) {
 		require.NoError(t, err)
 		_, err = compile(t, g, testkit.Devices()[0]).Verify(t.Context(), 1)
 		assert.NoError(t, err, path)
+	}
+}
+
+func TestSmallWorkloads(t *testing.T) {
+	t.Parallel()
+	for _, g := range workloads(t, "small") {
+		for i, device := range testkit.Devices() {
+			always := testkit.Thorough() && slices.Contains([]string{"host:gfx942", "host:gfx1201", "host:sm_90"}, device)
+			if always || testkit.Turn(g.Name, i, 10) {
+				t.Run(g.Name+"/"+device, func(t *testing.T) {
+					t.Parallel()
+					checkOn(t, g, device)
+				})
+			}
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -16,7 +17,9 @@ import (
 	"hipdnn"
 	"hipdnn/internal/build"
 	"hipdnn/internal/testkit"
+	"hipdnn/internal/tuning"
 	"hipdnn/ir"
+	"hipdnn/ir/tunable"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/runtime"
@@ -243,4 +246,40 @@ func TestAValueIsStoredOnceAndReadAsPlainRows(t *testing.T) {
 	}
 	assert.Equal(t, []string{"f16 [8192 128 1]", "f16 [8192 64 128 1]", "f16 [8192 128 1]"}, temporaries)
 	check(t, g)
+}
+
+func TestNilArgumentsAreErrors(t *testing.T) {
+	var nowhere context.Context
+	_, err := hipdnn.Compile(nowhere, product())
+	require.ErrorContains(t, err, "the context is nil")
+	_, err = compile(t, product(), "host").Verify(nowhere, 1)
+	require.ErrorContains(t, err, "the context is nil")
+	p, err := hipdnn.Compile(t.Context(), product(), hipdnn.WithDevice("host"), nil)
+	require.ErrorContains(t, err, "option 2 is nil")
+	require.NoError(t, p.Close())
+}
+
+func TestADumpShowsTheKernelsThatRun(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("HIPDNN_DUMP_DIR", dir)
+	record := filepath.Join(t.TempDir(), "tuning.json")
+	problem := scheduled(t, product(), "host", "", &tunable.Choices{}).Choices.Offered[1].Problem
+	require.NoError(t, tuning.Save(record, "host", problem, tunable.Option{M: 32, N: 32, K: 32, Waves: 1, Stages: 2}))
+	for _, option := range []hipdnn.Option{
+		hipdnn.WithTuningFile(record), hipdnn.WithKnob("hipdnn_go.tile", "64 x 64 x 16, 1 waves, 2 stages"),
+	} {
+		p, err := hipdnn.Compile(t.Context(), product(), hipdnn.WithDevice("host"), option)
+		require.NoError(t, err)
+		require.NoError(t, p.Close())
+	}
+	sources, err := filepath.Glob(filepath.Join(dir, "*", "*.hip"))
+	require.NoError(t, err)
+	var all []byte
+	for _, path := range sources {
+		text, err := os.ReadFile(path)
+		require.NoError(t, err)
+		all = append(all, text...)
+	}
+	tiles := regexp.MustCompile(`tiles of \d+ x \d+ x \d+`).FindAllString(string(all), -1)
+	assert.ElementsMatch(t, []string{"tiles of 32 x 32 x 32", "tiles of 32 x 64 x 16"}, tiles)
 }

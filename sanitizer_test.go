@@ -58,11 +58,10 @@ func TestKernelsAreCleanUnderTheSanitizer(t *testing.T) {
 		require.Contains(t, out, "    --- PASS")
 		return
 	}
+	// The sanitizer is the host's C++ compiler's.
+	devices := []string{"host", "host:sm_90", "host:gfx90a", "host:gfx942", "host:gfx1100", "host:gfx1201"}
 	for _, g := range workloads(t, "small") {
-		inTurns(t, g.Name, 20, func(t *testing.T, device string) {
-			if !strings.HasPrefix(device, "host") || strings.HasSuffix(device, "/llvm") {
-				t.Skip("the sanitizer is the C++ compiler's")
-			}
+		onOneOf(t, g.Name, devices, 6, func(t *testing.T, device string) {
 			p := compile(t, g, device)
 			inputs, err := verify.Inputs(g, 1)
 			require.NoError(t, err)

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/internal/build"
-	"hipdnn/ir"
 	"hipdnn/ir/kernel"
+	"hipdnn/ir/tunable"
 	"hipdnn/ops"
 	"hipdnn/target"
 	"hipdnn/tensor"
@@ -20,17 +20,17 @@ func onFourUnits(t *testing.T, g *ops.Graph, option string) *build.Unit {
 	chip, err := target.Lookup("sm_90")
 	require.NoError(t, err)
 	chip.Units = 4
-	picked := map[string]string{}
+	picked := map[tunable.Problem]tunable.Option{}
 	for range 2 { // the first finds the problems
-		u := &build.Unit{Arch: "host:sm_90", Backend: "hip", Chip: chip, Choices: &ir.Choices{Picked: picked}}
+		u := &build.Unit{Arch: "host:sm_90", Backend: "hip", Chip: chip, Choices: &tunable.Choices{Picked: picked}}
 		require.NoError(t, u.Schedule(g, nil))
 		if len(picked) > 0 {
 			require.True(t, slices.ContainsFunc(u.Kernels, func(k *kernel.Kernel) bool { return k.Teams > 0 }), option)
 			return u
 		}
 		for _, o := range u.Choices.Offered {
-			if slices.Contains(o.Options, option) {
-				picked[o.Problem] = option
+			if i := slices.IndexFunc(o.Options, func(o tunable.Option) bool { return o.String() == option }); i >= 0 {
+				picked[o.Problem] = o.Options[i]
 			}
 		}
 	}
@@ -46,8 +46,8 @@ func TestTeams(t *testing.T) {
 	x := b.in(700, 56).Ordered(1, 0)
 	b.out(ops.Mul(ops.MatMul(x, b.in(56, 200)), ops.MatMul(x, b.in(56, 200)))).Ordered(1, 0)
 	for _, option := range []string{
-		"128 x 256 x 64, 8 waves, 4 stages, together, in pairs", "128 x 128 x 64, 8 waves, 6 stages, in turn, in pairs",
-		"64 x 256 x 64, 4 waves, 4 stages, in turn", "256 x 128 x 64, 8 waves, 4 stages, together",
+		"128 x 256 x 64, 8 waves, 4 stages, cooperative, multicast", "128 x 128 x 64, 8 waves, 6 stages, ping-pong, multicast",
+		"64 x 256 x 64, 4 waves, 4 stages, ping-pong", "256 x 128 x 64, 8 waves, 4 stages, cooperative",
 	} {
 		t.Run(option, func(t *testing.T) {
 			t.Parallel()
@@ -60,7 +60,7 @@ func TestEveryMissingSignalBetweenTeamsIsCaught(t *testing.T) {
 	t.Parallel()
 	b := newBatch("signals", tensor.BF16)
 	b.out(ops.MatMul(b.in(1536, 448), b.in(448, 72)))
-	const option = "128 x 128 x 64, 8 waves, 6 stages, in turn, in pairs"
+	const option = "128 x 128 x 64, 8 waves, 6 stages, ping-pong, multicast"
 	for _, number := range []int{0, 2, 3} { // the other only keeps a workgroup from ending early
 		u, count := onFourUnits(t, b.Graph, option), 0
 		kernel.Walk(u.Kernels[0].Body, remove[*kernel.Await](number, &count))

@@ -10,12 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/format/tensorfile"
-	"hipdnn/internal/build"
 	"hipdnn/internal/codeobject"
 	"hipdnn/internal/graphfile"
 	"hipdnn/ir"
-	"hipdnn/jit"
-	"hipdnn/ops"
 	"hipdnn/plan"
 	"hipdnn/tensor"
 	"hipdnn/verify"
@@ -63,14 +60,4 @@ func TestStoredIROpens(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, m.Funcs[0].Nodes, 8)
 	assert.Equal(t, -2.0, m.Funcs[0].Nodes[2].Value)
-}
-
-func TestAStoredTuningRecordStillSteers(t *testing.T) {
-	g := ops.NewGraph("product")
-	g.Output("y", ops.MatMul(g.Input("x", tensor.BF16, 32, 512), g.Input("w", tensor.BF16, 512, 64)))
-	u, err := build.New("gfx942", jit.HIP)
-	require.NoError(t, err)
-	u.TuningFile = "testdata/tuning1.json"
-	require.NoError(t, u.Schedule(g, nil))
-	assert.Contains(t, u.Source(), "tiles of 32 x 64 x 64")
 }

@@ -20,6 +20,7 @@ import (
 
 	"hipdnn/internal/num"
 	"hipdnn/ir/index"
+	"hipdnn/ir/tunable"
 	"hipdnn/tensor"
 )
 
@@ -98,7 +99,7 @@ type Func struct {
 	Name  string
 	Nodes []*Node
 
-	Choices *Choices // not part of the text form
+	Choices *tunable.Choices // not part of the text form
 }
 
 // Node is one value. Which fields count depends on Op.

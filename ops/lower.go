@@ -18,7 +18,7 @@ func (g *Graph) Lower() (*ir.Module, error) {
 	l := &lowering{Func: &ir.Func{Name: g.Name}, buffers: map[*Tensor]*ir.Buffer{}, values: map[*Tensor]*ir.Node{}, origins: map[*Tensor]tensor.Type{}}
 	m := &ir.Module{Name: g.Name, Funcs: []*ir.Func{l.Func}, FixedInputs: g.FixedInputs}
 	l.module, l.tables, l.capacities = m, map[*Tensor]*ir.Node{}, map[*Tensor]*ir.Node{}
-	l.rounded = g.mustRound()
+	l.rounded = g.MustRound()
 	for _, p := range g.Ports() {
 		b := l.declare(p.Tensor)
 		switch b.Name = p.Key; {

@@ -2,10 +2,10 @@ package ops
 
 import "slices"
 
-// mustRound returns the virtual tensors that may not be held more precisely than their types: the results of conversions
+// MustRound returns the virtual tensors that may not be held more precisely than their types: the results of conversions
 // that the graph spells out, and whatever is compared or made whole. A value must equal its own maximum, say, although only one
 // of the two goes through memory.
-func (g *Graph) mustRound() map[*Tensor]bool {
+func (g *Graph) MustRound() map[*Tensor]bool {
 	compared, rounded := map[*Tensor]bool{}, map[*Tensor]bool{}
 	for _, n := range slices.Backward(g.Nodes) {
 		op, _ := n.Op.(*PointwiseOp)

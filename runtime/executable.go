@@ -214,6 +214,9 @@ func (e *Executable) checkStream(s Stream) error {
 
 // Close unloads the code, which must have finished running. Closing it again does nothing.
 func (e *Executable) Close() (err error) {
+	if e == nil {
+		return nil
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, other := range e.others {

@@ -98,6 +98,11 @@ func (c *checker) judgeLoose() error {
 		if err != nil {
 			return err
 		}
+		if !sharp {
+			if sharp, err = c.matchesExactValues(k); err != nil {
+				return err
+			}
+		}
 		if sharp {
 			c.Together, c.Open = c.Together+k.compared, c.Open-k.open
 		} else {
@@ -105,6 +110,32 @@ func (c *checker) judgeLoose() error {
 		}
 	}
 	return c.ctx.Err()
+}
+
+// matchesExactValues reports whether every element is far nearer than the sharpness to what the graph's inputs give in
+// exact arithmetic. However much rounding might have done, it has then done little.
+func (c *checker) matchesExactValues(k *comparison) (bool, error) {
+	exact, err := evaluate(c.ctx, c.graph, c.inputs, method{spent: c.spent})
+	if err != nil {
+		return false, err
+	}
+	values, elements := exact.tensors[k.tensor], slices.Clone(k.kept)
+	exact.parallel(len(elements), values.cost+compareCost, func(from, to int) {
+		for n := from; n < to; n++ {
+			elements[n].want = values.at(elements[n].at)
+		}
+	})
+	if countNotFinite(elements) > 0 || sizeAt(elements, 1) == 0 {
+		return false, nil
+	}
+	median := sizeAt(elements, 0.5)
+	return !slices.ContainsFunc(elements, func(e element) bool {
+		limit := sharpness / 4 * max(math.Abs(e.want.value), median)
+		if !k.got.Type.IsFloat() {
+			limit = 0
+		}
+		return !(e.want.off(elementOf(k.got, e.at)) <= limit)
+	}), nil
 }
 
 // noiseOf returns the elements that are finite in every run, and the worst of the runs' errors in those.
@@ -158,6 +189,11 @@ func (c *checker) judge(k *comparison, runs []*evaluation) (sharp bool, err erro
 	scarcity := 1 + fewErrors/count/float64(len(runs))
 	limit := scarcity*allowance*noise.decile + unit*typical
 	peakLimit := scarcity*peakAllowance*noise.greatest + unit*peak
+	if runs[0].errors == dither && count >= independent && noise.spread > allowance*found.spread {
+		// The runs commit the worst case of every sum. The program's own scatter shows how far that overstates its noise.
+		overstated := noise.spread / (allowance * found.spread)
+		noise.gain, noise.spread = noise.gain/overstated, noise.spread/overstated
+	}
 	gainLimit := leastGain + scarcity*(3*noise.gain+4*max(noise.spread, found.spread)/math.Sqrt(min(count, independent)))
 	switch {
 	case jumps && count < 4*fewErrors && !(found.decile <= limit): // one choice that tips may explain it

@@ -28,6 +28,7 @@ type evaluation struct {
 	tensors map[*ops.Tensor]*values
 	arrays  map[*ops.Tensor]*tensor.Array // of the inputs
 	method
+	mustRound map[*ops.Tensor]bool
 
 	eager    bool  // the current node is evaluated in full, at once
 	badIndex error // the first that a CheckIndexOp has found
@@ -92,6 +93,7 @@ func evaluate(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array
 		return nil, err
 	}
 	e := &evaluation{ctx: ctx, method: m, tensors: map[*ops.Tensor]*values{}, arrays: map[*ops.Tensor]*tensor.Array{}}
+	e.mustRound = g.MustRound()
 	if err := e.takeInputs(g, inputs); err != nil {
 		return nil, err
 	}
@@ -257,12 +259,9 @@ func (e *evaluation) store(t *ops.Tensor, v *values) {
 	e.tensors[t] = out
 }
 
-// mayStayUnrounded reports whether a result may be held more precisely than its type. A conversion that the graph
-// spells out always rounds.
+// mayStayUnrounded reports whether a result may be held more precisely than its type.
 func (e *evaluation) mayStayUnrounded(t *ops.Tensor) bool {
-	op, _ := e.node.Op.(*ops.PointwiseOp)
-	converts := op != nil && op.Mode == ops.ModeIdentity && op.In0.Type != t.Type
-	return t.Virtual && t.Type.IsFloat() && !t.Type.IsSmallFloat() && !converts
+	return t.Virtual && t.Type.IsFloat() && !t.Type.IsSmallFloat() && !e.mustRound[t]
 }
 
 // liveRows makes the rows that a ragged tensor lacks zero.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"hipdnn/internal/aot"
+	"hipdnn/internal/atomicfile"
 	"hipdnn/internal/build"
 	"hipdnn/internal/graphfile"
 	"hipdnn/internal/ident"
@@ -186,7 +187,7 @@ func (f *compileFlags) write(c *cobra.Command, input string, files []aot.File) e
 	info, err := os.Stat(f.out)
 	oneArchive := *f.emit == "kpack" && strings.HasSuffix(f.out, ".kpack")
 	if len(files) > 1 || *f.emit == "kpack" && !oneArchive || strings.HasSuffix(f.out, "/") || err == nil && info.IsDir() {
-		return writeFolder(c, f.out, files, input)
+		return writeFolder(f.out, files, input)
 	}
 	if err := keepInputs(f.out, input); err != nil {
 		return err
@@ -197,7 +198,7 @@ func (f *compileFlags) write(c *cobra.Command, input string, files []aot.File) e
 	return streamFile(c, f.out, files[0])
 }
 
-func writeFolder(c *cobra.Command, dir string, files []aot.File, input string) error {
+func writeFolder(dir string, files []aot.File, input string) error {
 	if info, err := os.Stat(dir); dir == "-" || err == nil && !info.IsDir() {
 		return badUsage("there are files to write under their own names, so %s must be a folder", dir)
 	}
@@ -209,10 +210,9 @@ func writeFolder(c *cobra.Command, dir string, files []aot.File, input string) e
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return fmt.Errorf("make the output folder: %w", err)
 	}
+	var all []atomicfile.File
 	for _, file := range files {
-		if err := streamFile(c, filepath.Join(dir, file.Name), file); err != nil {
-			return err
-		}
+		all = append(all, atomicfile.File{Path: filepath.Join(dir, file.Name), Contents: file})
 	}
-	return nil
+	return atomicfile.StreamAll(all, 0o666)
 }

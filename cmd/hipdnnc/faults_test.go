@@ -79,7 +79,8 @@ func TestAnInterruptStopsTheCompilers(t *testing.T) {
 		dir := t.TempDir()
 		mark, script := filepath.Join(dir, "pid"), filepath.Join(dir, "cxx")
 		require.NoError(t, os.WriteFile(script, []byte("#!/bin/sh\nsleep 600 &\necho $! > \"$MARK\"\nwait\n"), 0o700))
-		environment := faultyNVRTC(t, `extern char* getenv(const char*); FILE* f = fopen(getenv("MARK"), "w"); fprintf(f, "%d\n", getpid()); fclose(f); sleep(600)`)
+		environment := faultyNVRTC(t, `extern char* getenv(const char*); if (chdir(getenv("TMPDIR")) == 0) fopen("comgr-1", "w");
+			FILE* f = fopen(getenv("MARK"), "w"); fprintf(f, "%d\n", getpid()); fclose(f); sleep(600)`)
 		p, _ := process(t, append(environment, "CXX="+script, "MARK="+mark, "TMPDIR="+dir), "compile", "-", "--arch", arch, "-o", filepath.Join(dir, "plan"))
 		require.NoError(t, p.Start())
 		require.Eventually(t, func() bool { info, err := os.Stat(mark); return err == nil && info.Size() > 0 }, time.Minute, 10*time.Millisecond)

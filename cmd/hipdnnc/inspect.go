@@ -62,7 +62,7 @@ from the code are left out. For other files --arch picks among their entries.`,
 		if f.extract == "" {
 			return nil
 		}
-		return writeFolder(c, f.extract, objectFiles(objects), args[0])
+		return writeFolder(f.extract, objectFiles(objects), args[0])
 	}
 	return c
 }

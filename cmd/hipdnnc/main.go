@@ -115,6 +115,9 @@ Environment:
 		run := command.RunE
 		command.RunE = func(c *cobra.Command, args []string) error {
 			started = true
+			if err := checkTuningFile(c, *record); err != nil {
+				return err
+			}
 			// Through the environment, these reach every compile.
 			for variable, value := range map[string]string{
 				tuning.FileVariable: cmp.Or(*record, os.Getenv(tuning.FileVariable)),

@@ -48,6 +48,21 @@ func TestAFailedCompileLeavesTheOutput(t *testing.T) {
 	assert.Equal(t, "old", string(read(t, out)))
 }
 
+func TestAFailedWriteLeavesAllTheOldFiles(t *testing.T) {
+	for _, blocked := range []string{"net.c", "net.h", "net.cmake"} {
+		dir := t.TempDir()
+		succeed(t, "compile", "-", "--arch", "host", "--emit", "c", "--name", "net", "-o", dir)
+		require.NoError(t, os.Remove(filepath.Join(dir, blocked)))
+		old := tree(t, dir)
+		require.NoError(t, os.Symlink("/dev/full", filepath.Join(dir, blocked)))
+		status, _, stderr := hipdnnc(t, "", "compile", gemm, "--arch", "host", "--emit", "c", "--name", "net", "-o", dir)
+		assert.Equal(t, exitFailed, status)
+		assert.Contains(t, stderr, blocked)
+		require.NoError(t, os.Remove(filepath.Join(dir, blocked)))
+		assert.Equal(t, old, tree(t, dir))
+	}
+}
+
 // tree returns the contents of a folder's files.
 func tree(t *testing.T, dir string) map[string]string {
 	t.Helper()

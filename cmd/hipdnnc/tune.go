@@ -2,10 +2,13 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"hipdnn/internal/build"
 	"hipdnn/internal/tuner"
 	"hipdnn/internal/tuning"
 	"hipdnn/jit"
@@ -54,4 +57,18 @@ func (f *runFlags) tune(c *cobra.Command, in input, budget time.Duration, again 
 		Graph: in.graph, Device: device, Backend: jit.Backend(*f.backend), File: tuning.Path(""), Budget: budget, Again: again,
 		Progress: func(line string) { fmt.Fprintln(c.ErrOrStderr(), line) },
 	}.Run(c.Context())
+}
+
+// checkTuningFile refuses a --tuning file that does not exist, unless the command may tune, and so make it.
+func checkTuningFile(c *cobra.Command, path string) error {
+	knobs, _ := c.Flags().GetStringArray("knob")
+	tunes := c.Name() == "tune" || c.Flags().Changed("tune") ||
+		strings.Contains(strings.Join(knobs, ";")+os.Getenv(build.KnobsVariable), build.TuningKnob)
+	if path == "" || tunes {
+		return nil
+	}
+	if _, err := os.Stat(path); err != nil {
+		return badInput{fmt.Errorf("--tuning: %w", err)}
+	}
+	return nil
 }

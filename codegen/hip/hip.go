@@ -46,7 +46,11 @@ func (p *printer) kernel(k *kernel.Kernel) {
 	p.line("// Launch %d workgroups of %d threads, with %d bytes of dynamic shared memory.", k.Blocks, k.AllThreads(), DynamicShared(p.chip, k))
 	params := make([]string, len(k.Params))
 	for i, m := range k.Params {
-		if params[i] = fmt.Sprintf("%v* __restrict__ %s", m.Type, m.Name); m.Space == kernel.Argument {
+		params[i] = fmt.Sprintf("%v* __restrict__ %s", m.Type, m.Name)
+		if m.MayAlias {
+			params[i] = fmt.Sprintf("%v* %s", m.Type, m.Name)
+		}
+		if m.Space == kernel.Argument {
 			params[i] = fmt.Sprintf("const %v %s", m.Type, m.Name)
 		} else if m.Boxes != nil {
 			params[i] = "const __grid_constant__ Boxes " + m.Name

@@ -78,7 +78,10 @@ func (m *module) kernel(k *kernel.Kernel) {
 	}
 	for _, mem := range k.Params {
 		p := ll.NewParam(f.unique(mem.Name), pointer(storage(mem.Type), kernel.Global))
-		if p.Attrs = []ll.ParamAttribute{enum.ParamAttrNoAlias}; mem.Space == kernel.Argument {
+		if !mem.MayAlias {
+			p.Attrs = []ll.ParamAttribute{enum.ParamAttrNoAlias}
+		}
+		if mem.Space == kernel.Argument {
 			p.Typ, p.Attrs, f.indices[mem.Index()] = storage(mem.Type), nil, p
 		} else if !mem.Written {
 			p.Attrs = append(p.Attrs, enum.ParamAttrReadOnly)

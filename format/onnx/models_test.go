@@ -5,16 +5,20 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"hipdnn"
 	"hipdnn/format/onnx"
 	"hipdnn/format/tensorfile"
 	"hipdnn/internal/testkit"
+	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/verify"
 )
 
 func readArrays(t *testing.T, path string) arrays {
@@ -49,6 +53,9 @@ func TestExportedModels(t *testing.T) {
 					largest = max(largest, math.Abs(x))
 				}
 				agree(t, want, run(t, g, device, readArrays(t, stem+".3.inputs")), 0, map[tensor.Type]float64{tensor.F32: 1e-5, tensor.F16: 5e-3}[precision]*largest)
+				if testkit.Thorough() {
+					requireSharpCheck(t, g, device)
+				}
 			})
 		}
 	}
@@ -60,4 +67,20 @@ func TestTheManualListsTheOperators(t *testing.T) {
 	_, section, _ := strings.Cut(string(text), "## Operators\n\n")
 	list, _, _ := strings.Cut(section, "\n\n")
 	assert.Equal(t, strings.Join(onnx.Operators(), " "), strings.Join(regexp.MustCompile(`\w+`).FindAllString(list, -1), " "))
+}
+
+// requireSharpCheck has verify pass a whole model, and fail it when its output is 2% too large.
+func requireSharpCheck(t *testing.T, g *ops.Graph, device string) {
+	g, err := g.Finalize()
+	require.NoError(t, err)
+	output := g.Ports()[slices.IndexFunc(g.Ports(), func(p ops.Port) bool { return p.Output })]
+	for compiled, want := range map[*ops.Graph]error{
+		g: nil, testkit.Altered(t, g, output.UID, testkit.Scaled(1.02)): verify.ErrMismatch,
+	} {
+		p, err := hipdnn.Compile(t.Context(), compiled, hipdnn.WithDevice(device))
+		require.NoError(t, err)
+		_, err = verify.CheckSeed(t.Context(), g, p.Executable, 1)
+		require.ErrorIs(t, err, want)
+		require.NoError(t, p.Close())
+	}
 }

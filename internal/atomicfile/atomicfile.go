@@ -20,27 +20,56 @@ func Write(path string, data []byte, mode fs.FileMode) error {
 
 // Stream is [Write] for contents that are not in one piece.
 func Stream(path string, contents io.WriterTo, mode fs.FileMode) error {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		f, err := os.OpenFile(path, os.O_WRONLY, mode)
+	return StreamAll([]File{{Path: path, Contents: contents}}, mode)
+}
+
+// File is one of several that belong together.
+type File struct {
+	Path     string
+	Contents io.WriterTo
+}
+
+// StreamAll replaces no file until all the new ones are on the disk.
+func StreamAll(files []File, mode fs.FileMode) error {
+	var staged []*renameio.PendingFile
+	for _, file := range files {
+		pending, err := file.stage(mode)
+		if pending != nil {
+			defer pending.Cleanup() //nolint:errcheck // it matters only after an earlier error
+			staged = append(staged, pending)
+		}
 		if err != nil {
+			return fmt.Errorf("write %s: %w", file.Path, err)
+		}
+	}
+	for _, pending := range staged {
+		if err := pending.CloseAtomicallyReplace(); err != nil {
 			return err
 		}
-		_, err = contents.WriteTo(f)
-		return errors.Join(err, f.Close())
-	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		path = resolved
-	}
-	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(mode), renameio.WithExistingPermissions())
-	if err == nil {
-		defer f.Cleanup() //nolint:errcheck // it matters only after an earlier error
-		_, err = contents.WriteTo(f)
-	}
-	if err == nil {
-		err = f.CloseAtomicallyReplace()
-	}
-	if err != nil {
-		return fmt.Errorf("write %s: %w", path, err)
 	}
 	return nil
+}
+
+// stage writes the contents beside the file. It writes a device or pipe in place, and then returns no pending file.
+func (f File) stage(mode fs.FileMode) (*renameio.PendingFile, error) {
+	if info, err := os.Stat(f.Path); err == nil && !info.Mode().IsRegular() {
+		device, err := os.OpenFile(f.Path, os.O_WRONLY, mode)
+		if err != nil {
+			return nil, err
+		}
+		_, err = f.Contents.WriteTo(device)
+		return nil, errors.Join(err, device.Close())
+	}
+	if resolved, err := filepath.EvalSymlinks(f.Path); err == nil {
+		f.Path = resolved
+	}
+	pending, err := renameio.NewPendingFile(f.Path,
+		renameio.WithTempDir(filepath.Dir(f.Path)), renameio.WithPermissions(mode), renameio.WithExistingPermissions())
+	if err != nil {
+		return nil, err
+	}
+	if _, err := f.Contents.WriteTo(pending); err != nil {
+		return pending, err
+	}
+	return pending, pending.Sync()
 }

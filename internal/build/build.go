@@ -19,6 +19,7 @@ import (
 	"hipdnn/internal/targetid"
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
+	"hipdnn/ir/tunable"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/passes"
@@ -42,7 +43,7 @@ type Unit struct {
 	Unfused bool // sends every tensor of the graph through memory
 	// TuningFile is the record that Choices come from, if those are nil. See [tuning.Path].
 	TuningFile string
-	Choices    *ir.Choices
+	Choices    *tunable.Choices
 }
 
 // New returns a unit with nothing scheduled yet, if the back end serves the architecture.
@@ -81,7 +82,7 @@ func Schedule(g *ops.Graph, arch string, backend jit.Backend) (*Unit, error) {
 	return u, u.Schedule(g, nil)
 }
 
-func (u *Unit) schedule(g *ops.Graph, choices *ir.Choices, after func(pass string)) (err error) {
+func (u *Unit) schedule(g *ops.Graph, choices *tunable.Choices, after func(pass string)) (err error) {
 	last := time.Now()
 	done := func(pass string) {
 		logging.Printf(zap.DebugLevel, "passes", "%s took %v", pass, time.Since(last))

@@ -58,6 +58,9 @@ func kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 		originals[i] = known[text]
 	}
 	scheduled, all := schedule.Kernels(distinct, chip), make([]*kernel.Kernel, len(m.Funcs))
+	for i, k := range scheduled {
+		markAliases(k, distinct.Funcs[i])
+	}
 	for i, o := range originals {
 		if all[i] = scheduled[o.number]; distinct.Funcs[o.number] == m.Funcs[i] {
 			continue

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"hipdnn/engine/knob"
-	"hipdnn/ir"
+	"hipdnn/ir/tunable"
 	"hipdnn/ops"
 	"hipdnn/passes/schedule"
 	"hipdnn/tensor"
@@ -35,7 +35,7 @@ const KnobsVariable = "HIPDNN_KNOBS"
 // Offer returns the knobs for the unit's chip.
 func (u *Unit) Offer() []knob.Knob {
 	const off, on int64 = 0, 1
-	tiles := []any{ir.Default}
+	tiles := []any{tunable.DefaultName}
 	for _, name := range schedule.Tilings(u.Chip) {
 		tiles = append(tiles, name)
 	}
@@ -43,7 +43,7 @@ func (u *Unit) Offer() []knob.Knob {
 		{ID: WorkspaceKnob, Description: "The most bytes of workspace. Beyond it, kernels that need none are chosen, or the graph is refused.", Default: int64(math.MaxInt64), Min: off, Max: int64(math.MaxInt64)},
 		{ID: TuningKnob, Description: "Whether to tune the graph for up to 30 s before it is compiled for a device.", Default: off, Min: off, Max: on},
 		{ID: FusionKnob, Description: "Whether operations may share a kernel.", Default: on, Min: off, Max: on},
-		{ID: TileKnob, Description: "The tiling of every matrix product whose types allow it.", Default: ir.Default, Values: tiles},
+		{ID: TileKnob, Description: "The tiling of every matrix product whose types allow it.", Default: tunable.DefaultName, Values: tiles},
 		{ID: TF32Knob, Description: "Whether products of floats may use only ten bits of each operand's fraction.", Default: off, Min: off, Max: on},
 		{ID: AtomicsKnob, Description: "Whether a long sum may be added up in its float output, with no workspace. Results then vary in their last bits.", Default: off, Min: off, Max: on},
 		{
@@ -114,13 +114,13 @@ func (u *Unit) Schedule(g *ops.Graph, after func(pass string)) error {
 	choices, tf32, atomics := u.Choices, settings[TF32Knob] == int64(1), settings[AtomicsKnob] == int64(1)
 	if choices == nil {
 		if picked := u.Recorded(); len(picked) > 0 || tile != "" || limited || tf32 || atomics {
-			choices = &ir.Choices{Picked: picked}
+			choices = &tunable.Choices{Picked: picked}
 		}
 	}
 	if choices != nil {
-		choices.Everywhere, choices.TF32, choices.Atomics = tile, tf32, atomics
+		choices.Tile, choices.TF32, choices.Atomics = tile, tf32, atomics
 	}
-	defer checkChoices(choices)
+	defer warnOfIllegalChoices(choices)
 	fits := func() bool { return int64(u.Module.WorkspaceBytes()) <= limit }
 	if limited {
 		if err := u.schedule(g, choices, nil); err != nil {

@@ -5,6 +5,7 @@ import (
 
 	"hipdnn/ir"
 	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
 )
 
 // overwritable returns the inputs of a fused function that an output may lie on, each with that output. Every element of such an input
@@ -64,4 +65,13 @@ func onlyStore(nodes []*ir.Node, input *ir.Buffer) (store *ir.Node) {
 
 func storesOnce(f *ir.Func, store *ir.Node) bool {
 	return store.Buffer.Role == ir.Output && !slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool { return n != store && n.Buffer == store.Buffer })
+}
+
+// markAliases tells the printers which of a kernel's pointers must not be declared restrict.
+func markAliases(k *kernel.Kernel, f *ir.Func) {
+	for in, out := range overwritable(f) {
+		for _, param := range k.Params {
+			param.MayAlias = param.MayAlias || param.Buffer == in || param.Buffer == out
+		}
+	}
 }

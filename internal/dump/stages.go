@@ -89,7 +89,7 @@ func Trace(ctx context.Context, g *ops.Graph, u *build.Unit) (*Record, error) {
 
 // Save writes the page and a file for each stage into a new folder under dir.
 func (r *Record) Save(dir string) error {
-	sum := sha256.Sum256([]byte(r.stages[1].text()))
+	sum := sha256.Sum256([]byte(r.stages[1].text() + r.unit.Source()))
 	dir = filepath.Join(dir, fmt.Sprintf("%s_%x_%s_%s", ident.Stem(r.graph.Name, "graph"), sum[:4], ident.Stem(r.unit.Arch, "chip"), r.unit.Backend))
 	page, err := r.Page()
 	if err := errors.Join(err, os.MkdirAll(dir, 0o777)); err != nil {

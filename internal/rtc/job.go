@@ -13,6 +13,8 @@ type Job struct {
 	Prefix, Product, Chip string
 	Source                string
 	Options               []string
+	// TempDir is where a worker's compiler keeps its files, so that they can be removed after it is killed.
+	TempDir string
 }
 
 type reply struct {

@@ -26,7 +26,8 @@ func Isolate() {
 	jobs, replies := gob.NewDecoder(os.Stdin), gob.NewEncoder(os.NewFile(3, "replies"))
 	for {
 		var j Job
-		if jobs.Decode(&j) != nil || replies.Encode(j.here()) != nil {
+		if jobs.Decode(&j) != nil || os.Setenv("TMPDIR", j.TempDir) != nil || replies.Encode(j.here()) != nil {
+			os.RemoveAll(j.TempDir)
 			syscall.Exit(0) // its parent has gone
 		}
 	}
@@ -81,8 +82,12 @@ func (j *Job) apart(ctx context.Context) (r reply) {
 	case <-ctx.Done():
 		return reply{Error: ctx.Err().Error()}
 	}
-	var w *worker
 	var err error
+	if j.TempDir, err = os.MkdirTemp("", "hipdnn-compile-"); err != nil {
+		return j.here()
+	}
+	defer os.RemoveAll(j.TempDir)
+	var w *worker
 	select {
 	case w = <-idle:
 		w.said.text.Store(new(""))

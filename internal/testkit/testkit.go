@@ -28,13 +28,16 @@ var update = flag.Bool("update", false, "rewrite golden files")
 func Main(m *testing.M) {
 	dir, err := os.MkdirTemp("", "hipdnn-test-")
 	if err == nil {
-		err = errors.Join(os.Setenv("HIPDNN_CACHE_DIR", dir), os.Setenv("HIPDNN_TUNING_FILE", filepath.Join(dir, "tuning.json")))
+		record := filepath.Join(dir, "tuning.json")
+		err = errors.Join(os.Setenv("HIPDNN_CACHE_DIR", dir), os.Setenv("HIPDNN_TUNING_FILE", record), os.WriteFile(record, nil, 0o600))
 	}
 	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(dir)
-	m.Run()
+	if seed := os.Getenv("HIPDNN_TEST_SEED"); m.Run() != 0 && seed != "" {
+		fmt.Printf("The cases were sampled with HIPDNN_TEST_SEED=%s\n", seed)
+	}
 }
 
 // Devices returns the devices to check results on: HIPDNN_TEST_DEVICES, or the host and each kind of emulated
@@ -50,8 +53,11 @@ func Devices() []string {
 	return devices
 }
 
+// Seed chooses the cases that are sampled. It is HIPDNN_TEST_SEED, which .ci/run takes from the commit, or else 0.
+func Seed() uint64 { return uint64(crc32.ChecksumIEEE([]byte(os.Getenv("HIPDNN_TEST_SEED")))) }
+
 // Turn reports whether a case runs on the device or back end with a number, if it is to run on one in so many.
-// With HIPDNN_TEST_EVERY or HIPDNN_TEST_DEVICES set, every case runs on each.
+// The choice changes with the [Seed]. With HIPDNN_TEST_EVERY or HIPDNN_TEST_DEVICES set, every case runs on each.
 func Turn(name string, number, of int) bool {
 	if os.Getenv("HIPDNN_TEST_EVERY") != "" || os.Getenv("HIPDNN_TEST_DEVICES") != "" {
 		return true
@@ -59,7 +65,7 @@ func Turn(name string, number, of int) bool {
 	if of%2 == 0 {
 		number += number / of // the back ends alternate, and an even step would keep to one
 	}
-	return (int(crc32.ChecksumIEEE([]byte(name)))+number)%of == 0
+	return (int(crc32.ChecksumIEEE([]byte(name)))+int(Seed())+number)%of == 0
 }
 
 // Tool is [Need] for a program, and returns the first of its names that is installed.

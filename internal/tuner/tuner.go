@@ -15,7 +15,7 @@ import (
 	"hipdnn/internal/build"
 	"hipdnn/internal/codeobject"
 	"hipdnn/internal/tuning"
-	"hipdnn/ir"
+	"hipdnn/ir/tunable"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/plan"
@@ -52,7 +52,7 @@ type Result struct {
 type search struct {
 	Job
 	Result
-	picked  map[string]string
+	picked  map[tunable.Problem]tunable.Option
 	sources map[string]bool // that have been tried
 	inputs  map[string]*tensor.Array
 	scratch int // that the first plan uses
@@ -70,12 +70,12 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 	return s.Result, err
 }
 
-func (s *search) schedule(picked map[string]string) (*build.Unit, error) {
+func (s *search) schedule(picked map[tunable.Problem]tunable.Option) (*build.Unit, error) {
 	u, err := build.NewFor(s.Device, s.Backend)
 	if err != nil {
 		return nil, err
 	}
-	u.Choices, u.Knobs = &ir.Choices{Picked: picked}, s.Knobs
+	u.Choices, u.Knobs = &tunable.Choices{Picked: picked}, s.Knobs
 	return u, u.Schedule(s.Graph, nil)
 }
 
@@ -84,7 +84,10 @@ func (s *search) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	first.TuningFile, s.picked = s.File, map[string]string{}
+	if err := tuning.Create(s.File); err != nil {
+		return err
+	}
+	first.TuningFile, s.picked = s.File, map[tunable.Problem]tunable.Option{}
 	if !s.Again {
 		maps.Copy(s.picked, first.Recorded())
 	}
@@ -93,9 +96,7 @@ func (s *search) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		next := slices.IndexFunc(u.Choices.Offered, func(o ir.Offer) bool {
-			return s.picked[o.Problem] != ir.Default && !slices.Contains(o.Options, s.picked[o.Problem])
-		})
+		next := slices.IndexFunc(u.Choices.Offered, func(o tunable.Offer) bool { return !o.Recorded || o.Illegal })
 		if next < 0 {
 			return nil
 		}
@@ -107,14 +108,14 @@ func (s *search) run(ctx context.Context) error {
 
 // candidate is an option whose code is on its way.
 type candidate struct {
-	option string
+	option tunable.Option
 	plan   *plan.Plan
 	err    error
 	done   chan struct{}
 }
 
 // compile starts on each unit, a few at a time.
-func compile(ctx context.Context, options []string, units []*build.Unit) (all []*candidate) {
+func compile(ctx context.Context, options []tunable.Option, units []*build.Unit) (all []*candidate) {
 	for _, option := range options {
 		all = append(all, &candidate{option: option, done: make(chan struct{})})
 	}
@@ -133,9 +134,9 @@ func compile(ctx context.Context, options []string, units []*build.Unit) (all []
 }
 
 // solve tries the options for one problem, beside the current unit.
-func (s *search) solve(ctx context.Context, current *build.Unit, offer ir.Offer) error {
-	options, units := []string{ir.Default}, []*build.Unit{current}
-	s.picked[offer.Problem], s.sources[current.Source()] = ir.Default, true
+func (s *search) solve(ctx context.Context, current *build.Unit, offer tunable.Offer) error {
+	options, units := []tunable.Option{{}}, []*build.Unit{current}
+	s.picked[offer.Problem], s.sources[current.Source()] = tunable.Option{}, true
 	for _, option := range offer.Options {
 		picked := maps.Clone(s.picked)
 		picked[offer.Problem] = option
@@ -166,7 +167,7 @@ func (s *search) solve(ctx context.Context, current *build.Unit, offer ir.Offer)
 	return s.save(offer.Problem)
 }
 
-func (s *search) save(problem string) error {
+func (s *search) save(problem tunable.Problem) error {
 	return tuning.Save(s.File, build.TuningKey(s.Device.Arch), problem, s.picked[problem])
 }
 
@@ -182,7 +183,7 @@ func (s *search) drawInputs() (err error) {
 }
 
 // try keeps a candidate if it is clearly faster. Only the first must work.
-func (s *search) try(ctx context.Context, problem string, c *candidate) error {
+func (s *search) try(ctx context.Context, problem tunable.Problem, c *candidate) error {
 	select {
 	case <-ctx.Done():
 	case <-c.done:

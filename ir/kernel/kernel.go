@@ -58,6 +58,7 @@ type Memory struct {
 	Offset    int           // of a Shared array in the workgroup's memory, in bytes
 	Buffer    *ir.Buffer    // behind a parameter
 	Written   bool          // whether the kernel stores to a Global array
+	MayAlias  bool          // whether the caller may pass the same memory for another parameter
 	Boxes     *tensor.Boxes // of a parameter that only a [BulkCopy] reads
 }
 

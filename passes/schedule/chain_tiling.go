@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"fmt"
 	"slices"
 
 	"hipdnn/internal/num"
@@ -9,6 +8,7 @@ import (
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
+	"hipdnn/ir/tunable"
 	"hipdnn/target"
 )
 
@@ -22,36 +22,82 @@ type chainTiling struct {
 	groups bool         // whether groups of waves multiply
 }
 
-func (t chainTiling) String() string {
-	return fmt.Sprintf("%d x %d, %d waves, %d stages, %d slabs, rows in %s%s", t.shape[rows], t.shape[columns], t.waves, t.stages, t.slabs,
-		[...]string{"memory", "shared memory", "registers"}[t.home], map[bool]string{true: ", groups"}[t.groups])
+var residences = []tunable.Residence{
+	kernel.Global: tunable.InGlobalMemory, kernel.Shared: tunable.InSharedMemory, kernel.Register: tunable.InRegisters,
+}
+
+var attentionPasses = map[ir.Op]string{
+	ir.OpAttend: tunable.Forward, ir.OpChain: tunable.Backward, ir.OpScoreSum: tunable.BiasGradient,
+}
+
+func (t chainTiling) option() tunable.Option {
+	return tunable.Option{
+		M: t.shape[rows], N: t.shape[columns], Waves: t.waves, Stages: t.stages,
+		HeadDimSplits: t.slabs, Q: residences[t.home], WGMMA: t.groups,
+	}
+}
+
+func chainTilingOf(o tunable.Option) chainTiling {
+	return chainTiling{
+		shape: layout.Coord{o.M, o.N}, waves: o.Waves, stages: o.Stages,
+		slabs: o.HeadDimSplits, home: kernel.Space(slices.Index(residences, o.Q)), groups: o.WGMMA,
+	}
 }
 
 // chooseTiling takes the one that is picked, or else the first that fits.
 func (c *scorer) chooseTiling() {
 	const mostOptions = 12
-	var fitting []chainTiling
+	var fitting []tunable.Option
 	for _, c.chainTiling = range c.tilings() {
-		if c.fits() && !slices.Contains(fitting, c.chainTiling) {
-			fitting = append(fitting, c.chainTiling)
+		if c.fits(c.registerBudget()) && !slices.Contains(fitting, c.option()) {
+			fitting = append(fitting, c.option())
 		}
 		if len(fitting) > 0 && c.choices == nil || len(fitting) > mostOptions {
 			break
 		}
 	}
 	if len(fitting) == 0 { // the last is the smallest
-		return
+		fitting = append(fitting, c.option())
 	}
-	var heads []int
-	for _, r := range c.streams {
-		heads = append(heads, head(r.value))
+	option, picked := c.choices.Pick(c.problem(), fitting[1:], c.legal)
+	if !picked {
+		option = fitting[0]
 	}
-	problem := fmt.Sprintf("%v %d into %d in %v, %d of %d x %d, heads %v, %d bounds, %d nodes", c.anchors[0].Op, len(c.products), len(c.anchors), c.atom.Operand,
-		c.in.size(batches), c.in.size(rows), c.in.size(columns), heads, len(c.bounds()), len(c.nodes))
-	picked, ok := pick(c.choices, problem, fitting[1:])
-	if c.chainTiling = fitting[0]; ok {
-		c.chainTiling = picked
+	c.chainTiling = chainTilingOf(option)
+}
+
+func (c *scorer) problem() tunable.Problem {
+	p := tunable.Problem{
+		Kind: tunable.AttentionTile, Pass: attentionPasses[c.anchors[0].Op], A: c.atom.Operand.String(),
+		GEMMs: len(c.products), Outputs: len(c.anchors),
+		Batch: c.in.size(batches), M: c.in.size(rows), N: c.in.size(columns),
+		MaskBounds: len(c.bounds()), ScoreTensors: c.tileWords(1), KeysAsRows: c.resident == 1, Version1Nodes: len(c.nodes),
 	}
+	if len(c.streams) > 0 {
+		p.HeadDim, p.ValueHeadDim = head(c.streams[0].value), head(c.streams[len(c.streams)-1].value)
+	}
+	return p
+}
+
+// legal reports whether the kernel can be built with an option.
+func (c *scorer) legal(o tunable.Option) bool {
+	const mostColumns, mostStages, mostSplits, mostRegisters = 128, 3, 16, 256
+	least := max(c.atom.K, 16)
+	if c.atom.Name == "" {
+		least = max(c.atom.N, least)
+	}
+	if c.Chip.WaveSize == 1 || !slices.Contains(residences, o.Q) || chainTilingOf(o).option() != o ||
+		!powerOfTwoIn(o.Waves, 1, c.Chip.MaxThreads/c.Chip.WaveSize) ||
+		!powerOfTwoIn(o.M, o.Waves*c.atom.M, 2*o.Waves*c.atom.M) || !powerOfTwoIn(o.N, least, mostColumns) ||
+		!powerOfTwoIn(o.HeadDimSplits, 1, mostSplits) || o.Stages < 1 || o.Stages > mostStages {
+		return false
+	}
+	if o.WGMMA && (c.Chip.GroupWaves == 0 || o.Waves < c.Chip.GroupWaves || c.atom.Operand.Size() != 2 ||
+		c.anchors[0].Op == ir.OpScoreSum || o.Q != tunable.InSharedMemory || o.Stages < 2 || o.HeadDimSplits > 1) {
+		return false
+	}
+	c.chainTiling = chainTilingOf(o)
+	return c.fits(mostRegisters)
 }
 
 // tilings lists them from the one that reads shared memory least.
@@ -98,8 +144,8 @@ func (c *scorer) tilings() (all []chainTiling) {
 // slabWidth returns how many columns of an anchor's result a workgroup computes.
 func (c *scorer) slabWidth(n *ir.Node) int { return max(c.padded(n.Args[1])/c.slabs, c.atom.N, 16) }
 
-// fits estimates a thread's registers, and counts the shared memory.
-func (c *scorer) fits() bool {
+// fits estimates the registers that a thread's tiles take, and counts the shared memory.
+func (c *scorer) fits(limit int) bool {
 	size, threads := c.atom.Operand.Size(), c.waves*c.Chip.WaveSize
 	p := tile.NewRowProduct(c.Chip, c.atom, c.shape, c.waves, sliceDepth(c.atom, c.Chip))
 	words, shared := 0, 0
@@ -127,6 +173,11 @@ func (c *scorer) fits() bool {
 		}
 	}
 	words += c.tileWords(p.C.Regs())
+	return words <= limit && shared <= c.Chip.SharedBytes && (c.home != kernel.Register || c.atom.Name != "" && !c.duplicates())
+}
+
+// registerBudget returns how many registers the heuristic gives to a thread's tiles.
+func (c *scorer) registerBudget() int {
 	limit := map[int]int{32: 96, 64: 128}[c.Chip.WaveSize]
 	if c.Chip.MatrixLoad && c.atom.Name != "" { // fragments take few registers, and few instructions to address
 		limit = 192
@@ -134,7 +185,7 @@ func (c *scorer) fits() bool {
 	if c.waves == 1 && c.atom.Name == "" && c.Chip.Dialect == target.AMD { // a lone wave also holds each tile on its way in
 		limit /= 2
 	}
-	return words <= limit && shared <= c.Chip.SharedBytes && (c.home != kernel.Register || c.atom.Name != "" && !c.duplicates())
+	return limit
 }
 
 // tileWords returns the registers for some elements of each tensor that has one for every score, such as a bias.
@@ -148,7 +199,7 @@ func (c *scorer) tileWords(elements int) (words int) {
 }
 
 // chainParts returns into how many parts the columns should be cut so that the workgroups fill the chip.
-func chainParts(n *ir.Node, chip *target.Chip, choices *ir.Choices) int {
+func chainParts(n *ir.Node, chip *target.Chip, choices *tunable.Choices) int {
 	const leastColumns, height, thin = 256, 64, 32
 	in, _ := scoreSpace(n)
 	blocks, wanted := num.CeilDiv(in.size(rows), height)*in.size(batches), 2*chip.Units
@@ -158,6 +209,8 @@ func chainParts(n *ir.Node, chip *target.Chip, choices *ir.Choices) int {
 	if blocks >= wanted {
 		return 1
 	}
-	problem := fmt.Sprintf("%v, %d of %d x %d", n.Op, in.size(batches), in.size(rows), in.size(columns))
-	return pickParts(choices, problem, max(min(wanted/blocks, in.size(columns)/leastColumns), 1), 4*in.size(columns)/leastColumns)
+	problem := tunable.Problem{
+		Kind: tunable.AttentionSplit, Pass: attentionPasses[n.Op], Batch: in.size(batches), M: in.size(rows), N: in.size(columns),
+	}
+	return pickParts(choices, problem, max(min(wanted/blocks, in.size(columns)/leastColumns), 1), 4*in.size(columns)/leastColumns, in.size(columns))
 }

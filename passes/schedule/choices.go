@@ -1,33 +1,23 @@
 package schedule
 
 import (
-	"fmt"
 	"slices"
 
+	"hipdnn/internal/num"
 	"hipdnn/ir"
+	"hipdnn/ir/tunable"
 	"hipdnn/target"
 	"hipdnn/tensor"
 )
 
-// pick returns the option that a tuner has picked, and whether there is one.
-func pick[T fmt.Stringer](choices *ir.Choices, problem string, options []T) (picked T, ok bool) {
-	if choices == nil {
-		return picked, false
+// problemOf describes a GEMM by what decides its best schedule: its sizes and types, and how its operands lie.
+func problemOf(kind tunable.Kind, n *ir.Node, in space) tunable.Problem {
+	windows := windowsOf(n)
+	return tunable.Problem{
+		Kind: kind, A: n.Args[0].Type.String(), B: n.Args[1].Type.String(), Accumulator: n.Type.String(),
+		Batch: in.size(groupBatch), M: in.size(groupM), N: in.size(groupN), K: in.size(groupK),
+		Im2colA: windows[groupM], Im2colB: windows[groupN],
 	}
-	names := make([]string, len(options))
-	for i, o := range options {
-		names[i] = o.String()
-	}
-	if i := choices.Pick(problem, names); i >= 0 {
-		return options[i], true
-	}
-	return picked, false
-}
-
-// problemOf names a contraction by what decides its best schedule: its sizes and types, and how its operands lie.
-func problemOf(n *ir.Node, in space, windows [2]bool) string {
-	return fmt.Sprintf("%v x %v in %v, %d of %d x %d x %d, windows %v",
-		n.Args[0].Type, n.Args[1].Type, n.Type, in.size(groupBatch), in.size(groupM), in.size(groupN), in.size(groupK), windows)
 }
 
 // wish is a contraction's tiling, before it is shrunk to the problem.
@@ -37,9 +27,63 @@ type wish struct {
 	pairs                      bool
 }
 
-func (w wish) String() string {
-	return fmt.Sprintf("%d x %d x %d, %d waves, %d stages%s%s", w.m, w.n, w.depth, w.waves, w.stages,
-		[...]string{together: ", together", inTurn: ", in turn"}[w.teams], map[bool]string{true: ", in pairs"}[w.pairs])
+var specializations = []tunable.Specialization{
+	alone: tunable.Unspecialized, together: tunable.Cooperative, inTurn: tunable.PingPong,
+}
+
+func (w wish) option() tunable.Option {
+	return tunable.Option{
+		M: w.m, N: w.n, K: w.depth, Waves: w.waves, Stages: w.stages,
+		Specialization: specializations[w.teams], Multicast: w.pairs,
+	}
+}
+
+func powerOfTwoIn(n, least, most int) bool { return n >= least && n <= most && n == num.CeilPow2(n) }
+
+// legalTile reports whether the GEMM kernels can be built with a tile config.
+func legalTile(o tunable.Option, atom *target.Atom, chip *target.Chip, wgmma bool) bool {
+	const leastSide, mostSide, mostK, mostStages, mostAccumulators = 32, 256, 256, 8, 128
+	if o.Splits != 0 || o.HeadDimSplits != 0 || o.Q != "" || o.WGMMA ||
+		!powerOfTwoIn(o.M, max(leastSide, atom.M), mostSide) || !powerOfTwoIn(o.N, leastSide, mostSide) ||
+		!powerOfTwoIn(o.K, 4, mostK) || !powerOfTwoIn(o.Waves, 1, chip.MaxThreads/chip.WaveSize) ||
+		o.Stages < 2 || o.Stages > mostStages {
+		return false
+	}
+	if !wgmma {
+		return o.Specialization == tunable.Unspecialized && !o.Multicast
+	}
+	threads := min(o.Waves, o.M/atom.M) * chip.WaveSize // that hold one tile's accumulators
+	switch o.Specialization {
+	case tunable.Unspecialized:
+	case tunable.Cooperative:
+		threads = workers * chip.GroupWaves * chip.WaveSize
+	case tunable.PingPong:
+		threads = chip.GroupWaves * chip.WaveSize
+	default:
+		return false
+	}
+	return o.M >= chip.GroupWaves*atom.M && o.Waves >= chip.GroupWaves && o.M*o.N <= mostAccumulators*threads
+}
+
+// pickTile returns the tile config that a tuner has picked for a GEMM, and whether there is one.
+func pickTile(n *ir.Node, in space, chip *target.Chip, choices *tunable.Choices, wgmma bool, gemms int) (wish, bool) {
+	if choices == nil {
+		return wish{}, false
+	}
+	atom, problem := atomOf(n, chip, choices), problemOf(tunable.GEMMTile, n, in)
+	problem.GEMMs = gemms
+	if atom == chip.TF32 {
+		problem.Math = "tf32"
+	} else if n.Args[0].Type == tensor.F16 && chip.HalvesAs == tensor.F32 {
+		problem.Math = "f32"
+	}
+	var offered []tunable.Option
+	for _, w := range wishes(atom, chip, wgmma) {
+		offered = append(offered, w.option())
+	}
+	o, ok := choices.Pick(problem, offered, func(o tunable.Option) bool { return legalTile(o, atom, chip, wgmma) })
+	teams := teamwork(slices.Index(specializations, o.Specialization))
+	return wish{m: o.M, n: o.N, depth: o.K, waves: o.Waves, stages: o.Stages, teams: teams, pairs: o.Multicast}, ok
 }
 
 // wishes lists the tilings that are worth trying, the likeliest first.
@@ -68,8 +112,8 @@ func Tilings(chip *target.Chip) (names []string) {
 	for _, kind := range []tensor.Type{tensor.F16, tensor.F32, tensor.I8, tensor.F64} {
 		for _, groups := range []bool{chip.GroupWaves > 0, false} {
 			for _, w := range wishes(&target.Atom{Operand: kind}, chip, groups) {
-				if !slices.Contains(names, w.String()) {
-					names = append(names, w.String())
+				if !slices.Contains(names, w.option().String()) {
+					names = append(names, w.option().String())
 				}
 			}
 		}
@@ -77,17 +121,22 @@ func Tilings(chip *target.Chip) (names []string) {
 	return names
 }
 
-type parts int
-
-func (p parts) String() string { return fmt.Sprint(int(p), " parts") }
-
-// pickParts offers to cut a long sum with few results into other numbers of parts than the heuristic's.
-func pickParts(choices *ir.Choices, problem string, heuristic, most int) int {
-	options := []parts{1, 2, parts(heuristic / 2), parts(heuristic * 3 / 4), parts(heuristic * 3 / 2), parts(heuristic * 2)}
-	slices.Sort(options)
-	options = slices.DeleteFunc(slices.Compact(options), func(p parts) bool { return p < 1 || int(p) > most || int(p) == heuristic })
-	if p, ok := pick(choices, "parts of "+problem, options); ok {
-		return int(p)
+// pickParts offers to split a long sum, of so many terms, into other numbers of parts than the heuristic's.
+func pickParts(choices *tunable.Choices, problem tunable.Problem, heuristic, mostOffered, terms int) int {
+	const leastTerms = 64 // in a part
+	counts := []int{1, 2, heuristic / 2, heuristic * 3 / 4, heuristic * 3 / 2, heuristic * 2}
+	slices.Sort(counts)
+	var offered []tunable.Option
+	for _, count := range slices.Compact(counts) {
+		if count >= 1 && count <= mostOffered && count != heuristic {
+			offered = append(offered, tunable.Option{Splits: count})
+		}
+	}
+	legal := func(o tunable.Option) bool {
+		return o == tunable.Option{Splits: o.Splits} && o.Splits >= 1 && o.Splits <= max(terms/leastTerms, 1)
+	}
+	if o, ok := choices.Pick(problem, offered, legal); ok {
+		return o.Splits
 	}
 	return heuristic
 }

@@ -16,6 +16,7 @@ import (
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
+	"hipdnn/ir/tunable"
 	"hipdnn/target"
 )
 
@@ -50,7 +51,7 @@ type generator struct {
 	anchors   []*ir.Node // reductions, or contractions that share an operand
 	stores    []*ir.Node
 	params    map[*ir.Buffer]*kernel.Memory
-	choices   *ir.Choices
+	choices   *tunable.Choices
 	near      locality.Table
 	piecemeal bool                   // whether to do without bulk copies
 	grouped   bool                   // whether groups of waves multiply, straight from shared memory

@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"fmt"
 	"slices"
 
 	"hipdnn/internal/locality"
@@ -9,6 +8,7 @@ import (
 	"hipdnn/internal/tile"
 	"hipdnn/ir"
 	"hipdnn/ir/layout"
+	"hipdnn/ir/tunable"
 	"hipdnn/target"
 	"hipdnn/tensor"
 )
@@ -45,7 +45,7 @@ func contractSpace(n *ir.Node, near locality.Table) space {
 	}}
 }
 
-func atomOf(n *ir.Node, chip *target.Chip, choices *ir.Choices) *target.Atom {
+func atomOf(n *ir.Node, chip *target.Chip, choices *tunable.Choices) *target.Atom {
 	if choices != nil && choices.TF32 && chip.TF32 != nil && n.Type == tensor.F32 && n.Args[0].Type == tensor.F32 {
 		return chip.TF32
 	}
@@ -78,15 +78,11 @@ type feed struct {
 
 // chooseTiling takes the tiling that is picked or that suits the chip, and shrinks it to the problem.
 // Products that share A share the tile's width too.
-func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices, f feed, products int) tiling {
+func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *tunable.Choices, f feed, products int) tiling {
 	atom, streamed := atomOf(n, chip, choices), f.streamed
 	size, height := atom.Operand.Size(), chip.GroupWaves*atom.M
 	t := tiling{groups: height > 0 && size == 2 && in.size(groupM) > height/2, slice: sliceDepth(atom, chip)}
-	problem := fmt.Sprint(products, " times ", problemOf(n, in, windowsOf(n)), map[bool]string{true: ", as TF32"}[atom == chip.TF32])
-	if n.Args[0].Type == tensor.F16 && chip.HalvesAs == tensor.F32 {
-		problem += ", as floats"
-	}
-	w, picked := pick(choices, problem, wishes(atom, chip, t.groups))
+	w, picked := pickTile(n, in, chip, choices, t.groups, products)
 	least := layout.Coord{atom.M, max(atom.N, 16)}
 	switch {
 	case !picked && t.groups:
@@ -213,7 +209,7 @@ func sliceDepth(atom *target.Atom, chip *target.Chip) int {
 }
 
 // contractParts returns into how many parts K should be cut so that the workgroups fill the chip.
-func contractParts(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices) int {
+func contractParts(n *ir.Node, in space, chip *target.Chip, choices *tunable.Choices) int {
 	const leastDepth = 512
 	blocks, parts := num.Product(in.tiles(layout.Coord{largestTile, largestTile}))*in.size(groupBatch), 1
 	switch {
@@ -224,5 +220,5 @@ func contractParts(n *ir.Node, in space, chip *target.Chip, choices *ir.Choices)
 	case blocks < chip.Units:
 		parts = max(min(2*chip.Units/blocks, in.size(groupK)/leastDepth), 1)
 	}
-	return pickParts(choices, problemOf(n, in, windowsOf(n)), parts, 4*in.size(groupK)/leastDepth)
+	return pickParts(choices, problemOf(tunable.GEMMSplit, n, in), parts, 4*in.size(groupK)/leastDepth, in.size(groupK))
 }
