@@ -59,3 +59,18 @@ func TestInt64IsExact(t *testing.T) {
 		require.Equal(t, []int64{later + 7 + math.MinInt64/2}, tensor.Values[int64](outputs["sum"]))
 	})
 }
+
+// NVIDIA's assembler has dropped the negation in such a chain.
+func TestAMaximumOfNegatedIntegers(t *testing.T) {
+	b := newBatch("negated", tensor.I8)
+	x, y := ops.Cast(b.in(1000, 8), tensor.I32), ops.Cast(b.in(1000, 8), tensor.I32)
+	negated := func(x *ops.Tensor) *ops.Tensor { return ops.Apply(&ops.PointwiseOp{Mode: ops.ModeNeg, In0: x}).Out }
+	b.out(ops.Max(negated(ops.Max(negated(x), y)), ops.Max(negated(y), x)))
+	check(t, b.Graph)
+}
+
+func TestProductsOfTinyDoubles(t *testing.T) {
+	b := newBatch("tiny", tensor.F64)
+	b.out(ops.MatMul(ops.Mul(b.in(16, 64), b.Const("tiny", tensor.From(tensor.F64, []float64{1e-200}))), b.in(64, 16)))
+	check(t, b.Graph)
+}

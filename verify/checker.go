@@ -85,7 +85,7 @@ type checker struct {
 }
 
 func newChecker(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array, r *run, thorough bool) *checker {
-	const totalBudget, leastBudget, hurry = 4e9, 2e8, 8
+	const totalBudget, leastBudget, hurry = 3.4e9, 2e8, 8
 	c := &checker{ctx: ctx, graph: g, inputs: inputs, run: r, adopted: map[*ops.Tensor]*tensor.Array{}}
 	c.findObservations()
 	total, least := totalBudget, leastBudget

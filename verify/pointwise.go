@@ -55,8 +55,8 @@ func library(f func(float64) float64) function {
 }
 
 // ordering is a comparison or a choice, with one definition for floats and for integers.
-func ordering(real func(x, y float64) float64, integer func(x, y int64) int64) function {
-	return function{real: real, integer: integer, selects: true}
+func ordering(exact func(x, y float64) float64, integer func(x, y int64) int64) function {
+	return function{real: exact, integer: integer, selects: true}
 }
 
 // relation holds where the sign of x - y is one of some.

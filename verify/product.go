@@ -88,7 +88,10 @@ func (d *dots) gather(side, n int, element func(k int) bounded) *factor {
 			bounds[k], f.boundNorm = b.bound, f.boundNorm+b.bound*b.bound
 		}
 	}
-	f.norm, f.boundNorm = math.Sqrt(f.norm), math.Sqrt(f.boundNorm)
+	f.norm = rootOfSquares(f.norm, f.largest, n)
+	if bounds != nil {
+		f.boundNorm = rootOfSquares(f.boundNorm, slices.Max(bounds), n)
+	}
 	if f.boundNorm > 0 && finite(f.boundNorm) {
 		f.bounds = make([]float32, n)
 		for k, bound := range bounds {
@@ -96,6 +99,15 @@ func (d *dots) gather(side, n int, element func(k int) bounded) *factor {
 		}
 	}
 	return f
+}
+
+// rootOfSquares returns the root of a sum of n squares, or more if the squares may have underflowed.
+func rootOfSquares(squares, largest float64, n int) float64 {
+	const tiny = 1e-140
+	if largest < tiny {
+		return largest * math.Sqrt(float64(n))
+	}
+	return math.Sqrt(squares)
 }
 
 // mayShorten allows for keeping only ten bits of a float's fraction.
@@ -173,7 +185,7 @@ func (f *factor) carries(other *factor, product float64) float64 {
 		shifted, squares = shifted+term, squares+term*term
 	}
 	scaled := math.Abs(product) / max(f.norm, f.boundNorm)
-	return f.boundNorm * min(other.norm, max(scaled, math.Abs(shifted))+f.deviations*math.Sqrt(squares))
+	return f.boundNorm * min(other.norm, max(scaled, math.Abs(shifted))+f.deviations*rootOfSquares(squares, other.largest, len(f.bounds)))
 }
 
 // lines gives the elements of each row or column of a matrix.

@@ -297,7 +297,8 @@ func (e *evaluation) traitsOf(t *ops.Tensor, own traits) traits {
 	case *ops.PointwiseOp:
 		passesOn := op.Mode == ops.ModeMul && e.tensors[op.In1].shares || op.Mode == ops.ModeIdentity && e.tensors[op.In0].shares
 		own.shares = t.Virtual && (op.Mode == ops.ModeDiv || passesOn)
-		own.jumps = own.jumps || op.Mode == ops.ModeFloor || op.Mode == ops.ModeCeil || op.Mode == ops.ModeReLUBwd
+		truncates := !t.Type.IsFloat() && define(op).integer == nil // whatever its inputs are, it computes in floats
+		own.jumps = own.jumps || truncates || op.Mode == ops.ModeFloor || op.Mode == ops.ModeCeil || op.Mode == ops.ModeReLUBwd
 	case *ops.MathOp:
 		own.jumps = own.jumps || op.Function == ops.FuncRound
 	case *ops.ReshapeOp:

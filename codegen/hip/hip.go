@@ -46,17 +46,7 @@ func (p *printer) kernel(k *kernel.Kernel) {
 	p.line("// Launch %d workgroups of %d threads, with %d bytes of dynamic shared memory.", k.Blocks, k.AllThreads(), DynamicShared(p.chip, k))
 	params := make([]string, len(k.Params))
 	for i, m := range k.Params {
-		params[i] = fmt.Sprintf("%v* __restrict__ %s", m.Type, m.Name)
-		if m.MayAlias {
-			params[i] = fmt.Sprintf("%v* %s", m.Type, m.Name)
-		}
-		if m.Space == kernel.Argument {
-			params[i] = fmt.Sprintf("const %v %s", m.Type, m.Name)
-		} else if m.Boxes != nil {
-			params[i] = "const __grid_constant__ Boxes " + m.Name
-		} else if !m.Written {
-			params[i] = "const " + params[i]
-		}
+		params[i] = parameter(m)
 	}
 	bounds := fmt.Sprintf("__launch_bounds__(%d)", k.Threads)
 	if p.current = k; k.Teams > 0 {
@@ -187,4 +177,22 @@ func move(c *kernel.Copy) string {
 		return "if (" + holds + ") " + plain
 	}
 	return plain
+}
+
+// parameter declares one of a kernel's parameters.
+func parameter(m *kernel.Memory) string {
+	if m.Space == kernel.Argument {
+		return fmt.Sprintf("const %v %s", m.Type, m.Name)
+	}
+	if m.Boxes != nil {
+		return "const __grid_constant__ Boxes " + m.Name
+	}
+	pointer := fmt.Sprintf("%v* ", m.Type)
+	if !m.MayAlias {
+		pointer += "__restrict__ "
+	}
+	if !m.Written {
+		pointer = "const " + pointer
+	}
+	return pointer + m.Name
 }

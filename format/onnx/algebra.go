@@ -150,7 +150,7 @@ func (v *value) to(k kind) *value {
 	case k == kindUint64 && from.IsFloat():
 		x := v.cast(tensor.F64)
 		out = *x.unless(x.test(ops.ModeCmpGe, 0x1p63), x.sub(0x1p64))
-	case narrowed && !(from.IsFloat() && k == kindInt32):
+	case narrowed && (!from.IsFloat() || k != kindInt32):
 		x := v
 		if from.IsFloat() || info.bits == 32 {
 			x = v.cast(tensor.I64)

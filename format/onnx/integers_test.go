@@ -3,6 +3,7 @@ package onnx_test
 import (
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,7 +16,7 @@ import (
 
 // checkIntegers holds a model's operators against Go's own, on every pair of some values that reach the type's ends.
 func checkIntegers[T constraints.Integer](t *testing.T, kind tensor.Type, extra ...T) {
-	values, signed := append(extra, 1, 2, 7, ^T(0), ^T(0)-1, T(1)<<(kind.Bits()-1), T(1)<<(kind.Bits()-1)-1), ^T(0) < 0
+	values, signed := slices.Concat(extra, []T{1, 2, 7, ^T(0), ^T(0) - 1, T(1) << (kind.Bits() - 1), T(1)<<(kind.Bits()-1) - 1}), ^T(0) < 0
 	var xs, ys []T
 	for _, x := range values {
 		for _, y := range values {

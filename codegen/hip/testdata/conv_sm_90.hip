@@ -37,6 +37,10 @@ __device__ inline f16 to_f16(f32 x) {
 template <class T> __device__ inline T minimum(T a, T b) { return a < b || a != a ? a : b; }
 #else
 template <class T> __device__ inline T minimum(T a, T b) { return a < b || a != a ? a : b; }
+__device__ inline i32 minimum(i32 a, i32 b) { // ptxas 13.0 may drop a negation when it merges two max.s32 or min.s32 into VIMNMX3
+  asm("{.reg .pred p; setp.lt.s32 p, %0, %1; selp.s32 %0, %0, %1, p;}" : "+r"(a) : "r"(b));
+  return a;
+}
 __device__ inline f32 minimum(f32 a, f32 b) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
@@ -46,6 +50,10 @@ __device__ inline f32 minimum(f32 a, f32 b) {
 template <class T> __device__ inline T maximum(T a, T b) { return a > b || a != a ? a : b; }
 #else
 template <class T> __device__ inline T maximum(T a, T b) { return a > b || a != a ? a : b; }
+__device__ inline i32 maximum(i32 a, i32 b) { // ptxas 13.0 may drop a negation when it merges two max.s32 or min.s32 into VIMNMX3
+  asm("{.reg .pred p; setp.gt.s32 p, %0, %1; selp.s32 %0, %0, %1, p;}" : "+r"(a) : "r"(b));
+  return a;
+}
 __device__ inline f32 maximum(f32 a, f32 b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
