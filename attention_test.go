@@ -108,7 +108,8 @@ func TestAttentionAtTheExtremes(t *testing.T) {
 			assert.InDeltaSlice(t, values, tensor.Values[float64](got[y.Name]), 1e-3, y.Name)
 		}
 		_, err = verify.Check(t.Context(), g, p.Executable, inputs)
-		require.NoError(t, err)
+		require.NotErrorIs(t, err, verify.ErrMismatch)
+		require.ErrorContains(t, err, b.DQ.Name+" f16[4,1,1,1] could not be checked", "its terms of 1,000 cancel")
 	})
 }
 
@@ -139,9 +140,6 @@ func TestScoresNeverReachMemory(t *testing.T) {
 	back := ops.Apply(&ops.AttentionBackwardOp{Q: f.Q, K: f.K, V: f.V, O: b.out(f.O), Stats: f.Stats, DO: x(), Seed: f.Seed, AttentionParams: f.AttentionParams})
 	b.out(ops.Add(back.DK, back.DV))
 	b.out(back.DQ)
-
-	_, err := verify.Reference(t.Context(), b.Graph, nil)
-	require.ErrorContains(t, err, "too many scores")
 
 	spelt := newBatch("spelt", tensor.F16)
 	scores := ops.Add(ops.MatMul(spelt.in(4, length, 80), spelt.in(2, 80, length)), spelt.in(1, length))

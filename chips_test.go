@@ -163,7 +163,7 @@ func TestVerifyAllowsForFlushingOnlyWhereThePlanSaysSo(t *testing.T) {
 	g.Output("y", ops.MatMul(g.Input("dy", tensor.F16, 32, 32), g.Input("x", tensor.F16, 32, 32)))
 	p, inputs := compile(t, g, "host:gfx90a"), arrays{"x": halves(1, 32, 32), "dy": halves(tiny, 32, 32)}
 	_, err := verify.Check(t.Context(), g, p.Executable, inputs)
-	require.NoError(t, err)
+	require.ErrorIs(t, err, verify.ErrUnchecked, "nothing is left to check")
 	p.Plan().FlushesHalves = false
 	_, err = verify.Check(t.Context(), g, p.Executable, inputs)
 	assert.ErrorIs(t, err, verify.ErrMismatch)

@@ -190,7 +190,7 @@ func TestDumpDir(t *testing.T) {
 	for i := range paths {
 		paths[i] = filepath.Base(paths[i])
 	}
-	assert.Subset(t, paths, []string{"00_ops.txt", "01_lower.ir", "13_fuse.ir", "16_kernel.txt", "17_hip.hip", "18_asm.s", "index.html"})
+	assert.Subset(t, paths, []string{"00_ops.txt", "01_lower.ir", "14_fuse.ir", "17_kernel.txt", "18_hip.hip", "19_asm.s", "index.html"})
 }
 
 func TestTheSameGraphGivesTheSameSource(t *testing.T) {

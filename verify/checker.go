@@ -217,15 +217,6 @@ func (c *checker) goOn(t *ops.Tensor, want *values) *values {
 		return want
 	}
 	v := valuesOf(got, t.Dims)
-	if got.Type == tensor.F32 || got.Type == tensor.F64 { // a fused multiply-add sees a product before it is rounded
-		v.at = func(i int) bounded {
-			x := got.At(i)
-			if !finite(x) || x == 0 {
-				return bounded{value: x}
-			}
-			return within(x, got.Type.Epsilon()*max(x, -x))
-		}
-	}
 	v.traits = want.traits
 	v.jumps, v.depth = false, 0
 	return v

@@ -42,19 +42,11 @@ func Inputs(g *ops.Graph, seed uint64) (map[string]*tensor.Array, error) {
 	}
 	scales := weightScales(g)
 	roles, inputs, arrays := assignRoles(g), map[string]*tensor.Array{}, map[*ops.Tensor]*tensor.Array{}
-	e := &evaluation{ctx: context.Background()}
 	for _, p := range g.Ports() {
 		if p.Output || p.Constant != nil { // a scalar keeps its default
 			continue
 		}
-		a := tensor.NewArray(p.Type, p.Dims...)
-		e.parallel(a.Len(), 4, func(from, to int) {
-			r := rand.New(rand.NewPCG(seed^uint64(p.UID)*0x9e3779b97f4a7c15, uint64(from)))
-			use, scale, count := roles[p.Tensor], cmp.Or(scales[p.Tensor], 1), a.Len()
-			for i := from; i < to; i++ {
-				a.Set(i, scale*draw(r, p.Type, use, count))
-			}
-		})
+		a := drawArray(p.Tensor, roles[p.Tensor], cmp.Or(scales[p.Tensor], 1), seed)
 		inputs[p.Key], arrays[p.Tensor] = a, a
 	}
 	for _, n := range g.Nodes {
@@ -66,6 +58,34 @@ func Inputs(g *ops.Graph, seed uint64) (map[string]*tensor.Array, error) {
 		saveForward(n, arrays)
 	}
 	return inputs, nil
+}
+
+// drawArray returns test data for one tensor. Rounding each value would take most of a large check's time, so a large
+// tensor picks its elements from a pool of values that are rounded once.
+func drawArray(t *ops.Tensor, use role, scale float64, seed uint64) *tensor.Array {
+	const large, poolSize, goldenRatio = 1 << 24, 1 << 16, 0x9e3779b97f4a7c15
+	seed ^= uint64(t.UID) * goldenRatio
+	a, e := tensor.NewArray(t.Type, t.Dims...), &evaluation{ctx: context.Background()}
+	fill := func(array *tensor.Array, from, to int) {
+		r, count := rand.New(rand.NewPCG(seed, uint64(from))), a.Len()
+		for i := from; i < to; i++ {
+			array.Set(i, scale*draw(r, t.Type, use, count))
+		}
+	}
+	if a.Len() < large || use != general || t.Type.Size() != 2 {
+		e.parallel(a.Len(), 4, func(from, to int) { fill(a, from, to) })
+		return a
+	}
+	pool := tensor.NewArray(t.Type, poolSize)
+	fill(pool, 0, poolSize)
+	e.parallel(a.Len(), 4, func(from, to int) {
+		r := rand.NewPCG(^seed, uint64(from))
+		for i := from; i < to; i++ {
+			picked := r.Uint64() % poolSize
+			a.Data[2*i], a.Data[2*i+1] = pool.Data[2*picked], pool.Data[2*picked+1]
+		}
+	})
+	return a
 }
 
 func draw(r *rand.Rand, t tensor.Type, use role, elements int) float64 {

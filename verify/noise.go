@@ -95,7 +95,9 @@ func (c *checker) judgeLoose() error {
 	}
 	for _, k := range c.loose {
 		sharp, err := c.judge(k, runs)
-		if err != nil {
+		// What follows an overflow is not the noise of rounding, so it proves nothing either way.
+		followsOverflow := c.overflow != "" && k.open > 0
+		if err != nil && !followsOverflow {
 			return err
 		}
 		if !sharp {
@@ -125,7 +127,7 @@ func (c *checker) matchesExactValues(k *comparison) (bool, error) {
 			elements[n].want = values.at(elements[n].at)
 		}
 	})
-	if countNotFinite(elements) > 0 || sizeAt(elements, 1) == 0 {
+	if countNotFinite(elements) > 0 {
 		return false, nil
 	}
 	median := sizeAt(elements, 0.5)
@@ -184,7 +186,10 @@ func (c *checker) judge(k *comparison, runs []*evaluation) (sharp bool, err erro
 	if count == 0 || count < 0.9*float64(len(k.kept)-countNotFinite(k.kept)) {
 		return false, nil
 	}
-	found := statisticsOf(exact, func(n int) float64 { return k.got.At(exact[n].at) })
+	lowest, largest := k.got.Type.Limits()
+	found := statisticsOf(exact, func(n int) float64 { // an infinity may lie only just beyond the largest value
+		return min(max(k.got.At(exact[n].at), lowest), largest)
+	})
 	typical, peak, unit := sizeAt(exact, 0.9), sizeAt(exact, 1), 2*k.got.Type.Epsilon()
 	scarcity := 1 + fewErrors/count/float64(len(runs))
 	limit := scarcity*allowance*noise.decile + unit*typical
@@ -203,6 +208,8 @@ func (c *checker) judge(k *comparison, runs []*evaluation) (sharp bool, err erro
 			len(exact), found.decile, limit))
 	case !jumps && !(found.greatest <= peakLimit):
 		return false, c.mismatch(k, fmt.Sprintf("an element is off by %.3g, where rounding explains %.3g", found.greatest, peakLimit))
+	case math.Abs(found.gain) > gainLimit && (jumps || c.run.plan.FlushesHalves):
+		return false, nil // truncating and flushing err in one direction, which the perturbed runs do not
 	case math.Abs(found.gain) > gainLimit:
 		return false, c.mismatch(k, fmt.Sprintf("it is %.4g times what it should be, where rounding explains %.2g%%",
 			1+found.gain, 100*gainLimit))

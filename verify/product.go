@@ -142,7 +142,21 @@ func (d *dots) dot(a, b *factor) bounded {
 		out.bound = math.Inf(1)
 	}
 	termsNorm := min(a.norm*b.largest, b.norm*a.largest) // or more
+	if finite(farthest) {
+		out.bound += d.truncations(len(a.values)) * d.epsilon * farthest
+	}
 	return d.result(out, sumRoundings(len(a.values)), min(magnitude, farthest+partialSumSpread*termsNorm))
+}
+
+// truncations returns how many roundings of the partial sum a matrix instruction may add, all in one direction. NVIDIA's
+// round toward zero once for each 16 terms (Fasi et al., "Numerical behavior of NVIDIA tensor cores", 2021), which
+// shows when the terms have one sign. Far longer sums are split.
+func (d *dots) truncations(terms int) float64 {
+	const termsEach, longest = 16, 1 << 14
+	if len(d.mayRound[0])+len(d.mayRound[1]) == 0 && !d.tf32 {
+		return 0
+	}
+	return 2 * float64(min(terms, longest)/termsEach)
 }
 
 func plainDot(x, y []float64) float64 {
