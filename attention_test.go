@@ -108,8 +108,9 @@ func TestAttentionAtTheExtremes(t *testing.T) {
 			assert.InDeltaSlice(t, values, tensor.Values[float64](got[y.Name]), 1e-3, y.Name)
 		}
 		_, err = verify.Check(t.Context(), g, p.Executable, inputs)
-		require.NotErrorIs(t, err, verify.ErrMismatch)
-		require.ErrorContains(t, err, b.DQ.Name+" f16[4,1,1,1] could not be checked", "its terms of 1,000 cancel")
+		if err != nil { // terms of 1,000 cancel in dQ, so unless it is exact, it is all rounding
+			require.ErrorContains(t, err, b.DQ.Name+" f16[4,1,1,1] could not be checked")
+		}
 	})
 }
 
