@@ -26,7 +26,7 @@ install: build library plugin
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/hipdnn_go" capi/include/hipdnn_go/*.h
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/pkgconfig" capi/hipdnn_go.pc
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/cmake/hipdnn_go" capi/hipdnn_go-config.cmake
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/hipdnn_go" LICENSE format/graphbin/graph.fbs internal/wire/engine.fbs
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/hipdnn_go" LICENSE format/graphbin/graph.fbs internal/abi/wire/engine.fbs
 
 dist:
 	rm -rf "$(OUT)/hipdnn_go"
@@ -47,7 +47,7 @@ demo:
 
 test:
 	go test -vet=off -timeout 30m ./...
-	go test -vet=off -buildmode=default -race -run Concurrent ./internal/stress
+	go test -vet=off -buildmode=default -race -run Concurrent ./test/stress
 
 # Needs golangci-lint, ruff and mypy.
 lint:

@@ -16,14 +16,13 @@ import (
 
 	"hipdnn/engine/knob"
 	"hipdnn/format/onnx"
-	"hipdnn/internal/build"
-	"hipdnn/internal/dump"
-	"hipdnn/internal/graphfile"
-	"hipdnn/internal/logging"
-	"hipdnn/internal/mapped"
-	"hipdnn/internal/prompt"
-	"hipdnn/internal/tuner"
-	"hipdnn/internal/tuning"
+	"hipdnn/internal/base/logging"
+	"hipdnn/internal/base/mapped"
+	"hipdnn/internal/driver/build"
+	"hipdnn/internal/driver/dump"
+	"hipdnn/internal/driver/tuner"
+	"hipdnn/internal/driver/tuning"
+	"hipdnn/internal/graph/graphfile"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/plan"
@@ -122,7 +121,7 @@ func Compile(ctx context.Context, g *ops.Graph, options ...Option) (*Program, er
 		return nil, err
 	}
 	c.backend = cmp.Or(c.backend, build.Preferred(g, device.Arch))
-	p, err := prompt.Run(ctx, func() (*plan.Plan, error) { return c.compile(ctx, g, device) })
+	p, err := runCancellable(ctx, func() (*plan.Plan, error) { return c.compile(ctx, g, device) })
 	if err != nil {
 		return nil, err
 	}

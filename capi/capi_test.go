@@ -16,10 +16,10 @@ import (
 
 	"hipdnn"
 	"hipdnn/format/graphbin"
-	"hipdnn/internal/dl"
-	"hipdnn/internal/testkit"
+	"hipdnn/internal/base/dl"
 	"hipdnn/ops"
 	"hipdnn/runtime"
+	"hipdnn/test/testkit"
 	"hipdnn/verify"
 )
 

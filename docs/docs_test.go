@@ -15,9 +15,9 @@ import (
 
 	"hipdnn/format/graphjson"
 	"hipdnn/format/tensorfile"
-	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }

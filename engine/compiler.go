@@ -9,7 +9,7 @@ import (
 
 	"hipdnn"
 	"hipdnn/engine/knob"
-	"hipdnn/internal/build"
+	"hipdnn/internal/driver/build"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/plan"

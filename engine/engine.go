@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"hipdnn/engine/knob"
-	"hipdnn/internal/build"
-	"hipdnn/internal/upstream"
+	"hipdnn/internal/driver/build"
+	"hipdnn/internal/graph/upstream"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/runtime"

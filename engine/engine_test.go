@@ -14,10 +14,10 @@ import (
 	"hipdnn"
 	"hipdnn/engine"
 	"hipdnn/engine/knob"
-	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 	"hipdnn/verify"
 )
 

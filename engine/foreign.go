@@ -11,9 +11,9 @@ import (
 
 	"hipdnn/engine/knob"
 	"hipdnn/format/graphbin"
-	"hipdnn/internal/plugin"
-	"hipdnn/internal/upstream"
-	"hipdnn/internal/wire"
+	"hipdnn/internal/abi/plugin"
+	"hipdnn/internal/abi/wire"
+	"hipdnn/internal/graph/upstream"
 	"hipdnn/ops"
 	"hipdnn/runtime"
 )

@@ -10,8 +10,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"hipdnn/internal/logging"
-	"hipdnn/internal/plugin"
+	"hipdnn/internal/abi/plugin"
+	"hipdnn/internal/base/logging"
 )
 
 // PluginFolder returns where plugins lie by default: HIPDNN_PLUGIN_DIR, or hipdnn_plugins/engines beside the library or program.

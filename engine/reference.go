@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"hipdnn/engine/knob"
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/tensor"

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/format/tensorfile"
-	"hipdnn/internal/testkit"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 func buildCommand(t *testing.T) string {
@@ -43,5 +43,5 @@ func TestThePlanExample(t *testing.T) {
 	require.NoError(t, os.WriteFile(inputs, data, 0o600))
 	testkit.Run(t, ".", buildCommand(t), "compile", "aot/vector_sum.json", "--arch", "host", "-o", plan)
 	assert.Equal(t, "sum on host starts with [1571328]\n", testkit.Run(t, ".", "go", "run", "./plan", plan, inputs))
-	assert.NotRegexp(t, `hipdnn/(ir|ops|passes|target|codegen|jit|internal/rtc)`, testkit.Run(t, ".", "go", "list", "-deps", "./plan"))
+	assert.NotRegexp(t, `hipdnn/(ir|ops|passes|target|codegen|jit|internal/toolchain/rtc)`, testkit.Run(t, ".", "go", "list", "-deps", "./plan"))
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/internal/testkit"
+	"hipdnn/test/testkit"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }

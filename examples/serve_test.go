@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/format/tensorfile"
-	"hipdnn/internal/testkit"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 func TestTheServiceAnswersConcurrentCalls(t *testing.T) {

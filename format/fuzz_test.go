@@ -20,17 +20,17 @@ import (
 	"hipdnn/format/graphbin"
 	"hipdnn/format/graphjson"
 	"hipdnn/format/tensorfile"
-	"hipdnn/internal/build"
-	"hipdnn/internal/codeobject"
-	"hipdnn/internal/graphfile"
-	"hipdnn/internal/logging"
-	"hipdnn/internal/testkit"
-	"hipdnn/internal/wire"
+	"hipdnn/internal/abi/wire"
+	"hipdnn/internal/base/logging"
+	"hipdnn/internal/driver/build"
+	"hipdnn/internal/graph/graphfile"
+	"hipdnn/internal/toolchain/codeobject"
 	"hipdnn/ir"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/plan"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 func allocated() uint64 {

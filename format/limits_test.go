@@ -18,11 +18,11 @@ import (
 	"hipdnn"
 	"hipdnn/format/kpack"
 	"hipdnn/format/tensorfile"
-	"hipdnn/internal/flat"
-	"hipdnn/internal/graphfile"
-	"hipdnn/internal/limit"
-	"hipdnn/internal/mapped"
-	"hipdnn/internal/tuning"
+	"hipdnn/internal/base/flatbuf"
+	"hipdnn/internal/base/limit"
+	"hipdnn/internal/base/mapped"
+	"hipdnn/internal/driver/tuning"
+	"hipdnn/internal/graph/graphfile"
 )
 
 // pastLimits returns, by what its error says, an attempt at each limit.
@@ -47,8 +47,8 @@ func pastLimits(t testing.TB) map[string]func() error {
 	tensors := func(data []byte) func() error {
 		return func() error { _, err := tensorfile.Unmarshal(data); return err }
 	}
-	b := flat.NewBuilder()
-	b.Finish(b.Table(nil, nil, nil, nil, nil, slices.Repeat([]flat.Offset{b.Table()}, limit.Nodes+1)))
+	b := flatbuf.NewBuilder()
+	b.Finish(b.Table(nil, nil, nil, nil, nil, slices.Repeat([]flatbuf.Offset{b.Table()}, limit.Nodes+1)))
 	var bomb bytes.Buffer
 	archive := zip.NewWriter(&bomb)
 	_, err := archive.CreateRaw(&zip.FileHeader{Name: "x.npy", Method: zip.Deflate, UncompressedSize64: 1 << 40})

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/format/tensorfile"
-	"hipdnn/internal/codeobject"
-	"hipdnn/internal/graphfile"
+	"hipdnn/internal/graph/graphfile"
+	"hipdnn/internal/toolchain/codeobject"
 	"hipdnn/ir"
 	"hipdnn/plan"
 	"hipdnn/tensor"

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/engine/knob"
-	"hipdnn/internal/build"
-	"hipdnn/internal/tuning"
+	"hipdnn/internal/driver/build"
+	"hipdnn/internal/driver/tuning"
 	"hipdnn/ir/tunable"
 	"hipdnn/jit"
 	"hipdnn/ops"

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
 )
 

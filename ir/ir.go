@@ -18,7 +18,7 @@ import (
 	"strconv"
 	"strings"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir/index"
 	"hipdnn/ir/tunable"
 	"hipdnn/tensor"

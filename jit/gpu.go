@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
-	"hipdnn/internal/codeobject"
-	"hipdnn/internal/dl"
-	"hipdnn/internal/rtc"
+	"hipdnn/internal/base/dl"
+	"hipdnn/internal/toolchain/codeobject"
+	"hipdnn/internal/toolchain/rtc"
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
 )

@@ -16,8 +16,8 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/cpu"
 
-	"hipdnn/internal/logging"
-	"hipdnn/internal/targetid"
+	"hipdnn/internal/base/logging"
+	"hipdnn/internal/base/targetid"
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
 )

@@ -15,9 +15,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/singleflight"
 
-	"hipdnn/internal/cache"
-	"hipdnn/internal/dl"
-	"hipdnn/internal/logging"
+	"hipdnn/internal/base/dl"
+	"hipdnn/internal/base/logging"
+	"hipdnn/internal/toolchain/cache"
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
 )

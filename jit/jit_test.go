@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/internal/testkit"
 	"hipdnn/target"
+	"hipdnn/test/testkit"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }

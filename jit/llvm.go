@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"hipdnn/internal/rtc"
+	"hipdnn/internal/toolchain/rtc"
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
 	"hipdnn/tensor"

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
 )
 

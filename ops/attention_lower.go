@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 )

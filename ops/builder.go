@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"hipdnn/internal/fields"
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
+	"hipdnn/internal/graph/fields"
 	"hipdnn/tensor"
 )
 

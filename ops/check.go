@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"hipdnn/internal/limit"
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/limit"
+	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
 )
 

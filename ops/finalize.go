@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"slices"
 
-	"hipdnn/internal/fields"
-	"hipdnn/internal/limit"
+	"hipdnn/internal/base/limit"
+	"hipdnn/internal/graph/fields"
 	"hipdnn/tensor"
 )
 

@@ -11,7 +11,7 @@
 // Results that are not outputs are virtual: they have no buffer, and are fused where possible.
 package ops
 
-//go:generate go run ../internal/opgen -root ..
+//go:generate go run ../internal/graph/opgen -root ..
 
 import (
 	"errors"
@@ -21,7 +21,7 @@ import (
 	"strconv"
 	"strings"
 
-	"hipdnn/internal/fields"
+	"hipdnn/internal/graph/fields"
 	"hipdnn/tensor"
 )
 

@@ -1,4 +1,4 @@
-// Code generated from ops/spec by internal/opgen. DO NOT EDIT.
+// Code generated from ops/spec by internal/graph/opgen. DO NOT EDIT.
 
 package ops
 

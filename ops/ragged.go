@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/limit"
+	"hipdnn/internal/base/limit"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/tensor"

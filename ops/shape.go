@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"hipdnn/internal/limit"
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/limit"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/tensor"

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"hipdnn/internal/locality"
-	"hipdnn/internal/num"
-	"hipdnn/internal/tile"
+	"hipdnn/internal/backend/locality"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/tensor"
 )

@@ -10,11 +10,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/internal/testkit"
 	"hipdnn/ir"
 	"hipdnn/ops"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 func run(t *testing.T, m *ir.Module) *ir.Module {

@@ -3,8 +3,8 @@ package passes
 import (
 	"slices"
 
-	"hipdnn/internal/locality"
-	"hipdnn/internal/num"
+	"hipdnn/internal/backend/locality"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/passes/schedule"

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/target"
 	"hipdnn/tensor"

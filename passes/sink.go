@@ -3,7 +3,7 @@ package passes
 import (
 	"slices"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/target"

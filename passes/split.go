@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/passes/schedule"

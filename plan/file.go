@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"hipdnn/internal/flat"
-	"hipdnn/internal/targetid"
+	"hipdnn/internal/base/flatbuf"
+	"hipdnn/internal/base/targetid"
 	"hipdnn/tensor"
 )
 
@@ -77,20 +77,20 @@ func (s shared) at(number int) []byte {
 func crc(data []byte) int { return int(crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli))) }
 
 func (f *File) pieces(version int) [][]byte {
-	b := flat.NewBuilder()
+	b := flatbuf.NewBuilder()
 	var constants, graphs shared
-	block := func(data []byte) flat.Offset { return b.Table(data) }
-	plans := flat.Map(f.Plans, func(p *Plan) flat.Offset {
-		tensors := flat.Map(p.Tensors, func(t Tensor) flat.Offset {
+	block := func(data []byte) flatbuf.Offset { return b.Table(data) }
+	plans := flatbuf.Map(f.Plans, func(p *Plan) flatbuf.Offset {
+		tensors := flatbuf.Map(p.Tensors, func(t Tensor) flatbuf.Offset {
 			var fallback any
 			if t.Default != nil {
 				fallback = tensor.From(tensor.F64, []float64{*t.Default}).Data
 			}
 			return b.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output, t.ByValue, fallback, t.Ragged, t.RaggedMultiplier, t.Overwrites,
-				flat.Map(t.RaggedLengths, b.CreateString), t.Confined)
+				flatbuf.Map(t.RaggedLengths, b.CreateString), t.Confined)
 		})
-		launches := flat.Map(p.Launches, func(l Launch) flat.Offset {
-			args := flat.Map(l.Args, func(a Arg) flat.Offset {
+		launches := flatbuf.Map(p.Launches, func(l Launch) flatbuf.Offset {
+			args := flatbuf.Map(l.Args, func(a Arg) flatbuf.Offset {
 				if a.Boxes != nil {
 					return b.Table(a.Tensor, a.Offset, a.Boxes.Dims, a.Boxes.Strides, a.Boxes.Box)
 				}
@@ -98,23 +98,23 @@ func (f *File) pieces(version int) [][]byte {
 			})
 			return b.Table(l.Kernel, l.Blocks, l.Threads, l.SharedBytes, args, l.BytesMoved, l.FLOPs, l.Module)
 		})
-		weights := flat.Map(p.Weights, func(w Weight) flat.Offset { return b.Table(w.UID, w.Offset) })
-		checks := flat.Map(p.IndexChecks, func(c IndexCheck) flat.Offset { return b.Table(c.Node, c.Length, c.Offset) })
-		taps := flat.Map(p.Taps, func(t Tap) flat.Offset {
+		weights := flatbuf.Map(p.Weights, func(w Weight) flatbuf.Offset { return b.Table(w.UID, w.Offset) })
+		checks := flatbuf.Map(p.IndexChecks, func(c IndexCheck) flatbuf.Offset { return b.Table(c.Node, c.Length, c.Offset) })
+		taps := flatbuf.Map(p.Taps, func(t Tap) flatbuf.Offset {
 			return b.Table(t.UID, int(t.Type), t.Dims, t.Strides, t.Launch, t.Tensor, t.Offset, t.Exclusive)
 		})
-		return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, constants.number(p.Constants), flat.Map(p.MoreCode, block), weights, graphs.number(p.Graph),
-			p.TF32, p.Atomics, p.FlushesHalves, p.RoundsHalves, checks, taps, flat.Map(p.FixedInputs, b.CreateString))
+		return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, constants.number(p.Constants), flatbuf.Map(p.MoreCode, block), weights, graphs.number(p.Graph),
+			p.TF32, p.Atomics, p.FlushesHalves, p.RoundsHalves, checks, taps, flatbuf.Map(p.FixedInputs, b.CreateString))
 	})
-	outside := flat.Map(constants, func(c []byte) flat.Offset { return b.Table(nil, len(c), crc(c)) })
-	b.FinishWithFileIdentifier(b.Table(version, plans, f.Graph, outside, flat.Map(graphs, block), f.EarlierMeanings), []byte(identifier))
+	outside := flatbuf.Map(constants, func(c []byte) flatbuf.Offset { return b.Table(nil, len(c), crc(c)) })
+	b.FinishWithFileIdentifier(b.Table(version, plans, f.Graph, outside, flatbuf.Map(graphs, block), f.EarlierMeanings), []byte(identifier))
 	sum := sha256.Sum256(b.FinishedBytes())
 	return slices.Concat([][]byte{b.FinishedBytes()}, constants, [][]byte{sum[:]})
 }
 
 // readConstants returns the blocks of constants, and the bytes before those that follow the buffer. It panics if they are damaged.
-func readConstants(root flat.Table, body []byte) (blocks shared, buffer []byte) {
-	tables := flat.Tables(root, 3, func(t flat.Table) flat.Table { return t })
+func readConstants(root flatbuf.Table, body []byte) (blocks shared, buffer []byte) {
+	tables := flatbuf.Tables(root, 3, func(t flatbuf.Table) flatbuf.Table { return t })
 	for _, t := range slices.Backward(tables) {
 		data := t.Bytes(0)
 		if size := t.Int(1); size != 0 {
@@ -136,9 +136,9 @@ func Unmarshal(data []byte) (*File, error) {
 	// What a file holds is worth telling even if the rest cannot be trusted.
 	var found int
 	var archs []string
-	_ = flat.Read(data, func(root flat.Table) {
+	_ = flatbuf.Read(data, func(root flatbuf.Table) {
 		found = root.Int(0)
-		flat.Tables(root, 1, func(t flat.Table) bool {
+		flatbuf.Tables(root, 1, func(t flatbuf.Table) bool {
 			archs = append(archs, fmt.Sprintf("%.40q", t.String(0)))
 			return true
 		})
@@ -147,7 +147,7 @@ func Unmarshal(data []byte) (*File, error) {
 	end := max(len(data)-sha256.Size, 0)
 	var constants shared
 	var body []byte
-	_ = flat.Read(data[:end], func(root flat.Table) { constants, body = readConstants(root, data[:end]) })
+	_ = flatbuf.Read(data[:end], func(root flatbuf.Table) { constants, body = readConstants(root, data[:end]) })
 	if sum := sha256.Sum256(body); body == nil || !bytes.Equal(sum[:], data[end:]) {
 		return nil, fmt.Errorf("%w: it is truncated or altered, as its checksum shows; %s; copy or compile it again", ErrFormat, holds)
 	}
@@ -156,9 +156,9 @@ func Unmarshal(data []byte) (*File, error) {
 			ErrFormat, found, version, holds)
 	}
 	f := &File{}
-	err := flat.Read(body, func(root flat.Table) {
-		graphs := flat.Tables(root, 4, readBlock)
-		f.Plans, f.Graph = flat.Tables(root, 1, func(t flat.Table) *Plan { return readPlan(t, constants, graphs) }), root.Bytes(2)
+	err := flatbuf.Read(body, func(root flatbuf.Table) {
+		graphs := flatbuf.Tables(root, 4, readBlock)
+		f.Plans, f.Graph = flatbuf.Tables(root, 1, func(t flatbuf.Table) *Plan { return readPlan(t, constants, graphs) }), root.Bytes(2)
 		f.EarlierMeanings = root.Bool(5)
 	})
 	if found < 4 {
@@ -187,17 +187,17 @@ func (f *File) migrateToVersion4() {
 	}
 }
 
-func readBlock(t flat.Table) []byte { return t.Bytes(0) }
+func readBlock(t flatbuf.Table) []byte { return t.Bytes(0) }
 
-func readTap(t flat.Table) Tap {
+func readTap(t flatbuf.Table) Tap {
 	return Tap{
 		Desc:   tensor.Desc{UID: int64(t.Int(0)), Type: tensor.Type(t.Int(1)), Dims: t.Ints(2), Strides: t.Ints(3)},
 		Launch: t.Int(4), Tensor: t.Int(5), Offset: t.Int(6), Exclusive: t.Bool(7),
 	}
 }
 
-func readPlan(t flat.Table, constants, graphs shared) *Plan {
-	tensors := flat.Tables(t, 2, func(t flat.Table) Tensor {
+func readPlan(t flatbuf.Table, constants, graphs shared) *Plan {
+	tensors := flatbuf.Tables(t, 2, func(t flatbuf.Table) Tensor {
 		var fallback *float64
 		if t.Has(8) {
 			fallback = new(tensor.F64.Decode(t.Bytes(8)))
@@ -210,8 +210,8 @@ func readPlan(t flat.Table, constants, graphs shared) *Plan {
 			Overwrites: t.Ints(11), RaggedLengths: t.Strings(12), Confined: t.Bool(13),
 		}
 	})
-	launches := flat.Tables(t, 4, func(t flat.Table) Launch {
-		args := flat.Tables(t, 4, func(t flat.Table) Arg {
+	launches := flatbuf.Tables(t, 4, func(t flatbuf.Table) Launch {
+		args := flatbuf.Tables(t, 4, func(t flatbuf.Table) Arg {
 			a := Arg{Tensor: t.Int(0), Offset: t.Int(1), Rows: t.Bool(5)}
 			if t.Has(2) {
 				a.Boxes = &tensor.Boxes{Dims: t.Ints(2), Strides: t.Ints(3), Box: t.Ints(4)}
@@ -222,10 +222,10 @@ func readPlan(t flat.Table, constants, graphs shared) *Plan {
 	})
 	return &Plan{
 		Arch: t.String(0), Name: t.String(1), Tensors: tensors, WorkspaceBytes: t.Int(3), Launches: launches, Code: t.Bytes(5),
-		Constants: constants.at(t.Int(6)), MoreCode: flat.Tables(t, 7, readBlock), Graph: graphs.at(t.Int(9)), TF32: t.Bool(10), Atomics: t.Bool(11),
-		FlushesHalves: t.Bool(12), RoundsHalves: t.Bool(13), Taps: flat.Tables(t, 15, readTap), FixedInputs: t.Strings(16),
-		IndexChecks: flat.Tables(t, 14, func(t flat.Table) IndexCheck { return IndexCheck{t.String(0), t.Int(1), t.Int(2)} }),
-		Weights:     flat.Tables(t, 8, func(t flat.Table) Weight { return Weight{int64(t.Int(0)), t.Int(1)} }),
+		Constants: constants.at(t.Int(6)), MoreCode: flatbuf.Tables(t, 7, readBlock), Graph: graphs.at(t.Int(9)), TF32: t.Bool(10), Atomics: t.Bool(11),
+		FlushesHalves: t.Bool(12), RoundsHalves: t.Bool(13), Taps: flatbuf.Tables(t, 15, readTap), FixedInputs: t.Strings(16),
+		IndexChecks: flatbuf.Tables(t, 14, func(t flatbuf.Table) IndexCheck { return IndexCheck{t.String(0), t.Int(1), t.Int(2)} }),
+		Weights:     flatbuf.Tables(t, 8, func(t flatbuf.Table) Weight { return Weight{int64(t.Int(0)), t.Int(1)} }),
 	}
 }
 

@@ -3,7 +3,7 @@ package runtime
 import (
 	"errors"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
 )
 

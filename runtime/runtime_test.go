@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/internal/dl"
-	"hipdnn/internal/testkit"
+	"hipdnn/internal/base/dl"
 	"hipdnn/plan"
+	"hipdnn/test/testkit"
 )
 
 func TestHIPHasEverySymbol(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"hipdnn/internal/dl"
-	"hipdnn/internal/logging"
+	"hipdnn/internal/base/dl"
+	"hipdnn/internal/base/logging"
 )
 
 // vendor is one symbol table for the driver interface.

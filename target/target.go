@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"hipdnn/internal/num"
-	"hipdnn/internal/targetid"
+	"hipdnn/internal/base/num"
+	"hipdnn/internal/base/targetid"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
 )

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/internal/testkit"
 	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
+	"hipdnn/test/testkit"
 )
 
 func TestAtomsMatchAMDsTables(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/exp/constraints"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 )
 
 // Array is a tensor's data on the host, little-endian and in row-major order of its dims.

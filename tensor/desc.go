@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 )
 
 // Desc says how a tensor lies in a buffer. Elements narrower than a byte are packed, lowest bits first.

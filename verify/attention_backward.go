@@ -3,7 +3,7 @@ package verify
 import (
 	"slices"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 )
 

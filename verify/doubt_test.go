@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 func init() { testkit.DrawByDefault(20) }

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"slices"
 
-	"hipdnn/internal/fields"
+	"hipdnn/internal/graph/fields"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )

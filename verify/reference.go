@@ -15,7 +15,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/plan"
 	"hipdnn/tensor"

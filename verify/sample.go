@@ -4,7 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
 )
 

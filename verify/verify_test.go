@@ -110,6 +110,6 @@ func TestSharesNothingWithTheCompiler(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, self.Imports, "hipdnn/ops")
 	for _, path := range self.Imports {
-		assert.NotRegexp(t, `^hipdnn/(ir|passes|target|codegen|jit|internal/(tile|build))`, path)
+		assert.NotRegexp(t, `^hipdnn/(ir|passes|target|codegen|jit|internal/(backend|driver))`, path)
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"unsafe"
 
 	"hipdnn/engine/knob"
-	"hipdnn/internal/cabi"
-	"hipdnn/internal/wire"
+	"hipdnn/internal/abi/cabi"
+	"hipdnn/internal/abi/wire"
 )
 
 // elements is the caller's array.

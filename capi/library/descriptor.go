@@ -25,9 +25,9 @@ import (
 
 	"hipdnn/engine"
 	"hipdnn/engine/knob"
-	"hipdnn/internal/cabi"
-	"hipdnn/internal/graphfile"
-	"hipdnn/internal/listing"
+	"hipdnn/internal/abi/cabi"
+	"hipdnn/internal/abi/listing"
+	"hipdnn/internal/graph/graphfile"
 	"hipdnn/ops"
 	"hipdnn/runtime"
 )

@@ -20,9 +20,9 @@ import (
 
 	"hipdnn/engine"
 	"hipdnn/engine/knob"
-	"hipdnn/internal/cabi"
-	"hipdnn/internal/logging"
-	"hipdnn/internal/plugin"
+	"hipdnn/internal/abi/cabi"
+	"hipdnn/internal/abi/plugin"
+	"hipdnn/internal/base/logging"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/runtime"

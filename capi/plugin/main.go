@@ -24,12 +24,12 @@ import (
 
 	"hipdnn/engine"
 	"hipdnn/engine/knob"
-	"hipdnn/internal/cabi"
-	"hipdnn/internal/graphfile"
-	"hipdnn/internal/logging"
-	"hipdnn/internal/upstream"
-	"hipdnn/internal/version"
-	"hipdnn/internal/wire"
+	"hipdnn/internal/abi/cabi"
+	"hipdnn/internal/abi/wire"
+	"hipdnn/internal/base/logging"
+	"hipdnn/internal/base/version"
+	"hipdnn/internal/graph/graphfile"
+	"hipdnn/internal/graph/upstream"
 	"hipdnn/ops"
 	"hipdnn/runtime"
 )

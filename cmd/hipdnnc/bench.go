@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hipdnn/internal/bench"
-	"hipdnn/internal/tuner"
+	"hipdnn/internal/driver/bench"
+	"hipdnn/internal/driver/tuner"
 	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/verify"

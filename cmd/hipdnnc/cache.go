@@ -6,7 +6,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"hipdnn/internal/cache"
+	"hipdnn/internal/toolchain/cache"
 )
 
 func cacheCommand() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/format/tensorfile"
-	"hipdnn/internal/testkit"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 // cases holds small inputs on which this compiler, or another, has been wrong.

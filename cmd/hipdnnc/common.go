@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hipdnn/internal/atomicfile"
-	"hipdnn/internal/mapped"
+	"hipdnn/internal/base/atomicfile"
+	"hipdnn/internal/base/mapped"
 	"hipdnn/target"
 )
 

@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"hipdnn/internal/aot"
-	"hipdnn/internal/atomicfile"
-	"hipdnn/internal/build"
-	"hipdnn/internal/graphfile"
-	"hipdnn/internal/ident"
+	"hipdnn/internal/base/atomicfile"
+	"hipdnn/internal/base/ident"
+	"hipdnn/internal/driver/aot"
+	"hipdnn/internal/driver/build"
+	"hipdnn/internal/graph/graphfile"
 	"hipdnn/jit"
 	"hipdnn/plan"
 )

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hipdnn/internal/build"
-	"hipdnn/internal/dump"
+	"hipdnn/internal/driver/build"
+	"hipdnn/internal/driver/dump"
 	"hipdnn/jit"
 	"hipdnn/ops"
 )

@@ -10,8 +10,8 @@ import (
 
 	"hipdnn/engine"
 	"hipdnn/engine/knob"
-	"hipdnn/internal/build"
-	"hipdnn/internal/listing"
+	"hipdnn/internal/abi/listing"
+	"hipdnn/internal/driver/build"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )

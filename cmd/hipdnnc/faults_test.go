@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/internal/testkit"
+	"hipdnn/test/testkit"
 )
 
 // process returns the command as a process of its own, with more in its environment.

@@ -11,8 +11,8 @@ import (
 
 	"hipdnn"
 	"hipdnn/format/onnx"
-	"hipdnn/internal/codeobject"
-	"hipdnn/internal/graphfile"
+	"hipdnn/internal/graph/graphfile"
+	"hipdnn/internal/toolchain/codeobject"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/plan"

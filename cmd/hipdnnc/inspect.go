@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hipdnn/internal/aot"
-	"hipdnn/internal/build"
-	"hipdnn/internal/codeobject"
+	"hipdnn/internal/driver/aot"
+	"hipdnn/internal/driver/build"
+	"hipdnn/internal/toolchain/codeobject"
 	"hipdnn/jit"
 	"hipdnn/plan"
 	"hipdnn/tensor"

@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/format/tensorfile"
-	"hipdnn/internal/rtc"
-	"hipdnn/internal/selftest"
-	"hipdnn/internal/testkit"
+	"hipdnn/internal/driver/selftest"
+	"hipdnn/internal/toolchain/rtc"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 // asCommand is set in the environment of a copy of this program that is to be hipdnnc itself.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"hipdnn/internal/codeobject"
+	"hipdnn/internal/toolchain/codeobject"
 	"hipdnn/plan"
 	"hipdnn/target"
 	"hipdnn/tensor"

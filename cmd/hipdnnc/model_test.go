@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/format/tensorfile"
-	"hipdnn/internal/testkit"
 	"hipdnn/plan"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 func TestAPlanPicksTheSizeOfItsInput(t *testing.T) {

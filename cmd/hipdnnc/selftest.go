@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hipdnn/internal/selftest"
-	"hipdnn/internal/version"
+	"hipdnn/internal/base/version"
+	"hipdnn/internal/driver/selftest"
 )
 
 func selftestCommand() *cobra.Command {

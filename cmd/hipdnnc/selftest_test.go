@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/internal/selftest"
-	"hipdnn/internal/testkit"
-	"hipdnn/internal/version"
+	"hipdnn/internal/base/version"
+	"hipdnn/internal/driver/selftest"
+	"hipdnn/test/testkit"
 )
 
 func TestVersion(t *testing.T) {

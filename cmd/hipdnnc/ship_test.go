@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/format/graphjson"
-	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/plan"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 func TestAPlanRunsWithoutACompiler(t *testing.T) {
@@ -162,7 +162,7 @@ func TestTheGoPackage(t *testing.T) {
 	testkit.NewModule(t, dir)
 	testkit.Run(t, dir, "go", "vet", "./net")
 	assert.Regexp(t, `^\{\[2.5 -4\]\} <nil>\n.*holds 1 elements, but i8\[1,2\] needs 2`, testkit.Run(t, dir, "go", "run", "."))
-	assert.NotRegexp(t, `hipdnn/(ir|ops|passes|target|codegen|jit|internal/rtc)`, testkit.Run(t, dir, "go", "list", "-deps", "."))
+	assert.NotRegexp(t, `hipdnn/(ir|ops|passes|target|codegen|jit|internal/toolchain/rtc)`, testkit.Run(t, dir, "go", "list", "-deps", "."))
 }
 
 func TestTheCSource(t *testing.T) {

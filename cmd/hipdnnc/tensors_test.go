@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/format/graphjson"
-	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 func TestNumPyWritesTheInputsAndReadsTheOutputs(t *testing.T) {

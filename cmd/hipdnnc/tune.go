@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hipdnn/internal/build"
-	"hipdnn/internal/tuner"
-	"hipdnn/internal/tuning"
+	"hipdnn/internal/driver/build"
+	"hipdnn/internal/driver/tuner"
+	"hipdnn/internal/driver/tuning"
 	"hipdnn/jit"
 	"hipdnn/runtime"
 )

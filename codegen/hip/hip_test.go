@@ -6,13 +6,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/internal/testkit"
 	"hipdnn/ir/kernel"
 	"hipdnn/ops"
 	"hipdnn/passes"
 	"hipdnn/passes/schedule"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 func kernels(t *testing.T, g *ops.Graph, arch string) (*target.Chip, []*kernel.Kernel) {

@@ -6,12 +6,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/passes"
 	"hipdnn/passes/schedule"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 func source(t *testing.T, g *ops.Graph) string {

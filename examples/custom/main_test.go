@@ -3,7 +3,7 @@ package main
 import (
 	"testing"
 
-	"hipdnn/internal/testkit"
+	"hipdnn/test/testkit"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }

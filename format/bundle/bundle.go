@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"hipdnn/internal/compress"
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/container"
+	"hipdnn/internal/base/num"
 )
 
 const (
@@ -87,7 +87,7 @@ func Marshal(entries []Entry) ([]byte, error) {
 // Compress wraps a plain bundle with zstd, in version 2 of the format, which clang 19 reads.
 func Compress(plain []byte) ([]byte, error) {
 	const header = 24
-	data, sum := compress.Zstd(plain), md5.Sum(plain)
+	data, sum := container.Zstd(plain), md5.Sum(plain)
 	if max(len(plain), header+len(data)) > math.MaxUint32 {
 		return nil, fmt.Errorf("%w: a compressed one holds at most 4 GiB", ErrFormat)
 	}
@@ -157,7 +157,7 @@ func readCompressed(data []byte) (entries []Entry, size int, err error) {
 	if total < uint64(header) || total > uint64(len(data)) || method > methodZstd {
 		return nil, 0, fmt.Errorf("it is truncated or altered: it claims %d bytes, compressed by method %d", total, method)
 	}
-	plain, err := compress.Expand(data[header:total], expanded, method == methodZstd)
+	plain, err := container.Expand(data[header:total], expanded, method == methodZstd)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -11,11 +11,11 @@ import (
 	"reflect"
 	"slices"
 
-	"hipdnn/internal/fields"
-	"hipdnn/internal/flat"
-	"hipdnn/internal/limit"
-	"hipdnn/internal/nodetype"
-	"hipdnn/internal/upstream"
+	"hipdnn/internal/base/flatbuf"
+	"hipdnn/internal/base/limit"
+	"hipdnn/internal/graph/fields"
+	"hipdnn/internal/graph/nodetype"
+	"hipdnn/internal/graph/upstream"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
@@ -41,8 +41,8 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := flat.NewBuilder()
-	tensors := flat.Map(g.Tensors, func(t *ops.Tensor) flat.Offset {
+	b := flatbuf.NewBuilder()
+	tensors := flatbuf.Map(g.Tensors, func(t *ops.Tensor) flatbuf.Offset {
 		var kind uint8
 		var value, ragged, alignment, multiplier any
 		if t.Constant != nil {
@@ -65,7 +65,7 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 		}
 		return b.Table(t.UID, t.Name, uint8(t.Type), t.Strides, t.Dims, t.Virtual, kind, value, t.ByValue, ragged, alignment, multiplier)
 	})
-	nodes := flat.Map(g.Nodes, func(n *ops.Node) flat.Offset {
+	nodes := flatbuf.Map(g.Nodes, func(n *ops.Node) flatbuf.Offset {
 		kind, number := nodetype.Of(n.Op)
 		if number == 0 {
 			err = fmt.Errorf("%w: node %q: hipDNN's binary form has no number for %s; write JSON", ops.ErrUnsupported, n.Name, kind.Name)
@@ -125,19 +125,19 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 		return nil, fmt.Errorf("%w: %w", ops.ErrUnsupported, err)
 	}
 	r, g := &reader{tensors: map[int64]*ops.Tensor{}}, &ops.Graph{}
-	err := flat.Read(data, func(root flat.Table) {
+	err := flatbuf.Read(data, func(root flatbuf.Table) {
 		if err := limit.Graph(root.Len(5), root.Len(4)); err != nil && root.Len(5)+root.Len(4) < len(data)/4 { // or else it is damage
 			r.fail(fmt.Errorf("%w: %w", ops.ErrUnsupported, err))
 			return
 		}
 		g.Name, g.ComputeType, g.IntermediateType, g.IOType = root.String(0), tensor.Type(root.Byte(1)), tensor.Type(root.Byte(2)), tensor.Type(root.Byte(3))
-		g.Tensors = flat.Tables(root, 4, r.tensor)
+		g.Tensors = flatbuf.Tables(root, 4, r.tensor)
 		for _, t := range g.Tensors {
 			if t.Ragged != nil {
 				t.Ragged = cmp.Or(r.tensors[t.Ragged.UID], t.Ragged)
 			}
 		}
-		g.Nodes = flat.Tables(root, 5, r.node)
+		g.Nodes = flatbuf.Tables(root, 5, r.node)
 		if root.Has(6) {
 			g.PreferredEngine = new(int64(root.Int(6)))
 		}
@@ -155,7 +155,7 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 	return g.Finalize()
 }
 
-func (r *reader) tensor(t flat.Table) *ops.Tensor {
+func (r *reader) tensor(t flatbuf.Table) *ops.Tensor {
 	x := &ops.Tensor{Virtual: t.Bool(5), ByValue: t.Bool(8), Desc: tensor.Desc{
 		UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Byte(2)), Strides: t.Ints(3), Dims: t.Ints(4), Alignment: t.Int(10),
 	}}
@@ -178,7 +178,7 @@ func (r *reader) tensor(t flat.Table) *ops.Tensor {
 	return x
 }
 
-func (r *reader) node(t flat.Table) *ops.Node {
+func (r *reader) node(t flatbuf.Table) *ops.Node {
 	n, kind := &ops.Node{Name: t.String(0), ComputeType: tensor.Type(t.Byte(1))}, nodetype.Type{Name: fmt.Sprint("number ", t.Byte(2))}
 	if number := int(t.Byte(2)); number < len(nodetype.Upstream) {
 		kind = nodetype.Upstream[number]
@@ -206,7 +206,7 @@ func (r *reader) node(t flat.Table) *ops.Node {
 }
 
 // refuseRest fails if a table sets a field after the known ones. A later hipDNN has added that, and the result may depend on it.
-func (r *reader) refuseRest(t flat.Table, what string, known int, last string) {
+func (r *reader) refuseRest(t flatbuf.Table, what string, known int, last string) {
 	if field := t.FirstSet(known); field >= 0 {
 		r.fail(fmt.Errorf("%w: %s sets field %d, which is unknown; the nearest known one is %q, field %d",
 			ops.ErrUnsupported, what, field, last, known-1))
@@ -221,7 +221,7 @@ func (r *reader) link(n *ops.Node, f fields.Field, uids ...int) {
 	}
 }
 
-func readField(v reflect.Value, t flat.Table, field int) {
+func readField(v reflect.Value, t flatbuf.Table, field int) {
 	switch v.Kind() {
 	case reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))

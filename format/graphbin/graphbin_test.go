@@ -15,10 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/format/graphjson"
-	"hipdnn/internal/nodetype"
-	"hipdnn/internal/testkit"
+	"hipdnn/internal/graph/nodetype"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 // samples returns random graphs that between them hold every supported type of node.

@@ -9,7 +9,7 @@ import (
 	"reflect"
 	"strings"
 
-	"hipdnn/internal/fields"
+	"hipdnn/internal/graph/fields"
 	"hipdnn/ops"
 )
 

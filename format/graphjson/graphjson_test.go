@@ -11,10 +11,10 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 	"golang.org/x/text/encoding/unicode"
 
-	"hipdnn/internal/logging"
-	"hipdnn/internal/testkit"
+	"hipdnn/internal/base/logging"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 const sample = `{"name": "g", "compute_data_type": "float", "io_data_type": "half", "intermediate_data_type": "float",

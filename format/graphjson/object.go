@@ -11,7 +11,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
-	"hipdnn/internal/logging"
+	"hipdnn/internal/base/logging"
 	"hipdnn/ops"
 )
 

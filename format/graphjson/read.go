@@ -6,9 +6,9 @@ import (
 	"reflect"
 	"slices"
 
-	"hipdnn/internal/fields"
-	"hipdnn/internal/nodetype"
-	"hipdnn/internal/upstream"
+	"hipdnn/internal/graph/fields"
+	"hipdnn/internal/graph/nodetype"
+	"hipdnn/internal/graph/upstream"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"hipdnn/internal/limit"
+	"hipdnn/internal/base/limit"
 	"hipdnn/ops"
 )
 

@@ -8,9 +8,9 @@ import (
 	"reflect"
 	"strings"
 
-	"hipdnn/internal/fields"
-	"hipdnn/internal/nodetype"
-	"hipdnn/internal/upstream"
+	"hipdnn/internal/graph/fields"
+	"hipdnn/internal/graph/nodetype"
+	"hipdnn/internal/graph/upstream"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )

@@ -12,8 +12,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"hipdnn/internal/compress"
-	"hipdnn/internal/pack"
+	"hipdnn/internal/base/container"
 )
 
 const (
@@ -95,7 +94,7 @@ func (a *Archive) Marshal(compressed bool) ([]byte, error) {
 		}
 		toc.Binaries[e.Binary][e.Arch], toc.Archs = location{"hsaco", uint64(i), uint64(len(e.Code))}, append(toc.Archs, e.Arch)
 		if compressed {
-			frame := compress.Zstd(e.Code)
+			frame := container.Zstd(e.Code)
 			out = append(le.AppendUint32(out, uint32(len(frame))), frame...)
 			toc.Scheme, toc.ZstdOffset, toc.ZstdSize = zstdEach, dataOffset, uint64(len(out)-dataOffset)
 		} else {
@@ -130,7 +129,7 @@ func Unmarshal(data []byte) (*Archive, error) {
 			case expanded[at.Ordinal] != nil && uint64(len(expanded[at.Ordinal])) == at.Size:
 				e.Code = expanded[at.Ordinal]
 			case toc.Scheme == zstdEach:
-				e.Code, err = compress.Expand(stored[at.Ordinal], at.Size, true)
+				e.Code, err = container.Expand(stored[at.Ordinal], at.Size, true)
 				expanded[at.Ordinal] = e.Code
 			default:
 				e.Code = stored[at.Ordinal]
@@ -155,7 +154,7 @@ func readContents(data []byte) (toc contents, err error) {
 	if start >= uint64(len(data)) {
 		return toc, fmt.Errorf("it is truncated: it has %d bytes, and its table of contents should start at %d", len(data), start)
 	}
-	if err = pack.Unmarshal(data[start:], &toc); err != nil {
+	if err = container.UnmarshalMsgpack(data[start:], &toc); err != nil {
 		return toc, fmt.Errorf("its table of contents is truncated or altered: %w", err)
 	}
 	return toc, nil

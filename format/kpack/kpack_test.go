@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/internal/testkit"
+	"hipdnn/test/testkit"
 )
 
 var sample = &Archive{Group: "blas", Family: "gfx94X", Entries: []Entry{

@@ -3,8 +3,8 @@ package onnx
 import (
 	"slices"
 
-	"hipdnn/internal/num"
-	"hipdnn/internal/optimize"
+	"hipdnn/internal/base/num"
+	"hipdnn/internal/graph/optimize"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"math"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )

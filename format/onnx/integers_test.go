@@ -10,8 +10,8 @@ import (
 	"golang.org/x/exp/constraints"
 
 	"hipdnn/format/onnx"
-	"hipdnn/internal/testkit"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 // checkIntegers holds a model's operators against Go's own, on every pair of some values that reach the type's ends.

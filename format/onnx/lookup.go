@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )

@@ -15,9 +15,9 @@ import (
 	"hipdnn"
 	"hipdnn/format/onnx"
 	"hipdnn/format/tensorfile"
-	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 	"hipdnn/verify"
 )
 

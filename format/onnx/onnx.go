@@ -13,9 +13,9 @@ import (
 	"runtime/debug"
 	"strings"
 
-	"hipdnn/internal/limit"
-	"hipdnn/internal/mapped"
-	"hipdnn/internal/optimize"
+	"hipdnn/internal/base/limit"
+	"hipdnn/internal/base/mapped"
+	"hipdnn/internal/graph/optimize"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )

@@ -1,7 +1,7 @@
 package onnx
 
 import (
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 )
 

@@ -15,9 +15,9 @@ import (
 
 	"hipdnn"
 	"hipdnn/format/onnx"
-	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 	"hipdnn/verify"
 )
 

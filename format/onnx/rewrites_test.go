@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/format/onnx"
-	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 	"hipdnn/verify"
 )
 

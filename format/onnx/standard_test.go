@@ -13,9 +13,9 @@ import (
 
 	"hipdnn"
 	"hipdnn/format/onnx"
-	"hipdnn/internal/testkit"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 	"hipdnn/verify"
 )
 

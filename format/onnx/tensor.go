@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"hipdnn/internal/mapped"
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/mapped"
+	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )

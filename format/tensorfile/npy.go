@@ -14,8 +14,8 @@ import (
 	"strconv"
 	"strings"
 
-	"hipdnn/internal/limit"
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/limit"
+	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
 )
 

@@ -11,7 +11,7 @@ import (
 	strict "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"hipdnn/internal/limit"
+	"hipdnn/internal/base/limit"
 	"hipdnn/tensor"
 )
 

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"slices"
 
-	"hipdnn/internal/limit"
+	"hipdnn/internal/base/limit"
 	"hipdnn/tensor"
 )
 

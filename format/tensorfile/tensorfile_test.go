@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/internal/testkit"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 func TestRoundTripAndDamage(t *testing.T) {

@@ -3,7 +3,7 @@ package index
 import (
 	"slices"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 )
 
 // Div returns e / k rounded down, for k > 0.

@@ -18,7 +18,7 @@ import (
 	"slices"
 	"unique"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 )
 
 // Kind says what an expression is at its root.

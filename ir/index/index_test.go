@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 )
 
 var testVars = map[string]Expr{"b": Var("b", 50), "t": Var("t", 256), "j": Var("j", 8)}

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 )
 
 // String prints e in the syntax that Go and C share.

@@ -14,7 +14,7 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir/index"
 )
 

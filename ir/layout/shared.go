@@ -3,7 +3,7 @@ package layout
 import (
 	"math"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir/index"
 )
 

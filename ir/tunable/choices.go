@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 )
 
 // Choices overrules the scheduler's heuristics, and collects the problems that a graph poses.

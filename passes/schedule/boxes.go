@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/num"
-	"hipdnn/internal/tile"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"

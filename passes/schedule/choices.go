@@ -3,7 +3,7 @@ package schedule
 import (
 	"slices"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/tunable"
 	"hipdnn/target"

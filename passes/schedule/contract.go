@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"hipdnn/internal/num"
-	"hipdnn/internal/tile"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"

@@ -1,7 +1,7 @@
 package schedule
 
 import (
-	"hipdnn/internal/tile"
+	"hipdnn/internal/backend/tile"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/ir/layout"

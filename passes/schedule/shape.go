@@ -3,9 +3,9 @@ package schedule
 import (
 	"slices"
 
-	"hipdnn/internal/locality"
-	"hipdnn/internal/num"
-	"hipdnn/internal/tile"
+	"hipdnn/internal/backend/locality"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"

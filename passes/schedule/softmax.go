@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/tile"
+	"hipdnn/internal/backend/tile"
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/tensor"

@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/ident"
-	"hipdnn/internal/num"
-	"hipdnn/internal/tile"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/ident"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"

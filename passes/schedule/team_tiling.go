@@ -3,7 +3,7 @@ package schedule
 import (
 	"math"
 
-	"hipdnn/internal/num"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
 )

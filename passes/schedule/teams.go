@@ -1,8 +1,8 @@
 package schedule
 
 import (
-	"hipdnn/internal/num"
-	"hipdnn/internal/tile"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"

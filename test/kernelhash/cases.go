@@ -9,13 +9,13 @@ import (
 
 	"hipdnn"
 	"hipdnn/engine/knob"
-	"hipdnn/internal/build"
-	"hipdnn/internal/testkit"
+	"hipdnn/internal/driver/build"
 	"hipdnn/ir/tunable"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 const (

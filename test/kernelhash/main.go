@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"hipdnn/internal/build"
+	"hipdnn/internal/driver/build"
 )
 
 func main() {

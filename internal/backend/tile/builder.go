@@ -1,0 +1,272 @@
+// Package tile lowers programs over tiles to per-thread kernel IR.
+//
+// A [Tile] is a two-dimensional block of values spread over a workgroup's registers. Kernels load,
+// map, reduce, multiply and store tiles; this package works out each thread's share from the layouts.
+package tile
+
+import (
+	"strconv"
+
+	"hipdnn/internal/base/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
+	"hipdnn/target"
+	"hipdnn/tensor"
+)
+
+// Builder appends statements to a kernel.
+type Builder struct {
+	Chip   *target.Chip
+	Kernel *kernel.Kernel
+	Origin int // of the values and arrays that are made next
+
+	scopes []*scope
+	depth  map[index.Expr]int        // the scope that defines each variable
+	pinned map[index.Expr]index.Expr // the variables to which the enclosing guards leave one value
+	taken  map[string]bool
+	values int
+}
+
+type scope struct {
+	body  []kernel.Stmt
+	names []string
+	bound map[index.Expr]index.Expr // expressions that have a variable here
+}
+
+// New starts a kernel. Call [Builder.Grid] to write its body.
+func New(chip *target.Chip, name string) *Builder {
+	b := &Builder{Chip: chip, Kernel: &kernel.Kernel{Name: name, Team: index.Const(0), Origins: map[string]int{}}, depth: map[index.Expr]int{}, taken: map[string]bool{name: true}}
+	b.scopes = []*scope{{bound: map[index.Expr]index.Expr{}}}
+	return b
+}
+
+// Grid runs body once in each of count workgroups, however few the chip can launch at once.
+func (b *Builder) Grid(count, threads int, body func(block index.Expr)) {
+	k := b.Kernel
+	k.Blocks, k.Threads = min(count, b.Chip.MaxBlocks), threads
+	k.Block, k.Thread = index.Var("block", k.Blocks), index.Var("tid", threads)
+	b.Loop("round", num.CeilDiv(count, k.Blocks), func(round index.Expr) {
+		block := round.Mul(k.Blocks).Add(k.Block)
+		b.If(index.Below(block, count), func() {
+			if count > k.Blocks {
+				// Inside the guard, the number has a tighter range than its expression shows.
+				number := b.variable("item", 0, count-1, len(b.scopes)-1)
+				b.Emit(&kernel.Bind{Var: number, Expr: block})
+				block = number
+				defer b.Barrier()
+			}
+			body(block)
+		})
+	})
+	k.Body = b.scopes[0].body
+}
+
+// Neighbours is Grid for workgroups that share data with those of nearby numbers. Each die gets a run of them.
+func (b *Builder) Neighbours(count, threads int, body func(block index.Expr)) {
+	dies := b.Chip.Dies
+	if dies < 2 || count < b.Chip.Units {
+		b.Grid(count, threads, body)
+		return
+	}
+	run := num.CeilDiv(count, dies)
+	b.Grid(run*dies, threads, func(block index.Expr) {
+		dealt := block.Mod(dies).Mul(run).Add(block.Div(dies))
+		b.If(index.Below(dealt, count), func() {
+			number := b.variable("neighbour", 0, count-1, len(b.scopes)-1)
+			b.Emit(&kernel.Bind{Var: number, Expr: dealt})
+			body(number)
+		})
+	})
+}
+
+// Apart runs body, and keeps its instructions apart from those before and after, so that loads have all of it to arrive in.
+func (b *Builder) Apart(body func()) {
+	if b.Chip.Ordered {
+		b.Emit(&kernel.Order{})
+		defer b.Emit(&kernel.Order{})
+	}
+	body()
+}
+
+// Waves returns the number of waves in a workgroup.
+func (b *Builder) Waves() int { return b.Kernel.Threads / b.Chip.WaveSize }
+
+// Emit appends a statement.
+func (b *Builder) Emit(s kernel.Stmt) {
+	switch s := s.(type) { // whose indices are not placed
+	case *kernel.Arrive:
+		s.Signal.Index = b.known(s.Signal.Index)
+	case *kernel.Await:
+		s.Signal.Index, s.Phase = b.known(s.Signal.Index), b.known(s.Phase)
+	case *kernel.BulkCopy:
+		s.Signal.Index, s.Dst.Index = b.known(s.Signal.Index), b.known(s.Dst.Index)
+	}
+	top := b.scopes[len(b.scopes)-1]
+	top.body = append(top.body, s)
+}
+
+// Comment appends a line for the reader. It must hold no text from the graph.
+func (b *Builder) Comment(text string) { b.Emit(&kernel.Comment{Text: text}) }
+
+// Barrier makes what each thread wrote to shared memory visible to the others.
+func (b *Builder) Barrier() {
+	if b.Kernel.Threads > 1 {
+		b.Emit(&kernel.Barrier{})
+	}
+}
+
+// name reserves an identifier until the scope at the given depth closes.
+func (b *Builder) name(stem string, depth int) string {
+	name := stem
+	for n := 2; b.taken[name]; n++ {
+		name = stem + strconv.Itoa(n)
+	}
+	b.taken[name], b.scopes[depth].names = true, append(b.scopes[depth].names, name)
+	return name
+}
+
+// label is name for a value or an array.
+func (b *Builder) label(stem string, depth int) string {
+	name := b.name(stem, depth)
+	b.Kernel.Origins[name] = b.Origin
+	return name
+}
+
+func (b *Builder) variable(stem string, lo, hi, depth int) index.Expr {
+	v := index.Ranged(b.name(stem, depth), lo, hi)
+	b.depth[v] = depth
+	return v
+}
+
+func (b *Builder) nested(body func()) []kernel.Stmt {
+	inner := &scope{bound: map[index.Expr]index.Expr{}}
+	b.scopes = append(b.scopes, inner)
+	body()
+	b.scopes = b.scopes[:len(b.scopes)-1]
+	for _, name := range inner.names {
+		delete(b.taken, name)
+	}
+	return inner.body
+}
+
+func (b *Builder) loop(name string, count int, unroll bool, body func(i index.Expr)) {
+	if count <= 1 {
+		if count == 1 {
+			body(index.Const(0))
+		}
+		return
+	}
+	loop := &kernel.For{Unroll: unroll}
+	loop.Body = b.nested(func() {
+		loop.Var = b.variable(name, 0, count-1, len(b.scopes)-1)
+		body(loop.Var)
+	})
+	b.Emit(loop)
+}
+
+// Loop runs body count times.
+func (b *Builder) Loop(name string, count int, body func(i index.Expr)) {
+	b.loop(name, count, false, body)
+}
+
+// Times is Loop for a count that may be known only at run time. All threads must agree on it.
+func (b *Builder) Times(name string, count index.Expr, body func(i index.Expr)) {
+	switch lo, hi := count.Range(); {
+	case lo == hi || hi < 1:
+		b.Loop(name, hi, body)
+	case hi == 1:
+		b.If(index.AtMost(index.Const(1), count), func() { body(index.Const(0)) })
+	default:
+		steps := b.bind(count, name+"_count")
+		b.Loop(name, hi, body)
+		top := b.scopes[len(b.scopes)-1].body
+		if loop, ok := top[len(top)-1].(*kernel.For); ok {
+			loop.Count = steps
+		}
+	}
+}
+
+// Unrolled is a loop whose variable may index registers.
+func (b *Builder) Unrolled(name string, count int, body func(i index.Expr)) {
+	b.loop(name, count, true, body)
+}
+
+// If runs body where the guard holds.
+func (b *Builder) If(guard index.Guard, body func()) {
+	if len(guard) == 0 {
+		body()
+		return
+	}
+	placed := b.placeGuard(guard)
+	b.Emit(&kernel.If{Guard: placed, Body: b.nested(func() {
+		defer b.pin(guard)()
+		body()
+	})})
+}
+
+// Param adds a buffer to the kernel's parameters, as elements of type t.
+func (b *Builder) Param(stem string, buffer *ir.Buffer, t tensor.Type, written bool) *kernel.Memory {
+	m := &kernel.Memory{Type: t, Len: buffer.Bytes() * 8 / t.Bits(), Alignment: buffer.Alignment, Buffer: buffer, Written: written}
+	if buffer.Role == ir.Scalar {
+		m.Name, m.Space = b.label(stem+"_value", 0), kernel.Argument
+	} else {
+		m.Name = b.label(stem+"_ptr", 0)
+	}
+	b.Kernel.Params = append(b.Kernel.Params, m)
+	return m
+}
+
+// Shared places an array in shared memory, at an offset in bytes.
+func (b *Builder) Shared(stem string, t tensor.Type, length, offset int) *kernel.Memory {
+	m := &kernel.Memory{Name: b.label(stem+"_shared", 0), Space: kernel.Shared, Type: t, Len: length, Alignment: VectorBytes, Offset: offset}
+	b.Kernel.Shared = append(b.Kernel.Shared, m)
+	b.Kernel.SharedBytes = max(b.Kernel.SharedBytes, num.RoundUp(offset+length*t.Size(), VectorBytes))
+	return m
+}
+
+// Const returns a constant.
+func Const(t tensor.Type, value float64) *kernel.Value {
+	return &kernel.Value{Op: ir.OpConst, Type: t, Const: value}
+}
+
+// Apply returns a scalar operation, to be spelt out where it is used.
+func Apply(op ir.Op, t tensor.Type, args ...*kernel.Value) *kernel.Value {
+	return &kernel.Value{Op: op, Type: t, Args: args}
+}
+
+// Read returns what an element holds at the time when the value is used.
+func Read(r kernel.Ref) *kernel.Value { return &kernel.Value{Op: ir.OpLoad, Type: r.Mem.Type, Ref: r} }
+
+// Let computes a value here, once, under a name.
+func (b *Builder) Let(stem string, v *kernel.Value) *kernel.Value {
+	if v.Name != "" {
+		return v
+	}
+	b.values++
+	v = new(*v) // others may use the unnamed value outside this scope
+	v.Name = b.label(stem+"_"+strconv.Itoa(b.values), len(b.scopes)-1)
+	b.Emit(&kernel.Let{Value: v})
+	return v
+}
+
+// Assign writes one element.
+func (b *Builder) Assign(dst kernel.Ref, v *kernel.Value) { b.Emit(&kernel.Assign{Dst: dst, Value: v}) }
+
+// Index returns an index as a 32-bit value.
+func (b *Builder) Index(e index.Expr) *kernel.Value {
+	return &kernel.Value{Op: ir.OpIndex, Type: tensor.I32, Ref: kernel.Ref{Index: b.place(e, "index")}}
+}
+
+// Where returns v where the guard holds, and otherwise a constant.
+func (b *Builder) Where(guard index.Guard, v *kernel.Value, otherwise float64) *kernel.Value {
+	if len(guard) == 0 {
+		return v
+	}
+	return Apply(ir.OpSelect, v.Type, b.Holds(guard), v, Const(v.Type, otherwise))
+}
+
+// Holds returns a guard that is not empty as a boolean.
+func (b *Builder) Holds(guard index.Guard) *kernel.Value {
+	return &kernel.Value{Op: ir.OpIndex, Type: tensor.Bool, Guard: b.placeGuard(guard)}
+}

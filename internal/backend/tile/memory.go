@@ -1,0 +1,136 @@
+package tile
+
+import (
+	"hipdnn/internal/base/num"
+	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
+	"hipdnn/ir/layout"
+)
+
+// VectorBytes is the most that one thread moves in one instruction.
+const VectorBytes = 16
+
+// Vars returns variables for the row and column within a tile.
+func Vars(shape layout.Coord) layout.Point {
+	return layout.Point{index.Var("row", shape[0]), index.Var("col", shape[1])}
+}
+
+// Bindings is the substitution that takes a tile's variables to an element.
+func (e Element) Bindings(vars layout.Point) map[index.Expr]index.Expr {
+	return map[index.Expr]index.Expr{vars[0]: e.Point[0], vars[1]: e.Point[1]}
+}
+
+// Access says where in memory each element of a tile lies.
+type Access struct {
+	Vars   layout.Point
+	Mem    *kernel.Memory
+	Offset index.Expr  // over Vars
+	Guard  index.Guard // elsewhere, loads give zero and stores do nothing
+	Add    bool        // whether a store adds to what is there, atomically
+}
+
+// steady returns the longest aligned run along an axis, up to limit, in which the guard does not
+// change and the offset grows by stride at each step. For stride 1 the offset is aligned too.
+func (a Access) steady(axis, stride, limit int) int {
+	_, last := a.Vars[axis].Range()
+	holds := func(width int) bool {
+		lane := index.Var("lane", width)
+		split := map[index.Expr]index.Expr{a.Vars[axis]: index.Var("vector", num.CeilDiv(last+1, width)).Mul(width).Add(lane)}
+		base := a.Offset.Subst(split).Add(lane.Mul(-stride))
+		return !base.Uses(lane) && (stride == 0 || base.MultipleOf(width)) && !a.Guard.Subst(split).Uses(lane)
+	}
+	// Vectors are usually whole, and repeats usually absent.
+	if limit = min(limit, num.CeilPow2(last+1)); stride != 0 && limit > 1 && holds(limit) {
+		return limit
+	}
+	width := 1
+	for width < limit && holds(2*width) {
+		width *= 2
+	}
+	return width
+}
+
+// Width returns how many neighbours along an axis can move as one vector.
+func (a Access) Width(axis int) int {
+	return a.steady(axis, 1, 1<<num.Log2(min(VectorBytes, a.Mem.Alignment)*8/a.Mem.Type.Bits()))
+}
+
+// widest renumbers a layout's registers for the widest vectors that the access allows.
+func (a Access) widest(l layout.Layout) (layout.Layout, int) {
+	best, width := l, 1
+	for _, axis := range [...]int{1, 0} {
+		if along, run := l.Along(axis); run > width {
+			if w := min(run, a.Width(axis)); w > width {
+				best, width = along, w
+			}
+		}
+	}
+	return best, width
+}
+
+func (b *Builder) element(a Access, e Element) (kernel.Ref, index.Guard) {
+	at := e.Bindings(a.Vars)
+	return b.ref(a.Mem, a.Offset.Subst(at)), b.placeGuard(a.Guard.Subst(at))
+}
+
+// Load reads a tile. Where the access repeats itself, a thread reads the element once.
+func (b *Builder) Load(stem string, l layout.Layout, a Access) Tile {
+	for axis, extent := range l.Shape() {
+		if a.Mem.Space == kernel.Global { // a tile in shared memory never repeats
+			l = l.Without(axis, 1, a.steady(axis, 0, num.CeilPow2(extent)))
+		}
+	}
+	l, width := a.widest(l)
+	t := b.Declare(stem, a.Mem.Type, l)
+	b.vectors(l, width, func(e Element) {
+		if a.Mem.Type.Bits() < 8 {
+			b.unpack(t, a, e, width)
+			return
+		}
+		src, guard := b.element(a, e)
+		b.Emit(&kernel.Copy{Dst: t.At(e), Src: src, Width: width, Guard: guard})
+	})
+	return t
+}
+
+// Store writes a tile. Of the threads that hold the same element, one writes it.
+func (b *Builder) Store(t Tile, a Access) {
+	l, width := a.widest(t.Layout)
+	if reg := index.Var("reg", l.Regs()); t.Layout.Find(l, reg) != reg {
+		from := t
+		t = b.Map("turned", t.Regs.Type, l, func(e Element) *kernel.Value { return Read(from.At(e)) })
+	}
+	if a.Add {
+		width = 1
+	}
+	b.If(index.Below(l.Replica(b.Kernel.Thread), 1), func() {
+		b.vectors(l, width, func(e Element) {
+			dst, guard := b.element(a, e)
+			b.Emit(&kernel.Copy{Dst: dst, Src: t.At(e), Width: width, Guard: guard, Add: a.Add})
+		})
+	})
+}
+
+// Prefetch starts to copy a tile from global to shared memory, in vectors of the given width along
+// the layout's first registers.
+func (b *Builder) Prefetch(l layout.Layout, width int, shared, global Access) {
+	b.If(index.Below(l.Replica(b.Kernel.Thread), 1), func() {
+		b.vectors(l, width, func(e Element) {
+			dst, _ := b.element(shared, e)
+			src, guard := b.element(global, e)
+			b.Emit(&kernel.Copy{Dst: dst, Src: src, Width: width, Guard: guard})
+		})
+	})
+}
+
+// Slice returns one of count equal parts of a tile, cut across its last registers.
+func (b *Builder) Slice(stem string, t Tile, part index.Expr, count int) Tile {
+	if count == 1 {
+		return t
+	}
+	l := t.Layout
+	l.Reg = l.Reg[:len(l.Reg)-num.Log2(count)]
+	return b.Map(stem, t.Regs.Type, l, func(e Element) *kernel.Value {
+		return Read(kernel.Ref{Mem: t.Regs, Index: part.Mul(l.Regs()).Add(e.reg)})
+	})
+}

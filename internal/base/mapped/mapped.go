@@ -1,0 +1,106 @@
+// Package mapped reads large files without copying them.
+package mapped
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"hipdnn/internal/base/limit"
+
+	"golang.org/x/sys/unix"
+)
+
+// least is the size from which mapping is worth while.
+const least = 1 << 20
+
+type mapping struct {
+	file os.FileInfo
+	data []byte
+}
+
+// Mappings last as long as the process, since nothing tells who still holds their bytes. They cost only addresses.
+var (
+	mu       sync.Mutex
+	mappings []mapping
+)
+
+// Open is [Read] for a path.
+func Open(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return Read(f)
+}
+
+// Read returns all that r has left, which must not be written to. A file may be replaced while it is in use, but not changed in place.
+func Read(r io.Reader) ([]byte, error) {
+	if f, isFile := r.(*os.File); isFile {
+		info, err := f.Stat()
+		if at, _ := f.Seek(0, io.SeekCurrent); err == nil && at == 0 && info.Mode().IsRegular() && info.Size() >= least {
+			return mapFile(f, info)
+		}
+	}
+	const inMemory = 32 << 20
+	start, err := io.ReadAll(io.LimitReader(r, inMemory))
+	if err != nil || len(start) < inMemory {
+		return start, err
+	}
+	return spool(io.MultiReader(bytes.NewReader(start), r))
+}
+
+// spool passes a long stream through a temporary file, so that an endless one does not use up the memory.
+func spool(r io.Reader) ([]byte, error) {
+	f, err := os.CreateTemp("", "hipdnn-")
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	_ = os.Remove(f.Name()) // it lives on without a name
+	if n, err := io.Copy(f, io.LimitReader(r, limit.PipeBytes+1)); err != nil {
+		return nil, err
+	} else if n > limit.PipeBytes {
+		return nil, fmt.Errorf("a pipe or device may deliver at most %d bytes; give a regular file", limit.PipeBytes)
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return mapFile(f, info)
+}
+
+func mapFile(f *os.File, info os.FileInfo) ([]byte, error) {
+	mu.Lock()
+	defer mu.Unlock()
+	for _, m := range mappings {
+		if os.SameFile(m.file, info) && m.file.Size() == info.Size() {
+			return m.data, nil
+		}
+	}
+	data, err := unix.Mmap(int(f.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return nil, fmt.Errorf("map %s: %w", f.Name(), err)
+	}
+	mappings = append(mappings, mapping{info, data})
+	return data, nil
+}
+
+// Trim gives the mapped pages back to the system. They are read again if they are needed.
+func Trim() {
+	mu.Lock()
+	defer mu.Unlock()
+	for _, m := range mappings {
+		_ = unix.Madvise(m.data, unix.MADV_DONTNEED) // it is only advice
+	}
+}
+
+// Done is [Trim] after some bytes were read, if those are many.
+func Done(data []byte) {
+	if len(data) >= least {
+		Trim()
+	}
+}

@@ -1,0 +1,157 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"hipdnn/codegen/hip"
+	"hipdnn/codegen/llvm"
+	"hipdnn/internal/base/num"
+	"hipdnn/internal/toolchain/rtc"
+	"hipdnn/ir"
+	"hipdnn/ir/kernel"
+	"hipdnn/jit"
+	"hipdnn/passes/schedule"
+	"hipdnn/plan"
+	"hipdnn/target"
+)
+
+// signature describes all of a function that its kernel depends on, and lists its buffers in the order of their first use.
+func signature(f *ir.Func) (text string, buffers []*ir.Buffer) {
+	var out strings.Builder
+	numbers := make(map[*ir.Node]int, len(f.Nodes))
+	for i, n := range f.Nodes {
+		numbers[n] = i
+		fmt.Fprint(&out, "\n", n.Op, n.Type, n.Dims, n.Attributes())
+		for _, a := range n.Args {
+			fmt.Fprint(&out, " ", numbers[a])
+		}
+		if b := n.Buffer; b != nil {
+			if !slices.Contains(buffers, b) {
+				buffers = append(buffers, b)
+			}
+			fmt.Fprint(&out, " @", slices.Index(buffers, b), b.Role, b.Type, b.Dims, b.Strides, b.Alignment)
+		}
+	}
+	return out.String(), buffers
+}
+
+// kernels schedules equal functions once, as the layers of a model are.
+func kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
+	type original struct {
+		number  int
+		buffers []*ir.Buffer
+	}
+	distinct, known := &ir.Module{}, map[string]*original{}
+	originals, buffers := make([]*original, len(m.Funcs)), make([][]*ir.Buffer, len(m.Funcs))
+	for i, f := range m.Funcs {
+		var text string
+		if text, buffers[i] = signature(f); known[text] == nil {
+			known[text], distinct.Funcs = &original{len(distinct.Funcs), buffers[i]}, append(distinct.Funcs, f)
+		}
+		originals[i] = known[text]
+	}
+	scheduled, all := schedule.Kernels(distinct, chip), make([]*kernel.Kernel, len(m.Funcs))
+	for i, k := range scheduled {
+		markAliases(k, distinct.Funcs[i])
+	}
+	for i, o := range originals {
+		if all[i] = scheduled[o.number]; distinct.Funcs[o.number] == m.Funcs[i] {
+			continue
+		}
+		all[i] = new(*all[i])
+		all[i].Params = slices.Clone(all[i].Params)
+		for j, param := range all[i].Params {
+			all[i].Params[j] = new(*param)
+			all[i].Params[j].Buffer = buffers[i][slices.Index(o.buffers, param.Buffer)]
+		}
+	}
+	return all
+}
+
+// Distinct returns the kernels without their repeats.
+func (u *Unit) Distinct() []*kernel.Kernel {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(slices.Clone(u.Kernels), func(k *kernel.Kernel) (repeat bool) {
+		repeat, seen[k.Name] = seen[k.Name], true
+		return repeat
+	})
+}
+
+// Source returns the kernels in the back end's language.
+func (u *Unit) Source() string { return u.source(u.Distinct()) }
+
+func (u *Unit) source(kernels []*kernel.Kernel) string {
+	if u.Backend == jit.LLVM {
+		return llvm.Source(u.Chip, kernels...)
+	}
+	return hip.Source(u.Chip, kernels...)
+}
+
+// Assembly compiles the source and lists the result.
+func (u *Unit) Assembly(ctx context.Context) (string, error) {
+	c, err := jit.New(u.Arch, u.Backend)
+	if err != nil {
+		return "", err
+	}
+	return c.Assembly(ctx, u.Source(), u.Distinct())
+}
+
+// modules deals the kernels out to code objects. Their number does not depend on the machine, so that its output does not.
+func (u *Unit) modules() [][]*kernel.Kernel {
+	const each, most = 8, 16
+	distinct := u.Distinct()
+	// AMD's compiler holds one lock for its whole process.
+	if locks := u.Chip.Dialect == target.AMD && !strings.HasPrefix(u.Arch, "host:") && !rtc.Isolated(); locks || u.Whole {
+		return [][]*kernel.Kernel{distinct}
+	}
+	modules := make([][]*kernel.Kernel, min(num.CeilDiv(len(distinct), each), most))
+	for i, k := range distinct {
+		modules[i%len(modules)] = append(modules[i%len(modules)], k)
+	}
+	return modules
+}
+
+// cores keeps the process's compilers from outnumbering them.
+var cores = semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
+
+// Compile returns a plan that can run. It compiles many kernels in parallel.
+func (u *Unit) Compile(ctx context.Context) (*plan.Plan, error) {
+	c, err := jit.New(u.Arch, u.Backend)
+	if err != nil {
+		return nil, err
+	}
+	modules, homes := u.modules(), map[string]int{}
+	code := make([][]byte, len(modules))
+	group, ctx := errgroup.WithContext(ctx)
+	for i, kernels := range modules {
+		for _, k := range kernels {
+			homes[k.Name] = i
+		}
+		group.Go(func() (err error) {
+			if len(modules) > 1 {
+				if err := cores.Acquire(ctx, 1); err != nil {
+					return err
+				}
+				defer cores.Release(1)
+			}
+			code[i], err = c.Compile(ctx, u.source(kernels), kernels)
+			return err
+		})
+	}
+	p := u.Plan()
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	for i, l := range p.Launches {
+		p.Launches[i].Module = homes[l.Kernel]
+	}
+	p.Code, p.MoreCode = code[0], append(p.MoreCode, code[1:]...)
+	return p, nil
+}

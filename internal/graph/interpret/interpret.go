@@ -1,0 +1,170 @@
+// Package interpret computes a graph on the CPU, by lowering it and walking over the tensor IR.
+//
+// The optimiser folds constants with it. It shares no code with package verify, which can therefore check the result.
+package interpret
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"slices"
+
+	"hipdnn/internal/base/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+// Takes reports whether [Run] can compute an operation. Attention has kernels of its own, but no interpreter.
+func Takes(op ops.Operation) bool {
+	switch op.(type) {
+	case *ops.AttentionOp, *ops.AttentionBackwardOp, *ops.GroupedMatMulOp:
+		return false
+	}
+	return true
+}
+
+// Run returns the outputs of a graph whose inputs are all constants, by key. Every node's result is rounded to its type.
+func Run(g *ops.Graph) (map[string]*tensor.Array, error) {
+	m, err := g.Lower()
+	if err != nil {
+		return nil, err
+	}
+	values, memory := map[*ir.Node]*tensor.Array{}, map[*ir.Buffer][]byte{}
+	for _, n := range m.Funcs[0].Nodes {
+		args := make([]*tensor.Array, len(n.Args))
+		for i, a := range n.Args {
+			args[i] = values[a]
+		}
+		if n.Op == ir.OpStore {
+			if memory[n.Buffer] == nil {
+				memory[n.Buffer] = make([]byte, n.Buffer.Bytes())
+			}
+			store(n, args, memory[n.Buffer])
+		} else if values[n], err = evaluate(n, args); err != nil {
+			return nil, err
+		}
+	}
+	outputs := map[string]*tensor.Array{}
+	for _, b := range m.Buffers {
+		if b.Role == ir.Output {
+			outputs[b.Name] = b.Gather(memory[b])
+		} else if b.Check != nil && b.Gather(memory[b]).Integer(0) != math.MinInt64 {
+			return nil, fmt.Errorf("%w: %w", ops.ErrInvalid, tensor.IndexError(b.Gather(memory[b]).Integer(0), b.Check.Length))
+		}
+	}
+	return outputs, nil
+}
+
+func evaluate(n *ir.Node, args []*tensor.Array) (*tensor.Array, error) {
+	if n.Op == ir.OpLoad && n.Buffer.Data != nil {
+		return n.Buffer.Data, nil
+	}
+	out := tensor.NewArray(n.Type, n.Dims...)
+	switch {
+	case n.Op == ir.OpConst:
+		out.Data = bytes.Repeat(tensor.From(n.Type, []float64{n.Value}).Data, out.Len())
+	case n.Op == ir.OpIndex:
+		walk := newWalk(n, args)
+		value := walk.compile(n.Map[0])
+		walk.each(func(i int) { out.SetInteger(i, int64(value())) })
+	case n.Op == ir.OpView:
+		view(n, args, out)
+	case n.Op == ir.OpReduce || n.Op == ir.OpContract:
+		fold(n, args, out)
+	case n.Op.Scalar():
+		scalar(n, args, out)
+	default:
+		return nil, fmt.Errorf("%w: computing %v while a model is read", ops.ErrUnsupported, n.Op)
+	}
+	return out, nil
+}
+
+func copyElement(to *tensor.Array, i int, from *tensor.Array, j int) {
+	size := to.Type.Size()
+	copy(to.Data[i*size:][:size], from.Data[j*size:])
+}
+
+func scalar(n *ir.Node, args []*tensor.Array, out *tensor.Array) {
+	x, y := args[0], args[len(args)-1]
+	integers := !y.Type.IsFloat() && y.Type != tensor.Bool
+	for i := range out.Len() {
+		switch {
+		case n.Op == ir.OpBitcast || n.Op == ir.OpStage:
+			copyElement(out, i, x, i)
+		case n.Op == ir.OpSelect && x.At(i) != 0:
+			copyElement(out, i, args[1], i)
+		case n.Op == ir.OpSelect:
+			copyElement(out, i, y, i)
+		case n.Op == ir.OpCast && x.Type == tensor.I64 && n.Type == tensor.F32: // which a double between would round twice
+			out.Set(i, float64(float32(x.Integer(i))))
+		case n.Op == ir.OpCast:
+			out.Set(i, x.At(i))
+		case integers:
+			out.SetInteger(i, n.Op.EvalInteger(y.Type, x.Integer(i), y.Integer(i)))
+		default:
+			out.Set(i, n.Op.Eval(n.Type, x.At(i), y.At(i)))
+		}
+	}
+}
+
+func view(n *ir.Node, args []*tensor.Array, out *tensor.Array) {
+	walk := newWalk(n, args)
+	valid, source := walk.guard(n.Valid), walk.compile(index.Dot(n.Map, tensor.Packed(n.Args[0].Dims)))
+	walk.each(func(i int) {
+		if valid() {
+			copyElement(out, i, args[0], source())
+		} else {
+			out.Set(i, n.Value)
+		}
+	})
+}
+
+func store(n *ir.Node, args []*tensor.Array, buffer []byte) {
+	if len(n.Map) == 0 {
+		n.Buffer.Scatter(buffer, args[0].Data)
+		return
+	}
+	walk, memory := newWalk(n, args), &tensor.Array{Type: n.Type, Data: buffer}
+	valid, address := walk.guard(n.Valid), walk.compile(n.Map[0])
+	walk.each(func(i int) {
+		if valid() {
+			copyElement(memory, address(), args[0], i)
+		}
+	})
+}
+
+// fold computes a reduction or a contraction. Floats are combined in double, and rounded once.
+func fold(n *ir.Node, args []*tensor.Array, out *tensor.Array) {
+	loops, combine := n.Loops(), n.Combine
+	if n.Op == ir.OpContract {
+		combine = ir.OpAdd
+	}
+	walk, coords := &walk{dims: loops, at: make([]int, len(loops))}, ir.Coords(loops)
+	place := func(dims []int) func() int {
+		return walk.compile(index.Dot(ir.Broadcasted(coords, dims), tensor.Packed(dims)))
+	}
+	result := walk.compile(index.Flatten(num.Pick(coords, n.Kept()), num.Pick(loops, n.Kept())))
+	x, y, first, second := args[0], args[len(args)-1], place(n.Args[0].Dims), place(n.Args[len(args)-1].Dims)
+	totals := slices.Repeat([]float64{combine.Identity(n.Type)}, out.Len())
+	if !n.Type.IsFloat() {
+		out.Data = tensor.From(n.Type, totals).Data
+		walk.each(func(int) {
+			term := x.Integer(first())
+			if n.Op == ir.OpContract {
+				term *= y.Integer(second())
+			}
+			out.SetInteger(result(), combine.EvalInteger(n.Type, out.Integer(result()), term))
+		})
+		return
+	}
+	walk.each(func(int) {
+		term, to := x.At(first()), result()
+		if n.Op == ir.OpContract {
+			term *= y.At(second())
+		}
+		totals[to] = combine.Eval(tensor.F64, totals[to], term)
+	})
+	out.Data = tensor.From(n.Type, totals).Data
+}

@@ -1,0 +1,34 @@
+package test
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"hipdnn/internal/driver/build"
+	"hipdnn/jit"
+	"hipdnn/test/testkit"
+)
+
+// The emulator never sees the inline PTX, so only NVRTC can tell whether that is valid. It needs no GPU.
+func TestNVRTCCompilesEveryKernel(t *testing.T) {
+	t.Parallel()
+	if _, err := jit.New("sm_90", jit.HIP); errors.Is(err, jit.ErrMissing) {
+		testkit.Need(t, err)
+	}
+	for _, g := range slices.Concat(workloads(t, "full"), everyOperation(t)) {
+		if !testkit.Thorough() && !testkit.Turn(g.Name, 0, 16) {
+			continue
+		}
+		t.Run(g.Name, func(t *testing.T) {
+			t.Parallel()
+			u, err := build.Schedule(g, "sm_90", jit.HIP)
+			require.NoError(t, err)
+			p, err := u.Compile(t.Context())
+			require.NoError(t, err)
+			require.NotEmpty(t, p.Code)
+		})
+	}
+}

@@ -1,0 +1,151 @@
+package test
+
+import (
+	"errors"
+	"flag"
+	goruntime "runtime"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+	"pgregory.net/rapid"
+
+	"hipdnn"
+	"hipdnn/format/graphjson"
+	"hipdnn/internal/driver/build"
+	"hipdnn/ir"
+	"hipdnn/jit"
+	"hipdnn/runtime"
+	"hipdnn/test/testkit"
+	"hipdnn/verify"
+)
+
+func init() { testkit.DrawByDefault(4) }
+
+func TestRandomGraphsMatchTheReference(t *testing.T) {
+	t.Parallel()
+	for _, device := range testkit.Devices() {
+		t.Run(device, func(t *testing.T) {
+			t.Parallel()
+			ctx, chosen := t.Context(), options(t, device)
+			rapid.Check(t, func(t *rapid.T) {
+				// The device takes part in the draws, so that each sees other graphs.
+				for range slices.Index(testkit.Devices(), device) {
+					rapid.Bool().Draw(t, "skip")
+				}
+				g := testkit.Graphs().Draw(t, "graph")
+				p, err := hipdnn.Compile(ctx, g, chosen...)
+				require.NoError(t, err)
+				defer p.Close()
+				_, err = p.Verify(ctx, 1)
+				require.NoError(t, fault(err), "%v", g)
+			})
+		})
+	}
+}
+
+// fault lets pass a graph that could not be checked, as one of random operations may overflow on any data.
+func fault(err error) error {
+	if errors.Is(err, verify.ErrUnchecked) {
+		return nil
+	}
+	return err
+}
+
+var (
+	soakGraphs = flag.Int("soak.graphs", 0, "how many random graphs TestSoak verifies")
+	soakSeed   = flag.Int("soak.seed", 0, "that of the first")
+)
+
+// TestSoak is a long search on all cores that goes on past failures, and counts the graphs that could not be checked.
+func TestSoak(t *testing.T) {
+	if *soakGraphs == 0 {
+		t.Skip("pass -soak.graphs")
+	}
+	var group errgroup.Group
+	var unchecked atomic.Int64
+	group.SetLimit(goruntime.GOMAXPROCS(0))
+	chosen := options(t, testkit.Devices()[0])
+	for seed := *soakSeed; seed < *soakSeed+*soakGraphs; seed++ {
+		group.Go(func() error {
+			g := testkit.Graphs().Example(seed)
+			p, err := hipdnn.Compile(t.Context(), g, chosen...)
+			if err == nil {
+				_, err = p.Verify(t.Context(), uint64(seed))
+				err = errors.Join(err, p.Close())
+			}
+			if fault(err) != nil {
+				t.Errorf("seed %d: %v\n%v", seed, err, g)
+			} else if err != nil {
+				t.Logf("seed %d: %v", seed, err)
+				unchecked.Add(1)
+			}
+			return nil
+		})
+	}
+	require.NoError(t, group.Wait())
+	t.Logf("%d of %d graphs could not be checked", unchecked.Load(), *soakGraphs)
+}
+
+// Without a compiler to wait for, this sees far more graphs in the same time.
+func TestRandomGraphsAreScheduled(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		for _, arch := range append([]string{"host", "sm_90"}, testkit.AMDChips...) {
+			g := testkit.Graphs().Draw(t, "graph")
+			u, err := build.Schedule(g, arch, jit.HIP)
+			require.NoError(t, err, "%s: %v", arch, g)
+			require.NotPanics(t, func() { u.Source() }, "%s: %v", arch, g)
+		}
+	})
+}
+
+// Both stay within the reference's bounds, which leave them no room to differ but by rounding.
+func TestFusedEqualsUnfused(t *testing.T) {
+	t.Parallel()
+	ctx, saved := t.Context(), 0
+	device, err := runtime.Open(strings.TrimSuffix(testkit.Devices()[0], "/llvm"))
+	require.NoError(t, err)
+	rapid.Check(t, func(t *rapid.T) {
+		g := testkit.Graphs().Draw(t, "graph")
+		inputs, err := verify.Inputs(g, 2)
+		require.NoError(t, err)
+		for _, unfused := range []bool{false, true} {
+			u, err := build.New(device.Arch, jit.HIP)
+			require.NoError(t, err)
+			u.Unfused = unfused
+			require.NoError(t, u.Schedule(g, nil))
+			p, err := u.Compile(ctx)
+			require.NoError(t, err)
+			e, err := device.Load(p)
+			require.NoError(t, err)
+			_, err = verify.Check(ctx, g, e, inputs)
+			require.NoError(t, errors.Join(fault(err), e.Close()), "unfused %t: %v", unfused, g)
+			saved += map[bool]int{false: -1, true: 1}[unfused] * len(p.Launches)
+		}
+	})
+	require.Positive(t, saved)
+}
+
+func TestRandomGraphsSurviveTheTextForms(t *testing.T) {
+	for seed := range 300 {
+		g := testkit.Graphs().Example(seed)
+		data, err := graphjson.Marshal(g)
+		require.NoError(t, err)
+		back, err := graphjson.Unmarshal(data)
+		require.NoError(t, err)
+
+		want, err := g.Lower()
+		require.NoError(t, err)
+		got, err := back.Lower()
+		require.NoError(t, err)
+		require.Equal(t, want.String(), got.String())
+
+		parsed, err := ir.Parse(want.String())
+		require.NoError(t, err)
+		require.Equal(t, want.String(), parsed.String())
+	}
+}

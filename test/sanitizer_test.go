@@ -1,0 +1,85 @@
+package test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"hipdnn/ops"
+	"hipdnn/runtime"
+	"hipdnn/tensor"
+	"hipdnn/test/testkit"
+	"hipdnn/verify"
+)
+
+const sanitized = "HIPDNN_TEST_SANITIZED"
+
+// underSanitizer runs a test again, in a process whose kernels are checked for every access and whose waves are shuffled.
+func underSanitizer(t *testing.T) (string, error) {
+	compiler := testkit.Tool(t, "g++")
+	library := strings.TrimSpace(testkit.Run(t, ".", compiler, "-print-file-name=libasan.so"))
+	_, err := os.Stat(library)
+	testkit.Need(t, err)
+	return testkit.Again(t, sanitized+"=1", "HIPDNN_SHUFFLE=1", "LD_PRELOAD="+library,
+		"CXX=env -u LD_PRELOAD "+compiler+" -fsanitize=address", "ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:redzone=2048")
+}
+
+// runExactly gives every buffer an allocation of its own size, less what the first one lacks.
+func runExactly(t *testing.T, e *runtime.Executable, inputs arrays, lacking int) {
+	d := e.Device()
+	alloc := func(bytes int) runtime.Buffer {
+		m, err := d.Alloc(bytes - lacking)
+		require.NoError(t, err)
+		t.Cleanup(func() { require.NoError(t, m.Close()) })
+		lacking = 0
+		return runtime.Buffer{Address: m.Address, Bytes: bytes}
+	}
+	var buffers []runtime.Buffer
+	for _, x := range e.Plan().Tensors {
+		size := x.Layout(inputs).Bytes()
+		data, b := make([]byte, size-lacking), alloc(size)
+		if x.ByValue {
+			b = runtime.Scalar(x.Type, inputs[x.Name].At(0))
+		} else if !x.Output && len(data) == size {
+			x.Layout(inputs).Scatter(data, inputs[x.Name].Data)
+			require.NoError(t, d.Upload(b, data))
+		}
+		buffers = append(buffers, b)
+	}
+	require.NoError(t, e.Execute(0, alloc(e.Plan().WorkspaceBytes), buffers...))
+}
+
+func TestKernelsAreCleanUnderTheSanitizer(t *testing.T) {
+	if t.Parallel(); os.Getenv(sanitized) == "" {
+		out, err := underSanitizer(t)
+		require.NoError(t, err, out)
+		require.Contains(t, out, "    --- PASS")
+		return
+	}
+	// The sanitizer is the host's C++ compiler's.
+	devices := []string{"host", "host:sm_90", "host:gfx90a", "host:gfx942", "host:gfx1100", "host:gfx1201"}
+	for _, g := range workloads(t, "small") {
+		onOneOf(t, g.Name, devices, 6, func(t *testing.T, device string) {
+			p := compile(t, g, device)
+			inputs, err := verify.Inputs(g, 1)
+			require.NoError(t, err)
+			runExactly(t, p.Executable, inputs, 0)
+			_, err = verify.Check(t.Context(), g, p.Executable, inputs)
+			require.NoError(t, err)
+		})
+	}
+}
+
+func TestTheSanitizerCatchesAStrayRead(t *testing.T) {
+	if t.Parallel(); os.Getenv(sanitized) == "" {
+		out, err := underSanitizer(t)
+		require.Error(t, err)
+		require.Regexp(t, `AddressSanitizer: (heap-buffer-overflow|unknown-crash).*\nREAD`, out)
+		return
+	}
+	b := newBatch("stray", tensor.F32)
+	b.out(ops.ReLU(b.in(1001)))
+	runExactly(t, compile(t, b.Graph, "host:gfx942").Executable, nil, 4)
+}
