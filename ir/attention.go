@@ -25,18 +25,18 @@ func (f *Func) Scores(queries, keys *Node) *Node {
 	return n
 }
 
-// Chain sums weights*values over axes: the keys alone, or axes without them. It may round the weights to the values' type.
-func (f *Func) Chain(weights, values *Node, axes, dims []int) *Node {
-	return f.Add(&Node{Op: OpChain, Type: tensor.F32, Dims: dims, Args: []*Node{weights, values}, Axes: axes})
+// ScoreMatMul sums weights*values over axes: the keys alone, or axes without them. It may round the weights to the values' type.
+func (f *Func) ScoreMatMul(weights, values *Node, axes, dims []int) *Node {
+	return f.Add(&Node{Op: OpScoreMatMul, Type: tensor.F32, Dims: dims, Args: []*Node{weights, values}, Axes: axes})
 }
 
-// Attend is Chain over the keys with the weights softmax(scores)*factors. A row of -Inf gives the node's Value.
-func (f *Func) Attend(scores, values, factors *Node, dims []int) *Node {
-	return f.Add(&Node{Op: OpAttend, Type: tensor.F32, Dims: dims, Args: []*Node{scores, values, factors}, Axes: []int{len(scores.Dims) - 1}})
+// Attention is Chain over the keys with the weights softmax(scores)*factors. A row of -Inf gives the node's Value.
+func (f *Func) Attention(scores, values, factors *Node, dims []int) *Node {
+	return f.Add(&Node{Op: OpAttention, Type: tensor.F32, Dims: dims, Args: []*Node{scores, values, factors}, Axes: []int{len(scores.Dims) - 1}})
 }
 
-// Rows returns an attention's greatest score in each row for OpPeak, or for OpTotal the sum of exp(score - peak).
-func (f *Func) Rows(op Op, attention *Node) *Node {
+// RowStatistic returns an attention's greatest score in each row for OpPeak, or for OpTotal the sum of exp(score - peak).
+func (f *Func) RowStatistic(op Op, attention *Node) *Node {
 	return f.Add(&Node{Op: op, Type: tensor.F32, Dims: RowDims(attention.Dims), Args: []*Node{attention}})
 }
 
@@ -48,8 +48,10 @@ func (f *Func) ScoreSum(x *Node, axes, dims []int) *Node {
 // RowDims returns dims with the last set to 1.
 func RowDims(dims []int) []int { return append(slices.Clone(dims[:len(dims)-1]), 1) }
 
-// Streams reports whether op consumes scores.
-func (op Op) Streams() bool { return op == OpChain || op == OpAttend || op == OpScoreSum }
+// ConsumesScores reports whether op consumes scores.
+func (op Op) ConsumesScores() bool {
+	return op == OpScoreMatMul || op == OpAttention || op == OpScoreSum
+}
 
 // Remaining returns the dims that an operation on scores leaves, for one part.
 func (n *Node) Remaining() []int {
@@ -85,13 +87,13 @@ func (n *Node) verifyAttention() error {
 		if keys := n.Args[1]; !isOperand(first, n.Dims, rank-2) || !isOperand(keys, n.Dims, rank-3) || first.Type != keys.Type || first.Dims[rank-1] != keys.Dims[rank-1] {
 			return errors.New("needs queries and keys of one type and head size")
 		}
-	case !n.Op.Streams():
-		if first.Op != OpAttend || !slices.Equal(n.Dims, RowDims(first.Dims)) {
+	case !n.Op.ConsumesScores():
+		if first.Op != OpAttention || !slices.Equal(n.Dims, RowDims(first.Dims)) {
 			return errors.New("needs an attention, and has one element for each of its rows")
 		}
 	case first.Type != n.Type || rank < 2 || !slices.IsSorted(n.Axes) || slices.ContainsFunc(n.Axes, func(axis int) bool { return axis < 0 || axis >= rank }):
 		return errors.New("needs f32 scores, and some of their axes")
-	case n.Op != OpScoreSum && (!isOperand(n.Args[1], first.Dims, -1) || len(n.Axes) == 0), n.Op == OpAttend && !slices.Equal(n.Args[2].Dims, first.Dims):
+	case n.Op != OpScoreSum && (!isOperand(n.Args[1], first.Dims, -1) || len(n.Axes) == 0), n.Op == OpAttention && !slices.Equal(n.Args[2].Dims, first.Dims):
 		return errors.New("needs values and factors that go with the scores")
 	case n.Elements()%num.Product(n.Remaining()) != 0:
 		return errors.New("needs dims that hold the elements that remain")

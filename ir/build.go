@@ -59,7 +59,7 @@ func (f *Func) Table(x *Node) *Node {
 	if x = f.Cast(x, tensor.I32); x.Op == OpLoad {
 		return x
 	}
-	return f.Apply(OpStage, x)
+	return f.Apply(OpMaterialise, x)
 }
 
 // Apply adds a scalar operation.

@@ -23,16 +23,16 @@ const (
 
 	// See attention.go for these.
 	OpScores
-	OpChain
-	OpAttend
-	OpPeak
-	OpTotal
+	OpScoreMatMul
+	OpAttention
+	OpRowMax
+	OpRowSum
 	OpScoreSum
 
-	OpCast    // converts as tensor.Type.Round does
-	OpRelax   // the argument, which may be rounded to Storage on its way through memory
-	OpStage   // the argument, which is sent through memory with Axes[0], if there is one, fastest
-	OpBitcast // the same bits as another type
+	OpCast        // converts as tensor.Type.Round does
+	OpMayRound    // the argument, which may be rounded to Storage on its way through memory
+	OpMaterialise // the argument, which is sent through memory with Axes[0], if there is one, fastest
+	OpBitcast     // the same bits as another type
 	OpAdd
 	OpSub
 	OpMul
@@ -106,71 +106,71 @@ func truth(b bool) float64 {
 }
 
 var opTable = [opCount]opInfo{
-	OpLoad:     {name: "load"},
-	OpStore:    {name: "store", arity: 1},
-	OpConst:    {name: "const"},
-	OpIndex:    {name: "index", cost: 1},
-	OpView:     {name: "view", arity: 1},
-	OpReduce:   {name: "reduce", arity: 1},
-	OpContract: {name: "contract", arity: 2},
-	OpInvert:   {name: "invert", arity: 1},
-	OpScores:   {name: "scores", arity: 2},
-	OpChain:    {name: "chain", arity: 2},
-	OpAttend:   {name: "attend", arity: 3},
-	OpPeak:     {name: "peak", arity: 1},
-	OpTotal:    {name: "total", arity: 1},
-	OpScoreSum: {name: "scoresum", arity: 1},
-	OpBitcast:  {name: "bitcast", arity: 1},
-	OpCast:     {"cast", 1, special, 1, func(x, _ float64) float64 { return x }},
-	OpRelax:    {"relax", 1, floating, 0, func(x, _ float64) float64 { return x }},
-	OpStage:    {"stage", 1, special, 0, func(x, _ float64) float64 { return x }},
-	OpAdd:      {"add", 2, arithmetic, 1, func(x, y float64) float64 { return x + y }},
-	OpSub:      {"sub", 2, arithmetic, 1, func(x, y float64) float64 { return x - y }},
-	OpMul:      {"mul", 2, arithmetic, 1, func(x, y float64) float64 { return x * y }},
-	OpDiv:      {"div", 2, arithmetic, 8, func(x, y float64) float64 { return x / y }},
-	OpMin:      {"min", 2, arithmetic, 1, func(x, y float64) float64 { return min(x, y) }},
-	OpMax:      {"max", 2, arithmetic, 1, func(x, y float64) float64 { return max(x, y) }},
-	OpNeg:      {"neg", 1, arithmetic, 1, func(x, _ float64) float64 { return -x }},
-	OpAbs:      {"abs", 1, arithmetic, 1, unary(math.Abs)},
-	OpCeil:     {"ceil", 1, floating, 1, unary(math.Ceil)},
-	OpFloor:    {"floor", 1, floating, 1, unary(math.Floor)},
-	OpRint:     {"rint", 1, floating, 1, unary(math.RoundToEven)},
-	OpExp:      {"exp", 1, floating, 8, unary(math.Exp)},
-	OpExp2:     {"exp2", 1, floating, 2, unary(math.Exp2)},
-	OpRcp:      {"rcp", 1, floating, 2, func(x, _ float64) float64 { return 1 / x }},
-	OpExpm1:    {"expm1", 1, floating, 20, unary(math.Expm1)},
-	OpLog:      {"log", 1, floating, 20, unary(math.Log)},
-	OpLog1p:    {"log1p", 1, floating, 20, unary(math.Log1p)},
-	OpSqrt:     {"sqrt", 1, floating, 8, unary(math.Sqrt)},
-	OpRsqrt:    {"rsqrt", 1, floating, 4, func(x, _ float64) float64 { return 1 / math.Sqrt(x) }},
-	OpErf:      {"erf", 1, floating, 25, unary(math.Erf)},
-	OpSin:      {"sin", 1, floating, 25, unary(math.Sin)},
-	OpCos:      {"cos", 1, floating, 25, unary(math.Cos)},
-	OpTan:      {"tan", 1, floating, 30, unary(math.Tan)},
-	OpTanh:     {"tanh", 1, floating, 20, unary(math.Tanh)},
-	OpEq:       {"eq", 2, comparison, 1, func(x, y float64) float64 { return truth(x == y) }},
-	OpNe:       {"ne", 2, comparison, 1, func(x, y float64) float64 { return truth(x != y) }},
-	OpLt:       {"lt", 2, comparison, 1, func(x, y float64) float64 { return truth(x < y) }},
-	OpLe:       {"le", 2, comparison, 1, func(x, y float64) float64 { return truth(x <= y) }},
-	OpAnd:      {"and", 2, logical, 1, func(x, y float64) float64 { return min(x, y) }},
-	OpOr:       {"or", 2, logical, 1, func(x, y float64) float64 { return max(x, y) }},
-	OpNot:      {"not", 1, logical, 1, func(x, _ float64) float64 { return 1 - x }},
-	OpBitAnd:   {name: "bitand", arity: 2, class: bitwise, cost: 1},
-	OpBitOr:    {name: "bitor", arity: 2, class: bitwise, cost: 1},
-	OpBitXor:   {name: "bitxor", arity: 2, class: bitwise, cost: 1},
-	OpShl:      {name: "shl", arity: 2, class: bitwise, cost: 1},
-	OpShr:      {name: "shr", arity: 2, class: bitwise, cost: 1},
-	OpSar:      {name: "sar", arity: 2, class: bitwise, cost: 1},
-	OpSelect:   {name: "select", arity: 3, cost: 1},
+	OpLoad:        {name: "load"},
+	OpStore:       {name: "store", arity: 1},
+	OpConst:       {name: "const"},
+	OpIndex:       {name: "index", cost: 1},
+	OpView:        {name: "view", arity: 1},
+	OpReduce:      {name: "reduce", arity: 1},
+	OpContract:    {name: "contract", arity: 2},
+	OpInvert:      {name: "invert", arity: 1},
+	OpScores:      {name: "scores", arity: 2},
+	OpScoreMatMul: {name: "chain", arity: 2},
+	OpAttention:   {name: "attend", arity: 3},
+	OpRowMax:      {name: "peak", arity: 1},
+	OpRowSum:      {name: "total", arity: 1},
+	OpScoreSum:    {name: "scoresum", arity: 1},
+	OpBitcast:     {name: "bitcast", arity: 1},
+	OpCast:        {"cast", 1, special, 1, func(x, _ float64) float64 { return x }},
+	OpMayRound:    {"relax", 1, floating, 0, func(x, _ float64) float64 { return x }},
+	OpMaterialise: {"stage", 1, special, 0, func(x, _ float64) float64 { return x }},
+	OpAdd:         {"add", 2, arithmetic, 1, func(x, y float64) float64 { return x + y }},
+	OpSub:         {"sub", 2, arithmetic, 1, func(x, y float64) float64 { return x - y }},
+	OpMul:         {"mul", 2, arithmetic, 1, func(x, y float64) float64 { return x * y }},
+	OpDiv:         {"div", 2, arithmetic, 8, func(x, y float64) float64 { return x / y }},
+	OpMin:         {"min", 2, arithmetic, 1, func(x, y float64) float64 { return min(x, y) }},
+	OpMax:         {"max", 2, arithmetic, 1, func(x, y float64) float64 { return max(x, y) }},
+	OpNeg:         {"neg", 1, arithmetic, 1, func(x, _ float64) float64 { return -x }},
+	OpAbs:         {"abs", 1, arithmetic, 1, unary(math.Abs)},
+	OpCeil:        {"ceil", 1, floating, 1, unary(math.Ceil)},
+	OpFloor:       {"floor", 1, floating, 1, unary(math.Floor)},
+	OpRint:        {"rint", 1, floating, 1, unary(math.RoundToEven)},
+	OpExp:         {"exp", 1, floating, 8, unary(math.Exp)},
+	OpExp2:        {"exp2", 1, floating, 2, unary(math.Exp2)},
+	OpRcp:         {"rcp", 1, floating, 2, func(x, _ float64) float64 { return 1 / x }},
+	OpExpm1:       {"expm1", 1, floating, 20, unary(math.Expm1)},
+	OpLog:         {"log", 1, floating, 20, unary(math.Log)},
+	OpLog1p:       {"log1p", 1, floating, 20, unary(math.Log1p)},
+	OpSqrt:        {"sqrt", 1, floating, 8, unary(math.Sqrt)},
+	OpRsqrt:       {"rsqrt", 1, floating, 4, func(x, _ float64) float64 { return 1 / math.Sqrt(x) }},
+	OpErf:         {"erf", 1, floating, 25, unary(math.Erf)},
+	OpSin:         {"sin", 1, floating, 25, unary(math.Sin)},
+	OpCos:         {"cos", 1, floating, 25, unary(math.Cos)},
+	OpTan:         {"tan", 1, floating, 30, unary(math.Tan)},
+	OpTanh:        {"tanh", 1, floating, 20, unary(math.Tanh)},
+	OpEq:          {"eq", 2, comparison, 1, func(x, y float64) float64 { return truth(x == y) }},
+	OpNe:          {"ne", 2, comparison, 1, func(x, y float64) float64 { return truth(x != y) }},
+	OpLt:          {"lt", 2, comparison, 1, func(x, y float64) float64 { return truth(x < y) }},
+	OpLe:          {"le", 2, comparison, 1, func(x, y float64) float64 { return truth(x <= y) }},
+	OpAnd:         {"and", 2, logical, 1, func(x, y float64) float64 { return min(x, y) }},
+	OpOr:          {"or", 2, logical, 1, func(x, y float64) float64 { return max(x, y) }},
+	OpNot:         {"not", 1, logical, 1, func(x, _ float64) float64 { return 1 - x }},
+	OpBitAnd:      {name: "bitand", arity: 2, class: bitwise, cost: 1},
+	OpBitOr:       {name: "bitor", arity: 2, class: bitwise, cost: 1},
+	OpBitXor:      {name: "bitxor", arity: 2, class: bitwise, cost: 1},
+	OpShl:         {name: "shl", arity: 2, class: bitwise, cost: 1},
+	OpShr:         {name: "shr", arity: 2, class: bitwise, cost: 1},
+	OpSar:         {name: "sar", arity: 2, class: bitwise, cost: 1},
+	OpSelect:      {name: "select", arity: 3, cost: 1},
 }
 
 func (op Op) String() string { return opTable[op].name }
 
-// Scalar reports whether op works element by element.
-func (op Op) Scalar() bool { return op >= OpCast }
+// IsElementwise reports whether op works element by element.
+func (op Op) IsElementwise() bool { return op >= OpCast }
 
-// Anchors reports whether op combines many elements, and so decides how its kernel spreads them over threads.
-func (op Op) Anchors() bool { return op >= OpReduce && op < OpCast }
+// IsAnchor reports whether op combines many elements, and so decides how its kernel spreads them over threads.
+func (op Op) IsAnchor() bool { return op >= OpReduce && op < OpCast }
 
 // Cost estimates the instructions that op takes for one element.
 func (op Op) Cost() int { return opTable[op].cost }

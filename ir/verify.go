@@ -76,7 +76,7 @@ func (n *Node) verify() error {
 		return errors.New("needs a type and positive dims")
 	case len(n.Args) != opTable[n.Op].arity && (n.Op != OpView && n.Op != OpStore || len(n.Args) == 0):
 		return fmt.Errorf("takes %d arguments, not %d", opTable[n.Op].arity, len(n.Args))
-	case n.Op.Scalar():
+	case n.Op.IsElementwise():
 		return n.verifyScalar()
 	}
 	switch n.Op {
@@ -98,7 +98,7 @@ func (n *Node) verify() error {
 		return n.verifyMap()
 	case OpReduce, OpContract:
 		return n.verifyFold()
-	case OpScores, OpChain, OpAttend, OpPeak, OpTotal, OpScoreSum:
+	case OpScores, OpScoreMatMul, OpAttention, OpRowMax, OpRowSum, OpScoreSum:
 		return n.verifyAttention()
 	}
 	return nil
@@ -121,7 +121,7 @@ func (n *Node) verifyAccess() error {
 }
 
 func (n *Node) isTable() bool {
-	return n != nil && n.Type == tensor.I32 && (n.Op == OpLoad || n.Op == OpConst || n.Op == OpStage || n.Op == OpInvert)
+	return n != nil && n.Type == tensor.I32 && (n.Op == OpLoad || n.Op == OpConst || n.Op == OpMaterialise || n.Op == OpInvert)
 }
 
 func (n *Node) verifyScalar() error {
@@ -145,9 +145,9 @@ func (n *Node) verifyScalar() error {
 		class == floating && !operand.IsFloat(),
 		class != logical && class != special && !computable(operand):
 		return fmt.Errorf("is not defined for %v", operand)
-	case n.Op == OpStage && len(n.Axes) > 0 && (len(n.Axes) > 1 || n.Axes[0] < 0 || n.Axes[0] >= len(n.Dims)):
+	case n.Op == OpMaterialise && len(n.Axes) > 0 && (len(n.Axes) > 1 || n.Axes[0] < 0 || n.Axes[0] >= len(n.Dims)):
 		return errors.New("takes at most one of its axes")
-	case n.Op == OpRelax && !n.Storage.IsFloat():
+	case n.Op == OpMayRound && !n.Storage.IsFloat():
 		return errors.New("needs a floating-point storage type")
 	}
 	return nil

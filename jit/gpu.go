@@ -99,7 +99,7 @@ type nvRTC struct{ asEmitted }
 
 func (nvRTC) find(chip *target.Chip) (string, []string, error) {
 	path, err := dl.NVRTC.Find()
-	return path, []string{"--gpu-architecture=" + cmp.Or(chip.Extended, chip.Name), "--std=c++17"}, err
+	return path, []string{"--gpu-architecture=" + cmp.Or(chip.ArchSpecificName, chip.Name), "--std=c++17"}, err
 }
 
 func (nvRTC) compile(ctx context.Context, c *Compiler, u unit) ([]byte, error) {

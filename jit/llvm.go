@@ -53,7 +53,7 @@ func (h hostClang) unit(chip *target.Chip, source string, kernels []*kernel.Kern
 	}
 	for _, atom := range atoms {
 		a := atom.Instruction()
-		macro := map[bool]string{false: "BIND_MATRIX", true: "BIND_SIGNED_MATRIX"}[a.Signs]
+		macro := map[bool]string{false: "BIND_MATRIX", true: "BIND_SIGNED_MATRIX"}[a.SignFlags]
 		binding := fmt.Sprintf("%s(%s, __builtin_amdgcn_%s)\n", macro, strings.ReplaceAll(a.Intrinsic, ".", "_"), a.Name)
 		if strings.Contains(source, "."+a.Intrinsic+"(") && !strings.Contains(declarations, binding) {
 			declarations += binding

@@ -14,8 +14,8 @@ import (
 func (s *scoring) attend(scores, values, factors *ir.Node) (o, peak, total *ir.Node) {
 	dims := s.op.O.Dims
 	if s.flash {
-		o = s.Attend(scores, values, factors, dims)
-		return o, s.Rows(ir.OpPeak, o), s.Rows(ir.OpTotal, o)
+		o = s.Attention(scores, values, factors, dims)
+		return o, s.RowStatistic(ir.OpRowMax, o), s.RowStatistic(ir.OpRowSum, o)
 	}
 	row := formula{s.Func, s.kind, ir.RowDims(dims)}
 	peak = s.Reduce(ir.OpMax, scores, []int{axisKey}, row.dims)
@@ -137,7 +137,7 @@ func (s *scoring) biasGradient(dS *ir.Node, bias []int) *ir.Node {
 		axis := map[bool]int{true: axisKey, false: axisQuery}[bias[3] == 1]
 		ones := append(slices.Clone(s.dims), 1)
 		ones[axisQuery+axisKey-axis], dims[axis-1] = 1, 1
-		dS = s.Chain(dS, s.Const(s.operand, ones, 1), []int{axis}, append(slices.Clone(dims), 1))
+		dS = s.ScoreMatMul(dS, s.Const(s.operand, ones, 1), []int{axis}, append(slices.Clone(dims), 1))
 	default:
 		var axes []int
 		if bias[0] == 1 {

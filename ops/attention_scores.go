@@ -115,7 +115,7 @@ func (s *scoring) product(queries, keys *ir.Node) *ir.Node {
 
 func (s *scoring) chain(weights, values *ir.Node, axes, dims []int) *ir.Node {
 	if s.flash {
-		return s.Chain(weights, values, axes, dims)
+		return s.ScoreMatMul(weights, values, axes, dims)
 	}
 	return s.Contract(s.kind, s.Reshape(s.Cast(weights, values.Type), append(slices.Clone(s.dims), 1)), values, axes, dims)
 }
@@ -227,7 +227,7 @@ func (s *scoring) kept() *ir.Node {
 		for _, word := range words {
 			keys[i] = mix(row, row.add(keys[i], word))
 		}
-		keys[i] = s.spread(s.Apply(ir.OpStage, keys[i]))
+		keys[i] = s.spread(s.Apply(ir.OpMaterialise, keys[i]))
 	}
 	random := mix(each, s.Apply(ir.OpBitXor, mix(each, each.add(keys[0], s.Index(s.dims, ir.Coords(s.dims)[axisKey]))), keys[1]))
 	return s.Cast(s.Apply(ir.OpLe, each.num(math.Ceil(p*(1<<24))), s.Apply(ir.OpShr, random, each.num(8))), s.kind)

@@ -122,7 +122,7 @@ func (l *lowering) write(t *Tensor, x *ir.Node) {
 }
 
 func (l *lowering) relax(x *ir.Node, storage tensor.Type) *ir.Node {
-	return l.Add(&ir.Node{Op: ir.OpRelax, Type: x.Type, Dims: x.Dims, Args: []*ir.Node{x}, Storage: storage})
+	return l.Add(&ir.Node{Op: ir.OpMayRound, Type: x.Type, Dims: x.Dims, Args: []*ir.Node{x}, Storage: storage})
 }
 
 // origin returns the type to which a matrix instruction may round t: its own, or for a virtual f32,

@@ -132,14 +132,14 @@ func (n norm) moments(x *ir.Node) (mean, variance *ir.Node) {
 
 // settle makes certain the roundings behind x that fusion could leave out. Else a sum of squares might see other values than the plain sum.
 func (f formula) settle(x *ir.Node, seen map[*ir.Node]bool) {
-	if seen[x] || !x.Op.Scalar() {
+	if seen[x] || !x.Op.IsElementwise() {
 		return
 	}
 	seen[x] = true
 	for _, a := range x.Args {
 		f.settle(a, seen)
 	}
-	if x.Op == ir.OpRelax {
+	if x.Op == ir.OpMayRound {
 		rounding := &ir.Func{}
 		x.Args = []*ir.Node{rounding.Cast(rounding.Cast(x.Args[0], x.Storage), x.Type)}
 		rounding.Attribute(0, x.Origin)
@@ -152,7 +152,7 @@ func isProduct(x *ir.Node, budget int) bool {
 	for queue := []*ir.Node{x}; len(queue) > 0 && budget > 0; queue, budget = queue[1:], budget-1 {
 		if queue[0].Op == ir.OpContract {
 			return true
-		} else if queue[0].Op.Scalar() {
+		} else if queue[0].Op.IsElementwise() {
 			queue = append(queue, queue[0].Args...)
 		}
 	}

@@ -40,10 +40,10 @@ func chunkSoftmax(m *ir.Module, chip *target.Chip) {
 		peaks := f.Reduce(ir.OpMax, x, []int{last + 1}, each)
 		lowest, _ := n.Type.Limits()
 		sums := f.Reduce(ir.OpAdd, relative(x, f.Apply(ir.OpMax, peaks, f.Const(n.Type, each, lowest))), []int{last + 1}, each)
-		peaks, sums = f.Apply(ir.OpStage, peaks), f.Apply(ir.OpStage, sums)
+		peaks, sums = f.Apply(ir.OpMaterialise, peaks), f.Apply(ir.OpMaterialise, sums)
 		peak := f.Reduce(ir.OpMax, peaks, n.Axes, n.Dims)
-		totals[old] = f.Apply(ir.OpStage, f.Reduce(ir.OpAdd, f.Apply(ir.OpMul, sums, relative(peaks, peak)), n.Axes, n.Dims))
-		return f.Apply(ir.OpStage, peak)
+		totals[old] = f.Apply(ir.OpMaterialise, f.Reduce(ir.OpAdd, f.Apply(ir.OpMul, sums, relative(peaks, peak)), n.Axes, n.Dims))
+		return f.Apply(ir.OpMaterialise, peak)
 	})
 	simplify(m, chip)
 }

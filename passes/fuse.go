@@ -76,20 +76,20 @@ func fuse(m *ir.Module, chip *target.Chip) {
 			u.reduce(n)
 		case ir.OpScores:
 			u.scores(n)
-		case ir.OpChain, ir.OpAttend, ir.OpScoreSum:
+		case ir.OpScoreMatMul, ir.OpAttention, ir.OpScoreSum:
 			u.chain(n)
-		case ir.OpPeak, ir.OpTotal:
+		case ir.OpRowMax, ir.OpRowSum:
 			u.join(u.values[n.Args[0]].home, n)
 		case ir.OpInvert:
 			u.release(nil, n)
 			u.join(u.newGroup(nil), n)
 			u.spill(n, "it is written in another order than it is computed")
-		case ir.OpStage:
+		case ir.OpMaterialise:
 			u.elementwise(n)
 			if len(n.Axes) > 0 {
 				u.spill(n, "many tiles read it, so it is copied into a layout that they can read as vectors")
 			}
-			if n.Args[0].Op.Anchors() && n.Type.IsFloat() {
+			if n.Args[0].Op.IsAnchor() && n.Type.IsFloat() {
 				u.spill(n, "other workgroups compute the parts that it is merged with")
 			}
 			u.spill(n, "it is wanted in memory, as a table of indices, because its users would compute it many times over, or because fusion is off")
@@ -164,7 +164,7 @@ func whyNeeded(n *ir.Node, home *group) string {
 	switch {
 	case n.Op == ir.OpContract:
 		return "a contraction reads it, in tiles of its own"
-	case n.Op == ir.OpScores || n.Op.Streams():
+	case n.Op == ir.OpScores || n.Op.ConsumesScores():
 		return "attention reads it, in tiles of its own"
 	case n.Op == ir.OpView && n.Elements() > n.Args[0].Elements():
 		return "other workgroups read it too, through a broadcast or a window"
@@ -172,7 +172,7 @@ func whyNeeded(n *ir.Node, home *group) string {
 		return "its user reads it in another order"
 	case n.Op == ir.OpReduce && len(home.anchors) < maxReductions:
 		return "a reduction needs elements that other workgroups compute"
-	case n.Op.Scalar() && home.members < maxMembers && len(home.leaves) < maxLeaves:
+	case n.Op.IsElementwise() && home.members < maxMembers && len(home.leaves) < maxLeaves:
 		return "its user also needs a value that is computed later"
 	}
 	return tooLarge

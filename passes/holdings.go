@@ -47,7 +47,7 @@ func noteHoldings(m *ir.Module) {
 
 // heldBy returns the graph's tensor that a value is, or is a rounding of.
 func heldBy(n *ir.Node) *tensor.Desc {
-	for n.Holds == nil && (n.Op == ir.OpRelax || widens(n) || n.Op == ir.OpCast && n.Type.IsHalf()) {
+	for n.Holds == nil && (n.Op == ir.OpMayRound || widens(n) || n.Op == ir.OpCast && n.Type.IsHalf()) {
 		n = n.Args[0]
 	}
 	return n.Holds

@@ -70,7 +70,7 @@ func materialise(m *ir.Module, _ *target.Chip) {
 	for i, n := range f.Nodes {
 		u.position[n] = i
 		follows := slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return u.scored[a] })
-		u.scored[n] = n.Op == ir.OpScores || follows && !n.Op.Anchors()
+		u.scored[n] = n.Op == ir.OpScores || follows && !n.Op.IsAnchor()
 		if !u.scored[n] {
 			u.add(n)
 		}
@@ -83,11 +83,11 @@ func materialise(m *ir.Module, _ *target.Chip) {
 		switch {
 		case !u.staged[old]:
 			return n
-		case n.Op == ir.OpRelax:
+		case n.Op == ir.OpMayRound:
 			n.Hold(old.Holds)
-			return out.Cast(out.Apply(ir.OpStage, out.Cast(n, n.Storage)), n.Type)
+			return out.Cast(out.Apply(ir.OpMaterialise, out.Cast(n, n.Storage)), n.Type)
 		}
-		return out.Apply(ir.OpStage, n)
+		return out.Apply(ir.OpMaterialise, n)
 	})
 }
 
@@ -108,7 +108,7 @@ func (u *materialiser) add(n *ir.Node) {
 
 // inline reports whether a node is computed where it is used.
 func (u *materialiser) inline(n *ir.Node) bool {
-	return !u.staged[n] && !u.scored[n] && (n.Op == ir.OpView || n.Op.Scalar() && n.Op != ir.OpStage)
+	return !u.staged[n] && !u.scored[n] && (n.Op == ir.OpView || n.Op.IsElementwise() && n.Op != ir.OpMaterialise)
 }
 
 func (u *materialiser) compose(n *ir.Node) (r recipe) {

@@ -36,9 +36,9 @@ func (u *fusion) outline(m *ir.Module) {
 					copies[n] = f.Bitcast(copies[n], n.Type)
 				}
 				copies[n] = f.Cast(copies[n], n.Type)
-			case n.Op == ir.OpStage: // its buffer has the layout
+			case n.Op == ir.OpMaterialise: // its buffer has the layout
 				copies[n] = compute(n.Args[0])
-			case n.Op == ir.OpRelax && rounded[roundingOf(n)]:
+			case n.Op == ir.OpMayRound && rounded[roundingOf(n)]:
 				narrow := f.Cast(compute(n.Args[0]), n.Storage)
 				copies[n] = f.Cast(narrow, n.Type)
 				for _, step := range []*ir.Node{narrow, copies[n]} {
@@ -61,7 +61,7 @@ func (u *fusion) outline(m *ir.Module) {
 func (u *fusion) roundedAnyway(f *ir.Func) map[rounding]bool {
 	rounded := map[rounding]bool{}
 	for _, n := range f.Nodes {
-		if n.Op == ir.OpCast || n.Op == ir.OpRelax && u.writer[n] != nil {
+		if n.Op == ir.OpCast || n.Op == ir.OpMayRound && u.writer[n] != nil {
 			rounded[roundingOf(n)] = true
 		}
 	}
@@ -106,7 +106,7 @@ type rounding struct {
 }
 
 func roundingOf(n *ir.Node) rounding {
-	if n.Op == ir.OpRelax || n.Op == ir.OpCast {
+	if n.Op == ir.OpMayRound || n.Op == ir.OpCast {
 		return rounding{n.Args[0], cmp.Or(n.Storage, n.Type)}
 	}
 	return rounding{of: n}
@@ -116,7 +116,7 @@ func roundingOf(n *ir.Node) rounding {
 func temporary(n *ir.Node, near locality.Table) *ir.Buffer {
 	strides := tensor.Packed(n.Dims, tensor.Order(near[n].Strides)...)
 	b := &ir.Buffer{Role: ir.Temp, Desc: tensor.Desc{Name: n.Name, Type: n.Type, Dims: n.Dims, Strides: strides, Alignment: tile.VectorBytes}}
-	if n.Op == ir.OpRelax {
+	if n.Op == ir.OpMayRound {
 		b.Type = n.Storage
 	} else if n.Type.Bits() < 8 {
 		b.Type = tensor.U8
@@ -134,7 +134,7 @@ func (u *fusion) mergeHeads(view *ir.Node, near locality.Table) {
 	if widens(x) {
 		x = x.Args[0]
 	}
-	if g := u.writer[x]; g == nil || len(g.anchors) == 0 || g.anchors[0].Op != ir.OpAttend {
+	if g := u.writer[x]; g == nil || len(g.anchors) == 0 || g.anchors[0].Op != ir.OpAttention {
 		return
 	}
 	firstUse := func(axis int) int { return slices.IndexFunc(ir.Coords(view.Dims), view.Map[axis].Uses) }

@@ -70,7 +70,7 @@ func Separate(m *ir.Module) {
 	}
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
 		if f.Add(n); shared[old] {
-			return f.Apply(ir.OpStage, n)
+			return f.Apply(ir.OpMaterialise, n)
 		}
 		return n
 	})

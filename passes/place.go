@@ -50,7 +50,7 @@ func (u *fusion) elementwise(n *ir.Node) {
 // broadcasts reports whether a view hands each row's result back to the elements of that row.
 func (g *group) broadcasts(view *ir.Node) bool {
 	anchor := g.anchors[0]
-	if from := view.Args[0].Dims; anchor.Op == ir.OpAttend {
+	if from := view.Args[0].Dims; anchor.Op == ir.OpAttention {
 		return len(view.Valid) == 0 && slices.Equal(view.Dims, g.domain) && slices.Equal(from, ir.RowDims(g.domain)) &&
 			slices.Equal(view.Map, ir.Broadcasted(ir.Coords(g.domain), from))
 	}
@@ -104,13 +104,13 @@ func (u *fusion) followsFromMemory(g *group, n *ir.Node, steps *int) bool {
 	if *steps--; u.values[n].home != g || u.outputs[n] || u.writer[n] != nil {
 		return true
 	}
-	return *steps > 0 && n.Op.Scalar() && !slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return !u.followsFromMemory(g, a, steps) })
+	return *steps > 0 && n.Op.IsElementwise() && !slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return !u.followsFromMemory(g, a, steps) })
 }
 
 // detach frees a value that a group holds in full. Only the results of its anchors and its outputs then
 // go through memory, and the rest is computed again.
 func (u *fusion) detach(n *ir.Node) {
-	if g := u.values[n].home; g == nil || u.writer[n] != nil || !slices.Equal(n.Dims, g.domain) || n.Op.Anchors() || u.outputs[n] && !g.reduces() {
+	if g := u.values[n].home; g == nil || u.writer[n] != nil || !slices.Equal(n.Dims, g.domain) || n.Op.IsAnchor() || u.outputs[n] && !g.reduces() {
 		return
 	}
 	for _, a := range n.Args {
@@ -134,7 +134,7 @@ func (u *fusion) contract(n *ir.Node) {
 	u.release(nil, n)
 	for side, x := range n.Args {
 		core := viewed(x)
-		if u.writer[core] != nil && core.Op != ir.OpStage { // a view came first, but this is what it is for
+		if u.writer[core] != nil && core.Op != ir.OpMaterialise { // a view came first, but this is what it is for
 			u.reasons[core] = whyNeeded(n, u.writer[core])
 		}
 		v, reads := u.from(nil, core), u.shapes[n].Operands[side].Reads
@@ -191,7 +191,7 @@ func (u *fusion) chain(n *ir.Node) {
 	u.operands(n, n.Args[1:min(len(n.Args), 2)]...)
 	_, mask := ir.Mask(n.Args[0], 0)
 	g := u.sibling(u.inputs(nil, n), 0, func(g *group) bool {
-		if n.Op != ir.OpChain || len(g.anchors) != 1 || g.anchors[0].Op != n.Op {
+		if n.Op != ir.OpScoreMatMul || len(g.anchors) != 1 || g.anchors[0].Op != n.Op {
 			return false
 		}
 		first := g.anchors[0]

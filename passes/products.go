@@ -80,7 +80,7 @@ func mergeGroups(m *ir.Module, chip *target.Chip) {
 			}
 		}
 		shifted := func(axis int) int { return axis + num.Clamp(axis-group, 0, 1) }
-		n.Args[1], n.Axes = f.Apply(ir.OpStage, n.Args[1]), slices.Clone(n.Axes)
+		n.Args[1], n.Axes = f.Apply(ir.OpMaterialise, n.Args[1]), slices.Clone(n.Axes)
 		n.Args[1].Axes = []int{shifted(inner)}
 		for i, axis := range n.Axes {
 			n.Axes[i] = shifted(axis)

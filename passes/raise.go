@@ -45,7 +45,7 @@ func raise(m *ir.Module, chip *target.Chip) {
 
 // unrounded looks through the roundings that a compiler may leave out.
 func unrounded(n *ir.Node) *ir.Node {
-	for n.Op == ir.OpRelax {
+	for n.Op == ir.OpMayRound {
 		n = n.Args[0]
 	}
 	return n
@@ -129,7 +129,7 @@ func (s *spelt) findProduct() bool {
 		if seen[n] = true; s.product == nil && isMatMul(n) && n.Loops()[n.Axes[0]] <= ir.MaxHead {
 			s.product, s.function[n] = n, true
 		}
-		for i := 0; n.Op.Scalar() && n.Op != ir.OpStage && i < len(n.Args); i++ {
+		for i := 0; n.Op.IsElementwise() && n.Op != ir.OpMaterialise && i < len(n.Args); i++ {
 			s.function[n] = visit(n.Args[i]) || s.function[n]
 		}
 		return s.function[n]
@@ -146,7 +146,7 @@ func (s *spelt) private(users map[*ir.Node][]*ir.Node) bool {
 			return true
 		}
 		seen[n] = true
-		return n.Op != ir.OpStore && (!n.Op.Anchors() || n == s.product || n == s.peak || n == s.total) &&
+		return n.Op != ir.OpStore && (!n.Op.IsAnchor() || n == s.product || n == s.peak || n == s.total) &&
 			!slices.ContainsFunc(users[n], func(user *ir.Node) bool { return !leads(user) })
 	}
 	return leads(s.product)
@@ -188,7 +188,7 @@ func (s *spelt) build(f *ir.Func, now map[*ir.Node]*ir.Node) *ir.Node {
 		}
 		return copies[n]
 	}
-	attention := f.Attend(asMask(f, again(s.scores)), s.operand(f, output, 1, kind, 1), f.Const(tensor.F32, s.scores.Dims, 1), output.Dims)
+	attention := f.Attention(asMask(f, again(s.scores)), s.operand(f, output, 1, kind, 1), f.Const(tensor.F32, s.scores.Dims, 1), output.Dims)
 	attention.Value, attention.Name = math.NaN(), output.Name
 	return attention
 }

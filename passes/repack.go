@@ -87,7 +87,7 @@ func lengthened(f *ir.Func, x *ir.Node, axis, length int) *ir.Node {
 func staged(f *ir.Func, x *ir.Node, axis, length int) *ir.Node {
 	source, at := behind(x)
 	fast, dims := sourceAxis(x, axis), slices.Replace(slices.Clone(x.Dims), axis, axis+1, length)
-	stage := f.Apply(ir.OpStage, lengthened(f, source, fast, length))
+	stage := f.Apply(ir.OpMaterialise, lengthened(f, source, fast, length))
 	stage.Axes, stage.Name = []int{fast}, source.Name
 	view := f.View(stage, dims, slices.Replace(slices.Clone(at), fast, fast+1, ir.Coords(dims)[axis]))
 	if view.Valid, view.Value = x.Valid, x.Value; x.Op == ir.OpView {

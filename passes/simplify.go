@@ -48,7 +48,7 @@ func simplify(m *ir.Module, _ *target.Chip) {
 
 // movesRelaxed reports whether n only moves elements that may be rounded to a type.
 func movesRelaxed(n *ir.Node, storage tensor.Type) bool {
-	return n.Op == ir.OpView && len(n.Axes) == 0 && n.Args[0].Op == ir.OpRelax && n.Args[0].Storage == storage && storage.Round(n.Value) == n.Value
+	return n.Op == ir.OpView && len(n.Axes) == 0 && n.Args[0].Op == ir.OpMayRound && n.Args[0].Storage == storage && storage.Round(n.Value) == n.Value
 }
 
 func dropDead(f *ir.Func) {
@@ -71,15 +71,15 @@ func fold(n *ir.Node) *ir.Node {
 		return foldView(n)
 	case n.Op == ir.OpReduce && n.Elements() == n.Args[0].Elements():
 		return new(ir.Func).Reshape(n.Args[0], n.Dims)
-	case !n.Op.Scalar(), n.Op == ir.OpBitcast:
+	case !n.Op.IsElementwise(), n.Op == ir.OpBitcast:
 		return nil
-	case n.Op == ir.OpStage && len(n.Axes) == 0 && (n.Args[0].Op == ir.OpStage || n.Args[0].Op == ir.OpLoad && n.Args[0].Buffer.Role != ir.Scalar):
+	case n.Op == ir.OpMaterialise && len(n.Axes) == 0 && (n.Args[0].Op == ir.OpMaterialise || n.Args[0].Op == ir.OpLoad && n.Args[0].Buffer.Role != ir.Scalar):
 		return n.Args[0]
 	case !slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return a.Op != ir.OpConst }):
 		return foldConstants(n)
 	case n.Op == ir.OpCast:
 		return foldCast(n)
-	case n.Op == ir.OpRelax && movesRelaxed(n.Args[0], n.Storage):
+	case n.Op == ir.OpMayRound && movesRelaxed(n.Args[0], n.Storage):
 		return n.Args[0]
 	}
 	return foldIdentity(n)
@@ -138,7 +138,7 @@ func foldCast(n *ir.Node) *ir.Node {
 	switch {
 	case x.Type == n.Type:
 		return x
-	case widens(x), x.Op == ir.OpRelax && x.Storage == n.Type:
+	case widens(x), x.Op == ir.OpMayRound && x.Storage == n.Type:
 		direct := withArgs(n, func(*ir.Node) *ir.Node { return x.Args[0] })
 		direct.Name = cmp.Or(n.Name, x.Name)
 		return direct

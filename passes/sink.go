@@ -14,7 +14,7 @@ import (
 func sink(m *ir.Module, _ *target.Chip) {
 	anchored := map[*ir.Node]bool{}
 	rewrite(m.Funcs[0], func(f *ir.Func, _, n *ir.Node) *ir.Node {
-		anchored[n] = n.Op.Anchors() || slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return anchored[a] })
+		anchored[n] = n.Op.IsAnchor() || slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return anchored[a] })
 		if n.Op != ir.OpStore || !anchored[n] || len(n.Args) > 1 || len(n.Valid) > 0 {
 			return f.Add(n)
 		}
@@ -24,7 +24,7 @@ func sink(m *ir.Module, _ *target.Chip) {
 			if at := inverse(x); at != nil {
 				n.Map, n.Dims = []index.Expr{n.Address(at)}, x.Args[0].Dims
 				source, sunk = x.Args[0], len(unary)
-			} else if x.Op == ir.OpCast || x.Op == ir.OpRelax {
+			} else if x.Op == ir.OpCast || x.Op == ir.OpMayRound {
 				unary = append(unary, x)
 			} else {
 				break

@@ -23,7 +23,7 @@ func split(m *ir.Module, chip *target.Chip) {
 	crossReductions(m.Funcs[0], shapes, tiled)
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
 		s := shapes[old]
-		if s.Parts < 2 && tiled[old] == 0 || n.Op.Streams() {
+		if s.Parts < 2 && tiled[old] == 0 || n.Op.ConsumesScores() {
 			return f.Add(n)
 		}
 		folded, kept, combine := num.Pick(n.Loops(), s.Sum), n.Kept(), ir.OpAdd
@@ -66,7 +66,7 @@ func tiledReductions(f *ir.Func, shapes map[*ir.Node]schedule.Shape) map[*ir.Nod
 	for _, n := range f.Nodes {
 		folded[n] = n.Op == ir.OpReduce && product[n.Args[0]] != nil
 		for _, a := range n.Args {
-			if folded[n] = folded[n] || folded[a]; n.Op.Scalar() && n.Op != ir.OpStage {
+			if folded[n] = folded[n] || folded[a]; n.Op.IsElementwise() && n.Op != ir.OpMaterialise {
 				product[n] = cmp.Or(product[n], product[a])
 			}
 		}

@@ -25,7 +25,7 @@ func (p *Plan) Check() error {
 	}
 	for _, l := range p.Launches {
 		outside := func(a Arg) bool {
-			if b := a.Boxes; b != nil && (len(b.Dims) < 1 || len(b.Dims) > 5 || len(b.Strides) != len(b.Dims) || len(b.Box) != len(b.Dims)) {
+			if b := a.TensorMap; b != nil && (len(b.Dims) < 1 || len(b.Dims) > 5 || len(b.Strides) != len(b.Dims) || len(b.Box) != len(b.Dims)) {
 				return true
 			}
 			if a.Rows && (a.Tensor < 0 || a.Tensor >= len(p.Tensors) || !p.Tensors[a.Tensor].Compact()) {

@@ -91,8 +91,8 @@ func (f *File) pieces(version int) [][]byte {
 		})
 		launches := flatbuf.Map(p.Launches, func(l Launch) flatbuf.Offset {
 			args := flatbuf.Map(l.Args, func(a Arg) flatbuf.Offset {
-				if a.Boxes != nil {
-					return b.Table(a.Tensor, a.Offset, a.Boxes.Dims, a.Boxes.Strides, a.Boxes.Box)
+				if a.TensorMap != nil {
+					return b.Table(a.Tensor, a.Offset, a.TensorMap.Dims, a.TensorMap.Strides, a.TensorMap.Box)
 				}
 				return b.Table(a.Tensor, a.Offset, nil, nil, nil, a.Rows)
 			})
@@ -214,7 +214,7 @@ func readPlan(t flatbuf.Table, constants, graphs shared) *Plan {
 		args := flatbuf.Tables(t, 4, func(t flatbuf.Table) Arg {
 			a := Arg{Tensor: t.Int(0), Offset: t.Int(1), Rows: t.Bool(5)}
 			if t.Has(2) {
-				a.Boxes = &tensor.Boxes{Dims: t.Ints(2), Strides: t.Ints(3), Box: t.Ints(4)}
+				a.TensorMap = &tensor.TensorMap{Dims: t.Ints(2), Strides: t.Ints(3), Box: t.Ints(4)}
 			}
 			return a
 		})

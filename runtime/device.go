@@ -35,7 +35,7 @@ type Device struct {
 
 	// These are what a GPU's driver reports, and 0 where it reports nothing.
 	ComputeUnits int
-	Dies         int // XCDs, which ROCm reports from version 7 on
+	XCDs         int // XCDs, which ROCm reports from version 7 on
 	CacheBytes   int // of the L2 cache of one die
 	ClockHz      int
 

@@ -109,8 +109,8 @@ func argument(p *plan.Plan, a plan.Arg) C.argument {
 		span, pitch := p.Tensors[a.Tensor].Row()
 		arg.span, arg.pitch = C.int64_t(span), C.int64_t(pitch)
 	}
-	for i := 0; a.Boxes != nil && i < len(a.Boxes.Dims); i++ {
-		arg.dims[i], arg.strides[i], arg.box[i] = C.uint64_t(a.Boxes.Dims[i]), C.uint64_t(a.Boxes.Strides[i]), C.uint(a.Boxes.Box[i])
+	for i := 0; a.TensorMap != nil && i < len(a.TensorMap.Dims); i++ {
+		arg.dims[i], arg.strides[i], arg.box[i] = C.uint64_t(a.TensorMap.Dims[i]), C.uint64_t(a.TensorMap.Strides[i]), C.uint(a.TensorMap.Box[i])
 		arg.rank++
 	}
 	return arg

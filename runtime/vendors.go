@@ -169,7 +169,7 @@ func (v *vendor) describe(api *C.driver, ordinal C.int) (*Device, error) {
 	a := v.attributes
 	d := &Device{
 		Name: fmt.Sprintf("%s:%d", v.name, ordinal), Model: C.GoString(&info.name[0]), Arch: C.GoString(&info.arch[0]),
-		MemoryBytes: int(info.memory), ComputeUnits: ask(a.units), Dies: ask(a.dies), CacheBytes: ask(a.cacheBytes),
+		MemoryBytes: int(info.memory), ComputeUnits: ask(a.units), XCDs: ask(a.dies), CacheBytes: ask(a.cacheBytes),
 		ClockHz: kilo * ask(a.clockKHz), vendor: v, c: C.device{api: api},
 	}
 	logging.Printf(zap.InfoLevel, "runtime", "HIP Device Information: {Device: %d, Name: %s, Global Mem: %d bytes, "+

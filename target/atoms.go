@@ -11,9 +11,9 @@ import (
 
 // Atom is one wave's C[M][N] += A[M][K] * B[K][N].
 type Atom struct {
-	M, N, K      int
-	Operand, Sum tensor.Type
-	Second       tensor.Type // of B, which only among the 8-bit types may differ from Operand
+	M, N, K            int
+	TypeA, Accumulator tensor.Type
+	TypeB              tensor.Type // of B, which only among the 8-bit types may differ from Operand
 
 	// A maps to (m, k), B to (n, k) and C to (m, n).
 	A, B, C layout.Layout
@@ -25,19 +25,19 @@ type Atom struct {
 	Intrinsic string
 	// Modifiers counts the constant arguments, all zero, that follow the operands.
 	Modifiers int
-	// Word is the size of the integers into which a builtin packs 8-bit operands.
-	Word int
-	// Signs says that a flag before each operand tells whether it is signed.
-	Signs bool
-	// Flags says that the modifiers are flags, and not integers.
-	Flags bool
+	// PackedBytes is the size of the integers into which a builtin packs 8-bit operands.
+	PackedBytes int
+	// SignFlags says that a flag before each operand tells whether it is signed.
+	SignFlags bool
+	// BoolModifiers says that the modifiers are flags, and not integers.
+	BoolModifiers bool
 
-	// Dot, if it is set, is a packed dot product within one lane. The atom is then one such instruction for each sum.
-	Dot *Atom
+	// PackedDot, if it is set, is a packed dot product within one lane. The atom is then one such instruction for each sum.
+	PackedDot *Atom
 }
 
 // Instruction returns the atom that stands for one machine instruction: a itself, or its packed dot product.
-func (a *Atom) Instruction() *Atom { return cmp.Or(a.Dot, a) }
+func (a *Atom) Instruction() *Atom { return cmp.Or(a.PackedDot, a) }
 
 // Bases along the first and the second coordinate.
 func rows(from, to int) []layout.Coord { return layout.Run(0, from, to) }
@@ -49,7 +49,7 @@ func fragment(reg []layout.Coord, lane ...[]layout.Coord) layout.Layout {
 
 // square returns a 16x16 atom whose operands share a layout, as all of AMD's do.
 func square(name, intrinsic string, operand, sum tensor.Type, ab, c layout.Layout, modifiers int) *Atom {
-	return &Atom{M: 16, N: 16, K: ab.Shape()[1], Operand: operand, Second: operand, Sum: sum, A: ab, B: ab, C: c, Name: name, Intrinsic: intrinsic, Modifiers: modifiers}
+	return &Atom{M: 16, N: 16, K: ab.Shape()[1], TypeA: operand, TypeB: operand, Accumulator: sum, A: ab, B: ab, C: c, Name: name, Intrinsic: intrinsic, Modifiers: modifiers}
 }
 
 // Pairs of 8-bit types, with the names that instructions give them.
@@ -64,44 +64,44 @@ var (
 func mixed(model *Atom, word int, types [2]tensor.Type, names [2]string) (atoms []*Atom) {
 	for i := range 4 {
 		a, spell := *model, strings.NewReplacer("$a", names[i/2], "$b", names[i%2])
-		a.Operand, a.Second, a.Word = types[i/2], types[i%2], word
-		a.Name, a.Intrinsic, a.Signs = spell.Replace(a.Name), spell.Replace(a.Intrinsic), names[0] == ""
-		a.Flags = a.Signs
+		a.TypeA, a.TypeB, a.PackedBytes = types[i/2], types[i%2], word
+		a.Name, a.Intrinsic, a.SignFlags = spell.Replace(a.Name), spell.Replace(a.Intrinsic), names[0] == ""
+		a.BoolModifiers = a.SignFlags
 		atoms = append(atoms, &a)
 	}
 	return atoms
 }
 
 func packed(word int, a *Atom) *Atom {
-	a.Word = word
+	a.PackedBytes = word
 	return a
 }
 
 // AMD's layouts are those of its Matrix Instruction Calculator; a test compares them with its tables.
 var (
-	mfmaHalves = fragment(cols(1, 4), rows(1, 16), cols(4, 16))
-	mfmaWords  = fragment(nil, rows(1, 16), cols(1, 4))
-	mfmaSums   = fragment(rows(1, 4), cols(1, 16), rows(4, 16))
-	mfmaPairs  = fragment(cols(1, 2), rows(1, 16), cols(2, 8))
-	mfmaBytes  = fragment(cols(1, 8), rows(1, 16), cols(8, 32))
+	mfmaHalves      = fragment(cols(1, 4), rows(1, 16), cols(4, 16))
+	mfmaWords       = fragment(nil, rows(1, 16), cols(1, 4))
+	mfmaAccumulator = fragment(rows(1, 4), cols(1, 16), rows(4, 16))
+	mfmaPairs       = fragment(cols(1, 2), rows(1, 16), cols(2, 8))
+	mfmaBytes       = fragment(cols(1, 8), rows(1, 16), cols(8, 32))
 
-	mfmaF16  = square("mfma_f32_16x16x16f16", "mfma.f32.16x16x16f16", tensor.F16, tensor.F32, mfmaHalves, mfmaSums, 3)
-	mfmaF32  = square("mfma_f32_16x16x4f32", "mfma.f32.16x16x4f32", tensor.F32, tensor.F32, mfmaWords, mfmaSums, 3)
-	mfmaTF32 = square("mfma_f32_16x16x8_xf32", "mfma.f32.16x16x8.xf32", tensor.F32, tensor.F32, mfmaPairs, mfmaSums, 3)
-	mfmaI8   = packed(4, square("mfma_i32_16x16x16i8", "mfma.i32.16x16x16i8", tensor.I8, tensor.I32, mfmaHalves, mfmaSums, 3))
+	mfmaF16  = square("mfma_f32_16x16x16f16", "mfma.f32.16x16x16f16", tensor.F16, tensor.F32, mfmaHalves, mfmaAccumulator, 3)
+	mfmaF32  = square("mfma_f32_16x16x4f32", "mfma.f32.16x16x4f32", tensor.F32, tensor.F32, mfmaWords, mfmaAccumulator, 3)
+	mfmaTF32 = square("mfma_f32_16x16x8_xf32", "mfma.f32.16x16x8.xf32", tensor.F32, tensor.F32, mfmaPairs, mfmaAccumulator, 3)
+	mfmaI8   = packed(4, square("mfma_i32_16x16x16i8", "mfma.i32.16x16x16i8", tensor.I8, tensor.I32, mfmaHalves, mfmaAccumulator, 3))
 
 	cdna1 = []*Atom{
 		mfmaF16, mfmaF32, mfmaI8,
-		square("mfma_f32_16x16x8bf16", "mfma.f32.16x16x8bf16", tensor.BF16, tensor.F32, mfmaPairs, mfmaSums, 3),
+		square("mfma_f32_16x16x8bf16", "mfma.f32.16x16x8bf16", tensor.BF16, tensor.F32, mfmaPairs, mfmaAccumulator, 3),
 	}
 	cdnaFloats = []*Atom{
 		mfmaF16, mfmaF32,
-		square("mfma_f32_16x16x16bf16_1k", "mfma.f32.16x16x16bf16.1k", tensor.BF16, tensor.F32, mfmaHalves, mfmaSums, 3),
+		square("mfma_f32_16x16x16bf16_1k", "mfma.f32.16x16x16bf16.1k", tensor.BF16, tensor.F32, mfmaHalves, mfmaAccumulator, 3),
 		square("mfma_f64_16x16x4f64", "mfma.f64.16x16x4f64", tensor.F64, tensor.F64, mfmaWords, fragment(rows(4, 16), cols(1, 16), rows(1, 4)), 3),
 	}
 	cdna2            = append(slices.Clip(cdnaFloats), mfmaI8)
 	cdnaWithIntegers = append(slices.Clip(cdnaFloats),
-		packed(8, square("mfma_i32_16x16x32_i8", "mfma.i32.16x16x32.i8", tensor.I8, tensor.I32, mfmaBytes, mfmaSums, 3)))
+		packed(8, square("mfma_i32_16x16x32_i8", "mfma.i32.16x16x32.i8", tensor.I8, tensor.I32, mfmaBytes, mfmaAccumulator, 3)))
 	cdna3 = cdnaWithBytes(fnuz)
 	cdna4 = cdnaWithBytes(ocp)
 
@@ -113,22 +113,22 @@ var (
 	}
 
 	// Both halves of an RDNA3 wave hold the same operands.
-	rdna3Halves = fragment(cols(1, 16), rows(1, 16), []layout.Coord{{}})
-	rdna3Sums   = fragment(rows(2, 16), cols(1, 16), rows(1, 2))
-	rdna3       = append([]*Atom{
-		square("wmma_f32_16x16x16_f16_w32", "wmma.f32.16x16x16.f16.v8f32.v16f16", tensor.F16, tensor.F32, rdna3Halves, rdna3Sums, 0),
-		square("wmma_f32_16x16x16_bf16_w32", "wmma.f32.16x16x16.bf16.v8f32.v16i16", tensor.BF16, tensor.F32, rdna3Halves, rdna3Sums, 0),
-	}, mixed(square("wmma_i32_16x16x16_iu8_w32", "wmma.i32.16x16x16.iu8.v8i32.v4i32", 0, tensor.I32, rdna3Halves, rdna3Sums, 1), 4, integers, [2]string{})...)
+	rdna3Halves      = fragment(cols(1, 16), rows(1, 16), []layout.Coord{{}})
+	rdna3Accumulator = fragment(rows(2, 16), cols(1, 16), rows(1, 2))
+	rdna3            = append([]*Atom{
+		square("wmma_f32_16x16x16_f16_w32", "wmma.f32.16x16x16.f16.v8f32.v16f16", tensor.F16, tensor.F32, rdna3Halves, rdna3Accumulator, 0),
+		square("wmma_f32_16x16x16_bf16_w32", "wmma.f32.16x16x16.bf16.v8f32.v16i16", tensor.BF16, tensor.F32, rdna3Halves, rdna3Accumulator, 0),
+	}, mixed(square("wmma_i32_16x16x16_iu8_w32", "wmma.i32.16x16x16.iu8.v8i32.v4i32", 0, tensor.I32, rdna3Halves, rdna3Accumulator, 1), 4, integers, [2]string{})...)
 
-	rdna4Halves = fragment(slices.Concat(cols(1, 4), cols(8, 16)), rows(1, 16), cols(4, 8))
-	rdna4Sums   = fragment(rows(1, 8), cols(1, 16), rows(8, 16))
-	rdna4Bytes  = fragment(cols(1, 8), rows(1, 16), cols(8, 16))
-	rdna4       = slices.Concat([]*Atom{
-		square("wmma_f32_16x16x16_f16_w32_gfx12", "wmma.f32.16x16x16.f16.v8f32.v8f16", tensor.F16, tensor.F32, rdna4Halves, rdna4Sums, 0),
-		square("wmma_f32_16x16x16_bf16_w32_gfx12", "wmma.f32.16x16x16.bf16.v8f32.v8i16", tensor.BF16, tensor.F32, rdna4Halves, rdna4Sums, 0),
+	rdna4Halves      = fragment(slices.Concat(cols(1, 4), cols(8, 16)), rows(1, 16), cols(4, 8))
+	rdna4Accumulator = fragment(rows(1, 8), cols(1, 16), rows(8, 16))
+	rdna4Bytes       = fragment(cols(1, 8), rows(1, 16), cols(8, 16))
+	rdna4            = slices.Concat([]*Atom{
+		square("wmma_f32_16x16x16_f16_w32_gfx12", "wmma.f32.16x16x16.f16.v8f32.v8f16", tensor.F16, tensor.F32, rdna4Halves, rdna4Accumulator, 0),
+		square("wmma_f32_16x16x16_bf16_w32_gfx12", "wmma.f32.16x16x16.bf16.v8f32.v8i16", tensor.BF16, tensor.F32, rdna4Halves, rdna4Accumulator, 0),
 	},
-		mixed(square("wmma_i32_16x16x16_iu8_w32_gfx12", "wmma.i32.16x16x16.iu8.v8i32.v2i32", 0, tensor.I32, rdna4Bytes, rdna4Sums, 1), 4, integers, [2]string{}),
-		mixed(square("wmma_f32_16x16x16_$a_$b_w32_gfx12", "wmma.f32.16x16x16.$a.$b.v8f32.v2i32", 0, tensor.F32, rdna4Bytes, rdna4Sums, 0), 4, ocp, amdFloats),
+		mixed(square("wmma_i32_16x16x16_iu8_w32_gfx12", "wmma.i32.16x16x16.iu8.v8i32.v2i32", 0, tensor.I32, rdna4Bytes, rdna4Accumulator, 1), 4, integers, [2]string{}),
+		mixed(square("wmma_f32_16x16x16_$a_$b_w32_gfx12", "wmma.f32.16x16x16.$a.$b.v8f32.v2i32", 0, tensor.F32, rdna4Bytes, rdna4Accumulator, 0), 4, ocp, amdFloats),
 	)
 
 	ampere = append([]*Atom{mmaSync(tensor.F16), mmaSync(tensor.BF16)}, mixed(mmaBytes(tensor.I32, "s32"), 4, integers, [2]string{"s8", "u8"})...)
@@ -136,7 +136,7 @@ var (
 )
 
 func cdnaWithBytes(floats [2]tensor.Type) []*Atom {
-	model := square("mfma_f32_16x16x32_$a_$b", "mfma.f32.16x16x32.$a.$b", 0, tensor.F32, mfmaBytes, mfmaSums, 3)
+	model := square("mfma_f32_16x16x32_$a_$b", "mfma.f32.16x16x32.$a.$b", 0, tensor.F32, mfmaBytes, mfmaAccumulator, 3)
 	return slices.Concat(cdnaWithIntegers, mixed(model, 8, floats, amdFloats))
 }
 
@@ -147,15 +147,15 @@ func packedDots(name string, operand, sum tensor.Type) *Atom {
 	depth := wordBytes / operand.Size()
 	word := fragment(cols(1, depth))
 	dot := &Atom{
-		M: 1, N: 1, K: depth, Operand: operand, Second: operand, Sum: sum, A: word, B: word,
-		Name: name, Intrinsic: name, Modifiers: 1, Flags: true,
+		M: 1, N: 1, K: depth, TypeA: operand, TypeB: operand, Accumulator: sum, A: word, B: word,
+		Name: name, Intrinsic: name, Modifiers: 1, BoolModifiers: true,
 	}
 	if operand.Size() == 1 {
-		dot.Word = wordBytes
+		dot.PackedBytes = wordBytes
 	}
 	same := func(bits int) []layout.Coord { return make([]layout.Coord, bits) } // lanes that hold the same elements
 	return &Atom{
-		M: 16, N: 16, K: depth, Operand: operand, Second: operand, Sum: sum, Name: name, Dot: dot,
+		M: 16, N: 16, K: depth, TypeA: operand, TypeB: operand, Accumulator: sum, Name: name, PackedDot: dot,
 		A: fragment(slices.Concat(cols(1, depth), rows(8, 16)), same(2), rows(1, 8)),
 		B: fragment(slices.Concat(cols(1, depth), rows(1, 4)), rows(4, 16), same(3)),
 		C: fragment(slices.Concat(cols(1, 4), rows(8, 16)), cols(4, 16), rows(1, 8)),
@@ -166,7 +166,7 @@ func packedDots(name string, operand, sum tensor.Type) *Atom {
 func mmaBytes(sum tensor.Type, name string) *Atom {
 	quads := slices.Concat(cols(4, 16), rows(1, 8))
 	return &Atom{
-		M: 16, N: 8, K: 32, Sum: sum, C: mmaSync(tensor.F16).C,
+		M: 16, N: 8, K: 32, Accumulator: sum, C: mmaSync(tensor.F16).C,
 		A:    fragment(slices.Concat(cols(1, 4), rows(8, 16), cols(16, 32)), quads),
 		B:    fragment(slices.Concat(cols(1, 4), cols(16, 32)), quads),
 		Name: "mma.sync.aligned.m16n8k32.row.col." + name + ".$a.$b." + name,
@@ -177,7 +177,7 @@ func mmaBytes(sum tensor.Type, name string) *Atom {
 func mmaSync(t tensor.Type) *Atom {
 	quads := slices.Concat(cols(2, 8), rows(1, 8))
 	return &Atom{
-		M: 16, N: 8, K: 16, Operand: t, Second: t, Sum: tensor.F32,
+		M: 16, N: 8, K: 16, TypeA: t, TypeB: t, Accumulator: tensor.F32,
 		A:    fragment(slices.Concat(cols(1, 2), rows(8, 16), cols(8, 16)), quads),
 		B:    fragment(slices.Concat(cols(1, 2), cols(8, 16)), quads),
 		C:    fragment(slices.Concat(cols(1, 2), rows(8, 16)), quads),
@@ -187,21 +187,21 @@ func mmaSync(t tensor.Type) *Atom {
 
 // mmaTF32 follows the PTX manual's "Matrix Fragments for mma.m16n8k8".
 var mmaTF32 = &Atom{
-	M: 16, N: 8, K: 8, Operand: tensor.F32, Second: tensor.F32, Sum: tensor.F32, C: mmaSync(tensor.F16).C,
+	M: 16, N: 8, K: 8, TypeA: tensor.F32, TypeB: tensor.F32, Accumulator: tensor.F32, C: mmaSync(tensor.F16).C,
 	A:    fragment(slices.Concat(rows(8, 16), cols(4, 8)), cols(1, 4), rows(1, 8)),
 	B:    fragment(cols(4, 8), cols(1, 4), rows(1, 8)),
 	Name: "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32",
 }
 
-// multiplyAdd returns an outer product in which each thread owns a small block of sums.
-func multiplyAdd(wave int, t tensor.Type) *Atom {
+// fmaAtom returns an outer product in which each thread owns a small block of sums.
+func fmaAtom(wave int, t tensor.Type) *Atom {
 	m, n, across := 4, 4, 4 // a thread's block, and the lanes side by side along n
 	if wave == 1 {
 		n, across = 16, 1 // rows that fill a CPU's vector registers
 	}
 	down := wave / across
 	return &Atom{
-		M: m * down, N: n * across, K: 1, Operand: t, Second: t, Sum: t,
+		M: m * down, N: n * across, K: 1, TypeA: t, TypeB: t, Accumulator: t,
 		A: fragment(rows(1, m), make([]layout.Coord, len(cols(1, across))), rows(m, m*down)),
 		B: fragment(rows(1, n), rows(n, n*across), make([]layout.Coord, len(rows(1, down)))),
 		C: fragment(slices.Concat(cols(1, n), rows(1, m)), cols(n, n*across), rows(m, m*down)),

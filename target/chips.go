@@ -47,12 +47,12 @@ var chips = []Chip{
 	// A workgroup is one call on one core, and its shared memory is a block that stays in cache.
 	{
 		Name: "host", Dialect: CPU, WaveSize: 1, MaxThreads: 1, MaxBlocks: math.MaxInt32,
-		Units: 8, CacheBytes: 48 * mib, SharedBytes: 128 * kib, Banks: layout.Banks{Count: 1024},
+		ComputeUnits: 8, CacheBytes: 48 * mib, SharedBytes: 128 * kib, Banks: layout.Banks{Count: 1024},
 	},
 }
 
 func (c Chip) board(name string, units, cacheBytes int) Chip {
-	c.Name, c.Units, c.CacheBytes = name, units, cacheBytes
+	c.Name, c.ComputeUnits, c.CacheBytes = name, units, cacheBytes
 	return c
 }
 
@@ -64,14 +64,14 @@ func amdChip(waveSize int, atoms []*Atom) Chip {
 	return Chip{
 		Dialect: AMD, WaveSize: waveSize, MaxThreads: threads,
 		MaxBlocks:   math.MaxUint32 / threads, // a launch has fewer than 2^32 threads
-		SharedBytes: 64 * kib, Banks: layout.Banks{Count: 32, Groups: pairedQuads},
-		Atoms: slices.Clip(atoms), Ordered: true,
+		SharedBytes: 64 * kib, Banks: layout.Banks{Count: 32, ServedTogether: pairedQuads},
+		Atoms: slices.Clip(atoms), SchedBarrier: true,
 	}
 }
 
 func cdnaChip(atoms []*Atom) Chip {
 	c := amdChip(64, atoms)
-	c.Residency = Residency{Waves: 8, Registers: 512, Granule: 8, SharedBytes: 64 * kib}
+	c.Occupancy = Occupancy{Waves: 8, Registers: 512, Granule: 8, SharedBytes: 64 * kib}
 	c.HalfFLOPs, c.BufferFormat, c.features = 1024, 0x00020000, []string{"sramecc", "xnack"}
 	return c
 }
@@ -79,7 +79,7 @@ func cdnaChip(atoms []*Atom) Chip {
 // cdna1Chip keeps its sums in a second register file of the same size, so the fuller of the two limits the waves.
 func cdna1Chip() Chip {
 	c := cdnaChip(cdna1)
-	c.Residency = Residency{Waves: 10, Registers: 256, Granule: 4, SharedBytes: 64 * kib}
+	c.Occupancy = Occupancy{Waves: 10, Registers: 256, Granule: 4, SharedBytes: 64 * kib}
 	return c
 }
 
@@ -92,7 +92,7 @@ func cdna2Chip() Chip {
 // genericCDNA3Chip has what gfx942 and gfx950 have in common. That leaves out TF32 and the 8-bit floats.
 func genericCDNA3Chip() Chip {
 	c := cdnaChip(cdnaWithIntegers)
-	c.Dies, c.HalfFLOPs = 8, 2048
+	c.XCDs, c.HalfFLOPs = 8, 2048
 	return c
 }
 
@@ -105,31 +105,31 @@ func cdna3Chip() Chip {
 func cdna4Chip() Chip {
 	c := genericCDNA3Chip()
 	c.Atoms, c.HalfFLOPs, c.Banks = slices.Clip(cdna4), 4096, layout.Banks{Count: 64}
-	c.SharedBytes, c.Residency.SharedBytes = 160*kib, 160*kib
+	c.SharedBytes, c.Occupancy.SharedBytes = 160*kib, 160*kib
 	return c
 }
 
 // RDNA's compute units work in pairs, which share their LDS.
 var (
-	smallRegisterFile = Residency{Waves: 16, Registers: 1024, Granule: 16, SharedBytes: 128 * kib}
-	largeRegisterFile = Residency{Waves: 16, Registers: 1536, Granule: 24, SharedBytes: 128 * kib}
+	smallRegisterFile = Occupancy{Waves: 16, Registers: 1024, Granule: 16, SharedBytes: 128 * kib}
+	largeRegisterFile = Occupancy{Waves: 16, Registers: 1536, Granule: 24, SharedBytes: 128 * kib}
 )
 
 func rdna2Chip() Chip {
 	c := amdChip(32, rdna2)
-	c.Residency, c.HalfFLOPs, c.BufferFormat = smallRegisterFile, 256, 0x31014000
+	c.Occupancy, c.HalfFLOPs, c.BufferFormat = smallRegisterFile, 256, 0x31014000
 	return c
 }
 
-func rdna3Chip(registers Residency) Chip {
+func rdna3Chip(registers Occupancy) Chip {
 	c := amdChip(32, rdna3)
-	c.Residency, c.HalfFLOPs, c.BufferFormat = registers, 512, 0x31004000
+	c.Occupancy, c.HalfFLOPs, c.BufferFormat = registers, 512, 0x31004000
 	return c
 }
 
 func rdna4Chip() Chip {
 	c := rdna3Chip(largeRegisterFile)
-	c.Atoms, c.HalfFLOPs, c.Banks.Groups = slices.Clip(rdna4), 1024, nil
+	c.Atoms, c.HalfFLOPs, c.Banks.ServedTogether = slices.Clip(rdna4), 1024, nil
 	return c
 }
 
@@ -138,13 +138,13 @@ func nvidiaChip(waves, sharedBytes, halfFLOPs int, atoms []*Atom) Chip {
 		Dialect: NVIDIA, WaveSize: 32, MaxThreads: 256, HalfFLOPs: halfFLOPs,
 		MaxBlocks:   1 << 23, // as AMD must, a launch stays under 2^32 threads
 		SharedBytes: sharedBytes, Banks: layout.Banks{Count: 32},
-		Residency: Residency{Waves: waves, Registers: 512, Granule: 8, SharedBytes: sharedBytes + kib},
-		Atoms:     slices.Clip(atoms), TF32: mmaTF32, AsyncCopy: true, MatrixLoad: true,
+		Occupancy: Occupancy{Waves: waves, Registers: 512, Granule: 8, SharedBytes: sharedBytes + kib},
+		Atoms:     slices.Clip(atoms), TF32: mmaTF32, AsyncCopy: true, LdMatrix: true,
 	}
 }
 
 func hopperChip() Chip {
 	c := nvidiaChip(16, 227*kib, 4096, hopper)
-	c.GroupWaves, c.BulkCopy, c.Extended = 4, true, "sm_90a"
+	c.WarpGroupWaves, c.TMA, c.ArchSpecificName = 4, true, "sm_90a"
 	return c
 }

@@ -32,23 +32,23 @@ type Chip struct {
 	Name    string
 	Dialect Dialect
 
-	WaveSize    int // threads that run in step
-	MaxThreads  int // in a workgroup
-	MaxBlocks   int // workgroups in a launch
-	Units       int // compute units
-	Dies        int // XCDs, over which workgroups are dealt in turn, each with a cache of its own; 0 is 1
-	CacheBytes  int // of one die's L2 cache
-	HalfFLOPs   int // that a compute unit can do in a clock, on products of halves with float sums
-	SharedBytes int // that one workgroup may use
-	Banks       layout.Banks
+	WaveSize     int // threads that run in step
+	MaxThreads   int // in a workgroup
+	MaxBlocks    int // workgroups in a launch
+	ComputeUnits int // compute units
+	XCDs         int // XCDs, over which workgroups are dealt in turn, each with a cache of its own; 0 is 1
+	CacheBytes   int // of one die's L2 cache
+	HalfFLOPs    int // that a compute unit can do in a clock, on products of halves with float sums
+	SharedBytes  int // that one workgroup may use
+	Banks        layout.Banks
 
-	Residency Residency
+	Occupancy Occupancy
 
-	Atoms      []*Atom // matrix instructions
-	TF32       *Atom   // one for floats that ignores the low 13 bits of each operand, or nil
-	Ordered    bool    // its compiler can be told to keep instructions in order, and otherwise moves loads to their uses
-	AsyncCopy  bool    // copies from global to shared memory can bypass registers
-	MatrixLoad bool    // one instruction reads 8x8 blocks of 16-bit values from shared memory, transposed or not
+	Atoms        []*Atom // matrix instructions
+	TF32         *Atom   // one for floats that ignores the low 13 bits of each operand, or nil
+	SchedBarrier bool    // its compiler can be told to keep instructions in order, and otherwise moves loads to their uses
+	AsyncCopy    bool    // copies from global to shared memory can bypass registers
+	LdMatrix     bool    // one instruction reads 8x8 blocks of 16-bit values from shared memory, transposed or not
 
 	// FlushesHalves says that its matrix instructions take a subnormal half for zero. HalvesAs, unless it is 0, is the
 	// type to which products convert their halves instead: bfloat16 keeps the speed, and float every bit.
@@ -58,11 +58,11 @@ type Chip struct {
 	// BufferFormat, unless it is 0, is the last word of a descriptor through which loads are checked against a buffer's size.
 	BufferFormat int
 
-	// GroupWaves waves, one above another, can do a whole row of 16-bit atoms in one asynchronous instruction that reads B, and
+	// WarpGroupWaves waves, one above another, can do a whole row of 16-bit atoms in one asynchronous instruction that reads B, and
 	// perhaps A, from shared memory. It is 0 on a chip without such an instruction.
-	GroupWaves int
-	BulkCopy   bool   // one thread can copy a box of a tensor to shared memory
-	Extended   string // the name under which its compiler offers those, if that is not the chip's own
+	WarpGroupWaves   int
+	TMA              bool   // one thread can copy a box of a tensor to shared memory
+	ArchSpecificName string // the name under which its compiler offers those, if that is not the chip's own
 
 	features []string // that a target id may set
 }
@@ -70,10 +70,10 @@ type Chip struct {
 // Resize fits the record to one board, or to a partition of one. Where a size is 0 it stays, except that the dies
 // then follow from the compute units.
 func (c *Chip) Resize(units, dies, cacheBytes int) {
-	if dies == 0 && units > 0 && c.Dies > 1 {
-		dies = num.CeilDiv(units, c.Units/c.Dies)
+	if dies == 0 && units > 0 && c.XCDs > 1 {
+		dies = num.CeilDiv(units, c.ComputeUnits/c.XCDs)
 	}
-	c.Units, c.Dies, c.CacheBytes = cmp.Or(units, c.Units), cmp.Or(dies, c.Dies), cmp.Or(cacheBytes, c.CacheBytes)
+	c.ComputeUnits, c.XCDs, c.CacheBytes = cmp.Or(units, c.ComputeUnits), cmp.Or(dies, c.XCDs), cmp.Or(cacheBytes, c.CacheBytes)
 }
 
 // CodeObjectVersion returns the version of AMD's format to compile to: 5, which every ROCm 6 loads, unless the target
@@ -85,8 +85,8 @@ func (c *Chip) CodeObjectVersion() int {
 	return 5
 }
 
-// Residency is what limits the waves that a compute unit's four SIMDs hold at once.
-type Residency struct {
+// Occupancy is what limits the waves that a compute unit's four SIMDs hold at once.
+type Occupancy struct {
 	Waves              int // on one SIMD
 	Registers, Granule int // for each lane of a SIMD, and the step in which a wave takes them
 	SharedBytes        int // for the four
@@ -95,7 +95,7 @@ type Residency struct {
 // WavesPerSIMD returns how many waves of a kernel can be resident on one SIMD, or 0 for a chip that has none.
 func (c *Chip) WavesPerSIMD(registers, sharedBytes, threads int) int {
 	const simds = 4
-	r := c.Residency
+	r := c.Occupancy
 	if r.Waves == 0 {
 		return 0
 	}
@@ -145,8 +145,8 @@ func Lookup(name string) (*Chip, error) {
 // returns an atom made of ordinary multiply-adds.
 func (c *Chip) Atom(operand, sum tensor.Type) *Atom { return c.AtomFor(operand, operand, sum) }
 
-// ScoreAtom is [Chip.Atom] for attention, whose exponential would magnify the error of rounding halves to bfloat16.
-func (c *Chip) ScoreAtom(operand, sum tensor.Type) *Atom {
+// AttentionAtom is [Chip.Atom] for attention, whose exponential would magnify the error of rounding halves to bfloat16.
+func (c *Chip) AttentionAtom(operand, sum tensor.Type) *Atom {
 	if operand == tensor.F16 && c.HalvesAs != 0 {
 		operand = tensor.F32
 	}
@@ -160,12 +160,12 @@ func (c *Chip) AtomFor(a, b, sum tensor.Type) *Atom {
 		a, b = c.HalvesAs, c.HalvesAs
 	}
 	for _, atom := range c.Atoms {
-		if atom.Operand == a && atom.Second == b && atom.Sum == sum {
+		if atom.TypeA == a && atom.TypeB == b && atom.Accumulator == sum {
 			return atom
 		}
 	}
 	if a.Size() == 1 && sum == tensor.F32 {
 		return c.Atom(tensor.BF16, sum)
 	}
-	return multiplyAdd(c.WaveSize, sum)
+	return fmaAtom(c.WaveSize, sum)
 }

@@ -44,7 +44,7 @@ func TestAtomsMatchAMDsTables(t *testing.T) {
 	for _, chip := range chips {
 		for _, a := range chip.Atoms {
 			// The tables have no packed dot products, and none of the instructions that only gfx908 needs.
-			if chip.Dialect != AMD || a.Dot != nil || a.Name == "mfma_f32_16x16x8bf16" {
+			if chip.Dialect != AMD || a.PackedDot != nil || a.Name == "mfma_f32_16x16x8bf16" {
 				continue
 			}
 			// The tables lack these, which are laid out like the same chip's instruction for another type.
@@ -108,7 +108,7 @@ func TestDiesFollowTheComputeUnits(t *testing.T) {
 		chip, err := Lookup("gfx942")
 		require.NoError(t, err)
 		chip.Resize(units, 0, 0)
-		assert.Equal(t, dies, chip.Dies)
+		assert.Equal(t, dies, chip.XCDs)
 	}
 }
 

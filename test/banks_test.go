@@ -20,8 +20,8 @@ import (
 func conflicts(chip *target.Chip, bytes int, address func(lane int) int) (worst int) {
 	bytes = max(bytes, 4)
 	lanes := []int{0}
-	steps := chip.Banks.Groups[bytes]
-	for step := 1; chip.Banks.Groups[bytes] == nil && step < min(4*chip.Banks.Count/bytes, chip.WaveSize); step *= 2 {
+	steps := chip.Banks.ServedTogether[bytes]
+	for step := 1; chip.Banks.ServedTogether[bytes] == nil && step < min(4*chip.Banks.Count/bytes, chip.WaveSize); step *= 2 {
 		steps = append(steps, step)
 	}
 	for _, step := range steps {

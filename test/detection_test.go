@@ -102,7 +102,7 @@ func TestEveryMissingBarrierIsCaught(t *testing.T) {
 
 func TestAMissingWaitIsCaught(t *testing.T) {
 	for number := range 2 {
-		require.ErrorIs(t, altered(t, product(), "sm_90", nil, remove[*kernel.Wait](number, new(0))), verify.ErrMismatch)
+		require.ErrorIs(t, altered(t, product(), "sm_90", nil, remove[*kernel.AsyncWait](number, new(0))), verify.ErrMismatch)
 	}
 }
 
@@ -110,7 +110,7 @@ func TestAMissingWaitForTheCopyEngineOrAGroupIsCaught(t *testing.T) {
 	t.Parallel()
 	b := newBatch("group", tensor.BF16)
 	b.out(ops.MatMul(b.in(128, 512), b.in(512, 64)))
-	for _, fault := range []func(*kernel.Stmt){remove[*kernel.Await](0, new(0)), remove[*kernel.GroupWait](0, new(0)), remove[*kernel.GroupWait](1, new(0)), remove[*kernel.Barrier](0, new(0))} {
+	for _, fault := range []func(*kernel.Stmt){remove[*kernel.MBarrierWait](0, new(0)), remove[*kernel.WGMMAWait](0, new(0)), remove[*kernel.WGMMAWait](1, new(0)), remove[*kernel.Barrier](0, new(0))} {
 		require.Error(t, altered(t, b.Graph, "sm_90", nil, fault))
 	}
 	require.NoError(t, altered(t, b.Graph, "sm_90", nil, nil))

@@ -35,9 +35,9 @@ func takesShortAtom(chip *target.Chip, n *ir.Node) bool {
 	}
 	atom := chip.Atom(n.Args[0].Type, tensor.F32)
 	if n.Op == ir.OpScores {
-		atom = chip.ScoreAtom(n.Args[0].Type, tensor.F32)
+		atom = chip.AttentionAtom(n.Args[0].Type, tensor.F32)
 	}
-	return atom.Operand.Size() == 2
+	return atom.TypeA.Size() == 2
 }
 
 // compileForAMD compiles graphs for a real chip, all in one file, and checks each kernel's disassembly. It returns

@@ -136,7 +136,7 @@ func TestTheDeviceGivesTheSizeOfTheBoard(t *testing.T) {
 		require.NoError(t, err)
 		u, err := build.NewFor(d, jit.HIP)
 		require.NoError(t, err)
-		assert.Equal(t, want, [2]int{u.Chip.Units, u.Chip.Dies}, name)
+		assert.Equal(t, want, [2]int{u.Chip.ComputeUnits, u.Chip.XCDs}, name)
 		assert.Equal(t, 4<<20, u.Chip.CacheBytes)
 	}
 

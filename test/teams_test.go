@@ -19,13 +19,13 @@ func onFourUnits(t *testing.T, g *ops.Graph, option string) *build.Unit {
 	t.Helper()
 	chip, err := target.Lookup("sm_90")
 	require.NoError(t, err)
-	chip.Units = 4
+	chip.ComputeUnits = 4
 	picked := map[tunable.Problem]tunable.Option{}
 	for range 2 { // the first finds the problems
 		u := &build.Unit{Arch: "host:sm_90", Backend: "hip", Chip: chip, Choices: &tunable.Choices{Picked: picked}}
 		require.NoError(t, u.Schedule(g, nil))
 		if len(picked) > 0 {
-			require.True(t, slices.ContainsFunc(u.Kernels, func(k *kernel.Kernel) bool { return k.Teams > 0 }), option)
+			require.True(t, slices.ContainsFunc(u.Kernels, func(k *kernel.Kernel) bool { return k.WarpGroups > 0 }), option)
 			return u
 		}
 		for _, o := range u.Choices.Offered {
@@ -63,7 +63,7 @@ func TestEveryMissingSignalBetweenTeamsIsCaught(t *testing.T) {
 	const option = "128 x 128 x 64, 8 waves, 6 stages, ping-pong, multicast"
 	for _, number := range []int{0, 2, 3} { // the other only keeps a workgroup from ending early
 		u, count := onFourUnits(t, b.Graph, option), 0
-		kernel.Walk(u.Kernels[0].Body, remove[*kernel.Await](number, &count))
+		kernel.Walk(u.Kernels[0].Body, remove[*kernel.MBarrierWait](number, &count))
 		require.Equal(t, 4, count)
 		require.Error(t, verifyUnit(t, b.Graph, u), "wait %d", number)
 	}

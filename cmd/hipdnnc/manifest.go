@@ -92,7 +92,7 @@ func describe(p *plan.Plan) (m manifest, err error) {
 }
 
 func argument(p *plan.Plan, a plan.Arg) map[string]any {
-	if b := a.Boxes; b != nil {
+	if b := a.TensorMap; b != nil {
 		return map[string]any{"tensor_map": map[string]any{"of": argument(p, plan.Arg{Tensor: a.Tensor, Offset: a.Offset}), "dims": b.Dims, "strides": b.Strides, "box": b.Box}}
 	}
 	if a.Tensor < 0 {

@@ -16,82 +16,82 @@ func (p *printer) async(s kernel.Stmt) {
 		}
 	}
 	switch s := s.(type) {
-	case *kernel.GroupMMA:
+	case *kernel.WGMMA:
 		p.groups = append(p.groups, s)
-		p.line("%s<%t, %t>(&%s, %s, %s, %s);", groupName(s), s.A.Transposed, s.B.Transposed, ref(s.C), matrix(s.A), matrix(s.B), guard(s.Adds))
-	case *kernel.GroupFence:
+		p.line("%s<%t, %t>(&%s, %s, %s, %s);", groupName(s), s.A.Transposed, s.B.Transposed, ref(s.C), matrix(s.A), matrix(s.B), guard(s.Accumulate))
+	case *kernel.WGMMAFence:
 		pin(s.Registers)
 		p.line("group_fence();")
-	case *kernel.GroupCommit:
+	case *kernel.WGMMACommit:
 		p.line("group_commit();")
-	case *kernel.GroupWait:
+	case *kernel.WGMMAWait:
 		p.line("group_wait<%d>();", s.Pending)
 		pin(s.Registers)
-	case *kernel.Publish:
+	case *kernel.ProxyFence:
 		p.line("publish();")
-	case *kernel.Arm:
-		p.line("arm(&%s, %d);", ref(s.Signal), s.Count)
-	case *kernel.Arrive:
+	case *kernel.MBarrierInit:
+		p.line("arm(&%s, %d);", ref(s.MBarrier), s.Count)
+	case *kernel.MBarrierArrive:
 		p.arrive(s)
-	case *kernel.Roles:
+	case *kernel.WarpSpecialize:
 		p.roles(s)
-	case *kernel.BulkCopy:
-		at := make([]string, len(s.At))
-		for i, e := range s.At {
+	case *kernel.TMALoad:
+		at := make([]string, len(s.Coords))
+		for i, e := range s.Coords {
 			at[i] = expr(e)
 		}
-		p.line("copy_box<%d, %d>(&%s, &%s, &%s, %s);", len(at), max(s.Members, 1), ref(s.Dst), s.Src.Name, ref(s.Signal), strings.Join(at, ", "))
-	case *kernel.Await:
-		p.line("await(&%s, %s);", ref(s.Signal), expr(s.Phase))
+		p.line("copy_box<%d, %d>(&%s, &%s, &%s, %s);", len(at), max(s.Multicast, 1), ref(s.Dst), s.Src.Name, ref(s.MBarrier), strings.Join(at, ", "))
+	case *kernel.MBarrierWait:
+		p.line("await(&%s, %s);", ref(s.MBarrier), expr(s.Phase))
 	default:
 		panic(fmt.Sprintf("hip: unknown statement %T", s))
 	}
 }
 
-func (p *printer) arrive(s *kernel.Arrive) {
+func (p *printer) arrive(s *kernel.MBarrierArrive) {
 	switch {
-	case s.Bytes > 0:
-		p.line("expect(&%s, %d);", ref(s.Signal), s.Bytes)
-	case s.Copies:
-		p.line("arrive_after_copies(&%s);", ref(s.Signal))
-	case s.Member != index.Expr{}:
-		p.line("arrive_in_member(&%s, %s);", ref(s.Signal), expr(s.Member))
+	case s.ExpectBytes > 0:
+		p.line("expect(&%s, %d);", ref(s.MBarrier), s.ExpectBytes)
+	case s.AfterAsyncCopies:
+		p.line("arrive_after_copies(&%s);", ref(s.MBarrier))
+	case s.ClusterRank != index.Expr{}:
+		p.line("arrive_in_member(&%s, %s);", ref(s.MBarrier), expr(s.ClusterRank))
 	default:
-		p.line("arrive(&%s);", ref(s.Signal))
+		p.line("arrive(&%s);", ref(s.MBarrier))
 	}
 }
 
-func (p *printer) roles(s *kernel.Roles) {
-	k, r := p.current, p.chip.Residency
-	each := r.Registers / k.Teams / r.Granule * r.Granule
+func (p *printer) roles(s *kernel.WarpSpecialize) {
+	k, r := p.current, p.chip.Occupancy
+	each := r.Registers / k.WarpGroups / r.Granule * r.Granule
 	p.line("%s();", map[bool]string{false: "__syncthreads", true: "cluster_barrier"}[k.Cluster > 0])
-	p.line("if (%v == %d) {", k.Team, k.Teams-1)
+	p.line("if (%v == %d) {", k.WarpGroup, k.WarpGroups-1)
 	p.indent++
-	p.line("release_registers<%d>();", s.Registers)
-	p.body(s.Loader)
+	p.line("release_registers<%d>();", s.ProducerRegisters)
+	p.body(s.Producer)
 	p.indent--
 	p.line("} else {")
 	p.indent++
-	p.line("claim_registers<%d>();", (each*k.Teams-s.Registers)/(k.Teams-1)/r.Granule*r.Granule)
-	p.body(s.Workers)
+	p.line("claim_registers<%d>();", (each*k.WarpGroups-s.ProducerRegisters)/(k.WarpGroups-1)/r.Granule*r.Granule)
+	p.body(s.Consumer)
 	p.indent--
 	p.line("}")
 }
 
-func matrix(m kernel.Matrix) string {
+func matrix(m kernel.WGMMAOperand) string {
 	if m.Mem.Space == kernel.Register {
 		return "&" + ref(m.Ref)
 	}
 	return fmt.Sprintf("describe<%d, %d>(%s, %s)", m.LineBytes, m.PanelBytes, m.Mem.Name, expr(m.Index))
 }
 
-func groupName(s *kernel.GroupMMA) string {
-	return fmt.Sprintf("group_mma_%d_%v_%s", s.N, s.Atom.Operand, map[bool]string{false: "shared", true: "registers"}[s.A.Mem.Space == kernel.Register])
+func groupName(s *kernel.WGMMA) string {
+	return fmt.Sprintf("group_mma_%d_%v_%s", s.N, s.Atom.TypeA, map[bool]string{false: "shared", true: "registers"}[s.A.Mem.Space == kernel.Register])
 }
 
 // groupPart wraps the instruction that a statement needs.
-func groupPart(s *kernel.GroupMMA) part {
-	kind, sums := s.Atom.Operand, s.N/2
+func groupPart(s *kernel.WGMMA) part {
+	kind, sums := s.Atom.TypeA, s.N/2
 	var list, outputs []string
 	for i := range sums {
 		list, outputs = append(list, fmt.Sprintf("%%%d", i)), append(outputs, fmt.Sprintf(`"+f"(c[%d])`, i))

@@ -32,7 +32,7 @@ type printer struct {
 	indent  int
 	current *kernel.Kernel
 	atoms   []*target.Atom
-	groups  []*kernel.GroupMMA
+	groups  []*kernel.WGMMA
 }
 
 func (p *printer) line(format string, args ...any) {
@@ -49,7 +49,7 @@ func (p *printer) kernel(k *kernel.Kernel) {
 		params[i] = parameter(m)
 	}
 	bounds := fmt.Sprintf("__launch_bounds__(%d)", k.Threads)
-	if p.current = k; k.Teams > 0 {
+	if p.current = k; k.WarpGroups > 0 {
 		bounds = fmt.Sprintf("__launch_bounds__(%d, 1)", k.AllThreads())
 	}
 	if k.Cluster > 0 {
@@ -69,8 +69,8 @@ func (p *printer) kernel(k *kernel.Kernel) {
 	if k.Block.Kind() == index.KindVar {
 		p.line("const int %v = blockIdx.x;", k.Block)
 	}
-	if k.Teams > 0 {
-		p.line("const int %v = threadIdx.x %% %d, %v = team_number<%[2]d>();", k.Thread, k.Threads, k.Team)
+	if k.WarpGroups > 0 {
+		p.line("const int %v = threadIdx.x %% %d, %v = team_number<%[2]d>();", k.Thread, k.Threads, k.WarpGroup)
 	} else if k.Thread.Kind() == index.KindVar {
 		p.line("const int %v = threadIdx.x;", k.Thread)
 	}
@@ -116,22 +116,22 @@ func (p *printer) stmt(s kernel.Stmt) {
 	case *kernel.Assign:
 		p.line("%s = %s;", ref(s.Dst), value(s.Value))
 	case *kernel.Copy:
-		if from := s.Src.Mem; s.Checked(p.chip) {
+		if from := s.Src.Mem; s.UsesBufferLoad(p.chip) {
 			p.line("load_checked<%d, %#x>(&%s, %s, %d, %s, %s);", s.Width, p.chip.BufferFormat, ref(s.Dst), from.Name, from.Buffer.Bytes(), expr(s.Src.Index), guard(s.Guard))
 		} else {
 			p.line("%s;", move(s))
 		}
-	case *kernel.Commit:
+	case *kernel.AsyncCommit:
 		p.line("commit_copies();")
-	case *kernel.Wait:
+	case *kernel.AsyncWait:
 		p.line("wait_copies<%d>();", s.Pending)
 	case *kernel.Barrier:
-		if k := p.current; k.Teams > 0 {
-			p.line("team_barrier<%d>(%v);", k.Threads, k.Team)
+		if k := p.current; k.WarpGroups > 0 {
+			p.line("team_barrier<%d>(%v);", k.Threads, k.WarpGroup)
 		} else {
 			p.line("__syncthreads();")
 		}
-	case *kernel.Order:
+	case *kernel.SchedBarrier:
 		p.line("__builtin_amdgcn_sched_barrier(0);")
 	case *kernel.LoadMatrix:
 		p.line("load_matrix<%d, %t>(&%s, &%s);", s.Count, s.Transpose, ref(s.Dst), ref(s.Src))
@@ -160,7 +160,7 @@ func move(c *kernel.Copy) string {
 	switch {
 	case c.Async():
 		return fmt.Sprintf("copy_async<%d>(&%s, &%s, %s)", c.Width, dst, src, holds)
-	case c.Add:
+	case c.Atomic:
 		plain = fmt.Sprintf("add_atomically(&%s, %s)", dst, src)
 	case c.Width == 1 && !store && len(c.Guard) > 0:
 		return fmt.Sprintf("%s = %s ? %s : %v()", dst, holds, src, c.Dst.Mem.Type)
@@ -184,7 +184,7 @@ func parameter(m *kernel.Memory) string {
 	if m.Space == kernel.Argument {
 		return fmt.Sprintf("const %v %s", m.Type, m.Name)
 	}
-	if m.Boxes != nil {
+	if m.TensorMap != nil {
 		return "const __grid_constant__ Boxes " + m.Name
 	}
 	pointer := fmt.Sprintf("%v* ", m.Type)

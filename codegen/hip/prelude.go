@@ -31,7 +31,7 @@ func parts(text string, define func(name, body string)) {
 }
 
 // prelude returns the definitions that the kernels' text needs.
-func prelude(chip *target.Chip, atoms []*target.Atom, groups []*kernel.GroupMMA, kernels string) string {
+func prelude(chip *target.Chip, atoms []*target.Atom, groups []*kernel.WGMMA, kernels string) string {
 	var all []part
 	find := func(name string) *part {
 		i := slices.IndexFunc(all, func(p part) bool { return p.name == name })
@@ -86,15 +86,15 @@ func (p part) text() string {
 }
 
 func atomName(a *target.Atom) string {
-	name := fmt.Sprintf("mma_%dx%dx%d_%v", a.M, a.N, a.K, a.Operand)
-	if a.Operand.Size() == 1 {
-		name += "_" + a.Second.String()
+	name := fmt.Sprintf("mma_%dx%dx%d_%v", a.M, a.N, a.K, a.TypeA)
+	if a.TypeA.Size() == 1 {
+		name += "_" + a.TypeB.String()
 	}
 	return name
 }
 
 func atomHead(a *target.Atom) string {
-	return fmt.Sprintf("\n__device__ inline void %s(%v* c, const %v* a, const %v* b) {\n", atomName(a), a.Sum, a.Operand, a.Second)
+	return fmt.Sprintf("\n__device__ inline void %s(%v* c, const %v* a, const %v* b) {\n", atomName(a), a.Accumulator, a.TypeA, a.TypeB)
 }
 
 // builtinAtom wraps an AMD builtin, which takes vectors, bfloat16 as its bits, and 8-bit values packed into integers.
@@ -104,7 +104,7 @@ func builtinAtom(a *target.Atom) string {
 		if t == tensor.BF16 {
 			element = "short"
 		} else if t.Size() == 1 {
-			t, n = map[int]tensor.Type{4: tensor.I32, 8: tensor.I64}[a.Word], n/a.Word
+			t, n = map[int]tensor.Type{4: tensor.I32, 8: tensor.I64}[a.PackedBytes], n/a.PackedBytes
 			element = t.String()
 		}
 		if n == 1 {
@@ -113,10 +113,10 @@ func builtinAtom(a *target.Atom) string {
 		return fmt.Sprintf("  typedef %s %s __attribute__((vector_size(%d)));\n", element, name, n*t.Size())
 	}
 	operands := "x, y"
-	if a.Signs {
-		operands = fmt.Sprintf("%t, x, %t, y", a.Operand == tensor.I8, a.Second == tensor.I8)
+	if a.SignFlags {
+		operands = fmt.Sprintf("%t, x, %t, y", a.TypeA == tensor.I8, a.TypeB == tensor.I8)
 	}
-	return atomHead(a) + vector("Operand", a.Operand, a.A.Regs()) + vector("Sums", a.Sum, a.C.Regs()) +
+	return atomHead(a) + vector("Operand", a.TypeA, a.A.Regs()) + vector("Sums", a.Accumulator, a.C.Regs()) +
 		"  Operand x, y;\n  Sums z;\n" +
 		"  __builtin_memcpy(&x, a, sizeof x);\n  __builtin_memcpy(&y, b, sizeof y);\n  __builtin_memcpy(&z, c, sizeof z);\n" +
 		"  z = __builtin_amdgcn_" + a.Name + "(" + operands + ", z" + strings.Repeat(", 0", a.Modifiers) + ");\n" +
@@ -134,8 +134,8 @@ func ptxAtom(a *target.Atom) string {
 		next += n
 		return "{" + strings.Join(names, ", ") + "}", strings.Join(bindings, ", ")
 	}
-	wordsA, wordsB := a.A.Regs()*a.Operand.Size()/4, a.B.Regs()*a.Operand.Size()/4
-	listC, c := registers(map[tensor.Type]string{tensor.F32: "+f", tensor.I32: "+r"}[a.Sum], "c", a.C.Regs())
+	wordsA, wordsB := a.A.Regs()*a.TypeA.Size()/4, a.B.Regs()*a.TypeA.Size()/4
+	listC, c := registers(map[tensor.Type]string{tensor.F32: "+f", tensor.I32: "+r"}[a.Accumulator], "c", a.C.Regs())
 	listA, x := registers("r", "x", wordsA)
 	listB, y := registers("r", "y", wordsB)
 	return atomHead(a) + fmt.Sprintf("  u32 x[%d], y[%d];\n", wordsA, wordsB) +

@@ -101,7 +101,7 @@ func definition(v *kernel.Value) string {
 	case op == ir.OpIndex:
 		return expr(v.Ref.Index)
 	case op == ir.OpView:
-		return fmt.Sprintf("shuffle_xor<%d>(%s)", v.Lanes, value(v.Args[0]))
+		return fmt.Sprintf("shuffle_xor<%d>(%s)", v.LaneMask, value(v.Args[0]))
 	case op == ir.OpCast:
 		return cast(v.Type, v.Args[0].Type, value(v.Args[0]))
 	case op == ir.OpBitcast && v.Type.Size() == 1:

@@ -31,7 +31,7 @@ func (f *function) body(body []kernel.Stmt) {
 			f.store(s.Dst, f.stored(f.value(s.Value)), 1)
 		case *kernel.Copy:
 			f.move(s)
-		case *kernel.Order:
+		case *kernel.SchedBarrier:
 			f.call("llvm.amdgcn.sched.barrier", types.Void, i32(0))
 		case *kernel.Barrier:
 			f.NewFence(enum.AtomicOrderingRelease).SyncScope = "workgroup"
@@ -89,14 +89,14 @@ func (f *function) move(c *kernel.Copy) {
 	} else if c.Width > 1 {
 		t = vector(types.I32, bytes/4)
 	}
-	if c.Add {
+	if c.Atomic {
 		f.when(c.Guard, func() {
 			total, _ := f.address(c.Dst, t, 1)
 			f.NewAtomicRMW(enum.AtomicOpFAdd, total, f.load(c.Src, t, 1), enum.AtomicOrderingMonotonic).SyncScope = "agent"
 		})
 		return
 	}
-	if c.Checked(f.module.chip) {
+	if c.UsesBufferLoad(f.module.chip) {
 		f.store(c.Dst, f.NewBitCast(f.loadChecked(c), t), c.Width)
 		return
 	}
@@ -161,15 +161,15 @@ func (f *function) loop(s *kernel.For) {
 func (f *function) multiply(s *kernel.MMA) {
 	a := s.Atom
 	own, sums := a.A.Regs(), a.C.Regs()
-	operand, result := vector(storage(a.Operand), own), vector(storage(a.Sum), sums)
-	if a.Word > 0 {
-		operand = vector(types.NewInt(uint64(8*a.Word)), own/a.Word)
+	operand, result := vector(storage(a.TypeA), own), vector(storage(a.Accumulator), sums)
+	if a.PackedBytes > 0 {
+		operand = vector(types.NewInt(uint64(8*a.PackedBytes)), own/a.PackedBytes)
 	}
 	args, off := []value.Value{f.load(s.A, operand, own), f.load(s.B, operand, own), f.load(s.C, result, sums)}, i32(0)
-	if a.Signs {
-		args = []value.Value{constant.NewBool(a.Operand == tensor.I8), args[0], constant.NewBool(a.Second == tensor.I8), args[1], args[2]}
+	if a.SignFlags {
+		args = []value.Value{constant.NewBool(a.TypeA == tensor.I8), args[0], constant.NewBool(a.TypeB == tensor.I8), args[1], args[2]}
 	}
-	if a.Flags {
+	if a.BoolModifiers {
 		off = constant.False
 	}
 	for range a.Modifiers {

@@ -82,7 +82,7 @@ func (f *function) compute(v *kernel.Value) value.Value {
 		}
 		return f.resize(f.index(v.Ref.Index), types.I32)
 	case ir.OpView:
-		return f.shuffle(v.Type, args[0], v.Lanes)
+		return f.shuffle(v.Type, args[0], v.LaneMask)
 	case ir.OpCast:
 		return f.cast(v.Type, v.Args[0].Type, args[0])
 	case ir.OpBitcast:

@@ -23,8 +23,8 @@ type Kernel struct {
 
 	// With Teams, a workgroup is that many sets of Threads, and [Barrier] and Thread concern one of them. Cluster neighbouring
 	// workgroups, if that is not 0, run together and can reach each other's signals.
-	Teams, Cluster int
-	Team           index.Expr
+	WarpGroups, Cluster int
+	WarpGroup           index.Expr
 
 	Params      []*Memory
 	Shared      []*Memory
@@ -35,7 +35,7 @@ type Kernel struct {
 }
 
 // AllThreads returns the size of a workgroup.
-func (k *Kernel) AllThreads() int { return k.Threads * max(k.Teams, 1) }
+func (k *Kernel) AllThreads() int { return k.Threads * max(k.WarpGroups, 1) }
 
 // Space is where a [Memory] lives.
 type Space uint8
@@ -54,12 +54,12 @@ type Memory struct {
 	Space     Space
 	Type      tensor.Type
 	Len       int
-	Alignment int           // in bytes
-	Offset    int           // of a Shared array in the workgroup's memory, in bytes
-	Buffer    *ir.Buffer    // behind a parameter
-	Written   bool          // whether the kernel stores to a Global array
-	MayAlias  bool          // whether the caller may pass the same memory for another parameter
-	Boxes     *tensor.Boxes // of a parameter that only a [BulkCopy] reads
+	Alignment int               // in bytes
+	Offset    int               // of a Shared array in the workgroup's memory, in bytes
+	Buffer    *ir.Buffer        // behind a parameter
+	Written   bool              // whether the kernel stores to a Global array
+	MayAlias  bool              // whether the caller may pass the same memory for another parameter
+	TensorMap *tensor.TensorMap // of a parameter that only a [BulkCopy] reads
 }
 
 // Ref is an element of an array.
@@ -75,14 +75,14 @@ type Ref struct {
 //	ir.OpIndex  Ref.Index, or with type bool, whether Guard holds
 //	ir.OpView   Args[0] as the lane holds it whose number differs by an exclusive or with Lanes
 type Value struct {
-	Name  string // empty where the value is spelt out at its use
-	Op    ir.Op
-	Type  tensor.Type
-	Args  []*Value
-	Const float64
-	Ref   Ref
-	Guard index.Guard
-	Lanes int
+	Name     string // empty where the value is spelt out at its use
+	Op       ir.Op
+	Type     tensor.Type
+	Args     []*Value
+	Const    float64
+	Ref      Ref
+	Guard    index.Guard
+	LaneMask int
 }
 
 // Stmt is one of the statement types below.
@@ -113,20 +113,20 @@ type Copy struct {
 	Dst, Src Ref
 	Width    int
 	Guard    index.Guard
-	Add      bool // makes a store of one f32 to global memory an atomic addition
+	Atomic   bool // makes a store of one f32 to global memory an atomic addition
 }
 
-// Commit closes a group of asynchronous copies.
-type Commit struct{}
+// AsyncCommit closes a group of asynchronous copies.
+type AsyncCommit struct{}
 
-// Wait blocks until at most Pending of this thread's groups are unfinished.
-type Wait struct{ Pending int }
+// AsyncWait blocks until at most Pending of this thread's groups are unfinished.
+type AsyncWait struct{ Pending int }
 
 // Barrier waits for the workgroup, and orders its accesses to shared memory.
 type Barrier struct{}
 
-// Order asks the compiler to move no instruction across it. It changes no result.
-type Order struct{}
+// SchedBarrier asks the compiler to move no instruction across it. It changes no result.
+type SchedBarrier struct{}
 
 // LoadMatrix reads Count blocks of 8x8 16-bit values from shared memory. Lane l names line l%8 of
 // block l/8, and receives elements 2*(l%4) and the next of line l/4 of every block, or of its transpose.
@@ -156,20 +156,20 @@ type If struct {
 	Body  []Stmt
 }
 
-func (*Comment) stmt()    {}
-func (*Declare) stmt()    {}
-func (*Bind) stmt()       {}
-func (*Let) stmt()        {}
-func (*Assign) stmt()     {}
-func (*Copy) stmt()       {}
-func (*Commit) stmt()     {}
-func (*Wait) stmt()       {}
-func (*Barrier) stmt()    {}
-func (*Order) stmt()      {}
-func (*LoadMatrix) stmt() {}
-func (*MMA) stmt()        {}
-func (*For) stmt()        {}
-func (*If) stmt()         {}
+func (*Comment) stmt()      {}
+func (*Declare) stmt()      {}
+func (*Bind) stmt()         {}
+func (*Let) stmt()          {}
+func (*Assign) stmt()       {}
+func (*Copy) stmt()         {}
+func (*AsyncCommit) stmt()  {}
+func (*AsyncWait) stmt()    {}
+func (*Barrier) stmt()      {}
+func (*SchedBarrier) stmt() {}
+func (*LoadMatrix) stmt()   {}
+func (*MMA) stmt()          {}
+func (*For) stmt()          {}
+func (*If) stmt()           {}
 
 // Steps returns how often the loop runs.
 func (f *For) Steps() index.Expr {
@@ -185,9 +185,9 @@ func (c *Copy) Async() bool { return c.Src.Mem.Space == Global && c.Dst.Mem.Spac
 // Index returns an i32 that is passed by value, for use in indices.
 func (m *Memory) Index() index.Expr { return index.Ranged(m.Name, -math.MaxInt32, math.MaxInt32) }
 
-// Checked reports whether the copy is a guarded load that needs no branch on a chip: where the guard fails, it can be sent beyond
+// UsesBufferLoad reports whether the copy is a guarded load that needs no branch on a chip: where the guard fails, it can be sent beyond
 // the end of its buffer, and the hardware answers with zeros.
-func (c *Copy) Checked(chip *target.Chip) bool {
+func (c *Copy) UsesBufferLoad(chip *target.Chip) bool {
 	from := c.Src.Mem
 	return chip.BufferFormat != 0 && len(c.Guard) > 0 && from.Space == Global && from.Buffer.Bytes() <= math.MaxInt32 && !c.Src.Index.Wide() &&
 		c.Width*from.Type.Size() <= min(16, from.Alignment)
@@ -202,9 +202,9 @@ func Walk(body []Stmt, visit func(slot *Stmt)) {
 			Walk(s.Body, visit)
 		case *If:
 			Walk(s.Body, visit)
-		case *Roles:
-			Walk(s.Loader, visit)
-			Walk(s.Workers, visit)
+		case *WarpSpecialize:
+			Walk(s.Producer, visit)
+			Walk(s.Consumer, visit)
 		}
 	}
 }

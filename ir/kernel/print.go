@@ -42,7 +42,7 @@ func (v *Value) definition() string {
 	case v.Op == ir.OpIndex:
 		return "(" + v.Ref.Index.String() + ")"
 	case v.Op == ir.OpView:
-		return fmt.Sprintf("shuffle(%v, %d)", v.Args[0], v.Lanes)
+		return fmt.Sprintf("shuffle(%v, %d)", v.Args[0], v.LaneMask)
 	}
 	args := make([]string, len(v.Args))
 	for i, a := range v.Args {
@@ -56,9 +56,9 @@ func printBody(out *strings.Builder, indent string, body []Stmt) {
 		text, inner := describe(s)
 		out.WriteString(indent + text + "\n")
 		printBody(out, indent+"  ", inner)
-		if roles, ok := s.(*Roles); ok {
+		if roles, ok := s.(*WarpSpecialize); ok {
 			out.WriteString(indent + "workers\n")
-			printBody(out, indent+"  ", roles.Workers)
+			printBody(out, indent+"  ", roles.Consumer)
 		}
 	}
 }
@@ -76,42 +76,42 @@ func describe(s Stmt) (text string, inner []Stmt) {
 	case *Assign:
 		return fmt.Sprintf("%v = %v", s.Dst, s.Value), nil
 	case *Copy:
-		if text = fmt.Sprintf("%s %d %v <- %v", map[bool]string{false: "copy", true: "add"}[s.Add], s.Width, s.Dst, s.Src); len(s.Guard) > 0 {
+		if text = fmt.Sprintf("%s %d %v <- %v", map[bool]string{false: "copy", true: "add"}[s.Atomic], s.Width, s.Dst, s.Src); len(s.Guard) > 0 {
 			text += " if " + s.Guard.String()
 		}
 		return text, nil
-	case *Commit:
+	case *AsyncCommit:
 		return "commit", nil
-	case *Wait:
+	case *AsyncWait:
 		return fmt.Sprintf("wait %d", s.Pending), nil
 	case *Barrier:
 		return "barrier", nil
-	case *Order:
+	case *SchedBarrier:
 		return "order", nil
 	case *LoadMatrix:
 		return fmt.Sprintf("load_matrix %d %v <- %v transpose=%t", s.Count, s.Dst, s.Src, s.Transpose), nil
 	case *MMA:
 		return fmt.Sprintf("%s %v += %v * %v", s.Atom.Name, s.C, s.A, s.B), nil
-	case *GroupMMA:
+	case *WGMMA:
 		return fmt.Sprintf("group_mma %d %v += %v * %v", s.N, s.C, s.A.Ref, s.B.Ref), nil
-	case *GroupFence:
+	case *WGMMAFence:
 		return "group_fence", nil
-	case *GroupCommit:
+	case *WGMMACommit:
 		return "group_commit", nil
-	case *GroupWait:
+	case *WGMMAWait:
 		return fmt.Sprintf("group_wait %d", s.Pending), nil
-	case *Publish:
+	case *ProxyFence:
 		return "publish", nil
-	case *Arm:
-		return fmt.Sprintf("arm %v count %d", s.Signal, s.Count), nil
-	case *Arrive:
-		return fmt.Sprintf("arrive %v bytes %d copies=%t", s.Signal, s.Bytes, s.Copies), nil
-	case *Roles:
-		return "loader", s.Loader
-	case *BulkCopy:
-		return fmt.Sprintf("bulk_copy %v <- %s%v signal %v", s.Dst, s.Src.Name, s.At, s.Signal), nil
-	case *Await:
-		return fmt.Sprintf("await %v phase %v", s.Signal, s.Phase), nil
+	case *MBarrierInit:
+		return fmt.Sprintf("arm %v count %d", s.MBarrier, s.Count), nil
+	case *MBarrierArrive:
+		return fmt.Sprintf("arrive %v bytes %d copies=%t", s.MBarrier, s.ExpectBytes, s.AfterAsyncCopies), nil
+	case *WarpSpecialize:
+		return "loader", s.Producer
+	case *TMALoad:
+		return fmt.Sprintf("bulk_copy %v <- %s%v signal %v", s.Dst, s.Src.Name, s.Coords, s.MBarrier), nil
+	case *MBarrierWait:
+		return fmt.Sprintf("await %v phase %v", s.MBarrier, s.Phase), nil
 	case *For:
 		return fmt.Sprintf("%s %v < %v", map[bool]string{false: "for", true: "unroll"}[s.Unroll], s.Var, s.Steps()), s.Body
 	case *If:

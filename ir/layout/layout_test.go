@@ -84,7 +84,7 @@ func TestSwizzleRemovesConflicts(t *testing.T) {
 		return slices.Max(hits)
 	}
 	for phases, want := range map[int]int{1: 16, 4: 4, 16: 1} {
-		s := Shared{Shape: shape, Fast: 1, Unit: 4, Period: 1, Phases: phases}
+		s := Shared{Shape: shape, Fast: 1, Vec: 4, PerPhase: 1, MaxPhase: phases}
 		assert.Equal(t, []int{want, want}, []int{worstBank(s), s.Conflicts(column, 2, banks)})
 	}
 

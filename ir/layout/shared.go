@@ -10,17 +10,17 @@ import (
 // Shared places a tile in shared memory. Lines run along the Fast axis and are cut into units. In
 // line n, unit u is stored in place u ^ (n / Period % Phases), which spreads a column over the banks.
 type Shared struct {
-	Shape                Coord
-	Fast                 int
-	Unit, Period, Phases int
+	Shape                   Coord
+	Fast                    int
+	Vec, PerPhase, MaxPhase int
 	// Panel, unless it is 0, cuts the lines into pieces of that length. The first pieces of all lines come first.
 	Panel int
-	// Twists serve where that is not enough, with one phase. Each changes some bits of a place by an exclusive or with higher ones.
-	Twists [2]Twist
+	// Terms serve where that is not enough, with one phase. Each changes some bits of a place by an exclusive or with higher ones.
+	Terms [2]SwizzleTerm
 }
 
-// Twist concerns Bits bits of a place, in elements, from the one numbered To on. It takes as many from the one numbered From on.
-type Twist struct{ To, From, Bits int }
+// SwizzleTerm concerns Bits bits of a place, in elements, from the one numbered To on. It takes as many from the one numbered From on.
+type SwizzleTerm struct{ To, From, Bits int }
 
 // Offset returns the place of a coordinate, in elements.
 func (s Shared) Offset(p Point) index.Expr {
@@ -29,23 +29,23 @@ func (s Shared) Offset(p Point) index.Expr {
 		s.Shape[s.Fast], s.Panel, p[s.Fast] = s.Panel, 0, p[s.Fast].Mod(s.Panel)
 		return panel.Mul(s.Shape[0] * s.Shape[1]).Add(s.Offset(p))
 	}
-	line, x, span := p[1-s.Fast], p[s.Fast], s.Unit*s.Phases
-	if s.Twists[0].Bits > 0 {
-		return s.twisted(line.Mul(s.Shape[s.Fast]).Add(x))
+	line, x, span := p[1-s.Fast], p[s.Fast], s.Vec*s.MaxPhase
+	if s.Terms[0].Bits > 0 {
+		return s.applyTerms(line.Mul(s.Shape[s.Fast]).Add(x))
 	}
-	swizzled := x.Div(s.Unit).Mod(s.Phases).Xor(line.Div(s.Period).Mod(s.Phases))
-	return line.Mul(s.Shape[s.Fast]).Add(x.Div(span).Mul(span), swizzled.Mul(s.Unit), x.Mod(s.Unit))
+	swizzled := x.Div(s.Vec).Mod(s.MaxPhase).Xor(line.Div(s.PerPhase).Mod(s.MaxPhase))
+	return line.Mul(s.Shape[s.Fast]).Add(x.Div(span).Mul(span), swizzled.Mul(s.Vec), x.Mod(s.Vec))
 }
 
-func (s Shared) twisted(place index.Expr) index.Expr {
-	a, b := s.Twists[0], s.Twists[1]
+func (s Shared) applyTerms(place index.Expr) index.Expr {
+	a, b := s.Terms[0], s.Terms[1]
 	if b.Bits == 0 {
 		b.To = a.To
 	}
 	unit := 1 << min(a.To, b.To)
 	span := 1 << max(a.To+a.Bits, b.To+b.Bits)
 	bits := place.Div(unit).Mod(span / unit)
-	for _, t := range s.Twists {
+	for _, t := range s.Terms {
 		bits = bits.Xor(place.Div(1 << t.From).Mod(1 << t.Bits).Mul(1 << t.To / unit))
 	}
 	return place.Div(span).Mul(span).Add(bits.Mul(unit), place.Mod(unit))
@@ -54,8 +54,8 @@ func (s Shared) twisted(place index.Expr) index.Expr {
 // offset is Offset for numbers. It is linear over GF(2).
 func (s Shared) offset(c Coord) int {
 	line := c[1-s.Fast]
-	place := line*s.Shape[s.Fast] + (c[s.Fast] ^ line/s.Period%s.Phases*s.Unit)
-	a, b := s.Twists[0], s.Twists[1]
+	place := line*s.Shape[s.Fast] + (c[s.Fast] ^ line/s.PerPhase%s.MaxPhase*s.Vec)
+	a, b := s.Terms[0], s.Terms[1]
 	return place ^ place>>a.From%(1<<a.Bits)<<a.To ^ place>>b.From%(1<<b.Bits)<<b.To
 }
 
@@ -68,9 +68,9 @@ type Access struct {
 // Banks describes a chip's shared memory: Count banks of four bytes.
 type Banks struct {
 	Count int
-	// Groups gives, by bytes per lane, the lanes that are served together, as the lane numbers
+	// ServedTogether gives, by bytes per lane, the lanes that are served together, as the lane numbers
 	// whose exclusive ors form the group of lane 0. Otherwise neighbouring lanes are.
-	Groups map[int][]int
+	ServedTogether map[int][]int
 }
 
 // Conflicts returns how many times longer an access takes than one that meets no bank twice.
@@ -79,7 +79,7 @@ type Banks struct {
 // bank form the kernel of the map from words to banks, so their number follows from two ranks.
 func (s Shared) Conflicts(a Access, elementSize int, banks Banks) int {
 	bytes := max(a.Width*elementSize, 4)
-	group, ok := banks.Groups[bytes]
+	group, ok := banks.ServedTogether[bytes]
 	if !ok {
 		for _, c := range Run(0, 1, min(banks.Count*4/bytes, 1<<len(a.Lane))) {
 			group = append(group, c[0])
@@ -117,7 +117,7 @@ func Swizzle(shape Coord, fast, elementSize int, banks Banks, accesses ...Access
 	for _, a := range accesses {
 		widest = max(widest, a.Width)
 	}
-	plain := Shared{Shape: shape, Fast: fast, Unit: shape[fast], Period: 1, Phases: 1}
+	plain := Shared{Shape: shape, Fast: fast, Vec: shape[fast], PerPhase: 1, MaxPhase: 1}
 	best, least := plain, math.MaxInt
 	try := func(s Shared) {
 		cost := 0
@@ -132,16 +132,16 @@ func Swizzle(shape Coord, fast, elementSize int, banks Banks, accesses ...Access
 	for phases := 2; phases <= 16 && least > len(accesses); phases *= 2 {
 		for unit := widest; unit*phases <= shape[fast]; unit *= 2 {
 			for shift := range min(4, num.Log2(shape[1-fast])) {
-				try(Shared{Shape: shape, Fast: fast, Unit: unit, Period: 1 << shift, Phases: phases})
+				try(Shared{Shape: shape, Fast: fast, Vec: unit, PerPhase: 1 << shift, MaxPhase: phases})
 			}
 		}
 	}
 	if least > len(accesses) {
-		all := twists(num.Log2(widest), num.Log2(4*banks.Count/elementSize), num.Log2(shape[0]*shape[1]))
+		all := swizzleTerms(num.Log2(widest), num.Log2(4*banks.Count/elementSize), num.Log2(shape[0]*shape[1]))
 		for i := -1; i < len(all) && least > len(accesses); i++ {
-			for _, plain.Twists[0] = range all[i+1:] {
+			for _, plain.Terms[0] = range all[i+1:] {
 				if i >= 0 {
-					plain.Twists[1] = all[i]
+					plain.Terms[1] = all[i]
 				}
 				try(plain)
 			}
@@ -150,28 +150,28 @@ func Swizzle(shape Coord, fast, elementSize int, banks Banks, accesses ...Access
 	return best
 }
 
-// twists lists those that leave the bits of a vector alone, and change the others that pick the bank by some that do not.
-func twists(vectorBits, bankBits, allBits int) (all []Twist) {
+// swizzleTerms lists those that leave the bits of a vector alone, and change the others that pick the bank by some that do not.
+func swizzleTerms(vectorBits, bankBits, allBits int) (all []SwizzleTerm) {
 	for bits := bankBits - vectorBits; bits > 0; bits-- {
 		for to := vectorBits; to+bits <= bankBits; to++ {
 			for from := bankBits; from+bits <= allBits; from++ {
-				all = append(all, Twist{to, from, bits})
+				all = append(all, SwizzleTerm{to, from, bits})
 			}
 		}
 	}
 	return all
 }
 
-// Canonical returns the placement that bulk copies write and that matrix instructions read by themselves: panels of up to
+// TMASwizzle returns the placement that bulk copies write and that matrix instructions read by themselves: panels of up to
 // 128 bytes, in which bits 4 and up of an address take an exclusive or with bits 7 and up.
-func Canonical(shape Coord, fast, elementSize int) Shared {
+func TMASwizzle(shape Coord, fast, elementSize int) Shared {
 	const unit, widest = 16, 128
 	bytes := min(shape[fast]*elementSize, widest)
-	return Shared{Shape: shape, Fast: fast, Unit: unit / elementSize, Period: widest / bytes, Phases: bytes / unit, Panel: bytes / elementSize}
+	return Shared{Shape: shape, Fast: fast, Vec: unit / elementSize, PerPhase: widest / bytes, MaxPhase: bytes / unit, Panel: bytes / elementSize}
 }
 
 // Unswizzled returns where a coordinate would lie with one phase, which is how such hardware is told of it.
 func (s Shared) Unswizzled(p Point) index.Expr {
-	s.Phases = 1
+	s.MaxPhase = 1
 	return s.Offset(p)
 }

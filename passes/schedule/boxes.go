@@ -53,7 +53,7 @@ func (r *ring) findBoxes() *boxes {
 		return first & math.MaxInt
 	}
 	slices.SortStableFunc(found.axes, func(a, b int) int { return cmp.Compare(moves(a), moves(b)) })
-	view, number, lines := &tensor.Boxes{}, index.Const(0), 1
+	view, number, lines := &tensor.TensorMap{}, index.Const(0), 1
 	for i, axis := range found.axes {
 		lo, hi := inner[axis].Range()
 		view.Dims, view.Strides, view.Box = append(view.Dims, buffer.Dims[axis]), append(view.Strides, buffer.Strides[axis]*size), append(view.Box, hi+1)
@@ -68,23 +68,23 @@ func (r *ring) findBoxes() *boxes {
 		!load.at[found.axes[0]].Add(along.Mul(-1)).MultipleOf(tile.VectorBytes/size) || len(edges.And(load.guard)) > len(edges) {
 		return nil
 	}
-	found.param = r.BoxParam(bufferStem(buffer), r.params[buffer], view)
+	found.param = r.TensorMapParam(bufferStem(buffer), r.params[buffer], view)
 	return found
 }
 
 // copyBoxes starts to copy a step's tile. Workgroups that share it take turns to.
 func (r *ring) copyBoxes(step index.Expr, locate locator) {
 	shape, members := r.place.Shape, max(r.members, 1)
-	r.Leader(func() {
-		r.Emit(&kernel.Arrive{Signal: r.signal(step), Bytes: shape[0] * shape[1] * r.kind.Size()})
+	r.ElectOne(func() {
+		r.Emit(&kernel.MBarrierArrive{MBarrier: r.signal(step), ExpectBytes: shape[0] * shape[1] * r.kind.Size()})
 		r.If(index.Below(step.Add(r.Kernel.Block).Mod(members), 1), func() {
 			for first := 0; first < shape[r.fast]; first += r.place.Panel {
 				corner := layout.Point{index.Const(0), index.Const(0)}
 				corner[r.fast] = index.Const(first)
 				at, guard := locate(corner)
-				s := &kernel.BulkCopy{Dst: kernel.Ref{Mem: r.memory, Index: r.stage(corner, corner, step).Offset}, Signal: r.signal(step), Src: r.boxes.param, Members: r.members}
+				s := &kernel.TMALoad{Dst: kernel.Ref{Mem: r.memory, Index: r.stage(corner, corner, step).Offset}, MBarrier: r.signal(step), Src: r.boxes.param, Multicast: r.members}
 				for _, e := range num.Pick(r.newSweep(shape).bind(r.value, at, guard).plain().at, r.boxes.axes) {
-					s.At = append(s.At, r.Name("corner", e))
+					s.Coords = append(s.Coords, r.NameIndex("corner", e))
 				}
 				r.Emit(s)
 			}

@@ -25,7 +25,7 @@ type chain struct {
 // link is one of the products that take weights.
 type link struct {
 	node    *ir.Node
-	product tile.Product
+	product tile.TiledMMA
 	sums    tile.Tile
 	weights *ring // where the weights change lanes, if they must
 }
@@ -39,18 +39,18 @@ func (g *generator) chainKernel() {
 	// Under a causal mask the last queries have most to do, so they start first, in as many matrices at a time as stay in cache.
 	tiles, together := c.in.tiles(c.shape)[rows], 1
 	if len(c.bounds()) > 0 {
-		together = num.Clamp(g.Chip.CacheBytes/2/(len(c.streams)*c.in.size(columns)*head(first)*c.atom.Operand.Size()), 1, c.in.size(batches))
+		together = num.Clamp(g.Chip.CacheBytes/2/(len(c.streams)*c.in.size(columns)*head(first)*c.atom.TypeA.Size()), 1, c.in.size(batches))
 	}
 	for c.in.size(batches)%together != 0 {
 		together--
 	}
 	counts := []int{c.in.size(batches) / together, c.parts, tiles, together, c.slabs}
-	g.Neighbours(num.Product(counts), c.waves*g.Chip.WaveSize, func(block index.Expr) {
+	g.GridByXCD(num.Product(counts), c.waves*g.Chip.WaveSize, func(block index.Expr) {
 		at := index.Unflatten(block, counts)
 		if c.resident == 0 {
 			at[2] = at[2].Mul(-1).Plus(tiles - 1)
 		}
-		c.corner = [4]index.Expr{rows: c.Name("first_row", at[2]).Mul(c.shape[rows]), batches: c.Name("batch", at[0].Mul(together).Add(at[3])), rounds: index.Const(0)}
+		c.corner = [4]index.Expr{rows: c.NameIndex("first_row", at[2]).Mul(c.shape[rows]), batches: c.NameIndex("batch", at[0].Mul(together).Add(at[3])), rounds: index.Const(0)}
 		c.part, c.slab = at[1], at[4]
 		c.prepare()
 		c.walk()
@@ -62,15 +62,15 @@ func (c *chain) prepare() {
 	reads := map[*ring][]layout.Access{}
 	for _, n := range c.anchors {
 		c.Origin = n.Origin
-		l, values := &link{node: n, product: c.product.Next(c.Chip, c.slabWidth(n))}, c.rings[n.Args[1]]
+		l, values := &link{node: n, product: c.product.NextGEMM(c.Chip, c.slabWidth(n))}, c.rings[n.Args[1]]
 		l.sums, reads[values] = c.Fill("sum", n.Type, l.product.C, 0), append(reads[values], values.reads(l.product, 1, 0))
-		if c.links = append(c.links, l); !c.product.Feeds() {
-			l.weights = &ring{generator: c.generator, name: "weight", kind: c.atom.Operand, width: 1, lines: min(len(c.atom.Name), 1)}
+		if c.links = append(c.links, l); !c.product.ChainsInRegisters() {
+			l.weights = &ring{generator: c.generator, name: "weight", kind: c.atom.TypeA, width: 1, lines: min(len(c.atom.Name), 1)}
 			l.weights.fast = l.weights.lines
-			l.weights.allocate(c.shape, 1, l.weights.reads(l.product, 0, 1), tile.Pattern(c.product.C, l.weights.lines, c.atom.Operand.Size()))
+			l.weights.allocate(c.shape, 1, l.weights.reads(l.product, 0, 1), tile.BankPattern(c.product.C, l.weights.lines, c.atom.TypeA.Size()))
 		}
 	}
-	if c.allocate(reads); c.anchors[0].Op == ir.OpAttend {
+	if c.allocate(reads); c.anchors[0].Op == ir.OpAttention {
 		c.softmax = c.newSoftmax()
 	}
 }
@@ -81,12 +81,14 @@ func (c *chain) walk() {
 	zero, last := index.Const(0), c.in.tiles(c.shape)[columns]-1
 	count := some.end.Add(some.first.Mul(-1)).Max(zero)
 	if c.parts > 1 {
-		stride := c.Name("tiles", count)
+		stride := c.NameIndex("tiles", count)
 		count = stride.Plus(c.parts - 1).Add(c.part.Mul(-1)).Div(c.parts) // the parts take turns
 	}
-	first, count := c.Name("first_tile", some.first.Add(c.part)), c.Name("steps", count)
-	all = span{c.Name("first_whole", all.first), c.Name("end_whole", all.end)}
-	numberOf := func(step index.Expr) index.Expr { return c.Name("tile", first.Add(step.Mul(c.parts)).Clamp(0, last)) }
+	first, count := c.NameIndex("first_tile", some.first.Add(c.part)), c.NameIndex("steps", count)
+	all = span{c.NameIndex("first_whole", all.first), c.NameIndex("end_whole", all.end)}
+	numberOf := func(step index.Expr) index.Expr {
+		return c.NameIndex("tile", first.Add(step.Mul(c.parts)).Clamp(0, last))
+	}
 
 	ahead, seats := c.stages-1, c.settle()
 	async, filled := !slices.ContainsFunc(c.streams, func(r *ring) bool { return !r.async }), slices.Concat(c.streams, c.seated)
@@ -110,7 +112,7 @@ func (c *chain) walk() {
 	for _, r := range c.seated {
 		r.await(zero)
 	}
-	c.Times("step", count, func(step index.Expr) {
+	c.DynamicLoop("step", count, func(step index.Expr) {
 		if ahead == 0 {
 			c.Barrier()
 			fill(step)()
@@ -128,7 +130,7 @@ func (c *chain) walk() {
 		})
 	})
 	if filled.counted() { // no copy may outlive the workgroup
-		c.Emit(&kernel.Wait{})
+		c.Emit(&kernel.AsyncWait{})
 	}
 }
 
@@ -159,14 +161,14 @@ func (c *chain) round(weights []tile.Tile) {
 	for i, l := range c.links {
 		arranged, wide := c.product.C, weights[i]
 		if c.Origin = l.node.Origin; l.weights == nil {
-			arranged = l.product.Deep(c.shape[columns])
+			arranged = l.product.OperandAUpTo(c.shape[columns])
 		}
-		weights[i] = c.Map("rounded", c.atom.Operand, arranged, func(e tile.Element) *kernel.Value { return c.Cast(tile.Read(wide.At(e)), c.atom.Operand) })
+		weights[i] = c.Map("rounded", c.atom.TypeA, arranged, func(e tile.Element) *kernel.Value { return c.Cast(tile.Read(wide.At(e)), c.atom.TypeA) })
 		if l.weights != nil {
 			c.Store(weights[i], l.weights.stage(vars, vars, index.Const(0)))
 		}
 	}
-	if !c.product.Feeds() {
+	if !c.product.ChainsInRegisters() {
 		c.Barrier()
 	}
 }
@@ -178,20 +180,20 @@ func (c *chain) weigh(weights []tile.Tile, step index.Expr) {
 		sums = append(sums, l.sums)
 	}
 	if c.grouped {
-		c.Emit(&kernel.GroupFence{Registers: tile.Registers(slices.Concat(weights, sums)...)})
+		c.Emit(&kernel.WGMMAFence{Registers: tile.Registers(slices.Concat(weights, sums)...)})
 	}
 	for i, l := range c.links {
 		c.Origin = l.node.Origin
 		zero, p, values := index.Const(0), l.product, c.rings[l.node.Args[1]]
 		c.oneByOne(p, c.shape[columns], l.weights == nil, func(slice index.Expr) {
-			corner := layout.Point{slice.Mul(p.Depth), c.slab.Mul(c.slabWidth(l.node)).Mod(c.padded(values.value))}
+			corner := layout.Point{slice.Mul(p.K), c.slab.Mul(c.slabWidth(l.node)).Mod(c.padded(values.value))}
 			switch {
 			case c.grouped:
-				c.GroupDot(p, l.sums, [2]tile.Factor{p.Held(weights[i], slice), values.factor(0, step, corner)}, nil)
+				c.WGMMA(p, l.sums, [2]tile.WGMMASource{p.RegisterOperand(weights[i], slice), values.factor(0, step, corner)}, nil)
 			case l.weights == nil:
-				c.Dot(p, l.sums, [2]tile.Tile{c.Slice("weight_slice", weights[i], slice, c.shape[columns]/p.Depth), values.fragment(p, 1, 0, step, corner)})
+				c.MMA(p, l.sums, [2]tile.Tile{c.Slice("weight_slice", weights[i], slice, c.shape[columns]/p.K), values.fragment(p, 1, 0, step, corner)})
 			default:
-				c.Dot(p, l.sums, [2]tile.Tile{l.weights.fragment(p, 0, 1, zero, layout.Point{zero, corner[0]}), values.fragment(p, 1, 0, step, corner)})
+				c.MMA(p, l.sums, [2]tile.Tile{l.weights.fragment(p, 0, 1, zero, layout.Point{zero, corner[0]}), values.fragment(p, 1, 0, step, corner)})
 			}
 		})
 	}

@@ -27,7 +27,7 @@ var residences = []tunable.Residence{
 }
 
 var attentionPasses = map[ir.Op]string{
-	ir.OpAttend: tunable.Forward, ir.OpChain: tunable.Backward, ir.OpScoreSum: tunable.BiasGradient,
+	ir.OpAttention: tunable.Forward, ir.OpScoreMatMul: tunable.Backward, ir.OpScoreSum: tunable.BiasGradient,
 }
 
 func (t chainTiling) option() tunable.Option {
@@ -68,7 +68,7 @@ func (c *scorer) chooseTiling() {
 
 func (c *scorer) problem() tunable.Problem {
 	p := tunable.Problem{
-		Kind: tunable.AttentionTile, Pass: attentionPasses[c.anchors[0].Op], A: c.atom.Operand.String(),
+		Kind: tunable.AttentionTile, Pass: attentionPasses[c.anchors[0].Op], A: c.atom.TypeA.String(),
 		GEMMs: len(c.products), Outputs: len(c.anchors),
 		Batch: c.in.size(batches), M: c.in.size(rows), N: c.in.size(columns),
 		MaskBounds: len(c.bounds()), ScoreTensors: c.tileWords(1), KeysAsRows: c.resident == 1, Version1Nodes: len(c.nodes),
@@ -92,7 +92,7 @@ func (c *scorer) legal(o tunable.Option) bool {
 		!powerOfTwoIn(o.HeadDimSplits, 1, mostSplits) || o.Stages < 1 || o.Stages > mostStages {
 		return false
 	}
-	if o.WGMMA && (c.Chip.GroupWaves == 0 || o.Waves < c.Chip.GroupWaves || c.atom.Operand.Size() != 2 ||
+	if o.WGMMA && (c.Chip.WarpGroupWaves == 0 || o.Waves < c.Chip.WarpGroupWaves || c.atom.TypeA.Size() != 2 ||
 		c.anchors[0].Op == ir.OpScoreSum || o.Q != tunable.InSharedMemory || o.Stages < 2 || o.HeadDimSplits > 1) {
 		return false
 	}
@@ -113,16 +113,16 @@ func (c *scorer) tilings() (all []chainTiling) {
 	add := func(size [3]int, stages, slabs int, groups bool, homes ...kernel.Space) {
 		waves := num.Clamp(height/c.atom.M, 1, min(size[2], c.Chip.MaxThreads/c.Chip.WaveSize))
 		shape := layout.Coord{size[0] * waves * c.atom.M, num.Clamp(num.CeilPow2(c.in.size(columns)), least, size[1])}
-		if size[0] > 1 && (shape[rows] > height || num.CeilDiv(c.in.size(rows), shape[rows])*c.in.size(batches) < c.Chip.Units) || waves == 1 && size[1] > 32 {
+		if size[0] > 1 && (shape[rows] > height || num.CeilDiv(c.in.size(rows), shape[rows])*c.in.size(batches) < c.Chip.ComputeUnits) || waves == 1 && size[1] > 32 {
 			return
 		}
 		for _, home := range homes {
 			all = append(all, chainTiling{shape, waves, stages, slabs, home, groups})
 		}
 	}
-	if group := c.Chip.GroupWaves; group > 0 && c.atom.Operand.Size() == 2 && height >= group*c.atom.M && c.anchors[0].Op != ir.OpScoreSum {
+	if group := c.Chip.WarpGroupWaves; group > 0 && c.atom.TypeA.Size() == 2 && height >= group*c.atom.M && c.anchors[0].Op != ir.OpScoreSum {
 		sizes := [][3]int{{1, 64, group}, {1, 32, group}, {1, 128, 2 * group}, {2, 64, group}, {1, 64, 2 * group}, {1, 128, group}}
-		if c.in.size(rows)*c.in.size(batches) >= 512*c.Chip.Units && c.anchors[0].Op == ir.OpAttend && c.tileWords(1) == 0 {
+		if c.in.size(rows)*c.in.size(batches) >= 512*c.Chip.ComputeUnits && c.anchors[0].Op == ir.OpAttention && c.tileWords(1) == 0 {
 			sizes = slices.Insert(sizes, 0, sizes[map[bool]int{true: 2, false: 3}[head(c.anchors[0]) <= 64]])
 		}
 		if length := c.in.size(columns); length > 64 && length <= 128 {
@@ -146,22 +146,22 @@ func (c *scorer) slabWidth(n *ir.Node) int { return max(c.padded(n.Args[1])/c.sl
 
 // fits estimates the registers that a thread's tiles take, and counts the shared memory.
 func (c *scorer) fits(limit int) bool {
-	size, threads := c.atom.Operand.Size(), c.waves*c.Chip.WaveSize
-	p := tile.NewRowProduct(c.Chip, c.atom, c.shape, c.waves, sliceDepth(c.atom, c.Chip))
+	size, threads := c.atom.TypeA.Size(), c.waves*c.Chip.WaveSize
+	p := tile.NewRowwiseMMA(c.Chip, c.atom, c.shape, c.waves, sliceDepth(c.atom, c.Chip))
 	words, shared := 0, 0
 	for _, n := range c.anchors {
 		width := c.shape[columns]
 		if n.Op != ir.OpScoreSum {
 			width = c.slabWidth(n)
 		}
-		if words += c.shape[rows] * width / threads; !p.Feeds() {
+		if words += c.shape[rows] * width / threads; !p.ChainsInRegisters() {
 			shared += c.shape[rows] * c.shape[columns] * size
 		}
 	}
 	for _, n := range c.products {
 		words += p.C.Regs()
 		if x := n.Args[c.resident]; c.home == kernel.Register {
-			words += p.Deep(c.padded(x)).Regs() * size / 4
+			words += p.OperandAUpTo(c.padded(x)).Regs() * size / 4
 		} else if c.home == kernel.Shared {
 			shared += c.shape[rows] * c.padded(x) * size
 		}
@@ -179,7 +179,7 @@ func (c *scorer) fits(limit int) bool {
 // registerBudget returns how many registers the heuristic gives to a thread's tiles.
 func (c *scorer) registerBudget() int {
 	limit := map[int]int{32: 96, 64: 128}[c.Chip.WaveSize]
-	if c.Chip.MatrixLoad && c.atom.Name != "" { // fragments take few registers, and few instructions to address
+	if c.Chip.LdMatrix && c.atom.Name != "" { // fragments take few registers, and few instructions to address
 		limit = 192
 	}
 	if c.waves == 1 && c.atom.Name == "" && c.Chip.Dialect == target.AMD { // a lone wave also holds each tile on its way in
@@ -202,7 +202,7 @@ func (c *scorer) tileWords(elements int) (words int) {
 func chainParts(n *ir.Node, chip *target.Chip, choices *tunable.Choices) int {
 	const leastColumns, height, thin = 256, 64, 32
 	in, _ := scoreSpace(n)
-	blocks, wanted := num.CeilDiv(in.size(rows), height)*in.size(batches), 2*chip.Units
+	blocks, wanted := num.CeilDiv(in.size(rows), height)*in.size(batches), 2*chip.ComputeUnits
 	if in.size(rows) <= thin && chip.WaveSize > 1 { // such workgroups have few waves
 		wanted *= 2
 	}

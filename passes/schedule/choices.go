@@ -56,13 +56,13 @@ func legalTile(o tunable.Option, atom *target.Atom, chip *target.Chip, wgmma boo
 	switch o.Specialization {
 	case tunable.Unspecialized:
 	case tunable.Cooperative:
-		threads = workers * chip.GroupWaves * chip.WaveSize
+		threads = workers * chip.WarpGroupWaves * chip.WaveSize
 	case tunable.PingPong:
-		threads = chip.GroupWaves * chip.WaveSize
+		threads = chip.WarpGroupWaves * chip.WaveSize
 	default:
 		return false
 	}
-	return o.M >= chip.GroupWaves*atom.M && o.Waves >= chip.GroupWaves && o.M*o.N <= mostAccumulators*threads
+	return o.M >= chip.WarpGroupWaves*atom.M && o.Waves >= chip.WarpGroupWaves && o.M*o.N <= mostAccumulators*threads
 }
 
 // pickTile returns the tile config that a tuner has picked for a GEMM, and whether there is one.
@@ -98,7 +98,7 @@ func wishes(atom *target.Atom, chip *target.Chip, groups bool) (all []wish) {
 		}
 		return all
 	}
-	most, size := chip.MaxThreads/chip.WaveSize, atom.Operand.Size()
+	most, size := chip.MaxThreads/chip.WaveSize, atom.TypeA.Size()
 	for _, shape := range [][2]int{{128, 128}, {256, 128}, {128, 256}, {128, 64}, {64, 128}, {64, 64}} {
 		for _, bytes := range []int{64, 128, 32} {
 			all = append(all, wish{shape[0], shape[1], bytes / size, min(most, 4), 3, alone, false}, wish{shape[0], shape[1], bytes / size, most, 2, alone, false})
@@ -110,8 +110,8 @@ func wishes(atom *target.Atom, chip *target.Chip, groups bool) (all []wish) {
 // Tilings names those that a contraction may be given on a chip.
 func Tilings(chip *target.Chip) (names []string) {
 	for _, kind := range []tensor.Type{tensor.F16, tensor.F32, tensor.I8, tensor.F64} {
-		for _, groups := range []bool{chip.GroupWaves > 0, false} {
-			for _, w := range wishes(&target.Atom{Operand: kind}, chip, groups) {
+		for _, groups := range []bool{chip.WarpGroupWaves > 0, false} {
+			for _, w := range wishes(&target.Atom{TypeA: kind}, chip, groups) {
 				if !slices.Contains(names, w.option().String()) {
 					names = append(names, w.option().String())
 				}

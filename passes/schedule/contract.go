@@ -21,7 +21,7 @@ type contraction struct {
 	tiling
 	node     *ir.Node // the first product
 	in       space
-	product  tile.Product
+	product  tile.TiledMMA
 	operands []*operand    // A, and then each B
 	folds    [2][]*ir.Node // the stores of totals over a tile's rows, and over its columns
 	corner   [4]index.Expr // of this workgroup's tile, in each group of axes
@@ -45,11 +45,11 @@ func (g *generator) contractKernel() {
 		c.teamKernel(atom)
 		return
 	}
-	c.product = tile.NewProduct(g.Chip, atom, c.shape, c.waves, c.slice)
-	g.Neighbours(c.tileCount(), c.waves[0]*c.waves[1]*g.Chip.WaveSize, func(block index.Expr) {
+	c.product = tile.NewTiledMMA(g.Chip, atom, c.shape, c.waves, c.slice)
+	g.GridByXCD(c.tileCount(), c.waves[0]*c.waves[1]*g.Chip.WaveSize, func(block index.Expr) {
 		c.moveTo(block)
 		sums := c.multiply()
-		c.newEpilogue(max(c.Kernel.SharedBytes, c.Chip.SharedBytes/4), c.product.Bands(), 0, 1).finish(sums, index.Const(0))
+		c.newEpilogue(max(c.Kernel.SharedBytes, c.Chip.SharedBytes/4), c.product.AtomRows(), 0, 1).finish(sums, index.Const(0))
 	})
 }
 
@@ -65,7 +65,7 @@ func (c *contraction) feed() feed {
 		s.bind(store, ir.Coords(store.Dims), nil)
 	}
 	for n := range s.terms {
-		if n.Op.Scalar() {
+		if n.Op.IsElementwise() {
 			f.epilogue += n.Op.Cost()
 		}
 		f.reads = f.reads || n.Op == ir.OpLoad && n.Elements() >= c.node.Elements()
@@ -121,20 +121,20 @@ func (c *contraction) multiply() (sums []tile.Tile) {
 		c.Comment("Multiply one stage while another is filled. The barrier shows this stage complete, and an earlier one free.")
 	}
 	overlapped := c.liveSteps(steps).Plus(-ahead).Max(index.Const(0))
-	c.Times("step", overlapped, func(step index.Expr) {
+	c.DynamicLoop("step", overlapped, func(step index.Expr) {
 		if all.gather(ahead - 1); !c.grouped {
-			fill(step.Plus(ahead), func() { c.Apart(func() { c.consume(step, sums) }) })
+			fill(step.Plus(ahead), func() { c.BetweenSchedBarriers(func() { c.consume(step, sums) }) })
 			return
 		}
 		c.consume(step, sums)
 		fill(step.Plus(ahead), func() {})
-		c.Emit(&kernel.GroupWait{Pending: c.lag})
+		c.Emit(&kernel.WGMMAWait{Pending: c.lag})
 	})
 	c.Comment("Multiply the stages that are left.")
 	all.gather(0)
 	c.Loop("step", ahead, func(step index.Expr) { c.consume(step.Add(overlapped), sums) })
 	if c.grouped {
-		c.Emit(&kernel.GroupWait{Registers: tile.Registers(sums...)})
+		c.Emit(&kernel.WGMMAWait{Registers: tile.Registers(sums...)})
 	}
 	return sums
 }
@@ -145,7 +145,7 @@ func (c *contraction) consume(step index.Expr, sums []tile.Tile) {
 		c.overSlices(c.product, c.depth, func(slice index.Expr) {
 			a := c.operands[0].slice(step, slice)
 			for i, b := range c.operands[1:] {
-				c.Dot(c.product, sums[i], [2]tile.Tile{a, b.slice(step, slice)})
+				c.MMA(c.product, sums[i], [2]tile.Tile{a, b.slice(step, slice)})
 			}
 		})
 		return
@@ -158,15 +158,15 @@ func (c *contraction) consume(step index.Expr, sums []tile.Tile) {
 
 // launch starts to multiply a step's stage, from a row of A on. Where done is 0, that replaces the sums.
 func (c *contraction) launch(step, top index.Expr, sums []tile.Tile, done index.Expr) {
-	c.Emit(&kernel.GroupFence{Registers: tile.Registers(sums...)})
+	c.Emit(&kernel.WGMMAFence{Registers: tile.Registers(sums...)})
 	c.overSlices(c.product, c.depth, func(slice index.Expr) {
 		k := slice.Mul(c.slice)
 		for i, b := range c.operands[1:] {
-			factors := [2]tile.Factor{c.operands[0].factor(1, step, layout.Point{top, k}), b.factor(1, step, layout.Point{index.Const(0), k})}
-			c.GroupDot(c.product, sums[i], factors, index.AtMost(index.Const(1), done.Add(slice)))
+			factors := [2]tile.WGMMASource{c.operands[0].factor(1, step, layout.Point{top, k}), b.factor(1, step, layout.Point{index.Const(0), k})}
+			c.WGMMA(c.product, sums[i], factors, index.AtMost(index.Const(1), done.Add(slice)))
 		}
 	})
-	c.Emit(&kernel.GroupCommit{})
+	c.Emit(&kernel.WGMMACommit{})
 }
 
 // liveSteps returns after how many steps every operand is zero, which a table may say.
@@ -195,10 +195,10 @@ func (c *contraction) point(distance map[int]index.Expr) ([]index.Expr, index.Gu
 }
 
 // overSlices runs body for each slice of a product up to a depth.
-func (g *generator) overSlices(p tile.Product, depth int, body func(slice index.Expr)) {
-	if p.Atom.Name == "" && (p.Depth > 1 || g.Chip.WaveSize == 1) { // unrolled, a compiler reads every deep slice first and runs out of registers
-		g.Loop("slice", num.CeilDiv(depth, p.Depth), body)
+func (g *generator) overSlices(p tile.TiledMMA, depth int, body func(slice index.Expr)) {
+	if p.Atom.Name == "" && (p.K > 1 || g.Chip.WaveSize == 1) { // unrolled, a compiler reads every deep slice first and runs out of registers
+		g.Loop("slice", num.CeilDiv(depth, p.K), body)
 	} else {
-		g.Unrolled("slice", num.CeilDiv(depth, p.Depth), body)
+		g.Unrolled("slice", num.CeilDiv(depth, p.K), body)
 	}
 }

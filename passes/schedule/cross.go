@@ -29,7 +29,7 @@ func crossRows(n *ir.Node, near locality.Table, chip *target.Chip) int {
 	if fast != columns || in.size(columns) > mostForEachThread*chip.MaxThreads || in.size(columns) < 8*chip.WaveSize || reduceParts(n, near, chip) > 1 {
 		return 0
 	}
-	return max(num.CeilPow2(in.size(rows)/(4*chip.Units)), leastRows)
+	return max(num.CeilPow2(in.size(rows)/(4*chip.ComputeUnits)), leastRows)
 }
 
 // takeCross sets them apart from the kernel's own.

@@ -42,7 +42,7 @@ func (c *contraction) newEpilogue(room, most, offset, teams int) *epilogue {
 func (e *epilogue) finish(sums []tile.Tile, team index.Expr) {
 	size := e.node.Type.Size()
 	l, fast := e.pieceLayout()
-	e.place, e.own = layout.Swizzle(e.band, fast, size, e.Chip.Banks, tile.Pattern(e.product.C, fast, size), tile.Pattern(l, fast, size)), team.Mul(e.band[0]*e.band[1])
+	e.place, e.own = layout.Swizzle(e.band, fast, size, e.Chip.Banks, tile.BankPattern(e.product.C, fast, size), tile.BankPattern(l, fast, size)), team.Mul(e.band[0]*e.band[1])
 
 	e.Comment("Pass the sums through shared memory into the output's order, and finish them.")
 	down := e.newFold(groupM)

@@ -67,7 +67,7 @@ func (g *generator) mapKernel() {
 	if threads == 1 {
 		wanted = 256
 	}
-	for shape[0]*shape[1] < wanted*threads && num.Product(in.tiles(shape)) >= 16*g.Chip.Units && shape[grow] < in.size(grow) {
+	for shape[0]*shape[1] < wanted*threads && num.Product(in.tiles(shape)) >= 16*g.Chip.ComputeUnits && shape[grow] < in.size(grow) {
 		shape[grow] *= 2
 	}
 
@@ -95,7 +95,7 @@ func (g *generator) repeating(order []int) []int {
 		}
 	}
 	axes := slices.DeleteFunc(slices.Clone(order[:len(order)-1]), func(axis int) bool { return costs[axis] < costly || out.Dims[axis] == 1 })
-	if g.Chip.WaveSize == 1 || num.Product(num.Pick(out.Dims, axes)) < leastRepeats || out.Dims[order[len(order)-1]] < 16 || out.Elements() < 1<<13*g.Chip.Units {
+	if g.Chip.WaveSize == 1 || num.Product(num.Pick(out.Dims, axes)) < leastRepeats || out.Dims[order[len(order)-1]] < 16 || out.Elements() < 1<<13*g.Chip.ComputeUnits {
 		return nil
 	}
 	return axes

@@ -19,7 +19,7 @@ type operand struct {
 
 func (c *contraction) newOperand(n *ir.Node, side int, atom *target.Atom) *operand {
 	in := space{c.in.dims, [][]int{c.in.groups[side], c.in.groups[groupK], c.in.groups[groupBatch]}}
-	return &operand{c.newRing("ab"[side:side+1], n.Args[side], [...]tensor.Type{atom.Operand, atom.Second}[side], in, atom, 1), c, n.Origin, side}
+	return &operand{c.newRing("ab"[side:side+1], n.Args[side], [...]tensor.Type{atom.TypeA, atom.TypeB}[side], in, atom, 1), c, n.Origin, side}
 }
 
 func (o *operand) prepare(stages int) {

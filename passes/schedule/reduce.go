@@ -44,8 +44,8 @@ func reduceParts(n *ir.Node, near locality.Table, chip *target.Chip) int {
 		together = min(in.size(rows), maxSideBySide)
 	}
 	parts := in.size(columns) / (longestChain * chip.MaxThreads)
-	if blocks := num.CeilDiv(in.size(rows), together); blocks < 2*chip.Units {
-		parts = max(parts, min(8*chip.Units/blocks, in.size(columns)*together/leastWork))
+	if blocks := num.CeilDiv(in.size(rows), together); blocks < 2*chip.ComputeUnits {
+		parts = max(parts, min(8*chip.ComputeUnits/blocks, in.size(columns)*together/leastWork))
 	}
 	return max(parts, 1)
 }
@@ -225,11 +225,11 @@ func (g *generator) reduceLayout(in space, fast int, probe *sweep, keep bool) (l
 		along = max(along, min(num.CeilPow2(vectors[columns]), 8, threads))
 	} else {
 		side := min(num.CeilPow2(vectors[rows]), maxSideBySide/patch[rows], g.Chip.WaveSize)
-		if plenty := vectors[rows] / threads / g.Chip.Units; plenty >= 4 && !keep {
+		if plenty := vectors[rows] / threads / g.Chip.ComputeUnits; plenty >= 4 && !keep {
 			side = threads
 		}
 		// With few rows, narrower tiles spread them over more workgroups.
-		for side*patch[rows] > 8 && side > 1 && vectors[rows] < side*g.Chip.Units/2 && threads/side < vectors[columns] {
+		for side*patch[rows] > 8 && side > 1 && vectors[rows] < side*g.Chip.ComputeUnits/2 && threads/side < vectors[columns] {
 			side /= 2
 		}
 		along = max(min(along, threads/side), threads/max(num.CeilPow2(vectors[rows]), side))

@@ -54,7 +54,7 @@ func (g *generator) newRing(name string, x *ir.Node, kind tensor.Type, in space,
 		(kind.Size() > 1 || r.fast == depth) && // no instruction transposes bytes
 		(atom.Name != "" || r.fast != depth) // multiply-adds want neighbours across K
 	switch {
-	case r.async, g.Chip.WaveSize == 1 && name == "a", g.Chip.MatrixLoad && kind.Size() == 2, atom.Name != "" && atom.A.Regs() == 1:
+	case r.async, g.Chip.WaveSize == 1 && name == "a", g.Chip.LdMatrix && kind.Size() == 2, atom.Name != "" && atom.A.Regs() == 1:
 		r.lines = r.fast // fragments can be read either way
 	case atom.Name != "":
 		r.lines = depth
@@ -83,13 +83,13 @@ func (r *ring) allocate(shape layout.Coord, stages int, reads ...layout.Access) 
 	start := r.Kernel.SharedBytes
 	if r.grouped {
 		const patternBytes = 1024
-		r.place, start = layout.Canonical(shape, r.lines, size), num.RoundUp(start, patternBytes)
-		if r.Chip.BulkCopy && !r.piecemeal {
+		r.place, start = layout.TMASwizzle(shape, r.lines, size), num.RoundUp(start, patternBytes)
+		if r.Chip.TMA && !r.piecemeal {
 			r.boxes = r.findBoxes()
 		}
 	} else {
 		if r.value != nil { // else it is never fetched
-			reads = append(reads, tile.Pattern(r.layout, r.lines, size))
+			reads = append(reads, tile.BankPattern(r.layout, r.lines, size))
 		}
 		r.place = layout.Swizzle(shape, r.lines, size, r.Chip.Banks, reads...)
 	}
@@ -113,7 +113,7 @@ type rings []*ring
 func (all rings) open() {
 	for _, r := range all {
 		if r.boxes != nil {
-			r.signals = r.Signals(r.name, r.stages, 1)
+			r.signals = r.MBarriers(r.name, r.stages, 1)
 		}
 	}
 }
@@ -125,17 +125,17 @@ func (all rings) counted() bool {
 
 func (all rings) commit() {
 	if all.counted() {
-		all[0].Emit(&kernel.Commit{})
+		all[0].Emit(&kernel.AsyncCommit{})
 	}
 }
 
 // gather waits for all of a thread's copies but those of some steps, and then for the workgroup.
 func (all rings) gather(pending int) {
 	if all.counted() {
-		all[0].Emit(&kernel.Wait{Pending: pending})
+		all[0].Emit(&kernel.AsyncWait{Pending: pending})
 	}
 	if all[0].grouped && slices.ContainsFunc(all, func(r *ring) bool { return r.boxes == nil }) {
-		all[0].Emit(&kernel.Publish{})
+		all[0].Emit(&kernel.ProxyFence{})
 	}
 	all[0].Barrier()
 }
@@ -143,7 +143,7 @@ func (all rings) gather(pending int) {
 // await waits for a step's bulk copies, if the ring has those.
 func (r *ring) await(step index.Expr) {
 	if r.boxes != nil {
-		r.Emit(&kernel.Await{Signal: r.signal(step), Phase: step.Div(r.stages).Mod(2)})
+		r.Emit(&kernel.MBarrierWait{MBarrier: r.signal(step), Phase: step.Div(r.stages).Mod(2)})
 	}
 }
 
@@ -152,8 +152,8 @@ func (r *ring) signal(step index.Expr) kernel.Ref {
 }
 
 // factor is fragment for a group of waves.
-func (r *ring) factor(depth int, step index.Expr, corner layout.Point) tile.Factor {
-	return tile.Factor{Mem: r.memory, Base: step.Mod(r.stages).Mul(r.memory.Len / r.stages), Place: r.place, Corner: corner, Depth: depth}
+func (r *ring) factor(depth int, step index.Expr, corner layout.Point) tile.WGMMASource {
+	return tile.WGMMASource{Mem: r.memory, Base: step.Mod(r.stages).Mul(r.memory.Len / r.stages), Layout: r.place, Corner: corner, KAxis: depth}
 }
 
 // stage returns the access to a place in a step's stage.
@@ -172,7 +172,7 @@ func (r *ring) fetch(step index.Expr, locate locator) (complete func()) {
 	root, stage := s.bind(r.value, at, guard), r.stage(s.vars, s.vars, step)
 	plain := root.plain()
 	if r.async {
-		r.Prefetch(r.layout, r.width, stage, plain.access)
+		r.CopyAsync(r.layout, r.width, stage, plain.access)
 		return func() {}
 	}
 	s.load(r.layout, plain != nil)
@@ -197,15 +197,15 @@ func (s *sweep) operand(name string, root *term, kind tensor.Type, l layout.Layo
 }
 
 // fragment reads one side of a product from a step's stage, starting at a place. The product sums along the stage's axis depth.
-func (r *ring) fragment(p tile.Product, side, depth int, step index.Expr, corner layout.Point) tile.Tile {
+func (r *ring) fragment(p tile.TiledMMA, side, depth int, step index.Expr, corner layout.Point) tile.Tile {
 	vars := tile.Vars(p.Operands[side].Shape())
 	place := layout.Point{corner[0].Add(vars[1-depth]), corner[1].Add(vars[depth])}
-	return r.Fragment(r.name+"_fragment", p, side, r.lines^depth^1, r.stage(vars, place, step))
+	return r.LoadFragment(r.name+"_fragment", p, side, r.lines^depth^1, r.stage(vars, place, step))
 }
 
 // reads describes how fragment meets the banks.
-func (r *ring) reads(p tile.Product, side, depth int) layout.Access {
-	a := p.Reads(side, r.lines^depth^1)
+func (r *ring) reads(p tile.TiledMMA, side, depth int) layout.Access {
+	a := p.ReadPattern(side, r.lines^depth^1)
 	if depth == 0 {
 		a.Lane = layout.Layout{Lane: a.Lane}.Transposed().Lane
 	}

@@ -32,7 +32,7 @@ func Kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 			g.invertKernel()
 		case g.anchors[0].Op == ir.OpScoreSum:
 			g.scoreSumKernel()
-		case g.anchors[0].Op.Streams():
+		case g.anchors[0].Op.ConsumesScores():
 			g.chainKernel()
 		case g.anchors[0].Op == ir.OpReduce:
 			g.reduceKernel()
@@ -66,7 +66,7 @@ func newGenerator(f *ir.Func, name string, chip *target.Chip) *generator {
 	var loads []*ir.Node
 	for _, n := range f.Nodes {
 		switch n.Op {
-		case ir.OpReduce, ir.OpContract, ir.OpInvert, ir.OpChain, ir.OpAttend, ir.OpScoreSum:
+		case ir.OpReduce, ir.OpContract, ir.OpInvert, ir.OpScoreMatMul, ir.OpAttention, ir.OpScoreSum:
 			g.anchors = append(g.anchors, n)
 		case ir.OpStore:
 			g.stores = append(g.stores, n)

@@ -29,7 +29,7 @@ type scorer struct {
 	products []*ir.Node
 	resident int // which argument of a product is
 	atom     *target.Atom
-	product  tile.Product
+	product  tile.TiledMMA
 	rings    map[*ir.Node]*ring
 	streams  rings // those of the streamed operands
 	seated   rings // those of the resident operands
@@ -46,7 +46,7 @@ func productsOf(anchors ...*ir.Node) (products []*ir.Node) {
 		}
 		if seen[n] = true; n.Op == ir.OpScores {
 			products = append(products, n)
-		} else if n.Op.Scalar() || n.Op == ir.OpView {
+		} else if n.Op.IsElementwise() || n.Op == ir.OpView {
 			for _, a := range n.Args {
 				visit(a)
 			}
@@ -99,7 +99,7 @@ func (g *generator) newScorer() *scorer {
 	if len(c.products) > 0 {
 		operand = c.products[0].Args[0]
 	}
-	c.atom = g.Chip.ScoreAtom(operand.Type, first.Type)
+	c.atom = g.Chip.AttentionAtom(operand.Type, first.Type)
 	for _, n := range c.products {
 		c.stream("key", n.Args[1-c.resident], 1)
 	}
@@ -110,7 +110,7 @@ func (g *generator) newScorer() *scorer {
 	}
 	c.chooseTiling()
 	g.grouped, g.piecemeal = c.groups, slices.ContainsFunc(c.streams, func(r *ring) bool { return !r.async })
-	c.product = tile.NewRowProduct(g.Chip, c.atom, c.shape, c.waves, sliceDepth(c.atom, g.Chip))
+	c.product = tile.NewRowwiseMMA(g.Chip, c.atom, c.shape, c.waves, sliceDepth(c.atom, g.Chip))
 	return c
 }
 
@@ -126,7 +126,7 @@ func (c *scorer) ringOf(name string, x *ir.Node, group, depth int) *ring {
 	for _, axis := range c.in.groups[group] { // the whole of the group, even where the operand is broadcast
 		in.dims = slices.Replace(slices.Clone(in.dims), axis, axis+1, c.in.dims[axis])
 	}
-	return c.newRing(name, x, c.atom.Operand, in, c.atom, depth)
+	return c.newRing(name, x, c.atom.TypeA, in, c.atom, depth)
 }
 
 func head(x *ir.Node) int { return x.Dims[len(x.Dims)-1] }
@@ -170,7 +170,7 @@ func (c *scorer) fromGlobal(x *ir.Node, l layout.Layout, depth index.Expr) tile.
 	at, guard := c.locate(x, rows, c.corner[rows], depth)(s.vars)
 	root := s.bind(x, at, guard)
 	s.load(l, root.plain() != nil)
-	return s.operand("query_fragment", root, c.atom.Operand, l)
+	return s.operand("query_fragment", root, c.atom.TypeA, l)
 }
 
 // seat is where a product's resident operand stays: in a ring of one stage, in registers, or with neither, in global memory.
@@ -186,7 +186,7 @@ func (c *scorer) settle() (seats []seat) {
 	for _, n := range c.products {
 		s := seat{value: n.Args[c.resident]}
 		if c.Origin = s.value.Origin; c.home == kernel.Register {
-			s.held = c.fromGlobal(s.value, c.product.Deep(c.padded(s.value)), zero)
+			s.held = c.fromGlobal(s.value, c.product.OperandAUpTo(c.padded(s.value)), zero)
 		} else if c.home == kernel.Shared {
 			s.ring = c.ringOf("query", s.value, rows, 1)
 			s.ring.allocate(layout.Coord{c.shape[rows], c.padded(s.value)}, 1, s.ring.reads(c.product, 0, 1))
@@ -214,17 +214,17 @@ func (c *scorer) multiply(seats []seat, step index.Expr) {
 		c.results[n] = sums[i]
 	}
 	if c.grouped {
-		c.Emit(&kernel.GroupFence{})
+		c.Emit(&kernel.WGMMAFence{})
 	}
 	for i, n := range c.products {
 		own, streamed := seats[i], c.rings[n.Args[1-c.resident]]
 		c.Origin = n.Origin
 		c.oneByOne(p, head(own.value), c.home == kernel.Register, func(slice index.Expr) {
-			corner, first := layout.Point{zero, slice.Mul(p.Depth)}, index.AtMost(index.Const(1), slice)
+			corner, first := layout.Point{zero, slice.Mul(p.K)}, index.AtMost(index.Const(1), slice)
 			if c.grouped {
-				c.GroupDot(p, sums[i], [2]tile.Factor{own.ring.factor(1, zero, corner), streamed.factor(1, step, corner)}, first)
+				c.WGMMA(p, sums[i], [2]tile.WGMMASource{own.ring.factor(1, zero, corner), streamed.factor(1, step, corner)}, first)
 			} else {
-				c.Dot(p, sums[i], [2]tile.Tile{c.fragmentOf(own, slice), streamed.fragment(p, 1, 1, step, corner)})
+				c.MMA(p, sums[i], [2]tile.Tile{c.fragmentOf(own, slice), streamed.fragment(p, 1, 1, step, corner)})
 			}
 		})
 	}
@@ -232,9 +232,9 @@ func (c *scorer) multiply(seats []seat, step index.Expr) {
 }
 
 // oneByOne is overSlices, but unless an operand is held in registers, it keeps a compiler from reading every slice first where a wave has few lanes to share them.
-func (c *scorer) oneByOne(p tile.Product, depth int, held bool, body func(slice index.Expr)) {
-	if !held && c.Chip.WaveSize == 32 && !c.Chip.MatrixLoad {
-		c.Loop("slice", num.CeilDiv(depth, p.Depth), body)
+func (c *scorer) oneByOne(p tile.TiledMMA, depth int, held bool, body func(slice index.Expr)) {
+	if !held && c.Chip.WaveSize == 32 && !c.Chip.LdMatrix {
+		c.Loop("slice", num.CeilDiv(depth, p.K), body)
 	} else {
 		c.overSlices(p, depth, body)
 	}
@@ -248,15 +248,15 @@ func (c *scorer) duplicates() bool {
 // complete waits for the products that groups of waves have started.
 func (c *scorer) complete(sums ...tile.Tile) {
 	if c.grouped {
-		c.Emit(&kernel.GroupCommit{})
-		c.Emit(&kernel.GroupWait{Registers: tile.Registers(sums...)})
+		c.Emit(&kernel.WGMMACommit{})
+		c.Emit(&kernel.WGMMAWait{Registers: tile.Registers(sums...)})
 	}
 }
 
 func (c *scorer) fragmentOf(s seat, slice index.Expr) tile.Tile {
-	switch k := slice.Mul(c.product.Depth); c.home {
+	switch k := slice.Mul(c.product.K); c.home {
 	case kernel.Register:
-		return c.Slice("query_slice", s.held, slice, c.padded(s.value)/c.product.Depth)
+		return c.Slice("query_slice", s.held, slice, c.padded(s.value)/c.product.K)
 	case kernel.Shared:
 		return s.ring.fragment(c.product, 0, 1, index.Const(0), layout.Point{index.Const(0), k})
 	default:
@@ -279,7 +279,7 @@ func (c *scorer) fetchAll(step, number index.Expr) func() {
 
 // outside returns what an anchor's scores are where they are masked.
 func outside(anchor *ir.Node) float64 {
-	if anchor.Op == ir.OpAttend {
+	if anchor.Op == ir.OpAttention {
 		return math.Inf(-1)
 	}
 	return 0

@@ -58,7 +58,7 @@ func Shapes(f *ir.Func, chip *target.Chip) map[*ir.Node]Shape {
 		switch n.Op {
 		case ir.OpReduce:
 			shapes[n] = Shape{Sum: near.Order(n.Args[0], n.Axes), Parts: reduceParts(n, near, chip), node: n, tile: layout.Coord{crossRows(n, near, chip)}}
-		case ir.OpChain, ir.OpAttend:
+		case ir.OpScoreMatMul, ir.OpAttention:
 			shapes[n] = Shape{Parts: chainParts(n, chip, f.Choices)}
 		case ir.OpContract:
 			in := contractSpace(n, near)

@@ -78,7 +78,7 @@ func (m *softmax) finish(sums tile.Tile) {
 		m.Assign(sums.At(e), tile.Unless(empty, m.node.Value, f32(ir.OpMul, tile.Read(sums.At(e)), tile.Read(inverse.At(e)))))
 	})
 	for _, n := range m.nodes {
-		if t, ok := map[ir.Op]tile.Tile{ir.OpPeak: m.peak, ir.OpTotal: total}[n.Op]; ok {
+		if t, ok := map[ir.Op]tile.Tile{ir.OpRowMax: m.peak, ir.OpRowSum: total}[n.Op]; ok {
 			m.results[n] = t
 		}
 	}
@@ -88,7 +88,7 @@ func (m *softmax) finish(sums tile.Tile) {
 func (m *softmax) broadcast() bool {
 	follows := map[*ir.Node]bool{}
 	return slices.ContainsFunc(m.nodes, func(n *ir.Node) bool {
-		follows[n] = n.Op == ir.OpPeak || n.Op == ir.OpTotal || slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return follows[a] })
+		follows[n] = n.Op == ir.OpRowMax || n.Op == ir.OpRowSum || slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return follows[a] })
 		return follows[n] && slices.Equal(n.Dims, m.node.Dims)
 	})
 }

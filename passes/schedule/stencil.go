@@ -78,7 +78,7 @@ func (c *stencil) kernel() {
 	// The runs are numbered where their axis lies in memory.
 	in := space{slices.Replace(slices.Clone(c.in.dims), c.slide, c.slide+1, runs), [][]int{c.near.Order(c.node.Args[0], c.node.Kept()), c.in.groups[columns]}}
 	c.Kernel.Summary = fmt.Sprintf("Slides a window of %d elements over %d results, %d x %d for each thread.", c.node.Args[0].Elements()/c.node.Elements(), c.node.Elements(), c.run, width)
-	c.Neighbours(in.tiles(shape)[rows], threads, func(block index.Expr) {
+	c.GridByXCD(in.tiles(shape)[rows], threads, func(block index.Expr) {
 		locate := func(tap index.Expr) ([]index.Expr, index.Guard) {
 			at, guard := in.within(tile.Vars(shape), shape, block, tap)
 			at[c.slide] = at[c.slide].Mul(c.run).Min(index.Const(length - c.run)) // the last run may repeat some results

@@ -52,7 +52,7 @@ func (s *sweep) bind(n *ir.Node, at []index.Expr, guard index.Guard) *term {
 	}
 	t := &term{node: n, at: at, guard: guard}
 	s.terms[n] = append(s.terms[n], t)
-	if n.Op.Anchors() { // fusion has lined it up with this tile
+	if n.Op.IsAnchor() { // fusion has lined it up with this tile
 		return t
 	}
 	switch n.Op {
@@ -70,7 +70,7 @@ func (s *sweep) bind(n *ir.Node, at []index.Expr, guard index.Guard) *term {
 		s.loads = append(s.loads, t)
 	case ir.OpStore:
 		s.writes, t.args = append(s.writes, t), []*term{s.bind(n.Args[0], at, guard)}
-		t.access = tile.Access{Vars: s.vars, Mem: s.params[n.Buffer], Offset: n.Address(at), Guard: guard, Add: n.Combine == ir.OpAdd}
+		t.access = tile.Access{Vars: s.vars, Mem: s.params[n.Buffer], Offset: n.Address(at), Guard: guard, Atomic: n.Combine == ir.OpAdd}
 		if len(n.Map) > 0 {
 			offset, valid := s.follow(n, at)
 			t.access.Offset, t.access.Guard = offset[0], guard.And(valid)
@@ -226,7 +226,7 @@ func (e *element) value(t *term) *kernel.Value {
 
 func (e *element) compute(t *term) *kernel.Value {
 	n, s := t.node, e.sweep
-	if n.Op.Anchors() {
+	if n.Op.IsAnchor() {
 		return tile.Read(s.results[n].At(e.Element))
 	} else if t.tile.Regs != nil {
 		return tile.Read(t.tile.At(e.Element))
@@ -247,7 +247,7 @@ func (e *element) compute(t *term) *kernel.Value {
 			return e.value(t.args[0])
 		}
 		return s.Where(t.valid.Subst(e.bindings), e.value(t.args[0]), n.Value)
-	case ir.OpRelax:
+	case ir.OpMayRound:
 		return e.value(t.args[0])
 	}
 	args := make([]*kernel.Value, len(t.args))

@@ -41,17 +41,17 @@ func (c *contraction) teamKernel(atom *target.Atom) {
 	if c.pairs {
 		cluster = 2
 	}
-	c.product = tile.NewProduct(c.Chip, atom, own, layout.Coord{c.Chip.GroupWaves, 1}, c.slice)
-	blocks := min(c.tileCount(), c.Chip.Units&^1)
-	c.Team(blocks, workers, cluster, func(block index.Expr) {
+	c.product = tile.NewTiledMMA(c.Chip, atom, own, layout.Coord{c.Chip.WarpGroupWaves, 1}, c.slice)
+	blocks := min(c.tileCount(), c.Chip.ComputeUnits&^1)
+	c.WarpSpecializedGrid(blocks, workers, cluster, func(block index.Expr) {
 		r.rounds = block.Mul(-1).Plus(c.tileCount() + blocks - 1).Div(blocks)
 		e := r.prepare()
-		c.Roles(map[bool]int{false: 40, true: 88}[r.counted], r.load, func(team index.Expr) { r.work(e, team) })
+		c.WarpSpecialize(map[bool]int{false: 40, true: 88}[r.counted], r.load, func(team index.Expr) { r.work(e, team) })
 	})
 }
 
 func (r *relay) prepare() *epilogue {
-	arrivals, readers := 0, r.Chip.GroupWaves*max(r.Kernel.Cluster, 1)
+	arrivals, readers := 0, r.Chip.WarpGroupWaves*max(r.Kernel.Cluster, 1)
 	for _, o := range r.operands {
 		if o.prepare(r.stages); o.boxes == nil {
 			r.counted = true
@@ -66,9 +66,9 @@ func (r *relay) prepare() *epilogue {
 	if r.teams == together {
 		readers *= workers
 	} else {
-		r.turns = r.Signals("turn", workers, r.Chip.GroupWaves)
+		r.turns = r.MBarriers("turn", workers, r.Chip.WarpGroupWaves)
 	}
-	r.full, r.empty = r.Signals("full", r.stages, arrivals), r.Signals("empty", r.stages, readers)
+	r.full, r.empty = r.MBarriers("full", r.stages, arrivals), r.MBarriers("empty", r.stages, readers)
 	for _, o := range r.operands {
 		o.signals = r.full
 	}
@@ -77,28 +77,28 @@ func (r *relay) prepare() *epilogue {
 
 // enter turns to the workgroup's tile in a round.
 func (r *relay) enter(round index.Expr) {
-	r.moveTo(r.Name("tile", round.Mul(r.Kernel.Blocks).Add(r.Kernel.Block).Min(index.Const(r.tileCount()-1))))
+	r.moveTo(r.NameIndex("tile", round.Mul(r.Kernel.Blocks).Add(r.Kernel.Block).Min(index.Const(r.tileCount()-1))))
 }
 
 // awaitStage waits for a stage's signal to have ended its phase for the step with a number, or that many laps before.
 func (r *relay) awaitStage(signals *kernel.Memory, number index.Expr, laps int) {
-	r.Emit(&kernel.Await{Signal: kernel.Ref{Mem: signals, Index: number.Mod(r.stages)}, Phase: number.Div(r.stages).Plus(laps).Mod(2)})
+	r.Emit(&kernel.MBarrierWait{MBarrier: kernel.Ref{Mem: signals, Index: number.Mod(r.stages)}, Phase: number.Div(r.stages).Plus(laps).Mod(2)})
 }
 
 func (r *relay) load() {
 	needed := map[bool]int{false: r.Chip.WaveSize, true: r.Kernel.Threads}[r.counted]
 	r.Comment("Fill each stage as soon as it is empty.")
 	r.If(index.Below(r.Kernel.Thread, needed), func() {
-		r.Times("round", r.rounds, func(round index.Expr) {
+		r.DynamicLoop("round", r.rounds, func(round index.Expr) {
 			r.enter(round)
 			r.Loop("step", r.steps, func(step index.Expr) {
-				number := r.Name("number", round.Mul(r.steps).Add(step))
+				number := r.NameIndex("number", round.Mul(r.steps).Add(step))
 				r.awaitStage(r.empty, number, 1)
 				for _, o := range r.operands {
 					o.start(number, step)
 				}
 				if r.counted {
-					r.Emit(&kernel.Arrive{Signal: r.operands[0].signal(number), Copies: true})
+					r.Emit(&kernel.MBarrierArrive{MBarrier: r.operands[0].signal(number), AfterAsyncCopies: true})
 				}
 			})
 		})
@@ -114,12 +114,12 @@ func (r *relay) work(e *epilogue, team index.Expr) {
 	if r.teams == inTurn {
 		count, top = count.Add(team.Mul(-1)).Plus(workers-1).Div(workers), index.Const(0)
 	}
-	r.Times("round", count, func(round index.Expr) {
+	r.DynamicLoop("round", count, func(round index.Expr) {
 		if r.teams == inTurn {
-			r.Emit(&kernel.Await{Signal: kernel.Ref{Mem: r.turns, Index: team}, Phase: round.Add(team).Plus(1).Mod(2)})
+			r.Emit(&kernel.MBarrierWait{MBarrier: kernel.Ref{Mem: r.turns, Index: team}, Phase: round.Add(team).Plus(1).Mod(2)})
 			round = round.Mul(workers).Add(team)
 		}
-		sums := r.multiply(r.Name("first", round.Mul(r.steps)), top, team)
+		sums := r.multiply(r.NameIndex("first", round.Mul(r.steps)), top, team)
 		r.enter(round)
 		r.corner[groupM] = r.corner[groupM].Add(top)
 		e.finish(sums, team)
@@ -133,18 +133,20 @@ func (r *relay) multiply(first, top, team index.Expr) (sums []tile.Tile) {
 		sums = append(sums, r.Declare("sum", n.Type, r.product.C))
 	}
 	r.Loop("step", r.steps, func(step index.Expr) {
-		number := r.Name("number", first.Add(step))
+		number := r.NameIndex("number", first.Add(step))
 		if r.awaitStage(r.full, number, 0); r.counted {
-			r.Emit(&kernel.Publish{})
+			r.Emit(&kernel.ProxyFence{})
 		}
 		r.launch(number, top, sums, step)
-		r.Emit(&kernel.GroupWait{Pending: 1})
+		r.Emit(&kernel.WGMMAWait{Pending: 1})
 		r.If(index.AtMost(index.Const(1), step), func() { r.release(number.Plus(r.stages - 1)) })
 	})
 	if r.teams == inTurn {
-		r.If(index.Below(r.lane(), 1), func() { r.Emit(&kernel.Arrive{Signal: kernel.Ref{Mem: r.turns, Index: team.Plus(1).Mod(workers)}}) })
+		r.If(index.Below(r.lane(), 1), func() {
+			r.Emit(&kernel.MBarrierArrive{MBarrier: kernel.Ref{Mem: r.turns, Index: team.Plus(1).Mod(workers)}})
+		})
 	}
-	r.Emit(&kernel.GroupWait{Registers: tile.Registers(sums...)})
+	r.Emit(&kernel.WGMMAWait{Registers: tile.Registers(sums...)})
 	r.release(first.Plus(r.steps - 1))
 	return sums
 }
@@ -153,9 +155,9 @@ func (r *relay) lane() index.Expr { return r.Kernel.Thread.Mod(r.Chip.WaveSize) 
 
 // release tells the cluster's loaders that this wave has read a step's stage.
 func (r *relay) release(number index.Expr) {
-	s := &kernel.Arrive{Signal: kernel.Ref{Mem: r.empty, Index: number.Mod(r.stages)}}
+	s := &kernel.MBarrierArrive{MBarrier: kernel.Ref{Mem: r.empty, Index: number.Mod(r.stages)}}
 	if r.pairs {
-		s.Member = r.lane()
+		s.ClusterRank = r.lane()
 	}
 	r.If(index.Below(r.lane(), max(r.Kernel.Cluster, 1)), func() { r.Emit(s) })
 }

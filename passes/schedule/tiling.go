@@ -80,7 +80,7 @@ type feed struct {
 // Products that share A share the tile's width too.
 func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *tunable.Choices, f feed, products int) tiling {
 	atom, streamed := atomOf(n, chip, choices), f.streamed
-	size, height := atom.Operand.Size(), chip.GroupWaves*atom.M
+	size, height := atom.TypeA.Size(), chip.WarpGroupWaves*atom.M
 	t := tiling{groups: height > 0 && size == 2 && in.size(groupM) > height/2, slice: sliceDepth(atom, chip)}
 	w, picked := pickTile(n, in, chip, choices, t.groups, products)
 	least := layout.Coord{atom.M, max(atom.N, 16)}
@@ -101,7 +101,7 @@ func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *tunable.Choi
 	for side := range t.shape {
 		t.shape[side] = num.Clamp(num.CeilPow2(in.size(side)), least[side], t.shape[side])
 	}
-	for !picked && num.Product(in.tiles(t.shape))*in.size(groupBatch) < chip.Units*3/4 && max(t.shape[0], t.shape[1]) > 64 {
+	for !picked && num.Product(in.tiles(t.shape))*in.size(groupBatch) < chip.ComputeUnits*3/4 && max(t.shape[0], t.shape[1]) > 64 {
 		t.shape[slices.Index(t.shape[:], max(t.shape[0], t.shape[1]))] /= 2
 	}
 
@@ -137,12 +137,12 @@ func chooseTiling(n *ir.Node, in space, chip *target.Chip, choices *tunable.Choi
 }
 
 func plainWish(atom *target.Atom, chip *target.Chip, streamed bool) wish {
-	size, waves := atom.Operand.Size(), chip.MaxThreads/chip.WaveSize
+	size, waves := atom.TypeA.Size(), chip.MaxThreads/chip.WaveSize
 	w := wish{m: largestTile, n: largestTile, depth: 64 / size, waves: waves, stages: 2}
 	switch {
 	case waves == 1:
 		return wish{m: 128, n: 128, depth: 256 / max(size, 4), waves: 1, stages: 2}
-	case atom.Sum.Size() == 8:
+	case atom.Accumulator.Size() == 8:
 		w.m, w.n, w.depth = 64, 64, 16
 	case atom.Name == "":
 		w.depth = 8
@@ -156,16 +156,16 @@ func plainWish(atom *target.Atom, chip *target.Chip, streamed bool) wish {
 // share it, and so suit short sums.
 func groupWish(n *ir.Node, in space, chip *target.Chip, streamed bool, products int) wish {
 	const deep = 768
-	w, blocks := wish{m: largestTile, n: largestTile, depth: 64, waves: 2 * chip.GroupWaves, stages: 3}, num.Product(in.tiles(layout.Coord{largestTile, largestTile}))*in.size(groupBatch)
+	w, blocks := wish{m: largestTile, n: largestTile, depth: 64, waves: 2 * chip.WarpGroupWaves, stages: 3}, num.Product(in.tiles(layout.Coord{largestTile, largestTile}))*in.size(groupBatch)
 	long, side := groupN, &w.n // the copy engine cannot gather a window, so the long side goes to the other operand
 	if windowsOf(n)[groupN] && products == 1 {
 		long, side = groupM, &w.m
 	}
 	switch {
-	case in.size(groupK) >= deep && in.size(long)*products > largestTile && blocks*products >= 3*chip.Units/2:
+	case in.size(groupK) >= deep && in.size(long)*products > largestTile && blocks*products >= 3*chip.ComputeUnits/2:
 		*side, w.stages = 2*largestTile, 4
 	case streamed && in.size(groupN)*products <= largestTile/2:
-		w.waves = chip.GroupWaves
+		w.waves = chip.WarpGroupWaves
 	}
 	return w
 }
@@ -202,7 +202,7 @@ func sliceDepth(atom *target.Atom, chip *target.Chip) int {
 	if chip.WaveSize == 1 {
 		return 16
 	}
-	if size := atom.Operand.Size(); !chip.MatrixLoad || size != 2 {
+	if size := atom.TypeA.Size(); !chip.LdMatrix || size != 2 {
 		return atom.K * max(tile.VectorBytes/size>>len(layout.Moving(atom.A.Reg, 1)), 1)
 	}
 	return atom.K
@@ -213,12 +213,12 @@ func contractParts(n *ir.Node, in space, chip *target.Chip, choices *tunable.Cho
 	const leastDepth = 512
 	blocks, parts := num.Product(in.tiles(layout.Coord{largestTile, largestTile}))*in.size(groupBatch), 1
 	switch {
-	case blocks >= 2*chip.Units:
+	case blocks >= 2*chip.ComputeUnits:
 		return 1
-	case chip.GroupWaves > 0 && n.Args[0].Type.Size() == 2 && blocks >= chip.Units/4 && min(in.size(groupM), in.size(groupN)) > largestTile/2:
+	case chip.WarpGroupWaves > 0 && n.Args[0].Type.Size() == 2 && blocks >= chip.ComputeUnits/4 && min(in.size(groupM), in.size(groupN)) > largestTile/2:
 		parts = teamParts(blocks, in.size(groupK), chip)
-	case blocks < chip.Units:
-		parts = max(min(2*chip.Units/blocks, in.size(groupK)/leastDepth), 1)
+	case blocks < chip.ComputeUnits:
+		parts = max(min(2*chip.ComputeUnits/blocks, in.size(groupK)/leastDepth), 1)
 	}
 	return pickParts(choices, problemOf(tunable.GEMMSplit, n, in), parts, 4*in.size(groupK)/leastDepth, in.size(groupK))
 }

@@ -64,7 +64,7 @@ func hash(u *build.Unit) []byte {
 	for _, l := range p.Launches {
 		fmt.Fprintln(h, l.Kernel, l.Blocks, l.Threads, l.SharedBytes)
 		for _, arg := range l.Args {
-			fmt.Fprintln(h, arg.Tensor, arg.Offset, arg.Boxes)
+			fmt.Fprintln(h, arg.Tensor, arg.Offset, arg.TensorMap)
 		}
 	}
 	return h.Sum(nil)[:printedBytes]

@@ -56,9 +56,9 @@ func (t Table) source(n *ir.Node) Source {
 		return Source{steps(n.Dims, n.Map, from.Strides), from.Elements}
 	case ir.OpReduce, ir.OpContract:
 		return t.folded(n)
-	case ir.OpScores, ir.OpChain, ir.OpAttend, ir.OpPeak, ir.OpTotal, ir.OpScoreSum:
+	case ir.OpScores, ir.OpScoreMatMul, ir.OpAttention, ir.OpRowMax, ir.OpRowSum, ir.OpScoreSum:
 		return Source{steps(n.Dims, ir.Coords(n.Dims), tensor.Packed(n.Dims)), n.Elements()}
-	case ir.OpStage:
+	case ir.OpMaterialise:
 		if len(n.Axes) == 0 {
 			return Source{steps(n.Dims, ir.Coords(n.Dims), tensor.Packed(n.Dims)), n.Elements()}
 		}

@@ -36,7 +36,7 @@ type scope struct {
 
 // New starts a kernel. Call [Builder.Grid] to write its body.
 func New(chip *target.Chip, name string) *Builder {
-	b := &Builder{Chip: chip, Kernel: &kernel.Kernel{Name: name, Team: index.Const(0), Origins: map[string]int{}}, depth: map[index.Expr]int{}, taken: map[string]bool{name: true}}
+	b := &Builder{Chip: chip, Kernel: &kernel.Kernel{Name: name, WarpGroup: index.Const(0), Origins: map[string]int{}}, depth: map[index.Expr]int{}, taken: map[string]bool{name: true}}
 	b.scopes = []*scope{{bound: map[index.Expr]index.Expr{}}}
 	return b
 }
@@ -62,10 +62,10 @@ func (b *Builder) Grid(count, threads int, body func(block index.Expr)) {
 	k.Body = b.scopes[0].body
 }
 
-// Neighbours is Grid for workgroups that share data with those of nearby numbers. Each die gets a run of them.
-func (b *Builder) Neighbours(count, threads int, body func(block index.Expr)) {
-	dies := b.Chip.Dies
-	if dies < 2 || count < b.Chip.Units {
+// GridByXCD is Grid for workgroups that share data with those of nearby numbers. Each die gets a run of them.
+func (b *Builder) GridByXCD(count, threads int, body func(block index.Expr)) {
+	dies := b.Chip.XCDs
+	if dies < 2 || count < b.Chip.ComputeUnits {
 		b.Grid(count, threads, body)
 		return
 	}
@@ -80,11 +80,11 @@ func (b *Builder) Neighbours(count, threads int, body func(block index.Expr)) {
 	})
 }
 
-// Apart runs body, and keeps its instructions apart from those before and after, so that loads have all of it to arrive in.
-func (b *Builder) Apart(body func()) {
-	if b.Chip.Ordered {
-		b.Emit(&kernel.Order{})
-		defer b.Emit(&kernel.Order{})
+// BetweenSchedBarriers runs body, and keeps its instructions apart from those before and after, so that loads have all of it to arrive in.
+func (b *Builder) BetweenSchedBarriers(body func()) {
+	if b.Chip.SchedBarrier {
+		b.Emit(&kernel.SchedBarrier{})
+		defer b.Emit(&kernel.SchedBarrier{})
 	}
 	body()
 }
@@ -95,12 +95,12 @@ func (b *Builder) Waves() int { return b.Kernel.Threads / b.Chip.WaveSize }
 // Emit appends a statement.
 func (b *Builder) Emit(s kernel.Stmt) {
 	switch s := s.(type) { // whose indices are not placed
-	case *kernel.Arrive:
-		s.Signal.Index = b.known(s.Signal.Index)
-	case *kernel.Await:
-		s.Signal.Index, s.Phase = b.known(s.Signal.Index), b.known(s.Phase)
-	case *kernel.BulkCopy:
-		s.Signal.Index, s.Dst.Index = b.known(s.Signal.Index), b.known(s.Dst.Index)
+	case *kernel.MBarrierArrive:
+		s.MBarrier.Index = b.substitutePinned(s.MBarrier.Index)
+	case *kernel.MBarrierWait:
+		s.MBarrier.Index, s.Phase = b.substitutePinned(s.MBarrier.Index), b.substitutePinned(s.Phase)
+	case *kernel.TMALoad:
+		s.MBarrier.Index, s.Dst.Index = b.substitutePinned(s.MBarrier.Index), b.substitutePinned(s.Dst.Index)
 	}
 	top := b.scopes[len(b.scopes)-1]
 	top.body = append(top.body, s)
@@ -170,8 +170,8 @@ func (b *Builder) Loop(name string, count int, body func(i index.Expr)) {
 	b.loop(name, count, false, body)
 }
 
-// Times is Loop for a count that may be known only at run time. All threads must agree on it.
-func (b *Builder) Times(name string, count index.Expr, body func(i index.Expr)) {
+// DynamicLoop is Loop for a count that may be known only at run time. All threads must agree on it.
+func (b *Builder) DynamicLoop(name string, count index.Expr, body func(i index.Expr)) {
 	switch lo, hi := count.Range(); {
 	case lo == hi || hi < 1:
 		b.Loop(name, hi, body)
@@ -198,7 +198,7 @@ func (b *Builder) If(guard index.Guard, body func()) {
 		body()
 		return
 	}
-	placed := b.placeGuard(guard)
+	placed := b.hoistGuard(guard)
 	b.Emit(&kernel.If{Guard: placed, Body: b.nested(func() {
 		defer b.pin(guard)()
 		body()
@@ -255,7 +255,7 @@ func (b *Builder) Assign(dst kernel.Ref, v *kernel.Value) { b.Emit(&kernel.Assig
 
 // Index returns an index as a 32-bit value.
 func (b *Builder) Index(e index.Expr) *kernel.Value {
-	return &kernel.Value{Op: ir.OpIndex, Type: tensor.I32, Ref: kernel.Ref{Index: b.place(e, "index")}}
+	return &kernel.Value{Op: ir.OpIndex, Type: tensor.I32, Ref: kernel.Ref{Index: b.hoist(e, "index")}}
 }
 
 // Where returns v where the guard holds, and otherwise a constant.
@@ -263,10 +263,10 @@ func (b *Builder) Where(guard index.Guard, v *kernel.Value, otherwise float64) *
 	if len(guard) == 0 {
 		return v
 	}
-	return Apply(ir.OpSelect, v.Type, b.Holds(guard), v, Const(v.Type, otherwise))
+	return Apply(ir.OpSelect, v.Type, b.Predicate(guard), v, Const(v.Type, otherwise))
 }
 
-// Holds returns a guard that is not empty as a boolean.
-func (b *Builder) Holds(guard index.Guard) *kernel.Value {
-	return &kernel.Value{Op: ir.OpIndex, Type: tensor.Bool, Guard: b.placeGuard(guard)}
+// Predicate returns a guard that is not empty as a boolean.
+func (b *Builder) Predicate(guard index.Guard) *kernel.Value {
+	return &kernel.Value{Op: ir.OpIndex, Type: tensor.Bool, Guard: b.hoistGuard(guard)}
 }

@@ -11,17 +11,17 @@ import (
 // Printers hold the small floating-point types and int4 as bytes, and know nothing else about them.
 // This file spells their conversions in arithmetic on bits.
 
-// Coded reports whether values of a type are only codes to a printer.
-func Coded(t tensor.Type) bool { return t.IsSmallFloat() || t == tensor.I4 }
+// IsEncoded reports whether values of a type are only codes to a printer.
+func IsEncoded(t tensor.Type) bool { return t.IsSmallFloat() || t == tensor.I4 }
 
 // Cast converts as tensor.Type.Round does.
 func (b *Builder) Cast(v *kernel.Value, to tensor.Type) *kernel.Value {
 	switch {
 	case v.Type == to:
 		return v
-	case Coded(v.Type):
+	case IsEncoded(v.Type):
 		return b.Cast(b.decode(v), to)
-	case Coded(to):
+	case IsEncoded(to):
 		return Apply(ir.OpBitcast, to, Apply(ir.OpCast, tensor.U8, Bits(ir.OpBitAnd, b.encode(v, to), 1<<to.Bits()-1)))
 	}
 	return Apply(ir.OpCast, to, v)

@@ -26,12 +26,12 @@ type Access struct {
 	Mem    *kernel.Memory
 	Offset index.Expr  // over Vars
 	Guard  index.Guard // elsewhere, loads give zero and stores do nothing
-	Add    bool        // whether a store adds to what is there, atomically
+	Atomic bool        // whether a store adds to what is there, atomically
 }
 
-// steady returns the longest aligned run along an axis, up to limit, in which the guard does not
+// longestRun returns the longest aligned run along an axis, up to limit, in which the guard does not
 // change and the offset grows by stride at each step. For stride 1 the offset is aligned too.
-func (a Access) steady(axis, stride, limit int) int {
+func (a Access) longestRun(axis, stride, limit int) int {
 	_, last := a.Vars[axis].Range()
 	holds := func(width int) bool {
 		lane := index.Var("lane", width)
@@ -52,7 +52,7 @@ func (a Access) steady(axis, stride, limit int) int {
 
 // Width returns how many neighbours along an axis can move as one vector.
 func (a Access) Width(axis int) int {
-	return a.steady(axis, 1, 1<<num.Log2(min(VectorBytes, a.Mem.Alignment)*8/a.Mem.Type.Bits()))
+	return a.longestRun(axis, 1, 1<<num.Log2(min(VectorBytes, a.Mem.Alignment)*8/a.Mem.Type.Bits()))
 }
 
 // widest renumbers a layout's registers for the widest vectors that the access allows.
@@ -70,14 +70,14 @@ func (a Access) widest(l layout.Layout) (layout.Layout, int) {
 
 func (b *Builder) element(a Access, e Element) (kernel.Ref, index.Guard) {
 	at := e.Bindings(a.Vars)
-	return b.ref(a.Mem, a.Offset.Subst(at)), b.placeGuard(a.Guard.Subst(at))
+	return b.ref(a.Mem, a.Offset.Subst(at)), b.hoistGuard(a.Guard.Subst(at))
 }
 
 // Load reads a tile. Where the access repeats itself, a thread reads the element once.
 func (b *Builder) Load(stem string, l layout.Layout, a Access) Tile {
 	for axis, extent := range l.Shape() {
 		if a.Mem.Space == kernel.Global { // a tile in shared memory never repeats
-			l = l.Without(axis, 1, a.steady(axis, 0, num.CeilPow2(extent)))
+			l = l.Without(axis, 1, a.longestRun(axis, 0, num.CeilPow2(extent)))
 		}
 	}
 	l, width := a.widest(l)
@@ -100,20 +100,20 @@ func (b *Builder) Store(t Tile, a Access) {
 		from := t
 		t = b.Map("turned", t.Regs.Type, l, func(e Element) *kernel.Value { return Read(from.At(e)) })
 	}
-	if a.Add {
+	if a.Atomic {
 		width = 1
 	}
 	b.If(index.Below(l.Replica(b.Kernel.Thread), 1), func() {
 		b.vectors(l, width, func(e Element) {
 			dst, guard := b.element(a, e)
-			b.Emit(&kernel.Copy{Dst: dst, Src: t.At(e), Width: width, Guard: guard, Add: a.Add})
+			b.Emit(&kernel.Copy{Dst: dst, Src: t.At(e), Width: width, Guard: guard, Atomic: a.Atomic})
 		})
 	})
 }
 
-// Prefetch starts to copy a tile from global to shared memory, in vectors of the given width along
+// CopyAsync starts to copy a tile from global to shared memory, in vectors of the given width along
 // the layout's first registers.
-func (b *Builder) Prefetch(l layout.Layout, width int, shared, global Access) {
+func (b *Builder) CopyAsync(l layout.Layout, width int, shared, global Access) {
 	b.If(index.Below(l.Replica(b.Kernel.Thread), 1), func() {
 		b.vectors(l, width, func(e Element) {
 			dst, _ := b.element(shared, e)

@@ -12,7 +12,7 @@ import (
 // unpack reads one vector of elements that are narrower than a byte, and gives each a register of its own.
 func (b *Builder) unpack(t Tile, a Access, e Element, width int) {
 	kind, at := a.Mem.Type, e.Bindings(a.Vars)
-	bits, guard := kind.Bits(), b.placeGuard(a.Guard.Subst(at))
+	bits, guard := kind.Bits(), b.hoistGuard(a.Guard.Subst(at))
 	start := a.Offset.Subst(at).Mul(bits)
 	count, first := num.CeilDiv(width*bits, 8), start.Div(8)
 	whole := width*bits%8 == 0

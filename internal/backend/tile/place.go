@@ -8,15 +8,15 @@ import (
 	"hipdnn/ir/kernel"
 )
 
-// place names the parts of an index that do not change in the current scope, and computes each in the
+// hoist names the parts of an index that do not change in the current scope, and computes each in the
 // outermost scope that can. It returns the index in terms of those names.
-func (b *Builder) place(e index.Expr, stem string) index.Expr {
-	e = b.known(e)
+func (b *Builder) hoist(e index.Expr, stem string) index.Expr {
+	e = b.substitutePinned(e)
 	depth := b.depthOf(e)
 	if depth < len(b.scopes)-1 {
 		return b.bind(e, stem)
 	}
-	return b.rewrite(e, stem, depth)
+	return b.hoistTerms(e, stem, depth)
 }
 
 // pin notes the variables to which a guard leaves one value, until the function that it returns is called. Indices then use that value.
@@ -37,18 +37,20 @@ func (b *Builder) pin(guard index.Guard) (release func()) {
 	return func() { b.pinned = outer }
 }
 
-func (b *Builder) known(e index.Expr) index.Expr {
+func (b *Builder) substitutePinned(e index.Expr) index.Expr {
 	if b.pinned == nil {
 		return e
 	}
 	return e.Subst(b.pinned)
 }
 
-// Name returns a variable that holds e, so that later expressions do not repeat it.
-func (b *Builder) Name(stem string, e index.Expr) index.Expr { return b.bind(b.known(e), stem) }
+// NameIndex returns a variable that holds e, so that later expressions do not repeat it.
+func (b *Builder) NameIndex(stem string, e index.Expr) index.Expr {
+	return b.bind(b.substitutePinned(e), stem)
+}
 
-// rewrite places the parts of e that are known before the scope at the given depth.
-func (b *Builder) rewrite(e index.Expr, stem string, depth int) index.Expr {
+// hoistTerms places the parts of e that are known before the scope at the given depth.
+func (b *Builder) hoistTerms(e index.Expr, stem string, depth int) index.Expr {
 	terms, constant := e.Terms()
 	sum := index.Const(constant)
 	var outer []index.Term
@@ -56,13 +58,13 @@ func (b *Builder) rewrite(e index.Expr, stem string, depth int) index.Expr {
 		if b.depthOf(t.Atom) < depth {
 			outer = append(outer, t)
 		} else {
-			sum = sum.Add(b.rewriteAtom(t.Atom, depth).Mul(t.Weight))
+			sum = sum.Add(b.hoistWithinAtom(t.Atom, depth).Mul(t.Weight))
 		}
 	}
 	return sum.Add(b.bind(index.Sum(outer, 0), stem))
 }
 
-func (b *Builder) rewriteAtom(atom index.Expr, depth int) index.Expr {
+func (b *Builder) hoistWithinAtom(atom index.Expr, depth int) index.Expr {
 	stem := "flat"
 	if atom.Kind() == index.KindXor {
 		stem = "unit"
@@ -72,7 +74,7 @@ func (b *Builder) rewriteAtom(atom index.Expr, depth int) index.Expr {
 		if b.depthOf(e) < depth || e.Kind() == index.KindSum && atom.Kind() != index.KindXor {
 			return b.bind(e, stem)
 		}
-		return b.rewrite(e, stem, depth)
+		return b.hoistTerms(e, stem, depth)
 	})
 }
 
@@ -84,7 +86,7 @@ func (b *Builder) bind(e index.Expr, stem string) index.Expr {
 	depth := b.depthOf(e)
 	s := b.scopes[depth]
 	if _, ok := s.bound[e]; !ok {
-		value := b.rewrite(e, stem, depth)
+		value := b.hoistTerms(e, stem, depth)
 		lo, hi := e.Range()
 		s.bound[e] = b.variable(stem, lo, hi, depth)
 		s.body = append(s.body, &kernel.Bind{Var: s.bound[e], Expr: value})
@@ -97,10 +99,10 @@ func (b *Builder) depthOf(e index.Expr) (depth int) {
 	return depth
 }
 
-func (b *Builder) placeGuard(guard index.Guard) index.Guard {
+func (b *Builder) hoistGuard(guard index.Guard) index.Guard {
 	placed := make(index.Guard, len(guard))
 	for i, bound := range guard {
-		placed[i] = index.Bound{Expr: b.place(bound.Expr, "edge"), Size: bound.Size}
+		placed[i] = index.Bound{Expr: b.hoist(bound.Expr, "edge"), Size: bound.Size}
 	}
 	return placed
 }
@@ -108,8 +110,8 @@ func (b *Builder) placeGuard(guard index.Guard) index.Guard {
 // ref returns an element of an array in memory.
 func (b *Builder) ref(m *kernel.Memory, offset index.Expr) kernel.Ref {
 	if m.Space == kernel.Shared {
-		return kernel.Ref{Mem: m, Index: b.place(offset, "slot")}
+		return kernel.Ref{Mem: m, Index: b.hoist(offset, "slot")}
 	}
 	stem := m.Name[:strings.LastIndexByte(m.Name, '_')]
-	return kernel.Ref{Mem: m, Index: b.place(offset, stem+"_offset")}
+	return kernel.Ref{Mem: m, Index: b.hoist(offset, stem+"_offset")}
 }

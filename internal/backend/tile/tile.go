@@ -74,7 +74,7 @@ func (b *Builder) Reduce(stem string, t Tile, op ir.Op) Tile {
 	if lanes := layout.Moving(t.Layout.Lane, along); len(lanes) > 0 {
 		b.Each(rows.Layout, func(e Element) {
 			for _, bit := range lanes {
-				b.Accumulate(rows, e, op, &kernel.Value{Op: ir.OpView, Type: kind, Args: []*kernel.Value{Read(rows.At(e))}, Lanes: 1 << bit})
+				b.Accumulate(rows, e, op, &kernel.Value{Op: ir.OpView, Type: kind, Args: []*kernel.Value{Read(rows.At(e))}, LaneMask: 1 << bit})
 			}
 		})
 	}
@@ -92,9 +92,9 @@ func (b *Builder) Reduce(stem string, t Tile, op ir.Op) Tile {
 	height := rows.Layout.Shape()[0]
 	partial := b.Shared(stem, kind, count*height, b.Kernel.SharedBytes)
 	vars := Vars(layout.Coord{height, count})
-	place := layout.Shared{Shape: layout.Coord{height, count}, Unit: height, Period: 1, Phases: 1}
+	place := layout.Shared{Shape: layout.Coord{height, count}, Vec: height, PerPhase: 1, MaxPhase: 1}
 	if height == num.CeilPow2(height) {
-		place = layout.Swizzle(place.Shape, 0, kind.Size(), b.Chip.Banks, Pattern(columns, 0, kind.Size()))
+		place = layout.Swizzle(place.Shape, 0, kind.Size(), b.Chip.Banks, BankPattern(columns, 0, kind.Size()))
 	}
 	b.Store(Tile{columns, rows.Regs}, Access{Vars: vars, Mem: partial, Offset: place.Offset(vars)})
 	b.Barrier()

@@ -69,7 +69,7 @@ func NewFor(d *runtime.Device, backend jit.Backend) (*Unit, error) {
 	if err != nil {
 		return nil, err
 	}
-	u.Chip.Resize(d.ComputeUnits, d.Dies, d.CacheBytes)
+	u.Chip.Resize(d.ComputeUnits, d.XCDs, d.CacheBytes)
 	return u, nil
 }
 

@@ -25,7 +25,7 @@ const (
 	AtomicsKnob   = "hipdnn_go.atomics"
 	HalvesKnob    = "hipdnn_go.half_products"
 	UnitsKnob     = "hipdnn_go.compute_units"
-	DiesKnob      = "hipdnn_go.xcds"
+	XCDsKnob      = "hipdnn_go.xcds"
 	CacheKnob     = "hipdnn_go.cache_bytes"
 )
 
@@ -52,11 +52,11 @@ func (u *Unit) Offer() []knob.Knob {
 				"With auto, a graph that computes gradients takes bfloat16.",
 		},
 		{
-			ID: UnitsKnob, Default: int64(u.Chip.Units), Min: int64(2), Max: int64(4096),
+			ID: UnitsKnob, Default: int64(u.Chip.ComputeUnits), Min: int64(2), Max: int64(4096),
 			Description: "The compute units to schedule for. A device gives its own, and a chip's name those of its largest board.",
 		},
 		{
-			ID: DiesKnob, Default: int64(max(u.Chip.Dies, 1)), Min: int64(1), Max: int64(64),
+			ID: XCDsKnob, Default: int64(max(u.Chip.XCDs, 1)), Min: int64(1), Max: int64(64),
 			Description: "The XCDs over which workgroups are dealt. Unless it is set, it follows the compute units.",
 		},
 		{
@@ -72,7 +72,7 @@ func (u *Unit) fitChip(g *ops.Graph, settings knob.Settings) {
 		value, _ := settings[id].(int64)
 		return int(value)
 	}
-	u.Chip.Resize(size(UnitsKnob), size(DiesKnob), size(CacheKnob))
+	u.Chip.Resize(size(UnitsKnob), size(XCDsKnob), size(CacheKnob))
 	switch choice := settings[HalvesKnob]; {
 	case !u.Chip.FlushesHalves || choice == "flush":
 		u.Chip.HalvesAs = 0

@@ -51,7 +51,7 @@ func onlyStore(nodes []*ir.Node, input *ir.Buffer) (store *ir.Node) {
 				address = address.Subst(values)
 			case n.Op == ir.OpStore && len(n.Args) == 1 && store == nil && n.Buffer.Type.Bits() == input.Type.Bits() && address == n.Address(ir.Coords(n.Dims)):
 				store = n
-			case !n.Op.Scalar():
+			case !n.Op.IsElementwise():
 				return nil
 			}
 			if other, known := source[n]; known && other != address {

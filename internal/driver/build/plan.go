@@ -46,7 +46,7 @@ func (u *Unit) Plan() *plan.Plan {
 		l := plan.Launch{FLOPs: flops(u.Module.Funcs[i]), Kernel: k.Name, Blocks: k.Blocks, Threads: k.AllThreads(), SharedBytes: hip.DynamicShared(u.Chip, k)}
 		for _, m := range k.Params {
 			arg := args[m.Buffer]
-			if arg.Boxes = m.Boxes; m.Boxes == nil && !arg.Rows {
+			if arg.TensorMap = m.TensorMap; m.TensorMap == nil && !arg.Rows {
 				l.BytesMoved += min(m.Buffer.Bytes(), m.Buffer.DenseBytes())
 			}
 			l.Args = append(l.Args, arg)
@@ -63,10 +63,10 @@ func (u *Unit) Plan() *plan.Plan {
 			switch s := (*slot).(type) {
 			case *kernel.MMA:
 				p.TF32 = p.TF32 || s.Atom == u.Chip.TF32
-				p.FlushesHalves = p.FlushesHalves || s.Atom.Operand == tensor.F16 && u.Chip.FlushesHalves
-				p.RoundsHalves = p.RoundsHalves || s.Atom.Operand == tensor.BF16 && u.Chip.HalvesAs == tensor.BF16
+				p.FlushesHalves = p.FlushesHalves || s.Atom.TypeA == tensor.F16 && u.Chip.FlushesHalves
+				p.RoundsHalves = p.RoundsHalves || s.Atom.TypeA == tensor.BF16 && u.Chip.HalvesAs == tensor.BF16
 			case *kernel.Copy:
-				p.Atomics = p.Atomics || s.Add
+				p.Atomics = p.Atomics || s.Atomic
 			}
 		})
 	}
@@ -94,11 +94,11 @@ func flops(f *ir.Func) (total int) {
 			total += 2 * num.Product(n.Loops())
 		case n.Op == ir.OpScores:
 			total += 2 * num.Product(n.Loops())
-		case n.Op == ir.OpChain || n.Op == ir.OpAttend:
+		case n.Op == ir.OpScoreMatMul || n.Op == ir.OpAttention:
 			total += 2 * n.Args[0].Elements() * n.Dims[len(n.Dims)-1]
 		case n.Op == ir.OpReduce:
 			total += n.Args[0].Elements()
-		case n.Op.Scalar() && n.Op != ir.OpCast && n.Op != ir.OpRelax:
+		case n.Op.IsElementwise() && n.Op != ir.OpCast && n.Op != ir.OpMayRound:
 			total += n.Elements()
 		}
 	}

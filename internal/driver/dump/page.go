@@ -55,7 +55,7 @@ func (r *Record) draw() drawing {
 	for i, f := range r.unit.Module.Funcs {
 		bands = append(bands, band{Title: r.unit.Kernels[i].Name + ": " + r.unit.Kernels[i].Summary})
 		for _, n := range f.Nodes {
-			if n.Op.Scalar() || len(n.Axes) > 0 || home[n.Origin] == 0 {
+			if n.Op.IsElementwise() || len(n.Axes) > 0 || home[n.Origin] == 0 {
 				home[n.Origin] = i + 1
 			}
 		}

@@ -87,8 +87,8 @@ func describeDevice(d *runtime.Device) string {
 		return d.Model
 	}
 	parts := []string{d.Model, d.Arch, fmt.Sprint(d.ComputeUnits, " compute units")}
-	if d.Dies > 1 {
-		parts = append(parts, fmt.Sprint(d.Dies, " XCDs"))
+	if d.XCDs > 1 {
+		parts = append(parts, fmt.Sprint(d.XCDs, " XCDs"))
 	}
 	return strings.Join(append(parts, fmt.Sprint(d.ClockHz/1e6, " MHz"),
 		humanize.IBytes(uint64(d.CacheBytes))+" of L2", humanize.IBytes(uint64(d.MemoryBytes))), ", ")

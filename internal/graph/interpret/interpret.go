@@ -73,7 +73,7 @@ func evaluate(n *ir.Node, args []*tensor.Array) (*tensor.Array, error) {
 		view(n, args, out)
 	case n.Op == ir.OpReduce || n.Op == ir.OpContract:
 		fold(n, args, out)
-	case n.Op.Scalar():
+	case n.Op.IsElementwise():
 		scalar(n, args, out)
 	default:
 		return nil, fmt.Errorf("%w: computing %v while a model is read", ops.ErrUnsupported, n.Op)
@@ -91,7 +91,7 @@ func scalar(n *ir.Node, args []*tensor.Array, out *tensor.Array) {
 	integers := !y.Type.IsFloat() && y.Type != tensor.Bool
 	for i := range out.Len() {
 		switch {
-		case n.Op == ir.OpBitcast || n.Op == ir.OpStage:
+		case n.Op == ir.OpBitcast || n.Op == ir.OpMaterialise:
 			copyElement(out, i, x, i)
 		case n.Op == ir.OpSelect && x.At(i) != 0:
 			copyElement(out, i, args[1], i)
