@@ -8,34 +8,43 @@ import (
 	"hipdnn/tensor"
 )
 
-// The operations in this file work on a matrix of scores that never reaches memory. Its dims end in queries and keys. Between
-// [Func.Scores] and its users there may be scalar operations, and last of all one view that moves nothing, whose Valid is the mask.
-// An operand has the scores' dims, with 1 where it is broadcast, and then an axis of at most MaxHead elements.
+// The operations in this file work on a matrix of attention scores, which never reaches memory. Its dims end in queries
+// and keys. Causal attention is:
 //
-// A chain or an attention may yield several times the elements that remain. Those are parts, along a new first axis, each over some of the
-// elements of Axes.
+//	%s = scores %q %k
+//	%t = mul %s %scale                  # any elementwise operations
+//	%m = view %t valid=[...] value=-Inf  # last of all, one view that moves nothing, whose guard is the mask
+//	%o = attention %m %v %one
+//
+// An operand such as %q has the scores' dims, with 1 where it is broadcast, and then the head dimension.
+//
+// The result of an attention or a score_matmul may have a new first axis, for split-KV. Each split then covers some of
+// the elements of Axes.
 
-// MaxHead is the longest last axis of an operand.
+// MaxHead is the largest head dimension.
 const MaxHead = 256
 
-// Scores multiplies queries by keys, and sums over their last axis.
+// Scores is the QK GEMM: it multiplies queries by keys, and sums over the head dimension.
 func (f *Func) Scores(queries, keys *Node) *Node {
 	n := f.Add(&Node{Op: OpScores, Type: tensor.F32, Args: []*Node{queries, keys}})
 	n.Dims = n.Loops()[:len(keys.Dims)-1]
 	return n
 }
 
-// ScoreMatMul sums weights*values over axes: the keys alone, or axes without them. It may round the weights to the values' type.
+// ScoreMatMul is a PV GEMM without a softmax, as in a backward pass. It sums weights*values over axes: the keys alone,
+// or axes without them. It may round the weights to the values' type.
 func (f *Func) ScoreMatMul(weights, values *Node, axes, dims []int) *Node {
 	return f.Add(&Node{Op: OpScoreMatMul, Type: tensor.F32, Dims: dims, Args: []*Node{weights, values}, Axes: axes})
 }
 
-// Attention is Chain over the keys with the weights softmax(scores)*factors. A row of -Inf gives the node's Value.
+// Attention is [Func.ScoreMatMul] over the keys, with the weights softmax(scores)*factors. The factors serve dropout.
+// A row of -Inf gives the node's Value.
 func (f *Func) Attention(scores, values, factors *Node, dims []int) *Node {
 	return f.Add(&Node{Op: OpAttention, Type: tensor.F32, Dims: dims, Args: []*Node{scores, values, factors}, Axes: []int{len(scores.Dims) - 1}})
 }
 
-// RowStatistic returns an attention's greatest score in each row for OpPeak, or for OpTotal the sum of exp(score - peak).
+// RowStatistic returns an attention's greatest score in each row for OpRowMax, or for OpRowSum the sum of
+// exp(score - max).
 func (f *Func) RowStatistic(op Op, attention *Node) *Node {
 	return f.Add(&Node{Op: op, Type: tensor.F32, Dims: RowDims(attention.Dims), Args: []*Node{attention}})
 }
@@ -48,12 +57,12 @@ func (f *Func) ScoreSum(x *Node, axes, dims []int) *Node {
 // RowDims returns dims with the last set to 1.
 func RowDims(dims []int) []int { return append(slices.Clone(dims[:len(dims)-1]), 1) }
 
-// ConsumesScores reports whether op consumes scores.
+// ConsumesScores reports whether op is an anchor that takes scores, or a function of them.
 func (op Op) ConsumesScores() bool {
 	return op == OpScoreMatMul || op == OpAttention || op == OpScoreSum
 }
 
-// Remaining returns the dims that an operation on scores leaves, for one part.
+// Remaining returns the dims that an operation on scores leaves, for one split.
 func (n *Node) Remaining() []int {
 	dims := num.Pick(n.Args[0].Dims, n.Kept())
 	if n.Op != OpScoreSum {

@@ -107,8 +107,8 @@ type Func struct {
 // A reduction or contraction yields its remaining axes in order, reshaped to Dims. The arguments of
 // a contraction have equal rank, and an axis of length 1 in either is broadcast.
 //
-// A view's map may look up indices in its further arguments: see [Node.Lookup]. A view with Axes may hand out the
-// elements along those axes of its argument in any order, since only their total is used.
+// A view's map may look up indices in its further arguments: see [Node.Lookup]. A view with Axes is a
+// [Node.IsSplitView]. It may hand out the elements along those axes in any order, since only their reduction is used.
 type Node struct {
 	Op   Op
 	Type tensor.Type
@@ -127,7 +127,19 @@ type Node struct {
 	Axes    []int        // ascending
 	Combine Op
 	Storage tensor.Type
+	// Tile, if it is set, pins the output tile of a contraction, because a reduction after it is split at that tile's edges.
+	Tile *[2]int
 }
+
+// LastDim returns the length of the value's last axis.
+func (n *Node) LastDim() int { return n.Dims[len(n.Dims)-1] }
+
+// HasTables reports whether a view or a store looks up indices in further arguments: see [Node.Lookup].
+func (n *Node) HasTables() bool { return len(n.Args) > 1 }
+
+// IsSplitView reports whether the node is a view that splits some axes of its argument among workgroups, for a
+// reduction of which each workgroup does a part. Its dims are [splits, the other axes..., the length of a split].
+func (n *Node) IsSplitView() bool { return n.Op == OpView && len(n.Axes) > 0 }
 
 // Hold notes that the node is the value of a graph's tensor, unless it is another's already, or is not computed.
 func (n *Node) Hold(t *tensor.Desc) {

@@ -10,16 +10,18 @@ import (
 // Op is what a node computes. The kernel IR uses the same scalar operations.
 type Op uint8
 
-// The operations. Those from OpCast on are scalar: they apply to each element of equal-shaped arguments.
+// The operations. [opTable] says of which kind each is, so their order does not matter.
 const (
-	OpLoad     Op = iota + 1 // the contents of Buffer, from the offsets in Map[0] if there is one
-	OpStore                  // writes its argument to Buffer, likewise, where Valid holds, or with Combine adds it there; any other arguments are tables
-	OpConst                  // Value everywhere
-	OpIndex                  // Map[0] at each coordinate
-	OpView                   // the first argument at Map, or Value where Valid fails; any others are tables
-	OpReduce                 // folds Axes with Combine
-	OpContract               // sums the product of two arguments over Axes
-	OpInvert                 // for a table x, y[x[i]] = i; an element that no i names may hold anything
+	OpLoad Op = iota + 1 // the contents of Buffer, from the offsets in Map[0] if there is one
+	// OpStore writes its first argument to Buffer, likewise, where Valid holds. With Combine, it adds to what is there.
+	// Any other arguments are index tables.
+	OpStore
+	OpConst    // Value everywhere
+	OpIndex    // Map[0] at each coordinate
+	OpView     // the first argument at Map, or Value where Valid fails; any others are index tables
+	OpReduce   // reduces Axes with Combine
+	OpContract // sums the product of two arguments over Axes: a GEMM
+	OpInvert   // for an index table x, y[x[i]] = i; an element that no i names may hold anything
 
 	// See attention.go for these.
 	OpScores
@@ -29,9 +31,11 @@ const (
 	OpRowSum
 	OpScoreSum
 
+	OpShuffleXor // only in kernel IR
+
 	OpCast        // converts as tensor.Type.Round does
 	OpMayRound    // the argument, which may be rounded to Storage on its way through memory
-	OpMaterialise // the argument, which is sent through memory with Axes[0], if there is one, fastest
+	OpMaterialise // the argument, which is sent through memory, with Axes[0] contiguous if there is one
 	OpBitcast     // the same bits as another type
 	OpAdd
 	OpSub
@@ -74,16 +78,19 @@ const (
 	opCount
 )
 
-// class says which types an operation takes and gives.
+// class says what kind of operation one is. All but the first two are elementwise: they apply to each element of
+// arguments with equal dims. Their class says which types they take and give.
 type class uint8
 
 const (
-	special    class = iota
-	arithmetic       // i32, i64, f32 or f64, to the same
-	floating         // f32 or f64, to the same
-	comparison       // i32, i64, f32 or f64, to bool
-	logical          // bool to bool
-	bitwise          // i32 or i64, to the same
+	movement   class = iota // loads, stores, views, constants and the like
+	anchor                  // combines many elements
+	anyType                 // casts and the like, with rules of their own
+	arithmetic              // i32, i64, f32 or f64, to the same
+	floating                // f32 or f64, to the same
+	comparison              // i32, i64, f32 or f64, to bool
+	logical                 // bool to bool
+	bitwise                 // i32 or i64, to the same
 )
 
 type opInfo struct {
@@ -111,19 +118,20 @@ var opTable = [opCount]opInfo{
 	OpConst:       {name: "const"},
 	OpIndex:       {name: "index", cost: 1},
 	OpView:        {name: "view", arity: 1},
-	OpReduce:      {name: "reduce", arity: 1},
-	OpContract:    {name: "contract", arity: 2},
-	OpInvert:      {name: "invert", arity: 1},
-	OpScores:      {name: "scores", arity: 2},
-	OpScoreMatMul: {name: "chain", arity: 2},
-	OpAttention:   {name: "attend", arity: 3},
-	OpRowMax:      {name: "peak", arity: 1},
-	OpRowSum:      {name: "total", arity: 1},
-	OpScoreSum:    {name: "scoresum", arity: 1},
-	OpBitcast:     {name: "bitcast", arity: 1},
-	OpCast:        {"cast", 1, special, 1, func(x, _ float64) float64 { return x }},
-	OpMayRound:    {"relax", 1, floating, 0, func(x, _ float64) float64 { return x }},
-	OpMaterialise: {"stage", 1, special, 0, func(x, _ float64) float64 { return x }},
+	OpReduce:      {name: "reduce", arity: 1, class: anchor},
+	OpContract:    {name: "contract", arity: 2, class: anchor},
+	OpInvert:      {name: "invert", arity: 1, class: anchor},
+	OpScores:      {name: "scores", arity: 2, class: anchor},
+	OpScoreMatMul: {name: "score_matmul", arity: 2, class: anchor},
+	OpAttention:   {name: "attention", arity: 3, class: anchor},
+	OpRowMax:      {name: "row_max", arity: 1, class: anchor},
+	OpRowSum:      {name: "row_sum", arity: 1, class: anchor},
+	OpScoreSum:    {name: "score_sum", arity: 1, class: anchor},
+	OpBitcast:     {name: "bitcast", arity: 1, class: anyType},
+	OpShuffleXor:  {name: "shuffle_xor", arity: 1},
+	OpCast:        {"cast", 1, anyType, 1, func(x, _ float64) float64 { return x }},
+	OpMayRound:    {"may_round", 1, floating, 0, func(x, _ float64) float64 { return x }},
+	OpMaterialise: {"materialise", 1, anyType, 0, func(x, _ float64) float64 { return x }},
 	OpAdd:         {"add", 2, arithmetic, 1, func(x, y float64) float64 { return x + y }},
 	OpSub:         {"sub", 2, arithmetic, 1, func(x, y float64) float64 { return x - y }},
 	OpMul:         {"mul", 2, arithmetic, 1, func(x, y float64) float64 { return x * y }},
@@ -161,21 +169,24 @@ var opTable = [opCount]opInfo{
 	OpShl:         {name: "shl", arity: 2, class: bitwise, cost: 1},
 	OpShr:         {name: "shr", arity: 2, class: bitwise, cost: 1},
 	OpSar:         {name: "sar", arity: 2, class: bitwise, cost: 1},
-	OpSelect:      {name: "select", arity: 3, cost: 1},
+	OpSelect:      {name: "select", arity: 3, class: anyType, cost: 1},
 }
 
 func (op Op) String() string { return opTable[op].name }
 
 // IsElementwise reports whether op works element by element.
-func (op Op) IsElementwise() bool { return op >= OpCast }
+func (op Op) IsElementwise() bool { return opTable[op].class != movement && !op.IsAnchor() }
 
 // IsAnchor reports whether op combines many elements, and so decides how its kernel spreads them over threads.
-func (op Op) IsAnchor() bool { return op >= OpReduce && op < OpCast }
+func (op Op) IsAnchor() bool { return opTable[op].class == anchor }
+
+// Arity returns the number of op's arguments, without any index tables.
+func (op Op) Arity() int { return opTable[op].arity }
 
 // Cost estimates the instructions that op takes for one element.
 func (op Op) Cost() int { return opTable[op].cost }
 
-// ResultType returns the type that a scalar operation other than a cast gives, from the type of its
+// ResultType returns the type that an elementwise operation other than a cast gives, from the type of its
 // last argument.
 func (op Op) ResultType(arg tensor.Type) tensor.Type {
 	if opTable[op].class == comparison {
@@ -184,7 +195,7 @@ func (op Op) ResultType(arg tensor.Type) tensor.Type {
 	return arg
 }
 
-// Eval applies a scalar operation other than a bitcast to constants, giving a value of type t. Integer arithmetic wraps.
+// Eval applies an elementwise operation other than a bitcast to constants, giving a value of type t. Integer arithmetic wraps.
 // For an i64 beyond 2^53, which a float64 cannot hold, there is [Op.EvalInteger].
 func (op Op) Eval(t tensor.Type, args ...float64) float64 {
 	x, y := args[0], args[len(args)-1]
@@ -202,7 +213,7 @@ func (op Op) Eval(t tensor.Type, args ...float64) float64 {
 // EvalInteger applies arithmetic, a comparison or a function of bits to operands of type t. One that takes a single
 // operand ignores y.
 func (op Op) EvalInteger(t tensor.Type, x, y int64) int64 {
-	unused := 64 - t.Bits()
+	unused := 64 - t.Bits() // shifting left and back by this wraps to the type
 	var result int64
 	switch op {
 	case OpAdd:

@@ -46,8 +46,8 @@ type parser struct {
 func (p *parser) line(words []string) (err error) {
 	switch head := words[0]; {
 	case p.module == nil:
-		if head != "module" || len(words) != 3 || words[2] != "version="+strconv.Itoa(textVersion) {
-			return fmt.Errorf(`expected module "name" version=%d`, textVersion)
+		if head != "module" || len(words) != 2 {
+			return errors.New(`expected module "name"`)
 		}
 		p.module = &Module{}
 		p.module.Name, err = strconv.Unquote(words[1])
@@ -140,12 +140,22 @@ func (n *Node) parseAttribute(text string) (err error) {
 		n.Combine, err = parseOp(value)
 	case "axes":
 		n.Axes, err = parseList(value, strconv.Atoi)
+	case "tile":
+		n.Tile, err = parseTile(value)
 	case "storage":
 		n.Storage, err = tensor.ParseType(value)
 	default:
 		err = fmt.Errorf("%q is no attribute, earlier value or buffer", text)
 	}
 	return err
+}
+
+func parseTile(text string) (*[2]int, error) {
+	sides, err := parseList(text, strconv.Atoi)
+	if err != nil || len(sides) != 2 {
+		return nil, fmt.Errorf("%q is not a tile's M and N", text)
+	}
+	return (*[2]int)(sides), nil
 }
 
 func parseOp(name string) (Op, error) {
@@ -171,7 +181,12 @@ func parseList[T any](text string, parse func(string) (T, error)) ([]T, error) {
 	var items []T
 	depth := 0
 	between := func(r rune) bool {
-		depth += map[rune]int{'(': 1, ')': -1}[r]
+		switch r {
+		case '(':
+			depth++
+		case ')':
+			depth--
+		}
 		return r == ',' && depth == 0
 	}
 	for part := range strings.FieldsFuncSeq(text[1:len(text)-1], between) {

@@ -9,13 +9,10 @@ import (
 	"hipdnn/tensor"
 )
 
-// textVersion heads the text form, and changes whenever older text would read differently.
-const textVersion = 1
-
 // String prints the module in the form that [Parse] reads.
 func (m *Module) String() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "module %q version=%d\n\n", m.Name, textVersion)
+	fmt.Fprintf(&out, "module %q\n\n", m.Name)
 	buffers := map[*Buffer]int{}
 	for i, b := range m.Buffers {
 		buffers[b] = i
@@ -68,6 +65,9 @@ func (n *Node) Attributes() string {
 	}
 	if n.Storage != 0 {
 		out += " storage=" + n.Storage.String()
+	}
+	if n.Tile != nil {
+		out += " tile=" + list(n.Tile[:])
 	}
 	return out
 }

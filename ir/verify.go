@@ -10,7 +10,7 @@ import (
 	"hipdnn/tensor"
 )
 
-// Verify checks the rules that hold at every stage, and names the first node that breaks one.
+// Verify checks the rules that hold after every pass, and names the first node that breaks one.
 func (m *Module) Verify() error {
 	written := map[*Buffer]bool{}
 	for i, b := range m.Buffers {
@@ -77,7 +77,7 @@ func (n *Node) verify() error {
 	case len(n.Args) != opTable[n.Op].arity && (n.Op != OpView && n.Op != OpStore || len(n.Args) == 0):
 		return fmt.Errorf("takes %d arguments, not %d", opTable[n.Op].arity, len(n.Args))
 	case n.Op.IsElementwise():
-		return n.verifyScalar()
+		return n.verifyElementwise()
 	}
 	switch n.Op {
 	case OpLoad, OpStore:
@@ -97,9 +97,11 @@ func (n *Node) verify() error {
 		}
 		return n.verifyMap()
 	case OpReduce, OpContract:
-		return n.verifyFold()
+		return n.verifyReduction()
 	case OpScores, OpScoreMatMul, OpAttention, OpRowMax, OpRowSum, OpScoreSum:
 		return n.verifyAttention()
+	case OpShuffleXor:
+		return errors.New("is only for kernel IR")
 	}
 	return nil
 }
@@ -124,7 +126,7 @@ func (n *Node) isTable() bool {
 	return n != nil && n.Type == tensor.I32 && (n.Op == OpLoad || n.Op == OpConst || n.Op == OpMaterialise || n.Op == OpInvert)
 }
 
-func (n *Node) verifyScalar() error {
+func (n *Node) verifyElementwise() error {
 	class, operand := opTable[n.Op].class, n.Args[len(n.Args)-1].Type
 	for i, a := range n.Args {
 		want := operand
@@ -143,7 +145,7 @@ func (n *Node) verifyScalar() error {
 	case class == logical && operand != tensor.Bool,
 		class == bitwise && operand.IsFloat(),
 		class == floating && !operand.IsFloat(),
-		class != logical && class != special && !computable(operand):
+		class != logical && class != anyType && !computable(operand):
 		return fmt.Errorf("is not defined for %v", operand)
 	case n.Op == OpMaterialise && len(n.Axes) > 0 && (len(n.Axes) > 1 || n.Axes[0] < 0 || n.Axes[0] >= len(n.Dims)):
 		return errors.New("takes at most one of its axes")
@@ -175,13 +177,15 @@ func (n *Node) verifyMap() (err error) {
 	return err
 }
 
-func (n *Node) verifyFold() error {
+func (n *Node) verifyReduction() error {
 	a, b := n.Args[0], n.Args[len(n.Args)-1]
 	switch {
 	case !computable(n.Type):
 		return fmt.Errorf("is not defined for %v", n.Type)
 	case n.Op == OpReduce && (a.Type != n.Type || !slices.Contains([]Op{OpAdd, OpMul, OpMin, OpMax}, n.Combine)):
 		return errors.New("needs its argument's type, and add, mul, min or max to combine with")
+	case n.Tile != nil && (n.Op != OpContract || !num.IsPow2(n.Tile[0]) || !num.IsPow2(n.Tile[1])):
+		return errors.New("only a contraction has a tile, whose sides are powers of two")
 	case a.Type != b.Type && max(a.Type.Size(), b.Type.Size()) > 1 || len(a.Dims) != len(b.Dims):
 		return errors.New("needs arguments of one rank, and of one type unless they have 8 bits")
 	}

@@ -20,6 +20,7 @@ import (
 	"hipdnn/internal/base/targetid"
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
+	"hipdnn/tensor"
 )
 
 var (
@@ -57,7 +58,7 @@ func (hostCXX) find(chip *target.Chip) (path string, options []string, err error
 
 func hostOptions(chip *target.Chip) []string {
 	options := []string{"-std=c++17", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-math-errno", "-fno-trapping-math", "-w", "-O1"}
-	if chip.Dialect == target.CPU {
+	if chip.IsCPU() {
 		options[len(options)-1] = "-O3"
 	}
 	// Named levels, unlike -march=native, are part of the cache's key.
@@ -82,10 +83,15 @@ func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) 
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s\n#define WAVE_SIZE %d\n", emulated(chip), chip.WaveSize)
 	out.WriteString(languageHeader)
-	out.WriteString(map[target.Dialect]string{
-		target.CPU: nativeHeader, target.AMD: emulatorHeader + amdHeader, target.NVIDIA: emulatorHeader + nvidiaHeader,
-	}[chip.Dialect])
-	if strings.Contains(source, "group_fence") {
+	switch chip.Dialect {
+	case target.CPU:
+		out.WriteString(nativeHeader)
+	case target.AMD:
+		out.WriteString(emulatorHeader + amdHeader)
+	case target.NVIDIA:
+		out.WriteString(emulatorHeader + nvidiaHeader)
+	}
+	if slices.ContainsFunc(kernels, func(k *kernel.Kernel) bool { return len(kernel.Statements[*kernel.WGMMA](k)) > 0 }) {
 		out.WriteString(hopperHeader)
 	}
 	out.WriteString("#line 1 \"kernels.hip\"\n" + source)
@@ -93,7 +99,7 @@ func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) 
 		fmt.Fprintf(&out, "ENTRY(%s, %d, %d, %d, %d)\n", k.Name, len(k.Params), k.AllThreads(), k.SharedBytes, max(k.Cluster, 1))
 	}
 	// Where g++ 12 vectorises straight code for AVX-512, it may drop a conversion from double to float and back.
-	if strings.Contains(source, "f64(") {
+	if slices.ContainsFunc(kernels, func(k *kernel.Kernel) bool { return k.ConvertsTo(tensor.F64) }) {
 		return unit{source: out.String(), options: []string{"-fno-tree-slp-vectorize"}}
 	}
 	return unit{source: out.String()}

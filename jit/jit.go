@@ -80,7 +80,7 @@ func ParseArch(arch string) (chip *target.Chip, onHost bool, err error) {
 	if chip, err = target.Lookup(name); err != nil {
 		return nil, false, err
 	}
-	return chip, emulated || chip.Dialect == target.CPU, nil
+	return chip, emulated || chip.IsCPU(), nil
 }
 
 // New finds the compiler for an architecture. It does not load it until something is not in the cache.

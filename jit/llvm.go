@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os/exec"
 	"regexp"
-	"slices"
 	"strings"
 
 	"hipdnn/internal/toolchain/rtc"
@@ -46,24 +45,19 @@ func (hostClang) find(chip *target.Chip) (string, []string, error) {
 }
 
 func (h hostClang) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) unit {
-	declarations := intrinsicsHeader
-	atoms := chip.Atoms
-	if chip.TF32 != nil {
-		atoms = append(slices.Clip(atoms), chip.TF32)
-	}
-	for _, atom := range atoms {
-		a := atom.Instruction()
-		macro := map[bool]string{false: "BIND_MATRIX", true: "BIND_SIGNED_MATRIX"}[a.SignFlags]
-		binding := fmt.Sprintf("%s(%s, __builtin_amdgcn_%s)\n", macro, strings.ReplaceAll(a.Intrinsic, ".", "_"), a.Name)
-		if strings.Contains(source, "."+a.Intrinsic+"(") && !strings.Contains(declarations, binding) {
-			declarations += binding
-		}
-	}
+	declarations, bound := intrinsicsHeader, map[string]bool{}
 	for _, k := range kernels {
+		for _, mma := range kernel.Statements[*kernel.MMA](k) {
+			if !bound[mma.Atom.Intrinsic] {
+				bound[mma.Atom.Intrinsic] = true
+				declarations += bindToEmulator(mma.Atom)
+			}
+		}
 		params := make([]string, len(k.Params))
 		for i, m := range k.Params {
-			if params[i] = "void*"; m.Space == kernel.Argument {
-				params[i] = map[tensor.Type]string{tensor.F32: "float", tensor.I32: "int", tensor.I64: "long long"}[m.Type]
+			params[i] = "void*"
+			if m.Space == kernel.Argument {
+				params[i] = scalarTypes[m.Type]
 			}
 		}
 		declarations += fmt.Sprintf("extern \"C\" void %s(%s);\n", k.Name, strings.Join(params, ", "))
@@ -71,6 +65,17 @@ func (h hostClang) unit(chip *target.Chip, source string, kernels []*kernel.Kern
 	u := h.hostCXX.unit(chip, declarations, kernels)
 	u.module = retarget(source)
 	return u
+}
+
+var scalarTypes = map[tensor.Type]string{tensor.F32: "float", tensor.I32: "int", tensor.I64: "long long"}
+
+// bindToEmulator returns the line that implements a matrix instruction's intrinsic by its emulated builtin.
+func bindToEmulator(a *target.Atom) string {
+	macro := "BIND_MATRIX"
+	if a.SignFlags {
+		macro = "BIND_SIGNED_MATRIX"
+	}
+	return fmt.Sprintf("%s(%s, __builtin_amdgcn_%s)\n", macro, strings.ReplaceAll(a.Intrinsic, ".", "_"), a.Name)
 }
 
 var (

@@ -9,8 +9,8 @@ import (
 	"hipdnn/tensor"
 )
 
-// addAtomically removes each kernel that only adds up the parts of a sum into a float output. The output is zeroed first instead, and
-// whoever computes a part adds it there.
+// addAtomically removes each kernel that only adds up the splits of a sum into a float output. The output is zeroed first
+// instead, and each workgroup adds its partial sums there atomically.
 func addAtomically(m *ir.Module, _ *target.Chip) {
 	if len(m.Funcs) == 0 || m.Funcs[0].Choices == nil || !m.Funcs[0].Choices.Atomics {
 		return
@@ -22,23 +22,26 @@ func addAtomically(m *ir.Module, _ *target.Chip) {
 		}
 	}
 	for i, f := range m.Funcs {
-		parts, total := plainTotal(f)
-		if total == nil || len(uses[parts]) != 2 {
+		partials, total := matchSplitSum(f)
+		if total == nil || len(uses[partials]) != 2 {
 			continue
 		}
-		store, at := uses[parts][0], ir.Coords(parts.Dims)
-		store.Buffer, store.Combine, store.Map = total.Buffer, ir.OpAdd, []index.Expr{total.Address(ir.Reshaped(at[1:], parts.Dims[1:], total.Dims))}
+		store, at := uses[partials][0], ir.Coords(partials.Dims)
+		store.Buffer, store.Combine = total.Buffer, ir.OpAdd
+		store.Map = []index.Expr{total.Address(ir.Reshaped(at[1:], partials.Dims[1:], total.Dims))}
 		zero := &ir.Func{Name: f.Name, Choices: f.Choices}
 		zero.Store(total.Buffer, zero.Const(tensor.F32, total.Dims, 0))
 		zero.Attribute(0, total.Origin)
 		writer := slices.IndexFunc(m.Funcs, func(f *ir.Func) bool { return slices.Contains(f.Nodes, store) })
+		// The zeroing goes before the writer, and the functions from there on move up into the removed one's place.
 		copy(m.Funcs[writer+1:i+1], m.Funcs[writer:i])
-		m.Funcs[writer], m.Buffers = zero, slices.DeleteFunc(m.Buffers, func(b *ir.Buffer) bool { return b == parts })
+		m.Funcs[writer] = zero
+		m.Buffers = slices.DeleteFunc(m.Buffers, func(b *ir.Buffer) bool { return b == partials })
 	}
 }
 
-// plainTotal returns the temporary and the store of a function that does nothing but sum the one over its first axis into the other.
-func plainTotal(f *ir.Func) (parts *ir.Buffer, store *ir.Node) {
+// matchSplitSum returns the temporary and the store of a function that does nothing but sum the one over its first axis into the other.
+func matchSplitSum(f *ir.Func) (partials *ir.Buffer, store *ir.Node) {
 	if len(f.Nodes) != 3 {
 		return nil, nil
 	}

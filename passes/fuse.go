@@ -4,138 +4,143 @@ import (
 	"slices"
 
 	"hipdnn/ir"
+	"hipdnn/ir/layout"
 	"hipdnn/passes/schedule"
 	"hipdnn/target"
 )
 
+// Fusion visits the nodes in order, and gives each value one of three places:
+//
+//   - Owned: one region computes it and holds it in registers. That is so for an anchor, and for what follows from an
+//     anchor element by element.
+//   - Rematerialised: it depends on no anchor, so each region that needs it computes it again, as a prologue or within
+//     an epilogue.
+//   - Materialised: one region also writes it to memory, and later regions load it.
+//
+// In relu(matmul(exp(x), w) + b), the GEMM's region owns the matmul, the sum and the relu, and exp(x) is rematerialised
+// as its prologue. If many tiles would repeat the exponential, exp(x) is materialised by a region of its own.
+
 // Limits that keep a kernel's arguments, registers and compile time in bounds.
 const (
-	maxLeaves     = 48
-	maxStores     = 32
-	maxMembers    = 200
-	maxDepth      = 200
-	maxReductions = 8
-	maxProducts   = 2
-	maxFolds      = 4
+	maxLoadedValues      = 48
+	maxStores            = 32
+	maxRegionNodes       = 200
+	maxDepth             = 200 // of a chain of rematerialised values
+	maxReductions        = 8
+	maxGEMMs             = 2
+	maxPartialReductions = 4
 )
 
-// group is a future kernel: an anchor, which is reductions over the same rows or contractions that share
-// an operand, and the values that follow from it element by element. A group without an anchor only maps.
-type group struct {
-	order   int // a group reads only from groups of lower order; the first is 1
+// region is a future kernel. Its anchors are reductions over the same rows, contractions that share an operand, or
+// attention. A region without anchors is a pointwise kernel.
+type region struct {
+	order   int // a region reads only from regions of lower order; the first is 1
 	anchors []*ir.Node
-	domain  []int // the dims of the values that it computes in full
-	folds   int   // reductions of which each workgroup does a part
-	members int
-	leaves  []*ir.Node
-	stores  []*ir.Node // outputs of the graph
-	spills  []*ir.Node // values that later groups read
+	dims    []int // of the values that it computes in full
+	nodes   int   // how many it has taken on
+
+	// partialReductions counts those of which each workgroup does its own tile's part. They pin a GEMM's tile.
+	partialReductions int
+	tile              *layout.Coord
+
+	loads        []*ir.Node // the values that it reads from memory
+	stores       []*ir.Node // of the graph's outputs
+	materialised []*ir.Node // the values that it writes for later regions
 }
 
-// value is what fusion knows about a node. One without a home is free: it is cheaper to compute it
-// again in each group that needs it than to send it through memory.
+func (r *region) isGEMM() bool { return len(r.anchors) > 0 && r.anchors[0].Op == ir.OpContract }
+
+func (r *region) isReduction() bool { return len(r.anchors) > 0 && r.anchors[0].Op == ir.OpReduce }
+
+// canTake reports whether a region can compute a value too: its inputs are ready in time, and the kernel stays small.
+func (r *region) canTake(v value) bool {
+	return v.readyAfter < r.order && r.nodes < maxRegionNodes && len(union(r.loads, v.loads)) <= maxLoadedValues
+}
+
+// value is what fusion knows about a node. Either it has an owner, or the other fields say what it takes to
+// rematerialise it.
 type value struct {
-	home   *group     // that holds it in registers
-	leaves []*ir.Node // the values in memory that it is computed from
-	after  int        // the last group that writes one of those
-	cost   int        // instructions for one element
-	depth  int
-	scored bool // it follows from scores, so it must stay free
+	owner *region
+
+	loads      []*ir.Node // the values in memory that it is computed from
+	readyAfter int        // the order of the last region that writes one of those
+	cost       int        // in instructions, for one element
+	depth      int
+	fromScores bool // it follows from attention's scores, so it can never be materialised
 }
 
 type fusion struct {
-	shapes  map[*ir.Node]schedule.Shape
-	groups  []*group
-	values  map[*ir.Node]value
-	writer  map[*ir.Node]*group   // of each value that goes through memory
-	readers map[*ir.Node][]*group // of each leaf
-	outputs map[*ir.Node]bool     // values that go to memory in any case
-	reasons map[*ir.Node]string   // why it goes through memory
+	analysis schedule.Analysis
+	regions  []*region
+	values   map[*ir.Node]value
+	writer   map[*ir.Node]*region   // of each materialised value
+	reasons  map[*ir.Node]string    // why it is materialised, for inspect and dumps
+	readers  map[*ir.Node][]*region // of each value in memory
+	outputs  map[*ir.Node]bool      // the values that go to memory in any case
 }
 
-// fuse cuts a function into one for each kernel. Every value stays in registers unless its user
-// needs it in another arrangement of threads, or computing it again would cost more than its bytes.
+// fuse cuts a function into one for each kernel. Every value stays in registers, unless its user needs it in other
+// threads, or computing it again would cost more than its bytes.
 func fuse(m *ir.Module, chip *target.Chip) {
 	f := m.Funcs[0]
 	u := &fusion{
-		shapes: schedule.Shapes(f, chip), values: map[*ir.Node]value{}, outputs: map[*ir.Node]bool{},
-		writer: map[*ir.Node]*group{}, readers: map[*ir.Node][]*group{}, reasons: map[*ir.Node]string{},
+		analysis: schedule.Analyse(f, chip),
+		values:   map[*ir.Node]value{}, writer: map[*ir.Node]*region{}, reasons: map[*ir.Node]string{},
+		readers: map[*ir.Node][]*region{}, outputs: map[*ir.Node]bool{},
 	}
 	stores := slices.DeleteFunc(slices.Clone(f.Nodes), func(n *ir.Node) bool { return n.Op != ir.OpStore })
-	for _, n := range stores {
-		u.outputs[n.Args[0]] = u.outputs[n.Args[0]] || len(n.Map) == 0
-	}
-	for _, n := range f.Nodes {
-		switch n.Op {
-		case ir.OpLoad:
-			u.values[n] = value{leaves: []*ir.Node{n}}
-		case ir.OpStore:
-		case ir.OpContract:
-			u.contract(n)
-		case ir.OpReduce:
-			u.reduce(n)
-		case ir.OpScores:
-			u.scores(n)
-		case ir.OpScoreMatMul, ir.OpAttention, ir.OpScoreSum:
-			u.chain(n)
-		case ir.OpRowMax, ir.OpRowSum:
-			u.join(u.values[n.Args[0]].home, n)
-		case ir.OpInvert:
-			u.release(nil, n)
-			u.join(u.newGroup(nil), n)
-			u.spill(n, "it is written in another order than it is computed")
-		case ir.OpMaterialise:
-			u.elementwise(n)
-			if len(n.Axes) > 0 {
-				u.spill(n, "many tiles read it, so it is copied into a layout that they can read as vectors")
-			}
-			if n.Args[0].Op.IsAnchor() && n.Type.IsFloat() {
-				u.spill(n, "other workgroups compute the parts that it is merged with")
-			}
-			u.spill(n, "it is wanted in memory, as a table of indices, because its users would compute it many times over, or because fusion is off")
-			u.values[n] = u.from(nil, n)
-		default:
-			u.elementwise(n)
+	for _, store := range stores {
+		if len(store.Map) == 0 {
+			u.outputs[store.Args[0]] = true
 		}
 	}
-	for _, n := range stores {
-		u.store(n)
+	for _, n := range f.Nodes {
+		u.place(n)
+	}
+	for _, store := range stores {
+		u.placeStore(store)
 	}
 	u.outline(m)
 }
 
-func (u *fusion) newGroup(domain []int) *group {
-	u.groups = append(u.groups, &group{order: len(u.groups) + 1, domain: domain})
-	return u.groups[len(u.groups)-1]
+func (u *fusion) newRegion(dims []int) *region {
+	r := &region{order: len(u.regions) + 1, dims: dims}
+	u.regions = append(u.regions, r)
+	return r
 }
 
-// from describes computing n in the group g, or with g nil, outside every group. It changes nothing:
-// see [fusion.release].
-func (u *fusion) from(g *group, n *ir.Node) value {
-	v := u.values[n]
-	switch w := u.writer[n]; {
-	case g != nil && v.home == g:
+// valueIn says what it would take to have a node in a region, or with r nil, in one that owns nothing yet. A value that
+// another region owns would be loaded. This only asks: [fusion.materialiseForeignArgs] makes it so.
+func (u *fusion) valueIn(r *region, n *ir.Node) value {
+	v, writer := u.values[n], u.writer[n]
+	switch {
+	case r != nil && v.owner == r:
 		return value{}
-	case w != nil:
-		return value{leaves: []*ir.Node{n}, after: w.order}
-	case v.home == nil:
+	case writer != nil:
+		return value{loads: []*ir.Node{n}, readyAfter: writer.order}
+	case v.owner == nil:
 		return v
-	case transparent(n):
-		return u.from(nil, n.Args[0])
+	case materialisesArgInstead(n):
+		return u.valueIn(nil, n.Args[0])
 	}
-	return value{leaves: []*ir.Node{n}, after: v.home.order}
+	return value{loads: []*ir.Node{n}, readyAfter: v.owner.order}
 }
 
-// transparent reports whether it is better to send n's argument through memory than n.
-func transparent(n *ir.Node) bool { return n.Op == ir.OpView || widens(n) }
+// materialisesArgInstead reports whether a node's argument is the better one to send through memory: a view costs
+// nothing to repeat, and a widening cast would only add bytes.
+func materialisesArgInstead(n *ir.Node) bool { return n.Op == ir.OpView || widens(n) }
 
-// inputs describes computing n from its arguments, in g or outside every group.
-func (u *fusion) inputs(g *group, n *ir.Node) value {
+// computedIn is [fusion.valueIn] for computing a node from its arguments.
+func (u *fusion) computedIn(r *region, n *ir.Node) value {
+	const mostCost = 1 << 20 // a chain of diamonds doubles the cost at every step
 	sum := value{cost: n.Op.Cost()}
-	for _, a := range n.Args {
-		v := u.from(g, a)
-		sum.leaves, sum.after, sum.depth = union(sum.leaves, v.leaves), max(sum.after, v.after), max(sum.depth, v.depth+1)
-		sum.cost, sum.scored = min(sum.cost+v.cost, 1<<20), sum.scored || v.scored
+	for _, arg := range n.Args {
+		v := u.valueIn(r, arg)
+		sum.loads = union(sum.loads, v.loads)
+		sum.readyAfter = max(sum.readyAfter, v.readyAfter)
+		sum.cost = min(sum.cost+v.cost, mostCost)
+		sum.depth = max(sum.depth, v.depth+1)
+		sum.fromScores = sum.fromScores || v.fromScores
 	}
 	return sum
 }
@@ -150,111 +155,128 @@ func union(a, b []*ir.Node) []*ir.Node {
 	return a
 }
 
-// release sends those arguments of n through memory that live in a group other than g.
-func (u *fusion) release(g *group, n *ir.Node) {
-	for _, a := range n.Args {
-		if home := u.values[a].home; home != nil && home != g {
-			u.spill(a, whyNeeded(n, home))
+// materialiseForeignArgs materialises those arguments of a node that a region other than r owns.
+func (u *fusion) materialiseForeignArgs(r *region, n *ir.Node) {
+	for _, arg := range n.Args {
+		if owner := u.values[arg].owner; owner != nil && owner != r {
+			u.materialise(arg, whyNotFused(n, owner))
 		}
 	}
 }
 
-// whyNeeded says why a node cannot take a value from the registers of the group that computes it.
-func whyNeeded(n *ir.Node, home *group) string {
+const tooLarge = "the kernel would grow past its limits"
+
+// whyNotFused says why a node cannot take a value from the registers of its owner.
+func whyNotFused(n *ir.Node, owner *region) string {
 	switch {
 	case n.Op == ir.OpContract:
-		return "a contraction reads it, in tiles of its own"
+		return "a GEMM reads it, in tiles of its own"
 	case n.Op == ir.OpScores || n.Op.ConsumesScores():
 		return "attention reads it, in tiles of its own"
 	case n.Op == ir.OpView && n.Elements() > n.Args[0].Elements():
 		return "other workgroups read it too, through a broadcast or a window"
 	case n.Op == ir.OpView:
 		return "its user reads it in another order"
-	case n.Op == ir.OpReduce && len(home.anchors) < maxReductions:
+	case n.Op == ir.OpReduce && len(owner.anchors) < maxReductions:
 		return "a reduction needs elements that other workgroups compute"
-	case n.Op.IsElementwise() && home.members < maxMembers && len(home.leaves) < maxLeaves:
+	case n.Op.IsElementwise() && owner.nodes < maxRegionNodes && len(owner.loads) < maxLoadedValues:
 		return "its user also needs a value that is computed later"
 	}
 	return tooLarge
 }
 
-const tooLarge = "the kernel would grow past its limits"
-
-// spill sends a value through memory.
-func (u *fusion) spill(n *ir.Node, reason string) {
-	v := u.values[n]
-	switch {
-	case u.writer[n] != nil, len(n.Args) == 0:
+// materialise sends a value through memory, unless it is there already.
+func (u *fusion) materialise(n *ir.Node, reason string) {
+	if u.writer[n] != nil || len(n.Args) == 0 {
 		return
-	case transparent(n):
-		if u.spill(n.Args[0], reason); v.home == nil {
-			u.values[n] = u.inputs(nil, n)
+	}
+	writer := u.values[n].owner
+	if materialisesArgInstead(n) {
+		u.materialise(n.Args[0], reason)
+		if writer == nil {
+			u.values[n] = u.computedIn(nil, n)
 		}
 		return
 	}
-	g := v.home
-	if g == nil {
-		g = u.host(n)
+	if writer == nil {
+		writer = u.findWriter(n)
 	}
-	u.writer[n], u.reasons[n], g.spills = g, reason, append(g.spills, n)
+	writer.materialised = append(writer.materialised, n)
+	u.writer[n], u.reasons[n] = writer, reason
 }
 
-// fits reports whether g can take on a computation.
-func (g *group) fits(v value) bool {
-	return v.after < g.order && g.members < maxMembers && len(union(g.leaves, v.leaves)) <= maxLeaves
+// rematerialise leaves a node to each region that needs it.
+func (u *fusion) rematerialise(n *ir.Node) {
+	u.materialiseForeignArgs(nil, n)
+	u.values[n] = u.computedIn(nil, n)
 }
 
-// join makes g compute n.
-func (u *fusion) join(g *group, n *ir.Node) {
-	u.read(g, u.inputs(g, n))
-	u.release(g, n)
-	u.values[n] = value{home: g}
+// own makes a region a node's owner.
+func (u *fusion) own(r *region, n *ir.Node) {
+	u.takeOn(r, u.computedIn(r, n))
+	u.materialiseForeignArgs(r, n)
+	u.values[n] = value{owner: r}
 }
 
-func (u *fusion) read(g *group, v value) {
-	for _, leaf := range v.leaves {
-		if !slices.Contains(g.leaves, leaf) {
-			g.leaves, u.readers[leaf] = append(g.leaves, leaf), append(u.readers[leaf], g)
+// addAnchor makes a node one more anchor of a region, or if that is nil, the first of a new one with some dims.
+func (u *fusion) addAnchor(r *region, n *ir.Node, dims []int) {
+	if r == nil {
+		r = u.newRegion(dims)
+	}
+	r.anchors = append(r.anchors, n)
+	u.own(r, n)
+}
+
+// takeOn notes that a region computes one more value, and loads what that needs.
+func (u *fusion) takeOn(r *region, v value) {
+	for _, loaded := range v.loads {
+		if !slices.Contains(r.loads, loaded) {
+			r.loads = append(r.loads, loaded)
+			u.readers[loaded] = append(u.readers[loaded], r)
 		}
 	}
-	g.members++
+	r.nodes++
 }
 
-// sibling finds a recent group that reads some of the same large data, and that suits.
-func (u *fusion) sibling(v value, elements int, suits func(g *group) bool) *group {
+// findSibling returns a recent region that suits, and that loads one of a value's inputs of at least so many elements.
+// Joining it saves reading that input twice; XLA calls this sibling fusion. It returns nil if there is none.
+func (u *fusion) findSibling(v value, leastElements int, suits func(r *region) bool) *region {
 	const lookBack = 8
-	for _, leaf := range v.leaves {
-		readers := u.readers[leaf]
-		for _, g := range slices.Backward(readers[max(len(readers)-lookBack, 0):]) {
-			if leaf.Elements() >= elements && g.fits(v) && suits(g) {
-				return g
+	for _, loaded := range v.loads {
+		if loaded.Elements() < leastElements {
+			continue
+		}
+		readers := u.readers[loaded]
+		for _, r := range slices.Backward(readers[max(len(readers)-lookBack, 0):]) {
+			if r.canTake(v) && suits(r) {
+				return r
 			}
 		}
 	}
 	return nil
 }
 
-// last returns the latest group if it suits. Joining it saves no bytes, but a launch.
-func (u *fusion) last(v value, suits func(g *group) bool) *group {
-	if n := len(u.groups); n > 0 && u.groups[n-1].fits(v) && suits(u.groups[n-1]) {
-		return u.groups[n-1]
+// latestRegion returns the latest region if it suits, or else nil. Joining it saves no bytes, but a launch.
+func (u *fusion) latestRegion(v value, suits func(r *region) bool) *region {
+	if len(u.regions) == 0 {
+		return nil
+	}
+	if r := u.regions[len(u.regions)-1]; r.canTake(v) && suits(r) {
+		return r
 	}
 	return nil
 }
 
-// host returns a group that can write a free value: one that reads the same data anyway, or a new one.
-func (u *fusion) host(n *ir.Node) *group {
-	v := u.from(nil, n)
-	g := u.sibling(v, n.Elements(), func(g *group) bool {
-		return slices.Equal(g.domain, n.Dims) && (len(g.anchors) == 0 || g.reduces()) && len(g.stores)+len(g.spills) < maxStores
+// findWriter gives a value without an owner to a region that will write it: a sibling, or else a new one.
+func (u *fusion) findWriter(n *ir.Node) *region {
+	v := u.valueIn(nil, n)
+	r := u.findSibling(v, n.Elements(), func(r *region) bool {
+		return slices.Equal(r.dims, n.Dims) && (len(r.anchors) == 0 || r.isReduction()) &&
+			len(r.stores)+len(r.materialised) < maxStores
 	})
-	if g == nil {
-		g = u.newGroup(n.Dims)
+	if r == nil {
+		r = u.newRegion(n.Dims)
 	}
-	u.read(g, v)
-	return g
+	u.takeOn(r, v)
+	return r
 }
-
-func (g *group) contracts() bool { return len(g.anchors) > 0 && g.anchors[0].Op == ir.OpContract }
-
-func (g *group) reduces() bool { return len(g.anchors) > 0 && g.anchors[0].Op == ir.OpReduce }

@@ -52,11 +52,11 @@ type recipe struct {
 }
 
 type materialiser struct {
-	nodes    []*ir.Node
-	position map[*ir.Node]int
-	recipes  map[*ir.Node]recipe
-	staged   map[*ir.Node]bool
-	scored   map[*ir.Node]bool // follows from attention's scores, which never reach memory
+	nodes        []*ir.Node
+	position     map[*ir.Node]int
+	recipes      map[*ir.Node]recipe
+	materialised map[*ir.Node]bool
+	fromScores   map[*ir.Node]bool // follows from attention's scores, which never reach memory
 }
 
 // materialise sends values through memory wherever computing them again would cost more, in time or in the size of the
@@ -65,23 +65,23 @@ func materialise(m *ir.Module, _ *target.Chip) {
 	f := m.Funcs[0]
 	u := &materialiser{
 		nodes: f.Nodes, position: map[*ir.Node]int{}, recipes: map[*ir.Node]recipe{},
-		staged: map[*ir.Node]bool{}, scored: map[*ir.Node]bool{},
+		materialised: map[*ir.Node]bool{}, fromScores: map[*ir.Node]bool{},
 	}
 	for i, n := range f.Nodes {
 		u.position[n] = i
-		follows := slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return u.scored[a] })
-		u.scored[n] = n.Op == ir.OpScores || follows && !n.Op.IsAnchor()
-		if !u.scored[n] {
+		follows := slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return u.fromScores[a] })
+		u.fromScores[n] = n.Op == ir.OpScores || follows && !n.Op.IsAnchor()
+		if !u.fromScores[n] {
 			u.add(n)
 		}
 	}
-	if len(u.staged) == 0 {
+	if len(u.materialised) == 0 {
 		return
 	}
 	rewrite(f, func(out *ir.Func, old, n *ir.Node) *ir.Node {
 		out.Add(n)
 		switch {
-		case !u.staged[old]:
+		case !u.materialised[old]:
 			return n
 		case n.Op == ir.OpMayRound:
 			n.Hold(old.Holds)
@@ -94,21 +94,21 @@ func materialise(m *ir.Module, _ *target.Chip) {
 // add finds a node's recipe, and materialises what it must to keep that within the limits.
 func (u *materialiser) add(n *ir.Node) {
 	u.recipes[n] = u.compose(n)
-	for victim := u.choose(n); victim != nil; victim = u.choose(n) {
-		u.staged[victim] = true
-		u.recipes[victim] = u.compose(victim)
-		changed := map[*ir.Node]bool{victim: true}
-		for _, later := range u.nodes[u.position[victim]+1 : u.position[n]+1] {
-			if u.inline(later) && slices.ContainsFunc(later.Args, func(a *ir.Node) bool { return changed[a] }) {
+	for chosen := u.choose(n); chosen != nil; chosen = u.choose(n) {
+		u.materialised[chosen] = true
+		u.recipes[chosen] = u.compose(chosen)
+		changed := map[*ir.Node]bool{chosen: true}
+		for _, later := range u.nodes[u.position[chosen]+1 : u.position[n]+1] {
+			if u.isRematerialised(later) && slices.ContainsFunc(later.Args, func(a *ir.Node) bool { return changed[a] }) {
 				changed[later], u.recipes[later] = true, u.compose(later)
 			}
 		}
 	}
 }
 
-// inline reports whether a node is computed where it is used.
-func (u *materialiser) inline(n *ir.Node) bool {
-	return !u.staged[n] && !u.scored[n] && (n.Op == ir.OpView || n.Op.IsElementwise() && n.Op != ir.OpMaterialise)
+// isRematerialised reports whether a node is computed where it is used.
+func (u *materialiser) isRematerialised(n *ir.Node) bool {
+	return !u.materialised[n] && !u.fromScores[n] && (n.Op == ir.OpView || n.Op.IsElementwise() && n.Op != ir.OpMaterialise)
 }
 
 func (u *materialiser) compose(n *ir.Node) (r recipe) {
@@ -116,7 +116,7 @@ func (u *materialiser) compose(n *ir.Node) (r recipe) {
 	case n.Op == ir.OpConst:
 	case n.Op == ir.OpIndex:
 		r.work = n.Op.Cost()
-	case !u.inline(n):
+	case !u.isRematerialised(n):
 		r.loads = []*ir.Node{n}
 	case n.Op == ir.OpView:
 		return u.composeView(n)
@@ -127,7 +127,7 @@ func (u *materialiser) compose(n *ir.Node) (r recipe) {
 			r.loads = union(r.loads, own.loads)
 			r.readings = withReadings(r.readings, own.readings)
 		}
-		r.loads = r.loads[:min(len(r.loads), maxLeaves)] // fusion allows no more
+		r.loads = r.loads[:min(len(r.loads), maxLoadedValues)] // fusion allows no more
 	}
 	return r
 }
@@ -139,7 +139,7 @@ func (u *materialiser) composeView(view *ir.Node) (r recipe) {
 		values[v] = view.Map[axis]
 	}
 	if len(own.loads) > 0 || own.work > 0 || len(own.readings) == 0 && len(view.Valid) > 0 {
-		r.readings = []reading{{x, view.Map, view.Valid}}
+		r.readings = []reading{{source: x, at: view.Map, valid: view.Valid}}
 	}
 	for _, inner := range own.readings {
 		outer := reading{source: inner.source, valid: view.Valid.And(inner.valid.Subst(values))}
@@ -167,7 +167,7 @@ func withReadings(known, more []reading) []reading {
 // choose returns the value to materialise next for a node's sake, or nil. That is the latest that is computed more than
 // once, since all before it are then computed once too.
 func (u *materialiser) choose(n *ir.Node) *ir.Node {
-	if !u.inline(n) {
+	if !u.isRematerialised(n) {
 		return nil
 	}
 	var repeated *ir.Node
@@ -179,15 +179,16 @@ func (u *materialiser) choose(n *ir.Node) *ir.Node {
 		loads, indexSize = loads+len(source.loads), max(indexSize, each.size())
 		if seen[each.source] {
 			repeatedLoads, repeatedWork = repeatedLoads+len(source.loads), repeatedWork+source.work
-			if u.inline(each.source) && (repeated == nil || u.position[each.source] > u.position[repeated]) {
+			if u.isRematerialised(each.source) && (repeated == nil || u.position[each.source] > u.position[repeated]) {
 				repeated = each.source
 			}
 		}
 		seen[each.source] = true
 	}
+	ownIndexSize := reading{at: n.Map, valid: n.Valid}.size()
 	tooLarge := loads > maxLoads || len(r.readings) > maxReadings
 	switch {
-	case n.Op == ir.OpView && u.inline(n.Args[0]) && indexSize > maxIndexSize+2*(reading{nil, n.Map, n.Valid}).size():
+	case n.Op == ir.OpView && u.isRematerialised(n.Args[0]) && indexSize > maxIndexSize+2*ownIndexSize:
 		return n.Args[0]
 	case repeated != nil && (tooLarge || repeatedLoads > maxRepeatedLoads || repeatedWork > maxRepeatedWork):
 		return repeated

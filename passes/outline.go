@@ -11,95 +11,145 @@ import (
 	"hipdnn/tensor"
 )
 
-// outline replaces the module's function by one for each group, with buffers for what crosses between them.
+// outliner turns regions into functions.
+type outliner struct {
+	fusion  *fusion
+	module  *ir.Module
+	strides locality.Table
+	buffers map[*ir.Node]*ir.Buffer // of the materialised values
+	// rounded holds the optional roundings that some user will see. A value has one rounding, so then all users do.
+	rounded map[rounding]bool
+}
+
+// outline replaces the module's function by one for each region, with buffers for the materialised values.
 func (u *fusion) outline(m *ir.Module) {
 	whole := m.Funcs[0]
-	near, buffers := locality.Of(whole), map[*ir.Node]*ir.Buffer{}
-	m.Funcs = nil
-	rounded := u.roundedAnyway(whole)
+	o := &outliner{
+		fusion: u, module: m, strides: u.analysis.Locality,
+		buffers: map[*ir.Node]*ir.Buffer{}, rounded: map[rounding]bool{},
+	}
 	for _, n := range whole.Nodes {
-		if n.Op == ir.OpContract {
-			u.mergeHeads(n.Args[0], near)
-		}
-	}
-	for _, g := range u.groups {
-		f, copies := &ir.Func{Name: whole.Name, Choices: whole.Choices}, map[*ir.Node]*ir.Node{}
-		var compute func(n *ir.Node) *ir.Node
-		compute = func(n *ir.Node) *ir.Node {
-			if copies[n] != nil {
-				return copies[n]
-			}
-			switch w := u.writer[n]; {
-			case w != nil && w.order < g.order:
-				defer f.Attribute(len(f.Nodes), n.Origin)
-				if copies[n] = f.Load(buffers[n]); n.Type.Bits() < 8 {
-					copies[n] = f.Bitcast(copies[n], n.Type)
-				}
-				copies[n] = f.Cast(copies[n], n.Type)
-			case n.Op == ir.OpMaterialise: // its buffer has the layout
-				copies[n] = compute(n.Args[0])
-			case n.Op == ir.OpMayRound && rounded[roundingOf(n)]:
-				narrow := f.Cast(compute(n.Args[0]), n.Storage)
-				copies[n] = f.Cast(narrow, n.Type)
-				for _, step := range []*ir.Node{narrow, copies[n]} {
-					step.Name, step.Origin, step.Holds = n.Name, n.Origin, n.Holds
-				}
-			default:
-				copies[n] = f.Add(withArgs(n, compute))
-				copies[n].Holds = n.Holds
-			}
-			return copies[n]
-		}
-		m.Buffers = append(m.Buffers, u.writeResults(g, f, compute, buffers, near)...)
-		dropDead(f)
-		m.Funcs = append(m.Funcs, f)
-	}
-	noteHoldings(m)
-}
-
-// roundedAnyway returns the optional roundings that some user will see. A value has one rounding, so then all do.
-func (u *fusion) roundedAnyway(f *ir.Func) map[rounding]bool {
-	rounded := map[rounding]bool{}
-	for _, n := range f.Nodes {
 		if n.Op == ir.OpCast || n.Op == ir.OpMayRound && u.writer[n] != nil {
-			rounded[roundingOf(n)] = true
+			o.rounded[roundingOf(n)] = true
+		}
+		if n.Op == ir.OpContract {
+			o.mergeHeads(n.Args[0])
 		}
 	}
-	return rounded
+	m.Funcs = nil
+	for _, r := range u.regions {
+		c := &regionCopier{
+			outliner: o, region: r, out: &ir.Func{Name: whole.Name, Choices: whole.Choices}, copies: map[*ir.Node]*ir.Node{},
+		}
+		c.addStores()
+		dropDead(c.out)
+		m.Funcs = append(m.Funcs, c.out)
+	}
+	noteTaps(m)
 }
 
-// writeResults adds a group's stores to its function, notes the buffer of each value that it writes, and returns the new ones.
-func (u *fusion) writeResults(g *group, f *ir.Func, compute func(*ir.Node) *ir.Node, buffers map[*ir.Node]*ir.Buffer, near locality.Table) (added []*ir.Buffer) {
+// regionCopier builds the function of one region, backwards from its stores.
+type regionCopier struct {
+	outliner *outliner
+	region   *region
+	out      *ir.Func
+	copies   map[*ir.Node]*ir.Node
+}
+
+// copyOf returns a node's value in the function, and first adds whatever that needs.
+func (c *regionCopier) copyOf(n *ir.Node) *ir.Node {
+	if c.copies[n] != nil {
+		return c.copies[n]
+	}
+	var x *ir.Node
+	switch writer := c.outliner.fusion.writer[n]; {
+	case writer != nil && writer.order < c.region.order:
+		x = c.load(n)
+	case n.Op == ir.OpMaterialise: // its buffer has the layout that it asks for
+		x = c.copyOf(n.Args[0])
+	case n.Op == ir.OpMayRound && c.outliner.rounded[roundingOf(n)]:
+		narrow := c.out.Cast(c.copyOf(n.Args[0]), n.Storage)
+		x = c.out.Cast(narrow, n.Type)
+		for _, cast := range []*ir.Node{narrow, x} {
+			cast.Name, cast.Origin, cast.Holds = n.Name, n.Origin, n.Holds
+		}
+	default:
+		x = c.out.Add(withArgs(n, c.copyOf))
+		x.Holds = n.Holds
+		if n.Op == ir.OpContract { // a tile stays pinned only if the epilogue does reduce
+			x.Tile = (*[2]int)(c.region.tile)
+		}
+	}
+	c.copies[n] = x
+	return x
+}
+
+// load reads a value that an earlier region has materialised.
+func (c *regionCopier) load(n *ir.Node) *ir.Node {
+	first := len(c.out.Nodes)
+	x := c.out.Load(c.outliner.buffers[n])
+	if n.Type.Bits() < 8 {
+		x = c.out.Bitcast(x, n.Type)
+	}
+	x = c.out.Cast(x, n.Type)
+	c.out.Attribute(first, n.Origin)
+	return x
+}
+
+// addStores writes the region's outputs and materialised values. A value that is an output too needs no temporary.
+func (c *regionCopier) addStores() {
+	u, buffers := c.outliner.fusion, c.outliner.buffers
 	stored := map[rounding]*ir.Buffer{}
-	for _, n := range g.stores {
-		if len(n.Map) == 0 && n.Buffer.Ragged == nil {
-			stored[roundingOf(n.Args[0])] = n.Buffer
+	for _, store := range c.region.stores {
+		c.copyOf(store)
+		x := store.Args[0]
+		if len(store.Map) > 0 {
+			continue
 		}
-		if compute(n); u.writer[n.Args[0]] == g && len(n.Map) == 0 {
-			buffers[n.Args[0]], n.Buffer.Reason = n.Buffer, u.reasons[n.Args[0]] // later groups read the output itself
+		if store.Buffer.Ragged == nil {
+			stored[roundingOf(x)] = store.Buffer
 		}
-	}
-	for _, n := range g.spills {
-		if same := stored[roundingOf(n)]; buffers[n] == nil && same != nil {
-			buffers[n], same.Reason = same, cmp.Or(same.Reason, u.reasons[n])
-		} else if buffers[n] == nil {
-			buffers[n] = temporary(n, near)
-			stored[roundingOf(n)] = buffers[n]
-			buffers[n].Reason, added = u.reasons[n], append(added, buffers[n])
-			x := compute(n)
-			if n.Type.Bits() < 8 {
-				x = f.Bitcast(x, tensor.U8)
-			} else if widens(x) && x.Args[0].Type == buffers[n].Type {
-				x = x.Args[0]
-			}
-			f.Store(buffers[n], x)
-			f.Attribute(0, n.Origin)
+		if u.writer[x] == c.region {
+			buffers[x], store.Buffer.Reason = store.Buffer, u.reasons[x]
 		}
 	}
-	return added
+	for _, n := range c.region.materialised {
+		if buffers[n] != nil {
+			continue
+		}
+		key := roundingOf(n)
+		if stored[key] == nil {
+			stored[key] = c.storeTemporary(n)
+		}
+		buffers[n] = stored[key]
+		buffers[n].Reason = cmp.Or(buffers[n].Reason, u.reasons[n])
+	}
 }
 
-// rounding is what a value's buffer holds. A value that a product reads in 16 bits, and a later sum as it is, needs only one.
+// storeTemporary writes a value to a new buffer, which keeps the memory order of the data that the value comes from.
+func (c *regionCopier) storeTemporary(n *ir.Node) *ir.Buffer {
+	strides := tensor.Packed(n.Dims, tensor.Order(c.outliner.strides[n].Strides)...)
+	b := &ir.Buffer{
+		Role: ir.Temp,
+		Desc: tensor.Desc{Name: n.Name, Type: n.Type, Dims: n.Dims, Strides: strides, Alignment: tile.VectorBytes},
+	}
+	if n.Op == ir.OpMayRound {
+		b.Type = n.Storage
+	}
+	x := c.copyOf(n)
+	if n.Type.Bits() < 8 { // two threads cannot write halves of one byte
+		b.Type, x = tensor.U8, c.out.Bitcast(x, tensor.U8)
+	} else if widens(x) && x.Args[0].Type == b.Type {
+		x = x.Args[0]
+	}
+	c.out.Store(b, x)
+	c.out.Attribute(0, n.Origin)
+	c.outliner.module.Buffers = append(c.outliner.module.Buffers, b)
+	return b
+}
+
+// rounding identifies what a value's buffer would hold. A value that a GEMM reads in 16 bits, and a later sum as it
+// is, then needs only one.
 type rounding struct {
 	of *ir.Node
 	to tensor.Type
@@ -107,26 +157,14 @@ type rounding struct {
 
 func roundingOf(n *ir.Node) rounding {
 	if n.Op == ir.OpMayRound || n.Op == ir.OpCast {
-		return rounding{n.Args[0], cmp.Or(n.Storage, n.Type)}
+		return rounding{of: n.Args[0], to: cmp.Or(n.Storage, n.Type)}
 	}
 	return rounding{of: n}
 }
 
-// temporary returns a buffer for n, in the order of the data that n comes from.
-func temporary(n *ir.Node, near locality.Table) *ir.Buffer {
-	strides := tensor.Packed(n.Dims, tensor.Order(near[n].Strides)...)
-	b := &ir.Buffer{Role: ir.Temp, Desc: tensor.Desc{Name: n.Name, Type: n.Type, Dims: n.Dims, Strides: strides, Alignment: tile.VectorBytes}}
-	if n.Op == ir.OpMayRound {
-		b.Type = n.Storage
-	} else if n.Type.Bits() < 8 {
-		b.Type = tensor.U8
-	}
-	return b
-}
-
-// mergeHeads stores attention's result in the order in which a product's operand reads it, if that keeps each head's elements together.
-// A projection then finds plain rows.
-func (u *fusion) mergeHeads(view *ir.Node, near locality.Table) {
+// mergeHeads takes a GEMM's A. If that is a view of attention's result, the result is stored in the order in which the
+// view reads it, as long as each head's elements stay together. The output projection then finds plain rows.
+func (o *outliner) mergeHeads(view *ir.Node) {
 	if view.Op != ir.OpView {
 		return
 	}
@@ -134,13 +172,13 @@ func (u *fusion) mergeHeads(view *ir.Node, near locality.Table) {
 	if widens(x) {
 		x = x.Args[0]
 	}
-	if g := u.writer[x]; g == nil || len(g.anchors) == 0 || g.anchors[0].Op != ir.OpAttention {
+	if r := o.fusion.writer[x]; r == nil || len(r.anchors) == 0 || r.anchors[0].Op != ir.OpAttention {
 		return
 	}
 	firstUse := func(axis int) int { return slices.IndexFunc(ir.Coords(view.Dims), view.Map[axis].Uses) }
-	order := num.Range(0, len(x.Dims))
+	order, headDim := num.Range(0, len(x.Dims)), len(x.Dims)-1
 	slices.SortStableFunc(order, func(a, b int) int { return firstUse(a) - firstUse(b) })
-	if order[len(order)-1] == len(order)-1 {
-		near[x] = locality.Source{Strides: tensor.Packed(x.Dims, order...), Elements: x.Elements()}
+	if order[headDim] == headDim {
+		o.strides[x] = locality.Source{Strides: tensor.Packed(x.Dims, order...), Elements: x.Elements()}
 	}
 }

@@ -3,7 +3,6 @@ package passes
 
 import (
 	"fmt"
-	"slices"
 
 	"hipdnn/ir"
 	"hipdnn/target"
@@ -12,29 +11,28 @@ import (
 type pass struct {
 	name string
 	run  func(m *ir.Module, chip *target.Chip)
+	// takesWorkspace marks a pass that only trades workspace for speed, and is left out under a tight limit.
+	takesWorkspace bool
 }
 
-// A test holds the reasons for this order.
-var pipeline = []pass{
-	{"materialise", materialise},
-	{"sink", sink},
-	{"simplify", simplify},
-	{"raise", raise},
-	{"chunks", chunkSoftmax},
-	{"unbatch", unbatch},
-	{"groups", mergeGroups},
-	{"integers", sumIntegers},
-	{"repack", repack},
-	{"split", split},
-	{"keys", splitKeys},
-	{"tidy", simplify},
-	{"fuse", fuse},
-	{"atomics", addAtomically},
-	{"workspace", assignWorkspace},
+// TestOrder holds the reasons for this order.
+var allPasses = []pass{
+	{name: "materialise", run: materialise},
+	{name: "sink_views", run: sinkViews},
+	{name: "simplify", run: simplify},
+	{name: "match_attention", run: matchAttention},
+	{name: "chunk_softmax", run: chunkSoftmax, takesWorkspace: true},
+	{name: "batched_gemv", run: batchedGEMVToReduction},
+	{name: "merge_conv_groups", run: mergeConvGroups, takesWorkspace: true},
+	{name: "integer_gemm", run: accumulateInIntegers},
+	{name: "repack", run: repack, takesWorkspace: true},
+	{name: "split_k", run: splitK, takesWorkspace: true},
+	{name: "split_kv", run: splitKV, takesWorkspace: true},
+	{name: "simplify_again", run: simplify},
+	{name: "fuse", run: fuse},
+	{name: "atomics", run: addAtomically},
+	{name: "workspace", run: assignWorkspace},
 }
-
-// lavish names the passes that take workspace for the sake of speed.
-var lavish = []string{"chunks", "groups", "repack", "split", "keys"}
 
 // Run fuses a module of one function for a chip, in place. It verifies the module after each pass,
 // and then calls after, unless that is nil.
@@ -46,8 +44,8 @@ func Run(m *ir.Module, chip *target.Chip, after func(pass string)) error {
 		return fmt.Errorf("before the passes: %w", err)
 	}
 	frugal := m.Funcs[0].Choices != nil && m.Funcs[0].Choices.Frugal
-	for _, p := range pipeline {
-		if !frugal || !slices.Contains(lavish, p.name) {
+	for _, p := range allPasses {
+		if !frugal || !p.takesWorkspace {
 			p.run(m, chip)
 		}
 		if err := m.Verify(); err != nil {

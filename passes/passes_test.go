@@ -41,19 +41,19 @@ func TestGolden(t *testing.T) {
 }
 
 func TestOrder(t *testing.T) {
-	at := func(name string) int { return slices.IndexFunc(pipeline, func(p pass) bool { return p.name == name }) }
+	at := func(name string) int { return slices.IndexFunc(allPasses, func(p pass) bool { return p.name == name }) }
 	for _, c := range [][3]string{
-		{"materialise", "sink", "every later pass composes index maps, which must be small by then"},
-		{"sink", "simplify", "it can invert a reshape or a transpose, but not the two merged"},
-		{"unbatch", "integers", "only what stays a contraction needs an instruction"},
-		{"raise", "chunks", "it would no longer know the softmax"},
-		{"raise", "unbatch", "attention with one query is a batch of products with a vector"},
-		{"unbatch", "groups", "a depthwise convolution needs no zeros"},
-		{"simplify", "unbatch", "dead contractions need no rewriting, and folded views show the true strides"},
-		{"unbatch", "split", "the reductions that it makes may need splitting"},
-		{"repack", "split", "the parts of a sum follow its new order"},
-		{"split", "tidy", "it stacks views on views"},
-		{"tidy", "fuse", "only a single view can be recognised as a row's broadcast"},
+		{"materialise", "sink_views", "every later pass composes index maps, which must be small by then"},
+		{"sink_views", "simplify", "it can invert a reshape or a transpose, but not the two merged"},
+		{"batched_gemv", "integer_gemm", "only what stays a contraction needs an instruction"},
+		{"match_attention", "chunk_softmax", "it would no longer know the softmax"},
+		{"match_attention", "batched_gemv", "attention with one query is a batch of products with a vector"},
+		{"batched_gemv", "merge_conv_groups", "a depthwise convolution needs no zeros"},
+		{"simplify", "batched_gemv", "dead contractions need no rewriting, and folded views show the true strides"},
+		{"batched_gemv", "split_k", "the reductions that it makes may need splitting"},
+		{"repack", "split_k", "the parts of a sum follow its new order"},
+		{"split_k", "simplify_again", "it stacks views on views"},
+		{"simplify_again", "fuse", "only a single view can be recognised as a row's broadcast"},
 		{"fuse", "atomics", "it looks for a kernel that only adds up parts"},
 		{"atomics", "workspace", "it drops the parts' temporary"},
 		{"fuse", "workspace", "it makes the temporaries"},

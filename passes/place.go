@@ -1,123 +1,206 @@
 package passes
 
 import (
+	"cmp"
 	"slices"
 
+	"hipdnn/internal/backend/kernels/attention"
 	"hipdnn/ir"
-	"hipdnn/passes/schedule"
 )
 
-// This file decides, for each kind of node, which group computes it.
+// place decides which region computes a node, by the node's kind. Stores are placed last, by [fusion.placeStore].
+func (u *fusion) place(n *ir.Node) {
+	switch n.Op {
+	case ir.OpLoad:
+		u.values[n] = value{loads: []*ir.Node{n}}
+	case ir.OpStore:
+	case ir.OpContract:
+		u.placeGEMM(n)
+	case ir.OpReduce:
+		u.placeReduction(n)
+	case ir.OpScores:
+		u.placeScores(n)
+	case ir.OpScoreMatMul, ir.OpAttention, ir.OpScoreSum:
+		u.placeAttention(n)
+	case ir.OpRowMax, ir.OpRowSum:
+		u.own(u.values[n.Args[0]].owner, n)
+	case ir.OpInvert: // its region has no dims, so that nothing joins it
+		u.materialiseForeignArgs(nil, n)
+		u.own(u.newRegion(nil), n)
+		u.materialise(n, "it is written in another order than it is computed")
+	case ir.OpMaterialise:
+		u.placeElementwise(n)
+		u.materialise(n, whyRequested(n))
+		u.values[n] = u.valueIn(nil, n)
+	default:
+		u.placeElementwise(n)
+	}
+}
 
-// elementwise places a scalar operation or a view: in the last group that holds an argument, if it can.
-func (u *fusion) elementwise(n *ir.Node) {
-	if slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return u.values[a].scored }) {
-		u.release(nil, n)
-		u.values[n] = u.inputs(nil, n)
+// whyRequested says why an earlier pass has asked for a value to be materialised.
+func whyRequested(n *ir.Node) string {
+	switch {
+	case len(n.Axes) > 0:
+		return "many tiles read it, so it is repacked into a layout that they can read as vectors"
+	case n.Args[0].Op.IsAnchor() && n.Type.IsFloat():
+		return "other workgroups compute the splits that it is merged with"
+	}
+	return "it is an index table, or its users would compute it many times over, or fusion is off"
+}
+
+// placeElementwise gives an elementwise operation or a view to the latest region that owns one of its arguments, if it
+// can. Otherwise the node is rematerialised.
+func (u *fusion) placeElementwise(n *ir.Node) {
+	if slices.ContainsFunc(n.Args, func(arg *ir.Node) bool { return u.values[arg].fromScores }) {
+		u.rematerialise(n)
 		return
 	}
-	var last *group
-	for _, a := range n.Args {
-		if home := u.values[a].home; home != nil && (last == nil || home.order > last.order) {
-			last = home
+	if r := u.findOwner(n); r != nil {
+		if n.IsSplitView() {
+			u.addPartialReduction(r)
 		}
-	}
-	if last != nil && len(last.anchors) > 0 && (n.Op != ir.OpView || last.broadcasts(n) || u.folds(last, n)) && last.fits(u.inputs(last, n)) {
-		if isParts(n) {
-			last.folds++
-		}
-		u.join(last, n)
+		u.own(r, n)
 		return
 	}
-	if last == nil && isParts(n) {
-		if g := u.sibling(u.inputs(nil, n), n.Args[0].Elements(), func(g *group) bool { return u.folds(g, n) }); g != nil {
-			g.folds++
-			u.join(g, n)
-			return
-		}
-	}
-	u.release(nil, n)
-	if v := u.inputs(nil, n); len(v.leaves) > maxLeaves || v.depth > maxDepth {
-		for _, a := range n.Args {
-			if w := u.from(nil, a); len(w.leaves) > maxLeaves/3 || w.depth >= maxDepth {
-				u.spill(a, tooLarge)
+	u.materialiseForeignArgs(nil, n)
+	if v := u.computedIn(nil, n); len(v.loads) > maxLoadedValues || v.depth > maxDepth {
+		const mostArgs = 3
+		for _, arg := range n.Args {
+			if a := u.valueIn(nil, arg); len(a.loads) > maxLoadedValues/mostArgs || a.depth >= maxDepth {
+				u.materialise(arg, tooLarge)
 			}
 		}
 	}
-	u.values[n] = u.inputs(nil, n)
+	u.values[n] = u.computedIn(nil, n)
 }
 
-// broadcasts reports whether a view hands each row's result back to the elements of that row.
-func (g *group) broadcasts(view *ir.Node) bool {
-	anchor := g.anchors[0]
-	if from := view.Args[0].Dims; anchor.Op == ir.OpAttention {
-		return len(view.Valid) == 0 && slices.Equal(view.Dims, g.domain) && slices.Equal(from, ir.RowDims(g.domain)) &&
-			slices.Equal(view.Map, ir.Broadcasted(ir.Coords(g.domain), from))
+// findOwner returns the region that can compute an elementwise operation or a view from its registers, or nil.
+func (u *fusion) findOwner(n *ir.Node) *region {
+	var latest *region
+	for _, arg := range n.Args {
+		if owner := u.values[arg].owner; owner != nil && (latest == nil || owner.order > latest.order) {
+			latest = owner
+		}
 	}
-	return anchor.Op == ir.OpReduce && len(view.Args) == 1 && len(view.Valid) == 0 && slices.Equal(view.Dims, g.domain) &&
-		slices.Equal(view.Args[0].Dims, anchor.Dims) && slices.Equal(view.Map, anchor.Result(ir.Coords(g.domain)))
+	if latest == nil {
+		if !n.IsSplitView() {
+			return nil
+		}
+		return u.findSibling(u.computedIn(nil, n), n.Args[0].Elements(), func(r *region) bool { return u.splitsAtTiles(r, n) })
+	}
+	if len(latest.anchors) == 0 {
+		return nil
+	}
+	sameThreads := n.Op != ir.OpView || latest.broadcastsRows(n) || u.splitsAtTiles(latest, n)
+	if !sameThreads || !latest.canTake(u.computedIn(latest, n)) {
+		return nil
+	}
+	return latest
 }
 
-func isParts(n *ir.Node) bool { return n.Op == ir.OpView && len(n.Axes) > 0 }
-
-// folds reports whether a view cuts a value into the parts that g's workgroups hold.
-func (u *fusion) folds(g *group, view *ir.Node) bool {
-	return isParts(view) && (g.reduces() || g.contracts() && len(g.anchors) == 1) && g.folds < maxFolds && slices.Equal(view.Args[0].Dims, g.domain) &&
-		u.shapes[g.anchors[0]].Folds(view.Axes) == view.Dims[len(view.Dims)-1]
+// broadcastsRows reports whether a view hands each row's result back to the elements of that row, as softmax does with
+// its maximum.
+func (r *region) broadcastsRows(view *ir.Node) bool {
+	anchor, from := r.anchors[0], view.Args[0].Dims
+	if len(view.Valid) > 0 || !slices.Equal(view.Dims, r.dims) {
+		return false
+	}
+	switch anchor.Op {
+	case ir.OpAttention:
+		return slices.Equal(from, ir.RowDims(r.dims)) && slices.Equal(view.Map, ir.Broadcasted(ir.Coords(r.dims), from))
+	case ir.OpReduce:
+		return !view.HasTables() && slices.Equal(from, anchor.Dims) && slices.Equal(view.Map, anchor.Result(ir.Coords(r.dims)))
+	}
+	return false
 }
 
-func (u *fusion) reduce(n *ir.Node) {
+// splitsAtTiles reports whether a view splits a value into just the parts that a region's workgroups hold. The region
+// can then start the reduction that follows.
+func (u *fusion) splitsAtTiles(r *region, view *ir.Node) bool {
+	canReduce := r.isReduction() || r.isGEMM() && len(r.anchors) == 1
+	return view.IsSplitView() && canReduce && r.partialReductions < maxPartialReductions &&
+		slices.Equal(view.Args[0].Dims, r.dims) && u.analysis.WorkgroupExtent(r.anchors[0], view.Axes) == view.LastDim()
+}
+
+func (u *fusion) addPartialReduction(r *region) {
+	r.partialReductions++
+	if r.isGEMM() {
+		r.tile = new(u.analysis.GEMM(r.anchors[0]).Tile())
+	}
+}
+
+func (u *fusion) placeReduction(n *ir.Node) {
 	x := n.Args[0]
-	if g := u.values[x].home; g != nil && isParts(x) {
-		u.join(g, n)
-		u.spill(n, "each tile reduces its own part, and the parts remain to be combined")
-		u.values[n] = u.from(nil, n) // nothing may follow it in g, even where one part is all there is
+	owner := u.values[x].owner
+	if owner != nil && x.IsSplitView() {
+		u.own(owner, n)
+		u.materialise(n, "each tile reduces its own part, and those remain to be combined")
+		u.values[n] = u.valueIn(nil, n) // nothing may follow it in that region, even if there is only one part
 		return
 	}
-	sameRows := func(g *group) bool {
-		return g.reduces() && len(g.anchors) < maxReductions && slices.Equal(g.domain, x.Dims) &&
-			slices.Equal(g.anchors[0].Axes, n.Axes) && slices.Equal(g.anchors[0].Dims, n.Dims)
+	sameRows := func(r *region) bool {
+		return r.isReduction() && len(r.anchors) < maxReductions && slices.Equal(r.dims, x.Dims) &&
+			slices.Equal(r.anchors[0].Axes, n.Axes) && slices.Equal(r.anchors[0].Dims, n.Dims)
 	}
-	g := u.values[x].home
-	if g == nil || !sameRows(g) {
-		if g != nil && !g.reduces() && x.Op == ir.OpMul && x.Args[0] == x.Args[1] { // a norm needs the value again, and its square is no smaller
-			u.spill(x.Args[0], whyNeeded(n, g))
-		}
-		if g != nil && (g.reduces() && bytesOf(g.leaves...) <= 2*bytesOf(x) || u.followsFromMemory(g, x, new(16))) {
-			u.detach(x)
-		}
-		u.release(nil, n)
-		v := u.inputs(nil, n)
-		if g = u.sibling(v, x.Elements()/2, sameRows); g == nil {
-			g = u.last(v, sameRows)
-		}
-		if g == nil {
-			g = u.newGroup(x.Dims)
-		}
+	if owner != nil && sameRows(owner) {
+		u.addAnchor(owner, n, x.Dims)
+		return
 	}
-	g.anchors = append(g.anchors, n)
-	u.join(g, n)
+	if owner != nil {
+		u.lightenHandOver(n, owner)
+	}
+	u.materialiseForeignArgs(nil, n)
+	v := u.computedIn(nil, n)
+	r := u.findSibling(v, x.Elements()/2, sameRows)
+	if r == nil {
+		r = u.latestRegion(v, sameRows)
+	}
+	u.addAnchor(r, n, x.Dims)
 }
 
-// followsFromMemory reports whether g computes n, in a few steps, from values that it writes in any case.
-func (u *fusion) followsFromMemory(g *group, n *ir.Node, steps *int) bool {
-	if *steps--; u.values[n].home != g || u.outputs[n] || u.writer[n] != nil {
+// lightenHandOver looks for a way around materialising the argument of a reduction that cannot join the argument's owner.
+func (u *fusion) lightenHandOver(reduction *ir.Node, owner *region) {
+	const mostSteps = 16
+	x := reduction.Args[0]
+	isSquare := x.Op == ir.OpMul && x.Args[0] == x.Args[1]
+	if isSquare && !owner.isReduction() { // a norm needs the value itself again, and its square is no smaller
+		u.materialise(x.Args[0], whyNotFused(reduction, owner))
+	}
+	// Writing x and reading it back moves its bytes twice.
+	cheaperToRecompute := owner.isReduction() && bytesOf(owner.loads...) <= 2*bytesOf(x)
+	if cheaperToRecompute || u.followsFromMemory(owner, x, new(mostSteps)) {
+		u.disown(x)
+	}
+}
+
+// followsFromMemory reports whether a region computes a node, within some steps, from values that reach memory anyway.
+func (u *fusion) followsFromMemory(r *region, n *ir.Node, stepsLeft *int) bool {
+	*stepsLeft--
+	if u.values[n].owner != r || u.outputs[n] || u.writer[n] != nil {
 		return true
 	}
-	return *steps > 0 && n.Op.IsElementwise() && !slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return !u.followsFromMemory(g, a, steps) })
+	if *stepsLeft <= 0 || !n.Op.IsElementwise() {
+		return false
+	}
+	for _, arg := range n.Args {
+		if !u.followsFromMemory(r, arg, stepsLeft) {
+			return false
+		}
+	}
+	return true
 }
 
-// detach frees a value that a group holds in full. Only the results of its anchors and its outputs then
-// go through memory, and the rest is computed again.
-func (u *fusion) detach(n *ir.Node) {
-	if g := u.values[n].home; g == nil || u.writer[n] != nil || !slices.Equal(n.Dims, g.domain) || n.Op.IsAnchor() || u.outputs[n] && !g.reduces() {
+// disown rematerialises a full-size value that a region owns, and those before it. Only the results of the region's
+// anchors, and its outputs, then go through memory.
+func (u *fusion) disown(n *ir.Node) {
+	r := u.values[n].owner
+	if r == nil || u.writer[n] != nil || !slices.Equal(n.Dims, r.dims) || n.Op.IsAnchor() || u.outputs[n] && !r.isReduction() {
 		return
 	}
-	for _, a := range n.Args {
-		u.detach(a)
+	for _, arg := range n.Args {
+		u.disown(arg)
 	}
-	u.release(nil, n)
-	u.values[n] = u.inputs(nil, n)
+	u.rematerialise(n)
 }
 
 func bytesOf(nodes ...*ir.Node) (bytes int) {
@@ -127,98 +210,111 @@ func bytesOf(nodes ...*ir.Node) (bytes int) {
 	return bytes
 }
 
-func (u *fusion) contract(n *ir.Node) {
-	// A prologue runs once for every tile that reads an element. Sending the element through memory
-	// costs about as much as cheapWork instructions, and a launch as much as launchWork.
-	const cheapWork, launchWork, maxPrologueLeaves = 32, 1 << 24, 3
-	u.release(nil, n)
+func (u *fusion) placeGEMM(n *ir.Node) {
+	u.materialiseForeignArgs(nil, n)
+	problem := u.analysis.GEMM(n)
 	for side, x := range n.Args {
-		core := viewed(x)
-		if u.writer[core] != nil && core.Op != ir.OpMaterialise { // a view came first, but this is what it is for
-			u.reasons[core] = whyNeeded(n, u.writer[core])
+		source := behindViews(x)
+		if writer := u.writer[source]; writer != nil && source.Op != ir.OpMaterialise {
+			u.reasons[source] = whyNotFused(n, writer) // a view came first and gave its reason, but this is the real one
 		}
-		v, reads := u.from(nil, core), u.shapes[n].Operands[side].Reads
-		expands := v.cost <= cheapWork && bytesOf(v.leaves...) < bytesOf(core) && slices.ContainsFunc(v.leaves, func(leaf *ir.Node) bool {
-			return leaf.Type.Size() == 1 && leaf.Elements() == core.Elements()
-		})
-		if len(v.leaves) > maxPrologueLeaves || v.cost > 4*cheapWork || !expands && reads*v.cost > cheapWork+launchWork/core.Elements() {
-			u.spill(x, "as a prologue, every tile of a contraction would compute it again")
+		if !isGoodPrologue(source, u.valueIn(nil, source), problem.Access(side).Reads) {
+			u.materialise(x, "as a prologue, every tile of a GEMM would compute it again")
 		}
 	}
-	g := u.sibling(u.inputs(nil, n), 0, func(g *group) bool {
-		if !g.contracts() || len(g.anchors) == maxProducts || g.folds > 0 {
-			return false
-		}
-		first := g.anchors[0]
-		return first.Args[0] == n.Args[0] && first.Args[1].Type == n.Args[1].Type && first.Type == n.Type && slices.Equal(first.Axes, n.Axes) && slices.Equal(first.Dims, n.Dims) &&
-			slices.Equal(first.Args[1].Dims, n.Args[1].Dims) && slices.Equal(u.shapes[first].Sum, u.shapes[n].Sum)
+	sibling := u.findSibling(u.computedIn(nil, n), 0, func(r *region) bool {
+		return r.isGEMM() && len(r.anchors) < maxGEMMs && r.partialReductions == 0 && u.canShareA(r.anchors[0], n)
 	})
-	if g == nil {
-		g = u.newGroup(n.Dims)
-	}
-	g.anchors = append(g.anchors, n)
-	u.join(g, n)
+	u.addAnchor(sibling, n, n.Dims)
 }
 
-// viewed returns what lies behind any views.
-func viewed(x *ir.Node) *ir.Node {
+// isGoodPrologue reports whether an operand is best computed in the GEMM, which does so each time that it reads an
+// element.
+func isGoodPrologue(operand *ir.Node, v value, reads int) bool {
+	const (
+		mostLoads = 3
+		// In instructions: sending one element through memory costs about the first, and a launch about the second.
+		memoryCost, launchCost = 32, 1 << 24
+	)
+	if len(v.loads) > mostLoads || v.cost > 4*memoryCost {
+		return false
+	}
+	// Dequantising in the GEMM saves bytes at every read.
+	dequantises := v.cost <= memoryCost && bytesOf(v.loads...) < bytesOf(operand) &&
+		slices.ContainsFunc(v.loads, func(x *ir.Node) bool { return x.Type.Size() == 1 && x.Elements() == operand.Elements() })
+	return dequantises || reads*v.cost <= memoryCost+launchCost/operand.Elements()
+}
+
+// canShareA reports whether two contractions have the same A, and differ in nothing but the values of B.
+func (u *fusion) canShareA(a, b *ir.Node) bool {
+	return a.Args[0] == b.Args[0] && a.Args[1].Type == b.Args[1].Type && slices.Equal(a.Args[1].Dims, b.Args[1].Dims) &&
+		a.Type == b.Type && slices.Equal(a.Dims, b.Dims) && slices.Equal(a.Axes, b.Axes) &&
+		slices.Equal(u.analysis.ReducedAxes(a), u.analysis.ReducedAxes(b))
+}
+
+func behindViews(x *ir.Node) *ir.Node {
 	for x.Op == ir.OpView {
 		x = x.Args[0]
 	}
 	return x
 }
 
-// operands leaves attention's operands no prologue but a conversion or a factor, since every workgroup would repeat it.
-func (u *fusion) operands(n *ir.Node, operands ...*ir.Node) {
-	const cheapWork = 3
-	u.release(nil, n)
+// limitAttentionPrologues leaves Q, K and V no prologue but a conversion or a scale, since every workgroup repeats it.
+func (u *fusion) limitAttentionPrologues(n *ir.Node, operands []*ir.Node) {
+	const mostCost = 3
+	u.materialiseForeignArgs(nil, n)
 	for _, x := range operands {
-		if v := u.from(nil, viewed(x)); v.cost > cheapWork {
-			u.spill(x, "as a prologue, every tile of attention would compute it again")
+		if u.valueIn(nil, behindViews(x)).cost > mostCost {
+			u.materialise(x, "as a prologue, every tile of attention would compute it again")
 		}
 	}
 }
 
-func (u *fusion) scores(n *ir.Node) {
-	u.operands(n, n.Args...)
-	v := u.inputs(nil, n)
-	v.scored = true
+// placeScores rematerialises a QK GEMM in each attention kernel that needs it.
+func (u *fusion) placeScores(n *ir.Node) {
+	u.limitAttentionPrologues(n, n.Args)
+	v := u.computedIn(nil, n)
+	v.fromScores = true
 	u.values[n] = v
 }
 
-// chain puts the gradients of keys and values, which walk over the same scores, in one group.
-func (u *fusion) chain(n *ir.Node) {
-	u.operands(n, n.Args[1:min(len(n.Args), 2)]...)
-	_, mask := ir.Mask(n.Args[0], 0)
-	g := u.sibling(u.inputs(nil, n), 0, func(g *group) bool {
-		if n.Op != ir.OpScoreMatMul || len(g.anchors) != 1 || g.anchors[0].Op != n.Op {
+// placeAttention starts a region, except that dK and dV, which walk over the same scores, share one.
+func (u *fusion) placeAttention(n *ir.Node) {
+	var values []*ir.Node
+	if n.Op != ir.OpScoreSum {
+		values = n.Args[1:2]
+	}
+	u.limitAttentionPrologues(n, values)
+	sibling := u.findSibling(u.computedIn(nil, n), 0, func(r *region) bool {
+		if n.Op != ir.OpScoreMatMul || len(r.anchors) != 1 || r.anchors[0].Op != n.Op {
 			return false
 		}
-		first := g.anchors[0]
-		_, other := ir.Mask(first.Args[0], 0)
-		return schedule.ShareScores(first, n) && slices.Equal(ir.RowDims(first.Dims), ir.RowDims(n.Dims)) && (mask == nil) == (other == nil) &&
-			(mask == nil || slices.Equal(mask.Valid, other.Valid) && slices.Equal(mask.Args[1:], other.Args[1:]))
+		other := r.anchors[0]
+		return attention.ShareScores(other, n) && slices.Equal(ir.RowDims(other.Dims), ir.RowDims(n.Dims)) && sameMask(other, n)
 	})
-	if g == nil {
-		g = u.newGroup(n.Dims)
-	}
-	g.anchors = append(g.anchors, n)
-	u.join(g, n)
+	u.addAnchor(sibling, n, n.Dims)
 }
 
-func (u *fusion) store(n *ir.Node) {
-	x := n.Args[0]
-	g := u.values[x].home
-	if g == nil {
-		g = u.writer[x]
+func sameMask(a, b *ir.Node) bool {
+	_, one := ir.Mask(a.Args[0], 0)
+	_, other := ir.Mask(b.Args[0], 0)
+	if one == nil || other == nil {
+		return one == other
 	}
-	if g == nil || len(g.stores) >= maxStores || g.domain == nil {
-		u.release(nil, n)
-		g = u.host(x)
+	return slices.Equal(one.Valid, other.Valid) && slices.Equal(one.Args[1:], other.Args[1:])
+}
+
+// placeStore gives the store of an output to the region that has its value in registers, if it can.
+func (u *fusion) placeStore(store *ir.Node) {
+	x, tables := store.Args[0], store.Args[1:]
+	r := cmp.Or(u.values[x].owner, u.writer[x])
+	if r == nil || len(r.stores) >= maxStores || r.dims == nil {
+		u.materialiseForeignArgs(nil, store)
+		r = u.findWriter(x)
 	}
-	if slices.ContainsFunc(n.Args[1:], func(table *ir.Node) bool { return u.from(nil, table).after >= g.order }) {
-		u.release(nil, n)
-		g = u.newGroup(x.Dims)
+	if slices.ContainsFunc(tables, func(table *ir.Node) bool { return u.valueIn(nil, table).readyAfter >= r.order }) {
+		u.materialiseForeignArgs(nil, store)
+		r = u.newRegion(x.Dims)
 	}
-	g.stores = append(g.stores, n)
+	r.stores = append(r.stores, store)
 }

@@ -3,6 +3,7 @@ package passes
 import (
 	"slices"
 
+	"hipdnn/internal/backend/kernels/gemm"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
@@ -11,50 +12,61 @@ import (
 	"hipdnn/target"
 )
 
-// worthRepacking is the number of multiplications from which an extra launch costs little.
-const worthRepacking = 1 << 28
-
-// repack copies the operands of a large contraction into a better layout, if they would otherwise be read
-// many times and element by element: an NCHW image, say, or a matrix with an odd pitch. One axis of the sum
-// becomes the fastest, and is padded with zeros to whole vectors, or where that costs little, to whole cache lines.
+// repack copies the operands of a large GEMM into a better layout, if they would otherwise be read many times and element
+// by element: an NCHW image, say, or a matrix with an odd pitch. One axis of K becomes contiguous. It is padded with zeros
+// to whole vectors, or where that costs little, to whole cache lines.
 func repack(m *ir.Module, chip *target.Chip) {
-	const leastReads, leastBytes, lineBytes = 3, 4, 128
-	shapes := schedule.Shapes(m.Funcs[0], chip)
+	const leastMultiplications = 1 << 28 // from which one more launch costs little
+	analysis := schedule.Analyse(m.Funcs[0], chip)
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
-		s := shapes[old]
-		if n.Op != ir.OpContract || chip.WaveSize == 1 || num.Product(n.Loops()) < worthRepacking ||
-			min(s.Operands[0].VectorBytes, s.Operands[1].VectorBytes) >= leastBytes {
-			return f.Add(n)
-		}
-		loops, axis := n.Loops(), -1
-		for _, a := range n.Axes {
-			if sourceAxis(n.Args[0], a) >= 0 && sourceAxis(n.Args[1], a) >= 0 && (axis < 0 || loops[a] > loops[axis]) {
-				axis = a
-			}
-		}
-		if axis < 0 {
-			return f.Add(n)
-		}
-		length := num.RoundUp(loops[axis], min(num.CeilPow2(loops[axis]), tile.VectorBytes/n.Args[0].Type.Size()))
-		var copies [2]bool
-		for side, o := range s.Operands {
-			copies[side] = o.VectorBytes < leastBytes || o.Fastest != axis && slices.Contains(n.Axes, o.Fastest) || o.Fastest == axis && length > loops[axis]
-			if copies[side] && o.Reads < leastReads {
-				return f.Add(n)
-			}
-		}
-		if lines := num.RoundUp(length, lineBytes/n.Args[0].Type.Size()); copies[0] && copies[1] && 8*lines <= 9*length {
-			length = lines
-		}
-		for side, x := range n.Args {
-			if copies[side] {
-				n.Args[side] = staged(f, x, axis, length)
-			} else {
-				n.Args[side] = lengthened(f, x, axis, length)
-			}
+		if n.Op == ir.OpContract && !chip.IsCPU() && num.Product(n.Loops()) >= leastMultiplications {
+			problem := analysis.GEMM(old)
+			repackOperands(f, n, [2]gemm.OperandAccess{problem.Access(tile.A), problem.Access(tile.B)})
 		}
 		return f.Add(n)
 	})
+}
+
+func repackOperands(f *ir.Func, n *ir.Node, accesses [2]gemm.OperandAccess) {
+	const leastReads, leastVectorBytes, cacheLineBytes = 3, 4, 128
+	axis := longestPlainKAxis(n)
+	if axis < 0 || min(accesses[tile.A].VectorBytes, accesses[tile.B].VectorBytes) >= leastVectorBytes {
+		return
+	}
+	length, size := n.Loops()[axis], n.Args[0].Type.Size()
+	padded := num.RoundUp(length, min(num.CeilPow2(length), tile.VectorBytes/size))
+	var copied [2]bool
+	for side, a := range accesses {
+		contiguousAlongOtherK := a.FastestAxis != axis && slices.Contains(n.Axes, a.FastestAxis)
+		needsPadding := a.FastestAxis == axis && padded > length
+		copied[side] = a.VectorBytes < leastVectorBytes || contiguousAlongOtherK || needsPadding
+		if copied[side] && a.Reads < leastReads {
+			return
+		}
+	}
+	wholeLines := num.RoundUp(padded, cacheLineBytes/size)
+	if copied[tile.A] && copied[tile.B] && wholeLines-padded <= padded/8 {
+		padded = wholeLines
+	}
+	for side, x := range n.Args {
+		if copied[side] {
+			n.Args[side] = repacked(f, x, axis, padded)
+		} else {
+			n.Args[side] = zeroPadded(f, x, axis, padded)
+		}
+	}
+}
+
+// longestPlainKAxis returns the longest summed axis that is one whole axis behind both operands, or -1.
+func longestPlainKAxis(n *ir.Node) int {
+	loops, longest := n.Loops(), -1
+	for _, axis := range n.Axes {
+		isPlain := sourceAxis(n.Args[tile.A], axis) >= 0 && sourceAxis(n.Args[tile.B], axis) >= 0
+		if isPlain && (longest < 0 || loops[axis] > loops[longest]) {
+			longest = axis
+		}
+	}
+	return longest
 }
 
 // behind returns what a view reads, and where. Any other node stands for itself.
@@ -77,21 +89,27 @@ func sourceAxis(x *ir.Node, axis int) int {
 	return found
 }
 
-// lengthened pads an axis with zeros.
-func lengthened(f *ir.Func, x *ir.Node, axis, length int) *ir.Node {
-	dims := slices.Replace(slices.Clone(x.Dims), axis, axis+1, length)
+// zeroPadded lengthens an axis with zeros.
+func zeroPadded(f *ir.Func, x *ir.Node, axis, length int) *ir.Node {
+	dims := slices.Clone(x.Dims)
+	dims[axis] = length
 	return f.View(x, dims, ir.Coords(dims))
 }
 
-// staged returns x with one axis padded, read from a copy of its source in which that axis is the fastest.
-func staged(f *ir.Func, x *ir.Node, axis, length int) *ir.Node {
+// repacked is [zeroPadded], but reads a copy of x's source in which that axis is contiguous.
+func repacked(f *ir.Func, x *ir.Node, axis, length int) *ir.Node {
 	source, at := behind(x)
-	fast, dims := sourceAxis(x, axis), slices.Replace(slices.Clone(x.Dims), axis, axis+1, length)
-	stage := f.Apply(ir.OpMaterialise, lengthened(f, source, fast, length))
-	stage.Axes, stage.Name = []int{fast}, source.Name
-	view := f.View(stage, dims, slices.Replace(slices.Clone(at), fast, fast+1, ir.Coords(dims)[axis]))
-	if view.Valid, view.Value = x.Valid, x.Value; x.Op == ir.OpView {
-		view.Args = append(view.Args, x.Args[1:]...)
+	contiguous := sourceAxis(x, axis)
+	packed := f.Apply(ir.OpMaterialise, zeroPadded(f, source, contiguous, length))
+	packed.Axes, packed.Name = []int{contiguous}, source.Name
+
+	dims, at := slices.Clone(x.Dims), slices.Clone(at)
+	dims[axis] = length
+	at[contiguous] = ir.Coords(dims)[axis]
+	view := f.View(packed, dims, at)
+	view.Valid, view.Value = x.Valid, x.Value
+	if x.Op == ir.OpView {
+		view.Args = append(view.Args, x.Args[1:]...) // its index tables
 	}
 	return view
 }

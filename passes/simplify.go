@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/target"
 	"hipdnn/tensor"
@@ -23,7 +22,7 @@ func simplify(m *ir.Module, _ *target.Chip) {
 	seen, kept := map[key]*ir.Node{}, map[*ir.Node]bool{}
 	var add func(out *ir.Func, _, n *ir.Node) *ir.Node
 	add = func(out *ir.Func, _, n *ir.Node) *ir.Node {
-		if n.Op == ir.OpCast && movesRelaxed(n.Args[0], n.Type) { // so that a kernel finds a view of plain memory
+		if n.Op == ir.OpCast && isViewOfRoundable(n.Args[0], n.Type) { // so that a kernel finds a view of plain memory
 			view := withArgs(n.Args[0], func(a *ir.Node) *ir.Node { return a })
 			view.Type, view.Args[0] = n.Type, add(out, nil, new(ir.Func).Cast(view.Args[0], n.Type))
 			n = view
@@ -34,7 +33,8 @@ func simplify(m *ir.Module, _ *target.Chip) {
 			}
 		}
 		k := key{op: n.Op, buffer: n.Buffer, text: tensor.Shape(n.Type, n.Dims) + n.Attributes()}
-		for _, a := range n.Args[copy(k.args[:], n.Args):] {
+		inKey := copy(k.args[:], n.Args)
+		for _, a := range n.Args[inKey:] {
 			k.text += fmt.Sprintf(" %p", a)
 		}
 		if seen[k] == nil {
@@ -46,9 +46,9 @@ func simplify(m *ir.Module, _ *target.Chip) {
 	dropDead(m.Funcs[0])
 }
 
-// movesRelaxed reports whether n only moves elements that may be rounded to a type.
-func movesRelaxed(n *ir.Node, storage tensor.Type) bool {
-	return n.Op == ir.OpView && len(n.Axes) == 0 && n.Args[0].Op == ir.OpMayRound && n.Args[0].Storage == storage && storage.Round(n.Value) == n.Value
+// isViewOfRoundable reports whether n only moves elements that may be rounded to a type.
+func isViewOfRoundable(n *ir.Node, storage tensor.Type) bool {
+	return n.Op == ir.OpView && !n.IsSplitView() && n.Args[0].Op == ir.OpMayRound && n.Args[0].Storage == storage && storage.Round(n.Value) == n.Value
 }
 
 func dropDead(f *ir.Func) {
@@ -79,7 +79,7 @@ func fold(n *ir.Node) *ir.Node {
 		return foldConstants(n)
 	case n.Op == ir.OpCast:
 		return foldCast(n)
-	case n.Op == ir.OpMayRound && movesRelaxed(n.Args[0], n.Storage):
+	case n.Op == ir.OpMayRound && isViewOfRoundable(n.Args[0], n.Storage):
 		return n.Args[0]
 	}
 	return foldIdentity(n)
@@ -87,7 +87,8 @@ func fold(n *ir.Node) *ir.Node {
 
 // foldConstants leaves alone an i64 that a float64, in which constants are held, might round.
 func foldConstants(n *ir.Node) *ir.Node {
-	inexact := func(t tensor.Type, v float64) bool { return t.IsLong() && math.Abs(v) >= 1<<53 }
+	const exactIntegers = 1 << 53
+	inexact := func(t tensor.Type, v float64) bool { return t.IsLong() && math.Abs(v) >= exactIntegers }
 	values := make([]float64, len(n.Args))
 	for i, a := range n.Args {
 		if inexact(a.Type, a.Value) {
@@ -113,7 +114,8 @@ func foldView(n *ir.Node) *ir.Node {
 		c.Op, c.Args = ir.OpIndex, nil
 		c.Map, _ = x.Follow(n.Map)
 		return &c
-	case len(n.Axes) > 0, len(n.Args) > 1 && len(x.Args) > 1:
+	case n.IsSplitView(), n.HasTables() && x.HasTables():
+		// Fusion must find a split view as it is, and two views' tables would take the same names.
 	case x.Op == ir.OpView && (len(n.Valid) == 0 || len(x.Valid) == 0 || math.Float64bits(n.Value) == math.Float64bits(x.Value)):
 		at, inner := x.Follow(n.Map)
 		if c.Args, c.Map, c.Valid = slices.Concat(x.Args, n.Args[1:]), at, n.Valid.And(inner); len(x.Valid) > 0 {
@@ -157,8 +159,10 @@ func foldIdentity(n *ir.Node) *ir.Node {
 		return n.Args[0]
 	case n.Op == ir.OpMul && is(0, 1), n.Op == ir.OpAdd && is(0, negativeZero):
 		return n.Args[1]
+	case n.Op == ir.OpSelect && n.Args[0].Op == ir.OpConst && n.Args[0].Value != 0:
+		return n.Args[1]
 	case n.Op == ir.OpSelect && n.Args[0].Op == ir.OpConst:
-		return n.Args[2-num.Clamp(int(n.Args[0].Value), 0, 1)]
+		return n.Args[2]
 	}
 	return nil
 }

@@ -130,9 +130,9 @@ typedef struct { _Alignas(64) handle base; int64_t strides[MAX_AXES]; int dims[M
 static const char* encode(const driver* api, tensor_map* map, handle address, const argument* a) {
 	enum { UINT16 = 1, PROMOTE_128_BYTES = 2 };
 	static const unsigned steps[MAX_AXES] = {1, 1, 1, 1, 1};
-	if (api->encode_boxes) {
+	if (api->encode_tensor_map) {
 		const int swizzle = a->box[0] == 64 ? 3 : a->box[0] / 16;
-		TRY(api, encode_boxes(map, UINT16, a->rank, address, a->dims, a->strides + 1, a->box, steps, 0, swizzle, PROMOTE_128_BYTES, 0));
+		TRY(api, encode_tensor_map(map, UINT16, a->rank, address, a->dims, a->strides + 1, a->box, steps, 0, swizzle, PROMOTE_128_BYTES, 0));
 		return NULL;
 	}
 	if (!api->module_load_sized) return "the driver has no tensor maps; install one for CUDA 12 or later";

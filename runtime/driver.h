@@ -50,7 +50,7 @@ typedef struct {
 	// CUDA's alone. Drivers before CUDA 12 lack the last.
 	int (*stream_context)(handle stream, handle* context);
 	int (*function_attribute)(handle function, int attribute, int value);
-	int (*encode_boxes)(void* map, int type, unsigned rank, handle address, const uint64_t* dims, const uint64_t* strides,
+	int (*encode_tensor_map)(void* map, int type, unsigned rank, handle address, const uint64_t* dims, const uint64_t* strides,
 	                    const unsigned* box, const unsigned* steps, int interleave, int swizzle, int promotion, int fill);
 
 	// The host's alone.

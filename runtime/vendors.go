@@ -146,7 +146,7 @@ func (v *vendor) bind(path string) (*C.driver, error) {
 		table[i] = found[0]
 	}
 	if newer, err := dl.Bind(path, "cuTensorMapEncodeTiled"); err == nil {
-		api.encode_boxes = (*[0]byte)(newer[0])
+		api.encode_tensor_map = (*[0]byte)(newer[0])
 	}
 	return api, nil
 }

@@ -36,6 +36,9 @@ type Atom struct {
 	PackedDot *Atom
 }
 
+// IsFMA reports whether the atom is made of ordinary multiply-adds, for lack of a matrix instruction.
+func (a *Atom) IsFMA() bool { return a.Name == "" }
+
 // Instruction returns the atom that stands for one machine instruction: a itself, or its packed dot product.
 func (a *Atom) Instruction() *Atom { return cmp.Or(a.PackedDot, a) }
 

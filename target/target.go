@@ -67,6 +67,9 @@ type Chip struct {
 	features []string // that a target id may set
 }
 
+// IsCPU reports whether the chip is the host, on which a workgroup is one call on one core.
+func (c *Chip) IsCPU() bool { return c.Dialect == CPU }
+
 // Resize fits the record to one board, or to a partition of one. Where a size is 0 it stays, except that the dies
 // then follow from the compute units.
 func (c *Chip) Resize(units, dies, cacheBytes int) {

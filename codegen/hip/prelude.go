@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
@@ -31,7 +32,7 @@ func parts(text string, define func(name, body string)) {
 }
 
 // prelude returns the definitions that the kernels' text needs.
-func prelude(chip *target.Chip, atoms []*target.Atom, groups []*kernel.WGMMA, kernels string) string {
+func prelude(chip *target.Chip, atoms []*target.Atom, wgmmas []*kernel.WGMMA, kernels string) string {
 	var all []part
 	find := func(name string) *part {
 		i := slices.IndexFunc(all, func(p part) bool { return p.name == name })
@@ -51,15 +52,13 @@ func prelude(chip *target.Chip, atoms []*target.Atom, groups []*kernel.WGMMA, ke
 			p.portable = builtinAtom(a)
 		}
 	}
-	for _, s := range groups {
-		*find(groupName(s)) = groupPart(s)
+	for _, s := range wgmmas {
+		*find(wgmmaName(s)) = wgmmaPart(s)
 	}
 
 	used := map[string]bool{}
 	use := func(text string) {
-		for word := range strings.FieldsFuncSeq(text, func(r rune) bool {
-			return r != '_' && (r < '0' || r > '9') && (r|0x20 < 'a' || r|0x20 > 'z')
-		}) {
+		for word := range strings.FieldsFuncSeq(text, separatesIdentifiers) {
 			used[word] = true
 		}
 	}
@@ -73,6 +72,10 @@ func prelude(chip *target.Chip, atoms []*target.Atom, groups []*kernel.WGMMA, ke
 	}
 	slices.Reverse(texts)
 	return strings.ReplaceAll(strings.Join(texts, ""), "#endif\n#ifdef __CUDACC__\n", "")
+}
+
+func separatesIdentifiers(r rune) bool {
+	return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
 }
 
 func (p part) text() string {
@@ -104,7 +107,10 @@ func builtinAtom(a *target.Atom) string {
 		if t == tensor.BF16 {
 			element = "short"
 		} else if t.Size() == 1 {
-			t, n = map[int]tensor.Type{4: tensor.I32, 8: tensor.I64}[a.PackedBytes], n/a.PackedBytes
+			t, n = tensor.I32, n/a.PackedBytes
+			if a.PackedBytes == tensor.I64.Size() {
+				t = tensor.I64
+			}
 			element = t.String()
 		}
 		if n == 1 {
@@ -116,29 +122,49 @@ func builtinAtom(a *target.Atom) string {
 	if a.SignFlags {
 		operands = fmt.Sprintf("%t, x, %t, y", a.TypeA == tensor.I8, a.TypeB == tensor.I8)
 	}
-	return atomHead(a) + vector("Operand", a.TypeA, a.A.Regs()) + vector("Sums", a.Accumulator, a.C.Regs()) +
-		"  Operand x, y;\n  Sums z;\n" +
+	return atomHead(a) + vector("Operand", a.TypeA, a.A.Regs()) + vector("Accumulator", a.Accumulator, a.C.Regs()) +
+		"  Operand x, y;\n  Accumulator z;\n" +
 		"  __builtin_memcpy(&x, a, sizeof x);\n  __builtin_memcpy(&y, b, sizeof y);\n  __builtin_memcpy(&z, c, sizeof z);\n" +
 		"  z = __builtin_amdgcn_" + a.Name + "(" + operands + ", z" + strings.Repeat(", 0", a.Modifiers) + ");\n" +
 		"  __builtin_memcpy(c, &z, sizeof z);\n}\n"
 }
 
+// asmOperands numbers the operands of one inline assembly statement.
+type asmOperands struct{ count int }
+
+func (o *asmOperands) next() string {
+	o.count++
+	return fmt.Sprintf("%%%d", o.count-1)
+}
+
+// array takes the elements of an array as operands. It returns PTX's list of them, and their C++ bindings.
+func (o *asmOperands) array(constraint, name string, length int) (list, bindings string) {
+	var numbers, elements []string
+	for i := range length {
+		numbers = append(numbers, o.next())
+		elements = append(elements, fmt.Sprintf("%q(%s[%d])", constraint, name, i))
+	}
+	return "{" + strings.Join(numbers, ", ") + "}", strings.Join(elements, ", ")
+}
+
 // ptxAtom wraps a PTX instruction, which takes its operands packed into 32-bit registers.
 func ptxAtom(a *target.Atom) string {
-	next := 0
-	registers := func(constraint, array string, n int) (list, operands string) {
-		var names, bindings []string
-		for i := range n {
-			names, bindings = append(names, fmt.Sprintf("%%%d", next+i)), append(bindings, fmt.Sprintf("%q(%s[%d])", constraint, array, i))
-		}
-		next += n
-		return "{" + strings.Join(names, ", ") + "}", strings.Join(bindings, ", ")
+	const registerBytes = 4
+	wordsA, wordsB := a.A.Regs()*a.TypeA.Size()/registerBytes, a.B.Regs()*a.TypeB.Size()/registerBytes
+	constraint := "+r"
+	if a.Accumulator.IsFloat() {
+		constraint = "+f"
 	}
-	wordsA, wordsB := a.A.Regs()*a.TypeA.Size()/4, a.B.Regs()*a.TypeA.Size()/4
-	listC, c := registers(map[tensor.Type]string{tensor.F32: "+f", tensor.I32: "+r"}[a.Accumulator], "c", a.C.Regs())
-	listA, x := registers("r", "x", wordsA)
-	listB, y := registers("r", "y", wordsB)
-	return atomHead(a) + fmt.Sprintf("  u32 x[%d], y[%d];\n", wordsA, wordsB) +
-		"  __builtin_memcpy(x, a, sizeof x);\n  __builtin_memcpy(y, b, sizeof y);\n" +
-		fmt.Sprintf("  asm(\"%s %s, %s, %s, %[2]s;\"\n      : %[5]s\n      : %s, %s);\n}\n", a.Name, listC, listA, listB, c, x, y)
+	var asm asmOperands
+	listC, c := asm.array(constraint, "c", a.C.Regs())
+	listA, x := asm.array("r", "x", wordsA)
+	listB, y := asm.array("r", "y", wordsB)
+	return atomHead(a) + fmt.Sprintf(`  u32 x[%d], y[%d];
+  __builtin_memcpy(x, a, sizeof x);
+  __builtin_memcpy(y, b, sizeof y);
+  asm("%s %s, %s, %s, %[4]s;"
+      : %[7]s
+      : %s, %s);
+}
+`, wordsA, wordsB, a.Name, listC, listA, listB, c, x, y)
 }

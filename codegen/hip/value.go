@@ -100,7 +100,7 @@ func definition(v *kernel.Value) string {
 		return "i32(" + expr(v.Ref.Index) + ")"
 	case op == ir.OpIndex:
 		return expr(v.Ref.Index)
-	case op == ir.OpView:
+	case op == ir.OpShuffleXor:
 		return fmt.Sprintf("shuffle_xor<%d>(%s)", v.LaneMask, value(v.Args[0]))
 	case op == ir.OpCast:
 		return cast(v.Type, v.Args[0].Type, value(v.Args[0]))

@@ -97,7 +97,7 @@ func (f *function) move(c *kernel.Copy) {
 		return
 	}
 	if c.UsesBufferLoad(f.module.chip) {
-		f.store(c.Dst, f.NewBitCast(f.loadChecked(c), t), c.Width)
+		f.store(c.Dst, f.NewBitCast(f.bufferLoad(c), t), c.Width)
 		return
 	}
 	if c.Dst.Mem.Space != kernel.Register || len(c.Guard) == 0 {
@@ -109,7 +109,7 @@ func (f *function) move(c *kernel.Copy) {
 	f.store(c.Dst, f.NewPhi(incoming...), c.Width)
 }
 
-func (f *function) loadChecked(c *kernel.Copy) value.Value {
+func (f *function) bufferLoad(c *kernel.Copy) value.Value {
 	from := c.Src.Mem
 	address := f.NewPtrToInt(f.arrays[from], types.I64)
 	var buffer value.Value = constant.NewVector(types.NewVector(4, types.I32), i32(0), i32(0), i32(from.Buffer.Bytes()), i32(f.module.chip.BufferFormat))

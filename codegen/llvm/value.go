@@ -81,7 +81,7 @@ func (f *function) compute(v *kernel.Value) value.Value {
 			return f.holds(v.Guard)
 		}
 		return f.resize(f.index(v.Ref.Index), types.I32)
-	case ir.OpView:
+	case ir.OpShuffleXor:
 		return f.shuffle(v.Type, args[0], v.LaneMask)
 	case ir.OpCast:
 		return f.cast(v.Type, v.Args[0].Type, args[0])

@@ -88,6 +88,23 @@ func Ranged(name string, lo, hi int) Expr {
 	return intern(node{kind: KindVar, name: name, lo: lo, hi: hi, hash: h.Sum64()})
 }
 
+// Numbered is [Ranged] for a variable with a number above 0, which decides its place in a sum. Its name then has no
+// effect on the form of any expression, so renaming a kernel's variables changes nothing else in its code.
+func Numbered(name string, number, lo, hi int) Expr {
+	if lo == hi {
+		return Const(lo)
+	}
+	return intern(node{kind: KindVar, name: name, k: number, lo: lo, hi: hi})
+}
+
+// number returns that of a [Numbered] variable, and otherwise 0.
+func (n *node) number() int {
+	if n.kind != KindVar {
+		return 0
+	}
+	return n.k
+}
+
 // Kind returns what e is at its root.
 func (e Expr) Kind() Kind { return e.h.Value().kind }
 
@@ -165,6 +182,9 @@ func (e Expr) Add(others ...Expr) Expr {
 	return Sum(terms, constant)
 }
 
+// Sub returns e - o.
+func (e Expr) Sub(o Expr) Expr { return e.Add(o.Mul(-1)) }
+
 // Plus returns e + k.
 func (e Expr) Plus(k int) Expr { return e.Add(Const(k)) }
 
@@ -218,7 +238,7 @@ func merged(terms []Term) []Term {
 			return c
 		}
 		x, y := a.Atom.h.Value(), b.Atom.h.Value()
-		return cmp.Or(cmp.Compare(x.name, y.name), cmp.Compare(x.hash, y.hash))
+		return cmp.Or(cmp.Compare(x.number(), y.number()), cmp.Compare(x.name, y.name), cmp.Compare(x.hash, y.hash))
 	})
 	return out
 }

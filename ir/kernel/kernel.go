@@ -6,6 +6,7 @@ package kernel
 
 import (
 	"math"
+	"slices"
 
 	"hipdnn/ir"
 	"hipdnn/ir/index"
@@ -21,10 +22,12 @@ type Kernel struct {
 	Blocks, Threads int
 	Block, Thread   index.Expr // variables, or 0 where there is only one
 
-	// With Teams, a workgroup is that many sets of Threads, and [Barrier] and Thread concern one of them. Cluster neighbouring
-	// workgroups, if that is not 0, run together and can reach each other's signals.
-	WarpGroups, Cluster int
-	WarpGroup           index.Expr
+	// A warp-specialised workgroup has WarpGroups sets of Threads, and [Barrier] and Thread then concern one of them.
+	// Otherwise WarpGroups is 0.
+	WarpGroups int
+	WarpGroup  index.Expr
+	// Cluster, unless it is 0, counts the neighbouring workgroups that run together and can reach each other's mbarriers.
+	Cluster int
 
 	Params      []*Memory
 	Shared      []*Memory
@@ -59,7 +62,7 @@ type Memory struct {
 	Buffer    *ir.Buffer        // behind a parameter
 	Written   bool              // whether the kernel stores to a Global array
 	MayAlias  bool              // whether the caller may pass the same memory for another parameter
-	TensorMap *tensor.TensorMap // of a parameter that only a [BulkCopy] reads
+	TensorMap *tensor.TensorMap // of a parameter that only a [TMALoad] reads
 }
 
 // Ref is an element of an array.
@@ -68,12 +71,12 @@ type Ref struct {
 	Index index.Expr
 }
 
-// Value is a scalar. Its Op is a scalar operation on Args, or one of:
+// Value is a scalar. Its Op is an elementwise operation on Args, or one of:
 //
-//	ir.OpConst  Const
-//	ir.OpLoad   the element at Ref
-//	ir.OpIndex  Ref.Index, or with type bool, whether Guard holds
-//	ir.OpView   Args[0] as the lane holds it whose number differs by an exclusive or with Lanes
+//	ir.OpConst       Const
+//	ir.OpLoad        the element at Ref
+//	ir.OpIndex       Ref.Index, or with type bool, whether Guard holds
+//	ir.OpShuffleXor  Args[0], as the lane with the number lane ^ LaneMask holds it
 type Value struct {
 	Name     string // empty where the value is spelt out at its use
 	Op       ir.Op
@@ -108,7 +111,7 @@ type Assign struct {
 
 // Copy moves Width neighbouring elements, aligned to their size in memory or to 16 bytes. Where
 // Guard fails, a store to global memory does nothing and any other copy writes zeros. A copy from
-// global to shared memory is asynchronous: see [Commit].
+// global to shared memory is asynchronous (cp.async): see [AsyncCommit].
 type Copy struct {
 	Dst, Src Ref
 	Width    int
@@ -116,27 +119,29 @@ type Copy struct {
 	Atomic   bool // makes a store of one f32 to global memory an atomic addition
 }
 
-// AsyncCommit closes a group of asynchronous copies.
+// AsyncCommit closes a batch of asynchronous copies (cp.async.commit_group).
 type AsyncCommit struct{}
 
-// AsyncWait blocks until at most Pending of this thread's groups are unfinished.
+// AsyncWait blocks until at most Pending of this thread's batches are unfinished (cp.async.wait_group).
 type AsyncWait struct{ Pending int }
 
 // Barrier waits for the workgroup, and orders its accesses to shared memory.
 type Barrier struct{}
 
-// SchedBarrier asks the compiler to move no instruction across it. It changes no result.
+// SchedBarrier asks the compiler to move no instruction across it (llvm.amdgcn.sched.barrier). It changes no result.
 type SchedBarrier struct{}
 
-// LoadMatrix reads Count blocks of 8x8 16-bit values from shared memory. Lane l names line l%8 of
-// block l/8, and receives elements 2*(l%4) and the next of line l/4 of every block, or of its transpose.
+// LoadMatrix is PTX's ldmatrix. It reads Count matrices of 8 x 8 16-bit values from shared memory. Lane l gives the
+// address of row l%8 of matrix l/8. It receives elements 2*(l%4) and the next of row l/4 of every matrix, or of its
+// transpose.
 type LoadMatrix struct {
 	Dst, Src  Ref
 	Count     int
 	Transpose bool
 }
 
-// MMA adds the product of two fragments to a third. An atom without a name is a CPU's block: A is M by K, B is K by N and C is M by N, all row-major.
+// MMA adds the product of two fragments to the accumulators at C. An atom of FMAs is a CPU's microkernel: there A is
+// M x K, B is K x N and C is M x N, all row-major.
 type MMA struct {
 	Atom    *target.Atom
 	A, B, C Ref
@@ -185,12 +190,16 @@ func (c *Copy) Async() bool { return c.Src.Mem.Space == Global && c.Dst.Mem.Spac
 // Index returns an i32 that is passed by value, for use in indices.
 func (m *Memory) Index() index.Expr { return index.Ranged(m.Name, -math.MaxInt32, math.MaxInt32) }
 
-// UsesBufferLoad reports whether the copy is a guarded load that needs no branch on a chip: where the guard fails, it can be sent beyond
-// the end of its buffer, and the hardware answers with zeros.
+// UsesBufferLoad reports whether the copy is a guarded load that needs no branch on a chip. Where the guard fails, an
+// AMD buffer load is given an offset beyond the buffer's end, and the hardware's range check answers with zeros.
 func (c *Copy) UsesBufferLoad(chip *target.Chip) bool {
+	const widestLoad = 16
 	from := c.Src.Mem
-	return chip.BufferFormat != 0 && len(c.Guard) > 0 && from.Space == Global && from.Buffer.Bytes() <= math.MaxInt32 && !c.Src.Index.Wide() &&
-		c.Width*from.Type.Size() <= min(16, from.Alignment)
+	if chip.BufferFormat == 0 || len(c.Guard) == 0 || from.Space != Global {
+		return false
+	}
+	fits32Bits := from.Buffer.Bytes() <= math.MaxInt32 && !c.Src.Index.Wide()
+	return fits32Bits && c.Width*from.Type.Size() <= min(widestLoad, from.Alignment)
 }
 
 // Walk visits each statement, outer ones first. The visitor may replace the statement in its slot.
@@ -207,4 +216,26 @@ func Walk(body []Stmt, visit func(slot *Stmt)) {
 			Walk(s.Consumer, visit)
 		}
 	}
+}
+
+// Statements returns the kernel's statements of one type, such as *[MMA], outer ones first.
+func Statements[S Stmt](k *Kernel) (found []S) {
+	Walk(k.Body, func(slot *Stmt) {
+		if s, ok := (*slot).(S); ok {
+			found = append(found, s)
+		}
+	})
+	return found
+}
+
+// ConvertsTo reports whether the kernel casts any value to a type.
+func (k *Kernel) ConvertsTo(t tensor.Type) bool {
+	var converts func(v *Value) bool
+	converts = func(v *Value) bool {
+		// A named argument has a Let of its own.
+		return v.Op == ir.OpCast && v.Type == t ||
+			slices.ContainsFunc(v.Args, func(arg *Value) bool { return arg.Name == "" && converts(arg) })
+	}
+	return slices.ContainsFunc(Statements[*Let](k), func(s *Let) bool { return converts(s.Value) }) ||
+		slices.ContainsFunc(Statements[*Assign](k), func(s *Assign) bool { return converts(s.Value) })
 }

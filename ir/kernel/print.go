@@ -41,8 +41,8 @@ func (v *Value) definition() string {
 		return "(" + v.Guard.String() + ")"
 	case v.Op == ir.OpIndex:
 		return "(" + v.Ref.Index.String() + ")"
-	case v.Op == ir.OpView:
-		return fmt.Sprintf("shuffle(%v, %d)", v.Args[0], v.LaneMask)
+	case v.Op == ir.OpShuffleXor:
+		return fmt.Sprintf("shuffle_xor(%v, %d)", v.Args[0], v.LaneMask)
 	}
 	args := make([]string, len(v.Args))
 	for i, a := range v.Args {
@@ -51,14 +51,26 @@ func (v *Value) definition() string {
 	return fmt.Sprintf("%v.%v(%s)", v.Op, v.Type, strings.Join(args, ", "))
 }
 
+func (c *Copy) String() string {
+	verb := "copy"
+	if c.Atomic {
+		verb = "atomic_add"
+	}
+	text := fmt.Sprintf("%s %d %v <- %v", verb, c.Width, c.Dst, c.Src)
+	if len(c.Guard) > 0 {
+		text += " if " + c.Guard.String()
+	}
+	return text
+}
+
 func printBody(out *strings.Builder, indent string, body []Stmt) {
 	for _, s := range body {
 		text, inner := describe(s)
 		out.WriteString(indent + text + "\n")
 		printBody(out, indent+"  ", inner)
-		if roles, ok := s.(*WarpSpecialize); ok {
-			out.WriteString(indent + "workers\n")
-			printBody(out, indent+"  ", roles.Consumer)
+		if specialize, ok := s.(*WarpSpecialize); ok {
+			out.WriteString(indent + "consumer\n")
+			printBody(out, indent+"  ", specialize.Consumer)
 		}
 	}
 }
@@ -76,44 +88,44 @@ func describe(s Stmt) (text string, inner []Stmt) {
 	case *Assign:
 		return fmt.Sprintf("%v = %v", s.Dst, s.Value), nil
 	case *Copy:
-		if text = fmt.Sprintf("%s %d %v <- %v", map[bool]string{false: "copy", true: "add"}[s.Atomic], s.Width, s.Dst, s.Src); len(s.Guard) > 0 {
-			text += " if " + s.Guard.String()
-		}
-		return text, nil
+		return s.String(), nil
 	case *AsyncCommit:
-		return "commit", nil
+		return "async_commit", nil
 	case *AsyncWait:
-		return fmt.Sprintf("wait %d", s.Pending), nil
+		return fmt.Sprintf("async_wait %d", s.Pending), nil
 	case *Barrier:
 		return "barrier", nil
 	case *SchedBarrier:
-		return "order", nil
+		return "sched_barrier", nil
 	case *LoadMatrix:
-		return fmt.Sprintf("load_matrix %d %v <- %v transpose=%t", s.Count, s.Dst, s.Src, s.Transpose), nil
+		return fmt.Sprintf("ldmatrix %d %v <- %v transpose=%t", s.Count, s.Dst, s.Src, s.Transpose), nil
 	case *MMA:
 		return fmt.Sprintf("%s %v += %v * %v", s.Atom.Name, s.C, s.A, s.B), nil
 	case *WGMMA:
-		return fmt.Sprintf("group_mma %d %v += %v * %v", s.N, s.C, s.A.Ref, s.B.Ref), nil
+		return fmt.Sprintf("wgmma %d %v += %v * %v", s.N, s.C, s.A.Ref, s.B.Ref), nil
 	case *WGMMAFence:
-		return "group_fence", nil
+		return "wgmma_fence", nil
 	case *WGMMACommit:
-		return "group_commit", nil
+		return "wgmma_commit", nil
 	case *WGMMAWait:
-		return fmt.Sprintf("group_wait %d", s.Pending), nil
+		return fmt.Sprintf("wgmma_wait %d", s.Pending), nil
 	case *ProxyFence:
-		return "publish", nil
+		return "proxy_fence", nil
 	case *MBarrierInit:
-		return fmt.Sprintf("arm %v count %d", s.MBarrier, s.Count), nil
+		return fmt.Sprintf("mbarrier_init %v count %d", s.MBarrier, s.Count), nil
 	case *MBarrierArrive:
-		return fmt.Sprintf("arrive %v bytes %d copies=%t", s.MBarrier, s.ExpectBytes, s.AfterAsyncCopies), nil
+		return fmt.Sprintf("mbarrier_arrive %v expect_tx %d after_copies=%t", s.MBarrier, s.ExpectBytes, s.AfterAsyncCopies), nil
 	case *WarpSpecialize:
-		return "loader", s.Producer
+		return "producer", s.Producer
 	case *TMALoad:
-		return fmt.Sprintf("bulk_copy %v <- %s%v signal %v", s.Dst, s.Src.Name, s.Coords, s.MBarrier), nil
+		return fmt.Sprintf("tma_load %v <- %s%v mbarrier %v", s.Dst, s.Src.Name, s.Coords, s.MBarrier), nil
 	case *MBarrierWait:
-		return fmt.Sprintf("await %v phase %v", s.MBarrier, s.Phase), nil
+		return fmt.Sprintf("mbarrier_wait %v phase %v", s.MBarrier, s.Phase), nil
 	case *For:
-		return fmt.Sprintf("%s %v < %v", map[bool]string{false: "for", true: "unroll"}[s.Unroll], s.Var, s.Steps()), s.Body
+		if s.Unroll {
+			return fmt.Sprintf("unroll %v < %v", s.Var, s.Steps()), s.Body
+		}
+		return fmt.Sprintf("for %v < %v", s.Var, s.Steps()), s.Body
 	case *If:
 		return "if " + s.Guard.String(), s.Body
 	}

@@ -21,8 +21,14 @@ import (
 // Coord is a row and a column.
 type Coord [2]int
 
+// Area returns the number of elements in a tile of this shape.
+func (c Coord) Area() int { return c[0] * c[1] }
+
 // Point is a symbolic row and column.
 type Point [2]index.Expr
+
+// Add returns the point that lies at an offset from p.
+func (p Point) Add(offset Point) Point { return Point{p[0].Add(offset[0]), p[1].Add(offset[1])} }
 
 // Layout maps (register, lane, wave) to a coordinate.
 type Layout struct {

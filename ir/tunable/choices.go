@@ -72,3 +72,24 @@ func (c *Choices) converted(problem Problem, nodes int) (Option, bool) {
 	})
 	return c.Picked[nearest], true
 }
+
+// PickSplits returns into how many splits a sum of so many terms is cut: as many as are picked, or else the heuristic's.
+// It offers numbers around that one, up to a limit.
+func (c *Choices) PickSplits(problem Problem, heuristic, mostOffered, terms int) int {
+	const leastTerms = 64 // in one split
+	counts := []int{1, 2, heuristic / 2, heuristic * 3 / 4, heuristic * 3 / 2, heuristic * 2}
+	slices.Sort(counts)
+	var offered []Option
+	for _, count := range slices.Compact(counts) {
+		if count >= 1 && count <= mostOffered && count != heuristic {
+			offered = append(offered, Option{Splits: count})
+		}
+	}
+	legal := func(o Option) bool {
+		return o == Option{Splits: o.Splits} && o.Splits >= 1 && o.Splits <= max(terms/leastTerms, 1)
+	}
+	if o, picked := c.Pick(problem, offered, legal); picked {
+		return o.Splits
+	}
+	return heuristic
+}

@@ -59,9 +59,9 @@ struct Fiber {
   bool (*ready)(void*, int);     // whether the wait is over
   void* awaited;
 
-  // Asynchronous copies that have been started, each with the number of its group and any signal that waits for it.
+  // Asynchronous copies that have been started, each with the number of its group and any mbarrier that waits for it.
   enum { MAX_COPIES = 1024 };
-  struct { void* to; const void* from; int bytes, group; void* signal; } copies[MAX_COPIES];
+  struct { void* to; const void* from; int bytes, group; void* mbarrier; } copies[MAX_COPIES];
   int first_copy, last_copy, groups;
 
   void land_copy() {
@@ -178,7 +178,7 @@ static const char* run(void (*kernel)(void**), void** args, __UINT64_TYPE__* nex
     }
     __asan_unpoison_memory_region(shared.bytes(), members * pitch);
     for (int w = 0; w < waves && !fault; w++)
-      if (fibers[w * WAVE_SIZE].state != Fiber::DONE) fail("a wave waits at a barrier or for a signal in vain");
+      if (fibers[w * WAVE_SIZE].state != Fiber::DONE) fail("a wave waits at a barrier or for an mbarrier in vain");
     for (int m = 0; m < members; m++)
       for (int i = 0; i < MARGIN; i++)
         if (cluster[m].shared[-1 - i] != POISON || cluster[m].shared[shared_bytes + i] != POISON) fail("a write lies outside shared memory");

@@ -68,7 +68,7 @@ template <class T> struct Wrapping { typedef T type; };
 template <> struct Wrapping<int> { typedef unsigned type; };
 
 // c += a * b, for row-major blocks.
-template <int M, int N, int K, class T> void block_product(T* c, const T* a, const T* b) {
+template <int M, int N, int K, class T> void microkernel(T* c, const T* a, const T* b) {
 #if defined(__AVX512F__)
   enum { BYTES = 64 };
 #elif defined(__AVX__)

@@ -2,7 +2,7 @@
 static inline unsigned char* dynamic_shared() { return host::group->shared; }
 
 // A copy makes its destination NaN at once, and lands as late as it may: at the wait that covers it.
-template <int N, class T> void copy_async(T* shared, const T* global, bool valid) {
+template <int N, class T> void cp_async(T* shared, const T* global, bool valid) {
   host::Fiber& f = *host::group->fiber;
   const int bytes = N * sizeof(T);
   if (f.last_copy - f.first_copy == f.MAX_COPIES) host::fail("too many asynchronous copies are pending");
@@ -10,13 +10,13 @@ template <int N, class T> void copy_async(T* shared, const T* global, bool valid
   __builtin_memset(shared, 0xff, bytes);
 }
 
-static inline void commit_copies() { host::group->fiber->groups++; }
+static inline void cp_async_commit() { host::group->fiber->groups++; }
 
-template <int Pending> void wait_copies() {
+template <int Pending> void cp_async_wait() {
   for (host::Fiber& f = *host::group->fiber; f.first_copy < f.last_copy && f.copies[f.first_copy % f.MAX_COPIES].group < f.groups - Pending;) f.land_copy();
 }
 
-template <int N, bool Transpose, class T> void load_matrix(T* regs, const T* line) {
+template <int N, bool Transpose, class T> void ldmatrix(T* regs, const T* line) {
   struct Lane { T* regs; const T* line; } lane = {regs, host::aligned(line, 16)};
   host::meet([](void* const* lanes) {
     for (int i = 0; i < WAVE_SIZE; i++)

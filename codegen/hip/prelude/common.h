@@ -127,7 +127,7 @@ template <int N, class T> __device__ inline void load(T* regs, const T* memory, 
   if (valid) v = *(const V*)__builtin_assume_aligned(memory, sizeof v);
   __builtin_memcpy(regs, &v, sizeof v);
 }
-//: load_checked
+//: buffer_load
 
 typedef i32 i32x2 __attribute__((vector_size(8)));
 typedef i32 i32x4 __attribute__((vector_size(16)));
@@ -138,7 +138,7 @@ __device__ i32x2 buffer_load_8(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buff
 __device__ i32x4 buffer_load_16(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v4i32");
 
 // Reads N elements, or zeros, with no branch: the hardware gives zeros for an offset beyond the buffer's bytes.
-template <int N, i32 Format, class T> __device__ inline void load_checked(T* regs, const T* memory, i32 bytes, i32 index, bool valid) {
+template <int N, i32 Format, class T> __device__ inline void buffer_load(T* regs, const T* memory, i32 bytes, i32 index, bool valid) {
   const i32x4 buffer = {i32(u64(memory)), i32(u64(memory) >> 32), bytes, Format};
   const u32 offset = valid ? u32(index) * u32(sizeof(T)) : 0x80000000u;
   const auto keep = [=](auto v) { __builtin_memcpy(regs, &v, sizeof v); };

@@ -55,7 +55,7 @@ func (t Table) source(n *ir.Node) Source {
 		from := t[n.Args[0]]
 		return Source{steps(n.Dims, n.Map, from.Strides), from.Elements}
 	case ir.OpReduce, ir.OpContract:
-		return t.folded(n)
+		return t.reduced(n)
 	case ir.OpScores, ir.OpScoreMatMul, ir.OpAttention, ir.OpRowMax, ir.OpRowSum, ir.OpScoreSum:
 		return Source{steps(n.Dims, ir.Coords(n.Dims), tensor.Packed(n.Dims)), n.Elements()}
 	case ir.OpMaterialise:
@@ -74,8 +74,8 @@ func (t Table) source(n *ir.Node) Source {
 	return best
 }
 
-// folded orders a result like the first argument, with any axes that only the second has innermost.
-func (t Table) folded(n *ir.Node) Source {
+// reduced orders a result like the first argument, with any axes that only the second has innermost.
+func (t Table) reduced(n *ir.Node) Source {
 	a, b, kept, loops := n.Args[0], n.Args[len(n.Args)-1], n.Kept(), n.Loops()
 	own := slices.DeleteFunc(slices.Clone(kept), func(axis int) bool { return a.Dims[axis] < loops[axis] })
 	other := slices.DeleteFunc(slices.Clone(kept), func(axis int) bool { return a.Dims[axis] == loops[axis] })

@@ -19,13 +19,14 @@ import (
 type Builder struct {
 	Chip   *target.Chip
 	Kernel *kernel.Kernel
-	Origin int // of the values and arrays that are made next
+	Origin int // of the values and arrays that are made next, as in ir.Node
 
 	scopes []*scope
 	depth  map[index.Expr]int        // the scope that defines each variable
 	pinned map[index.Expr]index.Expr // the variables to which the enclosing guards leave one value
-	taken  map[string]bool
-	values int
+	taken  map[string]bool           // the names in scope
+
+	values, variables int // that have been named
 }
 
 type scope struct {
@@ -36,65 +37,74 @@ type scope struct {
 
 // New starts a kernel. Call [Builder.Grid] to write its body.
 func New(chip *target.Chip, name string) *Builder {
-	b := &Builder{Chip: chip, Kernel: &kernel.Kernel{Name: name, WarpGroup: index.Const(0), Origins: map[string]int{}}, depth: map[index.Expr]int{}, taken: map[string]bool{name: true}}
-	b.scopes = []*scope{{bound: map[index.Expr]index.Expr{}}}
-	return b
+	return &Builder{
+		Chip:   chip,
+		Kernel: &kernel.Kernel{Name: name, WarpGroup: index.Const(0), Origins: map[string]int{}},
+		scopes: []*scope{{bound: map[index.Expr]index.Expr{}}},
+		depth:  map[index.Expr]int{},
+		taken:  map[string]bool{name: true},
+	}
 }
 
-// Grid runs body once in each of count workgroups, however few the chip can launch at once.
+// innermost returns the depth of the scope that statements are appended to.
+func (b *Builder) innermost() int { return len(b.scopes) - 1 }
+
+// Grid runs body once for each of count workgroups. If the chip cannot launch so many, each workgroup takes several in
+// a grid-stride loop.
 func (b *Builder) Grid(count, threads int, body func(block index.Expr)) {
 	k := b.Kernel
 	k.Blocks, k.Threads = min(count, b.Chip.MaxBlocks), threads
 	k.Block, k.Thread = index.Var("block", k.Blocks), index.Var("tid", threads)
-	b.Loop("round", num.CeilDiv(count, k.Blocks), func(round index.Expr) {
-		block := round.Mul(k.Blocks).Add(k.Block)
-		b.If(index.Below(block, count), func() {
-			if count > k.Blocks {
-				// Inside the guard, the number has a tighter range than its expression shows.
-				number := b.variable("item", 0, count-1, len(b.scopes)-1)
-				b.Emit(&kernel.Bind{Var: number, Expr: block})
-				block = number
-				defer b.Barrier()
-			}
-			body(block)
+	if count == k.Blocks {
+		body(k.Block)
+	} else {
+		b.Loop("grid_step", num.CeilDiv(count, k.Blocks), func(step index.Expr) {
+			block := step.Mul(k.Blocks).Add(k.Block)
+			b.If(index.Below(block, count), func() {
+				body(b.bindInRange("work_item", block, count))
+				b.Barrier() // the next item uses the same shared memory
+			})
 		})
-	})
+	}
 	k.Body = b.scopes[0].body
 }
 
-// GridByXCD is Grid for workgroups that share data with those of nearby numbers. Each die gets a run of them.
+// GridByXCD is [Builder.Grid] for workgroups that share data with those of nearby numbers. The hardware deals workgroups
+// to the XCDs in turn, and each XCD has its own L2. So they are renumbered, to give each XCD a run of neighbours.
 func (b *Builder) GridByXCD(count, threads int, body func(block index.Expr)) {
-	dies := b.Chip.XCDs
-	if dies < 2 || count < b.Chip.ComputeUnits {
+	xcds := b.Chip.XCDs
+	if xcds < 2 || count < b.Chip.ComputeUnits {
 		b.Grid(count, threads, body)
 		return
 	}
-	run := num.CeilDiv(count, dies)
-	b.Grid(run*dies, threads, func(block index.Expr) {
-		dealt := block.Mod(dies).Mul(run).Add(block.Div(dies))
-		b.If(index.Below(dealt, count), func() {
-			number := b.variable("neighbour", 0, count-1, len(b.scopes)-1)
-			b.Emit(&kernel.Bind{Var: number, Expr: dealt})
-			body(number)
-		})
+	perXCD := num.CeilDiv(count, xcds)
+	b.Grid(perXCD*xcds, threads, func(block index.Expr) {
+		remapped := block.Mod(xcds).Mul(perXCD).Add(block.Div(xcds))
+		b.If(index.Below(remapped, count), func() { body(b.bindInRange("xcd_block", remapped, count)) })
 	})
 }
 
-// BetweenSchedBarriers runs body, and keeps its instructions apart from those before and after, so that loads have all of it to arrive in.
+// BetweenSchedBarriers runs body, and keeps the compiler from moving instructions into or out of it. Loads that were
+// issued before then have all of its time to arrive in.
 func (b *Builder) BetweenSchedBarriers(body func()) {
-	if b.Chip.SchedBarrier {
-		b.Emit(&kernel.SchedBarrier{})
-		defer b.Emit(&kernel.SchedBarrier{})
+	if !b.Chip.SchedBarrier {
+		body()
+		return
 	}
+	b.Emit(&kernel.SchedBarrier{})
 	body()
+	b.Emit(&kernel.SchedBarrier{})
 }
+
+// Lane returns the thread's number within its wave.
+func (b *Builder) Lane() index.Expr { return b.Kernel.Thread.Mod(b.Chip.WaveSize) }
 
 // Waves returns the number of waves in a workgroup.
 func (b *Builder) Waves() int { return b.Kernel.Threads / b.Chip.WaveSize }
 
 // Emit appends a statement.
 func (b *Builder) Emit(s kernel.Stmt) {
-	switch s := s.(type) { // whose indices are not placed
+	switch s := s.(type) { // whose indices are not hoisted
 	case *kernel.MBarrierArrive:
 		s.MBarrier.Index = b.substitutePinned(s.MBarrier.Index)
 	case *kernel.MBarrierWait:
@@ -102,7 +112,7 @@ func (b *Builder) Emit(s kernel.Stmt) {
 	case *kernel.TMALoad:
 		s.MBarrier.Index, s.Dst.Index = b.substitutePinned(s.MBarrier.Index), b.substitutePinned(s.Dst.Index)
 	}
-	top := b.scopes[len(b.scopes)-1]
+	top := b.scopes[b.innermost()]
 	top.body = append(top.body, s)
 }
 
@@ -126,7 +136,7 @@ func (b *Builder) name(stem string, depth int) string {
 	return name
 }
 
-// label is name for a value or an array.
+// label is [Builder.name] for a value or an array, which dumps trace back to the graph.
 func (b *Builder) label(stem string, depth int) string {
 	name := b.name(stem, depth)
 	b.Kernel.Origins[name] = b.Origin
@@ -134,7 +144,8 @@ func (b *Builder) label(stem string, depth int) string {
 }
 
 func (b *Builder) variable(stem string, lo, hi, depth int) index.Expr {
-	v := index.Ranged(b.name(stem, depth), lo, hi)
+	b.variables++
+	v := index.Numbered(b.name(stem, depth), b.variables, lo, hi)
 	b.depth[v] = depth
 	return v
 }
@@ -143,7 +154,7 @@ func (b *Builder) nested(body func()) []kernel.Stmt {
 	inner := &scope{bound: map[index.Expr]index.Expr{}}
 	b.scopes = append(b.scopes, inner)
 	body()
-	b.scopes = b.scopes[:len(b.scopes)-1]
+	b.scopes = b.scopes[:b.innermost()]
 	for _, name := range inner.names {
 		delete(b.taken, name)
 	}
@@ -159,7 +170,7 @@ func (b *Builder) loop(name string, count int, unroll bool, body func(i index.Ex
 	}
 	loop := &kernel.For{Unroll: unroll}
 	loop.Body = b.nested(func() {
-		loop.Var = b.variable(name, 0, count-1, len(b.scopes)-1)
+		loop.Var = b.variable(name, 0, count-1, b.innermost())
 		body(loop.Var)
 	})
 	b.Emit(loop)
@@ -170,7 +181,7 @@ func (b *Builder) Loop(name string, count int, body func(i index.Expr)) {
 	b.loop(name, count, false, body)
 }
 
-// DynamicLoop is Loop for a count that may be known only at run time. All threads must agree on it.
+// DynamicLoop is [Builder.Loop] for a count that may be known only at run time. All threads must agree on it.
 func (b *Builder) DynamicLoop(name string, count index.Expr, body func(i index.Expr)) {
 	switch lo, hi := count.Range(); {
 	case lo == hi || hi < 1:
@@ -180,7 +191,7 @@ func (b *Builder) DynamicLoop(name string, count index.Expr, body func(i index.E
 	default:
 		steps := b.bind(count, name+"_count")
 		b.Loop(name, hi, body)
-		top := b.scopes[len(b.scopes)-1].body
+		top := b.scopes[b.innermost()].body
 		if loop, ok := top[len(top)-1].(*kernel.For); ok {
 			loop.Count = steps
 		}
@@ -205,13 +216,15 @@ func (b *Builder) If(guard index.Guard, body func()) {
 	})})
 }
 
+const pointerSuffix = "_ptr"
+
 // Param adds a buffer to the kernel's parameters, as elements of type t.
 func (b *Builder) Param(stem string, buffer *ir.Buffer, t tensor.Type, written bool) *kernel.Memory {
 	m := &kernel.Memory{Type: t, Len: buffer.Bytes() * 8 / t.Bits(), Alignment: buffer.Alignment, Buffer: buffer, Written: written}
 	if buffer.Role == ir.Scalar {
 		m.Name, m.Space = b.label(stem+"_value", 0), kernel.Argument
 	} else {
-		m.Name = b.label(stem+"_ptr", 0)
+		m.Name = b.label(stem+pointerSuffix, 0)
 	}
 	b.Kernel.Params = append(b.Kernel.Params, m)
 	return m
@@ -245,7 +258,7 @@ func (b *Builder) Let(stem string, v *kernel.Value) *kernel.Value {
 	}
 	b.values++
 	v = new(*v) // others may use the unnamed value outside this scope
-	v.Name = b.label(stem+"_"+strconv.Itoa(b.values), len(b.scopes)-1)
+	v.Name = b.label(stem+"_"+strconv.Itoa(b.values), b.innermost())
 	b.Emit(&kernel.Let{Value: v})
 	return v
 }
@@ -266,7 +279,7 @@ func (b *Builder) Where(guard index.Guard, v *kernel.Value, otherwise float64) *
 	return Apply(ir.OpSelect, v.Type, b.Predicate(guard), v, Const(v.Type, otherwise))
 }
 
-// Predicate returns a guard that is not empty as a boolean.
+// Predicate turns a guard, which must not be empty, into a boolean value.
 func (b *Builder) Predicate(guard index.Guard) *kernel.Value {
 	return &kernel.Value{Op: ir.OpIndex, Type: tensor.Bool, Guard: b.hoistGuard(guard)}
 }

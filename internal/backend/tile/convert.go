@@ -11,7 +11,7 @@ import (
 // Printers hold the small floating-point types and int4 as bytes, and know nothing else about them.
 // This file spells their conversions in arithmetic on bits.
 
-// IsEncoded reports whether values of a type are only codes to a printer.
+// IsEncoded reports whether a printer holds values of a type only as their bits.
 func IsEncoded(t tensor.Type) bool { return t.IsSmallFloat() || t == tensor.I4 }
 
 // Cast converts as tensor.Type.Round does.
@@ -22,7 +22,7 @@ func (b *Builder) Cast(v *kernel.Value, to tensor.Type) *kernel.Value {
 	case IsEncoded(v.Type):
 		return b.Cast(b.decode(v), to)
 	case IsEncoded(to):
-		return Apply(ir.OpBitcast, to, Apply(ir.OpCast, tensor.U8, Bits(ir.OpBitAnd, b.encode(v, to), 1<<to.Bits()-1)))
+		return Apply(ir.OpBitcast, to, Apply(ir.OpCast, tensor.U8, Bits(ir.OpBitAnd, b.encode(v, to), lowBits(to.Bits()))))
 	}
 	return Apply(ir.OpCast, to, v)
 }
@@ -37,6 +37,7 @@ func Unless(condition *kernel.Value, constant float64, v *kernel.Value) *kernel.
 	return Apply(ir.OpSelect, v.Type, condition, Const(v.Type, constant), v)
 }
 
+// word returns the bits of an f32 or of a byte, as an i32.
 func word(v *kernel.Value) *kernel.Value {
 	if v.Type == tensor.F32 {
 		return Apply(ir.OpBitcast, tensor.I32, v)
@@ -44,36 +45,57 @@ func word(v *kernel.Value) *kernel.Value {
 	return Apply(ir.OpCast, tensor.I32, Apply(ir.OpBitcast, tensor.U8, v))
 }
 
+// The fields of an f32.
 const (
+	wordBits     = 32
+	exponentBits = 8
 	fractionBits = 23
-	exponentMask = 0x7f800000
+	signBit      = 1 << (wordBits - 1)
+	exponentMask = (1<<exponentBits - 1) << fractionBits
 	quietBit     = 1 << (fractionBits - 1)
+	quietNaN     = exponentMask | quietBit
 )
 
-// format returns the fraction bits of a small float, and the factor from an f32 with its exponent and fraction to its value.
+// The special codes of the 8-bit floats, from the OCP 8-bit Floating Point and Microscaling Formats specifications.
+const (
+	e8m0NaN      = 0xff
+	e4m3NaN      = 0x7f // with either sign
+	fnuzNaN      = 0x80 // where other types have -0
+	e5m2Exponent = 0x7c // all ones in infinities and NaNs
+)
+
+// lowBits returns a mask of so many bits.
+func lowBits(count int) int { return 1<<count - 1 }
+
+// format returns the fraction bits of a small float. It also returns the factor that corrects the exponent's bias, once
+// the small float's exponent and fraction have been placed in the fields of an f32.
 func format(t tensor.Type) (fraction int, rebias float64) {
 	return -math.Ilogb(t.Epsilon()) - 1, t.MinNormal() / tensor.F32.MinNormal()
 }
 
+// decode returns a small float as an f32, or an int4 as an i32.
 func (b *Builder) decode(v *kernel.Value) *kernel.Value {
 	t, code := v.Type, b.Let("code", word(v))
-	top := Bits(ir.OpShl, code, 32-t.Bits())
+	top := Bits(ir.OpShl, code, wordBits-t.Bits())
 	switch t {
 	case tensor.I4:
-		return Bits(ir.OpSar, top, 32-t.Bits())
+		return Bits(ir.OpSar, top, wordBits-t.Bits())
 	case tensor.F8E8M0: // the least value is subnormal as an f32
 		bits := Bits(ir.OpMax, Bits(ir.OpShl, code, fractionBits), quietBit)
-		return Apply(ir.OpBitcast, tensor.F32, Unless(Bits(ir.OpEq, code, 0xff), exponentMask|quietBit, bits))
+		return Apply(ir.OpBitcast, tensor.F32, Unless(Bits(ir.OpEq, code, e8m0NaN), quietNaN, bits))
 	}
 	fraction, rebias := format(t)
-	bits := Bits(ir.OpBitAnd, Bits(ir.OpSar, top, 9+fraction-t.Bits()), 1<<31|(1<<(t.Bits()-1)-1)<<(fractionBits-fraction))
+	// An arithmetic shift moves the exponent to the low end of an f32's, and leaves the sign where it is. The mask then
+	// clears the sign's copies.
+	ownExponentBits, magnitudeMask := t.Bits()-1-fraction, lowBits(t.Bits()-1)<<(fractionBits-fraction)
+	bits := Bits(ir.OpBitAnd, Bits(ir.OpSar, top, exponentBits-ownExponentBits), signBit|magnitudeMask)
 	switch t {
 	case tensor.F8E4M3:
-		bits = Unless(Bits(ir.OpEq, Bits(ir.OpBitAnd, code, 0x7f), 0x7f), exponentMask|quietBit, bits)
+		bits = Unless(Bits(ir.OpEq, Bits(ir.OpBitAnd, code, e4m3NaN), e4m3NaN), quietNaN, bits)
 	case tensor.F8E4M3FNUZ, tensor.F8E5M2FNUZ:
-		bits = Unless(Bits(ir.OpEq, code, 0x80), exponentMask|quietBit, bits)
+		bits = Unless(Bits(ir.OpEq, code, fnuzNaN), quietNaN, bits)
 	case tensor.F8E5M2:
-		special := Unless(Bits(ir.OpEq, Bits(ir.OpBitAnd, code, 0x7c), 0x7c), exponentMask, Const(tensor.I32, 0))
+		special := Unless(Bits(ir.OpEq, Bits(ir.OpBitAnd, code, e5m2Exponent), e5m2Exponent), exponentMask, Const(tensor.I32, 0))
 		bits = Apply(ir.OpBitOr, tensor.I32, bits, special)
 	}
 	return Apply(ir.OpMul, tensor.F32, Apply(ir.OpBitcast, tensor.F32, bits), Const(tensor.F32, rebias))
@@ -104,7 +126,7 @@ func (b *Builder) encode(v *kernel.Value, t tensor.Type) *kernel.Value {
 		large := b.Let("large", with(ir.OpMul, b.Cast(binade, wide), t.Epsilon()/wide.Epsilon()))
 		rounded := b.Cast(Apply(ir.OpSub, wide, Apply(ir.OpAdd, wide, size, large), large), tensor.F32)
 		magnitude := b.Let("magnitude", Bits(ir.OpShr, word(with(ir.OpMul, rounded, 1/rebias)), fractionBits-fraction))
-		sign := Bits(ir.OpShl, Bits(ir.OpShr, word(b.Cast(x, tensor.F32)), 31), t.Bits()-1)
+		sign := Bits(ir.OpShl, Bits(ir.OpShr, word(b.Cast(x, tensor.F32)), wordBits-1), t.Bits()-1)
 		if !math.Signbit(t.Round(math.Copysign(0, -1))) {
 			sign = Unless(Bits(ir.OpEq, magnitude, 0), 0, sign)
 		}

@@ -36,11 +36,12 @@ func (a Access) longestRun(axis, stride, limit int) int {
 	holds := func(width int) bool {
 		lane := index.Var("lane", width)
 		split := map[index.Expr]index.Expr{a.Vars[axis]: index.Var("vector", num.CeilDiv(last+1, width)).Mul(width).Add(lane)}
-		base := a.Offset.Subst(split).Add(lane.Mul(-stride))
+		base := a.Offset.Subst(split).Sub(lane.Mul(stride))
 		return !base.Uses(lane) && (stride == 0 || base.MultipleOf(width)) && !a.Guard.Subst(split).Uses(lane)
 	}
-	// Vectors are usually whole, and repeats usually absent.
-	if limit = min(limit, num.CeilPow2(last+1)); stride != 0 && limit > 1 && holds(limit) {
+	limit = min(limit, num.CeilPow2(last+1))
+	// Most vectors are as wide as they may be, so try that first.
+	if stride != 0 && limit > 1 && holds(limit) {
 		return limit
 	}
 	width := 1
@@ -52,7 +53,7 @@ func (a Access) longestRun(axis, stride, limit int) int {
 
 // Width returns how many neighbours along an axis can move as one vector.
 func (a Access) Width(axis int) int {
-	return a.longestRun(axis, 1, 1<<num.Log2(min(VectorBytes, a.Mem.Alignment)*8/a.Mem.Type.Bits()))
+	return a.longestRun(axis, 1, num.FloorPow2(min(VectorBytes, a.Mem.Alignment)*8/a.Mem.Type.Bits()))
 }
 
 // widest renumbers a layout's registers for the widest vectors that the access allows.
@@ -73,10 +74,10 @@ func (b *Builder) element(a Access, e Element) (kernel.Ref, index.Guard) {
 	return b.ref(a.Mem, a.Offset.Subst(at)), b.hoistGuard(a.Guard.Subst(at))
 }
 
-// Load reads a tile. Where the access repeats itself, a thread reads the element once.
+// Load reads a tile. Along an axis that is broadcast, a thread reads the element once.
 func (b *Builder) Load(stem string, l layout.Layout, a Access) Tile {
 	for axis, extent := range l.Shape() {
-		if a.Mem.Space == kernel.Global { // a tile in shared memory never repeats
+		if a.Mem.Space == kernel.Global { // a tile in shared memory is never broadcast
 			l = l.Without(axis, 1, a.longestRun(axis, 0, num.CeilPow2(extent)))
 		}
 	}
@@ -98,7 +99,7 @@ func (b *Builder) Store(t Tile, a Access) {
 	l, width := a.widest(t.Layout)
 	if reg := index.Var("reg", l.Regs()); t.Layout.Find(l, reg) != reg {
 		from := t
-		t = b.Map("turned", t.Regs.Type, l, func(e Element) *kernel.Value { return Read(from.At(e)) })
+		t = b.Map("reordered", t.Regs.Type, l, func(e Element) *kernel.Value { return Read(from.At(e)) })
 	}
 	if a.Atomic {
 		width = 1
@@ -123,7 +124,7 @@ func (b *Builder) CopyAsync(l layout.Layout, width int, shared, global Access) {
 	})
 }
 
-// Slice returns one of count equal parts of a tile, cut across its last registers.
+// Slice returns one of count equal parts of a tile. The layout's last register bits select the part.
 func (b *Builder) Slice(stem string, t Tile, part index.Expr, count int) Tile {
 	if count == 1 {
 		return t

@@ -9,37 +9,45 @@ import (
 	"hipdnn/tensor"
 )
 
-// unpack reads one vector of elements that are narrower than a byte, and gives each a register of its own.
+const byteBits = 8
+
+// unpack loads one vector of 4- or 6-bit elements, and gives each a register of its own.
 func (b *Builder) unpack(t Tile, a Access, e Element, width int) {
 	kind, at := a.Mem.Type, e.Bindings(a.Vars)
 	bits, guard := kind.Bits(), b.hoistGuard(a.Guard.Subst(at))
-	start := a.Offset.Subst(at).Mul(bits)
-	count, first := num.CeilDiv(width*bits, 8), start.Div(8)
-	whole := width*bits%8 == 0
-	if !whole && 8%bits != 0 {
-		count++ // the vector may straddle one more byte
+	firstBit := a.Offset.Subst(at).Mul(bits)
+	// A vector of whole bytes is aligned to them. A shorter one may start anywhere, and is loaded byte by byte.
+	aligned, straddles := width*bits%byteBits == 0, byteBits%bits != 0
+	bytes, bytesPerLoad := num.CeilDiv(width*bits, byteBits), 1
+	if aligned {
+		bytesPerLoad = num.GCD(bytes, num.CeilPow2(bytes))
+	} else if straddles {
+		bytes++
 	}
-	raw := b.Declare("packed", kind, layout.Layout{Repeat: count}).Regs
-	for i, step := 0, map[bool]int{true: count & -count, false: 1}[whole]; i < count; i += step {
-		from := first.Plus(i)
-		if !whole && i == count-1 {
-			from = start.Plus(width*bits - 1).Div(8) // and never one past its own
+	raw := b.Declare("packed", kind, layout.Layout{Repeat: bytes}).Regs
+	for i := 0; i < bytes; i += bytesPerLoad {
+		from := firstBit.Div(byteBits).Plus(i)
+		if !aligned && i == bytes-1 { // the byte with the last bit, so that the load never leaves the buffer
+			from = firstBit.Plus(width*bits - 1).Div(byteBits)
 		}
-		b.Emit(&kernel.Copy{Dst: kernel.Ref{Mem: raw, Index: index.Const(i)}, Src: b.ref(a.Mem, from), Width: step, Guard: guard})
+		dst := kernel.Ref{Mem: raw, Index: index.Const(i)}
+		b.Emit(&kernel.Copy{Dst: dst, Src: b.ref(a.Mem, from), Width: bytesPerLoad, Guard: guard})
 	}
+
 	byteAt := func(i index.Expr) *kernel.Value {
-		return word(Read(kernel.Ref{Mem: raw, Index: i.Min(index.Const(count - 1))}))
+		return word(Read(kernel.Ref{Mem: raw, Index: i.Min(index.Const(bytes - 1))}))
 	}
 	b.Unrolled("j", width, func(j index.Expr) {
-		place, skip, span := j.Mul(bits).Div(8), j.Mul(bits).Mod(8), 1+min(8%bits, 1)
-		if !whole {
-			place, skip, span = index.Const(0), start.Mod(8).Add(j.Mul(bits)), count
+		// Join the bytes that may hold the element, and shift it down.
+		firstByte, shift, span := j.Mul(bits).Div(byteBits), j.Mul(bits).Mod(byteBits), 1+num.Bit(straddles)
+		if !aligned {
+			firstByte, shift, span = index.Const(0), firstBit.Mod(byteBits).Add(j.Mul(bits)), bytes
 		}
-		window := byteAt(place)
+		joined := byteAt(firstByte)
 		for i := 1; i < span; i++ {
-			window = Apply(ir.OpBitOr, tensor.I32, window, Bits(ir.OpShl, byteAt(place.Plus(i)), 8*i))
+			joined = Apply(ir.OpBitOr, tensor.I32, joined, Bits(ir.OpShl, byteAt(firstByte.Plus(i)), byteBits*i))
 		}
-		code := Bits(ir.OpBitAnd, Apply(ir.OpShr, tensor.I32, window, b.Index(skip)), 1<<bits-1)
+		code := Bits(ir.OpBitAnd, Apply(ir.OpShr, tensor.I32, joined, b.Index(shift)), lowBits(bits))
 		b.Assign(kernel.Ref{Mem: t.Regs, Index: e.reg.Add(j)}, Apply(ir.OpBitcast, kind, Apply(ir.OpCast, tensor.U8, code)))
 	})
 }

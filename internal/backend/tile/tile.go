@@ -1,6 +1,8 @@
 package tile
 
 import (
+	"slices"
+
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/index"
@@ -30,7 +32,7 @@ func (t Tile) At(e Element) kernel.Ref {
 
 // Declare makes a tile with undefined contents.
 func (b *Builder) Declare(stem string, t tensor.Type, l layout.Layout) Tile {
-	m := &kernel.Memory{Name: b.label(stem+"_regs", len(b.scopes)-1), Space: kernel.Register, Type: t, Len: l.Regs()}
+	m := &kernel.Memory{Name: b.label(stem+"_regs", b.innermost()), Space: kernel.Register, Type: t, Len: l.Regs()}
 	b.Emit(&kernel.Declare{Mem: m})
 	return Tile{l, m}
 }
@@ -62,47 +64,55 @@ func (b *Builder) Accumulate(t Tile, e Element, op ir.Op, v *kernel.Value) {
 	b.Assign(t.At(e), Apply(op, t.Regs.Type, Read(t.At(e)), v))
 }
 
-// Reduce folds each row of a tile: within threads, then across lanes, then across waves. Every
-// thread that held part of a row gets the same result, bit for bit.
+// Reduce reduces each row of a tile: within threads, then across lanes, then across waves. Every thread that held part
+// of a row gets the same result, bit for bit.
 func (b *Builder) Reduce(stem string, t Tile, op ir.Op) Tile {
-	const along = 1
-	kind, rows := t.Regs.Type, Tile{t.Layout.Collapse(along), t.Regs}
+	kind := t.Regs.Type
+	rows := Tile{Layout: t.Layout.Collapse(reducedAxis), Regs: t.Regs}
 	if rows.Layout.Regs() < t.Layout.Regs() {
 		rows = b.Fill(stem, kind, rows.Layout, op.Identity(kind))
 		b.Each(t.Layout, func(e Element) { b.Accumulate(rows, e, op, Read(t.At(e))) })
 	}
-	if lanes := layout.Moving(t.Layout.Lane, along); len(lanes) > 0 {
+	if laneBits := layout.Moving(t.Layout.Lane, reducedAxis); len(laneBits) > 0 {
 		b.Each(rows.Layout, func(e Element) {
-			for _, bit := range lanes {
-				b.Accumulate(rows, e, op, &kernel.Value{Op: ir.OpView, Type: kind, Args: []*kernel.Value{Read(rows.At(e))}, LaneMask: 1 << bit})
+			for _, bit := range laneBits { // a butterfly, after which all these lanes have the result
+				other := Apply(ir.OpShuffleXor, kind, Read(rows.At(e)))
+				other.LaneMask = 1 << bit
+				b.Accumulate(rows, e, op, other)
 			}
 		})
 	}
-	waves := layout.Moving(t.Layout.Wave, along)
-	if len(waves) == 0 {
-		return rows
+	if waveBits := layout.Moving(t.Layout.Wave, reducedAxis); len(waveBits) > 0 {
+		b.reduceAcrossWaves(stem, rows, op, waveBits)
 	}
+	return rows
+}
 
-	// Each wave leaves its results in a column of its own.
-	columns, count := rows.Layout, 1<<len(waves)
-	columns.Wave = rows.Layout.Collapse(along).Wave
-	for i, bit := range waves {
-		columns.Wave[bit][along] = 1 << i
+const reducedAxis = 1
+
+// reduceAcrossWaves combines the results of the waves that differ in some bits of their number. Each leaves its own in
+// one column of a matrix in shared memory, and then reduces that matrix's rows.
+func (b *Builder) reduceAcrossWaves(stem string, rows Tile, op ir.Op, waveBits []int) {
+	kind, height, waves := rows.Regs.Type, rows.Layout.Shape()[0], 1<<len(waveBits)
+	matrix := rows.Layout
+	matrix.Wave = slices.Clone(matrix.Wave)
+	for i, bit := range waveBits {
+		matrix.Wave[bit][reducedAxis] = 1 << i
 	}
-	height := rows.Layout.Shape()[0]
-	partial := b.Shared(stem, kind, count*height, b.Kernel.SharedBytes)
-	vars := Vars(layout.Coord{height, count})
-	place := layout.Shared{Shape: layout.Coord{height, count}, Vec: height, PerPhase: 1, MaxPhase: 1}
-	if height == num.CeilPow2(height) {
-		place = layout.Swizzle(place.Shape, 0, kind.Size(), b.Chip.Banks, BankPattern(columns, 0, kind.Size()))
+	shape := layout.Coord{height, waves}
+	partials := b.Shared(stem, kind, shape.Area(), b.Kernel.SharedBytes)
+	place := layout.Shared{Shape: shape, Vec: height, PerPhase: 1, MaxPhase: 1}
+	if num.IsPow2(height) {
+		place = layout.Swizzle(shape, 0, kind.Size(), b.Chip.Banks, BankPattern(matrix, 0, kind.Size()))
 	}
-	b.Store(Tile{columns, rows.Regs}, Access{Vars: vars, Mem: partial, Offset: place.Offset(vars)})
+	vars := Vars(shape)
+	b.Store(Tile{Layout: matrix, Regs: rows.Regs}, Access{Vars: vars, Mem: partials, Offset: place.Offset(vars)})
 	b.Barrier()
 	b.Each(rows.Layout, func(e Element) {
-		b.Assign(rows.At(e), Read(b.ref(partial, place.Offset(layout.Point{e.Point[0], index.Const(0)}))))
-		b.Unrolled("wave", count-1, func(w index.Expr) {
-			b.Accumulate(rows, e, op, Read(b.ref(partial, place.Offset(layout.Point{e.Point[0], w.Plus(1)}))))
-		})
+		partial := func(wave index.Expr) *kernel.Value {
+			return Read(b.ref(partials, place.Offset(layout.Point{e.Point[0], wave})))
+		}
+		b.Assign(rows.At(e), partial(index.Const(0)))
+		b.Unrolled("wave", waves-1, func(wave index.Expr) { b.Accumulate(rows, e, op, partial(wave.Plus(1))) })
 	})
-	return rows
 }

@@ -45,11 +45,17 @@ func Product[T constraints.Integer](factors []T) T {
 // IsPow2 reports whether n is a power of two.
 func IsPow2(n int) bool { return n > 0 && n&(n-1) == 0 }
 
+// IsPow2In reports whether n is a power of two in [lo, hi].
+func IsPow2In(n, lo, hi int) bool { return IsPow2(n) && lo <= n && n <= hi }
+
 // Log2 returns the position of the highest set bit of n > 0.
 func Log2(n int) int { return bits.Len(uint(n)) - 1 }
 
 // CeilPow2 returns the least power of two that is at least n.
 func CeilPow2(n int) int { return 1 << bits.Len(uint(max(n, 1)-1)) }
+
+// FloorPow2 returns the greatest power of two that is at most n > 0.
+func FloorPow2(n int) int { return 1 << Log2(n) }
 
 // Clamp limits v to [lo, hi]. Where they conflict, lo wins.
 func Clamp(v, lo, hi int) int { return max(lo, min(v, hi)) }

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"hipdnn/engine/knob"
+	"hipdnn/internal/backend/kernels/gemm"
 	"hipdnn/ir/tunable"
 	"hipdnn/ops"
-	"hipdnn/passes/schedule"
 	"hipdnn/tensor"
 )
 
@@ -36,7 +36,7 @@ const KnobsVariable = "HIPDNN_KNOBS"
 func (u *Unit) Offer() []knob.Knob {
 	const off, on int64 = 0, 1
 	tiles := []any{tunable.DefaultName}
-	for _, name := range schedule.Tilings(u.Chip) {
+	for _, name := range gemm.TileNames(u.Chip) {
 		tiles = append(tiles, name)
 	}
 	return []knob.Knob{

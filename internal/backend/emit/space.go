@@ -1,0 +1,70 @@
+package emit
+
+import (
+	"slices"
+
+	"hipdnn/internal/base/num"
+	"hipdnn/ir/index"
+	"hipdnn/ir/layout"
+)
+
+// The axes of a tile, which are also the first two modes of a [Space].
+const (
+	Rows    = 0
+	Columns = 1
+)
+
+// Batch is the third mode of the space of one operand, if it has one.
+const Batch = 2
+
+// Space is a kernel's iteration space. As in CuTe, its axes are gathered into modes, and each mode is flattened from
+// its slowest axis to its fastest. A convolution's M mode, for example, holds the axes N, H and W of its output.
+// Tiles span the first two modes.
+type Space struct {
+	Dims  []int
+	Modes [][]int
+}
+
+// Size returns the number of positions in a mode.
+func (s Space) Size(mode int) int { return num.Product(num.Pick(s.Dims, s.Modes[mode])) }
+
+// Point maps a position in each mode to a coordinate, with the guard that all are in range. Other axes are 0.
+func (s Space) Point(positions ...index.Expr) (at []index.Expr, guard index.Guard) {
+	at = slices.Repeat([]index.Expr{index.Const(0)}, len(s.Dims))
+	for mode, position := range positions {
+		axes := s.Modes[mode]
+		for i, e := range index.Unflatten(position, num.Pick(s.Dims, axes)) {
+			at[axes[i]] = e
+		}
+		guard = guard.And(index.Below(position, s.Size(mode)))
+	}
+	return at, guard
+}
+
+// Tiles returns how many tiles of a shape cover the rows, and how many the columns.
+func (s Space) Tiles(shape layout.Coord) []int {
+	return []int{num.CeilDiv(s.Size(Rows), shape[Rows]), num.CeilDiv(s.Size(Columns), shape[Columns])}
+}
+
+// TilePoint is [Space.Point] for a place within a tile. The numbers are the tile's along the rows and the columns, and
+// then plain positions in any further modes.
+func (s Space) TilePoint(place layout.Point, shape layout.Coord, numbers ...index.Expr) ([]index.Expr, index.Guard) {
+	positions := slices.Clone(numbers)
+	for axis, offset := range place {
+		positions[axis] = numbers[axis].Mul(shape[axis]).Add(offset)
+	}
+	return s.Point(positions...)
+}
+
+// ProbeShape is a tile that is large enough to show the widest vector along either axis.
+var ProbeShape = layout.Coord{16, 16}
+
+// AnyTile is [Space.TilePoint] for a tile of [ProbeShape] that may lie anywhere.
+func (s Space) AnyTile(place layout.Point) ([]index.Expr, index.Guard) {
+	tiles := s.Tiles(ProbeShape)
+	numbers := []index.Expr{index.Var("down", tiles[Rows]), index.Var("across", tiles[Columns])}
+	if len(s.Modes) > Batch {
+		numbers = append(numbers, index.Var("batch", s.Size(Batch)))
+	}
+	return s.TilePoint(place, ProbeShape, numbers...)
+}

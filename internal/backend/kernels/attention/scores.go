@@ -1,0 +1,306 @@
+package attention
+
+import (
+	"slices"
+
+	"hipdnn/internal/backend/emit"
+	"hipdnn/internal/backend/pipeline"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
+	"hipdnn/ir/layout"
+	"hipdnn/ir/tunable"
+	"hipdnn/target"
+)
+
+// The tiles of Q, K and V have tokens along their rows, and the head dimension along their columns.
+const (
+	tokenAxis = emit.Rows
+	headAxis  = emit.Columns
+)
+
+// scores computes tiles of scores, which every attention kernel starts from: the QK GEMMs, and then the elementwise work
+// on them, such as a scale, a bias and the mask.
+type scores struct {
+	g       *emit.Generator
+	problem problem
+	space   emit.Space
+	config  tunable.Option
+	atom    *target.Atom
+	mma     tile.TiledMMA
+
+	streams  pipeline.Pipeline // of K and V
+	streamOf map[*ir.Node]*pipeline.Buffer
+	// residents holds the Q of each QK GEMM, and residentBuffers the buffers of those that lie in shared memory.
+	residents       []resident
+	residentBuffers pipeline.Pipeline
+
+	corner [modeCount]index.Expr // of the workgroup's tile; the columns are given step by step
+}
+
+// resident is a QK GEMM's Q. With neither a buffer nor registers, it is read from global memory in every step.
+type resident struct {
+	value     *ir.Node
+	buffer    *pipeline.Buffer
+	registers tile.Tile
+}
+
+func newScores(g *emit.Generator) *scores {
+	p, first := newProblem(g.Anchors...), g.Anchors[0]
+	s := &scores{g: g, problem: p, space: p.space, streamOf: map[*ir.Node]*pipeline.Buffer{}}
+	operand := first.Args[0]
+	switch {
+	case len(p.qkGEMMs) > 0:
+		operand = p.qkGEMMs[0].Args[argQueries]
+	case !p.isBiasGradient():
+		operand = valuesOf(first)
+	}
+	s.atom = g.Chip.AttentionAtom(operand.Type, first.Type)
+	for _, n := range p.qkGEMMs {
+		s.addStream("k", p.streamed(n), headAxis)
+	}
+	if !p.isBiasGradient() {
+		for _, n := range p.anchors {
+			s.addStream("v", valuesOf(n), tokenAxis)
+		}
+	}
+	s.config = s.chooseConfig()
+	s.mma = s.qkMMA(s.config)
+	return s
+}
+
+func (s *scores) qkMMA(c tunable.Option) tile.TiledMMA {
+	return tile.NewRowwiseMMA(s.g.Chip, s.atom, layout.Coord{c.M, c.N}, c.Waves, tile.FragmentK(s.atom, s.g.Chip))
+}
+
+// tile returns the shape of a tile of scores.
+func (s *scores) tile() layout.Coord { return layout.Coord{s.config.M, s.config.N} }
+
+func (s *scores) threads() int { return s.config.Waves * s.g.Chip.WaveSize }
+
+// addStream gives an operand a buffer, unless it has one. In a backward pass, one tile of K serves two GEMMs.
+func (s *scores) addStream(name string, x *ir.Node, kAxis int) {
+	if s.streamOf[x] == nil {
+		s.streamOf[x] = s.newBuffer(name, x, columns, kAxis)
+		s.streams = append(s.streams, s.streamOf[x])
+	}
+}
+
+// newBuffer takes an operand whose tokens follow the rows or the columns of the scores.
+func (s *scores) newBuffer(name string, x *ir.Node, mode, kAxis int) *pipeline.Buffer {
+	headDim := len(s.space.Dims)
+	space := emit.Space{Dims: slices.Clone(x.Dims), Modes: [][]int{s.space.Modes[mode], {headDim}, s.space.Modes[modeBatch]}}
+	for _, axis := range s.space.Modes[mode] { // its tiles span the whole mode, even where it is broadcast
+		space.Dims[axis] = s.space.Dims[axis]
+	}
+	return pipeline.NewBuffer(s.g, pipeline.Operand{
+		Name: name, Value: x, Type: s.atom.TypeA, Space: space, Atom: s.atom, KAxis: kAxis,
+	})
+}
+
+// bufferConfig allows TMA only if no streamed tile passes through registers. Such tiles are also fetched past the last
+// step, and a TMA copy that nobody waits for would outlive its workgroup.
+func (s *scores) bufferConfig(shape layout.Coord, stages int) pipeline.Config {
+	return pipeline.Config{Tile: shape, Stages: stages, WGMMA: s.config.WGMMA, NoTMA: !s.streams.AllAsync()}
+}
+
+// paddedHeadDim returns the width of an operand's tiles.
+func (s *scores) paddedHeadDim(x *ir.Node) int {
+	return max(num.CeilPow2(x.LastDim()), tile.FragmentK(s.atom, s.g.Chip), s.atom.N, leastTileSide)
+}
+
+// point returns a coordinate of the scores, from a row within the workgroup's tile and an absolute column.
+func (s *scores) point(row, column index.Expr) ([]index.Expr, index.Guard) {
+	return s.space.Point(s.corner[rows].Add(row), column, s.corner[modeBatch], s.corner[modeSummed])
+}
+
+// locate places an operand's tile at a position among the rows or the columns, and along the head dimension.
+func (s *scores) locate(x *ir.Node, mode int, firstToken, firstChannel index.Expr) pipeline.Locator {
+	return func(place layout.Point) ([]index.Expr, index.Guard) {
+		positions := []index.Expr{index.Const(0), index.Const(0), s.corner[modeBatch], s.corner[modeSummed]}
+		positions[mode] = firstToken.Add(place[tokenAxis])
+		at, guard := s.space.Point(positions...)
+		channel := firstChannel.Add(place[headAxis])
+		return ir.Broadcasted(append(at, channel), x.Dims), guard.And(index.Below(channel, x.LastDim()))
+	}
+}
+
+// qkRead says how the QK GEMMs read a resident or a streamed tile.
+func (s *scores) qkRead(side int) pipeline.Read {
+	return pipeline.Read{MMA: s.mma, Side: side, KAxis: headAxis}
+}
+
+// allocateStreams lays out the streamed operands, given how the PV GEMMs read them.
+func (s *scores) allocateStreams(pvPatterns map[*pipeline.Buffer][]layout.Access) {
+	for _, b := range s.streams {
+		patterns := pvPatterns[b]
+		if slices.ContainsFunc(s.problem.qkGEMMs, func(n *ir.Node) bool { return s.problem.streamed(n) == b.Value }) {
+			patterns = append(patterns, b.ReadPattern(s.qkRead(tile.B)))
+		}
+		s.g.Origin = b.Value.Origin
+		b.Allocate(s.bufferConfig(layout.Coord{s.config.N, s.paddedHeadDim(b.Value)}, s.config.Stages), patterns...)
+	}
+}
+
+// pipeline returns every buffer in shared memory.
+func (s *scores) pipeline() pipeline.Pipeline { return slices.Concat(s.streams, s.residentBuffers) }
+
+// loadResidents starts to bring each Q to where it stays, and sets up the mbarriers of all buffers.
+func (s *scores) loadResidents() {
+	zero := index.Const(0)
+	for _, n := range s.problem.qkGEMMs {
+		q := resident{value: s.problem.resident(n)}
+		s.g.Origin = q.value.Origin
+		switch s.config.Q {
+		case tunable.InRegisters:
+			q.registers = s.loadFromGlobal(q.value, s.mma.OperandAUpTo(s.paddedHeadDim(q.value)), zero)
+		case tunable.InSharedMemory:
+			q.buffer = s.newBuffer("q", q.value, rows, headAxis)
+			shape := layout.Coord{s.config.M, s.paddedHeadDim(q.value)}
+			q.buffer.Allocate(s.bufferConfig(shape, 1), q.buffer.ReadPattern(s.qkRead(tile.A)))
+			s.residentBuffers = append(s.residentBuffers, q.buffer)
+		}
+		s.residents = append(s.residents, q)
+	}
+	s.pipeline().InitBarriers()
+	for _, b := range s.residentBuffers {
+		b.Fetch(zero, s.locate(b.Value, rows, s.corner[rows], zero))()
+	}
+}
+
+// loadFromGlobal reads fragments of Q straight from global memory.
+func (s *scores) loadFromGlobal(x *ir.Node, l layout.Layout, firstChannel index.Expr) tile.Tile {
+	ev := s.g.NewEvaluator(l.Shape())
+	at, guard := s.locate(x, rows, s.corner[rows], firstChannel)(ev.Vars)
+	term := ev.Bind(x, at, guard)
+	ev.Load(l, term.PlainLoad() != nil)
+	return ev.MMAOperand("q_fragment", term, s.atom.TypeA, l)
+}
+
+// residentFragment returns one block of Q along the head dimension.
+func (s *scores) residentFragment(q resident, kBlock index.Expr) tile.Tile {
+	zero, firstChannel := index.Const(0), kBlock.Mul(s.mma.K)
+	switch s.config.Q {
+	case tunable.InRegisters:
+		return s.g.Slice("q_block", q.registers, kBlock, s.paddedHeadDim(q.value)/s.mma.K)
+	case tunable.InSharedMemory:
+		return q.buffer.LoadFragment(s.qkRead(tile.A), zero, layout.Point{zero, firstChannel})
+	}
+	return s.loadFromGlobal(q.value, s.mma.Operands[tile.A], firstChannel)
+}
+
+// fetch starts to load the K and V tiles with a number into a step's stage. The function that it returns stores those
+// that pass through registers.
+func (s *scores) fetch(step, kvTile index.Expr) (finish func()) {
+	var pending []func()
+	for _, b := range s.streams {
+		pending = append(pending, b.Fetch(step, s.locate(b.Value, columns, kvTile.Mul(s.config.N), index.Const(0))))
+	}
+	return func() {
+		for _, store := range pending {
+			store()
+		}
+	}
+}
+
+// multiplyQK runs the QK GEMMs on a step's stage.
+func (s *scores) multiplyQK(step index.Expr) {
+	g, zero := s.g, index.Const(0)
+	accumulators := make([]tile.Tile, len(s.problem.qkGEMMs))
+	for i, n := range s.problem.qkGEMMs {
+		g.Origin = n.Origin
+		if s.config.WGMMA { // whose first instruction overwrites them
+			accumulators[i] = g.Declare("qk", n.Type, s.mma.C)
+		} else {
+			accumulators[i] = g.Fill("qk", n.Type, s.mma.C, 0)
+		}
+		g.Results[n] = accumulators[i]
+	}
+	if s.config.WGMMA {
+		g.Emit(&kernel.WGMMAFence{})
+	}
+	for i, n := range s.problem.qkGEMMs {
+		q, k := s.residents[i], s.streamOf[s.problem.streamed(n)]
+		g.Origin = n.Origin
+		s.loopOverK(s.mma, q.value.LastDim(), s.config.Q == tunable.InRegisters, func(kBlock index.Expr) {
+			corner := layout.Point{zero, kBlock.Mul(s.mma.K)}
+			if s.config.WGMMA {
+				sources := [2]tile.WGMMASource{q.buffer.WGMMASource(headAxis, zero, corner), k.WGMMASource(headAxis, step, corner)}
+				g.WGMMA(s.mma, accumulators[i], sources, index.AtMost(index.Const(1), kBlock))
+				return
+			}
+			a := s.residentFragment(q, kBlock)
+			g.MMA(s.mma, accumulators[i], [2]tile.Tile{a, k.LoadFragment(s.qkRead(tile.B), step, corner)})
+		})
+	}
+	s.waitForWGMMA(accumulators)
+}
+
+// loopOverK is [emit.Generator.LoopOverK], but keeps the loop rolled on RDNA. There a fragment takes many registers, and
+// unrolled, the compiler would load all fragments first. An A in registers can only be indexed by an unrolled loop.
+func (s *scores) loopOverK(mma tile.TiledMMA, length int, aInRegisters bool, body func(kBlock index.Expr)) {
+	const narrowWave = 32
+	if !aInRegisters && s.g.Chip.WaveSize == narrowWave && !s.g.Chip.LdMatrix {
+		s.g.Loop("k_block", num.CeilDiv(length, mma.K), body)
+	} else {
+		s.g.LoopOverK(mma, length, body)
+	}
+}
+
+func (s *scores) waitForWGMMA(accumulators []tile.Tile) {
+	if s.config.WGMMA {
+		s.g.Emit(&kernel.WGMMACommit{})
+		s.g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(accumulators...)})
+	}
+}
+
+// scoreTile names one tile of scores.
+type scoreTile struct {
+	step   index.Expr // of the pipeline, whose stage holds the tile's K and V
+	number index.Expr // along the columns
+	// needsMask holds unless all the tile's scores are known to be visible.
+	needsMask index.Guard
+}
+
+// computedScores holds functions of one tile of scores.
+type computedScores struct {
+	tiles []tile.Tile
+	// ev has also loaded what the later nodes need, and later holds their terms.
+	ev    *emit.Evaluator
+	later []*emit.Term
+}
+
+// compute evaluates and masks some functions of a tile of scores. All loads, those for the later nodes too, are issued
+// before the QK GEMMs, which hide their latency.
+func (s *scores) compute(functions, later []*ir.Node, t scoreTile) computedScores {
+	g, l, ev := s.g, s.mma.C, s.g.NewEvaluator(s.tile())
+	column := t.number.Mul(s.config.N).Add(ev.Vars[columns])
+	at, guard := s.point(ev.Vars[rows], column)
+	terms := ev.BindAll(functions, at, guard)
+	out := computedScores{ev: ev, later: ev.BindAll(later, at, guard)}
+	ev.Load(l, false)
+	s.multiplyQK(t.step)
+	for _, n := range functions {
+		out.tiles = append(out.tiles, g.Declare("scores", n.Type, l))
+	}
+	ev.ForEach(nil, func(e *emit.Element) {
+		for i, term := range terms {
+			g.Assign(out.tiles[i].At(e.At), e.Value(term))
+		}
+	})
+
+	visible := s.visible(s.maskBounds(), at).And(index.Below(column, s.space.Size(columns)))
+	if len(visible) == 0 {
+		return out
+	}
+	g.If(t.needsMask, func() {
+		g.Each(l, func(e tile.Element) {
+			for _, x := range out.tiles {
+				g.Assign(x.At(e), g.Where(visible.Subst(e.Bindings(ev.Vars)), tile.Read(x.At(e)), s.problem.maskedValue()))
+			}
+		})
+	})
+	return out
+}

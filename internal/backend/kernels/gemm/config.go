@@ -1,0 +1,196 @@
+package gemm
+
+import (
+	"slices"
+
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
+	"hipdnn/ir/layout"
+	"hipdnn/ir/tunable"
+)
+
+// config is the schedule of a GEMM kernel.
+type config struct {
+	tile      layout.Coord // M and N of a workgroup's output tile
+	tileK     int          // K of one stage
+	fragmentK int          // K of the fragments that a wave holds in registers at once
+	waves     layout.Coord // along M and N
+	stages    int
+
+	wgmma         bool
+	wgmmaInFlight int // steps whose wgmma may still be running when the next step starts
+
+	specialization tunable.Specialization
+	multicast      bool
+}
+
+func (c config) describeSpecialization() string {
+	switch {
+	case c.specialization == tunable.Unspecialized:
+		return ""
+	case c.multicast:
+		return ", warp-specialised, " + string(c.specialization) + ", multicast"
+	}
+	return ", warp-specialised, " + string(c.specialization)
+}
+
+// traits is what the heuristics know of a fused kernel's operands and epilogue.
+type traits struct {
+	gemms int // that share A, and so share the tile's width
+	// async says that every operand bypasses registers on its way to shared memory.
+	async bool
+	// canSpecialize says besides that all tiles take the same number of steps, and that the epilogue does not reduce.
+	canSpecialize bool
+	narrowCopies  bool // some copies move less than a whole vector
+
+	epilogueCost          int // in instructions, for one accumulator
+	epilogueLoadsResidual bool
+}
+
+// request is a tile config that has still to be fitted to the problem and the chip.
+type request struct {
+	option tunable.Option
+	// exact says that a tuner or a cost model chose it, so that the rules of thumb below must not second-guess it.
+	exact bool
+}
+
+// usesWGMMA reports whether the chip has wgmma for these operands, and M fills more than half of one.
+func (p Problem) usesWGMMA() bool {
+	return p.chip.WarpGroupWaves > 0 && p.atom.TypeA.Size() == 2 && p.M() > p.wgmmaRows()/2
+}
+
+func (p Problem) wgmmaRows() int { return p.chip.WarpGroupWaves * p.atom.M }
+
+// chooseConfig takes the tile config that a tuner has picked, or else the heuristic's, and fits it.
+func (p Problem) chooseConfig(t traits) config {
+	r := p.request(t)
+	c := config{wgmma: p.usesWGMMA(), fragmentK: tile.FragmentK(p.atom, p.chip)}
+	const leastN = 16
+	waveTile := layout.Coord{p.atom.M, max(p.atom.N, leastN)} // the least that one wave, or one warp group, can take
+	if c.wgmma {
+		waveTile[modeM] = p.wgmmaRows()
+	} else if p.atom.IsFMA() && p.atom.TypeA.Size() == 4 && !p.chip.IsCPU() {
+		c.fragmentK = 1 // these fragments are read as vectors along M and N
+	}
+	c.tile = p.fitTile(r, waveTile, t.gemms)
+	if c.wgmma {
+		c.waves = layout.Coord{min(c.tile[modeM]/p.atom.M, r.option.Waves), 1}
+	} else {
+		c.waves = spreadWaves(c.tile, waveTile, r.option.Waves, t.gemms)
+	}
+	p.fitTileK(&c, r, t)
+	if !p.specialize(&c, r, t) {
+		p.fitStages(&c, r, t)
+	}
+	return c
+}
+
+func (p Problem) request(t traits) request {
+	if option, picked := p.pickedTile(t.gemms); picked {
+		return request{option: option, exact: true}
+	}
+	if !p.usesWGMMA() {
+		return request{option: p.defaultTile(t)}
+	}
+	if option, found := p.bestSpecializedTile(t); found {
+		return request{option: option, exact: true}
+	}
+	return request{option: p.defaultWGMMATile(t)}
+}
+
+// fitTile shrinks the output tile to the problem, and unless it is exact, until there is one for most compute units.
+func (p Problem) fitTile(r request, least layout.Coord, gemms int) layout.Coord {
+	const smallSide = 64
+	if p.node.Tile != nil {
+		return *p.node.Tile
+	}
+	shape := layout.Coord{
+		num.Clamp(num.CeilPow2(p.M()), least[modeM], r.option.M),
+		num.Clamp(num.CeilPow2(p.N()), least[modeN], r.option.N/gemms),
+	}
+	for !r.exact && p.tileCount(shape) < p.chip.ComputeUnits*3/4 && slices.Max(shape[:]) > smallSide {
+		longer := slices.Index(shape[:], slices.Max(shape[:]))
+		shape[longer] /= 2
+	}
+	return shape
+}
+
+// spreadWaves doubles the waves along whichever of M and N leaves each wave more to do.
+func spreadWaves(shape, least layout.Coord, count, gemms int) layout.Coord {
+	waves := layout.Coord{1, 1}
+	for waves.Area() < count {
+		each := layout.Coord{shape[modeM] / waves[modeM], shape[modeN] / waves[modeN]}
+		canSplitM, canSplitN := each[modeM] != least[modeM], each[modeN] != least[modeN]
+		widerThanTall := each[modeN]*gemms*least[modeM] > each[modeM]*least[modeN]
+		switch {
+		case canSplitN && (!canSplitM || widerThanTall):
+			waves[modeN] *= 2
+		case canSplitM:
+			waves[modeM] *= 2
+		default:
+			return waves
+		}
+	}
+	return waves
+}
+
+func (p Problem) stageBytes(c *config, t traits) int {
+	return (c.tile[modeM] + t.gemms*c.tile[modeN]) * c.tileK * p.atom.TypeA.Size()
+}
+
+// fitTileK shortens the K tile until two stages fit in shared memory, and a tile on its way there fits in registers.
+func (p Problem) fitTileK(c *config, r request, t traits) {
+	const (
+		leastK = 4
+		// So many elements of an operand may be on their way through one thread's registers. wgmma needs none for fragments.
+		elementsInFlight, wgmmaElementsInFlight = 16, 32
+	)
+	inFlight := elementsInFlight * c.waves.Area() * p.chip.WaveSize
+	if c.wgmma {
+		inFlight = wgmmaElementsInFlight * c.waves.Area() * p.chip.WaveSize
+	}
+	limitedByRegisters := !r.exact && !t.async && !p.chip.IsCPU()
+	c.tileK = num.Clamp(num.CeilPow2(p.K()), max(c.fragmentK, min(r.option.K, leastK)), r.option.K)
+	for c.tileK > c.fragmentK {
+		fitsRegisters := !limitedByRegisters || slices.Max(c.tile[:])*c.tileK <= inFlight
+		if fitsRegisters && 2*p.stageBytes(c, t) <= p.chip.SharedBytes {
+			return
+		}
+		c.tileK /= 2
+	}
+}
+
+// specialize makes the kernel warp-specialised if that is requested and possible, and reports whether it has.
+func (p Problem) specialize(c *config, r request, t traits) bool {
+	const leastStages, shallowStages, barrierBytes = 3, 8, 1 << 10
+	room := p.chip.SharedBytes - consumers*consumerStagingBytes - barrierBytes
+	if !t.canSpecialize || r.option.Specialization == tunable.Unspecialized || leastStages*p.stageBytes(c, t) > room {
+		return false
+	}
+	stages := r.option.Stages
+	if t.narrowCopies && c.tileK == r.option.K {
+		// The producer keeps an address in registers for each of its copies, so it gets more and shorter stages.
+		c.tileK, stages = c.tileK/2, shallowStages
+	}
+	c.specialization, c.stages = r.option.Specialization, min(room/p.stageBytes(c, t), stages)
+	if c.tile[modeM] == p.wgmmaRows() { // too few rows for two consumers
+		c.specialization = tunable.PingPong
+	}
+	c.multicast = r.option.Multicast && p.space.Tiles(c.tile)[modeM]%clusterSize == 0
+	return true
+}
+
+func (p Problem) fitStages(c *config, r request, t traits) {
+	const leastStages, smallTileStages, stagesToOverlapWGMMA = 2, 6, 4
+	if p.chip.IsCPU() {
+		c.fragmentK = c.tileK
+	}
+	stages := r.option.Stages
+	if !r.exact && c.wgmma && t.async && c.tile == (layout.Coord{p.wgmmaRows(), p.wgmmaRows()}) {
+		stages = smallTileStages // there are few workgroups, so each must keep more loads in flight
+	}
+	c.stages = num.Clamp(p.chip.SharedBytes/p.stageBytes(c, t), leastStages, stages)
+	if c.wgmma && c.stages >= stagesToOverlapWGMMA {
+		c.wgmmaInFlight = 1
+	}
+}

@@ -1,0 +1,164 @@
+// Package gemm emits the kernels for contractions: matrix products, and convolutions as implicit GEMMs.
+//
+// A workgroup computes one M x N tile of the output. Its mainloop walks along K: a pipeline brings K tiles of A and B
+// into shared memory some steps ahead, and the matrix instructions add their product to accumulators in registers. The
+// epilogue then applies the fused elementwise work, and stores the results. CUTLASS's "Efficient GEMM in CUDA" describes
+// this structure.
+//
+// Two GEMMs of one shape may share their A, as in a gated MLP. Each then has its own B and its own accumulators.
+package gemm
+
+import (
+	"fmt"
+	"slices"
+
+	"hipdnn/internal/backend/emit"
+	"hipdnn/internal/backend/pipeline"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/ir/layout"
+	"hipdnn/ir/tunable"
+	"hipdnn/target"
+)
+
+// gemm is one kernel while it is being emitted.
+type gemm struct {
+	g      *emit.Generator
+	nodes  []*ir.Node // the contractions, which share A
+	space  emit.Space
+	atom   *target.Atom
+	config config
+	mma    tile.TiledMMA
+
+	operands []*operand // A, and then each B
+	stores   []*ir.Node
+	// reductions holds the stores of the epilogue's partial reductions, by the mode that they reduce: M or N.
+	reductions [2][]*ir.Node
+
+	corner [modeCount]index.Expr // of the current output tile, in each mode
+}
+
+// Emit builds the kernel of a function whose first anchor is a contraction.
+func Emit(g *emit.Generator) {
+	k := newGEMM(g)
+	c := k.config
+	g.Kernel.Summary = fmt.Sprintf("GEMM of M=%d, N=%d, K=%d in a batch of %d, with tiles of %d x %d x %d in %d stages%s.",
+		k.space.Size(modeM), k.space.Size(modeN), k.space.Size(modeK), k.space.Size(modeBatch)*len(k.nodes),
+		c.tile[modeM], c.tile[modeN], c.tileK, c.stages, c.describeSpecialization())
+	if c.specialization != tunable.Unspecialized {
+		k.emitWarpSpecialized()
+		return
+	}
+	k.mma = tile.NewTiledMMA(g.Chip, k.atom, c.tile, c.waves, c.fragmentK)
+	g.GridByXCD(k.tileCount(), c.waves.Area()*g.Chip.WaveSize, func(block index.Expr) {
+		k.moveToTile(block)
+		accumulators := k.mainloop()
+		// The epilogue reuses the mainloop's shared memory, and may take a quarter of the chip's in any case.
+		staging := stagingArea{
+			bytes: max(g.Kernel.SharedBytes, g.Chip.SharedBytes/4), mostSubtiles: k.mma.AtomRows(), copies: 1,
+		}
+		k.newEpilogue(staging).run(accumulators, index.Const(0))
+	})
+}
+
+func newGEMM(g *emit.Generator) *gemm {
+	first := g.Anchors[0]
+	p := NewProblem(first, g.Locality, g.Chip, g.Choices)
+	k := &gemm{g: g, space: p.space, atom: p.atom}
+	k.nodes = slices.DeleteFunc(slices.Clone(g.Anchors), func(n *ir.Node) bool { return n.Op != ir.OpContract })
+	for _, store := range g.Stores {
+		if value := store.Args[0]; value.Op == ir.OpReduce {
+			mode := p.reducedMode(value.Args[0].Axes)
+			k.reductions[mode] = append(k.reductions[mode], store)
+		} else {
+			k.stores = append(k.stores, store)
+		}
+	}
+	k.operands = []*operand{k.newOperand(first, tile.A)}
+	for _, n := range k.nodes {
+		k.operands = append(k.operands, k.newOperand(n, tile.B))
+	}
+	k.config = p.chooseConfig(k.traits())
+	return k
+}
+
+// traits sums up the operands and the epilogue for the heuristics.
+func (k *gemm) traits() traits {
+	const stagingCost = 5 // instructions that take an accumulator through shared memory and out
+	narrowest := slices.MinFunc(k.operands, func(a, b *operand) int { return a.buffer.VectorWidth - b.buffer.VectorWidth })
+	copyBytes := narrowest.buffer.VectorWidth * narrowest.buffer.Type.Size()
+	t := traits{
+		gemms: len(k.nodes), async: k.pipeline().AllAsync(), narrowCopies: copyBytes < tile.VectorBytes,
+		epilogueCost: stagingCost,
+	}
+	reduces := len(k.reductions[modeM])+len(k.reductions[modeN]) > 0
+	t.canSpecialize = t.async && !reduces && !k.nodes[0].Args[0].HasTables() && copyBytes >= tile.VectorBytes/2
+
+	ev := k.g.NewEvaluator(emit.ProbeShape)
+	for _, store := range k.stores {
+		ev.Bind(store, ir.Coords(store.Dims), nil)
+	}
+	for n := range ev.Terms {
+		if n.Op.IsElementwise() {
+			t.epilogueCost += n.Op.Cost()
+		}
+		if n.Op == ir.OpLoad && n.Elements() >= k.nodes[0].Elements() {
+			t.epilogueLoadsResidual = true
+		}
+	}
+	return t
+}
+
+func (k *gemm) pipeline() (p pipeline.Pipeline) {
+	for _, o := range k.operands {
+		p = append(p, o.buffer)
+	}
+	return p
+}
+
+func (k *gemm) tileCount() int {
+	return k.space.Size(modeBatch) * num.Product(k.space.Tiles(k.config.tile))
+}
+
+func (k *gemm) kSteps() int { return num.CeilDiv(k.space.Size(modeK), k.config.tileK) }
+
+// moveToTile makes the output tile with a number the current one. The numbers run down a band of up to eight tiles
+// before they move across, so workgroups that run at the same time share operands in L2. CUTLASS calls this threadblock
+// swizzling, and Triton's matmul tutorial GROUP_SIZE_M.
+func (k *gemm) moveToTile(number index.Expr) {
+	const tallestBand = 8
+	tiles, band := k.space.Tiles(k.config.tile), tallestBand
+	// The workgroups of a cluster must lie one above the other.
+	for tiles[modeM]%band != 0 || k.config.multicast && band%clusterSize != 0 {
+		band--
+	}
+	digits := index.Unflatten(number, []int{k.space.Size(modeBatch), tiles[modeM] / band, tiles[modeN], band})
+	batch, bandNumber, column, rowInBand := digits[0], digits[1], digits[2], digits[3]
+	k.corner = [modeCount]index.Expr{
+		modeM:     bandNumber.Mul(band).Add(rowInBand).Mul(k.config.tile[modeM]),
+		modeN:     column.Mul(k.config.tile[modeN]),
+		modeK:     index.Const(0),
+		modeBatch: batch,
+	}
+}
+
+// offsets gives distances from the current tile's corner, by mode.
+type offsets map[int]index.Expr
+
+// point returns a coordinate of the contraction's loops. A mode without an offset is at 0, but for the batch.
+func (k *gemm) point(from offsets) ([]index.Expr, index.Guard) {
+	zero := index.Const(0)
+	positions := []index.Expr{modeM: zero, modeN: zero, modeK: zero, modeBatch: k.corner[modeBatch]}
+	for mode, distance := range from {
+		positions[mode] = k.corner[mode].Add(distance)
+	}
+	return k.space.Point(positions...)
+}
+
+// outputPoint returns the coordinate in the contraction's result of a place in the current tile.
+func (k *gemm) outputPoint(place layout.Point) ([]index.Expr, index.Guard) {
+	at, guard := k.point(offsets{modeM: place[modeM], modeN: place[modeN]})
+	return k.nodes[0].Result(at), guard
+}

@@ -1,0 +1,73 @@
+package gemm
+
+import (
+	"hipdnn/internal/backend/emit"
+	"hipdnn/internal/backend/pipeline"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/ir/layout"
+)
+
+// An operand's tiles have M or N along their rows, and K along this axis.
+const kAxis = emit.Columns
+
+// operand is the A or a B of a GEMM.
+type operand struct {
+	gemm   *gemm
+	buffer *pipeline.Buffer
+	side   int // tile.A or tile.B, which is also its own mode, M or N
+	origin int // of its contraction, for dumps
+}
+
+// operandSpace returns the modes that one operand spans.
+func operandSpace(s emit.Space, side int) emit.Space {
+	return emit.Space{Dims: s.Dims, Modes: [][]int{s.Modes[side], s.Modes[modeK], s.Modes[modeBatch]}}
+}
+
+func (k *gemm) newOperand(n *ir.Node, side int) *operand {
+	o := pipeline.Operand{
+		Name: "a", Value: n.Args[side], Type: k.atom.TypeA, Space: operandSpace(k.space, side),
+		Atom: k.atom, KAxis: kAxis, Broadcast: side == tile.A,
+	}
+	if side == tile.B {
+		o.Name, o.Type = "b", k.atom.TypeB
+	}
+	return &operand{gemm: k, buffer: pipeline.NewBuffer(k.g, o), side: side, origin: n.Origin}
+}
+
+func (o *operand) read() pipeline.Read {
+	return pipeline.Read{MMA: o.gemm.mma, Side: o.side, KAxis: kAxis}
+}
+
+func (o *operand) allocate(stages int) {
+	c := o.gemm.config
+	o.gemm.g.Origin = o.origin
+	o.buffer.Allocate(
+		pipeline.Config{Tile: layout.Coord{c.tile[o.side], c.tileK}, Stages: stages, WGMMA: c.wgmma},
+		o.buffer.ReadPattern(o.read()))
+}
+
+// fetch starts to load the K tile with a number into the stage of a step. The two differ in a persistent kernel, whose
+// steps count on from one output tile to the next.
+func (o *operand) fetch(step, kTile index.Expr) (finish func()) {
+	return o.buffer.Fetch(step, func(place layout.Point) ([]index.Expr, index.Guard) {
+		return o.gemm.point(offsets{o.side: place[emit.Rows], modeK: kTile.Mul(o.gemm.config.tileK).Add(place[kAxis])})
+	})
+}
+
+// loadFragment reads one block along K of a step's tile into registers.
+func (o *operand) loadFragment(step, kBlock index.Expr) tile.Tile {
+	o.gemm.g.Origin = o.origin
+	return o.buffer.LoadFragment(o.read(), step, layout.Point{index.Const(0), kBlock.Mul(o.gemm.config.fragmentK)})
+}
+
+// nonzeroBounds returns the bounds outside which the operand is zero, in terms of a position along the whole of K.
+func (o *operand) nonzeroBounds(position index.Expr) (bounds index.Guard) {
+	ev := o.gemm.g.NewEvaluator(o.buffer.Layout.Shape)
+	at, guard := o.gemm.point(offsets{o.side: ev.Vars[emit.Rows], modeK: position})
+	for t := ev.Bind(o.buffer.Value, at, guard); t.Node.Op == ir.OpView && t.Node.Value == 0; t = t.Args[0] {
+		bounds = bounds.And(t.Valid)
+	}
+	return bounds
+}

@@ -1,0 +1,169 @@
+package gemm
+
+import (
+	"slices"
+
+	"hipdnn/internal/backend/emit"
+	"hipdnn/internal/backend/locality"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
+	"hipdnn/ir/layout"
+	"hipdnn/ir/tunable"
+	"hipdnn/target"
+	"hipdnn/tensor"
+)
+
+// The modes of a contraction's axes. M and N are also the axes of an output tile, and the sides of A and B.
+const (
+	modeM = iota
+	modeN
+	modeK
+	modeBatch
+	modeCount
+)
+
+// otherMode returns N for M, and M for N.
+func otherMode(mode int) int { return modeM + modeN - mode }
+
+// Problem is a contraction, seen as a batch of GEMMs on one chip. The passes ask it what they must know before fusion.
+type Problem struct {
+	node    *ir.Node
+	space   emit.Space
+	strides locality.Table
+	chip    *target.Chip
+	atom    *target.Atom
+	choices *tunable.Choices
+}
+
+// NewProblem sorts a contraction's axes into modes. An axis that only A has belongs to M, one that only B has to N, and
+// one that both keep to the batch. Within a mode, the axes are in the order of memory.
+func NewProblem(n *ir.Node, strides locality.Table, chip *target.Chip, choices *tunable.Choices) Problem {
+	a, b := n.Args[tile.A], n.Args[tile.B]
+	modes := make([][]int, modeCount)
+	for _, axis := range n.Kept() {
+		mode := modeBatch
+		if a.Dims[axis] > b.Dims[axis] {
+			mode = modeM
+		} else if a.Dims[axis] < b.Dims[axis] {
+			mode = modeN
+		}
+		modes[mode] = append(modes[mode], axis)
+	}
+	// K takes its order from A, unless only B is contiguous along it.
+	modes[modeK] = strides.Order(a, n.Axes)
+	if !strides.Faster(a, n.Axes, modes[modeM]) && strides.Faster(b, n.Axes, modes[modeN]) {
+		modes[modeK] = strides.Order(b, n.Axes)
+	}
+	modes[modeM], modes[modeN] = strides.Order(a, modes[modeM]), strides.Order(b, modes[modeN])
+
+	atom := chip.AtomFor(a.Type, b.Type, n.Type)
+	if choices != nil && choices.TF32 && chip.TF32 != nil && n.Type == tensor.F32 && a.Type == tensor.F32 {
+		atom = chip.TF32
+	}
+	return Problem{
+		node: n, space: emit.Space{Dims: n.Loops(), Modes: modes}, strides: strides, chip: chip, atom: atom, choices: choices,
+	}
+}
+
+// M returns the rows of each output matrix.
+func (p Problem) M() int { return p.space.Size(modeM) }
+
+// N returns the columns of each output matrix.
+func (p Problem) N() int { return p.space.Size(modeN) }
+
+// K returns the length of each sum.
+func (p Problem) K() int { return p.space.Size(modeK) }
+
+// Batch returns the number of output matrices.
+func (p Problem) Batch() int { return p.space.Size(modeBatch) }
+
+// KAxes returns the axes that are summed, from the slowest to the fastest.
+func (p Problem) KAxes() []int { return p.space.Modes[modeK] }
+
+// tileCount returns how many tiles of a shape cover the output.
+func (p Problem) tileCount(shape layout.Coord) int {
+	return num.Product(p.space.Tiles(shape)) * p.Batch()
+}
+
+// isIm2col reports whether an operand is a view that shows elements several times, as a convolution's image is.
+func (p Problem) isIm2col(side int) bool {
+	x := p.node.Args[side]
+	return x.Op == ir.OpView && x.Elements() >= 2*x.Args[0].Elements()
+}
+
+// Tile returns the output tile of a kernel whose epilogue reduces. It is the node's own, if one is pinned there.
+func (p Problem) Tile() layout.Coord {
+	if p.node.Tile != nil {
+		return *p.node.Tile
+	}
+	return p.chooseConfig(traits{gemms: 1}).tile
+}
+
+// TileExtent returns how many elements along some axes of the result one [Problem.Tile] holds. It returns 0 unless those
+// axes are exactly M or exactly N, which an epilogue can reduce.
+func (p Problem) TileExtent(axes []int) int {
+	mode := p.reducedMode(axes)
+	if mode < 0 {
+		return 0
+	}
+	return p.Tile()[mode]
+}
+
+// reducedMode returns the mode, M or N, that consists of exactly some axes of the result, or else -1.
+func (p Problem) reducedMode(axes []int) int {
+	positions := []index.Expr{
+		modeM: index.Var("m", p.M()), modeN: index.Var("n", p.N()),
+		modeK: index.Const(0), modeBatch: index.Var("batch", p.Batch()),
+	}
+	point, _ := p.space.Point(positions...)
+	result, dims := p.node.Result(point), p.node.Dims
+	for _, mode := range []int{modeM, modeN} {
+		matches := num.Product(num.Pick(dims, axes)) == p.space.Size(mode)
+		for axis, e := range result {
+			if dims[axis] > 1 && e.Uses(positions[mode]) != slices.Contains(axes, axis) {
+				matches = false
+			}
+		}
+		if matches {
+			return mode
+		}
+	}
+	return -1
+}
+
+// OperandAccess is how a kernel would read one operand.
+type OperandAccess struct {
+	FastestAxis int // the axis with the least stride, or -1
+	VectorBytes int // that a thread can load at once
+	Reads       int // of each element in memory, by all the tiles together
+}
+
+// Access describes the reads of [tile.A] or [tile.B]. It takes whatever lies behind the operand's views to be in memory,
+// laid out like the data that it comes from.
+func (p Problem) Access(side int) OperandAccess {
+	x, vars := p.node.Args[side], tile.Vars(emit.ProbeShape)
+	at, guard := operandSpace(p.space, side).AnyTile(vars)
+	source := x
+	for ; source.Op == ir.OpView; source = source.Args[0] {
+		var valid index.Guard
+		at, valid = source.Follow(at)
+		guard = guard.And(valid)
+	}
+	memory := &kernel.Memory{Type: x.Type, Alignment: tile.VectorBytes}
+	if source.Buffer != nil {
+		memory.Alignment = source.Buffer.Alignment
+	}
+	access := tile.Access{Vars: vars, Mem: memory, Offset: index.Dot(at, p.strides[source].Strides), Guard: guard}
+	o := OperandAccess{
+		FastestAxis: -1,
+		VectorBytes: max(access.Width(emit.Rows), access.Width(emit.Columns)) * x.Type.Size(),
+		Reads:       num.CeilDiv(x.Elements(), source.Elements()) * num.CeilDiv(p.space.Size(otherMode(side)), baseTile),
+	}
+	if order := p.strides.Order(x, num.Range(0, len(x.Dims))); p.strides.Step(x, order) > 0 {
+		o.FastestAxis = order[len(order)-1]
+	}
+	return o
+}

@@ -1,0 +1,210 @@
+package gemm
+
+import (
+	"hipdnn/internal/backend/tile"
+	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
+	"hipdnn/ir/layout"
+	"hipdnn/ir/tunable"
+)
+
+const (
+	consumers   = 2 // warp groups, beside the one producer
+	clusterSize = 2 // workgroups that share each multicast copy of B
+	// consumerStagingBytes is the shared memory for each consumer's epilogue.
+	consumerStagingBytes = 16 << 10
+
+	// A producer that computes addresses for cp.async needs more registers than one that only issues TMA.
+	tmaProducerRegisters     = 40
+	cpAsyncProducerRegisters = 88
+)
+
+// specialized is Hopper's warp-specialised persistent GEMM, as in CUTLASS's cooperative and ping-pong kernels.
+//
+// One workgroup stays on each compute unit, and loops over output tiles. Its producer warp group only loads, and two
+// consumer warp groups only multiply and run epilogues. Each stage has two mbarriers: the consumers wait until it is
+// full, and the producer until it is empty. The steps count on from one tile to the next, so the producer loads the
+// next tile during an epilogue.
+type specialized struct {
+	gemm        *gemm
+	tiles       index.Expr // how many output tiles this workgroup computes
+	full, empty *kernel.Memory
+	// turn has an mbarrier for each ping-pong consumer, which orders their mainloops.
+	turn *kernel.Memory
+}
+
+func (k *gemm) emitWarpSpecialized() {
+	g, s := k.g, &specialized{gemm: k}
+	consumerTile, cluster := k.config.tile, 0
+	if k.config.specialization == tunable.Cooperative {
+		consumerTile[modeM] /= consumers
+	}
+	if k.config.multicast {
+		cluster = clusterSize
+	}
+	k.mma = tile.NewTiledMMA(g.Chip, k.atom, consumerTile, layout.Coord{g.Chip.WarpGroupWaves, 1}, k.config.fragmentK)
+	blocks := min(k.tileCount(), g.Chip.ComputeUnits/clusterSize*clusterSize)
+	g.WarpSpecializedGrid(blocks, consumers, cluster, func(block index.Expr) {
+		s.tiles = index.Const(k.tileCount() + blocks - 1).Sub(block).Div(blocks)
+		epilogue := s.allocate()
+		registers := tmaProducerRegisters
+		if s.usesCpAsync() {
+			registers = cpAsyncProducerRegisters
+		}
+		g.WarpSpecialize(registers, s.produce, func(consumer index.Expr) { s.consume(epilogue, consumer) })
+	})
+}
+
+// usesCpAsync reports whether some operand is beyond TMA, as a convolution's im2col view is. All the producer's threads
+// then copy it.
+func (s *specialized) usesCpAsync() bool { return s.gemm.pipeline().UsesCpAsync() }
+
+func (s *specialized) pingPong() bool { return s.gemm.config.specialization == tunable.PingPong }
+
+// allocate lays out shared memory: the stages, the epilogues' staging areas and the mbarriers.
+func (s *specialized) allocate() *epilogue {
+	k, g := s.gemm, s.gemm.g
+	fullArrivals := 0
+	for _, o := range k.operands {
+		o.allocate(k.config.stages)
+		if o.buffer.UsesTMA() {
+			fullArrivals++
+			if o.side == tile.B {
+				o.buffer.Multicast = g.Kernel.Cluster
+			}
+		}
+	}
+	if s.usesCpAsync() {
+		fullArrivals += g.Kernel.Threads
+	}
+	e := k.newEpilogue(stagingArea{
+		offset: g.Kernel.SharedBytes, bytes: consumerStagingBytes, copies: consumers,
+		mostSubtiles: k.mma.C.Regs() / k.atom.C.Regs(),
+	})
+
+	// Each wave that reads a stage arrives on its empty barrier, in every workgroup of the cluster.
+	emptyArrivals := g.Chip.WarpGroupWaves * max(g.Kernel.Cluster, 1)
+	if s.pingPong() {
+		s.turn = g.MBarriers("turn", consumers, g.Chip.WarpGroupWaves)
+	} else {
+		emptyArrivals *= consumers
+	}
+	s.full = g.MBarriers("full", k.config.stages, fullArrivals)
+	s.empty = g.MBarriers("empty", k.config.stages, emptyArrivals)
+	for _, o := range k.operands {
+		o.buffer.Full = s.full
+	}
+	return e
+}
+
+// moveToTile turns to the workgroup's i-th output tile.
+func (s *specialized) moveToTile(i index.Expr) {
+	k, g := s.gemm, s.gemm.g
+	// The minimum changes nothing at run time. It tells the index simplifier the number's range.
+	number := i.Mul(g.Kernel.Blocks).Add(g.Kernel.Block).Min(index.Const(k.tileCount() - 1))
+	k.moveToTile(g.NameIndex("tile", number))
+}
+
+func (s *specialized) stageBarrier(barriers *kernel.Memory, step index.Expr) kernel.Ref {
+	return kernel.Ref{Mem: barriers, Index: step.Mod(s.gemm.config.stages)}
+}
+
+// lap returns how often the pipeline has wrapped around before a step. Its parity is the mbarriers' phase.
+func (s *specialized) lap(step index.Expr) index.Expr { return step.Div(s.gemm.config.stages) }
+
+func (s *specialized) waitUntilFull(step index.Expr) {
+	s.gemm.g.Emit(&kernel.MBarrierWait{MBarrier: s.stageBarrier(s.full, step), Phase: s.lap(step).Mod(2)})
+}
+
+// waitUntilEmpty waits for the previous lap's readers. A fresh mbarrier passes that wait at once.
+func (s *specialized) waitUntilEmpty(step index.Expr) {
+	s.gemm.g.Emit(&kernel.MBarrierWait{MBarrier: s.stageBarrier(s.empty, step), Phase: s.lap(step).Plus(1).Mod(2)})
+}
+
+// release tells the cluster's producers that this wave has read a step's stage. Lane i tells workgroup i.
+func (s *specialized) release(step index.Expr) {
+	g := s.gemm.g
+	arrive := &kernel.MBarrierArrive{MBarrier: s.stageBarrier(s.empty, step)}
+	if s.gemm.config.multicast {
+		arrive.ClusterRank = g.Lane()
+	}
+	g.If(index.Below(g.Lane(), max(g.Kernel.Cluster, 1)), func() { g.Emit(arrive) })
+}
+
+func (s *specialized) produce() {
+	k, g := s.gemm, s.gemm.g
+	activeThreads := g.Chip.WaveSize
+	if s.usesCpAsync() {
+		activeThreads = g.Kernel.Threads
+	}
+	g.Comment("Producer: fill each stage as soon as it is empty.")
+	g.If(index.Below(g.Kernel.Thread, activeThreads), func() {
+		g.DynamicLoop("work", s.tiles, func(i index.Expr) {
+			s.moveToTile(i)
+			g.Loop("k_tile", k.kSteps(), func(kTile index.Expr) {
+				step := g.NameIndex("step", i.Mul(k.kSteps()).Add(kTile))
+				s.waitUntilEmpty(step)
+				for _, o := range k.operands {
+					o.fetch(step, kTile)
+				}
+				if s.usesCpAsync() {
+					g.Emit(&kernel.MBarrierArrive{MBarrier: s.stageBarrier(s.full, step), AfterAsyncCopies: true})
+				}
+			})
+		})
+		if s.usesCpAsync() || k.config.multicast {
+			g.Comment("Producer tail: stay until every copy has landed, and no other workgroup will arrive here.")
+			g.Loop("stage", k.config.stages, func(stage index.Expr) { s.waitUntilEmpty(s.tiles.Mul(k.kSteps()).Add(stage)) })
+		}
+	})
+}
+
+// consume runs one consumer. Cooperative consumers each take half the rows of every tile. Ping-pong consumers each take
+// every other tile.
+func (s *specialized) consume(e *epilogue, consumer index.Expr) {
+	k, g := s.gemm, s.gemm.g
+	tiles, firstRow := s.tiles, consumer.Mul(k.mma.C.Shape()[modeM])
+	if s.pingPong() {
+		tiles, firstRow = s.tiles.Sub(consumer).Plus(consumers-1).Div(consumers), index.Const(0)
+	}
+	g.DynamicLoop("work", tiles, func(i index.Expr) {
+		if s.pingPong() {
+			// The parity lets consumer 0 start at once, and makes consumer 1 wait for it.
+			g.Emit(&kernel.MBarrierWait{
+				MBarrier: kernel.Ref{Mem: s.turn, Index: consumer}, Phase: i.Add(consumer).Plus(1).Mod(2),
+			})
+			i = i.Mul(consumers).Add(consumer)
+		}
+		accumulators := s.mainloop(g.NameIndex("first_step", i.Mul(k.kSteps())), firstRow, consumer)
+		s.moveToTile(i)
+		k.corner[modeM] = k.corner[modeM].Add(firstRow)
+		e.run(accumulators, consumer)
+	})
+}
+
+// mainloop multiplies one output tile. One wgmma batch stays in flight, so each step releases the previous step's stage.
+func (s *specialized) mainloop(firstStep, firstRow, consumer index.Expr) (accumulators []tile.Tile) {
+	k, g := s.gemm, s.gemm.g
+	for _, n := range k.nodes {
+		g.Origin = n.Origin
+		accumulators = append(accumulators, g.Declare("acc", n.Type, k.mma.C))
+	}
+	g.Loop("k_tile", k.kSteps(), func(kTile index.Expr) {
+		step := g.NameIndex("step", firstStep.Add(kTile))
+		s.waitUntilFull(step)
+		if s.usesCpAsync() {
+			g.Emit(&kernel.ProxyFence{})
+		}
+		k.startWGMMA(step, firstRow, accumulators, kTile)
+		g.Emit(&kernel.WGMMAWait{Pending: 1})
+		previous := step.Plus(k.config.stages - 1) // in the stage of step - 1, and never negative
+		g.If(index.AtMost(index.Const(1), kTile), func() { s.release(previous) })
+	})
+	if s.pingPong() {
+		other := kernel.Ref{Mem: s.turn, Index: consumer.Plus(1).Mod(consumers)}
+		g.If(index.Below(g.Lane(), 1), func() { g.Emit(&kernel.MBarrierArrive{MBarrier: other}) })
+	}
+	g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(accumulators...)})
+	s.release(firstStep.Plus(k.kSteps() - 1))
+	return accumulators
+}

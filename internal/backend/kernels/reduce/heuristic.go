@@ -1,0 +1,108 @@
+package reduce
+
+import (
+	"hipdnn/internal/backend/emit"
+	"hipdnn/internal/backend/locality"
+	"hipdnn/internal/base/num"
+	"hipdnn/ir"
+	"hipdnn/ir/layout"
+	"hipdnn/target"
+)
+
+// maxAdjacentRows limits the rows that one workgroup reduces when it is the rows that are contiguous in memory, as in
+// the column sums of a row-major matrix.
+const maxAdjacentRows = 128
+
+// spaceOf orders a reduction's axes as memory does, and says whether the rows or the columns are contiguous.
+func spaceOf(n *ir.Node, strides locality.Table) (space emit.Space, fastAxis int) {
+	x, kept := n.Args[0], n.Kept()
+	space = emit.Space{Dims: x.Dims, Modes: [][]int{rows: strides.Order(x, kept), columns: strides.Order(x, n.Axes)}}
+	if strides.Faster(x, n.Axes, kept) || space.Size(rows) == 1 {
+		return space, columns
+	}
+	return space, rows
+}
+
+// Splits returns among how many workgroups each row should be split. That fills the chip where there are few rows, and
+// keeps one thread's sum short enough to be accurate.
+func Splits(n *ir.Node, strides locality.Table, chip *target.Chip) int {
+	const (
+		leastElementsPerWorkgroup = 1 << 15
+		mostTermsPerThread        = 1 << 13
+		// With fewer workgroups for each compute unit than the first, splitting aims at the second.
+		tooFewWorkgroups, wantedWorkgroups = 2, 8
+	)
+	space, fastAxis := spaceOf(n, strides)
+	rowsPerWorkgroup := 1
+	if fastAxis == rows {
+		rowsPerWorkgroup = min(space.Size(rows), maxAdjacentRows)
+	}
+	splits := space.Size(columns) / (mostTermsPerThread * chip.MaxThreads)
+	workgroups := num.CeilDiv(space.Size(rows), rowsPerWorkgroup)
+	if workgroups < tooFewWorkgroups*chip.ComputeUnits {
+		toFillChip := wantedWorkgroups * chip.ComputeUnits / workgroups
+		splits = max(splits, min(toFillChip, space.Size(columns)*rowsPerWorkgroup/leastElementsPerWorkgroup))
+	}
+	return max(splits, 1)
+}
+
+// chooseLayout spreads rows over a workgroup. If the kernel makes several passes, it tries harder to keep whole rows in
+// registers.
+func chooseLayout(
+	g *emit.Generator, space emit.Space, fastAxis int, probe *emit.Evaluator, severalPasses bool,
+) (l layout.Layout, threads int) {
+	const (
+		widestVector     = 8
+		elementsInFlight = 32 // that one thread loads in a step
+		// A CPU's vectors need no alignment, so these widths serve every tensor.
+		cpuAdjacentRows, cpuAdjacentColumns = 64, 8
+	)
+	budget := probe.ElementsPerThread()
+	vector := layout.Coord{1, 1}
+	vector[fastAxis] = min(probe.VectorWidth(fastAxis), budget, widestVector, num.CeilPow2(space.Size(fastAxis)))
+	vectorsInFlight := max(min(budget, elementsInFlight)/vector[fastAxis], 1)
+	if g.Chip.IsCPU() {
+		widths := layout.Coord{rows: cpuAdjacentRows, columns: cpuAdjacentColumns}
+		vector[fastAxis] = min(num.CeilPow2(space.Size(fastAxis)), widths[fastAxis])
+	}
+	vectors := layout.Coord(space.Tiles(vector))
+	threadsForOneStep := num.CeilDiv(vectors[columns], vectorsInFlight)
+	threads = g.ThreadsFor(vectors[rows] * threadsForOneStep)
+
+	threadsPerRow := min(num.CeilPow2(threadsForOneStep), threads)
+	if fastAxis == columns {
+		const leastCoalesced = 8
+		threadsPerRow = max(threadsPerRow, min(num.CeilPow2(vectors[columns]), leastCoalesced, threads))
+	} else {
+		adjacent := threadsAlongRows(g.Chip, vectors, vector[rows], threads, severalPasses)
+		// Threads that find no row of their own help along the columns.
+		spare := threads / max(num.CeilPow2(vectors[rows]), adjacent)
+		threadsPerRow = max(min(threadsPerRow, threads/adjacent), spare)
+	}
+
+	shape := layout.Coord{vector[rows] * threads / threadsPerRow, vector[columns] * threadsPerRow}
+	l = g.Blocked(shape, vector, fastAxis, threads)
+	repeats := num.CeilDiv(space.Size(columns), shape[columns])
+	rowFits := repeats <= max(budget/vector[fastAxis], 1)
+	if !severalPasses || !rowFits {
+		steps := num.CeilDiv(repeats, vectorsInFlight)
+		repeats = num.CeilDiv(repeats, steps)
+	}
+	l.Repeat, l.Step = repeats, layout.Coord{0, shape[columns]}
+	return l, threads
+}
+
+// threadsAlongRows returns how many neighbouring threads take neighbouring rows, where the rows are contiguous.
+func threadsAlongRows(chip *target.Chip, vectors layout.Coord, rowsPerThread, threads int, severalPasses bool) int {
+	const plentyOfWorkgroups, leastAdjacentRows = 4, 8
+	adjacent := min(num.CeilPow2(vectors[rows]), maxAdjacentRows/rowsPerThread, chip.WaveSize)
+	if vectors[rows]/threads/chip.ComputeUnits >= plentyOfWorkgroups && !severalPasses {
+		adjacent = threads
+	}
+	// With few rows, narrower tiles spread them over more workgroups.
+	for adjacent > 1 && adjacent*rowsPerThread > leastAdjacentRows &&
+		vectors[rows] < adjacent*chip.ComputeUnits/2 && threads/adjacent < vectors[columns] {
+		adjacent /= 2
+	}
+	return adjacent
+}

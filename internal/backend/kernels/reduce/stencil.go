@@ -1,0 +1,142 @@
+package reduce
+
+import (
+	"fmt"
+	"slices"
+
+	"hipdnn/internal/backend/emit"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/ir/layout"
+)
+
+// outputsPerThread is how many neighbouring outputs of a stencil one thread computes.
+const outputsPerThread = 4
+
+// stencil is a short reduction over a sliding window, such as a depthwise convolution or pooling. Each thread computes
+// several neighbouring outputs, and loads the inputs that their windows share once. Four outputs of a filter with
+// three taps need 6 loads, not 12.
+type stencil struct {
+	g         *emit.Generator
+	reduction *ir.Node
+	slideAxis int        // of the output, along which a thread's outputs lie
+	tapAxis   int        // of the window, which slides along that
+	space     emit.Space // the other axes of the output, and the other axes of the window
+}
+
+// findStencil returns nil unless some pair of axes saves many of the loads.
+func findStencil(g *emit.Generator, space emit.Space) (best *stencil) {
+	const longestWindow, mostTaps, leastOutputs = 11, 128, 1 << 16
+	n := g.Anchors[0]
+	storesInputs := slices.ContainsFunc(g.Stores, func(store *ir.Node) bool { return store.Elements() != n.Elements() })
+	if len(g.Anchors) > 1 || storesInputs || space.Size(columns) > mostTaps || space.Size(rows) < leastOutputs {
+		return nil
+	}
+	without := func(mode, axis int) []int {
+		return slices.DeleteFunc(slices.Clone(space.Modes[mode]), func(a int) bool { return a == axis })
+	}
+	// The innermost axis of the output is left for vectors.
+	outerAxes := space.Modes[rows][:len(space.Modes[rows])-1]
+	leastShare := 0.6
+	for _, slideAxis := range outerAxes {
+		for _, tapAxis := range space.Modes[columns] {
+			taps := space.Dims[tapAxis]
+			if space.Dims[slideAxis] < outputsPerThread || taps < 2 || taps > longestWindow {
+				continue
+			}
+			s := &stencil{g: g, reduction: n, slideAxis: slideAxis, tapAxis: tapAxis}
+			s.space = emit.Space{Dims: space.Dims, Modes: [][]int{without(rows, slideAxis), without(columns, tapAxis)}}
+			if share, fits := s.shareOfLoads(); fits && share < leastShare {
+				best, leastShare = s, share
+			}
+		}
+	}
+	return best
+}
+
+// shareOfLoads returns the share of the loads that remains when a thread computes several outputs, and whether those
+// fit in registers.
+func (s *stencil) shareOfLoads() (share float64, fits bool) {
+	const loadsPerTap, otherLoads = 2, 4 // an input and a weight; a prologue's parameters
+	coords := ir.Coords(s.space.Dims)
+	one, _ := s.bindWindows(1, emit.ProbeShape, coords, nil)
+	all, _ := s.bindWindows(outputsPerThread, emit.ProbeShape, coords, nil)
+	share = float64(len(all.Loads)) / float64(outputsPerThread*len(one.Loads))
+	return share, len(one.Loads) <= loadsPerTap*s.space.Dims[s.tapAxis]+otherLoads
+}
+
+// bindWindows binds each tap of some neighbouring outputs, from a coordinate on. Taps that read the same input share
+// one load.
+func (s *stencil) bindWindows(
+	outputs int, shape layout.Coord, at []index.Expr, guard index.Guard,
+) (ev *emit.Evaluator, taps [][]*emit.Term) {
+	ev, taps = s.g.NewEvaluator(shape), make([][]*emit.Term, outputs)
+	for i := range outputs {
+		for tap := range s.space.Dims[s.tapAxis] {
+			place := s.slide(at, i)
+			place[s.tapAxis] = index.Const(tap)
+			taps[i] = append(taps[i], ev.Bind(s.reduction.Args[0], place, guard))
+		}
+	}
+	return ev, taps
+}
+
+// slide returns a coordinate so many outputs further on.
+func (s *stencil) slide(at []index.Expr, distance int) []index.Expr {
+	moved := slices.Clone(at)
+	moved[s.slideAxis] = at[s.slideAxis].Plus(distance)
+	return moved
+}
+
+func (s *stencil) emit() {
+	const accumulatorBytes, inputsInRegisters = 32, 32 // for one of a thread's outputs
+	g, n := s.g, s.reduction
+	probe, _ := g.Probe(s.space, n.Args[0])
+	width := min(probe.VectorWidth(rows), accumulatorBytes/n.Type.Size(),
+		num.FloorPow2(inputsInRegisters/s.space.Dims[s.tapAxis]))
+	threads := g.Chip.MaxThreads
+	shape := layout.Coord{width * threads, 1}
+	l := g.Blocked(shape, layout.Coord{width, 1}, rows, threads)
+
+	// In the grid's space, the sliding axis counts runs of outputs, and keeps its place in the order of memory.
+	length := s.space.Dims[s.slideAxis]
+	grid := emit.Space{
+		Dims: slices.Clone(s.space.Dims), Modes: [][]int{g.Locality.Order(n.Args[0], n.Kept()), s.space.Modes[columns]},
+	}
+	grid.Dims[s.slideAxis] = num.CeilDiv(length, outputsPerThread)
+	g.Kernel.Summary = fmt.Sprintf("Slides a window of %d elements over %d outputs, %d x %d for each thread.",
+		n.Args[0].Elements()/n.Elements(), n.Elements(), outputsPerThread, width)
+
+	g.GridByXCD(grid.Tiles(shape)[rows], threads, func(block index.Expr) {
+		locate := func(tap index.Expr) ([]index.Expr, index.Guard) {
+			at, guard := grid.TilePoint(tile.Vars(shape), shape, block, tap)
+			// The last run is moved back inside the tensor, and so may compute some outputs again.
+			at[s.slideAxis] = at[s.slideAxis].Mul(outputsPerThread).Min(index.Const(length - outputsPerThread))
+			return at, guard
+		}
+		g.Origin = n.Origin
+		var accumulators []tile.Tile
+		for range outputsPerThread {
+			accumulators = append(accumulators, g.Fill(emit.ReductionName(n), n.Type, l, n.Combine.Identity(n.Type)))
+		}
+		g.Loop("tap", grid.Size(columns), func(tap index.Expr) {
+			at, guard := locate(tap)
+			ev, windows := s.bindWindows(outputsPerThread, shape, at, guard)
+			ev.Load(l, true)
+			ev.ForEach(nil, func(e *emit.Element) {
+				for i, window := range windows {
+					for _, t := range window {
+						g.Accumulate(accumulators[i], e.At, n.Combine, e.Value(t))
+					}
+				}
+			})
+		})
+		at, guard := locate(index.Const(0))
+		for i, accumulator := range accumulators {
+			g.Results[n] = accumulator
+			g.NewEvaluator(shape).Store(l, g.Stores, n.Result(s.slide(at, i)), guard)
+		}
+	})
+}

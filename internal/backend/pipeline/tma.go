@@ -1,0 +1,178 @@
+package pipeline
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"hipdnn/internal/backend/emit"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
+	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
+	"hipdnn/ir/layout"
+	"hipdnn/tensor"
+)
+
+// TMA copies a box of a tensor, and fills with zeros whatever lies outside the tensor. These are the limits of
+// cuTensorMapEncodeTiled in the CUDA Driver API.
+const (
+	minTMARank   = 2
+	maxTMARank   = 5
+	maxBoxLength = 256
+	maxTMAStride = 1 << 40
+)
+
+// tensorMap is an operand as TMA sees it.
+type tensorMap struct {
+	param *kernel.Memory
+	axes  []int // of the operand's tensor, from the tensor map's fastest to its slowest
+}
+
+// box is one panel of an arbitrary tile, followed through the operand's views to the tensor in memory. A panel has rows
+// of up to 128 bytes: see [layout.Shared].
+type box struct {
+	load        *emit.Term
+	row, column index.Expr // the variables for a place in the panel
+	rows        int
+	offsets     []index.Expr // how far that place lies from the box's corner, along each axis of the tensor
+}
+
+// findTensorMap adds a tensor map to the kernel's parameters. It returns nil unless index algebra shows that every panel
+// of every tile is a box of the tensor, and that the operand is zero exactly where that box leaves the tensor.
+func (b *Buffer) findTensorMap() *tensorMap {
+	if !b.Async || b.Layout.Shape[otherAxis(b.globalFast)] > maxBoxLength {
+		return nil
+	}
+	x := b.arbitraryBox()
+	buffer := x.load.Node.Buffer
+	if len(x.load.Node.Map) > 0 || buffer.Alignment < tile.VectorBytes || !x.isZeroOnlyOutsideTensor() {
+		return nil
+	}
+	axes := x.axes()
+	descriptor := x.describe(axes, b.Type.Size())
+	if descriptor == nil {
+		return nil
+	}
+	return &tensorMap{param: b.g.TensorMapParam(emit.BufferName(buffer), b.g.Params[buffer], descriptor), axes: axes}
+}
+
+func (b *Buffer) arbitraryBox() box {
+	shape, panelWidth, slow := b.Layout.Shape, b.Layout.Panel, otherAxis(b.globalFast)
+	ev, tiles := b.g.NewEvaluator(shape), b.Space.Tiles(shape)
+	x := box{row: ev.Vars[slow], column: index.Var("along", panelWidth), rows: shape[slow]}
+	place := ev.Vars
+	place[b.globalFast] = index.Var("panel", shape[b.globalFast]/panelWidth).Mul(panelWidth).Add(x.column)
+	at, guard := b.Space.TilePoint(place, shape,
+		index.Var("down", tiles[emit.Rows]), index.Var("across", tiles[emit.Columns]),
+		index.Var("batch", b.Space.Size(emit.Batch)))
+	x.load = ev.Bind(b.Value, at, guard).PlainLoad()
+	for _, e := range x.load.At {
+		terms, _ := e.Terms()
+		terms = slices.DeleteFunc(terms, func(t index.Term) bool { return !t.Atom.Uses(x.column) && !t.Atom.Uses(x.row) })
+		x.offsets = append(x.offsets, index.Sum(terms, 0))
+	}
+	return x
+}
+
+// isZeroOnlyOutsideTensor reports whether the load's guard asks for nothing but the tensor's own bounds.
+func (x box) isZeroOnlyOutsideTensor() bool {
+	var bounds index.Guard
+	for axis, e := range x.load.At {
+		bounds = bounds.And(index.Below(e, x.load.Node.Buffer.Dims[axis]))
+	}
+	return len(bounds.And(x.load.Guard)) == len(bounds)
+}
+
+// axes orders the tensor's axes by how soon they advance, as first the column and then the row counts up. It leaves out
+// an axis of length 1, unless the box may leave the tensor along it.
+func (x box) axes() (axes []int) {
+	for axis, e := range x.load.At {
+		if x.load.Node.Buffer.Dims[axis] > 1 || len(index.Below(e, 1)) > 0 {
+			axes = append(axes, axis)
+		}
+	}
+	slices.SortStableFunc(axes, func(a, b int) int { return cmp.Compare(x.firstRowWithOffset(a), x.firstRowWithOffset(b)) })
+	return axes
+}
+
+// firstRowWithOffset returns the first row in whose second column an axis has advanced.
+func (x box) firstRowWithOffset(axis int) int {
+	for row := range x.rows {
+		offset := x.offsets[axis].Eval(func(v index.Expr) int {
+			switch v {
+			case x.column:
+				return 1
+			case x.row:
+				return row
+			}
+			return 0
+		})
+		if offset != 0 {
+			return row
+		}
+	}
+	return math.MaxInt
+}
+
+// describe returns the tensor map with some axes, or nil if TMA cannot copy the box through one.
+func (x box) describe(axes []int, elementSize int) *tensor.TensorMap {
+	if len(axes) < minTMARank || len(axes) > maxTMARank {
+		return nil
+	}
+	buffer, m := x.load.Node.Buffer, &tensor.TensorMap{}
+	// TMA writes the box row-major. So flattening all axes but the fastest must give the row of the panel.
+	flatRow, rows := index.Const(0), 1
+	for i, axis := range axes {
+		first, last := x.offsets[axis].Range()
+		stride := buffer.Strides[axis] * elementSize
+		if first < 0 || x.load.At[axis].Wide() {
+			return nil
+		}
+		if i > 0 {
+			if stride == 0 || stride%tile.VectorBytes != 0 || stride >= maxTMAStride {
+				return nil
+			}
+			flatRow = flatRow.Add(x.offsets[axis].Mul(rows))
+			rows *= last + 1
+		}
+		m.Dims, m.Strides, m.Box = append(m.Dims, buffer.Dims[axis]), append(m.Strides, stride), append(m.Box, last+1)
+	}
+	fastest := axes[0]
+	contiguous := x.offsets[fastest] == x.column && m.Strides[0] == elementSize
+	aligned := x.load.At[fastest].Sub(x.column).MultipleOf(tile.VectorBytes / elementSize)
+	if !contiguous || !aligned || flatRow != x.row || rows != x.rows {
+		return nil
+	}
+	return m
+}
+
+// fetchByTMA has one thread start the copies of a step's tile, one for each panel. With multicast, the workgroups of the
+// cluster take turns to issue them, but each expects the bytes on its own mbarrier.
+func (b *Buffer) fetchByTMA(step index.Expr, locate Locator) {
+	g, shape := b.g, b.Layout.Shape
+	g.ElectOne(func() {
+		g.Emit(&kernel.MBarrierArrive{MBarrier: b.FullBarrier(step), ExpectBytes: shape.Area() * b.Type.Size()})
+		ownTurn := index.Below(step.Add(g.Kernel.Block).Mod(max(b.Multicast, 1)), 1)
+		g.If(ownTurn, func() {
+			for column := 0; column < shape[b.globalFast]; column += b.Layout.Panel {
+				corner := layout.Point{index.Const(0), index.Const(0)}
+				corner[b.globalFast] = index.Const(column)
+				b.loadPanel(step, corner, locate)
+			}
+		})
+	})
+}
+
+func (b *Buffer) loadPanel(step index.Expr, corner layout.Point, locate Locator) {
+	at, guard := locate(corner)
+	source := b.g.NewEvaluator(b.Layout.Shape).Bind(b.Value, at, guard).PlainLoad()
+	load := &kernel.TMALoad{
+		Dst: kernel.Ref{Mem: b.memory, Index: b.Access(corner, corner, step).Offset},
+		Src: b.tma.param, MBarrier: b.FullBarrier(step), Multicast: b.Multicast,
+	}
+	for _, e := range num.Pick(source.At, b.tma.axes) {
+		load.Coords = append(load.Coords, b.g.NameIndex("tma_coord", e))
+	}
+	b.g.Emit(load)
+}

@@ -1,0 +1,135 @@
+package tile
+
+import (
+	"maps"
+	"strings"
+
+	"hipdnn/internal/base/num"
+	"hipdnn/ir/index"
+	"hipdnn/ir/kernel"
+)
+
+// This file does loop-invariant code motion on indices, as they are emitted. In a loop over k, the address
+// tid*8 + block*4096 + k*64 becomes x_offset + k*64, and x_offset is computed before the loop. A scope's depth counts
+// the loops and branches around it.
+
+// hoist computes each part of an index in the outermost scope that can, under a name. It returns the index in terms of
+// those names.
+func (b *Builder) hoist(e index.Expr, stem string) index.Expr {
+	e = b.substitutePinned(e)
+	depth := b.depthOf(e)
+	if depth < b.innermost() {
+		return b.bind(e, stem)
+	}
+	return b.hoistTerms(e, stem, depth)
+}
+
+func (b *Builder) hoistGuard(guard index.Guard) index.Guard {
+	hoisted := make(index.Guard, len(guard))
+	for i, bound := range guard {
+		hoisted[i] = index.Bound{Expr: b.hoist(bound.Expr, "position"), Size: bound.Size}
+	}
+	return hoisted
+}
+
+// hoistTerms names the sum of those terms of e that are known outside the scope at a depth.
+func (b *Builder) hoistTerms(e index.Expr, stem string, depth int) index.Expr {
+	terms, constant := e.Terms()
+	inner := index.Const(constant)
+	var outer []index.Term
+	for _, t := range terms {
+		if b.depthOf(t.Atom) < depth {
+			outer = append(outer, t)
+		} else {
+			inner = inner.Add(b.hoistWithinAtom(t.Atom, depth).Mul(t.Weight))
+		}
+	}
+	return inner.Add(b.bind(index.Sum(outer, 0), stem))
+}
+
+// hoistWithinAtom treats the operands of a quotient, a remainder or the like. A sum among them gets a name in any case,
+// since a quotient and a remainder often share it.
+func (b *Builder) hoistWithinAtom(atom index.Expr, depth int) index.Expr {
+	isXor, stem := atom.Kind() == index.KindXor, "flat"
+	if isXor {
+		stem = "swizzle"
+	}
+	return atom.Rebuild(func(operand index.Expr) index.Expr {
+		if b.depthOf(operand) < depth || operand.Kind() == index.KindSum && !isXor {
+			return b.bind(operand, stem)
+		}
+		return b.hoistTerms(operand, stem, depth)
+	})
+}
+
+// NameIndex returns a variable that holds e, so that later expressions do not repeat it.
+func (b *Builder) NameIndex(stem string, e index.Expr) index.Expr {
+	return b.bind(b.substitutePinned(e), stem)
+}
+
+// bind returns a variable that holds e, in the outermost scope that can compute it. An e that is as short as a variable
+// is returned as it is.
+func (b *Builder) bind(e index.Expr, stem string) index.Expr {
+	terms, _ := e.Terms()
+	if len(terms) == 0 || len(terms) == 1 && terms[0].Atom.Kind() == index.KindVar {
+		return e
+	}
+	depth := b.depthOf(e)
+	s := b.scopes[depth]
+	if _, ok := s.bound[e]; !ok {
+		value := b.hoistTerms(e, stem, depth)
+		lo, hi := e.Range()
+		s.bound[e] = b.variable(stem, lo, hi, depth)
+		s.body = append(s.body, &kernel.Bind{Var: s.bound[e], Expr: value})
+	}
+	return s.bound[e]
+}
+
+// bindInRange returns a variable that holds e, which the enclosing guards keep in [0, size). That is tighter than the
+// expression itself shows, and lets the index simplifier drop bounds checks.
+func (b *Builder) bindInRange(stem string, e index.Expr, size int) index.Expr {
+	v := b.variable(stem, 0, size-1, b.innermost())
+	b.Emit(&kernel.Bind{Var: v, Expr: e})
+	return v
+}
+
+// depthOf returns the depth of the innermost scope that defines a variable of e.
+func (b *Builder) depthOf(e index.Expr) (depth int) {
+	e.Vars(func(v index.Expr) { depth = max(depth, b.depth[v]) })
+	return depth
+}
+
+// pin notes the variables to which a guard leaves one value, such as tid under tid < 1. Until the function that it
+// returns is called, indices use that value. A compiler would find it too, but NVRTC 13.0 then folds ~x & 1 wrongly.
+func (b *Builder) pin(guard index.Guard) (release func()) {
+	outer := b.pinned
+	for _, bound := range guard {
+		terms, constant := bound.Expr.Terms()
+		if len(terms) != 1 || terms[0].Atom.Kind() != index.KindVar || num.Abs(terms[0].Weight) != 1 {
+			continue
+		}
+		lo, hi := bound.Expr.Range()
+		if only := max(lo, 0); only == min(hi, bound.Size-1) {
+			values := map[index.Expr]index.Expr{terms[0].Atom: index.Const((only - constant) * terms[0].Weight)}
+			maps.Copy(values, b.pinned)
+			b.pinned = values
+		}
+	}
+	return func() { b.pinned = outer }
+}
+
+func (b *Builder) substitutePinned(e index.Expr) index.Expr {
+	if b.pinned == nil {
+		return e
+	}
+	return e.Subst(b.pinned)
+}
+
+// ref returns an element of an array in global or shared memory.
+func (b *Builder) ref(m *kernel.Memory, offset index.Expr) kernel.Ref {
+	stem := "shared"
+	if m.Space != kernel.Shared {
+		stem = strings.TrimSuffix(strings.TrimRight(m.Name, "0123456789"), pointerSuffix)
+	}
+	return kernel.Ref{Mem: m, Index: b.hoist(offset, stem+"_offset")}
+}

@@ -1,0 +1,59 @@
+package passes
+
+import (
+	"slices"
+
+	"hipdnn/internal/base/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/target"
+)
+
+// sinkViews moves into a store the reshapes and transposes that lie between it and an anchor, by inverting their index
+// maps. The anchor's kernel can then write the output itself, as when a projection's result is split into heads.
+func sinkViews(m *ir.Module, _ *target.Chip) {
+	followsAnchor := map[*ir.Node]bool{}
+	rewrite(m.Funcs[0], func(f *ir.Func, _, n *ir.Node) *ir.Node {
+		followsAnchor[n] = n.Op.IsAnchor() || slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return followsAnchor[a] })
+		if n.Op != ir.OpStore || !followsAnchor[n] || n.HasTables() || len(n.Valid) > 0 {
+			return f.Add(n)
+		}
+		// Casts between the views are applied again, to what lies behind the last view.
+		var casts []*ir.Node
+		source, castsPassed := n.Args[0], 0
+		for x := source; ; x = x.Args[0] {
+			if at := inverse(x); at != nil {
+				n.Map, n.Dims = []index.Expr{n.Address(at)}, x.Args[0].Dims
+				source, castsPassed = x.Args[0], len(casts)
+			} else if x.Op == ir.OpCast || x.Op == ir.OpMayRound {
+				casts = append(casts, x)
+			} else {
+				break
+			}
+		}
+		for _, cast := range slices.Backward(casts[:castsPassed]) {
+			source = f.Add(withArgs(cast, func(*ir.Node) *ir.Node { return source }))
+			source.Dims = n.Dims
+		}
+		n.Args[0] = source
+		return f.Add(n)
+	})
+}
+
+// inverse returns where a view that reshapes or transposes puts each element of its argument, or else nil.
+func inverse(n *ir.Node) []index.Expr {
+	if n.Op != ir.OpView || len(n.Valid) > 0 || n.Elements() != n.Args[0].Elements() {
+		return nil
+	}
+	from, own := n.Args[0].Dims, ir.Coords(n.Dims)
+	if slices.Equal(n.Map, ir.Reshaped(own, n.Dims, from)) {
+		return ir.Reshaped(ir.Coords(from), from, n.Dims)
+	}
+	axes := make([]int, len(own))
+	for axis, v := range own {
+		if axes[axis] = slices.Index(n.Map, v); axes[axis] < 0 || from[axes[axis]] != n.Dims[axis] {
+			return nil
+		}
+	}
+	return num.Pick(ir.Coords(from), axes)
+}

@@ -1,0 +1,166 @@
+package passes
+
+import (
+	"cmp"
+	"slices"
+
+	"hipdnn/internal/base/num"
+	"hipdnn/ir"
+	"hipdnn/ir/index"
+	"hipdnn/passes/schedule"
+	"hipdnn/target"
+)
+
+// splitK turns a long reduction or contraction with few results into partial ones that run side by side, and a second
+// reduction that combines them. Fusion then puts the epilogue on that second step.
+//
+// It also splits a reduction at the edges of another kernel's tiles, so that this kernel's workgroups can compute the
+// partial results from their registers: see [splitPlan.afterGEMMs] and [splitPlan.besideRowReductions].
+func splitK(m *ir.Module, chip *target.Chip) {
+	const alignment = 64 // of each split's start, which keeps its vectors aligned and its K tiles whole
+	f := m.Funcs[0]
+	p := &splitPlan{
+		analysis: schedule.Analyse(f, chip),
+		splits:   map[*ir.Node]int{}, tileExtents: map[*ir.Node]int{}, pinnedTiles: map[*ir.Node]*[2]int{},
+	}
+	for _, n := range f.Nodes {
+		if n.Op == ir.OpReduce || n.Op == ir.OpContract {
+			p.splits[n] = p.analysis.Splits(n)
+		}
+	}
+	p.afterGEMMs(f)
+	p.besideRowReductions(f)
+	rewrite(f, func(out *ir.Func, old, n *ir.Node) *ir.Node {
+		atTiles := p.tileExtents[old] > 0
+		if p.splits[old] < 2 && !atTiles {
+			n.Tile = p.pinnedTiles[old]
+			return out.Add(n)
+		}
+		s := split{node: n, axes: p.analysis.ReducedAxes(old), length: p.tileExtents[old], atTiles: atTiles}
+		if !atTiles {
+			s.length = num.RoundUp(num.CeilDiv(s.terms(), p.splits[old]), alignment)
+		}
+		return s.build(out)
+	})
+}
+
+// splitPlan says which nodes are split, and how.
+type splitPlan struct {
+	analysis    schedule.Analysis
+	splits      map[*ir.Node]int     // that each reduction or contraction needs to fill the chip
+	tileExtents map[*ir.Node]int     // the length of a split, for the reductions that another kernel starts
+	pinnedTiles map[*ir.Node]*[2]int // of the contractions whose tiles those lengths follow
+}
+
+// afterGEMMs finds the reductions that save bytes by starting in a GEMM's epilogue. Such a one would otherwise read the
+// GEMM's result in a launch of its own, or be the only reason to write it.
+func (p *splitPlan) afterGEMMs(f *ir.Func) {
+	gemmOf := p.epilogues(f)
+	written := map[*ir.Node]bool{} // the GEMMs whose results reach memory anyway
+	for _, n := range f.Nodes {
+		for _, arg := range n.Args {
+			if n.Op != ir.OpReduce && gemmOf[n] != gemmOf[arg] {
+				written[gemmOf[arg]] = true
+			}
+		}
+	}
+	for _, n := range f.Nodes {
+		if n.Op != ir.OpReduce {
+			continue
+		}
+		gemm := gemmOf[n.Args[0]]
+		if gemm == nil || p.splits[n] < 2 && written[gemm] {
+			continue
+		}
+		p.tileExtents[n] = p.analysis.WorkgroupExtent(gemm, n.Axes)
+		if p.tileExtents[n] > 0 {
+			p.pinnedTiles[gemm] = new([2]int(p.analysis.GEMM(gemm).Tile()))
+		}
+	}
+}
+
+// epilogues returns, for each value that could be part of an unsplit GEMM's epilogue, that GEMM. A value that also needs a
+// reduction of a GEMM's result, as a normalised one does, cannot.
+func (p *splitPlan) epilogues(f *ir.Func) map[*ir.Node]*ir.Node {
+	gemmOf, needsReduction := map[*ir.Node]*ir.Node{}, map[*ir.Node]bool{}
+	for _, n := range f.Nodes {
+		if n.Op == ir.OpContract && p.splits[n] < 2 {
+			gemmOf[n] = n
+			continue
+		}
+		needsReduction[n] = n.Op == ir.OpReduce && gemmOf[n.Args[0]] != nil ||
+			slices.ContainsFunc(n.Args, func(arg *ir.Node) bool { return needsReduction[arg] })
+		if needsReduction[n] || !n.Op.IsElementwise() || n.Op == ir.OpMaterialise {
+			continue
+		}
+		for _, arg := range n.Args {
+			gemmOf[n] = cmp.Or(gemmOf[n], gemmOf[arg])
+		}
+	}
+	return gemmOf
+}
+
+// besideRowReductions finds the long sums down the columns of data whose rows are reduced too, as in a norm's gradient.
+// The workgroups that hold the rows can start those.
+func (p *splitPlan) besideRowReductions(f *ir.Func) {
+	const lookBack = 8
+	var earlier []*ir.Node
+	for _, n := range f.Nodes {
+		if n.Op != ir.OpReduce {
+			continue
+		}
+		for _, other := range earlier[max(len(earlier)-lookBack, 0):] {
+			if p.tileExtents[n] == 0 && p.splits[n] > 1 && slices.Equal(other.Args[0].Dims, n.Args[0].Dims) {
+				p.tileExtents[n] = p.analysis.WorkgroupExtent(other, n.Axes)
+			}
+		}
+		earlier = append(earlier, n)
+	}
+}
+
+// split is how one reduction or contraction is cut.
+type split struct {
+	node    *ir.Node
+	axes    []int // that it reduces, from the slowest to the fastest
+	length  int   // of each split
+	atTiles bool
+}
+
+func (s split) terms() int { return num.Product(num.Pick(s.node.Loops(), s.axes)) }
+
+func (s split) count() int { return num.CeilDiv(s.terms(), s.length) }
+
+func (s split) combine() ir.Op { return cmp.Or(s.node.Combine, ir.OpAdd) }
+
+// build adds the partial node and the reduction that combines its results.
+func (s split) build(f *ir.Func) *ir.Node {
+	partial := withArgs(s.node, func(x *ir.Node) *ir.Node { return s.view(f, x) })
+	partial.Axes = []int{len(s.node.Kept()) + 1}
+	partial.Dims = slices.Concat([]int{s.count()}, s.node.Dims)
+	total := f.Reduce(s.combine(), f.Add(partial), []int{0}, s.node.Dims)
+	total.Name = s.node.Name
+	return total
+}
+
+// view shows an argument as [splits, the kept axes..., length]. It pads the last split with the reduction's identity.
+func (s split) view(f *ir.Func, x *ir.Node) *ir.Node {
+	kept := s.node.Kept()
+	dims := slices.Concat([]int{s.count()}, num.Pick(x.Dims, kept), []int{s.length})
+	coords, at := ir.Coords(dims), make([]index.Expr, len(x.Dims))
+	for i, axis := range kept {
+		at[axis] = coords[1+i]
+	}
+	position := coords[0].Mul(s.length).Add(coords[len(dims)-1])
+	for i, e := range index.Unflatten(position, num.Pick(s.node.Loops(), s.axes)) {
+		at[s.axes[i]] = e
+	}
+	view := f.View(x, dims, at)
+	view.Valid = index.Below(position, s.terms())
+	if len(view.Valid) > 0 {
+		view.Value = s.combine().Identity(s.node.Type)
+	}
+	if s.atTiles {
+		view.Axes = s.node.Axes
+	}
+	return view
+}
