@@ -17,6 +17,7 @@ import (
 	"hipdnn"
 	"hipdnn/format/graphbin"
 	"hipdnn/internal/base/dl"
+	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/test/testkit"
@@ -197,7 +198,7 @@ func writeCase(t *testing.T, path string) string {
 			layout.Scatter(before, inputs[port.Key].Data)
 			after = before
 		}
-		data = slices.Concat(data, word(int(port.UID)), word(map[bool]int{true: 1}[port.ByValue]), word(len(before)), before, after)
+		data = slices.Concat(data, word(int(port.UID)), word(num.Bit(port.ByValue)), word(len(before)), before, after)
 	}
 	name := filepath.Join(t.TempDir(), "case")
 	require.NoError(t, os.WriteFile(name, data, 0o600))

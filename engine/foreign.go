@@ -157,7 +157,8 @@ func (s *dialogue) Close() (err error) {
 	if s.graph == nil {
 		return nil
 	}
-	if s.graph = nil; s.context != 0 {
+	s.graph = nil
+	if s.context != 0 {
 		err = s.call(plugin.DestroyContext, s.handle, s.context)
 	}
 	return s.failed(errors.Join(err, s.call(plugin.Destroy, s.handle)))

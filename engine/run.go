@@ -51,7 +51,8 @@ func Run(p Plan, g *ops.Graph, d *runtime.Device, inputs map[string]*tensor.Arra
 		}
 		defer memory.Close()
 		image := make([]byte, layout(port).Bytes())
-		if buffers = append(buffers, Buffer{port.UID, memory.Address}); !port.Output {
+		buffers = append(buffers, Buffer{port.UID, memory.Address})
+		if !port.Output {
 			layout(port).Scatter(image, inputs[port.Key].Data)
 		}
 		if err := d.Upload(memory.Buffer, image); err != nil {

@@ -54,7 +54,8 @@ func TestTheServiceAnswersConcurrentCalls(t *testing.T) {
 			}
 			defer response.Body.Close()
 			body, err := io.ReadAll(response.Body)
-			if assert.NoError(t, err); batch == 3 {
+			assert.NoError(t, err)
+			if batch == 3 {
 				assert.Equal(t, http.StatusBadRequest, response.StatusCode)
 			} else {
 				assert.Equal(t, encode("y", batch, 256*i, 256), body)

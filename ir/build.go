@@ -56,7 +56,8 @@ func (f *Func) Bitcast(x *Node, t tensor.Type) *Node {
 
 // Table returns x as an i32 value in memory, in which a view can look up indices.
 func (f *Func) Table(x *Node) *Node {
-	if x = f.Cast(x, tensor.I32); x.Op == OpLoad {
+	x = f.Cast(x, tensor.I32)
+	if x.Op == OpLoad {
 		return x
 	}
 	return f.Apply(OpMaterialise, x)

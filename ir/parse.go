@@ -72,7 +72,8 @@ func (p *parser) line(words []string) (err error) {
 func (p *parser) buffer(words []string) (err error) {
 	b := &Buffer{}
 	for b.Role.String() != words[2] {
-		if b.Role++; b.Role > Scalar {
+		b.Role++
+		if b.Role > Scalar {
 			return fmt.Errorf("unknown role %q", words[2])
 		}
 	}

@@ -22,7 +22,8 @@ func (m *Module) String() string {
 		} else {
 			fmt.Fprintf(&out, " uid=%d", b.UID)
 		}
-		if out.WriteString(label(b.Name)); b.Reason != "" {
+		out.WriteString(label(b.Name))
+		if b.Reason != "" {
 			out.WriteString(" # " + b.Reason)
 		}
 		out.WriteString("\n")

@@ -51,7 +51,8 @@ func (f *Func) verify(written map[*Buffer]bool) error {
 		if err != nil {
 			return fmt.Errorf("%%%d = %v %s: %w", i, n.Op, tensor.Shape(n.Type, n.Dims), err)
 		}
-		if defined[n] = true; n.Op == OpStore {
+		defined[n] = true
+		if n.Op == OpStore {
 			stored[n.Buffer] = true
 		}
 	}
@@ -158,7 +159,8 @@ func (n *Node) verifyElementwise() error {
 func (n *Node) verifyMap() (err error) {
 	exprs, coords := slices.Clone(n.Map), Coords(n.Dims)
 	for _, b := range n.Valid {
-		if exprs = append(exprs, b.Expr); b.Size < 1 {
+		exprs = append(exprs, b.Expr)
+		if b.Size < 1 {
 			return errors.New("a bound is not positive")
 		}
 	}

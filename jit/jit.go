@@ -113,7 +113,8 @@ func New(arch string, backend Backend) (*Compiler, error) {
 // For other code it changes nothing.
 func (c *Compiler) WithLines() *Compiler {
 	with := *c
-	if _, with.lines = c.tool.(hipRTC); with.lines {
+	_, with.lines = c.tool.(hipRTC)
+	if with.lines {
 		with.options = append(slices.Clip(c.options), "-gline-tables-only")
 	}
 	return &with

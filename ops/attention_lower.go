@@ -133,8 +133,11 @@ func (s *scoring) biasGradient(dS *ir.Node, bias []int) *ir.Node {
 	dims := []int{s.dims[axisBatch], s.heads, s.dims[axisQuery], s.dims[axisKey]}
 	switch {
 	case !s.flash:
-	case bias[2] == 1 || bias[3] == 1: // a chain whose values are ones
-		axis := map[bool]int{true: axisKey, false: axisQuery}[bias[3] == 1]
+	case bias[2] == 1 || bias[3] == 1: // a PV GEMM whose values are ones
+		axis := axisQuery
+		if bias[3] == 1 {
+			axis = axisKey
+		}
 		ones := append(slices.Clone(s.dims), 1)
 		ones[axisQuery+axisKey-axis], dims[axis-1] = 1, 1
 		dS = s.ScoreMatMul(dS, s.Const(s.operand, ones, 1), []int{axis}, append(slices.Clone(dims), 1))

@@ -90,7 +90,8 @@ func (s *scoring) lengths(view *ir.Node, batch index.Expr) (queries, keys index.
 // rows returns a tensor with one row for each query or key as an operand. Rows past a length are zero, whatever they hold.
 func (s *scoring) rows(t, pages *Tensor, axis int) *ir.Node {
 	dims := append(slices.Clone(s.dims), t.Dims[3])
-	if dims[axisQuery+axisKey-axis] = 1; axis == axisKey {
+	dims[axisQuery+axisKey-axis] = 1
+	if axis == axisKey {
 		dims[axisMember] = 1
 	}
 	x := s.Cast(s.l.read(t), s.operand)
@@ -98,7 +99,12 @@ func (s *scoring) rows(t, pages *Tensor, axis int) *ir.Node {
 		c := ir.Coords(dims)
 		at := []index.Expr{c[axisBatch], s.head(c, t.Dims[1]), c[axis], c[len(dims)-1]}
 		queries, keys := s.lengths(view, c[axisBatch])
-		if view.Valid = index.AtMost(c[axis].Plus(1), map[int]index.Expr{axisQuery: queries, axisKey: keys}[axis]); pages != nil {
+		length := queries
+		if axis == axisKey {
+			length = keys
+		}
+		view.Valid = index.AtMost(c[axis].Plus(1), length)
+		if pages != nil {
 			entry := c[axisBatch].Mul(pages.Elements() / dims[axisBatch]).Add(c[axis].Div(t.Dims[2]))
 			at[0], at[2] = view.Lookup(s.l.table(pages), entry, -1, t.Dims[0]), c[axis].Mod(t.Dims[2])
 		}
@@ -136,7 +142,8 @@ func (s *scoring) logits(q, k *ir.Node) *ir.Node {
 			x = s.mul(x, s.in(t))
 		}
 	}
-	if x = s.scaled(x); s.op.Bias != nil {
+	x = s.scaled(x)
+	if s.op.Bias != nil {
 		x = s.add(x, s.in(s.op.Bias))
 	}
 	if !s.op.ALiBi {

@@ -100,7 +100,10 @@ func (f formula) roundUp(x *ir.Node, t tensor.Type) *ir.Node {
 	}
 	near := f.Cast(f.Cast(x, t), f.kind)
 	// Adding between a half and one and a half of the last place rounds to the next value. F8E8M0 rounds down.
-	step := map[bool]float64{false: 1.25 * t.Epsilon(), true: 1}[t == tensor.F8E8M0]
+	step := 1.25 * t.Epsilon()
+	if t == tensor.F8E8M0 {
+		step = 1
+	}
 	next := f.Apply(ir.OpMax, f.scale(near, 1+step), f.add(near, f.num(2*t.Epsilon()*t.MinNormal())))
 	return f.Cast(f.Apply(ir.OpSelect, f.Apply(ir.OpLt, near, x), next, near), t)
 }

@@ -198,7 +198,10 @@ func build(op Operation) *Tensor {
 	n := apply(op)
 	out := n.Outputs()[0]
 	if allIntegers(n.Inputs()) {
-		n.ComputeType = map[bool]tensor.Type{false: tensor.I32, true: tensor.I64}[anyOfType(tensor.I64, n.Inputs())]
+		n.ComputeType = tensor.I32
+		if anyOfType(tensor.I64, n.Inputs()) {
+			n.ComputeType = tensor.I64
+		}
 		out.Type = n.ComputeType
 	}
 	return out

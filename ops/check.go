@@ -12,7 +12,8 @@ import (
 // exceeds reports whether a product of positive factors is more than most.
 func exceeds(most int, factors ...int) bool {
 	for _, f := range factors {
-		if most /= f; most == 0 {
+		most /= f
+		if most == 0 {
 			return true
 		}
 	}

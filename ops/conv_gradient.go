@@ -112,7 +112,8 @@ func (c *ConvDataGradOp) lower(l *lowering) {
 			at[2+i], valid = run.element, valid.And(run.reachesElement)
 		}
 		view := l.View(part, c.DX.Dims, at)
-		if view.Valid = valid; n == 0 {
+		view.Valid = valid
+		if n == 0 {
 			dx = view
 		} else {
 			dx = l.Apply(ir.OpAdd, dx, view)

@@ -162,7 +162,11 @@ func (g *Graph) String() string {
 		case t.Constant != nil:
 			fmt.Fprintf(&out, "  const %v = %v\n", t, *t.Constant)
 		case !t.Virtual:
-			fmt.Fprintf(&out, "  %s %v strides=%v\n", map[bool]string{false: "input", true: "output"}[written[t]], t, t.Strides)
+			role := "input"
+			if written[t] {
+				role = "output"
+			}
+			fmt.Fprintf(&out, "  %s %v strides=%v\n", role, t, t.Strides)
 		}
 	}
 	for _, n := range g.Nodes {

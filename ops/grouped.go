@@ -146,7 +146,8 @@ func (m *GroupedMatMulOp) lower(l *lowering) {
 	}
 	a := operand(x, []int{t.count, t.height, 1, depth}, func(view *ir.Node, tile, across, k index.Expr) []index.Expr {
 		row := view.Lookup(t.start, tile, 0, rows-1).Add(across)
-		if view.Valid = view.Valid.And(index.AtMost(row.Plus(1), view.Lookup(t.end, tile, 0, rows))); indices != nil {
+		view.Valid = view.Valid.And(index.AtMost(row.Plus(1), view.Lookup(t.end, tile, 0, rows)))
+		if indices != nil {
 			row = view.Lookup(indices, row, -1, x.Dims[1])
 		}
 		return []index.Expr{zero, row, k}

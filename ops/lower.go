@@ -21,7 +21,8 @@ func (g *Graph) Lower() (*ir.Module, error) {
 	l.rounded = g.MustRound()
 	for _, p := range g.Ports() {
 		b := l.declare(p.Tensor)
-		switch b.Name = p.Key; {
+		b.Name = p.Key
+		switch {
 		case p.Output:
 			b.Role = ir.Output
 		case p.ByValue:
@@ -187,11 +188,16 @@ func integerType(inputs []*Tensor) tensor.Type {
 	return tensor.I32
 }
 
+// widenedOperands gives the types that stand in for those which no matrix instruction takes.
+var widenedOperands = map[tensor.Type]tensor.Type{
+	tensor.I4: tensor.I8, tensor.Bool: tensor.I8, tensor.F8E8M0: tensor.F32,
+}
+
 // factors returns the operands of a contraction in the narrowest type that they may take, and the type of its sums.
 func (l *lowering) factors(a, b *Tensor) (x, y *ir.Node, sum tensor.Type) {
 	sum = l.workType(a, b)
 	widened := func(t tensor.Type) tensor.Type {
-		return cmp.Or(map[tensor.Type]tensor.Type{tensor.I4: tensor.I8, tensor.Bool: tensor.I8, tensor.F8E8M0: tensor.F32}[t], t)
+		return cmp.Or(widenedOperands[t], t)
 	}
 	first, second := widened(l.origin(a)), widened(l.origin(b))
 	wider, narrower, operand := first, second, sum

@@ -32,7 +32,8 @@ func (m *MatMulOp) infer() error {
 	}
 	dims := make([]int, batch, batch+2)
 	for axis := range dims {
-		if dims[axis] = max(a[axis], b[axis]); dims[axis]%min(a[axis], b[axis]) != 0 {
+		dims[axis] = max(a[axis], b[axis])
+		if dims[axis]%min(a[axis], b[axis]) != 0 {
 			return fmt.Errorf("%w: of the batch dimensions %d and %d, one must divide the other", ErrShape, a[axis], b[axis])
 		}
 	}

@@ -45,7 +45,8 @@ func Reduce(mode ReductionMode, x *Tensor, axes ...int) *Tensor {
 	if x == nil {
 		return build(op)
 	}
-	if op.Out.Dims = slices.Clone(x.Dims); len(axes) == 0 {
+	op.Out.Dims = slices.Clone(x.Dims)
+	if len(axes) == 0 {
 		axes = num.Range(0, len(x.Dims))
 	}
 	for _, axis := range axes {

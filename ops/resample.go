@@ -83,27 +83,32 @@ func (r *ResampleOp) lower(l *lowering) {
 		view.Value = padding
 		return view
 	}
-	fold := func(op ir.Op, x *ir.Node) *ir.Node { return l.Reduce(op, x, taps, r.Y.Dims) }
+	pool := func(op ir.Op, x *ir.Node) *ir.Node { return l.Reduce(op, x, taps, r.Y.Dims) }
 	x := l.Cast(l.read(r.X), kind)
 	if r.Mode != PoolMax {
-		l.write(r.Y, l.Apply(ir.OpDiv, fold(ir.OpAdd, windows(x, 0)), r.divisors(formula{l.Func, kind, r.Y.Dims}, x.Dims)))
+		l.write(r.Y, l.Apply(ir.OpDiv, pool(ir.OpAdd, windows(x, 0)), r.divisors(formula{l.Func, kind, r.Y.Dims}, x.Dims)))
 		return
 	}
-	x = windows(x, map[bool]float64{true: math.Inf(-1)}[r.Padding == PadNegInf])
-	peak := fold(ir.OpMax, x)
-	if l.write(r.Y, peak); r.Index == nil {
+	padding := 0.0
+	if r.Padding == PadNegInf {
+		padding = math.Inf(-1)
+	}
+	x = windows(x, padding)
+	greatest := pool(ir.OpMax, x)
+	l.write(r.Y, greatest)
+	if r.Index == nil {
 		return
 	}
 
 	// The first tap that holds the maximum, or a NaN, is found, and then its position.
 	whole, spread := formula{l.Func, tensor.I32, loops}, func(x *ir.Node) *ir.Node { return l.View(x, loops, coords[:rank]) }
 	tap, place := l.Index(loops, index.Flatten(coords[rank:], r.Window)), windows(positions(l.Func, r.X.Dims, r.X.Dims), -1)
-	hit := l.Apply(ir.OpOr, l.Apply(ir.OpEq, x, spread(peak)), l.Apply(ir.OpNe, x, x))
+	hit := l.Apply(ir.OpOr, l.Apply(ir.OpEq, x, spread(greatest)), l.Apply(ir.OpNe, x, x))
 	if r.Padding == PadNegInf {
 		hit = l.Apply(ir.OpAnd, hit, l.Apply(ir.OpLe, whole.num(0), place))
 	}
-	first := fold(ir.OpMin, l.Apply(ir.OpSelect, hit, tap, whole.num(math.MaxInt32)))
-	l.write(r.Index, fold(ir.OpMax, l.Apply(ir.OpSelect, l.Apply(ir.OpEq, tap, spread(first)), place, whole.num(-1))))
+	first := pool(ir.OpMin, l.Apply(ir.OpSelect, hit, tap, whole.num(math.MaxInt32)))
+	l.write(r.Index, pool(ir.OpMax, l.Apply(ir.OpSelect, l.Apply(ir.OpEq, tap, spread(first)), place, whole.num(-1))))
 }
 
 // lower gathers, for each element of the image, the few windows that hold it.

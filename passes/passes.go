@@ -67,7 +67,8 @@ func Separate(m *ir.Module) {
 		}
 	}
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
-		if f.Add(n); shared[old] {
+		f.Add(n)
+		if shared[old] {
 			return f.Apply(ir.OpMaterialise, n)
 		}
 		return n

@@ -140,7 +140,8 @@ func TestLiveTemporariesNeverOverlap(t *testing.T) {
 		for i, f := range run(t, m).Funcs {
 			for _, n := range f.Nodes {
 				if n.Buffer != nil && n.Buffer.Role == ir.Temp {
-					if last[n.Buffer] = i; n.Op == ir.OpStore {
+					last[n.Buffer] = i
+					if n.Op == ir.OpStore {
 						first[n.Buffer] = i
 					}
 				}

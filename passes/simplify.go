@@ -28,7 +28,8 @@ func simplify(m *ir.Module, _ *target.Chip) {
 			n = view
 		}
 		for folded := fold(n); folded != nil; folded = fold(n) {
-			if n = folded; kept[n] {
+			n = folded
+			if kept[n] {
 				return n
 			}
 		}
@@ -54,7 +55,8 @@ func isViewOfRoundable(n *ir.Node, storage tensor.Type) bool {
 func dropDead(f *ir.Func) {
 	live := map[*ir.Node]bool{}
 	for _, n := range slices.Backward(f.Nodes) {
-		if live[n] = live[n] || n.Op == ir.OpStore; live[n] {
+		live[n] = live[n] || n.Op == ir.OpStore
+		if live[n] {
 			for _, a := range n.Args {
 				live[a] = true
 			}
@@ -118,7 +120,8 @@ func foldView(n *ir.Node) *ir.Node {
 		// Fusion must find a split view as it is, and two views' tables would take the same names.
 	case x.Op == ir.OpView && (len(n.Valid) == 0 || len(x.Valid) == 0 || math.Float64bits(n.Value) == math.Float64bits(x.Value)):
 		at, inner := x.Follow(n.Map)
-		if c.Args, c.Map, c.Valid = slices.Concat(x.Args, n.Args[1:]), at, n.Valid.And(inner); len(x.Valid) > 0 {
+		c.Args, c.Map, c.Valid = slices.Concat(x.Args, n.Args[1:]), at, n.Valid.And(inner)
+		if len(x.Valid) > 0 {
 			c.Value = x.Value
 		}
 		return &c

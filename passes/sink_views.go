@@ -51,7 +51,8 @@ func inverse(n *ir.Node) []index.Expr {
 	}
 	axes := make([]int, len(own))
 	for axis, v := range own {
-		if axes[axis] = slices.Index(n.Map, v); axes[axis] < 0 || from[axes[axis]] != n.Dims[axis] {
+		axes[axis] = slices.Index(n.Map, v)
+		if axes[axis] < 0 || from[axes[axis]] != n.Dims[axis] {
 			return nil
 		}
 	}

@@ -48,7 +48,8 @@ func (f *File) WriteTo(w io.Writer) (int64, error) {
 	var written int64
 	for _, piece := range f.pieces(version) {
 		n, err := w.Write(piece)
-		if written += int64(n); err != nil {
+		written += int64(n)
+		if err != nil {
 			return written, err
 		}
 	}
@@ -118,7 +119,8 @@ func readConstants(root flatbuf.Table, body []byte) (blocks shared, buffer []byt
 	for _, t := range slices.Backward(tables) {
 		data := t.Bytes(0)
 		if size := t.Int(1); size != 0 {
-			if body, data = body[:len(body)-size], body[len(body)-size:]; crc(data) != t.Int(2) {
+			body, data = body[:len(body)-size], body[len(body)-size:]
+			if crc(data) != t.Int(2) {
 				panic(errors.New("its constants have changed"))
 			}
 		}

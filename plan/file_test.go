@@ -72,7 +72,8 @@ func model() *File {
 	f := sample("gfx942", "gfx942", "host", "host")
 	for i, p := range f.Plans {
 		p.Constants, p.Weights, p.Launches[0].Args[1] = []byte("weights"), []Weight{{UID: 5, Offset: 3}}, Arg{Tensor: Constants, Offset: 3}
-		if p.MoreCode, p.Launches[0].Module = [][]byte{[]byte("more code")}, 1; i%2 == 1 {
+		p.MoreCode, p.Launches[0].Module = [][]byte{[]byte("more code")}, 1
+		if i%2 == 1 {
 			p.Graph, p.Tensors[0].Dims = []byte("larger"), []int{4, 3}
 		}
 	}

@@ -120,7 +120,8 @@ func (d *Device) Time(rounds int, prepare, run func() error) (times []time.Durat
 	events := make([][2]C.handle, max(rounds, 0))
 	for i := range events {
 		for j := range events[i] {
-			if do(func() *C.char { return C.drv_event(d.c, &events[i][j]) }); err != nil {
+			do(func() *C.char { return C.drv_event(d.c, &events[i][j]) })
+			if err != nil {
 				return nil, err
 			}
 			defer C.drv_event_destroy(d.c, events[i][j])

@@ -56,7 +56,8 @@ func (b *Binding) launchReplay(s Stream) error {
 
 func (b *Binding) forget() error {
 	handle := b.replay.handle
-	if b.replay = (replay{}); handle == 0 {
+	b.replay = (replay{})
+	if handle == 0 {
 		return nil
 	}
 	return check("free the captured launches", C.drv_replay_destroy(b.executable.device.c, handle))

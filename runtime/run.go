@@ -73,7 +73,8 @@ func (b *Binding) holds(inputs map[string]*tensor.Array) bool {
 func (b *Binding) upload(inputs map[string]*tensor.Array) error {
 	b.layouts = nil
 	for i, t := range b.executable.plan.Tensors {
-		switch b.layouts = append(b.layouts, t.Layout(inputs)); {
+		b.layouts = append(b.layouts, t.Layout(inputs))
+		switch {
 		case t.Output:
 		case t.ByValue && inputs[t.Name] == nil:
 			b.Buffers[i] = Buffer{}

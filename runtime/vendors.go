@@ -93,7 +93,8 @@ func (v *vendor) inUse() bool {
 func (v *vendor) list() ([]*Device, error) {
 	v.once.Do(func() {
 		v.driver.Name = v.name
-		if v.driver.Err = v.load(); v.driver.Err != nil {
+		v.driver.Err = v.load()
+		if v.driver.Err != nil {
 			logging.Printf(zap.DebugLevel, "runtime", "no %s device: %v", v.name, v.driver.Err)
 		}
 	})

@@ -61,7 +61,8 @@ func (d *Desc) Gather(buffer []byte) *Array {
 		for i := range n {
 			first := (at + i) * bits
 			window := int(buffer[first/8]) | int(buffer[(first+bits-1)/8])<<8
-			if a.Data[to+i] = byte(window >> (first % 8) & (1<<bits - 1)); d.Type == I4 {
+			a.Data[to+i] = byte(window >> (first % 8) & (1<<bits - 1))
+			if d.Type == I4 {
 				a.Set(to+i, a.At(to+i)) // extends the sign
 			}
 		}

@@ -21,7 +21,8 @@ func (t Type) roundSmall(v float64) float64 {
 		_, exponent := math.Frexp(float64(float32(max(info.lo, min(v, info.hi)))))
 		return math.Ldexp(1, exponent-1)
 	}
-	if v = info.nearest(max(info.lo, min(v, info.hi))); t.unsignedZero() {
+	v = info.nearest(max(info.lo, min(v, info.hi)))
+	if t.unsignedZero() {
 		return v + 0 // which has no sign
 	}
 	return v

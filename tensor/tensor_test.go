@@ -15,7 +15,8 @@ func TestEverySixteenBitValueRoundTrips(t *testing.T) {
 		for bits := range 1 << 16 {
 			in, out := []byte{byte(bits), byte(bits >> 8)}, make([]byte, 2)
 			v := kind.Decode(in)
-			if kind.Encode(out, v); math.IsNaN(v) {
+			kind.Encode(out, v)
+			if math.IsNaN(v) {
 				require.True(t, math.IsNaN(kind.Decode(out)))
 			} else {
 				require.Equal(t, in, out, "%v %v", kind, v)

@@ -161,7 +161,8 @@ func (t Type) Round(v float64) float64 {
 	case t.IsSmallFloat():
 		return t.roundSmall(v)
 	}
-	if v = info.nearest(v); math.Abs(v) > info.hi {
+	v = info.nearest(v)
+	if math.Abs(v) > info.hi {
 		return math.Copysign(math.Inf(1), v)
 	}
 	return v
@@ -196,7 +197,8 @@ func (t Type) Encode(b []byte, v float64) {
 			binary.LittleEndian.PutUint64(b, uint64(v))
 		}
 	case I64:
-		if binary.LittleEndian.PutUint64(b, math.MaxInt64); v < math.MaxInt64 {
+		binary.LittleEndian.PutUint64(b, math.MaxInt64)
+		if v < math.MaxInt64 {
 			binary.LittleEndian.PutUint64(b, uint64(int64(v)))
 		}
 	case U8, I8, I4, Bool:

@@ -31,7 +31,11 @@ func spell(t types.Type) string {
 		for p := range f.TypeParams().TypeParams() {
 			generic += fmt.Sprintf("[%v %s]", p, spell(p.Constraint()))
 		}
-		return fmt.Sprintf("func%s(%s%s) (%s)", generic, list(f.Params()), map[bool]string{true: "..."}[f.Variadic()], list(f.Results()))
+		variadic := ""
+		if f.Variadic() {
+			variadic = "..."
+		}
+		return fmt.Sprintf("func%s(%s%s) (%s)", generic, list(f.Params()), variadic, list(f.Results()))
 	}
 	return types.TypeString(t, (*types.Package).Name)
 }
@@ -50,12 +54,17 @@ func promises(o types.Object) (lines []string) {
 	}
 	switch u := o.Type().Underlying().(type) {
 	case *types.Struct:
-		if say("", "struct"); types.Comparable(u) {
+		say("", "struct")
+		if types.Comparable(u) {
 			say("", "is comparable")
 		}
 		for f := range u.Fields() {
 			if f.Exported() {
-				say("."+f.Name(), "%s%s", map[bool]string{true: "embeds "}[f.Embedded()], spell(f.Type()))
+				embeds := ""
+				if f.Embedded() {
+					embeds = "embeds "
+				}
+				say("."+f.Name(), "%s%s", embeds, spell(f.Type()))
 			}
 		}
 	case *types.Interface:
@@ -66,7 +75,11 @@ func promises(o types.Object) (lines []string) {
 	byValue := types.NewMethodSet(o.Type())
 	for m := range types.NewMethodSet(types.NewPointer(o.Type())).Methods() {
 		if f := m.Obj(); f.Exported() {
-			say("."+f.Name(), "%s%s", map[bool]string{true: "by pointer "}[byValue.Lookup(f.Pkg(), f.Name()) == nil], spell(f.Type()))
+			receiver := ""
+			if byValue.Lookup(f.Pkg(), f.Name()) == nil {
+				receiver = "by pointer "
+			}
+			say("."+f.Name(), "%s%s", receiver, spell(f.Type()))
 		}
 	}
 	return lines
@@ -77,7 +90,8 @@ func TestTheExportedAPIIsTheRecordedOne(t *testing.T) {
 	compiled, public := map[string]string{}, []string{}
 	for line := range strings.Lines(testkit.Run(t, ".", "go", "list", "-export", "-deps", "-f", "{{if .Export}}{{.Name}} {{.ImportPath}} {{.Export}}{{end}}", "./...")) {
 		words := strings.SplitN(strings.TrimSpace(line), " ", 3)
-		if compiled[words[1]] = words[2]; words[0] != "main" && strings.HasPrefix(words[1], "hipdnn") && !strings.Contains(words[1], "/internal/") {
+		compiled[words[1]] = words[2]
+		if words[0] != "main" && strings.HasPrefix(words[1], "hipdnn") && !strings.Contains(words[1], "/internal/") {
 			public = append(public, words[1])
 		}
 	}

@@ -41,7 +41,10 @@ func pairwise(seed uint64) (cases []testkit.AttentionCase) {
 			c := testkit.AttentionCase{missing[0][0], missing[0][1]}
 			for _, i := range r.Perm(len(options)) {
 				if choice := options[i][r.IntN(len(options[i]))]; !slices.Contains(options[i], c[0]) && !slices.Contains(options[i], c[1]) {
-					c = append(c, map[bool]string{true: choice, false: options[i][0]}[append(c, choice).Valid()])
+					if !append(c, choice).Valid() {
+						choice = options[i][0]
+					}
+					c = append(c, choice)
 				}
 			}
 			if best == nil || len(left(c)) < len(left(best)) {

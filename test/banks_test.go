@@ -51,7 +51,10 @@ func sharedAccesses(chip *target.Chip, k *kernel.Kernel) map[string][]sharedAcce
 			if definition, ok := bound[v]; ok {
 				return value(definition, lane)
 			}
-			return map[index.Expr]int{k.Thread: lane}[v]
+			if v == k.Thread {
+				return lane
+			}
+			return 0
 		})
 	}
 	kernel.Walk(k.Body, func(slot *kernel.Stmt) {

@@ -49,7 +49,12 @@ func TestEdgesOfTheNumbers(t *testing.T) {
 	for _, n := range []int{1024, 70000} {
 		expect(fmt.Sprint("layer norm of ", n), ops.LayerNorm(in(tensor.F32, offset, 2, n), in(tensor.F32, one, n), in(tensor.F32, zero, n), 1e-5), cycle(unit, -unit))
 		expect(fmt.Sprint("RMS norm of ", n), ops.RMSNorm(in(tensor.F16, cycle(300, -300), 2, n), in(tensor.F16, one, n), 1e-5).As(tensor.F16), cycle(1, -1))
-		lone := func(i int) float64 { return map[bool]float64{false: -inf, true: nan}[i == 2*n-300] }
+		lone := func(i int) float64 {
+			if i == 2*n-300 {
+				return nan
+			}
+			return -inf
+		}
 		expect(fmt.Sprint("max of ", n), ops.Reduce(ops.ReduceMax, in(tensor.F16, lone, 2, n), 1), cycle(-inf, nan))
 	}
 	for name, order := range map[string][]int{"batch norm": {0, 1, 2, 3}, "batch norm, channels last": {0, 2, 3, 1}} {

@@ -73,7 +73,8 @@ func compileForAMD(t *testing.T, graphs []*ops.Graph, arch string, backend jit.B
 	for _, parts := range kernelListing.FindAllStringSubmatch(listing, -1) {
 		name, scratch, code := parts[1], parts[2], parts[3]
 		assert.Equal(t, "0", scratch, "%s uses scratch memory with %s", name, backend)
-		if kernels[name] = code; matrix[name] {
+		kernels[name] = code
+		if matrix[name] {
 			assert.Regexp(t, `_f32_(16x16x(16|8)_?b?)?f16`, matrixInstruction.FindString(code), "%s with %s", name, backend)
 		}
 	}

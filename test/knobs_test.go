@@ -43,7 +43,8 @@ func TestTF32IsUsedOnlyWhereItIsAllowed(t *testing.T) {
 		p := withKnob(t, g, device, build.TF32Knob)
 		chip, err := target.Lookup(strings.TrimPrefix(p.Plan().Arch, "host:"))
 		require.NoError(t, err)
-		if require.Equal(t, chip.TF32 != nil, p.Plan().TF32); chip.TF32 == nil {
+		require.Equal(t, chip.TF32 != nil, p.Plan().TF32)
+		if chip.TF32 == nil {
 			return
 		}
 		for want, p := range map[float64]*hipdnn.Program{16: p, 16 * fine: compile(t, g, device)} {

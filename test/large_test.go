@@ -101,7 +101,8 @@ func runSpread(t *testing.T, g *ops.Graph, device string) {
 	p := compile(t, g, device)
 	d, buffers := p.Device(), make([]runtime.Buffer, len(parts))
 	for i, port := range g.Ports() {
-		if buffers[i] = reserve(t, d, port.Bytes()); port.ByValue {
+		buffers[i] = reserve(t, d, port.Bytes())
+		if port.ByValue {
 			buffers[i] = runtime.Scalar(port.Type, inputs[port.Key].At(0))
 		} else if near := make([]byte, parts[i].near.Bytes()); !port.Output {
 			parts[i].near.Scatter(near, inputs[port.Key].Data)
@@ -137,7 +138,7 @@ func TestSoftmaxOverMoreThan31BitsOfElements(t *testing.T) {
 		t.Skip("set HIPDNN_TEST_LARGE for a test that needs 9 GB on the device")
 	}
 	diagonal := func(peak float64) []byte {
-		return pattern(tensor.F16, func(i int) float64 { return map[bool]float64{true: peak}[i/rowLength == i%rowLength] }, rowLength, rowLength).Data
+		return pattern(tensor.F16, func(i int) float64 { return peak * float64(num.Bit(i/rowLength == i%rowLength)) }, rowLength, rowLength).Data
 	}
 	in, want, size := diagonal(30), diagonal(1), 2*longRows*rowLength
 	for _, device := range testkit.Devices() {

@@ -64,7 +64,11 @@ func TestKnownValues(t *testing.T) {
 
 	expect("to int8", ops.Cast(f32(-1.9, 1.9, 300, -inf, nan), tensor.I8), -1, 1, 127, -128, 0)
 	for _, kind := range []tensor.Type{tensor.I8, tensor.I32, tensor.I64} {
-		small := in(map[bool]tensor.Type{false: tensor.F32, true: tensor.F64}[kind == tensor.I64], []float64{-0.5, 0.5, -1.5})
+		source := tensor.F32
+		if kind == tensor.I64 {
+			source = tensor.F64
+		}
+		small := in(source, []float64{-0.5, 0.5, -1.5})
 		expect(fmt.Sprint("a zero has no sign in ", kind), ops.Pointwise(ops.ModeReciprocal, ops.Cast(small, kind)).As(small.Type), inf, inf, -1)
 	}
 	expect("to int32", ops.Cast(f32(3e9, -3e9), tensor.I32), math.MaxInt32, math.MinInt32)

@@ -124,7 +124,11 @@ func TestFusedEqualsUnfused(t *testing.T) {
 			require.NoError(t, err)
 			_, err = verify.Check(ctx, g, e, inputs)
 			require.NoError(t, errors.Join(fault(err), e.Close()), "unfused %t: %v", unfused, g)
-			saved += map[bool]int{false: -1, true: 1}[unfused] * len(p.Launches)
+			if unfused {
+				saved += len(p.Launches)
+			} else {
+				saved -= len(p.Launches)
+			}
 		}
 	})
 	require.Positive(t, saved)

@@ -52,7 +52,8 @@ func runExactly(t *testing.T, e *runtime.Executable, inputs arrays, lacking int)
 }
 
 func TestKernelsAreCleanUnderTheSanitizer(t *testing.T) {
-	if t.Parallel(); os.Getenv(sanitized) == "" {
+	t.Parallel()
+	if os.Getenv(sanitized) == "" {
 		out, err := underSanitizer(t)
 		require.NoError(t, err, out)
 		require.Contains(t, out, "    --- PASS")
@@ -73,7 +74,8 @@ func TestKernelsAreCleanUnderTheSanitizer(t *testing.T) {
 }
 
 func TestTheSanitizerCatchesAStrayRead(t *testing.T) {
-	if t.Parallel(); os.Getenv(sanitized) == "" {
+	t.Parallel()
+	if os.Getenv(sanitized) == "" {
 		out, err := underSanitizer(t)
 		require.Error(t, err)
 		require.Regexp(t, `AddressSanitizer: (heap-buffer-overflow|unknown-crash).*\nREAD`, out)

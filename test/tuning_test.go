@@ -156,7 +156,8 @@ func TestTuningKeepsWhatItFoundWhenInterrupted(t *testing.T) {
 	defer cancel()
 	problems := 0
 	result, err := tuner.Job{Graph: b.Graph, Device: device, Backend: jit.HIP, File: file, Budget: time.Hour, Progress: func(line string) {
-		if problems += strings.Count(line, "options"); problems == 2 {
+		problems += strings.Count(line, "options")
+		if problems == 2 {
 			cancel()
 		}
 	}}.Run(ctx)

@@ -1,10 +1,11 @@
 package test
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"testing"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"

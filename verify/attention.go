@@ -240,7 +240,8 @@ func (h *head) normalise(row []bounded) (peak, stats bounded) {
 	if sinks := h.in[h.op.Sink]; sinks != nil {
 		logits = append(slices.Clone(row), sinks.at(h.head))
 	}
-	if peak = extreme(logits, 1); peak == hidden {
+	peak = extreme(logits, 1)
+	if peak == hidden {
 		clear(row)
 		return peak, peak
 	}
@@ -252,7 +253,8 @@ func (h *head) normalise(row []bounded) (peak, stats bounded) {
 	// The sum is rescaled as it grows, and so is each weight.
 	relative := within(math.Log(total.value), distance(math.Log1p(total.bound/total.value), 0)+2*sumRoundings(len(row))*h.a.epsilon)
 	for j, s := range row {
-		if row[j] = h.weight(within(s.value-peak.value, s.bound), relative); math.IsInf(peak.bound, 1) { // a NaN spoils the hidden keys' weights too
+		row[j] = h.weight(within(s.value-peak.value, s.bound), relative)
+		if math.IsInf(peak.bound, 1) { // a NaN spoils the hidden keys' weights too
 			row[j].bound = peak.bound
 		}
 	}

@@ -121,6 +121,8 @@ func draw(r *rand.Rand, t tensor.Type, use role, elements int) float64 {
 
 var positiveRoles = regexp.MustCompile(`variance|inv_rms|epsilon|momentum|descale|scale_[so]|dropout_scale`)
 
+var reductionRoles = map[ops.ReductionMode]role{ops.ReduceMul: factors, ops.ReduceMulNoZeros: sparse}
+
 // assignRoles works back from each use that has a need to the inputs behind it.
 func assignRoles(g *ops.Graph) map[*ops.Tensor]role {
 	roles := map[*ops.Tensor]role{}
@@ -157,7 +159,7 @@ func assignRoles(g *ops.Graph) map[*ops.Tensor]role {
 			default:
 			}
 		case *ops.ReductionOp:
-			ask(map[ops.ReductionMode]role{ops.ReduceMul: factors, ops.ReduceMulNoZeros: sparse}[op.Mode], op.In)
+			ask(reductionRoles[op.Mode], op.In)
 			if wanted == positive && !slices.Contains([]ops.ReductionMode{ops.ReduceAbsMax, ops.ReduceNorm1, ops.ReduceNorm2}, op.Mode) {
 				ask(positive, op.In)
 			}

@@ -86,7 +86,8 @@ func (e *evaluation) rearrange() bool {
 	case *ops.ConcatOp:
 		e.gather(op.Y, func(c []int) bounded {
 			b, inside := in[op.A].element(c)
-			if c[op.Axis] -= op.A.Dims[op.Axis]; !inside {
+			c[op.Axis] -= op.A.Dims[op.Axis]
+			if !inside {
 				b, _ = in[op.B].element(c)
 			}
 			return b

@@ -159,7 +159,8 @@ func results(d *descriptor, to elements) (int, error) {
 		if err = config.open(); err == nil {
 			config.parent = chosen
 		}
-		if config.mu.Unlock(); err != nil {
+		config.mu.Unlock()
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -202,7 +203,11 @@ func (d *descriptor) find(name C.hipdnnBackendAttributeName_t, kind C.hipdnnBack
 	a := attributes[name]
 	switch {
 	case a.owner != d.kind || setting && a.set == nil || !setting && a.get == nil:
-		return a, fail(C.HIPDNN_STATUS_NOT_SUPPORTED, "the %s has no attribute %d to %s", kindNames[d.kind], name, map[bool]string{false: "get", true: "set"}[setting])
+		verb := "get"
+		if setting {
+			verb = "set"
+		}
+		return a, fail(C.HIPDNN_STATUS_NOT_SUPPORTED, "the %s has no attribute %d to %s", kindNames[d.kind], name, verb)
 	case a.kind != kind:
 		return a, badParam("attribute %d has type %d, not %d", name, a.kind, kind)
 	case e.count < 0 || e.count > most || setting && e.count == 0 || !a.list && e.count > 1:

@@ -13,7 +13,6 @@ import "C"
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"math"
 	goruntime "runtime"
@@ -22,6 +21,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"unsafe"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"hipdnn/engine"
 	"hipdnn/engine/knob"
@@ -129,8 +130,10 @@ func (d *descriptor) finalize() (err error) {
 		return nil
 	case d.parent == nil:
 		return badParam("the %s lacks its %s", kindNames[d.kind], kindNames[parentKinds[d.kind]])
-	case d.number == nil && (d.kind == heuristicKind || d.kind == engineKind):
-		return badParam("the %s lacks its %s", kindNames[d.kind], map[kind]string{heuristicKind: "mode", engineKind: "id"}[d.kind])
+	case d.number == nil && d.kind == heuristicKind:
+		return badParam("the %s lacks its mode", kindNames[d.kind])
+	case d.number == nil && d.kind == engineKind:
+		return badParam("the %s lacks its id", kindNames[d.kind])
 	}
 	if d.device, err = g.handle.Device(); err != nil {
 		return err

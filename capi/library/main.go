@@ -69,7 +69,11 @@ func statusOf(err error, otherwise status) status {
 
 func guard(name string, body func() error, args ...uintptr) status {
 	if err := cabi.Guard(name, body, args...); err != nil {
-		return statusOf(err, map[bool]status{false: C.HIPDNN_STATUS_INTERNAL_ERROR, true: C.HIPDNN_STATUS_EXECUTION_FAILED}[strings.Contains(name, "Execute")])
+		var fallback status = C.HIPDNN_STATUS_INTERNAL_ERROR
+		if strings.Contains(name, "Execute") {
+			fallback = C.HIPDNN_STATUS_EXECUTION_FAILED
+		}
+		return statusOf(err, fallback)
 	}
 	return C.HIPDNN_STATUS_SUCCESS
 }
@@ -185,11 +189,13 @@ func hipdnnSetEnginePluginPaths_ext(count C.size_t, paths *C.const_texts, mode C
 			if path == nil {
 				return cabi.Null("a path")
 			}
-			if given = append(given, C.GoString(path)); !filepath.IsAbs(given[len(given)-1]) {
+			given = append(given, C.GoString(path))
+			if !filepath.IsAbs(given[len(given)-1]) {
 				given[len(given)-1] = filepath.Join(plugin.Home(), C.GoString(path))
 			}
 		}
-		if plugins.absolute = mode == C.HIPDNN_PLUGIN_LOADING_ABSOLUTE; plugins.absolute {
+		plugins.absolute = mode == C.HIPDNN_PLUGIN_LOADING_ABSOLUTE
+		if plugins.absolute {
 			plugins.paths = nil
 		}
 		plugins.paths = append(plugins.paths, given...)

@@ -60,10 +60,12 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 				t := timing{Name: baseName(strings.TrimSuffix(path, in.label)) + in.label, Device: p.Device().Name, Launches: len(p.Plan().Launches), CompileMS: time.Since(start).Seconds() * 1e3}
 				done := progress(c, "checking and timing "+path)
 				err := t.measure(c, in.graph, p, flags.seed, *check)
-				if done(); err != nil && !isVerdict(err) {
+				done()
+				if err != nil && !isVerdict(err) {
 					return err
 				}
-				if timings = append(timings, t); !*asJSON {
+				timings = append(timings, t)
+				if !*asJSON {
 					fmt.Fprintf(c.OutOrStdout(), "%-28s %12.1f us on %s  launches %d  compile %.1f ms  verified %t\n",
 						t.Name, t.TimeUS, t.Device, t.Launches, t.CompileMS, t.Verified)
 				}

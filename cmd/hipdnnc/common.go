@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -10,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/spf13/cobra"
 
@@ -81,7 +82,8 @@ func (c *choice) String() string { return c.value }
 func (c *choice) Type() string   { return strings.Join(c.allowed, "|") }
 
 func (c *choice) Set(value string) error {
-	if c.value = value; !slices.Contains(c.allowed, value) {
+	c.value = value
+	if !slices.Contains(c.allowed, value) {
 		return fmt.Errorf("choose from %s", strings.Join(c.allowed, ", "))
 	}
 	return nil

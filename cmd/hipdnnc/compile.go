@@ -170,6 +170,8 @@ func each(ctx context.Context, count int, work func(ctx context.Context, i int) 
 	return group.Wait()
 }
 
+var textExtensions = map[string]string{"hip": ".hip", "llvm": ".ll", "asm": ".s"}
+
 func (f *compileFlags) texts(c *cobra.Command, units []*build.Unit) (files []aot.File, err error) {
 	for _, u := range units {
 		text := u.Source()
@@ -178,7 +180,7 @@ func (f *compileFlags) texts(c *cobra.Command, units []*build.Unit) (files []aot
 				return nil, err
 			}
 		}
-		files = append(files, aot.File{Name: u.Arch + map[string]string{"hip": ".hip", "llvm": ".ll", "asm": ".s"}[*f.emit], Data: []byte(text)})
+		files = append(files, aot.File{Name: u.Arch + textExtensions[*f.emit], Data: []byte(text)})
 	}
 	return files, nil
 }

@@ -80,7 +80,8 @@ func objectFiles(objects []codeobject.Object) (files []aot.File) {
 		if name == "" {
 			name = "code"
 		}
-		if uses[name]++; uses[name] > 1 {
+		uses[name]++
+		if uses[name] > 1 {
 			name += fmt.Sprint(".", uses[name])
 		}
 		files = append(files, aot.File{Name: name + ".hsaco", Data: o.Code})
@@ -119,7 +120,8 @@ func (f *inspectFlags) plans(c *cobra.Command, path string, data []byte) ([]*pla
 	f.cuts = cuts(u)
 	done := progress(c, "compiling for "+f.arch)
 	p, err := u.Compile(c.Context())
-	if done(); errors.Is(err, jit.ErrMissing) && f.extract == "" {
+	done()
+	if errors.Is(err, jit.ErrMissing) && f.extract == "" {
 		fmt.Fprintln(c.ErrOrStderr(), "hipdnnc: no register figures:", err)
 		p, err = u.Plan(), nil
 	}
@@ -180,7 +182,11 @@ func printPlan(out io.Writer, p *plan.Plan, m manifest) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(w, "%q on %s, with %d bytes of workspace and %d of constants\n\nTENSOR\tUID\tUSE\tSHAPE\tBYTES\n", p.Name, printable(p.Arch), p.WorkspaceBytes, len(p.Constants))
 	for _, t := range p.Tensors {
-		fmt.Fprintf(w, "%s\t%d\t%s\t%s\t%d\n", printable(t.Name), t.UID, map[bool]string{false: "input", true: "output"}[t.Output], tensor.Shape(t.Type, t.Dims), t.Bytes())
+		use := "input"
+		if t.Output {
+			use = "output"
+		}
+		fmt.Fprintf(w, "%s\t%d\t%s\t%s\t%d\n", printable(t.Name), t.UID, use, tensor.Shape(t.Type, t.Dims), t.Bytes())
 	}
 	fmt.Fprintln(w, "\nKERNEL\tGRID\tBLOCK\t"+resourceHeading+"\tBYTES MOVED\tFLOPS")
 	for _, l := range m.Launches {
@@ -218,7 +224,8 @@ func (f *inspectFlags) showContainer(c *cobra.Command, _ string, data []byte) (p
 	}
 	reports, archs := []objectReport{}, map[string]bool{}
 	for _, o := range objects {
-		if archs[o.Arch] = true; !f.picks(o.Arch) {
+		archs[o.Arch] = true
+		if !f.picks(o.Arch) {
 			continue
 		}
 		r := objectReport{Arch: o.Arch, Within: o.Within, Bytes: len(o.Code), Kernels: []kernelReport{}}

@@ -71,7 +71,8 @@ func interruptible() (ctx context.Context, finish func()) {
 		_ = syscall.Kill(os.Getpid(), s) // it is our own
 	}()
 	return ctx, func() {
-		if close(finished); ctx.Err() != nil {
+		close(finished)
+		if ctx.Err() != nil {
 			time.Sleep(moment)
 		}
 	}

@@ -79,7 +79,8 @@ func describe(p *plan.Plan) (m manifest, err error) {
 			SharedBytes: l.SharedBytes, BytesMoved: l.BytesMoved, FLOPs: l.FLOPs,
 		}
 		for _, a := range l.Args {
-			if out.Args = append(out.Args, argument(p, a)); a.Rows || a.Tensor >= 0 && p.Tensors[a.Tensor].ByValue {
+			out.Args = append(out.Args, argument(p, a))
+			if a.Rows || a.Tensor >= 0 && p.Tensors[a.Tensor].ByValue {
 				out.ScalarUIDs = append(out.ScalarUIDs, p.Tensors[a.Tensor].UID)
 			}
 		}
@@ -95,8 +96,11 @@ func argument(p *plan.Plan, a plan.Arg) map[string]any {
 	if b := a.TensorMap; b != nil {
 		return map[string]any{"tensor_map": map[string]any{"of": argument(p, plan.Arg{Tensor: a.Tensor, Offset: a.Offset}), "dims": b.Dims, "strides": b.Strides, "box": b.Box}}
 	}
-	if a.Tensor < 0 {
-		return map[string]any{map[int]string{plan.Workspace: "workspace", plan.Constants: "constants"}[a.Tensor]: a.Offset}
+	switch a.Tensor {
+	case plan.Workspace:
+		return map[string]any{"workspace": a.Offset}
+	case plan.Constants:
+		return map[string]any{"constants": a.Offset}
 	}
 	t := p.Tensors[a.Tensor]
 	if a.Rows { // as many as there can be, so that the offsets are trusted

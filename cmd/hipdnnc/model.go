@@ -50,7 +50,8 @@ func sizes(c *cobra.Command) ([]map[string]int, error) {
 				more[len(more)-1][name] = length
 			}
 		}
-		if all = more; len(all) > mostSizes {
+		all = more
+		if len(all) > mostSizes {
 			return nil, badUsage("--dim gives more than %d sizes", mostSizes)
 		}
 	}

@@ -2,11 +2,12 @@ package main
 
 import (
 	"debug/elf"
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -75,6 +76,8 @@ func tree(t *testing.T, dir string) map[string]string {
 	return files
 }
 
+var archsOf = map[string]string{"hip": "gfx942:xnack-,gfx1100,host", "llvm": "gfx942:xnack-,gfx1100"}
+
 func TestEveryFormatRepeatsAndHoldsTheSameCode(t *testing.T) {
 	testkit.NeedHipRTC(t)
 	for _, backend := range []string{"hip", "llvm"} {
@@ -83,7 +86,7 @@ func TestEveryFormatRepeatsAndHoldsTheSameCode(t *testing.T) {
 		for i := range rounds {
 			dir = t.TempDir()
 			t.Setenv("HIPDNN_CACHE_DIR", t.TempDir())
-			archs := map[string]string{"hip": "gfx942:xnack-,gfx1100,host", "llvm": "gfx942:xnack-,gfx1100"}[backend]
+			archs := archsOf[backend]
 			for _, emit := range []string{"hsaco", "plan", "go", "c", "fatbin --name plain", "fatbin --compress", "kpack --compress --name small"} {
 				succeed(t, append([]string{"compile", "../../testdata/workloads/small/bias_gelu.json", "--arch", archs, "--backend", backend, "-o", dir, "--emit"}, strings.Fields(emit)...)...)
 			}

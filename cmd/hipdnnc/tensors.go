@@ -56,7 +56,8 @@ func readTensors(c *cobra.Command, sources ...string) (*tensors, error) {
 			} else if len(a.Dims) == 0 {
 				a.Dims = []int{1}
 			}
-			if all.arrays[name], all.numPy[name] = a, tensorfile.IsNumPy(data); len(sources) == 1 && len(arrays) == 1 && given+key == "" {
+			all.arrays[name], all.numPy[name] = a, tensorfile.IsNumPy(data)
+			if len(sources) == 1 && len(arrays) == 1 && given+key == "" {
 				all.lone = a
 			}
 		}
@@ -83,7 +84,8 @@ func (t *tensors) inputs(g *ops.Graph) (map[string]*tensor.Array, error) {
 		if err == nil {
 			err = a.Fits(&p.Desc)
 		}
-		if inputs[p.Key] = a; err != nil {
+		inputs[p.Key] = a
+		if err != nil {
 			return nil, fmt.Errorf("input %q: %w", p.Key, err)
 		}
 	}
@@ -95,7 +97,8 @@ func narrowed(a *tensor.Array, to tensor.Type) (*tensor.Array, error) {
 	narrow := tensor.NewArray(to, a.Dims...)
 	for i := range a.Len() {
 		v := a.At(i)
-		if narrow.Set(i, v); narrow.At(i) != v && (!math.IsNaN(v) || !math.IsNaN(narrow.At(i))) {
+		narrow.Set(i, v)
+		if narrow.At(i) != v && (!math.IsNaN(v) || !math.IsNaN(narrow.At(i))) {
 			return nil, fmt.Errorf("the data is %v, and its element %d, %v, is no value of the graph's %v; round it first", a.Type, i, v, to)
 		}
 	}

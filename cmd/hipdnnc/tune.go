@@ -35,7 +35,11 @@ time too. Each find is saved at once, so an interrupted run loses nothing.`,
 		}
 		return eachInput(c, args, func(path string, in input) error {
 			r, err := flags.tune(c, in, *budget, *again)
-			switch state := map[bool]string{false: "; the budget ended first"}[r.Finished]; {
+			state := ""
+			if !r.Finished {
+				state = "; the budget ended first"
+			}
+			switch {
 			case err != nil:
 			case r.Tried == 0:
 				fmt.Fprintf(c.OutOrStdout(), "%s: nothing new was timed%s\n", path, state)

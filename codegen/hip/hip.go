@@ -49,7 +49,8 @@ func (p *printer) kernel(k *kernel.Kernel) {
 		params[i] = parameter(m)
 	}
 	bounds := fmt.Sprintf("__launch_bounds__(%d)", k.Threads)
-	if p.current = k; k.WarpGroups > 0 {
+	p.current = k
+	if k.WarpGroups > 0 {
 		bounds = fmt.Sprintf("__launch_bounds__(%d, 1)", k.AllThreads())
 	}
 	if k.Cluster > 0 {

@@ -107,7 +107,8 @@ func (m *module) kernel(k *kernel.Kernel) {
 
 // unique tells apart the names that the kernel IR reuses in separate scopes.
 func (f *function) unique(name string) string {
-	if f.uses[name]++; f.uses[name] > 1 {
+	f.uses[name]++
+	if f.uses[name] > 1 {
 		return name + "." + strconv.Itoa(f.uses[name])
 	}
 	return name
@@ -127,7 +128,8 @@ func (f *function) named(name string, v value.Value) value.Value {
 // newBlock makes a block, which takes its place in the function when [function.enter] is called.
 func (f *function) newBlock(name string) *ll.Block {
 	b := ll.NewBlock(f.unique(name))
-	if b.Parent = f.fn; f.Block == nil {
+	b.Parent = f.fn
+	if f.Block == nil {
 		f.fn.Blocks = append(f.fn.Blocks, b)
 	}
 	return b

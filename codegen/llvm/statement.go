@@ -61,7 +61,8 @@ func (f *function) declare(mem *kernel.Memory) {
 // address points at width elements of type t, and gives their alignment.
 func (f *function) address(r kernel.Ref, t types.Type, width int) (value.Value, ll.Align) {
 	element := f.NewGetElementPtr(storage(r.Mem.Type), f.arrays[r.Mem], f.index(r.Index))
-	if element.InBounds = true; width == 1 {
+	element.InBounds = true
+	if width == 1 {
 		return element, ll.Align(r.Mem.Type.Size())
 	}
 	return f.NewBitCast(element, pointer(t, r.Mem.Space)), ll.Align(min(width*r.Mem.Type.Size(), 16))
@@ -150,7 +151,10 @@ func (f *function) loop(s *kernel.For) {
 	next, after := f.NewAdd(counter, constant.NewInt(t, 1)), f.newBlock(s.Var.Name()+".done")
 	next.OverflowFlags = []enum.OverflowFlag{enum.OverflowFlagNUW, enum.OverflowFlagNSW}
 	counter.Incs = append(counter.Incs, ll.NewIncoming(next, f.Block))
-	hint := map[bool]string{true: "llvm.loop.unroll.enable", false: "llvm.loop.unroll.disable"}[s.Unroll]
+	hint := "llvm.loop.unroll.disable"
+	if s.Unroll {
+		hint = "llvm.loop.unroll.enable"
+	}
 	id := f.module.tuple(nil, f.module.tuple(&metadata.String{Value: hint}))
 	id.Fields[0], id.Distinct = id, true
 	branch := f.NewCondBr(f.NewICmp(enum.IPredULT, counter, last), top, after)

@@ -96,22 +96,40 @@ func (f *function) compute(v *kernel.Value) value.Value {
 	return f.integer(v.Op, args[0], args[len(args)-1])
 }
 
-// shuffle reads a value from the lane whose number differs by an exclusive or, a word at a time.
-func (f *function) shuffle(t tensor.Type, x value.Value, lanes int) value.Value {
-	var words value.Value = f.NewBitCast(x, types.NewVector(uint64(t.Size()/4), types.I32))
-	for i := range t.Size() / 4 {
-		var word value.Value = f.NewExtractElement(words, i32(i))
-		switch control := map[int]int{1: 0xb1, 2: 0x4e, 8: 0x128}[lanes]; {
-		case control != 0:
-			word = f.call("llvm.amdgcn.update.dpp.i32", types.I32, constant.NewUndef(types.I32), word, i32(control), i32(15), i32(15), constant.True)
-		case lanes < 32:
-			word = f.call("llvm.amdgcn.ds.swizzle", types.I32, word, i32(lanes<<10|31))
-		default:
-			word = f.call("llvm.amdgcn.ds.bpermute", types.I32, f.NewShl(f.NewXor(f.thread, i32(lanes)), i32(2)), word)
-		}
-		words = f.NewInsertElement(words, word, i32(i))
+// dppControls gives the DPP_CTRL field for the lane masks that DPP can do: quad_perm:[1,0,3,2], quad_perm:[2,3,0,1] and
+// row_ror:8. See "Data Parallel Processing" in AMD's ISA guides.
+var dppControls = map[int]int{1: 0xb1, 2: 0x4e, 8: 0x128}
+
+// shuffle reads a value from the lane with the number lane ^ mask, a word at a time.
+func (f *function) shuffle(t tensor.Type, x value.Value, mask int) value.Value {
+	const wordBytes = 4
+	count := t.Size() / wordBytes
+	var words value.Value = f.NewBitCast(x, types.NewVector(uint64(count), types.I32))
+	for i := range count {
+		words = f.NewInsertElement(words, f.shuffleWord(f.NewExtractElement(words, i32(i)), mask), i32(i))
 	}
 	return f.NewBitCast(words, x.Type())
+}
+
+func (f *function) shuffleWord(word value.Value, mask int) value.Value {
+	const (
+		allRows, allBanks = 0xf, 0xf
+		// In its bit mode, ds_swizzle_b32 works within 32 lanes, and takes an and mask in bits 0-4 and an xor mask from bit 10.
+		swizzleLanes, swizzleXorShift = 32, 10
+		laneToByteShift               = 2 // ds_bpermute_b32 takes the lane as a byte address
+	)
+	if control, ok := dppControls[mask]; ok {
+		return f.call("llvm.amdgcn.update.dpp.i32", types.I32,
+			constant.NewUndef(types.I32), word, i32(control), i32(allRows), i32(allBanks), constant.True)
+	}
+	if mask < swizzleLanes {
+		return f.call("llvm.amdgcn.ds.swizzle", types.I32, word, i32(mask<<swizzleXorShift|(swizzleLanes-1)))
+	}
+	return f.call("llvm.amdgcn.ds.bpermute", types.I32, f.NewShl(f.NewXor(f.thread, i32(mask)), i32(laneToByteShift)), word)
+}
+
+var integerPredicates = map[ir.Op]enum.IPred{
+	ir.OpEq: enum.IPredEQ, ir.OpNe: enum.IPredNE, ir.OpLt: enum.IPredSLT, ir.OpLe: enum.IPredSLE,
 }
 
 func (f *function) integer(op ir.Op, x, y value.Value) value.Value {
@@ -148,7 +166,7 @@ func (f *function) integer(op ir.Op, x, y value.Value) value.Value {
 	case ir.OpNot:
 		return f.NewXor(x, constant.True)
 	}
-	return f.NewICmp(map[ir.Op]enum.IPred{ir.OpEq: enum.IPredEQ, ir.OpNe: enum.IPredNE, ir.OpLt: enum.IPredSLT, ir.OpLe: enum.IPredSLE}[op], x, y)
+	return f.NewICmp(integerPredicates[op], x, y)
 }
 
 var (
@@ -158,6 +176,9 @@ var (
 	intrinsics    = map[ir.Op]string{ir.OpAbs: "fabs", ir.OpCeil: "ceil", ir.OpFloor: "floor", ir.OpRint: "rint", ir.OpSqrt: "sqrt"}
 	f32Intrinsics = map[ir.Op]string{ir.OpExp: "exp", ir.OpLog: "log", ir.OpExp2: "amdgcn.exp2", ir.OpRcp: "amdgcn.rcp"}
 )
+
+// winningPredicates says when the first operand of a minimum or a maximum is the result.
+var winningPredicates = map[ir.Op]enum.FPred{ir.OpMin: enum.FPredOLT, ir.OpMax: enum.FPredOGT}
 
 func (f *function) floating(op ir.Op, t tensor.Type, x, y value.Value) value.Value {
 	if predicate, ok := comparisons[op]; ok {
@@ -181,7 +202,7 @@ func (f *function) floating(op ir.Op, t tensor.Type, x, y value.Value) value.Val
 	case op == ir.OpNeg:
 		return f.NewFNeg(x)
 	case op == ir.OpMin, op == ir.OpMax:
-		wins := f.NewFCmp(map[ir.Op]enum.FPred{ir.OpMin: enum.FPredOLT, ir.OpMax: enum.FPredOGT}[op], x, y)
+		wins := f.NewFCmp(winningPredicates[op], x, y)
 		return f.NewSelect(f.NewOr(wins, f.NewFCmp(enum.FPredUNO, x, x)), x, y)
 	case intrinsics[op] != "":
 		return f.call(fmt.Sprintf("llvm.%s.%v", intrinsics[op], t), x.Type(), x)

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"hipdnn/internal/base/num"
 )
 
 // ErrInvalid is the error for a knob that an engine lacks, or a value that the knob does not allow.
@@ -55,7 +57,8 @@ func (s Settings) Resolve(knobs []Knob) (Settings, error) {
 			return nil, fmt.Errorf("%w: the engine has no %q; its knobs are %v", ErrInvalid, id, ids)
 		}
 		value, ok := knobs[i].convert(s[id])
-		if resolved[id] = value; !ok || !knobs[i].allows(value) {
+		resolved[id] = value
+		if !ok || !knobs[i].allows(value) {
 			return nil, fmt.Errorf("%w: %s cannot be %q; it takes %s", ErrInvalid, id, fmt.Sprint(s[id]), knobs[i].Range())
 		}
 	}
@@ -67,7 +70,7 @@ func (k Knob) convert(given any) (value any, ok bool) {
 	switch k.Default.(type) {
 	case int64:
 		if truth, err := strconv.ParseBool(text); err == nil {
-			return map[bool]int64{true: 1}[truth], true
+			return int64(num.Bit(truth)), true
 		} else if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
 			return whole, true
 		}

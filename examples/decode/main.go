@@ -74,7 +74,8 @@ func run(ctx context.Context) error {
 		// The second sequence joins late. All keys are alike, so each output is the mean of its sequence's values.
 		for s := range min(1+step/3, sequences) {
 			entry, slot := &table[s*entries+lengths[s]/pageSize], lengths[s]%pageSize
-			if lengths[s]++; slot == 0 {
+			lengths[s]++
+			if slot == 0 {
 				free--
 				*entry = free
 			}

@@ -215,7 +215,8 @@ func (r *reader) refuseRest(t flatbuf.Table, what string, known int, last string
 
 func (r *reader) link(n *ops.Node, f fields.Field, uids ...int) {
 	for _, uid := range uids {
-		if f.Add(r.tensors[int64(uid)]); r.tensors[int64(uid)] == nil {
+		f.Add(r.tensors[int64(uid)])
+		if r.tensors[int64(uid)] == nil {
 			r.fail(fmt.Errorf("%w: node %q: %s: no tensor has uid %d", ops.ErrInvalid, n.Name, f.Name, uid))
 		}
 	}

@@ -2,12 +2,13 @@ package graphjson
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"github.com/agnivade/levenshtein"
 
@@ -43,7 +44,8 @@ func parse(data []byte) (*object, error) {
 	}
 	root := &object{file: &file{text: text}}
 	decoder := json.NewDecoder(bytes.NewReader(text))
-	if decoder.UseNumber(); decoder.Decode(&root.values) != nil || root.values == nil {
+	decoder.UseNumber()
+	if decoder.Decode(&root.values) != nil || root.values == nil {
 		return nil, invalid("expected a JSON object with tensors and nodes")
 	}
 	return root, nil
@@ -83,7 +85,8 @@ func (o *object) get(into any, keys ...string) bool {
 			continue
 		}
 		before := to.Interface()
-		if o.fail(key, assign(to, v)); given != "" && before != to.Interface() {
+		o.fail(key, assign(to, v))
+		if given != "" && before != to.Interface() {
 			o.fail(key, invalid("%s, which means the same, is %s; keep one", given, show(o.values[given])))
 		}
 		given = key

@@ -50,7 +50,8 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 	var plain []*ops.Node
 	for _, o := range nodes {
 		n, rsqrt := o.node(byUID)
-		if g.Nodes = append(g.Nodes, n); !rsqrt {
+		g.Nodes = append(g.Nodes, n)
+		if !rsqrt {
 			plain = append(plain, n)
 		}
 	}
@@ -90,7 +91,8 @@ func (o *object) tensor() *ops.Tensor {
 	}
 	if text := ""; o.get(&text, dataKey) {
 		data, err := base64.StdEncoding.DecodeString(text)
-		if t.Data = (&tensor.Array{Type: t.Type, Dims: t.Dims, Data: data}); err != nil {
+		t.Data = (&tensor.Array{Type: t.Type, Dims: t.Dims, Data: data})
+		if err != nil {
 			o.fail(dataKey, invalid("expected base64: %v", err))
 		}
 	}

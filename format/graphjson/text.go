@@ -37,6 +37,8 @@ func decodeText(data []byte) (text, error) {
 // decoder reads the text where it lies.
 func (t text) decoder() *jsontext.Decoder { return jsontext.NewDecoder(bytes.NewBuffer(t)) }
 
+var listLimits = map[string]int64{"nodes": limit.Nodes, "tensors": limit.Tensors}
+
 // check goes through the text without keeping any of it, for its syntax, repeated keys and limits.
 func (t text) check() error {
 	d, most, list := t.decoder(), int64(0), ""
@@ -55,7 +57,7 @@ func (t text) check() error {
 			return nil
 		case depth == 1 && kind == '{' && length%2 == 1:
 			list = token.String()
-			most = map[string]int64{"nodes": limit.Nodes, "tensors": limit.Tensors}[list]
+			most = listLimits[list]
 		case depth == 2 && most > 0 && length > most:
 			return t.beyond(d, fmt.Sprint("a graph may have at most ", most, " ", list))
 		case kind == '{' && length > 2*limit.Keys:

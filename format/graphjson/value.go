@@ -1,7 +1,6 @@
 package graphjson
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"reflect"
@@ -10,6 +9,9 @@ import (
 	"strconv"
 	"strings"
 
+	json "github.com/go-json-experiment/json/v1"
+
+	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
 )
 
@@ -63,7 +65,7 @@ func float(v any) (float64, error) {
 			return f, nil
 		}
 	case bool:
-		return map[bool]float64{true: 1}[v], nil
+		return float64(num.Bit(v)), nil
 	}
 	return 0, invalid("expected a number, not %s", show(v))
 }
@@ -100,7 +102,8 @@ func assign(dst reflect.Value, v any) error {
 		return err
 	case reflect.Int, reflect.Int32, reflect.Int64:
 		n, err := integer(v)
-		if dst.SetInt(n); dst.OverflowInt(n) {
+		dst.SetInt(n)
+		if dst.OverflowInt(n) {
 			return invalid("%d does not fit in 32 bits", n)
 		}
 		return err

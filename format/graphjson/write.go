@@ -2,11 +2,12 @@ package graphjson
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"math"
 	"reflect"
 	"strings"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"hipdnn/internal/graph/fields"
 	"hipdnn/internal/graph/nodetype"
@@ -51,6 +52,11 @@ func typeName(t tensor.Type) any {
 	return t
 }
 
+// valueKinds names the members of hipDNN's union of scalar values.
+var valueKinds = map[tensor.Type]string{
+	tensor.F32: "Float32Value", tensor.F16: "Float16Value", tensor.BF16: "BFloat16Value", tensor.F64: "Float64Value", tensor.I64: "Int64Value",
+}
+
 func writeTensor(t *ops.Tensor) map[string]any {
 	out := map[string]any{
 		"uid": t.UID, "name": t.Name, "dims": append([]int{}, t.Dims...), "strides": append([]int{}, t.Strides...),
@@ -64,9 +70,7 @@ func writeTensor(t *ops.Tensor) map[string]any {
 	}
 	if t.Constant != nil {
 		value := number(t.Type.Round(*t.Constant))
-		kind := cmp.Or(map[tensor.Type]string{
-			tensor.F32: "Float32Value", tensor.F16: "Float16Value", tensor.BF16: "BFloat16Value", tensor.F64: "Float64Value", tensor.I64: "Int64Value",
-		}[t.Type], "Int32Value")
+		kind := cmp.Or(valueKinds[t.Type], "Int32Value")
 		switch element := tensor.From(t.Type, []float64{*t.Constant}); {
 		case t.Type.IsSmallFloat():
 			value, kind = element.Data[0], codedValue
@@ -88,6 +92,8 @@ func number(v float64) any {
 	return v
 }
 
+var sectionNames = map[fields.Kind]string{fields.In: "inputs", fields.Out: "outputs"}
+
 func writeNode(n *ops.Node) map[string]any {
 	kind, number := nodetype.Of(n.Op)
 	out, form := map[string]any{"name": n.Name, "type": kind.Name, "compute_data_type": typeName(n.ComputeType)}, forms[kind.Name]
@@ -98,8 +104,9 @@ func writeNode(n *ops.Node) map[string]any {
 	for _, f := range fields.Of(n.Op) {
 		section, key := form.attrib, f.Name
 		if f.Kind != fields.Attr {
-			if key = uidKey(f); !form.flat {
-				section = map[fields.Kind]string{fields.In: "inputs", fields.Out: "outputs"}[f.Kind]
+			key = uidKey(f)
+			if !form.flat {
+				section = sectionNames[f.Kind]
 			}
 		}
 		if sections[section] == nil {

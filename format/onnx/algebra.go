@@ -13,8 +13,12 @@ import (
 // operand gives a number the type that v computes in.
 func (v *value) operand(x any) *value {
 	t := v.held()
-	if t.Size() < 8 {
-		t = map[bool]tensor.Type{false: tensor.I32, true: tensor.F32}[t.IsFloat()]
+	switch {
+	case t.Size() == 8:
+	case t.IsFloat():
+		t = tensor.F32
+	default:
+		t = tensor.I32
 	}
 	switch x := x.(type) {
 	case int:
@@ -189,9 +193,19 @@ func (v *value) reduce(mode ops.ReductionMode, axes ...int) *value {
 	return v.made(ops.Reduce(mode, v.t, axes...), dims, 0)
 }
 
-// identity returns the result of folding nothing.
+// identity returns the result of reducing nothing.
 func identity(mode ops.ReductionMode) float64 {
-	return map[ops.ReductionMode]float64{ops.ReduceMul: 1, ops.ReduceMin: infinity, ops.ReduceMax: -infinity, ops.ReduceAvg: math.NaN()}[mode]
+	switch mode {
+	case ops.ReduceMul:
+		return 1
+	case ops.ReduceMin:
+		return infinity
+	case ops.ReduceMax:
+		return -infinity
+	case ops.ReduceAvg:
+		return math.NaN()
+	}
+	return 0
 }
 
 func (v *value) sum(axes ...int) *value  { return v.reduce(ops.ReduceAdd, axes...) }

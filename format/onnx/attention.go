@@ -13,7 +13,8 @@ var attentions = map[string]operator{"Attention": {23, attention}, "RotaryEmbedd
 // heads gives an input the dims batch, heads, length and head size.
 func (n *node) heads(input int, count string) *value {
 	x := n.in(input).needRank(3, 4)
-	if n.ignore(count); x.rank() == 4 {
+	n.ignore(count)
+	if x.rank() == 4 {
 		return x
 	}
 	return x.split(2, n.count(count), x.dims[2]/n.count(count)).shift(2, 1)
@@ -21,7 +22,8 @@ func (n *node) heads(input int, count string) *value {
 
 // unheaded undoes heads, if the first input needed it.
 func (n *node) unheaded(y *value) *value {
-	if y = y.result(n.in(0).kind); n.in(0).rank() == 4 {
+	y = y.result(n.in(0).kind)
+	if n.in(0).rank() == 4 {
 		return y
 	}
 	return y.shift(1, 2).merge(2, 4)

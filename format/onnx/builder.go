@@ -40,7 +40,8 @@ func newBuilder(m *Model, examples map[string]*tensor.Array) *builder {
 }
 
 func (b *builder) step() {
-	if b.steps++; b.steps > maxNodes {
+	b.steps++
+	if b.steps > maxNodes {
 		refuse(ops.ErrUnsupported, "with its loops and functions spelt out, the model has more than %d nodes", maxNodes)
 	}
 }
@@ -55,12 +56,14 @@ func (b *builder) made(t *ops.Tensor, dims []int, k kind) *value {
 	for ; b.noted < len(b.g.Nodes); b.noted++ {
 		n := b.g.Nodes[b.noted]
 		for _, out := range n.Outputs() {
-			if b.Writers[out], b.varying[out] = n, slices.ContainsFunc(n.Inputs(), b.varies); out.Type == 0 {
+			b.Writers[out], b.varying[out] = n, slices.ContainsFunc(n.Inputs(), b.varies)
+			if out.Type == 0 {
 				out.Type = tensor.F32
 			}
 		}
 	}
-	if b.fresh = nil; t.Virtual {
+	b.fresh = nil
+	if t.Virtual {
 		b.fresh = t
 	}
 	return &value{builder: b, t: t, dims: dims, kind: k}
@@ -160,7 +163,8 @@ func (b *builder) bind(t *ops.Tensor, seen map[*ops.Tensor]bool) {
 	if seen[t] || !b.varies(t) {
 		return
 	}
-	if seen[t] = true; t.Virtual {
+	seen[t] = true
+	if t.Virtual {
 		for _, x := range b.Writers[t].Inputs() {
 			b.bind(x, seen)
 		}
@@ -171,7 +175,8 @@ func (b *builder) bind(t *ops.Tensor, seen map[*ops.Tensor]bool) {
 		refuse(ops.ErrUnsupported, "a shape or a branch depends on the data of the input %q; if that is always the same, give it with --bind, or Options.Inputs in Go", t.Name)
 	}
 	need(example.Len() == t.Elements(), "the input %q needs %d values, not %d", t.Name, t.Elements(), example.Len())
-	if t.Data = tensor.From(t.Type, tensor.Values[float64](example), t.Dims...); t.Type == example.Type {
+	t.Data = tensor.From(t.Type, tensor.Values[float64](example), t.Dims...)
+	if t.Type == example.Type {
 		t.Data.Data = slices.Clone(example.Data)
 	}
 }

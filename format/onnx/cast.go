@@ -45,6 +45,9 @@ func (v *value) minus(zero *value) *value {
 	return v.sub(zero)
 }
 
+// e8m0Factors turns rounding down to a power of two into each mode of rounding.
+var e8m0Factors = map[string]float64{"up": 2 - 0x1p-23, "down": 1, "nearest": 4.0 / 3}
+
 // convert is Cast, with its attributes for 8-bit floats.
 func (n *node) convert(x *value, k kind) *value {
 	held, saturate := k.info().held, n.integer("saturate", 1) != 0
@@ -55,7 +58,7 @@ func (n *node) convert(x *value, k kind) *value {
 	case held == tensor.F8E8M0 && !saturate:
 		refuse(ops.ErrUnsupported, "a conversion to E8M0 that does not saturate")
 	case held == tensor.F8E8M0: // which by itself rounds down
-		x = x.cast(tensor.F64).mul(map[string]float64{"up": 2 - 0x1p-23, "down": 1, "nearest": 4.0 / 3}[rounding])
+		x = x.cast(tensor.F64).mul(e8m0Factors[rounding])
 	case held.IsSmallFloat() && held.Bits() == 8 && !saturate:
 		_, largest := held.Limits()
 		step := math.Ldexp(2*held.Epsilon(), math.Ilogb(largest))
@@ -79,7 +82,8 @@ func (n *node) quantize(x, zero *value, k kind) *value {
 	if zero != nil {
 		x = x.add(zero)
 	}
-	if n.ignore("saturate"); info.held.IsFloat() {
+	n.ignore("saturate")
+	if info.held.IsFloat() {
 		return n.convert(x.loose(), k)
 	}
 	lo, hi := info.limits()
@@ -91,7 +95,8 @@ func (n *node) quantize(x, zero *value, k kind) *value {
 // spread makes an optional scale or zero point broadcast with the first input.
 func (n *node) spread(input int) *value {
 	x, v, block := n.in(0), n.optional(input), n.integer("block_size", 0)
-	switch n.ignore("axis"); {
+	n.ignore("axis")
+	switch {
 	case v == nil && input > 1:
 		return nil
 	case n.in(input).size() == 1:

@@ -12,7 +12,11 @@ import (
 var controls = map[string]operator{
 	"If": {1, func(n *node) *value {
 		n.ignore("then_branch", "else_branch")
-		return n.setAll(n.enter(map[bool]string{false: "else_branch", true: "then_branch"}[n.in(0).number() != 0]))
+		branch := "else_branch"
+		if n.in(0).number() != 0 {
+			branch = "then_branch"
+		}
+		return n.setAll(n.enter(branch))
 	}},
 	"Loop": {11, loop},
 	"Scan": {9, scanSlices},
@@ -61,7 +65,8 @@ func stacked(rounds [][]*value, output, axis int) *value {
 
 func loop(n *node) *value {
 	limit, truth := maxSize, table(n.builder, kindBool, []int{1})
-	if n.ignore("body"); n.optional(0) != nil {
+	n.ignore("body")
+	if n.optional(0) != nil {
 		limit = n.in(0).whole()
 	}
 	need(len(n.inputs) >= 2 || n.optional(0) != nil, "it has no count and no condition")
@@ -70,7 +75,8 @@ func loop(n *node) *value {
 	for len(rounds) < limit && going.number() != 0 {
 		outputs := n.enter("body", append([]*value{table(n.builder, kindInt64, []int{len(rounds)}), going}, state...)...)
 		need(len(outputs) == 1+len(n.names) && len(n.names) >= len(state), "its body needs %d outputs", 1+len(n.names))
-		if state, rounds = outputs[1:][:len(state)], append(rounds, outputs[1:]); n.optional(1) != nil {
+		state, rounds = outputs[1:][:len(state)], append(rounds, outputs[1:])
+		if n.optional(1) != nil {
 			going = outputs[0]
 		}
 	}
@@ -90,7 +96,8 @@ func scanSlices(n *node) *value {
 	state, scanned := n.inputs[:carried], slices.Clone(n.inputs[carried:])
 	axes, backward := n.list("scan_input_axes", count, 0, -maxRank), n.list("scan_input_directions", count, 0, 0)
 	for i, x := range scanned {
-		if scanned[i] = x.shift(x.axis(axes[i]), 0); backward[i] != 0 {
+		scanned[i] = x.shift(x.axis(axes[i]), 0)
+		if backward[i] != 0 {
 			scanned[i] = scanned[i].slice(0, scanned[i].dims[0]-1, scanned[i].dims[0], -1)
 		}
 		need(scanned[i].dims[0] == scanned[0].dims[0] && !x.empty(), "its inputs need one length, and elements")

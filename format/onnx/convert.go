@@ -71,7 +71,8 @@ func (m *Model) convert(o Options) (g *ops.Graph, err error) {
 		}
 		b.outputs[v.t] = name
 	}
-	if b.where = ""; len(b.outputs) == 0 {
+	b.where = ""
+	if len(b.outputs) == 0 {
 		refuse(ops.ErrUnsupported, "no output of the model has an element")
 	}
 	for t, name := range b.outputs {
@@ -119,7 +120,8 @@ func (b *builder) declare(top *scope, o Options) {
 		held, dims := v.kind.info().held, make([]int, len(v.dims))
 		need(v.shaped, "it has no shape")
 		for axis, d := range v.dims {
-			if dims[axis] = d.size; d.size < 0 {
+			dims[axis] = d.size
+			if d.size < 0 {
 				dims[axis] = sizes[label(v, axis)]
 			}
 		}
@@ -148,7 +150,8 @@ func (b *builder) run(g *graphProto, s *scope) (outputs []*value) {
 		b.where = fmt.Sprintf("node %q (%s)", cmp.Or(p.name, fmt.Sprint(i)), p.op)
 		b.apply(p, s)
 	}
-	if b.where = where; s.outer == nil && s.depth == 0 {
+	b.where = where
+	if s.outer == nil && s.depth == 0 {
 		b.where = "the model's outputs"
 	}
 	for _, v := range g.outputs {
@@ -192,7 +195,8 @@ func (b *builder) apply(p *nodeProto, s *scope) {
 		} else if n.results[i] == nil {
 			refuse(ops.ErrUnsupported, "its output %d", i)
 		}
-		if s.values[name] = n.results[i]; n.results[i].t != nil && n.results[i].t.Name == "" {
+		s.values[name] = n.results[i]
+		if n.results[i].t != nil && n.results[i].t.Name == "" {
 			n.results[i].t.Name = name
 		}
 	}

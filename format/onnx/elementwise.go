@@ -122,6 +122,8 @@ func (v *value) hardSigmoid(alpha, beta float64) *value {
 
 func (v *value) leaky(slope any) *value { return v.unless(v.less(0), v.mul(slope)) }
 
+var geluModes = map[string]ops.PointwiseMode{"none": ops.ModeGELU, "tanh": ops.ModeGELUTanh}
+
 var activations = map[string]operator{
 	"Relu": unary(6, func(x *value) *value {
 		if !x.held().IsFloat() {
@@ -153,7 +155,7 @@ var activations = map[string]operator{
 		return n.in(0).pointwise(ops.PointwiseOp{Mode: ops.ModeSwish, SwishBeta: new(float32(n.real("alpha", 1)))})
 	}},
 	"Gelu": {20, func(n *node) *value {
-		return n.in(0).do(map[string]ops.PointwiseMode{"none": ops.ModeGELU, "tanh": ops.ModeGELUTanh}[n.choice("approximate", "none", "tanh")])
+		return n.in(0).do(geluModes[n.choice("approximate", "none", "tanh")])
 	}},
 }
 

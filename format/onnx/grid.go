@@ -15,12 +15,14 @@ func mirrored(x *value, lo, hi float64) *value {
 	return x.sub(lo).modulo(2 * (hi - lo)).sub(hi - lo).abs().from(hi).cast(x.held())
 }
 
+var tapsPerAxis = map[string]int{"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4}
+
 // gridSample gives each spatial axis an axis of taps, after those of the grid, and sums over them all.
 func gridSample(n *node) *value {
 	x, grid := n.in(0).needRank(3, 6), n.in(1)
 	count, last := x.rank()-2, x.rank()-1
 	need(grid.rank() == x.rank() && grid.dims[last] == count && grid.dims[0] == x.dims[0], "the grid %v does not fit the image %v", grid.dims, x.dims)
-	taps := map[string]int{"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4}[n.choice("mode", "linear", "bilinear", "nearest", "cubic", "bicubic")]
+	taps := tapsPerAxis[n.choice("mode", "linear", "bilinear", "nearest", "cubic", "bicubic")]
 	padding, margin := n.choice("padding_mode", "zeros", "border", "reflection"), 0.5*float64(num.Bit(!n.flag("align_corners")))
 	flat, weight, inside := n.iota(x.dims[0], 2*count), grid.operand(1), n.scalar(tensor.Bool, 1)
 	for i, size := range x.dims[2:] {

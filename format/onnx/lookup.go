@@ -108,6 +108,14 @@ func (n *node) rowsAt(v, coordinates *value, batch int) (rows, places *value) {
 	return rows, places.where(valid, rows.dims[0])
 }
 
+var scatterReductions = map[string]ops.ReductionMode{
+	"add": ops.ReduceAdd, "mul": ops.ReduceMul, "max": ops.ReduceMax, "min": ops.ReduceMin,
+}
+
+var scatterOperations = map[string]ops.PointwiseMode{
+	"add": ops.ModeAdd, "mul": ops.ModeMul, "max": ops.ModeMax, "min": ops.ModeMin,
+}
+
 // scatter is ScatterElements, with indices that may broadcast to the updates. The last of several for one place wins.
 func (n *node) scatter(x *value, axis int, indices, updates *value) *value {
 	how := n.choice("reduction", "none", "add", "mul", "max", "min")
@@ -130,7 +138,7 @@ func (n *node) scatter(x *value, axis int, indices, updates *value) *value {
 		}
 		return updates.pick(axis, winner.expand(x.dims)).where(winner.more(-1), x)
 	}
-	folded := map[string]ops.ReductionMode{"add": ops.ReduceAdd, "mul": ops.ReduceMul, "max": ops.ReduceMax, "min": ops.ReduceMin}[how]
-	combine := map[string]ops.PointwiseMode{"add": ops.ModeAdd, "mul": ops.ModeMul, "max": ops.ModeMax, "min": ops.ModeMin}[how]
-	return x.do(combine, updates.insert(axis).where(hits, identity(folded)).reduce(folded, axis+1).drop(axis+1))
+	reduction := scatterReductions[how]
+	combine := scatterOperations[how]
+	return x.do(combine, updates.insert(axis).where(hits, identity(reduction)).reduce(reduction, axis+1).drop(axis+1))
 }

@@ -29,6 +29,8 @@ func readArrays(t *testing.T, path string) arrays {
 	return all
 }
 
+var tolerances = map[tensor.Type]float64{tensor.F32: 1e-5, tensor.F16: 5e-3}
+
 // Small versions of public architectures agree with ONNX Runtime, to within some roundings of their largest result.
 func TestExportedModels(t *testing.T) {
 	t.Parallel()
@@ -52,7 +54,7 @@ func TestExportedModels(t *testing.T) {
 				for _, x := range tensor.Values[float64](want["y"]) {
 					largest = max(largest, math.Abs(x))
 				}
-				agree(t, want, run(t, g, device, readArrays(t, stem+".3.inputs")), 0, map[tensor.Type]float64{tensor.F32: 1e-5, tensor.F16: 5e-3}[precision]*largest)
+				agree(t, want, run(t, g, device, readArrays(t, stem+".3.inputs")), 0, tolerances[precision]*largest)
 				if testkit.Thorough() {
 					requireSharpCheck(t, g, device)
 				}

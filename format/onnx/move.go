@@ -77,7 +77,8 @@ func (v *value) shift(from, to int) *value {
 
 // expand broadcasts v.
 func (v *value) expand(dims []int) *value {
-	switch dims = broadcast(v.dims, dims); {
+	dims = broadcast(v.dims, dims)
+	switch {
 	case checkDims(dims) == v.size():
 		return v.reshape(dims...)
 	case slices.Contains(dims, 0):
@@ -128,7 +129,8 @@ func concat(axis int, parts ...*value) *value {
 		if v.rank() != first.rank() || !slices.Equal(with(v.dims, axis, 0), with(first.dims, axis, 0)) {
 			refuse(ops.ErrShape, "the dims %v and %v must be equal but for axis %d", first.dims, v.dims, axis)
 		}
-		if length += v.dims[axis]; !v.empty() {
+		length += v.dims[axis]
+		if !v.empty() {
 			first, tensors = v, append(tensors, v.t)
 		}
 	}

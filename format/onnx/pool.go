@@ -66,7 +66,8 @@ var pools = map[string]operator{
 
 // norm returns the p-norm over some axes.
 func (v *value) norm(p int, axes ...int) *value {
-	switch need(p > 0, "its p must be positive"); p {
+	need(p > 0, "its p must be positive")
+	switch p {
 	case 1:
 		return v.reduce(ops.ReduceNorm1, axes...)
 	case 2:

@@ -84,7 +84,8 @@ func consumed(n int) int {
 
 func takeField(wire protowire.Type, data []byte) (f field, rest []byte) {
 	n := 0
-	switch f.wire = wire; wire {
+	f.wire = wire
+	switch wire {
 	case protowire.VarintType:
 		f.number, n = protowire.ConsumeVarint(data)
 	case protowire.Fixed64Type:
@@ -105,7 +106,8 @@ func fields(message []byte) iter.Seq2[protowire.Number, field] {
 		for data := message; len(data) > 0; {
 			number, wire, n := protowire.ConsumeTag(data)
 			var f field
-			if f, data = takeField(wire, data[consumed(n):]); !yield(number, f) {
+			f, data = takeField(wire, data[consumed(n):])
+			if !yield(number, f) {
 				return
 			}
 		}
@@ -140,13 +142,15 @@ func (f field) each(wire protowire.Type, visit func(bits uint64)) {
 type reader struct{ objects, items, depth int }
 
 func (r *reader) object() {
-	if r.objects++; r.objects > maxNodes {
+	r.objects++
+	if r.objects > maxNodes {
 		refuse(ops.ErrUnsupported, "a model may have at most %d nodes, attributes and tensors", maxNodes)
 	}
 }
 
 func extend[T any](r *reader, list *[]T, item T) {
-	if r.items++; r.items > 2*maxList {
+	r.items++
+	if r.items > 2*maxList {
 		refuse(ops.ErrUnsupported, "a model's lists of names and attributes may have at most %d items in all", 2*maxList)
 	}
 	*list = append(*list, item)
@@ -289,7 +293,8 @@ func (r *reader) tensor(message []byte) *tensorProto {
 		case 8:
 			t.name = f.text()
 		case 13:
-			if r.object(); t.external == nil {
+			r.object()
+			if t.external == nil {
 				t.external = map[string]string{}
 			}
 			t.external[find(f.bytes, 1).text()] = find(f.bytes, 2).text()

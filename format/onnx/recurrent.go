@@ -64,6 +64,10 @@ func (c *cell) activate(number int, x *value) *value {
 	return x.do(c.activations[number])
 }
 
+var activationModes = map[string]ops.PointwiseMode{
+	"Sigmoid": ops.ModeSigmoid, "Tanh": ops.ModeTanh, "Relu": ops.ModeReLU,
+}
+
 func recurrence(gates int, usual []string, step func(c *cell, x *value, state []*value) []*value) operator {
 	return operator{7, func(n *node) *value {
 		batchFirst, way := num.Bit(n.flag("layout")), n.choice("direction", "forward", "reverse", "bidirectional")
@@ -80,14 +84,16 @@ func recurrence(gates int, usual []string, step func(c *cell, x *value, state []
 		for d := range directions {
 			c := &cell{node: n, direction: d, width: width, weights: n.in(2).item(0, d)}
 			for _, name := range names[d*len(usual):][:len(usual)] {
-				m, known := map[string]ops.PointwiseMode{"Sigmoid": ops.ModeSigmoid, "Tanh": ops.ModeTanh, "Relu": ops.ModeReLU}[name]
-				if c.activations = append(c.activations, m); !known {
+				m, known := activationModes[name]
+				c.activations = append(c.activations, m)
+				if !known {
 					refuse(ops.ErrUnsupported, "the activation %q", name)
 				}
 			}
 			state := make([]*value, len(results)-1)
 			for i := range state {
-				if state[i] = x.operand(0).expand([]int{x.dims[1], width}); n.optional(5+i) != nil {
+				state[i] = x.operand(0).expand([]int{x.dims[1], width})
+				if n.optional(5+i) != nil {
 					state[i] = n.in(5+i).needRank(3, 3).item(batchFirst, d).reshape(x.dims[1], width)
 				}
 			}

@@ -87,7 +87,10 @@ func (v *value) running(mode ops.ReductionMode, axis int) *value {
 	blocks := v.window(origin, with(v.dims, axis, num.RoundUp(length, block)), nothing).split(axis, num.CeilDiv(length, block), block)
 	totals := blocks.reduce(mode, axis+1)
 	before := totals.window(with(append(origin, 0), axis, -1), totals.dims, nothing).running(mode, axis)
-	combine := map[ops.ReductionMode]ops.PointwiseMode{ops.ReduceAdd: ops.ModeAdd, ops.ReduceMul: ops.ModeMul}[mode]
+	combine := ops.ModeAdd
+	if mode == ops.ReduceMul {
+		combine = ops.ModeMul
+	}
 	return blocks.running(mode, axis+1).do(combine, before).merge(axis, axis+2).slice(axis, 0, length, 1)
 }
 

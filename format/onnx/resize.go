@@ -69,7 +69,12 @@ func (n *node) resizings(axes []int) []resizing {
 		r := resizing{size: x.dims[axis], scale: scales[i], to: 1}
 		length := math.Floor(float64(float32(r.scale) * float32(r.size)))
 		if sizes != nil {
-			r.scale = map[string]float64{"stretch": r.scale, "not_larger": slices.Min(scales), "not_smaller": slices.Max(scales)}[policy]
+			switch policy {
+			case "not_larger":
+				r.scale = slices.Min(scales)
+			case "not_smaller":
+				r.scale = slices.Max(scales)
+			}
 			length = math.Round(r.scale * float64(r.size))
 		}
 		need(length >= 1 && length <= maxList, "the axis %d would have %v elements", axis, length)
@@ -120,11 +125,14 @@ func resize(n *node) *value {
 	return x
 }
 
+var nearestModes = map[string]func(float64) float64{
+	"floor": math.Floor, "ceil": math.Ceil,
+	"round_prefer_floor": func(x float64) float64 { return math.Ceil(x - 0.5) },
+	"round_prefer_ceil":  func(x float64) float64 { return math.Floor(x + 0.5) },
+}
+
 func (v *value) nearest(axis int, sources []float64, rounding string) *value {
-	round := map[string]func(float64) float64{
-		"floor": math.Floor, "ceil": math.Ceil,
-		"round_prefer_floor": func(x float64) float64 { return math.Ceil(x - 0.5) }, "round_prefer_ceil": func(x float64) float64 { return math.Floor(x + 0.5) },
-	}[rounding]
+	round := nearestModes[rounding]
 	position := func(i int) int { return num.Clamp(int(round(sources[i])), 0, v.dims[axis]-1) }
 	times := len(sources) / v.dims[axis]
 	if len(sources)%v.dims[axis] == 0 && !slices.ContainsFunc(num.Range(0, len(sources)), func(i int) bool { return position(i) != i/times }) {

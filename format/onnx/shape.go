@@ -13,7 +13,8 @@ import (
 var shapes = map[string]operator{
 	"Identity": unary(1, func(x *value) *value { return x }),
 	"Dropout": {7, func(n *node) *value {
-		if n.ignore("seed", "ratio"); n.optional(2) != nil && n.in(2).number() != 0 && (n.optional(1) == nil || n.in(1).number() != 0) {
+		n.ignore("seed", "ratio")
+		if n.optional(2) != nil && n.in(2).number() != 0 && (n.optional(1) == nil || n.in(1).number() != 0) {
 			refuse(ops.ErrUnsupported, "dropout in training mode")
 		}
 		n.set(1, table(n.builder, kindBool, []int{1}).expand(n.in(0).dims))
@@ -92,7 +93,10 @@ var shapes = map[string]operator{
 		if n.optional(1) != nil {
 			diagonal = n.in(1).whole()
 		}
-		kept := map[bool]ops.PointwiseMode{false: ops.ModeCmpLe, true: ops.ModeCmpGe}[n.integer("upper", 1) != 0]
+		kept := ops.ModeCmpLe
+		if n.integer("upper", 1) != 0 {
+			kept = ops.ModeCmpGe
+		}
 		return x.where(x.along(x.rank()-1).sub(x.along(x.rank()-2)).test(kept, diagonal), 0)
 	}},
 }
@@ -234,10 +238,16 @@ func pad(n *node) *value {
 			continue
 		}
 		x = x.take(axis, dims[axis], func(i int) int {
-			at, period := i+start[axis]-cut, map[bool]int{false: size, true: max(2*size-2, 1)}[how == "reflect"]
+			at := i + start[axis] - cut
 			if how == "edge" {
 				return cut + num.Clamp(at, 0, size-1)
-			} else if at = (at%period + period) % period; at >= size {
+			}
+			period := size
+			if how == "reflect" {
+				period = max(2*size-2, 1)
+			}
+			at = (at%period + period) % period
+			if at >= size {
 				return cut + period - at
 			}
 			return cut + at

@@ -63,7 +63,8 @@ func readTensors(t *testing.T, dir, prefix string, names []string) arrays {
 		data, err := os.ReadFile(filepath.Join(dir, "test_data_set_0", fmt.Sprint(prefix, i, ".pb")))
 		require.NoError(t, err)
 		a, err := onnx.ReadTensor(data)
-		if require.NoError(t, err); a != nil {
+		require.NoError(t, err)
+		if a != nil {
 			all[name] = a
 		}
 	}

@@ -47,10 +47,15 @@ var kinds = map[kind]kindInfo{
 	25: {tensor.U8, 2, true}, 26: {tensor.I8, 2, false},
 }
 
+// unsupportedKinds describes some values of onnx.proto's TensorProto.DataType.
+var unsupportedKinds = map[kind]string{
+	0: "anything but a tensor", 8: "a tensor of strings", 14: "a complex tensor", 15: "a complex tensor",
+}
+
 func (k kind) info() kindInfo {
 	info, known := kinds[k]
 	if !known {
-		name := map[kind]string{0: "anything but a tensor", 8: "a tensor of strings", 14: "a complex tensor", 15: "a complex tensor"}[k]
+		name := unsupportedKinds[k]
 		if name == "" {
 			name = fmt.Sprint("the element type ", int(k))
 		}

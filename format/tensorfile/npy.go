@@ -72,7 +72,8 @@ func readNPY(data []byte) (*tensor.Array, error) {
 	a := &tensor.Array{Type: named(descriptions, descr[2]), Data: body}
 	for _, length := range strings.Fields(strings.ReplaceAll(shape[1], ",", " ")) {
 		n, err := strconv.Atoi(strings.TrimSuffix(length, "L")) // as Python 2 wrote it
-		if a.Dims = append(a.Dims, n); err != nil || n < 0 {
+		a.Dims = append(a.Dims, n)
+		if err != nil || n < 0 {
 			return nil, fmt.Errorf("the shape (%.100s) must list whole numbers", shape[1])
 		}
 	}

@@ -2,13 +2,12 @@ package tensorfile
 
 import (
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	strict "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"hipdnn/internal/base/limit"
@@ -78,7 +77,7 @@ func readSafetensors(data []byte) (map[string]*tensor.Array, error) {
 		return nil, fmt.Errorf("its header has %d bytes, and may have at most %d", end-8, limit.HeaderBytes)
 	}
 	var header map[string]jsontext.Value
-	if err := strict.Unmarshal(data[8:end], &header); err != nil { // which refuses a name that is given twice
+	if err := json.Unmarshal(data[8:end], &header); err != nil { // which refuses a name that is given twice
 		return nil, fmt.Errorf("the header: %w", err)
 	}
 	var notes map[string]string
@@ -94,7 +93,8 @@ func readSafetensors(data []byte) (map[string]*tensor.Array, error) {
 			return nil, fmt.Errorf("tensor %q needs a place of its own within the %d bytes of data, not %.60s", name, len(body), fmt.Sprint(e.Offsets))
 		}
 		a := &tensor.Array{Type: named(dtypes, e.Dtype), Dims: e.Shape, Data: body[e.Offsets[0]:e.Offsets[1]]}
-		if arrays[name], room = a, room-len(a.Data); a.Type == 0 {
+		arrays[name], room = a, room-len(a.Data)
+		if a.Type == 0 {
 			continue
 		} else if err := checkSize(a); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", name, err)
@@ -133,7 +133,7 @@ func Marshal(arrays map[string]*tensor.Array) ([]byte, error) {
 		header[name] = entry{dtypes[a.Type], append([]int{}, a.Dims...), []int{end, end + len(data)}}
 		parts, end = append(parts, data), end+len(data)
 	}
-	text, err := json.Marshal(header)
+	text, err := json.Marshal(header, json.Deterministic(true))
 	text = append(text, strings.Repeat(" ", -len(text)&7)...)
 	parts[0] = append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...)
 	return slices.Concat(parts...), err

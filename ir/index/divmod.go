@@ -57,7 +57,8 @@ func (e Expr) split(k int) (whole, rest Expr) {
 			others = append(others, t)
 		}
 	}
-	if rest = e; len(multiples) > 0 {
+	rest = e
+	if len(multiples) > 0 {
 		rest = Sum(others, constant)
 	}
 	lo, _ := rest.Range()

@@ -60,7 +60,10 @@ func (e Expr) atom(widen string) string {
 	case KindLookup:
 		return e.Name() + "[" + a.Format(widen) + "]"
 	case KindMin, KindMax:
-		name := map[Kind]string{KindMin: "minimum", KindMax: "maximum"}[e.Kind()]
+		name := "minimum"
+		if e.Kind() == KindMax {
+			name = "maximum"
+		}
 		if widen != "" && (a.Wide() || b.Wide()) {
 			name += "<" + widen + ">"
 		}
@@ -88,6 +91,8 @@ func Parse(text string, vars map[string]Expr) (Expr, error) {
 	return e, nil
 }
 
+var functionKinds = map[string]Kind{"minimum": KindMin, "maximum": KindMax}
+
 func fromAST(tree ast.Expr, vars map[string]Expr) (Expr, bool) {
 	switch t := tree.(type) {
 	case *ast.ParenExpr:
@@ -104,7 +109,7 @@ func fromAST(tree ast.Expr, vars map[string]Expr) (Expr, bool) {
 			return Lookup(table.Name, position), true
 		}
 	case *ast.CallExpr:
-		kind := map[string]Kind{"minimum": KindMin, "maximum": KindMax}[fmt.Sprint(t.Fun)]
+		kind := functionKinds[fmt.Sprint(t.Fun)]
 		if kind != 0 && len(t.Args) == 2 {
 			x, okX := fromAST(t.Args[0], vars)
 			if y, okY := fromAST(t.Args[1], vars); okX && okY {

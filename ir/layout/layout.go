@@ -85,7 +85,8 @@ func (l Layout) At(reg, thread index.Expr) Point {
 	bases := slices.Concat(l.Lane, l.Wave)
 	for axis := range p {
 		own, shared := apply(l.Reg, axis, reg), apply(bases, axis, thread)
-		if p[axis] = own.Add(shared); bitsOf(l.Reg, axis)&bitsOf(bases, axis) != 0 {
+		p[axis] = own.Add(shared)
+		if bitsOf(l.Reg, axis)&bitsOf(bases, axis) != 0 {
 			p[axis] = own.Xor(shared)
 		}
 		p[axis] = p[axis].Add(reg.Div(1 << len(l.Reg)).Mul(l.Step[axis]))
@@ -192,7 +193,8 @@ func (l Layout) Transposed() Layout {
 func (l Layout) Replica(thread index.Expr) index.Expr {
 	bases, next := slices.Concat(l.Lane, l.Wave), 1
 	for i, c := range bases {
-		if bases[i] = (Coord{}); c == (Coord{}) {
+		bases[i] = (Coord{})
+		if c == (Coord{}) {
 			bases[i][0], next = next, next*2
 		}
 	}

@@ -41,7 +41,8 @@ func TestAtIsTheLinearMap(t *testing.T) {
 		reg, thread := index.Var("reg", l.Regs()), index.Var("thread", 16)
 		p := l.At(reg, thread)
 		for n := range l.Regs() * 16 {
-			value := func(v index.Expr) int { return map[index.Expr]int{reg: n / 16, thread: n % 16}[v] }
+			values := map[index.Expr]int{reg: n / 16, thread: n % 16}
+			value := func(v index.Expr) int { return values[v] }
 			require.Equal(t, brute(l, n/16, n%16), Coord{p[0].Eval(value), p[1].Eval(value)}, "%v", l)
 		}
 	}

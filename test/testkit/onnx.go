@@ -52,7 +52,11 @@ func (g ONNX) Input(name string, t tensor.Type, dims ...any) ONNX {
 	shape := []byte{}
 	for _, d := range dims {
 		_, symbolic := d.(string)
-		shape = append(shape, message(1, message(map[bool]int{false: 1, true: 2}[symbolic], d))...)
+		field := 1
+		if symbolic {
+			field = 2
+		}
+		shape = append(shape, message(1, message(field, d))...)
 	}
 	return g.with(11, message(1, name, 2, message(1, message(1, onnxTypes[t], 2, shape))))
 }
@@ -74,7 +78,8 @@ func (g ONNX) Number(name string, x float64) ONNX {
 func (g ONNX) Weights(name string, factor float64, dims ...int) ONNX {
 	a, random := tensor.NewArray(tensor.F32, dims...), rand.New(rand.NewPCG(uint64(len(g)), 1))
 	for i := range a.Len() {
-		if a.Set(i, (random.Float64()+0.5)*factor); factor < 0 && random.IntN(2) == 0 {
+		a.Set(i, (random.Float64()+0.5)*factor)
+		if factor < 0 && random.IntN(2) == 0 {
 			a.Set(i, -a.At(i))
 		}
 	}

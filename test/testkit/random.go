@@ -50,7 +50,8 @@ func Graphs() *rapid.Generator[*ops.Graph] {
 		}
 		for i, y := range r.values[1:] {
 			if i == len(r.values)-2 || r.oneIn(4) {
-				if y = r.arrange(r.g.Output(fmt.Sprint("y", i), y)); cmp.Or(y.Type, r.g.IOType).Bits() < 8 { // whose gaps must be whole bytes
+				y = r.arrange(r.g.Output(fmt.Sprint("y", i), y))
+				if cmp.Or(y.Type, r.g.IOType).Bits() < 8 { // whose gaps must be whole bytes
 					y.Ordered(tensor.Order(y.Strides)...)
 				}
 			}

@@ -18,7 +18,8 @@ type Queue struct {
 func NewQueue(name string) (*Queue, error) {
 	q := &Queue{}
 	var err error
-	if name = cmp.Or(name, os.Getenv("HIPDNN_DEVICE")); name == "" {
+	name = cmp.Or(name, os.Getenv("HIPDNN_DEVICE"))
+	if name == "" {
 		q.home, err = runtime.OpenCallers()
 	} else {
 		q.home, err = runtime.Open(name)

@@ -129,7 +129,8 @@ func (t Table) vector(field, elementSize int) (start Offset, length int) {
 		return 0, 0
 	}
 	length = t.table.VectorLen(at)
-	if *t.budget -= length * elementSize; *t.budget < 0 {
+	*t.budget -= length * elementSize
+	if *t.budget < 0 {
 		panic(errors.New("a list is longer than the file"))
 	}
 	return t.table.Vector(at), length
@@ -145,7 +146,8 @@ func (t Table) FirstSet(from int) int {
 	vtable := Offset(flatbuffers.SOffsetT(t.table.Pos) - t.table.GetSOffsetT(t.table.Pos))
 	count, tableBytes := (int(t.table.GetVOffsetT(vtable))-headerBytes)/2, t.table.GetVOffsetT(vtable+2)
 	for field := from; field < count; field++ {
-		if *t.budget -= 2; *t.budget < 0 {
+		*t.budget -= 2
+		if *t.budget < 0 {
 			panic(errors.New("a list is longer than the file"))
 		}
 		start, end := t.table.Offset(slot(field)), tableBytes
@@ -198,7 +200,8 @@ func (t Table) Strings(field int) (texts []string) {
 	start, length := t.vector(field, 4)
 	for i := range Offset(length) {
 		texts = append(texts, t.table.String(start+4*i))
-		if *t.budget -= len(texts[i]); *t.budget < 0 {
+		*t.budget -= len(texts[i])
+		if *t.budget < 0 {
 			panic(errors.New("a list is longer than the file"))
 		}
 		texts[i] = strings.Clone(texts[i])

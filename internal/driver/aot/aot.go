@@ -51,9 +51,12 @@ func (p *Package) checkReal() error {
 // Plan returns the plan file.
 func (p *Package) Plan() ([]File, error) { return []File{{Name: p.Name + ".plan", plan: p.File}}, nil }
 
+// machineNames gives LLVM's names for Go's architectures.
+var machineNames = map[string]string{"amd64": "x86_64", "arm64": "aarch64"}
+
 // Fatbin returns an offload bundle. Its first entry is the host's, which is empty unless the host was compiled for.
 func (p *Package) Fatbin() ([]File, error) {
-	machine := map[string]string{"amd64": "x86_64", "arm64": "aarch64"}[runtime.GOARCH]
+	machine := machineNames[runtime.GOARCH]
 	entries := []bundle.Entry{{ID: "host-" + machine + "-unknown-linux-gnu-"}}
 	for _, one := range p.Plans {
 		switch {

@@ -31,15 +31,17 @@ func render(name string, data any) ([]byte, error) {
 	return out.Bytes(), err
 }
 
+var goTypes = map[tensor.Type]string{
+	tensor.F64: "float64", tensor.I64: "int64", tensor.I32: "int32", tensor.I8: "int8", tensor.I4: "int8", tensor.U8: "uint8", tensor.Bool: "uint8",
+	tensor.I16: "int16", tensor.U16: "uint16", tensor.U32: "uint32", tensor.U64: "uint64",
+}
+
 // goType returns the Go type in which callers pass elements.
 func goType(t tensor.Type) string {
 	if t.IsFloat() && t != tensor.F64 {
 		return "float32"
 	}
-	return map[tensor.Type]string{
-		tensor.F64: "float64", tensor.I64: "int64", tensor.I32: "int32", tensor.I8: "int8", tensor.I4: "int8", tensor.U8: "uint8", tensor.Bool: "uint8",
-		tensor.I16: "int16", tensor.U16: "uint16", tensor.U32: "uint32", tensor.U64: "uint64",
-	}[t]
+	return goTypes[t]
 }
 
 const mostEmbedded = 1_900_000_000 // the linker takes 2 GB in all

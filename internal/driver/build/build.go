@@ -86,14 +86,16 @@ func (u *Unit) schedule(g *ops.Graph, choices *tunable.Choices, after func(pass 
 	last := time.Now()
 	done := func(pass string) {
 		logging.Printf(zap.DebugLevel, "passes", "%s took %v", pass, time.Since(last))
-		if last = time.Now(); after != nil {
+		last = time.Now()
+		if after != nil {
 			after(pass)
 		}
 	}
 	if u.Module, err = g.Lower(); err != nil {
 		return err
 	}
-	if u.Module.Funcs[0].Choices = choices; u.Unfused {
+	u.Module.Funcs[0].Choices = choices
+	if u.Unfused {
 		passes.Separate(u.Module)
 	}
 	done("lower")

@@ -35,7 +35,8 @@ func OpenDevice(name string) (*runtime.Device, error) {
 	if name == "" {
 		for _, d := range runtime.Devices() {
 			_, _, err := jit.ParseArch(d.Arch)
-			if name = d.Name; err == nil {
+			name = d.Name
+			if err == nil {
 				break
 			}
 			logging.Warn("hipdnn", "passing over %s: %v", d.Name, err)

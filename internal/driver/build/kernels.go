@@ -52,7 +52,8 @@ func kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 	originals, buffers := make([]*original, len(m.Funcs)), make([][]*ir.Buffer, len(m.Funcs))
 	for i, f := range m.Funcs {
 		var text string
-		if text, buffers[i] = signature(f); known[text] == nil {
+		text, buffers[i] = signature(f)
+		if known[text] == nil {
 			known[text], distinct.Funcs = &original{len(distinct.Funcs), buffers[i]}, append(distinct.Funcs, f)
 		}
 		originals[i] = known[text]
@@ -62,7 +63,8 @@ func kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 		markAliases(k, distinct.Funcs[i])
 	}
 	for i, o := range originals {
-		if all[i] = scheduled[o.number]; distinct.Funcs[o.number] == m.Funcs[i] {
+		all[i] = scheduled[o.number]
+		if distinct.Funcs[o.number] == m.Funcs[i] {
 			continue
 		}
 		all[i] = new(*all[i])

@@ -95,7 +95,8 @@ func (u *Unit) Settings() (knob.Settings, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", KnobsVariable, err)
 	}
-	if maps.Copy(all, u.Knobs); len(all) == 0 {
+	maps.Copy(all, u.Knobs)
+	if len(all) == 0 {
 		return all, nil
 	}
 	return all.Resolve(u.Offer())

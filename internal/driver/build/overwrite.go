@@ -19,7 +19,8 @@ func overwritable(f *ir.Func) map[*ir.Buffer]*ir.Buffer {
 		if n.Op != ir.OpLoad || n.Buffer.Role != ir.Input || n.Buffer.Type.Bits() < 8 || seen[n.Buffer] {
 			continue
 		}
-		if seen[n.Buffer] = true; n.Buffer.Ragged == nil {
+		seen[n.Buffer] = true
+		if n.Buffer.Ragged == nil {
 			if store := onlyStore(f.Nodes[i:], n.Buffer); store != nil && storesOnce(f, store) {
 				over[n.Buffer] = store.Buffer
 			}

@@ -46,7 +46,8 @@ func (u *Unit) Plan() *plan.Plan {
 		l := plan.Launch{FLOPs: flops(u.Module.Funcs[i]), Kernel: k.Name, Blocks: k.Blocks, Threads: k.AllThreads(), SharedBytes: hip.DynamicShared(u.Chip, k)}
 		for _, m := range k.Params {
 			arg := args[m.Buffer]
-			if arg.TensorMap = m.TensorMap; m.TensorMap == nil && !arg.Rows {
+			arg.TensorMap = m.TensorMap
+			if m.TensorMap == nil && !arg.Rows {
 				l.BytesMoved += min(m.Buffer.Bytes(), m.Buffer.DenseBytes())
 			}
 			l.Args = append(l.Args, arg)

@@ -28,6 +28,8 @@ func run[T any](ctx context.Context, t *testing.T, action chromedp.Action[T]) T 
 	return result
 }
 
+var marks = map[string]string{"kernel": "weights_1", "hip": "weights_1", "asm": "v_exp_f32"}
+
 func TestThePageInABrowser(t *testing.T) {
 	testkit.NeedHipRTC(t)
 	const hostile = `</pre></title><script>document.title="broken"</script><img src=x>`
@@ -69,7 +71,7 @@ func TestThePageInABrowser(t *testing.T) {
 	assert.Equal(t, []int{1, 0, 3, 5, 0}, counts, "our script, no image, the inputs and two kernels, five tensors, and nothing fetched")
 	require.Len(t, weights, len(record.stages))
 	for stage, marked := range weights {
-		want := map[string]string{"kernel": "weights_1", "hip": "weights_1", "asm": "v_exp_f32"}[stage]
+		want := marks[stage]
 		assert.Contains(t, marked, cmp.Or(want, "= exp"), stage)
 		assert.NotContains(t, marked, "mfma", stage)
 	}

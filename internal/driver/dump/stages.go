@@ -54,6 +54,8 @@ type Record struct {
 	stages []stage
 }
 
+var sourceExtensions = map[jit.Backend]string{jit.HIP: "hip", jit.LLVM: "ll"}
+
 // Trace schedules a graph in a unit, compiles it and keeps each stage. If there is no assembly to be had, that stage says why.
 func Trace(ctx context.Context, g *ops.Graph, u *build.Unit) (*Record, error) {
 	g, err := g.Expand()
@@ -69,7 +71,7 @@ func Trace(ctx context.Context, g *ops.Graph, u *build.Unit) (*Record, error) {
 	for _, k := range u.Distinct() {
 		kernels += k.String() + "\n"
 	}
-	source := newStage(string(backend), map[jit.Backend]string{jit.HIP: "hip", jit.LLVM: "ll"}[backend], nameSpans(u.Source(), u.Distinct()))
+	source := newStage(string(backend), sourceExtensions[backend], nameSpans(u.Source(), u.Distinct()))
 	r.stages = append(r.stages, newStage("kernel", "txt", nameSpans(kernels, u.Distinct())), source)
 
 	compiler, err := jit.New(arch, backend)
@@ -112,7 +114,8 @@ func origins(g *ops.Graph) map[*ops.Tensor]int {
 // lineSpans gives the lines that start with prefix the values in turn.
 func lineSpans(text, prefix string, values []int) (spans []span) {
 	for line := range strings.Lines(text) {
-		if spans = append(spans, span{Text: line}); strings.HasPrefix(line, prefix) {
+		spans = append(spans, span{Text: line})
+		if strings.HasPrefix(line, prefix) {
 			spans[len(spans)-1].Value, values = values[0], values[1:]
 		}
 	}

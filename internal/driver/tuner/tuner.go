@@ -64,7 +64,8 @@ func (j Job) Run(ctx context.Context) (Result, error) {
 	limited, cancel := context.WithTimeout(ctx, j.Budget)
 	defer cancel()
 	err := s.run(limited)
-	if s.Finished = err == nil; limited.Err() != nil && errors.Is(err, limited.Err()) {
+	s.Finished = err == nil
+	if limited.Err() != nil && errors.Is(err, limited.Err()) {
 		err = ctx.Err()
 	}
 	return s.Result, err
@@ -192,7 +193,8 @@ func (s *search) try(ctx context.Context, problem tunable.Problem, c *candidate)
 		return ctx.Err()
 	}
 	took, err := s.measure(ctx, c)
-	switch s.Tried++; {
+	s.Tried++
+	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err != nil && s.After == 0:

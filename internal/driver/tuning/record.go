@@ -3,7 +3,6 @@ package tuning
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"hipdnn/internal/base/atomicfile"
 	"hipdnn/internal/base/limit"

@@ -1,12 +1,13 @@
 package tuning
 
 import (
-	"encoding/json"
 	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	json "github.com/go-json-experiment/json/v1"
 
 	"hipdnn/internal/base/logging"
 	"hipdnn/ir/tunable"

@@ -22,7 +22,8 @@ func of[T ops.Operation](name string) Type { return Type{name, *new(T)} }
 func Of(op ops.Operation) (t Type, number int) {
 	all := slices.Concat(Upstream, Extensions)
 	number = slices.IndexFunc(all, func(t Type) bool { return reflect.TypeOf(t.op) == reflect.TypeOf(op) })
-	if t = all[number]; number >= len(Upstream) {
+	t = all[number]
+	if number >= len(Upstream) {
 		number = 0
 	}
 	return t, number

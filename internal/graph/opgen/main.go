@@ -65,7 +65,8 @@ func generate(root, only string, dry bool, report io.Writer) error {
 	}
 	for _, out := range outputs {
 		if text := changed[out.path]; text != nil {
-			if fmt.Fprintln(report, out.path); dry {
+			fmt.Fprintln(report, out.path)
+			if dry {
 				continue
 			}
 			if err := atomicfile.Write(filepath.Join(root, out.path), text, 0o666); err != nil {
@@ -86,7 +87,10 @@ func render(s spec, name string, old []byte) ([]byte, error) {
 			return lines
 		},
 		"note": func(text string) string {
-			return map[bool]string{true: " // " + strings.Join(strings.Fields(text), " ")}[text != ""]
+			if text == "" {
+				return ""
+			}
+			return " // " + strings.Join(strings.Fields(text), " ")
 		},
 	}).ParseFS(templates, "templates/"+name+".tmpl")
 	if err != nil {

@@ -45,11 +45,18 @@ type field struct {
 func (f field) GoType() string { return cmp.Or(f.Type, "*Tensor") }
 
 func (f field) Tag() string {
-	kind := map[bool]string{false: "out", true: "in"}[f.In != ""]
+	kind := "out"
+	if f.In != "" {
+		kind = "in"
+	}
 	if f.Attr != "" {
 		kind = "attr"
 	}
-	return fmt.Sprintf("`%s:%q`", kind, f.In+f.Out+f.Attr+map[bool]string{true: ",optional"}[f.Optional])
+	optional := ""
+	if f.Optional {
+		optional = ",optional"
+	}
+	return fmt.Sprintf("`%s:%q`", kind, f.In+f.Out+f.Attr+optional)
 }
 
 type spec []entry
@@ -84,7 +91,11 @@ func (s spec) Numbered() spec {
 // Table returns the name of a node's table.
 func (e entry) Table() string {
 	name, extended := strings.CutSuffix(e.Node, "VarianceExt")
-	return name + "Attributes" + map[bool]string{true: "VarianceExt"}[extended]
+	suffix := ""
+	if extended {
+		suffix = "VarianceExt"
+	}
+	return name + "Attributes" + suffix
 }
 
 var schemaTypes = map[string]string{
@@ -99,7 +110,11 @@ func (s spec) Declaration(f field) (string, error) {
 	case f.Attr == "" && kind == "[]*Tensor":
 		return f.In + f.Out + "_tensor_uids: [long]", nil
 	case f.Attr == "" && kind == "Tensor":
-		return f.In + f.Out + "_tensor_uid: long" + map[bool]string{true: " = null"}[f.Optional], nil
+		nullable := ""
+		if f.Optional {
+			nullable = " = null"
+		}
+		return f.In + f.Out + "_tensor_uid: long" + nullable, nil
 	}
 	name := schemaTypes[kind]
 	if e, ok := s.find(kind); ok && e.Enum != "" {
@@ -126,7 +141,8 @@ func (s spec) Signature(e entry) (parts [3]string, err error) {
 		if last := len(parameters) - 1; last >= 0 {
 			parameters[last] = strings.TrimSuffix(parameters[last], " "+kind)
 		}
-		if parameters = append(parameters, parameter+" "+kind); strings.HasPrefix(kind, "[]") {
+		parameters = append(parameters, parameter+" "+kind)
+		if strings.HasPrefix(kind, "[]") {
 			parameter = "append(" + kind + "(nil), " + parameter + "...)"
 		}
 		settings = append(settings, name+": "+parameter)

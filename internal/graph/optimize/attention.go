@@ -134,7 +134,8 @@ func (e *editor) unrepeated(t *ops.Tensor) *ops.Tensor {
 
 // simplify shares repeated heads, and reads a bias without its broadcast. One of zeros goes, and a triangle becomes a causal mask.
 func (e *editor) simplify(op *ops.AttentionOp) {
-	if op.K, op.V = e.unrepeated(op.K), e.unrepeated(op.V); op.Bias == nil {
+	op.K, op.V = e.unrepeated(op.K), e.unrepeated(op.V)
+	if op.Bias == nil {
 		return
 	}
 	op.Bias = e.bare(op.Bias)

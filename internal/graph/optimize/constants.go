@@ -55,7 +55,8 @@ func (v *Evaluator) Evaluate(t *ops.Tensor) (*tensor.Array, error) {
 		v.known = map[*ops.Tensor]*tensor.Array{}
 	}
 	n := v.Writers[t]
-	if v.spent += work(n); work(n) > 4*mostForNode || v.spent > mostForModel {
+	v.spent += work(n)
+	if work(n) > 4*mostForNode || v.spent > mostForModel {
 		return nil, fmt.Errorf("%w: a shape or a branch depends on too much arithmetic, such as %v", ops.ErrUnsupported, n)
 	}
 	alone, err := v.isolate(n)
@@ -144,7 +145,8 @@ func (e *editor) foldConstants() {
 			return
 		}
 		n := e.writers[t]
-		if settled[t] = true; t.Data != nil && t.Type == tensor.Bool { // a mask that the exporter has folded
+		settled[t] = true
+		if t.Data != nil && t.Type == tensor.Bool { // a mask that the exporter has folded
 			e.replace(t, e.compact(t.Data))
 		}
 		if n == nil {
@@ -156,7 +158,8 @@ func (e *editor) foldConstants() {
 			return
 		}
 		var a *tensor.Array
-		if a, e.err = v.Evaluate(t); e.err == nil {
+		a, e.err = v.Evaluate(t)
+		if e.err == nil {
 			e.replace(t, e.compact(a))
 		}
 	}

@@ -48,7 +48,10 @@ func (e *editor) averaged(t *ops.Tensor) (x *ops.Tensor, dims []int) {
 	}
 	for axis, length := range op.In.Dims {
 		if length != t.Dims[axis] {
-			return map[bool]*ops.Tensor{true: op.In}[num.Product(t.Dims[axis:]) == 1], op.In.Dims[axis:]
+			if num.Product(t.Dims[axis:]) != 1 {
+				return nil, op.In.Dims[axis:]
+			}
+			return op.In, op.In.Dims[axis:]
 		}
 	}
 	return nil, nil

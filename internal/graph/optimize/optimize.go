@@ -116,7 +116,8 @@ func (e *editor) tidy() {
 		}
 		for _, slot := range slots(n.Op, fields.In) {
 			x := e.current(*slot)
-			if *slot = x; Fixed(x) && e.readers[x] == nil {
+			*slot = x
+			if Fixed(x) && e.readers[x] == nil {
 				e.g.Tensors = append(e.g.Tensors, x)
 			}
 			if !slices.Contains(e.readers[x][max(len(e.readers[x])-1, 0):], n) {
@@ -125,7 +126,8 @@ func (e *editor) tidy() {
 			visit(x)
 		}
 		for _, out := range n.Outputs() {
-			if e.writers[out], out.Type = n, cmp.Or(out.Type, tensor.F32); out.Virtual {
+			e.writers[out], out.Type = n, cmp.Or(out.Type, tensor.F32)
+			if out.Virtual {
 				e.g.Tensors = append(e.g.Tensors, out)
 			}
 		}

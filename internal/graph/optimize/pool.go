@@ -22,7 +22,8 @@ type weights struct {
 }
 
 func (w weights) transposed(order []int) weights {
-	if w.dims, w.strides = num.Pick(w.dims, order), num.Pick(w.strides, order); w.factors != nil {
+	w.dims, w.strides = num.Pick(w.dims, order), num.Pick(w.strides, order)
+	if w.factors != nil {
 		w.steps = num.Pick(w.steps, order)
 	}
 	return w

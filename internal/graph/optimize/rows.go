@@ -16,7 +16,8 @@ func (e *editor) orderRows() {
 		}
 		bias, y := e.added(op.C, op.B.Dims[1])
 		linear := func(x *ops.Tensor) *ops.Tensor {
-			if x = ops.MatMul(x, op.B).As(op.C.Type); bias != nil {
+			x = ops.MatMul(x, op.B).As(op.C.Type)
+			if bias != nil {
 				return ops.Add(x, bias).As(y.Type)
 			}
 			return x

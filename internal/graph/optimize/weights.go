@@ -109,7 +109,8 @@ func (e *editor) foldBatchNorms() {
 		}
 		var lists [5][]float64
 		for i, t := range []*ops.Tensor{norm.Scale, norm.Bias, norm.Mean, norm.Variance, bias} {
-			if lists[i] = e.list(t, perChannel[0]); lists[i] == nil {
+			lists[i] = e.list(t, perChannel[0])
+			if lists[i] == nil {
 				ok = false
 			}
 		}
@@ -187,7 +188,11 @@ func (e *editor) mergeProjections(first *ops.MatMulOp, merged map[*ops.MatMulOp]
 		merged[op] = true
 	}
 	if biased {
-		all = ops.Add(all, Constant(e.g, tensor.From(map[bool]tensor.Type{false: tensor.F32, true: tensor.F64}[all.Type == tensor.F64], biases))).As(results[0].Type)
+		biasType := tensor.F32
+		if all.Type == tensor.F64 {
+			biasType = tensor.F64
+		}
+		all = ops.Add(all, Constant(e.g, tensor.From(biasType, biases))).As(results[0].Type)
 	}
 	start := 0
 	for i, y := range results {

@@ -89,7 +89,8 @@ func makeRoom(dir string, bytes, most int64) {
 	a := &allowance
 	a.Lock()
 	defer a.Unlock()
-	if a.bytes -= bytes; a.bytes >= 0 && a.dir == dir && a.most == most {
+	a.bytes -= bytes
+	if a.bytes >= 0 && a.dir == dir && a.most == most {
 		return
 	}
 	a.dir, a.most, a.bytes = dir, most, min(most/share, most-bytes)

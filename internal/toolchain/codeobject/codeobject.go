@@ -128,7 +128,11 @@ func readNVIDIA(info []byte, symbols []elf.Symbol, kernels map[string]*Kernel) {
 				if kernels[name] == nil {
 					kernels[name] = &Kernel{Name: name}
 				}
-				*map[byte]*int{frameSize: &kernels[name].ScratchBytes, registers: &kernels[name].VGPRs}[attribute] = value
+				if attribute == frameSize {
+					kernels[name].ScratchBytes = value
+				} else {
+					kernels[name].VGPRs = value
+				}
 			}
 		}
 		info = info[4+length:]

@@ -113,7 +113,11 @@ func (j *Job) apart(ctx context.Context) (r reply) {
 
 // keep saves the source for a bug report, and says where.
 func (j *Job) keep() string {
-	f, err := os.CreateTemp("", "hipdnn-crash-*"+map[bool]string{false: ".hip", true: ".ll"}[j.Prefix == ""])
+	extension := ".hip"
+	if j.Prefix == "" {
+		extension = ".ll"
+	}
+	f, err := os.CreateTemp("", "hipdnn-crash-*"+extension)
 	if err == nil {
 		_, err = f.WriteString(j.Source)
 		err = errors.Join(err, f.Close())
