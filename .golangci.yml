@@ -7,6 +7,7 @@ linters:
     - gocognit
     - gocritic
     - intrange
+    - lll
     - misspell
     - nilerr
     - revive
@@ -14,6 +15,9 @@ linters:
     - unparam
     - usetesting
   settings:
+    lll:
+      line-length: 120
+      tab-width: 4
     errcheck:
       # Writes to standard output are checked once, where the command ends.
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln, os.RemoveAll]

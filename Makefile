@@ -49,11 +49,12 @@ test:
 	go test -vet=off -timeout 30m ./...
 	go test -vet=off -buildmode=default -race -run Concurrent ./test/stress
 
-# Needs golangci-lint, ruff and mypy.
+# Needs golangci-lint, clang-format, ruff and mypy.
 lint:
 	go vet ./...
 	CGO_ENABLED=0 go build ./ops ./ir/... ./passes/... ./codegen/... ./format/... ./plan
 	golangci-lint run
+	clang-format --dry-run --Werror $$(find capi codegen examples internal jit runtime test -name '*.[ch]')
 	ruff check bench python
 	ruff format --check bench python
 	mypy bench python/hipdnn_go

@@ -5,8 +5,9 @@ import (
 	"time"
 )
 
-// runCancellable returns what work returns. If ctx ends and work takes more than a moment to notice, it returns ctx's error and leaves work to end
-// by itself, so work must share nothing that the caller goes on to use. A panic reaches the caller.
+// runCancellable returns what work returns. If ctx ends and work takes more than a moment to notice, it returns ctx's
+// error and leaves work to end by itself, so work must share nothing that the caller goes on to use. A panic reaches
+// the caller.
 func runCancellable[T any](ctx context.Context, work func() (T, error)) (none T, _ error) {
 	const moment = 250 * time.Millisecond
 	if err := ctx.Err(); err != nil {

@@ -164,7 +164,9 @@ func (c *config) schedule(ctx context.Context, g *ops.Graph, device *runtime.Dev
 		c.budget = cmp.Or(c.budget, tuner.DefaultBudget)
 	}
 	if c.budget > 0 {
-		job := tuner.Job{Graph: g, Device: device, Backend: c.backend, Knobs: c.knobs, File: tuning.Path(c.record), Budget: c.budget}
+		job := tuner.Job{
+			Graph: g, Device: device, Backend: c.backend, Knobs: c.knobs, File: tuning.Path(c.record), Budget: c.budget,
+		}
 		job.Progress = func(line string) { logging.Printf(zap.InfoLevel, "tuning", "%s", line) }
 		_, err := job.Run(ctx)
 		if errors.Is(err, verify.ErrUnchecked) {

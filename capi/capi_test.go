@@ -26,7 +26,8 @@ import (
 
 func TestMain(m *testing.M) { testkit.Main(m) }
 
-// made runs make and returns the files that match a pattern. On a machine without Go, HIPDNN_TEST_BUILT is a folder that holds them already.
+// made runs make and returns the files that match a pattern. On a machine without Go, HIPDNN_TEST_BUILT is a folder
+// that holds them already.
 func made(t *testing.T, out, pattern string, args ...string) string {
 	built := os.Getenv("HIPDNN_TEST_BUILT")
 	if built == "" {
@@ -47,7 +48,9 @@ func TestTheInstallation(t *testing.T) {
 	plugin := filepath.Join(lib, "libhipdnn_go_plugin.so")
 	cc := func(name string, args ...string) string {
 		path := filepath.Join(out, name)
-		testkit.Run(t, ".", "cc", append([]string{"-Wall", "-Wextra", "-Werror", "-I", filepath.Join(prefix, "include"), "-o", path}, args...)...)
+		testkit.Run(t, ".", "cc", append([]string{
+			"-Wall", "-Wextra", "-Werror", "-I", filepath.Join(prefix, "include"), "-o", path,
+		}, args...)...)
 		return path
 	}
 
@@ -62,13 +65,19 @@ func TestTheInstallation(t *testing.T) {
 		t.Setenv("PKG_CONFIG_PATH", filepath.Join(lib, "pkgconfig"))
 		flags := strings.Fields(testkit.Run(t, ".", testkit.Tool(t, "pkg-config"), "--libs", "hipdnn_go"))
 		program := cc("misuse", append([]string{"testdata/misuse.c", "-Wl,-rpath," + lib}, flags...)...)
-		assert.Empty(t, testkit.Run(t, ".", program, "../examples/plugin/sum.json", cc("example.so", "-shared", "-fPIC", "../examples/plugin/plugin.c")))
+		assert.Empty(t, testkit.Run(t, ".", program, "../examples/plugin/sum.json",
+			cc("example.so", "-shared", "-fPIC", "../examples/plugin/plugin.c")))
 	})
 	t.Run("eight threads use the plugin", func(t *testing.T) {
 		t.Setenv("HIPDNN_DEVICE", testkit.Devices()[0])
-		graphs, args := []string{"../testdata/workloads/small/conv_wgrad.json", "../testdata/workloads/small/attn_decode.json"}, []string{plugin}
+		graphs := []string{
+			"../testdata/workloads/small/conv_wgrad.json", "../testdata/workloads/small/attn_decode.json",
+		}
+		args := []string{plugin}
 		if os.Getenv("HIPDNN_CORPUS") != "" {
-			graphs = append(graphs, slices.DeleteFunc(testkit.Corpus(t), func(path string) bool { return !testkit.Turn(filepath.Base(path), 0, 4) })...)
+			graphs = append(graphs, slices.DeleteFunc(testkit.Corpus(t), func(path string) bool {
+				return !testkit.Turn(filepath.Base(path), 0, 4)
+			})...)
 		}
 		for _, path := range graphs {
 			args = append(args, writeCase(t, path))
@@ -78,15 +87,18 @@ func TestTheInstallation(t *testing.T) {
 			flags = append(flags, "-DUPSTREAM", "-I", upstream, "-D__HIP_PLATFORM_AMD__") // they include HIP's headers
 		}
 		runs := 8 * (len(graphs) + 1)
-		assert.Equal(t, fmt.Sprintf("%d runs, %d errors logged\n", runs, 3*runs+16), testkit.Run(t, ".", cc("host", flags...), args...))
+		assert.Equal(t, fmt.Sprintf("%d runs, %d errors logged\n", runs, 3*runs+16),
+			testkit.Run(t, ".", cc("host", flags...), args...))
 	})
 	t.Run("the plugin takes the HIP path", func(t *testing.T) {
 		if testkit.Devices()[0] != "host" {
 			t.Skip("the threads above have used a real GPU")
 		}
 		const runs = 8 * 2
-		host := exec.CommandContext(t.Context(), filepath.Join(out, "host"), plugin, writeCase(t, "../testdata/workloads/small/attn_decode.json"))
-		host.Env = slices.Concat(os.Environ(), testkit.StandIn(t, "host,8,0", "host,8,0"), []string{"HIPDNN_DEVICE=hip:1"})
+		host := exec.CommandContext(t.Context(), filepath.Join(out, "host"), plugin,
+			writeCase(t, "../testdata/workloads/small/attn_decode.json"))
+		host.Env = slices.Concat(os.Environ(), testkit.StandIn(t, "host,8,0", "host,8,0"),
+			[]string{"HIPDNN_DEVICE=hip:1"})
 		said, err := host.CombinedOutput()
 		require.NoError(t, err, "%s", said)
 		assert.Equal(t, fmt.Sprintf("%d runs, %d errors logged\n", runs, 3*runs+16), string(said))
@@ -98,7 +110,8 @@ func TestTheInstallation(t *testing.T) {
 		args := []string{hiddenRuntime(t), plugin, filepath.Join(lib, "libhipdnn_go.so"), "../examples/plugin/sum.json"}
 		program := cc("loaded", "testdata/loaded.c", "-ldl")
 		said := testkit.Run(t, ".", program, args...)
-		assert.Regexp(t, `declining the graph: .*has loaded a hip runtime, but that offers no GPU.*HIPDNN_DEVICE=host`, said)
+		assert.Regexp(t, `declining the graph: .*has loaded a hip runtime, but that offers no GPU.*HIPDNN_DEVICE=host`,
+			said)
 		assert.Contains(t, said, "0 engines, HIPDNN_STATUS_NOT_SUPPORTED, 1 runtimes\n")
 		t.Setenv("HIPDNN_DEVICE", "host")
 		assert.Equal(t, "1 engines, HIPDNN_STATUS_SUCCESS, 1 runtimes\n", testkit.Run(t, ".", program, args...))
@@ -107,16 +120,21 @@ func TestTheInstallation(t *testing.T) {
 		folder := filepath.Join(prefix, "bin", "hipdnn_plugins", "engines")
 		require.NoError(t, os.MkdirAll(folder, 0o700))
 		require.NoError(t, os.Symlink(plugin, filepath.Join(folder, "ours.so")))
-		assert.Regexp(t, `(?s)HIPDNN_GO_PLUGIN  id .*ours.so.*hipdnn_go.fusion = 1`, testkit.Run(t, ".", command, "engines", "--device", "host"))
+		assert.Regexp(t, `(?s)HIPDNN_GO_PLUGIN  id .*ours.so.*hipdnn_go.fusion = 1`,
+			testkit.Run(t, ".", command, "engines", "--device", "host"))
 		t.Setenv("HIPDNN_DEVICE", "host")
 		outputs := func(name string, args ...string) []byte {
 			path := filepath.Join(out, name)
-			testkit.Run(t, ".", command, append([]string{"run", "../testdata/workloads/small/linear_bias_gelu.json", "--device", "host", "--seed", "1", "--outputs", path}, args...)...)
+			testkit.Run(t, ".", command, append([]string{
+				"run", "../testdata/workloads/small/linear_bias_gelu.json", "--device", "host", "--seed", "1",
+				"--outputs", path,
+			}, args...)...)
 			data, err := os.ReadFile(path)
 			require.NoError(t, err)
 			return data
 		}
-		assert.Equal(t, outputs("own", "--knob", "hipdnn_go.fusion=0"), outputs("loaded", "--engine", "plugin", "--knob", "hipdnn_go.fusion=0"))
+		assert.Equal(t, outputs("own", "--knob", "hipdnn_go.fusion=0"),
+			outputs("loaded", "--engine", "plugin", "--knob", "hipdnn_go.fusion=0"))
 	})
 	t.Run("the plugin declines half of a step with dropout", func(t *testing.T) {
 		t.Setenv("HIPDNN_DEVICE", "host")
@@ -128,12 +146,14 @@ func TestTheInstallation(t *testing.T) {
 			data, err := graphbin.Marshal(g)
 			require.NoError(t, err)
 			require.NoError(t, os.WriteFile(path, data, 0o600))
-			assert.Equal(t, fmt.Sprintf("interface 1.6.0, %d engines\n", engines), testkit.Run(t, ".", program, plugin, path), choice)
+			assert.Equal(t, fmt.Sprintf("interface 1.6.0, %d engines\n", engines),
+				testkit.Run(t, ".", program, plugin, path), choice)
 		}
 	})
 	t.Run("the wheel", func(t *testing.T) {
 		python := cmp.Or(os.Getenv("HIPDNN_TEST_PYTHON"), "python3")
-		testkit.Need(t, exec.CommandContext(t.Context(), python, "-c", "import numpy, setuptools, pip").Run()) // setuptools fails after pip
+		// Setuptools fails after pip.
+		testkit.Need(t, exec.CommandContext(t.Context(), python, "-c", "import numpy, setuptools, pip").Run())
 		wheel, clean := made(t, out, "hipdnn_go-*-py3-none-linux_*.whl", "wheel", "PYTHON="+python), t.TempDir()
 		testkit.Run(t, ".", python, "-m", "pip", "install", "-q", "--no-index", "--target", clean, wheel)
 		tests, err := os.ReadFile("../python/test_package.py")
@@ -145,8 +165,10 @@ func TestTheInstallation(t *testing.T) {
 		said, err := onHIP.CombinedOutput()
 		require.NoError(t, err, "%s", said)
 		assert.True(t, strings.HasSuffix(string(said), "\nOK\n"), "%s", said)
-		testkit.Run(t, clean, testkit.Python(t, "torch"), "-c", "import torch; x, w = torch.randn(4, 8), torch.randn(2, 8).T\n"+
-			testkit.Blocks(t, "../docs/embedding.md")[0].Text+"torch.testing.assert_close(y, torch.nn.functional.gelu(x @ w * 0.5))")
+		testkit.Run(t, clean, testkit.Python(t, "torch"), "-c",
+			"import torch; x, w = torch.randn(4, 8), torch.randn(2, 8).T\n"+
+				testkit.Blocks(t, "../docs/embedding.md")[0].Text+
+				"torch.testing.assert_close(y, torch.nn.functional.gelu(x @ w * 0.5))")
 	})
 }
 

@@ -32,7 +32,8 @@ func pages(t *testing.T) []string {
 // Around each page's fragment of Go stands a program that gives it what it uses.
 var programs = map[string]string{
 	"README.md": `import ("context"; "hipdnn"; "hipdnn/ops"; "hipdnn/tensor")
-		func run() error { ctx, xData, wData := context.Background(), tensor.NewArray(tensor.F16, 128, 64), tensor.NewArray(tensor.F16, 64, 256)
+		func run() error { ctx := context.Background()
+		xData, wData := tensor.NewArray(tensor.F16, 128, 64), tensor.NewArray(tensor.F16, 64, 256)
 		FRAGMENT
 		if outputs["y"].Len() != 128*256 { panic(outputs) }; return err }`,
 	"shipping.md": `import "user/net"
@@ -80,13 +81,16 @@ func (f *folder) follow(page string, b testkit.Block) {
 		f.write("main.go", b.Text)
 	case "go":
 		require.Contains(f, programs, page)
-		f.write("main.go", "package main\n"+strings.Replace(programs[page], "FRAGMENT", b.Text, 1)+"\nfunc main() { if err := run(); err != nil { panic(err) } }")
+		f.write("main.go", "package main\n"+strings.Replace(programs[page], "FRAGMENT", b.Text, 1)+
+			"\nfunc main() { if err := run(); err != nil { panic(err) } }")
 		testkit.NewModule(f, f.dir)
 		f.shell("go run .")
 	case "cmake":
 		testkit.Tool(f, "cmake")
 		f.write("app.c", "int main(void) { return 0; }")
-		f.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.20)\nproject(user C)\nadd_executable(app app.c)\nadd_executable(slim app.c)\n"+b.Text)
+		f.write("CMakeLists.txt",
+			"cmake_minimum_required(VERSION 3.20)\nproject(user C)\nadd_executable(app app.c)\n"+
+				"add_executable(slim app.c)\n"+b.Text)
 		f.shell("cmake -B build . && cmake --build build")
 	case "json":
 		assert.True(f, json.Valid([]byte(b.Text)), b.Text)
@@ -121,12 +125,14 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	for _, page := range pages(t) {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
-		for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(string(text), -1) {
+		for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(string(text),
+			-1) {
 			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
 			if _, err := os.Stat(target); assert.NoError(t, err, page) && link[2] != "" {
 				other, err := os.ReadFile(target)
 				require.NoError(t, err)
-				assert.True(t, regexp.MustCompile("(?mi)^#+ "+strings.ReplaceAll(link[2], "-", ".")+"$").Match(other), "%s: %s", page, link[0])
+				assert.True(t, regexp.MustCompile("(?mi)^#+ "+strings.ReplaceAll(link[2], "-", ".")+"$").Match(other),
+					"%s: %s", page, link[0])
 			}
 		}
 	}

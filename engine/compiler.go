@@ -139,7 +139,8 @@ func order(ordered []runtime.Buffer, tensors []plan.Tensor, buffers []Buffer, si
 		case address == 0:
 			return nil, fmt.Errorf("%w: there is none for tensor %q, whose uid is %d", runtime.ErrBuffer, t.Name, t.UID)
 		case t.ByValue:
-			ordered = append(ordered, runtime.ScalarOf(&tensor.Array{Type: t.Type, Data: hostBytes(address, t.Type.Size())}))
+			ordered = append(ordered,
+				runtime.ScalarOf(&tensor.Array{Type: t.Type, Data: hostBytes(address, t.Type.Size())}))
 		case t.Compact():
 			ordered = append(ordered, runtime.Buffer{Address: address, Bytes: sizeOf(buffers, sizes, t.UID)})
 		default:

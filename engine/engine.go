@@ -43,13 +43,14 @@ type Plan interface {
 	Close() error
 }
 
-// SizedPlan is a plan that can be told the size of each buffer, as those of the built-in engines can. Whatever the offsets
-// of a ragged tensor say, it then keeps within the buffer.
+// SizedPlan is a plan that can be told the size of each buffer, as those of the built-in engines can. Whatever the
+// offsets of a ragged tensor say, it then keeps within the buffer.
 type SizedPlan interface {
 	ExecuteSized(s runtime.Stream, workspace uintptr, buffers []Buffer, sizes []int) error
 }
 
-// Buffer is a tensor's memory on the device. That of a scalar which is passed by value is on the host, and may be left out if it has a default.
+// Buffer is a tensor's memory on the device. That of a scalar which is passed by value is on the host, and may be left
+// out if it has a default.
 type Buffer struct {
 	UID     int64
 	Address uintptr
@@ -61,8 +62,8 @@ func ID(name string) int64 { return build.EngineID(name) }
 // Builtin returns the compiler's engines, for HIP and LLVM, and the reference.
 func Builtin() []Engine { return []Engine{compiler{jit.HIP}, compiler{jit.LLVM}, reference{}} }
 
-// Rank returns the engines that take a graph, the best first: the one that the graph prefers, the others in their order, and last the reference.
-// If there is none, the error has the reason of each.
+// Rank returns the engines that take a graph, the best first: the one that the graph prefers, the others in their
+// order, and last the reference. If there is none, the error has the reason of each.
 func Rank(engines []Engine, g *ops.Graph, d *runtime.Device) (ranked []Engine, err error) {
 	splits := upstream.SplitsDropout(g)
 	for _, e := range engines {
@@ -93,7 +94,8 @@ func Rank(engines []Engine, g *ops.Graph, d *runtime.Device) (ranked []Engine, e
 func Find(engines []Engine, name string) (Engine, error) {
 	var names []string
 	for _, e := range engines {
-		if strings.EqualFold(e.Name(), name) || strings.EqualFold(e.Name(), "HIPDNN_GO_"+name) || strconv.FormatInt(e.ID(), 10) == name {
+		if strings.EqualFold(e.Name(), name) || strings.EqualFold(e.Name(), "HIPDNN_GO_"+name) ||
+			strconv.FormatInt(e.ID(), 10) == name {
 			return e, nil
 		}
 		names = append(names, e.Name())

@@ -45,7 +45,9 @@ func TestEveryBuiltinEngineGivesTheSameValues(t *testing.T) {
 	g, d := ops.NewGraph("scaled"), open(t, "host:gfx942")
 	x := g.Input("x", tensor.F32, 2, 2).Ordered(1, 0)
 	g.Output("y", ops.Mul(ops.MatMul(x, x), g.Param("factor", tensor.F32))).Strided(5, 2)
-	inputs := map[string]*tensor.Array{"x": tensor.From(tensor.F32, []float64{1, 2, 3, 4}, 2, 2), "factor": tensor.From(tensor.F32, []float64{2}, 1)}
+	inputs := map[string]*tensor.Array{
+		"x": tensor.From(tensor.F32, []float64{1, 2, 3, 4}, 2, 2), "factor": tensor.From(tensor.F32, []float64{2}, 1),
+	}
 	testkit.Tool(t, "clang++-19")
 	for _, e := range engine.Builtin() {
 		p, err := e.Build(t.Context(), g, d, nil)
@@ -60,7 +62,9 @@ func TestEveryBuiltinEngineGivesTheSameValues(t *testing.T) {
 	}
 
 	g.PreferredEngine = new(engine.ID("HIPDNN_GO_LLVM"))
-	for device, want := range map[string][]string{"host:gfx942": {"LLVM", "HIP", "REFERENCE"}, "host": {"HIP", "REFERENCE"}} {
+	for device, want := range map[string][]string{
+		"host:gfx942": {"LLVM", "HIP", "REFERENCE"}, "host": {"HIP", "REFERENCE"},
+	} {
 		ranked, err := engine.Rank(engine.Builtin(), g, open(t, device))
 		require.NoError(t, err)
 		assert.Equal(t, want, names(ranked))
@@ -74,7 +78,8 @@ func TestKnobsSteerTheCompiler(t *testing.T) {
 	usual, err := workspace(nil)
 	require.NoError(t, err)
 	require.Positive(t, usual)
-	p, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice("host"), hipdnn.WithKnob("global.workspace_size_limit", usual-1),
+	p, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice("host"),
+		hipdnn.WithKnob("global.workspace_size_limit", usual-1),
 		hipdnn.WithKnob("hipdnn_go.tile", "64 x 64 x 8, 1 waves, 2 stages"))
 	require.NoError(t, err)
 	defer p.Close()
@@ -86,7 +91,9 @@ func TestKnobsSteerTheCompiler(t *testing.T) {
 	g.Output("y", ops.ReLU(ops.Exp(g.Input("x", tensor.F32, 64))))
 	_, err = workspace(knob.Settings{"hipdnn_go.fusion": false, "global.workspace_size_limit": "1e2"})
 	require.ErrorContains(t, err, "needs 256 bytes of workspace")
-	for _, bad := range []knob.Settings{{"fusion": 1}, {"hipdnn_go.fusion": 0.5}, {"global.workspace_size_limit": -1}, {"hipdnn_go.tile": "1 x 1"}} {
+	for _, bad := range []knob.Settings{
+		{"fusion": 1}, {"hipdnn_go.fusion": 0.5}, {"global.workspace_size_limit": -1}, {"hipdnn_go.tile": "1 x 1"},
+	} {
 		_, err = workspace(bad)
 		require.ErrorIs(t, err, knob.ErrInvalid, bad)
 	}
@@ -95,9 +102,11 @@ func TestKnobsSteerTheCompiler(t *testing.T) {
 func TestPlugins(t *testing.T) {
 	dir := t.TempDir()
 	for name, flag := range map[string]string{
-		"liba": "-O1", "twin": "-O2", "version": `-DINTERFACE_VERSION="2.0.0"`, "symbol": "-DhipdnnEnginePluginSetStream=other", "z": `-DENGINE_NAME="SECOND"`,
+		"liba": "-O1", "twin": "-O2", "version": `-DINTERFACE_VERSION="2.0.0"`,
+		"symbol": "-DhipdnnEnginePluginSetStream=other", "z": `-DENGINE_NAME="SECOND"`,
 	} {
-		testkit.Run(t, "..", "cc", "-shared", "-fPIC", "-Icapi/include", flag, "examples/plugin/plugin.c", "-o", filepath.Join(dir, name+".so"))
+		testkit.Run(t, "..", "cc", "-shared", "-fPIC", "-Icapi/include", flag, "examples/plugin/plugin.c",
+			"-o", filepath.Join(dir, name+".so"))
 	}
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "text.so"), []byte("no library"), 0o600))
 	core, log := observer.New(zap.InfoLevel)
@@ -107,7 +116,9 @@ func TestPlugins(t *testing.T) {
 	engines, err := engine.Load(filepath.Join(dir, "a"), dir, filepath.Join(dir, "absent"))
 	assert.Equal(t, []string{"HIP", "LLVM", "REFERENCE", "EXAMPLE_SUM", "SECOND"}, names(engines))
 	require.ErrorIs(t, err, engine.ErrPlugin)
-	assert.Regexp(t, `^.*symbol.so: it lacks hipdnnEnginePluginSetStream.*\n.*text.so.*\n.*twin.so.*already that of EXAMPLE_SUM\n.*version.so.*"2.0.0".*\n.*absent$`, err.Error())
+	assert.Regexp(t,
+		`^.*symbol.so: it lacks hipdnnEnginePluginSetStream.*\n.*text.so.*\n.*twin.so.*already that of `+
+			`EXAMPLE_SUM\n.*version.so.*"2.0.0".*\n.*absent$`, err.Error())
 
 	g, err := hipdnn.ReadGraph("../examples/plugin/sum.json")
 	require.NoError(t, err)

@@ -86,13 +86,15 @@ func (s *dialogue) describe() error {
 	var count uint32
 	var details plugin.Data
 	ids := make([]int64, len(s.plugin.Engines))
-	if err := s.call(plugin.Applicable, s.handle, uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&ids[0])), uintptr(len(ids)), uintptr(unsafe.Pointer(&count))); err != nil {
+	if err := s.call(plugin.Applicable, s.handle, uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&ids[0])),
+		uintptr(len(ids)), uintptr(unsafe.Pointer(&count))); err != nil {
 		return s.failed(err)
 	}
 	if !slices.Contains(ids[:min(int(count), len(ids))], s.id) {
 		return fmt.Errorf("%w: the plugin %s declines the graph", ops.ErrUnsupported, s.plugin.Name)
 	}
-	if err := s.call(plugin.Details, s.handle, uintptr(s.id), uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&details))); err != nil {
+	if err := s.call(plugin.Details, s.handle, uintptr(s.id), uintptr(unsafe.Pointer(s.graph)),
+		uintptr(unsafe.Pointer(&details))); err != nil {
 		return s.failed(err)
 	}
 	var err error
@@ -115,7 +117,8 @@ func (f *foreign) Workspace(g *ops.Graph, d *runtime.Device, settings knob.Setti
 	if err != nil {
 		return 0, err
 	}
-	err = s.call(plugin.Workspace, s.handle, uintptr(unsafe.Pointer(s.config)), uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&s.workspace)))
+	err = s.call(plugin.Workspace, s.handle, uintptr(unsafe.Pointer(s.config)), uintptr(unsafe.Pointer(s.graph)),
+		uintptr(unsafe.Pointer(&s.workspace)))
 	return s.workspace, errors.Join(f.failed(err), s.Close())
 }
 
@@ -124,7 +127,8 @@ func (f *foreign) Build(_ context.Context, g *ops.Graph, d *runtime.Device, sett
 	if err != nil {
 		return nil, err
 	}
-	err = s.call(plugin.CreateContext, s.handle, uintptr(unsafe.Pointer(s.config)), uintptr(unsafe.Pointer(s.graph)), uintptr(unsafe.Pointer(&s.context)))
+	err = s.call(plugin.CreateContext, s.handle, uintptr(unsafe.Pointer(s.config)), uintptr(unsafe.Pointer(s.graph)),
+		uintptr(unsafe.Pointer(&s.context)))
 	if err == nil {
 		err = s.call(plugin.ContextWorkspace, s.handle, s.context, uintptr(unsafe.Pointer(&s.workspace)))
 	}
@@ -148,7 +152,8 @@ func (s *dialogue) Execute(stream runtime.Stream, workspace uintptr, buffers []B
 		}
 		s.stream = stream
 	}
-	return s.failed(s.call(plugin.Execute, s.handle, s.context, workspace, uintptr(unsafe.Pointer(unsafe.SliceData(buffers))), uintptr(len(buffers))))
+	return s.failed(s.call(plugin.Execute, s.handle, s.context, workspace,
+		uintptr(unsafe.Pointer(unsafe.SliceData(buffers))), uintptr(len(buffers))))
 }
 
 func (s *dialogue) Close() (err error) {

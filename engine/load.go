@@ -14,8 +14,8 @@ import (
 	"hipdnn/internal/base/logging"
 )
 
-// PluginFolder returns where plugins lie by default: HIPDNN_PLUGIN_DIR, or hipdnn_plugins/engines beside the library or program.
-// It returns nothing if that does not exist.
+// PluginFolder returns where plugins lie by default: HIPDNN_PLUGIN_DIR, or hipdnn_plugins/engines beside the library or
+// program. It returns nothing if that does not exist.
 func PluginFolder() []string {
 	dir := os.Getenv("HIPDNN_PLUGIN_DIR")
 	if dir != "" {
@@ -28,8 +28,8 @@ func PluginFolder() []string {
 	return []string{dir}
 }
 
-// Load returns the built-in engines, and those of some plugins. A path is a library, which may lack lib and .so, or a folder of them.
-// What cannot be loaded is left out and described in the error, so both results may matter.
+// Load returns the built-in engines, and those of some plugins. A path is a library, which may lack lib and .so, or a
+// folder of them. What cannot be loaded is left out and described in the error, so both results may matter.
 func Load(paths ...string) (engines []Engine, err error) {
 	engines = Builtin()
 	var loaded []os.FileInfo
@@ -56,7 +56,8 @@ func Load(paths ...string) (engines []Engine, err error) {
 				if i := slices.IndexFunc(engines, func(other Engine) bool { return other.ID() == id }); i >= 0 {
 					fail(fmt.Errorf("%s: its engine id %d is already that of %s", file, id, engines[i].Name()))
 				} else if e.name != "" && ID(e.name) != id {
-					fail(fmt.Errorf("%s: the id of its engine %s must be %d, the hash of the name, but is %d", file, e.name, ID(e.name), id))
+					fail(fmt.Errorf("%s: the id of its engine %s must be %d, the hash of the name, but is %d",
+						file, e.name, ID(e.name), id))
 				} else {
 					engines = append(engines, e)
 				}

@@ -11,8 +11,11 @@ import (
 	"hipdnn/tensor"
 )
 
-// Run copies inputs to the device, runs a plan of the graph once and returns its outputs. Both are found by their keys: see [ops.Port].
-func Run(p Plan, g *ops.Graph, d *runtime.Device, inputs map[string]*tensor.Array) (outputs map[string]*tensor.Array, err error) {
+// Run copies inputs to the device, runs a plan of the graph once and returns its outputs. Both are found by their keys:
+// see [ops.Port].
+func Run(
+	p Plan, g *ops.Graph, d *runtime.Device, inputs map[string]*tensor.Array,
+) (outputs map[string]*tensor.Array, err error) {
 	if g, err = g.Finalize(); err != nil {
 		return nil, err
 	}
@@ -30,7 +33,8 @@ func Run(p Plan, g *ops.Graph, d *runtime.Device, inputs map[string]*tensor.Arra
 	}
 	for _, port := range ports {
 		arrays[port.Tensor] = inputs[port.Key]
-		if err := inputs[port.Key].Fits(&port.Desc); err != nil && !port.Output && (port.Constant == nil || inputs[port.Key] != nil) {
+		if err := inputs[port.Key].Fits(&port.Desc); err != nil && !port.Output &&
+			(port.Constant == nil || inputs[port.Key] != nil) {
 			return nil, fmt.Errorf("%w: input %q: %w", runtime.ErrBuffer, port.Key, err)
 		}
 	}
@@ -71,7 +75,9 @@ func Run(p Plan, g *ops.Graph, d *runtime.Device, inputs map[string]*tensor.Arra
 	for _, port := range ports {
 		if port.Output {
 			image := make([]byte, layout(port).Bytes())
-			if err := d.Download(image, runtime.Buffer{Address: addressOf(buffers, port.UID, 0), Bytes: len(image)}); err != nil {
+			if err := d.Download(image, runtime.Buffer{
+				Address: addressOf(buffers, port.UID, 0), Bytes: len(image),
+			}); err != nil {
 				return nil, err
 			}
 			outputs[port.Key] = layout(port).Gather(image)

@@ -37,11 +37,14 @@ func TestThePlanExample(t *testing.T) {
 	for i := range a {
 		a[i], b[i] = i, 2*i
 	}
-	data, err := tensorfile.Marshal(map[string]*tensor.Array{"a": tensor.From(tensor.F32, a), "b": tensor.From(tensor.F32, b)})
+	data, err := tensorfile.Marshal(map[string]*tensor.Array{
+		"a": tensor.From(tensor.F32, a), "b": tensor.From(tensor.F32, b),
+	})
 	require.NoError(t, err)
 	plan, inputs := filepath.Join(dir, "sum.plan"), filepath.Join(dir, "in.safetensors")
 	require.NoError(t, os.WriteFile(inputs, data, 0o600))
 	testkit.Run(t, ".", buildCommand(t), "compile", "aot/vector_sum.json", "--arch", "host", "-o", plan)
 	assert.Equal(t, "sum on host starts with [1571328]\n", testkit.Run(t, ".", "go", "run", "./plan", plan, inputs))
-	assert.NotRegexp(t, `hipdnn/(ir|ops|passes|target|codegen|jit|internal/toolchain/rtc)`, testkit.Run(t, ".", "go", "list", "-deps", "./plan"))
+	assert.NotRegexp(t, `hipdnn/(ir|ops|passes|target|codegen|jit|internal/toolchain/rtc)`,
+		testkit.Run(t, ".", "go", "list", "-deps", "./plan"))
 }

@@ -23,7 +23,8 @@ import (
 func TestTheServiceAnswersConcurrentCalls(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS("serve")))
-	testkit.Run(t, ".", buildCommand(t), "compile", testkit.Doubler().Save(t), "--dim", "batch=1,2", "--arch", "host", "-o", filepath.Join(dir, "model", "model.plan"))
+	testkit.Run(t, ".", buildCommand(t), "compile", testkit.Doubler().Save(t), "--dim", "batch=1,2", "--arch", "host",
+		"-o", filepath.Join(dir, "model", "model.plan"))
 	testkit.NewModule(t, dir)
 	testkit.Run(t, dir, "go", "build", "-o", "serve", ".")
 	server := exec.CommandContext(t.Context(), filepath.Join(dir, "serve"), "-listen", "127.0.0.1:0")
@@ -37,7 +38,10 @@ func TestTheServiceAnswersConcurrentCalls(t *testing.T) {
 	require.Contains(t, line, "hip:0 serves")
 
 	encode := func(name string, batch, first, step int) []byte {
-		data, err := tensorfile.Marshal(map[string]*tensor.Array{name: tensor.From(tensor.F32, []int{first, first + step, first + 2*step, first + 3*step, 0, 0}[:2*batch], batch, 2)})
+		data, err := tensorfile.Marshal(map[string]*tensor.Array{
+			name: tensor.From(tensor.F32, []int{first, first + step, first + 2*step, first + 3*step, 0, 0}[:2*batch],
+				batch, 2),
+		})
 		assert.NoError(t, err)
 		return data
 	}
@@ -48,7 +52,8 @@ func TestTheServiceAnswersConcurrentCalls(t *testing.T) {
 			if i >= 1000 {
 				batch = 3 // which the model lacks
 			}
-			response, err := http.Post(strings.Fields(line)[3], "application/octet-stream", bytes.NewReader(encode("x", batch, i, 1)))
+			response, err := http.Post(strings.Fields(line)[3], "application/octet-stream",
+				bytes.NewReader(encode("x", batch, i, 1)))
 			if !assert.NoError(t, err) {
 				return
 			}

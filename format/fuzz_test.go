@@ -39,8 +39,8 @@ func allocated() uint64 {
 	return sample[0].Value.Uint64()
 }
 
-// fuzz requires of a reader that it takes its seeds, and that nothing makes it panic or allocate much. Without -fuzz, it
-// tries a fixed series of damaged seeds.
+// fuzz requires of a reader that it takes its seeds, and that nothing makes it panic or allocate much. Without -fuzz,
+// it tries a fixed series of damaged seeds.
 func fuzz(f *testing.F, seeds [][]byte, read func(t *testing.T, data []byte) error) {
 	logging.Set(zap.NewNop())
 	random := rand.New(rand.NewPCG(1, 1))
@@ -54,7 +54,8 @@ func fuzz(f *testing.F, seeds [][]byte, read func(t *testing.T, data []byte) err
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		before := allocated()
-		if err := read(t, data); slices.ContainsFunc(seeds, func(seed []byte) bool { return slices.Equal(seed, data) }) {
+		if err := read(t, data); slices.ContainsFunc(seeds,
+			func(seed []byte) bool { return slices.Equal(seed, data) }) {
 			require.NoError(t, err)
 		}
 		require.Less(t, allocated()-before, uint64(200<<20))
@@ -92,7 +93,8 @@ func compiles(t *testing.T, g *ops.Graph, err error) error {
 		archs := []string{"gfx942", "gfx1100", "sm_90", "host"}
 		_, err = build.Schedule(g, archs[(len(g.Name)+len(g.Tensors))%len(archs)], jit.HIP)
 	}
-	require.True(t, err == nil || errors.Is(err, ops.ErrInvalid) || errors.Is(err, ops.ErrShape) || errors.Is(err, ops.ErrUnsupported), err)
+	require.True(t, err == nil || errors.Is(err, ops.ErrInvalid) || errors.Is(err, ops.ErrShape) ||
+		errors.Is(err, ops.ErrUnsupported), err)
 	return err
 }
 
@@ -126,7 +128,9 @@ func FuzzIR(f *testing.F) {
 }
 
 func FuzzTensors(f *testing.F) {
-	narrow, err := tensorfile.Marshal(map[string]*tensor.Array{"a": tensor.NewArray(tensor.F6E2M3, 2, 4), "b": tensor.NewArray(tensor.I4, 3)})
+	narrow, err := tensorfile.Marshal(map[string]*tensor.Array{
+		"a": tensor.NewArray(tensor.F6E2M3, 2, 4), "b": tensor.NewArray(tensor.I4, 3),
+	})
 	require.NoError(f, err)
 	fuzz(f, append(files(f, "x.safetensors", "x.npy", "x.npz"), narrow), func(t *testing.T, data []byte) error {
 		arrays, err := tensorfile.Unmarshal(data)
@@ -177,7 +181,10 @@ func FuzzCodeObject(f *testing.F) {
 func FuzzKnobs(f *testing.F) {
 	u, err := build.New("gfx942", jit.HIP)
 	require.NoError(f, err)
-	seeds := [][]byte{[]byte("hipdnn_go.fusion=0;global.benchmarking=1"), wire.Details(7, "SEVEN", u.Offer()), wire.Config(7, knob.Settings{"a": 0.5, "b": "text", build.FusionKnob: int64(1)})}
+	seeds := [][]byte{
+		[]byte("hipdnn_go.fusion=0;global.benchmarking=1"), wire.Details(7, "SEVEN", u.Offer()),
+		wire.Config(7, knob.Settings{"a": 0.5, "b": "text", build.FusionKnob: int64(1)}),
+	}
 	fuzz(f, seeds, func(_ *testing.T, data []byte) error {
 		typed, errText := knob.Parse(strings.Split(string(data), ";")...)
 		offer, errDetails := wire.ReadDetails(data)

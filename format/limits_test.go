@@ -54,27 +54,40 @@ func pastLimits(t testing.TB) map[string]func() error {
 	_, err := archive.CreateRaw(&zip.FileHeader{Name: "x.npy", Method: zip.Deflate, UncompressedSize64: 1 << 40})
 	require.NoError(t, err)
 	require.NoError(t, archive.Close())
-	nested := append([]byte("KPAK\x01\x00\x00\x00\x10\x00\x00\x00\x00\x00\x00\x00"), bytes.Repeat([]byte{0x91}, 20<<20)...)
+	nested := append([]byte("KPAK\x01\x00\x00\x00\x10\x00\x00\x00\x00\x00\x00\x00"),
+		bytes.Repeat([]byte{0x91}, 20<<20)...)
 	record := sparse("{", limit.RecordBytes+1)
 	return map[string]func() error{
 		"has 2147483648 bytes, and a graph may have at most":    file(sparse("{", limit.GraphBytes+1)),
 		"has 2147483649 bytes, and a graph may have at most":    file(sparse("\x10\x00\x00\x00", limit.GraphBytes+2)),
 		"save its weights as external data":                     file(sparse("\x08\x08\x12", limit.GraphBytes+1)),
 		"line 1, column 33: a graph may have at most 32 levels": graph(strings.Repeat("[", 1<<20)),
-		"at most 131072 nodes":                                  graph(`{"nodes": [`, strings.Repeat("{},", limit.Nodes), "{}]}"),
-		"at most 524288 tensors":                                graph(`{"tensors": [`, strings.Repeat("{},", limit.Tensors), "{}]}"),
-		"keys, values and brackets":                             graph(`{"name": [`, strings.Repeat("1,", limit.JSONTokens), "1]}"),
-		"an object may have at most":                            graph(`{"name": {`, keys(1<<20), `"": 0}}`),
-		"a list of numbers may have at most":                    relu(`"dims": [` + strings.Repeat("1,", 8<<20) + "1]"),
-		"it has 131073 nodes":                                   graph(string(b.FinishedBytes())),
-		"at most 16 dims":                                       relu(`"dims": [` + strings.Repeat("1,", limit.Rank) + "1]"),
-		"2^40 elements":                                         relu(`"dims": [4294967296, 4294967296]`),
-		"span more than":                                        relu(`"dims": [3], "strides": [9223372036854775807]`),
-		"its header has":                                        tensors(append(binary.LittleEndian.AppendUint64(nil, limit.HeaderBytes+1), make([]byte, limit.HeaderBytes+1)...)),
-		"would expand to more than":                             tensors(bomb.Bytes()),
-		"which is not the size of":                              tensors(bytes.Replace(stored(t, "x.npy"), []byte("(2, 3), }            "), []byte("(2, 3000000000000), }"), 1)),
-		"nested more than 32 deep":                              func() error { _, err := kpack.Unmarshal(nested); return err },
-		"it has more than 33554432 bytes":                       func() error { _, err := tuning.Load(record, "host"); return err },
+		"at most 131072 nodes": graph(`{"nodes": [`,
+			strings.Repeat("{},", limit.Nodes), "{}]}"),
+		"at most 524288 tensors": graph(`{"tensors": [`,
+			strings.Repeat("{},", limit.Tensors), "{}]}"),
+		"keys, values and brackets": graph(`{"name": [`,
+			strings.Repeat("1,", limit.JSONTokens), "1]}"),
+		"an object may have at most":         graph(`{"name": {`, keys(1<<20), `"": 0}}`),
+		"a list of numbers may have at most": relu(`"dims": [` + strings.Repeat("1,", 8<<20) + "1]"),
+		"it has 131073 nodes":                graph(string(b.FinishedBytes())),
+		"at most 16 dims": relu(`"dims": [` + strings.Repeat("1,", limit.Rank) +
+			"1]"),
+		"2^40 elements":  relu(`"dims": [4294967296, 4294967296]`),
+		"span more than": relu(`"dims": [3], "strides": [9223372036854775807]`),
+		"its header has": tensors(
+			append(binary.LittleEndian.AppendUint64(nil, limit.HeaderBytes+1), make([]byte, limit.HeaderBytes+1)...)),
+		"would expand to more than": tensors(bomb.Bytes()),
+		"which is not the size of": tensors(bytes.Replace(stored(t, "x.npy"),
+			[]byte("(2, 3), }            "), []byte("(2, 3000000000000), }"), 1)),
+		"nested more than 32 deep": func() error {
+			_, err := kpack.Unmarshal(nested)
+			return err
+		},
+		"it has more than 33554432 bytes": func() error {
+			_, err := tuning.Load(record, "host")
+			return err
+		},
 	}
 }
 
@@ -112,7 +125,8 @@ func TestAnEndlessStreamIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	defer zeros.Close()
 	const long = 40 << 20
-	data, err := mapped.Read(io.MultiReader(strings.NewReader("start"), io.LimitReader(zeros, long), strings.NewReader("end")))
+	data, err := mapped.Read(io.MultiReader(strings.NewReader("start"), io.LimitReader(zeros, long),
+		strings.NewReader("end")))
 	require.NoError(t, err)
 	assert.Equal(t, "start\x00\x00end", string(data[:6])+string(data[long+4:]))
 	before := allocated()

@@ -40,7 +40,10 @@ func (f *Func) ScoreMatMul(weights, values *Node, axes, dims []int) *Node {
 // Attention is [Func.ScoreMatMul] over the keys, with the weights softmax(scores)*factors. The factors serve dropout.
 // A row of -Inf gives the node's Value.
 func (f *Func) Attention(scores, values, factors *Node, dims []int) *Node {
-	return f.Add(&Node{Op: OpAttention, Type: tensor.F32, Dims: dims, Args: []*Node{scores, values, factors}, Axes: []int{len(scores.Dims) - 1}})
+	return f.Add(&Node{
+		Op: OpAttention, Type: tensor.F32, Dims: dims, Args: []*Node{scores, values, factors},
+		Axes: []int{len(scores.Dims) - 1},
+	})
 }
 
 // RowStatistic returns an attention's greatest score in each row for OpRowMax, or for OpRowSum the sum of
@@ -73,13 +76,15 @@ func (n *Node) Remaining() []int {
 
 // Mask returns x without the view that masks it with a value, and that view or nil.
 func Mask(x *Node, value float64) (unmasked, mask *Node) {
-	if x.Op == OpView && x.Value == value && slices.Equal(x.Dims, x.Args[0].Dims) && slices.Equal(x.Map, Coords(x.Dims)) {
+	if x.Op == OpView && x.Value == value && slices.Equal(x.Dims, x.Args[0].Dims) &&
+		slices.Equal(x.Map, Coords(x.Dims)) {
 		return x.Args[0], x
 	}
 	return x, nil
 }
 
-// isOperand reports whether x goes with scores of the given dims, and is broadcast along an axis unless that is negative.
+// isOperand reports whether x goes with scores of the given dims, and is broadcast along an axis unless that is
+// negative.
 func isOperand(x *Node, scores []int, broadcast int) bool {
 	rank := len(scores)
 	return rank >= 2 && len(x.Dims) == rank+1 && x.Dims[rank] <= MaxHead && (broadcast < 0 || x.Dims[broadcast] == 1) &&
@@ -93,16 +98,19 @@ func (n *Node) verifyAttention() error {
 	case n.Type != tensor.F32:
 		return errors.New("must be f32")
 	case n.Op == OpScores:
-		if keys := n.Args[1]; !isOperand(first, n.Dims, rank-2) || !isOperand(keys, n.Dims, rank-3) || first.Type != keys.Type || first.Dims[rank-1] != keys.Dims[rank-1] {
+		if keys := n.Args[1]; !isOperand(first, n.Dims, rank-2) || !isOperand(keys, n.Dims, rank-3) ||
+			first.Type != keys.Type || first.Dims[rank-1] != keys.Dims[rank-1] {
 			return errors.New("needs queries and keys of one type and head size")
 		}
 	case !n.Op.ConsumesScores():
 		if first.Op != OpAttention || !slices.Equal(n.Dims, RowDims(first.Dims)) {
 			return errors.New("needs an attention, and has one element for each of its rows")
 		}
-	case first.Type != n.Type || rank < 2 || !slices.IsSorted(n.Axes) || slices.ContainsFunc(n.Axes, func(axis int) bool { return axis < 0 || axis >= rank }):
+	case first.Type != n.Type || rank < 2 || !slices.IsSorted(n.Axes) ||
+		slices.ContainsFunc(n.Axes, func(axis int) bool { return axis < 0 || axis >= rank }):
 		return errors.New("needs f32 scores, and some of their axes")
-	case n.Op != OpScoreSum && (!isOperand(n.Args[1], first.Dims, -1) || len(n.Axes) == 0), n.Op == OpAttention && !slices.Equal(n.Args[2].Dims, first.Dims):
+	case n.Op != OpScoreSum && (!isOperand(n.Args[1], first.Dims, -1) || len(n.Axes) == 0), n.Op == OpAttention &&
+		!slices.Equal(n.Args[2].Dims, first.Dims):
 		return errors.New("needs values and factors that go with the scores")
 	case n.Elements()%num.Product(n.Remaining()) != 0:
 		return errors.New("needs dims that hold the elements that remain")

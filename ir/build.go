@@ -100,7 +100,7 @@ func (f *Func) Reshape(x *Node, dims []int) *Node {
 	return f.View(x, dims, Reshaped(Coords(dims), dims, x.Dims))
 }
 
-// Reduce folds axes of x, and reshapes what remains to dims.
+// Reduce reduces axes of x, and reshapes what remains to dims.
 func (f *Func) Reduce(combine Op, x *Node, axes, dims []int) *Node {
 	return f.Add(&Node{Op: OpReduce, Type: x.Type, Dims: dims, Args: []*Node{x}, Axes: axes, Combine: combine})
 }

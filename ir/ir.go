@@ -127,7 +127,8 @@ type Node struct {
 	Axes    []int        // ascending
 	Combine Op
 	Storage tensor.Type
-	// Tile, if it is set, pins the output tile of a contraction, because a reduction after it is split at that tile's edges.
+	// Tile, if it is set, pins the output tile of a contraction, because a reduction after it is split at that tile's
+	// edges.
 	Tile *[2]int
 }
 
@@ -162,7 +163,9 @@ func (n *Node) Loops() []int {
 
 // Kept returns the axes of Loops that remain in the result.
 func (n *Node) Kept() []int {
-	return slices.DeleteFunc(num.Range(0, len(n.Args[0].Dims)), func(axis int) bool { return slices.Contains(n.Axes, axis) })
+	return slices.DeleteFunc(num.Range(0, len(n.Args[0].Dims)), func(axis int) bool {
+		return slices.Contains(n.Axes, axis)
+	})
 }
 
 // Result maps a point of Loops to the coordinate in the result that it contributes to.
@@ -203,8 +206,8 @@ func (n *Node) Address(at []index.Expr) index.Expr {
 	return offset[0]
 }
 
-// Lookup returns what a table holds at a row-major position, limited to [lo, hi], for use in the node's map. The table becomes
-// an argument. It must be an i32 value in memory or a scalar parameter: see [Func.Table].
+// Lookup returns what a table holds at a row-major position, limited to [lo, hi], for use in the node's map. The table
+// becomes an argument. It must be an i32 value in memory or a scalar parameter: see [Func.Table].
 func (n *Node) Lookup(table *Node, position index.Expr, lo, hi int) index.Expr {
 	if !slices.Contains(n.Args[1:], table) {
 		n.Args = append(n.Args, table)

@@ -195,8 +195,8 @@ func (op Op) ResultType(arg tensor.Type) tensor.Type {
 	return arg
 }
 
-// Eval applies an elementwise operation other than a bitcast to constants, giving a value of type t. Integer arithmetic wraps.
-// For an i64 beyond 2^53, which a float64 cannot hold, there is [Op.EvalInteger].
+// Eval applies an elementwise operation other than a bitcast to constants, giving a value of type t. Integer arithmetic
+// wraps. For an i64 beyond 2^53, which a float64 cannot hold, there is [Op.EvalInteger].
 func (op Op) Eval(t tensor.Type, args ...float64) float64 {
 	x, y := args[0], args[len(args)-1]
 	switch class := opTable[op].class; {

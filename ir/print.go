@@ -16,7 +16,8 @@ func (m *Module) String() string {
 	buffers := map[*Buffer]int{}
 	for i, b := range m.Buffers {
 		buffers[b] = i
-		fmt.Fprintf(&out, "@%d = %v %s strides=%s align=%d", i, b.Role, tensor.Shape(b.Type, b.Dims), list(b.Strides), b.Alignment)
+		fmt.Fprintf(&out, "@%d = %v %s strides=%s align=%d",
+			i, b.Role, tensor.Shape(b.Type, b.Dims), list(b.Strides), b.Alignment)
 		if b.Role == Temp {
 			fmt.Fprintf(&out, " offset=%d", b.Offset)
 		} else {

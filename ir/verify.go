@@ -45,7 +45,8 @@ func (f *Func) verify(written map[*Buffer]bool) error {
 			err = errors.New("the buffer is not in the module")
 		case n.Op == OpLoad && !ready:
 			err = errors.New("no earlier function stores the buffer")
-		case n.Op == OpStore && (ready || stored[n.Buffer]) && (len(n.Map) == 0 || n.Buffer.Role != Output): // an output may be stored in parts
+		case n.Op == OpStore && (ready || stored[n.Buffer]) && (len(n.Map) == 0 || n.Buffer.Role != Output):
+			// An output may be stored in parts.
 			err = errors.New("the buffer is an input, or stored twice")
 		}
 		if err != nil {
@@ -124,7 +125,8 @@ func (n *Node) verifyAccess() error {
 }
 
 func (n *Node) isTable() bool {
-	return n != nil && n.Type == tensor.I32 && (n.Op == OpLoad || n.Op == OpConst || n.Op == OpMaterialise || n.Op == OpInvert)
+	return n != nil && n.Type == tensor.I32 &&
+		(n.Op == OpLoad || n.Op == OpConst || n.Op == OpMaterialise || n.Op == OpInvert)
 }
 
 func (n *Node) verifyElementwise() error {

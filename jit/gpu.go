@@ -83,9 +83,11 @@ func (hipRTC) assembly(ctx context.Context, c *Compiler, u unit) (string, error)
 		if err != nil {
 			return "", err
 		}
-		fmt.Fprintf(&out, "%s: ; %s, %d VGPRs, %d SGPRs, %d bytes of LDS, %d of scratch\n", name, c.chip.Name, k.VGPRs, k.SGPRs, k.LDSBytes, k.ScratchBytes)
+		fmt.Fprintf(&out, "%s: ; %s, %d VGPRs, %d SGPRs, %d bytes of LDS, %d of scratch\n",
+			name, c.chip.Name, k.VGPRs, k.SGPRs, k.LDSBytes, k.ScratchBytes)
 		for text := range strings.Lines(listing) {
-			if offset, err := strconv.ParseUint(strings.Fields(text)[0], 16, 64); err == nil && lines[k.Address+offset] > 0 {
+			if offset, err := strconv.ParseUint(strings.Fields(text)[0], 16, 64); err == nil &&
+				lines[k.Address+offset] > 0 {
 				text = fmt.Sprintf("%s ; line %d\n", text[:len(text)-1], lines[k.Address+offset])
 			}
 			out.WriteString(text)

@@ -53,11 +53,15 @@ func (hostCXX) find(chip *target.Chip) (path string, options []string, err error
 			return path, slices.Concat(words[1:], hostOptions(chip)), nil
 		}
 	}
-	return "", nil, fmt.Errorf("%w: no C++ compiler among %v; install g++ 12 or clang 15, or later, or set CXX", ErrMissing, commands)
+	return "", nil, fmt.Errorf("%w: no C++ compiler among %v; install g++ 12 or clang 15, or later, or set CXX",
+		ErrMissing, commands)
 }
 
 func hostOptions(chip *target.Chip) []string {
-	options := []string{"-std=c++17", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-math-errno", "-fno-trapping-math", "-w", "-O1"}
+	options := []string{
+		"-std=c++17", "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-fno-math-errno", "-fno-trapping-math", "-w",
+		"-O1",
+	}
 	if chip.IsCPU() {
 		options[len(options)-1] = "-O3"
 	}
@@ -71,7 +75,8 @@ func hostOptions(chip *target.Chip) []string {
 	return options
 }
 
-// emulated tells the emulator which AMD chip it is, by the number in its name. A generic target passes for the first of its family.
+// emulated tells the emulator which AMD chip it is, by the number in its name. A generic target passes for the first of
+// its family.
 func emulated(chip *target.Chip) string {
 	if number, found := strings.CutPrefix(targetid.First(chip.Name), "gfx"); found {
 		return "#define GFX 0x" + number
@@ -91,12 +96,14 @@ func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) 
 	case target.NVIDIA:
 		out.WriteString(emulatorHeader + nvidiaHeader)
 	}
-	if slices.ContainsFunc(kernels, func(k *kernel.Kernel) bool { return len(kernel.Statements[*kernel.WGMMA](k)) > 0 }) {
+	if slices.ContainsFunc(kernels,
+		func(k *kernel.Kernel) bool { return len(kernel.Statements[*kernel.WGMMA](k)) > 0 }) {
 		out.WriteString(hopperHeader)
 	}
 	out.WriteString("#line 1 \"kernels.hip\"\n" + source)
 	for _, k := range kernels {
-		fmt.Fprintf(&out, "ENTRY(%s, %d, %d, %d, %d)\n", k.Name, len(k.Params), k.AllThreads(), k.SharedBytes, max(k.Cluster, 1))
+		fmt.Fprintf(&out, "ENTRY(%s, %d, %d, %d, %d)\n",
+			k.Name, len(k.Params), k.AllThreads(), k.SharedBytes, max(k.Cluster, 1))
 	}
 	// Where g++ 12 vectorises straight code for AVX-512, it may drop a conversion from double to float and back.
 	if slices.ContainsFunc(kernels, func(k *kernel.Kernel) bool { return k.ConvertsTo(tensor.F64) }) {
@@ -139,7 +146,8 @@ func (hostCXX) run(ctx context.Context, c *Compiler, u unit, options ...string) 
 		inputs = append(inputs, "-x", "ir", filepath.Join(dir, "kernels.ll"))
 	}
 	product := filepath.Join(dir, "kernels")
-	command := exec.CommandContext(ctx, c.path, slices.Concat(c.options, u.options, inputs, []string{"-o", product}, options)...)
+	command := exec.CommandContext(ctx, c.path,
+		slices.Concat(c.options, u.options, inputs, []string{"-o", product}, options)...)
 	command.Stdin, command.Env = strings.NewReader(u.source), append(os.Environ(), "TMPDIR="+dir)
 	// The program is only a driver, so its children must be stopped with it.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}

@@ -43,7 +43,8 @@ func (b Backend) Serves(chip *target.Chip) error {
 	case b != HIP && b != LLVM:
 		return fmt.Errorf("%w %q: choose hip or llvm", ErrBackend, b)
 	case b == LLVM && chip.Dialect != target.AMD:
-		return fmt.Errorf("%w: llvm is for AMD chips, real or emulated as in host:gfx942; use hip for %s", ErrBackend, chip.Name)
+		return fmt.Errorf("%w: llvm is for AMD chips, real or emulated as in host:gfx942; use hip for %s",
+			ErrBackend, chip.Name)
 	}
 	return nil
 }
@@ -140,7 +141,8 @@ func (c *Compiler) cached(ctx context.Context, u unit) ([]byte, error) {
 		return nil, err
 	}
 	// Asking the compiler for its version would mean loading it, so its file stands for that.
-	entry := cache.For(fmt.Sprintf("%q %d %d %q", c.path, info.Size(), info.ModTime().UnixNano(), slices.Concat(c.options, u.options)), u.source+u.module)
+	entry := cache.For(fmt.Sprintf("%q %d %d %q", c.path, info.Size(), info.ModTime().UnixNano(),
+		slices.Concat(c.options, u.options)), u.source+u.module)
 	return once(ctx, string(entry), func() ([]byte, error) {
 		if code := entry.Read(); code != nil {
 			logging.Printf(zap.DebugLevel, "jit", "found %s in the cache", entry)
@@ -151,7 +153,8 @@ func (c *Compiler) cached(ctx context.Context, u unit) ([]byte, error) {
 		if err != nil {
 			return nil, fmt.Errorf("compile for %s: %w", c.chip.Name, err)
 		}
-		logging.Printf(zap.InfoLevel, "jit", "compiled %d bytes for %s with %s in %v", len(u.source), c.chip.Name, c.path, time.Since(start))
+		logging.Printf(zap.InfoLevel, "jit", "compiled %d bytes for %s with %s in %v",
+			len(u.source), c.chip.Name, c.path, time.Since(start))
 		if err := entry.Write(code); err != nil {
 			logging.Printf(zap.WarnLevel, "jit", "the code was not cached: %v", err)
 		}
@@ -172,7 +175,8 @@ func once(ctx context.Context, key string, compile func() ([]byte, error)) ([]by
 		select {
 		case r := <-results:
 			// The end of another caller's context is no reason to fail.
-			if code, _ := r.Val.([]byte); mine.Load() || !errors.Is(r.Err, context.Canceled) && !errors.Is(r.Err, context.DeadlineExceeded) {
+			if code, _ := r.Val.([]byte); mine.Load() ||
+				!errors.Is(r.Err, context.Canceled) && !errors.Is(r.Err, context.DeadlineExceeded) {
 				return slices.Clone(code), r.Err
 			}
 		case <-ctx.Done():

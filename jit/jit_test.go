@@ -19,7 +19,8 @@ func TestMain(m *testing.M) { testkit.Main(m) }
 func countingCompiler(t *testing.T) (script string, runs func() int) {
 	dir := t.TempDir()
 	script = filepath.Join(dir, "cxx")
-	require.NoError(t, os.WriteFile(script, []byte("#!/bin/sh\nprintf x >> \"$0.runs\"\nwhile [ \"$1\" != -o ]; do shift; done\ncat > \"$2\"\n"), 0o700))
+	require.NoError(t, os.WriteFile(script,
+		[]byte("#!/bin/sh\nprintf x >> \"$0.runs\"\nwhile [ \"$1\" != -o ]; do shift; done\ncat > \"$2\"\n"), 0o700))
 	t.Setenv("CXX", script)
 	t.Setenv("HIPDNN_CACHE_DIR", dir)
 	return script, func() int {

@@ -79,7 +79,8 @@ func bindToEmulator(a *target.Atom) string {
 }
 
 var (
-	gpuOnly   = regexp.MustCompile(`(?m)^target .*$|^@.*\.lds = .*$|,? addrspace\(\d\)|protected amdgpu_kernel |, !llvm\.loop !\d+`)
+	gpuOnly = regexp.MustCompile(
+		`(?m)^target .*$|^@.*\.lds = .*$|,? addrspace\(\d\)|protected amdgpu_kernel |, !llvm\.loop !\d+`)
 	ldsBase   = regexp.MustCompile(`bitcast \[\d+ x i8\]\* @\S+\.lds to i8\*`)
 	intrinsic = regexp.MustCompile(`(?m)^declare (.+) @llvm\.amdgcn\.([\w.]+)\((.*)\)$`)
 )

@@ -13,13 +13,16 @@ import (
 // Forward returns the operation that this is the gradient of, over the same tensors.
 func (b *AttentionBackwardOp) Forward() *AttentionOp {
 	return &AttentionOp{
-		Q: b.Q, K: b.K, V: b.V, O: b.O, Stats: b.Stats, Scale: b.Scale, Bias: b.Bias, LengthsQ: b.LengthsQ, LengthsKV: b.LengthsKV,
-		Seed: b.Seed, Offset: b.Offset, DropoutMask: b.DropoutMask, DropoutScale: b.DropoutScale, AttentionParams: b.AttentionParams, Diagonal: b.Diagonal,
+		Q: b.Q, K: b.K, V: b.V, O: b.O, Stats: b.Stats, Scale: b.Scale, Bias: b.Bias, LengthsQ: b.LengthsQ,
+		LengthsKV: b.LengthsKV,
+		Seed:      b.Seed, Offset: b.Offset, DropoutMask: b.DropoutMask, DropoutScale: b.DropoutScale,
+		AttentionParams: b.AttentionParams, Diagonal: b.Diagonal,
 		Sink: b.Sink, Kept: b.Kept,
 	}
 }
 
-// GivenLengths returns the tensors that say how many queries and keys each batch has, as lengths or as their running sums.
+// GivenLengths returns the tensors that say how many queries and keys each batch has, as lengths or as their running
+// sums.
 func (a *AttentionOp) GivenLengths() (queries, keys *Tensor) {
 	return cmp.Or(a.LengthsQ, a.CumulativeQ), cmp.Or(a.LengthsKV, a.CumulativeKV)
 }
@@ -68,8 +71,11 @@ func (a *AttentionOp) checkOperands() error {
 		case pages == nil && x.Dims[0] != q[0]:
 			return fmt.Errorf("%w: %v must have the batch of q, %d, or a page table", ErrShape, x, q[0])
 		case pages != nil && (pages.Dims[0] != q[0] || x.Ragged != nil):
-			return fmt.Errorf("%w: the page table %v needs a row for each of the %d batches, and pages that are not ragged", ErrShape, pages, q[0])
-		case pages != nil && exceeds(maxIndexed, pages.Elements()/q[0], x.Dims[2]), max(x.Dims[0], x.Dims[2], q[2]) > maxIndexed:
+			return fmt.Errorf(
+				"%w: the page table %v needs a row for each of the %d batches, and pages that are not ragged",
+				ErrShape, pages, q[0])
+		case pages != nil && exceeds(maxIndexed, pages.Elements()/q[0], x.Dims[2]),
+			max(x.Dims[0], x.Dims[2], q[2]) > maxIndexed:
 			return fmt.Errorf("%w: a length, and the number of pages, may be at most 2^30", ErrUnsupported)
 		}
 	}
@@ -89,7 +95,9 @@ func (a *AttentionOp) checkOptions() error {
 	case a.Causal && a.CausalBottomRight:
 		err = errors.New("causal_mask and causal_mask_bottom_right contradict each other; set one")
 	case left < -1 || left == 0 || right < -1:
-		err = fmt.Errorf("left_bound %d must be at least 1, as it counts the diagonal, and right_bound %d at least 0; -1 is no bound", left, right)
+		err = fmt.Errorf(
+			"left_bound %d must be at least 1, as it counts the diagonal, and right_bound %d at least 0; -1 is no "+
+				"bound", left, right)
 	case a.PaddingMask && queries == nil && keys == nil && a.Q.Ragged == nil && a.K.Ragged == nil:
 		err = errors.New("padding_mask needs seq_len_q or seq_len_kv")
 	case a.LengthsQ != nil && a.CumulativeQ != nil, a.LengthsKV != nil && a.CumulativeKV != nil:
@@ -137,7 +145,8 @@ func (a *AttentionOp) infer() error {
 		}
 	}
 	return cmp.Or(
-		a.O.setDims([]int{batch, heads, dims[2], a.V.Dims[3]}), fit([]int{batch, heads, dims[2], 1}, a.Stats, a.Max, a.SumExp),
+		a.O.setDims([]int{batch, heads, dims[2], a.V.Dims[3]}), fit([]int{batch, heads, dims[2], 1}, a.Stats, a.Max,
+			a.SumExp),
 		fit([]int{batch}, a.LengthsQ, a.LengthsKV), fit([]int{batch + 1}, a.CumulativeQ, a.CumulativeKV),
 		fit([]int{1, 1, 1, 1}, a.Scale, a.Seed, a.Offset, a.DropoutScale, a.AmaxS, a.AmaxO),
 		serve(dims, a.Bias, a.DropoutMask), fit([]int{1, heads, 1, 1}, a.Sink),
@@ -161,5 +170,6 @@ func (b *AttentionBackwardOp) infer() error {
 	if b.DSink != nil && b.Sink == nil {
 		return fmt.Errorf("%w: dsink_token needs a sink_token", ErrInvalid)
 	}
-	return cmp.Or(fit([]int{1, b.Q.Dims[1], 1, 1}, b.DSink), b.DO.setDims(b.O.Dims), b.DQ.setDims(b.Q.Dims), b.DK.setDims(b.K.Dims), b.DV.setDims(b.V.Dims), fit([]int{1}, b.DropoutScaleInv))
+	return cmp.Or(fit([]int{1, b.Q.Dims[1], 1, 1}, b.DSink), b.DO.setDims(b.O.Dims), b.DQ.setDims(b.Q.Dims),
+		b.DK.setDims(b.K.Dims), b.DV.setDims(b.V.Dims), fit([]int{1}, b.DropoutScaleInv))
 }

@@ -11,17 +11,18 @@ import (
 	"hipdnn/tensor"
 )
 
-// The axes of the scores. The heads are cut into sets that share their keys and values.
+// The axes of the scores. For grouped-query attention the heads take two: the KV head, and which of the query heads
+// that share it.
 const (
 	axisBatch = iota
-	axisSet
-	axisMember
+	axisKVHead
+	axisQueryHead
 	axisQuery
 	axisKey
 )
 
-// scoring lowers what attention and its gradient share. Its formulas are over the scores.
-type scoring struct {
+// attentionLowering lowers what attention and its gradient share. Its formulas are over the scores.
+type attentionLowering struct {
 	formula
 	op      *AttentionOp
 	l       *lowering
@@ -31,45 +32,51 @@ type scoring struct {
 	flash bool
 }
 
-func (l *lowering) scoring(op *AttentionOp, operands ...*Tensor) *scoring {
+func (l *lowering) attentionLowering(op *AttentionOp, operands ...*Tensor) *attentionLowering {
 	dims, k, v := op.ScoreDims(), op.K.Dims[1], op.V.Dims[1]
-	sets := k * v / num.GCD(k, v)
-	if op.BlockMask != nil && op.BlockMask.Elements() > num.Product(op.BlockMask.Dims[max(len(op.BlockMask.Dims)-2, 0):]) {
-		sets = dims[1] // so that a tile has one head, and one bit
+	kvHeads := k * v / num.GCD(k, v)
+	if mask := op.BlockMask; mask != nil && mask.Elements() > num.Product(mask.Dims[max(len(mask.Dims)-2, 0):]) {
+		kvHeads = dims[1] // the mask may differ between heads, so a tile must hold only one
 	}
-	s := &scoring{formula{l.Func, l.floatType(operands...), []int{dims[0], sets, dims[1] / sets, dims[2], dims[3]}}, op, l, dims[1], 0, false}
+	scoreDims := []int{dims[0], kvHeads, dims[1] / kvHeads, dims[2], dims[3]}
+	s := &attentionLowering{formula: formula{l.Func, l.floatType(operands...), scoreDims}, op: op, l: l, heads: dims[1]}
 	for _, t := range operands {
-		if origin := l.origin(t); s.kind == tensor.F64 || origin.Size() > 2 || origin == tensor.F8E8M0 || origin.Size() == 2 && cmp.Or(s.operand, origin) != origin {
+		if origin := l.origin(t); s.kind == tensor.F64 || origin.Size() > 2 || origin == tensor.F8E8M0 ||
+			origin.Size() == 2 && cmp.Or(s.operand, origin) != origin {
 			s.operand = s.kind
 		} else if origin.Size() == 2 {
 			s.operand = origin
 		}
 	}
-	s.operand, s.flash = cmp.Or(s.operand, tensor.BF16), s.kind == tensor.F32 && max(op.Q.Dims[3], op.V.Dims[3]) <= ir.MaxHead
+	s.operand = cmp.Or(s.operand, tensor.BF16)
+	s.flash = s.kind == tensor.F32 && max(op.Q.Dims[3], op.V.Dims[3]) <= ir.MaxHead
 	return s
 }
 
 // head returns which of a tensor's heads serves a coordinate of the scores.
-func (s *scoring) head(at []index.Expr, heads int) index.Expr {
-	return at[axisSet].Mul(s.dims[axisMember]).Add(at[axisMember]).Div(s.heads / heads)
+func (s *attentionLowering) head(at []index.Expr, heads int) index.Expr {
+	return at[axisKVHead].Mul(s.dims[axisQueryHead]).Add(at[axisQueryHead]).Div(s.heads / heads)
 }
 
-// four reads a tensor with leading axes added or dropped to make B, H, Sq and Skv.
-func (s *scoring) four(t *Tensor) *ir.Node {
+// asRank4 reads a tensor with leading axes added or dropped to make B, H, Sq and Skv.
+func (s *attentionLowering) asRank4(t *Tensor) *ir.Node {
 	dims := slices.Concat([]int{1, 1, 1}, t.Dims)
 	return s.Reshape(s.l.read(t), dims[len(dims)-4:])
 }
 
-// spread broadcasts such a value to the scores.
-func (s *scoring) spread(x *ir.Node) *ir.Node {
+// broadcastToScores broadcasts such a value to the scores.
+func (s *attentionLowering) broadcastToScores(x *ir.Node) *ir.Node {
 	c := ir.Coords(s.dims)
-	return s.View(x, s.dims, ir.Broadcasted([]index.Expr{c[axisBatch], s.head(c, x.Dims[1]), c[axisQuery], c[axisKey]}, x.Dims))
+	return s.View(x, s.dims,
+		ir.Broadcasted([]index.Expr{c[axisBatch], s.head(c, x.Dims[1]), c[axisQuery], c[axisKey]}, x.Dims))
 }
 
-func (s *scoring) in(t *Tensor) *ir.Node { return s.Cast(s.spread(s.four(t)), s.kind) }
+func (s *attentionLowering) in(t *Tensor) *ir.Node {
+	return s.Cast(s.broadcastToScores(s.asRank4(t)), s.kind)
+}
 
 // lengths returns a batch's live queries and keys, for use in a view.
-func (s *scoring) lengths(view *ir.Node, batch index.Expr) (queries, keys index.Expr) {
+func (s *attentionLowering) lengths(view *ir.Node, batch index.Expr) (queries, keys index.Expr) {
 	length := func(most int, given *Tensor, operands ...*Tensor) index.Expr {
 		e := index.Const(most)
 		if given != nil {
@@ -87,12 +94,13 @@ func (s *scoring) lengths(view *ir.Node, batch index.Expr) (queries, keys index.
 	return length(s.dims[axisQuery], givenQ, s.op.Q), length(s.dims[axisKey], givenKV, s.op.K, s.op.V)
 }
 
-// rows returns a tensor with one row for each query or key as an operand. Rows past a length are zero, whatever they hold.
-func (s *scoring) rows(t, pages *Tensor, axis int) *ir.Node {
+// tokens returns a tensor with one row for each query or key as an operand. Rows past a length are zero, whatever they
+// hold.
+func (s *attentionLowering) tokens(t, pages *Tensor, axis int) *ir.Node {
 	dims := append(slices.Clone(s.dims), t.Dims[3])
 	dims[axisQuery+axisKey-axis] = 1
 	if axis == axisKey {
-		dims[axisMember] = 1
+		dims[axisQueryHead] = 1
 	}
 	x := s.Cast(s.l.read(t), s.operand)
 	return s.l.Gather(x, dims, func(view *ir.Node) []index.Expr {
@@ -112,22 +120,23 @@ func (s *scoring) rows(t, pages *Tensor, axis int) *ir.Node {
 	})
 }
 
-func (s *scoring) product(queries, keys *ir.Node) *ir.Node {
+func (s *attentionLowering) multiplyQK(queries, keys *ir.Node) *ir.Node {
 	if s.flash {
 		return s.Scores(queries, keys)
 	}
 	return s.Contract(s.kind, queries, keys, []int{len(s.dims)}, s.dims)
 }
 
-func (s *scoring) chain(weights, values *ir.Node, axes, dims []int) *ir.Node {
+func (s *attentionLowering) multiplyPV(weights, values *ir.Node, axes, dims []int) *ir.Node {
 	if s.flash {
 		return s.ScoreMatMul(weights, values, axes, dims)
 	}
-	return s.Contract(s.kind, s.Reshape(s.Cast(weights, values.Type), append(slices.Clone(s.dims), 1)), values, axes, dims)
+	return s.Contract(s.kind, s.Reshape(s.Cast(weights, values.Type), append(slices.Clone(s.dims), 1)), values, axes,
+		dims)
 }
 
 // scaled multiplies a value of any dims by the scale.
-func (s *scoring) scaled(x *ir.Node) *ir.Node {
+func (s *attentionLowering) scaled(x *ir.Node) *ir.Node {
 	if s.op.Scale != nil {
 		return s.mul(x, s.Broadcast(s.Cast(s.Reshape(s.l.read(s.op.Scale), []int{1}), s.kind), x.Dims))
 	}
@@ -135,8 +144,8 @@ func (s *scoring) scaled(x *ir.Node) *ir.Node {
 }
 
 // logits returns the scores before the masks.
-func (s *scoring) logits(q, k *ir.Node) *ir.Node {
-	x := s.product(q, k)
+func (s *attentionLowering) logits(q, k *ir.Node) *ir.Node {
+	x := s.multiplyQK(q, k)
 	for _, t := range []*Tensor{s.op.DescaleQ, s.op.DescaleK} {
 		if t != nil {
 			x = s.mul(x, s.in(t))
@@ -152,14 +161,14 @@ func (s *scoring) logits(q, k *ir.Node) *ir.Node {
 	// The first power of two heads have the slopes 2^(-8h/n) for h from 1, and the rest take those halfway between.
 	c, each, n := ir.Coords(s.dims), formula{s.Func, s.kind, []int{1, s.heads, 1, 1}}, 1<<num.Log2(s.heads)
 	h := ir.Coords(each.dims)[1]
-	halves := s.Cast(s.Index(each.dims, h.Mod(n).Mul(2).Plus(2).Add(h.Div(n).Mul(-1))), s.kind)
-	distance := s.Cast(s.Index(s.dims, c[axisKey].Add(c[axisQuery].Mul(-1))), s.kind)
-	return s.add(x, s.mul(s.spread(s.Apply(ir.OpExp2, each.scale(halves, -4/float64(n)))), distance))
+	halves := s.Cast(s.Index(each.dims, h.Mod(n).Mul(2).Plus(2).Sub(h.Div(n))), s.kind)
+	distance := s.Cast(s.Index(s.dims, c[axisKey].Sub(c[axisQuery])), s.kind)
+	return s.add(x, s.mul(s.broadcastToScores(s.Apply(ir.OpExp2, each.scale(halves, -4/float64(n)))), distance))
 }
 
 // masked returns x with a value wherever a query does not see a key.
-func (s *scoring) masked(x *ir.Node, value float64) *ir.Node {
-	op, blocks := s.op, s.blocks()
+func (s *attentionLowering) masked(x *ir.Node, value float64) *ir.Node {
+	op, blocks := s.op, s.blockMaskTable()
 	view := s.l.Gather(x, s.dims, func(view *ir.Node) []index.Expr {
 		c := ir.Coords(s.dims)
 		i, j := c[axisQuery], c[axisKey]
@@ -167,7 +176,7 @@ func (s *scoring) masked(x *ir.Node, value float64) *ir.Node {
 		view.Valid = index.AtMost(i.Plus(1), queries).And(index.AtMost(j.Plus(1), keys))
 		diagonal, right, reach := i, op.Reach(), s.dims[axisQuery]+s.dims[axisKey]
 		if op.Diagonal == BottomRight || op.CausalBottomRight {
-			diagonal = i.Add(keys, queries.Mul(-1))
+			diagonal = i.Add(keys).Sub(queries)
 		}
 		if right >= 0 {
 			view.Valid = view.Valid.And(index.AtMost(j, diagonal.Plus(min(right, reach))))
@@ -176,8 +185,11 @@ func (s *scoring) masked(x *ir.Node, value float64) *ir.Node {
 			view.Valid = view.Valid.And(index.AtMost(diagonal.Plus(1-min(left, reach)), j))
 		}
 		if blocks != nil {
-			at := ir.Broadcasted([]index.Expr{c[axisBatch], s.head(c, blocks.Dims[1]), i.Div(maskBlock), j.Div(maskBlock)}, blocks.Dims)
-			view.Valid = view.Valid.And(index.Below(view.Lookup(blocks, index.Flatten(at, blocks.Dims), 0, 1).Plus(-1), 1))
+			at := ir.Broadcasted([]index.Expr{
+				c[axisBatch], s.head(c, blocks.Dims[1]), i.Div(maskBlock), j.Div(maskBlock),
+			}, blocks.Dims)
+			bit := view.Lookup(blocks, index.Flatten(at, blocks.Dims), 0, 1)
+			view.Valid = view.Valid.And(index.Below(bit.Plus(-1), 1))
 		}
 		return c
 	})
@@ -185,12 +197,12 @@ func (s *scoring) masked(x *ir.Node, value float64) *ir.Node {
 	return view
 }
 
-// blocks returns the block mask as a table with an element for each bit, or nil.
-func (s *scoring) blocks() *ir.Node {
+// blockMaskTable returns the block mask as a table with an element for each bit, or nil.
+func (s *attentionLowering) blockMaskTable() *ir.Node {
 	if s.op.BlockMask == nil {
 		return nil
 	}
-	bytes := s.Cast(s.four(s.op.BlockMask), tensor.I32)
+	bytes := s.Cast(s.asRank4(s.op.BlockMask), tensor.I32)
 	dims := append(slices.Clone(bytes.Dims[:3]), num.CeilDiv(s.dims[axisKey], maskBlock))
 	at, block := ir.Coords(dims), ir.Coords(dims)[3]
 	at[3] = block.Div(8)
@@ -198,14 +210,17 @@ func (s *scoring) blocks() *ir.Node {
 	return s.Table(s.Apply(ir.OpBitAnd, shifted, s.Const(tensor.I32, dims, 1)))
 }
 
-// mix is a bijection of 32-bit words in which each bit of the result depends on all of the argument's.
+// mix is a bijection of 32-bit words in which each bit of the result depends on all of the argument's. Its constants
+// are from Chris Wellons's hash-prospector.
 func mix(f formula, x *ir.Node) *ir.Node {
-	fold := func(x *ir.Node, by float64) *ir.Node { return f.Apply(ir.OpBitXor, x, f.Apply(ir.OpShr, x, f.num(by))) }
-	return fold(f.scale(fold(f.scale(fold(x, 16), 0x21f0aaad), 15), 0x735a2d97), 15)
+	xorShift := func(x *ir.Node, by float64) *ir.Node {
+		return f.Apply(ir.OpBitXor, x, f.Apply(ir.OpShr, x, f.num(by)))
+	}
+	return xorShift(f.scale(xorShift(f.scale(xorShift(x, 16), 0x21f0aaad), 15), 0x735a2d97), 15)
 }
 
-// kept returns 1 where dropout keeps a weight, and else 0, or nil without dropout.
-func (s *scoring) kept() *ir.Node {
+// dropoutMask returns 1 where dropout keeps a weight, and else 0, or nil without dropout.
+func (s *attentionLowering) dropoutMask() *ir.Node {
 	p := or(s.op.Dropout, 0)
 	if s.op.DropoutMask != nil {
 		return s.in(s.op.DropoutMask)
@@ -213,7 +228,8 @@ func (s *scoring) kept() *ir.Node {
 		return nil
 	}
 	// Each row has two keys of its own, from the seed, the offset and its coordinates.
-	row, each := formula{s.Func, tensor.I32, append(slices.Clone(s.op.Q.Dims[:3]), 1)}, formula{s.Func, tensor.I32, s.dims}
+	row := formula{s.Func, tensor.I32, append(slices.Clone(s.op.Q.Dims[:3]), 1)}
+	each := formula{s.Func, tensor.I32, s.dims}
 	var words []*ir.Node
 	for _, t := range []*Tensor{s.op.Seed, s.op.Offset} {
 		one := formula{s.Func, tensor.F64, []int{1}}
@@ -234,14 +250,17 @@ func (s *scoring) kept() *ir.Node {
 		for _, word := range words {
 			keys[i] = mix(row, row.add(keys[i], word))
 		}
-		keys[i] = s.spread(s.Apply(ir.OpMaterialise, keys[i]))
+		keys[i] = s.broadcastToScores(s.Apply(ir.OpMaterialise, keys[i]))
 	}
-	random := mix(each, s.Apply(ir.OpBitXor, mix(each, each.add(keys[0], s.Index(s.dims, ir.Coords(s.dims)[axisKey]))), keys[1]))
-	return s.Cast(s.Apply(ir.OpLe, each.num(math.Ceil(p*(1<<24))), s.Apply(ir.OpShr, random, each.num(8))), s.kind)
+	random := mix(each,
+		s.Apply(ir.OpBitXor, mix(each, each.add(keys[0], s.Index(s.dims, ir.Coords(s.dims)[axisKey]))), keys[1]))
+	const wordBits, uniformBits = 32, 24
+	uniform := s.Apply(ir.OpShr, random, each.num(wordBits-uniformBits))
+	return s.Cast(s.Apply(ir.OpLe, each.num(math.Ceil(p*(1<<uniformBits))), uniform), s.kind)
 }
 
-// undropped multiplies a value of any dims by the factor that makes up for dropout.
-func (s *scoring) undropped(x *ir.Node, inverse *Tensor) *ir.Node {
+// scaleForDropout multiplies a value of any dims by the factor that makes up for dropout.
+func (s *attentionLowering) scaleForDropout(x *ir.Node, inverse *Tensor) *ir.Node {
 	scalar := func(t *Tensor) *ir.Node { return s.Broadcast(s.Cast(s.Reshape(s.l.read(t), []int{1}), s.kind), x.Dims) }
 	switch p := or(s.op.Dropout, 0); {
 	case p == 0 && s.op.DropoutMask == nil:

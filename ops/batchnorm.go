@@ -55,7 +55,8 @@ func (b *BatchNormBackwardOp) infer() error {
 
 func (b *BatchNormInferenceOp) lower(l *lowering) {
 	n := l.norm(perChannel(b.X))
-	n.out(b.Y, n.affine(n.normalise(n.in(b.X, n.data), n.in(b.Mean, n.statistics), n.in(b.InvVariance, n.statistics)), b.Scale, b.Bias))
+	n.out(b.Y, n.affine(n.normalise(n.in(b.X, n.data), n.in(b.Mean, n.statistics), n.in(b.InvVariance, n.statistics)),
+		b.Scale, b.Bias))
 }
 
 func (b *BatchNormVarianceOp) lower(l *lowering) {
@@ -80,7 +81,8 @@ func (b *BatchNormOp) lower(l *lowering) {
 		return each.add(each.mul(each.sub(each.num(1), momentum), n.in(old, n.statistics)), each.mul(momentum, fresh))
 	}
 	n.out(b.NextRunningMean, blend(b.PrevRunningMean, mean))
-	n.out(b.NextRunningVariance, blend(b.PrevRunningVariance, each.scale(variance, float64(count)/float64(max(count-1, 1)))))
+	n.out(b.NextRunningVariance,
+		blend(b.PrevRunningVariance, each.scale(variance, float64(count)/float64(max(count-1, 1)))))
 }
 
 // lower uses the scale being constant in a channel: the two sums that it needs are the parameters' gradients.
@@ -89,7 +91,7 @@ func (b *BatchNormBackwardOp) lower(l *lowering) {
 	dy, x, count := n.in(b.DY, n.data), n.in(b.X, n.data), b.X.Elements()/num.Product(n.statistics)
 	mean, inverse := n.saved(x, b.Mean, b.InvVariance, nil)
 	unit := n.normalise(x, mean, inverse)
-	dScale, dBias := n.fold(ir.OpAdd, n.mul(dy, unit), n.parameters), n.fold(ir.OpAdd, dy, n.parameters)
+	dScale, dBias := n.reduce(ir.OpAdd, n.mul(dy, unit), n.parameters), n.reduce(ir.OpAdd, dy, n.parameters)
 	inner := n.sub(n.sub(dy, n.mul(unit, n.spread(n.divide(dScale, count)))), n.spread(n.divide(dBias, count)))
 	n.out(b.DX, n.mul(inner, n.spread(n.mul(inverse, n.in(b.Scale, n.parameters)))))
 	n.out(b.DScale, dScale)

@@ -33,7 +33,8 @@ func (d *DequantizeOp) block() []int {
 
 func (d *DequantizeOp) infer() error {
 	if len(d.BlockSize) == 0 || len(d.BlockSize) > len(d.X.Dims) || slices.Min(d.BlockSize) < 1 {
-		return fmt.Errorf("%w: block_size %v needs from 1 to %d positive values", ErrInvalid, d.BlockSize, len(d.X.Dims))
+		return fmt.Errorf("%w: block_size %v needs from 1 to %d positive values",
+			ErrInvalid, d.BlockSize, len(d.X.Dims))
 	}
 	blocks := d.block()
 	for axis, n := range d.X.Dims {
@@ -62,7 +63,9 @@ func (q *QuantizeOp) infer() error {
 	case q.BlockSize < 1:
 		return fmt.Errorf("%w: block_size %d must be positive", ErrInvalid, q.BlockSize)
 	case q.Scale.Type != 0 && !q.Scale.Type.IsFloat(), q.Y.Type == tensor.Bool, q.Y.Type == tensor.F8E8M0:
-		return fmt.Errorf("%w: the scale needs a floating-point type, and the elements one that holds zero and more than one", ErrInvalid)
+		return fmt.Errorf(
+			"%w: the scale needs a floating-point type, and the elements one that holds zero and more than one",
+			ErrInvalid)
 	}
 	q.Axis = &axis
 	blocks := slices.Replace(slices.Clone(q.X.Dims), axis, axis+1, num.CeilDiv(q.X.Dims[axis], int(q.BlockSize)))
@@ -75,10 +78,12 @@ func (q *QuantizeOp) lower(l *lowering) {
 	blocks := formula{l.Func, kind, slices.Insert(slices.Clone(q.Scale.Dims), axis+1, 1)}
 	each := formula{l.Func, kind, slices.Insert(slices.Clone(q.Scale.Dims), axis+1, length)}
 	at := ir.Coords(each.dims)
-	x := l.View(l.Cast(l.read(q.X), kind), each.dims, slices.Replace(at, axis, axis+2, at[axis].Mul(length).Add(at[axis+1])))
+	x := l.View(l.Cast(l.read(q.X), kind), each.dims,
+		slices.Replace(at, axis, axis+2, at[axis].Mul(length).Add(at[axis+1])))
 
 	_, largest := q.Y.Type.Limits()
-	scale := blocks.roundUp(blocks.div(each.fold(ir.OpMax, l.Apply(ir.OpAbs, x), blocks.dims), blocks.num(largest)), q.Scale.Type)
+	scale := blocks.roundUp(blocks.div(each.reduce(ir.OpMax, l.Apply(ir.OpAbs, x), blocks.dims), blocks.num(largest)),
+		q.Scale.Type)
 	divisor := l.Broadcast(l.Cast(scale, kind), each.dims)
 	y := each.when(divisor, ir.OpEq, 0, each.num(0), each.div(x, divisor))
 	if !q.Y.Type.IsFloat() {
@@ -87,7 +92,8 @@ func (q *QuantizeOp) lower(l *lowering) {
 		y = l.Apply(ir.OpMin, l.Apply(ir.OpMax, y, each.num(-largest)), each.num(largest))
 	}
 	at = ir.Coords(q.Y.Dims)
-	l.write(q.Y, l.View(l.Cast(y, q.Y.Type), q.Y.Dims, slices.Replace(at, axis, axis+1, index.Unflatten(at[axis], each.dims[axis:axis+2])...)))
+	l.write(q.Y, l.View(l.Cast(y, q.Y.Type), q.Y.Dims,
+		slices.Replace(at, axis, axis+1, index.Unflatten(at[axis], each.dims[axis:axis+2])...)))
 	l.write(q.Scale, l.Reshape(scale, q.Scale.Dims))
 }
 

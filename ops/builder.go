@@ -167,7 +167,8 @@ func apply(op Operation) *Node {
 			switch t := *slot; {
 			case t == nil && f.Optional:
 			case f.Kind == fields.In && (t == nil || t.graph != g), f.Kind == fields.Out && t != nil && t.graph != nil:
-				g.fail(fmt.Errorf("%w: %v: every argument must be a tensor of one graph, and every result new", ErrInvalid, op))
+				g.fail(fmt.Errorf("%w: %v: every argument must be a tensor of one graph, and every result new",
+					ErrInvalid, op))
 			case f.Kind == fields.Out:
 				t = g.add(cmp.Or(t, &Tensor{}))
 				t.Virtual, t.Type, *slot = true, cmp.Or(t.Type, resultType(n, f)), t

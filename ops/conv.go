@@ -30,13 +30,17 @@ func (p *ConvParams) fill(spatial int) error {
 		name  string
 		list  *[]int
 		least int
-	}{{"pre_padding", &p.PrePadding, 0}, {"post_padding", &p.PostPadding, 0}, {"stride", &p.Stride, 1}, {"dilation", &p.Dilation, 1}} {
+	}{
+		{"pre_padding", &p.PrePadding, 0}, {"post_padding", &p.PostPadding, 0}, {"stride", &p.Stride, 1},
+		{"dilation", &p.Dilation, 1},
+	} {
 		list := slices.Clone(*field.list)
 		if len(list) == 0 {
 			list = slices.Repeat([]int{field.least}, spatial)
 		}
 		if len(list) != spatial || slices.Min(list) < field.least || slices.Max(list) > largest {
-			return fmt.Errorf("%w: %s %v needs %d values from %d to %d", ErrInvalid, field.name, list, spatial, field.least, largest)
+			return fmt.Errorf("%w: %s %v needs %d values from %d to %d",
+				ErrInvalid, field.name, list, spatial, field.least, largest)
 		}
 		*field.list = list
 	}
@@ -61,7 +65,9 @@ func (p *ConvParams) outputDims(x, w []int) ([]int, error) {
 	for i, size := range x[2:] {
 		padded, window := size+p.PrePadding[i]+p.PostPadding[i], (w[2+i]-1)*p.Dilation[i]+1
 		if window > padded {
-			return nil, fmt.Errorf("%w: along spatial axis %d, the dilated filter spans %d but the padded image only %d", ErrShape, i, window, padded)
+			return nil, fmt.Errorf(
+				"%w: along spatial axis %d, the dilated filter spans %d but the padded image only %d",
+				ErrShape, i, window, padded)
 		}
 		dims = append(dims, (padded-window)/p.Stride[i]+1)
 	}
@@ -105,5 +111,6 @@ func (c *ConvOp) lower(l *lowering) {
 		tap := inX[first+1+i]
 		atX, atW = append(atX, c.under(i, inX[3+i], tap)), append(atW, c.turned(tap, size))
 	}
-	l.write(c.Y, l.Contract(sum, l.View(x, loopsX, atX), l.View(w, loopsW, atW), num.Range(first, len(loopsX)), c.Y.Dims))
+	l.write(c.Y,
+		l.Contract(sum, l.View(x, loopsX, atX), l.View(w, loopsW, atW), num.Range(first, len(loopsX)), c.Y.Dims))
 }

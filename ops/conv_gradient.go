@@ -40,7 +40,8 @@ func (c *ConvFilterGradOp) lower(l *lowering) {
 	for i, size := range taps {
 		atX = append(atX, c.under(i, inX[first+1+i], c.turned(inX[3+i], size)))
 	}
-	l.write(c.DW, l.Contract(sum, l.View(dy, loopsY, atY), l.View(x, loopsX, atX), num.Range(first, len(loopsX)), c.DW.Dims))
+	l.write(c.DW,
+		l.Contract(sum, l.View(dy, loopsY, atY), l.View(x, loopsX, atX), num.Range(first, len(loopsX)), c.DW.Dims))
 }
 
 // phases is one axis of a data gradient, for a run of phases that have the same number of taps.
@@ -71,7 +72,10 @@ func (c *ConvDataGradOp) phases(i int) (runs []phases) {
 	if dilation > 1 {
 		u = padded.Add(phase.Mul(-dilation)).Div(stride)
 	}
-	for _, p := range []phases{{count: taps % period, taps: taps/period + 1}, {first: taps % period, count: period - taps%period, taps: taps / period}} {
+	for _, p := range []phases{
+		{count: taps % period, taps: taps/period + 1},
+		{first: taps % period, count: period - taps%period, taps: taps / period},
+	} {
 		p.period, p.back = period, back
 		p.start = -num.FloorDiv((p.first+p.count-1)*dilation-pad, stride)
 		p.length = num.FloorDiv(c.DX.Dims[2+i]-1+pad-p.first*dilation, stride) + 1 - p.start
@@ -104,7 +108,8 @@ func (c *ConvDataGradOp) lower(l *lowering) {
 		if direct {
 			c.scatter(l, part, runs)
 		}
-		if c.DX.Type.Size() == 2 && sum == tensor.F32 { // each element comes from one part, so that can be rounded already
+		// Each element comes from one part, so that can be rounded already.
+		if c.DX.Type.Size() == 2 && sum == tensor.F32 {
 			part = l.relax(part, c.DX.Type)
 		}
 		var valid index.Guard
@@ -138,7 +143,10 @@ func (c *ConvDataGradOp) covered() bool {
 
 // scatter stores a part straight to its places in DX.
 func (c *ConvDataGradOp) scatter(l *lowering, part *ir.Node, runs []phases) {
-	store := &ir.Node{Op: ir.OpStore, Type: c.DX.Type, Dims: part.Dims, Args: []*ir.Node{l.Cast(part, c.DX.Type)}, Buffer: l.buffers[c.DX]}
+	store := &ir.Node{
+		Op: ir.OpStore, Type: c.DX.Type, Dims: part.Dims, Args: []*ir.Node{l.Cast(part, c.DX.Type)},
+		Buffer: l.buffers[c.DX],
+	}
 	at := ir.Coords(part.Dims)
 	for i, run := range runs {
 		at[2+i] = c.under(i, at[2+i].Div(run.count).Plus(run.start), at[2+i].Mod(run.count).Plus(run.first))
@@ -153,7 +161,10 @@ func (c *ConvDataGradOp) contract(l *lowering, dy, w *ir.Node, sum tensor.Type, 
 	channels := w.Dims[1]
 	groups := c.DX.Dims[1] / channels
 	filters, first := w.Dims[0]/groups, 3+2*len(runs)
-	loopsY, loopsW, summed, dims := []int{dy.Dims[0], groups, 1}, []int{1, groups, channels}, []int{filters}, slices.Clone(c.DX.Dims[:2])
+	loopsY := []int{dy.Dims[0], groups, 1}
+	loopsW := []int{1, groups, channels}
+	summed := []int{filters}
+	dims := slices.Clone(c.DX.Dims[:2])
 	for _, run := range runs {
 		loopsY, loopsW = append(loopsY, run.length, 1), append(loopsW, 1, run.count)
 		summed, dims = append(summed, run.taps), append(dims, run.length*run.count)

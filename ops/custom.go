@@ -11,8 +11,9 @@ import (
 
 func (c *CustomOp) String() string { return fmt.Sprintf("custom %q", c.ID) }
 
-// Lowering defines a custom operation by others. It applies this package's functions to the inputs and returns the results,
-// which are converted to the types of the node's outputs. It may be called several times, and must not change its arguments.
+// Lowering defines a custom operation by others. It applies this package's functions to the inputs and returns the
+// results, which are converted to the types of the node's outputs. It may be called several times, and must not change
+// its arguments.
 type Lowering func(g *Graph, inputs []*Tensor, data []byte) ([]*Tensor, error)
 
 var lowerings sync.Map
@@ -30,16 +31,20 @@ func Register(id string, lower Lowering) error {
 
 // Custom applies a registered operation that has one result.
 func Custom(id string, data []byte, inputs ...*Tensor) *Tensor {
-	return Apply(&CustomOp{ID: id, Inputs: slices.Clone(inputs), Outputs: []*Tensor{nil}, Data: slices.Clone(data)}).Outputs[0]
+	return Apply(&CustomOp{
+		ID: id, Inputs: slices.Clone(inputs), Outputs: []*Tensor{nil}, Data: slices.Clone(data),
+	}).Outputs[0]
 }
 
-// infer tries the lowering in a graph of its own. Without one, outputs that have dims pass, so that files can be converted.
+// infer tries the lowering in a graph of its own. Without one, outputs that have dims pass, so that files can be
+// converted.
 func (c *CustomOp) infer() error {
 	const deepest = 8
 	if len(c.Inputs) == 0 || len(c.Outputs) == 0 {
 		return fmt.Errorf("%w: it needs at least one input and one output", ErrInvalid)
 	}
-	if _, known := lowerings.Load(c.ID); !known && !slices.ContainsFunc(c.Outputs, func(t *Tensor) bool { return len(t.Dims) == 0 }) {
+	if _, known := lowerings.Load(c.ID); !known &&
+		!slices.ContainsFunc(c.Outputs, func(t *Tensor) bool { return len(t.Dims) == 0 }) {
 		return nil
 	}
 	outer := c.Inputs[0].graph
@@ -63,15 +68,19 @@ func (c *CustomOp) call(g *Graph, inputs []*Tensor) ([]*Tensor, error) {
 	found, _ := lowerings.Load(c.ID)
 	lower, known := found.(Lowering)
 	if !known {
-		return nil, fmt.Errorf("%w: no lowering is registered for %v; call ops.Register in the program that compiles the graph", ErrUnsupported, c)
+		return nil, fmt.Errorf(
+			"%w: no lowering is registered for %v; call ops.Register in the program that compiles the graph",
+			ErrUnsupported, c)
 	}
 	before := len(g.Tensors)
 	results, err := lower(g, slices.Clone(inputs), slices.Clone(c.Data))
 	switch err = cmp.Or(err, g.err); {
 	case err != nil:
 		return nil, err
-	case len(results) != len(c.Outputs) || slices.ContainsFunc(results, func(t *Tensor) bool { return t == nil || t.graph != g }):
-		return nil, fmt.Errorf("%w: the lowering must return %d tensors of the graph that it is given", ErrInvalid, len(c.Outputs))
+	case len(results) != len(c.Outputs) ||
+		slices.ContainsFunc(results, func(t *Tensor) bool { return t == nil || t.graph != g }):
+		return nil, fmt.Errorf("%w: the lowering must return %d tensors of the graph that it is given",
+			ErrInvalid, len(c.Outputs))
 	case slices.ContainsFunc(g.Tensors[before:], func(t *Tensor) bool { return !t.Virtual && !t.fixed() }):
 		return nil, fmt.Errorf("%w: the lowering must not declare inputs or outputs", ErrInvalid)
 	}
@@ -93,7 +102,9 @@ func (g *Graph) Expand() (*Graph, error) {
 	if !slices.ContainsFunc(nodes, func(n *Node) bool { _, custom := n.Op.(*CustomOp); return custom }) {
 		return g, nil
 	}
-	g.Nodes, g.ComputeType, g.IntermediateType = nil, cmp.Or(g.ComputeType, tensor.F32), cmp.Or(g.IntermediateType, tensor.F32)
+	g.Nodes = nil
+	g.ComputeType = cmp.Or(g.ComputeType, tensor.F32)
+	g.IntermediateType = cmp.Or(g.IntermediateType, tensor.F32)
 	for _, n := range nodes {
 		c, custom := n.Op.(*CustomOp)
 		if !custom {
@@ -105,7 +116,9 @@ func (g *Graph) Expand() (*Graph, error) {
 			return nil, fmt.Errorf("node %q: %w", n.Name, err)
 		}
 		for i, t := range results {
-			g.Nodes = append(g.Nodes, &Node{Name: n.Name, Op: &PointwiseOp{Mode: ModeIdentity, In0: t, Out: c.Outputs[i]}})
+			g.Nodes = append(g.Nodes, &Node{
+				Name: n.Name, Op: &PointwiseOp{Mode: ModeIdentity, In0: t, Out: c.Outputs[i]},
+			})
 		}
 		for _, t := range c.Inputs {
 			Cast(t, t.Type) // one that the lowering ignores is still a port

@@ -91,7 +91,10 @@ func (g *Graph) clone() (*Graph, error) {
 		}
 		op := reflect.New(reflect.TypeOf(n.Op).Elem())
 		op.Elem().Set(reflect.ValueOf(n.Op).Elem())
-		c := &Node{Name: cmp.Or(n.Name, fmt.Sprint(n.Op, "_", i)), ComputeType: cmp.Or(n.ComputeType, g.ComputeType, tensor.F32)}
+		c := &Node{
+			Name:        cmp.Or(n.Name, fmt.Sprint(n.Op, "_", i)),
+			ComputeType: cmp.Or(n.ComputeType, g.ComputeType, tensor.F32),
+		}
 		c.Op, _ = reflect.TypeAssert[Operation](op)
 		for _, f := range fields.Of(c.Op) {
 			if list, ok := reflect.TypeAssert[[]*Tensor](f.Value); ok {
@@ -99,7 +102,8 @@ func (g *Graph) clone() (*Graph, error) {
 			}
 			for _, slot := range slots(f) {
 				if copies[*slot] == nil && (*slot != nil || !f.Optional) {
-					return nil, fmt.Errorf("%w: node %q: %s must be one of the graph's tensors", ErrInvalid, c.Name, f.Name)
+					return nil, fmt.Errorf("%w: node %q: %s must be one of the graph's tensors",
+						ErrInvalid, c.Name, f.Name)
 				}
 				*slot = copies[*slot]
 			}
@@ -115,7 +119,8 @@ func (g *Graph) sortNodes() error {
 	for _, n := range g.Nodes {
 		for _, t := range n.Outputs() {
 			if other := writer[t]; other != nil {
-				return fmt.Errorf("%w: nodes %q and %q both write %v; give each its own output", ErrInvalid, other.Name, n.Name, t)
+				return fmt.Errorf("%w: nodes %q and %q both write %v; give each its own output",
+					ErrInvalid, other.Name, n.Name, t)
 			}
 			writer[t] = n
 		}
@@ -130,7 +135,8 @@ func (g *Graph) sortNodes() error {
 		state[n] = visiting
 		for _, t := range n.Inputs() {
 			if state[writer[t]] == visiting {
-				return fmt.Errorf("%w: cycle: node %q reads %v, which depends on that node's own result", ErrInvalid, n.Name, t)
+				return fmt.Errorf("%w: cycle: node %q reads %v, which depends on that node's own result",
+					ErrInvalid, n.Name, t)
 			}
 			if err := visit(writer[t]); err != nil {
 				return err
@@ -161,7 +167,8 @@ func (t *Tensor) finishInput() error {
 	case t.Virtual && !t.fixed():
 		err = fmt.Errorf("%w: it is virtual, but no node writes it; make it an input", ErrInvalid)
 	case (t.Constant != nil || t.ByValue) && (t.Elements() != 1 || t.Data != nil):
-		err = fmt.Errorf("%w: a scalar that is constant or passed by value must have one element, and no data", ErrInvalid)
+		err = fmt.Errorf("%w: a scalar that is constant or passed by value must have one element, and no data",
+			ErrInvalid)
 	case t.Data != nil && t.Data.Fits(&t.Desc) != nil:
 		err = fmt.Errorf("%w: %w", ErrShape, t.Data.Fits(&t.Desc))
 	case t.Data != nil && (t.Bytes() != t.DenseBytes() || t.overlaps()):
@@ -213,7 +220,9 @@ func inferStrides(t *Tensor, n *Node) []int {
 		return tensor.Packed(t.Dims, 0, 2, 1)
 	case *QuantizeOp:
 		if op.Transpose {
-			return tensor.Packed(t.Dims, append(slices.DeleteFunc(tensor.Order(op.X.Strides), func(axis int) bool { return axis == *op.Axis }), *op.Axis)...)
+			return tensor.Packed(t.Dims, append(slices.DeleteFunc(tensor.Order(op.X.Strides), func(axis int) bool {
+				return axis == *op.Axis
+			}), *op.Axis)...)
 		}
 	}
 	if len(inputs) == 0 {

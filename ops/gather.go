@@ -81,7 +81,9 @@ func (c *CheckIndexOp) lower(l *lowering) {
 	notBelow := f.when(x, ir.OpLt, length, f.num(math.MinInt64), x)
 	outside := f.when(x, ir.OpLt, -length, l.Apply(ir.OpMax, x, f.num(least)), notBelow)
 	status := &ir.Buffer{Role: ir.Temp, Check: &ir.IndexCheck{Node: l.node.Name, Length: c.Length}}
-	status.Desc = tensor.Desc{Name: "stray index", Type: f.kind, Dims: []int{1}, Strides: []int{0}, Alignment: f.kind.Size()}
+	status.Desc = tensor.Desc{
+		Name: "stray index", Type: f.kind, Dims: []int{1}, Strides: []int{0}, Alignment: f.kind.Size(),
+	}
 	l.module.Buffers = append(l.module.Buffers, status)
 	l.Store(status, l.Reduce(ir.OpMax, outside, num.Range(0, len(f.dims)), status.Dims))
 	l.write(c.Y, l.read(c.X))

@@ -23,7 +23,8 @@ func checkGroups(offsets *Tensor, matrices ...*Tensor) error {
 	return cmp.Or(checkIndices(offsets), fit([]int{offsets.Elements(), 1, 1}, offsets))
 }
 
-// Groups returns how many there are. If that is one less than the offsets, the last offset is where the last group ends.
+// Groups returns how many there are. If that is one less than the offsets, the last offset is where the last group
+// ends.
 func (m *GroupedMatMulOp) Groups() int {
 	offsets := m.Offsets.Elements()
 	if offsets%m.Weight.Dims[0] == 0 {
@@ -39,13 +40,15 @@ func (m *GroupedMatMulOp) infer() error {
 	case len(m.Weight.Dims) != 3 || m.Weight.Dims[1] != m.Token.Dims[2]:
 		return fmt.Errorf("%w: the weights must have dims [experts, %d, columns]", ErrShape, m.Token.Dims[2])
 	case m.Groups() == 0 || m.Groups()%m.Weight.Dims[0] != 0:
-		return fmt.Errorf("%w: the %d experts must divide the %d offsets, or all but the last", ErrShape, m.Weight.Dims[0], m.Offsets.Elements())
+		return fmt.Errorf("%w: the %d experts must divide the %d offsets, or all but the last",
+			ErrShape, m.Weight.Dims[0], m.Offsets.Elements())
 	case m.Mode.String() == "":
 		return fmt.Errorf("%w: there is no routing mode %d", ErrInvalid, m.Mode)
 	case m.Mode != RouteNone && m.TokenIndex == nil:
 		return fmt.Errorf("%w: mode %v needs token_index", ErrInvalid, m.Mode)
 	case m.Mode == RouteScatter && (m.TokenKs == nil || m.TopK < 1 || int(m.TopK) > m.Weight.Dims[0]):
-		return fmt.Errorf("%w: mode scatter needs token_ks, and top_k from 1 to the %d experts, not %d", ErrInvalid, m.Weight.Dims[0], m.TopK)
+		return fmt.Errorf("%w: mode scatter needs token_ks, and top_k from 1 to the %d experts, not %d",
+			ErrInvalid, m.Weight.Dims[0], m.TopK)
 	}
 	rows, routes := m.Token.Dims[1], []*Tensor{m.TokenIndex, m.TokenKs}[:m.Mode]
 	if m.Mode == RouteGather {
@@ -65,7 +68,8 @@ func (m *GroupedMatMulBackwardOp) infer() error {
 	if given := m.DWeight.Dims; len(given) > 0 && given[0] == dims[0]-1 && given[0] > 0 { // the last offset is an end
 		dims[0]--
 	}
-	return cmp.Or(m.DOutput.setDims([]int{1, rows, dims[2]}), m.DWeight.setDims(dims), checkWork(rows, dims[0], dims[1], dims[2]))
+	return cmp.Or(m.DOutput.setDims([]int{1, rows, dims[2]}), m.DWeight.setDims(dims),
+		checkWork(rows, dims[0], dims[1], dims[2]))
 }
 
 // pairs writes formulas over each item and each group, and folds them over the groups.
@@ -76,7 +80,9 @@ type pairs struct {
 
 func (l *lowering) pairs(items, groups int) pairs {
 	dims := []int{items, groups}
-	return pairs{formula{l.Func, tensor.I32, dims}, l.Index(dims, ir.Coords(dims)[0]), l.Index(dims, ir.Coords(dims)[1])}
+	return pairs{
+		formula{l.Func, tensor.I32, dims}, l.Index(dims, ir.Coords(dims)[0]), l.Index(dims, ir.Coords(dims)[1]),
+	}
 }
 
 // of repeats a value of each group for every item.
@@ -89,10 +95,12 @@ func (p pairs) over(combine ir.Op, condition, x *ir.Node, otherwise int) *ir.Nod
 
 // within reports whether the item lies in a range of the group's.
 func (p pairs) within(start, count *ir.Node) *ir.Node {
-	return p.Apply(ir.OpAnd, p.Apply(ir.OpLe, p.of(start), p.item), p.Apply(ir.OpLt, p.item, p.add(p.of(start), p.of(count))))
+	return p.Apply(ir.OpAnd, p.Apply(ir.OpLe, p.of(start), p.item),
+		p.Apply(ir.OpLt, p.item, p.add(p.of(start), p.of(count))))
 }
 
-// groups returns each group's first row and its size. An offset counts as no more than any later one, and as within the rows.
+// groups returns each group's first row and its size. An offset counts as no more than any later one, and as within the
+// rows.
 func (l *lowering) groups(offsets *Tensor, groups, rows int) (start, count *ir.Node) {
 	p := l.pairs(groups, offsets.Elements())
 	given := p.of(l.Cast(l.Reshape(l.read(offsets), p.dims[1:]), p.kind))
@@ -123,7 +131,8 @@ func (l *lowering) tiles(offsets *Tensor, groups, rows int) tiles {
 	t.start = l.Table(p.over(ir.OpMax, own, p.add(p.of(start), p.scale(p.sub(p.item, p.of(first)), height)), 0))
 	t.end = l.Table(p.over(ir.OpMax, own, p.add(p.of(start), p.of(size)), 0))
 	p = l.pairs(rows, groups)
-	t.slot = l.Table(p.over(ir.OpMax, p.within(start, size), p.add(p.scale(p.of(first), height), p.sub(p.item, p.of(start))), -1))
+	t.slot = l.Table(p.over(ir.OpMax, p.within(start, size),
+		p.add(p.scale(p.of(first), height), p.sub(p.item, p.of(start))), -1))
 	return t
 }
 
@@ -137,7 +146,8 @@ func (m *GroupedMatMulOp) lower(l *lowering) {
 		indices = l.Table(l.read(m.TokenIndex))
 	}
 	// A tile that is not needed has a depth of 0, which ends its loop at once.
-	operand := func(source *ir.Node, dims []int, at func(view *ir.Node, tile, across, k index.Expr) []index.Expr) *ir.Node {
+	type locator func(view *ir.Node, tile, across, k index.Expr) []index.Expr
+	operand := func(source *ir.Node, dims []int, at locator) *ir.Node {
 		return l.Gather(source, dims, func(view *ir.Node) []index.Expr {
 			c := ir.Coords(dims)
 			view.Valid = index.AtMost(c[3], view.Lookup(t.end, c[0], 0, 1).Mul(depth).Plus(-1))
@@ -198,5 +208,6 @@ func (m *GroupedMatMulBackwardOp) lower(l *lowering) {
 			return []index.Expr{index.Const(0), view.Lookup(start, c[0], 0, rows).Add(c[3]), c[1].Add(c[2])}
 		})
 	}
-	l.write(m.DWeight, l.Contract(sum, operand(x, dims[0], dims[1], 1, rows), operand(dy, dims[0], 1, dims[2], rows), []int{3}, dims))
+	l.write(m.DWeight,
+		l.Contract(sum, operand(x, dims[0], dims[1], 1, rows), operand(dy, dims[0], 1, dims[2], rows), []int{3}, dims))
 }

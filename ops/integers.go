@@ -21,7 +21,8 @@ func (n *Node) checkPortTypes() error {
 		}
 		converts := op != nil && op.Mode == ModeIdentity && (op.In0.Type == wide || op.Out.Type == wide)
 		if !converts || t.Virtual || t.ByValue || t.Constant != nil {
-			return fmt.Errorf("%w: %v can only be an input or an output in memory, converted to or from %v", ErrUnsupported, t, wide)
+			return fmt.Errorf("%w: %v can only be an input or an output in memory, converted to or from %v",
+				ErrUnsupported, t, wide)
 		}
 	}
 	return nil
@@ -57,7 +58,8 @@ func signed(unsigned tensor.Type) tensor.Type {
 func (t *Tensor) SetInteger(value int64) {
 	const exact = 1 << 53
 	t.Constant = new(float64(value))
-	if (value > exact || value < -exact) && !t.ByValue && !slices.ContainsFunc(t.Dims, func(n int) bool { return n != 1 }) {
+	if (value > exact || value < -exact) && !t.ByValue &&
+		!slices.ContainsFunc(t.Dims, func(n int) bool { return n != 1 }) {
 		t.Constant, t.Data = nil, tensor.From(tensor.I64, []int64{value}, t.Dims...)
 	}
 }

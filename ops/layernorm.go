@@ -44,17 +44,20 @@ func (o *LayerNormOp) infer() error {
 func (o *LayerNormBackwardOp) infer() error {
 	o.NormalizedDims = cmp.Or(o.NormalizedDims, spanned(o.Scale))
 	return cmp.Or(
-		together("mean and inv_variance", o.Mean, o.InvVariance), sameDims(o.X.Dims, o.DY, o.DX), fit([]int{1}, o.Epsilon),
+		together("mean and inv_variance", o.Mean, o.InvVariance), sameDims(o.X.Dims, o.DY, o.DX), fit([]int{1},
+			o.Epsilon),
 		checkTrailing(o.X, o.NormalizedDims, []*Tensor{o.Mean, o.InvVariance}, []*Tensor{o.Scale, o.DScale, o.DBias}),
 	)
 }
 
 func (o *RMSNormOp) infer() error {
-	return cmp.Or(checkTrailing(o.X, spanned(o.Scale), []*Tensor{o.InvRMS}, []*Tensor{o.Scale, o.Bias}), o.Y.setDims(o.X.Dims), fit([]int{1}, o.Epsilon))
+	return cmp.Or(checkTrailing(o.X, spanned(o.Scale), []*Tensor{o.InvRMS}, []*Tensor{o.Scale, o.Bias}),
+		o.Y.setDims(o.X.Dims), fit([]int{1}, o.Epsilon))
 }
 
 func (o *RMSNormBackwardOp) infer() error {
-	return cmp.Or(checkTrailing(o.X, spanned(o.Scale), []*Tensor{o.InvRMS}, []*Tensor{o.Scale, o.DScale, o.DBias}), sameDims(o.X.Dims, o.DY, o.DX))
+	return cmp.Or(checkTrailing(o.X, spanned(o.Scale), []*Tensor{o.InvRMS}, []*Tensor{o.Scale, o.DScale, o.DBias}),
+		sameDims(o.X.Dims, o.DY, o.DX))
 }
 
 func (o *LayerNormOp) lower(l *lowering) {
@@ -83,5 +86,6 @@ func (o *RMSNormOp) lower(l *lowering) {
 
 func (o *RMSNormBackwardOp) lower(l *lowering) {
 	n := l.norm(trailing(o.X.Dims, spanned(o.Scale)))
-	n.backward(n.in(o.DY, n.data), n.in(o.X, n.data), nil, n.in(o.InvRMS, n.statistics), o.Scale, o.DX, o.DScale, o.DBias)
+	n.backward(n.in(o.DY, n.data), n.in(o.X, n.data), nil, n.in(o.InvRMS, n.statistics), o.Scale, o.DX, o.DScale,
+		o.DBias)
 }

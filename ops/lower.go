@@ -15,7 +15,10 @@ func (g *Graph) Lower() (*ir.Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &lowering{Func: &ir.Func{Name: g.Name}, buffers: map[*Tensor]*ir.Buffer{}, values: map[*Tensor]*ir.Node{}, origins: map[*Tensor]tensor.Type{}}
+	l := &lowering{
+		Func: &ir.Func{Name: g.Name}, buffers: map[*Tensor]*ir.Buffer{}, values: map[*Tensor]*ir.Node{},
+		origins: map[*Tensor]tensor.Type{},
+	}
 	m := &ir.Module{Name: g.Name, Funcs: []*ir.Func{l.Func}, FixedInputs: g.FixedInputs}
 	l.module, l.tables, l.capacities = m, map[*Tensor]*ir.Node{}, map[*Tensor]*ir.Node{}
 	l.rounded = g.MustRound()
@@ -163,7 +166,8 @@ func (l *lowering) inherited() tensor.Type {
 // its compute type, widened to f32 and to whatever holds its inputs and outputs exactly.
 func (l *lowering) floatType(inputs ...*Tensor) tensor.Type {
 	wide := func(t *Tensor) bool { return t.Type.Size() == 8 }
-	if l.node.ComputeType.Size() == 8 || slices.ContainsFunc(l.node.Outputs(), wide) || slices.ContainsFunc(inputs, wide) || anyOfType(tensor.I32, inputs) {
+	if l.node.ComputeType.Size() == 8 || slices.ContainsFunc(l.node.Outputs(), wide) ||
+		slices.ContainsFunc(inputs, wide) || anyOfType(tensor.I32, inputs) {
 		return tensor.F64
 	}
 	return tensor.F32

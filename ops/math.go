@@ -38,7 +38,8 @@ func (m *MathOp) infer() error {
 
 func (m *MathOp) lower(l *lowering) {
 	op := [...]ir.Op{
-		FuncCos: ir.OpCos, FuncRound: ir.OpRint, FuncExpm1: ir.OpExpm1, FuncLog1p: ir.OpLog1p, FuncBitAnd: ir.OpBitAnd, FuncBitOr: ir.OpBitOr, FuncBitXor: ir.OpBitXor,
+		FuncCos: ir.OpCos, FuncRound: ir.OpRint, FuncExpm1: ir.OpExpm1, FuncLog1p: ir.OpLog1p, FuncBitAnd: ir.OpBitAnd,
+		FuncBitOr: ir.OpBitOr, FuncBitXor: ir.OpBitXor,
 		FuncShiftLeft: ir.OpShl, FuncShiftRight: ir.OpShr,
 	}[m.Function]
 	if m.B == nil {

@@ -34,7 +34,8 @@ func (m *MatMulOp) infer() error {
 	for axis := range dims {
 		dims[axis] = max(a[axis], b[axis])
 		if dims[axis]%min(a[axis], b[axis]) != 0 {
-			return fmt.Errorf("%w: of the batch dimensions %d and %d, one must divide the other", ErrShape, a[axis], b[axis])
+			return fmt.Errorf("%w: of the batch dimensions %d and %d, one must divide the other",
+				ErrShape, a[axis], b[axis])
 		}
 	}
 	dims = append(dims, a[batch], b[batch+1])

@@ -32,7 +32,8 @@ func fit(dims []int, tensors ...*Tensor) error {
 		case t == nil:
 		case len(t.Dims) == 0:
 			t.Dims = dims
-		case !slices.Equal(squeezed(t.Dims), squeezed(dims)) && !slices.Equal(squeezed(t.Dims), []int{num.Product(dims)}):
+		case !slices.Equal(squeezed(t.Dims), squeezed(dims)) &&
+			!slices.Equal(squeezed(t.Dims), []int{num.Product(dims)}):
 			return fmt.Errorf("%w: %v must have dims %v", ErrShape, t, dims)
 		}
 	}
@@ -88,14 +89,14 @@ func (n norm) out(t *Tensor, x *ir.Node) {
 	}
 }
 
-// fold reduces x to dims of the same rank.
-func (f formula) fold(combine ir.Op, x *ir.Node, dims []int) *ir.Node {
+// reduce reduces x to dims of the same rank.
+func (f formula) reduce(combine ir.Op, x *ir.Node, dims []int) *ir.Node {
 	axes := slices.DeleteFunc(num.Range(0, len(dims)), func(axis int) bool { return dims[axis] == x.Dims[axis] })
 	return f.Reduce(combine, x, axes, dims)
 }
 
 func (n norm) mean(x *ir.Node) *ir.Node {
-	return n.divide(n.fold(ir.OpAdd, x, n.statistics), x.Elements()/num.Product(n.statistics))
+	return n.divide(n.reduce(ir.OpAdd, x, n.statistics), x.Elements()/num.Product(n.statistics))
 }
 
 func (n norm) divide(x *ir.Node, count int) *ir.Node {
@@ -111,10 +112,13 @@ func (n norm) moments(x *ir.Node) (mean, variance *ir.Node) {
 		wide := n
 		wide.kind, x = tensor.F64, n.Cast(x, tensor.F64)
 		mean = wide.mean(x)
-		variance = n.Apply(ir.OpMax, n.sub(wide.mean(n.mul(x, x)), n.mul(mean, mean)), n.Const(wide.kind, n.statistics, 0))
+		variance = n.Apply(ir.OpMax, n.sub(wide.mean(n.mul(x, x)), n.mul(mean, mean)),
+			n.Const(wide.kind, n.statistics, 0))
 		return n.Cast(mean, n.kind), n.Cast(variance, n.kind)
 	}
-	axis := slices.IndexFunc(num.Range(0, len(n.data)), func(axis int) bool { return n.data[axis] >= sampled*n.statistics[axis] })
+	axis := slices.IndexFunc(num.Range(0, len(n.data)), func(axis int) bool {
+		return n.data[axis] >= sampled*n.statistics[axis]
+	})
 	if axis < 0 || x.Elements() < longRow*num.Product(n.statistics) {
 		mean = n.mean(x)
 		centred := n.sub(x, n.spread(mean))
@@ -127,10 +131,12 @@ func (n norm) moments(x *ir.Node) (mean, variance *ir.Node) {
 	guess := n.mean(n.View(x, part, ir.Coords(part)))
 	centred := n.sub(x, n.spread(guess))
 	offset, squares := n.mean(centred), n.mean(n.mul(centred, centred))
-	return n.add(guess, offset), n.Apply(ir.OpMax, n.sub(squares, n.mul(offset, offset)), n.Const(n.kind, n.statistics, 0))
+	return n.add(guess, offset), n.Apply(ir.OpMax, n.sub(squares, n.mul(offset, offset)),
+		n.Const(n.kind, n.statistics, 0))
 }
 
-// settle makes certain the roundings behind x that fusion could leave out. Else a sum of squares might see other values than the plain sum.
+// settle makes certain the roundings behind x that fusion could leave out. Else a sum of squares might see other values
+// than the plain sum.
 func (f formula) settle(x *ir.Node, seen map[*ir.Node]bool) {
 	if seen[x] || !x.Op.IsElementwise() {
 		return
@@ -197,6 +203,6 @@ func (n norm) backward(dy, x, mean, inverse *ir.Node, scale, dx, dScale, dBias *
 		inner = n.sub(inner, n.spread(n.mean(g)))
 	}
 	n.out(dx, n.mul(inner, n.spread(inverse)))
-	n.out(dScale, n.fold(ir.OpAdd, n.mul(dy, unit), n.parameters))
-	n.out(dBias, n.fold(ir.OpAdd, dy, n.parameters))
+	n.out(dScale, n.reduce(ir.OpAdd, n.mul(dy, unit), n.parameters))
+	n.out(dBias, n.reduce(ir.OpAdd, dy, n.parameters))
 }

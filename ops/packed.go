@@ -23,8 +23,11 @@ func runs(d *tensor.Desc) (outer, inner []int) {
 }
 
 func (t *Tensor) checkPacking() error {
-	if outer, _ := runs(&t.Desc); slices.ContainsFunc(outer, func(axis int) bool { return t.Strides[axis]*t.Type.Bits()%8 != 0 }) {
-		return fmt.Errorf("%w: in an output of %d-bit elements, what follows a gap must start a byte, but the strides are %v", ErrUnsupported, t.Type.Bits(), t.Strides)
+	if outer, _ := runs(&t.Desc); slices.ContainsFunc(outer,
+		func(axis int) bool { return t.Strides[axis]*t.Type.Bits()%8 != 0 }) {
+		return fmt.Errorf(
+			"%w: in an output of %d-bit elements, what follows a gap must start a byte, but the strides are %v",
+			ErrUnsupported, t.Type.Bits(), t.Strides)
 	}
 	return nil
 }
@@ -43,10 +46,13 @@ func (l *lowering) pack(b *ir.Buffer, x *ir.Node) {
 		}
 		view := l.View(codes, dims, at)
 		view.Valid = index.Below(position, num.Product(run))
-		return l.Apply(ir.OpShl, l.Apply(ir.OpBitAnd, l.Cast(view, f.kind), f.num(float64(int(1)<<bits-1))), f.num(float64(next*bits)))
+		return l.Apply(ir.OpShl, l.Apply(ir.OpBitAnd, l.Cast(view, f.kind), f.num(float64(int(1)<<bits-1))),
+			f.num(float64(next*bits)))
 	}
 	window := l.Apply(ir.OpShr, l.Apply(ir.OpBitOr, code(0), code(1)), l.Index(dims, firstBit.Mod(bits)))
 	address := index.Dot(coords[:len(outer)], num.Pick(b.Strides, outer)).Mul(bits).Add(firstBit).Div(8)
 	value := l.Cast(l.Apply(ir.OpBitAnd, window, f.num(0xff)), tensor.U8)
-	l.Add(&ir.Node{Op: ir.OpStore, Type: tensor.U8, Dims: dims, Args: []*ir.Node{value}, Buffer: b, Map: []index.Expr{address}})
+	l.Add(&ir.Node{
+		Op: ir.OpStore, Type: tensor.U8, Dims: dims, Args: []*ir.Node{value}, Buffer: b, Map: []index.Expr{address},
+	})
 }

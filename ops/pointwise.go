@@ -81,7 +81,8 @@ func (p *PointwiseOp) infer() error {
 	switch arity := p.Mode.Arity(); {
 	case arity == 0:
 		return fmt.Errorf("%w: there is no pointwise mode %d", ErrInvalid, p.Mode)
-	case slices.Contains(given[:arity], nil) || slices.ContainsFunc(given[arity:], func(t *Tensor) bool { return t != nil }):
+	case slices.Contains(given[:arity], nil) ||
+		slices.ContainsFunc(given[arity:], func(t *Tensor) bool { return t != nil }):
 		return fmt.Errorf("%w: %v takes %d inputs, from in_0 on", ErrInvalid, p.Mode, arity)
 	}
 	if len(p.Out.Dims) == 0 {
@@ -89,7 +90,8 @@ func (p *PointwiseOp) infer() error {
 	}
 	for _, x := range p.inputs() {
 		if !broadcasts(x, p.Out.Dims) {
-			return fmt.Errorf("%w: %v does not broadcast to %v; counted from the last, each dim must be equal or 1", ErrShape, x, p.Out.Dims)
+			return fmt.Errorf("%w: %v does not broadcast to %v; counted from the last, each dim must be equal or 1",
+				ErrShape, x, p.Out.Dims)
 		}
 	}
 	if p.Mode == ModeGenIndex && (p.Axis == nil || *p.Axis < 0 || *p.Axis >= len(p.Out.Dims)) {

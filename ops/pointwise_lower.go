@@ -157,7 +157,8 @@ func (c call) elu() *ir.Node {
 }
 
 func (c call) eluDerivative(x *ir.Node) *ir.Node {
-	return c.Apply(ir.OpSelect, c.Apply(ir.OpLt, c.num(0), x), c.num(1), c.scale(c.Apply(ir.OpExp, x), or(c.ELUAlpha, 1)))
+	return c.Apply(ir.OpSelect, c.Apply(ir.OpLt, c.num(0), x), c.num(1),
+		c.scale(c.Apply(ir.OpExp, x), or(c.ELUAlpha, 1)))
 }
 
 // sigmoid is accurate far into its lower tail, which gate gives up for speed.
@@ -201,9 +202,11 @@ func (c call) softplusDerivative(x *ir.Node) *ir.Node {
 	return c.gate(c.num(1), x, or(c.SoftplusBeta, 1))
 }
 
-// tailExponent holds, from the highest power down, a polynomial p such that 2^p(t) is within 5e-8 of the normal distribution's share
-// beyond t. It is a minimax fit over [0, 6.5], and falls without end after that.
-var tailExponent = []float64{-1.7462634e-06, 2.793212e-05, -0.00013913633, -0.0002334398, 0.007167912, -0.052554123, -0.45919365, -1.1511064, -1}
+// tailExponent holds, from the highest power down, a polynomial p such that 2^p(t) is within 5e-8 of the normal
+// distribution's share beyond t. It is a minimax fit over [0, 6.5], and falls without end after that.
+var tailExponent = []float64{
+	-1.7462634e-06, 2.793212e-05, -0.00013913633, -0.0002334398, 0.007167912, -0.052554123, -0.45919365, -1.1511064, -1,
+}
 
 // normalCDF needs no branch in floats, and half the instructions of erf.
 func (c call) normalCDF(x *ir.Node) *ir.Node {

@@ -12,8 +12,8 @@ import (
 	"hipdnn/tensor"
 )
 
-// RaggedBy says that batch b of the tensor starts at element offsets[b]*multiplier of its buffer. Its rows, along axis 2,
-// are as many as attention's lengths say, or without those, the ones that lie before the next offset.
+// RaggedBy says that batch b of the tensor starts at element offsets[b]*multiplier of its buffer. Its rows, along axis
+// 2, are as many as attention's lengths say, or without those, the ones that lie before the next offset.
 func (t *Tensor) RaggedBy(offsets *Tensor, multiplier int) *Tensor {
 	t.Ragged, t.RaggedMultiplier = offsets, multiplier
 	return t
@@ -39,18 +39,23 @@ func (t *Tensor) checkRagged(written map[*Tensor]bool) error {
 	switch err := cmp.Or(t.check(), offsets.finishInput(), checkIndices(offsets)); {
 	case err != nil:
 		return err
-	case t.Virtual || t.fixed() || t.ByValue || t.Type.Bits() < 8 || len(t.Dims) < 3 || written[offsets] || offsets.fixed() || offsets.Ragged != nil:
-		return fmt.Errorf("%w: a ragged tensor needs a buffer, 3 or more dims and elements of whole bytes, and its offsets must be an input", ErrUnsupported)
+	case t.Virtual || t.fixed() || t.ByValue || t.Type.Bits() < 8 || len(t.Dims) < 3 || written[offsets] ||
+		offsets.fixed() || offsets.Ragged != nil:
+		return fmt.Errorf(
+			"%w: a ragged tensor needs a buffer, 3 or more dims and elements of whole bytes, and its offsets must "+
+				"be an input", ErrUnsupported)
 	case offsets.Elements() != t.Dims[0]+1 || t.RaggedMultiplier < 0 || t.RaggedMultiplier > maxIndexed:
 		return fmt.Errorf("%w: it needs %d offsets, and a multiplier from 1 to 2^30", ErrShape, t.Dims[0]+1)
 	case t.Strides[2] < 1 || t.Strides[2] > limit.Span:
-		return fmt.Errorf("%w: the rows of a ragged tensor, along axis 2, need a stride from 1 to 2^40, not %d", ErrInvalid, t.Strides[2])
+		return fmt.Errorf("%w: the rows of a ragged tensor, along axis 2, need a stride from 1 to 2^40, not %d",
+			ErrInvalid, t.Strides[2])
 	}
 	return nil
 }
 
 // bindLengths gives each ragged tensor the lengths of the attention that it takes part in, or if it takes part in none,
-// those of the tensors that have its offsets. Only an input can serve, since it decides how the caller's buffer is laid out.
+// those of the tensors that have its offsets. Only an input can serve, since it decides how the caller's buffer is laid
+// out.
 func (g *Graph) bindLengths(written map[*Tensor]bool) {
 	attended, byOffsets := map[*Tensor]bool{}, map[*Tensor][]*Tensor{}
 	bind := func(lengths *Tensor, tensors ...*Tensor) {
@@ -105,7 +110,9 @@ func (l *lowering) length(n *ir.Node, lengths *Tensor, batch index.Expr, batches
 func (l *lowering) capacity(n *ir.Node, t *Tensor) index.Expr {
 	if l.capacities[t] == nil {
 		rows := &ir.Buffer{Role: ir.Scalar, RowsOf: l.buffers[t]}
-		rows.Desc = tensor.Desc{Name: rows.RowsOf.Name + " rows", Type: tensor.I32, Dims: []int{1}, Strides: []int{0}, Alignment: 4}
+		rows.Desc = tensor.Desc{
+			Name: rows.RowsOf.Name + " rows", Type: tensor.I32, Dims: []int{1}, Strides: []int{0}, Alignment: 4,
+		}
 		l.module.Buffers = append(l.module.Buffers, rows)
 		l.capacities[t] = l.Load(rows)
 	}

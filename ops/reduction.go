@@ -28,7 +28,8 @@ var reductionModes = [256]struct {
 	name    string
 	combine ir.Op
 }{
-	ReduceAdd: {"add", ir.OpAdd}, ReduceMul: {"mul", ir.OpMul}, ReduceMin: {"min", ir.OpMin}, ReduceMax: {"max", ir.OpMax},
+	ReduceAdd: {"add", ir.OpAdd}, ReduceMul: {"mul", ir.OpMul}, ReduceMin: {"min", ir.OpMin},
+	ReduceMax:    {"max", ir.OpMax},
 	ReduceAbsMax: {"amax", ir.OpMax}, ReduceAvg: {"avg", ir.OpAdd}, ReduceNorm1: {"norm1", ir.OpAdd},
 	ReduceNorm2: {"norm2", ir.OpAdd}, ReduceMulNoZeros: {"mul_no_zeros", ir.OpMul},
 }
@@ -38,7 +39,7 @@ func (m ReductionMode) String() string { return reductionModes[m].name }
 
 func (r *ReductionOp) String() string { return "reduce_" + r.Mode.String() }
 
-// Reduce folds the given axes of x, or all if none is given, and leaves them with length 1. A negative
+// Reduce reduces the given axes of x, or all if none is given, and leaves them with length 1. A negative
 // axis counts from the end.
 func Reduce(mode ReductionMode, x *Tensor, axes ...int) *Tensor {
 	op := &ReductionOp{Mode: mode, In: x, Out: &Tensor{}}
@@ -70,7 +71,8 @@ func (r *ReductionOp) infer() error {
 		return fmt.Errorf("%w: there is no reduction mode %d", ErrInvalid, r.Mode)
 	}
 	if !slices.EqualFunc(r.In.Dims, r.Out.Dims, func(in, out int) bool { return out == in || out == 1 }) {
-		return fmt.Errorf("%w: the output %v must have the input's dims, with 1 for each axis to reduce", ErrShape, r.Out)
+		return fmt.Errorf("%w: the output %v must have the input's dims, with 1 for each axis to reduce",
+			ErrShape, r.Out)
 	}
 	return nil
 }
@@ -89,7 +91,7 @@ func (r *ReductionOp) lower(l *lowering) {
 	case ReduceMulNoZeros:
 		x = each.when(x, ir.OpEq, 0, each.num(1), x)
 	}
-	y := each.fold(reductionModes[r.Mode].combine, x, r.Out.Dims)
+	y := each.reduce(reductionModes[r.Mode].combine, x, r.Out.Dims)
 	switch r.Mode {
 	case ReduceAvg:
 		y = l.Apply(ir.OpDiv, y, l.Const(y.Type, y.Dims, float64(x.Elements()/y.Elements())))

@@ -17,8 +17,10 @@ func (p *ResampleParams) outputDims(image []int, indices *Tensor) ([]int, error)
 	switch {
 	case p.Mode.String() == "" || p.Padding.String() == "":
 		return nil, fmt.Errorf("%w: there is no resample mode %d with padding mode %d", ErrInvalid, p.Mode, p.Padding)
-	case len(p.Window) == 0 || len(p.Window) != len(image)-2 || slices.Min(p.Window) < 1 || exceeds(math.MaxInt32, p.Window...):
-		return nil, fmt.Errorf("%w: the window %v needs a positive length for each spatial axis of %v", ErrShape, p.Window, image)
+	case len(p.Window) == 0 || len(p.Window) != len(image)-2 || slices.Min(p.Window) < 1 ||
+		exceeds(math.MaxInt32, p.Window...):
+		return nil, fmt.Errorf("%w: the window %v needs a positive length for each spatial axis of %v",
+			ErrShape, p.Window, image)
 	case indices != nil && (p.Mode != PoolMax || exceeds(math.MaxInt32, image[2:]...)):
 		return nil, fmt.Errorf("%w: only a maximum over fewer than 2^31 positions has an index", ErrInvalid)
 	}
@@ -86,7 +88,8 @@ func (r *ResampleOp) lower(l *lowering) {
 	pool := func(op ir.Op, x *ir.Node) *ir.Node { return l.Reduce(op, x, taps, r.Y.Dims) }
 	x := l.Cast(l.read(r.X), kind)
 	if r.Mode != PoolMax {
-		l.write(r.Y, l.Apply(ir.OpDiv, pool(ir.OpAdd, windows(x, 0)), r.divisors(formula{l.Func, kind, r.Y.Dims}, x.Dims)))
+		l.write(r.Y,
+			l.Apply(ir.OpDiv, pool(ir.OpAdd, windows(x, 0)), r.divisors(formula{l.Func, kind, r.Y.Dims}, x.Dims)))
 		return
 	}
 	padding := 0.0
@@ -101,8 +104,10 @@ func (r *ResampleOp) lower(l *lowering) {
 	}
 
 	// The first tap that holds the maximum, or a NaN, is found, and then its position.
-	whole, spread := formula{l.Func, tensor.I32, loops}, func(x *ir.Node) *ir.Node { return l.View(x, loops, coords[:rank]) }
-	tap, place := l.Index(loops, index.Flatten(coords[rank:], r.Window)), windows(positions(l.Func, r.X.Dims, r.X.Dims), -1)
+	whole := formula{l.Func, tensor.I32, loops}
+	spread := func(x *ir.Node) *ir.Node { return l.View(x, loops, coords[:rank]) }
+	tap := l.Index(loops, index.Flatten(coords[rank:], r.Window))
+	place := windows(positions(l.Func, r.X.Dims, r.X.Dims), -1)
 	hit := l.Apply(ir.OpOr, l.Apply(ir.OpEq, x, spread(greatest)), l.Apply(ir.OpNe, x, x))
 	if r.Padding == PadNegInf {
 		hit = l.Apply(ir.OpAnd, hit, l.Apply(ir.OpLe, whole.num(0), place))
@@ -122,7 +127,8 @@ func (r *ResampleBackwardOp) lower(l *lowering) {
 	var covers index.Guard
 	for i, stride := range r.Stride {
 		padded, back := coords[2+i].Plus(r.PrePadding[i]), coords[rank+i]
-		at[2+i], covers = padded.Div(stride).Add(back.Mul(-1)), covers.And(index.Below(padded.Mod(stride).Add(back.Mul(stride)), r.Window[i]))
+		at[2+i] = padded.Div(stride).Add(back.Mul(-1))
+		covers = covers.And(index.Below(padded.Mod(stride).Add(back.Mul(stride)), r.Window[i]))
 	}
 	windows := func(x *ir.Node) *ir.Node {
 		view := l.View(x, loops, at)

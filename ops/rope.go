@@ -20,9 +20,11 @@ func (r *RopeOp) infer() error {
 	last := len(r.X.Dims) - 1
 	offset, length := r.segment()
 	if length < 0 || length%2 != 0 || offset < 0 || offset > r.X.Dims[last]-length {
-		return fmt.Errorf("%w: the segment, of %d elements from %d, must be even and lie within the last axis", ErrShape, length, offset)
+		return fmt.Errorf("%w: the segment, of %d elements from %d, must be even and lie within the last axis",
+			ErrShape, length, offset)
 	}
-	if want := append(slices.Clone(r.X.Dims[:last]), length); !broadcasts(r.Freqs, want) || len(r.Freqs.Dims) > len(want) || r.Freqs.Dims[len(r.Freqs.Dims)-1] != length {
+	if want := append(slices.Clone(r.X.Dims[:last]), length); !broadcasts(r.Freqs, want) ||
+		len(r.Freqs.Dims) > len(want) || r.Freqs.Dims[len(r.Freqs.Dims)-1] != length {
 		return fmt.Errorf("%w: the angles must broadcast to %v, and have its last dim", ErrShape, want)
 	}
 	return r.Y.setDims(r.X.Dims)

@@ -2,9 +2,9 @@ package ops
 
 import "slices"
 
-// MustRound returns the virtual tensors that may not be held more precisely than their types: the results of conversions
-// that the graph spells out, and whatever is compared or made whole. A value must equal its own maximum, say, although only one
-// of the two goes through memory.
+// MustRound returns the virtual tensors that may not be held more precisely than their types: the results of
+// conversions that the graph spells out, and whatever is compared or made whole. A value must equal its own maximum,
+// say, although only one of the two goes through memory.
 func (g *Graph) MustRound() map[*Tensor]bool {
 	compared, rounded := map[*Tensor]bool{}, map[*Tensor]bool{}
 	for _, n := range slices.Backward(g.Nodes) {
@@ -42,7 +42,9 @@ func KeepsValues(operation Operation) bool {
 	case *ReshapeOp, *TransposeOp, *SliceOp, *PadOp, *ViewOp, *ConcatOp, *GatherOp:
 		return true
 	case *PointwiseOp:
-		return slices.Contains([]PointwiseMode{ModeIdentity, ModeMax, ModeMin, ModeBinarySelect, ModeAbs, ModeNeg}, op.Mode) ||
+		return slices.Contains([]PointwiseMode{
+			ModeIdentity, ModeMax, ModeMin, ModeBinarySelect, ModeAbs, ModeNeg,
+		}, op.Mode) ||
 			op.Mode == ModeReLU && op.Slope == nil
 	case *ReductionOp:
 		return op.Mode == ReduceMax || op.Mode == ReduceMin || op.Mode == ReduceAbsMax

@@ -51,7 +51,9 @@ func Pad(x *Tensor, before, after []int) *Tensor {
 // Concat joins tensors along an axis. A negative axis counts from the last.
 func Concat(axis int, first *Tensor, rest ...*Tensor) *Tensor {
 	if half := len(rest) / 2; len(rest) > 0 {
-		return move(&ConcatOp{A: Concat(axis, first, rest[:half]...), B: Concat(axis, rest[half], rest[half+1:]...), Axis: axis})
+		return move(&ConcatOp{
+			A: Concat(axis, first, rest[:half]...), B: Concat(axis, rest[half], rest[half+1:]...), Axis: axis,
+		})
 	}
 	return first
 }
@@ -85,17 +87,22 @@ func (s *SliceOp) infer() error {
 		return err
 	}
 	size, step := s.X.Dims[s.Axis], num.Clamp(cmp.Or(s.Step, 1), -limit.Span, limit.Span)
-	if s.Start < 0 || s.Start >= size || s.End < -1 || s.End > size || s.End == s.Start || (s.End > s.Start) != (step > 0) {
-		return fmt.Errorf("%w: the elements from %d to %d in steps of %d must be at least one, and lie within %d", ErrShape, s.Start, s.End, step, size)
+	if s.Start < 0 || s.Start >= size || s.End < -1 || s.End > size || s.End == s.Start ||
+		(s.End > s.Start) != (step > 0) {
+		return fmt.Errorf("%w: the elements from %d to %d in steps of %d must be at least one, and lie within %d",
+			ErrShape, s.Start, s.End, step, size)
 	}
 	s.Step = step
-	return s.Y.setDims(slices.Replace(slices.Clone(s.X.Dims), s.Axis, s.Axis+1, num.CeilDiv(num.Abs(s.End-s.Start), num.Abs(step))))
+	return s.Y.setDims(slices.Replace(slices.Clone(s.X.Dims), s.Axis, s.Axis+1,
+		num.CeilDiv(num.Abs(s.End-s.Start), num.Abs(step))))
 }
 
 func (p *PadOp) infer() error {
 	dims, both := slices.Clone(p.X.Dims), slices.Concat(p.Before, p.After)
-	if len(p.Before) != len(dims) || len(p.After) != len(dims) || slices.Min(both) < 0 || slices.Max(both) > limit.Span {
-		return fmt.Errorf("%w: the paddings %v and %v need a length from 0 to 2^40 for each axis", ErrShape, p.Before, p.After)
+	if len(p.Before) != len(dims) || len(p.After) != len(dims) || slices.Min(both) < 0 ||
+		slices.Max(both) > limit.Span {
+		return fmt.Errorf("%w: the paddings %v and %v need a length from 0 to 2^40 for each axis",
+			ErrShape, p.Before, p.After)
 	}
 	for axis := range dims {
 		dims[axis] += p.Before[axis] + p.After[axis]

@@ -14,11 +14,11 @@ func (s *SoftmaxOp) infer() error {
 func (s *SoftmaxOp) lower(l *lowering) {
 	n := l.norm(trailing(s.P.Dims, 1))
 	x, each := n.in(s.P, n.data), formula{l.Func, n.kind, n.statistics}
-	peak := n.fold(ir.OpMax, x, n.statistics)
-	weights := n.Apply(ir.OpExp, n.sub(x, n.spread(peak)))
-	total := n.fold(ir.OpAdd, weights, n.statistics)
-	n.out(s.S, n.mul(weights, n.spread(each.div(each.num(1), total))))
-	stats := n.add(peak, n.Apply(ir.OpLog, total))
+	rowMax := n.reduce(ir.OpMax, x, n.statistics)
+	weights := n.Apply(ir.OpExp, n.sub(x, n.spread(rowMax)))
+	rowSum := n.reduce(ir.OpAdd, weights, n.statistics)
+	n.out(s.S, n.mul(weights, n.spread(each.div(each.num(1), rowSum))))
+	stats := n.add(rowMax, n.Apply(ir.OpLog, rowSum))
 	if s.StatsLog2 {
 		stats = each.scale(stats, math.Log2E)
 	}

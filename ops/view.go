@@ -18,15 +18,19 @@ func (v *ViewOp) infer() error {
 	if len(v.Start) == 0 {
 		v.Start = make([]int, rank)
 	}
-	if len(v.Start) != rank || len(v.Axes) != len(v.Y.Dims) || len(v.Steps) != len(v.Axes) || slices.Min(v.Axes) < 0 || slices.Max(v.Axes) >= rank {
-		return fmt.Errorf("%w: it needs a start for each axis of the input, and for each of %v, a step and an axis of the input", ErrShape, v.Y.Dims)
+	if len(v.Start) != rank || len(v.Axes) != len(v.Y.Dims) || len(v.Steps) != len(v.Axes) || slices.Min(v.Axes) < 0 ||
+		slices.Max(v.Axes) >= rank {
+		return fmt.Errorf(
+			"%w: it needs a start for each axis of the input, and for each of %v, a step and an axis of the input",
+			ErrShape, v.Y.Dims)
 	}
 	far := slices.Min(v.Start) < -limit.Span || slices.Max(v.Start) > limit.Span
 	for i, step := range v.Steps {
 		far = far || step != num.Clamp(step, -limit.Span/v.Y.Dims[i], limit.Span/v.Y.Dims[i])
 	}
 	if far {
-		return fmt.Errorf("%w: the start %v and the steps %v must stay within 2^40 elements", ErrShape, v.Start, v.Steps)
+		return fmt.Errorf("%w: the start %v and the steps %v must stay within 2^40 elements",
+			ErrShape, v.Start, v.Steps)
 	}
 	return nil
 }

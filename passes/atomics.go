@@ -9,8 +9,8 @@ import (
 	"hipdnn/tensor"
 )
 
-// addAtomically removes each kernel that only adds up the splits of a sum into a float output. The output is zeroed first
-// instead, and each workgroup adds its partial sums there atomically.
+// addAtomically removes each kernel that only adds up the splits of a sum into a float output. The output is zeroed
+// first instead, and each workgroup adds its partial sums there atomically.
 func addAtomically(m *ir.Module, _ *target.Chip) {
 	if len(m.Funcs) == 0 || m.Funcs[0].Choices == nil || !m.Funcs[0].Choices.Atomics {
 		return
@@ -40,13 +40,15 @@ func addAtomically(m *ir.Module, _ *target.Chip) {
 	}
 }
 
-// matchSplitSum returns the temporary and the store of a function that does nothing but sum the one over its first axis into the other.
+// matchSplitSum returns the temporary and the store of a function that does nothing but sum the one over its first axis
+// into the other.
 func matchSplitSum(f *ir.Func) (partials *ir.Buffer, store *ir.Node) {
 	if len(f.Nodes) != 3 {
 		return nil, nil
 	}
 	load, sum, store := f.Nodes[0], f.Nodes[1], f.Nodes[2]
-	if load.Op != ir.OpLoad || load.Buffer.Role != ir.Temp || sum.Op != ir.OpReduce || sum.Combine != ir.OpAdd || !slices.Equal(sum.Axes, []int{0}) ||
+	if load.Op != ir.OpLoad || load.Buffer.Role != ir.Temp || sum.Op != ir.OpReduce || sum.Combine != ir.OpAdd ||
+		!slices.Equal(sum.Axes, []int{0}) ||
 		store.Type != tensor.F32 || store.Buffer.Role != ir.Output || len(store.Map) > 0 || store.Buffer.Ragged != nil {
 		return nil, nil
 	}

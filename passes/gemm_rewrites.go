@@ -12,8 +12,8 @@ import (
 	"hipdnn/tensor"
 )
 
-// batchedGEMVToReduction turns a batch of matrix-vector products, such as a depthwise convolution, into a multiply and a
-// reduction. A matrix instruction would mostly idle on them, and could not read along the batch.
+// batchedGEMVToReduction turns a batch of matrix-vector products, such as a depthwise convolution, into a multiply and
+// a reduction. A matrix instruction would mostly idle on them, and could not read along the batch.
 func batchedGEMVToReduction(m *ir.Module, chip *target.Chip) {
 	const largeResult, smallShare = 1 << 20, 256
 	analysis := schedule.Analyse(m.Funcs[0], chip)

@@ -180,9 +180,11 @@ func (p *attentionPattern) hasNoOtherUsers(users map[*ir.Node][]*ir.Node) bool {
 	return !escapes(p.qk)
 }
 
-// operand returns one side of a GEMM as attention takes it: with the scores' dims, 1 where it is broadcast, and then the
-// head dimension. The keys are the N of the QK GEMM, and the K of the PV GEMM.
-func (p *attentionPattern) operand(f *ir.Func, gemm *ir.Node, side int, operandType tensor.Type, keysAreK bool) *ir.Node {
+// operand returns one side of a GEMM as attention takes it: with the scores' dims, 1 where it is broadcast, and then
+// the head dimension. The keys are the N of the QK GEMM, and the K of the PV GEMM.
+func (p *attentionPattern) operand(
+	f *ir.Func, gemm *ir.Node, side int, operandType tensor.Type, keysAreK bool,
+) *ir.Node {
 	x, loops, rank := gemm.Args[side], gemm.Loops(), len(p.scores.Dims)
 	axisN, axisK := len(loops)-2, len(loops)-1
 	keyAxis, headAxis := axisN, axisK

@@ -99,7 +99,8 @@ func (u *materialiser) add(n *ir.Node) {
 		u.recipes[chosen] = u.compose(chosen)
 		changed := map[*ir.Node]bool{chosen: true}
 		for _, later := range u.nodes[u.position[chosen]+1 : u.position[n]+1] {
-			if u.isRematerialised(later) && slices.ContainsFunc(later.Args, func(a *ir.Node) bool { return changed[a] }) {
+			if u.isRematerialised(later) &&
+				slices.ContainsFunc(later.Args, func(a *ir.Node) bool { return changed[a] }) {
 				changed[later], u.recipes[later] = true, u.compose(later)
 			}
 		}
@@ -108,7 +109,8 @@ func (u *materialiser) add(n *ir.Node) {
 
 // isRematerialised reports whether a node is computed where it is used.
 func (u *materialiser) isRematerialised(n *ir.Node) bool {
-	return !u.materialised[n] && !u.fromScores[n] && (n.Op == ir.OpView || n.Op.IsElementwise() && n.Op != ir.OpMaterialise)
+	return !u.materialised[n] && !u.fromScores[n] &&
+		(n.Op == ir.OpView || n.Op.IsElementwise() && n.Op != ir.OpMaterialise)
 }
 
 func (u *materialiser) compose(n *ir.Node) (r recipe) {

@@ -39,7 +39,8 @@ func (u *fusion) outline(m *ir.Module) {
 	m.Funcs = nil
 	for _, r := range u.regions {
 		c := &regionCopier{
-			outliner: o, region: r, out: &ir.Func{Name: whole.Name, Choices: whole.Choices}, copies: map[*ir.Node]*ir.Node{},
+			outliner: o, region: r, out: &ir.Func{Name: whole.Name, Choices: whole.Choices},
+			copies: map[*ir.Node]*ir.Node{},
 		}
 		c.addStores()
 		dropDead(c.out)

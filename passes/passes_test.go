@@ -96,7 +96,10 @@ func TestFusion(t *testing.T) {
 			return []*ops.Tensor{ops.MatMul(ops.GELU(in(4096, 4096)), in(4096, 4096))}
 		}},
 		"a dequantised operand": {1, 0, func(in input) []*ops.Tensor {
-			return []*ops.Tensor{ops.MatMul(in(4096, 4096), ops.Dequantize(in(4096, 4096).As(tensor.F4E2M1).Ordered(1, 0), in(128, 4096), 32, 1))}
+			return []*ops.Tensor{
+				ops.MatMul(in(4096, 4096),
+					ops.Dequantize(in(4096, 4096).As(tensor.F4E2M1).Ordered(1, 0), in(128, 4096), 32, 1)),
+			}
 		}},
 		"quantising": {1, 0, func(in input) []*ops.Tensor {
 			y, scale := ops.Quantize(in(64, 64), 32, tensor.F8E4M3, tensor.F8E8M0)

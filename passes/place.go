@@ -86,7 +86,9 @@ func (u *fusion) findOwner(n *ir.Node) *region {
 		if !n.IsSplitView() {
 			return nil
 		}
-		return u.findSibling(u.computedIn(nil, n), n.Args[0].Elements(), func(r *region) bool { return u.splitsAtTiles(r, n) })
+		return u.findSibling(u.computedIn(nil, n), n.Args[0].Elements(), func(r *region) bool {
+			return u.splitsAtTiles(r, n)
+		})
 	}
 	if len(latest.anchors) == 0 {
 		return nil
@@ -109,7 +111,8 @@ func (r *region) broadcastsRows(view *ir.Node) bool {
 	case ir.OpAttention:
 		return slices.Equal(from, ir.RowDims(r.dims)) && slices.Equal(view.Map, ir.Broadcasted(ir.Coords(r.dims), from))
 	case ir.OpReduce:
-		return !view.HasTables() && slices.Equal(from, anchor.Dims) && slices.Equal(view.Map, anchor.Result(ir.Coords(r.dims)))
+		return !view.HasTables() && slices.Equal(from, anchor.Dims) &&
+			slices.Equal(view.Map, anchor.Result(ir.Coords(r.dims)))
 	}
 	return false
 }
@@ -158,7 +161,8 @@ func (u *fusion) placeReduction(n *ir.Node) {
 	u.addAnchor(r, n, x.Dims)
 }
 
-// lightenHandOver looks for a way around materialising the argument of a reduction that cannot join the argument's owner.
+// lightenHandOver looks for a way around materialising the argument of a reduction that cannot join the argument's
+// owner.
 func (u *fusion) lightenHandOver(reduction *ir.Node, owner *region) {
 	const mostSteps = 16
 	x := reduction.Args[0]
@@ -194,7 +198,8 @@ func (u *fusion) followsFromMemory(r *region, n *ir.Node, stepsLeft *int) bool {
 // anchors, and its outputs, then go through memory.
 func (u *fusion) disown(n *ir.Node) {
 	r := u.values[n].owner
-	if r == nil || u.writer[n] != nil || !slices.Equal(n.Dims, r.dims) || n.Op.IsAnchor() || u.outputs[n] && !r.isReduction() {
+	if r == nil || u.writer[n] != nil || !slices.Equal(n.Dims, r.dims) || n.Op.IsAnchor() ||
+		u.outputs[n] && !r.isReduction() {
 		return
 	}
 	for _, arg := range n.Args {
@@ -216,7 +221,8 @@ func (u *fusion) placeGEMM(n *ir.Node) {
 	for side, x := range n.Args {
 		source := behindViews(x)
 		if writer := u.writer[source]; writer != nil && source.Op != ir.OpMaterialise {
-			u.reasons[source] = whyNotFused(n, writer) // a view came first and gave its reason, but this is the real one
+			// A view came first and gave its reason, but this is the real one.
+			u.reasons[source] = whyNotFused(n, writer)
 		}
 		if !isGoodPrologue(source, u.valueIn(nil, source), problem.Access(side).Reads) {
 			u.materialise(x, "as a prologue, every tile of a GEMM would compute it again")
@@ -241,7 +247,9 @@ func isGoodPrologue(operand *ir.Node, v value, reads int) bool {
 	}
 	// Dequantising in the GEMM saves bytes at every read.
 	dequantises := v.cost <= memoryCost && bytesOf(v.loads...) < bytesOf(operand) &&
-		slices.ContainsFunc(v.loads, func(x *ir.Node) bool { return x.Type.Size() == 1 && x.Elements() == operand.Elements() })
+		slices.ContainsFunc(v.loads, func(x *ir.Node) bool {
+			return x.Type.Size() == 1 && x.Elements() == operand.Elements()
+		})
 	return dequantises || reads*v.cost <= memoryCost+launchCost/operand.Elements()
 }
 
@@ -290,7 +298,8 @@ func (u *fusion) placeAttention(n *ir.Node) {
 			return false
 		}
 		other := r.anchors[0]
-		return attention.ShareScores(other, n) && slices.Equal(ir.RowDims(other.Dims), ir.RowDims(n.Dims)) && sameMask(other, n)
+		return attention.ShareScores(other, n) && slices.Equal(ir.RowDims(other.Dims), ir.RowDims(n.Dims)) &&
+			sameMask(other, n)
 	})
 	u.addAnchor(sibling, n, n.Dims)
 }

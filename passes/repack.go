@@ -12,9 +12,9 @@ import (
 	"hipdnn/target"
 )
 
-// repack copies the operands of a large GEMM into a better layout, if they would otherwise be read many times and element
-// by element: an NCHW image, say, or a matrix with an odd pitch. One axis of K becomes contiguous. It is padded with zeros
-// to whole vectors, or where that costs little, to whole cache lines.
+// repack copies the operands of a large GEMM into a better layout, if they would otherwise be read many times and
+// element by element: an NCHW image, say, or a matrix with an odd pitch. One axis of K becomes contiguous. It is padded
+// with zeros to whole vectors, or where that costs little, to whole cache lines.
 func repack(m *ir.Module, chip *target.Chip) {
 	const leastMultiplications = 1 << 28 // from which one more launch costs little
 	analysis := schedule.Analyse(m.Funcs[0], chip)

@@ -49,7 +49,8 @@ func simplify(m *ir.Module, _ *target.Chip) {
 
 // isViewOfRoundable reports whether n only moves elements that may be rounded to a type.
 func isViewOfRoundable(n *ir.Node, storage tensor.Type) bool {
-	return n.Op == ir.OpView && !n.IsSplitView() && n.Args[0].Op == ir.OpMayRound && n.Args[0].Storage == storage && storage.Round(n.Value) == n.Value
+	return n.Op == ir.OpView && !n.IsSplitView() && n.Args[0].Op == ir.OpMayRound && n.Args[0].Storage == storage &&
+		storage.Round(n.Value) == n.Value
 }
 
 func dropDead(f *ir.Func) {
@@ -75,7 +76,8 @@ func fold(n *ir.Node) *ir.Node {
 		return new(ir.Func).Reshape(n.Args[0], n.Dims)
 	case !n.Op.IsElementwise(), n.Op == ir.OpBitcast:
 		return nil
-	case n.Op == ir.OpMaterialise && len(n.Axes) == 0 && (n.Args[0].Op == ir.OpMaterialise || n.Args[0].Op == ir.OpLoad && n.Args[0].Buffer.Role != ir.Scalar):
+	case n.Op == ir.OpMaterialise && len(n.Axes) == 0 &&
+		(n.Args[0].Op == ir.OpMaterialise || n.Args[0].Op == ir.OpLoad && n.Args[0].Buffer.Role != ir.Scalar):
 		return n.Args[0]
 	case !slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return a.Op != ir.OpConst }):
 		return foldConstants(n)
@@ -118,7 +120,8 @@ func foldView(n *ir.Node) *ir.Node {
 		return &c
 	case n.IsSplitView(), n.HasTables() && x.HasTables():
 		// Fusion must find a split view as it is, and two views' tables would take the same names.
-	case x.Op == ir.OpView && (len(n.Valid) == 0 || len(x.Valid) == 0 || math.Float64bits(n.Value) == math.Float64bits(x.Value)):
+	case x.Op == ir.OpView &&
+		(len(n.Valid) == 0 || len(x.Valid) == 0 || math.Float64bits(n.Value) == math.Float64bits(x.Value)):
 		at, inner := x.Follow(n.Map)
 		c.Args, c.Map, c.Valid = slices.Concat(x.Args, n.Args[1:]), at, n.Valid.And(inner)
 		if len(x.Valid) > 0 {
@@ -135,7 +138,8 @@ func widens(n *ir.Node) bool {
 		return false
 	}
 	from := n.Args[0].Type
-	return n.Type.Size() > from.Size() && (n.Type.IsFloat() || !from.IsFloat()) && (from != tensor.F8E8M0 || n.Type != tensor.F16)
+	return n.Type.Size() > from.Size() && (n.Type.IsFloat() || !from.IsFloat()) &&
+		(from != tensor.F8E8M0 || n.Type != tensor.F16)
 }
 
 func foldCast(n *ir.Node) *ir.Node {
@@ -158,7 +162,8 @@ func foldIdentity(n *ir.Node) *ir.Node {
 	}
 	negativeZero := math.Copysign(0, -1) // adding +0 would turn -0 into +0
 	switch {
-	case (n.Op == ir.OpMul || n.Op == ir.OpDiv) && is(1, 1), n.Op == ir.OpSub && is(1, 0), n.Op == ir.OpAdd && is(1, negativeZero):
+	case (n.Op == ir.OpMul || n.Op == ir.OpDiv) && is(1, 1), n.Op == ir.OpSub && is(1, 0), n.Op == ir.OpAdd &&
+		is(1, negativeZero):
 		return n.Args[0]
 	case n.Op == ir.OpMul && is(0, 1), n.Op == ir.OpAdd && is(0, negativeZero):
 		return n.Args[1]

@@ -14,7 +14,9 @@ import (
 func sinkViews(m *ir.Module, _ *target.Chip) {
 	followsAnchor := map[*ir.Node]bool{}
 	rewrite(m.Funcs[0], func(f *ir.Func, _, n *ir.Node) *ir.Node {
-		followsAnchor[n] = n.Op.IsAnchor() || slices.ContainsFunc(n.Args, func(a *ir.Node) bool { return followsAnchor[a] })
+		followsAnchor[n] = n.Op.IsAnchor() || slices.ContainsFunc(n.Args, func(a *ir.Node) bool {
+			return followsAnchor[a]
+		})
 		if n.Op != ir.OpStore || !followsAnchor[n] || n.HasTables() || len(n.Valid) > 0 {
 			return f.Add(n)
 		}

@@ -79,8 +79,8 @@ func (p *splitPlan) afterGEMMs(f *ir.Func) {
 	}
 }
 
-// epilogues returns, for each value that could be part of an unsplit GEMM's epilogue, that GEMM. A value that also needs a
-// reduction of a GEMM's result, as a normalised one does, cannot.
+// epilogues returns, for each value that could be part of an unsplit GEMM's epilogue, that GEMM. A value that also
+// needs a reduction of a GEMM's result, as a normalised one does, cannot.
 func (p *splitPlan) epilogues(f *ir.Func) map[*ir.Node]*ir.Node {
 	gemmOf, needsReduction := map[*ir.Node]*ir.Node{}, map[*ir.Node]bool{}
 	for _, n := range f.Nodes {

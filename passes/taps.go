@@ -30,8 +30,8 @@ func noteTaps(m *ir.Module) {
 			}
 			b := store.Buffer
 			b.Holds = heldBy(store.Args[0])
-			// A user sees something else if it computes the tensor again, or takes it from before its rounding. Even within
-			// one kernel, the GPU's compiler may compute a float twice, and fuse other multiply-adds each time.
+			// A user sees something else if it computes the tensor again, or takes it from before its rounding. Even
+			// within one kernel, the GPU's compiler may compute a float twice, and fuse other multiply-adds each time.
 			b.Exclusive = !slices.ContainsFunc(uses[b.Holds], func(u use) bool {
 				wideFloat := b.Type == tensor.F32 || b.Type == tensor.F64
 				asStored := u.value.Type == b.Type || widens(u.value) && u.value.Args[0].Type == b.Type

@@ -12,7 +12,8 @@ import (
 
 // Check returns an error unless the plan's parts fit together. It cannot vouch for the code.
 func (p *Plan) Check() error {
-	if p == nil || slices.ContainsFunc(p.Modules(), func(code []byte) bool { return len(code) == 0 }) || p.WorkspaceBytes < 0 {
+	if p == nil || slices.ContainsFunc(p.Modules(), func(code []byte) bool { return len(code) == 0 }) ||
+		p.WorkspaceBytes < 0 {
 		return errors.New("the plan holds no code, or asks for a negative workspace")
 	}
 	for _, t := range p.Tensors {
@@ -25,13 +26,15 @@ func (p *Plan) Check() error {
 	}
 	for _, l := range p.Launches {
 		outside := func(a Arg) bool {
-			if b := a.TensorMap; b != nil && (len(b.Dims) < 1 || len(b.Dims) > 5 || len(b.Strides) != len(b.Dims) || len(b.Box) != len(b.Dims)) {
+			if b := a.TensorMap; b != nil &&
+				(len(b.Dims) < 1 || len(b.Dims) > 5 || len(b.Strides) != len(b.Dims) || len(b.Box) != len(b.Dims)) {
 				return true
 			}
 			if a.Rows && (a.Tensor < 0 || a.Tensor >= len(p.Tensors) || !p.Tensors[a.Tensor].Compact()) {
 				return true
 			}
-			return a.Tensor < Constants || a.Tensor >= len(p.Tensors) || a.Offset < 0 || a.Tensor == Constants && a.Offset >= len(p.Constants)
+			return a.Tensor < Constants || a.Tensor >= len(p.Tensors) || a.Offset < 0 ||
+				a.Tensor == Constants && a.Offset >= len(p.Constants)
 		}
 		if min(l.Blocks, l.Threads, l.SharedBytes+1) < 1 || max(l.Blocks, l.Threads, l.SharedBytes) > math.MaxInt32 ||
 			l.Module < 0 || l.Module > len(p.MoreCode) || slices.ContainsFunc(l.Args, outside) {
@@ -98,8 +101,9 @@ func (p *Plan) Takes(inputs map[string]*tensor.Array) error {
 func RefuseFixed(fixed []string, inputs map[string]*tensor.Array) error {
 	for _, name := range fixed {
 		if inputs[name] != nil {
-			return fmt.Errorf("input %q has a default, which is compiled in; to pass it, compile the model with an example of it "+
-				"in --bind, or in Options.Inputs in Go", name)
+			return fmt.Errorf(
+				"input %q has a default, which is compiled in; to pass it, compile the model with an example of it "+
+					"in --bind, or in Options.Inputs in Go", name)
 		}
 	}
 	return nil

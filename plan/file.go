@@ -87,7 +87,8 @@ func (f *File) pieces(version int) [][]byte {
 			if t.Default != nil {
 				fallback = tensor.From(tensor.F64, []float64{*t.Default}).Data
 			}
-			return b.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output, t.ByValue, fallback, t.Ragged, t.RaggedMultiplier, t.Overwrites,
+			return b.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output, t.ByValue, fallback,
+				t.Ragged, t.RaggedMultiplier, t.Overwrites,
 				flatbuf.Map(t.RaggedLengths, b.CreateString), t.Confined)
 		})
 		launches := flatbuf.Map(p.Launches, func(l Launch) flatbuf.Offset {
@@ -100,20 +101,26 @@ func (f *File) pieces(version int) [][]byte {
 			return b.Table(l.Kernel, l.Blocks, l.Threads, l.SharedBytes, args, l.BytesMoved, l.FLOPs, l.Module)
 		})
 		weights := flatbuf.Map(p.Weights, func(w Weight) flatbuf.Offset { return b.Table(w.UID, w.Offset) })
-		checks := flatbuf.Map(p.IndexChecks, func(c IndexCheck) flatbuf.Offset { return b.Table(c.Node, c.Length, c.Offset) })
+		checks := flatbuf.Map(p.IndexChecks, func(c IndexCheck) flatbuf.Offset {
+			return b.Table(c.Node, c.Length, c.Offset)
+		})
 		taps := flatbuf.Map(p.Taps, func(t Tap) flatbuf.Offset {
 			return b.Table(t.UID, int(t.Type), t.Dims, t.Strides, t.Launch, t.Tensor, t.Offset, t.Exclusive)
 		})
-		return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, constants.number(p.Constants), flatbuf.Map(p.MoreCode, block), weights, graphs.number(p.Graph),
-			p.TF32, p.Atomics, p.FlushesHalves, p.RoundsHalves, checks, taps, flatbuf.Map(p.FixedInputs, b.CreateString))
+		return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, constants.number(p.Constants),
+			flatbuf.Map(p.MoreCode, block), weights, graphs.number(p.Graph),
+			p.TF32, p.Atomics, p.FlushesHalves, p.RoundsHalves, checks, taps,
+			flatbuf.Map(p.FixedInputs, b.CreateString))
 	})
 	outside := flatbuf.Map(constants, func(c []byte) flatbuf.Offset { return b.Table(nil, len(c), crc(c)) })
-	b.FinishWithFileIdentifier(b.Table(version, plans, f.Graph, outside, flatbuf.Map(graphs, block), f.EarlierMeanings), []byte(identifier))
+	b.FinishWithFileIdentifier(b.Table(version, plans, f.Graph, outside, flatbuf.Map(graphs, block), f.EarlierMeanings),
+		[]byte(identifier))
 	sum := sha256.Sum256(b.FinishedBytes())
 	return slices.Concat([][]byte{b.FinishedBytes()}, constants, [][]byte{sum[:]})
 }
 
-// readConstants returns the blocks of constants, and the bytes before those that follow the buffer. It panics if they are damaged.
+// readConstants returns the blocks of constants, and the bytes before those that follow the buffer. It panics if they
+// are damaged.
 func readConstants(root flatbuf.Table, body []byte) (blocks shared, buffer []byte) {
 	tables := flatbuf.Tables(root, 3, func(t flatbuf.Table) flatbuf.Table { return t })
 	for _, t := range slices.Backward(tables) {
@@ -133,7 +140,8 @@ func readConstants(root flatbuf.Table, body []byte) (blocks shared, buffer []byt
 // Unmarshal reads and checks a file. The result shares data's memory.
 func Unmarshal(data []byte) (*File, error) {
 	if !Is(data) {
-		return nil, fmt.Errorf("%w: it starts with %q, not with a plan's identifier", ErrFormat, data[:min(len(data), 16)])
+		return nil, fmt.Errorf("%w: it starts with %q, not with a plan's identifier",
+			ErrFormat, data[:min(len(data), 16)])
 	}
 	// What a file holds is worth telling even if the rest cannot be trusted.
 	var found int
@@ -151,16 +159,20 @@ func Unmarshal(data []byte) (*File, error) {
 	var body []byte
 	_ = flatbuf.Read(data[:end], func(root flatbuf.Table) { constants, body = readConstants(root, data[:end]) })
 	if sum := sha256.Sum256(body); body == nil || !bytes.Equal(sum[:], data[end:]) {
-		return nil, fmt.Errorf("%w: it is truncated or altered, as its checksum shows; %s; copy or compile it again", ErrFormat, holds)
+		return nil, fmt.Errorf("%w: it is truncated or altered, as its checksum shows; %s; copy or compile it again",
+			ErrFormat, holds)
 	}
 	if found < 1 || found > version {
-		return nil, fmt.Errorf("%w: it has format version %d, and this program reads versions 1 to %d; %s; use a newer hipdnn, or compile it again",
+		return nil, fmt.Errorf(
+			"%w: it has format version %d, and this program reads versions 1 to %d; %s; use a newer hipdnn, or "+
+				"compile it again",
 			ErrFormat, found, version, holds)
 	}
 	f := &File{}
 	err := flatbuf.Read(body, func(root flatbuf.Table) {
 		graphs := flatbuf.Tables(root, 4, readBlock)
-		f.Plans, f.Graph = flatbuf.Tables(root, 1, func(t flatbuf.Table) *Plan { return readPlan(t, constants, graphs) }), root.Bytes(2)
+		f.Plans = flatbuf.Tables(root, 1, func(t flatbuf.Table) *Plan { return readPlan(t, constants, graphs) })
+		f.Graph = root.Bytes(2)
 		f.EarlierMeanings = root.Bool(5)
 	})
 	if found < 4 {
@@ -206,7 +218,8 @@ func readPlan(t flatbuf.Table, constants, graphs shared) *Plan {
 		}
 		return Tensor{
 			Desc: tensor.Desc{
-				UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Int(2)), Dims: t.Ints(3), Strides: t.Ints(4), Alignment: t.Int(5),
+				UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Int(2)), Dims: t.Ints(3),
+				Strides: t.Ints(4), Alignment: t.Int(5),
 			},
 			Output: t.Bool(6), ByValue: t.Bool(7), Default: fallback, Ragged: t.String(9), RaggedMultiplier: t.Int(10),
 			Overwrites: t.Ints(11), RaggedLengths: t.Strings(12), Confined: t.Bool(13),
@@ -220,14 +233,22 @@ func readPlan(t flatbuf.Table, constants, graphs shared) *Plan {
 			}
 			return a
 		})
-		return Launch{Kernel: t.String(0), Blocks: t.Int(1), Threads: t.Int(2), SharedBytes: t.Int(3), Args: args, BytesMoved: t.Int(5), FLOPs: t.Int(6), Module: t.Int(7)}
+		return Launch{
+			Kernel: t.String(0), Blocks: t.Int(1), Threads: t.Int(2), SharedBytes: t.Int(3), Args: args,
+			BytesMoved: t.Int(5), FLOPs: t.Int(6), Module: t.Int(7),
+		}
 	})
 	return &Plan{
-		Arch: t.String(0), Name: t.String(1), Tensors: tensors, WorkspaceBytes: t.Int(3), Launches: launches, Code: t.Bytes(5),
-		Constants: constants.at(t.Int(6)), MoreCode: flatbuf.Tables(t, 7, readBlock), Graph: graphs.at(t.Int(9)), TF32: t.Bool(10), Atomics: t.Bool(11),
-		FlushesHalves: t.Bool(12), RoundsHalves: t.Bool(13), Taps: flatbuf.Tables(t, 15, readTap), FixedInputs: t.Strings(16),
-		IndexChecks: flatbuf.Tables(t, 14, func(t flatbuf.Table) IndexCheck { return IndexCheck{t.String(0), t.Int(1), t.Int(2)} }),
-		Weights:     flatbuf.Tables(t, 8, func(t flatbuf.Table) Weight { return Weight{int64(t.Int(0)), t.Int(1)} }),
+		Arch: t.String(0), Name: t.String(1), Tensors: tensors, WorkspaceBytes: t.Int(3), Launches: launches,
+		Code:      t.Bytes(5),
+		Constants: constants.at(t.Int(6)), MoreCode: flatbuf.Tables(t, 7, readBlock), Graph: graphs.at(t.Int(9)),
+		TF32: t.Bool(10), Atomics: t.Bool(11),
+		FlushesHalves: t.Bool(12), RoundsHalves: t.Bool(13), Taps: flatbuf.Tables(t, 15, readTap),
+		FixedInputs: t.Strings(16),
+		IndexChecks: flatbuf.Tables(t, 14, func(t flatbuf.Table) IndexCheck {
+			return IndexCheck{t.String(0), t.Int(1), t.Int(2)}
+		}),
+		Weights: flatbuf.Tables(t, 8, func(t flatbuf.Table) Weight { return Weight{int64(t.Int(0)), t.Int(1)} }),
 	}
 }
 
@@ -257,7 +278,8 @@ func (f *File) For(arch string) (best *Plan, err error) {
 		}
 	}
 	if best == nil {
-		return nil, fmt.Errorf("%w: it is a %s, and the file holds %s; add it to --arch and compile again", ErrNoEntry, arch, strings.Join(f.Archs(), ", "))
+		return nil, fmt.Errorf("%w: it is a %s, and the file holds %s; add it to --arch and compile again",
+			ErrNoEntry, arch, strings.Join(f.Archs(), ", "))
 	}
 	return best, nil
 }

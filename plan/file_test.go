@@ -21,10 +21,23 @@ func sample(archs ...string) *File {
 		f.Plans = append(f.Plans, &Plan{
 			Name: "g", Arch: arch, WorkspaceBytes: 1 << 33, Code: []byte("code for " + arch),
 			Tensors: []Tensor{
-				{Desc: tensor.Desc{Name: "x", Type: tensor.BF16, Dims: []int{2, 3}, Strides: []int{8, 1}, Alignment: 16}},
-				{Desc: tensor.Desc{UID: -7, Name: "y", Type: tensor.Bool, Dims: []int{1}, Strides: []int{0}, Alignment: 1}, Output: true},
+				{
+					Desc: tensor.Desc{
+						Name: "x", Type: tensor.BF16, Dims: []int{2, 3}, Strides: []int{8, 1}, Alignment: 16,
+					},
+				},
+				{
+					Desc: tensor.Desc{
+						UID: -7, Name: "y", Type: tensor.Bool, Dims: []int{1}, Strides: []int{0}, Alignment: 1,
+					}, Output: true,
+				},
 			},
-			Launches: []Launch{{Kernel: "k", Blocks: 9, Threads: 64, SharedBytes: 32, Args: []Arg{{}, {Tensor: Workspace, Offset: 256}, {Tensor: 1}}, BytesMoved: 13, FLOPs: 6}},
+			Launches: []Launch{
+				{
+					Kernel: "k", Blocks: 9, Threads: 64, SharedBytes: 32,
+					Args: []Arg{{}, {Tensor: Workspace, Offset: 256}, {Tensor: 1}}, BytesMoved: 13, FLOPs: 6,
+				},
+			},
 		})
 	}
 	return f
@@ -56,7 +69,10 @@ func TestVersion2StillOpens(t *testing.T) {
 	want.EarlierMeanings = true
 	for _, p := range want.Plans {
 		p.Constants, p.Launches[0].Args[1] = []byte("weights"), Arg{Tensor: Constants, Offset: 3}
-		p.Tensors = append(p.Tensors, Tensor{Desc: tensor.Desc{Type: tensor.F16, Dims: []int{1}, Strides: []int{0}, Alignment: 2}, ByValue: true, Default: new(0.5)})
+		p.Tensors = append(p.Tensors, Tensor{
+			Desc: tensor.Desc{Type: tensor.F16, Dims: []int{1}, Strides: []int{0}, Alignment: 2}, ByValue: true,
+			Default: new(0.5),
+		})
 	}
 	data, err := os.ReadFile("testdata/version2.plan")
 	require.NoError(t, err)
@@ -71,7 +87,9 @@ func TestVersion2StillOpens(t *testing.T) {
 func model() *File {
 	f := sample("gfx942", "gfx942", "host", "host")
 	for i, p := range f.Plans {
-		p.Constants, p.Weights, p.Launches[0].Args[1] = []byte("weights"), []Weight{{UID: 5, Offset: 3}}, Arg{Tensor: Constants, Offset: 3}
+		p.Constants = []byte("weights")
+		p.Weights = []Weight{{UID: 5, Offset: 3}}
+		p.Launches[0].Args[1] = Arg{Tensor: Constants, Offset: 3}
 		p.MoreCode, p.Launches[0].Module = [][]byte{[]byte("more code")}, 1
 		if i%2 == 1 {
 			p.Graph, p.Tensors[0].Dims = []byte("larger"), []int{4, 3}
@@ -109,10 +127,14 @@ func ragged() *File {
 	f := sample("gfx90a")
 	p := f.Plans[0]
 	indices := func(name string, count int) Tensor {
-		return Tensor{Desc: tensor.Desc{Name: name, Type: tensor.I32, Dims: []int{count}, Strides: []int{1}, Alignment: 4}}
+		return Tensor{
+			Desc: tensor.Desc{Name: name, Type: tensor.I32, Dims: []int{count}, Strides: []int{1}, Alignment: 4},
+		}
 	}
 	p.Tensors = append(p.Tensors, indices("offsets", 3), indices("lengths", 2), Tensor{
-		Desc:   tensor.Desc{Name: "rows", Type: tensor.F16, Dims: []int{2, 1, 4}, Strides: []int{4, 4, 1}, Alignment: 2},
+		Desc: tensor.Desc{
+			Name: "rows", Type: tensor.F16, Dims: []int{2, 1, 4}, Strides: []int{4, 4, 1}, Alignment: 2,
+		},
 		Ragged: "offsets", RaggedMultiplier: 1, RaggedLengths: []string{"lengths"},
 	})
 	p.RoundsHalves, p.Launches[0].Args[1] = true, Arg{Tensor: 4, Rows: true}
@@ -131,10 +153,14 @@ func TestVersion4StillOpens(t *testing.T) {
 
 func TestFlatcReadsItWithTheSchema(t *testing.T) {
 	dir := t.TempDir()
-	testkit.Run(t, ".", testkit.Tool(t, "flatc"), "--json", "--strict-json", "-o", dir, "plan.fbs", "--", "testdata/version1.plan")
+	testkit.Run(t, ".", testkit.Tool(t, "flatc"), "--json", "--strict-json", "-o", dir, "plan.fbs", "--",
+		"testdata/version1.plan")
 	text, err := os.ReadFile(filepath.Join(dir, "version1.json"))
 	require.NoError(t, err)
-	for _, want := range []string{`"version": 1`, `"arch": "gfx942:xnack-"`, `"workspace_bytes": 8589934592`, `"uid": -7`, `"offset": 256`, `"bytes_moved": 13`, `"output": true`} {
+	for _, want := range []string{
+		`"version": 1`, `"arch": "gfx942:xnack-"`, `"workspace_bytes": 8589934592`, `"uid": -7`, `"offset": 256`,
+		`"bytes_moved": 13`, `"output": true`,
+	} {
 		assert.Contains(t, string(text), want)
 	}
 }
@@ -168,7 +194,8 @@ func TestDamageIsRefused(t *testing.T) {
 func TestForPicksTheEntryThatFits(t *testing.T) {
 	f := sample("gfx90a:xnack+", "gfx942", "gfx942:xnack-", "host", "host:gfx1100")
 	for device, want := range map[string]string{
-		"gfx942:sramecc+:xnack-": "gfx942:xnack-", "gfx942:sramecc+:xnack+": "gfx942", "gfx90a:xnack+": "gfx90a:xnack+", "host": "host", "host:gfx1100": "host:gfx1100",
+		"gfx942:sramecc+:xnack-": "gfx942:xnack-", "gfx942:sramecc+:xnack+": "gfx942", "gfx90a:xnack+": "gfx90a:xnack+",
+		"host": "host", "host:gfx1100": "host:gfx1100",
 	} {
 		p, err := f.For(device)
 		require.NoError(t, err)

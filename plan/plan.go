@@ -19,7 +19,8 @@ type Plan struct {
 	IndexChecks    []IndexCheck
 	Taps           []Tap
 	FixedInputs    []string // of a model, whose defaults are compiled in
-	// Graph is the plan's own, in a file that holds a model at several sizes. Otherwise it is nil, and [File.Graph] holds.
+	// Graph is the plan's own, in a file that holds a model at several sizes. Otherwise it is nil, and [File.Graph]
+	// holds.
 	Graph []byte
 
 	// These say whether a kernel uses what the knob of that name allows, and so what verifying it must allow for.
@@ -34,7 +35,8 @@ type Weight struct {
 	Offset int // in bytes
 }
 
-// IndexCheck is an int64 that a run leaves in the workspace: an index that lay outside an axis, or else the least int64.
+// IndexCheck is an int64 that a run leaves in the workspace: an index that lay outside an axis, or else the least
+// int64.
 type IndexCheck struct {
 	Node   string
 	Length int // of the axis

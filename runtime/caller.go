@@ -42,11 +42,13 @@ func OpenCallers() (*Device, error) {
 			return Open(found[0].Name)
 		}
 		if v.inUse() {
-			reasons = append(reasons, fmt.Errorf("the process has loaded a %s runtime, but that offers no GPU: %w", v.name, err))
+			reasons = append(reasons,
+				fmt.Errorf("the process has loaded a %s runtime, but that offers no GPU: %w", v.name, err))
 		}
 	}
 	if reasons != nil {
-		return nil, fmt.Errorf("%w: %w; if the buffers are on the CPU, set HIPDNN_DEVICE=host", ErrNoDevice, errors.Join(reasons...))
+		return nil, fmt.Errorf("%w: %w; if the buffers are on the CPU, set HIPDNN_DEVICE=host",
+			ErrNoDevice, errors.Join(reasons...))
 	}
 	return Open("host")
 }

@@ -36,7 +36,7 @@ type Device struct {
 	// These are what a GPU's driver reports, and 0 where it reports nothing.
 	ComputeUnits int
 	XCDs         int // XCDs, which ROCm reports from version 7 on
-	CacheBytes   int // of the L2 cache of one die
+	CacheBytes   int // of the L2 cache of one XCD
 	ClockHz      int
 
 	vendor *vendor // nil for the host
@@ -59,7 +59,9 @@ func Devices() []*Device {
 
 func host(name string) *Device {
 	model := fmt.Sprintf("%s, %d cores", goruntime.GOARCH, goruntime.NumCPU())
-	return &Device{Name: name, Model: model, Arch: name, c: C.device{api: C.host_driver()}, open: func() error { return nil }}
+	return &Device{
+		Name: name, Model: model, Arch: name, c: C.device{api: C.host_driver()}, open: func() error { return nil },
+	}
 }
 
 // Open returns a device by name: hip or cuda, with an optional number as in hip:1; host; or an
@@ -89,7 +91,8 @@ func Open(name string) (*Device, error) {
 		}
 		return devices[number], nil
 	}
-	return nil, fmt.Errorf("%w %q: choose from hip, cuda, host, or an emulated chip such as host:gfx942", ErrUnknownDevice, name)
+	return nil, fmt.Errorf("%w %q: choose from hip, cuda, host, or an emulated chip such as host:gfx942",
+		ErrUnknownDevice, name)
 }
 
 // Sync waits for the work on a stream. CUDA and the host report a kernel that faulted as an error.

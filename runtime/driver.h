@@ -5,82 +5,96 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef uintptr_t handle; // of a context, module, function, stream, event or graph, or a device address
+typedef uintptr_t handle;  // of a context, module, function, stream, event or graph, or a device address
 
 // The order is that of the names in vendors.go.
 typedef struct {
-	int (*init)(unsigned flags);
-	int (*error_string)(int code, const char** text);
-	int (*version)(int* version);
-	int (*device_count)(int* count);
-	int (*device_get)(int* device, int ordinal);
-	int (*device_name)(char* name, int length, int device);
-	int (*device_attribute)(int* value, int attribute, int device);
-	int (*device_memory)(size_t* bytes, int device);
-	int (*device_current)(int* device);
-	int (*context_retain)(handle* context, int device);
-	int (*context_get)(handle* context);
-	int (*context_set)(handle context);
-	int (*alloc)(handle* address, size_t bytes);
-	int (*release)(handle address);
-	int (*upload)(handle to, const void* from, size_t bytes, handle stream);
-	int (*download)(void* to, handle from, size_t bytes, handle stream);
-	int (*fill)(handle to, unsigned char value, size_t bytes, handle stream);
-	int (*module_load)(handle* module, const void* image);
-	int (*module_unload)(handle module);
-	int (*module_function)(handle* function, handle module, const char* name);
-	int (*launch)(handle function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
-	              unsigned shared, handle stream, void** args, void** extra);
-	int (*stream_sync)(handle stream);
-	int (*event_create)(handle* event, unsigned flags);
-	int (*event_destroy)(handle event);
-	int (*event_record)(handle event, handle stream);
-	int (*event_elapsed)(float* ms, handle start, handle end);
-	int (*graph_create)(handle* graph, unsigned flags);
-	int (*graph_add_kernel)(handle* node, handle graph, const handle* after, size_t count, const void* parameters);
-	int (*graph_destroy)(handle graph);
-	int (*replay_create)(handle* replay, handle graph, unsigned long long flags);
-	int (*replay_launch)(handle replay, handle stream);
-	int (*replay_destroy)(handle replay);
+  int (*init)(unsigned flags);
+  int (*error_string)(int code, const char** text);
+  int (*version)(int* version);
+  int (*device_count)(int* count);
+  int (*device_get)(int* device, int ordinal);
+  int (*device_name)(char* name, int length, int device);
+  int (*device_attribute)(int* value, int attribute, int device);
+  int (*device_memory)(size_t* bytes, int device);
+  int (*device_current)(int* device);
+  int (*context_retain)(handle* context, int device);
+  int (*context_get)(handle* context);
+  int (*context_set)(handle context);
+  int (*alloc)(handle* address, size_t bytes);
+  int (*release)(handle address);
+  int (*upload)(handle to, const void* from, size_t bytes, handle stream);
+  int (*download)(void* to, handle from, size_t bytes, handle stream);
+  int (*fill)(handle to, unsigned char value, size_t bytes, handle stream);
+  int (*module_load)(handle* module, const void* image);
+  int (*module_unload)(handle module);
+  int (*module_function)(handle* function, handle module, const char* name);
+  int (*launch)(handle function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
+                unsigned shared, handle stream, void** args, void** extra);
+  int (*stream_sync)(handle stream);
+  int (*event_create)(handle* event, unsigned flags);
+  int (*event_destroy)(handle event);
+  int (*event_record)(handle event, handle stream);
+  int (*event_elapsed)(float* ms, handle start, handle end);
+  int (*graph_create)(handle* graph, unsigned flags);
+  int (*graph_add_kernel)(handle* node, handle graph, const handle* after, size_t count, const void* parameters);
+  int (*graph_destroy)(handle graph);
+  int (*replay_create)(handle* replay, handle graph, unsigned long long flags);
+  int (*replay_launch)(handle replay, handle stream);
+  int (*replay_destroy)(handle replay);
 
-	// HIP's alone.
-	int (*device_properties)(void* properties, int device);
-	int (*stream_device)(handle stream, int* device);
+  // HIP's alone.
+  int (*device_properties)(void* properties, int device);
+  int (*stream_device)(handle stream, int* device);
 
-	// CUDA's alone. Drivers before CUDA 12 lack the last.
-	int (*stream_context)(handle stream, handle* context);
-	int (*function_attribute)(handle function, int attribute, int value);
-	int (*encode_tensor_map)(void* map, int type, unsigned rank, handle address, const uint64_t* dims, const uint64_t* strides,
-	                    const unsigned* box, const unsigned* steps, int interleave, int swizzle, int promotion, int fill);
+  // CUDA's alone. Drivers before CUDA 12 lack the last.
+  int (*stream_context)(handle stream, handle* context);
+  int (*function_attribute)(handle function, int attribute, int value);
+  int (*encode_tensor_map)(void* map, int type, unsigned rank, handle address, const uint64_t* dims,
+                           const uint64_t* strides, const unsigned* box, const unsigned* steps, int interleave,
+                           int swizzle, int promotion, int fill);
 
-	// The host's alone.
-	int (*module_load_sized)(handle* module, const void* image, size_t bytes);
+  // The host's alone.
+  int (*module_load_sized)(handle* module, const void* image, size_t bytes);
 } driver;
 
-typedef struct { const driver* api; handle context; } device;
+typedef struct {
+  const driver* api;
+  handle context;
+} device;
 
-typedef struct { char name[256], arch[256]; size_t memory; } device_info;
+typedef struct {
+  char name[256], arch[256];
+  size_t memory;
+} device_info;
 
 enum { MAX_ARGS = 512, MAX_MAPS = 16, MAX_AXES = 5 };
-typedef struct { handle function; unsigned blocks, threads, shared, args; } launch;
+typedef struct {
+  handle function;
+  unsigned blocks, threads, shared, args;
+} launch;
 // Buffer -1 is the workspace, and -2 makes the offset an address. With a rank, the argument is a tensor map.
 // With a pitch, it is the number of rows that the buffer holds, each of span bytes.
 typedef struct {
-	int64_t buffer, offset, span, pitch;
-	unsigned rank, box[MAX_AXES];
-	uint64_t dims[MAX_AXES], strides[MAX_AXES];
+  int64_t buffer, offset, span, pitch;
+  unsigned rank, box[MAX_AXES];
+  uint64_t dims[MAX_AXES], strides[MAX_AXES];
 } argument;
-typedef struct { handle address; int64_t bytes; } buffer; // with negative bytes, the address is a scalar's bits
+typedef struct {
+  handle address;
+  int64_t bytes;
+} buffer;  // with negative bytes, the address is a scalar's bits
 
 // A run is a plan's launches, the arguments of one after another, and the memory that those refer to.
-#define RUN_PARAMETERS const launch* launches, size_t count, const argument* args, const buffer* buffers, handle workspace
+#define RUN_PARAMETERS \
+  const launch *launches, size_t count, const argument *args, const buffer *buffers, handle workspace
 
 const driver* host_driver(void);
 
 const char* drv_start(const driver* api, int* count, int* version);
 const char* drv_describe(const driver* api, int ordinal, device_info* info);
-int drv_attribute(const driver* api, int ordinal, int attribute); // or 0, if the driver does not know it
-int drv_current(const driver* api);                               // or -1
+int drv_attribute(const driver* api, int ordinal, int attribute);  // or 0, if the driver does not know it
+int drv_current(const driver* api);                                // or -1
 const char* drv_stream_device(const driver* api, handle stream, int* ordinal);
 const char* drv_open(device* d, int ordinal);
 const char* drv_enter(device d, handle* previous);
@@ -96,7 +110,7 @@ const char* drv_load(device d, handle* module, const void* image, size_t bytes);
 const char* drv_unload(device d, handle module);
 const char* drv_function(device d, launch* l, handle module, const char* name);
 const char* drv_run(device d, handle stream, RUN_PARAMETERS);
-const char* drv_capture(device d, handle* replay, RUN_PARAMETERS); // leaves replay 0 on a device that has no graphs
+const char* drv_capture(device d, handle* replay, RUN_PARAMETERS);  // leaves replay 0 on a device that has no graphs
 const char* drv_replay(device d, handle replay, handle stream);
 const char* drv_replay_destroy(device d, handle replay);
 

@@ -83,7 +83,10 @@ func (d *Device) load(p *plan.Plan, lender *Executable) (*Executable, error) {
 		return nil, errors.Join(err, e.Close())
 	}
 	for _, l := range p.Launches {
-		launch := C.launch{blocks: C.uint(l.Blocks), threads: C.uint(l.Threads), shared: C.uint(l.SharedBytes), args: C.uint(len(l.Args))}
+		launch := C.launch{
+			blocks: C.uint(l.Blocks), threads: C.uint(l.Threads), shared: C.uint(l.SharedBytes),
+			args: C.uint(len(l.Args)),
+		}
 		name := C.CString(l.Kernel)
 		err := check("find kernel "+l.Kernel, C.drv_function(d.c, &launch, e.modules[l.Module].handle, name))
 		C.free(unsafe.Pointer(name))
@@ -110,7 +113,9 @@ func argument(p *plan.Plan, a plan.Arg) C.argument {
 		arg.span, arg.pitch = C.int64_t(span), C.int64_t(pitch)
 	}
 	for i := 0; a.TensorMap != nil && i < len(a.TensorMap.Dims); i++ {
-		arg.dims[i], arg.strides[i], arg.box[i] = C.uint64_t(a.TensorMap.Dims[i]), C.uint64_t(a.TensorMap.Strides[i]), C.uint(a.TensorMap.Box[i])
+		arg.dims[i] = C.uint64_t(a.TensorMap.Dims[i])
+		arg.strides[i] = C.uint64_t(a.TensorMap.Strides[i])
+		arg.box[i] = C.uint(a.TensorMap.Box[i])
 		arg.rank++
 	}
 	return arg
@@ -133,7 +138,8 @@ func (d *Device) accepts(p *plan.Plan) error {
 		return err
 	}
 	if !p.Fits(d.Arch) {
-		return fmt.Errorf("%w: the plan is for %s, but %s is a %s; compile for that", plan.ErrNoEntry, p.Arch, d.Name, d.Arch)
+		return fmt.Errorf("%w: the plan is for %s, but %s is a %s; compile for that",
+			plan.ErrNoEntry, p.Arch, d.Name, d.Arch)
 	}
 	if slices.ContainsFunc(p.Launches, func(l plan.Launch) bool { return len(l.Args) > C.MAX_ARGS }) {
 		return fmt.Errorf("a kernel of the plan has more than %d arguments", C.MAX_ARGS)
@@ -176,25 +182,29 @@ func (e *Executable) ExecuteLaunches(from, to int, s Stream, workspace Buffer, b
 		return ErrClosed
 	}
 	return check("launch", C.drv_run(e.device.c, C.handle(s), unsafe.SliceData(e.launches[from:]), C.size_t(to-from),
-		unsafe.SliceData(e.args[skipped:]), (*C.buffer)(unsafe.Pointer(unsafe.SliceData(buffers))), C.handle(workspace.Address)))
+		unsafe.SliceData(e.args[skipped:]), (*C.buffer)(unsafe.Pointer(unsafe.SliceData(buffers))),
+		C.handle(workspace.Address)))
 }
 
-// CheckIndices waits for a stream, and returns a [tensor.ErrIndex] if the last run with a workspace met an index that its
-// graph forbids, such as a token beyond a model's vocabulary. Such an index reads zeros. If the graph checks no index, this
-// returns at once.
+// CheckIndices waits for a stream, and returns a [tensor.ErrIndex] if the last run with a workspace met an index that
+// its graph forbids, such as a token beyond a model's vocabulary. Such an index reads zeros. If the graph checks no
+// index, this returns at once.
 func (e *Executable) CheckIndices(s Stream, workspace Buffer) error {
 	if len(e.plan.IndexChecks) == 0 {
 		return nil
 	}
 	if workspace.Bytes < e.plan.WorkspaceBytes {
-		return fmt.Errorf("%w: the workspace needs %d bytes, but holds %d", ErrBuffer, e.plan.WorkspaceBytes, workspace.Bytes)
+		return fmt.Errorf("%w: the workspace needs %d bytes, but holds %d",
+			ErrBuffer, e.plan.WorkspaceBytes, workspace.Bytes)
 	}
 	if err := e.device.Sync(s); err != nil {
 		return err
 	}
 	stray := tensor.NewArray(tensor.I64, 1)
 	for _, c := range e.plan.IndexChecks {
-		if err := e.device.Download(stray.Data, Buffer{workspace.Address + uintptr(c.Offset), len(stray.Data)}); err != nil {
+		if err := e.device.Download(stray.Data, Buffer{
+			workspace.Address + uintptr(c.Offset), len(stray.Data),
+		}); err != nil {
 			return err
 		}
 		if stray.Integer(0) != math.MinInt64 {

@@ -53,8 +53,8 @@ func LoadFile(data []byte, device string) (*Executable, error) {
 	return e, nil
 }
 
-// Sizes returns e, and if it came from a file that holds a model at several sizes, the others. Closing e closes them all.
-// [Executable.Run] and [Executable.Bind] choose among them by the dims of their inputs.
+// Sizes returns e, and if it came from a file that holds a model at several sizes, the others. Closing e closes them
+// all. [Executable.Run] and [Executable.Bind] choose among them by the dims of their inputs.
 func (e *Executable) Sizes() []*Executable { return append([]*Executable{e}, e.others...) }
 
 // taking returns the size that takes some inputs.

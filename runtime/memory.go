@@ -22,7 +22,8 @@ type Buffer struct {
 // With its true size, rows that would lie beyond the buffer count as missing.
 const Unbounded = math.MaxInt
 
-// Scalar returns what stands in place of a buffer for a tensor that is passed by value. The zero Buffer stands for its default.
+// Scalar returns what stands in place of a buffer for a tensor that is passed by value. The zero Buffer stands for its
+// default.
 func Scalar(t tensor.Type, value float64) Buffer { return Buffer{uintptr(t.Carry(value)), -int(t)} }
 
 // ScalarOf is [Scalar] for an array's one element, which keeps every digit of a 64-bit integer.
@@ -54,7 +55,9 @@ func (d *Device) Alloc(bytes int) (*Memory, error) {
 		return nil, fmt.Errorf("%w: cannot allocate %d bytes", ErrBuffer, bytes)
 	}
 	var address C.handle
-	err := d.call(fmt.Sprintf("allocate %d bytes", bytes), func() *C.char { return C.drv_alloc(d.c, &address, C.size_t(max(bytes, 1))) })
+	err := d.call(fmt.Sprintf("allocate %d bytes", bytes), func() *C.char {
+		return C.drv_alloc(d.c, &address, C.size_t(max(bytes, 1)))
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +76,8 @@ func (m *Memory) Close() (err error) {
 // transfer runs a drv_ function on the first bytes of a buffer.
 func (d *Device) transfer(doing string, b Buffer, bytes int, f func() *C.char) error {
 	if b.Address == 0 || bytes < 0 || bytes > b.Bytes {
-		return fmt.Errorf("%s: %w: it holds %d bytes at %#x, but %d are needed", doing, ErrBuffer, b.Bytes, b.Address, bytes)
+		return fmt.Errorf("%s: %w: it holds %d bytes at %#x, but %d are needed",
+			doing, ErrBuffer, b.Bytes, b.Address, bytes)
 	}
 	if bytes == 0 {
 		return nil

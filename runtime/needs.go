@@ -24,7 +24,8 @@ type need struct {
 func needsOf(p *plan.Plan) (needs []need) {
 	for i, t := range p.Tensors {
 		n := need{
-			name: fmt.Sprintf("tensor %q", t.Name), bytes: t.Bytes(), alignment: max(t.Alignment, 1), written: t.Output, dense: t.Bytes() == t.DenseBytes(),
+			name: fmt.Sprintf("tensor %q", t.Name), bytes: t.Bytes(), alignment: max(t.Alignment, 1), written: t.Output,
+			dense:   t.Bytes() == t.DenseBytes(),
 			compact: t.Compact(), position: i, overwrites: t.Overwrites,
 		}
 		if t.ByValue {
@@ -44,9 +45,13 @@ func needsOf(p *plan.Plan) (needs []need) {
 
 func (e *Executable) checkBuffers(workspace Buffer, buffers []Buffer) error {
 	if len(buffers) != len(e.needs) {
-		return fmt.Errorf("%w: the plan takes %d, one for each of its tensors, but got %d", ErrBuffer, len(e.needs), len(buffers))
+		return fmt.Errorf("%w: the plan takes %d, one for each of its tensors, but got %d",
+			ErrBuffer, len(e.needs), len(buffers))
 	}
-	scratch := need{name: "the workspace", bytes: e.plan.WorkspaceBytes, alignment: plan.WorkspaceAlignment, written: true, dense: true}
+	scratch := need{
+		name: "the workspace", bytes: e.plan.WorkspaceBytes, alignment: plan.WorkspaceAlignment, written: true,
+		dense: true,
+	}
 	if scratch.bytes > 0 {
 		if err := scratch.check(workspace); err != nil {
 			return err
@@ -75,9 +80,12 @@ func (n *need) check(b Buffer) error {
 	case t != nil:
 		return fmt.Errorf("%w: %s is passed by value; give a runtime.Scalar of type %v", ErrBuffer, n.name, t.Type)
 	case b.Address == 0 || b.Bytes < 0 || b.Bytes < n.bytes && !n.compact:
-		return fmt.Errorf("%w: %s needs %d bytes, but its buffer holds %d at %#x", ErrBuffer, n.name, n.bytes, b.Bytes, b.Address)
+		return fmt.Errorf("%w: %s needs %d bytes, but its buffer holds %d at %#x",
+			ErrBuffer, n.name, n.bytes, b.Bytes, b.Address)
 	case b.Address%uintptr(n.alignment) != 0:
-		return fmt.Errorf("%w: %s must be aligned to %d bytes, but lies at %#x; move it, or give the tensor a smaller alignment in the graph",
+		return fmt.Errorf(
+			"%w: %s must be aligned to %d bytes, but lies at %#x; move it, or give the tensor a smaller alignment "+
+				"in the graph",
 			ErrBuffer, n.name, n.alignment, b.Address)
 	}
 	return nil
@@ -103,10 +111,13 @@ func (n *need) apart(b Buffer, other *need, o Buffer) error {
 		return nil
 	case other.written || b.Address != o.Address:
 		if n.dense || other.dense || b.Address == o.Address {
-			return fmt.Errorf("%w: %s overlaps %s; whatever is written needs memory of its own, or must start where an input does", ErrBuffer, n.name, other.name)
+			return fmt.Errorf(
+				"%w: %s overlaps %s; whatever is written needs memory of its own, or must start where an input does",
+				ErrBuffer, n.name, other.name)
 		}
 	case other.last > n.first || other.last == n.first && !slices.Contains(n.overwrites, other.position):
-		return fmt.Errorf("%w: %s overlaps %s, which is still needed after that is written; give it memory of its own", ErrBuffer, n.name, other.name)
+		return fmt.Errorf("%w: %s overlaps %s, which is still needed after that is written; give it memory of its own",
+			ErrBuffer, n.name, other.name)
 	}
 	return nil
 }

@@ -15,8 +15,8 @@ type replay struct {
 	workspace Buffer
 }
 
-// Capture records the launches, so that [Binding.Execute] hands them to a GPU's driver in one call, which is quicker if they are many.
-// After a change to Buffers or Workspace they are launched one by one again, until the next Capture.
+// Capture records the launches, so that [Binding.Execute] hands them to a GPU's driver in one call, which is quicker if
+// they are many. After a change to Buffers or Workspace they are launched one by one again, until the next Capture.
 func (b *Binding) Capture() error {
 	e := b.executable
 	if err := e.checkBuffers(b.Workspace, b.Buffers); err != nil {
@@ -31,8 +31,10 @@ func (b *Binding) Capture() error {
 		return err
 	}
 	var handle C.handle
-	err := check("capture the launches", C.drv_capture(e.device.c, &handle, unsafe.SliceData(e.launches), C.size_t(len(e.launches)),
-		unsafe.SliceData(e.args), (*C.buffer)(unsafe.Pointer(unsafe.SliceData(b.Buffers))), C.handle(b.Workspace.Address)))
+	err := check("capture the launches",
+		C.drv_capture(e.device.c, &handle, unsafe.SliceData(e.launches), C.size_t(len(e.launches)),
+			unsafe.SliceData(e.args), (*C.buffer)(unsafe.Pointer(unsafe.SliceData(b.Buffers))),
+			C.handle(b.Workspace.Address)))
 	b.replay = replay{handle, slices.Clone(b.Buffers), b.Workspace}
 	return err
 }

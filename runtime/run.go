@@ -132,8 +132,9 @@ func (b *Binding) Close() error { return errors.Join(b.forget(), b.memory.Close(
 // A plan of so many launches keeps the memory of some finished runs, with their launches captured.
 const manyLaunches, mostIdle = 8, 4
 
-// Run copies inputs to the device, runs the plan once and returns its outputs. For a plan of many launches, such as a model's,
-// later calls reuse its memory and replay it as one captured graph. To keep data on the device, use [Executable.Bind] or [Executable.Execute].
+// Run copies inputs to the device, runs the plan once and returns its outputs. For a plan of many launches, such as a
+// model's, later calls reuse its memory and replay it as one captured graph. To keep data on the device, use
+// [Executable.Bind] or [Executable.Execute].
 func (e *Executable) Run(inputs map[string]*tensor.Array) (outputs map[string]*tensor.Array, err error) {
 	if e, err = e.taking(inputs); err != nil {
 		return nil, err

@@ -37,7 +37,7 @@ type vendor struct {
 
 // attributes holds a vendor's numbers for what can be asked of a device, or 0 for what cannot.
 type attributes struct {
-	major, minor, units, dies, cacheBytes, clockKHz C.int
+	major, minor, computeUnits, xcds, cacheBytes, clockKHz C.int
 }
 
 var vendors = []*vendor{
@@ -50,7 +50,7 @@ var vendors = []*vendor{
 			hipEventDestroy hipEventRecord hipEventElapsedTime hipGraphCreate hipGraphAddKernelNode hipGraphDestroy
 			hipGraphInstantiateWithFlags hipGraphLaunch hipGraphExecDestroy
 			hipGetDevicePropertiesR0600 hipStreamGetDevice`,
-		attributes: attributes{major: 23, minor: 61, units: 63, dies: 10018, cacheBytes: 19, clockKHz: 5},
+		attributes: attributes{major: 23, minor: 61, computeUnits: 63, xcds: 10018, cacheBytes: 19, clockKHz: 5},
 		release:    func(version int) string { return fmt.Sprintf("%d.%d", version/10_000_000, version/100_000%100) },
 	},
 	{
@@ -62,7 +62,7 @@ var vendors = []*vendor{
 			cuEventDestroy_v2 cuEventRecord cuEventElapsedTime cuGraphCreate cuGraphAddKernelNode cuGraphDestroy
 			cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy
 			- - cuStreamGetCtx cuFuncSetAttribute`,
-		attributes: attributes{major: 75, minor: 76, units: 16, cacheBytes: 38, clockKHz: 13},
+		attributes: attributes{major: 75, minor: 76, computeUnits: 16, cacheBytes: 38, clockKHz: 13},
 		release:    func(version int) string { return fmt.Sprintf("%d.%d", version/1000, version/10%100) },
 	},
 }
@@ -170,8 +170,9 @@ func (v *vendor) describe(api *C.driver, ordinal C.int) (*Device, error) {
 	a := v.attributes
 	d := &Device{
 		Name: fmt.Sprintf("%s:%d", v.name, ordinal), Model: C.GoString(&info.name[0]), Arch: C.GoString(&info.arch[0]),
-		MemoryBytes: int(info.memory), ComputeUnits: ask(a.units), XCDs: ask(a.dies), CacheBytes: ask(a.cacheBytes),
-		ClockHz: kilo * ask(a.clockKHz), vendor: v, c: C.device{api: api},
+		MemoryBytes: int(info.memory), ComputeUnits: ask(a.computeUnits), XCDs: ask(a.xcds),
+		CacheBytes: ask(a.cacheBytes),
+		ClockHz:    kilo * ask(a.clockKHz), vendor: v, c: C.device{api: api},
 	}
 	logging.Printf(zap.InfoLevel, "runtime", "HIP Device Information: {Device: %d, Name: %s, Global Mem: %d bytes, "+
 		"Compute Capability: %d.%d, MultiProcessor Count: %d, Clock Rate: %d kHz}",

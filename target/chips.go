@@ -56,6 +56,10 @@ func (c Chip) board(name string, units, cacheBytes int) Chip {
 	return c
 }
 
+// The last word of a buffer resource descriptor: 32-bit elements, and on RDNA the range check for raw buffers. These
+// are the values of Composable Kernel's CK_BUFFER_RESOURCE_3RD_DWORD.
+const cdnaBufferFormat, rdna2BufferFormat, rdna3BufferFormat = 0x00020000, 0x31014000, 0x31004000
+
 // pairedQuads says that 16-byte reads serve lanes 0-3 together with lanes 20-23.
 var pairedQuads = map[int][]int{16: {1, 2, 20}}
 
@@ -72,11 +76,12 @@ func amdChip(waveSize int, atoms []*Atom) Chip {
 func cdnaChip(atoms []*Atom) Chip {
 	c := amdChip(64, atoms)
 	c.Occupancy = Occupancy{Waves: 8, Registers: 512, Granule: 8, SharedBytes: 64 * kib}
-	c.HalfFLOPs, c.BufferFormat, c.features = 1024, 0x00020000, []string{"sramecc", "xnack"}
+	c.HalfFLOPs, c.BufferFormat, c.features = 1024, cdnaBufferFormat, []string{"sramecc", "xnack"}
 	return c
 }
 
-// cdna1Chip keeps its sums in a second register file of the same size, so the fuller of the two limits the waves.
+// cdna1Chip keeps its accumulators in a second register file (AGPRs) of the same size, so the fuller of the two limits
+// the waves.
 func cdna1Chip() Chip {
 	c := cdnaChip(cdna1)
 	c.Occupancy = Occupancy{Waves: 10, Registers: 256, Granule: 4, SharedBytes: 64 * kib}
@@ -117,13 +122,13 @@ var (
 
 func rdna2Chip() Chip {
 	c := amdChip(32, rdna2)
-	c.Occupancy, c.HalfFLOPs, c.BufferFormat = smallRegisterFile, 256, 0x31014000
+	c.Occupancy, c.HalfFLOPs, c.BufferFormat = smallRegisterFile, 256, rdna2BufferFormat
 	return c
 }
 
 func rdna3Chip(registers Occupancy) Chip {
 	c := amdChip(32, rdna3)
-	c.Occupancy, c.HalfFLOPs, c.BufferFormat = registers, 512, 0x31004000
+	c.Occupancy, c.HalfFLOPs, c.BufferFormat = registers, 512, rdna3BufferFormat
 	return c
 }
 

@@ -32,37 +32,39 @@ type Chip struct {
 	Name    string
 	Dialect Dialect
 
-	WaveSize     int // threads that run in step
+	WaveSize     int // threads in a wave, or on NVIDIA, a warp
 	MaxThreads   int // in a workgroup
 	MaxBlocks    int // workgroups in a launch
-	ComputeUnits int // compute units
-	XCDs         int // XCDs, over which workgroups are dealt in turn, each with a cache of its own; 0 is 1
-	CacheBytes   int // of one die's L2 cache
-	HalfFLOPs    int // that a compute unit can do in a clock, on products of halves with float sums
-	SharedBytes  int // that one workgroup may use
+	ComputeUnits int // CUs, or on NVIDIA, SMs
+	XCDs         int // chiplets with an L2 each, over which workgroups are dealt in turn; 0 means 1
+	CacheBytes   int // of one XCD's L2
+	HalfFLOPs    int // for each compute unit and clock, in GEMMs of halves with float accumulators
+	SharedBytes  int // of shared memory (LDS) that one workgroup may use
 	Banks        layout.Banks
+	Occupancy    Occupancy
 
-	Occupancy Occupancy
+	Atoms []*Atom // matrix instructions
+	TF32  *Atom   // one for floats that ignores the low 13 bits of each operand, or nil
 
-	Atoms        []*Atom // matrix instructions
-	TF32         *Atom   // one for floats that ignores the low 13 bits of each operand, or nil
-	SchedBarrier bool    // its compiler can be told to keep instructions in order, and otherwise moves loads to their uses
-	AsyncCopy    bool    // copies from global to shared memory can bypass registers
-	LdMatrix     bool    // one instruction reads 8x8 blocks of 16-bit values from shared memory, transposed or not
-
-	// FlushesHalves says that its matrix instructions take a subnormal half for zero. HalvesAs, unless it is 0, is the
-	// type to which products convert their halves instead: bfloat16 keeps the speed, and float every bit.
+	// FlushesHalves says that the matrix instructions take a subnormal half for zero. HalvesAs, unless it is 0, is the
+	// type to which GEMMs convert their halves instead: bfloat16 keeps the speed, and float every bit.
 	FlushesHalves bool
 	HalvesAs      tensor.Type
 
-	// BufferFormat, unless it is 0, is the last word of a descriptor through which loads are checked against a buffer's size.
+	// SchedBarrier says that the compiler has llvm.amdgcn.sched.barrier. Without one it moves loads down to their uses.
+	SchedBarrier bool
+	// BufferFormat, unless it is 0, is the last word of the buffer resource descriptor for range-checked loads. See
+	// "Buffer Resource" in AMD's ISA guides.
 	BufferFormat int
 
-	// WarpGroupWaves waves, one above another, can do a whole row of 16-bit atoms in one asynchronous instruction that reads B, and
-	// perhaps A, from shared memory. It is 0 on a chip without such an instruction.
-	WarpGroupWaves   int
-	TMA              bool   // one thread can copy a box of a tensor to shared memory
-	ArchSpecificName string // the name under which its compiler offers those, if that is not the chip's own
+	// These stand for instructions of the PTX ISA.
+	AsyncCopy bool // cp.async, from global to shared memory
+	LdMatrix  bool // ldmatrix
+	TMA       bool // cp.async.bulk.tensor, with mbarriers and clusters
+	// WarpGroupWaves counts the waves that run one wgmma together. It is 0 on a chip without wgmma.
+	WarpGroupWaves int
+	// ArchSpecificName is the target that NVRTC needs for those instructions, if that is not the chip's own name.
+	ArchSpecificName string
 
 	features []string // that a target id may set
 }
@@ -70,13 +72,15 @@ type Chip struct {
 // IsCPU reports whether the chip is the host, on which a workgroup is one call on one core.
 func (c *Chip) IsCPU() bool { return c.Dialect == CPU }
 
-// Resize fits the record to one board, or to a partition of one. Where a size is 0 it stays, except that the dies
+// Resize fits the record to one board, or to a partition of one. Where a size is 0 it stays, except that the XCDs
 // then follow from the compute units.
-func (c *Chip) Resize(units, dies, cacheBytes int) {
-	if dies == 0 && units > 0 && c.XCDs > 1 {
-		dies = num.CeilDiv(units, c.ComputeUnits/c.XCDs)
+func (c *Chip) Resize(units, xcds, cacheBytes int) {
+	if xcds == 0 && units > 0 && c.XCDs > 1 {
+		xcds = num.CeilDiv(units, c.ComputeUnits/c.XCDs)
 	}
-	c.ComputeUnits, c.XCDs, c.CacheBytes = cmp.Or(units, c.ComputeUnits), cmp.Or(dies, c.XCDs), cmp.Or(cacheBytes, c.CacheBytes)
+	c.ComputeUnits = cmp.Or(units, c.ComputeUnits)
+	c.XCDs = cmp.Or(xcds, c.XCDs)
+	c.CacheBytes = cmp.Or(cacheBytes, c.CacheBytes)
 }
 
 // CodeObjectVersion returns the version of AMD's format to compile to: 5, which every ROCm 6 loads, unless the target
@@ -137,7 +141,8 @@ func Lookup(name string) (*Chip, error) {
 	for n, f := range features {
 		known := slices.IndexFunc(row.features, func(k string) bool { return f == k+"+" || f == k+"-" })
 		if known < 0 || n > 0 && strings.HasPrefix(features[n-1], row.features[known]) {
-			return nil, fmt.Errorf("%w %q: %s takes the features %v, each once and followed by + or -", ErrUnknown, name, row.Name, row.features)
+			return nil, fmt.Errorf("%w %q: %s takes the features %v, each once and followed by + or -",
+				ErrUnknown, name, row.Name, row.features)
 		}
 	}
 	row.Name = strings.Join(parts, ":")

@@ -51,11 +51,15 @@ func TestAtomsMatchAMDsTables(t *testing.T) {
 			// The tables lack these, which are laid out like the same chip's instruction for another type.
 			name := regexp.MustCompile(`wmma_f32_16x16x16_..8_..8`).ReplaceAllString(a.Name, "wmma_i32_16x16x16_iu8")
 			name = strings.Replace(name, "mfma_i32_16x16x16i8", "mfma_f32_16x16x16f16", 1)
-			i := slices.IndexFunc(tables.Instructions, func(in instruction) bool { return in.Builtin == "__builtin_amdgcn_"+name })
+			i := slices.IndexFunc(tables.Instructions, func(in instruction) bool {
+				return in.Builtin == "__builtin_amdgcn_"+name
+			})
 			require.GreaterOrEqual(t, i, 0, a.Name)
 			want := tables.Instructions[i]
 			assert.Contains(t, want.Archs, tabulated(chip.Name))
-			assert.Equal(t, want, instruction{want.Builtin, want.Archs, a.M, a.N, a.K, expand(a.A, 0), expand(a.B, 1), expand(a.C, 0)})
+			assert.Equal(t, want, instruction{
+				want.Builtin, want.Archs, a.M, a.N, a.K, expand(a.A, 0), expand(a.B, 1), expand(a.C, 0),
+			})
 		}
 	}
 }
@@ -84,11 +88,13 @@ func TestRegisterFilesAreThoseOfLLVM(t *testing.T) {
 		if chip.Dialect != AMD {
 			continue
 		}
-		listing := testkit.Run(t, ".", clang, "-target", "amdgcn-amd-amdhsa", "-mcpu="+chip.Name, "-nogpulib", "-cl-no-stdinc", "-S", "-o", "-", path)
+		listing := testkit.Run(t, ".", clang, "-target", "amdgcn-amd-amdhsa", "-mcpu="+chip.Name, "-nogpulib",
+			"-cl-no-stdinc", "-S", "-o", "-", path)
 		for _, count := range counts {
 			_, own, _ := strings.Cut(listing, fmt.Sprintf("\nk%d:", count))
 			theirs := regexp.MustCompile(`; Occupancy: (\d+)`).FindStringSubmatch(own)[1]
-			assert.Equal(t, theirs, strconv.Itoa(chip.WavesPerSIMD(count, 0, 0)), "%s with %d registers", chip.Name, count)
+			assert.Equal(t, theirs, strconv.Itoa(chip.WavesPerSIMD(count, 0, 0)), "%s with %d registers", chip.Name,
+				count)
 		}
 	}
 }
@@ -117,7 +123,10 @@ func TestLookup(t *testing.T) {
 	chip, err := Lookup("gfx942:xnack-:sramecc+")
 	require.NoError(t, err)
 	assert.Equal(t, "gfx942:sramecc+:xnack-", chip.Name)
-	for _, name := range []string{"", "gfx906", "gfx1250", "gfx1170", "gfx110/", "gfx11000", "GFX942", "gfx942:", "gfx942:xnack", "gfx942:xnack+:xnack-", "gfx1100:xnack-", "../gfx942"} {
+	for _, name := range []string{
+		"", "gfx906", "gfx1250", "gfx1170", "gfx110/", "gfx11000", "GFX942", "gfx942:", "gfx942:xnack",
+		"gfx942:xnack+:xnack-", "gfx1100:xnack-", "../gfx942",
+	} {
 		_, err := Lookup(name)
 		assert.ErrorIs(t, err, ErrUnknown, name)
 	}

@@ -65,7 +65,8 @@ type Ragged struct {
 	Confined bool
 }
 
-// Length returns a batch's length, up to a limit. The list has an entry for each batch, or with one more, their running sums.
+// Length returns a batch's length, up to a limit. The list has an entry for each batch, or with one more, their running
+// sums.
 func Length(entry func(i int) float64, entries, batch, batches, limit int) int {
 	within := func(i int) int { return int(max(0, min(entry(i), math.MaxInt32))) }
 	if entries == batches {
@@ -112,7 +113,8 @@ func (r Ragged) Bytes() int {
 func (r Ragged) Check() error {
 	const mostSpare = 1 << 30
 	if r.Offsets != nil && r.Bytes() > max(r.Desc.Bytes(), r.BytesOfRows(r.PackedRows()))+mostSpare {
-		return fmt.Errorf("its offsets reach %d bytes into the buffer, but its dims span only %d", r.Bytes(), r.Desc.Bytes())
+		return fmt.Errorf("its offsets reach %d bytes into the buffer, but its dims span only %d",
+			r.Bytes(), r.Desc.Bytes())
 	}
 	return nil
 }

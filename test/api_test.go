@@ -88,14 +88,17 @@ func promises(o types.Object) (lines []string) {
 func TestTheExportedAPIIsTheRecordedOne(t *testing.T) {
 	t.Parallel()
 	compiled, public := map[string]string{}, []string{}
-	for line := range strings.Lines(testkit.Run(t, ".", "go", "list", "-export", "-deps", "-f", "{{if .Export}}{{.Name}} {{.ImportPath}} {{.Export}}{{end}}", "./...")) {
+	for line := range strings.Lines(testkit.Run(t, ".", "go", "list", "-export", "-deps", "-f",
+		"{{if .Export}}{{.Name}} {{.ImportPath}} {{.Export}}{{end}}", "./...")) {
 		words := strings.SplitN(strings.TrimSpace(line), " ", 3)
 		compiled[words[1]] = words[2]
 		if words[0] != "main" && strings.HasPrefix(words[1], "hipdnn") && !strings.Contains(words[1], "/internal/") {
 			public = append(public, words[1])
 		}
 	}
-	packages := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(compiled[path]) })
+	packages := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
+		return os.Open(compiled[path])
+	})
 	var lines []string
 	for _, path := range public {
 		p, err := packages.Import(path)

@@ -33,14 +33,17 @@ func pairwise(seed uint64) (cases []testkit.AttentionCase) {
 		}
 	}
 	left := func(c testkit.AttentionCase) [][2]string {
-		return slices.DeleteFunc(slices.Clone(missing), func(p [2]string) bool { return slices.Contains(c, p[0]) && slices.Contains(c, p[1]) })
+		return slices.DeleteFunc(slices.Clone(missing), func(p [2]string) bool {
+			return slices.Contains(c, p[0]) && slices.Contains(c, p[1])
+		})
 	}
 	for len(missing) > 0 {
 		var best testkit.AttentionCase
 		for range 100 {
 			c := testkit.AttentionCase{missing[0][0], missing[0][1]}
 			for _, i := range r.Perm(len(options)) {
-				if choice := options[i][r.IntN(len(options[i]))]; !slices.Contains(options[i], c[0]) && !slices.Contains(options[i], c[1]) {
+				if choice := options[i][r.IntN(len(options[i]))]; !slices.Contains(options[i], c[0]) &&
+					!slices.Contains(options[i], c[1]) {
 					if !append(c, choice).Valid() {
 						choice = options[i][0]
 					}
@@ -67,7 +70,9 @@ func TestEveryPairOfAttentionOptions(t *testing.T) {
 	t.Parallel()
 	devices := testkit.Devices()
 	cases := append(pairwise(1),
-		testkit.AttentionCase{"f64", "d40x72", "63x65", "grouped", "window", "padded", "shared bias", "seed", "backward"},
+		testkit.AttentionCase{
+			"f64", "d40x72", "63x65", "grouped", "window", "padded", "shared bias", "seed", "backward",
+		},
 		testkit.AttentionCase{"f16", "d300", "65x63", "heads", "bottom right", "sink", "statistics"},
 	)
 	for i, c := range cases {
@@ -90,12 +95,15 @@ func TestAttentionAtTheExtremes(t *testing.T) {
 	}
 	inf, nan := math.Inf(1), math.NaN()
 	f := ops.Apply(&ops.AttentionOp{
-		Q: in(tensor.F16, []float64{1, 1, 1, 1}, 4, 1, 1, 1), Stats: &ops.Tensor{}, LengthsKV: in(tensor.I32, []float64{1 << 30, 2, -5, 3}, 4),
-		K:    in(tensor.F16, []float64{1000, -1000, 1000, -1000, -1000, nan, nan, nan, nan, 1, 2, 3}, 4, 1, 3, 1),
-		V:    in(tensor.F16, []float64{1, 100, 3, 2, 6, nan, nan, nan, nan, 1, 2, 3}, 4, 1, 3, 1),
-		Bias: in(tensor.F32, []float64{0, 0, 0, -inf}, 4, 1, 1, 1),
+		Q: in(tensor.F16, []float64{1, 1, 1, 1}, 4, 1, 1, 1), Stats: &ops.Tensor{},
+		LengthsKV: in(tensor.I32, []float64{1 << 30, 2, -5, 3}, 4),
+		K:         in(tensor.F16, []float64{1000, -1000, 1000, -1000, -1000, nan, nan, nan, nan, 1, 2, 3}, 4, 1, 3, 1),
+		V:         in(tensor.F16, []float64{1, 100, 3, 2, 6, nan, nan, nan, nan, 1, 2, 3}, 4, 1, 3, 1),
+		Bias:      in(tensor.F32, []float64{0, 0, 0, -inf}, 4, 1, 1, 1),
 	})
-	b := ops.Apply(&ops.AttentionBackwardOp{Q: f.Q, K: f.K, V: f.V, O: f.O, Stats: f.Stats, DO: f.Q, Bias: f.Bias, LengthsKV: f.LengthsKV})
+	b := ops.Apply(&ops.AttentionBackwardOp{
+		Q: f.Q, K: f.K, V: f.V, O: f.O, Stats: f.Stats, DO: f.Q, Bias: f.Bias, LengthsKV: f.LengthsKV,
+	})
 	want := map[*ops.Tensor][]float64{
 		f.O: {2, 4, 0, 0}, f.Stats: {1000 + math.Ln2, -1000 + math.Ln2, -inf, -inf}, b.DQ: {0, 0, 0, 0},
 		b.DK: {-0.5, 0, 0.5, -1, 1, 0, 0, 0, 0, 0, 0, 0}, b.DV: {0.5, 0, 0.5, 0.5, 0.5, 0, 0, 0, 0, 0, 0, 0},
@@ -141,7 +149,10 @@ func TestScoresNeverReachMemory(t *testing.T) {
 	x := func() *ops.Tensor { return b.in(1, 2, length, 64) }
 	f := ops.Apply(&ops.AttentionOp{Q: x(), K: x(), V: x(), Stats: &ops.Tensor{}, Seed: b.Param("seed", tensor.I64)})
 	f.Dropout, f.Causal = new(float32(0.1)), true
-	back := ops.Apply(&ops.AttentionBackwardOp{Q: f.Q, K: f.K, V: f.V, O: b.out(f.O), Stats: f.Stats, DO: x(), Seed: f.Seed, AttentionParams: f.AttentionParams})
+	back := ops.Apply(&ops.AttentionBackwardOp{
+		Q: f.Q, K: f.K, V: f.V, O: b.out(f.O), Stats: f.Stats, DO: x(), Seed: f.Seed,
+		AttentionParams: f.AttentionParams,
+	})
 	b.out(ops.Add(back.DK, back.DV))
 	b.out(back.DQ)
 
@@ -153,7 +164,10 @@ func TestScoresNeverReachMemory(t *testing.T) {
 		u, err := build.Schedule(b.Graph, arch, jit.HIP)
 		require.NoError(t, err)
 		assert.LessOrEqual(t, u.Module.WorkspaceBytes(), 4*4*2*length, "a few words for each row")
-		for _, g := range []*ops.Graph{spelt.Graph, workload(t, "full", "attn_softcap_primitives"), workload(t, "small", "attn_softcap_primitives")} {
+		for _, g := range []*ops.Graph{
+			spelt.Graph, workload(t, "full", "attn_softcap_primitives"),
+			workload(t, "small", "attn_softcap_primitives"),
+		} {
 			u, err := build.Schedule(g, arch, jit.HIP)
 			require.NoError(t, err)
 			assert.Len(t, u.Kernels, 1, "%s on %s", g.Name, arch)
@@ -176,8 +190,12 @@ func TestAttentionOverManyTokens(t *testing.T) {
 	f.Causal = true
 	o := b.out(ops.Apply(f).O)
 	ones := ops.Cast(ops.Add(zeros, b.Scalar(1)), tensor.F16)
-	dv := b.out(ops.Apply(&ops.AttentionBackwardOp{Q: zeros, K: zeros, V: v, O: o, Stats: f.Stats, DO: ones, AttentionParams: f.AttentionParams}).DV)
-	got, err := compile(t, b.Graph, device).Run(arrays{zeros.Name: tensor.NewArray(tensor.F16, zeros.Dims...), v.Name: tensor.From(tensor.F16, ramp, v.Dims...)})
+	dv := b.out(ops.Apply(&ops.AttentionBackwardOp{
+		Q: zeros, K: zeros, V: v, O: o, Stats: f.Stats, DO: ones, AttentionParams: f.AttentionParams,
+	}).DV)
+	got, err := compile(t, b.Graph, device).Run(arrays{
+		zeros.Name: tensor.NewArray(tensor.F16, zeros.Dims...), v.Name: tensor.From(tensor.F16, ramp, v.Dims...),
+	})
 	require.NoError(t, err)
 	assert.InDelta(t, 255.5, got[o.Name].At(length/2*64-1), 0.5)
 	assert.InDelta(t, 511.5, got[o.Name].At(length*64-1), 0.5)
@@ -186,7 +204,10 @@ func TestAttentionOverManyTokens(t *testing.T) {
 
 func TestDropoutKeepsItsShareAndFollowsTheSeed(t *testing.T) {
 	b := newBatch("dropout", tensor.F32)
-	f := &ops.AttentionOp{Q: b.in(2, 2, 200, 1), K: b.in(2, 2, 200, 1), V: b.in(2, 2, 200, 1), Seed: b.Param("seed", tensor.I64), Kept: &ops.Tensor{}}
+	f := &ops.AttentionOp{
+		Q: b.in(2, 2, 200, 1), K: b.in(2, 2, 200, 1), V: b.in(2, 2, 200, 1), Seed: b.Param("seed", tensor.I64),
+		Kept: &ops.Tensor{},
+	}
 	f.Dropout = new(float32(0.25))
 	b.Output("kept", ops.Apply(f).Kept)
 	p := compile(t, b.Graph, testkit.Devices()[0])
@@ -213,9 +234,12 @@ func TestDropoutKeepsItsShareAndFollowsTheSeed(t *testing.T) {
 
 // With two tiles of keys, only the first step fetches another. NVRTC 13.0 would work out that one's stage wrongly.
 func TestTheOnlyPrefetchKnowsItsStage(t *testing.T) {
-	for kind, size := range map[tensor.Type][3]int{tensor.F32: {1, 16, 40}, tensor.F16: {600, 128, 200}} { // copied by threads, and by the copy engine
+	// Copied by threads, and by TMA.
+	for kind, size := range map[tensor.Type][3]int{tensor.F32: {1, 16, 40}, tensor.F16: {600, 128, 200}} {
 		b, heads, rows, keys := newBatch("two tiles", kind), size[0], size[1], size[2]
-		b.out(ops.Apply(&ops.AttentionOp{Q: b.in(1, heads, rows, 64), K: b.in(1, heads, keys, 64).Ordered(0, 1, 3, 2), V: b.in(1, heads, keys, 16)}).O)
+		b.out(ops.Apply(&ops.AttentionOp{
+			Q: b.in(1, heads, rows, 64), K: b.in(1, heads, keys, 64).Ordered(0, 1, 3, 2), V: b.in(1, heads, keys, 16),
+		}).O)
 		u, err := build.Schedule(b.Graph, "sm_90", jit.HIP)
 		require.NoError(t, err)
 		source := u.Source()

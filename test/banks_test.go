@@ -21,7 +21,8 @@ func conflicts(chip *target.Chip, bytes int, address func(lane int) int) (worst 
 	bytes = max(bytes, 4)
 	lanes := []int{0}
 	steps := chip.Banks.ServedTogether[bytes]
-	for step := 1; chip.Banks.ServedTogether[bytes] == nil && step < min(4*chip.Banks.Count/bytes, chip.WaveSize); step *= 2 {
+	for step := 1; chip.Banks.ServedTogether[bytes] == nil &&
+		step < min(4*chip.Banks.Count/bytes, chip.WaveSize); step *= 2 {
 		steps = append(steps, step)
 	}
 	for _, step := range steps {
@@ -73,8 +74,8 @@ func sharedAccesses(chip *target.Chip, k *kernel.Kernel) map[string][]sharedAcce
 	return all
 }
 
-// The addresses come from the finished kernels, and so check the algebra that chose the swizzles. Where an array's wide vectors must stay
-// whole, narrow accesses at the same place in each can reach only some of the banks.
+// The addresses come from the finished kernels, and so check the algebra that chose the swizzles. Where an array's wide
+// vectors must stay whole, narrow accesses at the same place in each can reach only some of the banks.
 func TestWorkloadsAvoidBankConflicts(t *testing.T) {
 	t.Parallel()
 	checked, twice := 0, 0
@@ -86,7 +87,8 @@ func TestWorkloadsAvoidBankConflicts(t *testing.T) {
 				for name, accesses := range sharedAccesses(u.Chip, k) {
 					widest := slices.MaxFunc(accesses, func(a, b sharedAccess) int { return a.bytes - b.bytes }).bytes
 					for _, a := range accesses {
-						assert.LessOrEqual(t, a.ways, 1+num.Bit(a.bytes < widest), "%s on %s: %d bytes of %s", k.Name, arch, a.bytes, name)
+						assert.LessOrEqual(t, a.ways, 1+num.Bit(a.bytes < widest), "%s on %s: %d bytes of %s",
+							k.Name, arch, a.bytes, name)
 						checked, twice = checked+1, twice+a.ways-1
 					}
 				}

@@ -71,7 +71,8 @@ func BenchmarkLargeGraph(b *testing.B) {
 		net := newBatch("deep", tensor.F16)
 		x := net.in(256, 512)
 		for len(net.Nodes) < nodes {
-			hidden := ops.GELU(ops.Add(ops.MatMul(ops.LayerNorm(x, net.in(512), net.in(512), 1e-5), net.in(512, 1024)), net.in(1024)))
+			hidden := ops.GELU(ops.Add(ops.MatMul(ops.LayerNorm(x, net.in(512), net.in(512), 1e-5), net.in(512, 1024)),
+				net.in(1024)))
 			update := ops.Tanh(ops.Add(ops.MatMul(hidden, net.in(1024, 512)), net.in(512)))
 			x = ops.ReLU(ops.Add(x, ops.Mul(update, net.Scalar(0.5))))
 		}
@@ -87,8 +88,8 @@ func BenchmarkLargeGraph(b *testing.B) {
 	}
 }
 
-// BenchmarkLaunch measures one launch of a small kernel: as a call from Go, as one of a hundred that C hands to the driver, and as one of a
-// hundred in a capture. The first less the second is our share.
+// BenchmarkLaunch measures one launch of a small kernel: as a call from Go, as one of a hundred that C hands to the
+// driver, and as one of a hundred in a capture. The first less the second is our share.
 func BenchmarkLaunch(b *testing.B) {
 	net := newBatch("launch", tensor.F32)
 	net.out(ops.ReLU(net.in(64)))

@@ -134,7 +134,8 @@ func TestTinyHalfGradientsSurviveOnGfx90a(t *testing.T) {
 	attention := ops.NewGraph("attention")
 	x, dy = attention.Input("x", tensor.F16, 1, 1, 32, 16), attention.Input("dy", tensor.F16, 1, 1, 32, 16)
 	forward := ops.Apply(&ops.AttentionOp{Q: x, K: x, V: x, Stats: &ops.Tensor{}})
-	attention.Output("y", ops.Apply(&ops.AttentionBackwardOp{Q: x, K: x, V: x, O: forward.O, Stats: forward.Stats, DO: dy}).DV)
+	attention.Output("y",
+		ops.Apply(&ops.AttentionBackwardOp{Q: x, K: x, V: x, O: forward.O, Stats: forward.Stats, DO: dy}).DV)
 
 	plain := ops.NewGraph("plain")
 	plain.Output("y", ops.MatMul(plain.Input("dy", tensor.F16, 32, 32), plain.Input("x", tensor.F16, 32, 32)))
@@ -147,7 +148,8 @@ func TestTinyHalfGradientsSurviveOnGfx90a(t *testing.T) {
 		{filter, "auto", 128 * tiny}, {filter, "flush", 0}, {attention, "auto", tiny},
 		{plain, "auto", 0}, {plain, "bfloat16", 32 * tiny}, {plain, "float", 32 * tiny},
 	} {
-		p, err := hipdnn.Compile(t.Context(), c.g, hipdnn.WithDevice("host:gfx90a"), hipdnn.WithKnob(build.HalvesKnob, c.products))
+		p, err := hipdnn.Compile(t.Context(), c.g, hipdnn.WithDevice("host:gfx90a"),
+			hipdnn.WithKnob(build.HalvesKnob, c.products))
 		require.NoError(t, err)
 		dims := c.g.Tensors[0].Dims
 		got, err := p.Run(arrays{"x": halves(1, dims...), "dy": halves(tiny, dims...)})

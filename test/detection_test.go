@@ -20,7 +20,9 @@ import (
 )
 
 // altered verifies a graph on an emulated chip, after changing the chip's record or the kernel's statements.
-func altered(t *testing.T, g *ops.Graph, arch string, record func(*target.Chip), statement func(slot *kernel.Stmt)) error {
+func altered(
+	t *testing.T, g *ops.Graph, arch string, record func(*target.Chip), statement func(slot *kernel.Stmt),
+) error {
 	t.Helper()
 	options(t, "host:"+arch) // skips without clang
 	arch, backend, _ := strings.Cut(arch, "/")
@@ -93,7 +95,8 @@ func TestEveryMissingBarrierIsCaught(t *testing.T) {
 		for g, barriers := range map[*ops.Graph]int{product(): 4, rows.Graph: 2} {
 			for number := range barriers {
 				count := 0
-				require.ErrorIs(t, altered(t, g, arch, nil, remove[*kernel.Barrier](number, &count)), verify.ErrMismatch, "%s: %s: barrier %d", arch, g.Name, number)
+				require.ErrorIs(t, altered(t, g, arch, nil, remove[*kernel.Barrier](number, &count)),
+					verify.ErrMismatch, "%s: %s: barrier %d", arch, g.Name, number)
 				require.Equal(t, barriers, count)
 			}
 		}
@@ -102,7 +105,8 @@ func TestEveryMissingBarrierIsCaught(t *testing.T) {
 
 func TestAMissingWaitIsCaught(t *testing.T) {
 	for number := range 2 {
-		require.ErrorIs(t, altered(t, product(), "sm_90", nil, remove[*kernel.AsyncWait](number, new(0))), verify.ErrMismatch)
+		require.ErrorIs(t, altered(t, product(), "sm_90", nil, remove[*kernel.AsyncWait](number, new(0))),
+			verify.ErrMismatch)
 	}
 }
 
@@ -110,7 +114,10 @@ func TestAMissingWaitForTheCopyEngineOrAGroupIsCaught(t *testing.T) {
 	t.Parallel()
 	b := newBatch("group", tensor.BF16)
 	b.out(ops.MatMul(b.in(128, 512), b.in(512, 64)))
-	for _, fault := range []func(*kernel.Stmt){remove[*kernel.MBarrierWait](0, new(0)), remove[*kernel.WGMMAWait](0, new(0)), remove[*kernel.WGMMAWait](1, new(0)), remove[*kernel.Barrier](0, new(0))} {
+	for _, fault := range []func(*kernel.Stmt){
+		remove[*kernel.MBarrierWait](0, new(0)), remove[*kernel.WGMMAWait](0, new(0)),
+		remove[*kernel.WGMMAWait](1, new(0)), remove[*kernel.Barrier](0, new(0)),
+	} {
 		require.Error(t, altered(t, b.Graph, "sm_90", nil, fault))
 	}
 	require.NoError(t, altered(t, b.Graph, "sm_90", nil, nil))
@@ -174,6 +181,7 @@ func TestWorkBeyondTheLargestGridIsDone(t *testing.T) {
 func TestFaultsInLLVMModulesAreCaught(t *testing.T) {
 	t.Parallel()
 	require.NoError(t, altered(t, product(), "gfx942/llvm", nil, nil))
-	require.ErrorIs(t, altered(t, product(), "gfx942/llvm", nil, remove[*kernel.Barrier](0, new(0))), verify.ErrMismatch)
+	require.ErrorIs(t, altered(t, product(), "gfx942/llvm", nil, remove[*kernel.Barrier](0, new(0))),
+		verify.ErrMismatch)
 	require.ErrorIs(t, altered(t, product(), "gfx1201/llvm", nil, remove[*kernel.MMA](1, new(0))), verify.ErrMismatch)
 }

@@ -47,8 +47,10 @@ func TestEdgesOfTheNumbers(t *testing.T) {
 	const unit = 0.99998 // 0.5 / sqrt(0.25 + 1e-5)
 	offset := cycle(10000.5, 9999.5)
 	for _, n := range []int{1024, 70000} {
-		expect(fmt.Sprint("layer norm of ", n), ops.LayerNorm(in(tensor.F32, offset, 2, n), in(tensor.F32, one, n), in(tensor.F32, zero, n), 1e-5), cycle(unit, -unit))
-		expect(fmt.Sprint("RMS norm of ", n), ops.RMSNorm(in(tensor.F16, cycle(300, -300), 2, n), in(tensor.F16, one, n), 1e-5).As(tensor.F16), cycle(1, -1))
+		expect(fmt.Sprint("layer norm of ", n), ops.LayerNorm(in(tensor.F32, offset, 2, n), in(tensor.F32, one, n),
+			in(tensor.F32, zero, n), 1e-5), cycle(unit, -unit))
+		expect(fmt.Sprint("RMS norm of ", n), ops.RMSNorm(in(tensor.F16, cycle(300, -300), 2, n),
+			in(tensor.F16, one, n), 1e-5).As(tensor.F16), cycle(1, -1))
 		lone := func(i int) float64 {
 			if i == 2*n-300 {
 				return nan
@@ -59,17 +61,20 @@ func TestEdgesOfTheNumbers(t *testing.T) {
 	}
 	for name, order := range map[string][]int{"batch norm": {0, 1, 2, 3}, "batch norm, channels last": {0, 2, 3, 1}} {
 		expect(name, ops.Apply(&ops.BatchNormOp{
-			X: in(tensor.F32, offset, 6, 8, 56, 56).Ordered(order...), Scale: in(tensor.F32, one, 1, 8, 1, 1), Bias: in(tensor.F32, zero, 1, 8, 1, 1), Epsilon: g.Scalar(1e-5),
+			X: in(tensor.F32, offset, 6, 8, 56, 56).Ordered(order...), Scale: in(tensor.F32, one, 1, 8, 1, 1),
+			Bias: in(tensor.F32, zero, 1, 8, 1, 1), Epsilon: g.Scalar(1e-5),
 		}).Y, cycle(unit, -unit))
 	}
 	expect("tanh GELU", ops.Pointwise(ops.ModeGELUTanh, in(tensor.F16, cycle(100, -100), 512)), cycle(100, 0))
-	expect("GELU", ops.Pointwise(ops.ModeGELU, in(tensor.F32, cycle(100, -100, 0x1p127, -0x1p127, inf, nan, 0), 511)), cycle(100, 0, 0x1p127, 0, inf, nan, 0))
+	expect("GELU", ops.Pointwise(ops.ModeGELU, in(tensor.F32, cycle(100, -100, 0x1p127, -0x1p127, inf, nan, 0), 511)),
+		cycle(100, 0, 0x1p127, 0, inf, nan, 0))
 	expect("relu", ops.ReLU(in(tensor.BF16, cycle(nan, -inf, inf), 513)), cycle(nan, 0, inf))
 
 	taps := []float64{1, 2, 1, 2, 1, 2, 1, 1}
 	strided := ops.ConvParams{PrePadding: []int{1, 1}, PostPadding: []int{1, 1}, Stride: []int{2, 2}}
 	expect("stride phases", ops.Apply(&ops.ConvDataGradOp{
-		DY: in(tensor.F16, one, 1, 8, 4, 4), W: in(tensor.F16, one, 8, 8, 3, 3), DX: ops.WithDims(1, 8, 8, 8), ConvParams: strided,
+		DY: in(tensor.F16, one, 1, 8, 4, 4), W: in(tensor.F16, one, 8, 8, 3, 3), DX: ops.WithDims(1, 8, 8, 8),
+		ConvParams: strided,
 	}).DX, func(i int) float64 { return 8 * taps[i/8%8] * taps[i%8] })
 
 	positive := cycle(3, 0.5, 7)
@@ -108,7 +113,10 @@ func TestGapsAndAlignment(t *testing.T) {
 		}
 		image := ops.Conv(in(1, 8, 5, 46), in(8, 8, 3, 3), ops.Padded(1, 1))
 		attended := ops.Apply(&ops.AttentionOp{Q: in(1, 8, 5, 46), K: in(1, 8, 9, 46), V: in(1, 8, 9, 46)}).O
-		for _, y := range []*ops.Tensor{ops.ReLU(in(1, 8, 5, 46)), ops.Softmax(in(1, 8, 5, 46)), ops.MatMul(in(1, 8, 5, 64), in(1, 1, 64, 46)), image, attended} {
+		for _, y := range []*ops.Tensor{
+			ops.ReLU(in(1, 8, 5, 46)), ops.Softmax(in(1, 8, 5, 46)), ops.MatMul(in(1, 8, 5, 64), in(1, 1, 64, 46)),
+			image, attended,
+		} {
 			b.out(y).As(tensor.BF16).Strided(40*pitch, 5*pitch, pitch, 1).Alignment = []int{2, 16}[i]
 		}
 	}
@@ -151,7 +159,8 @@ func TestADimensionOfZeroIsRefused(t *testing.T) {
 			for _, axis := range num.Range(0, len(whole)) {
 				p.Dims[axis] = 0
 				_, err := hipdnn.Compile(t.Context(), g)
-				assert.Regexp(t, "each at least 1|must have (the input's )?dims|does not broadcast", err, "%s: %s", g.Name, p.Key)
+				assert.Regexp(t, "each at least 1|must have (the input's )?dims|does not broadcast",
+					err, "%s: %s", g.Name, p.Key)
 				copy(p.Dims, whole)
 			}
 		}

@@ -49,8 +49,12 @@ func pointwiseGraphs() (graphs []*ops.Graph) {
 		op.Mode = ops.ModeReLUBwd
 		b.out(ops.PointwiseWith(op, dy, x))
 	}
-	for _, mode := range []ops.PointwiseMode{ops.ModeELU, ops.ModeELUBwd, ops.ModeSwish, ops.ModeSwishBwd, ops.ModeSoftplus, ops.ModeSoftplusBwd} {
-		op := ops.PointwiseOp{Mode: mode, ELUAlpha: new(float32(0.3)), SwishBeta: new(float32(1.702)), SoftplusBeta: new(float32(2.5))}
+	for _, mode := range []ops.PointwiseMode{
+		ops.ModeELU, ops.ModeELUBwd, ops.ModeSwish, ops.ModeSwishBwd, ops.ModeSoftplus, ops.ModeSoftplusBwd,
+	} {
+		op := ops.PointwiseOp{
+			Mode: mode, ELUAlpha: new(float32(0.3)), SwishBeta: new(float32(1.702)), SoftplusBeta: new(float32(2.5)),
+		}
 		b.out(ops.PointwiseWith(op, []*ops.Tensor{dy, x}[:mode.Arity()]...))
 	}
 
@@ -80,7 +84,8 @@ func reductionGraphs() (graphs []*ops.Graph) {
 	for _, kind := range []tensor.Type{tensor.F32, tensor.F16, tensor.F64, tensor.I32, tensor.U8} {
 		b := newBatch("reductions", kind)
 		for mode := ops.ReduceAdd; mode <= ops.ReduceMulNoZeros; mode++ {
-			b.out(ops.Reduce(mode, b.in(6, 5, 40), [][]int{{2}, {0}, {1}, {0, 2}, {0, 1}, {1, 2}, {0, 1, 2}}[(int(mode)+int(kind))%7]...))
+			b.out(ops.Reduce(mode, b.in(6, 5, 40),
+				[][]int{{2}, {0}, {1}, {0, 2}, {0, 1}, {1, 2}, {0, 1, 2}}[(int(mode)+int(kind))%7]...))
 		}
 		graphs = append(graphs, b.Graph)
 	}
@@ -120,7 +125,9 @@ func matMulGraphs() (graphs []*ops.Graph) {
 	}
 	for _, kind := range []tensor.Type{tensor.F16, tensor.F32} {
 		b := newBatch("matmul_sizes", kind)
-		for _, s := range [][3]int{{1, 1, 1}, {7, 7, 7}, {127, 127, 127}, {1, 1000, 127}, {1000, 7, 1}, {127, 1, 1000}, {7, 1000, 1000}} {
+		for _, s := range [][3]int{
+			{1, 1, 1}, {7, 7, 7}, {127, 127, 127}, {1, 1000, 127}, {1000, 7, 1}, {127, 1, 1000}, {7, 1000, 1000},
+		} {
 			b.out(ops.MatMul(b.in(s[0], s[1]), b.in(s[1], s[2])))
 		}
 		graphs = append(graphs, b.Graph)
@@ -148,15 +155,22 @@ func matMulGraphs() (graphs []*ops.Graph) {
 func convGraphs() (graphs []*ops.Graph) {
 	for _, kind := range []tensor.Type{tensor.F16, tensor.F32, tensor.I8} {
 		b := newBatch("convolutions", kind)
-		b.out(ops.Conv(b.in(2, 6, 127), b.in(10, 6, 7), ops.ConvParams{PrePadding: []int{5}, Stride: []int{2}, Mode: ops.Convolution}))
+		b.out(ops.Conv(b.in(2, 6, 127), b.in(10, 6, 7), ops.ConvParams{
+			PrePadding: []int{5}, Stride: []int{2}, Mode: ops.Convolution,
+		}))
 		b.out(ops.Conv(b.in(2, 32, 9, 7).ChannelsLast(), b.in(24, 16, 3, 2).ChannelsLast(),
-			ops.ConvParams{PrePadding: []int{2, 0}, PostPadding: []int{1, 3}, Stride: []int{1, 2}, Dilation: []int{2, 1}}))
-		b.out(ops.Conv(b.in(1, 4, 5, 6, 7), b.in(6, 2, 2, 3, 2), ops.ConvParams{PostPadding: []int{1, 1, 1}, Mode: ops.Convolution})).ChannelsLast()
+			ops.ConvParams{
+				PrePadding: []int{2, 0}, PostPadding: []int{1, 3}, Stride: []int{1, 2}, Dilation: []int{2, 1},
+			}))
+		b.out(ops.Conv(b.in(1, 4, 5, 6, 7), b.in(6, 2, 2, 3, 2), ops.ConvParams{
+			PostPadding: []int{1, 1, 1}, Mode: ops.Convolution,
+		})).ChannelsLast()
 		b.out(ops.Conv(b.in(3, 7, 8, 8), b.in(7, 1, 3, 3), ops.Padded(1, 1)))
 		b.out(ops.Conv(b.in(1, 1, 1, 1), b.in(1, 1, 1, 1), ops.ConvParams{}))
 		b.out(ops.Conv(b.in(1, 1000, 7, 1), b.in(127, 1000, 3, 1), ops.Padded(1, 0)))
 		// The padding is zero, not the prologue of zero.
-		b.out(ops.Conv(ops.Add(b.in(1, 8, 6, 6).ChannelsLast(), b.Scalar(3)), b.in(8, 8, 3, 3).ChannelsLast(), ops.Padded(1, 1)))
+		b.out(ops.Conv(ops.Add(b.in(1, 8, 6, 6).ChannelsLast(), b.Scalar(3)), b.in(8, 8, 3, 3).ChannelsLast(),
+			ops.Padded(1, 1)))
 		graphs = append(graphs, b.Graph)
 	}
 	return graphs
@@ -168,7 +182,9 @@ func repackedGraphs() []*ops.Graph {
 	b.out(ops.MatMul(b.in(771, 501), b.in(501, 703)))
 	b.out(ops.ReLU(ops.Conv(ops.ReLU(b.in(3, 60, 29, 29)), b.in(200, 60, 3, 3), ops.Padded(1, 1))))
 	b.out(ops.Conv(b.in(8, 24, 75, 75).ChannelsLast(), b.in(24, 1, 3, 3), ops.Padded(1, 1)))
-	b.out(ops.ReLU(ops.Conv(ops.Add(b.in(2, 44, 45, 77), b.Scalar(1)), b.in(44, 1, 5, 2), ops.ConvParams{PrePadding: []int{2, 1}, Stride: []int{2, 1}})))
+	b.out(ops.ReLU(ops.Conv(ops.Add(b.in(2, 44, 45, 77), b.Scalar(1)), b.in(44, 1, 5, 2), ops.ConvParams{
+		PrePadding: []int{2, 1}, Stride: []int{2, 1},
+	})))
 	b.out(ops.Softmax(b.in(100, 42001)))
 	norm := ops.Apply(&ops.LayerNormBackwardOp{DY: b.in(3, 401, 520), X: b.in(3, 401, 520), Scale: b.in(520)})
 	b.out(ops.Add(b.out(norm.DScale), norm.DBias))
@@ -185,11 +201,21 @@ func gradientGraphs() (graphs []*ops.Graph) {
 			x, w []int
 			p    ops.ConvParams
 		}{
-			{[]int{2, 16, 9, 8}, []int{24, 8, 3, 3}, ops.ConvParams{PrePadding: []int{1, 0}, PostPadding: []int{1, 2}, Stride: []int{2, 3}}},
-			{[]int{2, 6, 127}, []int{7, 6, 5}, ops.ConvParams{PrePadding: []int{3}, Stride: []int{4}, Dilation: []int{6}, Mode: ops.Convolution}},
+			{
+				[]int{2, 16, 9, 8}, []int{24, 8, 3, 3},
+				ops.ConvParams{PrePadding: []int{1, 0}, PostPadding: []int{1, 2}, Stride: []int{2, 3}},
+			},
+			{
+				[]int{2, 6, 127}, []int{7, 6, 5},
+				ops.ConvParams{PrePadding: []int{3}, Stride: []int{4}, Dilation: []int{6}, Mode: ops.Convolution},
+			},
 			{[]int{1, 3, 8, 8}, []int{8, 3, 4, 4}, ops.ConvParams{Stride: []int{4, 4}}},
-			{[]int{2, 4, 4, 5, 6}, []int{4, 1, 1, 2, 3}, ops.ConvParams{Stride: []int{2, 1, 1}, Dilation: []int{1, 2, 1}}},
-			{[]int{1, 2, 1}, []int{2, 2, 1}, ops.ConvParams{PrePadding: []int{1}, Stride: []int{2}}}, // no tap reaches the image
+			{
+				[]int{2, 4, 4, 5, 6}, []int{4, 1, 1, 2, 3},
+				ops.ConvParams{Stride: []int{2, 1, 1}, Dilation: []int{1, 2, 1}},
+			},
+			// No tap reaches the image.
+			{[]int{1, 2, 1}, []int{2, 2, 1}, ops.ConvParams{PrePadding: []int{1}, Stride: []int{2}}},
 		} {
 			x, w := b.in(c.x...).ChannelsLast(), b.in(c.w...)
 			dy := b.in(ops.Conv(x, w, c.p).Dims...)
@@ -213,13 +239,16 @@ func layerGraphs() []*ops.Graph {
 	for _, x := range []*ops.Tensor{b.in(3, 7, 127), b.in(40, 8, 41, 41).ChannelsLast(), b.in(1, 1)} {
 		each := func() *ops.Tensor { return b.in(x.Dims[1]) }
 		outputs(&ops.BatchNormOp{
-			X: x, Scale: each(), Bias: each(), Epsilon: epsilon, PrevRunningMean: each(), PrevRunningVariance: each(), Momentum: b.Scalar(0.1),
-			Mean: result(), InvVariance: result(), NextRunningMean: result(), NextRunningVariance: result(),
+			X: x, Scale: each(), Bias: each(), Epsilon: epsilon, PrevRunningMean: each(), PrevRunningVariance: each(),
+			Momentum: b.Scalar(0.1),
+			Mean:     result(), InvVariance: result(), NextRunningMean: result(), NextRunningVariance: result(),
 		})
 		outputs(&ops.BatchNormBackwardOp{DY: b.in(x.Dims...), X: x, Scale: each()})
 	}
 	x := b.in(7, 5, 200)
-	outputs(&ops.LayerNormOp{X: x, Scale: b.in(5, 200), Bias: b.in(1000), Epsilon: epsilon, Mean: result(), InvVariance: result()})
+	outputs(&ops.LayerNormOp{
+		X: x, Scale: b.in(5, 200), Bias: b.in(1000), Epsilon: epsilon, Mean: result(), InvVariance: result(),
+	})
 	outputs(&ops.LayerNormBackwardOp{DY: b.in(7, 5, 200), X: x, Scale: b.in(200)})
 	outputs(&ops.RMSNormOp{X: x, Scale: b.in(1, 1, 200), Bias: b.in(200), Epsilon: epsilon, InvRMS: result()})
 	outputs(&ops.RMSNormBackwardOp{DY: b.in(7, 5, 200), X: x, Scale: b.in(200), InvRMS: b.in(7, 5, 1), DBias: result()})
@@ -230,7 +259,8 @@ func layerGraphs() []*ops.Graph {
 	b = newBatch("pools", tensor.F16)
 	x = b.in(2, 8, 9, 7).ChannelsLast()
 	for _, p := range []ops.ResampleParams{
-		{Mode: ops.PoolMax, Padding: ops.PadNegInf}, {Mode: ops.PoolMax, Padding: ops.PadZero}, {Mode: ops.PoolAverage}, {Mode: ops.PoolAveragePadded},
+		{Mode: ops.PoolMax, Padding: ops.PadNegInf}, {Mode: ops.PoolMax, Padding: ops.PadZero}, {Mode: ops.PoolAverage},
+		{Mode: ops.PoolAveragePadded},
 	} {
 		p.Window, p.Stride, p.PrePadding, p.PostPadding = []int{3, 2}, []int{2, 3}, []int{1, 0}, []int{2, 1}
 		forward := &ops.ResampleOp{X: x, ResampleParams: p}

@@ -80,7 +80,8 @@ func checkOn(t *testing.T, g *ops.Graph, device string) {
 	require.Zero(t, report.Open)
 }
 
-// onOneOf runs a case on one of some devices in CI, and otherwise on one time in so many. The device changes with the seed.
+// onOneOf runs a case on one of some devices in CI, and otherwise on one time in so many. The device changes with the
+// seed.
 func onOneOf(t *testing.T, name string, devices []string, rarity int, test func(t *testing.T, device string)) {
 	if testkit.Thorough() {
 		rarity = 1

@@ -75,7 +75,8 @@ func compileForAMD(t *testing.T, graphs []*ops.Graph, arch string, backend jit.B
 		assert.Equal(t, "0", scratch, "%s uses scratch memory with %s", name, backend)
 		kernels[name] = code
 		if matrix[name] {
-			assert.Regexp(t, `_f32_(16x16x(16|8)_?b?)?f16`, matrixInstruction.FindString(code), "%s with %s", name, backend)
+			assert.Regexp(t, `_f32_(16x16x(16|8)_?b?)?f16`,
+				matrixInstruction.FindString(code), "%s with %s", name, backend)
 		}
 	}
 	require.Len(t, kernels, len(all.Kernels))
@@ -92,7 +93,8 @@ func compileForAMD(t *testing.T, graphs []*ops.Graph, arch string, backend jit.B
 	return kernels
 }
 
-// innerLoop returns the instructions of the loop that holds the most matrix instructions, or of the longest if none has any.
+// innerLoop returns the instructions of the loop that holds the most matrix instructions, or of the longest if none has
+// any.
 func innerLoop(code string) (loop []string) {
 	// A loop is the union of the backward branches that overlap.
 	var spans [][2]string
@@ -106,7 +108,9 @@ func innerLoop(code string) (loop []string) {
 	}
 	weight := func(lines []string) int { return 10000*len(matrixInstructions(lines)) + len(lines) }
 	for _, span := range spans {
-		lines := slices.DeleteFunc(strings.Split(strings.TrimRight(code, "\n"), "\n"), func(line string) bool { return line[2:7] < span[0] || line[2:7] > span[1] })
+		lines := slices.DeleteFunc(strings.Split(strings.TrimRight(code, "\n"), "\n"), func(line string) bool {
+			return line[2:7] < span[0] || line[2:7] > span[1]
+		})
 		if weight(lines) > weight(loop) {
 			loop = lines
 		}
@@ -125,7 +129,8 @@ func onEachChip(t *testing.T, test func(t *testing.T, arch string)) {
 	}
 }
 
-// checkLoads wants whole vectors, but for statistics with one value to a row, the stem's four channels, and a bias, which is read in the scores' layout.
+// checkLoads wants whole vectors, but for statistics with one value to a row, the stem's four channels, and a bias,
+// which is read in the scores' layout.
 func checkLoads(t *testing.T, name string, loop []string) {
 	if !regexp.MustCompile(`^(layernorm_bwd|attn_bwd|conv_stem|attn_bias)_`).MatchString(name) {
 		for _, load := range regexp.MustCompile(`(global|buffer)_load\w+`).FindAllString(strings.Join(loop, "\n"), -1) {
@@ -157,7 +162,8 @@ func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
 			assert.Equal(t, matrixInstructions(a), matrixInstructions(b), name)
 			assert.LessOrEqual(t, 10*len(b), 11*len(a), name)
 			checkLoads(t, name, slices.Concat(a, b))
-			totals, worst = [2]int{totals[0] + len(a), totals[1] + len(b)}, max(worst, float64(len(b))/float64(max(len(a), 1)))
+			totals = [2]int{totals[0] + len(a), totals[1] + len(b)}
+			worst = max(worst, float64(len(b))/float64(max(len(a), 1)))
 		}
 		assert.Positive(t, totals[1])
 		for _, kernels := range []map[string]string{hip, llvm} {
@@ -167,7 +173,8 @@ func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
 				}
 			}
 		}
-		t.Logf("instructions in inner loops: hip %d, llvm %d, and at worst %.3f times as many", totals[0], totals[1], worst)
+		t.Logf("instructions in inner loops: hip %d, llvm %d, and at worst %.3f times as many",
+			totals[0], totals[1], worst)
 	})
 }
 
@@ -197,14 +204,18 @@ func TestRealCompilersTakeTheCorpus(t *testing.T) { compileInTurns(t, 8, corpus)
 // ROCm 6.3 does not know these, so a newer LLVM stands in for it.
 func TestNewerChipsCompile(t *testing.T) {
 	t.Parallel()
-	graphs := []*ops.Graph{workload(t, "full", "attn_causal_gqa"), workload(t, "full", "conv3x3_bias_relu"), workload(t, "full", "layernorm"), narrowGraphs()[0]}
+	graphs := []*ops.Graph{
+		workload(t, "full", "attn_causal_gqa"), workload(t, "full", "conv3x3_bias_relu"),
+		workload(t, "full", "layernorm"), narrowGraphs()[0],
+	}
 	for i, g := range graphs {
 		for _, arch := range newerThanROCm6[:1+i%2] {
 			u, err := build.Schedule(g, arch, jit.LLVM)
 			require.NoError(t, err)
 			path := filepath.Join(t.TempDir(), "kernels.ll")
 			require.NoError(t, os.WriteFile(path, []byte(u.Source()), 0o600))
-			listing := testkit.Run(t, ".", testkit.Tool(t, "clang-22"), "-target", "amdgcn-amd-amdhsa", "-mcpu="+arch, "-nogpulib", "-O3", "-S", "-o", "-", path)
+			listing := testkit.Run(t, ".", testkit.Tool(t, "clang-22"), "-target", "amdgcn-amd-amdhsa", "-mcpu="+arch,
+				"-nogpulib", "-O3", "-S", "-o", "-", path)
 			assert.Equal(t, len(u.Distinct()), strings.Count(listing, "; ScratchSize: 0\n"), g.Name)
 		}
 	}
@@ -217,9 +228,13 @@ func TestROCm7CompilesEverySmallWorkload(t *testing.T) {
 	if os.Getenv("HIPDNN_TEST_ROCM7") == "" {
 		t.Skip("run .ci/rocm7")
 	}
-	for _, arch := range []string{"gfx942", "gfx950", "gfx1101", "gfx1201", "gfx1030", "gfx9-4-generic", "gfx11-generic"} {
+	for _, arch := range []string{
+		"gfx942", "gfx950", "gfx1101", "gfx1201", "gfx1030", "gfx9-4-generic", "gfx11-generic",
+	} {
 		for _, backend := range []jit.Backend{jit.HIP, jit.LLVM} {
-			t.Run(fmt.Sprint(arch, "/", backend), func(t *testing.T) { compileForAMD(t, workloads(t, "small"), arch, backend) })
+			t.Run(fmt.Sprint(arch, "/", backend), func(t *testing.T) {
+				compileForAMD(t, workloads(t, "small"), arch, backend)
+			})
 		}
 	}
 }

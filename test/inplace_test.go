@@ -20,7 +20,8 @@ import (
 	"hipdnn/verify"
 )
 
-// over runs a program with some outputs on the buffers of inputs. Unless that is refused, the results must be those of a plain run.
+// over runs a program with some outputs on the buffers of inputs. Unless that is refused, the results must be those of
+// a plain run.
 func over(t require.TestingT, p *hipdnn.Program, inputs, want arrays, pairs map[string]string) error {
 	b, err := p.Bind(inputs)
 	require.NoError(t, err)
@@ -52,10 +53,14 @@ func TestAnOutputOverItsInput(t *testing.T) {
 	g.Output("sum", ops.Add(ops.MatMul(half("a", 72, 64), half("b", 64, 64)), half("c", 72, 64))).As(tensor.F16)
 	g.Output("turned", ops.ReLU(half("square", 64, 64))).Ordered(1, 0)
 	g.Output("wider", ops.ReLU(half("narrow", 64).Strided(4))).As(tensor.F32).Strided(1)
-	for name, image := range map[string]*ops.Tensor{"1": half("small", 2, 24, 5, 5), "2": half("large", 8, 24, 40, 40).ChannelsLast()} {
+	for name, image := range map[string]*ops.Tensor{
+		"1": half("small", 2, 24, 5, 5), "2": half("large", 8, 24, 40, 40).ChannelsLast(),
+	} {
 		norm := ops.Apply(&ops.BatchNormOp{
-			X: image, Scale: channels("scale" + name), Bias: channels("shift" + name), Epsilon: g.Scalar(1e-5), Momentum: g.Scalar(0.1),
-			PrevRunningMean: channels("mean" + name), PrevRunningVariance: channels("variance" + name), NextRunningMean: &ops.Tensor{}, NextRunningVariance: &ops.Tensor{},
+			X: image, Scale: channels("scale" + name), Bias: channels("shift" + name), Epsilon: g.Scalar(1e-5),
+			Momentum:        g.Scalar(0.1),
+			PrevRunningMean: channels("mean" + name), PrevRunningVariance: channels("variance" + name),
+			NextRunningMean: &ops.Tensor{}, NextRunningVariance: &ops.Tensor{},
 		})
 		g.Output("y"+name, norm.Y)
 		g.Output("next mean"+name, norm.NextRunningMean).As(tensor.F32)
@@ -68,7 +73,8 @@ func TestAnOutputOverItsInput(t *testing.T) {
 		want, err := p.Run(inputs)
 		require.NoError(t, err)
 		require.NoError(t, over(t, p, inputs, want, map[string]string{
-			"pointwise": "x", "sum": "c", "next mean1": "mean1", "next variance1": "variance1", "next mean2": "mean2", "next variance2": "variance2",
+			"pointwise": "x", "sum": "c", "next mean1": "mean1", "next variance1": "variance1", "next mean2": "mean2",
+			"next variance2": "variance2",
 		}))
 		for out, in := range map[string]string{"sum": "a", "turned": "square", "wider": "narrow"} {
 			assert.ErrorContains(t, over(t, p, inputs, want, map[string]string{out: in}), "which is still needed", out)
@@ -90,7 +96,8 @@ func TestAnyOutputOverAnyInputIsRightOrRefused(t *testing.T) {
 		require.NoError(r, err)
 		for _, out := range p.Plan().Tensors {
 			for _, in := range p.Plan().Tensors {
-				if out.Output && !in.Output && !in.ByValue && over(r, p, inputs, want, map[string]string{out.Name: in.Name}) == nil {
+				if out.Output && !in.Output && !in.ByValue &&
+					over(r, p, inputs, want, map[string]string{out.Name: in.Name}) == nil {
 					taken++
 				}
 			}

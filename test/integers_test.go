@@ -52,9 +52,12 @@ func TestInt64IsExact(t *testing.T) {
 	g, err := graphbin.Unmarshal(asBinary)
 	require.NoError(t, err)
 	inTurns(t, "int64", 3, func(t *testing.T, device string) {
-		outputs, err := compile(t, g, device).Run(arrays{"x": tensor.From(tensor.I64, []int64{later, 7, math.MinInt64 / 2})})
+		outputs, err := compile(t, g, device).Run(arrays{
+			"x": tensor.From(tensor.I64, []int64{later, 7, math.MinInt64 / 2}),
+		})
 		require.NoError(t, err)
-		require.Equal(t, []int64{2, 7 - timestamp, math.MinInt64/2 - timestamp}, tensor.Values[int64](outputs["difference"]))
+		require.Equal(t, []int64{2, 7 - timestamp, math.MinInt64/2 - timestamp},
+			tensor.Values[int64](outputs["difference"]))
 		require.Equal(t, []int64{later, timestamp, timestamp}, tensor.Values[int64](outputs["greatest"]))
 		require.Equal(t, []int64{later + 7 + math.MinInt64/2}, tensor.Values[int64](outputs["sum"]))
 	})

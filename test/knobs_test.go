@@ -38,7 +38,10 @@ func TestTF32IsUsedOnlyWhereItIsAllowed(t *testing.T) {
 	const fine = 1 + 1.0/(1<<11) // which TF32 takes for 1
 	g := ops.NewGraph("fine")
 	g.Output("y", ops.MatMul(g.Input("a", tensor.F32, 16, 16), g.Input("b", tensor.F32, 16, 16)))
-	inputs := arrays{"a": pattern(tensor.F32, func(int) float64 { return fine }, 16, 16), "b": pattern(tensor.F32, func(int) float64 { return 1 }, 16, 16)}
+	inputs := arrays{
+		"a": pattern(tensor.F32, func(int) float64 { return fine }, 16, 16),
+		"b": pattern(tensor.F32, func(int) float64 { return 1 }, 16, 16),
+	}
 	onEachDevice(t, func(t *testing.T, device string) {
 		p := withKnob(t, g, device, build.TF32Knob)
 		chip, err := target.Lookup(strings.TrimPrefix(p.Plan().Arch, "host:"))

@@ -33,7 +33,8 @@ func reserve(t *testing.T, d *runtime.Device, size int) runtime.Buffer {
 		t.Cleanup(func() { require.NoError(t, m.Close()) })
 		return m.Buffer
 	}
-	pages, err := unix.Mmap(-1, 0, max(size, 1), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	pages, err := unix.Mmap(-1, 0, max(size, 1), unix.PROT_READ|unix.PROT_WRITE,
+		unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, unix.Munmap(pages)) })
 	return runtime.Buffer{Address: uintptr(unsafe.Pointer(&pages[0])), Bytes: size}
@@ -106,7 +107,9 @@ func runSpread(t *testing.T, g *ops.Graph, device string) {
 			buffers[i] = runtime.Scalar(port.Type, inputs[port.Key].At(0))
 		} else if near := make([]byte, parts[i].near.Bytes()); !port.Output {
 			parts[i].near.Scatter(near, inputs[port.Key].Data)
-			parts[i].each(t, near, buffers[i], func(near []byte, far runtime.Buffer) error { return d.Upload(far, near) })
+			parts[i].each(t, near, buffers[i], func(near []byte, far runtime.Buffer) error {
+				return d.Upload(far, near)
+			})
 		}
 	}
 	require.NoError(t, p.Execute(0, reserve(t, d, p.Plan().WorkspaceBytes), buffers...))
@@ -138,7 +141,9 @@ func TestSoftmaxOverMoreThan31BitsOfElements(t *testing.T) {
 		t.Skip("set HIPDNN_TEST_LARGE for a test that needs 9 GB on the device")
 	}
 	diagonal := func(peak float64) []byte {
-		return pattern(tensor.F16, func(i int) float64 { return peak * float64(num.Bit(i/rowLength == i%rowLength)) }, rowLength, rowLength).Data
+		return pattern(tensor.F16, func(i int) float64 {
+			return peak * float64(num.Bit(i/rowLength == i%rowLength))
+		}, rowLength, rowLength).Data
 	}
 	in, want, size := diagonal(30), diagonal(1), 2*longRows*rowLength
 	for _, device := range testkit.Devices() {
@@ -162,7 +167,8 @@ func TestSoftmaxOverMoreThan31BitsOfElements(t *testing.T) {
 func manyBatches(batches int) *ops.Graph {
 	g := ops.NewGraph("many batches")
 	g.Output("o", ops.Apply(&ops.AttentionOp{
-		Q: g.Input("q", tensor.F16, batches, 1, 1, 8), K: g.Input("k", tensor.F16, batches, 1, 2, 8), V: g.Input("v", tensor.F16, batches, 1, 2, 8),
+		Q: g.Input("q", tensor.F16, batches, 1, 1, 8), K: g.Input("k", tensor.F16, batches, 1, 2, 8),
+		V: g.Input("v", tensor.F16, batches, 1, 2, 8),
 	}).O)
 	return g
 }

@@ -53,7 +53,8 @@ func llamaBlock(kind tensor.Type) *ops.Graph {
 	x := in(tokens, width)
 	normed := norm(x)
 	project := func() *ops.Tensor {
-		return ops.Transpose(ops.Reshape(ops.MatMul(normed, in(width, width)), 1, tokens, heads, width/heads), 0, 2, 1, 3)
+		return ops.Transpose(ops.Reshape(ops.MatMul(normed, in(width, width)), 1, tokens, heads, width/heads), 0, 2, 1,
+			3)
 	}
 	attended := ops.Attention(project(), project(), project(), ops.AttentionParams{Causal: true})
 	x = ops.Add(x, ops.MatMul(ops.Reshape(ops.Transpose(attended, 0, 2, 1, 3), tokens, width), in(width, width)))
@@ -66,13 +67,16 @@ func llamaBlock(kind tensor.Type) *ops.Graph {
 func bertLayer(t *testing.T, precision tensor.Type) *ops.Graph {
 	list := func(values ...int) *tensor.Array { return tensor.From(tensor.I64, values) }
 	m := testkit.ONNX{}.Input("x", tensor.F32, 1, 32, 128).Output("y").Number("root", math.Sqrt(32)).
-		Const("split", list(1, 32, 4, 32)).Const("merged", list(1, 32, 128)).Weights("gain", 1, 128).Weights("bias", -0.1, 128).
+		Const("split", list(1, 32, 4, 32)).Const("merged", list(1, 32, 128)).Weights("gain", 1, 128).Weights("bias",
+		-0.1, 128).
 		Weights("up", -0.09, 128, 512).Weights("down", -0.04, 512, 128).Weights("wo", -0.09, 128, 128)
 	for i, name := range []string{"q", "k", "v"} {
-		m = m.Weights("w"+name, -0.09, 128, 128).Nodes(fmt.Sprintf("%s1 = MatMul x w%[1]s; %[1]s2 = Reshape %[1]s1 split", name)).
+		m = m.Weights("w"+name, -0.09, 128,
+			128).Nodes(fmt.Sprintf("%s1 = MatMul x w%[1]s; %[1]s2 = Reshape %[1]s1 split", name)).
 			Node(fmt.Sprintf("%s = Transpose %[1]s2", name), "perm", [][]int{{0, 2, 1, 3}, {0, 2, 3, 1}}[i%2])
 	}
-	m = m.Nodes("p = MatMul q k; s = Div p root; w = Softmax s; o = MatMul w v").Node("t = Transpose o", "perm", []int{0, 2, 1, 3}).
+	m = m.Nodes("p = MatMul q k; s = Div p root; w = Softmax s; o = MatMul w v").Node("t = Transpose o", "perm",
+		[]int{0, 2, 1, 3}).
 		Nodes("c = Reshape t merged; a = MatMul c wo; r = Add a x; n = LayerNormalization r gain bias").
 		Nodes("u = MatMul n up; h = Tanh u; d = MatMul h down; e = Add d n; y = LayerNormalization e gain bias")
 	model, err := onnx.Unmarshal(m.Model())
@@ -96,7 +100,8 @@ func chainedProducts(kind tensor.Type) *ops.Graph {
 // wideBounds returns graphs in which worst-case bounds from the inputs on would say nothing.
 func wideBounds(t *testing.T) (graphs []*ops.Graph) {
 	decode, sum := newBatch("decoding", tensor.BF16), newBatch("long sum", tensor.F32)
-	decode.out(ops.Attention(decode.in(1, 2, 1, 64), decode.in(1, 1, 32768, 64), decode.in(1, 1, 32768, 64), ops.AttentionParams{}))
+	decode.out(ops.Attention(decode.in(1, 2, 1, 64), decode.in(1, 1, 32768, 64), decode.in(1, 1, 32768, 64),
+		ops.AttentionParams{}))
 	sum.out(ops.Sum(sum.in(4 << 20)))
 	masked, err := hipdnn.ReadGraph("testdata/cases/masked_attention.onnx")
 	require.NoError(t, err)
@@ -122,7 +127,8 @@ func TestWrongOutputsOfDeepGraphsAndLongSumsAreCaught(t *testing.T) {
 			assert.Zero(t, report.Open)
 			for i, factor := range []float64{1.02, 0, -1, 1.5, 0.98} {
 				if i == 0 || testkit.Thorough() {
-					require.ErrorIs(t, checkAltered(t, g, outputsOf(g)[0].Tensor, testkit.Scaled(factor)), verify.ErrMismatch, factor)
+					require.ErrorIs(t, checkAltered(t, g, outputsOf(g)[0].Tensor, testkit.Scaled(factor)),
+						verify.ErrMismatch, factor)
 				}
 			}
 		})
@@ -139,7 +145,8 @@ func TestAFaultInAMiddleLayerIsCaughtThere(t *testing.T) {
 			switch op := n.Op.(type) {
 			case *ops.AttentionOp:
 				results = append(results, op.O)
-				require.ErrorIs(t, checkAltered(t, g, op.O, testkit.Scaled(0)), verify.ErrMismatch, "attention is removed")
+				require.ErrorIs(t, checkAltered(t, g, op.O, testkit.Scaled(0)), verify.ErrMismatch,
+					"attention is removed")
 			case *ops.MatMulOp:
 				results = append(results, op.C)
 			}

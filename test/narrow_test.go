@@ -24,12 +24,15 @@ func narrowGraphs() []*ops.Graph {
 		y, scale := ops.Quantize(b.in(5, []int{96, 37}[i%2]), 32, kind, scaleType)
 		b.out(ops.Dequantize(b.out(y), b.out(scale), 32))
 	}
-	b.out(ops.MatMul(b.in(24, 192), ops.Dequantize(b.in(192, 40).As(tensor.F4E2M1).Ordered(1, 0), b.in(6, 40).As(tensor.F8E8M0), 32, 1)))
-	b.out(ops.MatMul(ops.Dequantize(b.in(33, 70).As(tensor.F8E4M3), b.in(3, 5), 16, 16), ops.Dequantize(b.in(70, 9).As(tensor.F6E3M2), b.in(1, 9), 128, 1)))
+	b.out(ops.MatMul(b.in(24, 192),
+		ops.Dequantize(b.in(192, 40).As(tensor.F4E2M1).Ordered(1, 0), b.in(6, 40).As(tensor.F8E8M0), 32, 1)))
+	b.out(ops.MatMul(ops.Dequantize(b.in(33, 70).As(tensor.F8E4M3), b.in(3, 5), 16, 16),
+		ops.Dequantize(b.in(70, 9).As(tensor.F6E3M2), b.in(1, 9), 128, 1)))
 
 	products := newBatch("byte_products", tensor.F32)
 	for i, pair := range [][2]tensor.Type{
-		{tensor.F8E4M3, tensor.F8E4M3}, {tensor.F8E5M2, tensor.F8E4M3}, {tensor.F8E4M3FNUZ, tensor.F8E5M2FNUZ}, {tensor.F8E4M3FNUZ, tensor.F8E4M3FNUZ},
+		{tensor.F8E4M3, tensor.F8E4M3}, {tensor.F8E5M2, tensor.F8E4M3}, {tensor.F8E4M3FNUZ, tensor.F8E5M2FNUZ},
+		{tensor.F8E4M3FNUZ, tensor.F8E4M3FNUZ},
 		{tensor.I8, tensor.I8}, {tensor.U8, tensor.I8}, {tensor.I4, tensor.I8},
 	} {
 		products.out(ops.MatMul(products.in(40, 144).As(pair[0]), products.in(144, 48).As(pair[1]).Ordered(1-i%2, i%2)))
@@ -74,9 +77,11 @@ func TestByteProductsUseTheChipsOwnInstructions(t *testing.T) {
 		kind tensor.Type
 		want string
 	}{
-		{"gfx90a", tensor.I8, "mfma_i32_16x16x16i8"}, {"gfx942", tensor.I8, "mfma_i32_16x16x32_i8"}, {"gfx1100", tensor.I8, "wmma_i32_16x16x16_iu8"},
+		{"gfx90a", tensor.I8, "mfma_i32_16x16x16i8"}, {"gfx942", tensor.I8, "mfma_i32_16x16x32_i8"},
+		{"gfx1100", tensor.I8, "wmma_i32_16x16x16_iu8"},
 		{"gfx942", tensor.F8E4M3FNUZ, "mfma_f32_16x16x32_fp8_fp8"}, {"gfx942", tensor.F8E4M3, "mfma_f32_16x16x16bf16"},
-		{"gfx1201", tensor.F8E4M3, "wmma_f32_16x16x16_fp8_fp8"}, {"gfx1201", tensor.F8E4M3FNUZ, "wmma_f32_16x16x16_bf16"},
+		{"gfx1201", tensor.F8E4M3, "wmma_f32_16x16x16_fp8_fp8"},
+		{"gfx1201", tensor.F8E4M3FNUZ, "wmma_f32_16x16x16_bf16"},
 		{"sm_90", tensor.F8E5M2, "f32.e5m2.e5m2"}, {"sm_80", tensor.I8, "s32.s8.s8"},
 	} {
 		b := newBatch("product", c.kind)

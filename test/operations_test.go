@@ -41,13 +41,16 @@ func TestKnownValues(t *testing.T) {
 	inf, nan := math.Inf(1), math.NaN()
 
 	expect("relu", ops.ReLU(f32(nan, -inf, inf, -1)), nan, 0, inf, 0)
-	leaky := ops.PointwiseOp{Mode: ops.ModeReLU, Lower: new(float32(1)), Upper: new(float32(6)), Slope: new(float32(0.5))}
+	leaky := ops.PointwiseOp{
+		Mode: ops.ModeReLU, Lower: new(float32(1)), Upper: new(float32(6)), Slope: new(float32(0.5)),
+	}
 	expect("leaky", ops.PointwiseWith(leaky, f32(-3, 1, 2, 7, nan)), -1, 1, 2, 6, nan)
 	leaky.Mode = ops.ModeReLUBwd
 	expect("leaky gradient", ops.PointwiseWith(leaky, f32(2, 2, 2, 2), f32(1, 2, 6, 7)), 1, 2, 2, 0)
 	expect("max", ops.Max(f32(nan, 1), f32(1, nan)), nan, nan)
 	expect("min", ops.Min(f32(nan, 1), f32(1, nan)), nan, nan)
-	expect("row max", ops.Reduce(ops.ReduceMax, in(tensor.F16, []float64{-inf, -inf, -inf, 1, nan, 2}, 2, 3), 1), -inf, nan)
+	expect("row max", ops.Reduce(ops.ReduceMax, in(tensor.F16, []float64{-inf, -inf, -inf, 1, nan, 2}, 2, 3), 1), -inf,
+		nan)
 	expect("tanh gelu", ops.Pointwise(ops.ModeGELUTanh, f32(100, -100, 0)), 100, 0, 0)
 	expect("softplus", ops.Pointwise(ops.ModeSoftplus, f32(1000, -1000)), 1000, 0)
 	expect("sigmoid", ops.Sigmoid(f32(1000, -1000, 0)), 1, 0, 0.5)
@@ -57,7 +60,8 @@ func TestKnownValues(t *testing.T) {
 	expect("round", ops.Math(ops.FuncRound, f32(0.5, 1.5, -2.5, 2.6), nil), 0, 2, -2, 3)
 	expect("cos", ops.Math(ops.FuncCos, f32(0, math.Pi), nil), 1, -1)
 	expect("near zero", ops.Math(ops.FuncExpm1, ops.Math(ops.FuncLog1p, f32(0x1p-60, -1), nil), nil), 0x1p-60, -1)
-	expect("bits", ops.Math(ops.FuncBitXor, ops.Math(ops.FuncBitAnd, i32(-1, 6), i32(12)), ops.Math(ops.FuncBitOr, i32(8), i32(1))), 5, 13)
+	expect("bits", ops.Math(ops.FuncBitXor, ops.Math(ops.FuncBitAnd, i32(-1, 6), i32(12)),
+		ops.Math(ops.FuncBitOr, i32(8), i32(1))), 5, 13)
 	expect("no zeros", ops.Reduce(ops.ReduceMulNoZeros, f32(2, 0, -3)), -6)
 	expect("norm2", ops.Reduce(ops.ReduceNorm2, f32(3, -4)), 5)
 	expect("amax", ops.Reduce(ops.ReduceAbsMax, f32(3, -4)), 4)
@@ -69,12 +73,14 @@ func TestKnownValues(t *testing.T) {
 			source = tensor.F64
 		}
 		small := in(source, []float64{-0.5, 0.5, -1.5})
-		expect(fmt.Sprint("a zero has no sign in ", kind), ops.Pointwise(ops.ModeReciprocal, ops.Cast(small, kind)).As(small.Type), inf, inf, -1)
+		expect(fmt.Sprint("a zero has no sign in ", kind),
+			ops.Pointwise(ops.ModeReciprocal, ops.Cast(small, kind)).As(small.Type), inf, inf, -1)
 	}
 	expect("to int32", ops.Cast(f32(3e9, -3e9), tensor.I32), math.MaxInt32, math.MinInt32)
 	expect("to half", ops.Cast(f32(2049, 2051, 65520, 0x1p-24), tensor.F16), 2048, 2052, inf, 0x1p-24)
 	expect("to bfloat16", ops.Cast(f32(257, 259, nan), tensor.BF16), 256, 260, nan)
-	expect("rounded once", ops.Cast(in(tensor.F64, []float64{2049 + 1e-9, -2051 + 1e-9, 1e300, nan}), tensor.F16), 2050, -2050, inf, nan)
+	expect("rounded once", ops.Cast(in(tensor.F64, []float64{2049 + 1e-9, -2051 + 1e-9, 1e300, nan}), tensor.F16), 2050,
+		-2050, inf, nan)
 	expect("int rounded once", ops.Cast(i32(1<<30+1<<22+1), tensor.BF16), 1<<30+1<<23)
 	expect("through int8", ops.Add(ops.Cast(f32(2.7), tensor.I8), f32(0.25)), 2.25)
 	expect("int division", ops.Div(i32(-7, 7, math.MinInt32), i32(2, 0, -1)), -3, 0, math.MinInt32)
@@ -82,27 +88,40 @@ func TestKnownValues(t *testing.T) {
 
 	image, filter := in(tensor.F16, []float64{1, 2, 3}, 1, 1, 3), in(tensor.F16, []float64{1, 10}, 1, 1, 2)
 	expect("correlation", ops.Conv(image, filter, ops.ConvParams{PrePadding: []int{1}}), 10, 21, 32)
-	expect("convolution", ops.Conv(image, filter, ops.ConvParams{PostPadding: []int{1}, Mode: ops.Convolution}), 12, 23, 30)
-	expect("shared batches", ops.MatMul(in(tensor.F32, []float64{1, 2, 3, 4}, 4, 1, 1), in(tensor.F32, []float64{10, 100}, 2, 1, 1)), 10, 20, 300, 400)
+	expect("convolution", ops.Conv(image, filter, ops.ConvParams{PostPadding: []int{1}, Mode: ops.Convolution}), 12, 23,
+		30)
+	expect("shared batches", ops.MatMul(in(tensor.F32, []float64{1, 2, 3, 4}, 4, 1, 1),
+		in(tensor.F32, []float64{10, 100}, 2, 1, 1)), 10, 20, 300, 400)
 
 	ones := func(dims ...int) *ops.Tensor {
 		return in(tensor.F16, slices.Repeat([]float64{1}, num.Product(dims)), dims...)
 	}
 	strided := ops.ConvParams{PrePadding: []int{1}, PostPadding: []int{1}, Stride: []int{2}}
-	expect("stride phases", ops.Apply(&ops.ConvDataGradOp{DY: ones(1, 8, 4), W: ones(8, 1, 3), DX: ops.WithDims(1, 1, 8), ConvParams: strided}).DX,
+	expect("stride phases", ops.Apply(&ops.ConvDataGradOp{
+		DY: ones(1, 8, 4), W: ones(8, 1, 3), DX: ops.WithDims(1, 1, 8), ConvParams: strided,
+	}).DX,
 		8, 16, 8, 16, 8, 16, 8, 8)
-	expect("no cancellation", ops.Cast(ops.LayerNorm(f32(10000.5, 9999.5), f32(1, 1), f32(0, 0), 1e-5), tensor.F16), 1, -1)
+	expect("no cancellation", ops.Cast(ops.LayerNorm(f32(10000.5, 9999.5), f32(1, 1), f32(0, 0), 1e-5), tensor.F16), 1,
+		-1)
 	expect("no overflow", ops.RMSNorm(in(tensor.F16, []float64{300, -300}), ones(2), 1e-5).As(tensor.F16), 1, -1)
 	expect("softmax", ops.Softmax(f32(-inf, 1000, 1000)), 0, 0.5, 0.5)
 	huge := ops.Mul(in(tensor.F16, []float64{1, 1}, 1, 2), in(tensor.BF16, []float64{1 << 20}, 1, 1))
 	expect("bfloat16's range is kept", ops.MatMul(huge, ones(2, 1)), 1<<21)
 	grid := in(tensor.I8, []float64{1, 2, 3, 4, 5, 6}, 2, 3)
 	expect("moved", ops.Pad(ops.Reshape(ops.Transpose(grid, 1, 0), -1), []int{1}, []int{0}), 0, 1, 4, 2, 5, 3, 6)
-	expect("joined", ops.Concat(-1, ops.Slice(grid, 1, 2, 3), grid, ops.Apply(&ops.SliceOp{X: grid, Axis: 1, Start: 2, End: -1, Step: -2}).Y), 3, 1, 2, 3, 3, 1, 6, 4, 5, 6, 6, 4)
-	windows := ops.ViewOp{X: grid, Y: ops.WithDims(2, 2, 2), Axes: []int{0, 1, 1}, Steps: []int{0, 2, 1}, Start: []int{1, -1}, Value: new(float32(9))}
+	expect("joined", ops.Concat(-1, ops.Slice(grid, 1, 2, 3), grid, ops.Apply(&ops.SliceOp{
+		X: grid, Axis: 1, Start: 2, End: -1, Step: -2,
+	}).Y), 3, 1, 2, 3, 3, 1, 6, 4, 5, 6, 6, 4)
+	windows := ops.ViewOp{
+		X: grid, Y: ops.WithDims(2, 2, 2), Axes: []int{0, 1, 1}, Steps: []int{0, 2, 1}, Start: []int{1, -1},
+		Value: new(float32(9)),
+	}
 	expect("windows", ops.Apply(&windows).Y, 9, 4, 5, 6, 9, 4, 5, 6)
-	row, window := in(tensor.F32, []float64{-3, -1, -1, nan, 5}, 1, 1, 5), ops.ResampleParams{Window: []int{2}, PrePadding: []int{1}, Stride: []int{2}}
-	for padding, want := range map[ops.PaddingMode][2][]float64{ops.PadNegInf: {{-3, -1, nan}, {0, 1, 3}}, ops.PadZero: {{0, -1, nan}, {-1, 1, 3}}} {
+	row := in(tensor.F32, []float64{-3, -1, -1, nan, 5}, 1, 1, 5)
+	window := ops.ResampleParams{Window: []int{2}, PrePadding: []int{1}, Stride: []int{2}}
+	for padding, want := range map[ops.PaddingMode][2][]float64{
+		ops.PadNegInf: {{-3, -1, nan}, {0, 1, 3}}, ops.PadZero: {{0, -1, nan}, {-1, 1, 3}},
+	} {
 		window.Mode, window.Padding = ops.PoolMax, padding
 		pool := ops.Apply(&ops.ResampleOp{X: row, Index: &ops.Tensor{}, ResampleParams: window})
 		expect(fmt.Sprint("max, ", padding), pool.Y, want[0]...)
@@ -121,9 +140,12 @@ func TestKnownValues(t *testing.T) {
 	tokens, experts := in(tensor.F32, []float64{1, 2, 3, 4}, 1, 4, 1), in(tensor.F32, []float64{10, 100}, 2, 1, 1)
 	expect("grouped", ops.GroupedMatMul(tokens, experts, i32(1, 2)), 0, 20, 300, 400)
 	expect("scattered", ops.Apply(&ops.GroupedMatMulOp{
-		Token: tokens, Weight: experts, Offsets: i32(0, 2), TokenIndex: i32(1, 0, 0, 9), TokenKs: i32(0, 1, 0, 1), TopK: 2, Mode: ops.RouteScatter,
+		Token: tokens, Weight: experts, Offsets: i32(0, 2), TokenIndex: i32(1, 0, 0, 9), TokenKs: i32(0, 1, 0, 1),
+		TopK: 2, Mode: ops.RouteScatter,
 	}).Output, 300, 20, 10, 0)
-	expect("experts' gradient", ops.Apply(&ops.GroupedMatMulBackwardOp{DOutput: tokens, Token: tokens, Offsets: i32(0, 3, 3)}).DWeight, 14, 0, 16)
+	expect("experts' gradient", ops.Apply(&ops.GroupedMatMulBackwardOp{
+		DOutput: tokens, Token: tokens, Offsets: i32(0, 3, 3),
+	}).DWeight, 14, 0, 16)
 	expect("int64", ops.Add(in(tensor.I64, []float64{1 << 40}), i32(1)), 1<<40+1)
 
 	compare := func(t *testing.T, outputs arrays, err error) {
@@ -155,7 +177,8 @@ func TestFunctionsOverTheirWholeRange(t *testing.T) {
 	for _, mode := range []ops.PointwiseMode{ops.ModeExp, ops.ModeErf, ops.ModeSigmoid} {
 		b.out(ops.PointwiseWith(ops.PointwiseOp{Mode: mode}, x))
 	}
-	_, err := verify.Check(t.Context(), b.Graph, compile(t, b.Graph, testkit.Devices()[0]).Executable, arrays{x.Name: tensor.From(tensor.F32, values, len(values))})
+	_, err := verify.Check(t.Context(), b.Graph, compile(t, b.Graph, testkit.Devices()[0]).Executable,
+		arrays{x.Name: tensor.From(tensor.F32, values, len(values))})
 	require.NoError(t, err)
 }
 
@@ -177,7 +200,8 @@ func TestSmallWorkloads(t *testing.T) {
 	t.Parallel()
 	for _, g := range workloads(t, "small") {
 		for i, device := range testkit.Devices() {
-			always := testkit.Thorough() && slices.Contains([]string{"host:gfx942", "host:gfx1201", "host:sm_90"}, device)
+			always := testkit.Thorough() &&
+				slices.Contains([]string{"host:gfx942", "host:gfx1201", "host:sm_90"}, device)
 			if always || testkit.Turn(g.Name, i, 10) {
 				t.Run(g.Name+"/"+device, func(t *testing.T) {
 					t.Parallel()

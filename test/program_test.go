@@ -41,7 +41,8 @@ func bind(t testing.TB, g *ops.Graph, p *hipdnn.Program) *runtime.Binding {
 func TestFusedWorkloadsAreOneLaunch(t *testing.T) {
 	for _, size := range []string{"small", "full"} {
 		for _, name := range []string{
-			"conv3x3_bias_relu", "linear_bias_gelu", "softmax_primitives", "bias_gelu", "swiglu", "add_rmsnorm", "layernorm", "conv1x1_bn_add_relu", "rope",
+			"conv3x3_bias_relu", "linear_bias_gelu", "softmax_primitives", "bias_gelu", "swiglu", "add_rmsnorm",
+			"layernorm", "conv1x1_bn_add_relu", "rope",
 		} {
 			for _, arch := range target.Names() {
 				u, err := build.Schedule(workload(t, size, name), arch, jit.HIP)
@@ -82,13 +83,16 @@ func TestBadBuffersAreRefused(t *testing.T) {
 	}
 	x := b.Buffers[0]
 	for want, err := range map[string]error{
-		`tensor "x" needs 3024 bytes, but its buffer holds 3022`: p.Execute(0, b.Workspace, with(0, x.Slice(0, x.Bytes-2))...),
-		`tensor "x" must be aligned to 16 bytes`:                 p.Execute(0, b.Workspace, with(0, runtime.Buffer{Address: x.Address + 2, Bytes: x.Bytes})...),
-		`tensor "y" overlaps tensor "x"`:                         p.Execute(0, b.Workspace, with(4, runtime.Buffer{Address: x.Address + 16, Bytes: x.Bytes})...),
-		"overlaps the workspace":                                 p.Execute(0, b.Workspace, with(0, b.Workspace)...),
-		"the workspace needs":                                    p.Execute(0, runtime.Buffer{}, b.Buffers...),
-		"the plan takes 5":                                       p.Execute(0, b.Workspace, x),
-		"upload: bad buffer":                                     p.Device().Upload(x, make([]byte, x.Bytes+1)),
+		`tensor "x" needs 3024 bytes, but its buffer holds 3022`: p.Execute(0, b.Workspace,
+			with(0, x.Slice(0, x.Bytes-2))...),
+		`tensor "x" must be aligned to 16 bytes`: p.Execute(0, b.Workspace,
+			with(0, runtime.Buffer{Address: x.Address + 2, Bytes: x.Bytes})...),
+		`tensor "y" overlaps tensor "x"`: p.Execute(0, b.Workspace,
+			with(4, runtime.Buffer{Address: x.Address + 16, Bytes: x.Bytes})...),
+		"overlaps the workspace": p.Execute(0, b.Workspace, with(0, b.Workspace)...),
+		"the workspace needs":    p.Execute(0, runtime.Buffer{}, b.Buffers...),
+		"the plan takes 5":       p.Execute(0, b.Workspace, x),
+		"upload: bad buffer":     p.Device().Upload(x, make([]byte, x.Bytes+1)),
 	} {
 		assert.ErrorIs(t, err, runtime.ErrBuffer)
 		assert.ErrorContains(t, err, want)
@@ -126,7 +130,10 @@ func TestAClosedProgramDoesNotComeBack(t *testing.T) {
 
 func TestCompileRefuses(t *testing.T) {
 	g := workload(t, "small", "swiglu")
-	for device, want := range map[string]error{"tpu": runtime.ErrUnknownDevice, "hip:x": runtime.ErrUnknownDevice, "cuda:99": runtime.ErrNoDevice, "host:gfx1": target.ErrUnknown} {
+	for device, want := range map[string]error{
+		"tpu": runtime.ErrUnknownDevice, "hip:x": runtime.ErrUnknownDevice, "cuda:99": runtime.ErrNoDevice,
+		"host:gfx1": target.ErrUnknown,
+	} {
 		_, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice(device))
 		assert.ErrorIs(t, err, want)
 	}
@@ -143,7 +150,9 @@ func TestCompileRefuses(t *testing.T) {
 }
 
 func TestNamesStayText(t *testing.T) {
-	names := []string{"int", "x\"); #error\n", "*/ y \\", "threadIdx", "1st", "名前", "shared", "a", "A", "sum", "i", "__linux__"}
+	names := []string{
+		"int", "x\"); #error\n", "*/ y \\", "threadIdx", "1st", "名前", "shared", "a", "A", "sum", "i", "__linux__",
+	}
 	g := ops.NewGraph("main() {} //\n#error")
 	sum := g.Input("", tensor.F16, 8, 8)
 	for _, name := range names {
@@ -190,7 +199,9 @@ func TestDumpDir(t *testing.T) {
 	for i := range paths {
 		paths[i] = filepath.Base(paths[i])
 	}
-	assert.Subset(t, paths, []string{"00_ops.txt", "01_lower.ir", "14_fuse.ir", "17_kernel.txt", "18_hip.hip", "19_asm.s", "index.html"})
+	assert.Subset(t, paths, []string{
+		"00_ops.txt", "01_lower.ir", "14_fuse.ir", "17_kernel.txt", "18_hip.hip", "19_asm.s", "index.html",
+	})
 }
 
 func TestTheSameGraphGivesTheSameSource(t *testing.T) {
@@ -210,7 +221,10 @@ func TestACaptureFollowsItsBuffers(t *testing.T) {
 	x, factor := b.in(2, 2), b.Param("factor", tensor.F32)
 	y := b.out(ops.Mul(ops.MatMul(ops.MatMul(x, x), x), factor))
 	p := compile(t, b.Graph, testkit.Devices()[0])
-	bound, err := p.Bind(arrays{x.Name: tensor.From(tensor.F32, []float64{1, 1, 0, 1}, 2, 2), "factor": tensor.From(tensor.F32, []float64{2}, 1)})
+	bound, err := p.Bind(arrays{
+		x.Name:   tensor.From(tensor.F32, []float64{1, 1, 0, 1}, 2, 2),
+		"factor": tensor.From(tensor.F32, []float64{2}, 1),
+	})
 	require.NoError(t, err)
 	expect := func(want ...float64) {
 		require.NoError(t, bound.Execute(0))
@@ -234,7 +248,9 @@ func TestAValueIsStoredOnceAndReadAsPlainRows(t *testing.T) {
 	w, ones := g.Input("w", tensor.F16, 128, 128), g.Input("scale", tensor.F16, 128)
 	x := half(ops.Mul(ops.MatMul(g.Input("x", tensor.F16, 2, 64, 128), w), g.Scalar(0.1)))
 	heads := ops.Transpose(ops.Reshape(x, 2, 64, 2, 64), 0, 2, 1, 3)
-	merged := ops.Reshape(ops.Transpose(half(ops.Apply(&ops.AttentionOp{Q: heads, K: heads, V: heads, Scale: g.Scalar(1e-3)}).O), 0, 2, 1, 3), 2, 64, 128)
+	merged := ops.Reshape(ops.Transpose(half(ops.Apply(&ops.AttentionOp{
+		Q: heads, K: heads, V: heads, Scale: g.Scalar(1e-3),
+	}).O), 0, 2, 1, 3), 2, 64, 128)
 	g.Output("y", ops.RMSNorm(half(ops.Add(half(ops.MatMul(merged, w)), x)), ones, 1e-5))
 	u, err := build.Schedule(g, "gfx942", jit.HIP)
 	require.NoError(t, err)

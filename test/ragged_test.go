@@ -14,7 +14,9 @@ import (
 )
 
 // inOneAllocation runs a graph on buffers that follow one another with no gap, and returns what the last then holds.
-func inOneAllocation(t *testing.T, g *ops.Graph, device string, contents map[string]*tensor.Array, sized bool) []float64 {
+func inOneAllocation(
+	t *testing.T, g *ops.Graph, device string, contents map[string]*tensor.Array, sized bool,
+) []float64 {
 	p := compile(t, g, device)
 	memory, err := p.Device().Alloc(1<<12 + p.Plan().WorkspaceBytes)
 	require.NoError(t, err)
@@ -55,7 +57,8 @@ func TestRaggedBuffersHoldOnlyTheLiveRows(t *testing.T) {
 		},
 		"starts in any order, and a last entry that means nothing": {
 			headStride: 1, rowStride: 2, offsets: []int{6, 0, 0}, lengths: []int{2, 2},
-			values: []float64{1, 10, 3, 30, 4, 40, 5, 50, 9, 90}, want: []float64{2, 20, 2, 20, untouched, untouched, 7, 70, 7, 70},
+			values: []float64{1, 10, 3, 30, 4, 40, 5, 50, 9, 90},
+			want:   []float64{2, 20, 2, 20, untouched, untouched, 7, 70, 7, 70},
 		},
 		"heads outermost": {
 			headStride: 5, rowStride: 1, offsets: []int{0, 2, 5},

@@ -20,10 +20,18 @@ func routedGraphs() []*ops.Graph {
 	ints := func(dims ...int) *ops.Tensor { return b.in(dims...).As(tensor.I32) }
 	x, w := b.in(1, 150, 72), b.in(3, 72, 40)
 	b.out(ops.ReLU(ops.GroupedMatMul(x, w, ints(6, 1, 1))))
-	b.out(ops.Apply(&ops.GroupedMatMulOp{Token: x, Weight: w, Offsets: ints(3), TokenIndex: ints(1, 301, 1), Mode: ops.RouteGather}).Output)
-	b.out(ops.Apply(&ops.GroupedMatMulOp{Token: x, Weight: w, Offsets: ints(3), TokenIndex: ints(150), TokenKs: ints(150), TopK: 2, Mode: ops.RouteScatter}).Output)
-	b.out(ops.Apply(&ops.GroupedMatMulBackwardOp{DOutput: b.in(1, 700, 24), Token: b.in(1, 700, 40), Offsets: ints(4)}).DWeight)
-	b.out(ops.MatMul(ops.Gather(b.in(50, 72), 0, b.in(3, 7).As(tensor.I64)), b.Const("", tensor.From(b.kind, make([]int, 72*8), 72, 8))))
+	b.out(ops.Apply(&ops.GroupedMatMulOp{
+		Token: x, Weight: w, Offsets: ints(3), TokenIndex: ints(1, 301, 1), Mode: ops.RouteGather,
+	}).Output)
+	b.out(ops.Apply(&ops.GroupedMatMulOp{
+		Token: x, Weight: w, Offsets: ints(3), TokenIndex: ints(150), TokenKs: ints(150), TopK: 2,
+		Mode: ops.RouteScatter,
+	}).Output)
+	b.out(ops.Apply(&ops.GroupedMatMulBackwardOp{
+		DOutput: b.in(1, 700, 24), Token: b.in(1, 700, 40), Offsets: ints(4),
+	}).DWeight)
+	b.out(ops.MatMul(ops.Gather(b.in(50, 72), 0, b.in(3, 7).As(tensor.I64)),
+		b.Const("", tensor.From(b.kind, make([]int, 72*8), 72, 8))))
 	b.out(ops.Gather(ops.Gather(x, 1, ints(9)), -1, ints(2, 2)))
 
 	s := newBatch("epilogues", tensor.F16)
@@ -43,7 +51,10 @@ func routedGraphs() []*ops.Graph {
 func TestBothMomentsSeeTheSameRounding(t *testing.T) {
 	b := newBatch("moments", tensor.F16)
 	x := ops.MatMul(ops.Add(b.in(2, 300, 24), b.Scalar(20)), ops.Add(b.in(2, 24, 1), b.Scalar(1))).As(tensor.F16)
-	norm := ops.Apply(&ops.BatchNormOp{X: x, Scale: b.in(300), Bias: b.in(300), Epsilon: b.Scalar(1e-5), Mean: &ops.Tensor{}, InvVariance: &ops.Tensor{}})
+	norm := ops.Apply(&ops.BatchNormOp{
+		X: x, Scale: b.in(300), Bias: b.in(300), Epsilon: b.Scalar(1e-5), Mean: &ops.Tensor{},
+		InvVariance: &ops.Tensor{},
+	})
 	b.out(norm.InvVariance).As(tensor.F32)
 	b.out(norm.Y)
 	for seed := range uint64(8) {
@@ -91,7 +102,9 @@ func TestScalarsChangeWithoutARecompile(t *testing.T) {
 		b, err := p.Bind(inputs)
 		require.NoError(t, err)
 		defer b.Close()
-		for scalar, want := range map[runtime.Buffer]float64{{}: 1085, runtime.Scalar(tensor.F32, 0.5): 985.5, runtime.Scalar(tensor.F32, 0): 985} {
+		for scalar, want := range map[runtime.Buffer]float64{
+			{}: 1085, runtime.Scalar(tensor.F32, 0.5): 985.5, runtime.Scalar(tensor.F32, 0): 985,
+		} {
 			b.Buffers[0] = scalar
 			failure := b.Execute(0)
 			outputs, err := b.Outputs(0)

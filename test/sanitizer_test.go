@@ -16,14 +16,16 @@ import (
 
 const sanitized = "HIPDNN_TEST_SANITIZED"
 
-// underSanitizer runs a test again, in a process whose kernels are checked for every access and whose waves are shuffled.
+// underSanitizer runs a test again, in a process whose kernels are checked for every access and whose waves are
+// shuffled.
 func underSanitizer(t *testing.T) (string, error) {
 	compiler := testkit.Tool(t, "g++")
 	library := strings.TrimSpace(testkit.Run(t, ".", compiler, "-print-file-name=libasan.so"))
 	_, err := os.Stat(library)
 	testkit.Need(t, err)
 	return testkit.Again(t, sanitized+"=1", "HIPDNN_SHUFFLE=1", "LD_PRELOAD="+library,
-		"CXX=env -u LD_PRELOAD "+compiler+" -fsanitize=address", "ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:redzone=2048")
+		"CXX=env -u LD_PRELOAD "+compiler+" -fsanitize=address",
+		"ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:redzone=2048")
 }
 
 // runExactly gives every buffer an allocation of its own size, less what the first one lacks.

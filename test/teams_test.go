@@ -14,7 +14,8 @@ import (
 	"hipdnn/tensor"
 )
 
-// onFourUnits schedules a graph for a small Hopper, so that each workgroup has several tiles, with an option for every contraction.
+// onFourUnits schedules a graph for a small Hopper, so that each workgroup has several tiles, with an option for every
+// contraction.
 func onFourUnits(t *testing.T, g *ops.Graph, option string) *build.Unit {
 	t.Helper()
 	chip, err := target.Lookup("sm_90")
@@ -25,7 +26,9 @@ func onFourUnits(t *testing.T, g *ops.Graph, option string) *build.Unit {
 		u := &build.Unit{Arch: "host:sm_90", Backend: "hip", Chip: chip, Choices: &tunable.Choices{Picked: picked}}
 		require.NoError(t, u.Schedule(g, nil))
 		if len(picked) > 0 {
-			require.True(t, slices.ContainsFunc(u.Kernels, func(k *kernel.Kernel) bool { return k.WarpGroups > 0 }), option)
+			require.True(t, slices.ContainsFunc(u.Kernels, func(k *kernel.Kernel) bool {
+				return k.WarpGroups > 0
+			}), option)
 			return u
 		}
 		for _, o := range u.Choices.Offered {
@@ -42,11 +45,13 @@ func TestTeams(t *testing.T) {
 	t.Parallel()
 	b := newBatch("teams", tensor.BF16)
 	b.out(ops.ReLU(ops.Add(ops.MatMul(b.in(3, 500, 136), b.in(3, 136, 264)), b.in(264))))
-	b.out(ops.Conv(b.in(3, 24, 20, 21).ChannelsLast(), b.in(136, 24, 3, 3).ChannelsLast(), ops.Padded(1, 1))).ChannelsLast()
+	b.out(ops.Conv(b.in(3, 24, 20, 21).ChannelsLast(), b.in(136, 24, 3, 3).ChannelsLast(), ops.Padded(1, 1))).
+		ChannelsLast()
 	x := b.in(700, 56).Ordered(1, 0)
 	b.out(ops.Mul(ops.MatMul(x, b.in(56, 200)), ops.MatMul(x, b.in(56, 200)))).Ordered(1, 0)
 	for _, option := range []string{
-		"128 x 256 x 64, 8 waves, 4 stages, cooperative, multicast", "128 x 128 x 64, 8 waves, 6 stages, ping-pong, multicast",
+		"128 x 256 x 64, 8 waves, 4 stages, cooperative, multicast",
+		"128 x 128 x 64, 8 waves, 6 stages, ping-pong, multicast",
 		"64 x 256 x 64, 4 waves, 4 stages, ping-pong", "256 x 128 x 64, 8 waves, 4 stages, cooperative",
 	} {
 		t.Run(option, func(t *testing.T) {

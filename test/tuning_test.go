@@ -42,7 +42,8 @@ func TestEveryOptionGivesTheRightResult(t *testing.T) {
 	t.Parallel()
 	b := newBatch("options", tensor.BF16)
 	b.out(ops.Sum(ops.MatMul(b.in(270, 520), b.in(520, 264)), 0))
-	b.out(ops.Attention(b.in(1, 1, 150, 64), b.in(1, 1, 300, 64), b.in(1, 1, 300, 64), ops.AttentionParams{CausalBottomRight: true}))
+	b.out(ops.Attention(b.in(1, 1, 150, 64), b.in(1, 1, 300, 64), b.in(1, 1, 300, 64),
+		ops.AttentionParams{CausalBottomRight: true}))
 	inputs, err := verify.Inputs(b.Graph, 1)
 	require.NoError(t, err)
 	for name, step := range map[string]int{"host:sm_90": 2, "host:gfx950": 7, "host:gfx1151": 17} {
@@ -75,13 +76,16 @@ func TestRandomOptionsAreRefusedOrRight(t *testing.T) {
 	oneOf := func(values ...int) int { return values[random.IntN(len(values))] }
 	draw := func(kind tunable.Kind, hopper bool) tunable.Option {
 		o := tunable.Option{
-			M: oneOf(16, 32, 64, 128, 256), N: oneOf(16, 32, 64, 128, 256), Waves: oneOf(1, 2, 4, 8), Stages: oneOf(1, 2, 3, 5, 8),
+			M: oneOf(16, 32, 64, 128, 256), N: oneOf(16, 32, 64, 128, 256), Waves: oneOf(1, 2, 4, 8),
+			Stages: oneOf(1, 2, 3, 5, 8),
 		}
 		switch kind {
 		case tunable.GEMMSplit, tunable.AttentionSplit:
 			return tunable.Option{Splits: oneOf(1, 3, 4)}
 		case tunable.AttentionTile:
-			o.Q = []tunable.Residence{tunable.InGlobalMemory, tunable.InSharedMemory, tunable.InRegisters}[random.IntN(3)]
+			o.Q = []tunable.Residence{
+				tunable.InGlobalMemory, tunable.InSharedMemory, tunable.InRegisters,
+			}[random.IntN(3)]
 			o.HeadDimSplits, o.WGMMA = oneOf(1, 1, 2, 8), hopper && oneOf(0, 1) == 1
 		case tunable.GEMMTile:
 			o.K = oneOf(4, 16, 32, 64, 128, 256)
@@ -97,7 +101,8 @@ func TestRandomOptionsAreRefusedOrRight(t *testing.T) {
 		name := chips[round%len(chips)]
 		b := newBatch("options", []tensor.Type{tensor.BF16, tensor.F16, tensor.F32}[random.IntN(3)])
 		b.out(ops.MatMul(b.in(270, 264), b.in(264, 264)))
-		b.out(ops.Attention(b.in(1, 1, 150, 64), b.in(1, 1, 300, 64), b.in(1, 1, 300, 64), ops.AttentionParams{Causal: true}))
+		b.out(ops.Attention(b.in(1, 1, 150, 64), b.in(1, 1, 300, 64), b.in(1, 1, 300, 64),
+			ops.AttentionParams{Causal: true}))
 		// Draw again for each problem until its option is legal.
 		choices := &tunable.Choices{Picked: map[tunable.Problem]tunable.Option{}}
 		var u *build.Unit
@@ -127,14 +132,18 @@ func TestARecordSteersLaterCompiles(t *testing.T) {
 	g, file := product(), filepath.Join(t.TempDir(), "tuning.json")
 	plain := scheduled(t, g, "gfx942", file, &tunable.Choices{})
 	offer := plain.Choices.Offered[1]
-	require.NoError(t, tuning.Save(file, "gfx942", offer.Problem, tunable.Option{M: 64, N: 64, K: 64, Waves: 4, Stages: 2}))
+	require.NoError(t,
+		tuning.Save(file, "gfx942", offer.Problem, tunable.Option{M: 64, N: 64, K: 64, Waves: 4, Stages: 2}))
 	assert.Contains(t, scheduled(t, g, "gfx942:xnack-", file, nil).Source(), "tiles of 32 x 64 x 64")
 	assert.NotContains(t, plain.Source(), "tiles of 32 x 64 x 64")
 
-	require.NoError(t, tuning.Save(file, "gfx942", offer.Problem, tunable.Option{M: 32, N: 32, K: 128, Waves: 2, Stages: 4}))
-	assert.Contains(t, scheduled(t, g, "gfx942", file, nil).Source(), "tiles of 32 x 32 x 128 in 4 stages", "it is legal, though not offered")
+	require.NoError(t,
+		tuning.Save(file, "gfx942", offer.Problem, tunable.Option{M: 32, N: 32, K: 128, Waves: 2, Stages: 4}))
+	assert.Contains(t, scheduled(t, g, "gfx942", file, nil).Source(), "tiles of 32 x 32 x 128 in 4 stages",
+		"it is legal, though not offered")
 
-	require.NoError(t, tuning.Save(file, "gfx942", offer.Problem, tunable.Option{M: 48, N: 64, K: 64, Waves: 4, Stages: 2}))
+	require.NoError(t,
+		tuning.Save(file, "gfx942", offer.Problem, tunable.Option{M: 48, N: 64, K: 64, Waves: 4, Stages: 2}))
 	assert.Equal(t, plain.Source(), scheduled(t, g, "gfx942", file, nil).Source())
 	for _, damaged := range []string{`{"version": 1, "chips": {"gfx942": 7`, `{"version": 3}`} {
 		require.NoError(t, os.WriteFile(file, []byte(damaged), 0o600))
@@ -155,12 +164,13 @@ func TestTuningKeepsWhatItFoundWhenInterrupted(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	problems := 0
-	result, err := tuner.Job{Graph: b.Graph, Device: device, Backend: jit.HIP, File: file, Budget: time.Hour, Progress: func(line string) {
-		problems += strings.Count(line, "options")
-		if problems == 2 {
-			cancel()
-		}
-	}}.Run(ctx)
+	result, err := tuner.Job{Graph: b.Graph, Device: device, Backend: jit.HIP, File: file, Budget: time.Hour,
+		Progress: func(line string) {
+			problems += strings.Count(line, "options")
+			if problems == 2 {
+				cancel()
+			}
+		}}.Run(ctx)
 	require.ErrorIs(t, err, context.Canceled)
 	assert.Positive(t, result.After)
 	entries := func() int {
@@ -170,7 +180,8 @@ func TestTuningKeepsWhatItFoundWhenInterrupted(t *testing.T) {
 	}
 	assert.Equal(t, 1, entries())
 
-	p, err := hipdnn.Compile(t.Context(), b.Graph, hipdnn.WithDevice("host"), hipdnn.WithTuning(time.Hour), hipdnn.WithTuningFile(file))
+	p, err := hipdnn.Compile(t.Context(), b.Graph, hipdnn.WithDevice("host"), hipdnn.WithTuning(time.Hour),
+		hipdnn.WithTuningFile(file))
 	require.NoError(t, err)
 	defer p.Close()
 	assert.Equal(t, 2, entries())
@@ -178,7 +189,8 @@ func TestTuningKeepsWhatItFoundWhenInterrupted(t *testing.T) {
 	require.NoError(t, err)
 }
 
-// On a GPU, a race in a pipeline shows as bits that change. A second graph sums each output's words, so that little is downloaded.
+// On a GPU, a race in a pipeline shows as bits that change. A second graph sums each output's words, so that little is
+// downloaded.
 func TestAThousandRunsGiveTheSameBits(t *testing.T) {
 	name := testkit.Devices()[0]
 	if strings.HasPrefix(name, "host") {
@@ -204,7 +216,9 @@ func TestAThousandRunsGiveTheSameBits(t *testing.T) {
 		seen, word := map[string]bool{}, make([]byte, 4)
 		for range 1000 {
 			require.NoError(t, errors.Join(bound.Execute(0),
-				adder.Execute(0, memory.Slice(512, memory.Bytes-512), slices.Concat([]runtime.Buffer{memory.Slice(0, 4)}, buffers, []runtime.Buffer{memory.Slice(256, 4)})...),
+				adder.Execute(0, memory.Slice(512, memory.Bytes-512),
+					slices.Concat([]runtime.Buffer{memory.Slice(0, 4)}, buffers,
+						[]runtime.Buffer{memory.Slice(256, 4)})...),
 				p.Device().Download(word, memory.Slice(256, 4))))
 			seen[string(word)] = true
 		}

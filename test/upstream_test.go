@@ -59,8 +59,8 @@ func (k *knownGraph) check(t *testing.T) {
 	}
 }
 
-// twoKeys is attention with a head size of 4, whose scores are 0 and ln(9) times the scale. So with the values 0 and 20,
-// a scale of 1 gives 18, and one of 1/2 gives 15.
+// twoKeys is attention with a head size of 4, whose scores are 0 and ln(9) times the scale. So with the values 0 and
+// 20, a scale of 1 gives 18, and one of 1/2 gives 15.
 func twoKeys() (*knownGraph, *ops.AttentionOp) {
 	k, x := newKnownGraph("two keys"), math.Log(9)/4
 	return k, &ops.AttentionOp{
@@ -121,7 +121,8 @@ func TestAmaxSIsNotDividedByTheSum(t *testing.T) {
 // Where all keys score alike, a row is the mean of the values that it sees.
 func TestARightBoundRefinesACausalMask(t *testing.T) {
 	k := newKnownGraph("bounded")
-	queries, keys := k.given(tensor.F32, make([]float64, 2), 1, 1, 2, 1), k.given(tensor.F32, make([]float64, 5), 1, 1, 5, 1)
+	queries := k.given(tensor.F32, make([]float64, 2), 1, 1, 2, 1)
+	keys := k.given(tensor.F32, make([]float64, 5), 1, 1, 5, 1)
 	values := k.given(tensor.F32, []float64{0, 2, 4, 6, 8}, 1, 1, 5, 1)
 	k.expect(ops.Attention(queries, keys, values, ops.AttentionParams{Causal: true, Right: new(2)}), 2, 3)
 	k.expect(ops.Attention(queries, keys, values, ops.AttentionParams{Causal: true, Right: new(-1)}), 0, 1)
@@ -134,7 +135,8 @@ func TestRunningSumsServeAsLengths(t *testing.T) {
 	zeros := k.given(tensor.F32, make([]float64, 6), 2, 1, 3, 1)
 	op := &ops.AttentionOp{
 		Q: zeros, K: zeros, V: k.given(tensor.F32, []float64{2, 4, 100, 3, 6, 9}, 2, 1, 3, 1),
-		CumulativeQ: k.given(tensor.I32, []float64{0, 3, 4}, 3, 1, 1, 1), CumulativeKV: k.given(tensor.I32, []float64{0, 2, 5}, 3),
+		CumulativeQ:  k.given(tensor.I32, []float64{0, 3, 4}, 3, 1, 1, 1),
+		CumulativeKV: k.given(tensor.I32, []float64{0, 2, 5}, 3),
 	}
 	op.PaddingMask = true
 	k.expect(ops.Apply(op).O, 3, 3, 3, 6, 0, 0)
@@ -157,11 +159,14 @@ func TestTheSinkHasAGradient(t *testing.T) {
 
 func TestOneMoreOffsetEndsTheLastGroup(t *testing.T) {
 	k := newKnownGraph("experts")
-	tokens, offsets := k.given(tensor.F32, []float64{1, 2, 3, 4}, 1, 4, 1), k.given(tensor.I32, []float64{0, 1, 3}, 3, 1, 1)
+	tokens := k.given(tensor.F32, []float64{1, 2, 3, 4}, 1, 4, 1)
+	offsets := k.given(tensor.I32, []float64{0, 1, 3}, 3, 1, 1)
 	weights := k.given(tensor.F32, []float64{10, 100}, 2, 1, 1)
 	k.expect(ops.Apply(&ops.GroupedMatMulOp{Token: tokens, Weight: weights, Offsets: offsets}).Output, 10, 200, 300, 0)
 	gradient := &ops.Tensor{Desc: tensor.Desc{Dims: []int{2, 1, 1}}}
-	k.expect(ops.Apply(&ops.GroupedMatMulBackwardOp{Token: tokens, DOutput: tokens, Offsets: offsets, DWeight: gradient}).DWeight, 1, 4+9)
+	k.expect(ops.Apply(&ops.GroupedMatMulBackwardOp{
+		Token: tokens, DOutput: tokens, Offsets: offsets, DWeight: gradient,
+	}).DWeight, 1, 4+9)
 	k.check(t)
 }
 
@@ -170,7 +175,9 @@ func TestNormsAndConvolutionFollowUpstreamsReferences(t *testing.T) {
 	k := newKnownGraph("references")
 	x, epsilon := k.given(tensor.F32, []float64{1, 7}, 1, 2), k.Scalar(16)
 	scale, bias := k.given(tensor.F32, []float64{5, 10}, 1, 2), k.given(tensor.F32, []float64{1, 2}, 1, 2)
-	layer := ops.Apply(&ops.LayerNormOp{X: x, Scale: scale, Bias: bias, Epsilon: epsilon, Mean: &ops.Tensor{}, InvVariance: &ops.Tensor{}})
+	layer := ops.Apply(&ops.LayerNormOp{
+		X: x, Scale: scale, Bias: bias, Epsilon: epsilon, Mean: &ops.Tensor{}, InvVariance: &ops.Tensor{},
+	})
 	k.expect(layer.Y, -2, 8)
 	k.expect(layer.Mean, 4)
 	k.expect(layer.InvVariance, 0.2)
@@ -182,7 +189,9 @@ func TestNormsAndConvolutionFollowUpstreamsReferences(t *testing.T) {
 	k.expect(ops.Conv(signal, taps, ops.Padded(1)), 10, 21, 32, 3)
 
 	inputs := k.given(tensor.F32, []float64{-3, 0, 2, 9}, 4)
-	clipped := ops.PointwiseOp{Mode: ops.ModeReLU, Lower: new(float32(1)), Upper: new(float32(6)), Slope: new(float32(0.5))}
+	clipped := ops.PointwiseOp{
+		Mode: ops.ModeReLU, Lower: new(float32(1)), Upper: new(float32(6)), Slope: new(float32(0.5)),
+	}
 	k.expect(ops.PointwiseWith(clipped, inputs), -1, 0.5, 2, 6)
 	k.check(t)
 }

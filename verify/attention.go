@@ -219,7 +219,8 @@ func (t *attention) weight(s, base bounded) bounded {
 	}
 	x := s.value - base.value
 	w := math.Exp(x)
-	return t.a.result(within(w, distance(math.Exp(x+s.bound+base.bound+4*t.a.epsilon*math.Abs(x)), w)), libraryRoundings, w)
+	return t.a.result(within(w, distance(math.Exp(x+s.bound+base.bound+4*t.a.epsilon*math.Abs(x)), w)),
+		libraryRoundings, w)
 }
 
 // mayRescale allows for rounding a value to any of some types while it has another scale, as attention's weights do.
@@ -234,37 +235,40 @@ func (b bounded) mayRescale(types []tensor.Type) bounded {
 	return b
 }
 
-// normalise turns a row's scores into probabilities. It returns the greatest logit, and the logarithm of the sum of their exponentials.
-func (h *head) normalise(row []bounded) (peak, stats bounded) {
+// normalise turns a row's scores into probabilities. It returns the greatest logit, and the logarithm of the sum of
+// their exponentials.
+func (h *head) normalise(row []bounded) (rowMax, stats bounded) {
 	logits := row
 	if sinks := h.in[h.op.Sink]; sinks != nil {
 		logits = append(slices.Clone(row), sinks.at(h.head))
 	}
-	peak = extreme(logits, 1)
-	if peak == hidden {
+	rowMax = extreme(logits, 1)
+	if rowMax == hidden {
 		clear(row)
-		return peak, peak
+		return rowMax, rowMax
 	}
 	var total bounded
 	for _, s := range logits {
-		w := h.weight(s, bounded{value: peak.value})
+		w := h.weight(s, bounded{value: rowMax.value})
 		total = within(total.value+w.value, total.bound+w.bound)
 	}
 	// The sum is rescaled as it grows, and so is each weight.
-	relative := within(math.Log(total.value), distance(math.Log1p(total.bound/total.value), 0)+2*sumRoundings(len(row))*h.a.epsilon)
+	relative := within(math.Log(total.value),
+		distance(math.Log1p(total.bound/total.value), 0)+2*sumRoundings(len(row))*h.a.epsilon)
 	for j, s := range row {
-		row[j] = h.weight(within(s.value-peak.value, s.bound), relative)
-		if math.IsInf(peak.bound, 1) { // a NaN spoils the hidden keys' weights too
-			row[j].bound = peak.bound
+		row[j] = h.weight(within(s.value-rowMax.value, s.bound), relative)
+		if math.IsInf(rowMax.bound, 1) { // a NaN spoils the hidden keys' weights too
+			row[j].bound = rowMax.bound
 		}
 	}
-	return peak, h.plus(bounded{value: peak.value}, h.a.result(relative, libraryRoundings, relative.value+math.Abs(peak.value)))
+	return rowMax, h.plus(bounded{value: rowMax.value},
+		h.a.result(relative, libraryRoundings, relative.value+math.Abs(rowMax.value)))
 }
 
 // attended is what one query gives.
 type attended struct {
-	o                                       []bounded
-	stats, peak, sumExp, greatest, largestO bounded
+	o                                         []bounded
+	stats, rowMax, sumExp, greatest, largestO bounded
 }
 
 // attend returns a function from a query to its results.
@@ -276,15 +280,15 @@ func (h *head) attend() func(i int) *attended {
 	}
 	return func(i int) *attended {
 		if i >= h.queries {
-			return &attended{o: make([]bounded, width), stats: hidden, peak: hidden}
+			return &attended{o: make([]bounded, width), stats: hidden, rowMax: hidden}
 		}
 		row, r := make([]bounded, h.keys, h.keys+1), &attended{}
 		for j := range row {
 			row[j] = h.score(i, j)
 		}
 		highest := extreme(append(row, hidden), 1)
-		r.peak, r.stats = h.normalise(row)
-		r.sumExp, r.greatest = h.weight(r.stats, r.peak), h.weight(highest, r.peak)
+		r.rowMax, r.stats = h.normalise(row)
+		r.sumExp, r.greatest = h.weight(r.stats, r.rowMax), h.weight(highest, r.rowMax)
 		for j, keeps := 0, h.kept(i); h.drops() && j < len(row); j++ {
 			row[j] = h.times(row[j], keeps(j))
 		}
@@ -308,15 +312,17 @@ func (t *attention) forward() map[**ops.Tensor]*values {
 	outputs := map[**ops.Tensor]*values{
 		&op.O:      {cost: readCost, at: func(i int) bounded { return row(i / width).o[i%width] }},
 		&op.Stats:  each(func(r *attended) bounded { return r.stats }),
-		&op.Max:    each(func(r *attended) bounded { return r.peak }),
+		&op.Max:    each(func(r *attended) bounded { return r.rowMax }),
 		&op.SumExp: each(func(r *attended) bounded { return r.sumExp }),
 		&op.Kept:   t.dropoutMask(),
 	}
 	if op.AmaxS != nil {
-		outputs[&op.AmaxS] = t.e.reduce(ops.ReduceMax, t.a, each(func(r *attended) bounded { return r.greatest }), []int{1})
+		outputs[&op.AmaxS] = t.e.reduce(ops.ReduceMax, t.a, each(func(r *attended) bounded { return r.greatest }),
+			[]int{1})
 	}
 	if op.AmaxO != nil {
-		outputs[&op.AmaxO] = t.e.reduce(ops.ReduceMax, t.a, each(func(r *attended) bounded { return r.largestO }), []int{1})
+		outputs[&op.AmaxO] = t.e.reduce(ops.ReduceMax, t.a, each(func(r *attended) bounded { return r.largestO }),
+			[]int{1})
 	}
 	return outputs
 }
@@ -330,7 +336,8 @@ func (t *attention) rowCost(scores int) int {
 func (t *attention) storeAll(outputs map[**ops.Tensor]*values) {
 	op := t.op
 	steering := []*ops.Tensor{
-		op.LengthsQ, op.LengthsKV, op.CumulativeQ, op.CumulativeKV, op.PagesK, op.PagesV, op.BlockMask, op.Seed, op.Offset,
+		op.LengthsQ, op.LengthsKV, op.CumulativeQ, op.CumulativeKV, op.PagesK, op.PagesV, op.BlockMask, op.Seed,
+		op.Offset,
 	}
 	for _, out := range t.e.node.Outputs() {
 		for role, v := range outputs {

@@ -81,7 +81,8 @@ func (g *gradientHead) dKV(j int) [2][]bounded {
 		p, dS = append(p, weight), append(dS, b)
 	}
 	return [2][]bounded{
-		g.scaled(g.mix(dS, g.op.K.Dims[3], g.qColumns), g.scale()), g.scaled(g.mix(p, g.op.V.Dims[3], g.doColumns), g.gain),
+		g.scaled(g.mix(dS, g.op.K.Dims[3], g.qColumns), g.scale()),
+		g.scaled(g.mix(p, g.op.V.Dims[3], g.doColumns), g.gain),
 	}
 }
 
@@ -90,8 +91,12 @@ func (e *evaluation) attentionBackward(op *ops.AttentionBackwardOp) {
 	t.inverse = op.DropoutScaleInv
 	headCount, height, length, width := t.dims[0]*t.dims[1], t.dims[2], t.dims[3], op.Q.Dims[3]
 	head := heads(t, func(h *head) *gradientHead { return newGradientHead(h, op) })
-	dQ := table(e, headCount*height, 2*t.rowCost(length), func(i int) []bounded { return head(i / height).dQ(i % height) })
-	dKV := table(e, headCount*length, 2*t.rowCost(height), func(j int) [2][]bounded { return head(j / length).dKV(j % length) })
+	dQ := table(e, headCount*height, 2*t.rowCost(length), func(i int) []bounded {
+		return head(i / height).dQ(i % height)
+	})
+	dKV := table(e, headCount*length, 2*t.rowCost(height), func(j int) [2][]bounded {
+		return head(j / length).dKV(j % length)
+	})
 	// overHeads adds up the shares of the heads that have one key or value.
 	overHeads := func(x *ops.Tensor, part int) *values {
 		sharers, columns := t.dims[1]/x.Dims[1], x.Dims[3]

@@ -64,19 +64,19 @@ func (e *evaluation) quantize(op *ops.QuantizeOp) {
 	scales := e.fill(op.Scale.Dims, rememberCost+min(size, x.size())*(stepCost+x.cost), func(i int) bounded {
 		along := coordinate(i, op.Scale.Dims)[*op.Axis]
 		base := position(i, op.Scale.Dims, steps) - along*steps[*op.Axis]
-		var peak bounded
+		var maximum bounded
 		for k := along * size; k < min((along+1)*size, x.dims[*op.Axis]); k++ {
-			peak = extreme([]bounded{peak, abs.apply(a, x.at(base+k*steps[*op.Axis]), bounded{})}, 1)
+			maximum = extreme([]bounded{maximum, abs.apply(a, x.at(base+k*steps[*op.Axis]), bounded{})}, 1)
 		}
-		s := bounded{value: above(op.Scale.Type, peak.value/largest)}
-		for _, end := range []float64{max(peak.value-peak.bound, 0), peak.value + peak.bound} {
+		s := bounded{value: above(op.Scale.Type, maximum.value/largest)}
+		for _, end := range []float64{max(maximum.value-maximum.bound, 0), maximum.value + maximum.bound} {
 			// The quotient is correctly rounded, in the compute type or a wider one.
 			for _, q := range []float64{end / largest, a.kind.Round(a.kind.Round(end) / a.kind.Round(largest))} {
 				s.bound = max(s.bound, distance(above(op.Scale.Type, q), s.value))
 			}
 		}
-		if math.IsInf(peak.bound, 1) {
-			s.bound = peak.bound
+		if math.IsInf(maximum.bound, 1) {
+			s.bound = maximum.bound
 		}
 		return s
 	})
@@ -98,7 +98,8 @@ func (e *evaluation) quantize(op *ops.QuantizeOp) {
 		if math.IsInf(q.bound, 1) {
 			return within(held(q.value), q.bound)
 		}
-		return within(held(q.value), max(distance(held(q.value-q.bound), held(q.value)), distance(held(q.value+q.bound), held(q.value))))
+		return within(held(q.value),
+			max(distance(held(q.value-q.bound), held(q.value)), distance(held(q.value+q.bound), held(q.value))))
 	}))
 	e.store(op.Scale, scales)
 }

@@ -83,7 +83,7 @@ func (b bounded) rounded(t tensor.Type) bounded {
 			out.bound = 1
 		case math.IsInf(b.bound, 1):
 			out.bound = b.bound
-		case out == bounded{} && t.IsFloat() && b.mayBe(0): // its sign is in doubt, which a division would show
+		case out == bounded{} && t.IsFloat() && b.mayBe(0): // its sign is uncertain, which a division would show
 			out.bound = math.SmallestNonzeroFloat64
 		case t.IsLong() && math.Abs(b.value) >= 1<<53:
 			out.bound = max(out.bound, b.bound)

@@ -19,8 +19,8 @@ import (
 // The poisons make NaN, and a large number.
 const firstPoison, secondPoison = 0xff, 0x5b
 
-// Check runs an executable that was compiled from g and compares it with the reference, kernel by kernel. The error wraps
-// [ErrMismatch] if it is wrong, and [ErrUnchecked] if with these inputs even a wrong output might have passed.
+// Check runs an executable that was compiled from g and compares it with the reference, kernel by kernel. The error
+// wraps [ErrMismatch] if it is wrong, and [ErrUnchecked] if with these inputs even a wrong output might have passed.
 //
 // Outputs, gaps, margins and the workspace are poisoned first. It runs twice, with two poisons, and
 // the results must agree bit for bit, so that nothing can depend on memory that was never written. If the plan
@@ -50,8 +50,8 @@ func CheckOnce(ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs 
 	return c.verdict()
 }
 
-// CheckSeed is [Check] on the test data of a seed. If that leaves an output unchecked, as a sum that happens to lie near
-// zero does, it tries a few more sets of data.
+// CheckSeed is [Check] on the test data of a seed. If that leaves an output unchecked, as a sum that happens to lie
+// near zero does, it tries a few more sets of data.
 func CheckSeed(ctx context.Context, g *ops.Graph, e *runtime.Executable, seed uint64) (Report, error) {
 	const tries, stride = 4, 0x9e3779b97f4a7c15
 	g, err := prepare(g, e)
@@ -71,12 +71,15 @@ func CheckSeed(ctx context.Context, g *ops.Graph, e *runtime.Executable, seed ui
 		if first == nil {
 			first = c
 		}
-		first.unchecked = slices.DeleteFunc(first.unchecked, func(t *ops.Tensor) bool { return !slices.Contains(c.unchecked, t) })
+		first.unchecked = slices.DeleteFunc(first.unchecked, func(t *ops.Tensor) bool {
+			return !slices.Contains(c.unchecked, t)
+		})
 	}
 	return first.Report, first.verdict()
 }
 
-// Admits returns an [ErrUnchecked] if a graph is too large to be checked. It allocates nothing, and needs no compiled code.
+// Admits returns an [ErrUnchecked] if a graph is too large to be checked. It allocates nothing, and needs no compiled
+// code.
 func Admits(g *ops.Graph) error {
 	const copies = 4 // the data, its image with the poison, that image again, and perhaps the device's memory
 	g, err := g.Expand()
@@ -107,7 +110,9 @@ func prepare(g *ops.Graph, e *runtime.Executable) (*ops.Graph, error) {
 	return g, Admits(g)
 }
 
-func check(ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs map[string]*tensor.Array, thorough bool) (*checker, error) {
+func check(
+	ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs map[string]*tensor.Array, thorough bool,
+) (*checker, error) {
 	if err := e.Plan().Takes(inputs); err != nil {
 		return nil, fmt.Errorf("%w: %w", ops.ErrShape, err)
 	}

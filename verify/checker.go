@@ -198,7 +198,9 @@ func (c *checker) compareTensor(ctx context.Context, t *ops.Tensor, want *values
 			c.Inner++
 			continue
 		}
-		c.Elements, c.Open, c.Sampled = c.Elements+k.compared, c.Open+k.open, c.Sampled || k.compared < t.Elements()
+		c.Elements = c.Elements + k.compared
+		c.Open = c.Open + k.unbounded
+		c.Sampled = c.Sampled || k.compared < t.Elements()
 		if !k.sharp() {
 			c.loose = append(c.loose, k)
 		}

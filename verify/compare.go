@@ -26,12 +26,12 @@ type comparison struct {
 
 // tally counts the elements that have been compared.
 type tally struct {
-	compared, wrong, open int
-	pinned                int // those in which an error of the sharpness would show
-	firstWrong            int
-	worst                 float64 // error, as a share of its bound
-	notFinite             bool
-	kept                  []element // some, or all if they are few
+	compared, wrong, unbounded int
+	pinned                     int // those in which an error of the sharpness would show
+	firstWrong                 int
+	worst                      float64 // error, as a share of its bound
+	notFinite                  bool
+	kept                       []element // some, or all if they are few
 }
 
 // element is the reference's value at a position.
@@ -59,7 +59,7 @@ func (k *comparison) visit(count, keepEvery int, position func(n int) int) {
 		want, got := k.expected(i), elementOf(k.got, i)
 		switch off := want.off(got); {
 		case math.IsInf(want.bound, 1):
-			t.open++
+			t.unbounded++
 		case !(off <= want.bound):
 			if t.wrong == 0 || i < t.firstWrong {
 				t.firstWrong = i
@@ -68,7 +68,8 @@ func (k *comparison) visit(count, keepEvery int, position func(n int) int) {
 		case off > 0:
 			t.worst = max(t.worst, off/want.bound)
 		}
-		if finite(want.value) && 1.25*want.bound < sharpness*math.Abs(want.value) { // a wrong value has its own rounding too
+		// A wrong value has its own rounding too.
+		if finite(want.value) && 1.25*want.bound < sharpness*math.Abs(want.value) {
 			t.pinned++
 		}
 		t.notFinite = t.notFinite || math.IsNaN(got.value) || math.IsInf(got.value, 1)
@@ -81,7 +82,10 @@ func (k *comparison) visit(count, keepEvery int, position func(n int) int) {
 	if t.wrong > 0 && (k.wrong == 0 || t.firstWrong < k.firstWrong) {
 		k.firstWrong = t.firstWrong
 	}
-	k.compared, k.wrong, k.open, k.pinned = k.compared+count, k.wrong+t.wrong, k.open+t.open, k.pinned+t.pinned
+	k.compared = k.compared + count
+	k.wrong = k.wrong + t.wrong
+	k.unbounded = k.unbounded + t.unbounded
+	k.pinned = k.pinned + t.pinned
 	k.worst, k.notFinite, k.kept = max(k.worst, t.worst), k.notFinite || t.notFinite, append(k.kept, t.kept...)
 }
 
@@ -122,10 +126,11 @@ func (k *comparison) sharp() bool {
 	}
 	if k.pinned == 0 {
 		return zeros > 0 && !slices.ContainsFunc(k.kept, func(e element) bool {
-			return e.want.bound > small || finite(e.want.value) && math.Abs(e.want.value) > max(noise*e.want.bound, tensor.F32.MinNormal())
+			return e.want.bound > small ||
+				finite(e.want.value) && math.Abs(e.want.value) > max(noise*e.want.bound, tensor.F32.MinNormal())
 		})
 	}
-	return 2*narrow >= informative && 10*k.open <= k.compared
+	return 2*narrow >= informative && 10*k.unbounded <= k.compared
 }
 
 // quantile sorts some values, and returns the one that a share of them lie below, or 0 if there is none.

@@ -41,7 +41,10 @@ type convolution struct {
 }
 
 func newConvolution(p *ops.ConvParams, x, w, y []int) convolution {
-	c := convolution{groups: x[1] / w[1], channels: w[1], plane: num.Product(x[2:]), taps: num.Product(w[2:]), positions: num.Product(y[2:])}
+	c := convolution{
+		groups: x[1] / w[1], channels: w[1], plane: num.Product(x[2:]), taps: num.Product(w[2:]),
+		positions: num.Product(y[2:]),
+	}
 	c.filters = w[0] / c.groups
 	for at := range c.positions {
 		c.places = append(c.places, window(p, x[2:], w[2:], y[2:], at)...)
@@ -95,7 +98,9 @@ func (e *evaluation) convFilterGrad(op *ops.ConvFilterGradOp) *values {
 	groups := table(e, c.groups, size, func(group int) matrix {
 		return e.multiply(d, eager, size, c.filters, depth,
 			func(i int) func(int) bounded {
-				return func(s int) bounded { return c.pixel(x, s/c.positions, group, i/c.taps, s%c.positions, i%c.taps) }
+				return func(s int) bounded {
+					return c.pixel(x, s/c.positions, group, i/c.taps, s%c.positions, i%c.taps)
+				}
 			},
 			func(k int) func(int) bounded {
 				return func(s int) bounded { return dy.at(c.result(s/c.positions, group, k, s%c.positions)) }

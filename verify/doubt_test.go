@@ -25,7 +25,10 @@ func TestDoubtReachesAsFarAsNaN(t *testing.T) {
 		require.NoError(t, err)
 		g, err = g.Expand()
 		require.NoError(t, err)
-		e := &evaluation{ctx: ctx, method: method{errors: boundErrors}, tensors: map[*ops.Tensor]*values{}, arrays: map[*ops.Tensor]*tensor.Array{}}
+		e := &evaluation{
+			ctx: ctx, method: method{errors: boundErrors}, tensors: map[*ops.Tensor]*values{},
+			arrays: map[*ops.Tensor]*tensor.Array{},
+		}
 		for _, p := range g.Ports() {
 			e.arrays[p.Tensor] = inputs[p.Key]
 		}

@@ -30,7 +30,8 @@ func (e *evaluation) uncheckedIfUnsure(v *values, indices ...*ops.Tensor) *value
 	return &lifted
 }
 
-// route returns the row of the tokens that a routed row reads, and the row of the output that it writes, or -1 for none.
+// route returns the row of the tokens that a routed row reads, and the row of the output that it writes, or -1 for
+// none.
 func (e *evaluation) route(op *ops.GroupedMatMulOp, r int) (from, to int) {
 	inside := func(v float64, t *ops.Tensor) int {
 		if v < 0 || v >= float64(t.Dims[1]) {

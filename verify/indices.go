@@ -100,7 +100,8 @@ func fillChecked(g *ops.Graph, arrays map[*ops.Tensor]*tensor.Array, seed uint64
 	const computed = -1
 	limits := map[*ops.Tensor]int{} // the least length that a tensor indexes
 	narrow := func(t *ops.Tensor, limit int) {
-		if old, known := limits[t]; !t.Type.IsFloat() && (!known || limit != computed && (old == computed || limit < old)) {
+		if old, known := limits[t]; !t.Type.IsFloat() &&
+			(!known || limit != computed && (old == computed || limit < old)) {
 			limits[t] = limit
 		}
 	}

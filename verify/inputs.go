@@ -134,7 +134,8 @@ func assignRoles(g *ops.Graph) map[*ops.Tensor]role {
 	for _, n := range slices.Backward(g.Nodes) {
 		wanted := roles[n.Outputs()[0]]
 		for _, f := range fields.Of(n.Op) {
-			if t, ok := reflect.TypeAssert[*ops.Tensor](f.Value); ok && f.Kind == fields.In && positiveRoles.MatchString(f.Name) {
+			if t, ok := reflect.TypeAssert[*ops.Tensor](f.Value); ok && f.Kind == fields.In &&
+				positiveRoles.MatchString(f.Name) {
 				ask(positive, t)
 			}
 		}
@@ -160,7 +161,8 @@ func assignRoles(g *ops.Graph) map[*ops.Tensor]role {
 			}
 		case *ops.ReductionOp:
 			ask(reductionRoles[op.Mode], op.In)
-			if wanted == positive && !slices.Contains([]ops.ReductionMode{ops.ReduceAbsMax, ops.ReduceNorm1, ops.ReduceNorm2}, op.Mode) {
+			if wanted == positive &&
+				!slices.Contains([]ops.ReductionMode{ops.ReduceAbsMax, ops.ReduceNorm1, ops.ReduceNorm2}, op.Mode) {
 				ask(positive, op.In)
 			}
 		default:
@@ -224,7 +226,9 @@ func writersOf(g *ops.Graph) map[*ops.Tensor]*ops.Node {
 func saveForward(n *ops.Node, arrays map[*ops.Tensor]*tensor.Array) {
 	const mostMultiplications = 1 << 33
 	op, ok := n.Op.(*ops.AttentionBackwardOp)
-	if !ok || slices.ContainsFunc(n.Inputs(), func(t *ops.Tensor) bool { return arrays[t] == nil && t.Constant == nil }) {
+	if !ok || slices.ContainsFunc(n.Inputs(), func(t *ops.Tensor) bool {
+		return arrays[t] == nil && t.Constant == nil
+	}) {
 		return
 	}
 	if multiplications(n) > mostMultiplications {

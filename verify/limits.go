@@ -53,7 +53,9 @@ func work(g *ops.Graph) (cost float64) {
 }
 
 func largest(n *ops.Node) *ops.Tensor {
-	return slices.MaxFunc(slices.Concat(n.Inputs(), n.Outputs()), func(a, b *ops.Tensor) int { return a.Elements() - b.Elements() })
+	return slices.MaxFunc(slices.Concat(n.Inputs(), n.Outputs()), func(a, b *ops.Tensor) int {
+		return a.Elements() - b.Elements()
+	})
 }
 
 // admit refuses a graph that is too large for the reference, which may have to evaluate all of it or only samples.
@@ -62,7 +64,8 @@ func admit(g *ops.Graph, whole bool) error {
 	for _, n := range g.Nodes {
 		t := largest(n)
 		if t.Elements() > mostElements {
-			return fmt.Errorf("%w: %v is too large for the reference, which takes up to 2^31 elements", ops.ErrUnsupported, t)
+			return fmt.Errorf("%w: %v is too large for the reference, which takes up to 2^31 elements",
+				ops.ErrUnsupported, t)
 		}
 		if whole {
 			if err := fitsMemory(copies*elementBytes*t.Elements(), fmt.Sprint("the reference of ", t)); err != nil {

@@ -96,7 +96,7 @@ func (c *checker) judgeLoose() error {
 	for _, k := range c.loose {
 		sharp, err := c.judge(k, runs)
 		// What follows an overflow is not the noise of rounding, so it proves nothing either way.
-		followsOverflow := c.overflow != "" && k.open > 0
+		followsOverflow := c.overflow != "" && k.unbounded > 0
 		if err != nil && !followsOverflow {
 			return err
 		}
@@ -106,7 +106,7 @@ func (c *checker) judgeLoose() error {
 			}
 		}
 		if sharp {
-			c.Together, c.Open = c.Together+k.compared, c.Open-k.open
+			c.Together, c.Open = c.Together+k.compared, c.Open-k.unbounded
 		} else {
 			c.unchecked = append(c.unchecked, k.tensor)
 		}
@@ -167,7 +167,8 @@ func (c *checker) noiseOf(k *comparison, runs []*evaluation) (exact []element, n
 		}
 		s := statisticsOf(base, func(n int) float64 { return values[n] })
 		noise = errorStatistics{
-			max(noise.decile, s.decile), max(noise.greatest, s.greatest), max(noise.gain, math.Abs(s.gain)), max(noise.spread, s.spread),
+			max(noise.decile, s.decile), max(noise.greatest, s.greatest), max(noise.gain, math.Abs(s.gain)),
+			max(noise.spread, s.spread),
 		}
 	}
 	return exact, noise
@@ -195,19 +196,23 @@ func (c *checker) judge(k *comparison, runs []*evaluation) (sharp bool, err erro
 	limit := scarcity*allowance*noise.decile + unit*typical
 	peakLimit := scarcity*peakAllowance*noise.greatest + unit*peak
 	if runs[0].errors == dither && count >= independent && noise.spread > allowance*found.spread {
-		// The runs commit the worst case of every sum. The program's own scatter shows how far that overstates its noise.
+		// The runs commit the worst case of every sum. The program's own scatter shows how far that overstates its
+		// noise.
 		overstated := noise.spread / (allowance * found.spread)
 		noise.gain, noise.spread = noise.gain/overstated, noise.spread/overstated
 	}
-	gainLimit := leastGain + scarcity*(3*noise.gain+4*max(noise.spread, found.spread)/math.Sqrt(min(count, independent)))
+	gainLimit := leastGain +
+		scarcity*(3*noise.gain+4*max(noise.spread, found.spread)/math.Sqrt(min(count, independent)))
 	switch {
 	case jumps && count < 4*fewErrors && !(found.decile <= limit): // one choice that tips may explain it
 		return false, nil
 	case !(found.decile <= limit):
-		return false, c.mismatch(k, fmt.Sprintf("a tenth of %d elements are off by %.3g or more, where rounding explains %.3g",
-			len(exact), found.decile, limit))
+		return false, c.mismatch(k,
+			fmt.Sprintf("a tenth of %d elements are off by %.3g or more, where rounding explains %.3g",
+				len(exact), found.decile, limit))
 	case !jumps && !(found.greatest <= peakLimit):
-		return false, c.mismatch(k, fmt.Sprintf("an element is off by %.3g, where rounding explains %.3g", found.greatest, peakLimit))
+		return false, c.mismatch(k,
+			fmt.Sprintf("an element is off by %.3g, where rounding explains %.3g", found.greatest, peakLimit))
 	case math.Abs(found.gain) > gainLimit && (jumps || c.run.plan.FlushesHalves):
 		return false, nil // truncating and flushing err in one direction, which the perturbed runs do not
 	case math.Abs(found.gain) > gainLimit:
@@ -257,11 +262,13 @@ func (c *checker) compareAsWritten() error {
 			continue
 		}
 		want := written.tensors[model.Ports()[same].Tensor]
-		k := &comparison{tensor: port.Tensor, got: c.run.outputs[port.Key], launch: writer(c.run.plan, i), want: &values{
-			cost: want.cost, at: func(i int) bounded { return within(want.at(i).value, math.Inf(1)) },
-		}}
+		k := &comparison{tensor: port.Tensor, got: c.run.outputs[port.Key], launch: writer(c.run.plan, i),
+			want: &values{
+				cost: want.cost, at: func(i int) bounded { return within(want.at(i).value, math.Inf(1)) },
+			}}
 		c.sample(c.ctx, k)
-		if at := slices.IndexFunc(k.kept, func(e element) bool { return finite(e.want.value) && !finite(k.got.At(e.at)) }); at >= 0 {
+		if at := slices.IndexFunc(k.kept,
+			func(e element) bool { return finite(e.want.value) && !finite(k.got.At(e.at)) }); at >= 0 {
 			e := k.kept[at]
 			return c.mismatch(k, fmt.Sprintf("at %v it is %v, where the model as written gives %v",
 				coordinate(e.at, port.Dims), k.got.At(e.at), e.want.value))

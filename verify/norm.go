@@ -48,7 +48,8 @@ func (n norm) inverse(variance *values, epsilon *ops.Tensor) *values {
 	return n.fill(sum.dims, stepCost+sum.cost, func(i int) bounded {
 		b := sum.at(i)
 		root := 1 / math.Sqrt(b.value)
-		bound := max(distance(1/math.Sqrt(max(b.value-b.bound, min(least, b.value))), root), distance(1/math.Sqrt(b.value+b.bound), root))
+		bound := max(distance(1/math.Sqrt(max(b.value-b.bound, min(least, b.value))), root),
+			distance(1/math.Sqrt(b.value+b.bound), root))
 		if math.IsInf(b.bound, 1) { // it may be NaN
 			bound = b.bound
 		}
@@ -121,7 +122,8 @@ func (e *evaluation) normalise() bool {
 		n.forward(n.in(op.Mean, n.statistics), n.in(op.InvVariance, n.statistics), op.Scale, op.Bias, op.Y)
 	case *ops.BatchNormVarianceOp:
 		n := e.batchNorm(op.X)
-		n.forward(n.in(op.Mean, n.statistics), n.inverse(n.in(op.Variance, n.statistics), op.Epsilon), op.Scale, op.Bias, op.Y)
+		n.forward(n.in(op.Mean, n.statistics), n.inverse(n.in(op.Variance, n.statistics), op.Epsilon), op.Scale,
+			op.Bias, op.Y)
 	case *ops.BatchNormBackwardOp:
 		n := e.batchNorm(op.X)
 		mean, inverse := n.saved(op.Mean, op.InvVariance, nil)
@@ -154,17 +156,17 @@ func (e *evaluation) softmax(op *ops.SoftmaxOp) {
 	n := e.lastAxes(op.P, 1)
 	greatest := n.reduce(ops.ReduceMax, n.arithmetic, n.x, n.statistics)
 	// An error in the maximum scales every weight alike, and so cancels, as long as it is too small to overflow them.
-	peak := n.fill(n.statistics, greatest.cost, func(i int) bounded {
+	rowMax := n.fill(n.statistics, greatest.cost, func(i int) bounded {
 		b := greatest.at(i)
 		if b.bound <= 1 {
 			b.bound *= 4 * n.arithmetic.epsilon
 		}
 		return b
 	})
-	weights := n.apply(ops.ModeExp, n.sub(n.x, peak))
+	weights := n.apply(ops.ModeExp, n.sub(n.x, rowMax))
 	total := n.sum(weights, n.statistics)
 	n.out(op.S, n.apply(ops.ModeDiv, weights, total))
-	stats := n.add(peak, n.apply(ops.ModeLog, total))
+	stats := n.add(rowMax, n.apply(ops.ModeLog, total))
 	if op.StatsLog2 {
 		stats = n.mul(stats, n.number(1/math.Ln2))
 	}

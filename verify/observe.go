@@ -37,11 +37,14 @@ func guard(device *runtime.Device, size, alignment int, poison byte) (guarded, e
 
 // observe runs once on poisoned memory, and checks that only the elements of outputs and the workspace changed.
 // It may also keep what each launch leaves of the graph's tensors.
-func observe(e *runtime.Executable, g *ops.Graph, inputs map[string]*tensor.Array, poison byte, tapped bool) (*run, error) {
+func observe(
+	e *runtime.Executable, g *ops.Graph, inputs map[string]*tensor.Array, poison byte, tapped bool,
+) (*run, error) {
 	device, p := e.Device(), e.Plan()
 	size := max(p.WorkspaceBytes, 1)
 	workspace := plan.Tensor{Output: true, Desc: tensor.Desc{
-		Name: "the workspace", Type: tensor.U8, Dims: []int{size}, Strides: []int{1}, Alignment: plan.WorkspaceAlignment,
+		Name: "the workspace", Type: tensor.U8, Dims: []int{size}, Strides: []int{1},
+		Alignment: plan.WorkspaceAlignment,
 	}}
 	tensors := append(slices.Clip(p.Tensors), workspace)
 	for i, port := range g.Ports() { // the graph says where elements lie, whatever the plan has made of that
@@ -104,7 +107,9 @@ func (r *run) execute(e *runtime.Executable, workspace runtime.Buffer, buffers [
 			return err
 		}
 		data := make([]byte, tap.Bytes())
-		if err := device.Download(data, runtime.Buffer{Address: workspace.Address + uintptr(tap.Offset), Bytes: len(data)}); err != nil {
+		if err := device.Download(data, runtime.Buffer{
+			Address: workspace.Address + uintptr(tap.Offset), Bytes: len(data),
+		}); err != nil {
 			return err
 		}
 		r.temporaries[i] = tap.Gather(data)
@@ -120,7 +125,9 @@ func (r *run) execute(e *runtime.Executable, workspace runtime.Buffer, buffers [
 }
 
 // result returns an output's elements. It fails if any other byte has changed.
-func (b *guarded) result(device *runtime.Device, t *plan.Tensor, inputs map[string]*tensor.Array) (a *tensor.Array, err error) {
+func (b *guarded) result(
+	device *runtime.Device, t *plan.Tensor, inputs map[string]*tensor.Array,
+) (a *tensor.Array, err error) {
 	after, layout := make([]byte, len(b.image)), t.Layout(inputs)
 	if err := device.Download(after, b.memory.Buffer); err != nil {
 		return nil, err

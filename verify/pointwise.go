@@ -84,7 +84,7 @@ func gradient(derivative func(x float64) float64) function {
 		magnitude: func(dy, _, result float64) float64 { return math.Abs(result) + 4*math.Abs(dy) },
 		breaks: func(dy, x bounded) bool {
 			return math.IsInf(dy.value, 0) && math.Abs(derivative(x.value)) < 1e-5+x.bound
-		}, // its sign is in doubt
+		}, // its sign is uncertain
 	}
 }
 
@@ -103,11 +103,22 @@ var (
 func geluInner(x float64) float64 { return math.Sqrt(2/math.Pi) * (x + 0.044715*x*x*x) }
 
 var functions = map[ops.PointwiseMode]function{
-	ops.ModeAbs: {real: func(x, _ float64) float64 { return math.Abs(x) }, integer: func(x, _ int64) int64 { return max(x, -x) }},
+	ops.ModeAbs: {
+		real: func(x, _ float64) float64 { return math.Abs(x) }, integer: func(x, _ int64) int64 { return max(x, -x) },
+	},
 	ops.ModeNeg: {real: func(x, _ float64) float64 { return -x }, integer: func(x, _ int64) int64 { return -x }},
-	ops.ModeAdd: {real: func(x, y float64) float64 { return x + y }, integer: func(x, y int64) int64 { return x + y }, roundings: 1},
-	ops.ModeSub: {real: func(x, y float64) float64 { return x - y }, integer: func(x, y int64) int64 { return x - y }, roundings: 1},
-	ops.ModeMul: {real: func(x, y float64) float64 { return x * y }, integer: func(x, y int64) int64 { return x * y }, roundings: 1},
+	ops.ModeAdd: {
+		real: func(x, y float64) float64 { return x + y }, integer: func(x, y int64) int64 { return x + y },
+		roundings: 1,
+	},
+	ops.ModeSub: {
+		real: func(x, y float64) float64 { return x - y }, integer: func(x, y int64) int64 { return x - y },
+		roundings: 1,
+	},
+	ops.ModeMul: {
+		real: func(x, y float64) float64 { return x * y }, integer: func(x, y int64) int64 { return x * y },
+		roundings: 1,
+	},
 	ops.ModeAddSquare: {
 		real:      func(x, y float64) float64 { return x + y*y },
 		integer:   func(x, y int64) int64 { return x + y*y },
@@ -122,10 +133,12 @@ var functions = map[ops.PointwiseMode]function{
 			return x / y
 		},
 	},
-	ops.ModeCeil:       exact(func(x, _ float64) float64 { return math.Ceil(x) }),
-	ops.ModeFloor:      exact(func(x, _ float64) float64 { return math.Floor(x) }),
-	ops.ModeMax:        ordering(func(x, y float64) float64 { return max(x, y) }, func(x, y int64) int64 { return max(x, y) }),
-	ops.ModeMin:        ordering(func(x, y float64) float64 { return min(x, y) }, func(x, y int64) int64 { return min(x, y) }),
+	ops.ModeCeil:  exact(func(x, _ float64) float64 { return math.Ceil(x) }),
+	ops.ModeFloor: exact(func(x, _ float64) float64 { return math.Floor(x) }),
+	ops.ModeMax: ordering(func(x, y float64) float64 { return max(x, y) },
+		func(x, y int64) int64 { return max(x, y) }),
+	ops.ModeMin: ordering(func(x, y float64) float64 { return min(x, y) },
+		func(x, y int64) int64 { return min(x, y) }),
 	ops.ModeCmpEq:      relation(false, true, false).breaking(mayBeEqual),
 	ops.ModeCmpNeq:     relation(true, false, true).breaking(mayBeEqual),
 	ops.ModeCmpGe:      relation(false, true, true),
@@ -155,7 +168,9 @@ var functions = map[ops.PointwiseMode]function{
 	},
 	ops.ModeGELU:     activation(func(x float64) float64 { return x * math.Erfc(-x/math.Sqrt2) / 2 }),
 	ops.ModeGELUTanh: activation(func(x float64) float64 { return x * sigmoid(2*geluInner(x)) }),
-	ops.ModeGELUBwd:  gradient(func(x float64) float64 { return math.Erfc(-x/math.Sqrt2)/2 + x*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi) }),
+	ops.ModeGELUBwd: gradient(func(x float64) float64 {
+		return math.Erfc(-x/math.Sqrt2)/2 + x*math.Exp(-x*x/2)/math.Sqrt(2*math.Pi)
+	}),
 	ops.ModeGELUTanhBwd: gradient(func(x float64) float64 {
 		u := 2 * geluInner(x) // (1 + tanh) / 2 is a sigmoid, which does not cancel in the tail
 		return sigmoid(u) * (1 + 2*x*sigmoid(-u)*math.Sqrt(2/math.Pi)*(1+3*0.044715*x*x))
@@ -179,7 +194,9 @@ func define(op *ops.PointwiseOp) function {
 			magnitude: func(_, _, result float64) float64 { return math.Abs(result) + 2*math.Abs(lower) },
 		}
 	case ops.ModeReLUBwd:
-		return function{roundings: 1, real: func(dy, x float64) float64 { return dy * choose(x <= lower, slope, truth(!(x > upper))) }}
+		return function{roundings: 1, real: func(dy, x float64) float64 {
+			return dy * choose(x <= lower, slope, truth(!(x > upper)))
+		}}
 	case ops.ModeELU:
 		return library(func(x float64) float64 { return choose(x > 0, x, alpha*math.Expm1(x)) })
 	case ops.ModeELUBwd:

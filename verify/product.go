@@ -148,9 +148,9 @@ func (d *dots) dot(a, b *factor) bounded {
 	return d.result(out, sumRoundings(len(a.values)), min(magnitude, farthest+partialSumSpread*termsNorm))
 }
 
-// truncations returns how many roundings of the partial sum a matrix instruction may add, all in one direction. NVIDIA's
-// round toward zero once for each 16 terms (Fasi et al., "Numerical behavior of NVIDIA tensor cores", 2021), which
-// shows when the terms have one sign. Far longer sums are split.
+// truncations returns how many roundings of the partial sum a matrix instruction may add, all in one direction.
+// NVIDIA's round toward zero once for each 16 terms (Fasi et al., "Numerical behavior of NVIDIA tensor cores", 2021),
+// which shows when the terms have one sign. Far longer sums are split.
 func (d *dots) truncations(terms int) float64 {
 	const termsEach, longest = 16, 1 << 14
 	if len(d.mayRound[0])+len(d.mayRound[1]) == 0 && !d.tf32 {
@@ -199,7 +199,8 @@ func (f *factor) carries(other *factor, product float64) float64 {
 		shifted, squares = shifted+term, squares+term*term
 	}
 	scaled := math.Abs(product) / max(f.norm, f.boundNorm)
-	return f.boundNorm * min(other.norm, max(scaled, math.Abs(shifted))+f.deviations*rootOfSquares(squares, other.largest, len(f.bounds)))
+	return f.boundNorm * min(other.norm,
+		max(scaled, math.Abs(shifted))+f.deviations*rootOfSquares(squares, other.largest, len(f.bounds)))
 }
 
 // lines gives the elements of each row or column of a matrix.

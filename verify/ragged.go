@@ -77,8 +77,8 @@ func (x indices) fitLengths(tensors []*ops.Tensor) {
 	}
 }
 
-// place fills the offsets that some tensors share. If all have lengths, the batches lie in another order than their own.
-// Otherwise the offsets rise, and so give the lengths.
+// place fills the offsets that some tensors share. If all have lengths, the batches lie in another order than their
+// own. Otherwise the offsets rise, and so give the lengths.
 func (x indices) place(offsets *ops.Tensor, tensors []*ops.Tensor) {
 	t, batches := tensors[0], tensors[0].Dims[0]
 	if slices.Contains(t.RaggedLengths(), offsets) { // running sums that are the offsets too

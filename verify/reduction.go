@@ -9,22 +9,22 @@ import (
 )
 
 func (e *evaluation) reduce(mode ops.ReductionMode, a arithmetic, in *values, dims []int) *values {
-	strides, folded := tensor.Packed(in.dims), slices.Clone(in.dims)
+	strides, reduced := tensor.Packed(in.dims), slices.Clone(in.dims)
 	for axis, n := range dims {
-		folded[axis] /= n
+		reduced[axis] /= n
 	}
-	places := offsets(folded, strides)
+	places := offsets(reduced, strides)
 	return e.fill(dims, len(places)*(in.cost+2*readCost), func(i int) bounded {
 		row, base := make([]bounded, len(places)), position(i, dims, strides)
 		for j, offset := range places {
 			row[j] = in.at(base + offset)
 		}
-		return fold(mode, a, row)
+		return reduceRow(mode, a, row)
 	})
 }
 
-// fold reduces a row, which it may overwrite.
-func fold(mode ops.ReductionMode, a arithmetic, row []bounded) bounded {
+// reduceRow reduces a row, which it may overwrite.
+func reduceRow(mode ops.ReductionMode, a arithmetic, row []bounded) bounded {
 	each := func(mode ops.PointwiseMode, second func(b bounded) bounded) {
 		f := functions[mode]
 		for i, b := range row {
@@ -46,7 +46,8 @@ func fold(mode ops.ReductionMode, a arithmetic, row []bounded) bounded {
 		each(ops.ModeMul, func(b bounded) bounded { return b })
 		squares := sum(a, row)
 		root := math.Sqrt(squares.value) // of a sum that cannot be negative, whatever its bound
-		bound := max(distance(math.Sqrt(max(squares.value-squares.bound, 0)), root), distance(math.Sqrt(squares.value+squares.bound), root))
+		bound := max(distance(math.Sqrt(max(squares.value-squares.bound, 0)), root),
+			distance(math.Sqrt(squares.value+squares.bound), root))
 		return a.result(within(root, bound), libraryRoundings, root)
 	case ops.ReduceAbsMax:
 		each(ops.ModeAbs, none)
@@ -97,7 +98,9 @@ func sum(a arithmetic, row []bounded) bounded {
 			lost += (total - (next - back)) + (b.value - back)
 		}
 		total, bound = next, bound+b.bound
-		magnitude, squares, farthest = magnitude+math.Abs(b.value), squares+b.value*b.value, max(farthest, math.Abs(next))
+		magnitude = magnitude + math.Abs(b.value)
+		squares = squares + b.value*b.value
+		farthest = max(farthest, math.Abs(next))
 	}
 	if _, largest := a.kind.Limits(); magnitude < largest && squares > tensor.F64.MinNormal() {
 		magnitude = min(magnitude, farthest+partialSumSpread*math.Sqrt(squares))

@@ -1,8 +1,8 @@
 // Package verify checks compiled graphs against a float64 reference.
 //
-// The reference evaluates each operation from its definition, and shares no code with the compiler. Beside every value it
-// carries a bound on how far a correct implementation may stray, given the types that the graph declares. So tolerances
-// are not settings: they follow from the types, the length of each sum and the data.
+// The reference evaluates each operation from its definition, and shares no code with the compiler. Beside every value
+// it carries a bound on how far a correct implementation may stray, given the types that the graph declares. So
+// tolerances are not settings: they follow from the types, the length of each sum and the data.
 //
 // Bounds grow with every operation. So wherever a program leaves a tensor of the graph in memory, the check compares it
 // there, and the reference goes on from the program's own values. Each kernel is then judged on its actual inputs.
@@ -289,16 +289,19 @@ func (e *evaluation) traitsOf(t *ops.Tensor, own traits) traits {
 		in := e.tensors[x]
 		own.derivesFrom(in.narrow...)
 		own.coded, own.depth = own.coded || in.coded, max(own.depth, in.depth)
-		own.jumps = own.jumps || in.jumps || x.Virtual && x.Type.IsFloat() && (!t.Type.IsFloat() || t.Type.IsSmallFloat())
+		own.jumps = own.jumps || in.jumps ||
+			x.Virtual && x.Type.IsFloat() && (!t.Type.IsFloat() || t.Type.IsSmallFloat())
 	}
 	switch op := e.node.Op.(type) {
 	case *ops.SoftmaxOp:
 		own.shares = t.Virtual
 	case *ops.PointwiseOp:
-		passesOn := op.Mode == ops.ModeMul && e.tensors[op.In1].shares || op.Mode == ops.ModeIdentity && e.tensors[op.In0].shares
+		passesOn := op.Mode == ops.ModeMul && e.tensors[op.In1].shares ||
+			op.Mode == ops.ModeIdentity && e.tensors[op.In0].shares
 		own.shares = t.Virtual && (op.Mode == ops.ModeDiv || passesOn)
 		truncates := !t.Type.IsFloat() && define(op).integer == nil // whatever its inputs are, it computes in floats
-		own.jumps = own.jumps || truncates || op.Mode == ops.ModeFloor || op.Mode == ops.ModeCeil || op.Mode == ops.ModeReLUBwd
+		own.jumps = own.jumps || truncates || op.Mode == ops.ModeFloor || op.Mode == ops.ModeCeil ||
+			op.Mode == ops.ModeReLUBwd
 	case *ops.MathOp:
 		own.jumps = own.jumps || op.Function == ops.FuncRound
 	case *ops.ReshapeOp:

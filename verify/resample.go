@@ -16,7 +16,9 @@ type pooling struct {
 }
 
 func newPooling(p *ops.ResampleParams, image, pooled []int) pooling {
-	geometry := ops.ConvParams{PrePadding: p.PrePadding, Stride: p.Stride, Dilation: slices.Repeat([]int{1}, len(p.Window))}
+	geometry := ops.ConvParams{
+		PrePadding: p.PrePadding, Stride: p.Stride, Dilation: slices.Repeat([]int{1}, len(p.Window)),
+	}
 	windows := make([][]int, num.Product(pooled[2:]))
 	for at := range windows {
 		windows[at] = window(&geometry, image[2:], p.Window, pooled[2:], at)
@@ -61,15 +63,15 @@ func (e *evaluation) resample(op *ops.ResampleOp) {
 	}
 	e.store(op.Index, e.fill(op.Y.Dims, cost, func(i int) bounded {
 		row, places := p.under(x, i)
-		peak := extreme(row, 1)
-		first := slices.IndexFunc(row, func(b bounded) bool { return distance(b.value, peak.value) == 0 })
+		maximum := extreme(row, 1)
+		first := slices.IndexFunc(row, func(b bounded) bool { return distance(b.value, maximum.value) == 0 })
 		if first < 0 {
 			return bounded{value: -1}
 		}
 		// Any element that might be the greatest might be chosen.
 		out := bounded{value: float64(places[first])}
 		for j, b := range row {
-			if bound := b.bound + row[first].bound; bound > 0 && !(distance(b.value, peak.value) > bound) {
+			if bound := b.bound + row[first].bound; bound > 0 && !(distance(b.value, maximum.value) > bound) {
 				out.bound = max(out.bound, math.Abs(float64(places[j])-out.value))
 			}
 		}

@@ -13,9 +13,9 @@ const compareCost = 100
 
 // sample compares as much of a tensor as the budget allows.
 //
-// Each round cuts the tensor into equal runs, and takes a random element of each, so that a tile is missed only if it is
-// small beside the gaps. Each round has four times the runs of the last. Where an element brings a whole row with it, as
-// in a softmax, more of that row are taken.
+// Each round cuts the tensor into equal runs, and takes a random element of each, so that a tile is missed only if it
+// is small beside the gaps. Each round has four times the runs of the last. Where an element brings a whole row with
+// it, as in a softmax, more of that row are taken.
 func (c *checker) sample(ctx context.Context, k *comparison) {
 	const growth, firstRuns = 4, 4
 	e, size, elementCost := &evaluation{ctx: ctx}, k.tensor.Elements(), k.want.cost+compareCost
@@ -84,7 +84,8 @@ func (c *checker) cheapLine(k *comparison, freshCost int) line {
 		}
 		k.want.at(length / 2 * step)
 		added := int(c.spent.Load() - before)
-		if count := min(length, freshCost/(added+k.want.cost+compareCost)); added == 0 && count >= max(best.count, leastCount) {
+		if count := min(length, freshCost/(added+k.want.cost+compareCost)); added == 0 &&
+			count >= max(best.count, leastCount) {
 			best = line{count, length, step}
 		}
 	}

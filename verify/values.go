@@ -12,8 +12,8 @@ import (
 	"hipdnn/tensor"
 )
 
-// Every operation is defined element by element. A small graph is evaluated eagerly, one tensor after another. In a large
-// one an element is computed only when a sample needs it, and remembered if it was expensive.
+// Every operation is defined element by element. A small graph is evaluated eagerly, one tensor after another. In a
+// large one an element is computed only when a sample needs it, and remembered if it was expensive.
 //
 // Costs are in units of about a nanosecond. They decide how much is sampled, and never a result.
 const (
@@ -32,7 +32,8 @@ type values struct {
 
 // traits are what the operations before a tensor mean for those after it.
 type traits struct {
-	// narrow holds the 16-bit types of the tensors that it was computed from. One has less precision, the other less range.
+	// narrow holds the 16-bit types of the tensors that it was computed from. One has less precision, the other less
+	// range.
 	narrow []tensor.Type
 	coded  bool // it comes from floats of 8 bits or fewer, or was dequantised
 	// shares says that it holds quotients, such as a softmax, which attention may round before it divides.

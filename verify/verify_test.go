@@ -26,7 +26,8 @@ func outputOf(t *testing.T, g *ops.Graph) *values {
 
 func TestBackwardModesAreDerivatives(t *testing.T) {
 	for _, backward := range []ops.PointwiseMode{
-		ops.ModeELUBwd, ops.ModeGELUTanhBwd, ops.ModeGELUBwd, ops.ModeReLUBwd, ops.ModeSigmoidBwd, ops.ModeSoftplusBwd, ops.ModeSwishBwd, ops.ModeTanhBwd,
+		ops.ModeELUBwd, ops.ModeGELUTanhBwd, ops.ModeGELUBwd, ops.ModeReLUBwd, ops.ModeSigmoidBwd, ops.ModeSoftplusBwd,
+		ops.ModeSwishBwd, ops.ModeTanhBwd,
 	} {
 		k := new(float32(0.75))
 		op := ops.PointwiseOp{Mode: backward, Slope: k, Upper: k, ELUAlpha: k, SwishBeta: k, SoftplusBeta: k}
@@ -34,7 +35,8 @@ func TestBackwardModesAreDerivatives(t *testing.T) {
 		op.Mode++
 		forward := define(&op).real
 		for _, x := range []float64{-3, -0.4, 0.2, 1.7} {
-			assert.InDelta(t, 3*(forward(x+1e-6, 0)-forward(x-1e-6, 0))/2e-6, derivative(3, x), 1e-7, "%v at %v", backward, x)
+			assert.InDelta(t, 3*(forward(x+1e-6, 0)-forward(x-1e-6, 0))/2e-6, derivative(3, x), 1e-7, "%v at %v",
+				backward, x)
 		}
 	}
 }
@@ -65,21 +67,26 @@ func TestBoundsCoverWhatLiesBetweenTheEnds(t *testing.T) {
 	assert.GreaterOrEqual(t, sin.apply(f32, within(0, 2*math.Pi), bounded{}).bound, 1.0)
 
 	// Left to right this is 0, but the two large factors may meet first.
-	assert.True(t, math.IsInf(fold(ops.ReduceMul, f32, []bounded{within(0, 0), within(1e30, 0), within(1e30, 0)}).bound, 1))
-	assert.Less(t, fold(ops.ReduceMul, f32, []bounded{within(0, 0), within(1e3, 0), within(1e3, 0)}).bound, 1e-20)
+	assert.True(t,
+		math.IsInf(reduceRow(ops.ReduceMul, f32, []bounded{within(0, 0), within(1e30, 0), within(1e30, 0)}).bound, 1))
+	assert.Less(t, reduceRow(ops.ReduceMul, f32, []bounded{within(0, 0), within(1e3, 0), within(1e3, 0)}).bound, 1e-20)
 }
 
 func TestDoubtSurvivesInfinities(t *testing.T) {
 	f32, inf, gelu := arithmetic{kind: tensor.F32}, math.Inf(1), functions[ops.ModeGELUTanhBwd]
 	dot := func(a arithmetic, x, y []bounded) bounded {
 		d := dots{arithmetic: a, bounds: true}
-		return d.dot(d.gather(0, len(x), func(k int) bounded { return x[k] }), d.gather(1, len(y), func(k int) bounded { return y[k] }))
+		return d.dot(d.gather(0, len(x), func(k int) bounded { return x[k] }),
+			d.gather(1, len(y), func(k int) bounded { return y[k] }))
 	}
-	assert.Equal(t, within(6, inf), dot(arithmetic{integerBits: 32}, []bounded{within(2, inf)}, []bounded{within(3, 0)}))
-	assert.Equal(t, within(0, inf), dot(f32, []bounded{within(3e38, 0), within(3e38, 0)}, []bounded{within(2, 0), within(-2, 0)}))
+	assert.Equal(t, within(6, inf),
+		dot(arithmetic{integerBits: 32}, []bounded{within(2, inf)}, []bounded{within(3, 0)}))
+	assert.Equal(t, within(0, inf),
+		dot(f32, []bounded{within(3e38, 0), within(3e38, 0)}, []bounded{within(2, 0), within(-2, 0)}))
 	assert.True(t, math.IsInf(gelu.apply(f32, within(inf, 0), within(-30, 0)).bound, 1))
 	reciprocal := functions[ops.ModeReciprocal]
-	assert.True(t, math.IsInf(reciprocal.apply(f32, within(1e-9, 1e-7).rounded(tensor.F4E2M1), bounded{}).bound, 1), "the zero may have either sign")
+	assert.True(t, math.IsInf(reciprocal.apply(f32, within(1e-9, 1e-7).rounded(tensor.F4E2M1), bounded{}).bound, 1),
+		"the zero may have either sign")
 	assert.Equal(t, within(inf, 0), reciprocal.apply(f32, within(1e-3, 1e-7).rounded(tensor.F4E2M1), bounded{}))
 	assert.Equal(t, within(inf, 0), gelu.apply(f32, within(inf, 0), within(1, 0)))
 }

@@ -28,7 +28,8 @@ type elements struct {
 
 func view[T any](e elements) []T { return unsafe.Slice((*T)(e.first), e.count) }
 
-// attribute says how one is set and got, if it can be. Getting writes what there is room for, and returns how many elements there are.
+// attribute says how one is set and got, if it can be. Getting writes what there is room for, and returns how many
+// elements there are.
 type attribute struct {
 	owner kind
 	kind  C.hipdnnBackendAttributeType_t
@@ -62,7 +63,9 @@ func parent(owner kind) attribute {
 }
 
 func workspace(owner kind) attribute {
-	return attribute{owner: owner, kind: C.HIPDNN_TYPE_INT64, get: getting(func(d *descriptor) []int64 { return []int64{int64(d.workspace)} })}
+	return attribute{owner: owner, kind: C.HIPDNN_TYPE_INT64, get: getting(func(d *descriptor) []int64 {
+		return []int64{int64(d.workspace)}
+	})}
 }
 
 func words(kind C.hipdnnBackendAttributeType_t, field func(d *descriptor) *[]uintptr) attribute {
@@ -97,9 +100,12 @@ var attributes = map[C.hipdnnBackendAttributeName_t]attribute{
 	},
 
 	C.HIPDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH: parent(heuristicKind),
-	C.HIPDNN_ATTR_ENGINEHEUR_RESULTS:         {owner: heuristicKind, kind: C.HIPDNN_TYPE_BACKEND_DESCRIPTOR, list: true, get: results},
+	C.HIPDNN_ATTR_ENGINEHEUR_RESULTS: {
+		owner: heuristicKind, kind: C.HIPDNN_TYPE_BACKEND_DESCRIPTOR, list: true, get: results,
+	},
 	C.HIPDNN_ATTR_ENGINEHEUR_MODE: {
-		owner: heuristicKind, kind: C.HIPDNN_TYPE_HEUR_MODE, get: getting(func(d *descriptor) []uint32 { return []uint32{uint32(*d.number)} }),
+		owner: heuristicKind, kind: C.HIPDNN_TYPE_HEUR_MODE,
+		get: getting(func(d *descriptor) []uint32 { return []uint32{uint32(*d.number)} }),
 		set: func(d *descriptor, from elements) error {
 			mode := view[uint32](from)[0]
 			if mode > C.HIPDNN_HEUR_MODE_B {
@@ -112,7 +118,8 @@ var attributes = map[C.hipdnnBackendAttributeName_t]attribute{
 
 	C.HIPDNN_ATTR_ENGINE_OPERATION_GRAPH: parent(engineKind),
 	C.HIPDNN_ATTR_ENGINE_GLOBAL_INDEX: {
-		owner: engineKind, kind: C.HIPDNN_TYPE_INT64, get: getting(func(d *descriptor) []int64 { return []int64{*d.number} }),
+		owner: engineKind, kind: C.HIPDNN_TYPE_INT64,
+		get: getting(func(d *descriptor) []int64 { return []int64{*d.number} }),
 		set: func(d *descriptor, from elements) error { d.number = new(view[int64](from)[0]); return nil },
 	},
 	C.HIPDNN_ATTR_KNOB_INFO_SERIALIZED_VALUE: {
@@ -125,18 +132,23 @@ var attributes = map[C.hipdnnBackendAttributeName_t]attribute{
 		}),
 	},
 
-	C.HIPDNN_ATTR_ENGINECFG_ENGINE:             parent(configKind),
-	C.HIPDNN_ATTR_ENGINECFG_WORKSPACE_SIZE:     workspace(configKind),
-	C.HIPDNN_ATTR_KNOB_CHOICE_SERIALIZED_VALUE: {owner: configKind, kind: C.HIPDNN_TYPE_FLATBUFFER_DATA_STRUCT_EXT, list: true, set: choices},
+	C.HIPDNN_ATTR_ENGINECFG_ENGINE:         parent(configKind),
+	C.HIPDNN_ATTR_ENGINECFG_WORKSPACE_SIZE: workspace(configKind),
+	C.HIPDNN_ATTR_KNOB_CHOICE_SERIALIZED_VALUE: {
+		owner: configKind, kind: C.HIPDNN_TYPE_FLATBUFFER_DATA_STRUCT_EXT, list: true, set: choices,
+	},
 
 	C.HIPDNN_ATTR_EXECUTION_PLAN_HANDLE:         handleOf(planKind),
 	C.HIPDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG:  parent(planKind),
 	C.HIPDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE: workspace(planKind),
 
-	C.HIPDNN_ATTR_VARIANT_PACK_UNIQUE_IDS:    words(C.HIPDNN_TYPE_INT64, func(d *descriptor) *[]uintptr { return &d.uids }),
-	C.HIPDNN_ATTR_VARIANT_PACK_DATA_POINTERS: words(C.HIPDNN_TYPE_VOID_PTR, func(d *descriptor) *[]uintptr { return &d.addresses }),
+	C.HIPDNN_ATTR_VARIANT_PACK_UNIQUE_IDS: words(C.HIPDNN_TYPE_INT64,
+		func(d *descriptor) *[]uintptr { return &d.uids }),
+	C.HIPDNN_ATTR_VARIANT_PACK_DATA_POINTERS: words(C.HIPDNN_TYPE_VOID_PTR,
+		func(d *descriptor) *[]uintptr { return &d.addresses }),
 	C.HIPDNN_ATTR_VARIANT_PACK_WORKSPACE: {
-		owner: packKind, kind: C.HIPDNN_TYPE_VOID_PTR, get: getting(func(d *descriptor) []uintptr { return []uintptr{d.scratch} }),
+		owner: packKind, kind: C.HIPDNN_TYPE_VOID_PTR,
+		get: getting(func(d *descriptor) []uintptr { return []uintptr{d.scratch} }),
 		set: func(d *descriptor, from elements) error { d.scratch = view[uintptr](from)[0]; return nil },
 	},
 }
@@ -198,7 +210,9 @@ func (d *descriptor) open() error {
 	return nil
 }
 
-func (d *descriptor) find(name C.hipdnnBackendAttributeName_t, kind C.hipdnnBackendAttributeType_t, e elements, setting bool) (attribute, error) {
+func (d *descriptor) find(
+	name C.hipdnnBackendAttributeName_t, kind C.hipdnnBackendAttributeType_t, e elements, setting bool,
+) (attribute, error) {
 	const most = 1 << 24
 	a := attributes[name]
 	switch {
@@ -219,7 +233,10 @@ func (d *descriptor) find(name C.hipdnnBackendAttributeName_t, kind C.hipdnnBack
 }
 
 //export hipdnnBackendSetAttribute
-func hipdnnBackendSetAttribute(given C.hipdnnBackendDescriptor_t, name C.hipdnnBackendAttributeName_t, kind C.hipdnnBackendAttributeType_t, count C.int64_t, first C.const_pointer) status {
+func hipdnnBackendSetAttribute(
+	given C.hipdnnBackendDescriptor_t, name C.hipdnnBackendAttributeName_t, kind C.hipdnnBackendAttributeType_t,
+	count C.int64_t, first C.const_pointer,
+) status {
 	return withDescriptor("hipdnnBackendSetAttribute", given, func(d *descriptor) error {
 		from := elements{unsafe.Pointer(first), int(count)}
 		a, err := d.find(name, kind, from, true)
@@ -231,7 +248,10 @@ func hipdnnBackendSetAttribute(given C.hipdnnBackendDescriptor_t, name C.hipdnnB
 }
 
 //export hipdnnBackendGetAttribute
-func hipdnnBackendGetAttribute(given C.hipdnnBackendDescriptor_t, name C.hipdnnBackendAttributeName_t, kind C.hipdnnBackendAttributeType_t, room C.int64_t, count *C.int64_t, first unsafe.Pointer) status {
+func hipdnnBackendGetAttribute(
+	given C.hipdnnBackendDescriptor_t, name C.hipdnnBackendAttributeName_t, kind C.hipdnnBackendAttributeType_t,
+	room C.int64_t, count *C.int64_t, first unsafe.Pointer,
+) status {
 	return withDescriptor("hipdnnBackendGetAttribute", given, func(d *descriptor) error {
 		to := elements{first, int(room)}
 		a, err := d.find(name, kind, to, false)

@@ -45,7 +45,8 @@ const (
 )
 
 var kindNames = map[kind]string{
-	graphKind: "graph", heuristicKind: "heuristic", engineKind: "engine", configKind: "configuration", planKind: "plan", packKind: "variant pack",
+	graphKind: "graph", heuristicKind: "heuristic", engineKind: "engine", configKind: "configuration", planKind: "plan",
+	packKind: "variant pack",
 }
 
 // descriptor holds the fields of every kind. Once it is finalized, only its texts change.
@@ -92,7 +93,9 @@ func ready(number uintptr, want kind) (*descriptor, error) {
 }
 
 // withDescriptor runs an entry point that may change one.
-func withDescriptor(name string, given C.hipdnnBackendDescriptor_t, body func(*descriptor) error, args ...uintptr) status {
+func withDescriptor(
+	name string, given C.hipdnnBackendDescriptor_t, body func(*descriptor) error, args ...uintptr,
+) status {
 	return guard(name, func() error {
 		d, err := descriptors.Get(cabi.Number(given))
 		if err != nil {
@@ -151,18 +154,22 @@ func (d *descriptor) finalize() (err error) {
 	case configKind:
 		d.workspace, err = d.parent.engines[0].Workspace(g.graph, device, d.settings)
 	case planKind:
-		if d.plan, err = d.parent.parent.engines[0].Build(context.Background(), g.graph, device, d.parent.settings); err == nil {
+		if d.plan, err = d.parent.parent.engines[0].Build(context.Background(), g.graph, device,
+			d.parent.settings); err == nil {
 			d.workspace = d.plan.WorkspaceBytes()
 		}
 	}
 	return err
 }
 
-var parentKinds = map[kind]kind{heuristicKind: graphKind, engineKind: graphKind, configKind: engineKind, planKind: configKind}
+var parentKinds = map[kind]kind{
+	heuristicKind: graphKind, engineKind: graphKind, configKind: engineKind, planKind: configKind,
+}
 
 func (d *descriptor) finalizePack() error {
 	if len(d.uids) != len(d.addresses) || len(d.uids) == 0 {
-		return badParam("the variant pack has %d uids and %d pointers; it needs as many of each, and some", len(d.uids), len(d.addresses))
+		return badParam("the variant pack has %d uids and %d pointers; it needs as many of each, and some",
+			len(d.uids), len(d.addresses))
 	}
 	if len(slices.Compact(slices.Sorted(slices.Values(d.uids)))) < len(d.uids) {
 		return badParam("the variant pack has a uid twice")
@@ -174,7 +181,9 @@ func (d *descriptor) finalizePack() error {
 }
 
 //export hipdnnBackendCreateAndDeserializeGraph_ext
-func hipdnnBackendCreateAndDeserializeGraph_ext(to *C.hipdnnBackendDescriptor_t, data *C.const_byte, size C.size_t) status {
+func hipdnnBackendCreateAndDeserializeGraph_ext(
+	to *C.hipdnnBackendDescriptor_t, data *C.const_byte, size C.size_t,
+) status {
 	return guard("hipdnnBackendCreateAndDeserializeGraph_ext", func() error {
 		if to == nil || data == nil {
 			return cabi.Null("the result or the graph")
@@ -195,7 +204,9 @@ func hipdnnBackendCreateDescriptor(k C.hipdnnBackendDescriptorType_t, to *C.hipd
 		if to == nil {
 			return cabi.Null("the result")
 		} else if kindNames[k] == "" || k == graphKind {
-			return fail(C.HIPDNN_STATUS_NOT_SUPPORTED, "descriptors of type %d are not supported; graphs come from hipdnnBackendCreateAndDeserializeGraph_ext", k)
+			return fail(C.HIPDNN_STATUS_NOT_SUPPORTED,
+				"descriptors of type %d are not supported; graphs come from hipdnnBackendCreateAndDeserializeGraph_ext",
+				k)
 		}
 		cabi.Add(descriptors, &descriptor{kind: k, settings: knob.Settings{}}, to)
 		return nil

@@ -59,7 +59,8 @@ func statusOf(err error, otherwise status) status {
 		return C.HIPDNN_STATUS_BAD_PARAM_STREAM_MISMATCH
 	case isAny(engine.ErrPlugin):
 		return C.HIPDNN_STATUS_PLUGIN_ERROR
-	case isAny(cabi.ErrStale, knob.ErrInvalid, engine.ErrUnknown, ops.ErrInvalid, ops.ErrShape, runtime.ErrBuffer, runtime.ErrClosed, runtime.ErrUnknownDevice):
+	case isAny(cabi.ErrStale, knob.ErrInvalid, engine.ErrUnknown, ops.ErrInvalid, ops.ErrShape, runtime.ErrBuffer,
+		runtime.ErrClosed, runtime.ErrUnknownDevice):
 		return C.HIPDNN_STATUS_BAD_PARAM
 	case isAny(ops.ErrUnsupported, jit.ErrMissing, jit.ErrBackend, target.ErrUnknown, runtime.ErrNoDevice):
 		return C.HIPDNN_STATUS_NOT_SUPPORTED
@@ -215,7 +216,9 @@ func hipdnnGetLoadedEnginePluginPaths_ext(h C.hipdnnHandle_t, count *C.size_t, t
 				paths, longest = append(paths, path), max(longest, len(path)+1)
 			}
 		}
-		if to != nil && (*count < C.size_t(len(paths)) || *room < C.size_t(longest) || slices.Contains(unsafe.Slice(to, len(paths)), nil)) {
+		if to != nil &&
+			(*count < C.size_t(len(paths)) || *room < C.size_t(longest) ||
+				slices.Contains(unsafe.Slice(to, len(paths)), nil)) {
 			return badParam("there must be room for %d paths of %d bytes", len(paths), longest)
 		}
 		for i := 0; to != nil && i < len(paths); i++ {
@@ -227,8 +230,10 @@ func hipdnnGetLoadedEnginePluginPaths_ext(h C.hipdnnHandle_t, count *C.size_t, t
 }
 
 var statusNames = sync.OnceValue(func() (all []*C.char) {
-	for name := range strings.FieldsSeq(`SUCCESS NOT_INITIALIZED BAD_PARAM BAD_PARAM_NULL_POINTER BAD_PARAM_NOT_FINALIZED BAD_PARAM_OUT_OF_BOUND
-		BAD_PARAM_SIZE_INSUFFICIENT BAD_PARAM_STREAM_MISMATCH NOT_SUPPORTED INTERNAL_ERROR ALLOC_FAILED INTERNAL_ERROR_HOST_ALLOCATION_FAILED
+	for name := range strings.FieldsSeq(
+		`SUCCESS NOT_INITIALIZED BAD_PARAM BAD_PARAM_NULL_POINTER BAD_PARAM_NOT_FINALIZED BAD_PARAM_OUT_OF_BOUND
+		BAD_PARAM_SIZE_INSUFFICIENT BAD_PARAM_STREAM_MISMATCH NOT_SUPPORTED INTERNAL_ERROR
+		ALLOC_FAILED INTERNAL_ERROR_HOST_ALLOCATION_FAILED
 		INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED EXECUTION_FAILED PLUGIN_ERROR UNKNOWN`) {
 		all = append(all, C.CString("HIPDNN_STATUS_"+name))
 	}
@@ -242,7 +247,8 @@ func hipdnnGetErrorString(s status) C.const_text {
 
 //export hipdnnPeekLastErrorString_ext
 func hipdnnPeekLastErrorString_ext(to *C.char, room C.size_t) {
-	cabi.CopyText(unsafe.Pointer(to), int(min(room, C.HIPDNN_ERROR_STRING_MAX_LENGTH)), C.GoString((*C.char)(cabi.LastError())))
+	cabi.CopyText(unsafe.Pointer(to), int(min(room, C.HIPDNN_ERROR_STRING_MAX_LENGTH)),
+		C.GoString((*C.char)(cabi.LastError())))
 }
 
 //export hipdnnGetLastErrorString

@@ -252,7 +252,9 @@ func hipdnnEnginePluginSetStream(h C.hipdnnEnginePluginHandle_t, stream C.hipStr
 }
 
 //export hipdnnEnginePluginGetApplicableEngineIds
-func hipdnnEnginePluginGetApplicableEngineIds(h C.hipdnnEnginePluginHandle_t, graph *C.const_data, ids *C.int64_t, room C.uint32_t, count *C.uint32_t) status {
+func hipdnnEnginePluginGetApplicableEngineIds(
+	h C.hipdnnEnginePluginHandle_t, graph *C.const_data, ids *C.int64_t, room C.uint32_t, count *C.uint32_t,
+) status {
 	return withHandle("hipdnnEnginePluginGetApplicableEngineIds", h, func(h *handle) error {
 		g, err := graphOf(graph)
 		if errors.Is(err, cabi.ErrNull) {
@@ -268,7 +270,9 @@ func hipdnnEnginePluginGetApplicableEngineIds(h C.hipdnnEnginePluginHandle_t, gr
 }
 
 //export hipdnnEnginePluginGetEngineDetails
-func hipdnnEnginePluginGetEngineDetails(h C.hipdnnEnginePluginHandle_t, id C.int64_t, graph *C.const_data, to *C.hipdnnPluginConstData_t) status {
+func hipdnnEnginePluginGetEngineDetails(
+	h C.hipdnnEnginePluginHandle_t, id C.int64_t, graph *C.const_data, to *C.hipdnnPluginConstData_t,
+) status {
 	return withHandle("hipdnnEnginePluginGetEngineDetails", h, func(h *handle) error {
 		g, err := graphOf(graph)
 		if err = errors.Join(err, checkEngine(int64(id)), give(to, C.hipdnnPluginConstData_t{})); err != nil {
@@ -293,7 +297,9 @@ func hipdnnEnginePluginDestroyEngineDetails(h C.hipdnnEnginePluginHandle_t, deta
 }
 
 //export hipdnnEnginePluginGetWorkspaceSize
-func hipdnnEnginePluginGetWorkspaceSize(h C.hipdnnEnginePluginHandle_t, config, graph *C.const_data, to *C.size_t) status {
+func hipdnnEnginePluginGetWorkspaceSize(
+	h C.hipdnnEnginePluginHandle_t, config, graph *C.const_data, to *C.size_t,
+) status {
 	return withHandle("hipdnnEnginePluginGetWorkspaceSize", h, func(h *handle) error {
 		g, settings, err := request(config, graph)
 		device, unusable := h.device()
@@ -306,7 +312,9 @@ func hipdnnEnginePluginGetWorkspaceSize(h C.hipdnnEnginePluginHandle_t, config, 
 }
 
 //export hipdnnEnginePluginCreateExecutionContext
-func hipdnnEnginePluginCreateExecutionContext(h C.hipdnnEnginePluginHandle_t, config, graph *C.const_data, to *C.hipdnnEnginePluginExecutionContext_t) status {
+func hipdnnEnginePluginCreateExecutionContext(
+	h C.hipdnnEnginePluginHandle_t, config, graph *C.const_data, to *C.hipdnnEnginePluginExecutionContext_t,
+) status {
 	return withHandle("hipdnnEnginePluginCreateExecutionContext", h, func(h *handle) error {
 		g, settings, err := request(config, graph)
 		device, unusable := h.device()
@@ -322,7 +330,9 @@ func hipdnnEnginePluginCreateExecutionContext(h C.hipdnnEnginePluginHandle_t, co
 }
 
 //export hipdnnEnginePluginDestroyExecutionContext
-func hipdnnEnginePluginDestroyExecutionContext(h C.hipdnnEnginePluginHandle_t, c C.hipdnnEnginePluginExecutionContext_t) status {
+func hipdnnEnginePluginDestroyExecutionContext(
+	h C.hipdnnEnginePluginHandle_t, c C.hipdnnEnginePluginExecutionContext_t,
+) status {
 	return withHandle("hipdnnEnginePluginDestroyExecutionContext", h, func(*handle) error {
 		p, err := contexts.Remove(cabi.Number(c))
 		if err != nil {
@@ -333,7 +343,9 @@ func hipdnnEnginePluginDestroyExecutionContext(h C.hipdnnEnginePluginHandle_t, c
 }
 
 //export hipdnnEnginePluginGetWorkspaceSizeFromExecutionContext
-func hipdnnEnginePluginGetWorkspaceSizeFromExecutionContext(h C.hipdnnEnginePluginHandle_t, c C.hipdnnEnginePluginExecutionContext_t, to *C.size_t) status {
+func hipdnnEnginePluginGetWorkspaceSizeFromExecutionContext(
+	h C.hipdnnEnginePluginHandle_t, c C.hipdnnEnginePluginExecutionContext_t, to *C.size_t,
+) status {
 	return withHandle("hipdnnEnginePluginGetWorkspaceSizeFromExecutionContext", h, func(*handle) error {
 		p, err := contexts.Get(cabi.Number(c))
 		if err != nil {
@@ -344,7 +356,10 @@ func hipdnnEnginePluginGetWorkspaceSizeFromExecutionContext(h C.hipdnnEnginePlug
 }
 
 //export hipdnnEnginePluginExecuteOpGraph
-func hipdnnEnginePluginExecuteOpGraph(h C.hipdnnEnginePluginHandle_t, c C.hipdnnEnginePluginExecutionContext_t, workspace unsafe.Pointer, buffers *C.const_buffer, count C.uint32_t) status {
+func hipdnnEnginePluginExecuteOpGraph(
+	h C.hipdnnEnginePluginHandle_t, c C.hipdnnEnginePluginExecutionContext_t, workspace unsafe.Pointer,
+	buffers *C.const_buffer, count C.uint32_t,
+) status {
 	return withHandle("hipdnnEnginePluginExecuteOpGraph", h, func(h *handle) error {
 		p, err := contexts.Get(cabi.Number(c))
 		if err != nil {

@@ -6,113 +6,123 @@
 static int failures, logged;
 
 static void expect(int line, hipdnnStatus_t got, hipdnnStatus_t want, const char* words) {
-	char message[HIPDNN_ERROR_STRING_MAX_LENGTH];
-	hipdnnGetLastErrorString(message, sizeof message);
-	if (got != want || !strstr(message, words) || (!want && *message)) failures++, printf("line %d: %s: %s\n", line, hipdnnGetErrorString(got), message);
+  char message[HIPDNN_ERROR_STRING_MAX_LENGTH];
+  hipdnnGetLastErrorString(message, sizeof message);
+  if (got != want || !strstr(message, words) || (!want && *message))
+    failures++, printf("line %d: %s: %s\n", line, hipdnnGetErrorString(got), message);
 }
 #define FAILS(call, status, words) expect(__LINE__, call, HIPDNN_STATUS_##status, words)
 #define OK(call) FAILS(call, SUCCESS, "")
-#define HOLDS(condition) expect(__LINE__, (condition) ? HIPDNN_STATUS_SUCCESS : HIPDNN_STATUS_INTERNAL_ERROR, HIPDNN_STATUS_SUCCESS, "")
+#define HOLDS(condition) \
+  expect(__LINE__, (condition) ? HIPDNN_STATUS_SUCCESS : HIPDNN_STATUS_INTERNAL_ERROR, HIPDNN_STATUS_SUCCESS, "")
 #define SET(d, name, type, ...) hipdnnBackendSetAttribute(d, HIPDNN_ATTR_##name, HIPDNN_TYPE_##type, __VA_ARGS__)
 #define GET(d, name, type, ...) hipdnnBackendGetAttribute(d, HIPDNN_ATTR_##name, HIPDNN_TYPE_##type, __VA_ARGS__)
 
 typedef hipdnnBackendDescriptor_t descriptor;
 
 static descriptor create(hipdnnBackendDescriptorType_t type) {
-	descriptor made = NULL;
-	OK(hipdnnBackendCreateDescriptor(type, &made));
-	return made;
+  descriptor made = NULL;
+  OK(hipdnnBackendCreateDescriptor(type, &made));
+  return made;
 }
 
-static void hear(hipdnnSeverity_t severity, const char* text) { logged += severity == HIPDNN_SEV_INFO && !strcmp(text, "plugin: the sum is 100% ready"); }
+static void hear(hipdnnSeverity_t severity, const char* text) {
+  logged += severity == HIPDNN_SEV_INFO && !strcmp(text, "plugin: the sum is 100% ready");
+}
 
 static void run(hipdnnHandle_t handle, descriptor config) {
-	_Alignas(16) float a[] = {1, 2, 3, 4}, b[] = {10, 20, 30, 40}, c[4] = {0};
-	const int64_t uids[] = {3, 1, 2};
-	void* const pointers[] = {c, a, b};
-	descriptor plan = create(HIPDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR), pack = create(HIPDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-	FAILS(SET(plan, EXECUTION_PLAN_ENGINE_CONFIG, BACKEND_DESCRIPTOR, 1, &config), BAD_PARAM_NOT_FINALIZED, "configuration");
-	OK(hipdnnBackendFinalize(config));
-	OK(SET(plan, EXECUTION_PLAN_ENGINE_CONFIG, BACKEND_DESCRIPTOR, 1, &config));
-	OK(hipdnnBackendDestroyDescriptor(config));
-	FAILS(hipdnnBackendExecute(handle, plan, pack), BAD_PARAM_NOT_FINALIZED, "plan");
-	OK(hipdnnBackendFinalize(plan));
-	OK(SET(pack, VARIANT_PACK_UNIQUE_IDS, INT64, 3, uids));
-	OK(SET(pack, VARIANT_PACK_DATA_POINTERS, VOID_PTR, 2, pointers));
-	FAILS(hipdnnBackendFinalize(pack), BAD_PARAM, "3 uids and 2 pointers");
-	OK(SET(pack, VARIANT_PACK_DATA_POINTERS, VOID_PTR, 3, pointers));
-	OK(hipdnnBackendFinalize(pack));
-	FAILS(hipdnnBackendExecute(handle, pack, plan), BAD_PARAM, "variant pack");
-	OK(hipdnnBackendExecute(handle, plan, pack));
-	HOLDS(c[0] == 11 && c[3] == 44);
-	const hipdnnStatus_t missing = hipdnnExecute_go(plan, NULL, NULL, &(hipdnnPluginDeviceBuffer_t){1, a}, 1);
-	expect(__LINE__, missing, logged ? HIPDNN_STATUS_PLUGIN_ERROR : HIPDNN_STATUS_BAD_PARAM, logged ? "it needs tensors[0]" : "uid is 2");
-	OK(hipdnnBackendDestroyDescriptor(plan));
-	FAILS(hipdnnBackendExecute(handle, plan, pack), BAD_PARAM, "destroyed");
-	FAILS(hipdnnBackendDestroyDescriptor(plan), BAD_PARAM, "destroyed");
-	logged = 0;
+  _Alignas(16) float a[] = {1, 2, 3, 4}, b[] = {10, 20, 30, 40}, c[4] = {0};
+  const int64_t uids[] = {3, 1, 2};
+  void* const pointers[] = {c, a, b};
+  descriptor plan = create(HIPDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR),
+             pack = create(HIPDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  FAILS(SET(plan, EXECUTION_PLAN_ENGINE_CONFIG, BACKEND_DESCRIPTOR, 1, &config), BAD_PARAM_NOT_FINALIZED,
+        "configuration");
+  OK(hipdnnBackendFinalize(config));
+  OK(SET(plan, EXECUTION_PLAN_ENGINE_CONFIG, BACKEND_DESCRIPTOR, 1, &config));
+  OK(hipdnnBackendDestroyDescriptor(config));
+  FAILS(hipdnnBackendExecute(handle, plan, pack), BAD_PARAM_NOT_FINALIZED, "plan");
+  OK(hipdnnBackendFinalize(plan));
+  OK(SET(pack, VARIANT_PACK_UNIQUE_IDS, INT64, 3, uids));
+  OK(SET(pack, VARIANT_PACK_DATA_POINTERS, VOID_PTR, 2, pointers));
+  FAILS(hipdnnBackendFinalize(pack), BAD_PARAM, "3 uids and 2 pointers");
+  OK(SET(pack, VARIANT_PACK_DATA_POINTERS, VOID_PTR, 3, pointers));
+  OK(hipdnnBackendFinalize(pack));
+  FAILS(hipdnnBackendExecute(handle, pack, plan), BAD_PARAM, "variant pack");
+  OK(hipdnnBackendExecute(handle, plan, pack));
+  HOLDS(c[0] == 11 && c[3] == 44);
+  const hipdnnStatus_t missing = hipdnnExecute_go(plan, NULL, NULL, &(hipdnnPluginDeviceBuffer_t){1, a}, 1);
+  expect(__LINE__, missing, logged ? HIPDNN_STATUS_PLUGIN_ERROR : HIPDNN_STATUS_BAD_PARAM,
+         logged ? "it needs tensors[0]" : "uid is 2");
+  OK(hipdnnBackendDestroyDescriptor(plan));
+  FAILS(hipdnnBackendExecute(handle, plan, pack), BAD_PARAM, "destroyed");
+  FAILS(hipdnnBackendDestroyDescriptor(plan), BAD_PARAM, "destroyed");
+  logged = 0;
 }
 
 int main(int argc, char** argv) {
-	uint8_t text[4096];
-	const size_t size = argc == 3 ? fread(text, 1, sizeof text, fopen(argv[1], "rb")) : 0;
-	hipdnnHandle_t handle;
-	descriptor graph, engine, configs[4];
-	int64_t count, id;
-	size_t paths, room;
-	OK(hipdnnSetLogCallback_go(hear, HIPDNN_SEV_INFO));
-	OK(hipdnnSetEnginePluginPaths_ext(2, (const char*[]){"no_such_plugin", argv[2]}, HIPDNN_PLUGIN_LOADING_ABSOLUTE));
-	FAILS(hipdnnCreate(NULL), BAD_PARAM_NULL_POINTER, "null");
-	FAILS(hipdnnCreateOnDevice_go(&handle, "abacus"), BAD_PARAM, "abacus");
-	OK(hipdnnCreateOnDevice_go(&handle, "host"));
-	FAILS(hipdnnSetEnginePluginPaths_ext(0, NULL, HIPDNN_PLUGIN_LOADING_ADDITIVE), NOT_SUPPORTED, "handle");
-	OK(hipdnnGetLoadedEnginePluginPaths_ext(handle, &paths, NULL, &room));
-	HOLDS(paths == 1 && room == strlen(argv[2]) + 1);
+  uint8_t text[4096];
+  const size_t size = argc == 3 ? fread(text, 1, sizeof text, fopen(argv[1], "rb")) : 0;
+  hipdnnHandle_t handle;
+  descriptor graph, engine, configs[4];
+  int64_t count, id;
+  size_t paths, room;
+  OK(hipdnnSetLogCallback_go(hear, HIPDNN_SEV_INFO));
+  OK(hipdnnSetEnginePluginPaths_ext(2, (const char*[]){"no_such_plugin", argv[2]}, HIPDNN_PLUGIN_LOADING_ABSOLUTE));
+  FAILS(hipdnnCreate(NULL), BAD_PARAM_NULL_POINTER, "null");
+  FAILS(hipdnnCreateOnDevice_go(&handle, "abacus"), BAD_PARAM, "abacus");
+  OK(hipdnnCreateOnDevice_go(&handle, "host"));
+  FAILS(hipdnnSetEnginePluginPaths_ext(0, NULL, HIPDNN_PLUGIN_LOADING_ADDITIVE), NOT_SUPPORTED, "handle");
+  OK(hipdnnGetLoadedEnginePluginPaths_ext(handle, &paths, NULL, &room));
+  HOLDS(paths == 1 && room == strlen(argv[2]) + 1);
 
-	FAILS(hipdnnBackendCreateAndDeserializeGraph_ext(&graph, text, size / 2), BAD_PARAM, "JSON");
-	FAILS(hipdnnBackendCreateDescriptor((hipdnnBackendDescriptorType_t)14, &graph), NOT_SUPPORTED, "14");
-	OK(hipdnnBackendCreateAndDeserializeGraph_ext(&graph, text, size));
-	FAILS(hipdnnBackendFinalize(graph), BAD_PARAM, "handle is not set");
-	FAILS(hipdnnBackendFinalize(NULL), BAD_PARAM_NULL_POINTER, "descriptor");
-	FAILS(hipdnnBackendFinalize((descriptor)handle), BAD_PARAM, "never created");
-	FAILS(SET(graph, OPERATIONGRAPH_HANDLE, INT64, 1, &handle), BAD_PARAM, "type");
-	FAILS(SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, 2, &handle), BAD_PARAM, "2 elements");
-	FAILS(SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, -1, &handle), BAD_PARAM, "-1 elements");
-	FAILS(SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, 1, NULL), BAD_PARAM_NULL_POINTER, "elements");
-	FAILS(SET(graph, ENGINE_GLOBAL_INDEX, INT64, 1, &id), NOT_SUPPORTED, "1001");
-	OK(SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, 1, &handle));
-	OK(hipdnnBackendFinalize(graph));
-	FAILS(hipdnnBackendFinalize(graph), BAD_PARAM, "already");
-	FAILS(SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, 1, &handle), NOT_INITIALIZED, "finalized");
+  FAILS(hipdnnBackendCreateAndDeserializeGraph_ext(&graph, text, size / 2), BAD_PARAM, "JSON");
+  FAILS(hipdnnBackendCreateDescriptor((hipdnnBackendDescriptorType_t)14, &graph), NOT_SUPPORTED, "14");
+  OK(hipdnnBackendCreateAndDeserializeGraph_ext(&graph, text, size));
+  FAILS(hipdnnBackendFinalize(graph), BAD_PARAM, "handle is not set");
+  FAILS(hipdnnBackendFinalize(NULL), BAD_PARAM_NULL_POINTER, "descriptor");
+  FAILS(hipdnnBackendFinalize((descriptor)handle), BAD_PARAM, "never created");
+  FAILS(SET(graph, OPERATIONGRAPH_HANDLE, INT64, 1, &handle), BAD_PARAM, "type");
+  FAILS(SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, 2, &handle), BAD_PARAM, "2 elements");
+  FAILS(SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, -1, &handle), BAD_PARAM, "-1 elements");
+  FAILS(SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, 1, NULL), BAD_PARAM_NULL_POINTER, "elements");
+  FAILS(SET(graph, ENGINE_GLOBAL_INDEX, INT64, 1, &id), NOT_SUPPORTED, "1001");
+  OK(SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, 1, &handle));
+  OK(hipdnnBackendFinalize(graph));
+  FAILS(hipdnnBackendFinalize(graph), BAD_PARAM, "already");
+  FAILS(SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, 1, &handle), NOT_INITIALIZED, "finalized");
 
-	descriptor heuristic = create(HIPDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-	OK(SET(heuristic, ENGINEHEUR_OPERATION_GRAPH, BACKEND_DESCRIPTOR, 1, &graph));
-	FAILS(hipdnnBackendFinalize(heuristic), BAD_PARAM, "mode");
-	OK(SET(heuristic, ENGINEHEUR_MODE, HEUR_MODE, 1, &(hipdnnBackendHeurMode_t){HIPDNN_HEUR_MODE_FALLBACK}));
-	FAILS(GET(heuristic, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 0, &count, NULL), NOT_INITIALIZED, "not finalized");
-	OK(hipdnnBackendFinalize(heuristic));
-	for (int i = 0; i < 4; i++) configs[i] = create(HIPDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-	OK(GET(heuristic, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 4, &count, configs));
-	HOLDS(count == 3); // the compiler, the plugin and the reference
-	FAILS(hipdnnSetKnob_go(configs[0], "hipdnn_go.fusion", "2"), BAD_PARAM, "from 0 up to 1");
-	FAILS(hipdnnSetKnob_go(configs[1], "hipdnn_go.fusion", "1"), BAD_PARAM, "has no");
-	FAILS(SET(configs[0], KNOB_CHOICE_SERIALIZED_VALUE, FLATBUFFER_DATA_STRUCT_EXT, 1, &(hipdnnBackendFlatbufferData_t){text, 16}), BAD_PARAM, "damaged");
-	for (int i = 0; i < 3; i++) run(handle, configs[i]);
+  descriptor heuristic = create(HIPDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+  OK(SET(heuristic, ENGINEHEUR_OPERATION_GRAPH, BACKEND_DESCRIPTOR, 1, &graph));
+  FAILS(hipdnnBackendFinalize(heuristic), BAD_PARAM, "mode");
+  OK(SET(heuristic, ENGINEHEUR_MODE, HEUR_MODE, 1, &(hipdnnBackendHeurMode_t){HIPDNN_HEUR_MODE_FALLBACK}));
+  FAILS(GET(heuristic, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 0, &count, NULL), NOT_INITIALIZED, "not finalized");
+  OK(hipdnnBackendFinalize(heuristic));
+  for (int i = 0; i < 4; i++) configs[i] = create(HIPDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+  OK(GET(heuristic, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 4, &count, configs));
+  HOLDS(count == 3);  // the compiler, the plugin and the reference
+  FAILS(hipdnnSetKnob_go(configs[0], "hipdnn_go.fusion", "2"), BAD_PARAM, "from 0 up to 1");
+  FAILS(hipdnnSetKnob_go(configs[1], "hipdnn_go.fusion", "1"), BAD_PARAM, "has no");
+  FAILS(SET(configs[0], KNOB_CHOICE_SERIALIZED_VALUE, FLATBUFFER_DATA_STRUCT_EXT, 1,
+            &(hipdnnBackendFlatbufferData_t){text, 16}),
+        BAD_PARAM, "damaged");
+  for (int i = 0; i < 3; i++) run(handle, configs[i]);
 
-	hipdnnBackendFlatbufferData_t knobs[8];
-	engine = create(HIPDNN_BACKEND_ENGINE_DESCRIPTOR);
-	OK(SET(engine, ENGINE_OPERATION_GRAPH, BACKEND_DESCRIPTOR, 1, &graph));
-	OK(SET(engine, ENGINE_GLOBAL_INDEX, INT64, 1, &(int64_t){7}));
-	FAILS(hipdnnBackendFinalize(engine), BAD_PARAM, "unknown engine");
-	OK(GET(heuristic, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 1, NULL, &configs[3]));
-	OK(hipdnnBackendFinalize(configs[3]));
-	OK(GET(configs[3], ENGINECFG_ENGINE, BACKEND_DESCRIPTOR, 1, NULL, &engine));
-	OK(GET(engine, KNOB_INFO_SERIALIZED_VALUE, FLATBUFFER_DATA_STRUCT_EXT, 8, &count, knobs));
-	HOLDS(count == 8 && knobs[3].size > 100);
+  hipdnnBackendFlatbufferData_t knobs[8];
+  engine = create(HIPDNN_BACKEND_ENGINE_DESCRIPTOR);
+  OK(SET(engine, ENGINE_OPERATION_GRAPH, BACKEND_DESCRIPTOR, 1, &graph));
+  OK(SET(engine, ENGINE_GLOBAL_INDEX, INT64, 1, &(int64_t){7}));
+  FAILS(hipdnnBackendFinalize(engine), BAD_PARAM, "unknown engine");
+  OK(GET(heuristic, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 1, NULL, &configs[3]));
+  OK(hipdnnBackendFinalize(configs[3]));
+  OK(GET(configs[3], ENGINECFG_ENGINE, BACKEND_DESCRIPTOR, 1, NULL, &engine));
+  OK(GET(engine, KNOB_INFO_SERIALIZED_VALUE, FLATBUFFER_DATA_STRUCT_EXT, 8, &count, knobs));
+  HOLDS(count == 8 && knobs[3].size > 100);
 
-	OK(hipdnnDestroy(handle));
-	FAILS(hipdnnSetStream(handle, NULL), BAD_PARAM, "destroyed");
-	FAILS(hipdnnDestroy(NULL), BAD_PARAM_NULL_POINTER, "handle");
-	HOLDS(!strcmp(hipdnnGetErrorString(HIPDNN_STATUS_PLUGIN_ERROR), "HIPDNN_STATUS_PLUGIN_ERROR") && strstr(hipdnnGetErrorString((hipdnnStatus_t)-1), "UNKNOWN"));
-	return failures;
+  OK(hipdnnDestroy(handle));
+  FAILS(hipdnnSetStream(handle, NULL), BAD_PARAM, "destroyed");
+  FAILS(hipdnnDestroy(NULL), BAD_PARAM_NULL_POINTER, "handle");
+  HOLDS(!strcmp(hipdnnGetErrorString(HIPDNN_STATUS_PLUGIN_ERROR), "HIPDNN_STATUS_PLUGIN_ERROR") &&
+        strstr(hipdnnGetErrorString((hipdnnStatus_t)-1), "UNKNOWN"));
+  return failures;
 }

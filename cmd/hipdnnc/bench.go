@@ -38,7 +38,8 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 	}
 	var flags runFlags
 	flags.add(c, "")
-	check := c.Flags().Bool("verify", true, "check each graph first; for a large one that takes far longer than timing it")
+	check := c.Flags().Bool("verify", true,
+		"check each graph first; for a large one that takes far longer than timing it")
 	tune := c.Flags().Bool("tune", false, "tune each graph first, as the command tune does")
 	asJSON := c.Flags().Bool("json", false, "print JSON")
 	c.RunE = func(c *cobra.Command, args []string) error {
@@ -57,7 +58,10 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 			}
 			start := time.Now()
 			return flags.withCode(c, in, func(p *runtime.Executable) error {
-				t := timing{Name: baseName(strings.TrimSuffix(path, in.label)) + in.label, Device: p.Device().Name, Launches: len(p.Plan().Launches), CompileMS: time.Since(start).Seconds() * 1e3}
+				t := timing{
+					Name: baseName(strings.TrimSuffix(path, in.label)) + in.label, Device: p.Device().Name,
+					Launches: len(p.Plan().Launches), CompileMS: time.Since(start).Seconds() * 1e3,
+				}
 				done := progress(c, "checking and timing "+path)
 				err := t.measure(c, in.graph, p, flags.seed, *check)
 				done()

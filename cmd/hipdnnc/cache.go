@@ -15,7 +15,8 @@ func cacheCommand() *cobra.Command {
 		Short: "Show or clear the cache of compiled code",
 		Long: `Show the cache's folder, contents and size limit, or delete its entries.
 
-HIPDNN_CACHE_DIR sets the folder and HIPDNN_CACHE_SIZE the limit. Clearing is safe while programs run, and keeps the tuning record.`,
+HIPDNN_CACHE_DIR sets the folder and HIPDNN_CACHE_SIZE the limit. Clearing is safe while programs
+run, and keeps the tuning record.`,
 		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
 		ValidArgs: []string{"show", "clear"},
 	}
@@ -38,9 +39,12 @@ HIPDNN_CACHE_DIR sets the folder and HIPDNN_CACHE_SIZE the limit. Clearing is sa
 		if err != nil {
 			return err
 		} else if *asJSON {
-			return printJSON(c, map[string]any{"version": 1, "folder": dir, "entries": entries, "bytes": bytes, "limit_bytes": most})
+			return printJSON(c, map[string]any{
+				"version": 1, "folder": dir, "entries": entries, "bytes": bytes, "limit_bytes": most,
+			})
 		}
-		fmt.Fprintf(c.OutOrStdout(), "folder   %s\nentries  %d\nsize     %s\nlimit    %s\n", dir, entries, humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(most)))
+		fmt.Fprintf(c.OutOrStdout(), "folder   %s\nentries  %d\nsize     %s\nlimit    %s\n",
+			dir, entries, humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(most)))
 		return nil
 	}
 	return c

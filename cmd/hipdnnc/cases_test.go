@@ -77,7 +77,8 @@ const strayIndex = cases + "invalid/gather_out_of_range/"
 
 func TestAnIndexOutOfRangeIsAnError(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "out.safetensors")
-	status, _, stderr := hipdnnc(t, "", "run", strayIndex+"model.onnx", "--inputs", strayIndex+"inputs.safetensors", "--outputs", out)
+	status, _, stderr := hipdnnc(t, "", "run", strayIndex+"model.onnx", "--inputs", strayIndex+"inputs.safetensors",
+		"--outputs", out)
 	assert.Equal(t, exitBadInput, status)
 	assert.Contains(t, stderr, `node "Gather to y": index out of range: 9 is not within [-4, 3]`)
 	assert.NoFileExists(t, out)
@@ -117,7 +118,8 @@ func TestAMissingTuningRecordIsAnError(t *testing.T) {
 func TestShippedCodeReportsAnIndexOutOfRange(t *testing.T) {
 	dir := t.TempDir()
 	for _, emit := range []string{"go", "c"} {
-		succeed(t, "compile", strayIndex+"model.onnx", "--arch", "host", "--emit", emit, "--name", "net", "-o", filepath.Join(dir, emit))
+		succeed(t, "compile", strayIndex+"model.onnx", "--arch", "host", "--emit", emit, "--name", "net", "-o",
+			filepath.Join(dir, emit))
 	}
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(`package main
 		import ("fmt"; net "user/go")

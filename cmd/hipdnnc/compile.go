@@ -38,7 +38,8 @@ func codeObjects(p *aot.Package) (files []aot.File, err error) {
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, aot.File{Name: one.Arch + ".hsaco", Data: one.Code}, aot.File{Name: one.Arch + ".json", Data: text})
+		files = append(files, aot.File{Name: one.Arch + ".hsaco", Data: one.Code},
+			aot.File{Name: one.Arch + ".json", Data: text})
 	}
 	return files, nil
 }
@@ -76,10 +77,13 @@ A single file may be - for standard output. Nothing is written unless everything
 		Args: cobra.ExactArgs(1),
 	}
 	f := compileFlags{backend: backendFlag(c)}
-	f.emit = choiceFlag(c, "emit", "plan", "what to write", "plan", "hip", "llvm", "asm", "hsaco", "fatbin", "kpack", "go", "c")
-	c.Flags().StringVar(&f.archs, "arch", "", archUsage("chips or target ids such as gfx942:xnack-, separated by , or ;"))
+	f.emit = choiceFlag(c, "emit", "plan", "what to write", "plan", "hip", "llvm", "asm", "hsaco", "fatbin", "kpack",
+		"go", "c")
+	c.Flags().StringVar(&f.archs, "arch", "",
+		archUsage("chips or target ids such as gfx942:xnack-, separated by , or ;"))
 	c.Flags().StringVarP(&f.out, "output", "o", "", "file or folder to write")
-	c.Flags().StringVar(&f.name, "name", "", "name of the files, the Go package and the C functions (default: the graph's)")
+	c.Flags().StringVar(&f.name, "name", "",
+		"name of the files, the Go package and the C functions (default: the graph's)")
 	c.Flags().BoolVar(&f.compress, "compress", false, "compress a fatbin or kpack with zstd")
 	needFlags(c, "arch", "output")
 	c.RunE = func(c *cobra.Command, args []string) error {
@@ -188,7 +192,8 @@ func (f *compileFlags) texts(c *cobra.Command, units []*build.Unit) (files []aot
 func (f *compileFlags) write(c *cobra.Command, input string, files []aot.File) error {
 	info, err := os.Stat(f.out)
 	oneArchive := *f.emit == "kpack" && strings.HasSuffix(f.out, ".kpack")
-	if len(files) > 1 || *f.emit == "kpack" && !oneArchive || strings.HasSuffix(f.out, "/") || err == nil && info.IsDir() {
+	if len(files) > 1 || *f.emit == "kpack" && !oneArchive || strings.HasSuffix(f.out, "/") ||
+		err == nil && info.IsDir() {
 		return writeFolder(f.out, files, input)
 	}
 	if err := keepInputs(f.out, input); err != nil {

@@ -22,7 +22,8 @@ func convertCommand() *cobra.Command {
 	}
 	out := c.Flags().StringP("output", "o", "", "file to write, or - for standard output")
 	to := choiceFlag(c, "to", "", "the form to write (default: by the output's extension)", "json", "bin")
-	choiceFlag(c, "missing-scale", "one", "what a graph file means by attention with no scale: 1, or 1/sqrt(D)", "one", "rsqrt")
+	choiceFlag(c, "missing-scale", "one", "what a graph file means by attention with no scale: 1, or 1/sqrt(D)",
+		"one", "rsqrt")
 	needFlags(c, "output")
 	c.RunE = func(c *cobra.Command, args []string) error {
 		marshal := graphjson.Marshal

@@ -27,7 +27,7 @@ func dumpCommand() *cobra.Command {
   llvm    the AMDGPU LLVM IR
   asm     the disassembly; only this stage needs the chip's compiler
 
-With --html it prints one page that works offline: the graph with its fused groups, and every pass side
+With --html it prints one page that works offline: the graph with its kernels, and every pass side
 by side. Clicking a value there marks it in each stage.`,
 		Example: "  hipdnnc dump graph.json --stage hip --arch gfx1201\n  hipdnnc dump graph.json --html -o graph.html",
 		Args:    cobra.ExactArgs(1),

@@ -23,7 +23,8 @@ type pluginFlags struct {
 }
 
 func (f *pluginFlags) add(c *cobra.Command) {
-	c.Flags().StringArrayVar(&f.paths, "plugins", nil, "a plugin, or a folder of them, besides those in hipdnn_plugins/engines beside this program")
+	c.Flags().StringArrayVar(&f.paths, "plugins", nil,
+		"a plugin, or a folder of them, besides those in hipdnn_plugins/engines beside this program")
 	c.Flags().BoolVar(&f.only, "only-plugins", false, "leave out that folder")
 }
 
@@ -42,15 +43,17 @@ func (f *pluginFlags) load(c *cobra.Command) []engine.Engine {
 
 func enginesCommand() *cobra.Command {
 	c := &cobra.Command{
-		Use:     "engines [GRAPH]",
-		Short:   "List the engines and their knobs, the best first",
-		Long:    "List the engines, the best first, each with its knobs or why it does not take the graph. With no graph, they are asked about a small sum of floats.",
+		Use:   "engines [GRAPH]",
+		Short: "List the engines and their knobs, the best first",
+		Long: "List the engines, the best first, each with its knobs or why it does not take the graph. With no " +
+			"graph, they are asked about a small sum of floats.",
 		Example: "  hipdnnc engines graph.json --plugins ./my_plugin.so",
 		Args:    cobra.MaximumNArgs(1),
 	}
 	var plugins pluginFlags
 	plugins.add(c)
-	name := c.Flags().String("device", "", "hip, cuda, host, or an emulated chip such as host:gfx942 (default: the best present)")
+	name := c.Flags().String("device", "",
+		"hip, cuda, host, or an emulated chip such as host:gfx942 (default: the best present)")
 	asJSON := c.Flags().Bool("json", false, "print JSON")
 	c.RunE = func(c *cobra.Command, args []string) error {
 		in, err := graphOrSum(c, args)
@@ -71,7 +74,8 @@ func enginesCommand() *cobra.Command {
 				fmt.Fprintf(c.OutOrStdout(), "  refuses on %s: %s\n", l.Device, e.Refusal)
 			}
 			for _, k := range e.Knobs {
-				fmt.Fprintf(c.OutOrStdout(), "  %s = %v\n      %s It takes %s.\n", k.ID, k.Default, k.Description, k.Takes)
+				fmt.Fprintf(c.OutOrStdout(), "  %s = %v\n      %s It takes %s.\n",
+					k.ID, k.Default, k.Description, k.Takes)
 			}
 		}
 		return nil
@@ -101,7 +105,9 @@ func bestEngine(engines []engine.Engine, g *ops.Graph, deviceName string) (engin
 }
 
 // runOnEngine runs a graph once, with the knobs of the command line.
-func runOnEngine(c *cobra.Command, e engine.Engine, g *ops.Graph, deviceName string, inputs map[string]*tensor.Array) (map[string]*tensor.Array, error) {
+func runOnEngine(
+	c *cobra.Command, e engine.Engine, g *ops.Graph, deviceName string, inputs map[string]*tensor.Array,
+) (map[string]*tensor.Array, error) {
 	texts, _ := c.Flags().GetStringArray("knob") // every command has it
 	settings, err := knob.Parse(texts...)
 	if err != nil {

@@ -19,7 +19,10 @@ import (
 // process returns the command as a process of its own, with more in its environment.
 func process(t *testing.T, environment []string, args ...string) (p *exec.Cmd, said *strings.Builder) {
 	p, said = exec.CommandContext(t.Context(), os.Args[0], args...), &strings.Builder{}
-	p.Env, p.Stdin, p.Stdout, p.Stderr = append(append(os.Environ(), asCommand+"=1"), environment...), strings.NewReader(transpose), said, said
+	p.Env = append(append(os.Environ(), asCommand+"=1"), environment...)
+	p.Stdin = strings.NewReader(transpose)
+	p.Stdout = said
+	p.Stderr = said
 	return p, said
 }
 
@@ -55,12 +58,15 @@ func TestProcessesShareACacheInAnyState(t *testing.T) {
 
 // faultyNVRTC installs a compiler that runs a C statement when it is given work.
 func faultyNVRTC(t *testing.T, statement string) (environment []string) {
-	dir, source := t.TempDir(), "#include <stdio.h>\n#include <unistd.h>\nint nvrtcCreateProgram() { "+statement+"; return 1; }\n"
-	for _, name := range strings.Fields("CompileProgram DestroyProgram GetProgramLogSize GetProgramLog GetCUBINSize GetCUBIN") {
+	dir := t.TempDir()
+	source := "#include <stdio.h>\n#include <unistd.h>\nint nvrtcCreateProgram() { " + statement + "; return 1; }\n"
+	for _, name := range strings.Fields(
+		"CompileProgram DestroyProgram GetProgramLogSize GetProgramLog GetCUBINSize GetCUBIN") {
 		source += "int nvrtc" + name + "() { return 1; }\n"
 	}
 	require.NoError(t, os.Mkdir(filepath.Join(dir, "lib"), 0o700))
-	testkit.Run(t, dir, testkit.Tool(t, "cc"), "-shared", "-fPIC", "-o", "lib/libnvrtc.so", "-x", "c", write(t, []byte(source)))
+	testkit.Run(t, dir, testkit.Tool(t, "cc"), "-shared", "-fPIC", "-o", "lib/libnvrtc.so", "-x", "c",
+		write(t, []byte(source)))
 	return []string{"CUDA_PATH=" + dir, "TMPDIR=" + dir}
 }
 
@@ -79,11 +85,16 @@ func TestAnInterruptStopsTheCompilers(t *testing.T) {
 		dir := t.TempDir()
 		mark, script := filepath.Join(dir, "pid"), filepath.Join(dir, "cxx")
 		require.NoError(t, os.WriteFile(script, []byte("#!/bin/sh\nsleep 600 &\necho $! > \"$MARK\"\nwait\n"), 0o700))
-		environment := faultyNVRTC(t, `extern char* getenv(const char*); if (chdir(getenv("TMPDIR")) == 0) fopen("comgr-1", "w");
+		environment := faultyNVRTC(t,
+			`extern char* getenv(const char*); if (chdir(getenv("TMPDIR")) == 0) fopen("comgr-1", "w");
 			FILE* f = fopen(getenv("MARK"), "w"); fprintf(f, "%d\n", getpid()); fclose(f); sleep(600)`)
-		p, _ := process(t, append(environment, "CXX="+script, "MARK="+mark, "TMPDIR="+dir), "compile", "-", "--arch", arch, "-o", filepath.Join(dir, "plan"))
+		p, _ := process(t, append(environment, "CXX="+script, "MARK="+mark, "TMPDIR="+dir), "compile", "-", "--arch",
+			arch, "-o", filepath.Join(dir, "plan"))
 		require.NoError(t, p.Start())
-		require.Eventually(t, func() bool { info, err := os.Stat(mark); return err == nil && info.Size() > 0 }, time.Minute, 10*time.Millisecond)
+		require.Eventually(t, func() bool {
+			info, err := os.Stat(mark)
+			return err == nil && info.Size() > 0
+		}, time.Minute, 10*time.Millisecond)
 		require.NoError(t, p.Process.Signal(syscall.SIGTERM))
 		require.ErrorContains(t, p.Wait(), "signal: terminated")
 		state := filepath.Join("/proc", strings.TrimSpace(string(read(t, mark))), "stat")

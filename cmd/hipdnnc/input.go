@@ -55,7 +55,9 @@ func only(all []input, err error) (input, error) {
 	return all[0], nil
 }
 
-func parseSizes(c *cobra.Command, path string, data []byte, examples map[string]*tensor.Array) (all []input, err error) {
+func parseSizes(
+	c *cobra.Command, path string, data []byte, examples map[string]*tensor.Array,
+) (all []input, err error) {
 	switch {
 	case codeobject.IsContainer(data):
 		return nil, badUsage("it holds device code but no graph; use inspect, or give a graph or a plan")
@@ -75,7 +77,9 @@ func parseSizes(c *cobra.Command, path string, data []byte, examples map[string]
 	if err != nil {
 		return nil, err
 	}
-	plans := slices.DeleteFunc(slices.Clone(file.Plans), func(p *plan.Plan) bool { return p.Arch != file.Plans[0].Arch })
+	plans := slices.DeleteFunc(slices.Clone(file.Plans), func(p *plan.Plan) bool {
+		return p.Arch != file.Plans[0].Arch
+	})
 	for i, p := range plans {
 		in := input{plan: data, size: i}
 		if in.graph, err = graphfile.FromPlan(file, p); err != nil {
@@ -89,7 +93,8 @@ func parseSizes(c *cobra.Command, path string, data []byte, examples map[string]
 }
 
 func backendFlag(c *cobra.Command) *string {
-	return choiceFlag(c, "backend", string(jit.HIP), "the language of the kernels; llvm is for AMD chips", string(jit.HIP), string(jit.LLVM))
+	return choiceFlag(c, "backend", string(jit.HIP), "the language of the kernels; llvm is for AMD chips",
+		string(jit.HIP), string(jit.LLVM))
 }
 
 // backendFor returns the back end that a flag names, or that asking for its source implies.
@@ -116,7 +121,8 @@ func (f *runFlags) add(c *cobra.Command, moreDevices string) {
 }
 
 func (f *runFlags) addDevice(c *cobra.Command, moreDevices string) {
-	c.Flags().StringVar(&f.device, "device", "", "hip, cuda, host"+moreDevices+", or an emulated chip such as host:gfx942 (default: the best present)")
+	c.Flags().StringVar(&f.device, "device", "",
+		"hip, cuda, host"+moreDevices+", or an emulated chip such as host:gfx942 (default: the best present)")
 	f.backend = backendFlag(c)
 }
 

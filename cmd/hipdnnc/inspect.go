@@ -39,8 +39,9 @@ and for a graph why each kernel ends where it does.
 
 A graph is compiled for --arch first; if that chip's compiler is not installed, the figures that come
 from the code are left out. For other files --arch picks among their entries.`,
-		Example: "  hipdnnc inspect graph.json --arch gfx1100 --json\n  hipdnnc inspect libkernels.so --extract objects",
-		Args:    cobra.ExactArgs(1),
+		Example: "  hipdnnc inspect graph.json --arch gfx1100 --json\n" +
+			"  hipdnnc inspect libkernels.so --extract objects",
+		Args: cobra.ExactArgs(1),
 	}
 	f := inspectFlags{backend: backendFlag(c)}
 	c.Flags().StringVar(&f.arch, "arch", "", archUsage("chip (for a graph, "+defaultArch+" by default)"))
@@ -91,7 +92,8 @@ func objectFiles(objects []codeobject.Object) (files []aot.File) {
 
 // picks reports whether --arch selects an entry: by its target id or by its processor.
 func (f *inspectFlags) picks(arch string) bool {
-	return f.arch == "" || arch == f.arch || f.arch != "host" && strings.HasPrefix(arch, f.arch+":") || (&plan.Plan{Arch: arch}).Fits(f.arch)
+	return f.arch == "" || arch == f.arch || f.arch != "host" && strings.HasPrefix(arch, f.arch+":") ||
+		(&plan.Plan{Arch: arch}).Fits(f.arch)
 }
 
 func (f *inspectFlags) plans(c *cobra.Command, path string, data []byte) ([]*plan.Plan, error) {
@@ -180,7 +182,8 @@ func (r *resources) columns(dynamicLDS int) string {
 
 func printPlan(out io.Writer, p *plan.Plan, m manifest) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "%q on %s, with %d bytes of workspace and %d of constants\n\nTENSOR\tUID\tUSE\tSHAPE\tBYTES\n", p.Name, printable(p.Arch), p.WorkspaceBytes, len(p.Constants))
+	fmt.Fprintf(w, "%q on %s, with %d bytes of workspace and %d of constants\n\nTENSOR\tUID\tUSE\tSHAPE\tBYTES\n",
+		p.Name, printable(p.Arch), p.WorkspaceBytes, len(p.Constants))
 	for _, t := range p.Tensors {
 		use := "input"
 		if t.Output {
@@ -190,7 +193,8 @@ func printPlan(out io.Writer, p *plan.Plan, m manifest) error {
 	}
 	fmt.Fprintln(w, "\nKERNEL\tGRID\tBLOCK\t"+resourceHeading+"\tBYTES MOVED\tFLOPS")
 	for _, l := range m.Launches {
-		fmt.Fprintf(w, "%s\t%d\t%d\t%s\t%d\t%d\n", printable(l.Kernel), l.Grid[0], l.Block[0], l.columns(l.SharedBytes), l.BytesMoved, l.FLOPs)
+		fmt.Fprintf(w, "%s\t%d\t%d\t%s\t%d\t%d\n", printable(l.Kernel), l.Grid[0], l.Block[0], l.columns(l.SharedBytes),
+			l.BytesMoved, l.FLOPs)
 	}
 	fmt.Fprintln(w)
 	return w.Flush()
@@ -239,14 +243,17 @@ func (f *inspectFlags) showContainer(c *cobra.Command, _ string, data []byte) (p
 		picked, reports = append(picked, o), append(reports, r)
 	}
 	if len(picked) == 0 {
-		return nil, badUsage("it has no code for %s, only for %q", cmp.Or(f.arch, "any chip"), slices.Sorted(maps.Keys(archs)))
+		return nil, badUsage("it has no code for %s, only for %q",
+			cmp.Or(f.arch, "any chip"), slices.Sorted(maps.Keys(archs)))
 	}
 	if f.json {
 		return picked, printJSON(c, map[string]any{"version": manifestVersion, "code_objects": reports})
 	}
 	w := tabwriter.NewWriter(c.OutOrStdout(), 0, 0, 2, ' ', 0)
 	for _, r := range reports {
-		fmt.Fprintln(w, strings.TrimSpace(fmt.Sprintf("%s, %d bytes  %s  %s", printable(r.Arch), r.Bytes, printable(r.Within), r.Problem)))
+		fmt.Fprintln(w,
+			strings.TrimSpace(fmt.Sprintf("%s, %d bytes  %s  %s", printable(r.Arch), r.Bytes, printable(r.Within),
+				r.Problem)))
 		if len(r.Kernels) > 0 {
 			fmt.Fprintln(w, "  "+resourceHeading+"\tKERNEL")
 		}

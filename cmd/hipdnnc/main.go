@@ -109,7 +109,8 @@ Environment:
 		addModelFlags(command)
 	}
 	root.AddCommand(devicesCommand(), cacheCommand(), selftestCommand(), versionCommand())
-	record := root.PersistentFlags().String("tuning", "", "the tuning record (default: $"+tuning.FileVariable+", or tuning.json in the user's configuration)")
+	record := root.PersistentFlags().String("tuning", "",
+		"the tuning record (default: $"+tuning.FileVariable+", or tuning.json in the user's configuration)")
 	knobs := root.PersistentFlags().StringArray("knob", nil, "a setting as id=value; the command engines lists them")
 	started := false
 	for _, command := range root.Commands() {
@@ -124,7 +125,8 @@ Environment:
 				tuning.FileVariable: cmp.Or(*record, os.Getenv(tuning.FileVariable)),
 				build.KnobsVariable: strings.Join(append([]string{os.Getenv(build.KnobsVariable)}, *knobs...), ";"),
 			} {
-				if value == "" || value == os.Getenv(variable) || variable == build.KnobsVariable && c.Flags().Changed("engine") {
+				if value == "" || value == os.Getenv(variable) ||
+					variable == build.KnobsVariable && c.Flags().Changed("engine") {
 					continue
 				}
 				defer os.Setenv(variable, os.Getenv(variable)) //nolint:errcheck // it was set once
@@ -161,8 +163,10 @@ func badUsage(format string, args ...any) error { return badInput{fmt.Errorf(for
 func exitStatus(err error) int {
 	_, marked := errors.AsType[badInput](err)
 	causes := []error{
-		ops.ErrInvalid, ops.ErrShape, ops.ErrUnsupported, target.ErrUnknown, jit.ErrBackend, runtime.ErrUnknownDevice, runtime.ErrBuffer,
-		tensorfile.ErrFormat, plan.ErrFormat, plan.ErrNoEntry, bundle.ErrFormat, aot.ErrEmulated, knob.ErrInvalid, engine.ErrUnknown,
+		ops.ErrInvalid, ops.ErrShape, ops.ErrUnsupported, target.ErrUnknown, jit.ErrBackend, runtime.ErrUnknownDevice,
+		runtime.ErrBuffer,
+		tensorfile.ErrFormat, plan.ErrFormat, plan.ErrNoEntry, bundle.ErrFormat, aot.ErrEmulated, knob.ErrInvalid,
+		engine.ErrUnknown,
 		tensor.ErrIndex,
 	}
 	if errors.Is(err, verify.ErrUnchecked) {

@@ -36,7 +36,8 @@ const (
 	gemm = "../../testdata/workloads/small/linear_bias_gelu.json"
 	mlp  = "../../testdata/workloads/small/swiglu_mlp.json"
 	// transpose copies x to a y whose strides are the other way round.
-	transpose = `{"tensors": [{"uid": 1, "name": "x", "dims": [2, 3], "data_type": "half"}, {"uid": 5, "strides": [1, 2], "data_type": "int8"}],
+	transpose = `{"tensors": [{"uid": 1, "name": "x", "dims": [2, 3], "data_type": "half"},
+		{"uid": 5, "strides": [1, 2], "data_type": "int8"}],
 		"nodes": [{"type": "PointwiseAttributes", "operation": "neg", "in_0_tensor_uid": 1, "out_0_tensor_uid": 5}]}`
 )
 
@@ -82,7 +83,8 @@ func TestRunKeepsRowMajorOrderInFiles(t *testing.T) {
 		assert.Empty(t, succeed(t, "run", "-", "--inputs", in, "--outputs", out, "--device", device))
 		arrays, err := tensorfile.Unmarshal(read(t, out))
 		require.NoError(t, err)
-		assert.Equal(t, map[string]*tensor.Array{"5": tensor.From(tensor.I8, []int{-1, -2, -3, -4, -5, -6}, 2, 3)}, arrays)
+		assert.Equal(t, map[string]*tensor.Array{"5": tensor.From(tensor.I8, []int{-1, -2, -3, -4, -5, -6}, 2, 3)},
+			arrays)
 	}
 	seeded := func(seed, device string) string {
 		return succeed(t, "run", "-", "--seed", seed, "--outputs", "-", "--device", device)
@@ -115,7 +117,8 @@ func TestAWrongResultIsStatusOne(t *testing.T) {
 
 func TestDump(t *testing.T) {
 	for stage, want := range map[string]string{
-		"ops": "= matmul(x bf16[70,136], w bf16[136,200])", "ir": "= contract f32[70,200]", "fused": `func "linear_bias_gelu"`,
+		"ops": "= matmul(x bf16[70,136], w bf16[136,200])", "ir": "= contract f32[70,200]",
+		"fused":  `func "linear_bias_gelu"`,
 		"kernel": "wmma_f32_16x16x16_bf16_w32 sum_regs", "llvm": "@llvm.amdgcn.wmma.f32.16x16x16.bf16",
 		"hip": "__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(",
 	} {
@@ -150,8 +153,10 @@ func TestCompileCodeObjects(t *testing.T) {
 	require.NoError(t, json.Unmarshal(text, &m))
 	assert.Positive(t, m.Workspace*m.Launches[0].VGPRs*m.Launches[0].LDS)
 	assert.Equal(t, []map[string]int{{"tensor": 1}, {"tensor": 2}, {"tensor": 4}, {"workspace": 0}}, m.Launches[0].Args)
-	assert.Contains(t, succeed(t, "inspect", mlp, "--arch", "gfx1201"), "swiglu_mlp_kernel0 ends at t7 bf16[21,136]: a contraction reads it")
-	assert.Contains(t, succeed(t, "compile", mlp, "--arch", "gfx1201", "--emit", "asm", "-o", "-"), "v_wmma_f32_16x16x16_bf16")
+	assert.Contains(t, succeed(t, "inspect", mlp, "--arch", "gfx1201"),
+		"swiglu_mlp_kernel0 ends at t7 bf16[21,136]: a contraction reads it")
+	assert.Contains(t, succeed(t, "compile", mlp, "--arch", "gfx1201", "--emit", "asm", "-o", "-"),
+		"v_wmma_f32_16x16x16_bf16")
 
 	t.Setenv("HIPDNN_CACHE_DIR", t.TempDir())
 	again := t.TempDir()
@@ -164,7 +169,8 @@ func TestBenchAndDevices(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(succeed(t, "bench", gemm, "--device", "host", "--json")), &timings))
 	require.Len(t, timings, 1)
 	assert.Positive(t, timings[0].TimeUS*timings[0].CompileMS)
-	assert.Equal(t, timing{"linear_bias_gelu", "host", 1, timings[0].TimeUS, timings[0].CompileMS, true, false}, timings[0])
+	assert.Equal(t, timing{"linear_bias_gelu", "host", 1, timings[0].TimeUS, timings[0].CompileMS, true, false},
+		timings[0])
 	assert.Regexp(t, `(?m)^host:gfx942 .* ready$`, succeed(t, "devices"))
 }
 
@@ -205,7 +211,8 @@ func TestTheFlagsAreTheRecordedOnes(t *testing.T) {
 	var lines []string
 	_, commands, _ := strings.Cut(succeed(t, "--help"), "Available Commands:")
 	for _, command := range regexp.MustCompile(`(?m)^  ([a-z]+) `).FindAllStringSubmatch(commands, -1) {
-		for _, flag := range regexp.MustCompile(`(?m)^ +((?:-\w, )?--[\w-]+)(?: (\S+\|\S+))?`).FindAllStringSubmatch(succeed(t, command[1], "--help"), -1) {
+		for _, flag := range regexp.MustCompile(`(?m)^ +((?:-\w, )?--[\w-]+)(?: (\S+\|\S+))?`).
+			FindAllStringSubmatch(succeed(t, command[1], "--help"), -1) {
 			for choice := range strings.SplitSeq(flag[2], "|") {
 				lines = append(lines, strings.TrimSpace(command[1]+" "+flag[1]+" "+choice))
 			}

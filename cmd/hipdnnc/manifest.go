@@ -36,9 +36,10 @@ type manifestLaunch struct {
 	Block       [3]int           `json:"block"`
 	SharedBytes int              `json:"shared_bytes"`
 	Args        []map[string]any `json:"args"`
-	ScalarUIDs  []int64          `json:"scalar_uids,omitempty"` // of the arguments that are scalars, whose values are their defaults
-	BytesMoved  int              `json:"bytes_moved"`
-	FLOPs       int              `json:"flops"`
+	// ScalarUIDs names the arguments that are scalars, whose values are their defaults.
+	ScalarUIDs []int64 `json:"scalar_uids,omitempty"`
+	BytesMoved int     `json:"bytes_moved"`
+	FLOPs      int     `json:"flops"`
 	*resources
 }
 
@@ -94,7 +95,12 @@ func describe(p *plan.Plan) (m manifest, err error) {
 
 func argument(p *plan.Plan, a plan.Arg) map[string]any {
 	if b := a.TensorMap; b != nil {
-		return map[string]any{"tensor_map": map[string]any{"of": argument(p, plan.Arg{Tensor: a.Tensor, Offset: a.Offset}), "dims": b.Dims, "strides": b.Strides, "box": b.Box}}
+		return map[string]any{
+			"tensor_map": map[string]any{
+				"of": argument(p, plan.Arg{Tensor: a.Tensor, Offset: a.Offset}), "dims": b.Dims, "strides": b.Strides,
+				"box": b.Box,
+			},
+		}
 	}
 	switch a.Tensor {
 	case plan.Workspace:

@@ -19,8 +19,10 @@ const mostSizes = 64
 var precisions = map[string]tensor.Type{"float": tensor.F32, "half": tensor.F16, "bfloat16": tensor.BF16}
 
 func addModelFlags(c *cobra.Command) {
-	c.Flags().StringArray("dim", nil, "a symbolic dimension of an ONNX model, as batch=8, or batch=1,8 for several sizes")
-	choiceFlag(c, "precision", "float", "the type of an ONNX model's float weights and products", "float", "half", "bfloat16")
+	c.Flags().StringArray("dim", nil,
+		"a symbolic dimension of an ONNX model, as batch=8, or batch=1,8 for several sizes")
+	choiceFlag(c, "precision", "float", "the type of an ONNX model's float weights and products",
+		"float", "half", "bfloat16")
 	c.Flags().String("bind", "", "tensor file with those inputs of an ONNX model that decide its shapes")
 }
 
@@ -60,7 +62,9 @@ func sizes(c *cobra.Command) ([]map[string]int, error) {
 
 // readModel returns a graph for each size of an ONNX model. The examples may be nil.
 func readModel(c *cobra.Command, path string, data []byte, examples map[string]*tensor.Array) (all []input, err error) {
-	options := onnx.Options{Precision: precisions[c.Flag("precision").Value.String()], Inputs: map[string]*tensor.Array{}}
+	options := onnx.Options{
+		Precision: precisions[c.Flag("precision").Value.String()], Inputs: map[string]*tensor.Array{},
+	}
 	if file := c.Flag("bind").Value.String(); file != "" {
 		bound, err := readTensors(c, file)
 		if err != nil {

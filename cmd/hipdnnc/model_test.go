@@ -28,9 +28,12 @@ func TestAPlanPicksTheSizeOfItsInput(t *testing.T) {
 	}
 	assert.Len(t, file.Plans[0].Launches, 8)
 	assert.Len(t, kernels, 3, "the inner layers share one")
-	assert.Equal(t, 1, strings.Count(string(read(t, path)), string(tensor.From(tensor.F16, []int{0, 2, 2, 0}).Data)), "the weights are stored once")
+	assert.Equal(t, 1, strings.Count(string(read(t, path)), string(tensor.From(tensor.F16, []int{0, 2, 2, 0}).Data)),
+		"the weights are stored once")
 
-	for _, source := range [][]string{{path}, {path, "--device", "host:gfx942"}, {path, "--device", "reference"}, {model, "--device", "host"}} {
+	for _, source := range [][]string{
+		{path}, {path, "--device", "host:gfx942"}, {path, "--device", "reference"}, {model, "--device", "host"},
+	} {
 		for batch := 1; batch <= 2; batch++ {
 			in := tensorFile(t, tensor.From(tensor.F32, []int{1, 2, 3, 4}[:2*batch], batch, 2))
 			succeed(t, append([]string{"run", "--inputs", in, "--outputs", out}, source...)...)
@@ -42,11 +45,15 @@ func TestAPlanPicksTheSizeOfItsInput(t *testing.T) {
 	assert.Regexp(t, `(?s)ok .*net.plan\[1 2\] .*ok .*net.plan\[2 2\] `, succeed(t, "verify", path))
 
 	for want, args := range map[string][]string{
-		"needs f32[1,2]\n":            {"run", path, "--outputs", out, "--inputs", tensorFile(t, tensor.NewArray(tensor.F32, 3, 2))},
-		"set --dim batch=N":           {"inspect", model},
-		"such as batch=1,8":           {"inspect", model, "--dim", "batch=-1"},
-		"one value for each --dim":    {"dump", model, "--dim", "batch=1,2", "--stage", "ops"},
-		"only plans and Go packages":  {"compile", model, "--dim", "batch=1,2", "--arch", "host", "--emit", "c", "-o", dir},
+		"needs f32[1,2]\n": {
+			"run", path, "--outputs", out, "--inputs", tensorFile(t, tensor.NewArray(tensor.F32, 3, 2)),
+		},
+		"set --dim batch=N":        {"inspect", model},
+		"such as batch=1,8":        {"inspect", model, "--dim", "batch=-1"},
+		"one value for each --dim": {"dump", model, "--dim", "batch=1,2", "--stage", "ops"},
+		"only plans and Go packages": {
+			"compile", model, "--dim", "batch=1,2", "--arch", "host", "--emit", "c", "-o", dir,
+		},
 		"are for ONNX models, and it": {"verify", path, "--precision", "half"},
 	} {
 		status, _, stderr := hipdnnc(t, "", args...)
@@ -57,7 +64,8 @@ func TestAPlanPicksTheSizeOfItsInput(t *testing.T) {
 
 func TestAGoPackageHoldsSeveralSizes(t *testing.T) {
 	dir := t.TempDir()
-	succeed(t, "compile", testkit.Doubler().Save(t), "--dim", "batch=1,2", "--arch", "host", "--emit", "go", "-o", filepath.Join(dir, "net"))
+	succeed(t, "compile", testkit.Doubler().Save(t), "--dim", "batch=1,2", "--arch", "host", "--emit", "go", "-o",
+		filepath.Join(dir, "net"))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(`package main
 import ("fmt"; "user/net")
 func main() {
@@ -66,5 +74,7 @@ func main() {
 	for n := 2; n <= 6; n += 2 { fmt.Println(p.Run(net.Inputs{X: []float32{1, 2, 3, 4, 5, 6}[:n]})) }
 }`), 0o600))
 	testkit.NewModule(t, dir)
-	assert.Regexp(t, `^<nil>\n{\[256 512\]} <nil>\n{\[256 512 768 1024\]} <nil>\n{\[\]} .* sizes "x" \[1 2\]; "x" \[2 2\]; but fit 0\n$`, testkit.Run(t, dir, "go", "run", "."))
+	assert.Regexp(t,
+		`^<nil>\n{\[256 512\]} <nil>\n{\[256 512 768 1024\]} <nil>\n{\[\]} .* sizes "x" \[1 2\]; "x" \[2 2\]; but `+
+			`fit 0\n$`, testkit.Run(t, dir, "go", "run", "."))
 }

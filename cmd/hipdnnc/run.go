@@ -32,7 +32,8 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 	out := c.Flags().String("outputs", "", "tensor file to write: .npz, .npy, or else safetensors")
 	var plugins pluginFlags
 	plugins.add(c)
-	chosen := c.Flags().String("engine", "", "the engine's name or id (default: the one that the graph prefers, or else the compiler)")
+	chosen := c.Flags().String("engine", "",
+		"the engine's name or id (default: the one that the graph prefers, or else the compiler)")
 	needFlags(c, "outputs")
 	c.MarkFlagsMutuallyExclusive("engine", "backend")
 	c.MarkFlagsOneRequired("inputs", "seed")
@@ -58,7 +59,8 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 		var e engine.Engine
 		if *chosen != "" {
 			e, err = engine.Find(plugins.load(c), *chosen)
-		} else if g.PreferredEngine != nil && in.plan == nil && !c.Flags().Changed("backend") && flags.device != "reference" {
+		} else if g.PreferredEngine != nil && in.plan == nil && !c.Flags().Changed("backend") &&
+			flags.device != "reference" {
 			e, err = bestEngine(plugins.load(c), g, flags.device)
 		}
 		switch {
@@ -89,7 +91,9 @@ Data is in row-major order of the tensor's dims, whatever its strides.`,
 }
 
 // graphAndInputs returns the size of a graph that takes the tensors in some files, or else its only size and test data.
-func graphAndInputs(c *cobra.Command, path string, from []string, seed uint64) (in input, inputs map[string]*tensor.Array, err error) {
+func graphAndInputs(
+	c *cobra.Command, path string, from []string, seed uint64,
+) (in input, inputs map[string]*tensor.Array, err error) {
 	if len(from) == 0 {
 		if in, err = readInput(c, path); err == nil {
 			inputs, err = verify.Inputs(in.graph, seed)

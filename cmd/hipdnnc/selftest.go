@@ -21,7 +21,8 @@ The output is fit to attach to a bug report.`,
 		Example: "  hipdnnc selftest | tee report.txt",
 		Args:    cobra.NoArgs,
 	}
-	device := c.Flags().String("device", "", "hip, cuda, host, or an emulated chip such as host:gfx942 (default: the first present)")
+	device := c.Flags().String("device", "",
+		"hip, cuda, host, or an emulated chip such as host:gfx942 (default: the first present)")
 	limit := c.Flags().Duration("timeout", selftest.DefaultLimit, "after how long one check counts as hanging")
 	asJSON := c.Flags().Bool("json", false, "print the report as JSON, and its text to standard error")
 	c.RunE = func(c *cobra.Command, _ []string) error {

@@ -56,7 +56,8 @@ func TestAFailedWriteLeavesAllTheOldFiles(t *testing.T) {
 		require.NoError(t, os.Remove(filepath.Join(dir, blocked)))
 		old := tree(t, dir)
 		require.NoError(t, os.Symlink("/dev/full", filepath.Join(dir, blocked)))
-		status, _, stderr := hipdnnc(t, "", "compile", gemm, "--arch", "host", "--emit", "c", "--name", "net", "-o", dir)
+		status, _, stderr := hipdnnc(t, "", "compile", gemm, "--arch", "host", "--emit", "c", "--name", "net", "-o",
+			dir)
 		assert.Equal(t, exitFailed, status)
 		assert.Contains(t, stderr, blocked)
 		require.NoError(t, os.Remove(filepath.Join(dir, blocked)))
@@ -87,26 +88,40 @@ func TestEveryFormatRepeatsAndHoldsTheSameCode(t *testing.T) {
 			dir = t.TempDir()
 			t.Setenv("HIPDNN_CACHE_DIR", t.TempDir())
 			archs := archsOf[backend]
-			for _, emit := range []string{"hsaco", "plan", "go", "c", "fatbin --name plain", "fatbin --compress", "kpack --compress --name small"} {
-				succeed(t, append([]string{"compile", "../../testdata/workloads/small/bias_gelu.json", "--arch", archs, "--backend", backend, "-o", dir, "--emit"}, strings.Fields(emit)...)...)
+			for _, emit := range []string{
+				"hsaco", "plan", "go", "c", "fatbin --name plain", "fatbin --compress", "kpack --compress --name small",
+			} {
+				succeed(t, append([]string{
+					"compile", "../../testdata/workloads/small/bias_gelu.json", "--arch", archs, "--backend", backend,
+					"-o", dir, "--emit",
+				}, strings.Fields(emit)...)...)
 			}
 			rounds[i] = tree(t, dir)
 		}
 		for name, data := range rounds[0] {
 			assert.True(t, data == rounds[1][name], "%s differs between two compiles", name)
 		}
-		for _, name := range []string{"bias_gelu.plan", "plain.hipfb", "bias_gelu.hipfb", "bias_gelu_gfx942:xnack-.kpack", "small_gfx942:xnack-.kpack", "gfx942:xnack-.hsaco"} {
+		for _, name := range []string{
+			"bias_gelu.plan", "plain.hipfb", "bias_gelu.hipfb", "bias_gelu_gfx942:xnack-.kpack",
+			"small_gfx942:xnack-.kpack", "gfx942:xnack-.hsaco",
+		} {
 			out := t.TempDir()
-			assert.Contains(t, succeed(t, "inspect", filepath.Join(dir, name), "--arch", "gfx942", "--extract", out), "bias_gelu_kernel0")
-			assert.True(t, tree(t, out)["gfx942:xnack-.hsaco"] == rounds[1]["gfx942:xnack-.hsaco"] && len(tree(t, out)) == 1, name)
+			assert.Contains(t, succeed(t, "inspect", filepath.Join(dir, name), "--arch", "gfx942", "--extract", out),
+				"bias_gelu_kernel0")
+			assert.True(t, tree(t, out)["gfx942:xnack-.hsaco"] == rounds[1]["gfx942:xnack-.hsaco"] &&
+				len(tree(t, out)) == 1, name)
 		}
 	}
 }
 
 func TestInspectCountsBytesAndFLOPs(t *testing.T) {
 	var m struct{ Launches []map[string]any }
-	require.NoError(t, json.Unmarshal([]byte(succeed(t, "inspect", "../../testdata/workloads/small/gemm_odd.json", "--arch", "host", "--json")), &m))
-	assert.Subset(t, m.Launches[0], map[string]any{"flops": 2.0 * 67 * 127 * 33, "bytes_moved": 2.0 * (67*127 + 127*33 + 67*33)})
+	require.NoError(t,
+		json.Unmarshal([]byte(succeed(t, "inspect", "../../testdata/workloads/small/gemm_odd.json",
+			"--arch", "host", "--json")), &m))
+	assert.Subset(t, m.Launches[0], map[string]any{
+		"flops": 2.0 * 67 * 127 * 33, "bytes_moved": 2.0 * (67*127 + 127*33 + 67*33),
+	})
 }
 
 func TestInspectReadsAnotherCompilersFatBinary(t *testing.T) {
@@ -118,9 +133,13 @@ func TestInspectReadsAnotherCompilersFatBinary(t *testing.T) {
 			__attribute__((shared)) volatile int s[8000];
 			s[p[0]] = 1, p[1] = s[p[2]];
 		}`
-	flags := []string{"-x", "hip", write(t, []byte(source)), "-O2", "-nogpuinc", "-nogpulib", "--offload-arch=gfx90a:xnack+", "--offload-arch=gfx1100"}
+	flags := []string{
+		"-x", "hip", write(t, []byte(source)), "-O2", "-nogpuinc", "-nogpulib", "--offload-arch=gfx90a:xnack+",
+		"--offload-arch=gfx1100",
+	}
 	// LLVM's listing gives its own figure for the waves.
-	listing := testkit.Run(t, dir, clang, append(flags[:len(flags)-1:len(flags)-1], "--cuda-device-only", "-S", "-o", "-")...)
+	listing := testkit.Run(t, dir, clang,
+		append(flags[:len(flags)-1:len(flags)-1], "--cuda-device-only", "-S", "-o", "-")...)
 	require.Contains(t, listing, "; Occupancy: 2\n")
 	for _, compress := range []string{"--offload-compress", "--no-offload-compress"} {
 		testkit.Run(t, dir, clang, append(flags, compress, "-c", "-o", "theirs.o")...)
@@ -130,10 +149,13 @@ func TestInspectReadsAnotherCompilersFatBinary(t *testing.T) {
 				Kernels []map[string]any
 			} `json:"code_objects"`
 		}
-		require.NoError(t, json.Unmarshal([]byte(succeed(t, "inspect", filepath.Join(dir, "theirs.o"), "--json")), &report))
+		require.NoError(t,
+			json.Unmarshal([]byte(succeed(t, "inspect", filepath.Join(dir, "theirs.o"), "--json")), &report))
 		require.Len(t, report.Objects, 2)
 		assert.Equal(t, "gfx90a:xnack+", report.Objects[1].Arch)
-		assert.Subset(t, report.Objects[1].Kernels[0], map[string]any{"kernel": "theirs", "lds_bytes": 32000.0, "waves_per_simd": 2.0})
+		assert.Subset(t, report.Objects[1].Kernels[0], map[string]any{
+			"kernel": "theirs", "lds_bytes": 32000.0, "waves_per_simd": 2.0,
+		})
 	}
 	status, _, stderr := hipdnnc(t, "", "inspect", clang)
 	assert.Equal(t, exitBadInput, status)
@@ -164,8 +186,10 @@ func TestTheGoPackage(t *testing.T) {
 		}`), 0o600))
 	testkit.NewModule(t, dir)
 	testkit.Run(t, dir, "go", "vet", "./net")
-	assert.Regexp(t, `^\{\[2.5 -4\]\} <nil>\n.*holds 1 elements, but i8\[1,2\] needs 2`, testkit.Run(t, dir, "go", "run", "."))
-	assert.NotRegexp(t, `hipdnn/(ir|ops|passes|target|codegen|jit|internal/toolchain/rtc)`, testkit.Run(t, dir, "go", "list", "-deps", "."))
+	assert.Regexp(t, `^\{\[2.5 -4\]\} <nil>\n.*holds 1 elements, but i8\[1,2\] needs 2`,
+		testkit.Run(t, dir, "go", "run", "."))
+	assert.NotRegexp(t, `hipdnn/(ir|ops|passes|target|codegen|jit|internal/toolchain/rtc)`,
+		testkit.Run(t, dir, "go", "list", "-deps", "."))
 }
 
 func TestTheCSource(t *testing.T) {
@@ -184,8 +208,10 @@ func TestTheCSource(t *testing.T) {
 			net_close(p);
 		}`), 0o600))
 	for _, where := range []string{"-DEMBEDDED", "-DNET_EXTERNAL_CODE"} {
-		testkit.Run(t, dir, "cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "-O2", where, "main.c", "net.c", "-ldl", "-lpthread", "-o", "main")
-		assert.Equal(t, "2.5 9 -4; int_data must not be NULL, and must be aligned to 16 bytes\n", testkit.Run(t, "/", filepath.Join(dir, "main"), ""))
+		testkit.Run(t, dir, "cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "-O2", where, "main.c", "net.c", "-ldl",
+			"-lpthread", "-o", "main")
+		assert.Equal(t, "2.5 9 -4; int_data must not be NULL, and must be aligned to 16 bytes\n",
+			testkit.Run(t, "/", filepath.Join(dir, "main"), ""))
 	}
 	assert.Contains(t, testkit.Run(t, dir, "./main", "hips"), `unknown device "hips"`)
 	_, _, stderr := hipdnnc(t, "", "inspect", filepath.Join(dir, "main"))
@@ -195,7 +221,8 @@ func TestTheCSource(t *testing.T) {
 	data := read(t, archive)
 	data[len(data)/2] ^= 1
 	require.NoError(t, os.WriteFile(archive, data, 0o600))
-	assert.Contains(t, testkit.Run(t, dir, "./main", "host"), "net_host.kpack is truncated, altered or from another build")
+	assert.Contains(t, testkit.Run(t, dir, "./main", "host"),
+		"net_host.kpack is truncated, altered or from another build")
 	require.NoError(t, os.Remove(archive))
 	assert.Contains(t, testkit.Run(t, dir, "./main", "host"), "net_host.kpack is missing")
 }
@@ -274,7 +301,8 @@ func TestScalarsAndConstantsShip(t *testing.T) {
 	g, dir := ops.NewGraph("net"), t.TempDir()
 	gain := g.Param("gain", tensor.F16)
 	gain.Constant = new(0.5)
-	g.Output("y", ops.Add(ops.Mul(g.Const("w", tensor.From(tensor.I4, []int{-3, 7})), gain), g.Param("shift", tensor.F64))).As(tensor.F32)
+	g.Output("y", ops.Add(ops.Mul(g.Const("w", tensor.From(tensor.I4, []int{-3, 7})), gain),
+		g.Param("shift", tensor.F64))).As(tensor.F32)
 	data, err := graphjson.Marshal(g)
 	require.NoError(t, err)
 	graph := write(t, data)

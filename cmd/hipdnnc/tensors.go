@@ -70,7 +70,9 @@ func (t *tensors) inputs(g *ops.Graph) (map[string]*tensor.Array, error) {
 	if err := plan.RefuseFixed(g.FixedInputs, t.arrays); err != nil {
 		return nil, err
 	}
-	ports := slices.DeleteFunc(g.Ports(), func(p ops.Port) bool { return p.Output || p.Constant != nil && t.arrays[p.Key] == nil })
+	ports := slices.DeleteFunc(g.Ports(), func(p ops.Port) bool {
+		return p.Output || p.Constant != nil && t.arrays[p.Key] == nil
+	})
 	inputs := map[string]*tensor.Array{}
 	for _, p := range ports {
 		a, numPy := t.arrays[p.Key], t.numPy[p.Key]
@@ -99,7 +101,9 @@ func narrowed(a *tensor.Array, to tensor.Type) (*tensor.Array, error) {
 		v := a.At(i)
 		narrow.Set(i, v)
 		if narrow.At(i) != v && (!math.IsNaN(v) || !math.IsNaN(narrow.At(i))) {
-			return nil, fmt.Errorf("the data is %v, and its element %d, %v, is no value of the graph's %v; round it first", a.Type, i, v, to)
+			return nil, fmt.Errorf(
+				"the data is %v, and its element %d, %v, is no value of the graph's %v; round it first",
+				a.Type, i, v, to)
 		}
 	}
 	return narrow, nil
@@ -113,7 +117,8 @@ func tensorWriter(path string, g *ops.Graph) (func(map[string]*tensor.Array) ([]
 	case ".npy":
 		outputs := slices.DeleteFunc(g.Ports(), func(p ops.Port) bool { return !p.Output })
 		if len(outputs) != 1 {
-			return nil, badUsage("a .npy file holds one tensor, and the graph has %d outputs; write .npz or .safetensors", len(outputs))
+			return nil, badUsage(
+				"a .npy file holds one tensor, and the graph has %d outputs; write .npz or .safetensors", len(outputs))
 		}
 		return func(arrays map[string]*tensor.Array) ([]byte, error) {
 			return tensorfile.MarshalNPY(arrays[outputs[0].Key])

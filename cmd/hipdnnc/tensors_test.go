@@ -22,10 +22,12 @@ func TestNumPyWritesTheInputsAndReadsTheOutputs(t *testing.T) {
 	require.NoError(t, err)
 	graph := write(t, text)
 	t.Chdir(t.TempDir())
-	const start = "import numpy as np; x = np.arange(24, dtype='f4').reshape(2, 3, 4); b = np.array([1, -2, 3, 40], 'i4')\n"
+	const start = "import numpy as np; x = np.arange(24, dtype='f4').reshape(2, 3, 4); b = np.array([1, -2, 3, " +
+		"40], 'i4')\n"
 	testkit.Run(t, ".", python, "-c", start+`
 np.save("x.npy", np.asfortranarray(x.astype(">f4"))); np.save("b.npy", b.astype(">i4")); np.save("a=b.npy", b)
-np.save("bits.npy", (x.view("u4") >> 16).astype("u2").view("V2")); np.save("thirds.npy", x / 3); np.save("doubles.npy", x.astype("f8"))
+np.save("bits.npy", (x.view("u4") >> 16).astype("u2").view("V2"))
+np.save("thirds.npy", x / 3); np.save("doubles.npy", x.astype("f8"))
 np.save("objects.npy", np.array([{}]))
 np.savez("both.npz", x=x, b=b, note=np.array("text")); np.savez_compressed("packed.npz", x=np.asfortranarray(x), b=b)
 with open("later.npy", "wb") as f: np.lib.format.write_array(f, b, version=(3, 0))
@@ -40,7 +42,8 @@ np.save("lone.npy", np.ones((2, 3), "f2"))`)
 	}
 	require.NoError(t, os.Mkdir("out", 0o700))
 	for out, inputs := range map[string][]string{
-		"1.npy": {"x.npy", "b.npy"}, "2.npy": {"x=bits.npy", "b=later.npy"}, "3.npz": {"both.npz"}, "4.npz": {"packed.npz"}, "5.npy": {"x.npy", "b=a=b.npy"},
+		"1.npy": {"x.npy", "b.npy"}, "2.npy": {"x=bits.npy", "b=later.npy"}, "3.npz": {"both.npz"},
+		"4.npz": {"packed.npz"}, "5.npy": {"x.npy", "b=a=b.npy"},
 	} {
 		status, stderr := run(graph, filepath.Join("out", out), inputs...)
 		require.Zero(t, status, stderr)

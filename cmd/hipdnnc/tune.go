@@ -22,8 +22,9 @@ func tuneCommand() *cobra.Command {
 		Long: `Compile other schedules for each graph's products and attention, drop those that spill, verify and
 time the rest, and add the best to the tuning record. Every later compile for that chip uses it, ahead of
 time too. Each find is saved at once, so an interrupted run loses nothing.`,
-		Example: "  hipdnnc tune graph.json --tuning tuning.json\n  hipdnnc compile graph.json --tuning tuning.json --arch gfx942 -o graph.plan",
-		Args:    cobra.MinimumNArgs(1),
+		Example: "  hipdnnc tune graph.json --tuning tuning.json\n" +
+			"  hipdnnc compile graph.json --tuning tuning.json --arch gfx942 -o graph.plan",
+		Args: cobra.MinimumNArgs(1),
 	}
 	var flags runFlags
 	flags.addDevice(c, "")
@@ -44,7 +45,8 @@ time too. Each find is saved at once, so an interrupted run loses nothing.`,
 			case r.Tried == 0:
 				fmt.Fprintf(c.OutOrStdout(), "%s: nothing new was timed%s\n", path, state)
 			default:
-				fmt.Fprintf(c.OutOrStdout(), "%s: from %v to %v, after %d schedules%s\n", path, r.Before, r.After, r.Tried, state)
+				fmt.Fprintf(c.OutOrStdout(), "%s: from %v to %v, after %d schedules%s\n",
+					path, r.Before, r.After, r.Tried, state)
 			}
 			return err
 		})
@@ -58,7 +60,8 @@ func (f *runFlags) tune(c *cobra.Command, in input, budget time.Duration, again 
 		return tuner.Result{}, err
 	}
 	return tuner.Job{
-		Graph: in.graph, Device: device, Backend: jit.Backend(*f.backend), File: tuning.Path(""), Budget: budget, Again: again,
+		Graph: in.graph, Device: device, Backend: jit.Backend(*f.backend), File: tuning.Path(""), Budget: budget,
+		Again:    again,
 		Progress: func(line string) { fmt.Fprintln(c.ErrOrStderr(), line) },
 	}.Run(c.Context())
 }

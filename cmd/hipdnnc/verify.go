@@ -19,8 +19,9 @@ func verifyCommand() *cobra.Command {
 Each kernel's result is compared on that kernel's actual inputs, within bounds that follow from the graph's
 types and the length of its sums. An ONNX model is also compared with the model as written. The check fails too
 if anything but the outputs' elements is written, if two runs differ, or if an error of 2% could have passed.`,
-		Example: "  hipdnnc verify graphs/*.json --device host:gfx942\n  hipdnnc verify model.onnx --precision half --inputs real.npz",
-		Args:    cobra.MinimumNArgs(1),
+		Example: "  hipdnnc verify graphs/*.json --device host:gfx942\n" +
+			"  hipdnnc verify model.onnx --precision half --inputs real.npz",
+		Args: cobra.MinimumNArgs(1),
 	}
 	var flags runFlags
 	flags.add(c, "")

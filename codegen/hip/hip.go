@@ -43,7 +43,8 @@ func (p *printer) line(format string, args ...any) {
 
 func (p *printer) kernel(k *kernel.Kernel) {
 	p.line("\n// %s", k.Summary)
-	p.line("// Launch %d workgroups of %d threads, with %d bytes of dynamic shared memory.", k.Blocks, k.AllThreads(), DynamicShared(p.chip, k))
+	p.line("// Launch %d workgroups of %d threads, with %d bytes of dynamic shared memory.",
+		k.Blocks, k.AllThreads(), DynamicShared(p.chip, k))
 	params := make([]string, len(k.Params))
 	for i, m := range k.Params {
 		params[i] = parameter(m)
@@ -118,7 +119,8 @@ func (p *printer) stmt(s kernel.Stmt) {
 		p.line("%s = %s;", ref(s.Dst), value(s.Value))
 	case *kernel.Copy:
 		if from := s.Src.Mem; s.UsesBufferLoad(p.chip) {
-			p.line("buffer_load<%d, %#x>(&%s, %s, %d, %s, %s);", s.Width, p.chip.BufferFormat, ref(s.Dst), from.Name, from.Buffer.Bytes(), expr(s.Src.Index), guard(s.Guard))
+			p.line("buffer_load<%d, %#x>(&%s, %s, %d, %s, %s);", s.Width, p.chip.BufferFormat, ref(s.Dst), from.Name,
+				from.Buffer.Bytes(), expr(s.Src.Index), guard(s.Guard))
 		} else {
 			p.line("%s;", move(s))
 		}
@@ -150,7 +152,8 @@ func (p *printer) stmt(s kernel.Stmt) {
 		default:
 			p.line("#pragma unroll 1")
 		}
-		p.block(fmt.Sprintf("for (%s %v = 0; %[2]v < %s; ++%[2]v)", indexType(s.Var.Plus(1)), s.Var, expr(s.Steps())), s.Body)
+		p.block(fmt.Sprintf("for (%s %v = 0; %[2]v < %s; ++%[2]v)", indexType(s.Var.Plus(1)), s.Var, expr(s.Steps())),
+			s.Body)
 	case *kernel.If:
 		p.block("if ("+guard(s.Guard)+")", s.Body)
 	default:

@@ -97,7 +97,8 @@ func atomName(a *target.Atom) string {
 }
 
 func atomHead(a *target.Atom) string {
-	return fmt.Sprintf("\n__device__ inline void %s(%v* c, const %v* a, const %v* b) {\n", atomName(a), a.Accumulator, a.TypeA, a.TypeB)
+	return fmt.Sprintf("\n__device__ inline void %s(%v* c, const %v* a, const %v* b) {\n",
+		atomName(a), a.Accumulator, a.TypeA, a.TypeB)
 }
 
 // builtinAtom wraps an AMD builtin, which takes vectors, bfloat16 as its bits, and 8-bit values packed into integers.
@@ -124,7 +125,8 @@ func builtinAtom(a *target.Atom) string {
 	}
 	return atomHead(a) + vector("Operand", a.TypeA, a.A.Regs()) + vector("Accumulator", a.Accumulator, a.C.Regs()) +
 		"  Operand x, y;\n  Accumulator z;\n" +
-		"  __builtin_memcpy(&x, a, sizeof x);\n  __builtin_memcpy(&y, b, sizeof y);\n  __builtin_memcpy(&z, c, sizeof z);\n" +
+		"  __builtin_memcpy(&x, a, sizeof x);\n  __builtin_memcpy(&y, b, sizeof y);\n" +
+		"  __builtin_memcpy(&z, c, sizeof z);\n" +
 		"  z = __builtin_amdgcn_" + a.Name + "(" + operands + ", z" + strings.Repeat(", 0", a.Modifiers) + ");\n" +
 		"  __builtin_memcpy(c, &z, sizeof z);\n}\n"
 }

@@ -20,8 +20,9 @@ import (
 	"hipdnn/target"
 )
 
-const dataLayout = "e-p:64:64-p1:64:64-p2:32:32-p3:32:32-p4:64:64-p5:32:32-p6:32:32-p7:160:256:256:32-p8:128:128-p9:192:256:256:32" +
-	"-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128-v192:256-v256:256-v512:512-v1024:1024-v2048:2048-n32:64-S32-A5-G1-ni:7:8:9"
+const dataLayout = "e-p:64:64-p1:64:64-p2:32:32-p3:32:32-p4:64:64-p5:32:32-p6:32:32" +
+	"-p7:160:256:256:32-p8:128:128-p9:192:256:256:32-i64:64-v16:16-v24:32-v32:32-v48:64-v96:128" +
+	"-v192:256-v256:256-v512:512-v1024:1024-v2048:2048-n32:64-S32-A5-G1-ni:7:8:9"
 
 var addressSpaces = [...]types.AddrSpace{kernel.Global: 1, kernel.Shared: 3, kernel.Register: 5}
 
@@ -31,7 +32,8 @@ func Source(chip *target.Chip, kernels ...*kernel.Kernel) string {
 	m.TargetTriple, m.DataLayout = "amdgcn-amd-amdhsa", dataLayout
 	const errorIfDifferent = 1
 	m.NamedMetadataDefs["llvm.module.flags"] = &metadata.NamedDef{Name: "llvm.module.flags", Nodes: []metadata.Node{
-		m.tuple(i32(errorIfDifferent), &metadata.String{Value: "amdhsa_code_object_version"}, i32(100*chip.CodeObjectVersion())),
+		m.tuple(i32(errorIfDifferent), &metadata.String{Value: "amdhsa_code_object_version"},
+			i32(100*chip.CodeObjectVersion())),
 	}}
 	for _, k := range kernels {
 		m.kernel(k)
@@ -68,7 +70,8 @@ type function struct {
 func (m *module) kernel(k *kernel.Kernel) {
 	f := &function{
 		module: m, fn: m.NewFunc(k.Name, types.Void), arrays: map[*kernel.Memory]value.Value{},
-		indices: map[index.Expr]value.Value{}, values: map[*kernel.Value]value.Value{}, uses: map[string]int{}, params: map[string]*kernel.Memory{},
+		indices: map[index.Expr]value.Value{}, values: map[*kernel.Value]value.Value{}, uses: map[string]int{},
+		params: map[string]*kernel.Memory{},
 	}
 	f.fn.CallingConv, f.fn.Visibility = enum.CallingConvAMDGPUKernel, enum.VisibilityProtected
 	f.fn.FuncAttrs = []ll.FuncAttribute{
@@ -96,11 +99,13 @@ func (m *module) kernel(k *kernel.Kernel) {
 		lds.Typ = pointer(lds.ContentType, kernel.Shared) // llir does not derive it from AddrSpace
 		bytes := f.named("shared", f.NewBitCast(lds, pointer(types.I8, kernel.Shared)))
 		for _, mem := range k.Shared {
-			f.arrays[mem] = f.named(mem.Name, f.NewBitCast(f.NewGetElementPtr(types.I8, bytes, i32(mem.Offset)), pointer(storage(mem.Type), mem.Space)))
+			f.arrays[mem] = f.named(mem.Name, f.NewBitCast(f.NewGetElementPtr(types.I8, bytes, i32(mem.Offset)),
+				pointer(storage(mem.Type), mem.Space)))
 		}
 	}
 	f.thread = f.named("tid", f.call("llvm.amdgcn.workitem.id.x", types.I32))
-	f.indices[k.Thread], f.indices[k.Block] = f.thread, f.named("block", f.call("llvm.amdgcn.workgroup.id.x", types.I32))
+	f.indices[k.Thread], f.indices[k.Block] = f.thread, f.named("block",
+		f.call("llvm.amdgcn.workgroup.id.x", types.I32))
 	f.body(k.Body)
 	f.NewRet(nil)
 }

@@ -26,7 +26,8 @@ func source(t *testing.T, g *ops.Graph) string {
 
 func TestGolden(t *testing.T) {
 	g := ops.NewGraph("linear")
-	g.Output("y", ops.Tanh(ops.MatMul(g.Input("x", tensor.F16, 16, 32), g.Input("w", tensor.F16, 32, 16).Ordered(1, 0))))
+	g.Output("y",
+		ops.Tanh(ops.MatMul(g.Input("x", tensor.F16, 16, 32), g.Input("w", tensor.F16, 32, 16).Ordered(1, 0))))
 	testkit.Golden(t, "testdata/linear.ll", source(t, g))
 }
 

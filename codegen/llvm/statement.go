@@ -93,7 +93,8 @@ func (f *function) move(c *kernel.Copy) {
 	if c.Atomic {
 		f.when(c.Guard, func() {
 			total, _ := f.address(c.Dst, t, 1)
-			f.NewAtomicRMW(enum.AtomicOpFAdd, total, f.load(c.Src, t, 1), enum.AtomicOrderingMonotonic).SyncScope = "agent"
+			f.NewAtomicRMW(enum.AtomicOpFAdd, total, f.load(c.Src, t, 1),
+				enum.AtomicOrderingMonotonic).SyncScope = "agent"
 		})
 		return
 	}
@@ -113,10 +114,13 @@ func (f *function) move(c *kernel.Copy) {
 func (f *function) bufferLoad(c *kernel.Copy) value.Value {
 	from := c.Src.Mem
 	address := f.NewPtrToInt(f.arrays[from], types.I64)
-	var buffer value.Value = constant.NewVector(types.NewVector(4, types.I32), i32(0), i32(0), i32(from.Buffer.Bytes()), i32(f.module.chip.BufferFormat))
+	var buffer value.Value = constant.NewVector(types.NewVector(4, types.I32), i32(0), i32(0), i32(from.Buffer.Bytes()),
+		i32(f.module.chip.BufferFormat))
 	buffer = f.NewInsertElement(buffer, f.NewTrunc(address, types.I32), i32(0))
-	buffer = f.NewInsertElement(buffer, f.NewTrunc(f.NewLShr(address, constant.NewInt(types.I64, 32)), types.I32), i32(1))
-	offset := f.NewSelect(f.holds(c.Guard), f.NewMul(f.resize(f.index(c.Src.Index), types.I32), i32(from.Type.Size())), i32(math.MinInt32))
+	buffer = f.NewInsertElement(buffer, f.NewTrunc(f.NewLShr(address, constant.NewInt(types.I64, 32)), types.I32),
+		i32(1))
+	offset := f.NewSelect(f.holds(c.Guard), f.NewMul(f.resize(f.index(c.Src.Index), types.I32), i32(from.Type.Size())),
+		i32(math.MinInt32))
 	bytes := c.Width * from.Type.Size()
 	t, name := types.Type(types.NewInt(uint64(8*bytes))), fmt.Sprint("i", 8*bytes)
 	if bytes > 4 {
@@ -171,7 +175,9 @@ func (f *function) multiply(s *kernel.MMA) {
 	}
 	args, off := []value.Value{f.load(s.A, operand, own), f.load(s.B, operand, own), f.load(s.C, result, sums)}, i32(0)
 	if a.SignFlags {
-		args = []value.Value{constant.NewBool(a.TypeA == tensor.I8), args[0], constant.NewBool(a.TypeB == tensor.I8), args[1], args[2]}
+		args = []value.Value{
+			constant.NewBool(a.TypeA == tensor.I8), args[0], constant.NewBool(a.TypeB == tensor.I8), args[1], args[2],
+		}
 	}
 	if a.BoolModifiers {
 		off = constant.False

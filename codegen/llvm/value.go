@@ -52,7 +52,8 @@ func number(t tensor.Type, v float64) constant.Constant {
 	var bytes [8]byte
 	t.Encode(bytes[:], v)
 	unused := 64 - 8*t.Size()
-	return constant.NewBitCast(constant.NewInt(bitsOf(t), int64(binary.LittleEndian.Uint64(bytes[:]))<<unused>>unused), storage(t))
+	return constant.NewBitCast(constant.NewInt(bitsOf(t), int64(binary.LittleEndian.Uint64(bytes[:]))<<unused>>unused),
+		storage(t))
 }
 
 func (f *function) value(v *kernel.Value) value.Value {
@@ -114,7 +115,8 @@ func (f *function) shuffle(t tensor.Type, x value.Value, mask int) value.Value {
 func (f *function) shuffleWord(word value.Value, mask int) value.Value {
 	const (
 		allRows, allBanks = 0xf, 0xf
-		// In its bit mode, ds_swizzle_b32 works within 32 lanes, and takes an and mask in bits 0-4 and an xor mask from bit 10.
+		// In its bit mode, ds_swizzle_b32 works within 32 lanes, and takes an and mask in bits 0-4 and an xor mask from
+		// bit 10.
 		swizzleLanes, swizzleXorShift = 32, 10
 		laneToByteShift               = 2 // ds_bpermute_b32 takes the lane as a byte address
 	)
@@ -125,7 +127,8 @@ func (f *function) shuffleWord(word value.Value, mask int) value.Value {
 	if mask < swizzleLanes {
 		return f.call("llvm.amdgcn.ds.swizzle", types.I32, word, i32(mask<<swizzleXorShift|(swizzleLanes-1)))
 	}
-	return f.call("llvm.amdgcn.ds.bpermute", types.I32, f.NewShl(f.NewXor(f.thread, i32(mask)), i32(laneToByteShift)), word)
+	return f.call("llvm.amdgcn.ds.bpermute", types.I32, f.NewShl(f.NewXor(f.thread, i32(mask)), i32(laneToByteShift)),
+		word)
 }
 
 var integerPredicates = map[ir.Op]enum.IPred{
@@ -171,9 +174,13 @@ func (f *function) integer(op ir.Op, x, y value.Value) value.Value {
 
 var (
 	mayFuse     = []enum.FastMathFlag{enum.FastMathFlagContract}
-	comparisons = map[ir.Op]enum.FPred{ir.OpEq: enum.FPredOEQ, ir.OpNe: enum.FPredUNE, ir.OpLt: enum.FPredOLT, ir.OpLe: enum.FPredOLE}
+	comparisons = map[ir.Op]enum.FPred{
+		ir.OpEq: enum.FPredOEQ, ir.OpNe: enum.FPredUNE, ir.OpLt: enum.FPredOLT, ir.OpLe: enum.FPredOLE,
+	}
 	// What LLVM itself expands accurately needs no device library, which takes time to link.
-	intrinsics    = map[ir.Op]string{ir.OpAbs: "fabs", ir.OpCeil: "ceil", ir.OpFloor: "floor", ir.OpRint: "rint", ir.OpSqrt: "sqrt"}
+	intrinsics = map[ir.Op]string{
+		ir.OpAbs: "fabs", ir.OpCeil: "ceil", ir.OpFloor: "floor", ir.OpRint: "rint", ir.OpSqrt: "sqrt",
+	}
 	f32Intrinsics = map[ir.Op]string{ir.OpExp: "exp", ir.OpLog: "log", ir.OpExp2: "amdgcn.exp2", ir.OpRcp: "amdgcn.rcp"}
 )
 

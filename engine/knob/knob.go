@@ -59,7 +59,8 @@ func (s Settings) Resolve(knobs []Knob) (Settings, error) {
 		value, ok := knobs[i].convert(s[id])
 		resolved[id] = value
 		if !ok || !knobs[i].allows(value) {
-			return nil, fmt.Errorf("%w: %s cannot be %q; it takes %s", ErrInvalid, id, fmt.Sprint(s[id]), knobs[i].Range())
+			return nil, fmt.Errorf("%w: %s cannot be %q; it takes %s",
+				ErrInvalid, id, fmt.Sprint(s[id]), knobs[i].Range())
 		}
 	}
 	return resolved, nil
@@ -123,7 +124,10 @@ func (k Knob) Range() string {
 		words string
 		value any
 		holds bool
-	}{{" from %v", k.Min, k.Min != nil}, {" up to %v", k.Max, k.Max != nil}, {" in steps of %v", k.Step, k.Step > 1}, {" of at most %v bytes", k.MaxLength, k.MaxLength > 0}} {
+	}{
+		{" from %v", k.Min, k.Min != nil}, {" up to %v", k.Max, k.Max != nil}, {" in steps of %v", k.Step, k.Step > 1},
+		{" of at most %v bytes", k.MaxLength, k.MaxLength > 0},
+	} {
 		if part.holds {
 			text += fmt.Sprintf(part.words, part.value)
 		}

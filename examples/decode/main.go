@@ -40,8 +40,9 @@ func graph() *ops.Graph {
 	g := ops.NewGraph("decode")
 	table := g.Input("table", tensor.I32, sequences, entries)
 	g.Output("o", ops.Apply(&ops.AttentionOp{
-		Q: g.Input("q", tensor.F16, sequences, heads, 1, headSize),
-		K: g.Input("k", tensor.F16, pages, 1, pageSize, headSize), V: g.Input("v", tensor.F16, pages, 1, pageSize, headSize),
+		Q:      g.Input("q", tensor.F16, sequences, heads, 1, headSize),
+		K:      g.Input("k", tensor.F16, pages, 1, pageSize, headSize),
+		V:      g.Input("v", tensor.F16, pages, 1, pageSize, headSize),
 		PagesK: table, PagesV: table, LengthsKV: g.Input("lengths", tensor.I32, sequences),
 	}).O)
 	return g
@@ -55,7 +56,9 @@ func run(ctx context.Context) error {
 	defer program.Close()
 
 	// Slots that no token has filled may hold anything.
-	table, lengths, unused := make([]int, sequences*entries), make([]int, sequences), filled(math.NaN(), pages, 1, pageSize, headSize)
+	table := make([]int, sequences*entries)
+	lengths := make([]int, sequences)
+	unused := filled(math.NaN(), pages, 1, pageSize, headSize)
 	bound, err := program.Bind(map[string]*tensor.Array{
 		"q": filled(1, sequences, heads, 1, headSize), "k": unused, "v": unused,
 		"table": tensor.From(tensor.I32, table, sequences, entries), "lengths": tensor.From(tensor.I32, lengths),
@@ -80,9 +83,11 @@ func run(ctx context.Context) error {
 				*entry = free
 			}
 			at := (*entry*pageSize + slot) * rowBytes
-			err = errors.Join(err, write("k", at, filled(0.5, headSize)), write("v", at, filled(float64(10*s+step), headSize)))
+			err = errors.Join(err, write("k", at, filled(0.5, headSize)),
+				write("v", at, filled(float64(10*s+step), headSize)))
 		}
-		err = errors.Join(err, write("table", 0, tensor.From(tensor.I32, table)), write("lengths", 0, tensor.From(tensor.I32, lengths)), bound.Execute(0))
+		err = errors.Join(err, write("table", 0, tensor.From(tensor.I32, table)),
+			write("lengths", 0, tensor.From(tensor.I32, lengths)), bound.Execute(0))
 		outputs, failure := bound.Outputs(0)
 		if err = errors.Join(err, failure); err != nil {
 			return err

@@ -37,7 +37,9 @@ func run(ctx context.Context) error {
 	g = ops.NewGraph("layer")
 	w := ops.Dequantize(g.Const("codes", stored["codes"]), g.Const("scales", stored["scales"]), block)
 	g.Output("y", ops.MatMul(g.Input("x", tensor.BF16, 1, inputs), ops.Transpose(w, 1, 0)))
-	y, err := once(ctx, g, map[string]*tensor.Array{"x": tensor.From(tensor.BF16, slices.Repeat([]int{1}, inputs), 1, inputs)})
+	y, err := once(ctx, g, map[string]*tensor.Array{
+		"x": tensor.From(tensor.BF16, slices.Repeat([]int{1}, inputs), 1, inputs),
+	})
 	if err != nil {
 		return err
 	}

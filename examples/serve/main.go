@@ -1,6 +1,7 @@
 // Serve embeds a compiled ONNX model, and answers concurrent calls over HTTP. Its binary needs only the GPU's driver.
 //
-//	hipdnnc compile resnet50.onnx --dim batch=1,8 --precision half --arch gfx942,host -o examples/serve/model/model.plan
+//	hipdnnc compile resnet50.onnx --dim batch=1,8 --precision half --arch gfx942,host \
+//		-o examples/serve/model/model.plan
 //	go run ./examples/serve
 //	curl --data-binary @in.safetensors -o out.safetensors localhost:8080
 //

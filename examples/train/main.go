@@ -35,7 +35,8 @@ func step() (*ops.Graph, map[string][]int) {
 
 	same, halve := ops.Padded(1, 1), ops.ResampleParams{Mode: ops.PoolMax, Window: []int{2, 2}, Stride: []int{2, 2}}
 	norm := ops.Apply(&ops.BatchNormOp{
-		X: ops.Conv(images, kernel, same), Scale: scale, Bias: bias, Epsilon: g.Scalar(1e-5), Mean: &ops.Tensor{}, InvVariance: &ops.Tensor{},
+		X: ops.Conv(images, kernel, same), Scale: scale, Bias: bias, Epsilon: g.Scalar(1e-5), Mean: &ops.Tensor{},
+		InvVariance: &ops.Tensor{},
 	})
 	pool := ops.Apply(&ops.ResampleOp{X: ops.ReLU(norm.Y), Index: &ops.Tensor{}, ResampleParams: halve})
 	features := ops.Reshape(pool.Y, batch, -1)
@@ -44,14 +45,19 @@ func step() (*ops.Graph, map[string][]int) {
 
 	dLogits := ops.Div(ops.Sub(chances, labels), g.Scalar(batch))
 	dPool := ops.Reshape(ops.MatMul(dLogits, ops.Transpose(dense, 1, 0)), pool.Y.Dims...)
-	dActive := ops.Apply(&ops.ResampleBackwardOp{DY: dPool, Index: pool.Index, DX: ops.WithDims(pool.X.Dims...), ResampleParams: halve}).DX
+	dActive := ops.Apply(&ops.ResampleBackwardOp{
+		DY: dPool, Index: pool.Index, DX: ops.WithDims(pool.X.Dims...), ResampleParams: halve,
+	}).DX
 	dNorm := ops.Apply(&ops.BatchNormBackwardOp{
-		DY: ops.Pointwise(ops.ModeReLUBwd, dActive, norm.Y), X: norm.X, Scale: scale, Mean: norm.Mean, InvVariance: norm.InvVariance,
+		DY: ops.Pointwise(ops.ModeReLUBwd, dActive, norm.Y), X: norm.X, Scale: scale, Mean: norm.Mean,
+		InvVariance: norm.InvVariance,
 	})
 	update(dense, ops.MatMul(ops.Transpose(features, 1, 0), dLogits))
 	update(scale, dNorm.DScale)
 	update(bias, dNorm.DBias)
-	update(kernel, ops.Apply(&ops.ConvFilterGradOp{X: images, DY: dNorm.DX, DW: ops.WithDims(kernel.Dims...), ConvParams: same}).DW)
+	update(kernel, ops.Apply(&ops.ConvFilterGradOp{
+		X: images, DY: dNorm.DX, DW: ops.WithDims(kernel.Dims...), ConvParams: same,
+	}).DW)
 	return g, weights
 }
 

@@ -36,7 +36,8 @@ func run(ctx context.Context) error {
 	x = ops.Add(x, linear(ops.Reshape(ops.Transpose(mixed, 1, 0, 2), tokens, width), "w_out", width))
 
 	h := ops.LayerNorm(x, in("scale", width), in("bias", width), 1e-5)
-	g.Output("y", ops.Add(x, linear(ops.Mul(ops.Swish(linear(h, "w_gate", hidden)), linear(h, "w_up", hidden)), "w_down", width)))
+	g.Output("y",
+		ops.Add(x, linear(ops.Mul(ops.Swish(linear(h, "w_gate", hidden)), linear(h, "w_up", hidden)), "w_down", width)))
 
 	program, err := hipdnn.Compile(ctx, g)
 	if err != nil {

@@ -63,8 +63,10 @@ func Marshal(entries []Entry) ([]byte, error) {
 		end += 24 + len(e.ID)
 		processor, _, _ := strings.Cut(e.Arch(), ":")
 		for _, other := range entries[:i] {
-			if p, _, _ := strings.Cut(other.Arch(), ":"); other.ID == e.ID || p == processor && features(other) != features(e) {
-				return nil, fmt.Errorf("%w: a device could fit both %s and %s; name the same features in each", ErrFormat, other.Arch(), e.Arch())
+			if p, _, _ := strings.Cut(other.Arch(), ":"); other.ID == e.ID ||
+				p == processor && features(other) != features(e) {
+				return nil, fmt.Errorf("%w: a device could fit both %s and %s; name the same features in each",
+					ErrFormat, other.Arch(), e.Arch())
 			}
 		}
 	}
@@ -109,7 +111,8 @@ func Unmarshal(data []byte) (bundles [][]Entry, err error) {
 			for _, e := range slices.Concat(append(bundles, entries)...) {
 				ids = append(ids, fmt.Sprintf("%.80q", e.ID))
 			}
-			return nil, fmt.Errorf("%w at byte %d of %d: %w; it names the entries %v", ErrFormat, len(data)-len(rest), len(data), err, ids[:min(len(ids), 20)])
+			return nil, fmt.Errorf("%w at byte %d of %d: %w; it names the entries %v",
+				ErrFormat, len(data)-len(rest), len(data), err, ids[:min(len(ids), 20)])
 		}
 		bundles, rest = append(bundles, entries), rest[size:]
 	}
@@ -155,7 +158,8 @@ func readCompressed(data []byte) (entries []Entry, size int, err error) {
 	}
 	method := le.Uint16(data[6:])
 	if total < uint64(header) || total > uint64(len(data)) || method > methodZstd {
-		return nil, 0, fmt.Errorf("it is truncated or altered: it claims %d bytes, compressed by method %d", total, method)
+		return nil, 0, fmt.Errorf("it is truncated or altered: it claims %d bytes, compressed by method %d",
+			total, method)
 	}
 	plain, err := container.Expand(data[header:total], expanded, method == methodZstd)
 	if err != nil {

@@ -48,7 +48,8 @@ func TestClangAgrees(t *testing.T) {
 	for flag, ours := range map[string][]byte{"--compress=false": plain, "--compress": compressed} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "ours"), ours, 0o600))
 		assert.ElementsMatch(t, ids, strings.Fields(testkit.Run(t, dir, bundler, "--list", "--type=o", "--input=ours")))
-		testkit.Run(t, dir, bundler, append(common, "--unbundle", "--input=ours", "--output=0", "--output=1", "--output=2")...)
+		testkit.Run(t, dir, bundler,
+			append(common, "--unbundle", "--input=ours", "--output=0", "--output=1", "--output=2")...)
 		assert.Equal(t, [][]byte{{}, entries[1].Code, entries[2].Code}, [][]byte{read("0"), read("1"), read("2")})
 
 		testkit.Run(t, dir, bundler, append(common, flag, "--input=0", "--input=1", "--input=2", "--output=theirs")...)
@@ -67,10 +68,12 @@ func TestASectionMixesVersionsAndPadding(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, w.Close())
 	sum := md5.Sum(plain)
-	third := le.AppendUint64(le.AppendUint64([]byte("CCOB\x03\x00\x00\x00"), uint64(32+deflated.Len())), uint64(len(plain)))
+	third := le.AppendUint64(le.AppendUint64([]byte("CCOB\x03\x00\x00\x00"), uint64(32+deflated.Len())),
+		uint64(len(plain)))
 	first := le.AppendUint32([]byte("CCOB\x01\x00\x00\x00"), uint32(len(plain)))
 	padding := make([]byte, 100)
-	bundles, err := Unmarshal(slices.Concat(compressed, padding, plain, third, sum[:8], deflated.Bytes(), padding, first, sum[:8], deflated.Bytes()))
+	bundles, err := Unmarshal(slices.Concat(compressed, padding, plain, third, sum[:8], deflated.Bytes(), padding,
+		first, sum[:8], deflated.Bytes()))
 	require.NoError(t, err)
 	assert.Equal(t, [][]Entry{entries, entries, entries, entries}, bundles)
 }
@@ -96,15 +99,18 @@ func TestDamageIsRefused(t *testing.T) {
 
 func TestArch(t *testing.T) {
 	for id, want := range map[string]string{
-		"hipv4-amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-": "gfx942:sramecc+:xnack-", "hip-amdgcn-amd-amdhsa-gfx90a:xnack-": "gfx90a:xnack-",
-		"hipv4-amdgcn-amd-amdhsa--gfx11-generic": "gfx11-generic", "host-x86_64-unknown-linux--": "host",
+		"hipv4-amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-": "gfx942:sramecc+:xnack-",
+		"hip-amdgcn-amd-amdhsa-gfx90a:xnack-":             "gfx90a:xnack-",
+		"hipv4-amdgcn-amd-amdhsa--gfx11-generic":          "gfx11-generic", "host-x86_64-unknown-linux--": "host",
 	} {
 		assert.Equal(t, want, Entry{ID: id}.Arch())
 	}
 }
 
 func TestArchKeepsTheDashesOfAGenericTarget(t *testing.T) {
-	for _, id := range []string{"hipv4-amdgcn-amd-amdhsa--gfx9-4-generic:xnack-", "hip-amdgcn-amd-amdhsa-gfx9-4-generic:xnack-"} {
+	for _, id := range []string{
+		"hipv4-amdgcn-amd-amdhsa--gfx9-4-generic:xnack-", "hip-amdgcn-amd-amdhsa-gfx9-4-generic:xnack-",
+	} {
 		assert.Equal(t, "gfx9-4-generic:xnack-", Entry{ID: id}.Arch())
 	}
 }

@@ -24,8 +24,13 @@ const defaultAlignment = 16
 
 // The members of the union that holds a constant, with the type that each is stored in.
 var (
-	valueKinds  = map[tensor.Type]uint8{tensor.F32: 1, tensor.F16: 2, tensor.BF16: 3, tensor.I32: 5, tensor.I8: 5, tensor.U8: 5, tensor.I4: 5, tensor.F64: 6, tensor.I64: 7, tensor.Bool: 8}
-	valueStored = map[uint8]tensor.Type{1: tensor.F32, 2: tensor.F32, 3: tensor.F32, 5: tensor.I32, 6: tensor.F64, 7: tensor.I64, 8: tensor.Bool}
+	valueKinds = map[tensor.Type]uint8{
+		tensor.F32: 1, tensor.F16: 2, tensor.BF16: 3, tensor.I32: 5, tensor.I8: 5, tensor.U8: 5, tensor.I4: 5,
+		tensor.F64: 6, tensor.I64: 7, tensor.Bool: 8,
+	}
+	valueStored = map[uint8]tensor.Type{
+		1: tensor.F32, 2: tensor.F32, 3: tensor.F32, 5: tensor.I32, 6: tensor.F64, 7: tensor.I64, 8: tensor.Bool,
+	}
 )
 
 // codedValue is the member that holds a small float as its code.
@@ -51,11 +56,13 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 		}
 		switch {
 		case t.Type.Widened() != t.Type:
-			err = fmt.Errorf("%w: hipDNN's binary form has no number for the type of %v; write JSON", ops.ErrUnsupported, t)
+			err = fmt.Errorf("%w: hipDNN's binary form has no number for the type of %v; write JSON",
+				ops.ErrUnsupported, t)
 		case t.Data != nil && t.Type == tensor.I64 && t.Elements() == 1 && math.Abs(t.Data.At(0)) >= 1<<53:
 			kind, value = valueKinds[t.Type], b.Struct(t.Data.Data)
 		case t.Data != nil:
-			err = fmt.Errorf("%w: hipDNN's binary form has no place for the elements of %v; write JSON", ops.ErrUnsupported, t)
+			err = fmt.Errorf("%w: hipDNN's binary form has no place for the elements of %v; write JSON",
+				ops.ErrUnsupported, t)
 		}
 		if t.Alignment != defaultAlignment {
 			alignment = &t.Alignment
@@ -63,12 +70,14 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 		if t.Ragged != nil {
 			ragged, multiplier = new(int(t.Ragged.UID)), new(cmp.Or(t.RaggedMultiplier, 1))
 		}
-		return b.Table(t.UID, t.Name, uint8(t.Type), t.Strides, t.Dims, t.Virtual, kind, value, t.ByValue, ragged, alignment, multiplier)
+		return b.Table(t.UID, t.Name, uint8(t.Type), t.Strides, t.Dims, t.Virtual, kind, value, t.ByValue, ragged,
+			alignment, multiplier)
 	})
 	nodes := flatbuf.Map(g.Nodes, func(n *ops.Node) flatbuf.Offset {
 		kind, number := nodetype.Of(n.Op)
 		if number == 0 {
-			err = fmt.Errorf("%w: node %q: hipDNN's binary form has no number for %s; write JSON", ops.ErrUnsupported, n.Name, kind.Name)
+			err = fmt.Errorf("%w: node %q: hipDNN's binary form has no number for %s; write JSON",
+				ops.ErrUnsupported, n.Name, kind.Name)
 			return b.Table()
 		}
 		var values []any
@@ -117,7 +126,8 @@ func (r *reader) fail(err error) { r.err = cmp.Or(r.err, err) }
 // that sets a field which it does not know. An attention without a scale gets hipDNN's default, 1, and a warning.
 func Unmarshal(data []byte) (*ops.Graph, error) { return read(data, upstream.DefaultScales) }
 
-// UnmarshalRsqrt is [Unmarshal] for a file in which attention without a scale means 1/sqrt(D), as it does in package ops.
+// UnmarshalRsqrt is [Unmarshal] for a file in which attention without a scale means 1/sqrt(D), as it does in package
+// ops.
 func UnmarshalRsqrt(data []byte) (*ops.Graph, error) { return read(data, func(string, []*ops.Node) {}) }
 
 func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*ops.Graph, error) {
@@ -126,11 +136,15 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 	}
 	r, g := &reader{tensors: map[int64]*ops.Tensor{}}, &ops.Graph{}
 	err := flatbuf.Read(data, func(root flatbuf.Table) {
-		if err := limit.Graph(root.Len(5), root.Len(4)); err != nil && root.Len(5)+root.Len(4) < len(data)/4 { // or else it is damage
+		// Anything else here is damage.
+		if err := limit.Graph(root.Len(5), root.Len(4)); err != nil && root.Len(5)+root.Len(4) < len(data)/4 {
 			r.fail(fmt.Errorf("%w: %w", ops.ErrUnsupported, err))
 			return
 		}
-		g.Name, g.ComputeType, g.IntermediateType, g.IOType = root.String(0), tensor.Type(root.Byte(1)), tensor.Type(root.Byte(2)), tensor.Type(root.Byte(3))
+		g.Name = root.String(0)
+		g.ComputeType = tensor.Type(root.Byte(1))
+		g.IntermediateType = tensor.Type(root.Byte(2))
+		g.IOType = tensor.Type(root.Byte(3))
 		g.Tensors = flatbuf.Tables(root, 4, r.tensor)
 		for _, t := range g.Tensors {
 			if t.Ragged != nil {
@@ -146,7 +160,8 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 		}
 	})
 	if err != nil {
-		return nil, fmt.Errorf("%w: the binary graph, of %d bytes, is truncated or altered: %w", ops.ErrInvalid, len(data), err)
+		return nil, fmt.Errorf("%w: the binary graph, of %d bytes, is truncated or altered: %w",
+			ops.ErrInvalid, len(data), err)
 	}
 	if r.err != nil {
 		return nil, r.err
@@ -157,7 +172,8 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 
 func (r *reader) tensor(t flatbuf.Table) *ops.Tensor {
 	x := &ops.Tensor{Virtual: t.Bool(5), ByValue: t.Bool(8), Desc: tensor.Desc{
-		UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Byte(2)), Strides: t.Ints(3), Dims: t.Ints(4), Alignment: t.Int(10),
+		UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Byte(2)), Strides: t.Ints(3), Dims: t.Ints(4),
+		Alignment: t.Int(10),
 	}}
 	switch kind := t.Byte(6); {
 	case kind == codedValue && x.Type.Size() == 1:
@@ -171,7 +187,8 @@ func (r *reader) tensor(t flatbuf.Table) *ops.Tensor {
 		r.fail(fmt.Errorf("%w: %v holds a constant of kind %d", ops.ErrUnsupported, x, kind))
 	}
 	if t.Has(9) {
-		x.Ragged, x.RaggedMultiplier = &ops.Tensor{Desc: tensor.Desc{UID: int64(t.Int(9))}}, t.Int(11) // until all have been read
+		// This is a placeholder, until all tensors have been read.
+		x.Ragged, x.RaggedMultiplier = &ops.Tensor{Desc: tensor.Desc{UID: int64(t.Int(9))}}, t.Int(11)
 	}
 	r.refuseRest(t, fmt.Sprint("tensor ", x), 12, "ragged_offset_multiplier")
 	r.tensors[x.UID] = x
@@ -179,7 +196,9 @@ func (r *reader) tensor(t flatbuf.Table) *ops.Tensor {
 }
 
 func (r *reader) node(t flatbuf.Table) *ops.Node {
-	n, kind := &ops.Node{Name: t.String(0), ComputeType: tensor.Type(t.Byte(1))}, nodetype.Type{Name: fmt.Sprint("number ", t.Byte(2))}
+	n, kind := &ops.Node{
+		Name: t.String(0), ComputeType: tensor.Type(t.Byte(1)),
+	}, nodetype.Type{Name: fmt.Sprint("number ", t.Byte(2))}
 	if number := int(t.Byte(2)); number < len(nodetype.Upstream) {
 		kind = nodetype.Upstream[number]
 	}
@@ -205,7 +224,8 @@ func (r *reader) node(t flatbuf.Table) *ops.Node {
 	return n
 }
 
-// refuseRest fails if a table sets a field after the known ones. A later hipDNN has added that, and the result may depend on it.
+// refuseRest fails if a table sets a field after the known ones. A later hipDNN has added that, and the result may
+// depend on it.
 func (r *reader) refuseRest(t flatbuf.Table, what string, known int, last string) {
 	if field := t.FirstSet(known); field >= 0 {
 		r.fail(fmt.Errorf("%w: %s sets field %d, which is unknown; the nearest known one is %q, field %d",

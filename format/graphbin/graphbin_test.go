@@ -63,7 +63,8 @@ func TestFlatcAgrees(t *testing.T) {
 		binaries, listings = append(binaries, fmt.Sprint(i, ".bin")), append(listings, fmt.Sprint(i, ".json"))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, binaries[i]), data, 0o600))
 	}
-	testkit.Run(t, dir, flatc, append([]string{"--json", "--strict-json", "--defaults-json", "--raw-binary", schema, "--"}, binaries...)...)
+	testkit.Run(t, dir, flatc,
+		append([]string{"--json", "--strict-json", "--defaults-json", "--raw-binary", schema, "--"}, binaries...)...)
 	testkit.Run(t, dir, flatc, append([]string{"--binary", "-o", "theirs", schema}, listings...)...)
 	for i, g := range graphs {
 		theirs, err := os.ReadFile(filepath.Join(dir, "theirs", binaries[i]))
@@ -76,7 +77,9 @@ func TestFlatcAgrees(t *testing.T) {
 		listing, err := os.ReadFile(filepath.Join(dir, listings[i]))
 		require.NoError(t, err)
 		var root map[string]any
-		require.NoError(t, json.Unmarshal([]byte(strings.NewReplacer(`"attributes_type"`, `"type"`, ": -inf", `: "-inf"`).Replace(string(listing))), &root))
+		require.NoError(t,
+			json.Unmarshal([]byte(strings.NewReplacer(`"attributes_type"`, `"type"`, ": -inf",
+				`: "-inf"`).Replace(string(listing))), &root))
 		for _, x := range root["tensors"].([]any) {
 			if boxed, ok := x.(map[string]any)["value"].(map[string]any); ok {
 				x.(map[string]any)["value"] = boxed["value"]
@@ -121,7 +124,8 @@ func TestAFieldOfALaterSchemaIsRefusedIfItIsSet(t *testing.T) {
 		"TensorAttributes": {`"dims"`, `"ragged_offset_multiplier"`},
 	} {
 		schema := filepath.Join(t.TempDir(), "later.fbs")
-		later := regexp.MustCompile(`table `+table+` \{[^}]*`).ReplaceAll(known, []byte("$0 flag: bool; uid_later: long = null;"))
+		later := regexp.MustCompile(`table `+table+` \{[^}]*`).ReplaceAll(known,
+			[]byte("$0 flag: bool; uid_later: long = null;"))
 		require.NoError(t, os.WriteFile(schema, later, 0o600))
 		for _, field := range []string{`"flag": true,`, `"uid_later": 0,`, `"uid_later": 7,`} {
 			_, err := Unmarshal(testkit.Flatc(t, schema, data, c.before, field+c.before))

@@ -27,11 +27,13 @@ type form struct {
 // forms holds the types whose form is not the zero one.
 var forms = map[string]form{
 	"Pointwise": {attrib: "inputs"}, "Batchnorm": {attrib: "inputs"}, "BatchnormBackward": {attrib: "inputs"},
-	"ConvolutionFwd": {attrib: "parameters"}, "ConvolutionBwd": {attrib: "parameters"}, "ConvolutionWrw": {attrib: "parameters"},
-	"RMSNorm": {omitsNull: true}, "RMSNormBackward": {omitsNull: true},
+	"ConvolutionFwd": {attrib: "parameters"}, "ConvolutionBwd": {attrib: "parameters"},
+	"ConvolutionWrw": {attrib: "parameters"},
+	"RMSNorm":        {omitsNull: true}, "RMSNormBackward": {omitsNull: true},
 	"BlockScaleQuantize": {omitsNull: true}, "MoeGroupedMatmul": {omitsNull: true}, "CustomOp": {flat: true},
 	"Sdpa": {attrib: "attributes"}, "SdpaBackward": {attrib: "parameters"},
-	"Reduction": {flat: true}, "ResampleFwd": {flat: true, omitsNull: true}, "ResampleBwd": {flat: true, omitsNull: true},
+	"Reduction": {flat: true}, "ResampleFwd": {flat: true, omitsNull: true},
+	"ResampleBwd": {flat: true, omitsNull: true},
 }
 
 const (

@@ -23,7 +23,9 @@ const sample = `{"name": "g", "compute_data_type": "float", "io_data_type": "hal
  {"uid": 1, "name": "top", "dims": [4, 1], "virtual": true},
  {"uid": 2, "name": "y"}],
 "nodes": [
- {"name": "sub", "type": "PointwiseAttributes", "inputs": {"operation": "sub", "in_0_tensor_uid": 0, "in_1_tensor_uid": 1, "in_2_tensor_uid": null}, "outputs": {"out_0_tensor_uid": 2}},
+ {"name": "sub", "type": "PointwiseAttributes",
+  "inputs": {"operation": "sub", "in_0_tensor_uid": 0, "in_1_tensor_uid": 1, "in_2_tensor_uid": null},
+  "outputs": {"out_0_tensor_uid": 2}},
  {"name": "max", "type": "ReductionAttributes", "mode": "max", "in_tensor_uid": 0, "out_tensor_uid": 1}]}`
 
 func edited(t *testing.T, from, to string) (*ops.Graph, error) {
@@ -43,7 +45,8 @@ func TestOtherSpellingsReadAlike(t *testing.T) {
 	require.NoError(t, err)
 	for _, c := range [][2]string{
 		{sample, sample}, {sample, "\ufeff" + sample + "\r\n"}, {sample, utf16},
-		{"io_data_type", "io_type"}, {`"name": "g",`, `"name": "g", "io_type": 2,`}, {`"half"`, `"HALF"`}, {`"half"`, "2"}, {"[4, 64]", "[4.0, 6.4e1]"},
+		{"io_data_type", "io_type"}, {`"name": "g",`, `"name": "g", "io_type": 2,`}, {`"half"`, `"HALF"`},
+		{`"half"`, "2"}, {"[4, 64]", "[4.0, 6.4e1]"},
 		{`"mode": "max"`, `"attributes": {"mode": "MAX_OP"}`}, {`"mode": "max"`, `"mode": 4, "parameters": null`},
 		{`"ReductionAttributes"`, "18"}, {`"outputs": {"out_0_tensor_uid": 2}`, `"out_0_tensor_uid": 2`},
 	} {
@@ -79,7 +82,10 @@ func TestRejects(t *testing.T) {
 		{`"name": "y"`, `"name": "y", "strides": [1, 1]`, "overlap"},
 		{`"name": "y"`, `"name": "y", "ragged_offset_tensor_uid": 0`, "x f16[4,64] must hold integers"},
 		{`"uid": 1,`, `"uid": 1, "name": "größe", "uid": 3,`, `line 4, column 30: the key "uid" is given twice`},
-		{`"name": "g",`, `"io_type": "float",`, `line 1, column 2: io_type: invalid graph: io_data_type, which means the same, is "half"`},
+		{
+			`"name": "g",`, `"io_type": "float",`,
+			`line 1, column 2: io_type: invalid graph: io_data_type, which means the same, is "half"`,
+		},
 		{`"in_1_tensor_uid": 1`, `"in_1_tensor_uid": 1.5`, "line 7, column 102: nodes[0].inputs.in_1_tensor_uid:"},
 		{`"top"`, "\"t\xf6p\"", "malformed JSON at line 4"},
 		{"[4, 1]", "[4, 2]", "with 1 for each axis to reduce"},
@@ -128,7 +134,9 @@ func TestAnUnknownKeyOfTheGraphIsWarnedOf(t *testing.T) {
 
 func TestDamagedTextNeverPanics(t *testing.T) {
 	for cut := range sample {
-		for _, text := range []string{sample[:cut] + sample[cut+1:], sample[:cut] + "9" + sample[cut:], sample[:cut] + "-" + sample[cut:]} {
+		for _, text := range []string{
+			sample[:cut] + sample[cut+1:], sample[:cut] + "9" + sample[cut:], sample[:cut] + "-" + sample[cut:],
+		} {
 			require.NotPanics(t, func() { _, _ = Unmarshal([]byte(text)) }, text)
 		}
 	}

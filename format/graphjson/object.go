@@ -131,7 +131,8 @@ func (o *object) flatten(sections ...string) {
 			if old, v := o.values[key], inner[key]; old == nil {
 				o.values[key], o.sections[key] = v, section
 			} else if v != nil && !reflect.DeepEqual(old, v) {
-				o.failAt(append(o.pathOf(section), key), invalid("the node also gives this field as %s; keep one", show(old)))
+				o.failAt(append(o.pathOf(section), key),
+					invalid("the node also gives this field as %s; keep one", show(old)))
 			}
 		}
 	}
@@ -160,7 +161,8 @@ func (o *object) nearest(key string) string {
 func (o *object) refuseRest(harmless ...string) {
 	if keys := o.unknown(harmless...); keys != nil && (o.err == nil || o.incomplete == o) {
 		o.err, o.incomplete = nil, nil // a misspelt key explains a missing one
-		o.fail(keys[0], fmt.Errorf("%w: the key is unknown; the nearest known one is %q", ops.ErrUnsupported, o.nearest(keys[0])))
+		o.fail(keys[0],
+			fmt.Errorf("%w: the key is unknown; the nearest known one is %q", ops.ErrUnsupported, o.nearest(keys[0])))
 	}
 }
 
@@ -169,7 +171,8 @@ func (o *object) warnOfRest(harmless ...string) {
 	const most = 10
 	keys := o.unknown(harmless...)
 	for _, key := range keys[:min(len(keys), most)] {
-		logging.Warn("graph", "%s: the unknown key %s is ignored; the nearest known one is %q", o.text.find(o.pathOf(key)), show(key), o.nearest(key))
+		logging.Warn("graph", "%s: the unknown key %s is ignored; the nearest known one is %q",
+			o.text.find(o.pathOf(key)), show(key), o.nearest(key))
 	}
 }
 

@@ -13,12 +13,13 @@ import (
 	"hipdnn/tensor"
 )
 
-// Unmarshal reads a graph and finalizes it. It refuses a key of a node or a tensor that it does not know, unless that is
-// null, false or empty. An attention without a scale gets hipDNN's default, 1, and a warning: in the log, or else on
+// Unmarshal reads a graph and finalizes it. It refuses a key of a node or a tensor that it does not know, unless that
+// is null, false or empty. An attention without a scale gets hipDNN's default, 1, and a warning: in the log, or else on
 // standard error.
 func Unmarshal(data []byte) (*ops.Graph, error) { return read(data, upstream.DefaultScales) }
 
-// UnmarshalRsqrt is [Unmarshal] for a file in which attention without a scale means 1/sqrt(D), as it does in package ops.
+// UnmarshalRsqrt is [Unmarshal] for a file in which attention without a scale means 1/sqrt(D), as it does in package
+// ops.
 func UnmarshalRsqrt(data []byte) (*ops.Graph, error) { return read(data, func(string, []*ops.Node) {}) }
 
 func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*ops.Graph, error) {
@@ -44,7 +45,8 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 		g.Tensors, byUID[t.UID] = append(g.Tensors, t), t
 	}
 	for i, o := range tensors {
-		o.link(fields.Field{Name: "ragged_offset", Optional: true, Value: reflect.ValueOf(&g.Tensors[i].Ragged).Elem()}, byUID)
+		o.link(fields.Field{Name: "ragged_offset", Optional: true, Value: reflect.ValueOf(&g.Tensors[i].Ragged).Elem()},
+			byUID)
 		o.refuseRest("value_type")
 	}
 	var plain []*ops.Node

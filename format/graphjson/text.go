@@ -52,7 +52,8 @@ func (t text) check() error {
 		switch {
 		case depth == 0:
 			if rest := bytes.TrimSpace(t[d.InputOffset():]); len(rest) > 0 {
-				return invalid("malformed JSON at %s: more text follows the graph", t.place(int64(bytes.LastIndex(t, rest))))
+				return invalid("malformed JSON at %s: more text follows the graph",
+					t.place(int64(bytes.LastIndex(t, rest))))
 			}
 			return nil
 		case depth == 1 && kind == '{' && length%2 == 1:
@@ -83,22 +84,28 @@ func (t text) malformed(err error) error {
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		err = errors.New("the text ends too soon")
 	case placed && errors.Is(err, jsontext.ErrDuplicateName):
-		return invalid("%s: the key %s is given twice; keep one", t.place(syntax.ByteOffset), show(syntax.JSONPointer.LastToken()))
+		return invalid("%s: the key %s is given twice; keep one",
+			t.place(syntax.ByteOffset), show(syntax.JSONPointer.LastToken()))
 	case placed:
 		offset, err = syntax.ByteOffset, syntax.Err
 	}
-	if rest := t[min(offset, int64(len(t))):]; bytes.HasPrefix(rest, []byte("Infinity")) || bytes.HasPrefix(rest, []byte("NaN")) {
-		return invalid(`malformed JSON at %s: JSON has no such number; write it in quotes, as "Infinity", "-Infinity" or "NaN"`, t.place(offset))
+	if rest := t[min(offset, int64(len(t))):]; bytes.HasPrefix(rest, []byte("Infinity")) ||
+		bytes.HasPrefix(rest, []byte("NaN")) {
+		return invalid(
+			`malformed JSON at %s: JSON has no such number; write it in quotes, as "Infinity", "-Infinity" or "NaN"`,
+			t.place(offset))
 	}
 	return invalid("malformed JSON at %s: %v", t.place(offset), err)
 }
 
 func (t text) place(offset int64) string {
 	before := t[:min(max(offset, 0), int64(len(t)))]
-	return fmt.Sprintf("line %d, column %d", bytes.Count(before, []byte("\n"))+1, utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:])+1)
+	return fmt.Sprintf("line %d, column %d", bytes.Count(before, []byte("\n"))+1,
+		utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:])+1)
 }
 
-// find returns the place of the key or element at the end of a path, or of as much of it as there is. The text has passed check.
+// find returns the place of the key or element at the end of a path, or of as much of it as there is. The text has
+// passed check.
 func (t text) find(path []any) string {
 	d, found := t.decoder(), int64(0)
 	next := func() int64 { return int64(len(t) - len(bytes.TrimLeft(t[d.InputOffset():], " \t\r\n,:"))) }

@@ -22,13 +22,16 @@ func lookUp(names []string, v any) (int, error) {
 		return strings.TrimSuffix(strings.Replace(strings.ToLower(s), "attributes", "", 1), "_op")
 	}
 	if text, ok := v.(string); ok && text != "" {
-		if n := slices.IndexFunc(names, func(name string) bool { return name != "" && plain(name) == plain(text) }); n >= 0 {
+		if n := slices.IndexFunc(names,
+			func(name string) bool { return name != "" && plain(name) == plain(text) }); n >= 0 {
 			return n, nil
 		}
 	} else if n, err := integer(v); err == nil && n >= 0 && n < int64(len(names)) && names[n] != "" {
 		return int(n), nil
 	}
-	return 0, invalid("unknown value %s; choose from %s", show(v), strings.Join(strings.Fields(strings.Join(slices.DeleteFunc(slices.Clone(names), unset.MatchString), " ")), ", "))
+	return 0, invalid("unknown value %s; choose from %s",
+		show(v), strings.Join(
+			strings.Fields(strings.Join(slices.DeleteFunc(slices.Clone(names), unset.MatchString), " ")), ", "))
 }
 
 var unset = regexp.MustCompile(`^(?i:unset|.*not_set)$|^NONE$`)

@@ -54,13 +54,15 @@ func typeName(t tensor.Type) any {
 
 // valueKinds names the members of hipDNN's union of scalar values.
 var valueKinds = map[tensor.Type]string{
-	tensor.F32: "Float32Value", tensor.F16: "Float16Value", tensor.BF16: "BFloat16Value", tensor.F64: "Float64Value", tensor.I64: "Int64Value",
+	tensor.F32: "Float32Value", tensor.F16: "Float16Value", tensor.BF16: "BFloat16Value", tensor.F64: "Float64Value",
+	tensor.I64: "Int64Value",
 }
 
 func writeTensor(t *ops.Tensor) map[string]any {
 	out := map[string]any{
 		"uid": t.UID, "name": t.Name, "dims": append([]int{}, t.Dims...), "strides": append([]int{}, t.Strides...),
-		"data_type": typeName(t.Type), "virtual": t.Virtual, "alignment": t.Alignment, "is_runtime_pass_by_value": t.ByValue,
+		"data_type": typeName(t.Type), "virtual": t.Virtual, "alignment": t.Alignment,
+		"is_runtime_pass_by_value": t.ByValue,
 	}
 	if t.Ragged != nil {
 		out["ragged_offset_tensor_uid"], out["ragged_offset_multiplier"] = t.Ragged.UID, cmp.Or(t.RaggedMultiplier, 1)
@@ -96,7 +98,8 @@ var sectionNames = map[fields.Kind]string{fields.In: "inputs", fields.Out: "outp
 
 func writeNode(n *ops.Node) map[string]any {
 	kind, number := nodetype.Of(n.Op)
-	out, form := map[string]any{"name": n.Name, "type": kind.Name, "compute_data_type": typeName(n.ComputeType)}, forms[kind.Name]
+	out := map[string]any{"name": n.Name, "type": kind.Name, "compute_data_type": typeName(n.ComputeType)}
+	form := forms[kind.Name]
 	if number > 0 {
 		out["type"] = strings.Replace(kind.Name+"Attributes", "VarianceExtAttributes", "AttributesVarianceExt", 1)
 	}

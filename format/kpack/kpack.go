@@ -80,7 +80,9 @@ func Is(data []byte) bool { return bytes.HasPrefix(data, []byte(magic)) }
 
 // Marshal returns the archive's bytes, with each code object compressed or not.
 func (a *Archive) Marshal(compressed bool) ([]byte, error) {
-	toc := contents{Version: version, Group: a.Group, Family: a.Family, Binaries: sorted[sorted[location]]{}, Scheme: plain}
+	toc := contents{
+		Version: version, Group: a.Group, Family: a.Family, Binaries: sorted[sorted[location]]{}, Scheme: plain,
+	}
 	out := make([]byte, dataOffset)
 	if compressed {
 		out = le.AppendUint32(out, uint32(len(a.Entries)))
@@ -92,7 +94,8 @@ func (a *Archive) Marshal(compressed bool) ([]byte, error) {
 		if _, taken := toc.Binaries[e.Binary][e.Arch]; taken {
 			return nil, fmt.Errorf("%w: %s has two entries for %s", ErrFormat, e.Binary, e.Arch)
 		}
-		toc.Binaries[e.Binary][e.Arch], toc.Archs = location{"hsaco", uint64(i), uint64(len(e.Code))}, append(toc.Archs, e.Arch)
+		toc.Binaries[e.Binary][e.Arch] = location{"hsaco", uint64(i), uint64(len(e.Code))}
+		toc.Archs = append(toc.Archs, e.Arch)
 		if compressed {
 			frame := container.Zstd(e.Code)
 			out = append(le.AppendUint32(out, uint32(len(frame))), frame...)
@@ -152,7 +155,8 @@ func readContents(data []byte) (toc contents, err error) {
 	}
 	start := le.Uint64(data[8:])
 	if start >= uint64(len(data)) {
-		return toc, fmt.Errorf("it is truncated: it has %d bytes, and its table of contents should start at %d", len(data), start)
+		return toc, fmt.Errorf("it is truncated: it has %d bytes, and its table of contents should start at %d",
+			len(data), start)
 	}
 	if err = container.UnmarshalMsgpack(data[start:], &toc); err != nil {
 		return toc, fmt.Errorf("its table of contents is truncated or altered: %w", err)

@@ -74,7 +74,9 @@ func (v *value) test(mode ops.PointwiseMode, others ...any) *value {
 }
 
 func (v *value) math(f ops.Function, others ...any) *value {
-	return v.elementwise(func(args ...*ops.Tensor) *ops.Tensor { return ops.Math(f, args[0], append(args, nil)[1]) }, others...)
+	return v.elementwise(func(args ...*ops.Tensor) *ops.Tensor {
+		return ops.Math(f, args[0], append(args, nil)[1])
+	}, others...)
 }
 
 func (v *value) add(x any) *value     { return v.do(ops.ModeAdd, x) }
@@ -178,7 +180,7 @@ func (v *value) result(k kind) *value {
 
 var infinity = math.Inf(1)
 
-// reduce folds some axes, and leaves them with length 1.
+// reduce reduces some axes, and leaves them with length 1.
 func (v *value) reduce(mode ops.ReductionMode, axes ...int) *value {
 	dims := slices.Clone(v.dims)
 	for _, axis := range axes {
@@ -208,9 +210,9 @@ func identity(mode ops.ReductionMode) float64 {
 	return 0
 }
 
-func (v *value) sum(axes ...int) *value  { return v.reduce(ops.ReduceAdd, axes...) }
-func (v *value) mean(axes ...int) *value { return v.float().reduce(ops.ReduceAvg, axes...) }
-func (v *value) peak(axes ...int) *value { return v.reduce(ops.ReduceMax, axes...) }
+func (v *value) sum(axes ...int) *value     { return v.reduce(ops.ReduceAdd, axes...) }
+func (v *value) mean(axes ...int) *value    { return v.float().reduce(ops.ReduceAvg, axes...) }
+func (v *value) maximum(axes ...int) *value { return v.reduce(ops.ReduceMax, axes...) }
 
 // loose forgets v's kind.
 func (v *value) loose() *value {

@@ -37,7 +37,9 @@ func attention(n *node) *value {
 	n.set(1, k)
 	n.set(2, v)
 	n.ignore("softmax_precision")
-	scale, limit, shown := n.real("scale", 1/math.Sqrt(float64(q.dims[3]))), n.real("softcap", 0), n.integer("qk_matmul_output_mode", 0)
+	scale := n.real("scale", 1/math.Sqrt(float64(q.dims[3])))
+	limit := n.real("softcap", 0)
+	shown := n.integer("qk_matmul_output_mode", 0)
 	need(shown >= 0 && shown <= 3, "its qk_matmul_output_mode must be from 0 to 3")
 	keys, causal := k.dims[2], n.flag("is_causal")
 	fused := limit <= 0 && !n.wants(3)
@@ -83,20 +85,21 @@ func attention(n *node) *value {
 	if limit > 0 {
 		capped = scores.div(limit).do(ops.ModeTanh).mul(limit)
 	}
-	stages := []*value{scores, capped, capped, capped.softmax(3)}
+	steps := []*value{scores, capped, capped, capped.softmax(3)}
 	if bias != nil {
-		stages[2] = capped.add(bias)
-		stages[3] = stages[2].softmax(3).unless(bias.insert(0).peak(bias.rank()).drop(0).equal(-infinity), 0)
+		steps[2] = capped.add(bias)
+		steps[3] = steps[2].softmax(3).unless(bias.insert(0).maximum(bias.rank()).drop(0).equal(-infinity), 0)
 	}
-	y := n.unheaded(stages[3].times(v.repeat(1, shared)))
-	n.set(3, stages[shown].to(q.kind))
+	y := n.unheaded(steps[3].times(v.repeat(1, shared)))
+	n.set(3, steps[shown].to(q.kind))
 	return y
 }
 
 func rotary(n *node) *value {
 	x := n.heads(0, "num_heads")
 	length := cmp.Or(n.integer("rotary_embedding_dim", 0), x.dims[3])
-	need(length > 0 && length <= x.dims[3] && length%2 == 0, "it cannot turn %d elements of a head of %d", length, x.dims[3])
+	need(length > 0 && length <= x.dims[3] && length%2 == 0, "it cannot turn %d elements of a head of %d",
+		length, x.dims[3])
 	angles := func(cache *value) *value {
 		if n.optional(3) != nil {
 			cache = cache.needRank(2, 2).gather(0, n.checked(n.in(3), cache.dims[0]))
@@ -108,6 +111,7 @@ func rotary(n *node) *value {
 	if n.flag("interleaved") {
 		a, b, pairs = x.slice(3, 0, half, 2), x.slice(3, 1, half, 2), 4
 	}
-	turned := stack(pairs, a.mul(cos).sub(b.mul(sin)).result(x.kind), a.mul(sin).add(b.mul(cos)).result(x.kind)).merge(3, 5)
+	turned := stack(pairs, a.mul(cos).sub(b.mul(sin)).result(x.kind),
+		a.mul(sin).add(b.mul(cos)).result(x.kind)).merge(3, 5)
 	return n.unheaded(concat(3, turned, x.slice(3, length, x.dims[3]-length, 1)))
 }

@@ -35,7 +35,8 @@ type value struct {
 func newBuilder(m *Model, examples map[string]*tensor.Array) *builder {
 	return &builder{
 		model: m, g: ops.NewGraph(m.name), examples: examples,
-		outputs: map[*ops.Tensor]string{}, Evaluator: optimize.Evaluator{Writers: map[*ops.Tensor]*ops.Node{}}, varying: map[*ops.Tensor]bool{},
+		outputs: map[*ops.Tensor]string{}, Evaluator: optimize.Evaluator{Writers: map[*ops.Tensor]*ops.Node{}},
+		varying: map[*ops.Tensor]bool{},
 	}
 }
 
@@ -172,7 +173,9 @@ func (b *builder) bind(t *ops.Tensor, seen map[*ops.Tensor]bool) {
 	}
 	example := b.examples[t.Name]
 	if example == nil || t.Type.IsFloat() && t.Elements() > 2*maxRank {
-		refuse(ops.ErrUnsupported, "a shape or a branch depends on the data of the input %q; if that is always the same, give it with --bind, or Options.Inputs in Go", t.Name)
+		refuse(ops.ErrUnsupported,
+			"a shape or a branch depends on the data of the input %q; if that is always the same, give it with "+
+				"--bind, or Options.Inputs in Go", t.Name)
 	}
 	need(example.Len() == t.Elements(), "the input %q needs %d values, not %d", t.Name, t.Elements(), example.Len())
 	t.Data = tensor.From(t.Type, tensor.Values[float64](example), t.Dims...)

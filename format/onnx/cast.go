@@ -23,12 +23,13 @@ var conversions = map[string]operator{
 	}},
 	"DequantizeLinear": {10, func(n *node) *value {
 		scale := n.spread(1)
-		return n.in(0).cast(tensor.F32).minus(n.spread(2)).mul(scale).result(cmp.Or(kind(n.integer("output_dtype", 0)), scale.kind))
+		return n.in(0).cast(tensor.F32).minus(n.spread(2)).mul(scale).
+			result(cmp.Or(kind(n.integer("output_dtype", 0)), scale.kind))
 	}},
 	"DynamicQuantizeLinear": {11, func(n *node) *value {
 		x, every := n.in(0), n.in(0).axesOrAll(nil)
 		lo := x.reduce(ops.ReduceMin, every...).atMost(0).reshape()
-		span := x.peak(every...).atLeast(0).reshape().sub(lo)
+		span := x.maximum(every...).atLeast(0).reshape().sub(lo)
 		scale := span.unless(span.equal(0), 1).div(255)
 		zero := n.quantize(lo.neg().div(scale), nil, kindUint8)
 		n.set(1, scale)
@@ -105,7 +106,8 @@ func (n *node) spread(input int) *value {
 		return v.beside(x, n.axis(1))
 	}
 	axis := n.axis(1)
-	need(block > 0 && block <= maxSize && v.rank() == x.rank() && v.dims[axis] == num.CeilDiv(x.dims[axis], block), "the dims %v do not hold one value for each block of %d in %v", v.dims, block, x.dims)
+	need(block > 0 && block <= maxSize && v.rank() == x.rank() && v.dims[axis] == num.CeilDiv(x.dims[axis], block),
+		"the dims %v do not hold one value for each block of %d in %v", v.dims, block, x.dims)
 	return v.repeat(axis, block).slice(axis, 0, x.dims[axis], 1)
 }
 

@@ -32,7 +32,8 @@ func (n *node) setAll(results []*value) *value {
 // enter runs the graph in an attribute.
 func (n *node) enter(name string, inputs ...*value) []*value {
 	g, s := n.attribute(name).graph, n.inner()
-	need(g != nil && len(g.inputs) == len(inputs) && !slices.Contains(inputs, nil), "its attribute %s must be a graph of %d inputs", name, len(inputs))
+	need(g != nil && len(g.inputs) == len(inputs) && !slices.Contains(inputs, nil),
+		"its attribute %s must be a graph of %d inputs", name, len(inputs))
 	for i, v := range inputs {
 		s.values[g.inputs[i].name] = v
 	}
@@ -73,7 +74,8 @@ func loop(n *node) *value {
 	going, state := cmp.Or(n.optional(1), truth), n.inputs[min(len(n.inputs), 2):]
 	var rounds [][]*value
 	for len(rounds) < limit && going.number() != 0 {
-		outputs := n.enter("body", append([]*value{table(n.builder, kindInt64, []int{len(rounds)}), going}, state...)...)
+		outputs := n.enter("body",
+			append([]*value{table(n.builder, kindInt64, []int{len(rounds)}), going}, state...)...)
 		need(len(outputs) == 1+len(n.names) && len(n.names) >= len(state), "its body needs %d outputs", 1+len(n.names))
 		state, rounds = outputs[1:][:len(state)], append(rounds, outputs[1:])
 		if n.optional(1) != nil {
@@ -112,7 +114,8 @@ func scanSlices(n *node) *value {
 		need(len(outputs) == len(n.names), "its body needs %d outputs", len(n.names))
 		state, rounds = outputs[:carried], append(rounds, outputs)
 	}
-	axes, backward = n.list("scan_output_axes", len(n.names)-carried, 0, -maxRank), n.list("scan_output_directions", len(n.names)-carried, 0, 0)
+	axes = n.list("scan_output_axes", len(n.names)-carried, 0, -maxRank)
+	backward = n.list("scan_output_directions", len(n.names)-carried, 0, 0)
 	for i, axis := range axes {
 		ordered := slices.Clone(rounds)
 		if backward[i] != 0 {

@@ -11,7 +11,8 @@ import (
 	"hipdnn/tensor"
 )
 
-// operator adds a node to the graph, and returns its first output. A value that has no kind yet takes that of the first input.
+// operator adds a node to the graph, and returns its first output. A value that has no kind yet takes that of the first
+// input.
 type operator struct {
 	since int // the oldest opset in which it means what it does here
 	apply func(n *node) *value
@@ -22,7 +23,8 @@ var operators map[string]operator
 func init() { // a literal would depend on itself, through control flow
 	operators = map[string]operator{}
 	for _, family := range []map[string]operator{
-		arithmetic, functions, activations, conversions, shapes, makers, lookups, reductions, products, pools, norms, attentions, resamplers, recurrences, controls,
+		arithmetic, functions, activations, conversions, shapes, makers, lookups, reductions, products, pools, norms,
+		attentions, resamplers, recurrences, controls,
 	} {
 		maps.Copy(operators, family)
 	}
@@ -114,7 +116,8 @@ func (b *builder) declare(top *scope, o Options) {
 		delete(named, name)
 	}
 	unbound := slices.Sorted(maps.Keys(named))
-	need(len(unbound) == 0, "the dimensions %q are not bound; set --dim %s=N, or Options.Dims in Go", unbound, strings.Join(unbound, "=N --dim "))
+	need(len(unbound) == 0, "the dimensions %q are not bound; set --dim %s=N, or Options.Dims in Go",
+		unbound, strings.Join(unbound, "=N --dim "))
 	for _, v := range inputs {
 		b.where = fmt.Sprintf("input %q", v.name)
 		held, dims := v.kind.info().held, make([]int, len(v.dims))
@@ -162,7 +165,10 @@ func (b *builder) run(g *graphProto, s *scope) (outputs []*value) {
 
 func (b *builder) apply(p *nodeProto, s *scope) {
 	b.step()
-	n := &node{builder: b, scope: s, op: p.op, name: p.name, names: p.outputs, results: make([]*value, len(p.outputs)), attributes: map[string]*attribute{}}
+	n := &node{
+		builder: b, scope: s, op: p.op, name: p.name, names: p.outputs, results: make([]*value, len(p.outputs)),
+		attributes: map[string]*attribute{},
+	}
 	for _, name := range p.inputs {
 		n.inputs = append(n.inputs, s.lookup(name))
 	}

@@ -16,7 +16,9 @@ type term struct {
 
 func spell(text string, broadcast int) (labels []rune) {
 	before, after, found := strings.Cut(text, "...")
-	need(!strings.ContainsFunc(before+after, func(r rune) bool { return r|32 < 'a' || r|32 > 'z' }), "%q is not a list of letters", text)
+	need(!strings.ContainsFunc(before+after, func(r rune) bool {
+		return r|32 < 'a' || r|32 > 'z'
+	}), "%q is not a list of letters", text)
 	for i := broadcast; found && i > 0; i-- {
 		labels = append(labels, rune(i))
 	}
@@ -35,7 +37,9 @@ func einsum(n *node) *value {
 		need(len(terms[i].labels) == n.in(i).rank(), "%q does not fit the dims %v", text, n.in(i).dims)
 	}
 	if !explicit {
-		right = "..." + string(slices.DeleteFunc(slices.Sorted(slices.Values([]rune(left))), func(r rune) bool { return r < 'A' || strings.Count(left, string(r)) > 1 }))
+		right = "..." + string(slices.DeleteFunc(slices.Sorted(slices.Values([]rune(left))), func(r rune) bool {
+			return r < 'A' || strings.Count(left, string(r)) > 1
+		}))
 	}
 	result, total := spell(right, widest), terms[0].diagonal()
 	for i, next := range terms[1:] {
@@ -93,12 +97,17 @@ func (t term) keep(labels []rune) term {
 // contract multiplies two terms as a batch of matrices.
 func (t term) contract(u term, needed []rune) term {
 	t, u = t.keep(slices.Concat(needed, u.labels)), u.keep(slices.Concat(needed, t.labels))
-	shared, rows, columns := those(t.labels, u.labels, true), those(t.labels, u.labels, false), those(u.labels, t.labels, false)
+	shared := those(t.labels, u.labels, true)
+	rows := those(t.labels, u.labels, false)
+	columns := those(u.labels, t.labels, false)
 	batch, summed := those(shared, needed, true), those(shared, needed, false)
 	lengths := func(x term, labels []rune) []int { return num.Pick(x.dims, x.axes(labels)) }
 	depth, first := broadcast(lengths(t, summed), lengths(u, summed)), len(batch)
 	a := t.arranged(slices.Concat(batch, rows, summed)).expand(depth).merge(first, first+len(rows))
 	b := u.arranged(slices.Concat(batch, columns, summed)).expand(depth).merge(first, first+len(columns))
 	y := a.merge(first+1, a.rank()).times(b.merge(first+1, b.rank()).shift(first, first+1))
-	return term{y.reshape(slices.Concat(y.dims[:first], lengths(t, rows), lengths(u, columns))...), slices.Concat(batch, rows, columns)}
+	return term{
+		y.reshape(slices.Concat(y.dims[:first], lengths(t, rows), lengths(u, columns))...),
+		slices.Concat(batch, rows, columns),
+	}
 }

@@ -23,7 +23,7 @@ func comparison(since int, m ops.PointwiseMode) operator {
 	return dyadic(since, func(x *value, y any) *value { return x.test(m, y) })
 }
 
-func folding(f func(x *value, y any) *value) operator {
+func variadic(f func(x *value, y any) *value) operator {
 	return operator{8, func(n *node) *value {
 		total := n.in(0)
 		for _, x := range n.all()[1:] {
@@ -34,11 +34,12 @@ func folding(f func(x *value, y any) *value) operator {
 }
 
 var arithmetic = map[string]operator{
-	"Add": dyadic(7, (*value).add), "Sub": dyadic(7, (*value).sub), "Mul": dyadic(7, (*value).mul), "Div": {7, func(n *node) *value { return divide(n.in(0), n.in(1)) }},
+	"Add": dyadic(7, (*value).add), "Sub": dyadic(7, (*value).sub), "Mul": dyadic(7, (*value).mul),
+	"Div": {7, func(n *node) *value { return divide(n.in(0), n.in(1)) }},
 	"Neg": mode(6, ops.ModeNeg), "Reciprocal": mode(6, ops.ModeReciprocal),
 	"Ceil": mode(6, ops.ModeCeil), "Floor": mode(6, ops.ModeFloor), "Round": unary(11, (*value).round),
-	"Max": folding((*value).atLeast), "Min": folding((*value).atMost), "Sum": folding((*value).add),
-	"Mean": {8, func(n *node) *value { return folding((*value).add).apply(n).div(len(n.inputs)) }},
+	"Max": variadic((*value).atLeast), "Min": variadic((*value).atMost), "Sum": variadic((*value).add),
+	"Mean": {8, func(n *node) *value { return variadic((*value).add).apply(n).div(len(n.inputs)) }},
 	"Abs": unary(6, func(x *value) *value {
 		if x.kind == kindUint64 {
 			return x
@@ -55,15 +56,18 @@ var arithmetic = map[string]operator{
 	"Mod":  {10, remainder},
 	"Clip": {11, clip},
 
-	"Equal": comparison(7, ops.ModeCmpEq), "Less": comparison(7, ops.ModeCmpLt), "Greater": comparison(7, ops.ModeCmpGt),
+	"Equal": comparison(7, ops.ModeCmpEq), "Less": comparison(7, ops.ModeCmpLt),
+	"Greater":     comparison(7, ops.ModeCmpGt),
 	"LessOrEqual": comparison(12, ops.ModeCmpLe), "GreaterOrEqual": comparison(12, ops.ModeCmpGe),
-	"And": comparison(7, ops.ModeLogicalAnd), "Or": comparison(7, ops.ModeLogicalOr), "Xor": comparison(7, ops.ModeCmpNeq),
+	"And": comparison(7, ops.ModeLogicalAnd), "Or": comparison(7, ops.ModeLogicalOr),
+	"Xor": comparison(7, ops.ModeCmpNeq),
 	"Not": unary(1, (*value).not), "IsNaN": unary(9, (*value).isNaN),
 	"IsInf": {10, func(n *node) *value {
 		sought := func(name string, x float64) float64 {
 			return [...]float64{math.NaN(), x}[min(uint(n.integer(name, 1)), 1)]
 		}
-		return n.in(0).equal(sought("detect_positive", infinity)).or(n.in(0).equal(sought("detect_negative", -infinity)))
+		return n.in(0).equal(sought("detect_positive", infinity)).
+			or(n.in(0).equal(sought("detect_negative", -infinity)))
 	}},
 	"Where": {9, func(n *node) *value { return n.in(1).where(n.in(0), n.in(2)).result(n.in(1).kind) }},
 
@@ -73,7 +77,8 @@ var arithmetic = map[string]operator{
 }
 
 var functions = map[string]operator{
-	"Sqrt": mode(6, ops.ModeSqrt), "Exp": mode(6, ops.ModeExp), "Log": mode(6, ops.ModeLog), "Erf": mode(9, ops.ModeErf),
+	"Sqrt": mode(6, ops.ModeSqrt), "Exp": mode(6, ops.ModeExp), "Log": mode(6, ops.ModeLog),
+	"Erf": mode(9, ops.ModeErf),
 	"Sin": mode(7, ops.ModeSin), "Tan": mode(7, ops.ModeTan), "Tanh": mode(6, ops.ModeTanh),
 	"Cos":  unary(7, func(x *value) *value { return x.math(ops.FuncCos) }),
 	"Atan": unary(7, arctangent),
@@ -201,7 +206,8 @@ func power(x, y *value) *value {
 		size = size.mul(1 + 0x1p-46)
 	}
 	odd := whole.and(exponent.mul(0.5).differs(exponent.mul(0.5).floor()))
-	return size.unless(base.less(0).and(odd), size.neg()).unless(base.less(0).and(base.more(-infinity)).and(whole.not()), math.NaN())
+	return size.unless(base.less(0).and(odd),
+		size.neg()).unless(base.less(0).and(base.more(-infinity)).and(whole.not()), math.NaN())
 }
 
 func remainder(n *node) *value {

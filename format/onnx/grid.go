@@ -7,7 +7,7 @@ import (
 	"hipdnn/tensor"
 )
 
-// mirrored folds coordinates back and forth into [lo, hi].
+// mirrored reflects coordinates back and forth into [lo, hi].
 func mirrored(x *value, lo, hi float64) *value {
 	if hi == lo {
 		return x.mul(0).add(lo)
@@ -21,13 +21,16 @@ var tapsPerAxis = map[string]int{"nearest": 1, "linear": 2, "bilinear": 2, "cubi
 func gridSample(n *node) *value {
 	x, grid := n.in(0).needRank(3, 6), n.in(1)
 	count, last := x.rank()-2, x.rank()-1
-	need(grid.rank() == x.rank() && grid.dims[last] == count && grid.dims[0] == x.dims[0], "the grid %v does not fit the image %v", grid.dims, x.dims)
+	need(grid.rank() == x.rank() && grid.dims[last] == count && grid.dims[0] == x.dims[0],
+		"the grid %v does not fit the image %v", grid.dims, x.dims)
 	taps := tapsPerAxis[n.choice("mode", "linear", "bilinear", "nearest", "cubic", "bicubic")]
-	padding, margin := n.choice("padding_mode", "zeros", "border", "reflection"), 0.5*float64(num.Bit(!n.flag("align_corners")))
+	padding := n.choice("padding_mode", "zeros", "border", "reflection")
+	margin := 0.5 * float64(num.Bit(!n.flag("align_corners")))
 	flat, weight, inside := n.iota(x.dims[0], 2*count), grid.operand(1), n.scalar(tensor.Bool, 1)
 	for i, size := range x.dims[2:] {
 		lo, hi := -margin, float64(size-1)+margin
-		at := grid.item(last, count-1-i).add(1).mul((hi - lo) / 2).add(lo).reshape(slices.Concat(grid.dims[:last], ones(count))...)
+		at := grid.item(last, count-1-i).add(1).mul((hi - lo) / 2).add(lo).
+			reshape(slices.Concat(grid.dims[:last], ones(count))...)
 		confine := func(v *value) *value {
 			if padding == "reflection" {
 				v = mirrored(v, lo, hi)
@@ -47,7 +50,8 @@ func gridSample(n *node) *value {
 			if taps == 2 {
 				weight = weight.mul(d.from(1))
 			} else { // Keys' kernel at -0.75
-				weight = weight.mul(d.mul(1.25).sub(2.25).mul(d.square()).add(1).unless(d.more(1), d.sub(1).mul(d.sub(2).square()).mul(-0.75)))
+				weight = weight.mul(d.mul(1.25).sub(2.25).mul(d.square()).add(1).unless(d.more(1),
+					d.sub(1).mul(d.sub(2).square()).mul(-0.75)))
 			}
 		}
 		index := confine(place).cast(tensor.I32)

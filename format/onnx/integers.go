@@ -7,8 +7,8 @@ import (
 	"hipdnn/tensor"
 )
 
-// Integers are computed in signed ones of 32 or 64 bits, and each operator's result then wraps to its own type. This file
-// holds what needs more than that, most of all uint64, which is held as its bits.
+// Integers are computed in signed ones of 32 or 64 bits, and each operator's result then wraps to its own type. This
+// file holds what needs more than that, most of all uint64, which is held as its bits.
 
 // ordersIntegers names the operators that depend on nothing but the order of their inputs.
 var ordersIntegers = map[string]bool{
@@ -38,7 +38,8 @@ func (n *node) inUnsignedOrder(op operator) {
 
 func (v *value) unsignedAsDouble() *value {
 	const half = 32
-	return v.math(ops.FuncShiftRight, half).cast(tensor.F64).mul(1 << half).add(v.math(ops.FuncBitAnd, 1<<half-1).cast(tensor.F64))
+	return v.math(ops.FuncShiftRight,
+		half).cast(tensor.F64).mul(1 << half).add(v.math(ops.FuncBitAnd, 1<<half-1).cast(tensor.F64))
 }
 
 // divide truncates integers. That of a uint64 halves it first, and then corrects the quotient by at most 1.
@@ -69,7 +70,8 @@ func bitShift(n *node) *value {
 	return x.math(direction, count).where(count.within(x.kind.info().bits), 0)
 }
 
-// wholePower multiplies out a power whose exponent, an int64, has at most so many bits. It is exact wherever the result is.
+// wholePower multiplies out a power whose exponent, an int64, has at most so many bits. It is exact wherever the result
+// is.
 func wholePower(base, exponent *value, bits int) *value {
 	product := base.operand(1)
 	for bit := range bits {

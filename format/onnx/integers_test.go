@@ -16,7 +16,8 @@ import (
 
 // checkIntegers holds a model's operators against Go's own, on every pair of some values that reach the type's ends.
 func checkIntegers[T constraints.Integer](t *testing.T, kind tensor.Type, extra ...T) {
-	values, signed := slices.Concat(extra, []T{1, 2, 7, ^T(0), ^T(0) - 1, T(1) << (kind.Bits() - 1), T(1)<<(kind.Bits()-1) - 1}), ^T(0) < 0
+	values := slices.Concat(extra, []T{1, 2, 7, ^T(0), ^T(0) - 1, T(1) << (kind.Bits() - 1), T(1)<<(kind.Bits()-1) - 1})
+	signed := ^T(0) < 0
 	var xs, ys []T
 	for _, x := range values {
 		for _, y := range values {
@@ -24,8 +25,10 @@ func checkIntegers[T constraints.Integer](t *testing.T, kind tensor.Type, extra 
 		}
 	}
 	operators := map[string]func(x, y T) T{
-		"Add": func(x, y T) T { return x + y }, "Sub": func(x, y T) T { return x - y }, "Mul": func(x, y T) T { return x * y },
-		"Div": func(x, y T) T { return x / y }, "Max": func(x, y T) T { return max(x, y) }, "BitwiseXor": func(x, y T) T { return x ^ y },
+		"Add": func(x, y T) T { return x + y }, "Sub": func(x, y T) T { return x - y },
+		"Mul": func(x, y T) T { return x * y },
+		"Div": func(x, y T) T { return x / y }, "Max": func(x, y T) T { return max(x, y) },
+		"BitwiseXor": func(x, y T) T { return x ^ y },
 		"Mod": func(x, y T) T {
 			if rest := x % y; rest != 0 && (rest < 0) != (y < 0) {
 				return rest + y
@@ -33,7 +36,8 @@ func checkIntegers[T constraints.Integer](t *testing.T, kind tensor.Type, extra 
 			return x % y
 		},
 	}
-	model := testkit.ONNX{}.Input("x", kind, len(xs)).Input("y", kind, len(xs)).Nodes("less = Less x y; chosen = Where less x y").
+	model := testkit.ONNX{}.Input("x", kind, len(xs)).Input("y", kind,
+		len(xs)).Nodes("less = Less x y; chosen = Where less x y").
 		Node("real = Cast x", "to", 11).Output("chosen").Output("real")
 	if !signed {
 		operators["BitShift"] = func(x, y T) T { return x >> y }
@@ -76,7 +80,9 @@ func TestIntegersComputeAsTheirOwnTypes(t *testing.T) {
 func TestWholePowersAreExact(t *testing.T) {
 	power := func(kind tensor.Type, x, y []float64) *tensor.Array {
 		model := testkit.ONNX{}.Input("x", kind, len(x)).Input("y", kind, len(x)).Node("z = Pow x y").Output("z")
-		return run(t, mustGraph(t, model, onnx.Options{}), "host", arrays{"x": tensor.From(kind, x), "y": tensor.From(kind, y)})["z"]
+		return run(t, mustGraph(t, model, onnx.Options{}), "host", arrays{
+			"x": tensor.From(kind, x), "y": tensor.From(kind, y),
+		})["z"]
 	}
 	assert.Equal(t, []int64{4052555153018976267, -8, 0, -1, 1},
 		tensor.Values[int64](power(tensor.I64, []float64{3, -2, 5, -1, 0}, []float64{39, 3, -1, 1001, 0})))

@@ -22,11 +22,13 @@ var lookups = map[string]operator{
 	"ScatterND": {11, func(n *node) *value {
 		rows, places := n.rowsAt(n.in(0), n.in(1), 0)
 		updates := n.in(2).reshape(with(rows.dims, 0, places.size())...)
-		return n.scatter(rows, 0, places.reshape(with(ones(rows.rank()), 0, places.size())...), updates).reshape(n.in(0).dims...)
+		return n.scatter(rows, 0, places.reshape(with(ones(rows.rank()), 0, places.size())...),
+			updates).reshape(n.in(0).dims...)
 	}},
 	"TensorScatter": {24, func(n *node) *value {
 		cache, update, axis := n.in(0), n.in(1), n.axis(-2)
-		need(axis > 0 && update.rank() == cache.rank(), "the update needs the cache's rank, and an axis after the batch")
+		need(axis > 0 && update.rank() == cache.rank(),
+			"the update needs the cache's rank, and an axis after the batch")
 		at, circular := cache.along(axis), n.choice("mode", "linear", "circular") == "circular"
 		if starts := n.optional(2); starts != nil {
 			if !circular {
@@ -55,8 +57,8 @@ var lookups = map[string]operator{
 	}},
 }
 
-// checked returns indices into an axis of some length. One that is out of range is an error: at once if it is a constant,
-// and otherwise of the run that meets it.
+// checked returns indices into an axis of some length. One that is out of range is an error: at once if it is a
+// constant, and otherwise of the run that meets it.
 func (n *node) checked(indices *value, length int) *value {
 	need(!indices.held().IsFloat(), "indices must be integers")
 	if indices.fixed() {
@@ -87,7 +89,8 @@ func (v *value) pick(axis int, indices *value) *value {
 	at, steps := indices.position(v.dims[axis]), tensor.Packed(v.dims)
 	flat := at.mul(steps[axis])
 	for _, other := range others(v.rank(), axis) {
-		need(indices.dims[other] <= v.dims[other], "the indices' dims %v reach beyond the data's, %v", indices.dims, v.dims)
+		need(indices.dims[other] <= v.dims[other], "the indices' dims %v reach beyond the data's, %v",
+			indices.dims, v.dims)
 		flat = flat.add(indices.along(other).mul(steps[other]))
 	}
 	return v.reshape(v.size()).gather(0, flat.where(at.within(v.dims[axis]), v.size()))
@@ -97,9 +100,11 @@ func (v *value) pick(axis int, indices *value) *value {
 func (n *node) rowsAt(v, coordinates *value, batch int) (rows, places *value) {
 	last := coordinates.needRank(1, maxRank).rank() - 1
 	end := batch + coordinates.dims[last]
-	need(batch >= 0 && batch <= last && end > batch && end <= v.rank() && slices.Equal(v.dims[:batch], coordinates.dims[:batch]),
+	need(batch >= 0 && batch <= last && end > batch && end <= v.rank() &&
+		slices.Equal(v.dims[:batch], coordinates.dims[:batch]),
 		"the indices' dims %v do not fit the data's, %v, with %d batch axes", coordinates.dims, v.dims, batch)
-	places, valid := v.iota(num.Product(v.dims[:batch]), 0).reshape(slices.Concat(v.dims[:batch], ones(last-batch))...), v.scalar(tensor.Bool, 1)
+	places = v.iota(num.Product(v.dims[:batch]), 0).reshape(slices.Concat(v.dims[:batch], ones(last-batch))...)
+	valid := v.scalar(tensor.Bool, 1)
 	for i, length := range v.dims[batch:end] {
 		at := n.checked(coordinates.item(last, i), length).position(length)
 		places, valid = places.mul(length).add(at), valid.and(at.within(length))
@@ -122,9 +127,12 @@ func (n *node) scatter(x *value, axis int, indices, updates *value) *value {
 	if updates.needRank(x.rank(), x.rank()).empty() {
 		return x
 	}
-	origin, full, spanned := make([]int, x.rank()), with(x.dims, axis, updates.dims[axis]), slices.Clone(indices.needRank(x.rank(), x.rank()).dims)
+	origin := make([]int, x.rank())
+	full := with(x.dims, axis, updates.dims[axis])
+	spanned := slices.Clone(indices.needRank(x.rank(), x.rank()).dims)
 	for other, length := range updates.dims {
-		need(length <= full[other] && (spanned[other] == 1 || spanned[other] == length), "the indices %v and updates %v do not fit the data, %v", indices.dims, updates.dims, x.dims)
+		need(length <= full[other] && (spanned[other] == 1 || spanned[other] == length),
+			"the indices %v and updates %v do not fit the data, %v", indices.dims, updates.dims, x.dims)
 		if length < full[other] {
 			spanned[other] = full[other]
 		}
@@ -132,7 +140,7 @@ func (n *node) scatter(x *value, axis int, indices, updates *value) *value {
 	hits := indices.position(x.dims[axis]).window(origin, spanned, -1).insert(axis).equal(x.along(axis).insert(1))
 	updates = updates.window(origin, full, 0)
 	if how == "none" {
-		winner := hits.along(axis+1).where(hits, -1).peak(axis + 1).drop(axis + 1)
+		winner := hits.along(axis+1).where(hits, -1).maximum(axis + 1).drop(axis + 1)
 		if winner.size() == x.dims[axis] {
 			return updates.gather(axis, winner.reshape(winner.size())).where(winner.more(-1), x)
 		}

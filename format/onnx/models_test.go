@@ -38,7 +38,8 @@ func TestExportedModels(t *testing.T) {
 	testkit.Run(t, ".", python, "../../bench/models.py", dir, "--small", "--batch", "3")
 	for _, c := range []struct{ name, has, lacks, chip string }{
 		{"resnet50", "conv", "batchnorm", "gfx942"}, {"mobilenet_v3", "conv", "batchnorm", "gfx1100"},
-		{"vit_b16", "attention", "softmax|erf", "gfx1201"}, {"bert_base", "attention", "softmax|erf", "sm_90"}, {"llama", "rmsnorm.*attention.*swish", "softmax|sqrt", "gfx90a"},
+		{"vit_b16", "attention", "softmax|erf", "gfx1201"}, {"bert_base", "attention", "softmax|erf", "sm_90"},
+		{"llama", "rmsnorm.*attention.*swish", "softmax|sqrt", "gfx90a"},
 	} {
 		for device, precision := range map[string]tensor.Type{"host": tensor.F32, "host:" + c.chip: tensor.F16} {
 			t.Run(c.name+"/"+device, func(t *testing.T) {
@@ -68,7 +69,8 @@ func TestTheManualListsTheOperators(t *testing.T) {
 	require.NoError(t, err)
 	_, section, _ := strings.Cut(string(text), "## Operators\n\n")
 	list, _, _ := strings.Cut(section, "\n\n")
-	assert.Equal(t, strings.Join(onnx.Operators(), " "), strings.Join(regexp.MustCompile(`\w+`).FindAllString(list, -1), " "))
+	assert.Equal(t, strings.Join(onnx.Operators(), " "),
+		strings.Join(regexp.MustCompile(`\w+`).FindAllString(list, -1), " "))
 }
 
 // requireSharpCheck has verify pass a whole model, and fail it when its output is 2% too large.

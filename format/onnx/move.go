@@ -51,7 +51,8 @@ func (v *value) merge(from, to int) *value {
 
 // beside makes a list broadcast along an axis of x.
 func (v *value) beside(x *value, axis int) *value {
-	need(v.size() == 1 || v.size() == x.dims[axis], "an input has the dims %v, but needs one value for each of %d", v.dims, x.dims[axis])
+	need(v.size() == 1 || v.size() == x.dims[axis], "an input has the dims %v, but needs one value for each of %d",
+		v.dims, x.dims[axis])
 	return v.reshape(append([]int{v.size()}, ones(x.rank()-1-axis)...)...)
 }
 
@@ -116,7 +117,8 @@ func (v *value) slice(axis, start, length, step int) *value {
 	if start == 0 && step == 1 && length == v.dims[axis] {
 		return v
 	}
-	return v.view(with(v.dims, axis, length), num.Range(0, v.rank()), with(ones(v.rank()), axis, step), with(make([]int, v.rank()), axis, start), 0)
+	return v.view(with(v.dims, axis, length), num.Range(0, v.rank()), with(ones(v.rank()), axis, step),
+		with(make([]int, v.rank()), axis, start), 0)
 }
 
 // item takes one slice along an axis, and drops that.
@@ -150,7 +152,8 @@ func stack(axis int, parts ...*value) *value {
 	return concat(axis, parts...)
 }
 
-// gather is ONNX's Gather, but an index out of range gives zeros. Indices that are evenly spaced constants need no table.
+// gather is ONNX's Gather, but an index out of range gives zeros. Indices that are evenly spaced constants need no
+// table.
 func (v *value) gather(axis int, indices *value) *value {
 	dims := slices.Replace(slices.Clone(v.dims), axis, axis+1, indices.dims...)
 	if checkDims(dims) == 0 {
@@ -159,7 +162,8 @@ func (v *value) gather(axis int, indices *value) *value {
 	need(!indices.held().IsFloat(), "indices must be integers")
 	if start, steps, even := indices.spacing(v.dims[axis]); even {
 		axes := slices.Replace(num.Range(0, v.rank()), axis, axis+1, slices.Repeat([]int{axis}, len(steps))...)
-		return v.view(dims, axes, slices.Replace(ones(v.rank()), axis, axis+1, steps...), with(make([]int, v.rank()), axis, start), 0)
+		return v.view(dims, axes, slices.Replace(ones(v.rank()), axis, axis+1, steps...),
+			with(make([]int, v.rank()), axis, start), 0)
 	}
 	t := ops.Gather(v.tensor(), axis, indices.t)
 	return v.moved(t, t.Dims).reshape(dims...)

@@ -145,7 +145,8 @@ func (v *value) axesOrAll(axes []int) []int {
 
 // needRank refuses a value with too few or too many axes.
 func (v *value) needRank(least, most int) *value {
-	need(v.rank() >= least && v.rank() <= most, "an input has the dims %v, but needs from %d to %d axes", v.dims, least, most)
+	need(v.rank() >= least && v.rank() <= most, "an input has the dims %v, but needs from %d to %d axes",
+		v.dims, least, most)
 	return v
 }
 

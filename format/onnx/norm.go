@@ -32,7 +32,8 @@ var norms = map[string]operator{
 		parameter := func(v *value) *value { // for each group before opset 21, and then for each channel
 			return v.reshape(append([]int{groups, v.size() / groups}, ones(x.rank()-3)...)...)
 		}
-		return x.standardised(n.epsilon(), num.Range(2, x.rank())...).mul(parameter(n.in(1))).add(parameter(n.in(2))).merge(1, 3)
+		return x.standardised(n.epsilon(), num.Range(2, x.rank())...).mul(parameter(n.in(1))).add(parameter(n.in(2))).
+			merge(1, 3)
 	}},
 	"MeanVarianceNormalization": {9, func(n *node) *value {
 		axes := n.attribute("axes").ints
@@ -70,16 +71,17 @@ func (v *value) softmax(axis int) *value {
 	if axis == v.rank()-1 && !v.empty() {
 		return v.shaped(ops.Softmax(v.t))
 	}
-	weights := v.sub(v.peak(axis)).exp()
+	weights := v.sub(v.maximum(axis)).exp()
 	return weights.div(weights.sum(axis))
 }
 
 func (v *value) logSoftmax(axis int) *value {
-	shifted := v.sub(v.peak(axis))
+	shifted := v.sub(v.maximum(axis))
 	return shifted.sub(shifted.exp().sum(axis).log())
 }
 
-// trailing returns a parameter over the normalised axes. If it spans others, a neutral one takes its place, and it is the rest.
+// trailing returns a parameter over the normalised axes. If it spans others, a neutral one takes its place, and it is
+// the rest.
 func (n *node) trailing(v *value, neutral float64) (parameter, rest *value) {
 	x := n.in(0)
 	dims := x.dims[n.axis(-1):]
@@ -100,7 +102,9 @@ func layerNorm(n *node) *value {
 		bias, _ = n.trailing(nil, 0)
 		lateBias = n.optional(2)
 	}
-	op := &ops.LayerNormOp{X: x.tensor(), Scale: scale.t, Bias: bias.t, Epsilon: n.epsilon().t, NormalizedDims: scale.rank()}
+	op := &ops.LayerNormOp{
+		X: x.tensor(), Scale: scale.t, Bias: bias.t, Epsilon: n.epsilon().t, NormalizedDims: scale.rank(),
+	}
 	if n.wants(1) || n.wants(2) {
 		op.Mean, op.InvVariance = &ops.Tensor{}, &ops.Tensor{}
 	}
@@ -131,7 +135,8 @@ func batchNorm(n *node) *value {
 		}
 	}
 	return n.shaped(ops.Apply(&ops.BatchNormVarianceOp{
-		X: x.tensor(), Mean: mean.tensor(), Variance: variance.tensor(), Scale: n.in(1).tensor(), Bias: n.in(2).tensor(), Epsilon: n.epsilon().t,
+		X: x.tensor(), Mean: mean.tensor(), Variance: variance.tensor(), Scale: n.in(1).tensor(),
+		Bias: n.in(2).tensor(), Epsilon: n.epsilon().t,
 	}).Y)
 }
 

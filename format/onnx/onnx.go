@@ -1,7 +1,8 @@
 // Package onnx turns ONNX models into graphs.
 //
 // Shapes must be static once symbolic dimensions are bound. Whatever follows from constants and shapes is
-// computed here, and the graph is rewritten for inference. Every error wraps one of those of package ops, or else [ErrBug].
+// computed here, and the graph is rewritten for inference. Every error wraps one of those of package ops, or else
+// [ErrBug].
 package onnx
 
 import (

@@ -12,7 +12,7 @@ func spatial(x *value) []int { return num.Range(2, x.needRank(3, maxRank/2).rank
 
 var pools = map[string]operator{
 	"GlobalAveragePool": unary(1, func(x *value) *value { return x.mean(spatial(x)...) }),
-	"GlobalMaxPool":     unary(1, func(x *value) *value { return x.peak(spatial(x)...) }),
+	"GlobalMaxPool":     unary(1, func(x *value) *value { return x.maximum(spatial(x)...) }),
 	"GlobalLpPool":      {2, func(n *node) *value { return n.in(0).norm(n.integer("p", 2), spatial(n.in(0))...) }},
 	"MaxPool":           {1, maxPool},
 	"AveragePool": {1, func(n *node) *value {
@@ -38,7 +38,8 @@ var pools = map[string]operator{
 		for i := range g.taps {
 			dims[2+i] = (dims[2+i]-1)*g.Stride[i] + g.taps[i] - g.PrePadding[i] - g.PostPadding[i]
 		}
-		y := n.scatter(x.operand(0).expand([]int{checkDims(dims)}), 0, n.checked(n.in(1), checkDims(dims)).reshape(x.size()), x.reshape(x.size())).reshape(dims...)
+		y := n.scatter(x.operand(0).expand([]int{checkDims(dims)}), 0,
+			n.checked(n.in(1), checkDims(dims)).reshape(x.size()), x.reshape(x.size())).reshape(dims...)
 		if n.optional(2) != nil {
 			return y.window(make([]int, x.rank()), n.in(2).reshape(x.rank()).ints(), 0)
 		}
@@ -46,8 +47,10 @@ var pools = map[string]operator{
 	}},
 	"LRN": {1, func(n *node) *value {
 		x, size, rank := n.in(0).needRank(2, maxRank-1), n.count("size"), n.in(0).rank()
-		near := x.view(append(slices.Clone(x.dims), size), append(num.Range(0, rank), 1), ones(rank+1), with(make([]int, rank), 1, -(size-1)/2), 0)
-		return x.mul(near.square().sum(rank).drop(rank).mul(n.real("alpha", 1e-4) / float64(size)).add(n.real("bias", 1)).log().mul(-n.real("beta", 0.75)).exp())
+		near := x.view(append(slices.Clone(x.dims), size), append(num.Range(0, rank), 1), ones(rank+1),
+			with(make([]int, rank), 1, -(size-1)/2), 0)
+		return x.mul(near.square().sum(rank).drop(rank).mul(n.real("alpha", 1e-4) / float64(size)).
+			add(n.real("bias", 1)).log().mul(-n.real("beta", 0.75)).exp())
 	}},
 	"Col2Im": {18, func(n *node) *value { // the gradient of a convolution whose filters each pick one tap
 		x, image := n.in(0).needRank(3, 3), n.in(1).ints()
@@ -59,7 +62,10 @@ var pools = map[string]operator{
 		}
 		dy := x.split(2, places...).split(1, channels, taps).merge(0, 2)
 		w := n.iota(taps, 1).equal(n.iota(taps, 0)).cast(x.held()).split(1, append([]int{1}, g.taps...)...)
-		op := &ops.ConvDataGradOp{DY: dy.tensor(), W: w.t, DX: ops.WithDims(append([]int{dy.dims[0], 1}, image...)...), ConvParams: g.ConvParams}
+		op := &ops.ConvDataGradOp{
+			DY: dy.tensor(), W: w.t, DX: ops.WithDims(append([]int{dy.dims[0], 1}, image...)...),
+			ConvParams: g.ConvParams,
+		}
 		return n.shaped(ops.Apply(op).DX).drop(1).split(0, x.dims[0], channels)
 	}},
 }
@@ -89,7 +95,8 @@ func (n *node) pool() pool {
 	for i, size := range x.dims[2:] {
 		room := size + p.PrePadding[i] + p.PostPadding[i] - p.span(i)
 		places := num.FloorDiv(room, p.Stride[i]) + 1
-		if ceil && room%p.Stride[i] != 0 && places*p.Stride[i] < size+p.PrePadding[i] { // no window starts in the padding at the end
+		// No window starts in the padding at the end.
+		if ceil && room%p.Stride[i] != 0 && places*p.Stride[i] < size+p.PrePadding[i] {
 			places++
 		}
 		need(places > 0, "its window %v is larger than the padded image %v", p.taps, x.dims)
@@ -104,7 +111,8 @@ func (p *pool) windows(x *value, outside float64) *value {
 	for _, before := range p.PrePadding {
 		start = append(start, -before)
 	}
-	return x.view(slices.Concat(x.dims[:2], p.places, p.taps), append(num.Range(0, x.rank()), spatial(x)...), slices.Concat(ones(2), p.Stride, p.Dilation), start, outside)
+	return x.view(slices.Concat(x.dims[:2], p.places, p.taps), append(num.Range(0, x.rank()), spatial(x)...),
+		slices.Concat(ones(2), p.Stride, p.Dilation), start, outside)
 }
 
 func maxPool(n *node) *value {
@@ -114,11 +122,12 @@ func maxPool(n *node) *value {
 			p.PostPadding[i] = max((p.places[i]-1)*p.Stride[i]+p.taps[i]-size-p.PrePadding[i], 0)
 		}
 		return n.shaped(ops.Pool(x.tensor(), ops.ResampleParams{
-			PrePadding: p.PrePadding, PostPadding: p.PostPadding, Stride: p.Stride, Window: p.taps, Mode: ops.PoolMax, Padding: ops.PadNegInf,
+			PrePadding: p.PrePadding, PostPadding: p.PostPadding, Stride: p.Stride, Window: p.taps, Mode: ops.PoolMax,
+			Padding: ops.PadNegInf,
 		}))
 	}
 	taps := p.windows(x, -infinity).merge(x.rank(), 2*x.rank()-2)
-	peak := taps.peak(x.rank())
+	maximum := taps.maximum(x.rank())
 	if n.wants(1) {
 		need(x.size() < 1<<31, "indices need an image of fewer than 2^31 elements")
 		order := spatial(x)
@@ -126,9 +135,11 @@ func maxPool(n *node) *value {
 			slices.Reverse(order)
 		}
 		order = append([]int{0, 1}, order...)
-		numbers := p.windows(n.iota(x.size(), 0).reshape(num.Pick(x.dims, order)...).transpose(order...), -1).merge(x.rank(), 2*x.rank()-2)
-		first := taps.equal(peak).or(taps.isNaN()).and(numbers.more(-1)).cast(tensor.I32).locate(ops.ReduceMax, x.rank(), false)
-		n.set(1, numbers.where(numbers.along(x.rank()).equal(first), -1).peak(x.rank()).drop(x.rank()).to(kindInt64))
+		numbers := p.windows(n.iota(x.size(), 0).reshape(num.Pick(x.dims, order)...).transpose(order...),
+			-1).merge(x.rank(), 2*x.rank()-2)
+		first := taps.equal(maximum).or(taps.isNaN()).and(numbers.more(-1)).cast(tensor.I32).locate(ops.ReduceMax,
+			x.rank(), false)
+		n.set(1, numbers.where(numbers.along(x.rank()).equal(first), -1).maximum(x.rank()).drop(x.rank()).to(kindInt64))
 	}
-	return peak.drop(x.rank())
+	return maximum.drop(x.rank())
 }

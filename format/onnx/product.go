@@ -18,7 +18,9 @@ var products = map[string]operator{
 	}},
 	"QLinearMatMul": {10, func(n *node) *value {
 		if n.in(7).kind != kindUint8 {
-			refuse(ops.ErrUnsupported, "a result that is not uint8, since the standard's text saturates it and its tests wrap it; quantise the model in the QDQ format")
+			refuse(ops.ErrUnsupported,
+				"a result that is not uint8, since the standard's text saturates it and its tests wrap it; "+
+					"quantise the model in the QDQ format")
 		}
 		sums := n.in(0).minus(n.byRow(2)).times(n.in(3).sub(n.in(5)))
 		return n.quantize(sums.cast(tensor.F32).mul(n.byRow(1).mul(n.in(4)).div(n.byRow(6))), n.byRow(7), n.in(7).kind)
@@ -34,7 +36,8 @@ var products = map[string]operator{
 	}},
 	"QLinearConv": {10, func(n *node) *value {
 		sums := n.conv(n.in(0).sub(n.in(2)), n.in(3).sub(n.in(5).beside(n.in(3), 0)), n.optional(8))
-		return n.quantize(sums.cast(tensor.F32).mul(n.in(1).mul(n.in(4).beside(sums, 1)).div(n.in(6))), n.in(7), n.in(7).kind)
+		return n.quantize(sums.cast(tensor.F32).mul(n.in(1).mul(n.in(4).beside(sums, 1)).div(n.in(6))), n.in(7),
+			n.in(7).kind)
 	}},
 }
 
@@ -99,7 +102,8 @@ func (n *node) geometry(taps []int) (g geometry, padding string) {
 	count := len(taps)
 	pads := n.list("pads", 2*count, 0, 0)
 	return geometry{ops.ConvParams{
-		PrePadding: pads[:count], PostPadding: pads[count:], Stride: n.list("strides", count, 1, 1), Dilation: n.list("dilations", count, 1, 1),
+		PrePadding: pads[:count], PostPadding: pads[count:], Stride: n.list("strides", count, 1, 1),
+		Dilation: n.list("dilations", count, 1, 1),
 	}, taps}, n.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 }
 
@@ -118,7 +122,8 @@ func (n *node) sliding(image *value, taps []int) geometry {
 func (n *node) filters(x, w *value) []int {
 	taps := w.needRank(x.needRank(3, 5).rank(), x.rank()).dims[2:]
 	stated := n.attribute("kernel_shape").ints
-	need(len(stated) == 0 || slices.Equal(stated, taps), "its kernel_shape %v is not that of its filters, %v", stated, taps)
+	need(len(stated) == 0 || slices.Equal(stated, taps), "its kernel_shape %v is not that of its filters, %v",
+		stated, taps)
 	return taps
 }
 
@@ -131,7 +136,8 @@ func (v *value) biased(bias *value) *value {
 
 func (n *node) conv(x, w, bias *value) *value {
 	g := n.sliding(x, n.filters(x, w))
-	need(x.dims[1] == w.dims[1]*n.integer("group", 1), "the image %v and the filters %v do not make %d groups", x.dims, w.dims, n.integer("group", 1))
+	need(x.dims[1] == w.dims[1]*n.integer("group", 1), "the image %v and the filters %v do not make %d groups",
+		x.dims, w.dims, n.integer("group", 1))
 	return n.shaped(ops.Conv(x.tensor(), w.tensor(), g.ConvParams)).biased(bias)
 }
 
@@ -141,7 +147,8 @@ func convTranspose(n *node) *value {
 	extra, wanted := n.list("output_padding", len(g.taps), 0, 0), n.attribute("output_shape").ints
 	wanted = wanted[max(len(wanted)-len(g.taps), 0):]
 	need(len(wanted) == 0 || len(wanted) == len(g.taps), "its output_shape needs %d lengths", len(g.taps))
-	dims, computed, start := []int{x.dims[0], w.dims[1] * groups}, []int{x.dims[0], w.dims[1] * groups}, make([]int, x.rank())
+	dims, computed, start := []int{x.dims[0], w.dims[1] * groups}, []int{x.dims[0], w.dims[1] * groups}, make([]int,
+		x.rank())
 	for i, size := range x.dims[2:] {
 		reach := (size-1)*g.Stride[i] + g.span(i)
 		if len(wanted) > 0 {
@@ -157,6 +164,8 @@ func convTranspose(n *node) *value {
 		g.PrePadding[i], g.PostPadding[i] = max(g.PrePadding[i], 0), max(g.PostPadding[i]-extra[i], 0)
 		computed = append(computed, reach+beyond-g.PrePadding[i]-g.PostPadding[i])
 	}
-	y := n.shaped(ops.Apply(&ops.ConvDataGradOp{DY: x.tensor(), W: w.tensor(), DX: ops.WithDims(computed...), ConvParams: g.ConvParams}).DX)
+	y := n.shaped(ops.Apply(&ops.ConvDataGradOp{
+		DY: x.tensor(), W: w.tensor(), DX: ops.WithDims(computed...), ConvParams: g.ConvParams,
+	}).DX)
 	return y.window(start, dims, 0).biased(n.optional(2))
 }

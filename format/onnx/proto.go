@@ -151,7 +151,8 @@ func (r *reader) object() {
 func extend[T any](r *reader, list *[]T, item T) {
 	r.items++
 	if r.items > 2*maxList {
-		refuse(ops.ErrUnsupported, "a model's lists of names and attributes may have at most %d items in all", 2*maxList)
+		refuse(ops.ErrUnsupported, "a model's lists of names and attributes may have at most %d items in all",
+			2*maxList)
 	}
 	*list = append(*list, item)
 }
@@ -182,7 +183,8 @@ func readModel(data []byte) *Model {
 		case 8:
 			readOpset(f, &m.opset)
 		case 25:
-			m.functions[qualified(find(f.bytes, 10).text(), find(f.bytes, 1).text(), find(f.bytes, 13).text())] = r.function(f.bytes)
+			m.functions[qualified(find(f.bytes, 10).text(), find(f.bytes, 1).text(),
+				find(f.bytes, 13).text())] = r.function(f.bytes)
 		}
 	}
 	need(m.graph != nil, "it is not an ONNX model, or has no graph")
@@ -237,7 +239,8 @@ func (r *reader) function(message []byte) *graphProto {
 func (r *reader) node(message []byte) *nodeProto {
 	r.object()
 	n := &nodeProto{
-		name: find(message, 3).text(), op: qualified(find(message, 7).text(), find(message, 4).text(), find(message, 8).text()),
+		name:       find(message, 3).text(),
+		op:         qualified(find(message, 7).text(), find(message, 4).text(), find(message, 8).text()),
 		attributes: map[string]*attribute{},
 	}
 	for number, f := range fields(message) {
@@ -259,7 +262,9 @@ func (r *reader) attribute(message []byte) *attribute {
 	for number, f := range fields(message) {
 		switch number {
 		case 2, 7:
-			f.each(protowire.Fixed32Type, func(bits uint64) { extend(r, &a.floats, float64(math.Float32frombits(uint32(bits)))) })
+			f.each(protowire.Fixed32Type, func(bits uint64) {
+				extend(r, &a.floats, float64(math.Float32frombits(uint32(bits))))
+			})
 		case 3, 8:
 			f.each(protowire.VarintType, func(bits uint64) { extend(r, &a.ints, int(bits)) })
 		case 4, 9:
@@ -310,7 +315,9 @@ func (r *reader) valueInfo(message []byte) valueInfo {
 	r.object()
 	described := find(find(message, 2).bytes, 1).bytes
 	shape := find(described, 2)
-	v := valueInfo{name: find(message, 1).text(), kind: kind(find(described, 1).number), shaped: shape.wire == protowire.BytesType}
+	v := valueInfo{
+		name: find(message, 1).text(), kind: kind(find(described, 1).number), shaped: shape.wire == protowire.BytesType,
+	}
 	for _, dim := range fields(shape.bytes) {
 		d := dimension{-1, find(dim.bytes, 2).text()}
 		for number, f := range fields(dim.bytes) {

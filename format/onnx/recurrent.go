@@ -73,8 +73,10 @@ func recurrence(gates int, usual []string, step func(c *cell, x *value, state []
 		batchFirst, way := num.Bit(n.flag("layout")), n.choice("direction", "forward", "reverse", "bidirectional")
 		x, directions := n.in(0).needRank(3, 3).shift(batchFirst, 0), 1+num.Bit(way == "bidirectional")
 		width := n.integer("hidden_size", n.in(2).needRank(3, 3).dims[2])
-		need(slices.Equal(n.in(2).dims, []int{directions, gates * width, width}) && slices.Equal(n.in(1).dims, []int{directions, gates * width, x.dims[2]}) && !x.empty(),
-			"the weights %v and %v do not fit the input %v and a state of %d", n.in(1).dims, n.in(2).dims, x.dims, width)
+		need(slices.Equal(n.in(2).dims, []int{directions, gates * width, width}) &&
+			slices.Equal(n.in(1).dims, []int{directions, gates * width, x.dims[2]}) && !x.empty(),
+			"the weights %v and %v do not fit the input %v and a state of %d",
+			n.in(1).dims, n.in(2).dims, x.dims, width)
 		names := n.attribute("activations").texts
 		if len(names) == 0 {
 			names = slices.Repeat(usual, directions)
@@ -109,7 +111,9 @@ func recurrence(gates int, usual []string, step func(c *cell, x *value, state []
 }
 
 // unroll returns every step's output, and then the last state.
-func (c *cell) unroll(x *value, state []*value, backward bool, step func(c *cell, x *value, state []*value) []*value) []*value {
+func (c *cell) unroll(
+	x *value, state []*value, backward bool, step func(c *cell, x *value, state []*value) []*value,
+) []*value {
 	biases := x.operand(0).expand([]int{2, c.weights.dims[0]})
 	if c.optional(3) != nil {
 		biases = c.in(3).needRank(2, 2).item(0, c.direction).reshape(biases.dims...)

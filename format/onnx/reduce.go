@@ -28,15 +28,18 @@ func (n *node) kept(y *value, axes ...int) *value {
 }
 
 var reductions = map[string]operator{
-	"ReduceSum": reducing(ops.ReduceAdd), "ReduceProd": reducing(ops.ReduceMul), "ReduceMax": reducing(ops.ReduceMax), "ReduceL1": reducing(ops.ReduceNorm1),
+	"ReduceSum": reducing(ops.ReduceAdd), "ReduceProd": reducing(ops.ReduceMul), "ReduceMax": reducing(ops.ReduceMax),
+	"ReduceL1":  reducing(ops.ReduceNorm1),
 	"ReduceMin": reducing(ops.ReduceMin), "ReduceMean": reduction((*value).mean),
-	"ReduceL2":        reduction(func(x *value, axes ...int) *value { return x.float().reduce(ops.ReduceNorm2, axes...) }),
+	"ReduceL2": reduction(func(x *value, axes ...int) *value {
+		return x.float().reduce(ops.ReduceNorm2, axes...)
+	}),
 	"ReduceSumSquare": reduction(func(x *value, axes ...int) *value { return x.square().sum(axes...) }),
 	"ReduceLogSum":    reduction(func(x *value, axes ...int) *value { return x.float().sum(axes...).log() }),
 	"ReduceLogSumExp": reduction(func(x *value, axes ...int) *value {
-		peak := x.float().peak(axes...)
-		peak = peak.where(peak.abs().less(infinity), 0)
-		return x.sub(peak).exp().sum(axes...).log().add(peak)
+		maximum := x.float().maximum(axes...)
+		maximum = maximum.where(maximum.abs().less(infinity), 0)
+		return x.sub(maximum).exp().sum(axes...).log().add(maximum)
 	}),
 	"ArgMax": extreme(ops.ReduceMax), "ArgMin": extreme(ops.ReduceMin),
 	"Hardmax": {13, func(n *node) *value {
@@ -52,7 +55,7 @@ func (v *value) locate(mode ops.ReductionMode, axis int, last bool) *value {
 	need(v.dims[axis] > 0, "the axis has no element to choose")
 	hits := v.equal(v.reduce(mode, axis)).or(v.isNaN())
 	if last {
-		return v.along(axis).where(hits, 0).peak(axis)
+		return v.along(axis).where(hits, 0).maximum(axis)
 	}
 	return v.along(axis).where(hits, v.dims[axis]).reduce(ops.ReduceMin, axis)
 }
@@ -76,15 +79,17 @@ func scan(since int, mode ops.ReductionMode) operator {
 	}}
 }
 
-// running folds each element with those before it. A long axis is cut into blocks, whose totals run likewise.
+// running combines each element with those before it. A long axis is cut into blocks, whose totals run likewise.
 func (v *value) running(mode ops.ReductionMode, axis int) *value {
 	const block = 64
 	length, origin, nothing := v.dims[axis], make([]int, v.rank()), identity(mode)
 	if length <= block {
-		windows := v.view(append(v.dims[:v.rank():v.rank()], length), append(num.Range(0, v.rank()), axis), append(ones(v.rank()), -1), origin, nothing)
+		windows := v.view(append(v.dims[:v.rank():v.rank()], length), append(num.Range(0, v.rank()), axis),
+			append(ones(v.rank()), -1), origin, nothing)
 		return windows.reduce(mode, v.rank()).drop(v.rank())
 	}
-	blocks := v.window(origin, with(v.dims, axis, num.RoundUp(length, block)), nothing).split(axis, num.CeilDiv(length, block), block)
+	blocks := v.window(origin, with(v.dims, axis, num.RoundUp(length, block)), nothing).split(axis,
+		num.CeilDiv(length, block), block)
 	totals := blocks.reduce(mode, axis+1)
 	before := totals.window(with(append(origin, 0), axis, -1), totals.dims, nothing).running(mode, axis)
 	combine := ops.ModeAdd
@@ -106,7 +111,7 @@ func topK(n *node) *value {
 	}
 	ties := other.equal(own).or(other.isNaN().and(own.isNaN()))
 	ranks := other.more(own).or(other.isNaN()).unless(ties, earlier).sum(axis + 1).drop(axis + 1).insert(axis)
-	places := ranks.along(axis+1).where(ranks.equal(n.iota(k, x.rank()-axis)), 0).peak(axis + 1).drop(axis + 1)
+	places := ranks.along(axis+1).where(ranks.equal(n.iota(k, x.rank()-axis)), 0).maximum(axis + 1).drop(axis + 1)
 	n.set(1, places.to(kindInt64))
 	return x.pick(axis, places)
 }

@@ -42,16 +42,24 @@ var vector = testkit.ONNX{}.Input("x", tensor.F32, 4).Output("y")
 func TestRefusalsNameTheirCause(t *testing.T) {
 	branch := testkit.ONNX{}.Node("z = Neg x").Output("z")
 	for want, model := range map[string]testkit.ONNX{
-		"operators of the model:\n  2 × DFT\n  1 × NonZero, whose shape depends on its data\n  1 × Wibble": vector.Nodes("a = DFT x; b = NonZero a; c = DFT b; y = Wibble c"),
-		`["batch"] are not bound; set --dim batch=N`:                                                       testkit.Doubler(),
-		`(If): not supported: a shape or a branch depends on the data of the input "c"`:                    vector.Input("c", tensor.Bool).Node("y = If c", "then_branch", branch, "else_branch", branch),
-		`the input "n"; if that is always the same, give it with --bind`:                                   vector.Input("n", tensor.I64, 2).Node("y = Reshape x n"),
+		"operators of the model:\n  2 × DFT\n" +
+			"  1 × NonZero, whose shape depends on its data\n  1 × Wibble": vector.Nodes(
+			"a = DFT x; b = NonZero a; c = DFT b; y = Wibble c"),
+		`["batch"] are not bound; set --dim batch=N`: testkit.Doubler(),
+		`(If): not supported: a shape or a branch depends on the data of the input "c"`: vector.Input(
+			"c", tensor.Bool).Node("y = If c", "then_branch", branch, "else_branch", branch),
+		`the input "n"; if that is always the same, give it with --bind`: vector.Input(
+			"n", tensor.I64, 2).Node("y = Reshape x n"),
 		`the attributes ["slope"]`: vector.Node("y = Relu x", "slope", 2.0),
 		`"z" is not an input, an initializer or the output of an earlier node`: vector.Nodes("y = Neg z; z = Neg y"),
-		"the dims [[4] [3]] do not broadcast together":                         vector.Weights("w", 1, 3).Node("y = Add x w"),
-		`the tensor "w" has 4 bytes, but its type and its dims [9] need 36`:    vector.Const("w", &tensor.Array{Type: tensor.F32, Dims: []int{9}, Data: make([]byte, 4)}),
-		`the weights "w" hold 70000, which is beyond the range of f16`:         vector.Const("w", oneBeyondHalf()).Node("y = MatMul x w"),
-		`(Gather): invalid graph: index out of range: 4 is not within [-4, 3]`: vector.Const("i", tensor.From(tensor.I64, []int{0, 4})).
+		"the dims [[4] [3]] do not broadcast together": vector.Weights("w", 1,
+			3).Node("y = Add x w"),
+		`the tensor "w" has 4 bytes, but its type and its dims [9] need 36`: vector.Const("w",
+			&tensor.Array{Type: tensor.F32, Dims: []int{9}, Data: make([]byte, 4)}),
+		`the weights "w" hold 70000, which is beyond the range of f16`: vector.Const("w",
+			oneBeyondHalf()).Node("y = MatMul x w"),
+		`(Gather): invalid graph: index out of range: 4 is not within [-4, 3]`: vector.Const("i",
+			tensor.From(tensor.I64, []int{0, 4})).
 			Node("y = Gather x i"),
 		"more than 262144 nodes": vector.Const("n", tensor.From(tensor.I64, []int{1 << 40})).Node("y = Loop n", "body",
 			testkit.ONNX{}.Input("i", tensor.I64).Input("c", tensor.Bool).Output("c").Output("x")),
@@ -76,14 +84,16 @@ func TestExternalDataStaysInsideTheFolder(t *testing.T) {
 	open := func(location, offset string) (*ops.Graph, error) {
 		path := vector.External("w", location, offset, 4).Node("y = Add x w").Save(t)
 		dir := filepath.Dir(path)
-		require.NoError(t, errors.Join(os.WriteFile(dir+"/data", data, 0o600), os.Symlink(secret, dir+"/link"), unix.Mkfifo(dir+"/pipe", 0o600)))
+		require.NoError(t, errors.Join(os.WriteFile(dir+"/data", data, 0o600), os.Symlink(secret, dir+"/link"),
+			unix.Mkfifo(dir+"/pipe", 0o600)))
 		m, err := onnx.Open(path)
 		require.NoError(t, err)
 		return m.Graph(onnx.Options{})
 	}
 	g, err := open("data", "4")
 	require.NoError(t, err)
-	assert.Equal(t, []int{11, 12, 13, 14}, tensor.Values[int](run(t, g, "host", arrays{"x": tensor.From(tensor.F32, []int{10, 10, 10, 10})})["y"]))
+	assert.Equal(t, []int{11, 12, 13, 14},
+		tensor.Values[int](run(t, g, "host", arrays{"x": tensor.From(tensor.F32, []int{10, 10, 10, 10})})["y"]))
 	for _, location := range []string{secret, "../001/secret", "link", "pipe", "absent", ""} {
 		_, err := open(location, "0")
 		assert.ErrorContains(t, err, `the data of "w" must be`, location)
@@ -95,17 +105,21 @@ func TestExternalDataStaysInsideTheFolder(t *testing.T) {
 }
 
 func TestAnIndexOutOfRangeIsAnErrorOfTheRun(t *testing.T) {
-	x, indexed := tensor.From(tensor.F32, []int{1, 2, 3, 4}), vector.Input("i", tensor.I64, 4).Const("one", tensor.From(tensor.I64, []int{1}))
+	x := tensor.From(tensor.F32, []int{1, 2, 3, 4})
+	indexed := vector.Input("i", tensor.I64, 4).Const("one", tensor.From(tensor.I64, []int{1}))
 	for op, nodes := range map[string]string{
-		"Gather": "y = Gather x i", "GatherElements": "y = GatherElements x i", "ScatterElements": "y = ScatterElements x i x",
-		"GatherND": "j = Unsqueeze i one; y = GatherND x j", "ScatterND": "j = Unsqueeze i one; y = ScatterND x j x",
+		"Gather": "y = Gather x i", "GatherElements": "y = GatherElements x i",
+		"ScatterElements": "y = ScatterElements x i x",
+		"GatherND":        "j = Unsqueeze i one; y = GatherND x j",
+		"ScatterND":       "j = Unsqueeze i one; y = ScatterND x j x",
 	} {
 		g := mustGraph(t, indexed.Nodes(nodes), onnx.Options{})
 		p, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice(testkit.Devices()[0]))
 		require.NoError(t, err)
 		defer p.Close()
 		for _, stray := range []int{4, -5, 1<<32 + 1} {
-			inputs, want := arrays{"x": x, "i": tensor.From(tensor.I64, []int{0, stray, -4, 3})}, fmt.Sprintf("%d is not within [-4, 3]", stray)
+			inputs := arrays{"x": x, "i": tensor.From(tensor.I64, []int{0, stray, -4, 3})}
+			want := fmt.Sprintf("%d is not within [-4, 3]", stray)
 			_, err = p.Run(inputs)
 			require.ErrorIs(t, err, tensor.ErrIndex)
 			assert.EqualError(t, err, fmt.Sprintf(`node "%s to y": index out of range: %s`, op, want))
@@ -121,11 +135,13 @@ func TestAnIndexOutOfRangeIsAnErrorOfTheRun(t *testing.T) {
 }
 
 func TestAnInputWithADefaultIsNeverIgnored(t *testing.T) {
-	model, inputs := vector.Input("gain", tensor.F32).Number("gain", 2).Node("y = Mul x gain"), arrays{"x": tensor.From(tensor.F32, []int{1, 2, 3, 4})}
+	model := vector.Input("gain", tensor.F32).Number("gain", 2).Node("y = Mul x gain")
+	inputs := arrays{"x": tensor.From(tensor.F32, []int{1, 2, 3, 4})}
 	fixed := mustGraph(t, model, onnx.Options{})
 	assert.Equal(t, []int{2, 4, 6, 8}, tensor.Values[int](run(t, fixed, "host", inputs)["y"]))
 	inputs["gain"] = tensor.From(tensor.F32, []int{5})
-	assert.Equal(t, []int{5, 10, 15, 20}, tensor.Values[int](run(t, mustGraph(t, model, onnx.Options{Inputs: inputs}), "host", inputs)["y"]))
+	assert.Equal(t, []int{5, 10, 15, 20},
+		tensor.Values[int](run(t, mustGraph(t, model, onnx.Options{Inputs: inputs}), "host", inputs)["y"]))
 	p, err := hipdnn.Compile(t.Context(), fixed, hipdnn.WithDevice("host"))
 	require.NoError(t, err)
 	defer p.Close()
@@ -134,7 +150,9 @@ func TestAnInputWithADefaultIsNeverIgnored(t *testing.T) {
 }
 
 func seeds() [][]byte {
-	return [][]byte{testkit.Doubler().Model(), convBlock.Model(), speltNorm.Model(), speltAttention.Model(), scaledLength.Model()}
+	return [][]byte{
+		testkit.Doubler().Model(), convBlock.Model(), speltNorm.Model(), speltAttention.Model(), scaledLength.Model(),
+	}
 }
 
 func survives(t *testing.T, data []byte) {
@@ -142,7 +160,8 @@ func survives(t *testing.T, data []byte) {
 	if err == nil {
 		_, err = g.Lower()
 	}
-	require.True(t, err == nil || errors.Is(err, ops.ErrInvalid) || errors.Is(err, ops.ErrShape) || errors.Is(err, ops.ErrUnsupported), err)
+	require.True(t, err == nil || errors.Is(err, ops.ErrInvalid) || errors.Is(err, ops.ErrShape) ||
+		errors.Is(err, ops.ErrUnsupported), err)
 }
 
 func TestDamagedModelsGiveErrors(t *testing.T) {

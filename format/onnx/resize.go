@@ -8,7 +8,9 @@ import (
 	"hipdnn/tensor"
 )
 
-var resamplers = map[string]operator{"Resize": {11, resize}, "GridSample": {16, gridSample}, "AffineGrid": {20, affineGrid}}
+var resamplers = map[string]operator{
+	"Resize": {11, resize}, "GridSample": {16, gridSample}, "AffineGrid": {20, affineGrid},
+}
 
 // resizing is how Resize maps one axis. It is separable, so each axis is a short sum of gathered slices.
 type resizing struct {
@@ -17,8 +19,8 @@ type resizing struct {
 	from, to     float64 // the region
 }
 
-// source returns where in the input an element of the result lies. Exporters and ONNX Runtime compute that in float, and
-// with a scale such as a third, a more exact position would take a neighbour of their element.
+// source returns where in the input an element of the result lies. Exporters and ONNX Runtime compute that in float,
+// and with a scale such as a third, a more exact position would take a neighbour of their element.
 func (r *resizing) source(transform string, i int) float64 {
 	x, last, scale, length := float32(i), float32(r.size-1), float32(r.scale), float32(r.length)
 	from, to := float32(r.from), float32(r.to)
@@ -86,9 +88,12 @@ func (n *node) resizings(axes []int) []resizing {
 
 func resize(n *node) *value {
 	x, axes := n.in(0), n.in(0).axesOrAll(n.attribute("axes").ints)
-	how, rounding := n.choice("mode", "nearest", "linear", "cubic"), n.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
-	transform := n.choice("coordinate_transformation_mode", "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize")
-	a, antialias, exclude, beyond := n.real("cubic_coeff_a", -0.75), n.flag("antialias"), n.flag("exclude_outside"), n.real("extrapolation_value", 0)
+	how := n.choice("mode", "nearest", "linear", "cubic")
+	rounding := n.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
+	transform := n.choice("coordinate_transformation_mode",
+		"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize")
+	a, antialias, exclude, beyond := n.real("cubic_coeff_a", -0.75), n.flag("antialias"), n.flag("exclude_outside"),
+		n.real("extrapolation_value", 0)
 	crops := transform == "tf_crop_and_resize"
 	for i, r := range n.resizings(axes) {
 		if crops {
@@ -113,7 +118,9 @@ func resize(n *node) *value {
 		case "linear":
 			x = x.filtered(axis, sources, 1/stretch, exclude, func(d float64) float64 { return max(1-d*stretch, 0) })
 		default:
-			x = x.filtered(axis, sources, 2/stretch, exclude, func(d float64) float64 { return cubicWeight(a, d*stretch) })
+			x = x.filtered(axis, sources, 2/stretch, exclude, func(d float64) float64 {
+				return cubicWeight(a, d*stretch)
+			})
 		}
 		if crops {
 			x = x.unless(table(n.builder, kindBool, outside, r.length).beside(x, axis), beyond)
@@ -135,14 +142,18 @@ func (v *value) nearest(axis int, sources []float64, rounding string) *value {
 	round := nearestModes[rounding]
 	position := func(i int) int { return num.Clamp(int(round(sources[i])), 0, v.dims[axis]-1) }
 	times := len(sources) / v.dims[axis]
-	if len(sources)%v.dims[axis] == 0 && !slices.ContainsFunc(num.Range(0, len(sources)), func(i int) bool { return position(i) != i/times }) {
+	if len(sources)%v.dims[axis] == 0 &&
+		!slices.ContainsFunc(num.Range(0, len(sources)), func(i int) bool { return position(i) != i/times }) {
 		return v.repeat(axis, times)
 	}
 	return v.take(axis, len(sources), position)
 }
 
-// filtered sums the elements within a radius of each source, weighted by their distance. The edges repeat, unless they are excluded.
-func (v *value) filtered(axis int, sources []float64, radius float64, exclude bool, weight func(distance float64) float64) *value {
+// filtered sums the elements within a radius of each source, weighted by their distance. The edges repeat, unless they
+// are excluded.
+func (v *value) filtered(
+	axis int, sources []float64, radius float64, exclude bool, weight func(distance float64) float64,
+) *value {
 	taps, size := 2*int(math.Ceil(min(radius, maxList))), v.dims[axis]
 	checkList(taps * len(sources))
 	var places []int

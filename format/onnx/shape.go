@@ -86,7 +86,8 @@ var shapes = map[string]operator{
 	}},
 	"SpaceToDepth": {1, func(n *node) *value {
 		x, block := n.in(0).needRank(4, 4), n.count("blocksize")
-		return x.split(3, x.dims[3]/block, block).split(2, x.dims[2]/block, block).transpose(0, 3, 5, 1, 2, 4).merge(1, 4)
+		return x.split(3, x.dims[3]/block, block).split(2, x.dims[2]/block, block).transpose(0, 3, 5, 1, 2, 4).merge(1,
+			4)
 	}},
 	"Trilu": {14, func(n *node) *value {
 		x, diagonal := n.in(0).needRank(2, maxRank), 0
@@ -201,7 +202,8 @@ func slice(n *node) *value {
 	if n.optional(4) != nil {
 		steps = n.in(4).ints()
 	}
-	need(len(ends) == len(starts) && len(axes) == len(starts) && len(steps) == len(starts) && !slices.Contains(steps, 0),
+	need(len(ends) == len(starts) && len(axes) == len(starts) && len(steps) == len(starts) &&
+		!slices.Contains(steps, 0),
 		"it needs as many ends, axes and steps as starts, and no step of 0")
 	for i, axis := range resolve(x.rank(), axes...) {
 		size := x.dims[axis]
@@ -215,7 +217,9 @@ func slice(n *node) *value {
 
 func pad(n *node) *value {
 	x, pads, axes := n.in(0), n.in(1).ints(), n.in(0).axesOrAll(n.either(3, "axes"))
-	need(len(pads) == 2*len(axes) && !slices.ContainsFunc(pads, func(k int) bool { return k < -maxSize || k > maxSize }), "it needs two paddings for each of %d axes, not %v", len(axes), pads)
+	need(len(pads) == 2*len(axes) && !slices.ContainsFunc(pads, func(k int) bool {
+		return k < -maxSize || k > maxSize
+	}), "it needs two paddings for each of %d axes, not %v", len(axes), pads)
 	start, dims := make([]int, x.rank()), slices.Clone(x.dims)
 	for i, axis := range axes {
 		start[axis], dims[axis] = -pads[i], dims[axis]+pads[i]+pads[len(axes)+i]
@@ -225,10 +229,12 @@ func pad(n *node) *value {
 	case how != "constant":
 	case filler == nil || filler.empty():
 		return x.window(start, dims, 0)
-	case filler.fixed() && (x.held().IsFloat() || math.Abs(filler.number()) < 1<<53) && tensor.F32.Round(filler.number()) == filler.number():
+	case filler.fixed() && (x.held().IsFloat() || math.Abs(filler.number()) < 1<<53) &&
+		tensor.F32.Round(filler.number()) == filler.number():
 		return x.window(start, dims, filler.number())
 	default:
-		return x.window(start, dims, 0).where(x.scalar(tensor.Bool, 1).expand(x.dims).window(start, dims, 0), filler.reshape())
+		return x.window(start, dims, 0).where(x.scalar(tensor.Bool, 1).expand(x.dims).window(start, dims, 0),
+			filler.reshape())
 	}
 	for i, axis := range axes { // what is cut off goes first
 		cut := max(start[axis], 0)

@@ -76,7 +76,8 @@ func corrected(name string) string {
 	switch {
 	case strings.HasPrefix(name, "test_resize_downsample_scales_") && strings.HasSuffix(name, "_align_corners"):
 		return "differs: PyTorch and ONNX Runtime align the corners of the result's whole length"
-	case regexp.MustCompile(`^test_attention_.*qk_matmul_(softcap|bias|bias_.d_mask|bias_.d_mask_causal)$`).MatchString(name):
+	case regexp.MustCompile(`^test_attention_.*qk_matmul_(softcap|bias|bias_.d_mask|bias_.d_mask_causal)$`).
+		MatchString(name):
 		return "differs: ONNX has since put the soft cap before the mask"
 	}
 	return ""
@@ -138,5 +139,6 @@ func TestTheStandardsNodeTests(t *testing.T) {
 			list += fmt.Sprintf("%s %s\n", filepath.Base(dirs[i]), outcome)
 		}
 	}
-	testkit.Golden(t, "testdata/node_tests.txt", fmt.Sprintf("%d of %d pass. These do not:\n%s", passed, len(dirs), list))
+	testkit.Golden(t, "testdata/node_tests.txt",
+		fmt.Sprintf("%d of %d pass. These do not:\n%s", passed, len(dirs), list))
 }

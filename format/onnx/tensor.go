@@ -39,10 +39,13 @@ type kindInfo struct {
 }
 
 var kinds = map[kind]kindInfo{
-	1: {tensor.F32, 32, false}, 2: {tensor.U8, 8, true}, 3: {tensor.I8, 8, false}, 4: {tensor.I32, 16, true}, 5: {tensor.I32, 16, false},
-	6: {tensor.I32, 32, false}, 7: {tensor.I64, 64, false}, 9: {tensor.Bool, 8, true}, 10: {tensor.F16, 16, false}, 11: {tensor.F64, 64, false},
+	1: {tensor.F32, 32, false}, 2: {tensor.U8, 8, true}, 3: {tensor.I8, 8, false}, 4: {tensor.I32, 16, true},
+	5: {tensor.I32, 16, false},
+	6: {tensor.I32, 32, false}, 7: {tensor.I64, 64, false}, 9: {tensor.Bool, 8, true}, 10: {tensor.F16, 16, false},
+	11: {tensor.F64, 64, false},
 	12: {tensor.I64, 32, true}, 13: {tensor.I64, 64, true}, 16: {tensor.BF16, 16, false},
-	17: {tensor.F8E4M3, 8, false}, 18: {tensor.F8E4M3FNUZ, 8, false}, 19: {tensor.F8E5M2, 8, false}, 20: {tensor.F8E5M2FNUZ, 8, false},
+	17: {tensor.F8E4M3, 8, false}, 18: {tensor.F8E4M3FNUZ, 8, false}, 19: {tensor.F8E5M2, 8, false},
+	20: {tensor.F8E5M2FNUZ, 8, false},
 	21: {tensor.U8, 4, true}, 22: {tensor.I4, 4, false}, 23: {tensor.F4E2M1, 4, false}, 24: {tensor.F8E8M0, 8, false},
 	25: {tensor.U8, 2, true}, 26: {tensor.I8, 2, false},
 }
@@ -96,7 +99,8 @@ func checkDims(dims []int) int {
 		room /= max(n, 1)
 	}
 	if len(dims) > maxRank || room == 0 {
-		refuse(ops.ErrUnsupported, "a tensor may have at most %d dims and 2^40 elements, not %.100s", maxRank, fmt.Sprint(dims))
+		refuse(ops.ErrUnsupported, "a tensor may have at most %d dims and 2^40 elements, not %.100s",
+			maxRank, fmt.Sprint(dims))
 	}
 	return num.Product(dims)
 }
@@ -126,7 +130,8 @@ func (t *tensorProto) read(folder string) *tensor.Array {
 	} else if data == nil {
 		data = t.listed(max(info.bits/8, 1))
 	}
-	need(len(data) == size, "the tensor %q has %d bytes, but its type and its dims %v need %d", t.name, len(data), t.dims, size)
+	need(len(data) == size, "the tensor %q has %d bytes, but its type and its dims %v need %d",
+		t.name, len(data), t.dims, size)
 	if info.bits == 8*info.held.Size() {
 		return &tensor.Array{Type: info.held, Dims: ranked(t.dims), Data: slices.Clip(data)}
 	}
@@ -148,7 +153,8 @@ func (t *tensorProto) read(folder string) *tensor.Array {
 // listed returns the low bytes of each number in a tensor's typed lists.
 func (t *tensorProto) listed(width int) (data []byte) {
 	wires := map[protowire.Number]protowire.Type{
-		4: protowire.Fixed32Type, 5: protowire.VarintType, 7: protowire.VarintType, 10: protowire.Fixed64Type, 11: protowire.VarintType,
+		4: protowire.Fixed32Type, 5: protowire.VarintType, 7: protowire.VarintType, 10: protowire.Fixed64Type,
+		11: protowire.VarintType,
 	}
 	for number, f := range fields(t.message) {
 		if wire, holdsData := wires[number]; holdsData {
@@ -164,7 +170,8 @@ func (t *tensorProto) outside(folder string, size int) []byte {
 	check := func(err error) {
 		need(err == nil, "the data of %q must be a file within the model's folder: %v", t.name, err)
 	}
-	need(folder != "", "the data of %q is in the file %q; give the model by its path, so that its folder is known", t.name, location)
+	need(folder != "", "the data of %q is in the file %q; give the model by its path, so that its folder is known",
+		t.name, location)
 	root, err := os.OpenRoot(folder)
 	check(err)
 	defer root.Close()
@@ -185,6 +192,7 @@ func (t *tensorProto) outside(folder string, size int) []byte {
 	offset, length := number("offset", 0), number("length", size)
 	data, err := mapped.Read(f)
 	check(err)
-	need(offset <= len(data) && length <= len(data)-offset, "%q holds %d bytes, but %q needs %d from %d on", location, len(data), t.name, length, offset)
+	need(offset <= len(data) && length <= len(data)-offset, "%q holds %d bytes, but %q needs %d from %d on",
+		location, len(data), t.name, length, offset)
 	return data[offset:][:length]
 }

@@ -23,7 +23,8 @@ const npyMagic = "\x93NUMPY"
 
 // The bfloat16 of the package ml_dtypes is saved as two plain bytes.
 var descriptions = map[tensor.Type]string{
-	tensor.F16: "f2", tensor.F32: "f4", tensor.F64: "f8", tensor.U8: "u1", tensor.I8: "i1", tensor.I32: "i4", tensor.I64: "i8", tensor.Bool: "b1", tensor.BF16: "V2",
+	tensor.F16: "f2", tensor.F32: "f4", tensor.F64: "f8", tensor.U8: "u1", tensor.I8: "i1", tensor.I32: "i4",
+	tensor.I64: "i8", tensor.Bool: "b1", tensor.BF16: "V2",
 	tensor.I16: "i2", tensor.U16: "u2", tensor.U32: "u4", tensor.U64: "u8",
 }
 
@@ -65,7 +66,9 @@ func readNPY(data []byte) (*tensor.Array, error) {
 	if err != nil {
 		return nil, err
 	}
-	descr, order, shape := descrKey.FindStringSubmatch(header), orderKey.FindStringSubmatch(header), shapeKey.FindStringSubmatch(header)
+	descr := descrKey.FindStringSubmatch(header)
+	order := orderKey.FindStringSubmatch(header)
+	shape := shapeKey.FindStringSubmatch(header)
 	if descr == nil || order == nil || shape == nil {
 		return nil, fmt.Errorf("the header needs descr, fortran_order and shape, but is %.100q", header)
 	}
@@ -106,7 +109,8 @@ func readNPZ(data []byte) (map[string]*tensor.Array, error) {
 	room := uint64(min(limit.ExpandedBytes, bestRatio*len(data)))
 	for _, f := range archive.File {
 		if f.UncompressedSize64 > room {
-			return nil, fmt.Errorf("its arrays would expand to more than %d times its size, or to more than %d bytes", bestRatio, limit.ExpandedBytes)
+			return nil, fmt.Errorf("its arrays would expand to more than %d times its size, or to more than %d bytes",
+				bestRatio, limit.ExpandedBytes)
 		}
 		room -= f.UncompressedSize64
 	}
@@ -123,7 +127,8 @@ func readNPZ(data []byte) (map[string]*tensor.Array, error) {
 		}
 	}
 	if len(arrays) == 0 && len(archive.File) > 0 {
-		return nil, errors.New("it is a zip archive without .npy files; save the tensors with numpy.savez or safetensors")
+		return nil, errors.New(
+			"it is a zip archive without .npy files; save the tensors with numpy.savez or safetensors")
 	}
 	return arrays, nil
 }
@@ -167,7 +172,8 @@ func MarshalNPY(a *tensor.Array) ([]byte, error) {
 	const start, granule = 10, 64
 	header := fmt.Sprintf("{'descr': '<%s', 'fortran_order': False, 'shape': (%s), }", descriptions[a.Type], shape)
 	header += strings.Repeat(" ", -(start+len(header)+1)&(granule-1)) + "\n"
-	return slices.Concat(binary.LittleEndian.AppendUint16([]byte(npyMagic+"\x01\x00"), uint16(len(header))), []byte(header), a.Data), nil
+	return slices.Concat(binary.LittleEndian.AppendUint16([]byte(npyMagic+"\x01\x00"), uint16(len(header))),
+		[]byte(header), a.Data), nil
 }
 
 // MarshalNPZ returns a .npz file that holds the arrays, each as [MarshalNPY] has it.

@@ -19,8 +19,9 @@ var dtypes = map[tensor.Type]string{
 	tensor.F32: "F32", tensor.F16: "F16", tensor.BF16: "BF16", tensor.F64: "F64",
 	tensor.U8: "U8", tensor.I8: "I8", tensor.I32: "I32", tensor.I64: "I64", tensor.Bool: "BOOL", tensor.I4: "I4",
 	tensor.I16: "I16", tensor.U16: "U16", tensor.U32: "U32", tensor.U64: "U64",
-	tensor.F8E4M3: "F8_E4M3", tensor.F8E5M2: "F8_E5M2", tensor.F8E8M0: "F8_E8M0", tensor.F8E4M3FNUZ: "F8_E4M3FNUZ", tensor.F8E5M2FNUZ: "F8_E5M2FNUZ",
-	tensor.F4E2M1: "F4", tensor.F6E2M3: "F6_E2M3", tensor.F6E3M2: "F6_E3M2",
+	tensor.F8E4M3: "F8_E4M3", tensor.F8E5M2: "F8_E5M2", tensor.F8E8M0: "F8_E8M0", tensor.F8E4M3FNUZ: "F8_E4M3FNUZ",
+	tensor.F8E5M2FNUZ: "F8_E5M2FNUZ",
+	tensor.F4E2M1:     "F4", tensor.F6E2M3: "F6_E2M3", tensor.F6E3M2: "F6_E3M2",
 }
 
 const (
@@ -89,8 +90,10 @@ func readSafetensors(data []byte) (map[string]*tensor.Array, error) {
 		if err := json.Unmarshal(header[name], &e); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", name, err)
 		}
-		if len(e.Offsets) != 2 || e.Offsets[0] < 0 || e.Offsets[0] > e.Offsets[1] || e.Offsets[1] > len(body) || e.Offsets[1]-e.Offsets[0] > room {
-			return nil, fmt.Errorf("tensor %q needs a place of its own within the %d bytes of data, not %.60s", name, len(body), fmt.Sprint(e.Offsets))
+		if len(e.Offsets) != 2 || e.Offsets[0] < 0 || e.Offsets[0] > e.Offsets[1] || e.Offsets[1] > len(body) ||
+			e.Offsets[1]-e.Offsets[0] > room {
+			return nil, fmt.Errorf("tensor %q needs a place of its own within the %d bytes of data, not %.60s",
+				name, len(body), fmt.Sprint(e.Offsets))
 		}
 		a := &tensor.Array{Type: named(dtypes, e.Dtype), Dims: e.Shape, Data: body[e.Offsets[0]:e.Offsets[1]]}
 		arrays[name], room = a, room-len(a.Data)
@@ -111,14 +114,17 @@ func Marshal(arrays map[string]*tensor.Array) ([]byte, error) {
 	arrays, notes := maps.Clone(arrays), map[string]string{}
 	for name, a := range arrays {
 		if name == metadata || !storable(a) {
-			return nil, fmt.Errorf("tensor %q cannot be stored: it needs a type, data for its dims, and a name that safetensors does not reserve", name)
+			return nil, fmt.Errorf(
+				"tensor %q cannot be stored: it needs a type, data for its dims, and a name that safetensors does "+
+					"not reserve", name)
 		}
 		if wide := storedType(a); wide != a.Type {
 			arrays[name], notes[narrowTypeKey+name] = converted(a, wide), dtypes[a.Type]
 		}
 	}
 	names := slices.Sorted(maps.Keys(arrays))
-	slices.SortStableFunc(names, func(a, b string) int { return arrays[b].Type.Size() - arrays[a].Type.Size() }) // which aligns each
+	// Putting the widest types first keeps every array aligned.
+	slices.SortStableFunc(names, func(a, b string) int { return arrays[b].Type.Size() - arrays[a].Type.Size() })
 	header, parts, end := map[string]any{}, [][]byte{nil}, 0
 	if len(notes) > 0 {
 		header[metadata] = notes

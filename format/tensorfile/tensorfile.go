@@ -15,8 +15,8 @@ import (
 // ErrFormat is the error for a file that cannot be read.
 var ErrFormat = errors.New("bad tensor file")
 
-// Unmarshal returns the arrays in a file of any of the three kinds, which may share its memory. That of a .npy file has the empty name.
-// An array of an element type that package tensor lacks has its Type unset.
+// Unmarshal returns the arrays in a file of any of the three kinds, which may share its memory. That of a .npy file has
+// the empty name. An array of an element type that package tensor lacks has its Type unset.
 func Unmarshal(data []byte) (arrays map[string]*tensor.Array, err error) {
 	kind := "safetensors"
 	switch {

@@ -51,8 +51,12 @@ with safetensors.safe_open(sys.argv[1], "np") as f: print([f.get_tensor(n).tolis
 }
 
 func TestPackedTensorsOfEarlierReleasesOpen(t *testing.T) {
-	header := `{"i4":{"dtype":"I4","shape":[3],"data_offsets":[0,2]},"f4":{"dtype":"F4","shape":[1],"data_offsets":[2,3]}}`
-	arrays, err := Unmarshal(slices.Concat([]byte{byte(len(header)), 0, 0, 0, 0, 0, 0, 0}, []byte(header), []byte{0x78, 0x0f, 0x07}))
+	header := `{"i4":{"dtype":"I4","shape":[3],"data_offsets":[0,2]},` +
+		`"f4":{"dtype":"F4","shape":[1],"data_offsets":[2,3]}}`
+	arrays, err := Unmarshal(slices.Concat([]byte{byte(len(header)), 0, 0, 0, 0, 0, 0, 0}, []byte(header),
+		[]byte{0x78, 0x0f, 0x07}))
 	require.NoError(t, err)
-	assert.Equal(t, map[string]*tensor.Array{"i4": tensor.From(tensor.I4, []int{-8, 7, -1}), "f4": tensor.From(tensor.F4E2M1, []int{6})}, arrays)
+	assert.Equal(t, map[string]*tensor.Array{
+		"i4": tensor.From(tensor.I4, []int{-8, 7, -1}), "f4": tensor.From(tensor.F4E2M1, []int{6}),
+	}, arrays)
 }

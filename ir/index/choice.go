@@ -32,7 +32,9 @@ func (e Expr) extreme(kind Kind, o Expr) Expr {
 func Lookup(table string, position Expr) Expr {
 	h := fnv.New64a()
 	h.Write([]byte(table))
-	return intern(node{kind: KindLookup, name: table, a: position, lo: -math.MaxInt32, hi: math.MaxInt32, hash: h.Sum64()})
+	return intern(node{
+		kind: KindLookup, name: table, a: position, lo: -math.MaxInt32, hi: math.MaxInt32, hash: h.Sum64(),
+	})
 }
 
 // Tables calls visit with the table of each lookup.

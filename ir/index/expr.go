@@ -1,8 +1,8 @@
 // Package index is the algebra of tensor coordinates and addresses.
 //
 // An [Expr] is a constant plus a weighted sum of atoms: variables, quotients, remainders, exclusive ors,
-// minima, maxima and values looked up in tables. Expressions are interned, so == compares them, and each knows its range. The
-// constructors simplify. With t in [0,255] and j in [0,7]:
+// minima, maxima and values looked up in tables. Expressions are interned, so == compares them, and each knows its
+// range. The constructors simplify. With t in [0,255] and j in [0,7]:
 //
 //	(8*t + j) / 64             is  t/8
 //	(8*t + j) % 64             is  8*(t%8) + j
@@ -40,7 +40,8 @@ const (
 // Expr is an integer expression. The zero Expr is not valid.
 type Expr struct{ h unique.Handle[node] }
 
-// node is k for a constant, a/k or a%k with a >= 0, a^b, min or max of a and b, name[a], or the sum k*a + b of an atom and the rest.
+// node is k for a constant, a/k or a%k with a >= 0, a^b, min or max of a and b, name[a], or the sum k*a + b of an atom
+// and the rest.
 type node struct {
 	kind   Kind
 	name   string
@@ -52,7 +53,8 @@ type node struct {
 }
 
 func intern(n node) Expr {
-	mix := func(v uint64) { n.hash = (n.hash ^ v ^ n.hash>>29) * 0x9e3779b97f4a7c15 }
+	const mixShift, goldenRatio = 29, 0x9e3779b97f4a7c15 // Fibonacci hashing
+	mix := func(v uint64) { n.hash = (n.hash ^ v ^ n.hash>>mixShift) * goldenRatio }
 	for _, v := range [...]int{int(n.kind) + 1, n.k, n.lo, n.hi} {
 		mix(uint64(v))
 	}

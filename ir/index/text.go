@@ -86,7 +86,9 @@ func Parse(text string, vars map[string]Expr) (Expr, error) {
 	}
 	e, ok := fromAST(tree, vars)
 	if !ok {
-		return Expr{}, fmt.Errorf("index %q: only known variables, tables, minimum, maximum, +, -, ^, and *, / or %% by a constant are allowed", text)
+		return Expr{}, fmt.Errorf(
+			"index %q: only known variables, tables, minimum, maximum, +, -, ^, and *, / or %% by a constant are "+
+				"allowed", text)
 	}
 	return e, nil
 }

@@ -26,7 +26,8 @@ type Kernel struct {
 	// Otherwise WarpGroups is 0.
 	WarpGroups int
 	WarpGroup  index.Expr
-	// Cluster, unless it is 0, counts the neighbouring workgroups that run together and can reach each other's mbarriers.
+	// Cluster, unless it is 0, counts the neighbouring workgroups that run together and can reach each other's
+	// mbarriers.
 	Cluster int
 
 	Params      []*Memory

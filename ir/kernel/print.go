@@ -114,7 +114,8 @@ func describe(s Stmt) (text string, inner []Stmt) {
 	case *MBarrierInit:
 		return fmt.Sprintf("mbarrier_init %v count %d", s.MBarrier, s.Count), nil
 	case *MBarrierArrive:
-		return fmt.Sprintf("mbarrier_arrive %v expect_tx %d after_copies=%t", s.MBarrier, s.ExpectBytes, s.AfterAsyncCopies), nil
+		return fmt.Sprintf("mbarrier_arrive %v expect_tx %d after_copies=%t",
+			s.MBarrier, s.ExpectBytes, s.AfterAsyncCopies), nil
 	case *WarpSpecialize:
 		return "producer", s.Producer
 	case *TMALoad:

@@ -8,6 +8,9 @@
 //
 // eight lanes hold a 4x8 tile, each four neighbours in a row: register 3 of lane 5 is at
 // (0,1)^(0,2) ^ (0,4)^(2,0) = (2,7). A zero vector means that two threads hold the same elements.
+//
+// These are Triton's linear layouts: see Zhou et al., "Linear Layouts: Robust Code Generation of Efficient Tensor
+// Computation Using F2", 2025.
 package layout
 
 import (

@@ -7,20 +7,41 @@ import (
 	"hipdnn/ir/index"
 )
 
-// Shared places a tile in shared memory. Lines run along the Fast axis and are cut into units. In
-// line n, unit u is stored in place u ^ (n / Period % Phases), which spreads a column over the banks.
+// Shared places a tile in shared memory with an XOR swizzle, whose parameters are Triton's.
+//
+// A line is a row or a column of the tile, whichever runs along the Fast axis, and is cut into vectors of Vec elements.
+// In line n, vector v is stored in place v ^ (n / PerPhase % MaxPhase). The lanes that read one vector of each line
+// then meet different banks. With MaxPhase 4:
+//
+//	line 0:  0 1 2 3
+//	line 1:  1 0 3 2
+//	line 2:  2 3 0 1
+//	line 3:  3 2 1 0
 type Shared struct {
 	Shape                   Coord
 	Fast                    int
 	Vec, PerPhase, MaxPhase int
-	// Panel, unless it is 0, cuts the lines into pieces of that length. The first pieces of all lines come first.
+	// Panel, unless it is 0, cuts the tile into panels whose lines have that length. They are stored one after another.
 	Panel int
-	// Terms serve where that is not enough, with one phase. Each changes some bits of a place by an exclusive or with higher ones.
+	// Terms give a more general swizzle, where that one leaves conflicts. MaxPhase is then 1.
 	Terms [2]SwizzleTerm
 }
 
-// SwizzleTerm concerns Bits bits of a place, in elements, from the one numbered To on. It takes as many from the one numbered From on.
+// SwizzleTerm XORs one bit field of an element's offset into another, as CuTe's Swizzle does:
+//
+//	offset ^= (offset >> From & (1<<Bits - 1)) << To
+//
+// With Bits=3, From=6 and To=3 on 16-bit elements, this is the 128-byte swizzle that TMA and wgmma expect.
 type SwizzleTerm struct{ To, From, Bits int }
+
+// mask returns what the term XORs into an offset.
+func (t SwizzleTerm) mask(offset int) int {
+	field := (offset >> t.From) & (1<<t.Bits - 1)
+	return field << t.To
+}
+
+// bankBytes is the width of one bank.
+const bankBytes = 4
 
 // Offset returns the place of a coordinate, in elements.
 func (s Shared) Offset(p Point) index.Expr {
@@ -54,9 +75,9 @@ func (s Shared) applyTerms(place index.Expr) index.Expr {
 // offset is Offset for numbers. It is linear over GF(2).
 func (s Shared) offset(c Coord) int {
 	line := c[1-s.Fast]
-	place := line*s.Shape[s.Fast] + (c[s.Fast] ^ line/s.PerPhase%s.MaxPhase*s.Vec)
-	a, b := s.Terms[0], s.Terms[1]
-	return place ^ place>>a.From%(1<<a.Bits)<<a.To ^ place>>b.From%(1<<b.Bits)<<b.To
+	phase := line / s.PerPhase % s.MaxPhase
+	place := line*s.Shape[s.Fast] + (c[s.Fast] ^ (phase * s.Vec))
+	return place ^ s.Terms[0].mask(place) ^ s.Terms[1].mask(place)
 }
 
 // Access is one wave-wide read or write: each lane moves Width neighbours along the fast axis.
@@ -69,7 +90,7 @@ type Access struct {
 type Banks struct {
 	Count int
 	// ServedTogether gives, by bytes per lane, the lanes that are served together, as the lane numbers
-	// whose exclusive ors form the group of lane 0. Otherwise neighbouring lanes are.
+	// whose XORs give those served with lane 0. Otherwise neighbouring lanes are.
 	ServedTogether map[int][]int
 }
 
@@ -78,21 +99,23 @@ type Banks struct {
 // The lanes served together form a vector space, and so do the words they touch. Words that share a
 // bank form the kernel of the map from words to banks, so their number follows from two ranks.
 func (s Shared) Conflicts(a Access, elementSize int, banks Banks) int {
-	bytes := max(a.Width*elementSize, 4)
-	group, ok := banks.ServedTogether[bytes]
+	bytes := max(a.Width*elementSize, bankBytes)
+	together, ok := banks.ServedTogether[bytes]
 	if !ok {
-		for _, c := range Run(0, 1, min(banks.Count*4/bytes, 1<<len(a.Lane))) {
-			group = append(group, c[0])
+		for _, c := range Run(0, 1, min(banks.Count*bankBytes/bytes, 1<<len(a.Lane))) {
+			together = append(together, c[0])
 		}
 	}
 	var words, hit []int
-	for _, lane := range group {
+	for _, lane := range together {
 		offset := 0
 		for bit, c := range a.Lane {
-			offset ^= lane >> bit & 1 * s.offset(c)
+			if lane&(1<<bit) != 0 {
+				offset ^= s.offset(c)
+			}
 		}
 		word := offset * elementSize / bytes
-		words, hit = append(words, word), append(hit, word%(banks.Count*4/bytes))
+		words, hit = append(words, word), append(hit, word%(banks.Count*bankBytes/bytes))
 	}
 	return 1 << (rank(words) - rank(hit))
 }
@@ -102,7 +125,7 @@ func rank(vectors []int) int {
 	var basis []int
 	for _, v := range vectors {
 		for _, b := range basis {
-			v = min(v, v^b)
+			v = min(v, v^b) // Gaussian elimination: this clears b's highest bit in v
 		}
 		if v != 0 {
 			basis = append(basis, v)
@@ -136,8 +159,8 @@ func Swizzle(shape Coord, fast, elementSize int, banks Banks, accesses ...Access
 			}
 		}
 	}
-	if least > len(accesses) {
-		all := swizzleTerms(num.Log2(widest), num.Log2(4*banks.Count/elementSize), num.Log2(shape[0]*shape[1]))
+	if least > len(accesses) { // some access has conflicts, so try each term, and then each pair
+		all := swizzleTerms(num.Log2(widest), num.Log2(bankBytes*banks.Count/elementSize), num.Log2(shape[0]*shape[1]))
 		for i := -1; i < len(all) && least > len(accesses); i++ {
 			for _, plain.Terms[0] = range all[i+1:] {
 				if i >= 0 {
@@ -150,7 +173,8 @@ func Swizzle(shape Coord, fast, elementSize int, banks Banks, accesses ...Access
 	return best
 }
 
-// swizzleTerms lists those that leave the bits of a vector alone, and change the others that pick the bank by some that do not.
+// swizzleTerms lists the terms that leave a vector's own bits alone, and XOR higher bits into those that select the
+// bank.
 func swizzleTerms(vectorBits, bankBits, allBits int) (all []SwizzleTerm) {
 	for bits := bankBits - vectorBits; bits > 0; bits-- {
 		for to := vectorBits; to+bits <= bankBits; to++ {
@@ -162,15 +186,18 @@ func swizzleTerms(vectorBits, bankBits, allBits int) (all []SwizzleTerm) {
 	return all
 }
 
-// TMASwizzle returns the placement that bulk copies write and that matrix instructions read by themselves: panels of up to
-// 128 bytes, in which bits 4 and up of an address take an exclusive or with bits 7 and up.
+// TMASwizzle returns the placement that TMA writes and wgmma reads: panels with lines of 32, 64 or 128 bytes, in which
+// bits 7 and up of an address are XORed into bits 4 and up. See "Swizzling Modes" in the PTX ISA.
 func TMASwizzle(shape Coord, fast, elementSize int) Shared {
 	const unit, widest = 16, 128
 	bytes := min(shape[fast]*elementSize, widest)
-	return Shared{Shape: shape, Fast: fast, Vec: unit / elementSize, PerPhase: widest / bytes, MaxPhase: bytes / unit, Panel: bytes / elementSize}
+	return Shared{
+		Shape: shape, Fast: fast, Vec: unit / elementSize, PerPhase: widest / bytes, MaxPhase: bytes / unit,
+		Panel: bytes / elementSize,
+	}
 }
 
-// Unswizzled returns where a coordinate would lie with one phase, which is how such hardware is told of it.
+// Unswizzled returns where a coordinate would lie without the swizzle. TMA and wgmma take such addresses.
 func (s Shared) Unswizzled(p Point) index.Expr {
 	s.MaxPhase = 1
 	return s.Offset(p)

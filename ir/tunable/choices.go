@@ -73,8 +73,8 @@ func (c *Choices) converted(problem Problem, nodes int) (Option, bool) {
 	return c.Picked[nearest], true
 }
 
-// PickSplits returns into how many splits a sum of so many terms is cut: as many as are picked, or else the heuristic's.
-// It offers numbers around that one, up to a limit.
+// PickSplits returns into how many splits a sum of so many terms is cut: as many as are picked, or else the
+// heuristic's. It offers numbers around that one, up to a limit.
 func (c *Choices) PickSplits(problem Problem, heuristic, mostOffered, terms int) int {
 	const leastTerms = 64 // in one split
 	counts := []int{1, 2, heuristic / 2, heuristic * 3 / 4, heuristic * 3 / 2, heuristic * 2}

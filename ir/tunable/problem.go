@@ -71,7 +71,8 @@ func (p Problem) String() string {
 	case GEMMTile, GEMMSplit:
 		return fmt.Sprintf("%s of %s, batch %d, %d x %d x %d", p.Kind, cmp.Or(p.Math, p.A), p.Batch, p.M, p.N, p.K)
 	case AttentionTile:
-		return fmt.Sprintf("%s %s in %s, batch %d, %d x %d, head dim %d", p.Kind, p.Pass, p.A, p.Batch, p.M, p.N, p.HeadDim)
+		return fmt.Sprintf("%s %s in %s, batch %d, %d x %d, head dim %d",
+			p.Kind, p.Pass, p.A, p.Batch, p.M, p.N, p.HeadDim)
 	}
 	return fmt.Sprintf("%s %s, batch %d, %d x %d", p.Kind, p.Pass, p.Batch, p.M, p.N)
 }
@@ -84,7 +85,8 @@ type Specialization string
 const (
 	Unspecialized Specialization = ""            // every wave both loads and multiplies
 	Cooperative   Specialization = "cooperative" // each consumer takes half the rows of every tile
-	PingPong      Specialization = "ping-pong"   // each takes every other tile, so one's epilogue overlaps the other's MMAs
+	// With PingPong, each takes every other tile, so one's epilogue overlaps the other's MMAs.
+	PingPong Specialization = "ping-pong"
 )
 
 // Residence says where attention keeps its tile of Q while it loops over K and V.

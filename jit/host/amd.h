@@ -3,7 +3,9 @@
 
 // A kernel declares `__shared__ u8 shared[N]`. This binds the name to the workgroup's memory, and
 // leaves the array in a branch that is never taken.
-#define __shared__ unsigned char* const shared = host::group->shared; if (false)
+#define __shared__                                   \
+  unsigned char* const shared = host::group->shared; \
+  if (false)
 
 // GFX is the number in the chip's name, in hexadecimal.
 #define CDNA (GFX < 0x1000)
@@ -13,8 +15,12 @@
 
 namespace host {
 
-template <class T, int N> struct VectorOf { typedef T type __attribute__((vector_size(N * sizeof(T)))); };
-template <class T, int N> using Vec = typename VectorOf<T, N>::type;
+template <class T, int N>
+struct VectorOf {
+  typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+template <class T, int N>
+using Vec = typename VectorOf<T, N>::type;
 
 #if GFX == 0x90a  // which flushes subnormal 16-bit operands
 static float flushed(float x, float least) { return fabsf(x) < least ? 0 : x; }
@@ -27,11 +33,14 @@ static float operand(float x) { return x; }
 static double operand(double x) { return x; }
 
 // A raw buffer's descriptor holds an address of 48 bits, a stride of 0, its size in bytes, and a format.
-template <class T> T buffer_load(Vec<int, 4> buffer, unsigned offset) {
+template <class T>
+T buffer_load(Vec<int, 4> buffer, unsigned offset) {
   T value = {};
-  if (buffer[1] >> 16 || buffer[3] != (CDNA ? 0x00020000 : RDNA2 ? 0x31014000 : 0x31004000)) fail("a buffer's descriptor is not that of a raw one");
+  if (buffer[1] >> 16 || buffer[3] != (CDNA ? 0x00020000 : RDNA2 ? 0x31014000 : 0x31004000))
+    fail("a buffer's descriptor is not that of a raw one");
   const auto address = ((unsigned long long)buffer[1] << 32 | unsigned(buffer[0])) + offset;
-  if (offset + sizeof value <= unsigned(buffer[2])) __builtin_memcpy(&value, aligned((const char*)address, sizeof value), sizeof value);
+  if (offset + sizeof value <= unsigned(buffer[2]))
+    __builtin_memcpy(&value, aligned((const char*)address, sizeof value), sizeof value);
   return value;
 }
 
@@ -40,20 +49,29 @@ template <class T, class U, int K, int k(int, int), int row(int, int), class Ope
 Sums matrix(Operand a, Operand b, Sums c) {
   typedef decltype(operand(T())) Sum;
   enum { OWN = sizeof a / sizeof(T), SUMS = sizeof c / sizeof(Sum), DISTINCT = 16 * K / OWN };
-  struct Lane { T a[OWN]; U b[OWN]; Sum c[SUMS]; } lane;
-  __builtin_memcpy(lane.a, &a, sizeof a), __builtin_memcpy(lane.b, &b, sizeof b), __builtin_memcpy(lane.c, &c, sizeof c);
-  meet([](void* const* lanes) {
-    Sum A[16][K], B[K][16], C[16][16];
-    for (int i = 0; i < WAVE_SIZE; i++) {
-      const Lane& l = *(Lane*)lanes[i];
-      if (i >= DISTINCT && __builtin_memcmp(&l, lanes[i - DISTINCT], sizeof l.a + sizeof l.b)) fail("the halves of a wave hold different matrix operands");
-      for (int e = 0; e < OWN; e++) A[i % 16][k(i / 16, e)] = operand(l.a[e]), B[k(i / 16, e)][i % 16] = operand(l.b[e]);
-      for (int e = 0; e < SUMS; e++) C[row(i / 16, e)][i % 16] = l.c[e];
-    }
-    multiply_add(C, A, B);
-    for (int i = 0; i < WAVE_SIZE; i++)
-      for (int e = 0; e < SUMS; e++) ((Lane*)lanes[i])->c[e] = C[row(i / 16, e)][i % 16];
-  }, &lane);
+  struct Lane {
+    T a[OWN];
+    U b[OWN];
+    Sum c[SUMS];
+  } lane;
+  __builtin_memcpy(lane.a, &a, sizeof a), __builtin_memcpy(lane.b, &b, sizeof b),
+      __builtin_memcpy(lane.c, &c, sizeof c);
+  meet(
+      [](void* const* lanes) {
+        Sum A[16][K], B[K][16], C[16][16];
+        for (int i = 0; i < WAVE_SIZE; i++) {
+          const Lane& l = *(Lane*)lanes[i];
+          if (i >= DISTINCT && __builtin_memcmp(&l, lanes[i - DISTINCT], sizeof l.a + sizeof l.b))
+            fail("the halves of a wave hold different matrix operands");
+          for (int e = 0; e < OWN; e++)
+            A[i % 16][k(i / 16, e)] = operand(l.a[e]), B[k(i / 16, e)][i % 16] = operand(l.b[e]);
+          for (int e = 0; e < SUMS; e++) C[row(i / 16, e)][i % 16] = l.c[e];
+        }
+        multiply_add(C, A, B);
+        for (int i = 0; i < WAVE_SIZE; i++)
+          for (int e = 0; e < SUMS; e++) ((Lane*)lanes[i])->c[e] = C[row(i / 16, e)][i % 16];
+      },
+      &lane);
   __builtin_memcpy(&c, lane.c, sizeof c);
   return c;
 }
@@ -69,19 +87,24 @@ static int two_runs_of_4(int g, int e) { return 8 * (e / 4) + 4 * g + e % 4; }
 
 }  // namespace host
 
-#define MATRIX(name, T, Operand, Sums, K, k, row, ...)                                    \
-  static Sums emulated_##name(Operand a, Operand b, Sums c, ##__VA_ARGS__) { return host::matrix<T, T, K, host::k, host::row>(a, b, c); }
+#define MATRIX(name, T, Operand, Sums, K, k, row, ...)                       \
+  static Sums emulated_##name(Operand a, Operand b, Sums c, ##__VA_ARGS__) { \
+    return host::matrix<T, T, K, host::k, host::row>(a, b, c);               \
+  }
 #define VEC(T, N) host::Vec<T, N>
 
 enum { FNUZ = GFX == 0x942 };
 // The 8-bit instructions are templates, so that a kernel which uses none does not pay for compiling them.
-template <int A, int B> host::Vec<float, 4> emulated_mfma_f8(long long a, long long b, host::Vec<float, 4> c, int, int, int) {
+template <int A, int B>
+host::Vec<float, 4> emulated_mfma_f8(long long a, long long b, host::Vec<float, 4> c, int, int, int) {
   return host::matrix<host::Float8<A, FNUZ>, host::Float8<B, FNUZ>, 32, host::runs_of_8, host::runs_of_4>(a, b, c);
 }
-template <int A, int B> host::Vec<float, 8> emulated_wmma_f8(host::Vec<int, 2> a, host::Vec<int, 2> b, host::Vec<float, 8> c) {
+template <int A, int B>
+host::Vec<float, 8> emulated_wmma_f8(host::Vec<int, 2> a, host::Vec<int, 2> b, host::Vec<float, 8> c) {
   return host::matrix<host::Float8<A, false>, host::Float8<B, false>, 16, host::runs_of_8, host::runs_of_8>(a, b, c);
 }
-template <int K, int k(int, int), class Operand> host::Vec<int, 4> emulated_mfma_i8(Operand a, Operand b, host::Vec<int, 4> c, int, int, int) {
+template <int K, int k(int, int), class Operand>
+host::Vec<int, 4> emulated_mfma_i8(Operand a, Operand b, host::Vec<int, 4> c, int, int, int) {
   return host::matrix<signed char, signed char, K, k, host::runs_of_4>(a, b, c);
 }
 template <int k(int, int), int row(int, int), class Operand>
@@ -122,8 +145,11 @@ MATRIX(mfma_xf32, host::TF32, VEC(float, 2), VEC(float, 4), 8, runs_of_2, runs_o
 #define __builtin_amdgcn_mfma_f32_16x16x32_bf8_fp8 emulated_mfma_f8<2, 3>
 #define __builtin_amdgcn_mfma_f32_16x16x32_bf8_bf8 emulated_mfma_f8<2, 2>
 #elif RDNA2  // whose packed dot products stay within a lane
-static float emulated_fdot2(VEC(_Float16, 2) a, VEC(_Float16, 2) b, float c, bool) { return float(a[0]) * float(b[0]) + float(a[1]) * float(b[1]) + c; }
-template <class Byte> int emulated_dot4(int a, int b, int c, bool) {
+static float emulated_fdot2(VEC(_Float16, 2) a, VEC(_Float16, 2) b, float c, bool) {
+  return float(a[0]) * float(b[0]) + float(a[1]) * float(b[1]) + c;
+}
+template <class Byte>
+int emulated_dot4(int a, int b, int c, bool) {
   unsigned sum = c;
   for (int shift = 0; shift < 32; shift += 8) sum += Byte(a >> shift) * Byte(b >> shift);
   return sum;
@@ -132,13 +158,15 @@ template <class Byte> int emulated_dot4(int a, int b, int c, bool) {
 #define __builtin_amdgcn_sdot4 emulated_dot4<signed char>
 #define __builtin_amdgcn_udot4 emulated_dot4<unsigned char>
 #elif RDNA3
-#define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32 emulated_wmma_iu8<host::by_element, host::every_2nd, host::Vec<int, 4>>
+#define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32 \
+  emulated_wmma_iu8<host::by_element, host::every_2nd, host::Vec<int, 4>>
 MATRIX(wmma_f16, _Float16, VEC(_Float16, 16), VEC(float, 8), 16, by_element, every_2nd)
 MATRIX(wmma_bf16, short, VEC(short, 16), VEC(float, 8), 16, by_element, every_2nd)
 #define __builtin_amdgcn_wmma_f32_16x16x16_f16_w32 emulated_wmma_f16
 #define __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32 emulated_wmma_bf16
 #elif RDNA4
-#define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12 emulated_wmma_iu8<host::runs_of_8, host::runs_of_8, host::Vec<int, 2>>
+#define __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12 \
+  emulated_wmma_iu8<host::runs_of_8, host::runs_of_8, host::Vec<int, 2>>
 #define __builtin_amdgcn_wmma_f32_16x16x16_fp8_fp8_w32_gfx12 emulated_wmma_f8<3, 3>
 #define __builtin_amdgcn_wmma_f32_16x16x16_fp8_bf8_w32_gfx12 emulated_wmma_f8<3, 2>
 #define __builtin_amdgcn_wmma_f32_16x16x16_bf8_fp8_w32_gfx12 emulated_wmma_f8<2, 3>
@@ -153,6 +181,9 @@ MATRIX(wmma_bf16, short, VEC(short, 8), VEC(float, 8), 16, two_runs_of_4, runs_o
 
 // Kernels declare these with the names of LLVM's intrinsics.
 #define __asm(intrinsic)
-#define BUFFER_LOAD(bytes, ...) \
-  static inline __VA_ARGS__ buffer_load_##bytes(host::Vec<int, 4> buffer, unsigned offset, int, int) { return host::buffer_load<__VA_ARGS__>(buffer, offset); }
-BUFFER_LOAD(1, unsigned char) BUFFER_LOAD(2, unsigned short) BUFFER_LOAD(4, int) BUFFER_LOAD(8, host::Vec<int, 2>) BUFFER_LOAD(16, host::Vec<int, 4>)
+#define BUFFER_LOAD(bytes, ...)                                                                        \
+  static inline __VA_ARGS__ buffer_load_##bytes(host::Vec<int, 4> buffer, unsigned offset, int, int) { \
+    return host::buffer_load<__VA_ARGS__>(buffer, offset);                                             \
+  }
+BUFFER_LOAD(1, unsigned char)
+BUFFER_LOAD(2, unsigned short) BUFFER_LOAD(4, int) BUFFER_LOAD(8, host::Vec<int, 2>) BUFFER_LOAD(16, host::Vec<int, 4>)

@@ -55,13 +55,18 @@ struct Fiber {
   Index thread;
   enum { RUNNING, AT_BARRIER, AT_COLLECTIVE, WAITING, DONE } state;
   Collective collective;
-  int span;                      // of its barrier, in waves, or the phase that it waits for
-  bool (*ready)(void*, int);     // whether the wait is over
+  int span;                   // of its barrier, in waves, or the phase that it waits for
+  bool (*ready)(void*, int);  // whether the wait is over
   void* awaited;
 
   // Asynchronous copies that have been started, each with the number of its group and any mbarrier that waits for it.
   enum { MAX_COPIES = 1024 };
-  struct { void* to; const void* from; int bytes, group; void* mbarrier; } copies[MAX_COPIES];
+  struct {
+    void* to;
+    const void* from;
+    int bytes, group;
+    void* mbarrier;
+  } copies[MAX_COPIES];
   int first_copy, last_copy, groups;
 
   void land_copy() {
@@ -134,14 +139,22 @@ static bool open_barriers(Fiber* fibers, int waves) {
   for (int w = 0; w < waves; w++) {
     const int span = fibers[w * WAVE_SIZE].span;
     bool all = fibers[w * WAVE_SIZE].state == Fiber::AT_BARRIER && w % span == 0;
-    for (int i = w; all && i < w + span; i++) all = fibers[i * WAVE_SIZE].state == Fiber::AT_BARRIER && fibers[i * WAVE_SIZE].span == span;
+    for (int i = w; all && i < w + span; i++)
+      all = fibers[i * WAVE_SIZE].state == Fiber::AT_BARRIER && fibers[i * WAVE_SIZE].span == span;
     for (int i = w; all && i < w + span; i++) fibers[i * WAVE_SIZE].state = Fiber::RUNNING, opened = true;
   }
   return opened;
 }
 
-static const char* run(void (*kernel)(void**), void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch, int threads, int shared_bytes, int members) {
-  enum { STACK = (128 << 10) + 320, MARGIN = 1024, POISON = 0xff, MAX_MEMBERS = 2, MAX_WAVES = MAX_MEMBERS * 1024 / WAVE_SIZE };  // an odd stack size spreads the stacks over the cache
+static const char* run(void (*kernel)(void**), void** args, __UINT64_TYPE__* next, unsigned blocks, unsigned batch,
+                       int threads, int shared_bytes, int members) {
+  enum {
+    STACK = (128 << 10) + 320,
+    MARGIN = 1024,
+    POISON = 0xff,
+    MAX_MEMBERS = 2,
+    MAX_WAVES = MAX_MEMBERS * 1024 / WAVE_SIZE
+  };  // an odd stack size spreads the stacks over the cache
   const int count = members * threads, waves = count / WAVE_SIZE, pitch = (shared_bytes + 63) / 64 * 64 + 2 * MARGIN;
   const Block stacks(count * STACK), states(count * sizeof(Fiber)), shared(members * pitch);
   if (!stacks.allocation || !states.allocation || !shared.allocation) return "out of memory";
@@ -152,7 +165,9 @@ static const char* run(void (*kernel)(void**), void** args, __UINT64_TYPE__* nex
   for (const char* c = getenv("HIPDNN_SHUFFLE"); c && *c; c++) seed = 257 * seed + *c;
   each_block(next, blocks, batch, [&](unsigned block) {
     if (block % members) return true;
-    for (int m = 0; m < members; m++) cluster[m] = {kernel, args, threads, members, m, fibers + m * threads, shared.bytes() + m * pitch + MARGIN, {block + m}};
+    for (int m = 0; m < members; m++)
+      cluster[m] = {kernel,     args, threads, members, m, fibers + m * threads, shared.bytes() + m * pitch + MARGIN,
+                    {block + m}};
     __builtin_memset(shared.bytes(), POISON, members * pitch);
     for (int i = 0; i < count; i++) {
       Fiber& f = fibers[i];
@@ -181,13 +196,15 @@ static const char* run(void (*kernel)(void**), void** args, __UINT64_TYPE__* nex
       if (fibers[w * WAVE_SIZE].state != Fiber::DONE) fail("a wave waits at a barrier or for an mbarrier in vain");
     for (int m = 0; m < members; m++)
       for (int i = 0; i < MARGIN; i++)
-        if (cluster[m].shared[-1 - i] != POISON || cluster[m].shared[shared_bytes + i] != POISON) fail("a write lies outside shared memory");
+        if (cluster[m].shared[-1 - i] != POISON || cluster[m].shared[shared_bytes + i] != POISON)
+          fail("a write lies outside shared memory");
     return !fault;
   });
   return fault;
 }
 
-template <class T> T* aligned(T* address, __SIZE_TYPE__ bytes) {
+template <class T>
+T* aligned(T* address, __SIZE_TYPE__ bytes) {
   if ((__SIZE_TYPE__)address % bytes) fail("a vector access is misaligned");
   return address;
 }
@@ -200,11 +217,17 @@ static float bfloat16_value(unsigned short bits) {
 }
 
 // An 8-bit float. In the FNUZ types the bias is one more, and the code of -0 is the only NaN.
-template <int Fraction, bool FNUZ> struct Float8 { unsigned char bits; };
-template <int Fraction, bool FNUZ> float operand(Float8<Fraction, FNUZ> x) {
-  const int top = 0x7f >> Fraction, exponent = (x.bits & 0x7f) >> Fraction, fraction = x.bits % (1 << Fraction), bias = top / 2 + FNUZ;
+template <int Fraction, bool FNUZ>
+struct Float8 {
+  unsigned char bits;
+};
+template <int Fraction, bool FNUZ>
+float operand(Float8<Fraction, FNUZ> x) {
+  const int top = 0x7f >> Fraction, exponent = (x.bits & 0x7f) >> Fraction, fraction = x.bits % (1 << Fraction),
+            bias = top / 2 + FNUZ;
   float size = (fraction + (exponent ? 1 << Fraction : 0)) * exp2f((exponent ? exponent : 1) - bias - Fraction);
-  if (FNUZ ? x.bits == 0x80 : exponent == top && (Fraction == 2 || fraction == 7)) size = FNUZ || fraction ? __builtin_nanf("") : __builtin_inff();
+  if (FNUZ ? x.bits == 0x80 : exponent == top && (Fraction == 2 || fraction == 7))
+    size = FNUZ || fraction ? __builtin_nanf("") : __builtin_inff();
   return x.bits & 0x80 ? -size : size;
 }
 // Integer sums wrap.
@@ -212,14 +235,17 @@ static unsigned operand(signed char x) { return x; }
 static unsigned operand(unsigned char x) { return x; }
 
 // c += a * b, for matrices that have been gathered from the lanes.
-template <class T, int M, int N, int K> void multiply_add(T (&c)[M][N], const T (&a)[M][K], const T (&b)[K][N]) {
+template <class T, int M, int N, int K>
+void multiply_add(T (&c)[M][N], const T (&a)[M][K], const T (&b)[K][N]) {
   for (int m = 0; m < M; m++)
     for (int k = 0; k < K; k++)
       for (int n = 0; n < N; n++) c[m][n] += a[m][k] * b[k][n];
 }
 
 // A float of which a matrix instruction ignores the low 13 bits.
-struct TF32 { unsigned bits; };
+struct TF32 {
+  unsigned bits;
+};
 static inline float operand(TF32 x) {
   float kept;
   x.bits &= ~0x1fffu;
@@ -234,20 +260,29 @@ static inline float operand(TF32 x) {
 
 static inline void __syncthreads() { host::barrier(host::group->threads); }
 
-template <class T> T __shfl_xor(T value, int mask) {
-  struct Lane { T mine, theirs; int mask; } lane = {value, value, mask};
-  host::meet([](void* const* lanes) {
-    for (int i = 0; i < WAVE_SIZE; i++) ((Lane*)lanes[i])->theirs = ((Lane*)lanes[(i ^ ((Lane*)lanes[i])->mask) % WAVE_SIZE])->mine;
-  }, &lane);
+template <class T>
+T __shfl_xor(T value, int mask) {
+  struct Lane {
+    T mine, theirs;
+    int mask;
+  } lane = {value, value, mask};
+  host::meet(
+      [](void* const* lanes) {
+        for (int i = 0; i < WAVE_SIZE; i++)
+          ((Lane*)lanes[i])->theirs = ((Lane*)lanes[(i ^ ((Lane*)lanes[i])->mask) % WAVE_SIZE])->mine;
+      },
+      &lane);
   return lane.theirs;
 }
 
 // Of DPP's controls, those under 0x100 permute each four lanes, and 0x120 + n rotates each sixteen right by n.
 static inline int emulated_mov_dpp(int x, int control, int, int, bool) {
   const int lane = threadIdx.x % WAVE_SIZE;
-  return __shfl_xor(x, lane ^ (control < 0x100 ? (lane & ~3) | (control >> 2 * (lane & 3) & 3) : (lane & ~15) | ((lane - control % 16) & 15)));
+  return __shfl_xor(x, lane ^ (control < 0x100 ? (lane & ~3) | (control >> 2 * (lane & 3) & 3)
+                                               : (lane & ~15) | ((lane - control % 16) & 15)));
 }
-// Within 32 lanes, the source is the lane's number and the lowest five bits, or the next five, exclusive-or the last five.
+// Within 32 lanes, the source is the lane's number and the lowest five bits, or the next five, exclusive-or the last
+// five.
 static inline int emulated_ds_swizzle(int x, int pattern) {
   const int lane = threadIdx.x % 32;
   return __shfl_xor(x, lane ^ (((lane & pattern & 31) | (pattern >> 5 & 31)) ^ (pattern >> 10 & 31)));

@@ -3,21 +3,41 @@
 #define __cluster_dims__(...)
 
 // What the host's runtime passes in place of a tensor map.
-struct TensorMap { const unsigned char* base; long long strides[5]; int dims[5], box[5]; };
+struct TensorMap {
+  const unsigned char* base;
+  long long strides[5];
+  int dims[5], box[5];
+};
 
 namespace host {
 
 // Returns the address, from the start of shared memory, to which a swizzle over lines of some bytes moves another.
-static unsigned swizzled(unsigned address, unsigned line_bytes) { return address ^ (address >> 7 & (line_bytes / 16 - 1)) << 4; }
+static unsigned swizzled(unsigned address, unsigned line_bytes) {
+  return address ^ (address >> 7 & (line_bytes / 16 - 1)) << 4;
+}
 
 // An mbarrier's word holds its phase, and the arrivals and bytes that it awaits. Its copies wait here.
-struct MBarrier { int bytes; short missing; unsigned short count : 15, phase : 1; };
-struct TMALoad { MBarrier* mbarrier; unsigned char* shared; unsigned to; TensorMap from; int rank, at[5]; };
+struct MBarrier {
+  int bytes;
+  short missing;
+  unsigned short count : 15, phase : 1;
+};
+struct TMALoad {
+  MBarrier* mbarrier;
+  unsigned char* shared;
+  unsigned to;
+  TensorMap from;
+  int rank, at[5];
+};
 enum { MAX_TMA_LOADS = 256 };
-static thread_local struct { TMALoad all[MAX_TMA_LOADS]; int count; } tma_loads;
+static thread_local struct {
+  TMALoad all[MAX_TMA_LOADS];
+  int count;
+} tma_loads;
 
 // Returns the same place in another workgroup of the cluster, which must not have ended.
-template <class T> T* in_cluster_rank(T* place, int member) {
+template <class T>
+T* in_cluster_rank(T* place, int member) {
   const Workgroup& other = group[member - group->member];
   bool lives = false;
   for (int i = 0; i < other.threads; i += WAVE_SIZE) lives |= other.fibers[i].state != Fiber::DONE;
@@ -35,7 +55,10 @@ static void land(const TMALoad& c, bool poison) {
       const long long place = c.at[axis] + rest % c.from.box[axis];
       inside &= place >= 0 && place < c.from.dims[axis], offset += place * c.from.strides[axis];
     }
-    *(unsigned short*)(c.shared + swizzled(c.to + 2 * i, 2 * c.from.box[0])) = poison ? 0xffff : inside ? *(const unsigned short*)(c.from.base + offset) : 0;
+    *(unsigned short*)(c.shared + swizzled(c.to + 2 * i, 2 * c.from.box[0])) =
+        poison   ? 0xffff
+        : inside ? *(const unsigned short*)(c.from.base + offset)
+                 : 0;
   }
 }
 
@@ -50,11 +73,14 @@ static bool has_ended(void* word, int phase) {
   MBarrier& mbarrier = *(MBarrier*)word;
   if (mbarrier.phase != phase) return true;
   int kept = 0, coming = 0;
-  for (int i = 0; i < tma_loads.count; i++) coming += tma_loads.all[i].mbarrier == word ? bytes_of(tma_loads.all[i]) : 0;
+  for (int i = 0; i < tma_loads.count; i++)
+    coming += tma_loads.all[i].mbarrier == word ? bytes_of(tma_loads.all[i]) : 0;
   if (mbarrier.missing || coming != mbarrier.bytes) return false;
   for (int i = 0; i < tma_loads.count; i++)
-    if (tma_loads.all[i].mbarrier == word) land(tma_loads.all[i], false);
-    else tma_loads.all[kept++] = tma_loads.all[i];
+    if (tma_loads.all[i].mbarrier == word)
+      land(tma_loads.all[i], false);
+    else
+      tma_loads.all[kept++] = tma_loads.all[i];
   tma_loads.count = kept;
   for (Fiber* f = group->fibers; f < group->fibers + group->threads; f++)
     while (f->first_copy < f->last_copy && f->copies[f->first_copy % f->MAX_COPIES].mbarrier == word) f->land_copy();
@@ -70,16 +96,24 @@ struct Product {
   bool accumulate;
   int wave, batch;
 };
-static thread_local struct { Product all[64]; int first, last, batches; } products[2][256];
+static thread_local struct {
+  Product all[64];
+  int first, last, batches;
+} products[2][256];
 static auto& own_wgmmas() { return products[group->member][group->fiber->thread.x]; }
 
-template <class T> float matrix_element(unsigned long long description, bool transposed, int own, int k) {
-  const unsigned line = 256 >> (description >> 62), panels = (description >> 16 & 0x3fff) * 16, sets = (description >> 32 & 0x3fff) * 16;
+template <class T>
+float matrix_element(unsigned long long description, bool transposed, int own, int k) {
+  const unsigned line = 256 >> (description >> 62), panels = (description >> 16 & 0x3fff) * 16,
+                 sets = (description >> 32 & 0x3fff) * 16;
   const unsigned across = transposed ? k : own, along = 2 * (transposed ? own : k);
-  return operand(*(const T*)(group->shared + swizzled((description & 0x3fff) * 16 + along / line * panels + across / 8 * sets + across % 8 * line + along % line, line)));
+  return operand(*(const T*)(group->shared + swizzled((description & 0x3fff) * 16 + along / line * panels +
+                                                          across / 8 * sets + across % 8 * line + along % line,
+                                                      line)));
 }
 
-template <int N, class T, bool TransposeA, bool TransposeB> void run_wgmma(void* const* lanes) {
+template <int N, class T, bool TransposeA, bool TransposeB>
+void run_wgmma(void* const* lanes) {
   const Product& first = *(Product*)lanes[0];
   float A[16][16], B[16][N], C[16][N];
   for (int k = 0; k < 16; k++) {
@@ -88,60 +122,92 @@ template <int N, class T, bool TransposeA, bool TransposeB> void run_wgmma(void*
   }
   for (int i = 0; i < WAVE_SIZE; i++) {
     const Product& p = *(Product*)lanes[i];
-    for (int e = 0; e < 8 && !p.a; e++) A[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)] = operand(((const T*)p.fragment)[e]);
-    for (int e = 0; e < N / 2; e++) C[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)] = p.accumulate ? p.c[e] : 0;
+    for (int e = 0; e < 8 && !p.a; e++)
+      A[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)] = operand(((const T*)p.fragment)[e]);
+    for (int e = 0; e < N / 2; e++)
+      C[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)] = p.accumulate ? p.c[e] : 0;
   }
   multiply_add(C, A, B);
   for (int i = 0; i < WAVE_SIZE; i++)
-    for (int e = 0; e < N / 2; e++) ((Product*)lanes[i])->c[e] = C[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)];
+    for (int e = 0; e < N / 2; e++)
+      ((Product*)lanes[i])->c[e] = C[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)];
 }
 
 }  // namespace host
 
-template <class T> void fence_registers(T&) {}
+template <class T>
+void fence_registers(T&) {}
 static inline void fence_proxy_async() {}
 static inline void wgmma_fence() {}
 static inline void wgmma_commit() { host::own_wgmmas().batches++; }
 
-template <int LineBytes, int PanelBytes, class T> unsigned long long matrix_descriptor(const T* shared, int offset) {
+template <int LineBytes, int PanelBytes, class T>
+unsigned long long matrix_descriptor(const T* shared, int offset) {
   const unsigned long long mode = LineBytes == 128 ? 1 : LineBytes == 64 ? 2 : 3;
-  return mode << 62 | (8ull * LineBytes / 16) << 32 | PanelBytes / 16 << 16 | ((const unsigned char*)host::aligned(shared + offset, 16) - host::group->shared) / 16;
+  return mode << 62 | (8ull * LineBytes / 16) << 32 | PanelBytes / 16 << 16 |
+         ((const unsigned char*)host::aligned(shared + offset, 16) - host::group->shared) / 16;
 }
 
-template <int N, class T, bool TransposeA, bool TransposeB, class A> void wgmma(float* c, A a, unsigned long long b, bool accumulate) {
+template <int N, class T, bool TransposeA, bool TransposeB, class A>
+void wgmma(float* c, A a, unsigned long long b, bool accumulate) {
   auto& own = host::own_wgmmas();
   if (own.last - own.first == 64) host::fail("too many wgmma are pending");
-  host::Product& p = own.all[own.last++ % 64] = {host::run_wgmma<N, T, TransposeA, TransposeB>, c, 0, b, {}, accumulate, int(threadIdx.x / WAVE_SIZE % 4), own.batches};
-  if constexpr (__is_same(A, unsigned long long)) p.a = a;
-  else __builtin_memcpy(p.fragment, a, sizeof p.fragment);
+  host::Product& p = own.all[own.last++ % 64] = {host::run_wgmma<N, T, TransposeA, TransposeB>,
+                                                 c,
+                                                 0,
+                                                 b,
+                                                 {},
+                                                 accumulate,
+                                                 int(threadIdx.x / WAVE_SIZE % 4),
+                                                 own.batches};
+  if constexpr (__is_same(A, unsigned long long))
+    p.a = a;
+  else
+    __builtin_memcpy(p.fragment, a, sizeof p.fragment);
 }
 
-template <int Pending> void wgmma_wait() {
-  for (auto& own = host::own_wgmmas(); own.first < own.last && own.all[own.first % 64].batch < own.batches - Pending; own.first++)
+template <int Pending>
+void wgmma_wait() {
+  for (auto& own = host::own_wgmmas(); own.first < own.last && own.all[own.first % 64].batch < own.batches - Pending;
+       own.first++)
     host::meet(own.all[own.first % 64].run, &own.all[own.first % 64]);
 }
 
-static inline void mbarrier_init(long long* mbarrier, int count) { *(host::MBarrier*)mbarrier = {0, short(count), (unsigned short)count}, host::tma_loads.count = 0; }
+static inline void mbarrier_init(long long* mbarrier, int count) {
+  *(host::MBarrier*)mbarrier = {0, short(count), (unsigned short)count}, host::tma_loads.count = 0;
+}
 static inline void mbarrier_arrive(long long* mbarrier) {
   host::MBarrier& s = *(host::MBarrier*)mbarrier;
   if (!s.missing && !host::has_ended(&s, s.phase)) host::fail("an mbarrier has too many arrivals");
   s.missing--;
 }
-static inline void mbarrier_arrive_cluster(long long* mbarrier, int member) { mbarrier_arrive(host::in_cluster_rank(mbarrier, member)); }
-static inline void mbarrier_arrive_expect_tx(long long* mbarrier, int bytes) { mbarrier_arrive(mbarrier), ((host::MBarrier*)mbarrier)->bytes += bytes; }
+static inline void mbarrier_arrive_cluster(long long* mbarrier, int member) {
+  mbarrier_arrive(host::in_cluster_rank(mbarrier, member));
+}
+static inline void mbarrier_arrive_expect_tx(long long* mbarrier, int bytes) {
+  mbarrier_arrive(mbarrier), ((host::MBarrier*)mbarrier)->bytes += bytes;
+}
 static inline void cp_async_mbarrier_arrive(long long* mbarrier) {
   host::Fiber& f = *host::group->fiber;
-  for (int i = f.last_copy - 1; i >= f.first_copy && !f.copies[i % f.MAX_COPIES].mbarrier; i--) f.copies[i % f.MAX_COPIES].mbarrier = mbarrier;
+  for (int i = f.last_copy - 1; i >= f.first_copy && !f.copies[i % f.MAX_COPIES].mbarrier; i--)
+    f.copies[i % f.MAX_COPIES].mbarrier = mbarrier;
   mbarrier_arrive(mbarrier);
 }
 
-template <int Rank, int Multicast, class... Places> void tma_load(void* shared, const TensorMap* tensor, long long* mbarrier, Places... at) {
+template <int Rank, int Multicast, class... Places>
+void tma_load(void* shared, const TensorMap* tensor, long long* mbarrier, Places... at) {
   using namespace host;
   const unsigned to = (unsigned char*)shared - group->shared;
   for (int m = 0; m < Multicast; m++) {
     const int member = Multicast > 1 ? m : group->member;
     if (to % 128 || tma_loads.count == MAX_TMA_LOADS) fail("a TMA load is misaligned, or too many are pending");
-    land(tma_loads.all[tma_loads.count++] = {in_cluster_rank((MBarrier*)mbarrier, member), in_cluster_rank(group->shared, member), to, *tensor, Rank, {int(at)...}}, true);
+    land(tma_loads.all[tma_loads.count++] = {in_cluster_rank((MBarrier*)mbarrier, member),
+                                             in_cluster_rank(group->shared, member),
+                                             to,
+                                             *tensor,
+                                             Rank,
+                                             {int(at)...}},
+         true);
   }
 }
 
@@ -152,7 +218,15 @@ static inline void mbarrier_wait(long long* mbarrier, int phase) {
 }
 
 static inline void cluster_barrier() { host::barrier(host::group->members * host::group->threads); }
-template <int Threads> int warp_group_index() { return threadIdx.x / Threads; }
-template <int Threads> void warp_group_barrier(int) { host::barrier(Threads); }
-template <int> void setmaxnreg_dec() {}
-template <int> void setmaxnreg_inc() {}
+template <int Threads>
+int warp_group_index() {
+  return threadIdx.x / Threads;
+}
+template <int Threads>
+void warp_group_barrier(int) {
+  host::barrier(Threads);
+}
+template <int>
+void setmaxnreg_dec() {}
+template <int>
+void setmaxnreg_inc() {}

@@ -10,32 +10,42 @@ BIND emulated_exp2_f32(float* y, const float* x) { *y = exp2f(*x); }
 BIND emulated_rcp_f32(float* y, const float* x) { *y = 1 / *x; }
 
 // A lane names the one that it reads by four times its number, modulo the wave.
-BIND emulated_ds_bpermute(int* y, const unsigned* address, const int* x) { *y = __shfl_xor(*x, (*address / 4 ^ threadIdx.x) % WAVE_SIZE); }
+BIND emulated_ds_bpermute(int* y, const unsigned* address, const int* x) {
+  *y = __shfl_xor(*x, (*address / 4 ^ threadIdx.x) % WAVE_SIZE);
+}
 
-BIND emulated_update_dpp_i32(int* y, void*, const int* x, const int* control) { *y = emulated_mov_dpp(*x, *control, 15, 15, true); }
+BIND emulated_update_dpp_i32(int* y, void*, const int* x, const int* control) {
+  *y = emulated_mov_dpp(*x, *control, 15, 15, true);
+}
 BIND emulated_ds_swizzle(int* y, const int* x, const int* pattern) { *y = emulated_ds_swizzle(*x, *pattern); }
 BIND emulated_sched_barrier(void*) {}
 
-#define BIND_LOAD(suffix, ...) \
-  BIND emulated_raw_buffer_load_##suffix(__VA_ARGS__* y, const host::Vec<int, 4>* buffer, const unsigned* offset) { *y = host::buffer_load<__VA_ARGS__>(*buffer, *offset); }
-BIND_LOAD(i8, char) BIND_LOAD(i16, short) BIND_LOAD(i32, int) BIND_LOAD(v2i32, host::Vec<int, 2>) BIND_LOAD(v4i32, host::Vec<int, 4>)
-
-#define OCML(name)                                                  \
+#define BIND_LOAD(suffix, ...)                                                                                      \
+  BIND emulated_raw_buffer_load_##suffix(__VA_ARGS__* y, const host::Vec<int, 4>* buffer, const unsigned* offset) { \
+    *y = host::buffer_load<__VA_ARGS__>(*buffer, *offset);                                                          \
+  }
+BIND_LOAD(i8, char)
+BIND_LOAD(i16, short) BIND_LOAD(i32, int) BIND_LOAD(v2i32, host::Vec<int, 2>) BIND_LOAD(v4i32, host::Vec<int, 4>)
+#define OCML(name)                                                     \
   extern "C" float __ocml_##name##_f32(float x) { return name##f(x); } \
   extern "C" double __ocml_##name##_f64(double x) { return name(x); }
-OCML(exp) OCML(exp2) OCML(expm1) OCML(log) OCML(log1p) OCML(rsqrt) OCML(erf) OCML(sin) OCML(cos) OCML(tan) OCML(tanh)
+    OCML(exp) OCML(exp2) OCML(expm1) OCML(log) OCML(log1p) OCML(rsqrt) OCML(erf) OCML(sin) OCML(cos) OCML(tan)
+        OCML(tanh)
 
-template <class Sums, class Operand, class... Modifiers>
-void forward(Sums (*builtin)(Operand, Operand, Sums, Modifiers...), void* d, void* a, void* b, void* c) {
+            template <class Sums, class Operand, class... Modifiers>
+            void forward(Sums (*builtin)(Operand, Operand, Sums, Modifiers...), void* d, void* a, void* b, void* c) {
   *(Sums*)d = builtin(*(Operand*)a, *(Operand*)b, *(Sums*)c, Modifiers()...);
 }
 template <class Sums, class Operand>
-void forward(Sums (*builtin)(bool, Operand, bool, Operand, Sums, bool), void* d, void* signed_a, void* a, void* signed_b, void* b, void* c) {
+void forward(Sums (*builtin)(bool, Operand, bool, Operand, Sums, bool), void* d, void* signed_a, void* a,
+             void* signed_b, void* b, void* c) {
   *(Sums*)d = builtin(*(char*)signed_a & 1, *(Operand*)a, *(char*)signed_b & 1, *(Operand*)b, *(Sums*)c, false);
 }
 
 // The matrix intrinsics that a module uses are bound after this file, with these.
 #define BIND_MATRIX(intrinsic, builtin) \
   BIND emulated_##intrinsic(void* d, void* a, void* b, void* c) { forward(builtin, d, a, b, c); }
-#define BIND_SIGNED_MATRIX(intrinsic, builtin) \
-  BIND emulated_##intrinsic(void* d, void* signed_a, void* a, void* signed_b, void* b, void* c) { forward(builtin, d, signed_a, a, signed_b, b, c); }
+#define BIND_SIGNED_MATRIX(intrinsic, builtin)                                                    \
+  BIND emulated_##intrinsic(void* d, void* signed_a, void* a, void* signed_b, void* b, void* c) { \
+    forward(builtin, d, signed_a, a, signed_b, b, c);                                             \
+  }

@@ -51,9 +51,9 @@ func (a Analysis) Splits(n *ir.Node) int {
 	return 1
 }
 
-// WorkgroupExtent returns how many elements along some axes one workgroup of an anchor's kernel holds, and so can reduce
-// on the side. It returns 0 if that kernel cannot reduce those axes. They are axes of a contraction's result, or of a
-// reduction's argument.
+// WorkgroupExtent returns how many elements along some axes one workgroup of an anchor's kernel holds, and so can
+// reduce on the side. It returns 0 if that kernel cannot reduce those axes. They are axes of a contraction's result, or
+// of a reduction's argument.
 func (a Analysis) WorkgroupExtent(anchor *ir.Node, axes []int) int {
 	if anchor.Op == ir.OpContract {
 		return a.GEMM(anchor).TileExtent(axes)

@@ -84,7 +84,9 @@ func allCases() ([]testCase, error) {
 	for seed := range randomGraphs {
 		g := testkit.Graphs().Example(seed)
 		for _, chip := range []string{chipKinds[seed%2], chipKinds[2+seed%(len(chipKinds)-2)]} {
-			all = append(all, testCase{name: fmt.Sprintf("random/%d/%s", seed, chip), graph: g, chip: chip, backend: jit.HIP})
+			all = append(all, testCase{
+				name: fmt.Sprintf("random/%d/%s", seed, chip), graph: g, chip: chip, backend: jit.HIP,
+			})
 		}
 	}
 	return all, nil
@@ -94,7 +96,9 @@ func onEveryChip(name string, g *ops.Graph) (all []testCase) {
 	for _, chip := range target.Names() {
 		for _, backend := range []jit.Backend{jit.HIP, jit.LLVM} {
 			if backend == jit.HIP || strings.HasPrefix(chip, "gfx") {
-				all = append(all, testCase{name: fmt.Sprint(name, "/", chip, "/", backend), graph: g, chip: chip, backend: backend})
+				all = append(all, testCase{
+					name: fmt.Sprint(name, "/", chip, "/", backend), graph: g, chip: chip, backend: backend,
+				})
 			}
 		}
 	}
@@ -148,7 +152,9 @@ func attentionVariants() (all []testCase) {
 		}
 		g, chip := ops.NewGraph("attention"), chipKinds[number%len(chipKinds)]
 		variant.Add(g)
-		all = append(all, testCase{name: fmt.Sprintf("attention/%d/%s", number, chip), graph: g, chip: chip, backend: jit.HIP})
+		all = append(all, testCase{
+			name: fmt.Sprintf("attention/%d/%s", number, chip), graph: g, chip: chip, backend: jit.HIP,
+		})
 	}
 	return all
 }

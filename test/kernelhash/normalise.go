@@ -71,9 +71,10 @@ func (s *scopes) resolve(name string) string {
 	return name
 }
 
-// normaliseHIP takes a name as declared where it follows a type, as in "int i", "f32* p" or "int a = 0, b = 1". Each declaration gets a new
-// number, so it does not matter whether two scopes use the same name.
+// normaliseHIP takes a name as declared where it follows a type, as in "int i", "f32* p" or "int a = 0, b = 1". Each
+// declaration gets a new number, so it does not matter whether two scopes use the same name.
 func normaliseHIP(source string) string {
+	source = strings.ReplaceAll(source, "\\\n", " ") // a continued line
 	source = alignment.ReplaceAllString(emulatorOnly.ReplaceAllString(source, ""), "alignas$1 struct")
 	var tokens scanner.Scanner
 	tokens.Init(strings.NewReader(source))
@@ -90,8 +91,9 @@ func normaliseHIP(source string) string {
 			out.WriteString(text)
 			continue
 		}
-		next := strings.TrimLeft(source[previousEnd:], " ")
-		followsType := afterType && !attached && !strings.HasPrefix(text, "__") && strings.IndexAny(next, "=[(,);{>_") == 0
+		next := strings.TrimLeft(source[previousEnd:], " \n")
+		followsType := afterType && !attached && !strings.HasPrefix(text, "__") &&
+			strings.IndexAny(next, "=[(,);{>_") == 0
 		followsComma := strings.HasSuffix(source[:tokens.Offset], ", ") && strings.HasPrefix(next, "= ")
 		if followsType || followsComma {
 			names.declare(text)

@@ -18,13 +18,15 @@ func TestOnlyNamesCommentsAndSpacingAreIgnored(t *testing.T) {
 		{
 			backend: jit.HIP,
 			source: `// A comment.
-				void scale(f32* data, f32 factor, f32 other) { const f32 y = data[0] * factor; data[1] = expf(y); asm("nop"); }`,
+				void scale(f32* data, f32 factor, f32 other) {
+				const f32 y = data[0] * factor; data[1] = expf(y); asm("nop"); }`,
 			same:      [][2]string{{"data", "x_ptr"}, {"A comment", "Another"}, {"; ", ";\n"}, {"scale", "kernel0"}},
 			different: [][2]string{{"* factor", "* other"}, {"[1]", "[2]"}, {"expf", "logf"}, {"nop", "trap"}},
 		},
 		{
-			backend:   jit.LLVM,
-			source:    "define void @k(i32 %a, i32 %b) { ; a comment\nentry:\n\t%sum = add i32 %a, %b\n\tbr label %entry\n}",
+			backend: jit.LLVM,
+			source: "define void @k(i32 %a, i32 %b) { ; a comment\nentry:\n\t%sum = add i32 %a, %b\n" +
+				"\tbr label %entry\n}",
 			same:      [][2]string{{"sum", "total"}, {"entry", "start"}, {"a comment", ""}},
 			different: [][2]string{{"add", "mul"}, {"%a, %b\n", "%a, %a\n"}},
 		},

@@ -1,4 +1,5 @@
-// Package stress_test runs the library from many goroutines, for long, and into faults. `make test` also runs it under the race detector.
+// Package stress_test runs the library from many goroutines, for long, and into faults. `make test` also runs it under
+// the race detector.
 package stress_test
 
 import (
@@ -44,7 +45,8 @@ func power(plus float64) *ops.Graph {
 
 func runs(p *hipdnn.Program, shear, plus int) error {
 	outputs, err := p.Run(map[string]*tensor.Array{"x": tensor.From(tensor.F32, []int{1, shear, 0, 1}, 2, 2)})
-	if want := []int{1 + plus, 10*shear + plus, plus, 1 + plus}; err == nil && !slices.Equal(want, tensor.Values[int](outputs["y"])) {
+	if want := []int{1 + plus, 10*shear + plus, plus, 1 + plus}; err == nil &&
+		!slices.Equal(want, tensor.Values[int](outputs["y"])) {
 		return fmt.Errorf("the result is %v, not %v", tensor.Values[int](outputs["y"]), want)
 	}
 	return err
@@ -69,7 +71,8 @@ func TestConcurrentCompilesOfEqualGraphsAreOne(t *testing.T) {
 }
 
 func TestConcurrentRunsEndWithClose(t *testing.T) {
-	p, err := hipdnn.Compile(t.Context(), power(0), hipdnn.WithDevice("host")) // whose launches have ended when they return
+	// The host's launches have ended when they return.
+	p, err := hipdnn.Compile(t.Context(), power(0), hipdnn.WithDevice("host"))
 	require.NoError(t, err)
 	var begun, all sync.WaitGroup
 	for i := range 64 {
@@ -91,7 +94,8 @@ func TestConcurrentRunsEndWithClose(t *testing.T) {
 func TestConcurrentCompilesOutliveOneThatIsCancelled(t *testing.T) {
 	for _, tuning := range []time.Duration{0, time.Hour} {
 		script := filepath.Join(t.TempDir(), "cxx")
-		require.NoError(t, os.WriteFile(script, []byte("#!/bin/sh\nmkdir \"$0.begun\" && sleep 600\nexec c++ \"$@\"\n"), 0o700))
+		require.NoError(t,
+			os.WriteFile(script, []byte("#!/bin/sh\nmkdir \"$0.begun\" && sleep 600\nexec c++ \"$@\"\n"), 0o700))
 		t.Setenv("CXX", script)
 		g := ops.NewGraph("product")
 		g.Output("y", ops.MatMul(g.Input("x", tensor.F32, 8, 256), g.Input("w", tensor.F32, 256, 8)))
@@ -108,7 +112,10 @@ func TestConcurrentCompilesOutliveOneThatIsCancelled(t *testing.T) {
 		}
 		ctx, cancel := context.WithCancel(t.Context())
 		first := compile(ctx, tuning)
-		require.Eventually(t, func() bool { _, err := os.Stat(script + ".begun"); return err == nil }, time.Minute, time.Millisecond)
+		require.Eventually(t, func() bool {
+			_, err := os.Stat(script + ".begun")
+			return err == nil
+		}, time.Minute, time.Millisecond)
 		second := compile(t.Context(), 0)
 		time.AfterFunc(100*time.Millisecond, cancel)
 		assert.ErrorIs(t, <-first, context.Canceled)
@@ -129,7 +136,8 @@ func TestFaultsAreErrorsAndTheProcessLivesOn(t *testing.T) {
 	p, err = hipdnn.Compile(t.Context(), power(0), device)
 	require.NoError(t, err)
 	defer p.Close()
-	if d := p.Device(); !strings.HasPrefix(d.Name, "host") { // the emulator's failed launches are among the root package's tests
+	// The emulator's failed launches are among the tests of package test.
+	if d := p.Device(); !strings.HasPrefix(d.Name, "host") {
 		broken := *p.Plan()
 		broken.Launches = slices.Clone(broken.Launches)
 		broken.Launches[0].Threads = 1 << 20
@@ -159,8 +167,8 @@ func holding(t *testing.T) (h held) {
 }
 
 func staysFlat(t *testing.T, rounds int, round func()) {
-	// Left to itself, glibc raises this threshold and then keeps megabytes of freed blocks for each thread that happens to run.
-	// It reads the variable only when a process starts.
+	// Left to itself, glibc raises this threshold and then keeps megabytes of freed blocks for each thread that happens
+	// to run. It reads the variable only when a process starts.
 	if threshold := "MALLOC_MMAP_THRESHOLD_"; os.Getenv(threshold) == "" {
 		out, err := testkit.Again(t, threshold+"=131072")
 		t.Log(out)

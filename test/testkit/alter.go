@@ -55,6 +55,8 @@ func Altered(t testing.TB, right *ops.Graph, uid int64, fault Fault) *ops.Graph 
 		}
 	}
 	wrong := fault(g, unaltered)
-	g.Nodes = append(g.Nodes, &ops.Node{Op: &ops.PointwiseOp{Mode: ops.ModeMul, In0: wrong, In1: g.Scalar(1), Out: target}})
+	g.Nodes = append(g.Nodes, &ops.Node{
+		Op: &ops.PointwiseOp{Mode: ops.ModeMul, In0: wrong, In1: g.Scalar(1), Out: target},
+	})
 	return g
 }

@@ -94,11 +94,15 @@ func (c attentionInputs) options(op *ops.AttentionOp, queries, keys int) {
 	} else if op.PaddingMask {
 		op.LengthsQ, op.LengthsKV = c.in(tensor.I32, batch, 1, 1, 1), c.in(tensor.I32, batch)
 	}
-	if dims := choose(c.AttentionCase, map[string][]int{"bias": {batch, heads, queries, keys}, "shared bias": {1, 3, queries, keys}, "key bias": {batch, 1, 1, keys}}); dims != nil {
+	if dims := choose(c.AttentionCase, map[string][]int{
+		"bias": {batch, heads, queries, keys}, "shared bias": {1, 3, queries, keys}, "key bias": {batch, 1, 1, keys},
+	}); dims != nil {
 		op.Bias = c.in(tensor.F16, dims...)
 	}
 	if c.has("seed") {
-		op.Dropout, op.Seed, op.Offset = new(float32(0.25)), c.in(tensor.I64, 1), c.g.Param(fmt.Sprint("offset", len(c.g.Tensors)), tensor.I32)
+		op.Dropout = new(float32(0.25))
+		op.Seed = c.in(tensor.I64, 1)
+		op.Offset = c.g.Param(fmt.Sprint("offset", len(c.g.Tensors)), tensor.I32)
 	} else if c.has("dropout mask") {
 		op.DropoutMask, op.DropoutScale = c.in(tensor.Bool, 1, heads, queries, keys), c.in(tensor.F32, 1)
 	}
@@ -112,7 +116,9 @@ func (c attentionInputs) options(op *ops.AttentionOp, queries, keys int) {
 		op.Sink = c.in(tensor.F32, 1, heads, 1, 1)
 	}
 	if c.has("fp8") {
-		op.DescaleQ, op.DescaleK, op.DescaleV = c.in(tensor.F32, 1), c.in(tensor.F32, batch, op.K.Dims[1], 1, 1), c.in(tensor.F32, 1)
+		op.DescaleQ = c.in(tensor.F32, 1)
+		op.DescaleK = c.in(tensor.F32, batch, op.K.Dims[1], 1, 1)
+		op.DescaleV = c.in(tensor.F32, 1)
 		op.ScaleS, op.DescaleS, op.ScaleO = c.in(tensor.F32, 1), c.in(tensor.F32, 1), c.in(tensor.F32, 1)
 		op.AmaxS, op.AmaxO = &ops.Tensor{}, &ops.Tensor{}
 	}
@@ -123,9 +129,15 @@ func (c attentionInputs) options(op *ops.AttentionOp, queries, keys int) {
 
 // Add puts the case in a graph, with inputs and outputs of its own, and returns the first output.
 func (c AttentionCase) Add(g *ops.Graph) *ops.Tensor {
-	kind := cmp.Or(choose(c, map[string]tensor.Type{"f16": tensor.F16, "bf16": tensor.BF16, "f32": tensor.F32, "fp8": tensor.F8E4M3}), tensor.F64)
-	sizes := choose(c, map[string][2]int{"d64": {64, 64}, "d128": {128, 128}, "d40x72": {40, 72}, "d256x8": {256, 8}, "d300": {300, 5}})
-	lengths := choose(c, map[string][2]int{"65x63": {65, 63}, "1x1000": {1, 1000}, "63x65": {63, 65}, "1000x1": {1000, 1}, "130x300": {130, 300}})
+	kind := cmp.Or(choose(c, map[string]tensor.Type{
+		"f16": tensor.F16, "bf16": tensor.BF16, "f32": tensor.F32, "fp8": tensor.F8E4M3,
+	}), tensor.F64)
+	sizes := choose(c, map[string][2]int{
+		"d64": {64, 64}, "d128": {128, 128}, "d40x72": {40, 72}, "d256x8": {256, 8}, "d300": {300, 5},
+	})
+	lengths := choose(c, map[string][2]int{
+		"65x63": {65, 63}, "1x1000": {1, 1000}, "63x65": {63, 65}, "1000x1": {1000, 1}, "130x300": {130, 300},
+	})
 	shared := choose(c, map[string][2]int{"heads": {heads, heads}, "grouped": {3, 2}, "multi-query": {1, 1}})
 	x, op := attentionInputs{c, g, kind}, &ops.AttentionOp{}
 	var offsets [2]*ops.Tensor
@@ -134,11 +146,14 @@ func (c AttentionCase) Add(g *ops.Graph) *ops.Tensor {
 	}
 	op.Q = x.arrange(x.in(kind, batch, heads, lengths[0], sizes[0]), offsets[0])
 	if c.has("paged") {
-		op.K, op.V = x.arrange(x.in(kind, 9, shared[0], 16, sizes[0]), nil), x.arrange(x.in(kind, 5, shared[1], 24, sizes[1]), nil)
-		op.PagesK, op.PagesV = x.in(tensor.I32, batch, 1, num.CeilDiv(lengths[1], 16), 1), x.in(tensor.I32, batch, num.CeilDiv(lengths[1], 24))
+		op.K = x.arrange(x.in(kind, 9, shared[0], 16, sizes[0]), nil)
+		op.V = x.arrange(x.in(kind, 5, shared[1], 24, sizes[1]), nil)
+		op.PagesK = x.in(tensor.I32, batch, 1, num.CeilDiv(lengths[1], 16), 1)
+		op.PagesV = x.in(tensor.I32, batch, num.CeilDiv(lengths[1], 24))
 		op.MaxLengthKV = new(int32(lengths[1]))
 	} else {
-		op.K, op.V = x.arrange(x.in(kind, batch, shared[0], lengths[1], sizes[0]), offsets[1]), x.arrange(x.in(kind, batch, shared[1], lengths[1], sizes[1]), offsets[1])
+		op.K = x.arrange(x.in(kind, batch, shared[0], lengths[1], sizes[0]), offsets[1])
+		op.V = x.arrange(x.in(kind, batch, shared[1], lengths[1], sizes[1]), offsets[1])
 	}
 	x.options(op, lengths[0], lengths[1])
 	if c.has("backward") {
@@ -153,8 +168,10 @@ func (c AttentionCase) Add(g *ops.Graph) *ops.Tensor {
 		return op.O
 	}
 	back := &ops.AttentionBackwardOp{
-		Q: op.Q, K: op.K, V: op.V, O: op.O, Stats: op.Stats, DO: x.arrange(x.in(kind, op.O.Dims...), offsets[0]), Scale: op.Scale, Bias: op.Bias,
-		LengthsQ: op.LengthsQ, LengthsKV: op.LengthsKV, Seed: op.Seed, Offset: op.Offset, DropoutMask: op.DropoutMask, DropoutScale: op.DropoutScale,
+		Q: op.Q, K: op.K, V: op.V, O: op.O, Stats: op.Stats, DO: x.arrange(x.in(kind, op.O.Dims...), offsets[0]),
+		Scale: op.Scale, Bias: op.Bias,
+		LengthsQ: op.LengthsQ, LengthsKV: op.LengthsKV, Seed: op.Seed, Offset: op.Offset, DropoutMask: op.DropoutMask,
+		DropoutScale:    op.DropoutScale,
 		AttentionParams: op.AttentionParams, Diagonal: op.Diagonal, Sink: op.Sink,
 	}
 	if op.Bias != nil {
@@ -209,5 +226,6 @@ func (r *random) spelt(x *ops.Tensor) *ops.Tensor {
 		e := ops.Exp(ops.Sub(scores, ops.Reduce(ops.ReduceMax, scores, -1)))
 		weights = ops.Div(e, ops.Sum(e, -1))
 	}
-	return ops.MatMul(weights, operand(scores.Dims[rank-1], r.size(mostElements/(scores.Elements()/scores.Dims[rank-1])/8)))
+	return ops.MatMul(weights,
+		operand(scores.Dims[rank-1], r.size(mostElements/(scores.Elements()/scores.Dims[rank-1])/8)))
 }

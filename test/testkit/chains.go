@@ -8,12 +8,13 @@ import (
 	"hipdnn/ops"
 )
 
-// ChainSteps holds steps that keep a tensor's dims, but read it through several index maps or a tangled one. Repeated, each
-// would take a naive compiler exponential time.
+// ChainSteps holds steps that keep a tensor's dims, but read it through several index maps or a tangled one. Repeated,
+// each would take a naive compiler exponential time.
 var ChainSteps = map[string]func(g *ops.Graph, x *ops.Tensor, step int) *ops.Tensor{
 	"rolls": func(g *ops.Graph, x *ops.Tensor, step int) *ops.Tensor {
 		axis := len(x.Dims) - 1 - step%min(len(x.Dims), 2)
-		return ops.Add(ops.Mul(ops.Add(roll(x, axis, 1), roll(x, axis, x.Dims[axis]-1)), g.Scalar(0.25)), ops.Mul(x, g.Scalar(0.5)))
+		return ops.Add(ops.Mul(ops.Add(roll(x, axis, 1), roll(x, axis, x.Dims[axis]-1)), g.Scalar(0.25)),
+			ops.Mul(x, g.Scalar(0.5)))
 	},
 	"pads": func(_ *ops.Graph, x *ops.Tensor, _ int) *ops.Tensor {
 		last, before := len(x.Dims)-1, make([]int, len(x.Dims))
@@ -33,7 +34,8 @@ var ChainSteps = map[string]func(g *ops.Graph, x *ops.Tensor, step int) *ops.Ten
 		return ops.Reshape(ops.Transpose(x, append(num.Range(1, len(x.Dims)), 0)...), x.Dims...)
 	},
 	"shuffled sums": func(_ *ops.Graph, x *ops.Tensor, _ int) *ops.Tensor {
-		return ops.Max(ops.Pointwise(ops.ModeNeg, x), ops.Reshape(ops.Transpose(x, append(num.Range(1, len(x.Dims)), 0)...), x.Dims...))
+		return ops.Max(ops.Pointwise(ops.ModeNeg, x),
+			ops.Reshape(ops.Transpose(x, append(num.Range(1, len(x.Dims)), 0)...), x.Dims...))
 	},
 }
 

@@ -26,7 +26,8 @@ func message(pairs ...any) (data []byte) {
 		case int:
 			data = protowire.AppendVarint(protowire.AppendTag(data, number, protowire.VarintType), uint64(v))
 		case float64:
-			data = protowire.AppendFixed32(protowire.AppendTag(data, number, protowire.Fixed32Type), math.Float32bits(float32(v)))
+			data = protowire.AppendFixed32(protowire.AppendTag(data, number, protowire.Fixed32Type),
+				math.Float32bits(float32(v)))
 		case string:
 			data = protowire.AppendString(protowire.AppendTag(data, number, protowire.BytesType), v)
 		case []byte:
@@ -88,7 +89,8 @@ func (g ONNX) Weights(name string, factor float64, dims ...int) ONNX {
 
 // External adds floats that lie in another file.
 func (g ONNX) External(name, location, offset string, dims ...int) ONNX {
-	return g.with(5, message(1, dims, 2, 1, 8, name, 13, message(1, "location", 2, location), 13, message(1, "offset", 2, offset), 14, 1))
+	return g.with(5, message(1, dims, 2, 1, 8, name, 13, message(1, "location", 2, location), 13,
+		message(1, "offset", 2, offset), 14, 1))
 }
 
 // Node adds a line such as "y = Add a b", with pairs of an attribute's name and value.
@@ -136,7 +138,9 @@ func (g ONNX) Save(t testing.TB) string {
 
 // Doubler is a model of eight layers whose output y is its input x, of the dims batch and 2, times 256.
 func Doubler() ONNX {
-	g, x := ONNX{}.Input("x", tensor.F32, "batch", 2).Const("swap", tensor.From(tensor.F32, []int{0, 2, 2, 0}, 2, 2)).Output("y"), "x"
+	g := ONNX{}.Input("x", tensor.F32, "batch", 2).Const("swap", tensor.From(tensor.F32, []int{0, 2, 2, 0}, 2, 2)).
+		Output("y")
+	x := "x"
 	for _, next := range strings.Fields("a b c d e f g y") {
 		g, x = g.Node(next+" = MatMul "+x+" swap"), next
 	}

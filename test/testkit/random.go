@@ -14,16 +14,22 @@ import (
 )
 
 // Types lists the common element types.
-var Types = []tensor.Type{tensor.F32, tensor.F16, tensor.BF16, tensor.F64, tensor.I32, tensor.I8, tensor.U8, tensor.Bool}
+var Types = []tensor.Type{
+	tensor.F32, tensor.F16, tensor.BF16, tensor.F64, tensor.I32, tensor.I8, tensor.U8, tensor.Bool,
+}
 
 // RareTypes lists the rest.
 var RareTypes = []tensor.Type{
-	tensor.F8E4M3, tensor.F8E5M2, tensor.F8E4M3FNUZ, tensor.F8E5M2FNUZ, tensor.F4E2M1, tensor.F6E2M3, tensor.F6E3M2, tensor.I4, tensor.F8E8M0, tensor.I64,
+	tensor.F8E4M3, tensor.F8E5M2, tensor.F8E4M3FNUZ, tensor.F8E5M2FNUZ, tensor.F4E2M1, tensor.F6E2M3, tensor.F6E3M2,
+	tensor.I4, tensor.F8E8M0, tensor.I64,
 }
 
-// DrawByDefault makes a package's random cases few and always the same. For a longer search, pass -rapid.checks=2000 -rapid.seed=0.
+// DrawByDefault makes a package's random cases few and always the same. For a longer search, pass -rapid.checks=2000
+// -rapid.seed=0.
 func DrawByDefault(cases int) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": fmt.Sprint(cases), "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{
+		"rapid.seed": "1", "rapid.checks": fmt.Sprint(cases), "rapid.nofailfile": "true",
+	} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}
@@ -34,15 +40,18 @@ func DrawByDefault(cases int) {
 func Graphs() *rapid.Generator[*ops.Graph] {
 	return rapid.Custom(func(t *rapid.T) *ops.Graph {
 		r := &random{T: t, g: ops.NewGraph("random")}
-		r.kind = pick(r, tensor.F16, tensor.BF16, tensor.F32, tensor.F16, tensor.BF16, tensor.F32, tensor.F64, tensor.I8, pick(r, RareTypes[:8]...))
+		r.kind = pick(r, tensor.F16, tensor.BF16, tensor.F32, tensor.F16, tensor.BF16, tensor.F32, tensor.F64,
+			tensor.I8, pick(r, RareTypes[:8]...))
 		r.values = []*ops.Tensor{r.input(r.dims(r.between(1, 5), mostElements))}
 		for range r.between(1, 7) {
 			x := r.values[len(r.values)-1]
 			if r.oneIn(4) {
 				x = pick(r, r.values...)
 			}
-			y := pick(r, r.pointwise, r.matMul, r.reduce, r.conv, r.pointwise, r.batchNorm, r.rowNorm, r.pool, r.convGradient, r.rearrange,
-				pick(r, r.blockScale, r.grouped), pick(r, r.gather, r.chain, r.custom, r.statistics, r.spelt, pick(r, r.spelt, r.attention)))(x)
+			y := pick(r, r.pointwise, r.matMul, r.reduce, r.conv, r.pointwise, r.batchNorm, r.rowNorm, r.pool,
+				r.convGradient, r.rearrange,
+				pick(r, r.blockScale, r.grouped),
+				pick(r, r.gather, r.chain, r.custom, r.statistics, r.spelt, pick(r, r.spelt, r.attention)))(x)
 			if r.oneIn(5) {
 				y.As(r.someType())
 			}
@@ -79,7 +88,9 @@ func (r *random) oneIn(n int) bool { return r.between(0, n-1) == n-1 }
 func pick[T any](r *random, items ...T) T { return items[r.between(0, len(items)-1)] }
 
 func (r *random) size(limit int) int {
-	sizes := []int{1, 2, 3, 4, 5, 7, 8, 8, 12, 16, 16, 24, 32, 33, 40, 64, 72, 127, 128, 200, 256, 1000, 1024, 4100, 20000}
+	sizes := []int{
+		1, 2, 3, 4, 5, 7, 8, 8, 12, 16, 16, 24, 32, 33, 40, 64, 72, 127, 128, 200, 256, 1000, 1024, 4100, 20000,
+	}
 	return pick(r, slices.DeleteFunc(sizes, func(n int) bool { return n > max(limit, 1) })...)
 }
 
@@ -136,7 +147,8 @@ func (r *random) arrange(t *ops.Tensor) *ops.Tensor {
 func (r *random) partner(x *ops.Tensor) *ops.Tensor {
 	earlier := slices.DeleteFunc(slices.Clone(r.values), func(y *ops.Tensor) bool {
 		return y == x || !slices.EqualFunc(x.Dims, y.Dims, func(a, b int) bool { return a == b || min(a, b) == 1 }) ||
-			!slices.EqualFunc(x.Dims, y.Dims, func(a, b int) bool { return a >= b }) && !slices.EqualFunc(x.Dims, y.Dims, func(a, b int) bool { return a <= b })
+			!slices.EqualFunc(x.Dims, y.Dims, func(a, b int) bool { return a >= b }) &&
+				!slices.EqualFunc(x.Dims, y.Dims, func(a, b int) bool { return a <= b })
 	})
 	switch {
 	case len(earlier) > 0 && !r.oneIn(3):
@@ -198,7 +210,8 @@ func (r *random) matMul(x *ops.Tensor) *ops.Tensor {
 		dims[axis] = pick(r, n, 1, n/num.GCD(n, 2))
 	}
 	depth := x.Dims[rank-1-side]
-	dims[rank-2+side], dims[rank-1-side] = depth, r.size(min(mostElements/(x.Elements()/depth), 8*mostElements/depth/num.Product(dims[:rank-2])))
+	dims[rank-2+side], dims[rank-1-side] = depth,
+		r.size(min(mostElements/(x.Elements()/depth), 8*mostElements/depth/num.Product(dims[:rank-2])))
 	if side == 0 && r.oneIn(4) {
 		return ops.Mul(ops.MatMul(x, r.input(dims)), ops.MatMul(x, r.input(dims)))
 	} else if side == 0 {
@@ -217,7 +230,8 @@ func (r *random) conv(x *ops.Tensor) *ops.Tensor {
 		pre, post, stride, dilation := r.between(0, 2), r.between(0, 2), pick(r, 1, 1, 2, 3, 4), pick(r, 1, 1, 2, 3)
 		p.PrePadding, p.PostPadding = append(p.PrePadding, pre), append(p.PostPadding, post)
 		p.Stride, p.Dilation = append(p.Stride, stride), append(p.Dilation, dilation)
-		taps, positions = append(taps, min(r.between(1, 4), (size+pre+post-1)/dilation+1)), positions*num.CeilDiv(size+pre+post, stride)
+		taps = append(taps, min(r.between(1, 4), (size+pre+post-1)/dilation+1))
+		positions = positions * num.CeilDiv(size+pre+post, stride)
 	}
 	filters := groups * r.size(min(mostElements/positions, 8*mostElements/x.Dims[1]/num.Product(taps))/groups)
 	if positions*filters > 4*mostElements {

@@ -12,15 +12,22 @@ import (
 )
 
 func (r *random) blockScale(x *ops.Tensor) *ops.Tensor {
-	axis, size, scaleType := r.between(0, len(x.Dims)-1), pick[int32](r, 1, 3, 16, 32), pick(r, tensor.F8E8M0, tensor.F8E4M3, tensor.F32, tensor.BF16, tensor.F16)
+	axis := r.between(0, len(x.Dims)-1)
+	size := pick[int32](r, 1, 3, 16, 32)
+	scaleType := pick(r, tensor.F8E8M0, tensor.F8E4M3, tensor.F32, tensor.BF16, tensor.F16)
 	block := append([]int32{size}, slices.Repeat([]int32{1}, len(x.Dims)-1-axis)...)
 	if r.oneIn(2) {
 		y := new(ops.Tensor).As(pick(r, append(slices.Clone(RareTypes[:8]), tensor.I8)...))
-		op := ops.Apply(&ops.QuantizeOp{X: x, Y: y, Scale: new(ops.Tensor).As(scaleType), BlockSize: size, Axis: &axis, Transpose: r.oneIn(2)})
+		op := ops.Apply(&ops.QuantizeOp{
+			X: x, Y: y, Scale: new(ops.Tensor).As(scaleType), BlockSize: size, Axis: &axis, Transpose: r.oneIn(2),
+		})
 		return r.keep(ops.Dequantize(y, op.Scale, block...), y, op.Scale)
 	}
 	dims := slices.Replace(slices.Clone(x.Dims), axis, axis+1, num.CeilDiv(x.Dims[axis], int(size)))
-	y := ops.Apply(&ops.DequantizeOp{X: r.inputOf(pick(r, RareTypes[:8]...), x.Dims...), Scale: r.inputOf(scaleType, dims...), BlockSize: block, Negative: r.oneIn(4)}).Y
+	y := ops.Apply(&ops.DequantizeOp{
+		X: r.inputOf(pick(r, RareTypes[:8]...), x.Dims...), Scale: r.inputOf(scaleType, dims...), BlockSize: block,
+		Negative: r.oneIn(4),
+	}).Y
 	return pick(r, r.matMul, func(y *ops.Tensor) *ops.Tensor { return ops.Add(x, y) })(y)
 }
 
@@ -33,16 +40,21 @@ func (r *random) grouped(x *ops.Tensor) *ops.Tensor {
 	rows, depth, experts := x.Dims[1], x.Dims[2], pick(r, 1, 2, 3, 8)
 	columns := r.size(min(mostElements/rows, mostElements/depth/experts))
 	if r.oneIn(3) {
-		return ops.Apply(&ops.GroupedMatMulBackwardOp{DOutput: r.input([]int{1, rows, columns}), Token: x, Offsets: r.inputOf(tensor.I32, experts, 1, 1)}).DWeight
+		return ops.Apply(&ops.GroupedMatMulBackwardOp{
+			DOutput: r.input([]int{1, rows, columns}), Token: x, Offsets: r.inputOf(tensor.I32, experts, 1, 1),
+		}).DWeight
 	}
 	op := &ops.GroupedMatMulOp{
-		Token: x, Weight: r.input([]int{experts, depth, columns}), Offsets: r.inputOf(tensor.I32, experts*r.between(1, 2), 1, 1), Mode: ops.Routing(r.between(0, 2)),
+		Token: x, Weight: r.input([]int{experts, depth, columns}),
+		Offsets: r.inputOf(tensor.I32, experts*r.between(1, 2), 1, 1), Mode: ops.Routing(r.between(0, 2)),
 	}
 	switch op.Mode {
 	case ops.RouteGather:
 		op.TokenIndex = r.inputOf(tensor.I32, 1, r.size(2*rows), 1)
 	case ops.RouteScatter:
-		op.TokenIndex, op.TokenKs, op.TopK = r.inputOf(tensor.I32, 1, rows, 1), r.inputOf(tensor.I32, 1, rows, 1), int32(r.between(1, experts))
+		op.TokenIndex = r.inputOf(tensor.I32, 1, rows, 1)
+		op.TokenKs = r.inputOf(tensor.I32, 1, rows, 1)
+		op.TopK = int32(r.between(1, experts))
 	}
 	return ops.Apply(op).Output
 }
@@ -67,7 +79,8 @@ func (r *random) statistics(x *ops.Tensor) *ops.Tensor {
 		return r.batchNorm(y)
 	}
 	others := slices.Delete(num.Range(0, len(y.Dims)), min(1, len(y.Dims)-1), min(2, len(y.Dims)))
-	return ops.Reduce(pick(r, ops.ReduceAdd, ops.ReduceMax, ops.ReduceNorm2), r.pointwise(y), pick(r, others, []int{-1}, []int{len(y.Dims) / 2})...)
+	return ops.Reduce(pick(r, ops.ReduceAdd, ops.ReduceMax, ops.ReduceNorm2), r.pointwise(y),
+		pick(r, others, []int{-1}, []int{len(y.Dims) / 2})...)
 }
 
 var registered = sync.OnceValue(func() error {

@@ -29,7 +29,8 @@ func Main(m *testing.M) {
 	dir, err := os.MkdirTemp("", "hipdnn-test-")
 	if err == nil {
 		record := filepath.Join(dir, "tuning.json")
-		err = errors.Join(os.Setenv("HIPDNN_CACHE_DIR", dir), os.Setenv("HIPDNN_TUNING_FILE", record), os.WriteFile(record, nil, 0o600))
+		err = errors.Join(os.Setenv("HIPDNN_CACHE_DIR", dir), os.Setenv("HIPDNN_TUNING_FILE", record),
+			os.WriteFile(record, nil, 0o600))
 	}
 	if err != nil {
 		panic(err)
@@ -86,7 +87,8 @@ func Python(t testing.TB, modules ...string) string {
 	t.Helper()
 	python := cmp.Or(os.Getenv("HIPDNN_TEST_PYTHON"), "python3")
 	for _, module := range modules {
-		if exec.CommandContext(t.Context(), python, "-c", "import sys, importlib.util as u; sys.exit(not u.find_spec(sys.argv[1]))", module).Run() != nil {
+		if exec.CommandContext(t.Context(), python, "-c",
+			"import sys, importlib.util as u; sys.exit(not u.find_spec(sys.argv[1]))", module).Run() != nil {
 			Need(t, fmt.Errorf("%s lacks %s; set HIPDNN_TEST_PYTHON", python, module))
 		}
 	}

@@ -1,78 +1,88 @@
-// The C library. It has those of hipDNN's backend calls that running a serialised graph needs. Names that end in _go are ours alone.
-// Every function may be called from any thread.
+// The C library. It has those of hipDNN's backend calls that running a serialised graph needs. Names that end in _go
+// are ours alone. Every function may be called from any thread.
 #pragma once
 #include "common.h"
 
 typedef struct hipdnnHandle* hipdnnHandle_t;
 typedef struct HipdnnBackendDescriptor* hipdnnBackendDescriptor_t;
-typedef struct { const void* ptr; size_t size; } hipdnnBackendFlatbufferData_t;
+typedef struct {
+  const void* ptr;
+  size_t size;
+} hipdnnBackendFlatbufferData_t;
 
 typedef enum {
-	HIPDNN_STATUS_SUCCESS,
-	HIPDNN_STATUS_NOT_INITIALIZED,
-	HIPDNN_STATUS_BAD_PARAM,
-	HIPDNN_STATUS_BAD_PARAM_NULL_POINTER,
-	HIPDNN_STATUS_BAD_PARAM_NOT_FINALIZED,
-	HIPDNN_STATUS_BAD_PARAM_OUT_OF_BOUND,
-	HIPDNN_STATUS_BAD_PARAM_SIZE_INSUFFICIENT,
-	HIPDNN_STATUS_BAD_PARAM_STREAM_MISMATCH,
-	HIPDNN_STATUS_NOT_SUPPORTED,
-	HIPDNN_STATUS_INTERNAL_ERROR,
-	HIPDNN_STATUS_ALLOC_FAILED,
-	HIPDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED,
-	HIPDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED,
-	HIPDNN_STATUS_EXECUTION_FAILED,
-	HIPDNN_STATUS_PLUGIN_ERROR
+  HIPDNN_STATUS_SUCCESS,
+  HIPDNN_STATUS_NOT_INITIALIZED,
+  HIPDNN_STATUS_BAD_PARAM,
+  HIPDNN_STATUS_BAD_PARAM_NULL_POINTER,
+  HIPDNN_STATUS_BAD_PARAM_NOT_FINALIZED,
+  HIPDNN_STATUS_BAD_PARAM_OUT_OF_BOUND,
+  HIPDNN_STATUS_BAD_PARAM_SIZE_INSUFFICIENT,
+  HIPDNN_STATUS_BAD_PARAM_STREAM_MISMATCH,
+  HIPDNN_STATUS_NOT_SUPPORTED,
+  HIPDNN_STATUS_INTERNAL_ERROR,
+  HIPDNN_STATUS_ALLOC_FAILED,
+  HIPDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED,
+  HIPDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED,
+  HIPDNN_STATUS_EXECUTION_FAILED,
+  HIPDNN_STATUS_PLUGIN_ERROR
 } hipdnnStatus_t;
 
 typedef enum {
-	HIPDNN_INVALID_TYPE = 0,
-	HIPDNN_BACKEND_ENGINE_DESCRIPTOR = 1,
-	HIPDNN_BACKEND_ENGINECFG_DESCRIPTOR = 2,
-	HIPDNN_BACKEND_ENGINEHEUR_DESCRIPTOR = 3,
-	HIPDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR = 4,
-	HIPDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR = 10, // made only by hipdnnBackendCreateAndDeserializeGraph_ext
-	HIPDNN_BACKEND_VARIANT_PACK_DESCRIPTOR = 11
+  HIPDNN_INVALID_TYPE = 0,
+  HIPDNN_BACKEND_ENGINE_DESCRIPTOR = 1,
+  HIPDNN_BACKEND_ENGINECFG_DESCRIPTOR = 2,
+  HIPDNN_BACKEND_ENGINEHEUR_DESCRIPTOR = 3,
+  HIPDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR = 4,
+  HIPDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR = 10,  // made only by hipdnnBackendCreateAndDeserializeGraph_ext
+  HIPDNN_BACKEND_VARIANT_PACK_DESCRIPTOR = 11
 } hipdnnBackendDescriptorType_t;
 
 typedef enum {
-	HIPDNN_TYPE_HANDLE = 0,
-	HIPDNN_TYPE_INT64 = 3,
-	HIPDNN_TYPE_VOID_PTR = 6,
-	HIPDNN_TYPE_HEUR_MODE = 7,
-	HIPDNN_TYPE_BACKEND_DESCRIPTOR = 13,
-	HIPDNN_TYPE_FLATBUFFER_DATA_STRUCT_EXT = 10000
+  HIPDNN_TYPE_HANDLE = 0,
+  HIPDNN_TYPE_INT64 = 3,
+  HIPDNN_TYPE_VOID_PTR = 6,
+  HIPDNN_TYPE_HEUR_MODE = 7,
+  HIPDNN_TYPE_BACKEND_DESCRIPTOR = 13,
+  HIPDNN_TYPE_FLATBUFFER_DATA_STRUCT_EXT = 10000
 } hipdnnBackendAttributeType_t;
 
-// Getting a descriptor makes a new reference, which the caller destroys. The heuristic's results instead fill configurations that the caller has created.
+// Getting a descriptor makes a new reference, which the caller destroys. The heuristic's results instead fill
+// configurations that the caller has created.
 typedef enum {
-	HIPDNN_ATTR_ENGINEHEUR_MODE = 100,
-	HIPDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH = 101,
-	HIPDNN_ATTR_ENGINEHEUR_RESULTS = 102,
-	HIPDNN_ATTR_ENGINECFG_ENGINE = 200,
-	HIPDNN_ATTR_ENGINECFG_WORKSPACE_SIZE = 203,
-	HIPDNN_ATTR_EXECUTION_PLAN_HANDLE = 300, // accepted and unused
-	HIPDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG = 301,
-	HIPDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE = 302,
-	HIPDNN_ATTR_OPERATIONGRAPH_HANDLE = 600,
-	HIPDNN_ATTR_OPERATIONGRAPH_PREFERRED_ENGINE_ID_EXT = 607,
-	HIPDNN_ATTR_VARIANT_PACK_UNIQUE_IDS = 700,
-	HIPDNN_ATTR_VARIANT_PACK_DATA_POINTERS = 701,
-	HIPDNN_ATTR_VARIANT_PACK_WORKSPACE = 703,
-	HIPDNN_ATTR_ENGINE_OPERATION_GRAPH = 1000,
-	HIPDNN_ATTR_ENGINE_GLOBAL_INDEX = 1001,           // the engine's id
-	HIPDNN_ATTR_KNOB_INFO_SERIALIZED_VALUE = 60000,   // of an engine: a Knob for each, which lasts as long as the descriptor
-	HIPDNN_ATTR_KNOB_CHOICE_SERIALIZED_VALUE = 60100, // of a configuration: each a KnobSetting
-	HIPDNN_ATTR_KNOB_INFO_SERIALIZED_VALUE_EXT = 60000,
-	HIPDNN_ATTR_KNOB_CHOICE_SERIALIZED_VALUE_EXT = 60100
+  HIPDNN_ATTR_ENGINEHEUR_MODE = 100,
+  HIPDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH = 101,
+  HIPDNN_ATTR_ENGINEHEUR_RESULTS = 102,
+  HIPDNN_ATTR_ENGINECFG_ENGINE = 200,
+  HIPDNN_ATTR_ENGINECFG_WORKSPACE_SIZE = 203,
+  HIPDNN_ATTR_EXECUTION_PLAN_HANDLE = 300,  // accepted and unused
+  HIPDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG = 301,
+  HIPDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE = 302,
+  HIPDNN_ATTR_OPERATIONGRAPH_HANDLE = 600,
+  HIPDNN_ATTR_OPERATIONGRAPH_PREFERRED_ENGINE_ID_EXT = 607,
+  HIPDNN_ATTR_VARIANT_PACK_UNIQUE_IDS = 700,
+  HIPDNN_ATTR_VARIANT_PACK_DATA_POINTERS = 701,
+  HIPDNN_ATTR_VARIANT_PACK_WORKSPACE = 703,
+  HIPDNN_ATTR_ENGINE_OPERATION_GRAPH = 1000,
+  HIPDNN_ATTR_ENGINE_GLOBAL_INDEX = 1001,  // the engine's id
+  HIPDNN_ATTR_KNOB_INFO_SERIALIZED_VALUE =
+      60000,  // of an engine: a Knob for each, which lasts as long as the descriptor
+  HIPDNN_ATTR_KNOB_CHOICE_SERIALIZED_VALUE = 60100,  // of a configuration: each a KnobSetting
+  HIPDNN_ATTR_KNOB_INFO_SERIALIZED_VALUE_EXT = 60000,
+  HIPDNN_ATTR_KNOB_CHOICE_SERIALIZED_VALUE_EXT = 60100
 } hipdnnBackendAttributeName_t;
 
-typedef enum { HIPDNN_HEUR_MODE_FALLBACK, HIPDNN_HEUR_MODE_A, HIPDNN_HEUR_MODE_B } hipdnnBackendHeurMode_t; // all rank alike
+typedef enum {
+  HIPDNN_HEUR_MODE_FALLBACK,
+  HIPDNN_HEUR_MODE_A,
+  HIPDNN_HEUR_MODE_B
+} hipdnnBackendHeurMode_t;  // all rank alike
 typedef enum { HIPDNN_PLUGIN_LOADING_ADDITIVE, HIPDNN_PLUGIN_LOADING_ABSOLUTE } hipdnnPluginLoadingMode_ext_t;
 
 #define HIPDNN_ERROR_STRING_MAX_LENGTH 2048
 
-// The device is HIPDNN_DEVICE, or else the thread's current GPU, or else the best present. The second call names it, as in "cuda:1" or "host".
+// The device is HIPDNN_DEVICE, or else the thread's current GPU, or else the best present. The second call names it, as
+// in "cuda:1" or "host".
 HIPDNN_GO_API hipdnnStatus_t hipdnnCreate(hipdnnHandle_t* handle);
 HIPDNN_GO_API hipdnnStatus_t hipdnnCreateOnDevice_go(hipdnnHandle_t* handle, const char* device);
 HIPDNN_GO_API hipdnnStatus_t hipdnnDestroy(hipdnnHandle_t handle);
@@ -80,17 +90,23 @@ HIPDNN_GO_API hipdnnStatus_t hipdnnSetStream(hipdnnHandle_t handle, hipStream_t 
 HIPDNN_GO_API hipdnnStatus_t hipdnnGetStream(hipdnnHandle_t handle, hipStream_t* stream);
 
 // The graph may be in the binary form or in JSON.
-HIPDNN_GO_API hipdnnStatus_t hipdnnBackendCreateAndDeserializeGraph_ext(hipdnnBackendDescriptor_t* graph, const uint8_t* bytes, size_t size);
-HIPDNN_GO_API hipdnnStatus_t hipdnnBackendCreateDescriptor(hipdnnBackendDescriptorType_t type, hipdnnBackendDescriptor_t* descriptor);
+HIPDNN_GO_API hipdnnStatus_t hipdnnBackendCreateAndDeserializeGraph_ext(hipdnnBackendDescriptor_t* graph,
+                                                                        const uint8_t* bytes, size_t size);
+HIPDNN_GO_API hipdnnStatus_t hipdnnBackendCreateDescriptor(hipdnnBackendDescriptorType_t type,
+                                                           hipdnnBackendDescriptor_t* descriptor);
 // A descriptor keeps alive those that it was given. A plan must have finished running.
 HIPDNN_GO_API hipdnnStatus_t hipdnnBackendDestroyDescriptor(hipdnnBackendDescriptor_t descriptor);
 
 // Attributes are set before a descriptor is finalized, and got afterwards. With room for 0, getting only counts.
-HIPDNN_GO_API hipdnnStatus_t hipdnnBackendSetAttribute(
-	hipdnnBackendDescriptor_t descriptor, hipdnnBackendAttributeName_t name, hipdnnBackendAttributeType_t type, int64_t count, const void* elements);
+HIPDNN_GO_API hipdnnStatus_t hipdnnBackendSetAttribute(hipdnnBackendDescriptor_t descriptor,
+                                                       hipdnnBackendAttributeName_t name,
+                                                       hipdnnBackendAttributeType_t type, int64_t count,
+                                                       const void* elements);
 HIPDNN_GO_API hipdnnStatus_t hipdnnBackendFinalize(hipdnnBackendDescriptor_t descriptor);
-HIPDNN_GO_API hipdnnStatus_t hipdnnBackendGetAttribute(
-	hipdnnBackendDescriptor_t descriptor, hipdnnBackendAttributeName_t name, hipdnnBackendAttributeType_t type, int64_t room, int64_t* count, void* elements);
+HIPDNN_GO_API hipdnnStatus_t hipdnnBackendGetAttribute(hipdnnBackendDescriptor_t descriptor,
+                                                       hipdnnBackendAttributeName_t name,
+                                                       hipdnnBackendAttributeType_t type, int64_t room, int64_t* count,
+                                                       void* elements);
 
 // Sets a knob of a configuration from text.
 HIPDNN_GO_API hipdnnStatus_t hipdnnSetKnob_go(hipdnnBackendDescriptor_t config, const char* id, const char* value);
@@ -99,12 +115,15 @@ HIPDNN_GO_API hipdnnStatus_t hipdnnDescribeGraph_go(hipdnnBackendDescriptor_t gr
 
 // Both queue a plan and return. The second needs no variant pack, and leaves the handle's stream alone.
 // On the default stream its workspace may be NULL, and the plan then keeps one of its own.
-HIPDNN_GO_API hipdnnStatus_t hipdnnBackendExecute(hipdnnHandle_t handle, hipdnnBackendDescriptor_t plan, hipdnnBackendDescriptor_t variant_pack);
-HIPDNN_GO_API hipdnnStatus_t hipdnnExecute_go(
-	hipdnnBackendDescriptor_t plan, hipStream_t stream, void* workspace, const hipdnnPluginDeviceBuffer_t* buffers, uint32_t count);
-// The same with each buffer's size in bytes. Our engines then keep within that of a ragged tensor, whatever its offsets say.
+HIPDNN_GO_API hipdnnStatus_t hipdnnBackendExecute(hipdnnHandle_t handle, hipdnnBackendDescriptor_t plan,
+                                                  hipdnnBackendDescriptor_t variant_pack);
+HIPDNN_GO_API hipdnnStatus_t hipdnnExecute_go(hipdnnBackendDescriptor_t plan, hipStream_t stream, void* workspace,
+                                              const hipdnnPluginDeviceBuffer_t* buffers, uint32_t count);
+// The same with each buffer's size in bytes. Our engines then keep within that of a ragged tensor, whatever its offsets
+// say.
 HIPDNN_GO_API hipdnnStatus_t hipdnnExecuteSized_go(hipdnnBackendDescriptor_t plan, hipStream_t stream, void* workspace,
-	const hipdnnPluginDeviceBuffer_t* buffers, const size_t* sizes, uint32_t count);
+                                                   const hipdnnPluginDeviceBuffer_t* buffers, const size_t* sizes,
+                                                   uint32_t count);
 
 // The last error is the calling thread's. Getting it clears it, and peeking does not.
 HIPDNN_GO_API const char* hipdnnGetErrorString(hipdnnStatus_t status);
@@ -112,10 +131,13 @@ HIPDNN_GO_API void hipdnnGetLastErrorString(char* message, size_t room);
 HIPDNN_GO_API void hipdnnPeekLastErrorString_ext(char* message, size_t room);
 
 // Paths are set while no handle exists. Relative ones start at the library's folder.
-HIPDNN_GO_API hipdnnStatus_t hipdnnSetEnginePluginPaths_ext(size_t count, const char* const* paths, hipdnnPluginLoadingMode_ext_t mode);
+HIPDNN_GO_API hipdnnStatus_t hipdnnSetEnginePluginPaths_ext(size_t count, const char* const* paths,
+                                                            hipdnnPluginLoadingMode_ext_t mode);
 // With null paths, it gives their count and the room that the longest needs.
-HIPDNN_GO_API hipdnnStatus_t hipdnnGetLoadedEnginePluginPaths_ext(hipdnnHandle_t handle, size_t* count, char** paths, size_t* room);
+HIPDNN_GO_API hipdnnStatus_t hipdnnGetLoadedEnginePluginPaths_ext(hipdnnHandle_t handle, size_t* count, char** paths,
+                                                                  size_t* room);
 
-// The first writes to the log. The second sends the log to a function, from a severity up, or with null to where the environment says.
+// The first writes to the log. The second sends the log to a function, from a severity up, or with null to where the
+// environment says.
 HIPDNN_GO_API void hipdnnLoggingCallback_ext(hipdnnSeverity_t severity, const char* message);
 HIPDNN_GO_API hipdnnStatus_t hipdnnSetLogCallback_go(hipdnnCallback_t callback, hipdnnSeverity_t least);

@@ -1,4 +1,5 @@
-// Types that the library and plugins share. Names and numbers are those of hipDNN, so use either these headers or its own.
+// Types that the library and plugins share. Names and numbers are those of hipDNN, so use either these headers or its
+// own.
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
@@ -16,4 +17,7 @@ typedef enum { HIPDNN_SEV_INFO, HIPDNN_SEV_WARN, HIPDNN_SEV_ERROR, HIPDNN_SEV_FA
 typedef void (*hipdnnCallback_t)(hipdnnSeverity_t severity, const char* message);
 
 // A tensor's memory on the device, or on the host for a scalar that is passed by value.
-typedef struct { int64_t uid; void* ptr; } hipdnnPluginDeviceBuffer_t;
+typedef struct {
+  int64_t uid;
+  void* ptr;
+} hipdnnPluginDeviceBuffer_t;

@@ -3,17 +3,24 @@
 #include "common.h"
 
 typedef enum {
-	HIPDNN_PLUGIN_STATUS_SUCCESS,
-	HIPDNN_PLUGIN_STATUS_BAD_PARAM,
-	HIPDNN_PLUGIN_STATUS_INVALID_VALUE,
-	HIPDNN_PLUGIN_STATUS_INTERNAL_ERROR,
-	HIPDNN_PLUGIN_STATUS_ALLOC_FAILED,
-	HIPDNN_PLUGIN_STATUS_NOT_APPLICABLE,
-	HIPDNN_PLUGIN_STATUS_NOT_INITIALIZED
+  HIPDNN_PLUGIN_STATUS_SUCCESS,
+  HIPDNN_PLUGIN_STATUS_BAD_PARAM,
+  HIPDNN_PLUGIN_STATUS_INVALID_VALUE,
+  HIPDNN_PLUGIN_STATUS_INTERNAL_ERROR,
+  HIPDNN_PLUGIN_STATUS_ALLOC_FAILED,
+  HIPDNN_PLUGIN_STATUS_NOT_APPLICABLE,
+  HIPDNN_PLUGIN_STATUS_NOT_INITIALIZED
 } hipdnnPluginStatus_t;
 
-typedef enum { HIPDNN_PLUGIN_TYPE_UNSPECIFIED, HIPDNN_PLUGIN_TYPE_ENGINE, HIPDNN_PLUGIN_TYPE_HEURISTIC } hipdnnPluginType_t;
-typedef struct { const void* ptr; size_t size; } hipdnnPluginConstData_t;
+typedef enum {
+  HIPDNN_PLUGIN_TYPE_UNSPECIFIED,
+  HIPDNN_PLUGIN_TYPE_ENGINE,
+  HIPDNN_PLUGIN_TYPE_HEURISTIC
+} hipdnnPluginType_t;
+typedef struct {
+  const void* ptr;
+  size_t size;
+} hipdnnPluginConstData_t;
 typedef struct HipdnnEnginePluginHandle* hipdnnEnginePluginHandle_t;
 typedef struct HipdnnEnginePluginExecutionContext* hipdnnEnginePluginExecutionContext_t;
 
@@ -35,28 +42,37 @@ HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginGetEngineName(int64_t engin
 
 // With room for 0, these two only count.
 HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginGetAllEngineIds(int64_t* engines, uint32_t room, uint32_t* count);
-HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginGetApplicableEngineIds(
-	hipdnnEnginePluginHandle_t handle, const hipdnnPluginConstData_t* graph, int64_t* engines, uint32_t room, uint32_t* count);
+HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginGetApplicableEngineIds(hipdnnEnginePluginHandle_t handle,
+                                                                            const hipdnnPluginConstData_t* graph,
+                                                                            int64_t* engines, uint32_t room,
+                                                                            uint32_t* count);
 
 HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginCreate(hipdnnEnginePluginHandle_t* handle);
 HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginDestroy(hipdnnEnginePluginHandle_t handle);
 HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginSetStream(hipdnnEnginePluginHandle_t handle, hipStream_t stream);
 
 // The details list an engine's knobs, in memory that the plugin allocates and frees.
-HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginGetEngineDetails(
-	hipdnnEnginePluginHandle_t handle, int64_t engine, const hipdnnPluginConstData_t* graph, hipdnnPluginConstData_t* details);
-HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginDestroyEngineDetails(hipdnnEnginePluginHandle_t handle, hipdnnPluginConstData_t* details);
+HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginGetEngineDetails(hipdnnEnginePluginHandle_t handle, int64_t engine,
+                                                                      const hipdnnPluginConstData_t* graph,
+                                                                      hipdnnPluginConstData_t* details);
+HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginDestroyEngineDetails(hipdnnEnginePluginHandle_t handle,
+                                                                          hipdnnPluginConstData_t* details);
 
-HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginGetWorkspaceSize(
-	hipdnnEnginePluginHandle_t handle, const hipdnnPluginConstData_t* config, const hipdnnPluginConstData_t* graph, size_t* bytes);
+HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginGetWorkspaceSize(hipdnnEnginePluginHandle_t handle,
+                                                                      const hipdnnPluginConstData_t* config,
+                                                                      const hipdnnPluginConstData_t* graph,
+                                                                      size_t* bytes);
 
 // A context is a graph that is ready to run. It must not keep the pointers that it was made from.
 HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginCreateExecutionContext(
-	hipdnnEnginePluginHandle_t handle, const hipdnnPluginConstData_t* config, const hipdnnPluginConstData_t* graph,
-	hipdnnEnginePluginExecutionContext_t* context);
-HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginDestroyExecutionContext(hipdnnEnginePluginHandle_t handle, hipdnnEnginePluginExecutionContext_t context);
+    hipdnnEnginePluginHandle_t handle, const hipdnnPluginConstData_t* config, const hipdnnPluginConstData_t* graph,
+    hipdnnEnginePluginExecutionContext_t* context);
+HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginDestroyExecutionContext(
+    hipdnnEnginePluginHandle_t handle, hipdnnEnginePluginExecutionContext_t context);
 HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginGetWorkspaceSizeFromExecutionContext(
-	hipdnnEnginePluginHandle_t handle, hipdnnEnginePluginExecutionContext_t context, size_t* bytes);
-HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginExecuteOpGraph(
-	hipdnnEnginePluginHandle_t handle, hipdnnEnginePluginExecutionContext_t context, void* workspace,
-	const hipdnnPluginDeviceBuffer_t* buffers, uint32_t count);
+    hipdnnEnginePluginHandle_t handle, hipdnnEnginePluginExecutionContext_t context, size_t* bytes);
+HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginExecuteOpGraph(hipdnnEnginePluginHandle_t handle,
+                                                                    hipdnnEnginePluginExecutionContext_t context,
+                                                                    void* workspace,
+                                                                    const hipdnnPluginDeviceBuffer_t* buffers,
+                                                                    uint32_t count);

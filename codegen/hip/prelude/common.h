@@ -38,10 +38,13 @@ typedef u8 f4e2m1;
 //: i4
 typedef u8 i4;
 //: bf16
-struct bf16 { u16 bits; };
+struct bf16 {
+  u16 bits;
+};
 //: bit_cast
 
-template <class To, class From> __device__ inline To bit_cast(From from) {
+template <class To, class From>
+__device__ inline To bit_cast(From from) {
   To to;
   __builtin_memcpy(&to, &from, sizeof to);
   return to;
@@ -73,11 +76,13 @@ __device__ inline f32 round_to_odd(f64 x) {
 //: saturate
 
 // Truncates into [lo, hi], and takes NaN as 0. Fractions go that way too, or g++ 12 would keep the sign of their zero.
-template <class T> __device__ inline i32 saturate(T x, i32 lo, i32 hi) {
+template <class T>
+__device__ inline i32 saturate(T x, i32 lo, i32 hi) {
   return !(x <= T(-1) || x >= T(1)) ? 0 : x <= T(lo) ? lo : x >= T(hi) ? hi : i32(x);
 }
 //: saturate_i64
-template <class T> __device__ inline i64 saturate_i64(T x) {
+template <class T>
+__device__ inline i64 saturate_i64(T x) {
   return !(x <= T(-1) || x >= T(1)) ? 0 : x <= T(-0x1p63) ? i64(1ull << 63) : x >= T(0x1p63) ? i64(~0ull >> 1) : i64(x);
 }
 //: shift_left
@@ -87,9 +92,15 @@ __device__ inline i64 shift_left(i64 a, i64 b) { return i64(u64(a) << b); }
 __device__ inline i32 shift_right(i32 a, i32 b) { return i32(u32(a) >> b); }
 __device__ inline i64 shift_right(i64 a, i64 b) { return i64(u64(a) >> b); }
 //: minimum
-template <class T> __device__ inline T minimum(T a, T b) { return a < b || a != a ? a : b; }
+template <class T>
+__device__ inline T minimum(T a, T b) {
+  return a < b || a != a ? a : b;
+}
 //: maximum
-template <class T> __device__ inline T maximum(T a, T b) { return a > b || a != a ? a : b; }
+template <class T>
+__device__ inline T maximum(T a, T b) {
+  return a > b || a != a ? a : b;
+}
 //: fast_exp2
 __device__ inline f64 fast_exp2(f64 x) { return exp2(x); }
 __device__ inline f32 fast_exp2(f32 x) { return __builtin_amdgcn_exp2f(x); }
@@ -117,11 +128,18 @@ __device__ inline i64 wrapping_div(i64 a, i64 b) { return b == 0 ? 0 : b == -1 ?
 //: Vector
 
 // Vector<N> moves N bytes in one instruction.
-template <int N> struct Vector { typedef u32 type __attribute__((vector_size(N), may_alias)); };
-template <> struct Vector<2> { typedef u16 type __attribute__((may_alias)); };
+template <int N>
+struct Vector {
+  typedef u32 type __attribute__((vector_size(N), may_alias));
+};
+template <>
+struct Vector<2> {
+  typedef u16 type __attribute__((may_alias));
+};
 //: load
 
-template <int N, class T> __device__ inline void load(T* regs, const T* memory, bool valid = true) {
+template <int N, class T>
+__device__ inline void load(T* regs, const T* memory, bool valid = true) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v = {};
   if (valid) v = *(const V*)__builtin_assume_aligned(memory, sizeof v);
@@ -138,19 +156,26 @@ __device__ i32x2 buffer_load_8(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buff
 __device__ i32x4 buffer_load_16(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v4i32");
 
 // Reads N elements, or zeros, with no branch: the hardware gives zeros for an offset beyond the buffer's bytes.
-template <int N, i32 Format, class T> __device__ inline void buffer_load(T* regs, const T* memory, i32 bytes, i32 index, bool valid) {
+template <int N, i32 Format, class T>
+__device__ inline void buffer_load(T* regs, const T* memory, i32 bytes, i32 index, bool valid) {
   const i32x4 buffer = {i32(u64(memory)), i32(u64(memory) >> 32), bytes, Format};
   const u32 offset = valid ? u32(index) * u32(sizeof(T)) : 0x80000000u;
   const auto keep = [=](auto v) { __builtin_memcpy(regs, &v, sizeof v); };
-  if constexpr (N * sizeof(T) == 1) keep(buffer_load_1(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 2) keep(buffer_load_2(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 4) keep(buffer_load_4(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 8) keep(buffer_load_8(buffer, offset, 0, 0));
-  else keep(buffer_load_16(buffer, offset, 0, 0));
+  if constexpr (N * sizeof(T) == 1)
+    keep(buffer_load_1(buffer, offset, 0, 0));
+  else if constexpr (N * sizeof(T) == 2)
+    keep(buffer_load_2(buffer, offset, 0, 0));
+  else if constexpr (N * sizeof(T) == 4)
+    keep(buffer_load_4(buffer, offset, 0, 0));
+  else if constexpr (N * sizeof(T) == 8)
+    keep(buffer_load_8(buffer, offset, 0, 0));
+  else
+    keep(buffer_load_16(buffer, offset, 0, 0));
 }
 //: store
 
-template <int N, class T> __device__ inline void store(T* memory, const T* regs) {
+template <int N, class T>
+__device__ inline void store(T* memory, const T* regs) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v;
   __builtin_memcpy(&v, regs, sizeof v);
@@ -170,14 +195,19 @@ __device__ inline void add_atomically(f32* total, f32 x) {
 }
 //: shuffle_xor
 
-// Reads the lane whose number differs by one bit: by DPP where that has such a pattern, and otherwise through the LDS's crossbar.
-template <int Lanes, class T> __device__ inline T shuffle_xor(T x) {
+// Reads the lane whose number differs by one bit: by DPP where that has such a pattern, and otherwise through the LDS's
+// crossbar.
+template <int Lanes, class T>
+__device__ inline T shuffle_xor(T x) {
   i32 words[sizeof x / 4];
   __builtin_memcpy(words, &x, sizeof x);
   for (i32& w : words)
-    if constexpr (Lanes == 1 || Lanes == 2 || Lanes == 8) w = __builtin_amdgcn_mov_dpp(w, Lanes == 1 ? 0xb1 : Lanes == 2 ? 0x4e : 0x128, 15, 15, true);
-    else if constexpr (Lanes < 32) w = __builtin_amdgcn_ds_swizzle(w, Lanes << 10 | 31);
-    else w = __shfl_xor(w, Lanes);
+    if constexpr (Lanes == 1 || Lanes == 2 || Lanes == 8)
+      w = __builtin_amdgcn_mov_dpp(w, Lanes == 1 ? 0xb1 : Lanes == 2 ? 0x4e : 0x128, 15, 15, true);
+    else if constexpr (Lanes < 32)
+      w = __builtin_amdgcn_ds_swizzle(w, Lanes << 10 | 31);
+    else
+      w = __shfl_xor(w, Lanes);
   __builtin_memcpy(&x, words, sizeof x);
   return x;
 }

@@ -19,7 +19,9 @@ int main(int argc, char** argv) {
 #endif
 
   const char* error = add_and_sum(a, b, N, &sum, argc > 1 ? argv[1] : NULL);
-  if (error) fprintf(stderr, "%s\n", error);
-  else printf("%.0f\n", sum);
+  if (error)
+    fprintf(stderr, "%s\n", error);
+  else
+    printf("%.0f\n", sum);
   return error != NULL;
 }

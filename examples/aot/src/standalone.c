@@ -12,8 +12,10 @@ int main(int argc, char** argv) {
   vector_sum_program* program;
   const char* error = vector_sum_open(&program, argc > 1 ? argv[1] : NULL);
   if (!error) error = vector_sum_run(program, a, b, &sum);
-  if (error) fprintf(stderr, "%s\n", error);
-  else printf("%.0f\n", sum);
+  if (error)
+    fprintf(stderr, "%s\n", error);
+  else
+    printf("%.0f\n", sum);
   vector_sum_close(program);
   return error != NULL;
 }

@@ -1,4 +1,5 @@
-// Package cabi holds what the C library and the plugin share: handles, the guard around each call, the last error and the log.
+// Package cabi holds what the C library and the plugin share: handles, the guard around each call, the last error and
+// the log.
 package cabi
 
 /*
@@ -6,7 +7,8 @@ package cabi
 #include <stdint.h>
 #include <stdlib.h>
 
-// Go's libraries take their thread-local variables from a reserve that dlopen cannot grow, so the text lies behind a key.
+// Go's libraries take their thread-local variables from a reserve that dlopen cannot grow, so the text lies behind a
+// key.
 static pthread_key_t key;
 static void make_key(void) { pthread_key_create(&key, free); }
 static char* last_error(size_t bytes) {
@@ -15,7 +17,9 @@ static char* last_error(size_t bytes) {
 	if (!pthread_getspecific(key)) pthread_setspecific(key, calloc(1, bytes));
 	return pthread_getspecific(key);
 }
-static void call_back(uintptr_t callback, int severity, const char* text) { ((void (*)(int, const char*))callback)(severity, text); }
+static void call_back(uintptr_t callback, int severity, const char* text) {
+	((void (*)(int, const char*))callback)(severity, text);
+}
 */
 import "C"
 
@@ -117,7 +121,8 @@ func CopyText(to unsafe.Pointer, room int, text string) {
 	}
 }
 
-// LogTo sends each message, from one of hipDNN's severities up, to a C function. With none, the environment decides again.
+// LogTo sends each message, from one of hipDNN's severities up, to a C function. With none, the environment decides
+// again.
 func LogTo(callback uintptr, least int) {
 	if callback == 0 {
 		logging.Set(nil)

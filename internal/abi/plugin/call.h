@@ -3,7 +3,10 @@
 #pragma once
 #include <stdint.h>
 
-typedef struct { int status; char* error; } outcome; // the caller frees the error
+typedef struct {
+  int status;
+  char* error;
+} outcome;  // the caller frees the error
 
 outcome plugin_call(void* function, void* last_error, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e);
 uintptr_t plugin_logger(void);

@@ -46,10 +46,12 @@ const (
 	engineName
 )
 
-var names = strings.Fields(`hipdnnPluginGetLastErrorString hipdnnPluginGetName hipdnnPluginGetVersion hipdnnPluginGetType
+var names = strings.Fields(
+	`hipdnnPluginGetLastErrorString hipdnnPluginGetName hipdnnPluginGetVersion hipdnnPluginGetType
 	hipdnnEnginePluginGetAllEngineIds hipdnnEnginePluginCreate hipdnnEnginePluginDestroy hipdnnEnginePluginSetStream
 	hipdnnEnginePluginGetApplicableEngineIds hipdnnEnginePluginGetEngineDetails hipdnnEnginePluginDestroyEngineDetails
-	hipdnnEnginePluginGetWorkspaceSize hipdnnEnginePluginCreateExecutionContext hipdnnEnginePluginDestroyExecutionContext
+	hipdnnEnginePluginGetWorkspaceSize hipdnnEnginePluginCreateExecutionContext
+	hipdnnEnginePluginDestroyExecutionContext
 	hipdnnEnginePluginGetWorkspaceSizeFromExecutionContext hipdnnEnginePluginExecuteOpGraph
 	hipdnnPluginGetApiVersion hipdnnPluginSetLoggingCallback hipdnnPluginSetLogLevel hipdnnEnginePluginGetEngineName`)
 
@@ -86,7 +88,8 @@ func Open(path string) (*Plugin, error) {
 	}
 	if err == nil {
 		p.Engines = make([]int64, count+1)
-		err = errors.Join(p.Call(allEngines, uintptr(unsafe.Pointer(&p.Engines[0])), uintptr(count), uintptr(unsafe.Pointer(&count))),
+		err = errors.Join(p.Call(allEngines, uintptr(unsafe.Pointer(&p.Engines[0])), uintptr(count),
+			uintptr(unsafe.Pointer(&count))),
 			p.Call(setLogger, uintptr(C.plugin_logger())), p.Call(setLevel, uintptr(logging.Severity())))
 		p.Engines = p.Engines[:min(int(count), len(p.Engines)-1)]
 	}
@@ -96,7 +99,8 @@ func Open(path string) (*Plugin, error) {
 	return p, nil
 }
 
-// Call calls a function, unless it is optional and missing. Pointers must be converted in the argument list itself, and the plugin must not keep them.
+// Call calls a function, unless it is optional and missing. Pointers must be converted in the argument list itself, and
+// the plugin must not keep them.
 //
 //go:uintptrescapes
 func (p *Plugin) Call(f Function, args ...uintptr) error {

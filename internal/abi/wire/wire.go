@@ -57,13 +57,17 @@ func writeKnob(b flatbuf.Builder, k knob.Knob) flatbuf.Offset {
 			n, _ := v.(int64)
 			values = append(values, int(n))
 		}
-		constraint = b.Table(cmp.Or(k.Min, any(int64(math.MinInt64))), cmp.Or(k.Max, any(int64(math.MaxInt64))), new(int(max(k.Step, 1))), values)
+		constraint = b.Table(cmp.Or(k.Min, any(int64(math.MinInt64))), cmp.Or(k.Max, any(int64(math.MaxInt64))),
+			new(int(max(k.Step, 1))), values)
 	case number:
 		constraint = b.Table(cmp.Or(k.Min, any(-math.MaxFloat64)), cmp.Or(k.Max, any(math.MaxFloat64)))
 	case text:
-		constraint = b.Table(int32(k.MaxLength), flatbuf.Map(k.Values, func(v any) flatbuf.Offset { return b.CreateString(fmt.Sprint(v)) }))
+		constraint = b.Table(int32(k.MaxLength), flatbuf.Map(k.Values, func(v any) flatbuf.Offset {
+			return b.CreateString(fmt.Sprint(v))
+		}))
 	}
-	return b.Table(k.ID, k.Description, kindOf(k.Default), b.Table(k.Default), kindOf(k.Default), constraint, k.Deprecated)
+	return b.Table(k.ID, k.Description, kindOf(k.Default), b.Table(k.Default), kindOf(k.Default), constraint,
+		k.Deprecated)
 }
 
 func readKnob(t flatbuf.Table) knob.Knob {
@@ -118,7 +122,9 @@ func ReadDetails(data []byte) (knobs []knob.Knob, err error) {
 // Config writes an EngineConfig, from settings that are resolved.
 func Config(engine int64, s knob.Settings) []byte {
 	return finish(func(b flatbuf.Builder) flatbuf.Offset {
-		return b.Table(engine, flatbuf.Map(slices.Sorted(maps.Keys(s)), func(id string) flatbuf.Offset { return b.Table(id, kindOf(s[id]), b.Table(s[id])) }))
+		return b.Table(engine, flatbuf.Map(slices.Sorted(maps.Keys(s)), func(id string) flatbuf.Offset {
+			return b.Table(id, kindOf(s[id]), b.Table(s[id]))
+		}))
 	})
 }
 
@@ -127,7 +133,10 @@ func ReadConfig(data []byte) (engine int64, s knob.Settings, err error) {
 	s = knob.Settings{}
 	err = read("an engine's configuration", data, func(t flatbuf.Table) {
 		engine = int64(t.Int(0))
-		flatbuf.Tables(t, 1, func(setting flatbuf.Table) bool { s[setting.String(0)] = readValue(setting, 1); return true })
+		flatbuf.Tables(t, 1, func(setting flatbuf.Table) bool {
+			s[setting.String(0)] = readValue(setting, 1)
+			return true
+		})
 	})
 	return engine, s, err
 }

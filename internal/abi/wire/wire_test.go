@@ -24,7 +24,8 @@ var knobs = []knob.Knob{
 func throughFlatc(t *testing.T, root string, data []byte) (string, []byte) {
 	dir, flatc := t.TempDir(), testkit.Tool(t, "flatc")
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "x.bin"), data, 0o600))
-	testkit.Run(t, ".", flatc, "-o", dir, "--root-type", root, "--json", "--strict-json", "--raw-binary", "engine.fbs", "--", filepath.Join(dir, "x.bin"))
+	testkit.Run(t, ".", flatc, "-o", dir, "--root-type", root, "--json", "--strict-json", "--raw-binary", "engine.fbs",
+		"--", filepath.Join(dir, "x.bin"))
 	testkit.Run(t, ".", flatc, "-o", dir, "--root-type", root, "--binary", "engine.fbs", filepath.Join(dir, "x.json"))
 	text, err := os.ReadFile(filepath.Join(dir, "x.json"))
 	require.NoError(t, err)
@@ -35,11 +36,15 @@ func throughFlatc(t *testing.T, root string, data []byte) (string, []byte) {
 
 func TestDetailsFollowTheSchema(t *testing.T) {
 	text, data := throughFlatc(t, "EngineDetails", Details(7, "SEVEN", knobs))
-	assert.Regexp(t, `(?s)"engine_id": 7.*"a.whole".*"min_value": -4.*"step": 2.*"FloatValue".*"max_length": 3.*"on"`, text)
+	assert.Regexp(t, `(?s)"engine_id": 7.*"a.whole".*"min_value": -4.*"step": 2.*"FloatValue".*"max_length": 3.*"on"`,
+		text)
 	assert.Regexp(t, `"behavior_notes": \[\s+0,\s+2\s+\],\s+"name": "SEVEN",\s+"numerical_notes": \[\s*\]`, text)
 	got, err := ReadDetails(data)
 	require.NoError(t, err)
-	for id, values := range map[string][2]any{"a.whole": {-2, 3}, "a.listed": {"16", 8}, "a.number": {1, 1.5}, "a.text": {"abc", "abcd"}, "a.word": {"on", "off"}} {
+	for id, values := range map[string][2]any{
+		"a.whole": {-2, 3}, "a.listed": {"16", 8}, "a.number": {1, 1.5}, "a.text": {"abc", "abcd"},
+		"a.word": {"on", "off"},
+	} {
 		_, err := knob.Settings{id: values[0]}.Resolve(got)
 		require.NoError(t, err)
 		_, err = knob.Settings{id: values[1]}.Resolve(got)

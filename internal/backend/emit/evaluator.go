@@ -147,7 +147,8 @@ func (ev *Evaluator) Invariant(v index.Expr) (invariant []*Term) {
 }
 
 func (t *Term) uses(v index.Expr) bool {
-	return t.Access.Mem != nil && t.Access.Offset.Uses(v) || t.Node.Op == ir.OpIndex && t.index.Uses(v) || t.Valid.Uses(v)
+	return t.Access.Mem != nil && t.Access.Offset.Uses(v) || t.Node.Op == ir.OpIndex && t.index.Uses(v) ||
+		t.Valid.Uses(v)
 }
 
 // HoistRowInvariants computes the library functions that are the same in every row only once. The GPU's compiler does

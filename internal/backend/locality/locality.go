@@ -63,7 +63,10 @@ func (t Table) source(n *ir.Node) Source {
 			return Source{steps(n.Dims, ir.Coords(n.Dims), tensor.Packed(n.Dims)), n.Elements()}
 		}
 		others := slices.Delete(num.Range(0, len(n.Dims)), n.Axes[0], n.Axes[0]+1)
-		return Source{steps(n.Dims, ir.Coords(n.Dims), tensor.Packed(n.Dims, append(t.Order(n.Args[0], others), n.Axes[0])...)), n.Elements()}
+		return Source{
+			steps(n.Dims, ir.Coords(n.Dims), tensor.Packed(n.Dims, append(t.Order(n.Args[0], others), n.Axes[0])...)),
+			n.Elements(),
+		}
 	}
 	best := Source{Strides: make([]int, len(n.Dims))}
 	for _, a := range n.Args {

@@ -103,8 +103,8 @@ func (b *Buffer) chooseSharedFastAxis() int {
 
 func otherAxis(axis int) int { return 1 - axis }
 
-// NewExchangeBuffer returns a buffer that is filled from registers, by a store to [Buffer.Access], and never from global
-// memory. Attention uses one where the accumulators of one GEMM lie in other lanes than the next GEMM's A must.
+// NewExchangeBuffer returns a buffer that is filled from registers, by a store to [Buffer.Access], and never from
+// global memory. Attention uses one where the accumulators of one GEMM lie in other lanes than the next GEMM's A must.
 func NewExchangeBuffer(g *emit.Generator, name string, atom *target.Atom) *Buffer {
 	fast := emit.Columns
 	if atom.IsFMA() {
@@ -242,7 +242,8 @@ func (b *Buffer) fragmentFastAxis(read Read) int {
 func (b *Buffer) LoadFragment(read Read, step index.Expr, corner layout.Point) tile.Tile {
 	vars := tile.Vars(read.MMA.Operands[read.Side].Shape())
 	place := layout.Point{corner[0].Add(vars[otherAxis(read.KAxis)]), corner[1].Add(vars[read.KAxis])}
-	return b.g.LoadFragment(b.Name+"_fragment", read.MMA, read.Side, b.fragmentFastAxis(read), b.Access(vars, place, step))
+	return b.g.LoadFragment(b.Name+"_fragment", read.MMA, read.Side, b.fragmentFastAxis(read),
+		b.Access(vars, place, step))
 }
 
 // ReadPattern describes how [Buffer.LoadFragment] meets the banks.

@@ -38,8 +38,8 @@ type box struct {
 	offsets     []index.Expr // how far that place lies from the box's corner, along each axis of the tensor
 }
 
-// findTensorMap adds a tensor map to the kernel's parameters. It returns nil unless index algebra shows that every panel
-// of every tile is a box of the tensor, and that the operand is zero exactly where that box leaves the tensor.
+// findTensorMap adds a tensor map to the kernel's parameters. It returns nil unless index algebra shows that every
+// panel of every tile is a box of the tensor, and that the operand is zero exactly where that box leaves the tensor.
 func (b *Buffer) findTensorMap() *tensorMap {
 	if !b.Async || b.Layout.Shape[otherAxis(b.globalFast)] > maxBoxLength {
 		return nil
@@ -69,7 +69,9 @@ func (b *Buffer) arbitraryBox() box {
 	x.load = ev.Bind(b.Value, at, guard).PlainLoad()
 	for _, e := range x.load.At {
 		terms, _ := e.Terms()
-		terms = slices.DeleteFunc(terms, func(t index.Term) bool { return !t.Atom.Uses(x.column) && !t.Atom.Uses(x.row) })
+		terms = slices.DeleteFunc(terms, func(t index.Term) bool {
+			return !t.Atom.Uses(x.column) && !t.Atom.Uses(x.row)
+		})
 		x.offsets = append(x.offsets, index.Sum(terms, 0))
 	}
 	return x
@@ -92,7 +94,9 @@ func (x box) axes() (axes []int) {
 			axes = append(axes, axis)
 		}
 	}
-	slices.SortStableFunc(axes, func(a, b int) int { return cmp.Compare(x.firstRowWithOffset(a), x.firstRowWithOffset(b)) })
+	slices.SortStableFunc(axes, func(a, b int) int {
+		return cmp.Compare(x.firstRowWithOffset(a), x.firstRowWithOffset(b))
+	})
 	return axes
 }
 
@@ -147,8 +151,8 @@ func (x box) describe(axes []int, elementSize int) *tensor.TensorMap {
 	return m
 }
 
-// fetchByTMA has one thread start the copies of a step's tile, one for each panel. With multicast, the workgroups of the
-// cluster take turns to issue them, but each expects the bytes on its own mbarrier.
+// fetchByTMA has one thread start the copies of a step's tile, one for each panel. With multicast, the workgroups of
+// the cluster take turns to issue them, but each expects the bytes on its own mbarrier.
 func (b *Buffer) fetchByTMA(step index.Expr, locate Locator) {
 	g, shape := b.g, b.Layout.Shape
 	g.ElectOne(func() {

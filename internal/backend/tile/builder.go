@@ -69,8 +69,9 @@ func (b *Builder) Grid(count, threads int, body func(block index.Expr)) {
 	k.Body = b.scopes[0].body
 }
 
-// GridByXCD is [Builder.Grid] for workgroups that share data with those of nearby numbers. The hardware deals workgroups
-// to the XCDs in turn, and each XCD has its own L2. So they are renumbered, to give each XCD a run of neighbours.
+// GridByXCD is [Builder.Grid] for workgroups that share data with those of nearby numbers. The hardware deals
+// workgroups to the XCDs in turn, and each XCD has its own L2. So they are renumbered, to give each XCD a run of
+// neighbours.
 func (b *Builder) GridByXCD(count, threads int, body func(block index.Expr)) {
 	xcds := b.Chip.XCDs
 	if xcds < 2 || count < b.Chip.ComputeUnits {
@@ -220,7 +221,9 @@ const pointerSuffix = "_ptr"
 
 // Param adds a buffer to the kernel's parameters, as elements of type t.
 func (b *Builder) Param(stem string, buffer *ir.Buffer, t tensor.Type, written bool) *kernel.Memory {
-	m := &kernel.Memory{Type: t, Len: buffer.Bytes() * 8 / t.Bits(), Alignment: buffer.Alignment, Buffer: buffer, Written: written}
+	m := &kernel.Memory{
+		Type: t, Len: buffer.Bytes() * 8 / t.Bits(), Alignment: buffer.Alignment, Buffer: buffer, Written: written,
+	}
 	if buffer.Role == ir.Scalar {
 		m.Name, m.Space = b.label(stem+"_value", 0), kernel.Argument
 	} else {
@@ -232,7 +235,10 @@ func (b *Builder) Param(stem string, buffer *ir.Buffer, t tensor.Type, written b
 
 // Shared places an array in shared memory, at an offset in bytes.
 func (b *Builder) Shared(stem string, t tensor.Type, length, offset int) *kernel.Memory {
-	m := &kernel.Memory{Name: b.label(stem+"_shared", 0), Space: kernel.Shared, Type: t, Len: length, Alignment: VectorBytes, Offset: offset}
+	m := &kernel.Memory{
+		Name: b.label(stem+"_shared", 0), Space: kernel.Shared, Type: t, Len: length, Alignment: VectorBytes,
+		Offset: offset,
+	}
 	b.Kernel.Shared = append(b.Kernel.Shared, m)
 	b.Kernel.SharedBytes = max(b.Kernel.SharedBytes, num.RoundUp(offset+length*t.Size(), VectorBytes))
 	return m

@@ -22,7 +22,8 @@ func (b *Builder) Cast(v *kernel.Value, to tensor.Type) *kernel.Value {
 	case IsEncoded(v.Type):
 		return b.Cast(b.decode(v), to)
 	case IsEncoded(to):
-		return Apply(ir.OpBitcast, to, Apply(ir.OpCast, tensor.U8, Bits(ir.OpBitAnd, b.encode(v, to), lowBits(to.Bits()))))
+		return Apply(ir.OpBitcast, to,
+			Apply(ir.OpCast, tensor.U8, Bits(ir.OpBitAnd, b.encode(v, to), lowBits(to.Bits()))))
 	}
 	return Apply(ir.OpCast, to, v)
 }
@@ -95,7 +96,8 @@ func (b *Builder) decode(v *kernel.Value) *kernel.Value {
 	case tensor.F8E4M3FNUZ, tensor.F8E5M2FNUZ:
 		bits = Unless(Bits(ir.OpEq, code, fnuzNaN), quietNaN, bits)
 	case tensor.F8E5M2:
-		special := Unless(Bits(ir.OpEq, Bits(ir.OpBitAnd, code, e5m2Exponent), e5m2Exponent), exponentMask, Const(tensor.I32, 0))
+		special := Unless(Bits(ir.OpEq, Bits(ir.OpBitAnd, code, e5m2Exponent), e5m2Exponent), exponentMask,
+			Const(tensor.I32, 0))
 		bits = Apply(ir.OpBitOr, tensor.I32, bits, special)
 	}
 	return Apply(ir.OpMul, tensor.F32, Apply(ir.OpBitcast, tensor.F32, bits), Const(tensor.F32, rebias))
@@ -122,7 +124,8 @@ func (b *Builder) encode(v *kernel.Value, t tensor.Type) *kernel.Value {
 		// Adding a power of two whose last place is the result's, and taking it away again, rounds to nearest even.
 		fraction, rebias := format(t)
 		size := b.Let("size", with(ir.OpMin, Apply(ir.OpAbs, wide, x), hi))
-		binade := Apply(ir.OpBitcast, tensor.F32, Bits(ir.OpBitAnd, word(with(ir.OpMax, b.Cast(size, tensor.F32), t.MinNormal())), exponentMask))
+		binade := Apply(ir.OpBitcast, tensor.F32,
+			Bits(ir.OpBitAnd, word(with(ir.OpMax, b.Cast(size, tensor.F32), t.MinNormal())), exponentMask))
 		large := b.Let("large", with(ir.OpMul, b.Cast(binade, wide), t.Epsilon()/wide.Epsilon()))
 		rounded := b.Cast(Apply(ir.OpSub, wide, Apply(ir.OpAdd, wide, size, large), large), tensor.F32)
 		magnitude := b.Let("magnitude", Bits(ir.OpShr, word(with(ir.OpMul, rounded, 1/rebias)), fractionBits-fraction))

@@ -63,8 +63,8 @@ func Registers(tiles ...Tile) (arrays []*kernel.Memory) {
 // ElectOne runs body in one thread of the workgroup, or in a warp-specialised kernel, of the warp group.
 func (b *Builder) ElectOne(body func()) { b.If(index.Below(b.Kernel.Thread, 1), body) }
 
-// MBarriers makes some mbarriers, whose phases each complete after so many arrivals. Threads may use them after the next
-// workgroup barrier.
+// MBarriers makes some mbarriers, whose phases each complete after so many arrivals. Threads may use them after the
+// next workgroup barrier.
 func (b *Builder) MBarriers(stem string, count, arrivals int) *kernel.Memory {
 	barriers := b.Shared(stem+"_mbarrier", tensor.I64, count, b.Kernel.SharedBytes)
 	isFirstThread := index.Below(b.Kernel.WarpGroup.Add(b.Kernel.Thread), 1)

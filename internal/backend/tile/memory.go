@@ -35,7 +35,9 @@ func (a Access) longestRun(axis, stride, limit int) int {
 	_, last := a.Vars[axis].Range()
 	holds := func(width int) bool {
 		lane := index.Var("lane", width)
-		split := map[index.Expr]index.Expr{a.Vars[axis]: index.Var("vector", num.CeilDiv(last+1, width)).Mul(width).Add(lane)}
+		split := map[index.Expr]index.Expr{
+			a.Vars[axis]: index.Var("vector", num.CeilDiv(last+1, width)).Mul(width).Add(lane),
+		}
 		base := a.Offset.Subst(split).Sub(lane.Mul(stride))
 		return !base.Uses(lane) && (stride == 0 || base.MultipleOf(width)) && !a.Guard.Subst(split).Uses(lane)
 	}

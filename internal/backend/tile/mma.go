@@ -121,8 +121,8 @@ func (m TiledMMA) atomRegs(side int) int {
 	return m.Atom.B.Regs()
 }
 
-// ldmatrix reads up to four matrices of 8 x 8 16-bit elements, and gives each lane two elements of each. See "Warp-level
-// matrix load instruction: ldmatrix" in the PTX ISA.
+// ldmatrix reads up to four matrices of 8 x 8 16-bit elements, and gives each lane two elements of each. See
+// "Warp-level matrix load instruction: ldmatrix" in the PTX ISA.
 const ldmatrixSide, ldmatrixMostMatrices, ldmatrixRegsPerMatrix = 8, 4, 2
 
 // ldmatrixRows returns the layout of the rows whose addresses the lanes give to ldmatrix, and how many matrices one
@@ -211,7 +211,8 @@ func (b *Builder) atom(m TiledMMA, accumulators Tile, first index.Expr, operand 
 		b.Unrolled("i", atom.A.Regs(), func(i index.Expr) {
 			b.Unrolled("j", atom.B.Regs(), func(j index.Expr) {
 				product := Apply(ir.OpMul, atom.Accumulator, Read(operand(A, i)), Read(operand(B, j)))
-				b.Accumulate(accumulators, Element{layout: m.C, reg: first.Add(i.Mul(atom.B.Regs()), j)}, ir.OpAdd, product)
+				b.Accumulate(accumulators, Element{layout: m.C, reg: first.Add(i.Mul(atom.B.Regs()), j)}, ir.OpAdd,
+					product)
 			})
 		})
 	}

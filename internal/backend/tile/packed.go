@@ -48,6 +48,7 @@ func (b *Builder) unpack(t Tile, a Access, e Element, width int) {
 			joined = Apply(ir.OpBitOr, tensor.I32, joined, Bits(ir.OpShl, byteAt(firstByte.Plus(i)), byteBits*i))
 		}
 		code := Bits(ir.OpBitAnd, Apply(ir.OpShr, tensor.I32, joined, b.Index(shift)), lowBits(bits))
-		b.Assign(kernel.Ref{Mem: t.Regs, Index: e.reg.Add(j)}, Apply(ir.OpBitcast, kind, Apply(ir.OpCast, tensor.U8, code)))
+		b.Assign(kernel.Ref{Mem: t.Regs, Index: e.reg.Add(j)},
+			Apply(ir.OpBitcast, kind, Apply(ir.OpCast, tensor.U8, code)))
 	})
 }

@@ -42,7 +42,8 @@ func (m TiledMMA) NextGEMM(chip *target.Chip, n int) TiledMMA {
 	}
 	next := tileAtom(chip, atom, shape, waves, max(atom.K, atom.N))
 	next.swapped = m.swapped
-	// Permute k so that each lane's k are the columns that it holds already. The registers take the steps that are left.
+	// Permute k so that each lane's k are the columns that it holds already. The registers take the steps that are
+	// left.
 	newStep, unused := map[int]int{}, layout.Run(axisK, 1, next.K)
 	for bit, c := range atom.C.Lane {
 		newStep[atom.A.Lane[bit][axisK]] = c[B]

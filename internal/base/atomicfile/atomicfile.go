@@ -31,18 +31,18 @@ type File struct {
 
 // StreamAll replaces no file until all the new ones are on the disk.
 func StreamAll(files []File, mode fs.FileMode) error {
-	var staged []*renameio.PendingFile
+	var prepared []*renameio.PendingFile
 	for _, file := range files {
-		pending, err := file.stage(mode)
+		pending, err := file.prepare(mode)
 		if pending != nil {
 			defer pending.Cleanup() //nolint:errcheck // it matters only after an earlier error
-			staged = append(staged, pending)
+			prepared = append(prepared, pending)
 		}
 		if err != nil {
 			return fmt.Errorf("write %s: %w", file.Path, err)
 		}
 	}
-	for _, pending := range staged {
+	for _, pending := range prepared {
 		if err := pending.CloseAtomicallyReplace(); err != nil {
 			return err
 		}
@@ -50,8 +50,8 @@ func StreamAll(files []File, mode fs.FileMode) error {
 	return nil
 }
 
-// stage writes the contents beside the file. It writes a device or pipe in place, and then returns no pending file.
-func (f File) stage(mode fs.FileMode) (*renameio.PendingFile, error) {
+// prepare writes the contents beside the file. It writes a device or pipe in place, and then returns no pending file.
+func (f File) prepare(mode fs.FileMode) (*renameio.PendingFile, error) {
 	if info, err := os.Stat(f.Path); err == nil && !info.Mode().IsRegular() {
 		device, err := os.OpenFile(f.Path, os.O_WRONLY, mode)
 		if err != nil {

@@ -15,7 +15,8 @@ const maxExpanded = 4 << 30
 
 // Zstd returns one zstd frame.
 func Zstd(data []byte) []byte {
-	w, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true), zstd.WithSingleSegment(true))
+	w, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithZeroFrames(true),
+		zstd.WithSingleSegment(true))
 	if err != nil {
 		panic(err) // the options are constants
 	}

@@ -10,8 +10,8 @@ import (
 	"hipdnn/internal/base/limit"
 )
 
-// UnmarshalMsgpack decodes one value. The library would set memory aside for any length that a list claims, and recurse to any depth,
-// so it is gone through first.
+// UnmarshalMsgpack decodes one value. The library would set memory aside for any length that a list claims, and recurse
+// to any depth, so it is gone through first.
 func UnmarshalMsgpack(data []byte, into any) error {
 	if err := skip(msgpack.NewDecoder(bytes.NewReader(data)), 1); err != nil {
 		return err

@@ -20,9 +20,9 @@ type Builder struct{ *flatbuffers.Builder }
 // NewBuilder returns an empty builder.
 func NewBuilder() Builder { return Builder{flatbuffers.NewBuilder(1024)} }
 
-// Table writes a table whose fields are numbered from 0 in order. Each is an int or int64 (a long), an int32, a uint8, a float64,
-// a bool, a string, a []byte, an []int, an []int32, an Offset, an []Offset of tables, or nil to leave it out. Scalars that are zero
-// are left out too, unless they are given by pointer, as an *int, a *float32 or a *bool.
+// Table writes a table whose fields are numbered from 0 in order. Each is an int or int64 (a long), an int32, a uint8,
+// a float64, a bool, a string, a []byte, an []int, an []int32, an Offset, an []Offset of tables, or nil to leave it
+// out. Scalars that are zero are left out too, unless they are given by pointer, as an *int, a *float32 or a *bool.
 func (b Builder) Table(fields ...any) Offset {
 	children := make([]Offset, len(fields))
 	for i, field := range fields {
@@ -249,7 +249,8 @@ func (t Table) Ints(field int) (values []int) {
 func Tables[T any](t Table, field int, read func(Table) T) (items []T) {
 	start, length := t.vector(field, 4)
 	for i := range Offset(length) {
-		items = append(items, read(Table{flatbuffers.Table{Bytes: t.table.Bytes, Pos: t.table.Indirect(start + 4*i)}, t.budget}))
+		items = append(items,
+			read(Table{flatbuffers.Table{Bytes: t.table.Bytes, Pos: t.table.Indirect(start + 4*i)}, t.budget}))
 	}
 	return items
 }

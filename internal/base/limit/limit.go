@@ -1,4 +1,5 @@
-// Package limit holds the most that a graph and its file may be. The values lie far above real use; docs/limits.md lists them.
+// Package limit holds the most that a graph and its file may be. The values lie far above real use; docs/limits.md
+// lists them.
 package limit
 
 import "fmt"
@@ -28,7 +29,8 @@ const (
 // Graph returns an error if a graph is too large.
 func Graph(nodes, tensors int) error {
 	if nodes > Nodes || tensors > Tensors {
-		return fmt.Errorf("it has %d nodes and %d tensors, and a graph may have at most %d and %d", nodes, tensors, Nodes, Tensors)
+		return fmt.Errorf("it has %d nodes and %d tensors, and a graph may have at most %d and %d",
+			nodes, tensors, Nodes, Tensors)
 	}
 	return nil
 }

@@ -33,7 +33,9 @@ func Enabled(level zapcore.Level) bool { return current().Core().Enabled(level) 
 // Severity returns hipDNN's number for the least level that is written: 0 for info, up to 4 for none.
 func Severity() int {
 	const none = 4
-	return slices.Index([]bool{Enabled(zap.InfoLevel), Enabled(zap.WarnLevel), Enabled(zap.ErrorLevel), Enabled(zap.FatalLevel), none: true}, true)
+	return slices.Index([]bool{
+		Enabled(zap.InfoLevel), Enabled(zap.WarnLevel), Enabled(zap.ErrorLevel), Enabled(zap.FatalLevel), none: true,
+	}, true)
 }
 
 // Relay logs a text with one of hipDNN's severities. A fatal one is an error, since it must not end the process.
@@ -50,7 +52,8 @@ func Printf(level zapcore.Level, component, format string, args ...any) {
 
 var warned sync.Map
 
-// Warn tells of something that the user would want to know of even without a log, and then does so once, on standard error.
+// Warn tells of something that the user would want to know of even without a log, and then does so once, on standard
+// error.
 func Warn(component, format string, args ...any) {
 	text := oneLine(fmt.Sprintf(format, args...))
 	if supplied.Load() != nil || os.Getenv("HIPDNN_LOG_LEVEL") != "" {
@@ -78,7 +81,8 @@ func open(levelName, path string) *zap.Logger {
 	}
 	level, err := zapcore.ParseLevel(levelName)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "hipdnn: HIPDNN_LOG_LEVEL is %q; choose from off, debug, info, warn, error, fatal\n", levelName)
+		fmt.Fprintf(os.Stderr, "hipdnn: HIPDNN_LOG_LEVEL is %q; choose from off, debug, info, warn, error, fatal\n",
+			levelName)
 		return zap.NewNop()
 	}
 	sink := os.Stderr
@@ -100,8 +104,10 @@ func open(levelName, path string) *zap.Logger {
 	var u unix.Utsname
 	if unix.Uname(&u) == nil {
 		text := unix.ByteSliceToString
-		l.Named("hipdnn").Info(fmt.Sprintf("System Information: {System Name: %s, Node Name: %s, Release: %s, Version: %s, Machine: %s}",
-			text(u.Sysname[:]), text(u.Nodename[:]), text(u.Release[:]), text(u.Version[:]), text(u.Machine[:])))
+		l.Named("hipdnn").
+			Info(fmt.Sprintf(
+				"System Information: {System Name: %s, Node Name: %s, Release: %s, Version: %s, Machine: %s}",
+				text(u.Sysname[:]), text(u.Nodename[:]), text(u.Release[:]), text(u.Version[:]), text(u.Machine[:])))
 	}
 	return l
 }

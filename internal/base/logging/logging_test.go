@@ -20,7 +20,8 @@ func TestFormat(t *testing.T) {
 	text, err := os.ReadFile(path)
 	require.NoError(t, err)
 	const head = `\[\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3}\] \[tid \d+\] `
-	assert.Regexp(t, `^earlier\n`+head+`\[info\] \[hipdnn\] System Information: \{.*\}\n`+head+`\[warn\] \[jit\] name 100%d\\nfake\n$`, string(text))
+	assert.Regexp(t, `^earlier\n`+head+`\[info\] \[hipdnn\] System Information: \{.*\}\n`+head+
+		`\[warn\] \[jit\] name 100%d\\nfake\n$`, string(text))
 }
 
 func TestOffCostsNothing(t *testing.T) {

@@ -37,11 +37,13 @@ func Open(path string) ([]byte, error) {
 	return Read(f)
 }
 
-// Read returns all that r has left, which must not be written to. A file may be replaced while it is in use, but not changed in place.
+// Read returns all that r has left, which must not be written to. A file may be replaced while it is in use, but not
+// changed in place.
 func Read(r io.Reader) ([]byte, error) {
 	if f, isFile := r.(*os.File); isFile {
 		info, err := f.Stat()
-		if at, _ := f.Seek(0, io.SeekCurrent); err == nil && at == 0 && info.Mode().IsRegular() && info.Size() >= least {
+		if at, _ := f.Seek(0, io.SeekCurrent); err == nil && at == 0 && info.Mode().IsRegular() &&
+			info.Size() >= least {
 			return mapFile(f, info)
 		}
 	}

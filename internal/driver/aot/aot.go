@@ -81,7 +81,10 @@ func (p *Package) Fatbin() ([]File, error) {
 // Kpack returns an archive for each architecture.
 func (p *Package) Kpack() (files []File, err error) {
 	for _, one := range p.Plans {
-		archive := kpack.Archive{Group: p.Name, Family: one.Arch, Entries: []kpack.Entry{{Binary: p.Name + "#0", Arch: one.Arch, Code: one.Code}}}
+		archive := kpack.Archive{
+			Group: p.Name, Family: one.Arch,
+			Entries: []kpack.Entry{{Binary: p.Name + "#0", Arch: one.Arch, Code: one.Code}},
+		}
 		data, err := archive.Marshal(p.Compress)
 		if err != nil {
 			return nil, err

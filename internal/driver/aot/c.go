@@ -44,15 +44,21 @@ func (p *Package) C() ([]File, error) {
 	for i, one := range p.Plans {
 		hash := fnv.New64a()
 		hash.Write(one.Code)
-		entries = append(entries, cEntry{one, files[i].Name, bytes.Index(fatbin[0].Data, one.Code), bytes.Index(files[i].Data, one.Code), hash.Sum64()})
+		entries = append(entries, cEntry{
+			one, files[i].Name, bytes.Index(fatbin[0].Data, one.Code), bytes.Index(files[i].Data, one.Code),
+			hash.Sum64(),
+		})
 	}
 	pattern := p.Name + "_@GFXARCH@.kpack"
-	marker, err := msgpack.Marshal(kpack.Marker{Binary: p.Name, SearchPaths: []string{pattern, ".kpack/" + pattern, "../.kpack/" + pattern}})
+	marker, err := msgpack.Marshal(kpack.Marker{
+		Binary: p.Name, SearchPaths: []string{pattern, ".kpack/" + pattern, "../.kpack/" + pattern},
+	})
 	if err != nil {
 		return nil, err
 	}
 	data := map[string]any{
-		"Name": p.Name, "Archs": strings.Join(p.Archs(), ", "), "Entries": entries, "Bundle": fatbin[0].Data, "Marker": marker, "Constants": p.Plans[0].Constants,
+		"Name": p.Name, "Archs": strings.Join(p.Archs(), ", "), "Entries": entries, "Bundle": fatbin[0].Data,
+		"Marker": marker, "Constants": p.Plans[0].Constants,
 		"Ports": p.ports(func(key string) string { return ident.Stem(key, "tensor") + "_data" }),
 	}
 	for _, extension := range []string{".h", ".c", ".cmake"} {
@@ -107,7 +113,8 @@ func cBytes(data []byte) string {
 func cString(text string) string {
 	var quoted strings.Builder
 	for _, c := range []byte(text) {
-		if c < utf8.RuneSelf && (unicode.IsLetter(rune(c)) || unicode.IsDigit(rune(c)) || strings.IndexByte(" _./-:", c) >= 0) {
+		if c < utf8.RuneSelf &&
+			(unicode.IsLetter(rune(c)) || unicode.IsDigit(rune(c)) || strings.IndexByte(" _./-:", c) >= 0) {
 			quoted.WriteByte(c)
 		} else {
 			fmt.Fprintf(&quoted, `\%03o`, c)

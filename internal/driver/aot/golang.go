@@ -32,7 +32,8 @@ func render(name string, data any) ([]byte, error) {
 }
 
 var goTypes = map[tensor.Type]string{
-	tensor.F64: "float64", tensor.I64: "int64", tensor.I32: "int32", tensor.I8: "int8", tensor.I4: "int8", tensor.U8: "uint8", tensor.Bool: "uint8",
+	tensor.F64: "float64", tensor.I64: "int64", tensor.I32: "int32", tensor.I8: "int8", tensor.I4: "int8",
+	tensor.U8: "uint8", tensor.Bool: "uint8",
 	tensor.I16: "int16", tensor.U16: "uint16", tensor.U32: "uint32", tensor.U64: "uint64",
 }
 
@@ -54,10 +55,12 @@ func (p *Package) Go() ([]File, error) {
 	}
 	sizes := slices.DeleteFunc(slices.Clone(p.Plans), func(one *plan.Plan) bool { return one.Arch != p.Plans[0].Arch })
 	for _, one := range sizes {
-		if !slices.EqualFunc(one.Tensors, sizes[0].Tensors, func(a, b plan.Tensor) bool { return a.Name == b.Name && a.Type == b.Type }) {
+		if !slices.EqualFunc(one.Tensors, sizes[0].Tensors,
+			func(a, b plan.Tensor) bool { return a.Name == b.Name && a.Type == b.Type }) {
 			return nil, fmt.Errorf("%w: a package for sizes that differ in their inputs or outputs", ops.ErrUnsupported)
 		} else if len(one.Constants) > mostEmbedded {
-			return nil, fmt.Errorf("%w: Go cannot embed %d bytes of weights; use --emit plan and runtime.LoadFile", ops.ErrUnsupported, len(one.Constants))
+			return nil, fmt.Errorf("%w: Go cannot embed %d bytes of weights; use --emit plan and runtime.LoadFile",
+				ops.ErrUnsupported, len(one.Constants))
 		}
 	}
 	source, err := render("package.go", map[string]any{

@@ -1,4 +1,4 @@
-// Package build takes a graph through the compiler's stages, for the library and the command alike.
+// Package build takes a graph through the compiler's steps, for the library and the command alike.
 package build
 
 import (
@@ -33,7 +33,8 @@ type Unit struct {
 	Backend jit.Backend
 	Chip    *target.Chip
 	Module  *ir.Module // fused
-	// Kernels holds one for each function. A repeat has the name and body of its first, and only its parameters are its own.
+	// Kernels holds one for each function. A repeat has the name and body of its first, and only its parameters are its
+	// own.
 	Kernels []*kernel.Kernel
 	// Whole asks for one code object, however many kernels there are.
 	Whole     bool
@@ -73,7 +74,7 @@ func NewFor(d *runtime.Device, backend jit.Backend) (*Unit, error) {
 	return u, nil
 }
 
-// Schedule runs every stage that needs no compiler but this one.
+// Schedule runs every step that needs no compiler but this one.
 func Schedule(g *ops.Graph, arch string, backend jit.Backend) (*Unit, error) {
 	u, err := New(arch, backend)
 	if err != nil {
@@ -124,5 +125,6 @@ func record(g *ops.Graph) error {
 		return err
 	}
 	sum := sha256.Sum256(data)
-	return atomicfile.Write(filepath.Join(dir, fmt.Sprintf("%s_%x.json", ident.Stem(g.Name, "graph"), sum[:4])), data, 0o666)
+	return atomicfile.Write(filepath.Join(dir, fmt.Sprintf("%s_%x.json", ident.Stem(g.Name, "graph"), sum[:4])), data,
+		0o666)
 }

@@ -22,7 +22,8 @@ import (
 	"hipdnn/target"
 )
 
-// signature describes all of a function that its kernel depends on, and lists its buffers in the order of their first use.
+// signature describes all of a function that its kernel depends on, and lists its buffers in the order of their first
+// use.
 func signature(f *ir.Func) (text string, buffers []*ir.Buffer) {
 	var out strings.Builder
 	numbers := make(map[*ir.Node]int, len(f.Nodes))
@@ -105,12 +106,14 @@ func (u *Unit) Assembly(ctx context.Context) (string, error) {
 	return c.Assembly(ctx, u.Source(), u.Distinct())
 }
 
-// modules deals the kernels out to code objects. Their number does not depend on the machine, so that its output does not.
+// modules deals the kernels out to code objects. Their number does not depend on the machine, so that its output does
+// not.
 func (u *Unit) modules() [][]*kernel.Kernel {
 	const each, most = 8, 16
 	distinct := u.Distinct()
 	// AMD's compiler holds one lock for its whole process.
-	if locks := u.Chip.Dialect == target.AMD && !strings.HasPrefix(u.Arch, "host:") && !rtc.Isolated(); locks || u.Whole {
+	if locks := u.Chip.Dialect == target.AMD && !strings.HasPrefix(u.Arch, "host:") && !rtc.Isolated(); locks ||
+		u.Whole {
 		return [][]*kernel.Kernel{distinct}
 	}
 	modules := make([][]*kernel.Kernel, min(num.CeilDiv(len(distinct), each), most))

@@ -40,12 +40,29 @@ func (u *Unit) Offer() []knob.Knob {
 		tiles = append(tiles, name)
 	}
 	return []knob.Knob{
-		{ID: WorkspaceKnob, Description: "The most bytes of workspace. Beyond it, kernels that need none are chosen, or the graph is refused.", Default: int64(math.MaxInt64), Min: off, Max: int64(math.MaxInt64)},
-		{ID: TuningKnob, Description: "Whether to tune the graph for up to 30 s before it is compiled for a device.", Default: off, Min: off, Max: on},
+		{
+			ID: WorkspaceKnob,
+			Description: "The most bytes of workspace. Beyond it, kernels that need none are chosen, or the graph " +
+				"is refused.", Default: int64(math.MaxInt64), Min: off, Max: int64(math.MaxInt64),
+		},
+		{
+			ID: TuningKnob, Description: "Whether to tune the graph for up to 30 s before it is compiled for a device.",
+			Default: off, Min: off, Max: on,
+		},
 		{ID: FusionKnob, Description: "Whether operations may share a kernel.", Default: on, Min: off, Max: on},
-		{ID: TileKnob, Description: "The tiling of every matrix product whose types allow it.", Default: tunable.DefaultName, Values: tiles},
-		{ID: TF32Knob, Description: "Whether products of floats may use only ten bits of each operand's fraction.", Default: off, Min: off, Max: on},
-		{ID: AtomicsKnob, Description: "Whether a long sum may be added up in its float output, with no workspace. Results then vary in their last bits.", Default: off, Min: off, Max: on},
+		{
+			ID: TileKnob, Description: "The tiling of every matrix product whose types allow it.",
+			Default: tunable.DefaultName, Values: tiles,
+		},
+		{
+			ID: TF32Knob, Description: "Whether products of floats may use only ten bits of each operand's fraction.",
+			Default: off, Min: off, Max: on,
+		},
+		{
+			ID: AtomicsKnob,
+			Description: "Whether a long sum may be added up in its float output, with no workspace. Results then " +
+				"vary in their last bits.", Default: off, Min: off, Max: on,
+		},
 		{
 			ID: HalvesKnob, Default: "auto", Values: []any{"auto", "flush", "bfloat16", "float"},
 			Description: "How halves are multiplied on gfx90a, which would flush those below 6.1e-5. " +
@@ -53,7 +70,8 @@ func (u *Unit) Offer() []knob.Knob {
 		},
 		{
 			ID: UnitsKnob, Default: int64(u.Chip.ComputeUnits), Min: int64(2), Max: int64(4096),
-			Description: "The compute units to schedule for. A device gives its own, and a chip's name those of its largest board.",
+			Description: "The compute units to schedule for. A device gives its own, and a chip's name those of " +
+				"its largest board.",
 		},
 		{
 			ID: XCDsKnob, Default: int64(max(u.Chip.XCDs, 1)), Min: int64(1), Max: int64(64),
@@ -132,5 +150,6 @@ func (u *Unit) Schedule(g *ops.Graph, after func(pass string)) error {
 	if err := u.schedule(g, choices, after); err != nil || !limited || fits() {
 		return err
 	}
-	return fmt.Errorf("%w: the graph needs %d bytes of workspace, but %s is %d", ops.ErrUnsupported, u.Module.WorkspaceBytes(), WorkspaceKnob, limit)
+	return fmt.Errorf("%w: the graph needs %d bytes of workspace, but %s is %d",
+		ops.ErrUnsupported, u.Module.WorkspaceBytes(), WorkspaceKnob, limit)
 }

@@ -8,11 +8,13 @@ import (
 	"hipdnn/ir/kernel"
 )
 
-// overwritable returns the inputs of a fused function that an output may lie on, each with that output. Every element of such an input
-// serves only to compute the element at its own address. As that is stored once, nothing can read the input after it has changed.
+// overwritable returns the inputs of a fused function that an output may lie on, each with that output. Every element
+// of such an input serves only to compute the element at its own address. As that is stored once, nothing can read the
+// input after it has changed.
 func overwritable(f *ir.Func) map[*ir.Buffer]*ir.Buffer {
 	over, seen := map[*ir.Buffer]*ir.Buffer{}, map[*ir.Buffer]bool{}
-	if !slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool { return n.Op == ir.OpStore && n.Buffer.Role == ir.Output }) {
+	if !slices.ContainsFunc(f.Nodes,
+		func(n *ir.Node) bool { return n.Op == ir.OpStore && n.Buffer.Role == ir.Output }) {
 		return over
 	}
 	for i, n := range f.Nodes {
@@ -29,7 +31,8 @@ func overwritable(f *ir.Func) map[*ir.Buffer]*ir.Buffer {
 	return over
 }
 
-// onlyStore returns the one store that an input's elements reach, if each reaches it at its own address and by no other way.
+// onlyStore returns the one store that an input's elements reach, if each reaches it at its own address and by no other
+// way.
 func onlyStore(nodes []*ir.Node, input *ir.Buffer) (store *ir.Node) {
 	source := map[*ir.Node]index.Expr{} // the address of the element that a value depends on, over its coordinates
 	for _, n := range nodes {
@@ -50,7 +53,8 @@ func onlyStore(nodes []*ir.Node, input *ir.Buffer) (store *ir.Node) {
 					values[v] = n.Map[axis]
 				}
 				address = address.Subst(values)
-			case n.Op == ir.OpStore && len(n.Args) == 1 && store == nil && n.Buffer.Type.Bits() == input.Type.Bits() && address == n.Address(ir.Coords(n.Dims)):
+			case n.Op == ir.OpStore && len(n.Args) == 1 && store == nil && n.Buffer.Type.Bits() == input.Type.Bits() &&
+				address == n.Address(ir.Coords(n.Dims)):
 				store = n
 			case !n.Op.IsElementwise():
 				return nil
@@ -65,7 +69,9 @@ func onlyStore(nodes []*ir.Node, input *ir.Buffer) (store *ir.Node) {
 }
 
 func storesOnce(f *ir.Func, store *ir.Node) bool {
-	return store.Buffer.Role == ir.Output && !slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool { return n != store && n.Buffer == store.Buffer })
+	return store.Buffer.Role == ir.Output && !slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool {
+		return n != store && n.Buffer == store.Buffer
+	})
 }
 
 // markAliases tells the printers which of a kernel's pointers must not be declared restrict.

@@ -16,7 +16,9 @@ func (u *Unit) Plan() *plan.Plan {
 	if u.constants == nil {
 		Share(u)
 	}
-	p := &plan.Plan{Name: u.Module.Name, Arch: u.Arch, WorkspaceBytes: u.Module.WorkspaceBytes(), Constants: u.constants.data}
+	p := &plan.Plan{
+		Name: u.Module.Name, Arch: u.Arch, WorkspaceBytes: u.Module.WorkspaceBytes(), Constants: u.constants.data,
+	}
 	p.FixedInputs = u.Module.FixedInputs
 	args := map[*ir.Buffer]plan.Arg{}
 	for _, b := range u.Module.Buffers {
@@ -26,14 +28,18 @@ func (u *Unit) Plan() *plan.Plan {
 		case b.Role == ir.Temp:
 			args[b] = plan.Arg{Tensor: plan.Workspace, Offset: b.Offset}
 			if b.Check != nil {
-				p.IndexChecks = append(p.IndexChecks, plan.IndexCheck{Node: b.Check.Node, Length: b.Check.Length, Offset: b.Offset})
+				p.IndexChecks = append(p.IndexChecks, plan.IndexCheck{
+					Node: b.Check.Node, Length: b.Check.Length, Offset: b.Offset,
+				})
 			}
 		case b.Role == ir.Constant:
 			args[b] = plan.Arg{Tensor: plan.Constants, Offset: u.constants.offsets[b]}
 			p.Weights = append(p.Weights, plan.Weight{UID: b.UID, Offset: args[b].Offset})
 		default:
 			args[b] = plan.Arg{Tensor: len(p.Tensors)}
-			p.Tensors = append(p.Tensors, plan.Tensor{Desc: b.Desc, Output: b.Role == ir.Output, ByValue: b.Role == ir.Scalar, Default: b.Default})
+			p.Tensors = append(p.Tensors, plan.Tensor{
+				Desc: b.Desc, Output: b.Role == ir.Output, ByValue: b.Role == ir.Scalar, Default: b.Default,
+			})
 			if t := &p.Tensors[len(p.Tensors)-1]; b.Ragged != nil {
 				t.Ragged, t.RaggedMultiplier = b.Ragged.Name, b.RaggedMultiplier
 				for _, lengths := range b.RaggedLengths {
@@ -43,7 +49,10 @@ func (u *Unit) Plan() *plan.Plan {
 		}
 	}
 	for i, k := range u.Kernels {
-		l := plan.Launch{FLOPs: flops(u.Module.Funcs[i]), Kernel: k.Name, Blocks: k.Blocks, Threads: k.AllThreads(), SharedBytes: hip.DynamicShared(u.Chip, k)}
+		l := plan.Launch{
+			FLOPs: flops(u.Module.Funcs[i]), Kernel: k.Name, Blocks: k.Blocks, Threads: k.AllThreads(),
+			SharedBytes: hip.DynamicShared(u.Chip, k),
+		}
 		for _, m := range k.Params {
 			arg := args[m.Buffer]
 			arg.TensorMap = m.TensorMap

@@ -42,7 +42,8 @@ func warnOfIllegalChoices(c *tunable.Choices) {
 	}
 	for _, offer := range c.Offered {
 		if offer.Illegal {
-			logging.Warn("tuning", "ignoring the recorded option for %v, which this chip cannot run; tune again", offer.Problem)
+			logging.Warn("tuning", "ignoring the recorded option for %v, which this chip cannot run; tune again",
+				offer.Problem)
 		}
 	}
 }

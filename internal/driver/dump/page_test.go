@@ -51,7 +51,8 @@ func TestThePageInABrowser(t *testing.T) {
 	defer cancel()
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testkit.Tool(t, "chromium", "chromium-browser")), chromedp.WindowSize(1600, 1000),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))...)
+		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0))...)
 	defer cancel()
 	ctx, cancel = chromedp.NewContext(ctx)
 	defer cancel()
@@ -61,15 +62,17 @@ func TestThePageInABrowser(t *testing.T) {
 	run(ctx, t, chromedp.Navigate("file://"+path))
 	title := run(ctx, t, chromedp.Title())
 	counts := run(ctx, t, chromedp.Evaluate[[]int](
-		`["script", "img", ".band", ".box"].map(s => document.querySelectorAll(s).length).concat(performance.getEntriesByType("resource").length)`))
+		`["script", "img", ".band", ".box"].map(s => `+
+			`document.querySelectorAll(s).length).concat(performance.getEntriesByType("resource").length)`))
 	click := func(selector chromedp.CSS) map[string]string {
 		run(ctx, t, chromedp.Click(selector))
 		return run(ctx, t, chromedp.Evaluate[map[string]string](markedByStage))
 	}
 	weights, products := click(`.box[data-value="4"]`), click(`[data-stage="ops"] [data-value="3"]`)
 	assert.Equal(t, hostile+" on gfx942", title)
-	assert.Equal(t, []int{1, 0, 3, 5, 0}, counts, "our script, no image, the inputs and two kernels, five tensors, and nothing fetched")
-	require.Len(t, weights, len(record.stages))
+	assert.Equal(t, []int{1, 0, 3, 5, 0}, counts,
+		"our script, no image, the inputs and two kernels, five tensors, and nothing fetched")
+	require.Len(t, weights, len(record.listings))
 	for stage, marked := range weights {
 		want := marks[stage]
 		assert.Contains(t, marked, cmp.Or(want, "= exp"), stage)

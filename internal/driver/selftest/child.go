@@ -35,8 +35,8 @@ type outcome struct {
 	Machine machine
 }
 
-// Serve must be called at the start of a program that calls [Run]. In a child of Run it does that child's task, and does
-// not return.
+// Serve must be called at the start of a program that calls [Run]. In a child of Run it does that child's task, and
+// does not return.
 func Serve() {
 	text := os.Getenv(taskVariable)
 	if text == "" {
@@ -109,13 +109,16 @@ func (t task) apart(ctx context.Context, limit time.Duration) outcome {
 	case <-ctx.Done(): // a process that is stuck in the GPU's driver may outlive its kill
 	}
 	if ctx.Err() != nil {
-		return outcome{Failure: fmt.Sprintf("it hangs: there was no answer in %v", time.Since(start).Round(time.Second))}
+		return outcome{
+			Failure: fmt.Sprintf("it hangs: there was no answer in %v", time.Since(start).Round(time.Second)),
+		}
 	}
 	var o outcome
 	data, unread := os.ReadFile(answer.Name())
 	if err != nil || unread != nil || json.Unmarshal(data, &o) != nil {
 		const mostPrinted = 600
-		o.Failure = fmt.Sprintf("its process ended (%v): %.*s", child.ProcessState, mostPrinted, strings.TrimSpace(printed.String()))
+		o.Failure = fmt.Sprintf("its process ended (%v): %.*s",
+			child.ProcessState, mostPrinted, strings.TrimSpace(printed.String()))
 	}
 	return o
 }

@@ -60,8 +60,9 @@ var Families = []Family{
 	{"attention gradient", func(g *ops.Graph) {
 		in := func(name string) *ops.Tensor { return g.Input(name, tensor.BF16, 2, 1, 70, 32) }
 		op := ops.Apply(&ops.AttentionBackwardOp{
-			Q: in("q"), K: in("k"), V: in("v"), O: in("o"), DO: in("do"), Stats: g.Input("stats", tensor.F32, 2, 1, 70, 1),
-			Bias: g.Input("bias", tensor.BF16, 1, 1, 70, 70), DBias: &ops.Tensor{},
+			Q: in("q"), K: in("k"), V: in("v"), O: in("o"), DO: in("do"),
+			Stats: g.Input("stats", tensor.F32, 2, 1, 70, 1),
+			Bias:  g.Input("bias", tensor.BF16, 1, 1, 70, 70), DBias: &ops.Tensor{},
 		})
 		for name, gradient := range map[string]*ops.Tensor{"dq": op.DQ, "dk": op.DK, "dv": op.DV, "dbias": op.DBias} {
 			g.Output(name, gradient)
@@ -83,6 +84,7 @@ func matMul(operand, result tensor.Type, m, k, n int) func(g *ops.Graph) {
 func attention(batch, heads, keyHeads, length, size int) func(g *ops.Graph) {
 	return func(g *ops.Graph) {
 		in := func(name string, heads int) *ops.Tensor { return g.Input(name, tensor.F16, batch, heads, length, size) }
-		g.Output("o", ops.Attention(in("q", heads), in("k", keyHeads), in("v", keyHeads), ops.AttentionParams{Causal: true}))
+		g.Output("o",
+			ops.Attention(in("q", heads), in("k", keyHeads), in("v", keyHeads), ops.AttentionParams{Causal: true}))
 	}
 }

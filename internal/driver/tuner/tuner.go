@@ -58,7 +58,8 @@ type search struct {
 	scratch int // that the first plan uses
 }
 
-// Run tunes until it is done or the budget is spent. If ctx ends, what it has found is in the record, and it returns ctx's error.
+// Run tunes until it is done or the budget is spent. If ctx ends, what it has found is in the record, and it returns
+// ctx's error.
 func (j Job) Run(ctx context.Context) (Result, error) {
 	s := &search{Job: j, sources: map[string]bool{}}
 	limited, cancel := context.WithTimeout(ctx, j.Budget)

@@ -91,7 +91,8 @@ func version1Problem(sentence string) (tunable.Problem, bool) {
 	}
 	if m := attentionSplitProblem.FindStringSubmatch(sentence); m != nil {
 		return tunable.Problem{
-			Kind: tunable.AttentionSplit, Pass: version1Passes[m[1]], Batch: number(m[2]), M: number(m[3]), N: number(m[4]),
+			Kind: tunable.AttentionSplit, Pass: version1Passes[m[1]], Batch: number(m[2]), M: number(m[3]),
+			N: number(m[4]),
 		}, true
 	}
 	m := attentionTileProblem.FindStringSubmatch(sentence)

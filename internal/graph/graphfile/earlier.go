@@ -9,11 +9,13 @@ import (
 	"hipdnn/tensor"
 )
 
-// keepEarlierMeanings rewrites the finalized graph of a plan from before version 4, so that it computes what its code does.
+// keepEarlierMeanings rewrites the finalized graph of a plan from before version 4, so that it computes what its code
+// does.
 func keepEarlierMeanings(g *ops.Graph, p *plan.Plan) {
 	for _, port := range g.Ports() {
 		// A copy of an input, under the same name, went by its uid, and so did that input.
-		if i := slices.IndexFunc(p.Tensors, func(t plan.Tensor) bool { return t.UID == port.UID }); i >= 0 && p.Tensors[i].Name != port.Key {
+		if i := slices.IndexFunc(p.Tensors, func(t plan.Tensor) bool { return t.UID == port.UID }); i >= 0 &&
+			p.Tensors[i].Name != port.Key {
 			port.Name = ""
 		}
 	}
@@ -39,7 +41,8 @@ func keepEarlierMeanings(g *ops.Graph, p *plan.Plan) {
 
 // unbindLengths lets a ragged batch end at the next offset, as it does where the lengths are computed and not inputs.
 func unbindLengths(n *ops.Node, lengths ...**ops.Tensor) {
-	if !slices.ContainsFunc(slices.Concat(n.Inputs(), n.Outputs()), func(t *ops.Tensor) bool { return t.Ragged != nil }) {
+	if !slices.ContainsFunc(slices.Concat(n.Inputs(), n.Outputs()),
+		func(t *ops.Tensor) bool { return t.Ragged != nil }) {
 		return
 	}
 	for _, t := range lengths {
@@ -67,7 +70,8 @@ func keepGreatestProbability(g *ops.Graph, n *ops.Node, op *ops.AttentionOp) {
 	}
 	share := ops.Exp(ops.Sub(keys.Max, all.Stats).As(tensor.F32)).As(tensor.F32)
 	empty := ops.Pointwise(ops.ModeCmpEq, keys.Max, g.Scalar(math.Inf(-1)))
-	greatest := ops.Reduce(ops.ReduceMax, ops.Where(empty, g.Scalar(0), share).As(tensor.F32), 0, 1, 2, 3).As(tensor.F32)
+	greatest := ops.Reduce(ops.ReduceMax, ops.Where(empty, g.Scalar(0), share).As(tensor.F32), 0, 1, 2,
+		3).As(tensor.F32)
 	if !slices.Equal(greatest.Dims, op.AmaxS.Dims) {
 		greatest = ops.Reshape(greatest, op.AmaxS.Dims...).As(tensor.F32)
 	}

@@ -25,7 +25,8 @@ func Takes(op ops.Operation) bool {
 	return true
 }
 
-// Run returns the outputs of a graph whose inputs are all constants, by key. Every node's result is rounded to its type.
+// Run returns the outputs of a graph whose inputs are all constants, by key. Every node's result is rounded to its
+// type.
 func Run(g *ops.Graph) (map[string]*tensor.Array, error) {
 	m, err := g.Lower()
 	if err != nil {
@@ -51,7 +52,8 @@ func Run(g *ops.Graph) (map[string]*tensor.Array, error) {
 		if b.Role == ir.Output {
 			outputs[b.Name] = b.Gather(memory[b])
 		} else if b.Check != nil && b.Gather(memory[b]).Integer(0) != math.MinInt64 {
-			return nil, fmt.Errorf("%w: %w", ops.ErrInvalid, tensor.IndexError(b.Gather(memory[b]).Integer(0), b.Check.Length))
+			return nil, fmt.Errorf("%w: %w", ops.ErrInvalid,
+				tensor.IndexError(b.Gather(memory[b]).Integer(0), b.Check.Length))
 		}
 	}
 	return outputs, nil
@@ -72,7 +74,7 @@ func evaluate(n *ir.Node, args []*tensor.Array) (*tensor.Array, error) {
 	case n.Op == ir.OpView:
 		view(n, args, out)
 	case n.Op == ir.OpReduce || n.Op == ir.OpContract:
-		fold(n, args, out)
+		reduce(n, args, out)
 	case n.Op.IsElementwise():
 		scalar(n, args, out)
 	default:
@@ -97,7 +99,8 @@ func scalar(n *ir.Node, args []*tensor.Array, out *tensor.Array) {
 			copyElement(out, i, args[1], i)
 		case n.Op == ir.OpSelect:
 			copyElement(out, i, y, i)
-		case n.Op == ir.OpCast && x.Type == tensor.I64 && n.Type == tensor.F32: // which a double between would round twice
+		case n.Op == ir.OpCast && x.Type == tensor.I64 && n.Type == tensor.F32:
+			// Going through a double would round this twice.
 			out.Set(i, float64(float32(x.Integer(i))))
 		case n.Op == ir.OpCast:
 			out.Set(i, x.At(i))
@@ -135,8 +138,8 @@ func store(n *ir.Node, args []*tensor.Array, buffer []byte) {
 	})
 }
 
-// fold computes a reduction or a contraction. Floats are combined in double, and rounded once.
-func fold(n *ir.Node, args []*tensor.Array, out *tensor.Array) {
+// reduce computes a reduction or a contraction. Floats are combined in double, and rounded once.
+func reduce(n *ir.Node, args []*tensor.Array, out *tensor.Array) {
 	loops, combine := n.Loops(), n.Combine
 	if n.Op == ir.OpContract {
 		combine = ir.OpAdd

@@ -48,7 +48,8 @@ func (t Type) New() (ops.Operation, error) {
 	if t == Upstream[0] {
 		return nil, fmt.Errorf("%w: the node needs a type; choose from %s", ops.ErrInvalid, strings.Join(names, ", "))
 	}
-	return nil, fmt.Errorf("%w: the operation %s; the supported ones are %s", ops.ErrUnsupported, t.Name, strings.Join(names, ", "))
+	return nil, fmt.Errorf("%w: the operation %s; the supported ones are %s",
+		ops.ErrUnsupported, t.Name, strings.Join(names, ", "))
 }
 
 // UIDs returns the numbers by which files refer to tensors.

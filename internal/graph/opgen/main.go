@@ -1,5 +1,5 @@
-// Opgen writes what the descriptions in ops/spec determine: structs and builders, the files' names and numbers for them, the schema,
-// the manual's table and a round-trip test. Run it with `go generate ./ops`.
+// Opgen writes what the descriptions in ops/spec determine: structs and builders, the files' names and numbers for
+// them, the schema, the manual's table and a round-trip test. Run it with `go generate ./ops`.
 package main
 
 import (
@@ -55,7 +55,8 @@ func generate(root, only string, dry bool, report io.Writer) error {
 	}
 	changed := map[string][]byte{}
 	for _, out := range outputs {
-		old, _ := os.ReadFile(filepath.Join(root, out.path)) // a Go file may be new, and any other will lack its markers
+		// A Go file may be new, and any other will lack its markers.
+		old, _ := os.ReadFile(filepath.Join(root, out.path))
 		text, err := render(s, filepath.Base(out.path), old)
 		if err != nil {
 			return fmt.Errorf("%s: %w", out.path, err)

@@ -31,8 +31,10 @@ func withEntry(t *testing.T, text string) string {
 }
 
 func TestThePartsAreWrittenApart(t *testing.T) {
-	root := withEntry(t, `[{struct: TwiceOp, node: Twice, number: 28, example: "X: in(2)", builder: {name: Twice, takes: [x X]},
-		fields: [{name: X, in: x}, {name: Y, out: y}, {name: By, attr: by, type: "*int", optional: true, default: 2}]}]`)
+	root := withEntry(t,
+		`[{struct: TwiceOp, node: Twice, number: 28, example: "X: in(2)", builder: {name: Twice, takes: [x X]},
+		fields: [{name: X, in: x}, {name: Y, out: y},
+			{name: By, attr: by, type: "*int", optional: true, default: 2}]}]`)
 	written := func(only string, dry bool) string {
 		var names strings.Builder
 		require.NoError(t, generate(root, only, dry, &names))
@@ -42,7 +44,10 @@ func TestThePartsAreWrittenApart(t *testing.T) {
 	assert.Equal(t, "ops/operations_gen.go\ndocs/operations.md\n", written("frontend", false))
 	assert.Len(t, strings.Fields(written("", false)), 3)
 	assert.Empty(t, written("", true))
-	for path, want := range map[string]string{"ops/operations_gen.go": "cmp.Or(op.By, new(int(2)))", "format/graphbin/graph.fbs": "by: long = 2;", "docs/operations.md": "| Twice | `TwiceOp` |"} {
+	for path, want := range map[string]string{
+		"ops/operations_gen.go": "cmp.Or(op.By, new(int(2)))", "format/graphbin/graph.fbs": "by: long = 2;",
+		"docs/operations.md": "| Twice | `TwiceOp` |",
+	} {
 		data, err := os.ReadFile(filepath.Join(root, path))
 		require.NoError(t, err)
 		assert.Contains(t, string(data), want)

@@ -99,8 +99,10 @@ func (e entry) Table() string {
 }
 
 var schemaTypes = map[string]string{
-	"int": "long", "int32": "int", "float32": "float", "bool": "bool", "string": "string", "[]int": "[long]", "[]int32": "[int]", "[]byte": "[ubyte]",
-	"tensor.Type": "DataType", "PointwiseMode": "PointwiseMode", "ReductionMode": "ReductionMode", // these three are written by hand
+	"int": "long", "int32": "int", "float32": "float", "bool": "bool", "string": "string", "[]int": "[long]",
+	"[]int32": "[int]", "[]byte": "[ubyte]",
+	// These three are written by hand.
+	"tensor.Type": "DataType", "PointwiseMode": "PointwiseMode", "ReductionMode": "ReductionMode",
 }
 
 // Declaration returns a field as the schema has it.
@@ -191,15 +193,22 @@ func (s spec) check(e entry, earlier spec) error {
 	switch {
 	case name != "" && (taken || !token.IsIdentifier(name)), e.Enum != "" && e.Struct != "", name+e.Node == "":
 		return errors.New("an entry needs one name of its own, as an enum, a struct or a node")
-	case e.Node != "" && (!word.MatchString(e.Node) || (e.Number == 0) != strings.HasPrefix(e.Node, "ext.") || e.Number < 0 || e.Number > 255):
+	case e.Node != "" &&
+		(!word.MatchString(e.Node) || (e.Number == 0) != strings.HasPrefix(e.Node, "ext.") || e.Number < 0 ||
+			e.Number > 255):
 		return errors.New("a node has a number from 1 to 255, or else a name that starts with ext")
-	case slices.ContainsFunc(earlier, func(o entry) bool { return e.Number != 0 && o.Number == e.Number || e.Node != "" && o.Node == e.Node }):
+	case slices.ContainsFunc(earlier,
+		func(o entry) bool { return e.Number != 0 && o.Number == e.Number || e.Node != "" && o.Node == e.Node }):
 		return errors.New("its node's name or number is taken")
 	}
 	for _, f := range s.Flat(e) {
-		if key := f.In + f.Out + f.Attr; !token.IsIdentifier(f.Name) || !word.MatchString(key) || key != cmp.Or(f.In, f.Out, f.Attr) {
-			return fmt.Errorf("the field %q needs a name and one of in, out and attr, or must embed a struct that is described", f.Name+f.Embed)
-		} else if f.Default != "" && (!constant.MatchString(f.Default) || f.Attr == "" || f.GoType()[0] != '*' || !f.Optional) {
+		if key := f.In + f.Out + f.Attr; !token.IsIdentifier(f.Name) || !word.MatchString(key) ||
+			key != cmp.Or(f.In, f.Out, f.Attr) {
+			return fmt.Errorf(
+				"the field %q needs a name and one of in, out and attr, or must embed a struct that is described",
+				f.Name+f.Embed)
+		} else if f.Default != "" &&
+			(!constant.MatchString(f.Default) || f.Attr == "" || f.GoType()[0] != '*' || !f.Optional) {
 			return fmt.Errorf("%s: a default is a constant, for an optional attribute whose type is a pointer", f.Name)
 		} else if _, err := s.Declaration(f); err != nil {
 			return err

@@ -16,7 +16,8 @@ func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
 var smooth = map[ops.PointwiseMode]func(a, b float64) float64{
 	ops.ModeAdd: func(a, b float64) float64 { return a + b }, ops.ModeSub: func(a, b float64) float64 { return a - b },
 	ops.ModeMul: func(a, b float64) float64 { return a * b }, ops.ModeDiv: func(a, b float64) float64 { return a / b },
-	ops.ModeErf: func(a, _ float64) float64 { return math.Erf(a) }, ops.ModeTanh: func(a, _ float64) float64 { return math.Tanh(a) },
+	ops.ModeErf:     func(a, _ float64) float64 { return math.Erf(a) },
+	ops.ModeTanh:    func(a, _ float64) float64 { return math.Tanh(a) },
 	ops.ModeSigmoid: func(a, _ float64) float64 { return sigmoid(a) },
 }
 
@@ -25,8 +26,10 @@ var activations = map[ops.PointwiseMode]struct {
 	mode  ops.PointwiseMode
 	exact func(x float64) float64
 }{
-	ops.ModeErf:     {ops.ModeGELU, func(x float64) float64 { return x * (1 + math.Erf(x/math.Sqrt2)) / 2 }},
-	ops.ModeTanh:    {ops.ModeGELUTanh, func(x float64) float64 { return x * sigmoid(2*math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x)) }},
+	ops.ModeErf: {ops.ModeGELU, func(x float64) float64 { return x * (1 + math.Erf(x/math.Sqrt2)) / 2 }},
+	ops.ModeTanh: {ops.ModeGELUTanh, func(x float64) float64 {
+		return x * sigmoid(2*math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))
+	}},
 	ops.ModeSigmoid: {ops.ModeSwish, func(x float64) float64 { return x * sigmoid(x) }},
 }
 

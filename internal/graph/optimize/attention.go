@@ -9,7 +9,8 @@ import (
 	"hipdnn/tensor"
 )
 
-// raiseAttention finds softmax(scale × Q Kᵀ + bias) V over batches and heads. Other functions of the scores are left to package passes.
+// raiseAttention finds softmax(scale × Q Kᵀ + bias) V over batches and heads. Other functions of the scores are left to
+// package passes.
 func (e *editor) raiseAttention() {
 	for _, n := range e.g.Nodes {
 		switch op := n.Op.(type) {
@@ -24,7 +25,8 @@ func (e *editor) raiseAttention() {
 	}
 }
 
-// probabilities returns the softmax that t is, but for conversions and PyTorch's guard, which makes zeros of a row that is all hidden.
+// probabilities returns the softmax that t is, but for conversions and PyTorch's guard, which makes zeros of a row that
+// is all hidden.
 func (e *editor) probabilities(t *ops.Tensor) *ops.SoftmaxOp {
 	for t.Virtual {
 		op := written[*ops.PointwiseOp](e, t)
@@ -78,12 +80,14 @@ func (e *editor) spelt(output *ops.MatMulOp) *ops.AttentionOp {
 		}
 		scale := 1.0
 		product := written[*ops.MatMulOp](e, e.unscaled(terms[0], &scale))
-		if product == nil || !slices.Equal(product.C.Dims, softmax.P.Dims) || !slices.Equal(output.A.Dims[:3], output.C.Dims[:min(3, len(output.C.Dims))]) {
+		if product == nil || !slices.Equal(product.C.Dims, softmax.P.Dims) ||
+			!slices.Equal(output.A.Dims[:3], output.C.Dims[:min(3, len(output.C.Dims))]) {
 			continue
 		}
 		q, k, v := e.unscaled(product.A, &scale), e.unscaled(product.B, &scale), output.B
 		unfit := func(t *ops.Tensor) bool {
-			return len(t.Dims) != 4 || !slices.Equal(t.Dims[:2], scores.Dims[:2]) || !t.Type.IsFloat() || t.Type.IsSmallFloat()
+			return len(t.Dims) != 4 || !slices.Equal(t.Dims[:2], scores.Dims[:2]) || !t.Type.IsFloat() ||
+				t.Type.IsSmallFloat()
 		}
 		if slices.ContainsFunc([]*ops.Tensor{q, k, v}, unfit) || max(q.Dims[3], v.Dims[3]) > ir.MaxHead {
 			continue
@@ -126,13 +130,15 @@ func (e *editor) unrepeated(t *ops.Tensor) *ops.Tensor {
 		return t
 	}
 	d, once := merged.X.Dims, e.bare(merged.X)
-	if once.Type != t.Type || !slices.Equal(once.Dims, []int{d[0], d[1], 1, d[3], d[4]}) || !slices.Equal(t.Dims, []int{d[0], d[1] * d[2], d[3], d[4]}) {
+	if once.Type != t.Type || !slices.Equal(once.Dims, []int{d[0], d[1], 1, d[3], d[4]}) ||
+		!slices.Equal(t.Dims, []int{d[0], d[1] * d[2], d[3], d[4]}) {
 		return t
 	}
 	return ops.Reshape(once, d[0], d[1], d[3], d[4])
 }
 
-// simplify shares repeated heads, and reads a bias without its broadcast. One of zeros goes, and a triangle becomes a causal mask.
+// simplify shares repeated heads, and reads a bias without its broadcast. One of zeros goes, and a triangle becomes a
+// causal mask.
 func (e *editor) simplify(op *ops.AttentionOp) {
 	op.K, op.V = e.unrepeated(op.K), e.unrepeated(op.V)
 	if op.Bias == nil {
@@ -143,13 +149,15 @@ func (e *editor) simplify(op *ops.AttentionOp) {
 	if e.number(op.Bias) == 0 {
 		op.Bias = nil
 	}
-	if mask == nil || op.Causal || op.CausalBottomRight || rows > keys || mask.Len() != rows*keys || len(mask.Dims) < 2 ||
+	if mask == nil || op.Causal || op.CausalBottomRight || rows > keys || mask.Len() != rows*keys ||
+		len(mask.Dims) < 2 ||
 		!slices.Equal(mask.Dims[len(mask.Dims)-2:], []int{rows, keys}) {
 		return
 	}
 	lowest, _ := mask.Type.Limits()
 	for i := range mask.Len() {
-		if hidden := i%keys > i/keys+keys-rows; hidden && !(mask.At(i) <= max(lowest, -1e30)) || !hidden && mask.At(i) != 0 {
+		if hidden := i%keys > i/keys+keys-rows; hidden && !(mask.At(i) <= max(lowest, -1e30)) ||
+			!hidden && mask.At(i) != 0 {
 			return
 		}
 	}

@@ -7,7 +7,8 @@ import (
 	"hipdnn/ops"
 )
 
-// delayBroadcasts applies a pointwise function before its arguments are repeated, so that a mask stays as small as what it is made from.
+// delayBroadcasts applies a pointwise function before its arguments are repeated, so that a mask stays as small as what
+// it is made from.
 func (e *editor) delayBroadcasts() {
 	for _, n := range e.g.Nodes {
 		op, _ := n.Op.(*ops.PointwiseOp)

@@ -26,7 +26,8 @@ func Fixed(t *ops.Tensor) bool { return t.Data != nil || t.Constant != nil }
 
 // Constant adds an array to a graph. A single number needs no memory.
 func Constant(g *ops.Graph, a *tensor.Array) *ops.Tensor {
-	if a.Len() != 1 || a.Type.IsSmallFloat() || a.Type.Widened() != a.Type || !(math.Abs(a.At(0)) < 1<<53) && a.Type == tensor.I64 {
+	if a.Len() != 1 || a.Type.IsSmallFloat() || a.Type.Widened() != a.Type ||
+		!(math.Abs(a.At(0)) < 1<<53) && a.Type == tensor.I64 {
 		return g.Const("", a)
 	}
 	t := g.Scalar(a.At(0)).As(a.Type)
@@ -57,7 +58,8 @@ func (v *Evaluator) Evaluate(t *ops.Tensor) (*tensor.Array, error) {
 	n := v.Writers[t]
 	v.spent += work(n)
 	if work(n) > 4*mostForNode || v.spent > mostForModel {
-		return nil, fmt.Errorf("%w: a shape or a branch depends on too much arithmetic, such as %v", ops.ErrUnsupported, n)
+		return nil, fmt.Errorf("%w: a shape or a branch depends on too much arithmetic, such as %v",
+			ops.ErrUnsupported, n)
 	}
 	alone, err := v.isolate(n)
 	if err != nil {
@@ -78,7 +80,10 @@ func (v *Evaluator) isolate(n *ops.Node) (*ops.Graph, error) {
 	own.Op, _ = reflect.TypeAssert[ops.Operation](op)
 	g := &ops.Graph{Nodes: []*ops.Node{own}}
 	add := func(t *ops.Tensor, name string, a *tensor.Array) *ops.Tensor {
-		d := tensor.Desc{UID: int64(len(g.Tensors)), Name: name, Type: cmp.Or(t.Type, tensor.F32), Dims: t.Dims, Strides: tensor.Packed(t.Dims)}
+		d := tensor.Desc{
+			UID: int64(len(g.Tensors)), Name: name, Type: cmp.Or(t.Type, tensor.F32), Dims: t.Dims,
+			Strides: tensor.Packed(t.Dims),
+		}
 		g.Tensors = append(g.Tensors, &ops.Tensor{Desc: d, Data: a})
 		return g.Tensors[d.UID]
 	}
@@ -116,7 +121,8 @@ func work(n *ops.Node) (most int) {
 	return most
 }
 
-// foldConstants computes what follows from constants alone. Weights that would only be moved or widened stay as they are.
+// foldConstants computes what follows from constants alone. Weights that would only be moved or widened stay as they
+// are.
 func (e *editor) foldConstants() {
 	const leastWeight = 64 << 10
 	weight := map[*ops.Tensor]int{} // for whatever can be folded, the bytes of the largest constant behind it
@@ -128,7 +134,8 @@ func (e *editor) foldConstants() {
 	}
 	varies := func(t *ops.Tensor) bool { return weight[t] == 0 }
 	for _, n := range e.g.Nodes {
-		if slices.ContainsFunc(n.Inputs(), varies) || n.Outputs()[0].Type.Widened() != n.Outputs()[0].Type || work(n) > mostForNode || spent+work(n) > mostForModel {
+		if slices.ContainsFunc(n.Inputs(), varies) || n.Outputs()[0].Type.Widened() != n.Outputs()[0].Type ||
+			work(n) > mostForNode || spent+work(n) > mostForModel {
 			continue
 		}
 		spent += work(n)
@@ -189,7 +196,9 @@ func (e *editor) compact(a *tensor.Array) *ops.Tensor {
 			kept, uniform = append(kept, run[:block]...), slices.Equal(run[block:], run[:len(run)-block])
 		}
 		if uniform {
-			small = &tensor.Array{Type: a.Type, Dims: slices.Replace(slices.Clone(small.Dims), axis, axis+1, 1), Data: kept}
+			small = &tensor.Array{
+				Type: a.Type, Dims: slices.Replace(slices.Clone(small.Dims), axis, axis+1, 1), Data: kept,
+			}
 		}
 	}
 	return spread(Constant(e.g, small), a.Dims)

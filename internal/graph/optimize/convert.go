@@ -50,8 +50,11 @@ func (w *weights) write(a *tensor.Array, at int) error {
 						row[j] = float32(float64(row[j]) * w.factors[(top+i)*w.steps[0]+scaled[left+j]])
 					}
 					for _, x := range row {
-						if size := math.Float32frombits(math.Float32bits(x) &^ (1 << 31)); size > float32(largest) && size <= math.MaxFloat32 {
-							return fmt.Errorf("the weights %q hold %v, which is beyond the range of %v; choose another precision", w.name, x, a.Type)
+						if size := math.Float32frombits(math.Float32bits(x) &^ (1 << 31)); size > float32(largest) &&
+							size <= math.MaxFloat32 {
+							return fmt.Errorf(
+								"the weights %q hold %v, which is beyond the range of %v; choose another precision",
+								w.name, x, a.Type)
 						}
 					}
 					encode(a.Data[(at+(top+i)*len(columns)+left)*a.Type.Size():], a.Type, row)

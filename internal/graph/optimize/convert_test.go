@@ -11,7 +11,8 @@ import (
 
 func TestWeightsRoundAsTheirTypeDoes(t *testing.T) {
 	values := []float64{math.NaN(), math.Inf(1), math.Inf(-1), 65504}
-	for bits := uint32(0); math.Float32frombits(bits) < 65504; bits += 3 << 12 { // every other one is a tie in half precision
+	// Every other one is a tie in half precision.
+	for bits := uint32(0); math.Float32frombits(bits) < 65504; bits += 3 << 12 {
 		values = append(values, float64(math.Float32frombits(bits)), -float64(math.Float32frombits(bits+1)))
 	}
 	const rows = 131
@@ -24,8 +25,10 @@ func TestWeightsRoundAsTheirTypeDoes(t *testing.T) {
 			require.NoError(t, w.write(got, 0))
 			for i := range got.Len() {
 				want := kind.Round(source.At(i/w.dims[1]*w.strides[0] + i%w.dims[1]*w.strides[1]))
-				if x := got.At(i); math.Float64bits(x) != math.Float64bits(want) && (!math.IsNaN(x) || !math.IsNaN(want)) {
-					require.Failf(t, "wrong rounding", "element %d in %v, order %v: %v, not %v", i, kind, order, x, want)
+				if x := got.At(i); math.Float64bits(x) != math.Float64bits(want) &&
+					(!math.IsNaN(x) || !math.IsNaN(want)) {
+					require.Failf(t, "wrong rounding", "element %d in %v, order %v: %v, not %v",
+						i, kind, order, x, want)
 				}
 			}
 		}

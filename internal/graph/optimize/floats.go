@@ -8,8 +8,8 @@ import (
 	"hipdnn/tensor"
 )
 
-// floats is what a lower precision must leave alone: whatever serves as an index, a position or the key of a comparison,
-// and whatever may leave the type's range at either end.
+// floats is what a lower precision must leave alone: whatever serves as an index, a position or the key of a
+// comparison, and whatever may leave the type's range at either end.
 type floats struct {
 	tensors  map[*ops.Tensor]bool
 	products map[ops.Operation]bool // that keep their operands, or of a Gather, its table
@@ -77,19 +77,20 @@ const safeFactor = 1 << 10
 
 func (e *editor) magnitudeOf(t *ops.Tensor) magnitude {
 	_, largest := e.precision.Limits()
-	switch peak := peakOf(t); {
+	switch maximum := largestMagnitude(t); {
 	case !Fixed(t):
 		return foreign
-	case peak > largest:
+	case maximum > largest:
 		return large
-	case peak > 0 && peak < e.precision.MinNormal():
+	case maximum > 0 && maximum < e.precision.MinNormal():
 		return small
 	}
 	return ordinary
 }
 
-// peakOf returns the greatest finite magnitude in a constant, or in a sample of a large one. For any other tensor it is 1.
-func peakOf(t *ops.Tensor) (peak float64) {
+// largestMagnitude returns the greatest finite magnitude in a constant, or in a sample of a large one. For any other
+// tensor it is 1.
+func largestMagnitude(t *ops.Tensor) (maximum float64) {
 	const samples = 1 << 12
 	if !Fixed(t) {
 		return 1
@@ -101,14 +102,15 @@ func peakOf(t *ops.Tensor) (peak float64) {
 		step = a.Len()/samples | 1
 	}
 	for i := 0; i < a.Len(); i += step {
-		if size := math.Abs(a.At(i)); size > peak && !math.IsInf(size, 0) {
-			peak = size
+		if size := math.Abs(a.At(i)); size > maximum && !math.IsInf(size, 0) {
+			maximum = size
 		}
 	}
-	return peak
+	return maximum
 }
 
-// mostScanned limits the constants that are read in full. A larger one is refused if converting it finds a value out of range.
+// mostScanned limits the constants that are read in full. A larger one is refused if converting it finds a value out of
+// range.
 const mostScanned = 1 << 18
 
 // magnitudeAfter returns that of the result of a node which is no product.
@@ -140,9 +142,9 @@ func (e *editor) magnitudeAfter(n *ops.Node, sizes map[*ops.Tensor]magnitude) ma
 
 func (e *editor) magnitudeOfProduct(op *ops.PointwiseOp, sizes map[*ops.Tensor]magnitude) magnitude {
 	a, b := sizes[op.In0], sizes[op.In1]
-	factor := peakOf(e.bare(op.In0)) * peakOf(e.bare(op.In1))
+	factor := largestMagnitude(e.bare(op.In0)) * largestMagnitude(e.bare(op.In1))
 	if op.Mode == ops.ModeDiv {
-		factor = peakOf(e.bare(op.In0)) / peakOf(e.bare(op.In1))
+		factor = largestMagnitude(e.bare(op.In0)) / largestMagnitude(e.bare(op.In1))
 		if a == large && b == large { // shares of a sum
 			return ordinary
 		}

@@ -9,7 +9,8 @@ import (
 	"hipdnn/tensor"
 )
 
-// raiseNorms finds x / sqrt(mean(x²) + epsilon) over trailing axes, where x may be centred, and the scale and bias that follow.
+// raiseNorms finds x / sqrt(mean(x²) + epsilon) over trailing axes, where x may be centred, and the scale and bias that
+// follow.
 func (e *editor) raiseNorms() {
 	for _, n := range e.g.Nodes {
 		op, _ := n.Op.(*ops.PointwiseOp)
@@ -64,11 +65,13 @@ func (e *editor) raiseNorm(y, x, under *ops.Tensor) {
 	}
 	squares, dims := e.averaged(variance)
 	a, b := e.applied(ops.ModeMul, squares)
-	if a == nil || a != b || math.IsNaN(e.number(epsilon)) || !slices.Equal(a.Dims, y.Dims) || !slices.Equal(x.Dims, y.Dims) || !x.Type.IsFloat() {
+	if a == nil || a != b || math.IsNaN(e.number(epsilon)) || !slices.Equal(a.Dims, y.Dims) ||
+		!slices.Equal(x.Dims, y.Dims) || !x.Type.IsFloat() {
 		return
 	}
 	data, mean := e.applied(ops.ModeSub, x)
-	if again, same := e.applied(ops.ModeSub, a); e.bare(a) != e.bare(x) && (data == nil || again != data || same != mean) {
+	if again, same := e.applied(ops.ModeSub, a); e.bare(a) != e.bare(x) &&
+		(data == nil || again != data || same != mean) {
 		return
 	}
 	scale, y := e.parameter(y, ops.ModeMul, dims, 1)
@@ -80,8 +83,11 @@ func (e *editor) raiseNorm(y, x, under *ops.Tensor) {
 	e.replace(y, ops.LayerNorm(data, scale, bias, e.number(epsilon)))
 }
 
-// parameter returns the constant of some dims with which y is combined next, and the result; or else a neutral one, and y.
-func (e *editor) parameter(y *ops.Tensor, mode ops.PointwiseMode, dims []int, neutral float64) (parameter, result *ops.Tensor) {
+// parameter returns the constant of some dims with which y is combined next, and the result; or else a neutral one, and
+// y.
+func (e *editor) parameter(
+	y *ops.Tensor, mode ops.PointwiseMode, dims []int, neutral float64,
+) (parameter, result *ops.Tensor) {
 	if op := onlyReader[*ops.PointwiseOp](e, y); op != nil && op.Mode == mode {
 		if p := partner(op, y); Fixed(e.bare(p)) && slices.Equal(p.Dims, dims) {
 			return p, op.Out

@@ -29,7 +29,8 @@ func (w weights) transposed(order []int) weights {
 	return w
 }
 
-// Pool keeps the weights that were prepared for a model, so that its graphs share them. It may be used from several goroutines.
+// Pool keeps the weights that were prepared for a model, so that its graphs share them. It may be used from several
+// goroutines.
 type Pool struct {
 	mu     sync.Mutex
 	arrays map[[sha256.Size]byte]*tensor.Array
@@ -45,8 +46,11 @@ func (p *Pool) join(t tensor.Type, parts []weights) (*tensor.Array, error) {
 		fmt.Fprintln(recipe, t, &w.source.Data[0], w.source.Type, w.start, w.dims, w.strides, w.factors, w.steps)
 	}
 	packed := func(axis int) bool { return dims[axis] == 1 || first.strides[axis] == num.Product(dims[axis+1:]) }
-	if len(parts) == 1 && first.factors == nil && first.source.Type == t && !slices.ContainsFunc(num.Range(0, len(dims)), func(axis int) bool { return !packed(axis) }) {
-		return &tensor.Array{Type: t, Dims: dims, Data: first.source.Data[first.start*t.Size():][:num.Product(dims)*t.Size()]}, nil
+	if len(parts) == 1 && first.factors == nil && first.source.Type == t &&
+		!slices.ContainsFunc(num.Range(0, len(dims)), func(axis int) bool { return !packed(axis) }) {
+		return &tensor.Array{
+			Type: t, Dims: dims, Data: first.source.Data[first.start*t.Size():][:num.Product(dims)*t.Size()],
+		}, nil
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -42,7 +42,8 @@ func (e *editor) narrow() {
 	}
 }
 
-// factors returns the operands that an operation hands to matrix instructions. An outer product, as of positions and frequencies, has none.
+// factors returns the operands that an operation hands to matrix instructions. An outer product, as of positions and
+// frequencies, has none.
 func factors(op ops.Operation) []**ops.Tensor {
 	switch op := op.(type) {
 	case *ops.MatMulOp:

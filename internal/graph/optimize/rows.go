@@ -7,7 +7,8 @@ import (
 )
 
 // orderRows moves the reshapes and transposes around a linear layer, to which the order of its rows is all the same.
-// One after it goes before it, so that what follows can join its kernel. One before it goes after it, so that it reads plain rows.
+// One after it goes before it, so that what follows can join its kernel. One before it goes after it, so that it reads
+// plain rows.
 func (e *editor) orderRows() {
 	for _, n := range e.g.Nodes {
 		op, _ := n.Op.(*ops.MatMulOp)
@@ -23,7 +24,8 @@ func (e *editor) orderRows() {
 			return x
 		}
 		x, end := op.A, y
-		if r := onlyReader[*ops.ReshapeOp](e, end); r != nil && len(r.Y.Dims) > 1 && r.Y.Dims[len(r.Y.Dims)-1] == op.B.Dims[1] {
+		if r := onlyReader[*ops.ReshapeOp](e, end); r != nil && len(r.Y.Dims) > 1 &&
+			r.Y.Dims[len(r.Y.Dims)-1] == op.B.Dims[1] {
 			x, end = ops.Reshape(x, append(slices.Clone(r.Y.Dims[:len(r.Y.Dims)-1]), op.B.Dims[0])...), r.Y
 		}
 		if t := onlyReader[*ops.TransposeOp](e, end); keepsLast(t) {
@@ -31,7 +33,8 @@ func (e *editor) orderRows() {
 		}
 		if end != y && slices.ContainsFunc(e.readers[end], isPointwise) {
 			e.replace(end, linear(x))
-		} else if t := written[*ops.TransposeOp](e, op.A); keepsLast(t) && !slices.ContainsFunc(e.readers[y], isPointwise) && (e.writers[t.X] == nil || !moves(e.writers[t.X])) {
+		} else if t := written[*ops.TransposeOp](e, op.A); keepsLast(t) &&
+			!slices.ContainsFunc(e.readers[y], isPointwise) && (e.writers[t.X] == nil || !moves(e.writers[t.X])) {
 			e.replace(y, ops.Transpose(linear(t.X), t.Axes...))
 		}
 	}

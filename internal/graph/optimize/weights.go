@@ -12,7 +12,9 @@ import (
 // stored returns how t lies in a constant of floats, if it only rearranges one.
 func (e *editor) stored(t *ops.Tensor) (w weights, ok bool) {
 	if t.Data != nil {
-		return weights{source: t.Data, name: t.Name, dims: t.Dims, strides: tensor.Packed(t.Dims)}, t.Type == tensor.F32 || t.Type.IsHalf()
+		return weights{
+			source: t.Data, name: t.Name, dims: t.Dims, strides: tensor.Packed(t.Dims),
+		}, t.Type == tensor.F32 || t.Type.IsHalf()
 	}
 	n := e.writers[t]
 	if n == nil || !moves(n) {
@@ -137,7 +139,8 @@ func (e *editor) list(t *ops.Tensor, length int) []float64 {
 	return nil
 }
 
-// prepareWeights gives weights their type and the layout that kernels read best, and merges the projections of one input.
+// prepareWeights gives weights their type and the layout that kernels read best, and merges the projections of one
+// input.
 func (e *editor) prepareWeights() {
 	merged := map[*ops.MatMulOp]bool{}
 	for _, n := range e.g.Nodes {
@@ -171,7 +174,8 @@ func (e *editor) mergeProjections(first *ops.MatMulOp, merged map[*ops.MatMulOp]
 	var parts []weights
 	for _, n := range e.readers[first.A] {
 		op, _ := n.Op.(*ops.MatMulOp)
-		if op == nil || merged[op] || e.floats.products[op] || op.A != first.A || op.B.Type != first.B.Type || op.C.Type != first.C.Type || len(op.B.Dims) != 2 {
+		if op == nil || merged[op] || e.floats.products[op] || op.A != first.A || op.B.Type != first.B.Type ||
+			op.C.Type != first.C.Type || len(op.B.Dims) != 2 {
 			continue
 		} else if w, ok := e.stored(op.B); ok {
 			products, parts = append(products, op), append(parts, w)
@@ -184,7 +188,9 @@ func (e *editor) mergeProjections(first *ops.MatMulOp, merged map[*ops.MatMulOp]
 	var biases []float64
 	for _, op := range products {
 		bias, sum := e.added(op.C, op.B.Dims[1])
-		biases, results, biased = append(biases, e.list(bias, op.B.Dims[1])...), append(results, sum), biased || bias != nil
+		biases = append(biases, e.list(bias, op.B.Dims[1])...)
+		results = append(results, sum)
+		biased = biased || bias != nil
 		merged[op] = true
 	}
 	if biased {
@@ -202,7 +208,8 @@ func (e *editor) mergeProjections(first *ops.MatMulOp, merged map[*ops.MatMulOp]
 	return true
 }
 
-// normFactors returns what batch norm multiplies by and then adds, from its scale, bias, mean and variance, and an earlier bias.
+// normFactors returns what batch norm multiplies by and then adds, from its scale, bias, mean and variance, and an
+// earlier bias.
 func normFactors(lists [5][]float64, epsilon float64) (factors, shifts []float64) {
 	for i, scale := range lists[0] {
 		factors = append(factors, scale/math.Sqrt(lists[3][i]+epsilon))

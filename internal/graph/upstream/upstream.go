@@ -29,8 +29,8 @@ func lacksScale(n *ops.Node) bool {
 	return scale != nil && *scale == nil && *value == nil
 }
 
-// DefaultScales gives each of a graph's nodes that is an attention with no scale hipDNN's default, which is 1, and says so.
-// In package ops the default is 1/sqrt(D), and earlier releases wrote files that relied on that.
+// DefaultScales gives each of a graph's nodes that is an attention with no scale hipDNN's default, which is 1, and says
+// so. In package ops the default is 1/sqrt(D), and earlier releases wrote files that relied on that.
 func DefaultScales(graph string, nodes []*ops.Node) {
 	if !slices.ContainsFunc(nodes, lacksScale) {
 		return

@@ -1,4 +1,5 @@
-// Package cache keeps compiled code on disk. Processes share it without locks, and any part of it may be deleted at any time.
+// Package cache keeps compiled code on disk. Processes share it without locks, and any part of it may be deleted at any
+// time.
 package cache
 
 import (

@@ -52,7 +52,8 @@ func list(dir string) (files []fs.FileInfo, bytes int64, err error) {
 		return nil, 0, nil
 	}
 	for _, name := range names {
-		if info, err := name.Info(); err == nil && !info.IsDir() && ours.MatchString(name.Name()) { // another process may have deleted it
+		// Another process may have deleted it.
+		if info, err := name.Info(); err == nil && !info.IsDir() && ours.MatchString(name.Name()) {
 			files, bytes = append(files, info), bytes+info.Size()
 		}
 	}
@@ -83,7 +84,8 @@ var allowance struct {
 	most, bytes int64
 }
 
-// makeRoom deletes the entries that were used longest ago, until some more bytes fit. It also deletes what killed writers left.
+// makeRoom deletes the entries that were used longest ago, until some more bytes fit. It also deletes what killed
+// writers left.
 func makeRoom(dir string, bytes, most int64) {
 	const share, abandoned = 16, time.Hour
 	a := &allowance

@@ -65,7 +65,8 @@ func read(object []byte) (map[string]*Kernel, error) {
 	text := section(f, ".text")
 	for _, s := range symbols {
 		if k := kernels[s.Name]; k != nil && text != nil {
-			if start := s.Value - f.Section(".text").Addr; start <= uint64(len(text)) && s.Size <= uint64(len(text))-start {
+			if start := s.Value - f.Section(".text").Addr; start <= uint64(len(text)) &&
+				s.Size <= uint64(len(text))-start {
 				k.Address, k.Code = s.Value, text[start:start+s.Size]
 			}
 		}

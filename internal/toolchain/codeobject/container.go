@@ -23,7 +23,8 @@ func IsContainer(data []byte) bool {
 	return bundle.Is(data) || kpack.Is(data) || bytes.HasPrefix(data, []byte(elf.ELFMAG))
 }
 
-// Unpack returns the code objects in an offload bundle, a kpack archive, or an ELF file that is one or holds a fat binary.
+// Unpack returns the code objects in an offload bundle, a kpack archive, or an ELF file that is one or holds a fat
+// binary.
 func Unpack(data []byte) (objects []Object, err error) {
 	switch {
 	case bundle.Is(data):
@@ -49,10 +50,12 @@ func Unpack(data []byte) (objects []Object, err error) {
 	var marker kpack.Marker
 	fat := section(f, ".hip_fatbin")
 	if ref := section(f, ".rocm_kpack_ref"); !bundle.Is(fat) && container.UnmarshalMsgpack(ref, &marker) == nil {
-		return nil, fmt.Errorf("its device code is external, as %q in the kpack files %q; inspect those", marker.Binary, marker.SearchPaths)
+		return nil, fmt.Errorf("its device code is external, as %q in the kpack files %q; inspect those",
+			marker.Binary, marker.SearchPaths)
 	}
 	if fat == nil {
-		return nil, errors.New("it is an ELF file for " + f.Machine.String() + " without a whole .hip_fatbin section, so it holds no device code")
+		return nil, errors.New("it is an ELF file for " + f.Machine.String() +
+			" without a whole .hip_fatbin section, so it holds no device code")
 	}
 	return unpackBundles(fat)
 }

@@ -34,7 +34,8 @@ func SourceLines(object []byte) (map[uint64]int, error) {
 			if table == nil {
 				return nil, err
 			}
-			for last, next := (dwarf.LineEntry{EndSequence: true}), (dwarf.LineEntry{}); table.Next(&next) == nil; last = next {
+			for last, next := (dwarf.LineEntry{EndSequence: true}),
+				(dwarf.LineEntry{}); table.Next(&next) == nil; last = next {
 				if !last.EndSequence {
 					mark(last.Address, next.Address, last.Line)
 				}

@@ -98,9 +98,9 @@ func (c *Comgr) Version() (major, minor int) {
 	return int(first), int(second)
 }
 
-// SourceTarget returns the chip to name when source is compiled for one, and the options that go with that. comgr, up to
-// that of ROCm 7.2, cannot find its own device library for a generic target. So the first chip of the family is named,
-// whose library is the same, and the options turn the compiler proper back to the generic target.
+// SourceTarget returns the chip to name when source is compiled for one, and the options that go with that. comgr, up
+// to that of ROCm 7.2, cannot find its own device library for a generic target. So the first chip of the family is
+// named, whose library is the same, and the options turn the compiler proper back to the generic target.
 func SourceTarget(chip string) (named string, options []string) {
 	if !targetid.IsGeneric(chip) {
 		return chip, nil

@@ -8,8 +8,8 @@ import (
 // Job is one call of a GPU's compiler.
 type Job struct {
 	Library string // the path of hipRTC or NVRTC
-	// The library's functions start with Prefix, and Prefix+"Get"+Product gives the result, where Product is Code, CUBIN or PTX.
-	// Without a prefix, the source is LLVM IR for Chip, which the comgr beside the library compiles.
+	// The library's functions start with Prefix, and Prefix+"Get"+Product gives the result, where Product is Code,
+	// CUBIN or PTX. Without a prefix, the source is LLVM IR for Chip, which the comgr beside the library compiles.
 	Prefix, Product, Chip string
 	Source                string
 	Options               []string
@@ -36,7 +36,8 @@ func (j *Job) here() (r reply) {
 	return r
 }
 
-// Run returns the code, or returns as soon as the context ends. A compiler in this process cannot be stopped, and then runs on unheeded.
+// Run returns the code, or returns as soon as the context ends. A compiler in this process cannot be stopped, and then
+// runs on unheeded.
 func (j Job) Run(ctx context.Context) ([]byte, error) {
 	done := make(chan reply, 1)
 	if Isolated() {

@@ -27,9 +27,11 @@ typedef struct {
 	int (*act)(int action, id info, id in, id out);
 } actions;
 
-// step runs one action on files of one kind. It returns a status, and the product or else the log, for the caller to free.
+// step runs one action on files of one kind. It returns a status, and the product or else the log, for the caller to
+// free.
 static int step(actions api, int action, const char* isa, const char** options, size_t count, int kind,
-                const char** names, const char** contents, const size_t* sizes, size_t files, int product, char** out, size_t* out_size) {
+                const char** names, const char** contents, const size_t* sizes, size_t files, int product,
+                char** out, size_t* out_size) {
 	enum { LOG = 5, OPENCL_1_2 = 1 };
 	id in = 0, made = 0, info = 0, result;
 	int status = api.create_set(&in) || api.create_set(&made) || api.create_info(&info) || api.info_isa(info, isa) ||
@@ -37,12 +39,15 @@ static int step(actions api, int action, const char* isa, const char** options, 
 	for (size_t i = 0; i < files && !status; i++) {
 		id data;
 		if ((status = api.create_data(kind, &data))) break;
-		status = api.set_data(data, sizes[i], contents[i]) || api.set_data_name(data, names[i]) || api.set_add(in, data);
+		status = api.set_data(data, sizes[i], contents[i]) || api.set_data_name(data, names[i]) ||
+			api.set_add(in, data);
 		api.release_data(data);
 	}
 	status = status || api.act(action, info, in, made);
 	if (made && !api.set_get(made, status ? LOG : product, 0, &result)) {
-		if (api.get_data(result, out_size, NULL) || !(*out = malloc(*out_size + 1)) || api.get_data(result, out_size, *out)) *out_size = 0;
+		if (api.get_data(result, out_size, NULL) || !(*out = malloc(*out_size + 1)) ||
+			api.get_data(result, out_size, *out))
+			*out_size = 0;
 		api.release_data(result);
 	}
 	if (info) api.destroy_info(info);
@@ -104,7 +109,9 @@ func (c *Comgr) build(chip, module string, options []string) ([]byte, error) {
 	// comgr adds its device library only to source, so the functions come in through OpenCL wrappers.
 	var wrappers string
 	for _, m := range libraryFunction.FindAllStringSubmatch(module, -1) {
-		wrappers += fmt.Sprintf("%s __ocml_%s(%[1]s);\n__attribute__((always_inline)) %[1]s ocml_%[2]s(%[1]s x) { return __ocml_%[2]s(x); }\n", m[1], m[2])
+		wrappers += fmt.Sprintf(
+			"%s __ocml_%s(%[1]s);\n"+
+				"__attribute__((always_inline)) %[1]s ocml_%[2]s(%[1]s x) { return __ocml_%[2]s(x); }\n", m[1], m[2])
 	}
 	if wrappers != "" {
 		openCL := []string{"-cl-no-stdinc", "-cl-fp32-correctly-rounded-divide-sqrt"}
@@ -120,12 +127,15 @@ func (c *Comgr) build(chip, module string, options []string) ([]byte, error) {
 func (a action) run(api C.actions, major int, chip string, options, files []string) (string, error) {
 	number, known := a.numbers[major]
 	if !known {
-		return "", fmt.Errorf("the llvm back end knows comgr 2 and 3, but this is comgr %d; use the hip back end", major)
+		return "", fmt.Errorf("the llvm back end knows comgr 2 and 3, but this is comgr %d; use the hip back end",
+			major)
 	}
 	texts := slices.Concat([]string{triple + chip}, options)
 	sizes, contents := make([]C.size_t, len(files)), make([]*C.char, len(files))
 	for i, file := range files {
-		texts, sizes[i], contents[i] = append(texts, fmt.Sprintf("kernels%d.%s", i, a.extension)), C.size_t(len(file)), C.CString(file)
+		texts = append(texts, fmt.Sprintf("kernels%d.%s", i, a.extension))
+		sizes[i] = C.size_t(len(file))
+		contents[i] = C.CString(file)
 		defer C.free(unsafe.Pointer(contents[i]))
 	}
 	copies, free := cStrings(texts)

@@ -6,7 +6,8 @@ package rtc
 
 // The order is that of the names in compile.
 typedef struct {
-	int (*create)(void** program, const char* source, const char* name, int headers, const char** texts, const char** names);
+	int (*create)(void** program, const char* source, const char* name, int headers,
+		const char** texts, const char** names);
 	int (*compile)(void* program, int count, const char** options);
 	int (*destroy)(void** program);
 	int (*log_size)(void* program, size_t* size);
@@ -41,7 +42,8 @@ import (
 func compile(path, prefix, product, source string, options []string) ([]byte, error) {
 	var api C.rtc
 	err := bind(unsafe.Pointer(&api), path, prefix,
-		"CreateProgram", "CompileProgram", "DestroyProgram", "GetProgramLogSize", "GetProgramLog", "Get"+product+"Size", "Get"+product)
+		"CreateProgram", "CompileProgram", "DestroyProgram", "GetProgramLogSize", "GetProgramLog", "Get"+product+"Size",
+		"Get"+product)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +55,8 @@ func compile(path, prefix, product, source string, options []string) ([]byte, er
 	defer C.free(unsafe.Pointer(out))
 	result := C.GoBytes(unsafe.Pointer(out), C.int(size))
 	if status != 0 {
-		return nil, fmt.Errorf("%s failed with status %d:\n%s", prefix, status, strings.TrimRight(string(result), "\x00\n"))
+		return nil, fmt.Errorf("%s failed with status %d:\n%s",
+			prefix, status, strings.TrimRight(string(result), "\x00\n"))
 	}
 	return result, nil
 }

@@ -63,7 +63,10 @@ func startWorker() (*worker, error) {
 	defer theirs.Close()
 	w := &worker{Cmd: exec.Command("/proc/self/exe"), pipe: replies, replies: gob.NewDecoder(replies)}
 	w.said.text.Store(new(""))
-	w.Env, w.ExtraFiles, w.Stdout, w.Stderr = append(os.Environ(), workerVariable+"=1", "GOTRACEBACK=none"), []*os.File{theirs}, &w.said, &w.said
+	w.Env = append(os.Environ(), workerVariable+"=1", "GOTRACEBACK=none")
+	w.ExtraFiles = []*os.File{theirs}
+	w.Stdout = &w.said
+	w.Stderr = &w.said
 	w.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // so that the terminal's interrupt does not look like a crash
 	jobs, err := w.StdinPipe()
 	if err == nil {

@@ -33,7 +33,8 @@ type flash struct {
 	pvGEMMs []*pvGEMM
 	softmax *onlineSoftmax // nil in a backward pass
 
-	// With split-KV, as in Flash-Decoding, several workgroups share the columns, and a later kernel merges their results.
+	// With split-KV, as in Flash-Decoding, several workgroups share the columns, and a later kernel merges their
+	// results.
 	kvSplits     int
 	kvSplit      index.Expr
 	headDimSplit index.Expr
@@ -54,7 +55,8 @@ func Emit(g *emit.Generator) {
 	s, first := newScores(g), g.Anchors[0]
 	f := &flash{g: g, scores: s, kvSplits: first.Elements() / num.Product(first.Remaining())}
 	g.Kernel.Summary = fmt.Sprintf(
-		"Flash attention, %s, over %d x %d scores in a batch of %d and %d KV splits, with tiles of %d x %d in %d stages.",
+		"Flash attention, %s, over %d x %d scores in a batch of %d and %d KV splits, with tiles of %d x %d in %d "+
+			"stages.",
 		passes[first.Op], s.space.Size(rows), s.space.Size(columns), s.space.Size(modeBatch), f.kvSplits,
 		s.config.M, s.config.N, s.config.Stages)
 
@@ -64,7 +66,8 @@ func Emit(g *emit.Generator) {
 		digits := index.Unflatten(block, grid)
 		outerBatch, rowTile, innerBatch := digits[0], digits[2], digits[3]
 		f.kvSplit, f.headDimSplit = digits[1], digits[4]
-		if s.problem.residentArg == argQueries { // under a causal mask the last queries have most to do, so they start first
+		// Under a causal mask the last queries have most to do, so they start first.
+		if s.problem.residentArg == argQueries {
 			rowTile = index.Const(rowTiles - 1).Sub(rowTile)
 		}
 		s.corner[rows] = g.NameIndex("row_tile", rowTile).Mul(s.config.M)
@@ -76,8 +79,8 @@ func Emit(g *emit.Generator) {
 	})
 }
 
-// interleavedBatches returns how many matrices of the batch are worked on together. Under a mask the row tiles differ in
-// length, and the long ones of as many matrices start first as keep their K and V within half of L2.
+// interleavedBatches returns how many matrices of the batch are worked on together. Under a mask the row tiles differ
+// in length, and the long ones of as many matrices start first as keep their K and V within half of L2.
 func (f *flash) interleavedBatches() int {
 	s := f.scores
 	if len(s.maskBounds()) == 0 {
@@ -192,7 +195,9 @@ func (f *flash) mainloop() {
 		s.streams.WaitTMA(step)
 		number := f.kvTile(loop, step)
 		visible, _ := s.blockMask(number)
-		g.If(visible, func() { f.step(scoreTile{step: step, number: number, needsMask: loop.unmasked.excludes(number)}) })
+		g.If(visible, func() {
+			f.step(scoreTile{step: step, number: number, needsMask: loop.unmasked.excludes(number)})
+		})
 		finishFetch()
 	})
 	if pipe.UsesCpAsync() { // no copy may outlive the workgroup
@@ -258,14 +263,16 @@ func (f *flash) multiplyPV(operands []tile.Tile, step index.Expr) {
 	}
 	for i, p := range f.pvGEMMs {
 		g.Origin = p.node.Origin
-		// One result may be narrower than the other. Its spare splits then compute the first columns again, and store nothing.
+		// One result may be narrower than the other. Its spare splits then compute the first columns again, and store
+		// nothing.
 		firstChannel := f.firstChannel(p).Mod(s.paddedHeadDim(p.values.Value))
 		s.loopOverK(p.mma, s.config.N, p.exchange == nil, func(kBlock index.Expr) {
 			firstToken := kBlock.Mul(p.mma.K)
 			corner := layout.Point{firstToken, firstChannel}
 			if s.config.WGMMA {
 				a := p.mma.RegisterOperand(operands[i], kBlock)
-				g.WGMMA(p.mma, p.accumulators, [2]tile.WGMMASource{a, p.values.WGMMASource(tokenAxis, step, corner)}, nil)
+				g.WGMMA(p.mma, p.accumulators, [2]tile.WGMMASource{a, p.values.WGMMASource(tokenAxis, step, corner)},
+					nil)
 				return
 			}
 			var a tile.Tile

@@ -49,7 +49,8 @@ func (s *scores) candidates() (all []tunable.Option) {
 	if s.g.Chip.IsCPU() {
 		const mostRows, leastColumns = 32, 64
 		return []tunable.Option{{
-			M: num.Clamp(num.CeilPow2(s.space.Size(rows)), s.atom.M, mostRows), N: max(2*s.leastColumns(), leastColumns),
+			M:     num.Clamp(num.CeilPow2(s.space.Size(rows)), s.atom.M, mostRows),
+			N:     max(2*s.leastColumns(), leastColumns),
 			Waves: 1, Stages: 1, HeadDimSplits: 1, Q: tunable.InSharedMemory,
 		}}
 	}
@@ -67,10 +68,13 @@ func (s *scores) candidates() (all []tunable.Option) {
 		add(size, tunable.Option{Stages: 2, HeadDimSplits: 1, WGMMA: true}, tunable.InSharedMemory)
 	}
 	for splits := 1; splits <= mostHeadDimSplits; splits *= 2 {
-		for _, size := range []tileSize{{2, 64, 4}, {2, 32, 4}, {1, 64, 4}, {1, 32, 8}, {1, 32, 4}, {1, 16, 8}, {1, 16, 4}} {
+		for _, size := range []tileSize{
+			{2, 64, 4}, {2, 32, 4}, {1, 64, 4}, {1, 32, 8}, {1, 32, 4}, {1, 16, 8}, {1, 16, 4},
+		} {
 			add(size, tunable.Option{Stages: 2, HeadDimSplits: splits}, tunable.InRegisters, tunable.InSharedMemory)
 		}
-		add(tileSize{1, 16, 4}, tunable.Option{Stages: 1, HeadDimSplits: splits}, tunable.InSharedMemory, tunable.InGlobalMemory)
+		add(tileSize{1, 16, 4}, tunable.Option{Stages: 1, HeadDimSplits: splits}, tunable.InSharedMemory,
+			tunable.InGlobalMemory)
 	}
 	return all
 }
@@ -112,7 +116,8 @@ func (s *scores) wgmmaSizes() (sizes []tileSize) {
 		}
 	}
 	return append(sizes,
-		tileSize{1, 64, oneGroup}, tileSize{1, 32, oneGroup}, wide, tall, tileSize{1, 64, twoGroups}, tileSize{1, 128, oneGroup})
+		tileSize{1, 64, oneGroup}, tileSize{1, 32, oneGroup}, wide, tall, tileSize{1, 64, twoGroups},
+		tileSize{1, 128, oneGroup})
 }
 
 // leastColumns returns the narrowest tile of scores, which is also the K of the PV GEMM.
@@ -211,7 +216,9 @@ func SplitKV(anchor *ir.Node, chip *target.Chip, choices *tunable.Choices) int {
 	}
 	length := space.Size(columns)
 	key := tunable.Problem{
-		Kind: tunable.AttentionSplit, Pass: passes[anchor.Op], Batch: space.Size(modeBatch), M: space.Size(rows), N: length,
+		Kind: tunable.AttentionSplit, Pass: passes[anchor.Op], Batch: space.Size(modeBatch), M: space.Size(rows),
+		N: length,
 	}
-	return choices.PickSplits(key, max(min(wanted/workgroups, length/leastColumns), 1), length/offeredLeastColumns, length)
+	return choices.PickSplits(key, max(min(wanted/workgroups, length/leastColumns), 1), length/offeredLeastColumns,
+		length)
 }

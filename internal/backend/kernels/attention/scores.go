@@ -21,8 +21,8 @@ const (
 	headAxis  = emit.Columns
 )
 
-// scores computes tiles of scores, which every attention kernel starts from: the QK GEMMs, and then the elementwise work
-// on them, such as a scale, a bias and the mask.
+// scores computes tiles of scores, which every attention kernel starts from: the QK GEMMs, and then the elementwise
+// work on them, such as a scale, a bias and the mask.
 type scores struct {
 	g       *emit.Generator
 	problem problem
@@ -91,7 +91,9 @@ func (s *scores) addStream(name string, x *ir.Node, kAxis int) {
 // newBuffer takes an operand whose tokens follow the rows or the columns of the scores.
 func (s *scores) newBuffer(name string, x *ir.Node, mode, kAxis int) *pipeline.Buffer {
 	headDim := len(s.space.Dims)
-	space := emit.Space{Dims: slices.Clone(x.Dims), Modes: [][]int{s.space.Modes[mode], {headDim}, s.space.Modes[modeBatch]}}
+	space := emit.Space{
+		Dims: slices.Clone(x.Dims), Modes: [][]int{s.space.Modes[mode], {headDim}, s.space.Modes[modeBatch]},
+	}
 	for _, axis := range s.space.Modes[mode] { // its tiles span the whole mode, even where it is broadcast
 		space.Dims[axis] = s.space.Dims[axis]
 	}
@@ -227,7 +229,9 @@ func (s *scores) multiplyQK(step index.Expr) {
 		s.loopOverK(s.mma, q.value.LastDim(), s.config.Q == tunable.InRegisters, func(kBlock index.Expr) {
 			corner := layout.Point{zero, kBlock.Mul(s.mma.K)}
 			if s.config.WGMMA {
-				sources := [2]tile.WGMMASource{q.buffer.WGMMASource(headAxis, zero, corner), k.WGMMASource(headAxis, step, corner)}
+				sources := [2]tile.WGMMASource{
+					q.buffer.WGMMASource(headAxis, zero, corner), k.WGMMASource(headAxis, step, corner),
+				}
 				g.WGMMA(s.mma, accumulators[i], sources, index.AtMost(index.Const(1), kBlock))
 				return
 			}
@@ -238,8 +242,8 @@ func (s *scores) multiplyQK(step index.Expr) {
 	s.waitForWGMMA(accumulators)
 }
 
-// loopOverK is [emit.Generator.LoopOverK], but keeps the loop rolled on RDNA. There a fragment takes many registers, and
-// unrolled, the compiler would load all fragments first. An A in registers can only be indexed by an unrolled loop.
+// loopOverK is [emit.Generator.LoopOverK], but keeps the loop rolled on RDNA. There a fragment takes many registers,
+// and unrolled, the compiler would load all fragments first. An A in registers can only be indexed by an unrolled loop.
 func (s *scores) loopOverK(mma tile.TiledMMA, length int, aInRegisters bool, body func(kBlock index.Expr)) {
 	const narrowWave = 32
 	if !aInRegisters && s.g.Chip.WaveSize == narrowWave && !s.g.Chip.LdMatrix {
@@ -298,7 +302,8 @@ func (s *scores) compute(functions, later []*ir.Node, t scoreTile) computedScore
 	g.If(t.needsMask, func() {
 		g.Each(l, func(e tile.Element) {
 			for _, x := range out.tiles {
-				g.Assign(x.At(e), g.Where(visible.Subst(e.Bindings(ev.Vars)), tile.Read(x.At(e)), s.problem.maskedValue()))
+				g.Assign(x.At(e),
+					g.Where(visible.Subst(e.Bindings(ev.Vars)), tile.Read(x.At(e)), s.problem.maskedValue()))
 			}
 		})
 	})

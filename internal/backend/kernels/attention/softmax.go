@@ -74,7 +74,9 @@ func (m *onlineSoftmax) update(scores, accumulators tile.Tile) {
 		g.Assign(scores.At(e), shiftedExp(scores, e))
 		g.Accumulate(m.rowSum, e, ir.OpAdd, tile.Read(scores.At(e)))
 	})
-	g.Each(accumulators.Layout, func(e tile.Element) { g.Accumulate(accumulators, e, ir.OpMul, tile.Read(rescale.At(e))) })
+	g.Each(accumulators.Layout, func(e tile.Element) {
+		g.Accumulate(accumulators, e, ir.OpMul, tile.Read(rescale.At(e)))
+	})
 }
 
 // normalise divides the accumulators by the row sums, and hands the rows' statistics to the nodes that ask for them.
@@ -103,8 +105,8 @@ func (m *onlineSoftmax) normalise(accumulators tile.Tile) {
 	}
 }
 
-// statisticsReachOutput reports whether the row max or the row sum takes part in a value with the output's dims, as with
-// an attention sink.
+// statisticsReachOutput reports whether the row max or the row sum takes part in a value with the output's dims, as
+// with an attention sink.
 func (m *onlineSoftmax) statisticsReachOutput() bool {
 	depends := map[*ir.Node]bool{}
 	for _, n := range m.g.Nodes {

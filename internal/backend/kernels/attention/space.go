@@ -30,7 +30,8 @@ type problem struct {
 	// qkGEMMs holds the ir.OpScores nodes behind them: Q·Kᵀ, and in a backward pass dO·Vᵀ too.
 	qkGEMMs []*ir.Node
 	space   emit.Space
-	// residentArg says which argument of a QK GEMM has the tile's rows, and so stays in place while the other streams by.
+	// residentArg says which argument of a QK GEMM has the tile's rows, and so stays in place while the other streams
+	// by.
 	residentArg int
 }
 

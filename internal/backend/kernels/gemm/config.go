@@ -142,7 +142,8 @@ func (p Problem) stageBytes(c *config, t traits) int {
 func (p Problem) fitTileK(c *config, r request, t traits) {
 	const (
 		leastK = 4
-		// So many elements of an operand may be on their way through one thread's registers. wgmma needs none for fragments.
+		// So many elements of an operand may be on their way through one thread's registers. wgmma needs none for
+		// fragments.
 		elementsInFlight, wgmmaElementsInFlight = 16, 32
 	)
 	inFlight := elementsInFlight * c.waves.Area() * p.chip.WaveSize

@@ -58,7 +58,8 @@ func (e *epilogue) run(accumulators []tile.Tile, stagingCopy index.Expr) {
 	e.base = stagingCopy.Mul(e.subtile.Area())
 
 	g.Comment("Epilogue: pass the accumulators through shared memory into the output's layout.")
-	// Subtiles lie one above another whenever there are reductions. So one over M spans them all, and one over N does not.
+	// Subtiles lie one above another whenever there are reductions. So one over M spans them all, and one over N does
+	// not.
 	overM := e.newReduction(modeM)
 	g.Unrolled("subtile", e.subtiles, func(subtile index.Expr) {
 		g.Barrier()
@@ -105,7 +106,8 @@ func (e *epilogue) outputLayout() (l layout.Layout, fastAxis int) {
 	fastAxis = modeN
 	if len(k.stores) > 0 {
 		offset := probe.Stores[0].Access.Offset
-		if num.CompareStrides(locality.Stride(offset, probe.Vars[modeM]), locality.Stride(offset, probe.Vars[modeN])) < 0 {
+		if num.CompareStrides(locality.Stride(offset, probe.Vars[modeM]),
+			locality.Stride(offset, probe.Vars[modeN])) < 0 {
 			fastAxis = modeM
 		}
 	}

@@ -2,8 +2,8 @@
 //
 // A workgroup computes one M x N tile of the output. Its mainloop walks along K: a pipeline brings K tiles of A and B
 // into shared memory some steps ahead, and the matrix instructions add their product to accumulators in registers. The
-// epilogue then applies the fused elementwise work, and stores the results. CUTLASS's "Efficient GEMM in CUDA" describes
-// this structure.
+// epilogue then applies the fused elementwise work, and stores the results. CUTLASS's "Efficient GEMM in CUDA"
+// describes this structure.
 //
 // Two GEMMs of one shape may share their A, as in a gated MLP. Each then has its own B and its own accumulators.
 package gemm
@@ -44,7 +44,8 @@ type gemm struct {
 func Emit(g *emit.Generator) {
 	k := newGEMM(g)
 	c := k.config
-	g.Kernel.Summary = fmt.Sprintf("GEMM of M=%d, N=%d, K=%d in a batch of %d, with tiles of %d x %d x %d in %d stages%s.",
+	g.Kernel.Summary = fmt.Sprintf(
+		"GEMM of M=%d, N=%d, K=%d in a batch of %d, with tiles of %d x %d x %d in %d stages%s.",
 		k.space.Size(modeM), k.space.Size(modeN), k.space.Size(modeK), k.space.Size(modeBatch)*len(k.nodes),
 		c.tile[modeM], c.tile[modeN], c.tileK, c.stages, c.describeSpecialization())
 	if c.specialization != tunable.Unspecialized {
@@ -87,7 +88,9 @@ func newGEMM(g *emit.Generator) *gemm {
 // traits sums up the operands and the epilogue for the heuristics.
 func (k *gemm) traits() traits {
 	const stagingCost = 5 // instructions that take an accumulator through shared memory and out
-	narrowest := slices.MinFunc(k.operands, func(a, b *operand) int { return a.buffer.VectorWidth - b.buffer.VectorWidth })
+	narrowest := slices.MinFunc(k.operands, func(a, b *operand) int {
+		return a.buffer.VectorWidth - b.buffer.VectorWidth
+	})
 	copyBytes := narrowest.buffer.VectorWidth * narrowest.buffer.Type.Size()
 	t := traits{
 		gemms: len(k.nodes), async: k.pipeline().AllAsync(), narrowCopies: copyBytes < tile.VectorBytes,

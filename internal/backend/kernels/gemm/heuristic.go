@@ -20,7 +20,9 @@ func (p Problem) defaultTile(t traits) tunable.Option {
 		floatBytes                           = 4
 	)
 	size := p.atom.TypeA.Size()
-	o := tunable.Option{M: baseTile, N: baseTile, K: rowBytes / size, Waves: p.chip.MaxThreads / p.chip.WaveSize, Stages: 2}
+	o := tunable.Option{
+		M: baseTile, N: baseTile, K: rowBytes / size, Waves: p.chip.MaxThreads / p.chip.WaveSize, Stages: 2,
+	}
 	switch {
 	case p.chip.IsCPU():
 		o.K = cpuRowBytes / max(size, floatBytes)
@@ -60,7 +62,8 @@ func (p Problem) defaultWGMMATile(t traits) tunable.Option {
 func (p Problem) bestSpecializedTile(t traits) (best tunable.Option, found bool) {
 	const shortK, longestMulticastK, multicastTilesPerComputeUnit = 512, 1024, 8
 	baseTiles := p.tileCount(layout.Coord{baseTile, baseTile / t.gemms})
-	// With a short K, a residual's loads dominate, and two plain workgroups on a compute unit keep more of them in flight.
+	// With a short K, a residual's loads dominate, and two plain workgroups on a compute unit keep more of them in
+	// flight.
 	if !t.canSpecialize || baseTiles < p.chip.ComputeUnits*2/3 || t.epilogueLoadsResidual && p.K() < shortK {
 		return best, false
 	}

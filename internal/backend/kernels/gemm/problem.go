@@ -64,7 +64,8 @@ func NewProblem(n *ir.Node, strides locality.Table, chip *target.Chip, choices *
 		atom = chip.TF32
 	}
 	return Problem{
-		node: n, space: emit.Space{Dims: n.Loops(), Modes: modes}, strides: strides, chip: chip, atom: atom, choices: choices,
+		node: n, space: emit.Space{Dims: n.Loops(), Modes: modes}, strides: strides, chip: chip, atom: atom,
+		choices: choices,
 	}
 }
 
@@ -102,8 +103,8 @@ func (p Problem) Tile() layout.Coord {
 	return p.chooseConfig(traits{gemms: 1}).tile
 }
 
-// TileExtent returns how many elements along some axes of the result one [Problem.Tile] holds. It returns 0 unless those
-// axes are exactly M or exactly N, which an epilogue can reduce.
+// TileExtent returns how many elements along some axes of the result one [Problem.Tile] holds. It returns 0 unless
+// those axes are exactly M or exactly N, which an epilogue can reduce.
 func (p Problem) TileExtent(axes []int) int {
 	mode := p.reducedMode(axes)
 	if mode < 0 {
@@ -141,8 +142,8 @@ type OperandAccess struct {
 	Reads       int // of each element in memory, by all the tiles together
 }
 
-// Access describes the reads of [tile.A] or [tile.B]. It takes whatever lies behind the operand's views to be in memory,
-// laid out like the data that it comes from.
+// Access describes the reads of [tile.A] or [tile.B]. It takes whatever lies behind the operand's views to be in
+// memory, laid out like the data that it comes from.
 func (p Problem) Access(side int) OperandAccess {
 	x, vars := p.node.Args[side], tile.Vars(emit.ProbeShape)
 	at, guard := operandSpace(p.space, side).AnyTile(vars)
@@ -160,7 +161,8 @@ func (p Problem) Access(side int) OperandAccess {
 	o := OperandAccess{
 		FastestAxis: -1,
 		VectorBytes: max(access.Width(emit.Rows), access.Width(emit.Columns)) * x.Type.Size(),
-		Reads:       num.CeilDiv(x.Elements(), source.Elements()) * num.CeilDiv(p.space.Size(otherMode(side)), baseTile),
+		Reads: num.CeilDiv(x.Elements(), source.Elements()) *
+			num.CeilDiv(p.space.Size(otherMode(side)), baseTile),
 	}
 	if order := p.strides.Order(x, num.Range(0, len(x.Dims))); p.strides.Step(x, order) > 0 {
 		o.FastestAxis = order[len(order)-1]

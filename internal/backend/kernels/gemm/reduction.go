@@ -31,7 +31,8 @@ func (e *epilogue) newReduction(mode int) *reduction {
 		chunk[mode] /= 2
 	}
 	r := &reduction{
-		epilogue: e, mode: mode, stores: e.gemm.reductions[mode], layout: g.Blocked(chunk, vector, fastAxis, g.Kernel.Threads),
+		epilogue: e, mode: mode, stores: e.gemm.reductions[mode],
+		layout: g.Blocked(chunk, vector, fastAxis, g.Kernel.Threads),
 	}
 	for _, store := range r.stores {
 		n := store.Args[0]

@@ -154,7 +154,9 @@ func (s *specialized) produce() {
 		})
 		if s.usesCpAsync() || k.config.multicast {
 			g.Comment("Producer tail: stay until every copy has landed, and no other workgroup will arrive here.")
-			g.Loop("stage", k.config.stages, func(stage index.Expr) { s.waitUntilEmpty(s.tiles.Mul(k.kSteps()).Add(stage)) })
+			g.Loop("stage", k.config.stages, func(stage index.Expr) {
+				s.waitUntilEmpty(s.tiles.Mul(k.kSteps()).Add(stage))
+			})
 		}
 	})
 }
@@ -182,7 +184,8 @@ func (s *specialized) consume(e *epilogue, consumer index.Expr) {
 	})
 }
 
-// mainloop multiplies one output tile. One wgmma batch stays in flight, so each step releases the previous step's stage.
+// mainloop multiplies one output tile. One wgmma batch stays in flight, so each step releases the previous step's
+// stage.
 func (s *specialized) mainloop(firstStep, firstRow, consumer index.Expr) (accumulators []tile.Tile) {
 	k, g := s.gemm, s.gemm.g
 	for _, n := range k.nodes {

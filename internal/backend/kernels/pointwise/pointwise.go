@@ -36,7 +36,8 @@ func Emit(g *emit.Generator) {
 		}
 	}
 	c := chooseConfig(g, emit.Space{Dims: out.Dims, Modes: [][]int{order[:rowAxes], order[rowAxes:]}})
-	g.Kernel.Summary = fmt.Sprintf("Pointwise over %d elements, %d for each thread.", out.Elements(), c.tile.Area()/c.threads)
+	g.Kernel.Summary = fmt.Sprintf("Pointwise over %d elements, %d for each thread.",
+		out.Elements(), c.tile.Area()/c.threads)
 	c.forEachTile(g, func(ev *emit.Evaluator, l layout.Layout, at []index.Expr, guard index.Guard) {
 		ev.Store(l, g.Stores, at, guard)
 	})
@@ -51,8 +52,8 @@ func (c config) forEachTile(g *emit.Generator, body func(*emit.Evaluator, layout
 	})
 }
 
-// transposedAxes returns how many of the output's axes, from the slowest on, reach down to the axis along which the main
-// input is contiguous. It is 0 if the input and the output are contiguous along the same axis.
+// transposedAxes returns how many of the output's axes, from the slowest on, reach down to the axis along which the
+// main input is contiguous. It is 0 if the input and the output are contiguous along the same axis.
 func transposedAxes(g *emit.Generator, order []int) int {
 	out, value := g.Stores[0], g.Stores[0].Args[0]
 	if g.Locality[value].Elements < out.Elements() || g.Locality.Step(value, order) == 0 {

@@ -153,7 +153,8 @@ func (k *rowKernel) runPass(work []*ir.Node, load func(step index.Expr) loadedTi
 	newAccumulators := func(suffix string) (tiles []tile.Tile) {
 		for _, n := range reductions {
 			g.Origin = n.Origin
-			tiles = append(tiles, g.Fill(emit.ReductionName(n)+suffix, n.Type, accumulatorLayout, n.Combine.Identity(n.Type)))
+			tiles = append(tiles,
+				g.Fill(emit.ReductionName(n)+suffix, n.Type, accumulatorLayout, n.Combine.Identity(n.Type)))
 		}
 		return tiles
 	}
@@ -199,12 +200,14 @@ func (k *rowKernel) runPass(work []*ir.Node, load func(step index.Expr) loadedTi
 	}
 }
 
-// summationBlock returns how many steps are summed on their own before they join the total. The rounding errors of equal
-// terms do not cancel, so one long sum loses accuracy in proportion to its length, and a blocked sum only to the square
-// root of that (Higham, "Accuracy and Stability of Numerical Algorithms", chapter 4).
+// summationBlock returns how many steps are summed on their own before they join the total. The rounding errors of
+// equal terms do not cancel, so one long sum loses accuracy in proportion to its length, and a blocked sum only to the
+// square root of that (Higham, "Accuracy and Stability of Numerical Algorithms", chapter 4).
 func summationBlock(steps int, reductions []*ir.Node) int {
 	const shortEnough = 16
-	sumsFloats := slices.ContainsFunc(reductions, func(n *ir.Node) bool { return n.Combine == ir.OpAdd && n.Type.IsFloat() })
+	sumsFloats := slices.ContainsFunc(reductions, func(n *ir.Node) bool {
+		return n.Combine == ir.OpAdd && n.Type.IsFloat()
+	})
 	if steps <= shortEnough || !sumsFloats {
 		return 1
 	}

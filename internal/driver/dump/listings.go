@@ -1,4 +1,4 @@
-// Package dump records every stage of compiling a graph, as text and as one page.
+// Package dump records every step of compiling a graph, as text and as one page.
 package dump
 
 import (
@@ -28,18 +28,18 @@ type span struct {
 	Value int
 }
 
-type stage struct {
+type listing struct {
 	Name      string
 	extension string
 	Spans     []span
-	Unchanged bool // from the stage before
+	Unchanged bool // from the listing before
 }
 
-func newStage(name, extension string, spans []span) stage {
-	return stage{Name: name, extension: extension, Spans: spans}
+func newListing(name, extension string, spans []span) listing {
+	return listing{Name: name, extension: extension, Spans: spans}
 }
 
-func (s stage) text() string {
+func (s listing) text() string {
 	var out strings.Builder
 	for _, part := range s.Spans {
 		out.WriteString(part.Text)
@@ -49,30 +49,34 @@ func (s stage) text() string {
 
 // Record is a graph on its way through the compiler.
 type Record struct {
-	graph  *ops.Graph
-	unit   *build.Unit
-	stages []stage
+	graph    *ops.Graph
+	unit     *build.Unit
+	listings []listing
 }
 
 var sourceExtensions = map[jit.Backend]string{jit.HIP: "hip", jit.LLVM: "ll"}
 
-// Trace schedules a graph in a unit, compiles it and keeps each stage. If there is no assembly to be had, that stage says why.
+// Trace schedules a graph in a unit, compiles it and keeps each listing. If there is no assembly to be had, that
+// listing says why.
 func Trace(ctx context.Context, g *ops.Graph, u *build.Unit) (*Record, error) {
 	g, err := g.Expand()
 	if err != nil {
 		return nil, err
 	}
 	arch, backend := u.Arch, u.Backend
-	r := &Record{graph: g, unit: u, stages: []stage{newStage("ops", "txt", graphSpans(g))}}
-	if err := u.Schedule(g, func(pass string) { r.stages = append(r.stages, newStage(pass, "ir", moduleSpans(u.Module))) }); err != nil {
+	r := &Record{graph: g, unit: u, listings: []listing{newListing("ops", "txt", graphSpans(g))}}
+	if err := u.Schedule(g,
+		func(pass string) {
+			r.listings = append(r.listings, newListing(pass, "ir", moduleSpans(u.Module)))
+		}); err != nil {
 		return nil, err
 	}
 	var kernels string
 	for _, k := range u.Distinct() {
 		kernels += k.String() + "\n"
 	}
-	source := newStage(string(backend), sourceExtensions[backend], nameSpans(u.Source(), u.Distinct()))
-	r.stages = append(r.stages, newStage("kernel", "txt", nameSpans(kernels, u.Distinct())), source)
+	source := newListing(string(backend), sourceExtensions[backend], nameSpans(u.Source(), u.Distinct()))
+	r.listings = append(r.listings, newListing("kernel", "txt", nameSpans(kernels, u.Distinct())), source)
 
 	compiler, err := jit.New(arch, backend)
 	var listing string
@@ -82,23 +86,25 @@ func Trace(ctx context.Context, g *ops.Graph, u *build.Unit) (*Record, error) {
 	if err != nil {
 		listing = fmt.Sprintln("; There is no assembly:", err)
 	}
-	r.stages = append(r.stages, newStage("asm", "s", assemblySpans(listing, source)))
-	for i := range r.stages[1:] {
-		r.stages[i+1].Unchanged = r.stages[i+1].text() == r.stages[i].text()
+	r.listings = append(r.listings, newListing("asm", "s", assemblySpans(listing, source)))
+	for i := range r.listings[1:] {
+		r.listings[i+1].Unchanged = r.listings[i+1].text() == r.listings[i].text()
 	}
 	return r, ctx.Err()
 }
 
-// Save writes the page and a file for each stage into a new folder under dir.
+// Save writes the page and a file for each listing into a new folder under dir.
 func (r *Record) Save(dir string) error {
-	sum := sha256.Sum256([]byte(r.stages[1].text() + r.unit.Source()))
-	dir = filepath.Join(dir, fmt.Sprintf("%s_%x_%s_%s", ident.Stem(r.graph.Name, "graph"), sum[:4], ident.Stem(r.unit.Arch, "chip"), r.unit.Backend))
+	sum := sha256.Sum256([]byte(r.listings[1].text() + r.unit.Source()))
+	dir = filepath.Join(dir, fmt.Sprintf("%s_%x_%s_%s", ident.Stem(r.graph.Name, "graph"), sum[:4],
+		ident.Stem(r.unit.Arch, "chip"), r.unit.Backend))
 	page, err := r.Page()
 	if err := errors.Join(err, os.MkdirAll(dir, 0o777)); err != nil {
 		return err
 	}
-	for i, s := range r.stages {
-		err = errors.Join(err, atomicfile.Write(filepath.Join(dir, fmt.Sprintf("%02d_%s.%s", i, s.Name, s.extension)), []byte(s.text()), 0o666))
+	for i, s := range r.listings {
+		err = errors.Join(err, atomicfile.Write(filepath.Join(dir, fmt.Sprintf("%02d_%s.%s", i, s.Name, s.extension)),
+			[]byte(s.text()), 0o666))
 	}
 	return errors.Join(err, atomicfile.Write(filepath.Join(dir, "index.html"), page, 0o666))
 }
@@ -165,7 +171,7 @@ func nameSpans(text string, kernels []*kernel.Kernel) (spans []span) {
 }
 
 // assemblySpans gives each instruction the first value on the source line that it names.
-func assemblySpans(listing string, source stage) (spans []span) {
+func assemblySpans(listing string, source listing) (spans []span) {
 	first, line := map[int]int{}, 1
 	for _, s := range source.Spans {
 		if first[line] == 0 {
