@@ -25,23 +25,29 @@ func (p *Plan) Check() error {
 		}
 	}
 	for _, l := range p.Launches {
-		outside := func(a Arg) bool {
-			if b := a.TensorMap; b != nil &&
-				(len(b.Dims) < 1 || len(b.Dims) > 5 || len(b.Strides) != len(b.Dims) || len(b.Box) != len(b.Dims)) {
-				return true
-			}
-			if a.Rows && (a.Tensor < 0 || a.Tensor >= len(p.Tensors) || !p.Tensors[a.Tensor].Compact()) {
-				return true
-			}
-			return a.Tensor < Constants || a.Tensor >= len(p.Tensors) || a.Offset < 0 ||
-				a.Tensor == Constants && a.Offset >= len(p.Constants)
-		}
-		if min(l.Blocks, l.Threads, l.SharedBytes+1) < 1 || max(l.Blocks, l.Threads, l.SharedBytes) > math.MaxInt32 ||
-			l.Module < 0 || l.Module > len(p.MoreCode) || slices.ContainsFunc(l.Args, outside) {
+		validSize := l.Blocks >= 1 && l.Threads >= 1 && l.SharedBytes >= 0 &&
+			max(l.Blocks, l.Threads, l.SharedBytes) <= math.MaxInt32
+		if !validSize || l.Module < 0 || l.Module > len(p.MoreCode) || slices.ContainsFunc(l.Args, p.lacks) {
 			return fmt.Errorf("the launch of %q has no valid size, or an argument that is not in the plan", l.Kernel)
 		}
 	}
 	return p.checkPlaces()
+}
+
+// lacks reports whether an argument refers to something that is not in the plan.
+func (p *Plan) lacks(a Arg) bool {
+	const maxTensorMapRank = 5
+	if m := a.TensorMap; m != nil {
+		rank := len(m.Dims)
+		if rank < 1 || rank > maxTensorMapRank || len(m.Strides) != rank || len(m.Box) != rank {
+			return true
+		}
+	}
+	if a.Rows && (a.Tensor < 0 || a.Tensor >= len(p.Tensors) || !p.Tensors[a.Tensor].Compact()) {
+		return true
+	}
+	return a.Tensor < Constants || a.Tensor >= len(p.Tensors) || a.Offset < 0 ||
+		a.Tensor == Constants && a.Offset >= len(p.Constants)
 }
 
 func validShape(d *tensor.Desc) bool {

@@ -9,7 +9,7 @@ import (
 
 // algebra writes an operation's definition over whole tensors of one rank, with the bound of every step.
 type algebra struct {
-	*evaluation
+	evaluation *evaluation
 	arithmetic arithmetic
 }
 
@@ -24,13 +24,13 @@ func (a algebra) in(t *ops.Tensor, dims []int) *values {
 	if t == nil {
 		return nil
 	}
-	return a.tensors[t].reshaped(dims)
+	return a.evaluation.tensors[t].reshaped(dims)
 }
 
 // out stores v, unless the tensor is absent.
 func (a algebra) out(t *ops.Tensor, v *values) {
 	if t != nil {
-		a.store(t, v.reshaped(t.Dims))
+		a.evaluation.store(t, v.reshaped(t.Dims))
 	}
 }
 
@@ -52,7 +52,7 @@ func (a algebra) apply(mode ops.PointwiseMode, operands ...*values) *values {
 	}
 	readX, readY := x.broadcast(dims), y.broadcast(dims)
 	element := func(i int) bounded { return f.apply(a.arithmetic, readX(i), readY(i)) }
-	return a.fill(dims, stepCost+x.cost+y.cost, element)
+	return a.evaluation.fill(dims, stepCost+x.cost+y.cost, element)
 }
 
 func (a algebra) add(x, y *values) *values { return a.apply(ops.ModeAdd, x, y) }
@@ -60,10 +60,10 @@ func (a algebra) sub(x, y *values) *values { return a.apply(ops.ModeSub, x, y) }
 func (a algebra) mul(x, y *values) *values { return a.apply(ops.ModeMul, x, y) }
 
 func (a algebra) sum(x *values, dims []int) *values {
-	return a.reduce(ops.ReduceAdd, a.arithmetic, x, dims)
+	return a.evaluation.reduce(ops.ReduceAdd, a.arithmetic, x, dims)
 }
 func (a algebra) mean(x *values, dims []int) *values {
-	return a.reduce(ops.ReduceAvg, a.arithmetic, x, dims)
+	return a.evaluation.reduce(ops.ReduceAvg, a.arithmetic, x, dims)
 }
 
 // keeping returns dims with length 1 for every axis outside [from, to).

@@ -42,7 +42,7 @@ func (e *evaluation) newAttention(op *ops.AttentionOp, operands ...*ops.Tensor) 
 		t.narrow = all.narrow
 	}
 	t.dots = dots{
-		arithmetic: t.a, shortcuts: e.shortcuts, bounds: e.errors != ignoreErrors,
+		arithmetic: t.a, shortcuts: e.method.shortcuts, bounds: e.method.errors != ignoreErrors,
 		mayRound: [2][]tensor.Type{t.narrow, t.narrow}, costs: [2]int{cost, cost},
 	}
 	return t

@@ -24,7 +24,7 @@ func (b bounded) perturbed(seed uint32, i int) bounded {
 	return bounded{value: b.value - b.bound}
 }
 
-func (e *evaluation) seedOf(t *ops.Tensor) uint32 { return e.seed + uint32(t.UID)<<8 }
+func (e *evaluation) seedOf(t *ops.Tensor) uint32 { return e.method.seed + uint32(t.UID)<<8 }
 
 // dithered gives a 16-bit float an error as large as rounding makes on average.
 func (e *evaluation) dithered(t *ops.Tensor, i int, b bounded) bounded {
@@ -159,7 +159,7 @@ func (c *checker) noiseOf(k *comparison, runs []*evaluation) (exact []element, n
 		}
 		exact = usable
 		base := exact
-		if run.errors == dither { // the run has whatever fault the graph has, and so has the program
+		if run.method.errors == dither { // the run has whatever fault the graph has, and so has the program
 			base = slices.Clone(exact)
 			for n, e := range base {
 				base[n].want = elementOf(k.got, e.at)
@@ -195,7 +195,7 @@ func (c *checker) judge(k *comparison, runs []*evaluation) (sharp bool, err erro
 	scarcity := 1 + fewErrors/count/float64(len(runs))
 	limit := scarcity*allowance*noise.decile + unit*typical
 	peakLimit := scarcity*peakAllowance*noise.greatest + unit*peak
-	if runs[0].errors == dither && count >= independent && noise.spread > allowance*found.spread {
+	if runs[0].method.errors == dither && count >= independent && noise.spread > allowance*found.spread {
 		// The runs commit the worst case of every sum. The program's own scatter shows how far that overstates its
 		// noise.
 		overstated := noise.spread / (allowance * found.spread)

@@ -45,7 +45,7 @@ func (n norm) inverse(variance *values, epsilon *ops.Tensor) *values {
 	}
 	sum := n.add(variance, e)
 	least := max(e.at(0).value-e.at(0).bound, 0)
-	return n.fill(sum.dims, stepCost+sum.cost, func(i int) bounded {
+	return n.evaluation.fill(sum.dims, stepCost+sum.cost, func(i int) bounded {
 		b := sum.at(i)
 		root := 1 / math.Sqrt(b.value)
 		bound := max(distance(1/math.Sqrt(max(b.value-b.bound, min(least, b.value))), root),
@@ -84,7 +84,7 @@ func (n norm) forward(mean, inverse *values, scale, bias, y *ops.Tensor) {
 
 // backward follows dx = inverse * (g - unit * mean(g * unit) - mean(g)), where g = dy * scale.
 func (n norm) backward(mean, inverse *values, dY, scale, dX, dScale, dBias *ops.Tensor) {
-	unit, dy := n.unit(mean, inverse), n.tensors[dY]
+	unit, dy := n.unit(mean, inverse), n.evaluation.tensors[dY]
 	g := n.mul(dy, n.in(scale, n.parameters))
 	inner := n.sub(g, n.mul(unit, n.mean(n.mul(g, unit), n.statistics)))
 	if mean != nil {
@@ -154,9 +154,9 @@ func (e *evaluation) normalise() bool {
 
 func (e *evaluation) softmax(op *ops.SoftmaxOp) {
 	n := e.lastAxes(op.P, 1)
-	greatest := n.reduce(ops.ReduceMax, n.arithmetic, n.x, n.statistics)
+	greatest := n.evaluation.reduce(ops.ReduceMax, n.arithmetic, n.x, n.statistics)
 	// An error in the maximum scales every weight alike, and so cancels, as long as it is too small to overflow them.
-	rowMax := n.fill(n.statistics, greatest.cost, func(i int) bounded {
+	rowMax := n.evaluation.fill(n.statistics, greatest.cost, func(i int) bounded {
 		b := greatest.at(i)
 		if b.bound <= 1 {
 			b.bound *= 4 * n.arithmetic.epsilon

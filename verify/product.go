@@ -33,7 +33,7 @@ type dots struct {
 
 func (e *evaluation) dots(a, b *ops.Tensor) dots {
 	sides := [2]*values{e.tensors[a], e.tensors[b]}
-	d := dots{arithmetic: e.arithmetic(a, b), shortcuts: e.shortcuts, bounds: e.errors != ignoreErrors}
+	d := dots{arithmetic: e.arithmetic(a, b), shortcuts: e.method.shortcuts, bounds: e.method.errors != ignoreErrors}
 	for side, v := range sides {
 		d.costs[side] = v.cost + gatherCost
 		if d.kind == tensor.F32 && v.coded {

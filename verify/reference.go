@@ -23,11 +23,11 @@ import (
 
 // evaluation is one pass of the reference over a graph.
 type evaluation struct {
-	ctx     context.Context
-	node    *ops.Node // the current one
-	tensors map[*ops.Tensor]*values
-	arrays  map[*ops.Tensor]*tensor.Array // of the inputs
-	method
+	ctx       context.Context
+	node      *ops.Node // the current one
+	tensors   map[*ops.Tensor]*values
+	arrays    map[*ops.Tensor]*tensor.Array // of the inputs
+	method    method
 	mustRound map[*ops.Tensor]bool
 
 	eager    bool  // the current node is evaluated in full, at once
@@ -36,10 +36,10 @@ type evaluation struct {
 
 // method says how a graph is evaluated.
 type method struct {
-	errors errorModel
-	seed   uint32 // of the perturbations
-	shortcuts
-	spent *atomic.Int64 // if only samples will be needed, the work that they have taken
+	errors    errorModel
+	seed      uint32 // of the perturbations
+	shortcuts shortcuts
+	spent     *atomic.Int64 // if only samples will be needed, the work that they have taken
 	// stored, unless it is nil, sees each result, and returns what later nodes are to read in its place.
 	stored func(t *ops.Tensor, v *values) *values
 }
@@ -147,7 +147,7 @@ func (e *evaluation) takeInputs(g *ops.Graph, inputs map[string]*tensor.Array) e
 // there on whole tensors are computed, and freed in turn.
 func (e *evaluation) enter(n *ops.Node) {
 	const deep = 4
-	e.node, e.eager = n, e.spent == nil
+	e.node, e.eager = n, e.method.spent == nil
 	for _, t := range n.Inputs() {
 		if e.tensors[t] == nil {
 			e.tensors[t] = e.load(t, cmp.Or(t.Data, e.arrays[t]))
@@ -212,7 +212,7 @@ func (e *evaluation) load(t *ops.Tensor, a *tensor.Array) *values {
 		a = e.ragged(t).Gather(buffer)
 	}
 	v := valuesOf(a, t.Dims)
-	if e.errors == dither && t.Data != nil {
+	if e.method.errors == dither && t.Data != nil {
 		v.at = func(i int) bounded { return e.dithered(t, i, elementOf(a, i)) }
 	}
 	v.derivesFrom(t.Type)
@@ -240,21 +240,21 @@ func (e *evaluation) store(t *ops.Tensor, v *values) {
 	convert := func(i int) bounded { return v.at(i).rounded(t.Type) }
 	optional := e.mayStayUnrounded(t)
 	switch {
-	case e.errors == perturbValues:
+	case e.method.errors == perturbValues:
 		convert = func(i int) bounded { return v.at(i).perturbed(e.seedOf(t), i).rounded(t.Type) }
-	case e.errors == dither:
+	case e.method.errors == dither:
 		convert = func(i int) bounded { return e.dithered(t, i, v.at(i).perturbed(e.seedOf(t), i).rounded(t.Type)) }
-	case e.errors == boundErrors && optional:
+	case e.method.errors == boundErrors && optional:
 		convert = func(i int) bounded { return v.at(i).mayRound(t.Type) }
-	case e.errors == ignoreErrors && optional:
+	case e.method.errors == ignoreErrors && optional:
 		convert = func(i int) bounded { return bounded{value: v.at(i).value} }
-	case e.errors == ignoreErrors:
+	case e.method.errors == ignoreErrors:
 		convert = func(i int) bounded { return v.at(i).converted(t.Type) }
 	}
 	out := e.fill(t.Dims, v.cost+stepCost/2, e.liveRows(t, convert))
 	out.traits = e.traitsOf(t, v.traits)
-	if e.stored != nil {
-		out = e.stored(t, out)
+	if e.method.stored != nil {
+		out = e.method.stored(t, out)
 	}
 	e.tensors[t] = out
 }

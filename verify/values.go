@@ -140,8 +140,8 @@ func table[T any](e *evaluation, count, cost int, compute func(i int) T) func(i 
 
 // spend counts work towards the budget of a sampled check.
 func (e *evaluation) spend(cost int) {
-	if e.spent != nil {
-		e.spent.Add(int64(cost))
+	if e.method.spent != nil {
+		e.method.spent.Add(int64(cost))
 	}
 }
 

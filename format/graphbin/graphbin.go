@@ -22,23 +22,15 @@ import (
 
 const defaultAlignment = 16
 
-// The members of the union that holds a constant, with the type that each is stored in.
-var (
-	valueKinds = map[tensor.Type]uint8{
-		tensor.F32: 1, tensor.F16: 2, tensor.BF16: 3, tensor.I32: 5, tensor.I8: 5, tensor.U8: 5, tensor.I4: 5,
-		tensor.F64: 6, tensor.I64: 7, tensor.Bool: 8,
-	}
-	valueStored = map[uint8]tensor.Type{
-		1: tensor.F32, 2: tensor.F32, 3: tensor.F32, 5: tensor.I32, 6: tensor.F64, 7: tensor.I64, 8: tensor.Bool,
-	}
-)
-
-// codedValue is the member that holds a small float as its code.
-const codedValue = 4
+// A double holds every integer below this one.
+const exactIntegers = 1 << 53
 
 // Is reports whether data starts as a binary graph does. The format has no identifier, but its first word is
 // a small offset, which no text is.
-func Is(data []byte) bool { return len(data) >= 8 && binary.LittleEndian.Uint32(data) < 1<<16 }
+func Is(data []byte) bool {
+	const leastBytes = 8
+	return len(data) >= leastBytes && binary.LittleEndian.Uint32(data) <= math.MaxUint16
+}
 
 // Marshal finalizes a graph and writes it, with every attention's scale spelt out.
 func Marshal(g *ops.Graph) ([]byte, error) {
@@ -58,7 +50,7 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 		case t.Type.Widened() != t.Type:
 			err = fmt.Errorf("%w: hipDNN's binary form has no number for the type of %v; write JSON",
 				ops.ErrUnsupported, t)
-		case t.Data != nil && t.Type == tensor.I64 && t.Elements() == 1 && math.Abs(t.Data.At(0)) >= 1<<53:
+		case t.Data != nil && t.Type == tensor.I64 && t.Elements() == 1 && math.Abs(t.Data.At(0)) >= exactIntegers:
 			kind, value = valueKinds[t.Type], b.Struct(t.Data.Data)
 		case t.Data != nil:
 			err = fmt.Errorf("%w: hipDNN's binary form has no place for the elements of %v; write JSON",
@@ -136,26 +128,28 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 	}
 	r, g := &reader{tensors: map[int64]*ops.Tensor{}}, &ops.Graph{}
 	err := flatbuf.Read(data, func(root flatbuf.Table) {
-		// Anything else here is damage.
-		if err := limit.Graph(root.Len(5), root.Len(4)); err != nil && root.Len(5)+root.Len(4) < len(data)/4 {
+		// Counts that the file is too short for are damage, which reading the tables finds.
+		const leastItemBytes = 4
+		nodes, tensors := root.Len(graphNodes), root.Len(graphTensors)
+		if err := limit.Graph(nodes, tensors); err != nil && nodes+tensors < len(data)/leastItemBytes {
 			r.fail(fmt.Errorf("%w: %w", ops.ErrUnsupported, err))
 			return
 		}
-		g.Name = root.String(0)
-		g.ComputeType = tensor.Type(root.Byte(1))
-		g.IntermediateType = tensor.Type(root.Byte(2))
-		g.IOType = tensor.Type(root.Byte(3))
-		g.Tensors = flatbuf.Tables(root, 4, r.tensor)
+		g.Name = root.String(graphName)
+		g.ComputeType = tensor.Type(root.Byte(graphComputeType))
+		g.IntermediateType = tensor.Type(root.Byte(graphIntermediateType))
+		g.IOType = tensor.Type(root.Byte(graphIOType))
+		g.Tensors = flatbuf.Tables(root, graphTensors, r.tensor)
 		for _, t := range g.Tensors {
 			if t.Ragged != nil {
 				t.Ragged = cmp.Or(r.tensors[t.Ragged.UID], t.Ragged)
 			}
 		}
-		g.Nodes = flatbuf.Tables(root, 5, r.node)
-		if root.Has(6) {
-			g.PreferredEngine = new(int64(root.Int(6)))
+		g.Nodes = flatbuf.Tables(root, graphNodes, r.node)
+		if root.Has(graphPreferredEngine) {
+			g.PreferredEngine = new(int64(root.Int(graphPreferredEngine)))
 		}
-		if root.Bool(7) {
+		if root.Bool(graphOverridesShapes) {
 			r.fail(fmt.Errorf("%w: shapes that change at run time", ops.ErrUnsupported))
 		}
 	})
@@ -171,35 +165,43 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 }
 
 func (r *reader) tensor(t flatbuf.Table) *ops.Tensor {
-	x := &ops.Tensor{Virtual: t.Bool(5), ByValue: t.Bool(8), Desc: tensor.Desc{
-		UID: int64(t.Int(0)), Name: t.String(1), Type: tensor.Type(t.Byte(2)), Strides: t.Ints(3), Dims: t.Ints(4),
-		Alignment: t.Int(10),
-	}}
-	switch kind := t.Byte(6); {
+	x := &ops.Tensor{
+		Desc: tensor.Desc{
+			UID:       int64(t.Int(tensorUID)),
+			Name:      t.String(tensorName),
+			Type:      tensor.Type(t.Byte(tensorType)),
+			Strides:   t.Ints(tensorStrides),
+			Dims:      t.Ints(tensorDims),
+			Alignment: t.Int(tensorAlignment),
+		},
+		Virtual: t.Bool(tensorVirtual),
+		ByValue: t.Bool(tensorByValue),
+	}
+	switch kind := t.Byte(tensorValueKind); {
 	case kind == codedValue && x.Type.Size() == 1:
-		x.Constant = new(x.Type.Decode(t.Struct(7, 1)))
+		x.Constant = new(x.Type.Decode(t.Struct(tensorValue, 1)))
 	case valueStored[kind] != 0:
-		x.Constant = new(valueStored[kind].Decode(t.Struct(7, valueStored[kind].Size())))
+		x.Constant = new(valueStored[kind].Decode(t.Struct(tensorValue, valueStored[kind].Size())))
 		if valueStored[kind] == tensor.I64 && x.Type == tensor.I64 {
-			x.SetInteger(int64(binary.LittleEndian.Uint64(t.Struct(7, tensor.I64.Size()))))
+			x.SetInteger(int64(binary.LittleEndian.Uint64(t.Struct(tensorValue, tensor.I64.Size()))))
 		}
 	case kind != 0:
 		r.fail(fmt.Errorf("%w: %v holds a constant of kind %d", ops.ErrUnsupported, x, kind))
 	}
-	if t.Has(9) {
+	if t.Has(tensorRagged) {
 		// This is a placeholder, until all tensors have been read.
-		x.Ragged, x.RaggedMultiplier = &ops.Tensor{Desc: tensor.Desc{UID: int64(t.Int(9))}}, t.Int(11)
+		x.Ragged = &ops.Tensor{Desc: tensor.Desc{UID: int64(t.Int(tensorRagged))}}
+		x.RaggedMultiplier = t.Int(tensorRaggedMultiplier)
 	}
-	r.refuseRest(t, fmt.Sprint("tensor ", x), 12, "ragged_offset_multiplier")
+	r.refuseRest(t, fmt.Sprint("tensor ", x), tensorFieldCount, "ragged_offset_multiplier")
 	r.tensors[x.UID] = x
 	return x
 }
 
 func (r *reader) node(t flatbuf.Table) *ops.Node {
-	n, kind := &ops.Node{
-		Name: t.String(0), ComputeType: tensor.Type(t.Byte(1)),
-	}, nodetype.Type{Name: fmt.Sprint("number ", t.Byte(2))}
-	if number := int(t.Byte(2)); number < len(nodetype.Upstream) {
+	n := &ops.Node{Name: t.String(nodeName), ComputeType: tensor.Type(t.Byte(nodeComputeType))}
+	kind := nodetype.Type{Name: fmt.Sprint("number ", t.Byte(nodeKind))}
+	if number := int(t.Byte(nodeKind)); number < len(nodetype.Upstream) {
 		kind = nodetype.Upstream[number]
 	}
 	var err error
@@ -207,8 +209,8 @@ func (r *reader) node(t flatbuf.Table) *ops.Node {
 		r.fail(fmt.Errorf("node %q: %w", n.Name, err))
 		return n
 	}
-	attributes, known := t.Table(3), fields.Of(n.Op)
-	r.refuseRest(t, fmt.Sprintf("node %q", n.Name), 4, "attributes")
+	attributes, known := t.Table(nodeAttributes), fields.Of(n.Op)
+	r.refuseRest(t, fmt.Sprintf("node %q", n.Name), nodeFieldCount, "attributes")
 	r.refuseRest(attributes, fmt.Sprintf("node %q: %s", n.Name, kind.Name), len(known), known[len(known)-1].Name)
 	for i, f := range known {
 		switch v := f.Value; {

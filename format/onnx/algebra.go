@@ -217,6 +217,6 @@ func (v *value) maximum(axes ...int) *value { return v.reduce(ops.ReduceMax, axe
 // loose forgets v's kind.
 func (v *value) loose() *value {
 	out := *v
-	out.kind = 0
+	out.kind = kindUndefined
 	return &out
 }

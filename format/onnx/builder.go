@@ -11,16 +11,16 @@ import (
 
 // builder makes the graph of a model. It adds every node, and evaluates only what an operator must know.
 type builder struct {
-	model    *Model
-	g        *ops.Graph
-	examples map[string]*tensor.Array
-	outputs  map[*ops.Tensor]string
-	optimize.Evaluator
-	varying map[*ops.Tensor]bool // whether a result depends on an input
-	noted   int                  // nodes that those two cover
-	steps   int
-	fresh   *ops.Tensor // the result that nothing reads yet
-	where   string
+	model     *Model
+	g         *ops.Graph
+	examples  map[string]*tensor.Array
+	outputs   map[*ops.Tensor]string
+	evaluator optimize.Evaluator
+	varying   map[*ops.Tensor]bool // whether a result depends on an input
+	noted     int                  // nodes that those two cover
+	steps     int
+	fresh     *ops.Tensor // the result that nothing reads yet
+	where     string
 }
 
 // value is a tensor with ONNX's shape and type. It may have no axes, and if it has no elements, t is nil.
@@ -35,7 +35,7 @@ type value struct {
 func newBuilder(m *Model, examples map[string]*tensor.Array) *builder {
 	return &builder{
 		model: m, g: ops.NewGraph(m.name), examples: examples,
-		outputs: map[*ops.Tensor]string{}, Evaluator: optimize.Evaluator{Writers: map[*ops.Tensor]*ops.Node{}},
+		outputs: map[*ops.Tensor]string{}, evaluator: optimize.Evaluator{Writers: map[*ops.Tensor]*ops.Node{}},
 		varying: map[*ops.Tensor]bool{},
 	}
 }
@@ -57,7 +57,7 @@ func (b *builder) made(t *ops.Tensor, dims []int, k kind) *value {
 	for ; b.noted < len(b.g.Nodes); b.noted++ {
 		n := b.g.Nodes[b.noted]
 		for _, out := range n.Outputs() {
-			b.Writers[out], b.varying[out] = n, slices.ContainsFunc(n.Inputs(), b.varies)
+			b.evaluator.Writers[out], b.varying[out] = n, slices.ContainsFunc(n.Inputs(), b.varies)
 			if out.Type == 0 {
 				out.Type = tensor.F32
 			}
@@ -134,7 +134,7 @@ func (v *value) held() tensor.Type {
 	switch {
 	case !v.empty():
 		return v.t.Type
-	case v.kind != 0:
+	case v.kind != kindUndefined:
 		return v.kind.info().held
 	}
 	return tensor.F32
@@ -153,7 +153,7 @@ func (v *value) known() *tensor.Array {
 	}
 	if v.data == nil {
 		v.bind(v.t, map[*ops.Tensor]bool{})
-		v.data = must(v.Evaluate(v.t))
+		v.data = must(v.evaluator.Evaluate(v.t))
 		v.t = v.constant(v.data, v.dims, v.kind).t
 	}
 	return v.data
@@ -166,7 +166,7 @@ func (b *builder) bind(t *ops.Tensor, seen map[*ops.Tensor]bool) {
 	}
 	seen[t] = true
 	if t.Virtual {
-		for _, x := range b.Writers[t].Inputs() {
+		for _, x := range b.evaluator.Writers[t].Inputs() {
 			b.bind(x, seen)
 		}
 		return

@@ -66,7 +66,7 @@ func (m *Model) convert(o Options) (g *ops.Graph, err error) {
 		if v.empty() || slices.ContainsFunc(m.graph.outputs[:i], func(o valueInfo) bool { return o.name == name }) {
 			continue
 		}
-		if v.kind != 0 && v.kind.portType() != v.kind.info().held {
+		if v.kind != kindUndefined && v.kind.portType() != v.kind.info().held {
 			v = v.cast(v.kind.portType())
 		} else if !v.t.Virtual || b.outputs[v.t] != "" {
 			v = v.cast(v.t.Type)

@@ -10,8 +10,8 @@ import (
 
 // term is a value with a label for each axis. The axes of an ellipsis get the lowest runes, counted from the last.
 type term struct {
-	*value
-	labels []rune
+	operand *value
+	labels  []rune
 }
 
 func spell(text string, broadcast int) (labels []rune) {
@@ -50,7 +50,7 @@ func einsum(n *node) *value {
 		total = total.contract(next.diagonal(), needed)
 	}
 	need(len(those(result, total.labels, true)) == len(result), "the result %q has a label that no input has", right)
-	return total.keep(result).arranged(result).value
+	return total.keep(result).arranged(result).operand
 }
 
 // those returns the labels that are among some others, or that are not.
@@ -65,24 +65,28 @@ func (t term) axes(labels []rune) (axes []int) {
 	return axes
 }
 
-func (t term) arranged(labels []rune) term { return term{t.transpose(t.axes(labels)...), labels} }
+func (t term) arranged(labels []rune) term {
+	return term{t.operand.transpose(t.axes(labels)...), labels}
+}
 
 // diagonal leaves one axis for each label.
 func (t term) diagonal() term {
 	var labels []rune
 	var dims, steps []int
-	for axis, step := range tensor.Packed(t.dims) {
+	for axis, step := range tensor.Packed(t.operand.dims) {
 		if at := slices.Index(labels, t.labels[axis]); at >= 0 {
-			need(dims[at] == t.dims[axis], "the axes of one label differ in %v", t.dims)
+			need(dims[at] == t.operand.dims[axis], "the axes of one label differ in %v", t.operand.dims)
 			steps[at] += step
 		} else {
-			labels, dims, steps = append(labels, t.labels[axis]), append(dims, t.dims[axis]), append(steps, step)
+			labels = append(labels, t.labels[axis])
+			dims = append(dims, t.operand.dims[axis])
+			steps = append(steps, step)
 		}
 	}
 	if len(labels) == len(t.labels) {
 		return t
 	}
-	return term{t.reshape(t.size()).view(dims, make([]int, len(dims)), steps, nil, 0), labels}
+	return term{t.operand.reshape(t.operand.size()).view(dims, make([]int, len(dims)), steps, nil, 0), labels}
 }
 
 // keep sums over all other labels.
@@ -91,7 +95,7 @@ func (t term) keep(labels []rune) term {
 	if len(axes) == 0 {
 		return t
 	}
-	return term{t.sum(axes...).drop(axes...), those(t.labels, labels, true)}
+	return term{t.operand.sum(axes...).drop(axes...), those(t.labels, labels, true)}
 }
 
 // contract multiplies two terms as a batch of matrices.
@@ -101,10 +105,10 @@ func (t term) contract(u term, needed []rune) term {
 	rows := those(t.labels, u.labels, false)
 	columns := those(u.labels, t.labels, false)
 	batch, summed := those(shared, needed, true), those(shared, needed, false)
-	lengths := func(x term, labels []rune) []int { return num.Pick(x.dims, x.axes(labels)) }
+	lengths := func(x term, labels []rune) []int { return num.Pick(x.operand.dims, x.axes(labels)) }
 	depth, first := broadcast(lengths(t, summed), lengths(u, summed)), len(batch)
-	a := t.arranged(slices.Concat(batch, rows, summed)).expand(depth).merge(first, first+len(rows))
-	b := u.arranged(slices.Concat(batch, columns, summed)).expand(depth).merge(first, first+len(columns))
+	a := t.arranged(slices.Concat(batch, rows, summed)).operand.expand(depth).merge(first, first+len(rows))
+	b := u.arranged(slices.Concat(batch, columns, summed)).operand.expand(depth).merge(first, first+len(columns))
 	y := a.merge(first+1, a.rank()).times(b.merge(first+1, b.rank()).shift(first, first+1))
 	return term{
 		y.reshape(slices.Concat(y.dims[:first], lengths(t, rows), lengths(u, columns))...),

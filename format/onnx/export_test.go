@@ -30,7 +30,7 @@ func (m *Model) Ports() (inputs, outputs []string, numeric bool) {
 	for i, list := range [][]valueInfo{m.graph.inputs, m.graph.outputs} {
 		for _, v := range list {
 			names := [...]*[]string{&inputs, &outputs}[i]
-			*names, numeric = append(*names, v.name), numeric && v.kind != 0 && v.kind != 8
+			*names, numeric = append(*names, v.name), numeric && v.kind != kindUndefined && v.kind != kindString
 		}
 	}
 	return inputs, outputs, numeric

@@ -70,7 +70,7 @@ func (n *node) checked(indices *value, length int) *value {
 		return indices
 	}
 	out := indices.moved(ops.CheckIndex(indices.t, length), indices.dims)
-	n.Writers[out.t].Name = cmp.Or(n.name, n.op+" to "+strings.Join(n.names, ", "))
+	n.evaluator.Writers[out.t].Name = cmp.Or(n.name, n.op+" to "+strings.Join(n.names, ", "))
 	return out
 }
 

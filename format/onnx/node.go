@@ -47,7 +47,7 @@ func (n *node) set(output int, v *value) {
 	if !n.wants(output) || v == nil {
 		return
 	}
-	if v.kind == 0 {
+	if v.kind == kindUndefined {
 		v = v.result(n.in(0).kind)
 	}
 	n.results[output], n.fresh = v, nil

@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"hipdnn/internal/base/onnxfield"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
@@ -169,8 +170,8 @@ func qualified(domain, op, overload string) string {
 
 // readOpset takes the version from an import of the default domain.
 func readOpset(f field, opset *int) {
-	if qualified(find(f.bytes, 1).text(), "", "") == "" {
-		*opset = int(find(f.bytes, 2).number)
+	if qualified(find(f.bytes, onnxfield.OpsetDomain).text(), "", "") == "" {
+		*opset = int(find(f.bytes, onnxfield.OpsetVersion).number)
 	}
 }
 
@@ -178,13 +179,13 @@ func readModel(data []byte) *Model {
 	m, r := &Model{functions: map[string]*graphProto{}}, &reader{}
 	for number, f := range fields(data) {
 		switch number {
-		case 7:
+		case onnxfield.ModelGraph:
 			m.graph = r.graph(f.bytes)
-		case 8:
+		case onnxfield.ModelOpsetImport:
 			readOpset(f, &m.opset)
-		case 25:
-			m.functions[qualified(find(f.bytes, 10).text(), find(f.bytes, 1).text(),
-				find(f.bytes, 13).text())] = r.function(f.bytes)
+		case onnxfield.ModelFunction:
+			domain, name := find(f.bytes, onnxfield.FunctionDomain).text(), find(f.bytes, onnxfield.FunctionName).text()
+			m.functions[qualified(domain, name, find(f.bytes, onnxfield.FunctionOverload).text())] = r.function(f.bytes)
 		}
 	}
 	need(m.graph != nil, "it is not an ONNX model, or has no graph")
@@ -198,17 +199,17 @@ func (r *reader) graph(message []byte) *graphProto {
 	g := &graphProto{}
 	for number, f := range fields(message) {
 		switch number {
-		case 1:
+		case onnxfield.GraphNode:
 			g.nodes = append(g.nodes, r.node(f.bytes))
-		case 2:
+		case onnxfield.GraphName:
 			g.name = f.text()
-		case 5:
+		case onnxfield.GraphInitializer:
 			g.initializers = append(g.initializers, r.tensor(f.bytes))
-		case 11:
+		case onnxfield.GraphInput:
 			g.inputs = append(g.inputs, r.valueInfo(f.bytes))
-		case 12:
+		case onnxfield.GraphOutput:
 			g.outputs = append(g.outputs, r.valueInfo(f.bytes))
-		case 15:
+		case onnxfield.GraphSparseInitializer:
 			refuse(ops.ErrUnsupported, "sparse initializers")
 		}
 	}
@@ -221,16 +222,16 @@ func (r *reader) function(message []byte) *graphProto {
 	g := &graphProto{defaults: map[string]*attribute{}}
 	for number, f := range fields(message) {
 		switch number {
-		case 4:
+		case onnxfield.FunctionInput:
 			extend(r, &g.inputs, valueInfo{name: f.text()})
-		case 5:
+		case onnxfield.FunctionOutput:
 			extend(r, &g.outputs, valueInfo{name: f.text()})
-		case 7:
+		case onnxfield.FunctionNode:
 			g.nodes = append(g.nodes, r.node(f.bytes))
-		case 9:
+		case onnxfield.FunctionOpsetImport:
 			readOpset(f, &g.opset)
-		case 11:
-			g.defaults[find(f.bytes, 1).text()] = r.attribute(f.bytes)
+		case onnxfield.FunctionAttribute:
+			g.defaults[find(f.bytes, onnxfield.AttributeName).text()] = r.attribute(f.bytes)
 		}
 	}
 	return g
@@ -238,19 +239,20 @@ func (r *reader) function(message []byte) *graphProto {
 
 func (r *reader) node(message []byte) *nodeProto {
 	r.object()
+	domain, op := find(message, onnxfield.NodeDomain).text(), find(message, onnxfield.NodeOpType).text()
 	n := &nodeProto{
-		name:       find(message, 3).text(),
-		op:         qualified(find(message, 7).text(), find(message, 4).text(), find(message, 8).text()),
+		name:       find(message, onnxfield.NodeName).text(),
+		op:         qualified(domain, op, find(message, onnxfield.NodeOverload).text()),
 		attributes: map[string]*attribute{},
 	}
 	for number, f := range fields(message) {
 		switch number {
-		case 1:
+		case onnxfield.NodeInput:
 			extend(r, &n.inputs, f.text())
-		case 2:
+		case onnxfield.NodeOutput:
 			extend(r, &n.outputs, f.text())
-		case 5:
-			n.attributes[find(f.bytes, 1).text()] = r.attribute(f.bytes)
+		case onnxfield.NodeAttribute:
+			n.attributes[find(f.bytes, onnxfield.AttributeName).text()] = r.attribute(f.bytes)
 		}
 	}
 	return n
@@ -261,26 +263,26 @@ func (r *reader) attribute(message []byte) *attribute {
 	a := &attribute{}
 	for number, f := range fields(message) {
 		switch number {
-		case 2, 7:
+		case onnxfield.AttributeFloat, onnxfield.AttributeFloats:
 			f.each(protowire.Fixed32Type, func(bits uint64) {
 				extend(r, &a.floats, float64(math.Float32frombits(uint32(bits))))
 			})
-		case 3, 8:
+		case onnxfield.AttributeInt, onnxfield.AttributeInts:
 			f.each(protowire.VarintType, func(bits uint64) { extend(r, &a.ints, int(bits)) })
-		case 4, 9:
+		case onnxfield.AttributeString, onnxfield.AttributeStrings:
 			extend(r, &a.texts, f.text())
-		case 5:
+		case onnxfield.AttributeTensor:
 			a.tensor = r.tensor(f.bytes)
-		case 6:
+		case onnxfield.AttributeGraph:
 			a.graph = r.graph(f.bytes)
-		case 21:
+		case onnxfield.AttributeReference:
 			a.reference = f.text()
 		}
 	}
-	switch declared := find(message, 20).number; { // some writers leave out a value of zero
-	case declared == 1 && a.floats == nil:
+	switch declared := find(message, onnxfield.AttributeType).number; { // some writers leave out a value of zero
+	case declared == onnxfield.IsFloat && a.floats == nil:
 		a.floats = []float64{0}
-	case declared == 2 && a.ints == nil:
+	case declared == onnxfield.IsInt && a.ints == nil:
 		a.ints = []int{0}
 	}
 	return a
@@ -291,21 +293,21 @@ func (r *reader) tensor(message []byte) *tensorProto {
 	t := &tensorProto{message: message}
 	for number, f := range fields(message) {
 		switch number {
-		case 1:
+		case onnxfield.TensorDims:
 			f.each(protowire.VarintType, func(bits uint64) { extend(r, &t.dims, int(bits)) })
-		case 2:
+		case onnxfield.TensorDataType:
 			t.kind = kind(f.number)
-		case 8:
+		case onnxfield.TensorName:
 			t.name = f.text()
-		case 13:
+		case onnxfield.TensorExternalData:
 			r.object()
 			if t.external == nil {
 				t.external = map[string]string{}
 			}
-			t.external[find(f.bytes, 1).text()] = find(f.bytes, 2).text()
+			t.external[find(f.bytes, onnxfield.EntryKey).text()] = find(f.bytes, onnxfield.EntryValue).text()
 		}
 	}
-	if find(message, 14).number != 1 {
+	if find(message, onnxfield.TensorDataLocation).number != onnxfield.IsExternal {
 		t.external = nil
 	}
 	return t
@@ -313,15 +315,17 @@ func (r *reader) tensor(message []byte) *tensorProto {
 
 func (r *reader) valueInfo(message []byte) valueInfo {
 	r.object()
-	described := find(find(message, 2).bytes, 1).bytes
-	shape := find(described, 2)
+	described := find(find(message, onnxfield.ValueType).bytes, onnxfield.TypeTensor).bytes
+	shape := find(described, onnxfield.TypeShape)
 	v := valueInfo{
-		name: find(message, 1).text(), kind: kind(find(described, 1).number), shaped: shape.wire == protowire.BytesType,
+		name:   find(message, onnxfield.ValueName).text(),
+		kind:   kind(find(described, onnxfield.TypeElement).number),
+		shaped: shape.wire == protowire.BytesType,
 	}
 	for _, dim := range fields(shape.bytes) {
-		d := dimension{-1, find(dim.bytes, 2).text()}
+		d := dimension{-1, find(dim.bytes, onnxfield.DimParam).text()}
 		for number, f := range fields(dim.bytes) {
-			if number == 1 {
+			if number == onnxfield.DimValue {
 				d.size = max(int(f.number), -1)
 			}
 		}

@@ -18,7 +18,7 @@ var recurrences = map[string]operator{
 		gates := c.activate(0, x.slice(1, 0, 2*c.width, 1).add(c.recur(h, 0, 2)))
 		update, reset := c.gate(gates, 0), c.gate(gates, 1)
 		past := c.recur(h.mul(reset), 2, 1)
-		if c.flag("linear_before_reset") {
+		if c.layer.flag("linear_before_reset") {
 			past = c.recur(h, 2, 1).mul(reset)
 		}
 		return []*value{update.from(1).mul(c.activate(1, c.gate(x, 2).add(past))).add(update.mul(h))}
@@ -27,13 +27,13 @@ var recurrences = map[string]operator{
 		sums := x.add(c.recur(state[0], 0, 4))
 		gate := func(number int, memory *value) *value {
 			v := c.gate(sums, number)
-			if c.optional(7) != nil {
-				v = v.add(memory.mul(c.gate(c.in(7).needRank(2, 2).slice(0, c.direction, 1, 1), number)))
+			if c.layer.optional(7) != nil {
+				v = v.add(memory.mul(c.gate(c.layer.in(7).needRank(2, 2).slice(0, c.direction, 1, 1), number)))
 			}
 			return c.activate(0, v)
 		}
 		input, forget := gate(0, state[1]), gate(2, state[1])
-		if c.flag("input_forget") {
+		if c.layer.flag("input_forget") {
 			forget = input.from(1)
 		}
 		memory := forget.mul(state[1]).add(input.mul(c.activate(1, c.gate(sums, 3))))
@@ -43,7 +43,7 @@ var recurrences = map[string]operator{
 
 // cell is one direction of a layer.
 type cell struct {
-	*node
+	layer            *node
 	direction, width int
 	weights, bias    *value // of the state
 	activations      []ops.PointwiseMode
@@ -58,7 +58,7 @@ func (c *cell) recur(h *value, first, count int) *value {
 }
 
 func (c *cell) activate(number int, x *value) *value {
-	if limit := c.real("clip", infinity); limit < infinity {
+	if limit := c.layer.real("clip", infinity); limit < infinity {
 		x = x.atLeast(-limit).atMost(limit)
 	}
 	return x.do(c.activations[number])
@@ -84,7 +84,7 @@ func recurrence(gates int, usual []string, step func(c *cell, x *value, state []
 		need(len(names) >= len(usual)*directions, "it needs %d activations", len(usual)*directions)
 		results := make([][]*value, 2+gates/4)
 		for d := range directions {
-			c := &cell{node: n, direction: d, width: width, weights: n.in(2).item(0, d)}
+			c := &cell{layer: n, direction: d, width: width, weights: n.in(2).item(0, d)}
 			for _, name := range names[d*len(usual):][:len(usual)] {
 				m, known := activationModes[name]
 				c.activations = append(c.activations, m)
@@ -115,11 +115,11 @@ func (c *cell) unroll(
 	x *value, state []*value, backward bool, step func(c *cell, x *value, state []*value) []*value,
 ) []*value {
 	biases := x.operand(0).expand([]int{2, c.weights.dims[0]})
-	if c.optional(3) != nil {
-		biases = c.in(3).needRank(2, 2).item(0, c.direction).reshape(biases.dims...)
+	if c.layer.optional(3) != nil {
+		biases = c.layer.in(3).needRank(2, 2).item(0, c.direction).reshape(biases.dims...)
 	}
 	c.bias = biases.item(0, 1)
-	inputs := x.times(c.in(1).item(0, c.direction).shift(1, 0)).add(biases.item(0, 0))
+	inputs := x.times(c.layer.in(1).item(0, c.direction).shift(1, 0)).add(biases.item(0, 0))
 	checkList(x.dims[0])
 	times, outputs := num.Range(0, x.dims[0]), make([]*value, x.dims[0])
 	if backward {
@@ -128,7 +128,7 @@ func (c *cell) unroll(
 	for _, t := range times {
 		next := step(c, inputs.item(0, t), state)
 		outputs[t] = next[0]
-		if lengths := c.optional(4); lengths != nil {
+		if lengths := c.layer.optional(4); lengths != nil {
 			running := lengths.cast(tensor.I32).beside(next[0], 0).more(t)
 			outputs[t] = next[0].where(running, 0)
 			for i := range next {

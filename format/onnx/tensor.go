@@ -12,6 +12,7 @@ import (
 
 	"hipdnn/internal/base/mapped"
 	"hipdnn/internal/base/num"
+	"hipdnn/internal/base/onnxfield"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
@@ -19,17 +20,35 @@ import (
 // kind is one of ONNX's element types, by its number.
 type kind int
 
+// The values of onnx.proto's TensorProto.DataType.
 const (
-	kindFloat  kind = 1
-	kindUint8  kind = 2
-	kindUint16 kind = 4
-	kindInt16  kind = 5
-	kindInt32  kind = 6
-	kindInt64  kind = 7
-	kindBool   kind = 9
-	kindDouble kind = 11
-	kindUint32 kind = 12
-	kindUint64 kind = 13
+	kindUndefined kind = iota
+	kindFloat
+	kindUint8
+	kindInt8
+	kindUint16
+	kindInt16
+	kindInt32
+	kindInt64
+	kindString
+	kindBool
+	kindFloat16
+	kindDouble
+	kindUint32
+	kindUint64
+	kindComplex64
+	kindComplex128
+	kindBFloat16
+	kindFloat8E4M3
+	kindFloat8E4M3FNUZ
+	kindFloat8E5M2
+	kindFloat8E5M2FNUZ
+	kindUint4
+	kindInt4
+	kindFloat4E2M1
+	kindFloat8E8M0
+	kindUint2
+	kindInt2
 )
 
 type kindInfo struct {
@@ -39,20 +58,36 @@ type kindInfo struct {
 }
 
 var kinds = map[kind]kindInfo{
-	1: {tensor.F32, 32, false}, 2: {tensor.U8, 8, true}, 3: {tensor.I8, 8, false}, 4: {tensor.I32, 16, true},
-	5: {tensor.I32, 16, false},
-	6: {tensor.I32, 32, false}, 7: {tensor.I64, 64, false}, 9: {tensor.Bool, 8, true}, 10: {tensor.F16, 16, false},
-	11: {tensor.F64, 64, false},
-	12: {tensor.I64, 32, true}, 13: {tensor.I64, 64, true}, 16: {tensor.BF16, 16, false},
-	17: {tensor.F8E4M3, 8, false}, 18: {tensor.F8E4M3FNUZ, 8, false}, 19: {tensor.F8E5M2, 8, false},
-	20: {tensor.F8E5M2FNUZ, 8, false},
-	21: {tensor.U8, 4, true}, 22: {tensor.I4, 4, false}, 23: {tensor.F4E2M1, 4, false}, 24: {tensor.F8E8M0, 8, false},
-	25: {tensor.U8, 2, true}, 26: {tensor.I8, 2, false},
+	kindFloat:          {held: tensor.F32, bits: 32},
+	kindUint8:          {held: tensor.U8, bits: 8, unsigned: true},
+	kindInt8:           {held: tensor.I8, bits: 8},
+	kindUint16:         {held: tensor.I32, bits: 16, unsigned: true},
+	kindInt16:          {held: tensor.I32, bits: 16},
+	kindInt32:          {held: tensor.I32, bits: 32},
+	kindInt64:          {held: tensor.I64, bits: 64},
+	kindBool:           {held: tensor.Bool, bits: 8, unsigned: true},
+	kindFloat16:        {held: tensor.F16, bits: 16},
+	kindDouble:         {held: tensor.F64, bits: 64},
+	kindUint32:         {held: tensor.I64, bits: 32, unsigned: true},
+	kindUint64:         {held: tensor.I64, bits: 64, unsigned: true},
+	kindBFloat16:       {held: tensor.BF16, bits: 16},
+	kindFloat8E4M3:     {held: tensor.F8E4M3, bits: 8},
+	kindFloat8E4M3FNUZ: {held: tensor.F8E4M3FNUZ, bits: 8},
+	kindFloat8E5M2:     {held: tensor.F8E5M2, bits: 8},
+	kindFloat8E5M2FNUZ: {held: tensor.F8E5M2FNUZ, bits: 8},
+	kindUint4:          {held: tensor.U8, bits: 4, unsigned: true},
+	kindInt4:           {held: tensor.I4, bits: 4},
+	kindFloat4E2M1:     {held: tensor.F4E2M1, bits: 4},
+	kindFloat8E8M0:     {held: tensor.F8E8M0, bits: 8},
+	kindUint2:          {held: tensor.U8, bits: 2, unsigned: true},
+	kindInt2:           {held: tensor.I8, bits: 2},
 }
 
-// unsupportedKinds describes some values of onnx.proto's TensorProto.DataType.
 var unsupportedKinds = map[kind]string{
-	0: "anything but a tensor", 8: "a tensor of strings", 14: "a complex tensor", 15: "a complex tensor",
+	kindUndefined:  "anything but a tensor",
+	kindString:     "a tensor of strings",
+	kindComplex64:  "a complex tensor",
+	kindComplex128: "a complex tensor",
 }
 
 func (k kind) info() kindInfo {
@@ -124,7 +159,7 @@ func (t *tensorProto) array(folder string) *tensor.Array {
 func (t *tensorProto) read(folder string) *tensor.Array {
 	info, count := t.kind.info(), checkDims(t.dims)
 	size := num.CeilDiv(count*info.bits, 8)
-	data := find(t.message, 9).bytes
+	data := find(t.message, onnxfield.TensorRawData).bytes
 	if t.external != nil {
 		data = t.outside(folder, size)
 	} else if data == nil {
@@ -139,6 +174,7 @@ func (t *tensorProto) read(folder string) *tensor.Array {
 	for i := range count {
 		var word [8]byte
 		copy(word[:], data[i*info.bits/8:])
+		// Shifting an element to the top of a word and back drops its neighbours, and can extend its sign.
 		top := binary.LittleEndian.Uint64(word[:]) >> (i * info.bits % 8) << (64 - info.bits)
 		bits := top >> (64 - info.bits)
 		if !info.unsigned && !info.held.IsFloat() {
@@ -153,8 +189,11 @@ func (t *tensorProto) read(folder string) *tensor.Array {
 // listed returns the low bytes of each number in a tensor's typed lists.
 func (t *tensorProto) listed(width int) (data []byte) {
 	wires := map[protowire.Number]protowire.Type{
-		4: protowire.Fixed32Type, 5: protowire.VarintType, 7: protowire.VarintType, 10: protowire.Fixed64Type,
-		11: protowire.VarintType,
+		onnxfield.TensorFloatData:  protowire.Fixed32Type,
+		onnxfield.TensorInt32Data:  protowire.VarintType,
+		onnxfield.TensorInt64Data:  protowire.VarintType,
+		onnxfield.TensorDoubleData: protowire.Fixed64Type,
+		onnxfield.TensorUint64Data: protowire.VarintType,
 	}
 	for number, f := range fields(t.message) {
 		if wire, holdsData := wires[number]; holdsData {

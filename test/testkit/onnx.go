@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"hipdnn/internal/base/onnxfield"
 	"hipdnn/tensor"
 )
 
@@ -53,21 +54,29 @@ func (g ONNX) Input(name string, t tensor.Type, dims ...any) ONNX {
 	shape := []byte{}
 	for _, d := range dims {
 		_, symbolic := d.(string)
-		field := 1
+		field := onnxfield.DimValue
 		if symbolic {
-			field = 2
+			field = onnxfield.DimParam
 		}
-		shape = append(shape, message(1, message(field, d))...)
+		shape = append(shape, message(onnxfield.ShapeDim, message(field, d))...)
 	}
-	return g.with(11, message(1, name, 2, message(1, message(1, onnxTypes[t], 2, shape))))
+	described := message(onnxfield.TypeTensor, message(onnxfield.TypeElement, onnxTypes[t], onnxfield.TypeShape, shape))
+	return g.with(onnxfield.GraphInput, message(onnxfield.ValueName, name, onnxfield.ValueType, described))
 }
 
 // Output names a result.
-func (g ONNX) Output(name string) ONNX { return g.with(12, message(1, name)) }
+func (g ONNX) Output(name string) ONNX {
+	return g.with(onnxfield.GraphOutput, message(onnxfield.ValueName, name))
+}
 
 // Const adds an initializer.
 func (g ONNX) Const(name string, a *tensor.Array) ONNX {
-	return g.with(5, message(1, a.Dims, 2, onnxTypes[a.Type], 8, name, 9, a.Data))
+	return g.with(onnxfield.GraphInitializer, message(
+		onnxfield.TensorDims, a.Dims,
+		onnxfield.TensorDataType, onnxTypes[a.Type],
+		onnxfield.TensorName, name,
+		onnxfield.TensorRawData, a.Data,
+	))
 }
 
 // Number adds a float without axes.
@@ -89,32 +98,40 @@ func (g ONNX) Weights(name string, factor float64, dims ...int) ONNX {
 
 // External adds floats that lie in another file.
 func (g ONNX) External(name, location, offset string, dims ...int) ONNX {
-	return g.with(5, message(1, dims, 2, 1, 8, name, 13, message(1, "location", 2, location), 13,
-		message(1, "offset", 2, offset), 14, 1))
+	return g.with(onnxfield.GraphInitializer, message(
+		onnxfield.TensorDims, dims,
+		onnxfield.TensorDataType, onnxTypes[tensor.F32],
+		onnxfield.TensorName, name,
+		onnxfield.TensorExternalData, message(onnxfield.EntryKey, "location", onnxfield.EntryValue, location),
+		onnxfield.TensorExternalData, message(onnxfield.EntryKey, "offset", onnxfield.EntryValue, offset),
+		onnxfield.TensorDataLocation, onnxfield.IsExternal,
+	))
 }
 
 // Node adds a line such as "y = Add a b", with pairs of an attribute's name and value.
 func (g ONNX) Node(line string, attributes ...any) ONNX {
 	left, right, _ := strings.Cut(line, "=")
-	node := message(4, strings.Fields(right)[0])
-	for i, names := range [][]string{strings.Fields(right)[1:], strings.Fields(left)} {
-		for _, name := range names {
-			node = append(node, message(1+i, name)...)
-		}
+	node := message(onnxfield.NodeOpType, strings.Fields(right)[0])
+	for _, name := range strings.Fields(right)[1:] {
+		node = append(node, message(onnxfield.NodeInput, name)...)
+	}
+	for name := range strings.FieldsSeq(left) {
+		node = append(node, message(onnxfield.NodeOutput, name)...)
 	}
 	for pair := range slices.Chunk(attributes, 2) {
-		number := 8
+		number := onnxfield.AttributeInts
 		switch v := pair[1].(type) {
 		case float64:
-			number = 2
+			number = onnxfield.AttributeFloat
 		case string:
-			number = 4
+			number = onnxfield.AttributeString
 		case ONNX:
-			number, pair[1] = 6, []byte(v)
+			number, pair[1] = onnxfield.AttributeGraph, []byte(v)
 		}
-		node = append(node, message(5, message(1, pair[0], number, pair[1]))...)
+		attribute := message(onnxfield.AttributeName, pair[0], number, pair[1])
+		node = append(node, message(onnxfield.NodeAttribute, attribute)...)
 	}
-	return g.with(1, node)
+	return g.with(onnxfield.GraphNode, node)
 }
 
 // Nodes adds lines without attributes, separated by semicolons.
@@ -126,7 +143,14 @@ func (g ONNX) Nodes(lines string) ONNX {
 }
 
 // Model returns the bytes of a model at opset 18.
-func (g ONNX) Model() []byte { return message(1, 8, 7, []byte(g), 8, message(2, 18)) }
+func (g ONNX) Model() []byte {
+	const irVersion, opset = 8, 18
+	return message(
+		onnxfield.ModelIRVersion, irVersion,
+		onnxfield.ModelGraph, []byte(g),
+		onnxfield.ModelOpsetImport, message(onnxfield.OpsetVersion, opset),
+	)
+}
 
 // Save writes the model into a new folder, and returns its path.
 func (g ONNX) Save(t testing.TB) string {

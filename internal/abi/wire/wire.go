@@ -20,6 +20,20 @@ const (
 	text
 )
 
+// The fields of engine.fbs's tables. A union takes two: its member's number, and then its table.
+const (
+	valueField = 0
+
+	knobID, knobDescription, knobDefault               = 0, 1, 2
+	knobConstraintKind, knobConstraint, knobDeprecated = 4, 5, 6
+
+	rangeMin, rangeMax, rangeStep, rangeValues = 0, 1, 2, 3
+	textMaxLength, textValues                  = 0, 1
+
+	settingID, settingValue = 0, 1
+	engineID, engineKnobs   = 0, 1 // in EngineDetails and EngineConfig
+)
+
 func finish(write func(b flatbuf.Builder) flatbuf.Offset) []byte {
 	b := flatbuf.NewBuilder()
 	b.Finish(write(b))
@@ -39,11 +53,11 @@ func kindOf(v any) uint8 {
 func readValue(t flatbuf.Table, field int) any {
 	switch value := t.Table(field + 1); t.Byte(field) {
 	case whole:
-		return int64(value.Int(0))
+		return int64(value.Int(valueField))
 	case number:
-		return value.Double(0)
+		return value.Double(valueField)
 	case text:
-		return value.String(0)
+		return value.String(valueField)
 	}
 	panic(errors.New("a knob's value is of an unknown type"))
 }
@@ -71,21 +85,26 @@ func writeKnob(b flatbuf.Builder, k knob.Knob) flatbuf.Offset {
 }
 
 func readKnob(t flatbuf.Table) knob.Knob {
-	k := knob.Knob{ID: t.String(0), Description: t.String(1), Default: readValue(t, 2), Deprecated: t.Bool(6)}
-	if t.Byte(4) != kindOf(k.Default) {
+	k := knob.Knob{
+		ID:          t.String(knobID),
+		Description: t.String(knobDescription),
+		Default:     readValue(t, knobDefault),
+		Deprecated:  t.Bool(knobDeprecated),
+	}
+	if t.Byte(knobConstraintKind) != kindOf(k.Default) {
 		return k
 	}
-	switch c := t.Table(5); t.Byte(4) {
+	switch c := t.Table(knobConstraint); t.Byte(knobConstraintKind) {
 	case whole:
-		k.Min, k.Max, k.Step = int64(c.Int(0)), int64(c.Int(1)), int64(c.Int(2))
-		for _, v := range c.Ints(3) {
+		k.Min, k.Max, k.Step = int64(c.Int(rangeMin)), int64(c.Int(rangeMax)), int64(c.Int(rangeStep))
+		for _, v := range c.Ints(rangeValues) {
 			k.Values = append(k.Values, int64(v))
 		}
 	case number:
-		k.Min, k.Max = c.Double(0), c.Double(1)
+		k.Min, k.Max = c.Double(rangeMin), c.Double(rangeMax)
 	case text:
-		k.MaxLength = int(c.Int32(0))
-		for _, v := range c.Strings(1) {
+		k.MaxLength = int(c.Int32(textMaxLength))
+		for _, v := range c.Strings(textValues) {
 			k.Values = append(k.Values, v)
 		}
 	}
@@ -115,7 +134,7 @@ func Details(engine int64, name string, knobs []knob.Knob) []byte {
 
 // ReadDetails reads the knobs of an EngineDetails.
 func ReadDetails(data []byte) (knobs []knob.Knob, err error) {
-	err = read("an engine's details", data, func(t flatbuf.Table) { knobs = flatbuf.Tables(t, 1, readKnob) })
+	err = read("an engine's details", data, func(t flatbuf.Table) { knobs = flatbuf.Tables(t, engineKnobs, readKnob) })
 	return knobs, err
 }
 
@@ -132,9 +151,9 @@ func Config(engine int64, s knob.Settings) []byte {
 func ReadConfig(data []byte) (engine int64, s knob.Settings, err error) {
 	s = knob.Settings{}
 	err = read("an engine's configuration", data, func(t flatbuf.Table) {
-		engine = int64(t.Int(0))
-		flatbuf.Tables(t, 1, func(setting flatbuf.Table) bool {
-			s[setting.String(0)] = readValue(setting, 1)
+		engine = int64(t.Int(engineID))
+		flatbuf.Tables(t, engineKnobs, func(setting flatbuf.Table) bool {
+			s[setting.String(settingID)] = readValue(setting, settingValue)
 			return true
 		})
 	})
@@ -143,7 +162,7 @@ func ReadConfig(data []byte) (engine int64, s knob.Settings, err error) {
 
 // ReadSetting adds a KnobSetting to others.
 func ReadSetting(data []byte, s knob.Settings) error {
-	return read("a knob's setting", data, func(t flatbuf.Table) { s[t.String(0)] = readValue(t, 1) })
+	return read("a knob's setting", data, func(t flatbuf.Table) { s[t.String(settingID)] = readValue(t, settingValue) })
 }
 
 func read(what string, data []byte, use func(flatbuf.Table)) error {

@@ -3,6 +3,7 @@
 package flatbuf
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,11 +15,28 @@ import (
 // Offset is an object that has been written.
 type Offset = flatbuffers.UOffsetT
 
+// Sizes in bytes.
+const (
+	intBytes, longBytes = flatbuffers.SizeInt32, flatbuffers.SizeInt64
+	offsetBytes         = flatbuffers.SizeUOffsetT
+	// A vtable has a slot for its own size, one for the table's, and then one for each field.
+	slotBytes         = flatbuffers.SizeVOffsetT
+	vtableHeaderBytes = flatbuffers.VtableMetadataFields * slotBytes
+)
+
+// maxReads is how many times a buffer's size may be read from it.
+const maxReads = 16
+
+// HasIdentifier reports whether a file identifier follows the offset of the root table.
+func HasIdentifier(data []byte, identifier string) bool {
+	return len(data) >= offsetBytes && bytes.HasPrefix(data[offsetBytes:], []byte(identifier))
+}
+
 // Builder writes a buffer, children before their parents.
 type Builder struct{ *flatbuffers.Builder }
 
 // NewBuilder returns an empty builder.
-func NewBuilder() Builder { return Builder{flatbuffers.NewBuilder(1024)} }
+func NewBuilder() Builder { return Builder{flatbuffers.NewBuilder(0)} }
 
 // Table writes a table whose fields are numbered from 0 in order. Each is an int or int64 (a long), an int32, a uint8,
 // a float64, a bool, a string, a []byte, an []int, an []int32, an Offset, an []Offset of tables, or nil to leave it
@@ -36,13 +54,13 @@ func (b Builder) Table(fields ...any) Offset {
 		case []Offset:
 			children[i] = b.CreateVectorOfTables(v)
 		case []int:
-			b.StartVector(8, len(v), 8)
+			b.StartVector(longBytes, len(v), longBytes)
 			for _, n := range slices.Backward(v) {
 				b.PrependInt64(int64(n))
 			}
 			children[i] = b.EndVector(len(v))
 		case []int32:
-			b.StartVector(4, len(v), 4)
+			b.StartVector(intBytes, len(v), intBytes)
 			for _, n := range slices.Backward(v) {
 				b.PrependInt32(n)
 			}
@@ -116,11 +134,20 @@ func Read(data []byte, use func(root Table)) (err error) {
 		}
 	}()
 	data = slices.Clip(data)
-	use(Table{flatbuffers.Table{Bytes: data, Pos: flatbuffers.GetUOffsetT(data)}, new(16 * len(data))})
+	use(Table{flatbuffers.Table{Bytes: data, Pos: flatbuffers.GetUOffsetT(data)}, new(maxReads * len(data))})
 	return nil
 }
 
-func slot(field int) flatbuffers.VOffsetT { return flatbuffers.VOffsetT(4 + 2*field) }
+func slot(field int) flatbuffers.VOffsetT {
+	return flatbuffers.VOffsetT(vtableHeaderBytes + slotBytes*field)
+}
+
+func (t Table) spend(bytes int) {
+	*t.budget -= bytes
+	if *t.budget < 0 {
+		panic(errors.New("a list is longer than the file"))
+	}
+}
 
 // vector returns where a vector's elements start, and how many there are.
 func (t Table) vector(field, elementSize int) (start Offset, length int) {
@@ -129,10 +156,7 @@ func (t Table) vector(field, elementSize int) (start Offset, length int) {
 		return 0, 0
 	}
 	length = t.table.VectorLen(at)
-	*t.budget -= length * elementSize
-	if *t.budget < 0 {
-		panic(errors.New("a list is longer than the file"))
-	}
+	t.spend(length * elementSize)
 	return t.table.Vector(at), length
 }
 
@@ -142,25 +166,22 @@ func (t Table) Has(field int) bool { return t.table.Offset(slot(field)) != 0 }
 // FirstSet returns the first field, from a number on, that is present, or -1. It passes over one that is written out as
 // false. A wider zero does count, since it may be the uid of a tensor.
 func (t Table) FirstSet(from int) int {
-	const headerBytes, wordBytes = 4, 4
 	vtable := Offset(flatbuffers.SOffsetT(t.table.Pos) - t.table.GetSOffsetT(t.table.Pos))
-	count, tableBytes := (int(t.table.GetVOffsetT(vtable))-headerBytes)/2, t.table.GetVOffsetT(vtable+2)
+	count := (int(t.table.GetVOffsetT(vtable)) - vtableHeaderBytes) / slotBytes
+	tableBytes := t.table.GetVOffsetT(vtable + slotBytes)
 	for field := from; field < count; field++ {
-		*t.budget -= 2
-		if *t.budget < 0 {
-			panic(errors.New("a list is longer than the file"))
-		}
+		t.spend(slotBytes)
 		start, end := t.table.Offset(slot(field)), tableBytes
 		if start == 0 {
 			continue
 		}
-		*t.budget -= count
+		t.spend(count)
 		for other := range count {
 			if next := t.table.Offset(slot(other)); next > start {
 				end = min(end, next)
 			}
 		}
-		if end-start >= wordBytes || t.Byte(field) != 0 {
+		if end-start >= intBytes || t.Byte(field) != 0 {
 			return field
 		}
 	}
@@ -197,13 +218,10 @@ func (t Table) Double(field int) float64 { return t.table.GetFloat64Slot(slot(fi
 
 // Strings reads a vector of strings.
 func (t Table) Strings(field int) (texts []string) {
-	start, length := t.vector(field, 4)
+	start, length := t.vector(field, offsetBytes)
 	for i := range Offset(length) {
-		texts = append(texts, t.table.String(start+4*i))
-		*t.budget -= len(texts[i])
-		if *t.budget < 0 {
-			panic(errors.New("a list is longer than the file"))
-		}
+		texts = append(texts, t.table.String(start+offsetBytes*i))
+		t.spend(len(texts[i]))
 		texts[i] = strings.Clone(texts[i])
 	}
 	return texts
@@ -217,9 +235,9 @@ func (t Table) Int32(field int) int32 { return t.table.GetInt32Slot(slot(field),
 
 // Int32s reads a vector of ints.
 func (t Table) Int32s(field int) (values []int32) {
-	start, length := t.vector(field, 4)
+	start, length := t.vector(field, intBytes)
 	for i := range Offset(length) {
-		values = append(values, t.table.GetInt32(start+4*i))
+		values = append(values, t.table.GetInt32(start+intBytes*i))
 	}
 	return values
 }
@@ -238,19 +256,21 @@ func (t Table) String(field int) string { return string(t.Bytes(field)) }
 
 // Ints reads a vector of longs.
 func (t Table) Ints(field int) (values []int) {
-	start, length := t.vector(field, 8)
+	start, length := t.vector(field, longBytes)
 	for i := range Offset(length) {
-		values = append(values, int(t.table.GetInt64(start+8*i)))
+		values = append(values, int(t.table.GetInt64(start+longBytes*i)))
 	}
 	return values
 }
 
 // Tables reads a vector of tables.
 func Tables[T any](t Table, field int, read func(Table) T) (items []T) {
-	start, length := t.vector(field, 4)
+	start, length := t.vector(field, offsetBytes)
 	for i := range Offset(length) {
 		items = append(items,
-			read(Table{flatbuffers.Table{Bytes: t.table.Bytes, Pos: t.table.Indirect(start + 4*i)}, t.budget}))
+			read(Table{
+				flatbuffers.Table{Bytes: t.table.Bytes, Pos: t.table.Indirect(start + offsetBytes*i)}, t.budget,
+			}))
 	}
 	return items
 }

@@ -1,0 +1,109 @@
+package plan
+
+// This file numbers the fields of each table in plan.fbs. They are written in this order.
+
+// The fields of File.
+const (
+	fileVersion = iota
+	filePlans
+	fileGraph
+	fileConstants
+	fileGraphs
+	fileEarlierMeanings
+)
+
+// The fields of Plan.
+const (
+	planArch = iota
+	planName
+	planTensors
+	planWorkspaceBytes
+	planLaunches
+	planCode
+	planConstants
+	planMoreCode
+	planWeights
+	planGraph
+	planTF32
+	planAtomics
+	planFlushesHalves
+	planRoundsHalves
+	planIndexChecks
+	planTaps
+	planFixedInputs
+)
+
+// The fields of Tensor.
+const (
+	tensorUID = iota
+	tensorName
+	tensorType
+	tensorDims
+	tensorStrides
+	tensorAlignment
+	tensorOutput
+	tensorByValue
+	tensorDefault
+	tensorRagged
+	tensorRaggedMultiplier
+	tensorOverwrites
+	tensorRaggedLengths
+	tensorConfined
+)
+
+// The fields of Launch.
+const (
+	launchKernel = iota
+	launchBlocks
+	launchThreads
+	launchSharedBytes
+	launchArgs
+	launchBytesMoved
+	launchFLOPs
+	launchModule
+)
+
+// The fields of Arg.
+const (
+	argTensor = iota
+	argOffset
+	argDims
+	argStrides
+	argBox
+	argRows
+)
+
+// The fields of Tap.
+const (
+	tapUID = iota
+	tapType
+	tapDims
+	tapStrides
+	tapLaunch
+	tapTensor
+	tapOffset
+	tapExclusive
+)
+
+// The fields of IndexCheck.
+const (
+	checkNode = iota
+	checkLength
+	checkOffset
+)
+
+// The fields of Weight.
+const (
+	weightUID = iota
+	weightOffset
+)
+
+// The fields of Constants.
+const (
+	constantsData = iota
+	constantsSize
+	constantsCRC
+)
+
+// blockData is the one field of Block.
+const blockData = 0
