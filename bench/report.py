@@ -37,7 +37,7 @@ def ratio(row: Row) -> float:
 
 def table(rows: dict[str, Row], graphs: Path, rates: list[float]) -> str:
     lines = [
-        "| Workload | Launches | Peer, µs | Ours, µs | Ratio | Share of the limit |",
+        "| Workload | Launches | Peer, µs | Ours, µs | Speed-up | Share of the limit |",
         "|---|---:|---:|---:|---:|---:|",
     ]
     for group in GROUPS:

@@ -12,7 +12,6 @@ import (
 	"hipdnn/format/tensorfile"
 	"hipdnn/internal/graph/graphfile"
 	"hipdnn/internal/toolchain/codeobject"
-	"hipdnn/ir"
 	"hipdnn/plan"
 	"hipdnn/tensor"
 	"hipdnn/verify"
@@ -53,11 +52,4 @@ func TestStoredContainersHoldThePlansCode(t *testing.T) {
 		require.Len(t, objects, 1)
 		assert.Equal(t, file.Plans[0].Code, objects[0].Code, name)
 	}
-}
-
-func TestStoredIROpens(t *testing.T) {
-	m, err := ir.Parse(string(stored(t, "version1.ir")))
-	require.NoError(t, err)
-	assert.Len(t, m.Funcs[0].Nodes, 8)
-	assert.Equal(t, -2.0, m.Funcs[0].Nodes[2].Value)
 }

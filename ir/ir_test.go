@@ -10,7 +10,7 @@ import (
 	"hipdnn/ir/index"
 )
 
-const sample = `module "a \"b\" [#c]" version=1
+const sample = `module "a \"b\" [#c]"
 
 @0 = input f16[10] strides=[1] align=16 uid=0 "x y"
 @1 = output f32[10] strides=[2] align=4 uid=7
@@ -23,7 +23,7 @@ func "f"
   %4 = reduce f32[10] %3 combine=max axes=[1]
   %5 = lt bool[10] %2 %4
   %6 = select f32[10] %5 %2 %4
-  %7 = relax f32[10] %6 storage=bf16
+  %7 = may_round f32[10] %6 storage=bf16
   %8 = index i32[10] map=[d0 / 2]
   %9 = store f32[10] %7 @1
 `
@@ -36,7 +36,7 @@ func TestTextRoundTrips(t *testing.T) {
 
 func TestEachRuleRejects(t *testing.T) {
 	for _, c := range [][3]string{
-		{"version=1", "version=2", "expected module"},
+		{"module ", "modul ", "expected module"},
 		{"input f16", "inlet f16", "unknown role"},
 		{"strides=[1]", "strides=[1, 1]", "a stride for each"},
 		{"align=4", "align=3", "power of two"},
@@ -60,7 +60,7 @@ func TestEachRuleRejects(t *testing.T) {
 		{"lt bool[10] %2 %4", "lt bool[10] %0 %0", "not defined for f16"},
 		{"lt bool[10] %2 %4", "not f32[10] %2", "not defined for f32"},
 		{"%5 %2 %4", "%2 %2 %4", "not bool[10]"},
-		{"relax f32", "bitcast f64", "types of one size"},
+		{"may_round f32", "bitcast f64", "types of one size"},
 		{"storage=bf16", "", "storage type"},
 		{"combine=max", "combine=sub", "to combine with"},
 		{"contract f32", "contract f16", "not defined for f16"},

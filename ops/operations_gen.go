@@ -19,7 +19,13 @@ const (
 
 // String returns hipDNN's name for the value, or nothing if there is no such value.
 func (v Diagonal) String() string {
-	return map[Diagonal]string{0: "TOP_LEFT", 1: "BOTTOM_RIGHT"}[v]
+	switch v {
+	case 0:
+		return "TOP_LEFT"
+	case 1:
+		return "BOTTOM_RIGHT"
+	}
+	return ""
 }
 
 // Implementation is a hint that is kept for other readers of the file.
@@ -27,7 +33,15 @@ type Implementation uint8
 
 // String returns hipDNN's name for the value, or nothing if there is no such value.
 func (v Implementation) String() string {
-	return map[Implementation]string{0: "AUTO", 1: "COMPOSITE", 2: "UNIFIED"}[v]
+	switch v {
+	case 0:
+		return "AUTO"
+	case 1:
+		return "COMPOSITE"
+	case 2:
+		return "UNIFIED"
+	}
+	return ""
 }
 
 // AttentionParams holds the attributes that attention and its gradient share. The zero value is plain attention.
@@ -219,7 +233,15 @@ const (
 
 // String returns hipDNN's name for the value, or nothing if there is no such value.
 func (v ConvMode) String() string {
-	return map[ConvMode]string{0: "UNSET", 1: "CONVOLUTION", 2: "CROSS_CORRELATION"}[v]
+	switch v {
+	case 0:
+		return "UNSET"
+	case 1:
+		return "CONVOLUTION"
+	case 2:
+		return "CROSS_CORRELATION"
+	}
+	return ""
 }
 
 // ConvParams is the geometry of a convolution. Each list has an entry for every spatial axis, or is
@@ -303,7 +325,15 @@ const (
 
 // String returns hipDNN's name for the value, or nothing if there is no such value.
 func (v Routing) String() string {
-	return map[Routing]string{0: "none", 1: "gather", 2: "scatter"}[v]
+	switch v {
+	case 0:
+		return "none"
+	case 1:
+		return "gather"
+	case 2:
+		return "scatter"
+	}
+	return ""
 }
 
 // GroupedMatMulOp multiplies groups of rows of Token [1, R, K] by the matrices of Weight [E, K, N], as in a mixture of experts.
@@ -414,7 +444,27 @@ const (
 
 // String returns hipDNN's name for the value, or nothing if there is no such value.
 func (v Function) String() string {
-	return map[Function]string{1: "cos", 2: "round", 3: "expm1", 4: "log1p", 5: "bit_and", 6: "bit_or", 7: "bit_xor", 8: "shift_left", 9: "shift_right"}[v]
+	switch v {
+	case 1:
+		return "cos"
+	case 2:
+		return "round"
+	case 3:
+		return "expm1"
+	case 4:
+		return "log1p"
+	case 5:
+		return "bit_and"
+	case 6:
+		return "bit_or"
+	case 7:
+		return "bit_xor"
+	case 8:
+		return "shift_left"
+	case 9:
+		return "shift_right"
+	}
+	return ""
 }
 
 // MathOp applies a [Function] to each element. Its inputs broadcast.
@@ -449,7 +499,15 @@ const (
 
 // String returns hipDNN's name for the value, or nothing if there is no such value.
 func (v NormPhase) String() string {
-	return map[NormPhase]string{0: "NOT_SET", 1: "INFERENCE", 2: "TRAINING"}[v]
+	switch v {
+	case 0:
+		return "NOT_SET"
+	case 1:
+		return "INFERENCE"
+	case 2:
+		return "TRAINING"
+	}
+	return ""
 }
 
 // PointwiseOp applies a function to each element. Inputs broadcast to the output's dims, aligned at
@@ -492,7 +550,15 @@ const (
 
 // String returns hipDNN's name for the value, or nothing if there is no such value.
 func (v ResampleMode) String() string {
-	return map[ResampleMode]string{1: "maxpool", 2: "avgpool_exclude_padding", 3: "avgpool_include_padding"}[v]
+	switch v {
+	case 1:
+		return "maxpool"
+	case 2:
+		return "avgpool_exclude_padding"
+	case 3:
+		return "avgpool_include_padding"
+	}
+	return ""
 }
 
 // PaddingMode says what a maximum finds outside the image. Its values are hipDNN's numbers.
@@ -507,7 +573,15 @@ const (
 
 // String returns hipDNN's name for the value, or nothing if there is no such value.
 func (v PaddingMode) String() string {
-	return map[PaddingMode]string{0: "padding_not_set", 1: "neg_inf_pad", 2: "zero_pad"}[v]
+	switch v {
+	case 0:
+		return "padding_not_set"
+	case 1:
+		return "neg_inf_pad"
+	case 2:
+		return "zero_pad"
+	}
+	return ""
 }
 
 // ResampleParams is the geometry of pooling. Each list has an entry for every spatial axis; all but

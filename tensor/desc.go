@@ -152,3 +152,13 @@ func Shape(t Type, dims []int) string {
 type TensorMap struct {
 	Dims, Strides, Box []int // strides are in bytes
 }
+
+// IsRowMajor reports whether the tensor's buffer holds the same bytes as its array.
+func (d *Desc) IsRowMajor() bool {
+	for axis, stride := range Packed(d.Dims) {
+		if d.Dims[axis] > 1 && d.Strides[axis] != stride {
+			return false
+		}
+	}
+	return d.Type.Bits() >= 8
+}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,83 +41,145 @@ func spell(t types.Type) string {
 	return types.TypeString(t, (*types.Package).Name)
 }
 
-// promises returns a line for all that a program can rely on in an exported name.
-func promises(o types.Object) (lines []string) {
-	say := func(member, format string, args ...any) {
-		lines = append(lines, fmt.Sprintf("%s.%s%s ", o.Pkg().Path(), o.Name(), member)+fmt.Sprintf(format, args...))
+// surface finds the part of the exported API that users are shown.
+type surface struct {
+	shown string // the user docs, the examples, and the template of generated packages
+	lines []string
+	seen  map[types.Object]bool
+}
+
+// shownFiles are the patterns of those files. The manual's other pages are about the compiler's inside.
+var (
+	shownFiles = []string{
+		"README.md", "docs/*.md", "examples/*/*.go", "example_test.go", "*/example_test.go",
+		"internal/driver/aot/templates/*go*",
 	}
-	if c, ok := o.(*types.Const); ok {
-		say("", "const %s = %v", spell(c.Type()), c.Val())
-		return lines
-	} else if _, ok := o.(*types.TypeName); !ok {
-		say("", "%s", spell(o.Type()))
-		return lines
+	insidePages = []string{"architecture.md", "contributing.md", "glossary.md", "rationale.md", "walkthrough.md"}
+	// Of these packages, only the errors are promised.
+	compilerFolders = []string{"ir", "passes", "codegen", "jit", "target"}
+)
+
+func (s *surface) shows(pattern string, names ...any) bool {
+	return regexp.MustCompile(fmt.Sprintf(pattern, names...)).MatchString(s.shown)
+}
+
+func isCompiler(p *types.Package) bool {
+	return slices.ContainsFunc(compilerFolders, func(folder string) bool { return within(p.Path(), "hipdnn/"+folder) })
+}
+
+func isPublic(path string) bool {
+	return within(path, "hipdnn") && !within(path, "hipdnn/internal") && !within(path, "hipdnn/test")
+}
+
+// addPackage adds the names that are shown after their package's, or alone as code.
+func (s *surface) addPackage(p *types.Package) {
+	for _, name := range p.Scope().Names() {
+		if token.IsExported(name) && s.shows("(\\b%s\\.|`)%s\\b", p.Name(), name) {
+			s.add(p.Scope().Lookup(name))
+		}
+	}
+}
+
+// add records a name, the types that it mentions, and those of their members that are shown.
+func (s *surface) add(o types.Object) {
+	if s.seen[o] || o.Pkg() == nil || !o.Exported() || !isPublic(o.Pkg().Path()) ||
+		isCompiler(o.Pkg()) && !strings.HasPrefix(o.Name(), "Err") {
+		return
+	}
+	s.seen[o] = true
+	name := o.Pkg().Path() + "." + o.Name()
+	if _, isType := o.(*types.TypeName); !isType {
+		s.record(name, o.Type())
+		return
+	}
+	s.lines = append(s.lines, name+" type")
+	var members []types.Object
+	for m := range types.NewMethodSet(types.NewPointer(o.Type())).Methods() {
+		members = append(members, m.Obj())
 	}
 	switch u := o.Type().Underlying().(type) {
 	case *types.Struct:
-		say("", "struct")
-		if types.Comparable(u) {
-			say("", "is comparable")
-		}
 		for f := range u.Fields() {
-			if f.Exported() {
-				embeds := ""
-				if f.Embedded() {
-					embeds = "embeds "
-				}
-				say("."+f.Name(), "%s%s", embeds, spell(f.Type()))
+			members = append(members, f)
+			if f.Embedded() {
+				s.addTypes(f.Type())
 			}
 		}
-	case *types.Interface:
-		say("", "%s", spell(u)) // to which nothing may be added
-	default:
-		say("", "type %s", spell(u))
-	}
-	byValue := types.NewMethodSet(o.Type())
-	for m := range types.NewMethodSet(types.NewPointer(o.Type())).Methods() {
-		if f := m.Obj(); f.Exported() {
-			receiver := ""
-			if byValue.Lookup(f.Pkg(), f.Name()) == nil {
-				receiver = "by pointer "
-			}
-			say("."+f.Name(), "%s%s", receiver, spell(f.Type()))
+	case *types.Interface: // users implement it, so no method may be added
+		s.record(name, u)
+		for m := range u.Methods() {
+			s.addTypes(m.Type())
 		}
 	}
-	return lines
+	for _, m := range members {
+		if m.Exported() && s.shows("[.`]%s\\b|\\b%[1]s: ", m.Name()) {
+			s.record(name+"."+m.Name(), m.Type())
+		}
+	}
 }
 
-func TestTheExportedAPIIsTheRecordedOne(t *testing.T) {
+func (s *surface) record(name string, t types.Type) {
+	s.lines = append(s.lines, name+" "+spell(t))
+	s.addTypes(t)
+}
+
+func (s *surface) addTypes(t types.Type) {
+	switch t := t.(type) {
+	case *types.Named:
+		s.add(t.Obj())
+	case *types.Signature:
+		for _, v := range slices.Concat(slices.Collect(t.Params().Variables()),
+			slices.Collect(t.Results().Variables())) {
+			s.addTypes(v.Type())
+		}
+	case interface{ Elem() types.Type }:
+		s.addTypes(t.Elem())
+	}
+}
+
+func readAll(t *testing.T, patterns ...string) string {
+	var all strings.Builder
+	for _, pattern := range patterns {
+		paths, err := filepath.Glob(pattern)
+		require.NoError(t, err)
+		require.NotEmpty(t, paths, pattern)
+		for _, path := range paths {
+			text, err := os.ReadFile(path)
+			require.NoError(t, err)
+			if !slices.Contains(insidePages, filepath.Base(path)) {
+				all.Write(text)
+			}
+		}
+	}
+	return all.String()
+}
+
+func TestWhatUsersAreShownIsTheRecordedAPI(t *testing.T) {
 	t.Parallel()
 	compiled, public := map[string]string{}, []string{}
 	for line := range strings.Lines(testkit.Run(t, ".", "go", "list", "-export", "-deps", "-f",
 		"{{if .Export}}{{.Name}} {{.ImportPath}} {{.Export}}{{end}}", "./...")) {
 		words := strings.SplitN(strings.TrimSpace(line), " ", 3)
-		compiled[words[1]] = words[2]
-		if words[0] != "main" && strings.HasPrefix(words[1], "hipdnn") && !strings.Contains(words[1], "/internal/") {
-			public = append(public, words[1])
+		name, path, exportData := words[0], words[1], words[2]
+		compiled[path] = exportData
+		if name != "main" && isPublic(path) {
+			public = append(public, path)
 		}
 	}
 	packages := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
 		return os.Open(compiled[path])
 	})
-	var lines []string
+	s := &surface{shown: readAll(t, shownFiles...), seen: map[types.Object]bool{}}
 	for _, path := range public {
 		p, err := packages.Import(path)
 		require.NoError(t, err)
-		for _, name := range p.Scope().Names() {
-			if token.IsExported(name) {
-				lines = append(lines, promises(p.Scope().Lookup(name))...)
-			}
+		s.addPackage(p)
+	}
+	for _, folder := range []string{"capi/library", "capi/plugin"} {
+		for _, found := range regexp.MustCompile(`(?m)^//export (hipdnn\w+)`).
+			FindAllStringSubmatch(readAll(t, folder+"/*.go"), -1) {
+			s.lines = append(s.lines, folder+" exports "+found[1])
 		}
 	}
-	sources, err := filepath.Glob("capi/*/*.go")
-	require.NoError(t, err)
-	for _, path := range sources {
-		text, err := os.ReadFile(path)
-		require.NoError(t, err)
-		for _, found := range regexp.MustCompile(`(?m)^//export (hipdnn\w+)`).FindAllSubmatch(text, -1) {
-			lines = append(lines, fmt.Sprintf("%s exports %s", filepath.Dir(path), found[1]))
-		}
-	}
-	testkit.Record(t, "testdata/api.txt", lines)
+	testkit.Record(t, "testdata/api.txt", s.lines)
 }

@@ -20,6 +20,7 @@ import (
 	"hipdnn/ops"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/test/kerneltest"
 	"hipdnn/test/testkit"
 	"hipdnn/verify"
 )
@@ -169,4 +170,13 @@ func TestVerifyAllowsForFlushingOnlyWhereThePlanSaysSo(t *testing.T) {
 	p.Plan().FlushesHalves = false
 	_, err = verify.Check(t.Context(), g, p.Executable, inputs)
 	assert.ErrorIs(t, err, verify.ErrMismatch)
+}
+
+func TestEveryWorkloadPassesTheKernelVerifierOnEveryChip(t *testing.T) {
+	t.Parallel()
+	for _, g := range slices.Concat(workloads(t, "small"), workloads(t, "full")) {
+		for _, arch := range target.Names() {
+			kerneltest.Schedule(t, g, arch)
+		}
+	}
 }

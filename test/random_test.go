@@ -98,6 +98,9 @@ func TestRandomGraphsAreScheduled(t *testing.T) {
 			g := testkit.Graphs().Draw(t, "graph")
 			u, err := build.Schedule(g, arch, jit.HIP)
 			require.NoError(t, err, "%s: %v", arch, g)
+			for _, k := range u.Distinct() {
+				require.NoError(t, k.Verify(u.Chip), "%s: %v", arch, g)
+			}
 			require.NotPanics(t, func() { u.Source() }, "%s: %v", arch, g)
 		}
 	})

@@ -183,7 +183,12 @@ var functions = map[ops.PointwiseMode]function{
 func define(op *ops.PointwiseOp) function {
 	lower, upper, slope := parameter(op.Lower, 0), parameter(op.Upper, math.Inf(1)), parameter(op.Slope, 0)
 	alpha, swish, softplus := parameter(op.ELUAlpha, 1), parameter(op.SwishBeta, 1), parameter(op.SoftplusBeta, 1)
-	choose := func(condition bool, a, b float64) float64 { return [...]float64{b, a}[int(truth(condition))] }
+	choose := func(condition bool, a, b float64) float64 {
+		if condition {
+			return a
+		}
+		return b
+	}
 	switch op.Mode {
 	case ops.ModeReLU:
 		return function{

@@ -119,7 +119,7 @@ func TestDump(t *testing.T) {
 	for stage, want := range map[string]string{
 		"ops": "= matmul(x bf16[70,136], w bf16[136,200])", "ir": "= contract f32[70,200]",
 		"fused":  `func "linear_bias_gelu"`,
-		"kernel": "wmma_f32_16x16x16_bf16_w32 sum_regs", "llvm": "@llvm.amdgcn.wmma.f32.16x16x16.bf16",
+		"kernel": "wmma_f32_16x16x16_bf16_w32 acc_regs", "llvm": "@llvm.amdgcn.wmma.f32.16x16x16.bf16",
 		"hip": "__builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(",
 	} {
 		assert.Contains(t, succeed(t, "dump", gemm, "--stage", stage, "--arch", "gfx1100"), want)
@@ -154,7 +154,7 @@ func TestCompileCodeObjects(t *testing.T) {
 	assert.Positive(t, m.Workspace*m.Launches[0].VGPRs*m.Launches[0].LDS)
 	assert.Equal(t, []map[string]int{{"tensor": 1}, {"tensor": 2}, {"tensor": 4}, {"workspace": 0}}, m.Launches[0].Args)
 	assert.Contains(t, succeed(t, "inspect", mlp, "--arch", "gfx1201"),
-		"swiglu_mlp_kernel0 ends at t7 bf16[21,136]: a contraction reads it")
+		"swiglu_mlp_kernel0 ends at t7 bf16[21,136]: a GEMM reads it")
 	assert.Contains(t, succeed(t, "compile", mlp, "--arch", "gfx1201", "--emit", "asm", "-o", "-"),
 		"v_wmma_f32_16x16x16_bf16")
 

@@ -86,7 +86,7 @@ func TestRejects(t *testing.T) {
 			`"name": "g",`, `"io_type": "float",`,
 			`line 1, column 2: io_type: invalid graph: io_data_type, which means the same, is "half"`,
 		},
-		{`"in_1_tensor_uid": 1`, `"in_1_tensor_uid": 1.5`, "line 7, column 102: nodes[0].inputs.in_1_tensor_uid:"},
+		{`"in_1_tensor_uid": 1`, `"in_1_tensor_uid": 1.5`, "line 8, column 56: nodes[0].inputs.in_1_tensor_uid:"},
 		{`"top"`, "\"t\xf6p\"", "malformed JSON at line 4"},
 		{"[4, 1]", "[4, 2]", "with 1 for each axis to reduce"},
 	} {

@@ -64,7 +64,10 @@ var arithmetic = map[string]operator{
 	"Not": unary(1, (*value).not), "IsNaN": unary(9, (*value).isNaN),
 	"IsInf": {10, func(n *node) *value {
 		sought := func(name string, x float64) float64 {
-			return [...]float64{math.NaN(), x}[min(uint(n.integer(name, 1)), 1)]
+			if n.integer(name, 1) == 0 {
+				return math.NaN() // which equals nothing
+			}
+			return x
 		}
 		return n.in(0).equal(sought("detect_positive", infinity)).
 			or(n.in(0).equal(sought("detect_negative", -infinity)))

@@ -40,6 +40,11 @@ func main() {
 			if err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
+			for _, k := range u.Distinct() {
+				if err := k.Verify(u.Chip); err != nil {
+					return fmt.Errorf("%s: %w", c.name, err)
+				}
+			}
 			if *show != "" {
 				lines[i] = u.Source()
 			} else {

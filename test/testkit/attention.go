@@ -210,7 +210,11 @@ func (r *random) spelt(x *ops.Tensor) *ops.Tensor {
 	}
 	operand := func(rows, columns int) *ops.Tensor {
 		dims := append(slices.Clone(x.Dims[:rank-2]), rows, columns)
-		dims[0] = pick(r, dims[0], dims[0], []int{1, dims[0]}[min(max(3-rank, 0), 1)])
+		broadcast := 1
+		if rank < 3 { // the first axis is no batch
+			broadcast = dims[0]
+		}
+		dims[0] = pick(r, dims[0], dims[0], broadcast)
 		return r.input(dims)
 	}
 	depth := x.Dims[rank-1]

@@ -11,13 +11,23 @@ typedef float f32;
 typedef _Float16 f16;
 __device__ inline f32 from_f16(f16 x) { return f32(x); }
 __device__ inline f16 to_f16(f32 x) { return f16(x); }
-template <class T> __device__ inline T maximum(T a, T b) { return a > b || a != a ? a : b; }
+template <class T>
+__device__ inline T maximum(T a, T b) {
+  return a > b || a != a ? a : b;
+}
 
 // Vector<N> moves N bytes in one instruction.
-template <int N> struct Vector { typedef u32 type __attribute__((vector_size(N), may_alias)); };
-template <> struct Vector<2> { typedef u16 type __attribute__((may_alias)); };
+template <int N>
+struct Vector {
+  typedef u32 type __attribute__((vector_size(N), may_alias));
+};
+template <>
+struct Vector<2> {
+  typedef u16 type __attribute__((may_alias));
+};
 
-template <int N, class T> __device__ inline void load(T* regs, const T* memory, bool valid = true) {
+template <int N, class T>
+__device__ inline void load(T* regs, const T* memory, bool valid = true) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v = {};
   if (valid) v = *(const V*)__builtin_assume_aligned(memory, sizeof v);
@@ -33,18 +43,25 @@ __device__ i32x2 buffer_load_8(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buff
 __device__ i32x4 buffer_load_16(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v4i32");
 
 // Reads N elements, or zeros, with no branch: the hardware gives zeros for an offset beyond the buffer's bytes.
-template <int N, i32 Format, class T> __device__ inline void load_checked(T* regs, const T* memory, i32 bytes, i32 index, bool valid) {
+template <int N, i32 Format, class T>
+__device__ inline void buffer_load(T* regs, const T* memory, i32 bytes, i32 index, bool valid) {
   const i32x4 buffer = {i32(u64(memory)), i32(u64(memory) >> 32), bytes, Format};
   const u32 offset = valid ? u32(index) * u32(sizeof(T)) : 0x80000000u;
   const auto keep = [=](auto v) { __builtin_memcpy(regs, &v, sizeof v); };
-  if constexpr (N * sizeof(T) == 1) keep(buffer_load_1(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 2) keep(buffer_load_2(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 4) keep(buffer_load_4(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 8) keep(buffer_load_8(buffer, offset, 0, 0));
-  else keep(buffer_load_16(buffer, offset, 0, 0));
+  if constexpr (N * sizeof(T) == 1)
+    keep(buffer_load_1(buffer, offset, 0, 0));
+  else if constexpr (N * sizeof(T) == 2)
+    keep(buffer_load_2(buffer, offset, 0, 0));
+  else if constexpr (N * sizeof(T) == 4)
+    keep(buffer_load_4(buffer, offset, 0, 0));
+  else if constexpr (N * sizeof(T) == 8)
+    keep(buffer_load_8(buffer, offset, 0, 0));
+  else
+    keep(buffer_load_16(buffer, offset, 0, 0));
 }
 
-template <int N, class T> __device__ inline void store(T* memory, const T* regs) {
+template <int N, class T>
+__device__ inline void store(T* memory, const T* regs) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v;
   __builtin_memcpy(&v, regs, sizeof v);
@@ -53,9 +70,9 @@ template <int N, class T> __device__ inline void store(T* memory, const T* regs)
 
 __device__ inline void mma_16x16x16_f16(f32* c, const f16* a, const f16* b) {
   typedef f16 Operand __attribute__((vector_size(8)));
-  typedef f32 Sums __attribute__((vector_size(16)));
+  typedef f32 Accumulator __attribute__((vector_size(16)));
   Operand x, y;
-  Sums z;
+  Accumulator z;
   __builtin_memcpy(&x, a, sizeof x);
   __builtin_memcpy(&y, b, sizeof y);
   __builtin_memcpy(&z, c, sizeof z);
@@ -63,7 +80,7 @@ __device__ inline void mma_16x16x16_f16(f32* c, const f16* a, const f16* b) {
   __builtin_memcpy(c, &z, sizeof z);
 }
 
-// Multiplies 25088 x 576 by 576 x 256, in a batch of 1, with tiles of 128 x 128 x 32 in 2 stages.
+// GEMM of M=25088, N=256, K=576 in a batch of 1, with tiles of 128 x 128 x 32 in 2 stages.
 // Launch 392 workgroups of 256 threads, with 0 bytes of dynamic shared memory.
 extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
     const f16* __restrict__ image_ptr,
@@ -73,77 +90,77 @@ extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
   alignas(16) __shared__ u8 shared[32768];
   f16* const a_shared = (f16*)(shared + 0);
   f16* const b_shared = (f16*)(shared + 16384);
-  f32* const sum_shared = (f32*)(shared + 0);
+  f32* const epilogue_shared = (f32*)(shared + 0);
   const int block = blockIdx.x;
   const int tid = threadIdx.x;
-  const int neighbour = (block % 8) * 49 + block / 8;
-  f32 sum_regs[64];
+  const int xcd_block = (block % 8) * 49 + block / 8;
+  f32 acc_regs[64];
   #pragma unroll
   for (int i = 0; i < 64; ++i) {
-    sum_regs[i] = 0.0f;
+    acc_regs[i] = 0.0f;
   }
 
-  // Fill the first stages.
+  // Prologue: fill the first stages of the pipeline.
   f16 image_regs[16];
-  const int image_offset = (neighbour / 14) * 57344 + (neighbour % 7) * 8192 + (tid / 4) * 64 + (tid % 4) * 8;
-  const int flat = (neighbour % 7) * 128 + tid / 4;
-  const int flat3 = (neighbour / 14) * 32;
+  const int image_offset = (xcd_block / 14) * 57344 + (xcd_block % 7) * 8192 + (tid / 4) * 64 + (tid % 4) * 8;
+  const int flat = (xcd_block % 7) * 128 + tid / 4;
+  const int flat3 = (xcd_block / 14) * 32;
   #pragma unroll
   for (int i = 0; i < 2; ++i) {
     const int flat2 = i * 64 + flat;
     const int flat4 = flat2 / 28 + flat3;
-    load_checked<8, 0x20000>(&image_regs[i * 8], image_ptr, 3211264, i * 4096 + image_offset - 1856, u32(flat4 % 28 - 1) < 28 && u32(flat2 % 28 - 1) < 28);
+    buffer_load<8, 0x20000>(&image_regs[i * 8], image_ptr, 3211264, i * 4096 + image_offset - 1856, u32(flat4 % 28 - 1) < 28 && u32(flat2 % 28 - 1) < 28);
   }
   f16 filters_regs[16];
-  const int filters_offset = (neighbour / 7 % 2) * 73728 + (tid / 4) * 576 + (tid % 4) * 8;
+  const int filters_offset = (xcd_block / 7 % 2) * 73728 + (tid / 4) * 576 + (tid % 4) * 8;
   #pragma unroll
   for (int i = 0; i < 2; ++i) {
     load<8>(&filters_regs[i * 8], &filters_ptr[i * 36864 + filters_offset]);
   }
-  const int slot = (tid / 4) * 32 + ((tid / 2 % 2) ^ (tid / 8 % 2)) * 16 + (tid % 2) * 8;
+  const int shared_offset = (tid / 4) * 32 + ((tid / 2 % 2) ^ (tid / 8 % 2)) * 16 + (tid % 2) * 8;
   #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    store<8>(&a_shared[i * 2048 + slot], &image_regs[i * 8]);
+    store<8>(&a_shared[i * 2048 + shared_offset], &image_regs[i * 8]);
   }
   #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    store<8>(&b_shared[i * 2048 + slot], &filters_regs[i * 8]);
+    store<8>(&b_shared[i * 2048 + shared_offset], &filters_regs[i * 8]);
   }
 
-  // Multiply one stage while another is filled. The barrier shows this stage complete, and an earlier one free.
-  const int slot2 = (tid / 128) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (tid / 2 % 2)) * 16 + (tid / 16 % 2) * 8;
-  const int slot4 = (tid / 64 % 2) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (tid / 2 % 2)) * 16 + (tid / 16 % 2) * 8;
+  // Mainloop: multiply one stage while a later one is loaded.
+  const int shared_offset2 = (tid / 128) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (tid / 2 % 2)) * 16 + (tid / 16 % 2) * 8;
+  const int shared_offset4 = (tid / 64 % 2) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (tid / 2 % 2)) * 16 + (tid / 16 % 2) * 8;
   #pragma unroll 1
-  for (int step = 0; step < 17; ++step) {
+  for (int k_tile = 0; k_tile < 17; ++k_tile) {
     __syncthreads();
     f16 image_regs2[16];
-    const int image_offset2 = ((step + 1) / 6) * 1792 + ((step + 1) % 6) * 32 + image_offset;
-    const int edge = (step + 1) / 6;
-    const int edge2 = (step + 1) / 2 % 3;
+    const int image_offset2 = ((k_tile + 1) / 6) * 1792 + ((k_tile + 1) % 6) * 32 + image_offset;
+    const int position = (k_tile + 1) / 6;
+    const int position2 = (k_tile + 1) / 2 % 3;
     #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const int flat2 = i * 64 + flat;
       const int flat4 = flat2 / 28 + flat3;
-      load_checked<8, 0x20000>(&image_regs2[i * 8], image_ptr, 3211264, i * 4096 + image_offset2 - 1856, u32(flat4 % 28 + edge - 1) < 28 && u32(flat2 % 28 + edge2 - 1) < 28);
+      buffer_load<8, 0x20000>(&image_regs2[i * 8], image_ptr, 3211264, i * 4096 + image_offset2 - 1856, u32(flat4 % 28 + position - 1) < 28 && u32(flat2 % 28 + position2 - 1) < 28);
     }
     f16 filters_regs2[16];
-    const int filters_offset2 = step * 32 + filters_offset;
+    const int filters_offset2 = k_tile * 32 + filters_offset;
     #pragma unroll
     for (int i = 0; i < 2; ++i) {
       load<8>(&filters_regs2[i * 8], &filters_ptr[i * 36864 + filters_offset2 + 32]);
     }
     __builtin_amdgcn_sched_barrier(0);
     f16 a_fragment_regs[32];
-    const int slot3 = (step % 2) * 4096 + slot2;
+    const int shared_offset3 = (k_tile % 2) * 4096 + shared_offset2;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      load<8>(&a_fragment_regs[i * 8], &a_shared[i * 1024 + slot3]);
+      load<8>(&a_fragment_regs[i * 8], &a_shared[i * 1024 + shared_offset3]);
     }
     f16 b_fragment_regs[32];
-    const int slot5 = (step % 2) * 4096 + slot4;
+    const int shared_offset5 = (k_tile % 2) * 4096 + shared_offset4;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      load<8>(&b_fragment_regs[i * 8], &b_shared[i * 1024 + slot5]);
+      load<8>(&b_fragment_regs[i * 8], &b_shared[i * 1024 + shared_offset5]);
     }
     #pragma unroll
     for (int k = 0; k < 2; ++k) {
@@ -151,33 +168,33 @@ extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
       for (int m = 0; m < 4; ++m) {
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
-          mma_16x16x16_f16(&sum_regs[m * 16 + n * 4], &a_fragment_regs[m * 8 + k * 4], &b_fragment_regs[n * 8 + k * 4]);
+          mma_16x16x16_f16(&acc_regs[m * 16 + n * 4], &a_fragment_regs[m * 8 + k * 4], &b_fragment_regs[n * 8 + k * 4]);
         }
       }
     }
     __builtin_amdgcn_sched_barrier(0);
-    const int slot6 = ((step + 1) % 2) * 4096 + slot;
+    const int shared_offset6 = ((k_tile + 1) % 2) * 4096 + shared_offset;
     #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      store<8>(&a_shared[i * 2048 + slot6], &image_regs2[i * 8]);
+      store<8>(&a_shared[i * 2048 + shared_offset6], &image_regs2[i * 8]);
     }
     #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      store<8>(&b_shared[i * 2048 + slot6], &filters_regs2[i * 8]);
+      store<8>(&b_shared[i * 2048 + shared_offset6], &filters_regs2[i * 8]);
     }
   }
 
-  // Multiply the stages that are left.
+  // Drain the pipeline.
   __syncthreads();
   f16 a_fragment_regs[32];
   #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    load<8>(&a_fragment_regs[i * 8], &a_shared[i * 1024 + slot2 + 4096]);
+    load<8>(&a_fragment_regs[i * 8], &a_shared[i * 1024 + shared_offset2 + 4096]);
   }
   f16 b_fragment_regs[32];
   #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    load<8>(&b_fragment_regs[i * 8], &b_shared[i * 1024 + slot4 + 4096]);
+    load<8>(&b_fragment_regs[i * 8], &b_shared[i * 1024 + shared_offset4 + 4096]);
   }
   #pragma unroll
   for (int k = 0; k < 2; ++k) {
@@ -185,52 +202,52 @@ extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
     for (int m = 0; m < 4; ++m) {
       #pragma unroll
       for (int n = 0; n < 4; ++n) {
-        mma_16x16x16_f16(&sum_regs[m * 16 + n * 4], &a_fragment_regs[m * 8 + k * 4], &b_fragment_regs[n * 8 + k * 4]);
+        mma_16x16x16_f16(&acc_regs[m * 16 + n * 4], &a_fragment_regs[m * 8 + k * 4], &b_fragment_regs[n * 8 + k * 4]);
       }
     }
   }
 
-  // Pass the sums through shared memory into the output's order, and finish them.
-  const int unit = (tid / 64 % 2) * 4 + tid / 4 % 4;
-  const int phase = (tid / 16 % 2) * 4;
-  const int slot3 = (tid / 128) * 2048 + (tid / 16 % 4) * 512 + tid % 4;
-  const int unit2 = (tid % 4) * 2;
-  const int phase2 = tid / 16 % 8;
-  const int slot5 = (tid / 4) * 32;
-  const int bias_offset = (neighbour / 7 % 2) * 128 + (tid % 16) * 8;
-  const int y_offset = (neighbour / 14) * 229376 + (neighbour % 7) * 32768 + (tid / 16) * 256 + (neighbour / 7 % 2) * 128 + (tid % 16) * 8;
+  // Epilogue: pass the accumulators through shared memory into the output's layout.
+  const int swizzle = (tid / 64 % 2) * 4 + tid / 4 % 4;
+  const int swizzle2 = (tid / 16 % 2) * 4;
+  const int shared_offset3 = (tid / 128) * 2048 + (tid / 16 % 4) * 512 + tid % 4;
+  const int swizzle3 = (tid % 4) * 2;
+  const int swizzle4 = tid / 16 % 8;
+  const int shared_offset5 = (tid / 4) * 32;
+  const int bias_offset = (xcd_block / 7 % 2) * 128 + (tid % 16) * 8;
+  const int y_offset = (xcd_block / 14) * 229376 + (xcd_block % 7) * 32768 + (tid / 16) * 256 + (xcd_block / 7 % 2) * 128 + (tid % 16) * 8;
   #pragma unroll
-  for (int band = 0; band < 2; ++band) {
+  for (int subtile = 0; subtile < 2; ++subtile) {
     __syncthreads();
-    f32 band_regs[32];
+    f32 subtile_regs[32];
     #pragma unroll
     for (int i = 0; i < 32; ++i) {
-      band_regs[i] = sum_regs[band * 32 + i];
+      subtile_regs[i] = acc_regs[subtile * 32 + i];
     }
     #pragma unroll
     for (int i = 0; i < 32; ++i) {
-      sum_shared[(i / 16) * 4096 + (i % 4) * 128 + (i / 4 % 4) * 32 + (unit ^ (i % 4 + phase)) * 4 + slot3] = band_regs[i];
+      epilogue_shared[(i / 16) * 4096 + (i % 4) * 128 + (i / 4 % 4) * 32 + (swizzle ^ (i % 4 + swizzle2)) * 4 + shared_offset3] = subtile_regs[i];
     }
     __syncthreads();
-    const int y_offset2 = band * 16384 + y_offset;
+    const int y_offset2 = subtile * 16384 + y_offset;
     #pragma unroll 1
-    for (int piece = 0; piece < 2; ++piece) {
-      f32 product_regs[16];
-      const int slot6 = piece * 4096 + slot5;
+    for (int chunk = 0; chunk < 2; ++chunk) {
+      f32 gemm_regs[16];
+      const int shared_offset6 = chunk * 4096 + shared_offset5;
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        load<4>(&product_regs[i * 4], &sum_shared[(i / 2) * 2048 + ((i % 2 + unit2) ^ phase2) * 4 + slot6]);
+        load<4>(&gemm_regs[i * 4], &epilogue_shared[(i / 2) * 2048 + ((i % 2 + swizzle3) ^ swizzle4) * 4 + shared_offset6]);
       }
       f16 bias_regs[8];
       load<8>(&bias_regs[0], &bias_ptr[bias_offset]);
       f16 y_regs[16];
       #pragma unroll
       for (int i = 0; i < 16; ++i) {
-        const f32 biased_1 = product_regs[i] + from_f16(bias_regs[i % 8]);
+        const f32 biased_1 = gemm_regs[i] + from_f16(bias_regs[i % 8]);
         const f32 y_2 = maximum(biased_1, 0.0f);
         y_regs[i] = to_f16(y_2);
       }
-      const int y_offset3 = piece * 8192 + y_offset2;
+      const int y_offset3 = chunk * 8192 + y_offset2;
       #pragma unroll
       for (int i = 0; i < 2; ++i) {
         store<8>(&y_ptr[i * 4096 + y_offset3], &y_regs[i * 8]);

@@ -13,7 +13,9 @@ typedef float f32;
 #ifndef __CUDACC__
 typedef _Float16 f16;
 #else
-struct f16 { u16 bits; };
+struct f16 {
+  u16 bits;
+};
 #endif // __CUDACC__
 #ifndef __CUDACC__
 __device__ inline f32 from_f16(f16 x) { return f32(x); }
@@ -34,10 +36,17 @@ __device__ inline f16 to_f16(f32 x) {
 }
 #endif // __CUDACC__
 #ifndef __CUDACC__
-template <class T> __device__ inline T minimum(T a, T b) { return a < b || a != a ? a : b; }
+template <class T>
+__device__ inline T minimum(T a, T b) {
+  return a < b || a != a ? a : b;
+}
 #else
-template <class T> __device__ inline T minimum(T a, T b) { return a < b || a != a ? a : b; }
-__device__ inline i32 minimum(i32 a, i32 b) { // ptxas 13.0 may drop a negation when it merges two max.s32 or min.s32 into VIMNMX3
+template <class T>
+__device__ inline T minimum(T a, T b) {
+  return a < b || a != a ? a : b;
+}
+__device__ inline i32 minimum(
+    i32 a, i32 b) {  // ptxas 13.0 may drop a negation when it merges two max.s32 or min.s32 into VIMNMX3
   asm("{.reg .pred p; setp.lt.s32 p, %0, %1; selp.s32 %0, %0, %1, p;}" : "+r"(a) : "r"(b));
   return a;
 }
@@ -47,10 +56,17 @@ __device__ inline f32 minimum(f32 a, f32 b) {
 }
 #endif // __CUDACC__
 #ifndef __CUDACC__
-template <class T> __device__ inline T maximum(T a, T b) { return a > b || a != a ? a : b; }
+template <class T>
+__device__ inline T maximum(T a, T b) {
+  return a > b || a != a ? a : b;
+}
 #else
-template <class T> __device__ inline T maximum(T a, T b) { return a > b || a != a ? a : b; }
-__device__ inline i32 maximum(i32 a, i32 b) { // ptxas 13.0 may drop a negation when it merges two max.s32 or min.s32 into VIMNMX3
+template <class T>
+__device__ inline T maximum(T a, T b) {
+  return a > b || a != a ? a : b;
+}
+__device__ inline i32 maximum(
+    i32 a, i32 b) {  // ptxas 13.0 may drop a negation when it merges two max.s32 or min.s32 into VIMNMX3
   asm("{.reg .pred p; setp.gt.s32 p, %0, %1; selp.s32 %0, %0, %1, p;}" : "+r"(a) : "r"(b));
   return a;
 }
@@ -62,26 +78,47 @@ __device__ inline f32 maximum(f32 a, f32 b) {
 #ifndef __CUDACC__
 
 // Vector<N> moves N bytes in one instruction.
-template <int N> struct Vector { typedef u32 type __attribute__((vector_size(N), may_alias)); };
-template <> struct Vector<2> { typedef u16 type __attribute__((may_alias)); };
+template <int N>
+struct Vector {
+  typedef u32 type __attribute__((vector_size(N), may_alias));
+};
+template <>
+struct Vector<2> {
+  typedef u16 type __attribute__((may_alias));
+};
 #else
 
 // Vector<N> moves N bytes in one instruction.
-template <int N> struct Vector;
-template <> struct Vector<2> { typedef u16 type; };
-template <> struct Vector<4> { typedef u32 type; };
-template <> struct Vector<8> { typedef uint2 type; };
-template <> struct Vector<16> { typedef uint4 type; };
+template <int N>
+struct Vector;
+template <>
+struct Vector<2> {
+  typedef u16 type;
+};
+template <>
+struct Vector<4> {
+  typedef u32 type;
+};
+template <>
+struct Vector<8> {
+  typedef uint2 type;
+};
+template <>
+struct Vector<16> {
+  typedef uint4 type;
+};
 #endif // __CUDACC__
 
-template <int N, class T> __device__ inline void load(T* regs, const T* memory, bool valid = true) {
+template <int N, class T>
+__device__ inline void load(T* regs, const T* memory, bool valid = true) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v = {};
   if (valid) v = *(const V*)__builtin_assume_aligned(memory, sizeof v);
   __builtin_memcpy(regs, &v, sizeof v);
 }
 
-template <int N, class T> __device__ inline void store(T* memory, const T* regs) {
+template <int N, class T>
+__device__ inline void store(T* memory, const T* regs) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v;
   __builtin_memcpy(&v, regs, sizeof v);
@@ -95,25 +132,35 @@ __device__ inline u8* dynamic_shared() {
 }
 
 // Starts to copy N elements, or zeros, from global to shared memory.
-template <int N, class T> __device__ inline void copy_async(T* shared, const T* global, bool valid) {
+template <int N, class T>
+__device__ inline void cp_async(T* shared, const T* global, bool valid) {
   constexpr int bytes = N * sizeof(T);
   const u32 to = __cvta_generic_to_shared(shared), read = valid ? bytes : 0;
-  if constexpr (bytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(read) : "memory");
-  else asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(global), "r"(read), "n"(bytes) : "memory");
+  if constexpr (bytes == 16)
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(read) : "memory");
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(global), "r"(read), "n"(bytes)
+                 : "memory");
 }
 
-// Tells a warp group's instruction where a swizzled matrix starts, and how far apart its panels and its sets of eight lines lie.
-template <int LineBytes, int PanelBytes, class T> __device__ inline u64 describe(const T* shared, int offset) {
+// Builds wgmma's matrix descriptor (PTX ISA, "Matrix Descriptor Format"). In units of 16 bytes, it holds the start in
+// bits 0-13, the distance between panels in bits 16-29, and that between sets of eight lines in bits 32-45. Bits 62-63
+// give the swizzle.
+template <int LineBytes, int PanelBytes, class T>
+__device__ inline u64 matrix_descriptor(const T* shared, int offset) {
   constexpr u32 high = LineBytes / 2 | (LineBytes == 128 ? 1u : LineBytes == 64 ? 2u : 3u) << 30;
-  return u64(high) << 32 | ((u32(__cvta_generic_to_shared(shared)) & 0x3ffff) / 16 + (PanelBytes / 16 << 16) + u32(offset) / (16 / sizeof(T)));
+  return u64(high) << 32 | ((u32(__cvta_generic_to_shared(shared)) & 0x3ffff) / 16 + (PanelBytes / 16 << 16) +
+                            u32(offset) / (16 / sizeof(T)));
 }
 
 // Keeps the compiler from moving reads and writes of registers past this point.
-template <int N> __device__ inline void pin(f32 (&regs)[N]) {
+template <int N>
+__device__ inline void fence_registers(f32 (&regs)[N]) {
 #pragma unroll
   for (int i = 0; i < N; ++i) asm volatile("" : "+f"(regs[i])::"memory");
 }
-template <class T, int N> __device__ inline void pin(T (&regs)[N]) {
+template <class T, int N>
+__device__ inline void fence_registers(T (&regs)[N]) {
 #pragma unroll
   for (int i = 0; i < N; i += 2) {
     u32 pair;
@@ -122,228 +169,267 @@ template <class T, int N> __device__ inline void pin(T (&regs)[N]) {
     __builtin_memcpy(regs + i, &pair, sizeof pair);
   }
 }
-__device__ inline void group_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-__device__ inline void group_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-template <int Pending> __device__ inline void group_wait() { asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory"); }
-__device__ inline void publish() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
-struct alignas(64) Boxes { u64 opaque[16]; };
-__device__ inline void arm(i64* signal, u32 count) {
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(u32(__cvta_generic_to_shared(signal))), "r"(count) : "memory");
+__device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ inline void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+template <int Pending>
+__device__ inline void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
-__device__ inline void arrive(i64* signal) { asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(u32(__cvta_generic_to_shared(signal))) : "memory"); }
-__device__ inline void arrive_after_copies(i64* signal) {
-  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(u32(__cvta_generic_to_shared(signal))) : "memory");
+__device__ inline void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+struct alignas(64) TensorMap {
+  u64 opaque[16];
+};
+__device__ inline void mbarrier_init(i64* mbarrier, u32 count) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(u32(__cvta_generic_to_shared(mbarrier))), "r"(count)
+               : "memory");
+}
+__device__ inline void mbarrier_arrive(i64* mbarrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(u32(__cvta_generic_to_shared(mbarrier))) : "memory");
+}
+__device__ inline void cp_async_mbarrier_arrive(i64* mbarrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(u32(__cvta_generic_to_shared(mbarrier)))
+               : "memory");
 }
 // The shuffle shows the compiler that the lanes agree.
-template <int Threads> __device__ inline int team_number() { return __shfl_sync(~0u, threadIdx.x / Threads, 0); }
-template <int Threads> __device__ inline void team_barrier(int team) { asm volatile("bar.sync %0, %1;" ::"r"(team + 1), "n"(Threads) : "memory"); }
-template <int Left> __device__ inline void release_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Left)); }
-template <int All> __device__ inline void claim_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(All)); }
-__device__ inline void expect(i64* signal, u32 bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(u32(__cvta_generic_to_shared(signal))), "r"(bytes) : "memory");
+template <int Threads>
+__device__ inline int warp_group_index() {
+  return __shfl_sync(~0u, threadIdx.x / Threads, 0);
 }
-__device__ inline void await(i64* signal, u32 phase) {
-  asm volatile("{.reg .pred done; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra AGAIN;}"
-      ::"r"(u32(__cvta_generic_to_shared(signal))), "r"(phase) : "memory");
+template <int Threads>
+__device__ inline void warp_group_barrier(int warp_group) {
+  asm volatile("bar.sync %0, %1;" ::"r"(warp_group + 1), "n"(Threads) : "memory");
+}
+template <int Left>
+__device__ inline void setmaxnreg_dec() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Left));
+}
+template <int All>
+__device__ inline void setmaxnreg_inc() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(All));
+}
+__device__ inline void mbarrier_arrive_expect_tx(i64* mbarrier, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(u32(__cvta_generic_to_shared(mbarrier))),
+               "r"(bytes)
+               : "memory");
+}
+__device__ inline void mbarrier_wait(i64* mbarrier, u32 phase) {
+  asm volatile(
+      "{.reg .pred done; AGAIN: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1; @!done bra AGAIN;}" ::"r"(
+          u32(__cvta_generic_to_shared(mbarrier))),
+      "r"(phase)
+      : "memory");
 }
 
-template <int Rank, int Members>
-__device__ inline void copy_box(void* shared, const Boxes* tensor, i64* signal, i32 a, i32 b, i32 c = 0, i32 d = 0, i32 e = 0) {
-  const u32 to = __cvta_generic_to_shared(shared), done = __cvta_generic_to_shared(signal);
-#define START(rank, kind, list, mask) \
-  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes" kind " [%0], [%1, " list "], [%2]" mask ";" \
-      ::"r"(to), "l"(tensor), "r"(done), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e), "h"(u16((1 << Members) - 1)) : "memory")
-#define COPY(rank, list) if constexpr (Members > 1) START(rank, ".multicast::cluster", list, ", %8"); else START(rank, "", list, "")
-  if constexpr (Rank == 2) COPY("2d", "{%3, %4}");
-  else if constexpr (Rank == 3) COPY("3d", "{%3, %4, %5}");
-  else if constexpr (Rank == 4) COPY("4d", "{%3, %4, %5, %6}");
-  else COPY("5d", "{%3, %4, %5, %6, %7}");
+template <int Rank, int Multicast>
+__device__ inline void tma_load(void* shared, const TensorMap* tensor, i64* mbarrier, i32 a, i32 b, i32 c = 0,
+                                i32 d = 0, i32 e = 0) {
+  const u32 to = __cvta_generic_to_shared(shared), done = __cvta_generic_to_shared(mbarrier);
+#define START(rank, kind, list, mask)                                                                         \
+  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes" kind       \
+               " [%0], [%1, " list "], [%2]" mask ";" ::"r"(to),                                              \
+               "l"(tensor), "r"(done), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e), "h"(u16((1 << Multicast) - 1)) \
+               : "memory")
+#define COPY(rank, list)                              \
+  if constexpr (Multicast > 1)                        \
+    START(rank, ".multicast::cluster", list, ", %8"); \
+  else                                                \
+    START(rank, "", list, "")
+  if constexpr (Rank == 2)
+    COPY("2d", "{%3, %4}");
+  else if constexpr (Rank == 3)
+    COPY("3d", "{%3, %4, %5}");
+  else if constexpr (Rank == 4)
+    COPY("4d", "{%3, %4, %5, %6}");
+  else
+    COPY("5d", "{%3, %4, %5, %6, %7}");
 #undef COPY
 #undef START
 }
 #endif
 #ifndef __CUDACC__
 
-template <bool TurnA, bool TurnB> __device__ inline void group_mma_128_f16_shared(f32* c, u64 a, u64 b, bool adds) {
-  group_mma<128, f16, TurnA, TurnB>(c, a, b, adds);
+template <bool TransposeA, bool TransposeB>
+__device__ inline void wgmma_m64n128k16_f16_ss(f32* c, u64 a, u64 b, bool accumulate) {
+  wgmma<128, f16, TransposeA, TransposeB>(c, a, b, accumulate);
 }
 #else
 
-template <bool TurnA, bool TurnB> __device__ inline void group_mma_128_f16_shared(f32* c, u64 a, u64 b, bool adds) {
+template <bool TransposeA, bool TransposeB>
+__device__ inline void wgmma_m64n128k16_f16_ss(f32* c, u64 a, u64 b, bool accumulate) {
   asm volatile("{.reg .pred p; setp.ne.b32 p, %65, 0;"
       "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, %68, %64, p, 1, 1, %66, %67;}"
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]), "+f"(c[4]), "+f"(c[5]), "+f"(c[6]), "+f"(c[7]), "+f"(c[8]), "+f"(c[9]), "+f"(c[10]), "+f"(c[11]), "+f"(c[12]), "+f"(c[13]), "+f"(c[14]), "+f"(c[15]), "+f"(c[16]), "+f"(c[17]), "+f"(c[18]), "+f"(c[19]), "+f"(c[20]), "+f"(c[21]), "+f"(c[22]), "+f"(c[23]), "+f"(c[24]), "+f"(c[25]), "+f"(c[26]), "+f"(c[27]), "+f"(c[28]), "+f"(c[29]), "+f"(c[30]), "+f"(c[31]), "+f"(c[32]), "+f"(c[33]), "+f"(c[34]), "+f"(c[35]), "+f"(c[36]), "+f"(c[37]), "+f"(c[38]), "+f"(c[39]), "+f"(c[40]), "+f"(c[41]), "+f"(c[42]), "+f"(c[43]), "+f"(c[44]), "+f"(c[45]), "+f"(c[46]), "+f"(c[47]), "+f"(c[48]), "+f"(c[49]), "+f"(c[50]), "+f"(c[51]), "+f"(c[52]), "+f"(c[53]), "+f"(c[54]), "+f"(c[55]), "+f"(c[56]), "+f"(c[57]), "+f"(c[58]), "+f"(c[59]), "+f"(c[60]), "+f"(c[61]), "+f"(c[62]), "+f"(c[63])
-      : "l"(b), "r"(i32(adds)), "n"(i32(TurnA)), "n"(i32(TurnB)), "l"(a));
+      : "l"(b), "r"(i32(accumulate)), "n"(i32(TransposeA)), "n"(i32(TransposeB)), "l"(a));
 }
 #endif // __CUDACC__
 
-// Multiplies 25088 x 576 by 576 x 256, in a batch of 1, with tiles of 128 x 128 x 64 in 6 stages.
+// GEMM of M=25088, N=256, K=576 in a batch of 1, with tiles of 128 x 128 x 64 in 6 stages, warp-specialised, ping-pong.
 // Launch 132 workgroups of 384 threads, with 229488 bytes of dynamic shared memory.
 extern "C" __global__ __launch_bounds__(384, 1) void conv_kernel0(
     const f16* __restrict__ image_ptr,
     const f16* __restrict__ filters_ptr,
     const f16* __restrict__ bias_ptr,
     f16* __restrict__ y_ptr,
-    const __grid_constant__ Boxes filters_boxes) {
+    const __grid_constant__ TensorMap filters_tensor_map) {
   u8* const shared = dynamic_shared();
   f16* const a_shared = (f16*)(shared + 0);
   f16* const b_shared = (f16*)(shared + 98304);
-  f32* const sum_shared = (f32*)(shared + 196608);
-  i64* const turn_signal_shared = (i64*)(shared + 229376);
-  i64* const full_signal_shared = (i64*)(shared + 229392);
-  i64* const empty_signal_shared = (i64*)(shared + 229440);
+  f32* const epilogue_shared = (f32*)(shared + 196608);
+  i64* const turn_mbarrier_shared = (i64*)(shared + 229376);
+  i64* const full_mbarrier_shared = (i64*)(shared + 229392);
+  i64* const empty_mbarrier_shared = (i64*)(shared + 229440);
   const int block = blockIdx.x;
-  const int tid = threadIdx.x % 128, team = team_number<128>();
-  if (team + tid < 1) {
+  const int tid = threadIdx.x % 128, warp_group = warp_group_index<128>();
+  if (tid + warp_group < 1) {
     #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      arm(&turn_signal_shared[i], 4);
+      mbarrier_init(&turn_mbarrier_shared[i], 4);
     }
-    publish();
+    fence_proxy_async();
   }
-  if (team + tid < 1) {
+  if (tid + warp_group < 1) {
     #pragma unroll
     for (int i = 0; i < 6; ++i) {
-      arm(&full_signal_shared[i], 129);
+      mbarrier_init(&full_mbarrier_shared[i], 129);
     }
-    publish();
+    fence_proxy_async();
   }
-  if (team + tid < 1) {
+  if (tid + warp_group < 1) {
     #pragma unroll
     for (int i = 0; i < 6; ++i) {
-      arm(&empty_signal_shared[i], 4);
+      mbarrier_init(&empty_mbarrier_shared[i], 4);
     }
-    publish();
+    fence_proxy_async();
   }
   __syncthreads();
-  if (team == 2) {
-    release_registers<88>();
+  if (warp_group == 2) { // the producer
+    setmaxnreg_dec<88>();
 
-    // Fill each stage as soon as it is empty.
-    const int round_count = (-block + 259) / 132 + 2;
-    const int slot = (tid / 8) * 64 + ((tid % 8) ^ (tid / 8 % 8)) * 8;
+    // Producer: fill each stage as soon as it is empty.
+    const int work_count = (-block + 259) / 132 + 2;
+    const int shared_offset = (tid / 8) * 64 + ((tid % 8) ^ (tid / 8 % 8)) * 8;
     const int flat2 = tid / 8;
     #pragma unroll 1
-    for (int round = 0; round < round_count; ++round) {
-      const int flat = round * 132 + block;
+    for (int work = 0; work < work_count; ++work) {
+      const int flat = work * 132 + block;
       const int tile = minimum(flat, 391);
       const int image_offset = (tile / 14) * 57344 + (tile % 7) * 8192 + tid * 8;
       const int flat3 = (tile % 7) * 128 + flat2;
       const int flat5 = (tile / 14) * 32;
-      const int corner = (tile / 7 % 2) * 128;
+      const int tma_coord = (tile / 7 % 2) * 128;
       #pragma unroll 1
-      for (int step = 0; step < 9; ++step) {
-        const int number = round * 9 + step;
-        await(&empty_signal_shared[number % 6], (number / 6 + 1) % 2);
-        const int slot2 = (number % 6) * 8192 + slot;
-        const int image_offset2 = (step / 3) * 1792 + (step % 3) * 64 + image_offset;
-        const int edge = step / 3;
-        const int edge2 = step % 3;
+      for (int k_tile = 0; k_tile < 9; ++k_tile) {
+        const int step = work * 9 + k_tile;
+        mbarrier_wait(&empty_mbarrier_shared[step % 6], (step / 6 + 1) % 2);
+        const int shared_offset2 = (step % 6) * 8192 + shared_offset;
+        const int image_offset2 = (k_tile / 3) * 1792 + (k_tile % 3) * 64 + image_offset;
+        const int position = k_tile / 3;
+        const int position2 = k_tile % 3;
         #pragma unroll
         for (int i = 0; i < 8; ++i) {
           const int flat4 = i * 16 + flat3;
           const int flat6 = flat4 / 28 + flat5;
-          copy_async<8>(&a_shared[i * 1024 + slot2], &image_ptr[i * 1024 + image_offset2 - 1856], u32(flat6 % 28 + edge - 1) < 28 && u32(flat4 % 28 + edge2 - 1) < 28);
+          cp_async<8>(&a_shared[i * 1024 + shared_offset2], &image_ptr[i * 1024 + image_offset2 - 1856], u32(flat6 % 28 + position - 1) < 28 && u32(flat4 % 28 + position2 - 1) < 28);
         }
         if (tid < 1) {
-          expect(&full_signal_shared[number % 6], 16384);
-          copy_box<4, 1>(&b_shared[(number % 6) * 8192], &filters_boxes, &full_signal_shared[number % 6], 0, corner, edge, edge2);
+          mbarrier_arrive_expect_tx(&full_mbarrier_shared[step % 6], 16384);
+          tma_load<4, 1>(&b_shared[(step % 6) * 8192], &filters_tensor_map, &full_mbarrier_shared[step % 6], 0, tma_coord, position, position2);
         }
-        arrive_after_copies(&full_signal_shared[number % 6]);
+        cp_async_mbarrier_arrive(&full_mbarrier_shared[step % 6]);
       }
     }
 
-    // Stay until the copies have landed, and nobody will signal any more.
+    // Producer tail: stay until every copy has landed, and no other workgroup will arrive here.
     #pragma unroll 1
-    for (int step = 0; step < 6; ++step) {
-      await(&empty_signal_shared[(((-block + 259) / 132) * 9 + step) % 6], (((-block + 259) / 132) * 9 + step) / 6 % 2);
+    for (int stage = 0; stage < 6; ++stage) {
+      mbarrier_wait(&empty_mbarrier_shared[(((-block + 259) / 132) * 9 + stage) % 6], (((-block + 259) / 132) * 9 + stage) / 6 % 2);
     }
-  } else {
-    claim_registers<208>();
-    const int worker = team;
-    const int flat = (-block + 259) / 132 - worker + 1;
-    const int round_count = flat / 2 + 1;
-    const int edge = tid % 32;
-    const int flat2 = worker * 132 + block;
-    const int unit = tid / 2 % 2;
-    const int phase = (tid / 4 % 4) * 2;
-    const int slot = worker * 4096 + (tid / 32) * 1024 + (tid / 4 % 8) * 64 + (tid % 2) * 2;
-    const int unit2 = (tid % 4) * 2;
-    const int phase2 = tid / 4 % 8;
-    const int slot2 = worker * 4096 + (tid / 4) * 32;
+  } else { // a consumer
+    setmaxnreg_inc<208>();
+    const int consumer = warp_group;
+    const int flat = (-block + 259) / 132 - consumer + 1;
+    const int work_count = flat / 2 + 1;
+    const int position = tid % 32;
+    const int flat2 = consumer * 132 + block;
+    const int swizzle = tid / 2 % 2;
+    const int swizzle2 = (tid / 4 % 4) * 2;
+    const int shared_offset3 = consumer * 4096 + (tid / 32) * 1024 + (tid / 4 % 8) * 64 + (tid % 2) * 2;
+    const int swizzle3 = (tid % 4) * 2;
+    const int swizzle4 = tid / 4 % 8;
+    const int shared_offset4 = consumer * 4096 + (tid / 4) * 32;
     const int bias_offset = (tid % 8) * 8;
     const int y_offset = (tid / 8) * 256 + (tid % 8) * 8;
     #pragma unroll 1
-    for (int round = 0; round < round_count; ++round) {
-      await(&turn_signal_shared[worker], (round + worker + 1) % 2);
-      const int first = round * 18 + worker * 9;
-      f32 sum_regs[128];
+    for (int work = 0; work < work_count; ++work) {
+      mbarrier_wait(&turn_mbarrier_shared[consumer], (consumer + work + 1) % 2);
+      const int first_step = work * 18 + consumer * 9;
+      f32 acc_regs[128];
       #pragma unroll 1
-      for (int step = 0; step < 9; ++step) {
-        const int number = first + step;
-        await(&full_signal_shared[number % 6], number / 6 % 2);
-        publish();
-        pin(sum_regs);
-        group_fence();
-        const int slot = (number % 6) * 8192;
+      for (int k_tile = 0; k_tile < 9; ++k_tile) {
+        const int step = first_step + k_tile;
+        mbarrier_wait(&full_mbarrier_shared[step % 6], step / 6 % 2);
+        fence_proxy_async();
+        fence_registers(acc_regs);
+        wgmma_fence();
+        const int shared_offset = (step % 6) * 8192;
         #pragma unroll
-        for (int slice = 0; slice < 4; ++slice) {
-          const int slot2 = slice * 16 + slot;
+        for (int k_block = 0; k_block < 4; ++k_block) {
+          const int shared_offset2 = k_block * 16 + shared_offset;
           #pragma unroll
           for (int m = 0; m < 2; ++m) {
-            group_mma_128_f16_shared<false, false>(&sum_regs[m * 64], describe<128, 16384>(a_shared, m * 4096 + slot2), describe<128, 16384>(b_shared, slot2), u32(slice + step - 1) < 11);
+            wgmma_m64n128k16_f16_ss<false, false>(&acc_regs[m * 64], matrix_descriptor<128, 16384>(a_shared, m * 4096 + shared_offset2), matrix_descriptor<128, 16384>(b_shared, shared_offset2), u32(k_tile + k_block - 1) < 11);
           }
         }
-        group_commit();
-        group_wait<1>();
-        if (u32(step - 1) < 8) {
-          if (edge < 1) {
-            arrive(&empty_signal_shared[(number + 5) % 6]);
+        wgmma_commit();
+        wgmma_wait<1>();
+        if (u32(k_tile - 1) < 8) {
+          if (position < 1) {
+            mbarrier_arrive(&empty_mbarrier_shared[(step + 5) % 6]);
           }
         }
       }
-      if (edge < 1) {
-        arrive(&turn_signal_shared[(worker + 1) % 2]);
+      if (position < 1) {
+        mbarrier_arrive(&turn_mbarrier_shared[(consumer + 1) % 2]);
       }
-      group_wait<0>();
-      pin(sum_regs);
-      if (edge < 1) {
-        arrive(&empty_signal_shared[(first + 2) % 6]);
+      wgmma_wait<0>();
+      fence_registers(acc_regs);
+      if (position < 1) {
+        mbarrier_arrive(&empty_mbarrier_shared[(first_step + 2) % 6]);
       }
-      const int flat3 = round * 264 + flat2;
+      const int flat3 = work * 264 + flat2;
       const int tile = minimum(flat3, 391);
 
-      // Pass the sums through shared memory into the output's order, and finish them.
+      // Epilogue: pass the accumulators through shared memory into the output's layout.
       const int bias_offset2 = (tile / 7 % 2) * 128 + bias_offset;
       const int y_offset2 = (tile / 14) * 229376 + (tile % 7) * 32768 + (tile / 7 % 2) * 128 + y_offset;
       #pragma unroll
-      for (int band = 0; band < 4; ++band) {
-        team_barrier<128>(team);
-        f32 band_regs[32];
+      for (int subtile = 0; subtile < 4; ++subtile) {
+        warp_group_barrier<128>(warp_group);
+        f32 subtile_regs[32];
         #pragma unroll
         for (int i = 0; i < 32; ++i) {
-          band_regs[i] = sum_regs[band * 32 + i];
+          subtile_regs[i] = acc_regs[subtile * 32 + i];
         }
         #pragma unroll
         for (int i = 0; i < 16; ++i) {
-          store<2>(&sum_shared[(i % 2) * 512 + (i / 8) * 32 + (((i / 2 % 4) * 2 + unit) ^ (i / 8 + phase)) * 4 + slot], &band_regs[i * 2]);
+          store<2>(&epilogue_shared[(i % 2) * 512 + (i / 8) * 32 + (((i / 2 % 4) * 2 + swizzle) ^ (i / 8 + swizzle2)) * 4 + shared_offset3], &subtile_regs[i * 2]);
         }
-        team_barrier<128>(team);
-        f32 product_regs[32];
+        warp_group_barrier<128>(warp_group);
+        f32 gemm_regs[32];
         #pragma unroll
         for (int i = 0; i < 8; ++i) {
-          load<4>(&product_regs[i * 4], &sum_shared[(i / 2) * 1024 + ((i % 2 + unit2) ^ phase2) * 4 + slot2]);
+          load<4>(&gemm_regs[i * 4], &epilogue_shared[(i / 2) * 1024 + ((i % 2 + swizzle3) ^ swizzle4) * 4 + shared_offset4]);
         }
         f16 bias_regs[8];
-        load<8>(&bias_regs[0], &bias_ptr[(band % 2) * 64 + bias_offset2]);
+        load<8>(&bias_regs[0], &bias_ptr[(subtile % 2) * 64 + bias_offset2]);
         f16 y_regs[32];
         #pragma unroll
         for (int i = 0; i < 32; ++i) {
-          const f32 biased_1 = product_regs[i] + from_f16(bias_regs[i % 8]);
+          const f32 biased_1 = gemm_regs[i] + from_f16(bias_regs[i % 8]);
           const f32 y_2 = maximum(biased_1, 0.0f);
           y_regs[i] = to_f16(y_2);
         }
-        const int y_offset3 = (band / 2) * 16384 + (band % 2) * 64 + y_offset2;
+        const int y_offset3 = (subtile / 2) * 16384 + (subtile % 2) * 64 + y_offset2;
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           store<8>(&y_ptr[i * 4096 + y_offset3], &y_regs[i * 8]);

@@ -8,9 +8,12 @@ typedef int i32;
 typedef unsigned u32;
 typedef unsigned long long u64;
 typedef float f32;
-struct bf16 { u16 bits; };
+struct bf16 {
+  u16 bits;
+};
 
-template <class To, class From> __device__ inline To bit_cast(From from) {
+template <class To, class From>
+__device__ inline To bit_cast(From from) {
   To to;
   __builtin_memcpy(&to, &from, sizeof to);
   return to;
@@ -21,13 +24,23 @@ __device__ inline bf16 to_bf16(f32 x) {
   const u32 bits = bit_cast<u32>(x);
   return {u16(x != x ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
 }
-template <class T> __device__ inline T maximum(T a, T b) { return a > b || a != a ? a : b; }
+template <class T>
+__device__ inline T maximum(T a, T b) {
+  return a > b || a != a ? a : b;
+}
 
 // Vector<N> moves N bytes in one instruction.
-template <int N> struct Vector { typedef u32 type __attribute__((vector_size(N), may_alias)); };
-template <> struct Vector<2> { typedef u16 type __attribute__((may_alias)); };
+template <int N>
+struct Vector {
+  typedef u32 type __attribute__((vector_size(N), may_alias));
+};
+template <>
+struct Vector<2> {
+  typedef u16 type __attribute__((may_alias));
+};
 
-template <int N, class T> __device__ inline void load(T* regs, const T* memory, bool valid = true) {
+template <int N, class T>
+__device__ inline void load(T* regs, const T* memory, bool valid = true) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v = {};
   if (valid) v = *(const V*)__builtin_assume_aligned(memory, sizeof v);
@@ -43,32 +56,44 @@ __device__ i32x2 buffer_load_8(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buff
 __device__ i32x4 buffer_load_16(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v4i32");
 
 // Reads N elements, or zeros, with no branch: the hardware gives zeros for an offset beyond the buffer's bytes.
-template <int N, i32 Format, class T> __device__ inline void load_checked(T* regs, const T* memory, i32 bytes, i32 index, bool valid) {
+template <int N, i32 Format, class T>
+__device__ inline void buffer_load(T* regs, const T* memory, i32 bytes, i32 index, bool valid) {
   const i32x4 buffer = {i32(u64(memory)), i32(u64(memory) >> 32), bytes, Format};
   const u32 offset = valid ? u32(index) * u32(sizeof(T)) : 0x80000000u;
   const auto keep = [=](auto v) { __builtin_memcpy(regs, &v, sizeof v); };
-  if constexpr (N * sizeof(T) == 1) keep(buffer_load_1(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 2) keep(buffer_load_2(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 4) keep(buffer_load_4(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 8) keep(buffer_load_8(buffer, offset, 0, 0));
-  else keep(buffer_load_16(buffer, offset, 0, 0));
+  if constexpr (N * sizeof(T) == 1)
+    keep(buffer_load_1(buffer, offset, 0, 0));
+  else if constexpr (N * sizeof(T) == 2)
+    keep(buffer_load_2(buffer, offset, 0, 0));
+  else if constexpr (N * sizeof(T) == 4)
+    keep(buffer_load_4(buffer, offset, 0, 0));
+  else if constexpr (N * sizeof(T) == 8)
+    keep(buffer_load_8(buffer, offset, 0, 0));
+  else
+    keep(buffer_load_16(buffer, offset, 0, 0));
 }
 
-template <int N, class T> __device__ inline void store(T* memory, const T* regs) {
+template <int N, class T>
+__device__ inline void store(T* memory, const T* regs) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v;
   __builtin_memcpy(&v, regs, sizeof v);
   *(V*)__builtin_assume_aligned(memory, sizeof v) = v;
 }
 
-// Reads the lane whose number differs by one bit: by DPP where that has such a pattern, and otherwise through the LDS's crossbar.
-template <int Lanes, class T> __device__ inline T shuffle_xor(T x) {
+// Reads the lane whose number differs by one bit: by DPP where that has such a pattern, and otherwise through the LDS's
+// crossbar.
+template <int Lanes, class T>
+__device__ inline T shuffle_xor(T x) {
   i32 words[sizeof x / 4];
   __builtin_memcpy(words, &x, sizeof x);
   for (i32& w : words)
-    if constexpr (Lanes == 1 || Lanes == 2 || Lanes == 8) w = __builtin_amdgcn_mov_dpp(w, Lanes == 1 ? 0xb1 : Lanes == 2 ? 0x4e : 0x128, 15, 15, true);
-    else if constexpr (Lanes < 32) w = __builtin_amdgcn_ds_swizzle(w, Lanes << 10 | 31);
-    else w = __shfl_xor(w, Lanes);
+    if constexpr (Lanes == 1 || Lanes == 2 || Lanes == 8)
+      w = __builtin_amdgcn_mov_dpp(w, Lanes == 1 ? 0xb1 : Lanes == 2 ? 0x4e : 0x128, 15, 15, true);
+    else if constexpr (Lanes < 32)
+      w = __builtin_amdgcn_ds_swizzle(w, Lanes << 10 | 31);
+    else
+      w = __shfl_xor(w, Lanes);
   __builtin_memcpy(&x, words, sizeof x);
   return x;
 }
@@ -79,89 +104,89 @@ extern "C" __global__ __launch_bounds__(256) void softmax_kernel0(
     const bf16* __restrict__ x_ptr,
     bf16* __restrict__ y_ptr) {
   alignas(16) __shared__ u8 shared[64];
-  f32* const peak_shared = (f32*)(shared + 0);
-  f32* const total_shared = (f32*)(shared + 32);
+  f32* const row_max_shared = (f32*)(shared + 0);
+  f32* const row_sum_shared = (f32*)(shared + 32);
   const int block = blockIdx.x;
   const int tid = threadIdx.x;
   bf16 x_regs[24];
   const int x_offset = block * 6000 + (tid / 128) * 3000 + (tid % 128) * 8;
-  const int edge = tid % 128;
+  const int position = tid % 128;
   #pragma unroll
   for (int i = 0; i < 3; ++i) {
-    load_checked<8, 0x31004000>(&x_regs[i * 8], x_ptr, 3072000, i * 1024 + x_offset, i * 128 + edge < 375);
+    buffer_load<8, 0x31004000>(&x_regs[i * 8], x_ptr, 3072000, i * 1024 + x_offset, i * 128 + position < 375);
   }
-  f32 peak_partial_regs[8];
+  f32 row_max_partial_regs[8];
   #pragma unroll
   for (int i = 0; i < 8; ++i) {
-    peak_partial_regs[i] = -infinity();
+    row_max_partial_regs[i] = -infinity();
   }
   #pragma unroll
   for (int i = 0; i < 24; ++i) {
-    peak_partial_regs[i % 8] = maximum(peak_partial_regs[i % 8], ((i / 8) * 128 + edge < 375) ? from_bf16(x_regs[i]) : (-infinity()));
+    row_max_partial_regs[i % 8] = maximum(row_max_partial_regs[i % 8], ((i / 8) * 128 + position < 375) ? from_bf16(x_regs[i]) : (-infinity()));
   }
-  f32 peak_regs[1];
-  peak_regs[0] = -infinity();
+  f32 row_max_regs[1];
+  row_max_regs[0] = -infinity();
   #pragma unroll
   for (int i = 0; i < 8; ++i) {
-    peak_regs[0] = maximum(peak_regs[0], peak_partial_regs[i]);
+    row_max_regs[0] = maximum(row_max_regs[0], row_max_partial_regs[i]);
   }
-  peak_regs[0] = maximum(peak_regs[0], shuffle_xor<1>(peak_regs[0]));
-  peak_regs[0] = maximum(peak_regs[0], shuffle_xor<2>(peak_regs[0]));
-  peak_regs[0] = maximum(peak_regs[0], shuffle_xor<4>(peak_regs[0]));
-  peak_regs[0] = maximum(peak_regs[0], shuffle_xor<8>(peak_regs[0]));
-  peak_regs[0] = maximum(peak_regs[0], shuffle_xor<16>(peak_regs[0]));
-  const int slot = (tid / 32 % 4) * 2 + tid / 128;
+  row_max_regs[0] = maximum(row_max_regs[0], shuffle_xor<1>(row_max_regs[0]));
+  row_max_regs[0] = maximum(row_max_regs[0], shuffle_xor<2>(row_max_regs[0]));
+  row_max_regs[0] = maximum(row_max_regs[0], shuffle_xor<4>(row_max_regs[0]));
+  row_max_regs[0] = maximum(row_max_regs[0], shuffle_xor<8>(row_max_regs[0]));
+  row_max_regs[0] = maximum(row_max_regs[0], shuffle_xor<16>(row_max_regs[0]));
+  const int shared_offset = (tid / 32 % 4) * 2 + tid / 128;
   if (tid % 32 < 1) {
-    peak_shared[slot] = peak_regs[0];
+    row_max_shared[shared_offset] = row_max_regs[0];
   }
   __syncthreads();
-  peak_regs[0] = peak_shared[tid / 128];
-  const int slot2 = tid / 128;
+  row_max_regs[0] = row_max_shared[tid / 128];
+  const int shared_offset2 = tid / 128;
   #pragma unroll
   for (int wave = 0; wave < 3; ++wave) {
-    peak_regs[0] = maximum(peak_regs[0], peak_shared[wave * 2 + slot2 + 2]);
+    row_max_regs[0] = maximum(row_max_regs[0], row_max_shared[wave * 2 + shared_offset2 + 2]);
   }
-  f32 total_partial_regs[8];
+  f32 row_sum_partial_regs[8];
   #pragma unroll
   for (int i = 0; i < 8; ++i) {
-    total_partial_regs[i] = 0.0f;
+    row_sum_partial_regs[i] = 0.0f;
   }
   #pragma unroll
   for (int i = 0; i < 24; ++i) {
-    const f32 shifted_1 = from_bf16(x_regs[i]) - peak_regs[0];
+    const f32 shifted_1 = from_bf16(x_regs[i]) - row_max_regs[0];
     const f32 weight_2 = expf(shifted_1);
-    total_partial_regs[i % 8] = total_partial_regs[i % 8] + (((i / 8) * 128 + edge < 375) ? weight_2 : 0.0f);
+    row_sum_partial_regs[i % 8] = row_sum_partial_regs[i % 8] + (((i / 8) * 128 + position < 375) ? weight_2 : 0.0f);
   }
-  f32 total_regs[1];
-  total_regs[0] = 0.0f;
+  f32 row_sum_regs[1];
+  row_sum_regs[0] = 0.0f;
   #pragma unroll
   for (int i = 0; i < 8; ++i) {
-    total_regs[0] = total_regs[0] + total_partial_regs[i];
+    row_sum_regs[0] = row_sum_regs[0] + row_sum_partial_regs[i];
   }
-  total_regs[0] = total_regs[0] + shuffle_xor<1>(total_regs[0]);
-  total_regs[0] = total_regs[0] + shuffle_xor<2>(total_regs[0]);
-  total_regs[0] = total_regs[0] + shuffle_xor<4>(total_regs[0]);
-  total_regs[0] = total_regs[0] + shuffle_xor<8>(total_regs[0]);
-  total_regs[0] = total_regs[0] + shuffle_xor<16>(total_regs[0]);
+  row_sum_regs[0] = row_sum_regs[0] + shuffle_xor<1>(row_sum_regs[0]);
+  row_sum_regs[0] = row_sum_regs[0] + shuffle_xor<2>(row_sum_regs[0]);
+  row_sum_regs[0] = row_sum_regs[0] + shuffle_xor<4>(row_sum_regs[0]);
+  row_sum_regs[0] = row_sum_regs[0] + shuffle_xor<8>(row_sum_regs[0]);
+  row_sum_regs[0] = row_sum_regs[0] + shuffle_xor<16>(row_sum_regs[0]);
   if (tid % 32 < 1) {
-    total_shared[slot] = total_regs[0];
+    row_sum_shared[shared_offset] = row_sum_regs[0];
   }
   __syncthreads();
-  total_regs[0] = total_shared[tid / 128];
+  row_sum_regs[0] = row_sum_shared[tid / 128];
   #pragma unroll
   for (int wave = 0; wave < 3; ++wave) {
-    total_regs[0] = total_regs[0] + total_shared[wave * 2 + slot2 + 2];
+    row_sum_regs[0] = row_sum_regs[0] + row_sum_shared[wave * 2 + shared_offset2 + 2];
   }
   bf16 y_regs[24];
   #pragma unroll
   for (int i = 0; i < 24; ++i) {
-    const f32 shifted_3 = from_bf16(x_regs[i]) - peak_regs[0];
+    const f32 shifted_3 = from_bf16(x_regs[i]) - row_max_regs[0];
     const f32 weight_4 = expf(shifted_3);
-    const f32 y_5 = weight_4 / total_regs[0];
+    const f32 y_5 = weight_4 / row_sum_regs[0];
     y_regs[i] = to_bf16(y_5);
   }
   #pragma unroll
   for (int i = 0; i < 3; ++i) {
-    if (i * 128 + edge < 375) store<8>(&y_ptr[i * 1024 + x_offset], &y_regs[i * 8]);
+    if (i * 128 + position < 375) store<8>(&y_ptr[i * 1024 + x_offset], &y_regs[i * 8]);
   }
 }

@@ -19,15 +19,15 @@ entry:
 	%8 = getelementptr i8, i8 addrspace(3)* %shared, i32 1024
 	%b_shared = bitcast i8 addrspace(3)* %8 to half addrspace(3)*
 	%9 = getelementptr i8, i8 addrspace(3)* %shared, i32 0
-	%sum_shared = bitcast i8 addrspace(3)* %9 to float addrspace(3)*
+	%epilogue_shared = bitcast i8 addrspace(3)* %9 to float addrspace(3)*
 	%tid = call i32 @llvm.amdgcn.workitem.id.x()
 	%block = call i32 @llvm.amdgcn.workgroup.id.x()
-	%sum_regs = bitcast [4 x float] addrspace(5)* %6 to float addrspace(5)*
+	%acc_regs = bitcast [4 x float] addrspace(5)* %6 to float addrspace(5)*
 	br label %i.loop
 
 i.loop:
 	%i = phi i32 [ 0, %entry ], [ %11, %i.loop ]
-	%10 = getelementptr inbounds float, float addrspace(5)* %sum_regs, i32 %i
+	%10 = getelementptr inbounds float, float addrspace(5)* %acc_regs, i32 %i
 	store float 0.0, float addrspace(5)* %10, align 4
 	%11 = add nuw nsw i32 %i, 1
 	%12 = icmp ult i32 %i, 3
@@ -139,11 +139,11 @@ k.loop:
 	%98 = getelementptr inbounds half, half addrspace(5)* %b_fragment_regs, i32 %97
 	%99 = bitcast half addrspace(5)* %98 to <4 x half> addrspace(5)*
 	%100 = load <4 x half>, <4 x half> addrspace(5)* %99, align 8
-	%101 = getelementptr inbounds float, float addrspace(5)* %sum_regs, i32 0
+	%101 = getelementptr inbounds float, float addrspace(5)* %acc_regs, i32 0
 	%102 = bitcast float addrspace(5)* %101 to <4 x float> addrspace(5)*
 	%103 = load <4 x float>, <4 x float> addrspace(5)* %102, align 16
 	%104 = call <4 x float> @llvm.amdgcn.mfma.f32.16x16x16f16(<4 x half> %96, <4 x half> %100, <4 x float> %103, i32 0, i32 0, i32 0)
-	%105 = getelementptr inbounds float, float addrspace(5)* %sum_regs, i32 0
+	%105 = getelementptr inbounds float, float addrspace(5)* %acc_regs, i32 0
 	%106 = bitcast float addrspace(5)* %105 to <4 x float> addrspace(5)*
 	store <4 x float> %104, <4 x float> addrspace(5)* %106, align 16
 	%107 = add nuw nsw i32 %k, 1
@@ -155,38 +155,38 @@ k.done:
 	call void @llvm.amdgcn.s.barrier()
 	fence syncscope("workgroup") acquire
 	%109 = udiv i32 %tid, 4
-	%unit = urem i32 %109, 4
+	%swizzle = urem i32 %109, 4
 	%110 = udiv i32 %tid, 16
 	%111 = urem i32 %110, 2
-	%phase = mul nsw i32 %111, 4
+	%swizzle2 = mul nsw i32 %111, 4
 	%112 = udiv i32 %tid, 16
-	%phase2 = mul nsw i32 %112, 2
+	%swizzle3 = mul nsw i32 %112, 2
 	%113 = udiv i32 %tid, 16
 	%114 = mul nsw i32 %113, 64
 	%115 = urem i32 %tid, 4
-	%slot = add nsw i32 %114, %115
+	%shared_offset = add nsw i32 %114, %115
 	br label %i.loop.2
 
 i.loop.2:
 	%i.2 = phi i32 [ 0, %k.done ], [ %134, %i.loop.2 ]
-	%116 = getelementptr inbounds float, float addrspace(5)* %sum_regs, i32 %i.2
+	%116 = getelementptr inbounds float, float addrspace(5)* %acc_regs, i32 %i.2
 	%117 = load float, float addrspace(5)* %116, align 4
 	%118 = udiv i32 %i.2, 2
 	%119 = mul nsw i32 %118, 32
 	%120 = urem i32 %i.2, 2
 	%121 = mul nsw i32 %120, 4
-	%122 = add nsw i32 %121, %unit
+	%122 = add nsw i32 %121, %swizzle
 	%123 = udiv i32 %i.2, 2
 	%124 = mul nsw i32 %123, 2
-	%125 = add nsw i32 %124, %phase
+	%125 = add nsw i32 %124, %swizzle2
 	%126 = xor i32 %122, %125
 	%127 = udiv i32 %i.2, 2
-	%128 = add nsw i32 %127, %phase2
+	%128 = add nsw i32 %127, %swizzle3
 	%129 = xor i32 %126, %128
 	%130 = mul nsw i32 %129, 4
 	%131 = add nsw i32 %119, %130
-	%132 = add nsw i32 %131, %slot
-	%133 = getelementptr inbounds float, float addrspace(3)* %sum_shared, i32 %132
+	%132 = add nsw i32 %131, %shared_offset
+	%133 = getelementptr inbounds float, float addrspace(3)* %epilogue_shared, i32 %132
 	store float %117, float addrspace(3)* %133, align 4
 	%134 = add nuw nsw i32 %i.2, 1
 	%135 = icmp ult i32 %i.2, 3
@@ -196,31 +196,31 @@ i.done.2:
 	fence syncscope("workgroup") release
 	call void @llvm.amdgcn.s.barrier()
 	fence syncscope("workgroup") acquire
-	%product_regs = bitcast [8 x float] addrspace(5)* %1 to float addrspace(5)*
+	%gemm_regs = bitcast [8 x float] addrspace(5)* %1 to float addrspace(5)*
 	%136 = urem i32 %tid, 4
-	%unit2 = mul nsw i32 %136, 2
+	%swizzle4 = mul nsw i32 %136, 2
 	%137 = udiv i32 %tid, 4
 	%138 = urem i32 %137, 4
-	%phase3 = mul nsw i32 %138, 2
+	%swizzle5 = mul nsw i32 %138, 2
 	%139 = udiv i32 %tid, 4
-	%phase4 = urem i32 %139, 8
+	%swizzle6 = urem i32 %139, 8
 	%140 = udiv i32 %tid, 4
 	%141 = urem i32 %140, 8
-	%slot2 = mul nsw i32 %141, 32
+	%shared_offset2 = mul nsw i32 %141, 32
 	br label %i.loop.3
 
 i.loop.3:
 	%i.3 = phi i32 [ 0, %i.done.2 ], [ %153, %i.loop.3 ]
-	%142 = add nsw i32 %i.3, %unit2
-	%143 = xor i32 %142, %phase3
-	%144 = xor i32 %143, %phase4
+	%142 = add nsw i32 %i.3, %swizzle4
+	%143 = xor i32 %142, %swizzle5
+	%144 = xor i32 %143, %swizzle6
 	%145 = mul nsw i32 %144, 4
-	%146 = add nsw i32 %145, %slot2
-	%147 = getelementptr inbounds float, float addrspace(3)* %sum_shared, i32 %146
+	%146 = add nsw i32 %145, %shared_offset2
+	%147 = getelementptr inbounds float, float addrspace(3)* %epilogue_shared, i32 %146
 	%148 = bitcast float addrspace(3)* %147 to <4 x i32> addrspace(3)*
 	%149 = load <4 x i32>, <4 x i32> addrspace(3)* %148, align 16
 	%150 = mul nsw i32 %i.3, 4
-	%151 = getelementptr inbounds float, float addrspace(5)* %product_regs, i32 %150
+	%151 = getelementptr inbounds float, float addrspace(5)* %gemm_regs, i32 %150
 	%152 = bitcast float addrspace(5)* %151 to <4 x i32> addrspace(5)*
 	store <4 x i32> %149, <4 x i32> addrspace(5)* %152, align 16
 	%153 = add nuw nsw i32 %i.3, 1
@@ -233,7 +233,7 @@ i.done.3:
 
 i.loop.4:
 	%i.4 = phi i32 [ 0, %i.done.3 ], [ %159, %i.loop.4 ]
-	%155 = getelementptr inbounds float, float addrspace(5)* %product_regs, i32 %i.4
+	%155 = getelementptr inbounds float, float addrspace(5)* %gemm_regs, i32 %i.4
 	%156 = load float, float addrspace(5)* %155, align 4
 	%y_1 = call float @__ocml_tanh_f32(float %156)
 	%157 = fptrunc float %y_1 to half

@@ -5,6 +5,8 @@
 package tile
 
 import (
+	"maps"
+	"slices"
 	"strconv"
 
 	"hipdnn/internal/base/num"
@@ -32,15 +34,19 @@ type Builder struct {
 type scope struct {
 	body  []kernel.Stmt
 	names []string
-	bound map[index.Expr]index.Expr // expressions that have a variable here
+	// closed holds the names of the scopes within it that have ended.
+	closed map[string]bool
+	bound  map[index.Expr]index.Expr // expressions that have a variable here
 }
+
+func newScope() *scope { return &scope{closed: map[string]bool{}, bound: map[index.Expr]index.Expr{}} }
 
 // New starts a kernel. Call [Builder.Grid] to write its body.
 func New(chip *target.Chip, name string) *Builder {
 	return &Builder{
 		Chip:   chip,
 		Kernel: &kernel.Kernel{Name: name, WarpGroup: index.Const(0), Origins: map[string]int{}},
-		scopes: []*scope{{bound: map[index.Expr]index.Expr{}}},
+		scopes: []*scope{newScope()},
 		depth:  map[index.Expr]int{},
 		taken:  map[string]bool{name: true},
 	}
@@ -130,7 +136,10 @@ func (b *Builder) Barrier() {
 // name reserves an identifier until the scope at the given depth closes.
 func (b *Builder) name(stem string, depth int) string {
 	name := stem
-	for n := 2; b.taken[name]; n++ {
+	// A definition in an outer scope comes before the inner ones that are still open, so none of their names may hide
+	// it.
+	hides := func(s *scope) bool { return s.closed[name] }
+	for n := 2; b.taken[name] || slices.ContainsFunc(b.scopes[depth+1:], hides); n++ {
 		name = stem + strconv.Itoa(n)
 	}
 	b.taken[name], b.scopes[depth].names = true, append(b.scopes[depth].names, name)
@@ -152,12 +161,15 @@ func (b *Builder) variable(stem string, lo, hi, depth int) index.Expr {
 }
 
 func (b *Builder) nested(body func()) []kernel.Stmt {
-	inner := &scope{bound: map[index.Expr]index.Expr{}}
+	inner := newScope()
 	b.scopes = append(b.scopes, inner)
 	body()
 	b.scopes = b.scopes[:b.innermost()]
+	outer := b.scopes[b.innermost()]
+	maps.Copy(outer.closed, inner.closed)
 	for _, name := range inner.names {
 		delete(b.taken, name)
+		outer.closed[name] = true
 	}
 	return inner.body
 }

@@ -10,7 +10,6 @@ import (
 	"hipdnn/internal/base/mapped"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/tensor"
 )
 
 // constants is the block of memory that some plans carry.
@@ -77,18 +76,8 @@ func copyOnAllCores(to, from []byte) {
 // lineBytes is a multiple of [ir.ConstantAlignment] that starts each constant on a cache line.
 const lineBytes = 128
 
-// RowMajor reports whether a tensor's buffer holds the same bytes as its array.
-func RowMajor(d *tensor.Desc) bool {
-	for axis, stride := range tensor.Packed(d.Dims) {
-		if d.Dims[axis] > 1 && d.Strides[axis] != stride {
-			return false
-		}
-	}
-	return d.Type.Bits() >= 8
-}
-
 func laidOut(b *ir.Buffer) []byte {
-	if RowMajor(&b.Desc) {
+	if b.IsRowMajor() {
 		return b.Data.Data
 	}
 	data := make([]byte, b.Bytes())

@@ -64,6 +64,12 @@ func TestThePageInABrowser(t *testing.T) {
 	counts := run(ctx, t, chromedp.Evaluate[[]int](
 		`["script", "img", ".band", ".box"].map(s => `+
 			`document.querySelectorAll(s).length).concat(performance.getEntriesByType("resource").length)`))
+	crossings := run(ctx, t, chromedp.Evaluate[[]int](`{
+		const boxes = s => [...document.querySelectorAll(s)].map(e => e.getBBox());
+		const edges = boxes(".edge"), right = Math.max(...boxes(".title").map(t => t.x + t.width));
+		[edges.length, edges.filter(e => e.x < right).length]
+	}`))
+	assert.Equal(t, []int{4, 0}, crossings, "four edges, and none among the titles")
 	click := func(selector chromedp.CSS) map[string]string {
 		run(ctx, t, chromedp.Click(selector))
 		return run(ctx, t, chromedp.Evaluate[map[string]string](markedByStage))

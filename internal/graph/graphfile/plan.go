@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"hipdnn/format/graphjson"
-	"hipdnn/internal/driver/build"
 	"hipdnn/ops"
 	"hipdnn/plan"
 	"hipdnn/tensor"
@@ -49,7 +48,7 @@ func FromPlan(f *plan.File, p *plan.Plan) (*ops.Graph, error) {
 		case !found:
 		case len(t.Strides) != len(t.Dims) || at < 0 || t.Bytes() < t.DenseBytes() || t.Bytes() > len(p.Constants)-at:
 			return nil, fmt.Errorf("%w: %v lies outside its constants", plan.ErrFormat, t)
-		case build.RowMajor(&t.Desc):
+		case t.IsRowMajor():
 			t.Data = &tensor.Array{Type: t.Type, Dims: t.Dims, Data: p.Constants[at:][:t.Bytes()]}
 		default:
 			t.Data = t.Gather(p.Constants[at:])

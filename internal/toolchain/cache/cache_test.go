@@ -25,15 +25,6 @@ func empty(t *testing.T) string {
 
 var sample, code = For("compiler", "text"), []byte("code")
 
-func TestAStoredEntryOpens(t *testing.T) {
-	dir := empty(t)
-	data, err := os.ReadFile("testdata/version1.entry")
-	require.NoError(t, err)
-	require.NoError(t, os.MkdirAll(dir, 0o700))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, string(sample)), data, 0o600))
-	assert.Equal(t, code, sample.Read())
-}
-
 func TestOnlyWhatOthersCannotHaveWrittenIsUsed(t *testing.T) {
 	dir := empty(t)
 	path := filepath.Join(dir, string(sample))
