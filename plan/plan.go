@@ -125,7 +125,7 @@ type Arg struct {
 	Tensor int // a position in Plan.Tensors, Workspace or Constants
 	Offset int // in bytes
 	// TensorMap, if it is set, says that the kernel takes the pointer inside a tensor map.
-	TensorMap *tensor.TensorMap
+	TensorMap *tensor.TMADescriptor
 	// Rows says that the kernel takes no pointer, but how many rows of the ragged tensor its buffer holds, as an int32.
 	Rows bool
 }

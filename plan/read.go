@@ -161,7 +161,7 @@ func readLaunch(t flatbuf.Table) Launch {
 func readArg(t flatbuf.Table) Arg {
 	a := Arg{Tensor: t.Int(argTensor), Offset: t.Int(argOffset), Rows: t.Bool(argRows)}
 	if t.Has(argDims) {
-		a.TensorMap = &tensor.TensorMap{Dims: t.Ints(argDims), Strides: t.Ints(argStrides), Box: t.Ints(argBox)}
+		a.TensorMap = &tensor.TMADescriptor{Dims: t.Ints(argDims), Strides: t.Ints(argStrides), Box: t.Ints(argBox)}
 	}
 	return a
 }

@@ -147,9 +147,9 @@ func Shape(t Type, dims []int) string {
 	return t.String() + "[" + strings.Join(parts, ",") + "]"
 }
 
-// TensorMap describes a tensor of 16-bit elements to Hopper's TMA, which copies one box of it at a time. Axes go
+// TMADescriptor describes a tensor of 16-bit elements to Hopper's TMA, which copies one box of it at a time. Axes go
 // from fastest to slowest. In shared memory a box is swizzled over lines as long as its first axis.
-type TensorMap struct {
+type TMADescriptor struct {
 	Dims, Strides, Box []int // strides are in bytes
 }
 

@@ -198,8 +198,8 @@ func (c *checker) compareTensor(ctx context.Context, t *ops.Tensor, want *values
 			c.Inner++
 			continue
 		}
-		c.Elements = c.Elements + k.compared
-		c.Open = c.Open + k.unbounded
+		c.Elements += k.compared
+		c.Open += k.unbounded
 		c.Sampled = c.Sampled || k.compared < t.Elements()
 		if !k.sharp() {
 			c.loose = append(c.loose, k)

@@ -82,10 +82,10 @@ func (k *comparison) visit(count, keepEvery int, position func(n int) int) {
 	if t.wrong > 0 && (k.wrong == 0 || t.firstWrong < k.firstWrong) {
 		k.firstWrong = t.firstWrong
 	}
-	k.compared = k.compared + count
-	k.wrong = k.wrong + t.wrong
-	k.unbounded = k.unbounded + t.unbounded
-	k.pinned = k.pinned + t.pinned
+	k.compared += count
+	k.wrong += t.wrong
+	k.unbounded += t.unbounded
+	k.pinned += t.pinned
 	k.worst, k.notFinite, k.kept = max(k.worst, t.worst), k.notFinite || t.notFinite, append(k.kept, t.kept...)
 }
 

@@ -98,8 +98,8 @@ func sum(a arithmetic, row []bounded) bounded {
 			lost += (total - (next - back)) + (b.value - back)
 		}
 		total, bound = next, bound+b.bound
-		magnitude = magnitude + math.Abs(b.value)
-		squares = squares + b.value*b.value
+		magnitude += math.Abs(b.value)
+		squares += b.value * b.value
 		farthest = max(farthest, math.Abs(next))
 	}
 	if _, largest := a.kind.Limits(); magnitude < largest && squares > tensor.F64.MinNormal() {

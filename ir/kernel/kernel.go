@@ -58,12 +58,12 @@ type Memory struct {
 	Space     Space
 	Type      tensor.Type
 	Len       int
-	Alignment int               // in bytes
-	Offset    int               // of a Shared array in the workgroup's memory, in bytes
-	Buffer    *ir.Buffer        // behind a parameter
-	Written   bool              // whether the kernel stores to a Global array
-	MayAlias  bool              // whether the caller may pass the same memory for another parameter
-	TensorMap *tensor.TensorMap // of a parameter that only a [TMALoad] reads
+	Alignment int                   // in bytes
+	Offset    int                   // of a Shared array in the workgroup's memory, in bytes
+	Buffer    *ir.Buffer            // behind a parameter
+	Written   bool                  // whether the kernel stores to a Global array
+	MayAlias  bool                  // whether the caller may pass the same memory for another parameter
+	TensorMap *tensor.TMADescriptor // of a parameter that only a [TMALoad] reads
 }
 
 // Ref is an element of an array.

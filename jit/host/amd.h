@@ -186,4 +186,7 @@ MATRIX(wmma_bf16, short, VEC(short, 8), VEC(float, 8), 16, two_runs_of_4, runs_o
     return host::buffer_load<__VA_ARGS__>(buffer, offset);                                             \
   }
 BUFFER_LOAD(1, unsigned char)
-BUFFER_LOAD(2, unsigned short) BUFFER_LOAD(4, int) BUFFER_LOAD(8, host::Vec<int, 2>) BUFFER_LOAD(16, host::Vec<int, 4>)
+BUFFER_LOAD(2, unsigned short)
+BUFFER_LOAD(4, int)
+BUFFER_LOAD(8, host::Vec<int, 2>)
+BUFFER_LOAD(16, host::Vec<int, 4>)

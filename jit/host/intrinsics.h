@@ -25,15 +25,27 @@ BIND emulated_sched_barrier(void*) {}
     *y = host::buffer_load<__VA_ARGS__>(*buffer, *offset);                                                          \
   }
 BIND_LOAD(i8, char)
-BIND_LOAD(i16, short) BIND_LOAD(i32, int) BIND_LOAD(v2i32, host::Vec<int, 2>) BIND_LOAD(v4i32, host::Vec<int, 4>)
+BIND_LOAD(i16, short)
+BIND_LOAD(i32, int)
+BIND_LOAD(v2i32, host::Vec<int, 2>)
+BIND_LOAD(v4i32, host::Vec<int, 4>)
 #define OCML(name)                                                     \
   extern "C" float __ocml_##name##_f32(float x) { return name##f(x); } \
   extern "C" double __ocml_##name##_f64(double x) { return name(x); }
-    OCML(exp) OCML(exp2) OCML(expm1) OCML(log) OCML(log1p) OCML(rsqrt) OCML(erf) OCML(sin) OCML(cos) OCML(tan)
-        OCML(tanh)
+OCML(exp)
+OCML(exp2)
+OCML(expm1)
+OCML(log)
+OCML(log1p)
+OCML(rsqrt)
+OCML(erf)
+OCML(sin)
+OCML(cos)
+OCML(tan)
+OCML(tanh)
 
-            template <class Sums, class Operand, class... Modifiers>
-            void forward(Sums (*builtin)(Operand, Operand, Sums, Modifiers...), void* d, void* a, void* b, void* c) {
+template <class Sums, class Operand, class... Modifiers>
+void forward(Sums (*builtin)(Operand, Operand, Sums, Modifiers...), void* d, void* a, void* b, void* c) {
   *(Sums*)d = builtin(*(Operand*)a, *(Operand*)b, *(Sums*)c, Modifiers()...);
 }
 template <class Sums, class Operand>

@@ -8,10 +8,21 @@
   extern "C" double name(double) noexcept; \
   extern "C" float name##f(float) noexcept;
 LIBM(fabs)
-LIBM(ceil) LIBM(floor) LIBM(rint) LIBM(exp) LIBM(exp2) LIBM(expm1) LIBM(log) LIBM(log1p) LIBM(sqrt) LIBM(erf) LIBM(sin)
-    LIBM(cos) LIBM(tan) LIBM(tanh) static inline double rsqrt(double x) {
-  return 1 / sqrt(x);
-}
+LIBM(ceil)
+LIBM(floor)
+LIBM(rint)
+LIBM(exp)
+LIBM(exp2)
+LIBM(expm1)
+LIBM(log)
+LIBM(log1p)
+LIBM(sqrt)
+LIBM(erf)
+LIBM(sin)
+LIBM(cos)
+LIBM(tan)
+LIBM(tanh)
+static inline double rsqrt(double x) { return 1 / sqrt(x); }
 static inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 #define __builtin_amdgcn_exp2f exp2f
 #define __builtin_amdgcn_rcpf(x) (1 / (x))

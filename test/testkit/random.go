@@ -231,7 +231,7 @@ func (r *random) conv(x *ops.Tensor) *ops.Tensor {
 		p.PrePadding, p.PostPadding = append(p.PrePadding, pre), append(p.PostPadding, post)
 		p.Stride, p.Dilation = append(p.Stride, stride), append(p.Dilation, dilation)
 		taps = append(taps, min(r.between(1, 4), (size+pre+post-1)/dilation+1))
-		positions = positions * num.CeilDiv(size+pre+post, stride)
+		positions *= num.CeilDiv(size+pre+post, stride)
 	}
 	filters := groups * r.size(min(mostElements/positions, 8*mostElements/x.Dims[1]/num.Product(taps))/groups)
 	if positions*filters > 4*mostElements {

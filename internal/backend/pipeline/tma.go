@@ -120,11 +120,11 @@ func (x box) firstRowWithOffset(axis int) int {
 }
 
 // describe returns the tensor map with some axes, or nil if TMA cannot copy the box through one.
-func (x box) describe(axes []int, elementSize int) *tensor.TensorMap {
+func (x box) describe(axes []int, elementSize int) *tensor.TMADescriptor {
 	if len(axes) < minTMARank || len(axes) > maxTMARank {
 		return nil
 	}
-	buffer, m := x.load.Node.Buffer, &tensor.TensorMap{}
+	buffer, m := x.load.Node.Buffer, &tensor.TMADescriptor{}
 	// TMA writes the box row-major. So flattening all axes but the fastest must give the row of the panel.
 	flatRow, rows := index.Const(0), 1
 	for i, axis := range axes {

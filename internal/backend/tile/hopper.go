@@ -103,7 +103,7 @@ func (b *Builder) WarpSpecialize(producerRegisters int, producer func(), consume
 }
 
 // TensorMapParam adds a parameter through which TMA reads the buffer of another.
-func (b *Builder) TensorMapParam(stem string, of *kernel.Memory, tensorMap *tensor.TensorMap) *kernel.Memory {
+func (b *Builder) TensorMapParam(stem string, of *kernel.Memory, tensorMap *tensor.TMADescriptor) *kernel.Memory {
 	param := *of
 	param.Name, param.TensorMap = b.label(stem+"_tensor_map", 0), tensorMap
 	b.Kernel.Params = append(b.Kernel.Params, &param)

@@ -98,6 +98,7 @@ const (
 
 // The values of AttributeType and TensorDataLocation that matter.
 const (
-	IsFloat, IsInt = 1, 2
-	IsExternal     = 1
+	IsFloat    = 1
+	IsInt      = 2
+	IsExternal = 1
 )
