@@ -31,7 +31,10 @@ const (
 	OpRowSum
 	OpScoreSum
 
-	OpShuffleXor // only in kernel IR
+	// These are only in kernel IR.
+	OpShuffleXor
+	OpMaxNumber // the greater of two floats, or the one that is not NaN
+	OpHighHalf  // the high 16 bits of an f32 or an i32, as a bf16
 
 	OpCast        // converts as tensor.Type.Round does
 	OpMayRound    // the argument, which may be rounded to Storage on its way through memory
@@ -129,6 +132,8 @@ var opTable = [opCount]opInfo{
 	OpScoreSum:    {name: "score_sum", arity: 1, class: anchor},
 	OpBitcast:     {name: "bitcast", arity: 1, class: anyType},
 	OpShuffleXor:  {name: "shuffle_xor", arity: 1},
+	OpMaxNumber:   {name: "max_number", arity: 2},
+	OpHighHalf:    {name: "high_half", arity: 1},
 	OpCast:        {"cast", 1, anyType, 1, func(x, _ float64) float64 { return x }},
 	OpMayRound:    {"may_round", 1, floating, 0, func(x, _ float64) float64 { return x }},
 	OpMaterialise: {"materialise", 1, anyType, 0, func(x, _ float64) float64 { return x }},

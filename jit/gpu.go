@@ -97,6 +97,19 @@ func (hipRTC) assembly(ctx context.Context, c *Compiler, u unit) (string, error)
 	return out.String(), nil
 }
 
+// Disassemble lists one kernel's machine code for an AMD chip.
+func Disassemble(chip *target.Chip, code []byte) (string, error) {
+	c, err := New(chip.Name, HIP)
+	if err != nil {
+		return "", err
+	}
+	library, err := c.openComgr()
+	if err != nil {
+		return "", err
+	}
+	return library.Disassemble(chip.Name, code)
+}
+
 type nvRTC struct{ asEmitted }
 
 func (nvRTC) find(chip *target.Chip) (string, []string, error) {

@@ -81,8 +81,10 @@ func bindToEmulator(a *target.Atom) string {
 var (
 	gpuOnly = regexp.MustCompile(
 		`(?m)^target .*$|^@.*\.lds = .*$|,? addrspace\(\d\)|protected amdgpu_kernel |, !llvm\.loop !\d+`)
-	ldsBase   = regexp.MustCompile(`bitcast \[\d+ x i8\]\* @\S+\.lds to i8\*`)
-	intrinsic = regexp.MustCompile(`(?m)^declare (.+) @llvm\.amdgcn\.([\w.]+)\((.*)\)$`)
+	ldsBase    = regexp.MustCompile(`bitcast \[\d+ x i8\]\* @\S+\.lds to i8\*`)
+	toBFloat   = regexp.MustCompile(`fptrunc (float .+) to bfloat`)
+	bfloatType = regexp.MustCompile(`(\d x |bitcast )bfloat\b`)
+	intrinsic  = regexp.MustCompile(`(?m)^declare (.+) @llvm\.amdgcn\.([\w.]+)\((.*)\)$`)
 )
 
 // retarget leaves every computation of a module as it is, and changes only what a CPU cannot have: the
@@ -92,6 +94,11 @@ var (
 // that no ABI for vectors is involved.
 func retarget(module string) string {
 	module = ldsBase.ReplaceAllString(gpuOnly.ReplaceAllString(module, ""), "call ptr @emulated_lds()")
+	if toBFloat.MatchString(module) { // few CPUs have that conversion, or the type
+		module = toBFloat.ReplaceAllString(module, "call i16 @llvm.amdgcn.cvt.pk.bf16.f32($1)") +
+			"\ndeclare i16 @llvm.amdgcn.cvt.pk.bf16.f32(float %x)\n"
+	}
+	module = bfloatType.ReplaceAllString(module, "${1}i16")
 	module = intrinsic.ReplaceAllStringFunc(module, func(declaration string) string {
 		parts := intrinsic.FindStringSubmatch(declaration)
 		result, name, params := parts[1], parts[2], strings.FieldsFunc(parts[3], func(r rune) bool { return r == ',' })

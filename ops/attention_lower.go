@@ -104,6 +104,8 @@ func (b *AttentionBackwardOp) lower(l *lowering) {
 	stats = row.when(stats, ir.OpEq, math.Inf(-1), row.num(math.Inf(1)), stats) // so that an empty row has no weights
 	// FlashAttention calls this D: the sum of dO·O along each row.
 	delta := row.reduce(ir.OpAdd, row.mul(l.Cast(l.read(b.DO), s.kind), l.Cast(l.read(b.O), s.kind)), row.dims)
+	delta = l.Apply(ir.OpMaterialise, delta)
+	delta.Axes = []int{len(row.dims) - 2} // the kernel for dK and dV reads it along the queries
 
 	p := l.Apply(ir.OpExp2, s.scale(s.sub(s.logits(q, k), s.broadcastToScores(stats)), math.Log2E))
 	dropped, dP := p, s.multiplyQK(do, v)

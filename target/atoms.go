@@ -27,13 +27,15 @@ type Atom struct {
 	Modifiers int
 	// PackedBytes is the size of the integers into which a builtin packs 8-bit operands.
 	PackedBytes int
+	// BFloatType says that the builtin takes bfloat16 as a type of its own, and not as 16-bit integers.
+	BFloatType bool
 	// SignFlags says that a flag before each operand tells whether it is signed.
 	SignFlags bool
 	// BoolModifiers says that the modifiers are flags, and not integers.
 	BoolModifiers bool
 
 	// PackedDot, if it is set, is a packed dot product within one lane. The atom is then one such instruction for each
-	// sum.
+	// accumulator.
 	PackedDot *Atom
 }
 
@@ -84,6 +86,11 @@ func packed(word int, a *Atom) *Atom {
 	return a
 }
 
+func asBFloat(a *Atom) *Atom {
+	a.BFloatType = true
+	return a
+}
+
 // AMD's layouts are those of its Matrix Instruction Calculator; a test compares them with its tables.
 var (
 	// CDNA's are in "Matrix Arithmetic Instructions" of the Instinct MI100, MI200, MI300 and CDNA4 ISA guides.
@@ -118,7 +125,13 @@ var (
 		packed(8, square("mfma_i32_16x16x32_i8", "mfma.i32.16x16x32.i8", tensor.I8, tensor.I32, mfmaBytes,
 			mfmaAccumulator, 3)))
 	cdna3 = cdnaWithBytes(fnuz)
-	cdna4 = cdnaWithBytes(ocp)
+	// CDNA4 doubles K. Its instructions come first, so that they are chosen.
+	cdna4 = append([]*Atom{
+		square("mfma_f32_16x16x32_f16", "mfma.f32.16x16x32.f16", tensor.F16, tensor.F32, mfmaBytes, mfmaAccumulator, 3),
+		asBFloat(square("mfma_f32_16x16x32_bf16", "mfma.f32.16x16x32.bf16", tensor.BF16, tensor.F32, mfmaBytes, mfmaAccumulator, 3)),
+		packed(4, square("mfma_i32_16x16x64_i8", "mfma.i32.16x16x64.i8", tensor.I8, tensor.I32,
+			fragment(cols(1, 16), rows(1, 16), cols(16, 64)), mfmaAccumulator, 3)),
+	}, cdnaWithBytes(ocp)...)
 
 	// RDNA 2 has no matrix cores. These are V_DOT2_F32_F16, V_DOT4_I32_I8 and V_DOT4_U32_U8 of its ISA guide.
 	rdna2 = []*Atom{

@@ -46,7 +46,7 @@ var chips = []Chip{
 
 	// A workgroup is one call on one core, and its shared memory is a block that stays in cache.
 	{
-		Name: "host", Dialect: CPU, WaveSize: 1, MaxThreads: 1, MaxBlocks: math.MaxInt32,
+		Name: "host", Dialect: CPU, WaveSize: 1, MaxThreads: 1, MatrixThreads: 1, MaxBlocks: math.MaxInt32,
 		ComputeUnits: 8, CacheBytes: 48 * mib, SharedBytes: 128 * kib, Banks: layout.Banks{Count: 1024},
 	},
 }
@@ -66,17 +66,18 @@ var pairedQuads = map[int][]int{16: {1, 2, 20}}
 func amdChip(waveSize int, atoms []*Atom) Chip {
 	const threads = 256
 	return Chip{
-		Dialect: AMD, WaveSize: waveSize, MaxThreads: threads,
+		Dialect: AMD, WaveSize: waveSize, MaxThreads: threads, MatrixThreads: threads,
 		MaxBlocks:   math.MaxUint32 / threads, // a launch has fewer than 2^32 threads
 		SharedBytes: 64 * kib, Banks: layout.Banks{Count: 32, ServedTogether: pairedQuads},
-		Atoms: slices.Clip(atoms), SchedBarrier: true,
+		Atoms: slices.Clip(atoms), SchedBarrier: true, MemoryBytes: 4,
 	}
 }
 
 func cdnaChip(atoms []*Atom) Chip {
 	c := amdChip(64, atoms)
-	c.Occupancy = Occupancy{Waves: 8, Registers: 512, Granule: 8, SharedBytes: 64 * kib}
+	c.Occupancy = Occupancy{Waves: 8, Registers: 512, Granule: 8, SharedBytes: 64 * kib, ComputeUnits: 1}
 	c.HalfFLOPs, c.BufferFormat, c.features = 1024, cdnaBufferFormat, []string{"sramecc", "xnack"}
+	c.MatrixThreads, c.MemoryBytes, c.PingPong = 512, 8, true
 	return c
 }
 
@@ -84,7 +85,8 @@ func cdnaChip(atoms []*Atom) Chip {
 // the waves.
 func cdna1Chip() Chip {
 	c := cdnaChip(cdna1)
-	c.Occupancy = Occupancy{Waves: 10, Registers: 256, Granule: 4, SharedBytes: 64 * kib}
+	c.PingPong = false // its barrier waits for all loads
+	c.Occupancy = Occupancy{Waves: 10, Registers: 256, Granule: 4, SharedBytes: 64 * kib, ComputeUnits: 1}
 	return c
 }
 
@@ -111,13 +113,15 @@ func cdna4Chip() Chip {
 	c := genericCDNA3Chip()
 	c.Atoms, c.HalfFLOPs, c.Banks = slices.Clip(cdna4), 4096, layout.Banks{Count: 64}
 	c.SharedBytes, c.Occupancy.SharedBytes = 160*kib, 160*kib
+	c.MemoryBytes, c.TransposingRead, c.ConvertsBF16 = 13, true, true
+	c.AsyncCopies = []AsyncCopy{{Bytes: 16, LaneOrder: true}}
 	return c
 }
 
 // RDNA's compute units work in pairs, which share their LDS.
 var (
-	smallRegisterFile = Occupancy{Waves: 16, Registers: 1024, Granule: 16, SharedBytes: 128 * kib}
-	largeRegisterFile = Occupancy{Waves: 16, Registers: 1536, Granule: 24, SharedBytes: 128 * kib}
+	smallRegisterFile = Occupancy{Waves: 16, Registers: 1024, Granule: 16, SharedBytes: 128 * kib, ComputeUnits: 2}
+	largeRegisterFile = Occupancy{Waves: 16, Registers: 1536, Granule: 24, SharedBytes: 128 * kib, ComputeUnits: 2}
 )
 
 func rdna2Chip() Chip {
@@ -140,11 +144,12 @@ func rdna4Chip() Chip {
 
 func nvidiaChip(waves, sharedBytes, halfFLOPs int, atoms []*Atom) Chip {
 	return Chip{
-		Dialect: NVIDIA, WaveSize: 32, MaxThreads: 256, HalfFLOPs: halfFLOPs,
+		Dialect: NVIDIA, WaveSize: 32, MaxThreads: 256, MatrixThreads: 256, HalfFLOPs: halfFLOPs,
 		MaxBlocks:   1 << 23, // as AMD must, a launch stays under 2^32 threads
 		SharedBytes: sharedBytes, Banks: layout.Banks{Count: 32},
-		Occupancy: Occupancy{Waves: waves, Registers: 512, Granule: 8, SharedBytes: sharedBytes + kib},
-		Atoms:     slices.Clip(atoms), TF32: mmaTF32, AsyncCopy: true, LdMatrix: true,
+		Occupancy: Occupancy{Waves: waves, Registers: 512, Granule: 8, SharedBytes: sharedBytes + kib, ComputeUnits: 1},
+		Atoms:     slices.Clip(atoms), TF32: mmaTF32, LdMatrix: true,
+		AsyncCopies: []AsyncCopy{{Bytes: 4}, {Bytes: 8}, {Bytes: 16}},
 	}
 }
 

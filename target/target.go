@@ -32,16 +32,18 @@ type Chip struct {
 	Name    string
 	Dialect Dialect
 
-	WaveSize     int // threads in a wave, or on NVIDIA, a warp
-	MaxThreads   int // in a workgroup
-	MaxBlocks    int // workgroups in a launch
-	ComputeUnits int // CUs, or on NVIDIA, SMs
-	XCDs         int // chiplets with an L2 each, over which workgroups are dealt in turn; 0 means 1
-	CacheBytes   int // of one XCD's L2
-	HalfFLOPs    int // for each compute unit and clock, in GEMMs of halves with float accumulators
-	SharedBytes  int // of shared memory (LDS) that one workgroup may use
-	Banks        layout.Banks
-	Occupancy    Occupancy
+	WaveSize      int // threads in a wave, or on NVIDIA, a warp
+	MaxThreads    int // in a workgroup
+	MatrixThreads int // likewise for GEMMs and attention, whose large tiles may need more
+	MaxBlocks     int // workgroups of MaxThreads in a launch
+	ComputeUnits  int // CUs, or on NVIDIA, SMs
+	XCDs          int // chiplets with an L2 each, over which workgroups are dealt in turn; 0 means 1
+	CacheBytes    int // of one XCD's L2
+	HalfFLOPs     int // for each compute unit and clock, in GEMMs of halves with float accumulators
+	MemoryBytes   int // that device memory delivers, for each compute unit and clock; only AMD's heuristics ask
+	SharedBytes   int // of shared memory (LDS) that one workgroup may use
+	Banks         layout.Banks
+	Occupancy     Occupancy
 
 	Atoms []*Atom // matrix instructions
 	TF32  *Atom   // one for floats that ignores the low 13 bits of each operand, or nil
@@ -57,10 +59,20 @@ type Chip struct {
 	// "Buffer Resource" in AMD's ISA guides.
 	BufferFormat int
 
+	// PingPong says that a workgroup's barrier leaves global loads in flight, and that each SIMD holds two waves of a
+	// workgroup of eight. One can then multiply while the other loads.
+	PingPong bool
+	// TransposingRead says that the LDS has ds_read_b64_tr_b16. See "MFMA Transpose Load from LDS" in the CDNA4 ISA guide.
+	TransposingRead bool
+	// ConvertsBF16 says that one instruction rounds floats to bfloat16.
+	ConvertsBF16 bool
+
+	// AsyncCopies lists the instructions that copy from global to shared memory and bypass registers.
+	AsyncCopies []AsyncCopy
+
 	// These stand for instructions of the PTX ISA.
-	AsyncCopy bool // cp.async, from global to shared memory
-	LdMatrix  bool // ldmatrix
-	TMA       bool // cp.async.bulk.tensor, with mbarriers and clusters
+	LdMatrix bool // ldmatrix
+	TMA      bool // cp.async.bulk.tensor, with mbarriers and clusters
 	// WarpGroupWaves counts the waves that run one wgmma together. It is 0 on a chip without wgmma.
 	WarpGroupWaves int
 	// ArchSpecificName is the target that NVRTC needs for those instructions, if that is not the chip's own name.
@@ -68,6 +80,29 @@ type Chip struct {
 
 	features []string // that a target id may set
 }
+
+// AsyncCopy is NVIDIA's cp.async of one size, or AMD's buffer load to the LDS.
+type AsyncCopy struct {
+	Bytes int // for each lane
+	// LaneOrder says that a wave gives one address in shared memory, from which its lanes write one after another.
+	LaneOrder bool
+}
+
+// AsyncCopyOf returns the instruction that copies so many bytes for each lane, and whether there is one.
+func (c *Chip) AsyncCopyOf(bytes int) (AsyncCopy, bool) {
+	for _, instruction := range c.AsyncCopies {
+		if instruction.Bytes == bytes {
+			return instruction, true
+		}
+	}
+	return AsyncCopy{}, false
+}
+
+// MatrixWaves returns the most waves in a workgroup of a GEMM or of attention.
+func (c *Chip) MatrixWaves() int { return c.MatrixThreads / c.WaveSize }
+
+// MaxBlocksOf returns how many workgroups of a size one launch may have.
+func (c *Chip) MaxBlocksOf(threads int) int { return c.MaxBlocks / num.CeilDiv(threads, c.MaxThreads) }
 
 // IsCPU reports whether the chip is the host, on which a workgroup is one call on one core.
 func (c *Chip) IsCPU() bool { return c.Dialect == CPU }
@@ -97,7 +132,11 @@ type Occupancy struct {
 	Waves              int // on one SIMD
 	Registers, Granule int // for each lane of a SIMD, and the step in which a wave takes them
 	SharedBytes        int // for the four
+	ComputeUnits       int // that have those four SIMDs: one, or on RDNA a pair
 }
+
+// WaveRegisters is the most registers that a lane can compute with. On CDNA it may have as many again as AGPRs.
+const WaveRegisters = 256
 
 // WavesPerSIMD returns how many waves of a kernel can be resident on one SIMD, or 0 for a chip that has none.
 func (c *Chip) WavesPerSIMD(registers, sharedBytes, threads int) int {
@@ -111,6 +150,18 @@ func (c *Chip) WavesPerSIMD(registers, sharedBytes, threads int) int {
 		waves = min(waves, num.CeilDiv(r.SharedBytes/sharedBytes*num.CeilDiv(threads, c.WaveSize), simds))
 	}
 	return waves
+}
+
+// ResidentWorkgroups returns how many workgroups of so many waves the four SIMDs of an [Occupancy] hold at once.
+func (c *Chip) ResidentWorkgroups(registers, sharedBytes, waves int) int {
+	const simds = 4
+	return min(c.WavesPerSIMD(registers, 0, 0)*simds/waves, c.Occupancy.SharedBytes/max(sharedBytes, 1))
+}
+
+// HasOptionalAGPRs reports whether a wave that is alone on its SIMD gets AGPRs besides its ordinary registers, while two
+// waves do without.
+func (c *Chip) HasOptionalAGPRs() bool {
+	return c.Dialect == AMD && c.Occupancy.Registers == 2*WaveRegisters
 }
 
 // ErrUnknown is the error for a chip that is not in the table.

@@ -31,7 +31,10 @@ func inspectCommand() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "inspect FILE",
 		Short: "Show the kernels of a graph, plan, bundle, kpack archive or binary",
-		Long: `Show each kernel's registers, LDS, scratch memory and waves per SIMD.
+		Long: `Show each kernel's registers, LDS, scratch memory and waves per SIMD. For AMD code it also
+counts the instructions of each matrix loop, and the share of an iteration's products that lies
+between a global load and its wait. FILL is the share of the compute units that have a workgroup,
+over all rounds, on the chip's largest board.
 
 FILE is a graph, a plan, an offload bundle, a kpack archive, a code object, or an ELF file with a fat
 binary from any compiler. For a graph or a plan it also shows buffers, launches, bytes moved and FLOPs,
@@ -191,13 +194,38 @@ func printPlan(out io.Writer, p *plan.Plan, m manifest) error {
 		}
 		fmt.Fprintf(w, "%s\t%d\t%s\t%s\t%d\n", printable(t.Name), t.UID, use, tensor.Shape(t.Type, t.Dims), t.Bytes())
 	}
-	fmt.Fprintln(w, "\nKERNEL\tGRID\tBLOCK\t"+resourceHeading+"\tBYTES MOVED\tFLOPS")
+	fmt.Fprintln(w, "\nKERNEL\tGRID\tBLOCK\t"+resourceHeading+"\tFILL\tBYTES MOVED\tFLOPS")
+	var kernels []kernelReport
 	for _, l := range m.Launches {
-		fmt.Fprintf(w, "%s\t%d\t%d\t%s\t%d\t%d\n", printable(l.Kernel), l.Grid[0], l.Block[0], l.columns(l.SharedBytes),
-			l.BytesMoved, l.FLOPs)
+		fmt.Fprintf(w, "%s\t%d\t%d\t%s\t%s\t%d\t%d\n", printable(l.Kernel), l.Grid[0], l.Block[0], l.columns(l.SharedBytes),
+			percent(l.Fill), l.BytesMoved, l.FLOPs)
+		if !slices.ContainsFunc(kernels, func(k kernelReport) bool { return k.Kernel == l.Kernel }) {
+			kernels = append(kernels, kernelReport{l.Kernel, l.resources})
+		}
 	}
+	printLoops(w, kernels)
 	fmt.Fprintln(w)
 	return w.Flush()
+}
+
+func percent(share float64) string {
+	if share == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%.0f%%", 100*share)
+}
+
+// printLoops writes a table with a row for each matrix loop, if there are any.
+func printLoops(w io.Writer, kernels []kernelReport) {
+	heading := "\nInstructions in matrix loops, for each 16 x 16 x 16 product:\n" +
+		"PRODUCTS\tVECTOR\tAGPR MOVES\tLDS\tGLOBAL\tBARRIERS\tLOAD TO WAIT\tKERNEL\n"
+	for _, k := range kernels {
+		for _, l := range cmp.Or(k.resources, &resources{}).Loops {
+			fmt.Fprintf(w, "%s%g\t%.2f\t%.2f\t%.2f\t%.2f\t%.2f\t%.0f%%\t%s\n", heading,
+				l.Products, l.Vector, l.AGPRMoves, l.LDS, l.Global, l.Barriers, 100*l.LoadToWait, printable(k.Kernel))
+			heading = ""
+		}
+	}
 }
 
 // printable quotes a name that holds anything a terminal would act on.
@@ -260,6 +288,7 @@ func (f *inspectFlags) showContainer(c *cobra.Command, _ string, data []byte) (p
 		for _, k := range r.Kernels {
 			fmt.Fprintf(w, "  %s\t%s\n", k.columns(0), printable(k.Kernel))
 		}
+		printLoops(w, r.Kernels)
 	}
 	return picked, w.Flush()
 }

@@ -4,7 +4,12 @@ import (
 	"cmp"
 	"math"
 
+	"go.uber.org/zap"
+	"hipdnn/internal/base/logging"
+	"hipdnn/internal/base/num"
 	"hipdnn/internal/toolchain/codeobject"
+	"hipdnn/internal/toolchain/loops"
+	"hipdnn/jit"
 	"hipdnn/plan"
 	"hipdnn/target"
 	"hipdnn/tensor"
@@ -40,6 +45,8 @@ type manifestLaunch struct {
 	ScalarUIDs []int64 `json:"scalar_uids,omitempty"`
 	BytesMoved int     `json:"bytes_moved"`
 	FLOPs      int     `json:"flops"`
+	// Fill is the share of the compute units that have a workgroup, over all rounds.
+	Fill float64 `json:"fill,omitempty"`
 	*resources
 }
 
@@ -50,6 +57,8 @@ type resources struct {
 	LDSBytes     int `json:"lds_bytes"`
 	ScratchBytes int `json:"scratch_bytes"`
 	Waves        int `json:"waves_per_simd,omitempty"` // left out for a chip that is not known
+	// Loops is left out without AMD's disassembler.
+	Loops []loops.Loop `json:"loops,omitempty"`
 }
 
 // resourcesOf takes the workgroup's size from the code if threads is 0.
@@ -57,8 +66,29 @@ func resourcesOf(k *codeobject.Kernel, arch string, threads, dynamicLDS int) *re
 	r := &resources{VGPRs: k.VGPRs, SGPRs: k.SGPRs, LDSBytes: k.LDSBytes, ScratchBytes: k.ScratchBytes}
 	if chip, err := target.Lookup(arch); err == nil {
 		r.Waves = chip.WavesPerSIMD(k.VGPRs, k.LDSBytes+dynamicLDS, cmp.Or(threads, k.MaxThreads))
+		r.Loops = loopsOf(k, chip)
 	}
 	return r
+}
+
+func loopsOf(k *codeobject.Kernel, chip *target.Chip) []loops.Loop {
+	if chip.Dialect != target.AMD {
+		return nil
+	}
+	listing, err := jit.Disassemble(chip, k.Code)
+	if err != nil {
+		logging.Printf(zap.InfoLevel, "inspect", "no loop counts: %v", err)
+	}
+	return loops.Find(listing)
+}
+
+// fill takes the compute units of the chip's largest board.
+func fill(arch string, workgroups int) float64 {
+	chip, err := target.Lookup(arch)
+	if err != nil || chip.IsCPU() {
+		return 0
+	}
+	return float64(workgroups) / float64(num.RoundUp(workgroups, chip.ComputeUnits))
 }
 
 func describe(p *plan.Plan) (m manifest, err error) {
@@ -77,7 +107,7 @@ func describe(p *plan.Plan) (m manifest, err error) {
 	for _, l := range p.Launches {
 		out := manifestLaunch{
 			Kernel: l.Kernel, Grid: [3]int{l.Blocks, 1, 1}, Block: [3]int{l.Threads, 1, 1},
-			SharedBytes: l.SharedBytes, BytesMoved: l.BytesMoved, FLOPs: l.FLOPs,
+			SharedBytes: l.SharedBytes, BytesMoved: l.BytesMoved, FLOPs: l.FLOPs, Fill: fill(p.Arch, l.Blocks),
 		}
 		for _, a := range l.Args {
 			out.Args = append(out.Args, argument(p, a))

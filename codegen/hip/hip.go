@@ -54,6 +54,9 @@ func (p *printer) kernel(k *kernel.Kernel) {
 	if k.WarpGroups > 0 {
 		bounds = fmt.Sprintf("__launch_bounds__(%d, 1)", k.AllThreads())
 	}
+	if k.MinWavesPerSIMD > 0 {
+		bounds = fmt.Sprintf("__launch_bounds__(%d, %d)", k.Threads, k.MinWavesPerSIMD)
+	}
 	if k.Cluster > 0 {
 		bounds += fmt.Sprintf(" __cluster_dims__(%d, 1, 1)", k.Cluster)
 	}
@@ -112,30 +115,37 @@ func (p *printer) stmt(s kernel.Stmt) {
 	case *kernel.Declare:
 		p.line("%v %s[%d];", s.Mem.Type, s.Mem.Name, s.Mem.Len)
 	case *kernel.Bind:
-		p.line("const %s %v = %s;", indexType(s.Var), s.Var, expr(s.Expr))
+		if s.Scalar {
+			p.line("const int %v = __builtin_amdgcn_readfirstlane(%s);", s.Var, expr(s.Expr))
+		} else {
+			p.line("const %s %v = %s;", indexType(s.Var), s.Var, expr(s.Expr))
+		}
 	case *kernel.Let:
 		p.line("const %v %s = %s;", s.Value.Type, s.Value.Name, definition(s.Value))
 	case *kernel.Assign:
 		p.line("%s = %s;", ref(s.Dst), value(s.Value))
 	case *kernel.Copy:
-		if from := s.Src.Mem; s.UsesBufferLoad(p.chip) {
-			p.line("buffer_load<%d, %#x>(&%s, %s, %d, %s, %s);", s.Width, p.chip.BufferFormat, ref(s.Dst), from.Name,
-				from.Buffer.Bytes(), expr(s.Src.Index), guard(s.Guard))
+		if s.UsesBufferLoad(p.chip) {
+			p.bufferLoad(s)
 		} else {
 			p.line("%s;", move(s))
 		}
 	case *kernel.AsyncCommit:
-		p.line("cp_async_commit();")
+		if p.chip.Dialect != target.AMD { // whose hardware counts single loads
+			p.line("cp_async_commit();")
+		}
 	case *kernel.AsyncWait:
-		p.line("cp_async_wait<%d>();", s.Pending)
+		if p.chip.Dialect == target.AMD {
+			p.line("__builtin_amdgcn_s_waitcnt(%#x); // vmcnt(0)", kernel.WaitForGlobalLoads)
+		} else {
+			p.line("cp_async_wait<%d>();", s.Pending)
+		}
 	case *kernel.Barrier:
 		if k := p.current; k.WarpGroups > 0 {
 			p.line("warp_group_barrier<%d>(%v);", k.Threads, k.WarpGroup)
 		} else {
 			p.line("__syncthreads();")
 		}
-	case *kernel.SchedBarrier:
-		p.line("__builtin_amdgcn_sched_barrier(0);")
 	case *kernel.LoadMatrix:
 		p.line("ldmatrix<%d, %t>(&%s, &%s);", s.Count, s.Transpose, ref(s.Dst), ref(s.Src))
 	case *kernel.MMA:
@@ -157,7 +167,11 @@ func (p *printer) stmt(s kernel.Stmt) {
 	case *kernel.If:
 		p.block("if ("+guard(s.Guard)+")", s.Body)
 	default:
-		p.hopperStmt(s)
+		if p.chip.Dialect == target.AMD {
+			p.amdStmt(s)
+		} else {
+			p.hopperStmt(s)
+		}
 	}
 }
 
@@ -168,6 +182,8 @@ func move(c *kernel.Copy) string {
 	switch {
 	case c.Async():
 		return fmt.Sprintf("cp_async<%d>(&%s, &%s, %s)", c.Width, dst, src, holds)
+	case !store && c.Src.Mem.Space == kernel.Register:
+		return fmt.Sprintf("__builtin_memcpy(&%s, &%s, %d)", dst, src, c.Width*c.Src.Mem.Type.Size())
 	case c.Atomic:
 		plain = fmt.Sprintf("add_atomically(&%s, %s)", dst, src)
 	case c.Width == 1 && !store && len(c.Guard) > 0:

@@ -16,6 +16,8 @@ import (
 var (
 	//go:embed prelude/common.h
 	commonText string
+	//go:embed prelude/amd.h
+	amdText string
 	//go:embed prelude/nvidia.h
 	nvidiaText string
 )
@@ -42,6 +44,12 @@ func prelude(chip *target.Chip, atoms []*target.Atom, wgmmas []*kernel.WGMMA, ke
 		return &all[i]
 	}
 	parts(commonText, func(name, body string) { find(name).portable = body })
+	if chip.Dialect == target.AMD {
+		parts(amdText, func(name, body string) { find(name).portable = body })
+	}
+	if chip.ConvertsBF16 {
+		find("to_bf16").portable = find("convert_bf16").portable
+	}
 	if chip.Dialect == target.NVIDIA {
 		parts(nvidiaText, func(name, body string) { find(name).nvrtc = body })
 	}
@@ -105,7 +113,9 @@ func atomHead(a *target.Atom) string {
 func builtinAtom(a *target.Atom) string {
 	vector := func(name string, t tensor.Type, n int) string {
 		element := t.String()
-		if t == tensor.BF16 {
+		if t == tensor.BF16 && a.BFloatType {
+			element = "__bf16"
+		} else if t == tensor.BF16 {
 			element = "short"
 		} else if t.Size() == 1 {
 			t, n = tensor.I32, n/a.PackedBytes

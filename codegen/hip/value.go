@@ -26,6 +26,11 @@ func ref(r kernel.Ref) string {
 	if r.Mem.Space == kernel.Argument {
 		return r.Mem.Name
 	}
+	if lane, scalar, immediate := r.Split(); scalar != index.Const(0) {
+		return fmt.Sprintf("(%s + (%s) + (%s))[%s]", r.Mem.Name, expr(lane), expr(scalar), expr(immediate))
+	} else if lane != r.Index {
+		return fmt.Sprintf("(%s + (%s))[%s]", r.Mem.Name, expr(lane), expr(immediate))
+	}
 	return r.Mem.Name + "[" + expr(r.Index) + "]"
 }
 
@@ -57,7 +62,10 @@ var (
 	}
 	prefix = map[ir.Op]string{ir.OpNeg: "-", ir.OpNot: "!"}
 	// These have wrappers in the prelude, where C++ would overflow, trap, drop a NaN or be slow.
-	anyType = map[ir.Op]string{ir.OpMin: "minimum", ir.OpMax: "maximum", ir.OpExp2: "fast_exp2", ir.OpRcp: "fast_rcp"}
+	anyType = map[ir.Op]string{
+		ir.OpMin: "minimum", ir.OpMax: "maximum", ir.OpExp2: "fast_exp2", ir.OpRcp: "fast_rcp",
+		ir.OpMaxNumber: "__builtin_fmaxf", ir.OpHighHalf: "high_half",
+	}
 	integer = map[ir.Op]string{
 		ir.OpAdd: "wrapping_add", ir.OpSub: "wrapping_sub", ir.OpMul: "wrapping_mul", ir.OpDiv: "wrapping_div",
 		ir.OpNeg: "wrapping_neg", ir.OpAbs: "wrapping_abs", ir.OpShl: "shift_left", ir.OpShr: "shift_right",

@@ -43,8 +43,9 @@ func Source(chip *target.Chip, kernels ...*kernel.Kernel) string {
 
 type module struct {
 	*ll.Module
-	chip     *target.Chip
-	declared map[string]*ll.Func
+	chip      *target.Chip
+	declared  map[string]*ll.Func
+	readScope ll.Metadata
 }
 
 func (m *module) tuple(fields ...metadata.Field) *metadata.Tuple {
@@ -79,6 +80,9 @@ func (m *module) kernel(k *kernel.Kernel) {
 		ll.AttrPair{Key: "amdgpu-flat-work-group-size", Value: fmt.Sprintf("%d,%[1]d", k.Threads)},
 		ll.AttrPair{Key: "uniform-work-group-size", Value: "true"},
 	}
+	if k.MinWavesPerSIMD > 0 {
+		f.fn.FuncAttrs = append(f.fn.FuncAttrs, ll.AttrPair{Key: "amdgpu-waves-per-eu", Value: fmt.Sprint(k.MinWavesPerSIMD)})
+	}
 	for _, mem := range k.Params {
 		p := ll.NewParam(f.unique(mem.Name), pointer(storage(mem.Type), kernel.Global))
 		if !mem.MayAlias {
@@ -104,8 +108,8 @@ func (m *module) kernel(k *kernel.Kernel) {
 		}
 	}
 	f.thread = f.named("tid", f.call("llvm.amdgcn.workitem.id.x", types.I32))
-	f.indices[k.Thread], f.indices[k.Block] = f.thread, f.named("block",
-		f.call("llvm.amdgcn.workgroup.id.x", types.I32))
+	f.indices[k.Thread] = f.thread
+	f.indices[k.Block] = f.named("block", f.call("llvm.amdgcn.workgroup.id.x", types.I32))
 	f.body(k.Body)
 	f.NewRet(nil)
 }
@@ -143,7 +147,7 @@ func (f *function) newBlock(name string) *ll.Block {
 func (f *function) enter(b *ll.Block) { f.Block, f.fn.Blocks = b, append(f.fn.Blocks, b) }
 
 // call calls an intrinsic or a function of the device library, and declares it the first time.
-func (f *function) call(name string, result types.Type, args ...value.Value) value.Value {
+func (f *function) call(name string, result types.Type, args ...value.Value) *ll.InstCall {
 	if f.module.declared[name] == nil {
 		params := make([]*ll.Param, len(args))
 		for i, a := range args {

@@ -1,8 +1,6 @@
 package llvm
 
 import (
-	"fmt"
-	"math"
 	"slices"
 
 	ll "github.com/llir/llvm/ir"
@@ -24,19 +22,19 @@ func (f *function) body(body []kernel.Stmt) {
 		case *kernel.Declare:
 			f.declare(s.Mem)
 		case *kernel.Bind:
-			f.indices[s.Var] = f.named(s.Var.Name(), f.resize(f.index(s.Expr), indexType(s.Var)))
+			v := f.resize(f.index(s.Expr), indexType(s.Var))
+			if s.Scalar {
+				v = f.call("llvm.amdgcn.readfirstlane", types.I32, v)
+			}
+			f.indices[s.Var] = f.named(s.Var.Name(), v)
 		case *kernel.Let:
 			f.values[s.Value] = f.named(s.Value.Name, f.compute(s.Value))
 		case *kernel.Assign:
 			f.store(s.Dst, f.stored(f.value(s.Value)), 1)
 		case *kernel.Copy:
 			f.move(s)
-		case *kernel.SchedBarrier:
-			f.call("llvm.amdgcn.sched.barrier", types.Void, i32(0))
 		case *kernel.Barrier:
-			f.NewFence(enum.AtomicOrderingRelease).SyncScope = "workgroup"
-			f.call("llvm.amdgcn.s.barrier", types.Void)
-			f.NewFence(enum.AtomicOrderingAcquire).SyncScope = "workgroup"
+			f.barrier("workgroup")
 		case *kernel.MMA:
 			f.multiply(s)
 		case *kernel.For:
@@ -44,7 +42,7 @@ func (f *function) body(body []kernel.Stmt) {
 		case *kernel.If:
 			f.when(s.Guard, func() { f.body(s.Body) })
 		default:
-			panic(fmt.Sprintf("llvm: AMD chips have no %T", s))
+			f.amdStatement(s)
 		}
 	}
 }
@@ -60,8 +58,14 @@ func (f *function) declare(mem *kernel.Memory) {
 
 // address points at width elements of type t, and gives their alignment.
 func (f *function) address(r kernel.Ref, t types.Type, width int) (value.Value, ll.Align) {
-	element := f.NewGetElementPtr(storage(r.Mem.Type), f.arrays[r.Mem], f.index(r.Index))
-	element.InBounds = true
+	element := f.arrays[r.Mem]
+	lane, scalar, immediate := r.Split()
+	for _, part := range []index.Expr{lane, scalar, immediate} {
+		if part != index.Const(0) {
+			step := f.NewGetElementPtr(storage(r.Mem.Type), element, f.index(part))
+			step.InBounds, element = true, step
+		}
+	}
 	if width == 1 {
 		return element, ll.Align(r.Mem.Type.Size())
 	}
@@ -75,6 +79,9 @@ func (f *function) load(r kernel.Ref, t types.Type, width int) value.Value {
 	from, alignment := f.address(r, t, width)
 	v := f.NewLoad(t, from)
 	v.Align = alignment
+	if r.Mem.Space == kernel.Shared {
+		v.Metadata = f.module.sharedReadScope()
+	}
 	return v
 }
 
@@ -98,6 +105,10 @@ func (f *function) move(c *kernel.Copy) {
 		})
 		return
 	}
+	if c.Async() {
+		f.bufferLoadToLDS(c)
+		return
+	}
 	if c.UsesBufferLoad(f.module.chip) {
 		f.store(c.Dst, f.NewBitCast(f.bufferLoad(c), t), c.Width)
 		return
@@ -111,31 +122,17 @@ func (f *function) move(c *kernel.Copy) {
 	f.store(c.Dst, f.NewPhi(incoming...), c.Width)
 }
 
-func (f *function) bufferLoad(c *kernel.Copy) value.Value {
-	from := c.Src.Mem
-	address := f.NewPtrToInt(f.arrays[from], types.I64)
-	var buffer value.Value = constant.NewVector(types.NewVector(4, types.I32), i32(0), i32(0), i32(from.Buffer.Bytes()),
-		i32(f.module.chip.BufferFormat))
-	buffer = f.NewInsertElement(buffer, f.NewTrunc(address, types.I32), i32(0))
-	buffer = f.NewInsertElement(buffer, f.NewTrunc(f.NewLShr(address, constant.NewInt(types.I64, 32)), types.I32),
-		i32(1))
-	offset := f.NewSelect(f.holds(c.Guard), f.NewMul(f.resize(f.index(c.Src.Index), types.I32), i32(from.Type.Size())),
-		i32(math.MinInt32))
-	bytes := c.Width * from.Type.Size()
-	t, name := types.Type(types.NewInt(uint64(8*bytes))), fmt.Sprint("i", 8*bytes)
-	if bytes > 4 {
-		t, name = vector(types.I32, bytes/4), fmt.Sprintf("v%di32", bytes/4)
-	}
-	return f.call("llvm.amdgcn.raw.buffer.load."+name, t, buffer, offset, i32(0), i32(0))
-}
-
 func (f *function) when(guard index.Guard, body func()) {
 	if len(guard) == 0 {
 		body()
 		return
 	}
+	f.branch(f.holds(guard), body)
+}
+
+func (f *function) branch(condition value.Value, body func()) {
 	inside, after := f.newBlock("inside"), f.newBlock("after")
-	f.NewCondBr(f.holds(guard), inside, after)
+	f.NewCondBr(condition, inside, after)
 	f.enter(inside)
 	body()
 	f.NewBr(after)
@@ -168,12 +165,15 @@ func (f *function) loop(s *kernel.For) {
 
 func (f *function) multiply(s *kernel.MMA) {
 	a := s.Atom
-	own, sums := a.A.Regs(), a.C.Regs()
-	operand, result := vector(storage(a.TypeA), own), vector(storage(a.Accumulator), sums)
+	own, accumulators := a.A.Regs(), a.C.Regs()
+	operand, result := vector(storage(a.TypeA), own), vector(storage(a.Accumulator), accumulators)
+	if a.BFloatType {
+		operand = vector(bfloat, own)
+	}
 	if a.PackedBytes > 0 {
 		operand = vector(types.NewInt(uint64(8*a.PackedBytes)), own/a.PackedBytes)
 	}
-	args, off := []value.Value{f.load(s.A, operand, own), f.load(s.B, operand, own), f.load(s.C, result, sums)}, i32(0)
+	args, off := []value.Value{f.load(s.A, operand, own), f.load(s.B, operand, own), f.load(s.C, result, accumulators)}, i32(0)
 	if a.SignFlags {
 		args = []value.Value{
 			constant.NewBool(a.TypeA == tensor.I8), args[0], constant.NewBool(a.TypeB == tensor.I8), args[1], args[2],
@@ -185,7 +185,7 @@ func (f *function) multiply(s *kernel.MMA) {
 	for range a.Modifiers {
 		args = append(args, off)
 	}
-	f.store(s.C, f.call("llvm.amdgcn."+a.Intrinsic, result, args...), sums)
+	f.store(s.C, f.call("llvm.amdgcn."+a.Intrinsic, result, args...), accumulators)
 }
 
 func vector(t types.Type, n int) types.Type {

@@ -84,6 +84,10 @@ func (f *function) compute(v *kernel.Value) value.Value {
 		return f.resize(f.index(v.Ref.Index), types.I32)
 	case ir.OpShuffleXor:
 		return f.shuffle(v.Type, args[0], v.LaneMask)
+	case ir.OpMaxNumber:
+		return f.call("llvm.maxnum.f32", types.Float, args...)
+	case ir.OpHighHalf:
+		return f.NewTrunc(f.NewLShr(f.NewBitCast(args[0], types.I32), i32(16)), types.I16)
 	case ir.OpCast:
 		return f.cast(v.Type, v.Args[0].Type, args[0])
 	case ir.OpBitcast:
@@ -103,7 +107,6 @@ var dppControls = map[int]int{1: 0xb1, 2: 0x4e, 8: 0x128}
 
 // shuffle reads a value from the lane with the number lane ^ mask, a word at a time.
 func (f *function) shuffle(t tensor.Type, x value.Value, mask int) value.Value {
-	const wordBytes = 4
 	count := t.Size() / wordBytes
 	var words value.Value = f.NewBitCast(x, types.NewVector(uint64(count), types.I32))
 	for i := range count {
@@ -123,6 +126,10 @@ func (f *function) shuffleWord(word value.Value, mask int) value.Value {
 	if control, ok := dppControls[mask]; ok {
 		return f.call("llvm.amdgcn.update.dpp.i32", types.I32,
 			constant.NewUndef(types.I32), word, i32(control), i32(allRows), i32(allBanks), constant.True)
+	}
+	if mask == halfWave && f.module.chip.WaveSize == 2*halfWave {
+		const firstEight, lastEight = 0x76543210, 0xfedcba98 - 1<<32 // each lane reads its own place in the other half
+		return f.call("llvm.amdgcn.permlanex16", types.I32, word, word, i32(firstEight), i32(lastEight), constant.False, constant.False)
 	}
 	if mask < swizzleLanes {
 		return f.call("llvm.amdgcn.ds.swizzle", types.I32, word, i32(mask<<swizzleXorShift|(swizzleLanes-1)))
@@ -278,6 +285,9 @@ func (f *function) roundToOdd(x value.Value) value.Value {
 
 func (f *function) roundToBF16(x value.Value) value.Value {
 	const quietNaN, almostHalf = 0x7fc0, 0x7fff
+	if f.module.chip.ConvertsBF16 {
+		return f.NewBitCast(f.NewFPTrunc(x, bfloat), types.I16)
+	}
 	bits := f.NewBitCast(x, types.I32)
 	odd := f.NewAnd(f.NewLShr(bits, i32(16)), i32(1))
 	rounded := f.NewLShr(f.NewAdd(f.NewAdd(bits, i32(almostHalf)), odd), i32(16))

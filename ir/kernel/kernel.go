@@ -5,6 +5,7 @@
 package kernel
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -29,6 +30,10 @@ type Kernel struct {
 	// Cluster, unless it is 0, counts the neighbouring workgroups that run together and can reach each other's
 	// mbarriers.
 	Cluster int
+
+	// MinWavesPerSIMD, unless it is 0, limits the registers so that so many waves fit on a SIMD. With 2 on CDNA, the
+	// compiler keeps accumulators in ordinary registers, and moves nothing to or from AGPRs.
+	MinWavesPerSIMD int
 
 	Params      []*Memory
 	Shared      []*Memory
@@ -70,6 +75,16 @@ type Memory struct {
 type Ref struct {
 	Mem   *Memory
 	Index index.Expr
+	// Scalar and Immediate, unless they are the zero Expr, are parts of Index. The first is the same in all lanes, and the
+	// second is constant once the loops are unrolled. Printers add them last, so that one address register serves all
+	// steps of a loop, and an instruction's offset field holds the constant.
+	Scalar, Immediate index.Expr
+}
+
+// Split returns the three parts of the index.
+func (r Ref) Split() (lane, scalar, immediate index.Expr) {
+	scalar, immediate = cmp.Or(r.Scalar, index.Const(0)), cmp.Or(r.Immediate, index.Const(0))
+	return r.Index.Sub(scalar.Add(immediate)), scalar, immediate
 }
 
 // Value is a scalar. Its Op is an elementwise operation on Args, or one of:
@@ -99,7 +114,11 @@ type Comment struct{ Text string }
 type Declare struct{ Mem *Memory }
 
 // Bind gives the variable Var the value of Expr.
-type Bind struct{ Var, Expr index.Expr }
+type Bind struct {
+	Var, Expr index.Expr
+	// Scalar says that all lanes of a wave have the same value, which then goes to a scalar register (readfirstlane).
+	Scalar bool
+}
 
 // Let computes a named value.
 type Let struct{ Value *Value }
@@ -112,25 +131,28 @@ type Assign struct {
 
 // Copy moves Width neighbouring elements, aligned to their size in memory or to 16 bytes. Where
 // Guard fails, a store to global memory does nothing and any other copy writes zeros. A copy from
-// global to shared memory is asynchronous (cp.async): see [AsyncCommit].
+// global to shared memory is asynchronous: see [AsyncCommit]. If the chip's instruction for that writes in lane order,
+// Dst is the place of the wave's first lane.
 type Copy struct {
 	Dst, Src Ref
 	Width    int
 	Guard    index.Guard
 	Atomic   bool // makes a store of one f32 to global memory an atomic addition
+	// Base, unless it is the zero Expr, makes this an AMD buffer load whose descriptor starts so many elements into the
+	// array. It is the same in all lanes, so scalar instructions advance it. Src.Index counts from there, and is never
+	// negative.
+	Base index.Expr
 }
 
 // AsyncCommit closes a batch of asynchronous copies (cp.async.commit_group).
 type AsyncCommit struct{}
 
-// AsyncWait blocks until at most Pending of this thread's batches are unfinished (cp.async.wait_group).
+// AsyncWait blocks until at most Pending of this thread's batches are unfinished (cp.async.wait_group). On
+// AMD, where it is s_waitcnt vmcnt(0), Pending must be 0.
 type AsyncWait struct{ Pending int }
 
 // Barrier waits for the workgroup, and orders its accesses to shared memory.
 type Barrier struct{}
-
-// SchedBarrier asks the compiler to move no instruction across it (llvm.amdgcn.sched.barrier). It changes no result.
-type SchedBarrier struct{}
 
 // LoadMatrix is PTX's ldmatrix. It reads Count matrices of 8 x 8 16-bit values from shared memory. Lane l gives the
 // address of row l%8 of matrix l/8. It receives elements 2*(l%4) and the next of row l/4 of every matrix, or of its
@@ -162,20 +184,19 @@ type If struct {
 	Body  []Stmt
 }
 
-func (*Comment) stmt()      {}
-func (*Declare) stmt()      {}
-func (*Bind) stmt()         {}
-func (*Let) stmt()          {}
-func (*Assign) stmt()       {}
-func (*Copy) stmt()         {}
-func (*AsyncCommit) stmt()  {}
-func (*AsyncWait) stmt()    {}
-func (*Barrier) stmt()      {}
-func (*SchedBarrier) stmt() {}
-func (*LoadMatrix) stmt()   {}
-func (*MMA) stmt()          {}
-func (*For) stmt()          {}
-func (*If) stmt()           {}
+func (*Comment) stmt()     {}
+func (*Declare) stmt()     {}
+func (*Bind) stmt()        {}
+func (*Let) stmt()         {}
+func (*Assign) stmt()      {}
+func (*Copy) stmt()        {}
+func (*AsyncCommit) stmt() {}
+func (*AsyncWait) stmt()   {}
+func (*Barrier) stmt()     {}
+func (*LoadMatrix) stmt()  {}
+func (*MMA) stmt()         {}
+func (*For) stmt()         {}
+func (*If) stmt()          {}
 
 // Steps returns how often the loop runs.
 func (f *For) Steps() index.Expr {
@@ -191,18 +212,6 @@ func (c *Copy) Async() bool { return c.Src.Mem.Space == Global && c.Dst.Mem.Spac
 // Index returns an i32 that is passed by value, for use in indices.
 func (m *Memory) Index() index.Expr { return index.Ranged(m.Name, -math.MaxInt32, math.MaxInt32) }
 
-// UsesBufferLoad reports whether the copy is a guarded load that needs no branch on a chip. Where the guard fails, an
-// AMD buffer load is given an offset beyond the buffer's end, and the hardware's range check answers with zeros.
-func (c *Copy) UsesBufferLoad(chip *target.Chip) bool {
-	const widestLoad = 16
-	from := c.Src.Mem
-	if chip.BufferFormat == 0 || len(c.Guard) == 0 || from.Space != Global {
-		return false
-	}
-	fits32Bits := from.Buffer.Bytes() <= math.MaxInt32 && !c.Src.Index.Wide()
-	return fits32Bits && c.Width*from.Type.Size() <= min(widestLoad, from.Alignment)
-}
-
 // Walk visits each statement, outer ones first. The visitor may replace the statement in its slot.
 func Walk(body []Stmt, visit func(slot *Stmt)) {
 	for i := range body {
@@ -211,6 +220,8 @@ func Walk(body []Stmt, visit func(slot *Stmt)) {
 		case *For:
 			Walk(s.Body, visit)
 		case *If:
+			Walk(s.Body, visit)
+		case *IfAnyLane:
 			Walk(s.Body, visit)
 		case *WarpSpecialize:
 			Walk(s.Producer, visit)

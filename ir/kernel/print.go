@@ -57,6 +57,9 @@ func (c *Copy) String() string {
 		verb = "atomic_add"
 	}
 	text := fmt.Sprintf("%s %d %v <- %v", verb, c.Width, c.Dst, c.Src)
+	if c.HasBase() {
+		text += fmt.Sprintf(" base %v", c.Base)
+	}
 	if len(c.Guard) > 0 {
 		text += " if " + c.Guard.String()
 	}
@@ -82,6 +85,9 @@ func describe(s Stmt) (text string, inner []Stmt) {
 	case *Declare:
 		return "registers " + s.Mem.String(), nil
 	case *Bind:
+		if s.Scalar {
+			return fmt.Sprintf("scalar %v = %v", s.Var, s.Expr), nil
+		}
 		return fmt.Sprintf("%v = %v", s.Var, s.Expr), nil
 	case *Let:
 		return s.Value.Name + " = " + s.Value.definition(), nil
@@ -96,7 +102,19 @@ func describe(s Stmt) (text string, inner []Stmt) {
 	case *Barrier:
 		return "barrier", nil
 	case *SchedBarrier:
-		return "sched_barrier", nil
+		return fmt.Sprintf("sched_barrier pins_loads=%t", s.PinsLoads), nil
+	case *SchedGroup:
+		return fmt.Sprintf("sched_group %#x count %d", s.Class, s.Count), nil
+	case *SetPriority:
+		return fmt.Sprintf("set_priority %d", s.Level), nil
+	case *PhaseBarrier:
+		return "phase_barrier", nil
+	case *LoadTransposed:
+		return fmt.Sprintf("load_transposed %v <- %v", s.Dst, s.Src), nil
+	case *GatherHalfWaves:
+		return fmt.Sprintf("gather_half_waves %d %v <- %v", s.Width, s.Dst, s.Src), nil
+	case *IfAnyLane:
+		return fmt.Sprintf("if any lane %v", s.Condition), s.Body
 	case *LoadMatrix:
 		return fmt.Sprintf("ldmatrix %d %v <- %v transpose=%t", s.Count, s.Dst, s.Src, s.Transpose), nil
 	case *MMA:

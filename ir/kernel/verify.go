@@ -37,6 +37,7 @@ type variation uint8
 const (
 	constant variation = iota // once the loops are unrolled
 	uniform                   // over the threads of a workgroup, or of a warp group with a role
+	perWave
 	perThread
 )
 
@@ -82,8 +83,8 @@ func (v *verifier) defineVariable(e index.Expr, how variation) {
 // launch checks the kernel's size, and defines the names that its body starts with.
 func (v *verifier) launch() {
 	k, chip := v.kernel, v.chip
-	v.require(k.Blocks >= 1 && k.Blocks <= chip.MaxBlocks, "%d workgroups cannot be launched", k.Blocks)
-	v.require(k.Threads >= 1 && k.Threads <= chip.MaxThreads && k.Threads%chip.WaveSize == 0,
+	v.require(k.Blocks >= 1 && k.Blocks <= chip.MaxBlocksOf(k.Threads), "%d workgroups cannot be launched", k.Blocks)
+	v.require(k.Threads >= 1 && k.Threads <= chip.MatrixThreads && k.Threads%chip.WaveSize == 0,
 		"%d threads are not whole waves that fit a workgroup", k.Threads)
 	v.require(k.SharedBytes <= chip.SharedBytes, "%d bytes of shared memory are more than the chip has", k.SharedBytes)
 	v.defineVariable(k.Block, uniform)
@@ -123,7 +124,11 @@ func (v *verifier) statement(s Stmt, control variation) {
 		v.require(s.Mem.Space == Register && s.Mem.Len > 0, "only registers can be declared")
 		v.define(s.Mem.Name, definition{memory: s.Mem})
 	case *Bind:
-		v.defineVariable(s.Var, v.index(s.Expr))
+		how := v.index(s.Expr)
+		if s.Scalar {
+			how = min(how, perWave)
+		}
+		v.defineVariable(s.Var, how)
 	case *Let:
 		v.operation(s.Value)
 		v.define(s.Value.Name, definition{value: s.Value})
@@ -133,12 +138,15 @@ func (v *verifier) statement(s Stmt, control variation) {
 		v.require(s.Value.Type == s.Dst.Mem.Type, "a %v is assigned to an array of %v", s.Value.Type, s.Dst.Mem.Type)
 	case *Copy:
 		v.copy(s)
-	case *AsyncCommit, *AsyncWait:
-		v.need(v.chip.AsyncCopy)
+	case *AsyncCommit:
+		v.need(len(v.chip.AsyncCopies) > 0)
+	case *AsyncWait:
+		v.need(len(v.chip.AsyncCopies) > 0 && (s.Pending == 0 || v.chip.Dialect != target.AMD))
 	case *Barrier:
-		v.require(control != perThread, "only some threads reach this barrier")
-	case *SchedBarrier:
-		v.need(v.chip.SchedBarrier)
+		v.require(control <= uniform, "only some threads reach this barrier")
+	case *SchedBarrier, *SchedGroup, *SetPriority, *PhaseBarrier, *LoadTransposed, *GatherHalfWaves, *IfAnyLane:
+		v.need(v.chip.Dialect == target.AMD)
+		v.amdStatement(s, control)
 	case *LoadMatrix:
 		const elementsPerMatrix = 2
 		v.need(v.chip.LdMatrix)
@@ -179,11 +187,41 @@ func (v *verifier) copy(s *Copy) {
 	v.store(s.Dst, s.Width)
 	v.require(from.Type == to.Type, "%v is copied to an array of %v", from.Type, to.Type)
 	v.require(num.IsPow2(s.Width), "a copy's width must be a power of two")
-	v.require(s.Async() || (from.Space == Register) != (to.Space == Register),
-		"a copy must go between registers and memory, or from global to shared memory")
+	v.require(s.Async() || from.Space == Register || to.Space == Register,
+		"a copy must go to or from registers, or from global to shared memory")
 	v.require(!s.Atomic || s.Width == 1 && to.Space == Global && to.Type == tensor.F32,
 		"only one f32 in global memory can be added to atomically")
-	v.need(!s.Async() || v.chip.AsyncCopy)
+	if s.HasBase() {
+		first, _ := s.Src.Index.Range()
+		v.require(v.index(s.Base) <= perWave, "a buffer load's base must be the same in all lanes")
+		v.require(first >= 0 && FitsBufferLoad(v.chip, from, s.Src.Index, s.Width), "this does not fit a buffer load")
+	}
+	if s.Async() {
+		instruction, present := v.chip.AsyncCopyOf(s.Width * from.Type.Size())
+		v.need(present)
+		v.require(!instruction.LaneOrder || s.HasBase() && v.index(s.Dst.Index) <= perWave,
+			"a load to the LDS needs a base, and one destination for the wave")
+	}
+}
+
+func (v *verifier) amdStatement(s Stmt, control variation) {
+	const narrowWave = 32
+	v.require(control <= perWave, "only some lanes reach this instruction of the whole wave")
+	switch s := s.(type) {
+	case *PhaseBarrier:
+		v.need(v.chip.PingPong)
+	case *LoadTransposed:
+		v.need(v.chip.TransposingRead)
+		v.refIn(Shared, s.Src, TransposedElements)
+		v.refIn(Register, s.Dst, TransposedElements)
+	case *GatherHalfWaves:
+		v.need(v.chip.WaveSize == narrowWave)
+		v.refIn(Register, s.Src, s.Width)
+		v.refIn(Register, s.Dst, 2*s.Width)
+	case *IfAnyLane:
+		v.value(s.Condition)
+		v.block(s.Body, perWave)
+	}
 }
 
 func (v *verifier) mma(s *MMA, control variation) {
@@ -267,6 +305,9 @@ func (v *verifier) arrays(arrays ...*Memory) {
 func (v *verifier) ref(r Ref, width int) {
 	v.arrays(r.Mem)
 	how := v.index(r.Index)
+	_, scalar, immediate := r.Split()
+	v.require(v.index(scalar) <= perWave, "the scalar part %v differs between lanes", scalar)
+	v.require(v.index(immediate) == constant, "the immediate %v is known only at run time", immediate)
 	if r.Mem.Space != Register {
 		return
 	}
@@ -313,6 +354,9 @@ func (v *verifier) operation(x *Value) {
 	case ir.OpShuffleXor:
 		v.require(len(x.Args) == 1 && x.LaneMask > 0 && x.LaneMask < v.chip.WaveSize,
 			"a shuffle must read one value from another lane of its wave")
+	case ir.OpMaxNumber, ir.OpHighHalf:
+		v.require(len(x.Args) == x.Op.Arity() && x.Args[0].Type.Size() == tensor.F32.Size(),
+			"%v takes %d values of 32 bits", x.Op, x.Op.Arity())
 	default:
 		v.require(x.Op.IsElementwise() && len(x.Args) == x.Op.Arity(), "%v cannot take %d scalars", x.Op, len(x.Args))
 		v.require(v.err != nil || hasOperandTypes(x), "%v has operands of the wrong types", x)

@@ -31,15 +31,15 @@ func newSample() sample {
 		Params: []*Memory{s.in, s.out}, Shared: []*Memory{s.lds}, SharedBytes: 1024,
 		Body: []Stmt{
 			&Declare{s.regs},
-			&Copy{Dst: at(s.regs, 0), Src: Ref{s.in, tid.Mul(4)}, Width: 4},
+			&Copy{Dst: at(s.regs, 0), Src: Ref{Mem: s.in, Index: tid.Mul(4)}, Width: 4},
 			&Barrier{},
-			&Copy{Dst: Ref{s.out, tid.Mul(4)}, Src: at(s.regs, 0), Width: 4},
+			&Copy{Dst: Ref{Mem: s.out, Index: tid.Mul(4)}, Src: at(s.regs, 0), Width: 4},
 		},
 	}
 	return s
 }
 
-func at(m *Memory, i int) Ref { return Ref{m, index.Const(i)} }
+func at(m *Memory, i int) Ref { return Ref{Mem: m, Index: index.Const(i)} }
 
 func number(t tensor.Type) *Value { return &Value{Op: ir.OpConst, Type: t} }
 
@@ -80,19 +80,19 @@ func TestVerifyRejectsEachBrokenRule(t *testing.T) {
 	}{
 		{"regs is defined twice", []Stmt{&Declare{s.regs}}},
 		{"only registers can be declared", []Stmt{&Declare{&Memory{Name: "more", Space: Shared, Len: 1}}}},
-		{"i is not defined", []Stmt{&For{Var: i}, &Assign{Ref{s.out, i}, one}}},
+		{"i is not defined", []Stmt{&For{Var: i}, &Assign{Ref{Mem: s.out, Index: i}, one}}},
 		{"x is not defined", []Stmt{&If{someThreads, []Stmt{&Let{named}}}, assign(named)}},
 		{"bytes is not defined", []Stmt{&Assign{at(bytes, 0), number(tensor.U8)}}},
-		{"table lds is not a parameter", []Stmt{&Assign{Ref{s.out, index.Lookup("lds", s.Thread)}, one}}},
+		{"table lds is not a parameter", []Stmt{&Assign{Ref{Mem: s.out, Index: index.Lookup("lds", s.Thread)}, one}}},
 		{"a u8 is assigned", []Stmt{assign(number(tensor.U8))}},
 		{"is read as f32", []Stmt{&Declare{bytes}, assign(&Value{Op: ir.OpLoad, Type: tensor.F32, Ref: at(bytes, 0)})}},
 		{"in is read-only", []Stmt{&Assign{at(s.in, 0), one}}},
-		{"known only at run time", []Stmt{&For{Var: i, Body: []Stmt{&Assign{Ref{s.regs, i}, one}}}}},
+		{"known only at run time", []Stmt{&For{Var: i, Body: []Stmt{&Assign{Ref{Mem: s.regs, Index: i}, one}}}}},
 		{"count must be a constant", []Stmt{&For{Var: i, Count: s.Thread, Unroll: true}}},
 		{"outside the 4 registers", []Stmt{&Copy{Dst: at(s.regs, 2), Src: at(s.in, 0), Width: 4}}},
 		{"is copied to an array of u8", []Stmt{&Declare{bytes}, &Copy{Dst: at(bytes, 0), Src: at(s.in, 0), Width: 1}}},
 		{"power of two", []Stmt{&Copy{Dst: at(s.regs, 0), Src: at(s.in, 0), Width: 3}}},
-		{"between registers and memory", []Stmt{&Copy{Dst: at(s.out, 0), Src: at(s.in, 0), Width: 1}}},
+		{"to or from registers", []Stmt{&Copy{Dst: at(s.out, 0), Src: at(s.in, 0), Width: 1}}},
 		{"atomically", []Stmt{&Copy{Dst: at(s.lds, 0), Src: at(s.regs, 0), Width: 1, Atomic: true}}},
 		{"reach this barrier", []Stmt{&If{someThreads, []Stmt{&Barrier{}}}}},
 		{"reach this barrier", []Stmt{&For{Var: i, Count: s.Thread.Mod(4), Body: []Stmt{&Barrier{}}}}},

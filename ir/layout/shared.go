@@ -80,6 +80,16 @@ func (s Shared) offset(c Coord) int {
 	return place ^ s.Terms[0].mask(place) ^ s.Terms[1].mask(place)
 }
 
+// CoordAt returns the coordinate that lies at a place. It serves only for tiles without panels.
+func (s Shared) CoordAt(place int) Coord {
+	unswizzled := func(place int) (c Coord) {
+		c[1-s.Fast], c[s.Fast] = place/s.Shape[s.Fast], place%s.Shape[s.Fast]
+		return c
+	}
+	// A swizzle XORs bits that it leaves alone into others, so it is its own inverse.
+	return unswizzled(s.offset(unswizzled(place)))
+}
+
 // Access is one wave-wide read or write: each lane moves Width neighbours along the fast axis.
 type Access struct {
 	Lane  []Coord

@@ -12,10 +12,12 @@ type Choices struct {
 	Picked  map[Problem]Option
 	Offered []Offer
 
-	Tile    string // names a GEMM tile that is picked wherever it is offered
-	Frugal  bool   // leaves out the rewrites that trade workspace for speed
-	TF32    bool   // lets a GEMM of floats read only ten bits of each operand's fraction
-	Atomics bool   // lets the partial sums of a split be added in memory, in any order
+	// Tile names the tile of every GEMM. TileRefusal then says which first could not have it, and why.
+	Tile, TileRefusal string
+
+	Frugal  bool // leaves out the rewrites that trade workspace for speed
+	TF32    bool // lets a GEMM of floats read only ten bits of each operand's fraction
+	Atomics bool // lets the partial sums of a split be added in memory, in any order
 }
 
 // Offer is a problem that the scheduler has posed.
@@ -44,11 +46,6 @@ func (c *Choices) Pick(problem Problem, offered []Option, legal func(Option) boo
 	illegal := picked && !legal(option)
 	if !slices.ContainsFunc(c.Offered, func(o Offer) bool { return o.Problem == problem }) {
 		c.Offered = append(c.Offered, Offer{Problem: problem, Options: offered, Recorded: recorded, Illegal: illegal})
-	}
-	if c.Tile != "" {
-		if i := slices.IndexFunc(offered, func(o Option) bool { return o.String() == c.Tile }); i >= 0 {
-			return offered[i], true
-		}
 	}
 	return option, picked && !illegal
 }

@@ -33,15 +33,56 @@ static float operand(float x) { return x; }
 static double operand(double x) { return x; }
 
 // A raw buffer's descriptor holds an address of 48 bits, a stride of 0, its size in bytes, and a format.
-template <class T>
-T buffer_load(Vec<int, 4> buffer, unsigned offset) {
-  T value = {};
+// This returns what a load of so many bytes reads, or null beyond that size.
+static const void* buffer_address(Vec<int, 4> buffer, unsigned offset, int scalar_offset, int bytes) {
   if (buffer[1] >> 16 || buffer[3] != (CDNA ? 0x00020000 : RDNA2 ? 0x31014000 : 0x31004000))
     fail("a buffer's descriptor is not that of a raw one");
   const auto address = ((unsigned long long)buffer[1] << 32 | unsigned(buffer[0])) + offset;
-  if (offset + sizeof value <= unsigned(buffer[2]))
-    __builtin_memcpy(&value, aligned((const char*)address, sizeof value), sizeof value);
+  const bool inside = offset + 0ull + bytes <= unsigned(buffer[2]);
+  // The chips differ in whether the scalar offset takes part in the range check.
+  if (scalar_offset < 0 || (scalar_offset && offset + 0ull + scalar_offset + bytes > unsigned(buffer[2])))
+    fail("a load with a scalar offset relies on the range check");
+  return inside ? aligned((const char*)address + scalar_offset, bytes) : nullptr;
+}
+
+template <class T>
+T buffer_load(Vec<int, 4> buffer, unsigned offset, int scalar_offset) {
+  T value = {};
+  if (const void* from = buffer_address(buffer, offset, scalar_offset, sizeof value)) __builtin_memcpy(&value, from, sizeof value);
   return value;
+}
+
+// Gives every lane a function of all lanes' values.
+template <class T, class Result, Result combine(const T* values, int lane)>
+Result across_lanes(T value) {
+  struct Lane {
+    T value;
+    Result result;
+  } lane = {value};
+  meet(
+      [](void* const* lanes) {
+        T values[WAVE_SIZE];
+        for (int i = 0; i < WAVE_SIZE; i++) values[i] = ((Lane*)lanes[i])->value;
+        for (int i = 0; i < WAVE_SIZE; i++) ((Lane*)lanes[i])->result = combine(values, i);
+      },
+      &lane);
+  return lane.result;
+}
+
+static int first_lane(const int* values, int lane) {
+  if (values[lane] != values[0]) fail("the lanes of a wave disagree about a scalar");
+  return values[0];
+}
+static unsigned long long ballot(const bool* values, int) {
+  unsigned long long mask = 0;
+  for (int i = 0; i < WAVE_SIZE; i++) mask |= (unsigned long long)values[i] << i;
+  return mask;
+}
+// Each 16 lanes have read a matrix of 4 x 16, by rows. Each gets a column.
+static Vec<short, 4> column(const Vec<short, 4>* rows, int lane) {
+  Vec<short, 4> own;
+  for (int row = 0; row < 4; row++) own[row] = rows[lane / 16 * 16 + 4 * row + lane % 16 / 4][lane % 4];
+  return own;
 }
 
 // With x = lane % 16 and g = lane / 16, element e of a lane holds A[x][k(g, e)], B[k(g, e)][x] and C[row(g, e)][x].
@@ -81,6 +122,7 @@ static int by_group(int g, int) { return g; }
 static int runs_of_2(int g, int e) { return 2 * g + e; }
 static int runs_of_4(int g, int e) { return 4 * g + e; }
 static int runs_of_8(int g, int e) { return 8 * g + e; }
+static int runs_of_16(int g, int e) { return 16 * g + e; }
 static int every_2nd(int g, int e) { return 2 * e + g; }
 static int every_4th(int g, int e) { return 4 * e + g; }
 static int two_runs_of_4(int g, int e) { return 8 * (e / 4) + 4 * g + e % 4; }
@@ -139,6 +181,41 @@ MATRIX(mfma_xf32, host::TF32, VEC(float, 2), VEC(float, 4), 8, runs_of_2, runs_o
 #elif CDNA
 #define __builtin_amdgcn_mfma_i32_16x16x32_i8 emulated_mfma_i8<32, host::runs_of_8, long long>
 #endif
+#if GFX == 0x950
+MATRIX(mfma_wide_f16, _Float16, VEC(_Float16, 8), VEC(float, 4), 32, runs_of_8, runs_of_4, int, int, int)
+template <class Operand>
+host::Vec<float, 4> emulated_mfma_wide_bf16(Operand a, Operand b, host::Vec<float, 4> c, int, int, int) {
+  return host::matrix<short, short, 32, host::runs_of_8, host::runs_of_4>(a, b, c);
+}
+#define __builtin_amdgcn_mfma_f32_16x16x32_f16 emulated_mfma_wide_f16
+#define __builtin_amdgcn_mfma_f32_16x16x32_bf16 emulated_mfma_wide_bf16<host::Vec<short, 8>>
+#define __builtin_amdgcn_mfma_i32_16x16x64_i8 emulated_mfma_i8<64, host::runs_of_16, host::Vec<int, 4>>
+#define __bf16 short
+
+// v_cvt_pk_bf16_f32 rounds to the nearest, and a tie to the even neighbour.
+static inline short emulated_cvt_bf16(float x) {
+  unsigned bits;
+  __builtin_memcpy(&bits, &x, sizeof x);
+  const unsigned low = bits & 0xffff, high = bits >> 16;
+  return x != x ? high | 0x40 : high + (low > 0x8000 || (low == 0x8000 && high % 2));
+}
+
+static inline host::Vec<short, 4> __builtin_amdgcn_ds_read_tr16_b64_v4i16(host::Vec<short, 4>* address) {
+  host::Vec<short, 4> own;
+  __builtin_memcpy(&own, host::aligned(address, sizeof own), sizeof own);
+  return host::across_lanes<host::Vec<short, 4>, host::Vec<short, 4>, host::column>(own);
+}
+
+// A load to the LDS makes its destination NaN at once, and lands as late as it may: at the wave's vmcnt(0).
+static inline void buffer_load_lds(host::Vec<int, 4> buffer, void* shared, int bytes, unsigned offset, int scalar_offset, int, int) {
+  host::Fiber& f = *host::group->fiber;
+  const int place = host::across_lanes<int, int, host::first_lane>((unsigned char*)shared - host::group->shared);
+  void* to = host::aligned(host::group->shared + place + f.thread.x % WAVE_SIZE * bytes, bytes);
+  if (f.last_copy - f.first_copy == f.MAX_COPIES) host::fail("too many asynchronous copies are pending");
+  f.copies[f.last_copy++ % f.MAX_COPIES] = {to, host::buffer_address(buffer, offset, scalar_offset, bytes), bytes};
+  __builtin_memset(to, 0xff, bytes);
+}
+#endif
 #if GFX == 0x942 || GFX == 0x950
 #define __builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8 emulated_mfma_f8<3, 3>
 #define __builtin_amdgcn_mfma_f32_16x16x32_fp8_bf8 emulated_mfma_f8<3, 2>
@@ -178,12 +255,33 @@ MATRIX(wmma_bf16, short, VEC(short, 8), VEC(float, 8), 16, two_runs_of_4, runs_o
 #endif
 
 #define __builtin_amdgcn_sched_barrier(mask)
+#define __builtin_amdgcn_sched_group_barrier(mask, count, pipeline)
+#define __builtin_amdgcn_s_setprio(level)
+#define __builtin_amdgcn_fence(order, scope)
+#define __builtin_amdgcn_s_barrier __syncthreads
+#define __builtin_amdgcn_readfirstlane host::across_lanes<int, int, host::first_lane>
+#define __builtin_amdgcn_ballot_w32 host::across_lanes<bool, unsigned long long, host::ballot>
+#define __builtin_amdgcn_ballot_w64 __builtin_amdgcn_ballot_w32
+
+// On CDNA, vmcnt lies in bits 0-3 and 14-15 of the operand.
+static inline void __builtin_amdgcn_s_waitcnt(int counts) {
+  for (host::Fiber& f = *host::group->fiber; (counts & 0xc00f) == 0 && f.first_copy < f.last_copy;) f.land_copy();
+}
+
+#if !CDNA
+#define __GFX10__
+// Each lane reads the one that its four bits of the selectors name, in the other half of the wave.
+static inline int __builtin_amdgcn_permlanex16(int, int x, unsigned first, unsigned last, bool, bool) {
+  const int lane = threadIdx.x % 16;
+  return __shfl_xor(x, 16 | (lane ^ ((lane < 8 ? first : last) >> lane % 8 * 4 & 15)));
+}
+#endif
 
 // Kernels declare these with the names of LLVM's intrinsics.
 #define __asm(intrinsic)
 #define BUFFER_LOAD(bytes, ...)                                                                        \
-  static inline __VA_ARGS__ buffer_load_##bytes(host::Vec<int, 4> buffer, unsigned offset, int, int) { \
-    return host::buffer_load<__VA_ARGS__>(buffer, offset);                                             \
+  static inline __VA_ARGS__ buffer_load_##bytes(host::Vec<int, 4> buffer, unsigned offset, int scalar_offset, int) { \
+    return host::buffer_load<__VA_ARGS__>(buffer, offset, scalar_offset);                                             \
   }
 BUFFER_LOAD(1, unsigned char)
 BUFFER_LOAD(2, unsigned short)

@@ -19,10 +19,31 @@ BIND emulated_update_dpp_i32(int* y, void*, const int* x, const int* control) {
 }
 BIND emulated_ds_swizzle(int* y, const int* x, const int* pattern) { *y = emulated_ds_swizzle(*x, *pattern); }
 BIND emulated_sched_barrier(void*) {}
+BIND emulated_sched_group_barrier(void*) {}
+BIND emulated_s_setprio(void*) {}
+BIND emulated_s_waitcnt(void*, const int* counts) { __builtin_amdgcn_s_waitcnt(*counts); }
+BIND emulated_readfirstlane(int* y, const int* x) { *y = __builtin_amdgcn_readfirstlane(*x); }
+BIND emulated_ballot_i32(unsigned* y, const char* x) { *y = __builtin_amdgcn_ballot_w32(*x & 1); }
+BIND emulated_ballot_i64(unsigned long long* y, const char* x) { *y = __builtin_amdgcn_ballot_w64(*x & 1); }
+#if !CDNA
+BIND emulated_permlanex16(int* y, void*, const int* x, const unsigned* first, const unsigned* last) {
+  *y = __builtin_amdgcn_permlanex16(0, *x, *first, *last, false, false);
+}
+#endif
+#if GFX == 0x950
+BIND emulated_cvt_pk_bf16_f32(short* y, const float* x) { *y = emulated_cvt_bf16(*x); }
+BIND emulated_ds_read_tr16_b64_v4i16(host::Vec<short, 4>* y, host::Vec<short, 4>** address) {
+  *y = __builtin_amdgcn_ds_read_tr16_b64_v4i16(*address);
+}
+BIND emulated_raw_buffer_load_lds(void*, const host::Vec<int, 4>* buffer, void** shared, const int* bytes,
+                                  const unsigned* offset, const int* scalar_offset) {
+  buffer_load_lds(*buffer, *shared, *bytes, *offset, *scalar_offset, 0, 0);
+}
+#endif
 
 #define BIND_LOAD(suffix, ...)                                                                                      \
-  BIND emulated_raw_buffer_load_##suffix(__VA_ARGS__* y, const host::Vec<int, 4>* buffer, const unsigned* offset) { \
-    *y = host::buffer_load<__VA_ARGS__>(*buffer, *offset);                                                          \
+  BIND emulated_raw_buffer_load_##suffix(__VA_ARGS__* y, const host::Vec<int, 4>* buffer, const unsigned* offset, const int* scalar_offset) { \
+    *y = host::buffer_load<__VA_ARGS__>(*buffer, *offset, *scalar_offset);                                                          \
   }
 BIND_LOAD(i8, char)
 BIND_LOAD(i16, short)

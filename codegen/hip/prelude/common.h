@@ -145,33 +145,6 @@ __device__ inline void load(T* regs, const T* memory, bool valid = true) {
   if (valid) v = *(const V*)__builtin_assume_aligned(memory, sizeof v);
   __builtin_memcpy(regs, &v, sizeof v);
 }
-//: buffer_load
-
-typedef i32 i32x2 __attribute__((vector_size(8)));
-typedef i32 i32x4 __attribute__((vector_size(16)));
-__device__ u8 buffer_load_1(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i8");
-__device__ u16 buffer_load_2(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i16");
-__device__ i32 buffer_load_4(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i32");
-__device__ i32x2 buffer_load_8(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v2i32");
-__device__ i32x4 buffer_load_16(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v4i32");
-
-// Reads N elements, or zeros, with no branch: the hardware gives zeros for an offset beyond the buffer's bytes.
-template <int N, i32 Format, class T>
-__device__ inline void buffer_load(T* regs, const T* memory, i32 bytes, i32 index, bool valid) {
-  const i32x4 buffer = {i32(u64(memory)), i32(u64(memory) >> 32), bytes, Format};
-  const u32 offset = valid ? u32(index) * u32(sizeof(T)) : 0x80000000u;
-  const auto keep = [=](auto v) { __builtin_memcpy(regs, &v, sizeof v); };
-  if constexpr (N * sizeof(T) == 1)
-    keep(buffer_load_1(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 2)
-    keep(buffer_load_2(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 4)
-    keep(buffer_load_4(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 8)
-    keep(buffer_load_8(buffer, offset, 0, 0));
-  else
-    keep(buffer_load_16(buffer, offset, 0, 0));
-}
 //: store
 
 template <int N, class T>
@@ -204,6 +177,10 @@ __device__ inline T shuffle_xor(T x) {
   for (i32& w : words)
     if constexpr (Lanes == 1 || Lanes == 2 || Lanes == 8)
       w = __builtin_amdgcn_mov_dpp(w, Lanes == 1 ? 0xb1 : Lanes == 2 ? 0x4e : 0x128, 15, 15, true);
+#if defined(__GFX10__) || defined(__GFX11__) || defined(__GFX12__)
+    else if constexpr (Lanes == 16)
+      w = __builtin_amdgcn_permlanex16(w, w, 0x76543210, 0xfedcba98, false, false);
+#endif
     else if constexpr (Lanes < 32)
       w = __builtin_amdgcn_ds_swizzle(w, Lanes << 10 | 31);
     else

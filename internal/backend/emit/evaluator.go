@@ -115,6 +115,13 @@ func (t *Term) PlainLoad() *Term {
 	return t
 }
 
+// MarkMainloop says that the bound loads are repeated in a loop: see [tile.Access].
+func (ev *Evaluator) MarkMainloop() {
+	for _, t := range ev.Loads {
+		t.Access.InMainloop = true
+	}
+}
+
 // Load reads the tile of every bound load, in a layout. With zeroFill, elements outside a load's guard are zero.
 // Otherwise they may hold anything.
 func (ev *Evaluator) Load(l layout.Layout, zeroFill bool) {

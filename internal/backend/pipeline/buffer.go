@@ -1,17 +1,6 @@
-// Package pipeline moves tiles of GEMM operands from global memory into shared memory (LDS on AMD), some steps ahead
-// of the matrix instructions that read them. CUTLASS calls this a multistage mainloop.
-//
-// A tile travels in one of three ways:
-//
-//   - Through registers. This works on every chip, and only this way can apply a prologue or transpose the tile.
-//   - By cp.async, from sm_80 on. Each thread commits its copies, and later waits for them.
-//   - By TMA, on sm_90. One thread starts the copy, which completes on an mbarrier.
 package pipeline
 
 import (
-	"cmp"
-	"slices"
-
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
@@ -38,14 +27,14 @@ type Operand struct {
 // Buffer is an operand's circular buffer in shared memory. The tile of step s lies in stage s % stages.
 type Buffer struct {
 	Operand
-	// Async says that the tiles can bypass registers, by cp.async or TMA.
+	// Async says that the tiles can bypass registers, by an asynchronous copy or TMA.
 	Async bool
 	// VectorWidth counts the elements that a thread copies at once.
 	VectorWidth int
+	// CopyRegisters estimates those that each element of a tile takes while it is on its way, with its address.
+	CopyRegisters float64
 	// Layout places a tile within its stage.
 	Layout layout.Shared
-	// Full has an mbarrier for each stage, on which its TMA copies complete.
-	Full *kernel.Memory
 	// Multicast counts the workgroups of a cluster that all receive each TMA copy. It is 0 without multicast.
 	Multicast int
 
@@ -53,7 +42,12 @@ type Buffer struct {
 	globalFast int           // the tile's contiguous axis in global memory
 	sharedFast int           // and in shared memory
 	copyLayout layout.Layout // says which thread copies which element
+	rows       int           // of a tile, which Layout rounds up to a power of two
 	memory     *kernel.Memory
+	// transposed, unless it is nil, holds each tile once more, contiguous along the other axis.
+	transposed *Buffer
+	laneOrder  bool           // its asynchronous copies write in lane order
+	full       *kernel.Memory // has an mbarrier for each stage, on which its TMA copies complete
 	stages     int
 	wgmma      bool
 	tma        *tensorMap // nil unless TMA copies the tiles
@@ -67,33 +61,82 @@ func NewBuffer(g *emit.Generator, o Operand) *Buffer {
 	}
 	probe, terms := g.Probe(o.Space, o.Value)
 	b.VectorWidth = probe.VectorWidth(b.globalFast)
-	b.Async = terms[0].PlainLoad() != nil && b.suitsAsyncCopy()
+	b.Async = terms[0].PlainLoad() != nil && b.suitsAsyncCopy(terms[0].PlainLoad().Node.Buffer)
 	b.sharedFast = b.chooseSharedFastAxis()
+	b.CopyRegisters = b.copyRegisters(probe)
 	return b
 }
 
+func (b *Buffer) copyRegisters(probe *emit.Evaluator) (registers float64) {
+	const registerBytes = 4
+	for _, load := range probe.Loads {
+		if !load.Access.Offset.Uses(probe.Vars[b.globalFast]) { // one element serves a whole vector
+			registers += 2 / float64(b.VectorWidth)
+			continue
+		}
+		width := load.Access.Width(b.globalFast)
+		perVector := 1 + len(load.Guard)/2 // for its address and its bounds
+		if !b.Async {
+			perVector += num.CeilDiv(width*load.Node.Type.Size(), registerBytes)
+		}
+		registers += float64(perVector) / float64(width)
+	}
+	if b.Value.Op != ir.OpLoad && b.Value.Op != ir.OpView { // a prologue's results
+		registers += float64(b.Type.Size()) / registerBytes
+	}
+	return registers
+}
+
+// IsContiguousAlongK reports whether the operand lies so in global memory.
+func (b *Buffer) IsContiguousAlongK() bool { return b.globalFast == b.KAxis }
+
 // suitsAsyncCopy reports whether the tile can be used just as it lies in global memory.
-func (b *Buffer) suitsAsyncCopy() bool {
-	const leastBytes = 4 // that cp.async moves
-	kContiguous := b.globalFast == b.KAxis
+func (b *Buffer) suitsAsyncCopy(source *ir.Buffer) bool {
+	instruction, exists := b.g.Chip.AsyncCopyOf(b.VectorWidth * b.Type.Size())
+	b.laneOrder = instruction.LaneOrder
 	switch {
-	case !b.g.Chip.AsyncCopy, b.Value.Type != b.Type, b.VectorWidth*b.Type.Size() < leastBytes:
+	case !exists, b.Value.Type != b.Type, b.Type.Bits() < 8:
 		return false
-	case b.Type.Size() == 1 && !kContiguous:
+	case b.laneOrder:
+		return !b.Atom.IsFMA() && (b.IsContiguousAlongK() || b.readsEitherWay()) && source.Bytes() <= laneOrderSpan
+	case b.Type.Size() == 1 && !b.IsContiguousAlongK():
 		return false // ldmatrix cannot transpose bytes
-	case b.Atom.IsFMA() && kContiguous:
+	case b.Atom.IsFMA() && b.IsContiguousAlongK():
 		return false // FMAs read vectors along M or N
 	}
 	return true
 }
 
-func (b *Buffer) chooseSharedFastAxis() int {
+// laneOrderSpan is how far apart a direct load's addresses may lie, in bytes. It is half of what a descriptor spans.
+const laneOrderSpan = 1 << 30
+
+// suitsLaneOrder reports whether every wave that copies has a whole row of vectors, and all addresses fit a descriptor.
+func (b *Buffer) suitsLaneOrder(shape layout.Coord) bool {
+	ev, tiles := b.g.NewEvaluator(shape), b.Space.Tiles(shape)
+	at, guard := b.Space.TilePoint(ev.Vars, shape, index.Var("down", tiles[emit.Rows]),
+		index.Var("across", tiles[emit.Columns]), index.Var("batch", b.Space.Size(emit.Batch)))
+	access := ev.Bind(b.Value, at, guard).PlainLoad().Access
+	first, last := access.Offset.Range()
+	return shape.Area() >= b.VectorWidth*b.g.Chip.WaveSize && shape[b.globalFast] >= b.VectorWidth &&
+		(last-first)*b.Type.Size() <= laneOrderSpan
+}
+
+// readsEitherWay reports whether fragments cost the same to read along either axis of shared memory.
+func (b *Buffer) readsEitherWay() bool {
 	chip := b.g.Chip
-	readsEitherWay := chip.IsCPU() && b.Broadcast ||
-		chip.LdMatrix && b.Type.Size() == 2 ||
+	return chip.IsCPU() && b.Broadcast ||
+		(chip.LdMatrix || chip.TransposingRead) && b.Type.Size() == 2 ||
 		!b.Atom.IsFMA() && b.Atom.A.Regs() == 1
+}
+
+// WantsTransposedCopy reports whether a GEMM that sums along an axis of the tile would read it element by element.
+func (b *Buffer) WantsTransposedCopy(kAxis int) bool {
+	return !b.Async && !b.Atom.IsFMA() && !b.readsEitherWay() && b.sharedFast != kAxis
+}
+
+func (b *Buffer) chooseSharedFastAxis() int {
 	switch {
-	case b.Async, readsEitherWay:
+	case b.Async, b.readsEitherWay():
 		return b.globalFast
 	case b.Atom.IsFMA():
 		return otherAxis(b.KAxis)
@@ -115,102 +158,45 @@ func NewExchangeBuffer(g *emit.Generator, name string, atom *target.Atom) *Buffe
 	}
 }
 
-// Config is what a kernel's schedule decides about a buffer.
-type Config struct {
-	Tile   layout.Coord
-	Stages int
-	WGMMA  bool // the tiles are read by wgmma, which fixes their swizzle
-	NoTMA  bool
-}
-
-// Allocate places the stages in shared memory. Unless wgmma reads them, it searches for the swizzle with the fewest
-// bank conflicts in the given accesses and in its own writes.
-func (b *Buffer) Allocate(config Config, accesses ...layout.Access) {
-	g, size := b.g, b.Type.Size()
-	b.stages, b.wgmma = config.Stages, config.WGMMA
-	b.spreadCopy(config.Tile)
-	offset := g.Kernel.SharedBytes
-	if config.WGMMA {
-		const swizzleAlignment = 1024 // the 128-byte swizzle repeats after eight rows
-		offset = num.RoundUp(offset, swizzleAlignment)
-		b.Layout = layout.TMASwizzle(config.Tile, b.sharedFast, size)
-		if g.Chip.TMA && !config.NoTMA {
-			b.tma = b.findTensorMap()
-		}
-	} else {
-		if b.Value != nil {
-			accesses = append(accesses, tile.BankPattern(b.copyLayout, b.sharedFast, size))
-		}
-		b.Layout = layout.Swizzle(config.Tile, b.sharedFast, size, g.Chip.Banks, accesses...)
-	}
-	b.memory = g.Shared(b.Name, b.Type, b.stages*config.Tile.Area(), offset)
-}
-
-// spreadCopy shares out the copying of one tile among the threads.
-func (b *Buffer) spreadCopy(shape layout.Coord) {
-	threads := b.g.Kernel.Threads
-	perThread, wholeVector := shape.Area()/threads, tile.VectorBytes/b.Type.Size()
-	b.VectorWidth = min(b.VectorWidth, shape[b.globalFast], tile.VectorBytes)
-	if !b.Async && !b.g.Chip.IsCPU() {
-		// A narrow type has more elements in a vector. Limit them, so that every thread shares in converting them.
-		b.VectorWidth = min(b.VectorWidth, max(perThread, wholeVector))
-	}
-	patch := layout.Coord{1, 1}
-	patch[b.globalFast] = b.VectorWidth
-	transposes := b.sharedFast != b.globalFast
-	if transposes { // a thread loads several vectors, and transposes that patch in its registers
-		patch[b.sharedFast] = min(max(perThread/b.VectorWidth, 1), wholeVector, shape[b.sharedFast])
-	}
-	b.copyLayout = b.g.Blocked(shape, patch, b.globalFast, threads)
-	if transposes && !b.g.Chip.IsCPU() {
-		b.copyLayout = interleaveForBanks(b.copyLayout, b.sharedFast, wholeVector)
-	}
-}
-
-// interleaveForBanks renumbers the threads of a transposing copy. Each four still load neighbouring vectors, so that
-// the loads coalesce. Next come the threads whose patches complete a vector along the fast axis of shared memory.
-// Otherwise a wave's stores would reach only some of the banks.
-func interleaveForBanks(l layout.Layout, sharedFast, vectorElements int) layout.Layout {
-	const coalescedBits = 2
-	threadBits := slices.Concat(l.Lane, l.Wave)
-	completesVector := func(c layout.Coord) bool { return c[sharedFast] > 0 && c[sharedFast] < vectorElements }
-	slices.SortStableFunc(threadBits[coalescedBits:], func(a, b layout.Coord) int {
-		return cmp.Compare(num.Bit(completesVector(b)), num.Bit(completesVector(a)))
-	})
-	lanes := len(l.Lane)
-	l.Lane, l.Wave = slices.Clip(threadBits[:lanes]), threadBits[lanes:]
-	return l
-}
-
 // UsesTMA reports whether TMA copies the tiles.
 func (b *Buffer) UsesTMA() bool { return b.tma != nil }
 
 // Locator returns the operand's coordinate for a place in a tile, and the guard outside which the operand is zero.
 type Locator func(place layout.Point) ([]index.Expr, index.Guard)
 
-// Fetch starts to load a tile into the stage of a step. If the tile passes through registers, the function that Fetch
-// returns stores it to shared memory. Work between the two hides the latency of the loads.
-func (b *Buffer) Fetch(step index.Expr, locate Locator) (finish func()) {
+// Fetch starts to load a tile into the stage of a step. If the tile passes through registers, it returns the function
+// that stores it to shared memory. Work between the two hides the latency of the loads.
+func (b *Buffer) Fetch(step index.Expr, locate Locator) (store func()) {
 	if b.UsesTMA() {
 		b.fetchByTMA(step, locate)
 		return func() {}
 	}
-	ev := b.g.NewEvaluator(b.Layout.Shape)
+	ev := b.g.NewEvaluator(b.copyLayout.Shape())
 	at, guard := locate(ev.Vars)
-	term := ev.Bind(b.Value, at, guard)
+	term := ev.Bind(b.Value, at, guard.And(index.Below(ev.Vars[emit.Rows], b.rows)))
+	ev.MarkMainloop()
 	load, stage := term.PlainLoad(), b.Access(ev.Vars, ev.Vars, step)
-	if b.Async {
+	switch {
+	case b.laneOrder:
+		b.g.CopyInLaneOrder(b.copyLayout, b.VectorWidth, kernel.Ref{Mem: b.memory, Index: b.stageOffset(step)}, load.Access)
+		return func() {}
+	case b.Async:
 		b.g.CopyAsync(b.copyLayout, b.VectorWidth, stage, load.Access)
 		return func() {}
 	}
 	ev.Load(b.copyLayout, load != nil)
 	return func() {
+		var values tile.Tile
 		if load != nil && load.Node.Type == b.Type && load.Tile.Layout.Regs() == b.copyLayout.Regs() {
-			b.g.Store(load.Tile, stage)
-			return
+			values = load.Tile
+		} else {
+			storeLayout, _ := b.copyLayout.Along(b.sharedFast)
+			values = ev.MMAOperand(b.Name+"_stage", term, b.Type, storeLayout)
 		}
-		storeLayout, _ := b.copyLayout.Along(b.sharedFast)
-		b.g.Store(ev.MMAOperand(b.Name+"_stage", term, b.Type, storeLayout), stage)
+		b.g.Store(values, stage)
+		if b.transposed != nil {
+			b.g.Store(values, b.transposed.Access(ev.Vars, ev.Vars, step))
+		}
 	}
 }
 
@@ -221,46 +207,4 @@ func (b *Buffer) stageOffset(step index.Expr) index.Expr {
 // Access returns the access to a place in the stage of a step. The place is written in vars.
 func (b *Buffer) Access(vars, place layout.Point, step index.Expr) tile.Access {
 	return tile.Access{Vars: vars, Mem: b.memory, Offset: b.stageOffset(step).Add(b.Layout.Offset(place))}
-}
-
-// Read says how a GEMM reads a buffer: as its A or its B, and summing along which axis of the tile.
-type Read struct {
-	MMA   tile.TiledMMA
-	Side  int // tile.A or tile.B
-	KAxis int
-}
-
-// fragmentFastAxis returns the axis of a fragment, which is (m or n, k), that is contiguous in shared memory.
-func (b *Buffer) fragmentFastAxis(read Read) int {
-	if b.sharedFast == read.KAxis {
-		return emit.Columns
-	}
-	return emit.Rows
-}
-
-// LoadFragment reads into registers the fragment that starts at a corner of a step's tile.
-func (b *Buffer) LoadFragment(read Read, step index.Expr, corner layout.Point) tile.Tile {
-	vars := tile.Vars(read.MMA.Operands[read.Side].Shape())
-	place := layout.Point{corner[0].Add(vars[otherAxis(read.KAxis)]), corner[1].Add(vars[read.KAxis])}
-	return b.g.LoadFragment(b.Name+"_fragment", read.MMA, read.Side, b.fragmentFastAxis(read),
-		b.Access(vars, place, step))
-}
-
-// ReadPattern describes how [Buffer.LoadFragment] meets the banks.
-func (b *Buffer) ReadPattern(read Read) layout.Access {
-	pattern := read.MMA.ReadPattern(read.Side, b.fragmentFastAxis(read))
-	if read.KAxis == emit.Rows {
-		pattern.Lane = layout.Layout{Lane: pattern.Lane}.Transposed().Lane
-	}
-	return pattern
-}
-
-// WritePattern describes how storing a tile of some layout meets the banks.
-func (b *Buffer) WritePattern(l layout.Layout) layout.Access {
-	return tile.BankPattern(l, b.sharedFast, b.Type.Size())
-}
-
-// WGMMASource is [Buffer.LoadFragment] for wgmma, which reads shared memory itself.
-func (b *Buffer) WGMMASource(kAxis int, step index.Expr, corner layout.Point) tile.WGMMASource {
-	return tile.WGMMASource{Mem: b.memory, Base: b.stageOffset(step), Layout: b.Layout, Corner: corner, KAxis: kAxis}
 }

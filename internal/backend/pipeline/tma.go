@@ -156,7 +156,7 @@ func (x box) describe(axes []int, elementSize int) *tensor.TMADescriptor {
 func (b *Buffer) fetchByTMA(step index.Expr, locate Locator) {
 	g, shape := b.g, b.Layout.Shape
 	g.ElectOne(func() {
-		g.Emit(&kernel.MBarrierArrive{MBarrier: b.FullBarrier(step), ExpectBytes: shape.Area() * b.Type.Size()})
+		g.Emit(&kernel.MBarrierArrive{MBarrier: b.fullBarrier(step), ExpectBytes: shape.Area() * b.Type.Size()})
 		ownTurn := index.Below(step.Add(g.Kernel.Block).Mod(max(b.Multicast, 1)), 1)
 		g.If(ownTurn, func() {
 			for column := 0; column < shape[b.globalFast]; column += b.Layout.Panel {
@@ -173,7 +173,7 @@ func (b *Buffer) loadPanel(step index.Expr, corner layout.Point, locate Locator)
 	source := b.g.NewEvaluator(b.Layout.Shape).Bind(b.Value, at, guard).PlainLoad()
 	load := &kernel.TMALoad{
 		Dst: kernel.Ref{Mem: b.memory, Index: b.Access(corner, corner, step).Offset},
-		Src: b.tma.param, MBarrier: b.FullBarrier(step), Multicast: b.Multicast,
+		Src: b.tma.param, MBarrier: b.fullBarrier(step), Multicast: b.Multicast,
 	}
 	for _, e := range num.Pick(source.At, b.tma.axes) {
 		load.Coords = append(load.Coords, b.g.NameIndex("tma_coord", e))

@@ -28,6 +28,11 @@ type Builder struct {
 	pinned map[index.Expr]index.Expr // the variables to which the enclosing guards leave one value
 	taken  map[string]bool           // the names in scope
 
+	// perLane holds the variables that may differ between the lanes of a wave or the copies of an unrolled loop, and unrolled those that are constants
+	// once the loops are unrolled.
+	perLane, unrolled map[index.Expr]bool
+	wave              index.Expr // once it has been asked for
+
 	values, variables int // that have been named
 }
 
@@ -44,11 +49,13 @@ func newScope() *scope { return &scope{closed: map[string]bool{}, bound: map[ind
 // New starts a kernel. Call [Builder.Grid] to write its body.
 func New(chip *target.Chip, name string) *Builder {
 	return &Builder{
-		Chip:   chip,
-		Kernel: &kernel.Kernel{Name: name, WarpGroup: index.Const(0), Origins: map[string]int{}},
-		scopes: []*scope{newScope()},
-		depth:  map[index.Expr]int{},
-		taken:  map[string]bool{name: true},
+		Chip:     chip,
+		Kernel:   &kernel.Kernel{Name: name, WarpGroup: index.Const(0), Origins: map[string]int{}},
+		scopes:   []*scope{newScope()},
+		depth:    map[index.Expr]int{},
+		perLane:  map[index.Expr]bool{},
+		unrolled: map[index.Expr]bool{},
+		taken:    map[string]bool{name: true},
 	}
 }
 
@@ -59,8 +66,9 @@ func (b *Builder) innermost() int { return len(b.scopes) - 1 }
 // a grid-stride loop.
 func (b *Builder) Grid(count, threads int, body func(block index.Expr)) {
 	k := b.Kernel
-	k.Blocks, k.Threads = min(count, b.Chip.MaxBlocks), threads
+	k.Blocks, k.Threads = min(count, b.Chip.MaxBlocksOf(threads)), threads
 	k.Block, k.Thread = index.Var("block", k.Blocks), index.Var("tid", threads)
+	b.perLane[k.Thread] = true
 	if count == k.Blocks {
 		body(k.Block)
 	} else {
@@ -89,18 +97,6 @@ func (b *Builder) GridByXCD(count, threads int, body func(block index.Expr)) {
 		remapped := block.Mod(xcds).Mul(perXCD).Add(block.Div(xcds))
 		b.If(index.Below(remapped, count), func() { body(b.bindInRange("xcd_block", remapped, count)) })
 	})
-}
-
-// BetweenSchedBarriers runs body, and keeps the compiler from moving instructions into or out of it. Loads that were
-// issued before then have all of its time to arrive in.
-func (b *Builder) BetweenSchedBarriers(body func()) {
-	if !b.Chip.SchedBarrier {
-		body()
-		return
-	}
-	b.Emit(&kernel.SchedBarrier{})
-	body()
-	b.Emit(&kernel.SchedBarrier{})
 }
 
 // Lane returns the thread's number within its wave.
@@ -184,6 +180,7 @@ func (b *Builder) loop(name string, count int, unroll bool, body func(i index.Ex
 	loop := &kernel.For{Unroll: unroll}
 	loop.Body = b.nested(func() {
 		loop.Var = b.variable(name, 0, count-1, b.innermost())
+		b.perLane[loop.Var], b.unrolled[loop.Var] = unroll, unroll
 		body(loop.Var)
 	})
 	b.Emit(loop)
@@ -299,5 +296,8 @@ func (b *Builder) Where(guard index.Guard, v *kernel.Value, otherwise float64) *
 
 // Predicate turns a guard, which must not be empty, into a boolean value.
 func (b *Builder) Predicate(guard index.Guard) *kernel.Value {
+	if comparison := b.comparisons(guard); comparison != nil {
+		return comparison
+	}
 	return &kernel.Value{Op: ir.OpIndex, Type: tensor.Bool, Guard: b.hoistGuard(guard)}
 }

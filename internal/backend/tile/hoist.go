@@ -2,11 +2,13 @@ package tile
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
+	"hipdnn/target"
 )
 
 // This file does loop-invariant code motion on indices, as they are emitted. In a loop over k, the address
@@ -80,6 +82,7 @@ func (b *Builder) bind(e index.Expr, stem string) index.Expr {
 		value := b.hoistTerms(e, stem, depth)
 		lo, hi := e.Range()
 		s.bound[e] = b.variable(stem, lo, hi, depth)
+		b.perLane[s.bound[e]] = !b.isScalar(e)
 		s.body = append(s.body, &kernel.Bind{Var: s.bound[e], Expr: value})
 	}
 	return s.bound[e]
@@ -89,6 +92,7 @@ func (b *Builder) bind(e index.Expr, stem string) index.Expr {
 // expression itself shows, and lets the index simplifier drop bounds checks.
 func (b *Builder) bindInRange(stem string, e index.Expr, size int) index.Expr {
 	v := b.variable(stem, 0, size-1, b.innermost())
+	b.perLane[v] = !b.isScalar(e)
 	b.Emit(&kernel.Bind{Var: v, Expr: e})
 	return v
 }
@@ -132,4 +136,38 @@ func (b *Builder) ref(m *kernel.Memory, offset index.Expr) kernel.Ref {
 		stem = strings.TrimSuffix(strings.TrimRight(m.Name, "0123456789"), pointerSuffix)
 	}
 	return kernel.Ref{Mem: m, Index: b.hoist(offset, stem+"_offset")}
+}
+
+// splitRef is [Builder.ref] with the index in three parts, on a chip whose compiler would otherwise keep an address in a register for
+// each copy of an unrolled loop.
+func (b *Builder) splitRef(m *kernel.Memory, offset index.Expr) kernel.Ref {
+	if b.Chip.Dialect != target.AMD {
+		return b.ref(m, offset)
+	}
+	variable, immediate := b.splitUnrolled(offset)
+	lane := b.laneTerms(variable)
+	scalar := variable.Sub(lane)
+	for _, part := range []index.Expr{lane, scalar, immediate} {
+		if least, _ := part.Range(); least < 0 { // a pointer must stay within its array
+			return b.ref(m, offset)
+		}
+	}
+	r := b.ref(m, lane)
+	r.Scalar, r.Immediate = b.hoist(scalar, "stage_offset"), immediate
+	r.Index = r.Index.Add(r.Scalar, immediate)
+	return r
+}
+
+// splitUnrolled takes from an index the terms that are constant once the loops are unrolled.
+func (b *Builder) splitUnrolled(e index.Expr) (variable, immediate index.Expr) {
+	terms, constant := e.Terms()
+	immediate = index.Sum(slices.DeleteFunc(terms, func(t index.Term) bool { return !b.isUnrolled(t.Atom) }), constant)
+	return e.Sub(immediate), immediate
+}
+
+func (b *Builder) isUnrolled(e index.Expr) bool {
+	unrolled := true
+	e.Vars(func(v index.Expr) { unrolled = unrolled && b.unrolled[v] })
+	e.Tables(func(string) { unrolled = false })
+	return unrolled
 }

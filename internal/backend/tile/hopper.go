@@ -17,7 +17,7 @@ type WGMMASource struct {
 	KAxis  int // of the tile
 }
 
-// RegisterOperand returns the source for one K block of a tile whose layout is [TiledMMA.OperandAUpTo].
+// RegisterOperand returns the source for one K block of a tile whose layout is [TiledMMA.OperandUpTo].
 func (m TiledMMA) RegisterOperand(t Tile, kBlock index.Expr) WGMMASource {
 	return WGMMASource{Mem: t.Regs, Base: kBlock.Mul(m.Operands[A].Regs())}
 }

@@ -27,6 +27,8 @@ type Access struct {
 	Offset index.Expr  // over Vars
 	Guard  index.Guard // elsewhere, loads give zero and stores do nothing
 	Atomic bool        // whether a store adds to what is there, atomically
+	// InMainloop says that a load is repeated at offsets that move alike in all lanes.
+	InMainloop bool
 }
 
 // longestRun returns the longest aligned run along an axis, up to limit, in which the guard does not
@@ -73,6 +75,9 @@ func (a Access) widest(l layout.Layout) (layout.Layout, int) {
 
 func (b *Builder) element(a Access, e Element) (kernel.Ref, index.Guard) {
 	at := e.Bindings(a.Vars)
+	if a.Mem.Space == kernel.Shared {
+		return b.splitRef(a.Mem, a.Offset.Subst(at)), b.hoistGuard(a.Guard.Subst(at))
+	}
 	return b.ref(a.Mem, a.Offset.Subst(at)), b.hoistGuard(a.Guard.Subst(at))
 }
 
@@ -90,8 +95,10 @@ func (b *Builder) Load(stem string, l layout.Layout, a Access) Tile {
 			b.unpack(t, a, e, width)
 			return
 		}
-		src, guard := b.element(a, e)
-		b.Emit(&kernel.Copy{Dst: t.At(e), Src: src, Width: width, Guard: guard})
+		at := e.Bindings(a.Vars)
+		c := b.read(a, a.Offset.Subst(at), width)
+		c.Dst, c.Guard = t.At(e), b.hoistGuard(a.Guard.Subst(at))
+		b.Emit(c)
 	})
 	return t
 }
@@ -126,13 +133,21 @@ func (b *Builder) CopyAsync(l layout.Layout, width int, shared, global Access) {
 	})
 }
 
-// Slice returns one of count equal parts of a tile. The layout's last register bits select the part.
+// Move copies a tile to another of its layout, as whole vectors. A loop then carries those, and not their elements.
+func (b *Builder) Move(dst, src Tile) {
+	width := min(VectorBytes/src.Regs.Type.Size(), src.Layout.Regs())
+	b.vectors(src.Layout, width, func(e Element) { b.Emit(&kernel.Copy{Dst: dst.At(e), Src: src.At(e), Width: width}) })
+}
+
+// Slice returns one of count equal parts of a tile. The layout's repeats, and then its last register bits, select
+// the part.
 func (b *Builder) Slice(stem string, t Tile, part index.Expr, count int) Tile {
 	if count == 1 {
 		return t
 	}
 	l := t.Layout
-	l.Reg = l.Reg[:len(l.Reg)-num.Log2(count)]
+	l.Reg = l.Reg[:len(l.Reg)-num.Log2(count/max(l.Repeat, 1))]
+	l.Repeat, l.Step = 0, layout.Coord{}
 	return b.Map(stem, t.Regs.Type, l, func(e Element) *kernel.Value {
 		return Read(kernel.Ref{Mem: t.Regs, Index: part.Mul(l.Regs()).Add(e.reg)})
 	})

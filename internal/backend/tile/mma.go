@@ -31,8 +31,9 @@ type TiledMMA struct {
 	Operands [2]layout.Layout // of the fragments: (m, k) and (n, k)
 	C        layout.Layout    // of the accumulators: (m, n)
 
-	ldmatrix bool
-	swapped  *target.Atom // the real instruction, if Atom describes it with A and B swapped
+	ldmatrix        bool
+	transposingRead bool         // the LDS can transpose the operands as it is read
+	swapped         *target.Atom // the real instruction, if Atom describes it with A and B swapped
 }
 
 // FragmentK returns the K of a tiled MMA. Without ldmatrix it spans enough atoms for a thread to read its part of each
@@ -61,11 +62,18 @@ func NewTiledMMA(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord
 
 func tileAtom(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord, k int) TiledMMA {
 	m := TiledMMA{Atom: atom, K: k, ldmatrix: chip.LdMatrix && atom.TypeA.Size() == 2}
+	m.transposingRead = chip.TransposingRead && atom.TypeA.Size() == 2
 	covered := layout.Coord{atom.M * waves[A], atom.N * waves[B]} // by one atom in every wave
+	// A number of atoms along M that is no power of two is a repeat of the layouts.
+	repeat, step := 0, layout.Coord{}
+	if !num.IsPow2(shape[A]) {
+		repeat, step[A], shape[A] = shape[A]/covered[A], covered[A], covered[A]
+	}
 	m.C = layout.Layout{
-		Reg:  slices.Concat(atom.C.Reg, layout.Run(B, covered[B], shape[B]), layout.Run(A, covered[A], shape[A])),
-		Lane: atom.C.Lane,
-		Wave: slices.Concat(layout.Run(B, atom.N, covered[B]), layout.Run(A, atom.M, covered[A])),
+		Reg:    slices.Concat(atom.C.Reg, layout.Run(B, covered[B], shape[B]), layout.Run(A, covered[A], shape[A])),
+		Lane:   atom.C.Lane,
+		Wave:   slices.Concat(layout.Run(B, atom.N, covered[B]), layout.Run(A, atom.M, covered[A])),
+		Repeat: repeat, Step: step,
 	}
 	for side, l := range [...]layout.Layout{A: atom.A, B: atom.B} {
 		l.Reg = slices.Concat(l.Reg, layout.Run(axisK, atom.K, k), layout.Run(axisMN, covered[side], shape[side]))
@@ -77,6 +85,7 @@ func tileAtom(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord, k
 		}
 		m.Operands[side] = l
 	}
+	m.Operands[A].Repeat, m.Operands[A].Step = repeat, step
 	return m
 }
 
@@ -113,6 +122,9 @@ func (m TiledMMA) atomsAlong(side int) int {
 	return m.Operands[side].Regs() / m.atomRegs(side) / (m.K / m.Atom.K)
 }
 
+// Instructions returns how many atoms one call of [Builder.MMA] runs in each wave.
+func (m TiledMMA) Instructions() int { return m.atomsAlong(A) * m.atomsAlong(B) * m.K / m.Atom.K }
+
 // atomRegs returns how many elements of one atom's operand a thread holds.
 func (m TiledMMA) atomRegs(side int) int {
 	if side == A {
@@ -148,12 +160,18 @@ func (m TiledMMA) ReadPattern(side, fastAxis int) layout.Access {
 		rows, _ := ldmatrixRows(m.Operands[side], fastAxis)
 		return layout.Access{Lane: rows.Lane, Width: ldmatrixSide}
 	}
+	if m.transposingRead && fastAxis != axisK {
+		return layout.Access{Lane: transposedRows(m.Operands[side]).Lane, Width: kernel.TransposedElements}
+	}
 	return BankPattern(m.Operands[side], fastAxis, m.Atom.TypeA.Size())
 }
 
 // LoadFragment reads one operand from shared memory that is contiguous along an axis of the fragment.
 func (b *Builder) LoadFragment(stem string, m TiledMMA, side, fastAxis int, a Access) Tile {
 	l := m.Operands[side]
+	if m.transposingRead && fastAxis != axisK {
+		return b.loadTransposed(stem, l, a)
+	}
 	if !m.ldmatrix {
 		t := b.Load(stem, l, a)
 		// The load may have reordered the registers for wider vectors. Only a GPU's FMAs take them in any order.
@@ -181,17 +199,33 @@ func (b *Builder) MMA(m TiledMMA, accumulators Tile, fragments [2]Tile) {
 		b.mmaOnCPU(m, accumulators, fragments)
 		return
 	}
+	b.MMAColumns(m, accumulators, fragments, 0, 1)
+}
+
+// MMAColumns is [Builder.MMA] for one of some equal parts of each wave's atoms along N.
+func (b *Builder) MMAColumns(m TiledMMA, accumulators Tile, fragments [2]Tile, part, parts int) {
 	atomsK, atomsN := m.K/m.Atom.K, m.atomsAlong(B)
+	first, end := part*atomsN/parts, (part+1)*atomsN/parts
+	emit := func(k, row, n index.Expr) {
+		column := n.Plus(first)
+		position := [...]index.Expr{A: row, B: column}
+		operand := func(side int, r index.Expr) kernel.Ref {
+			start := position[side].Mul(atomsK).Add(k).Mul(m.atomRegs(side))
+			return fragments[side].At(Element{layout: m.Operands[side], reg: start.Add(r)})
+		}
+		b.atom(m, accumulators, row.Mul(atomsN).Add(column).Mul(m.Atom.C.Regs()), operand)
+	}
+	if m.swapped != nil { // A stays in registers, so finish with each piece of B as it arrives
+		b.Unrolled("n", end-first, func(n index.Expr) {
+			b.Unrolled("k", atomsK, func(k index.Expr) {
+				b.Unrolled("m", m.atomsAlong(A), func(row index.Expr) { emit(k, row, n) })
+			})
+		})
+		return
+	}
 	b.Unrolled("k", atomsK, func(k index.Expr) {
 		b.Unrolled("m", m.atomsAlong(A), func(row index.Expr) {
-			b.Unrolled("n", atomsN, func(column index.Expr) {
-				position := [...]index.Expr{A: row, B: column}
-				operand := func(side int, r index.Expr) kernel.Ref {
-					first := position[side].Mul(atomsK).Add(k).Mul(m.atomRegs(side))
-					return fragments[side].At(Element{layout: m.Operands[side], reg: first.Add(r)})
-				}
-				b.atom(m, accumulators, row.Mul(atomsN).Add(column).Mul(m.Atom.C.Regs()), operand)
-			})
+			b.Unrolled("n", end-first, func(n index.Expr) { emit(k, row, n) })
 		})
 	})
 }

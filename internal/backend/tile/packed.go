@@ -30,8 +30,9 @@ func (b *Builder) unpack(t Tile, a Access, e Element, width int) {
 		if !aligned && i == bytes-1 { // the byte with the last bit, so that the load never leaves the buffer
 			from = firstBit.Plus(width*bits - 1).Div(byteBits)
 		}
-		dst := kernel.Ref{Mem: raw, Index: index.Const(i)}
-		b.Emit(&kernel.Copy{Dst: dst, Src: b.ref(a.Mem, from), Width: bytesPerLoad, Guard: guard})
+		c := b.read(a, from, bytesPerLoad)
+		c.Dst, c.Guard = kernel.Ref{Mem: raw, Index: index.Const(i)}, guard
+		b.Emit(c)
 	}
 
 	byteAt := func(i index.Expr) *kernel.Value {

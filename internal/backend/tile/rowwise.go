@@ -1,8 +1,11 @@
 package tile
 
 import (
+	"cmp"
 	"slices"
 
+	"hipdnn/internal/base/num"
+	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
 )
@@ -22,7 +25,60 @@ func NewRowwiseMMA(chip *target.Chip, atom *target.Atom, shape layout.Coord, wav
 	transposed.A, transposed.B, transposed.C = atom.B, atom.A, atom.C.Transposed()
 	m := NewTiledMMA(chip, &transposed, shape, layout.Coord{waves, 1}, k)
 	m.swapped = atom
+	if !atom.IsFMA() && atom.PackedDot == nil {
+		m.packN()
+	}
 	return m
+}
+
+// chainK returns the K of the GEMM that follows a rowwise MMA, if the accumulators chain in registers.
+func (m TiledMMA) chainK() int {
+	if m.swapped == nil {
+		return max(m.Atom.K, m.Atom.N)
+	}
+	return min(m.K, m.C.Shape()[B])
+}
+
+// packN permutes the columns so that each thread's accumulators are neighbours, as far as the next GEMM's K. That GEMM
+// then reads its B as whole vectors.
+func (m *TiledMMA) packN() {
+	newStep, next, length := map[int]int{}, 1, m.chainK()
+	for _, c := range slices.Concat(m.C.Reg, m.C.Lane) {
+		if c[B] != 0 && c[B] < length {
+			newStep[c[B]] = next
+			next *= 2
+		}
+	}
+	renumber := func(l *layout.Layout, axis int) {
+		l.Lane = slices.Clone(l.Lane)
+		for _, bases := range [][]layout.Coord{l.Reg, l.Lane} {
+			for i, c := range bases {
+				bases[i][axis] = cmp.Or(newStep[c[axis]], c[axis])
+			}
+		}
+	}
+	renumber(&m.C, B)
+	renumber(&m.Operands[B], axisMN)
+}
+
+// GathersHalfWaves reports whether a rowwise MMA's accumulators become an A by [Builder.GatherHalfWaves]. That is so on
+// RDNA 3, where the halves of a wave share out a row's accumulators, but each must hold all of that row of A.
+func (m TiledMMA) GathersHalfWaves() bool {
+	lanes := m.Atom.A.Lane
+	return m.swapped != nil && m.Atom.PackedDot == nil && !m.Atom.IsFMA() && lanes[len(lanes)-1] == layout.Coord{}
+}
+
+// GatherHalfWaves gives both halves of each wave all that either holds, of a tile in the layout of a rowwise MMA's
+// accumulators.
+func (b *Builder) GatherHalfWaves(stem string, m TiledMMA, t Tile) Tile {
+	l, width, last := t.Layout, m.Atom.C.Regs(), len(t.Layout.Lane)-1
+	l.Reg = slices.Insert(slices.Clone(l.Reg), num.Log2(width), l.Lane[last])
+	l.Lane = append(slices.Clone(l.Lane[:last]), layout.Coord{})
+	both := b.Declare(stem, t.Regs.Type, l)
+	b.vectors(t.Layout, width, func(e Element) {
+		b.Emit(&kernel.GatherHalfWaves{Dst: kernel.Ref{Mem: both.Regs, Index: e.reg.Mul(2)}, Src: t.At(e), Width: width})
+	})
+	return both
 }
 
 // ChainsInRegisters reports whether a rowwise MMA's accumulators lie in the lanes that need them as the A of the next.
@@ -40,12 +96,12 @@ func (m TiledMMA) NextGEMM(chip *target.Chip, n int) TiledMMA {
 		next.swapped = m.swapped
 		return next
 	}
-	next := tileAtom(chip, atom, shape, waves, max(atom.K, atom.N))
+	next := tileAtom(chip, atom, shape, waves, m.chainK())
 	next.swapped = m.swapped
 	// Permute k so that each lane's k are the columns that it holds already. The registers take the steps that are
 	// left.
 	newStep, unused := map[int]int{}, layout.Run(axisK, 1, next.K)
-	for bit, c := range atom.C.Lane {
+	for bit, c := range m.C.Lane {
 		newStep[atom.A.Lane[bit][axisK]] = c[B]
 		unused = slices.DeleteFunc(unused, func(u layout.Coord) bool { return u == c })
 	}
@@ -56,9 +112,10 @@ func (m TiledMMA) NextGEMM(chip *target.Chip, n int) TiledMMA {
 	return next
 }
 
-// OperandAUpTo returns the layout of all of A's fragments along a K of some length. [Builder.Slice] cuts it into them.
-func (m TiledMMA) OperandAUpTo(k int) layout.Layout {
-	l := m.Operands[A]
+// OperandUpTo returns the layout of all of an operand's fragments along a K of some length. [Builder.Slice] cuts it into
+// them.
+func (m TiledMMA) OperandUpTo(side, k int) layout.Layout {
+	l := m.Operands[side]
 	l.Reg = slices.Concat(l.Reg, layout.Run(axisK, m.K, k))
 	return l
 }

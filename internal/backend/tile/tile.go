@@ -70,7 +70,7 @@ func (b *Builder) Reduce(stem string, t Tile, op ir.Op) Tile {
 	kind := t.Regs.Type
 	rows := Tile{Layout: t.Layout.Collapse(reducedAxis), Regs: t.Regs}
 	if rows.Layout.Regs() < t.Layout.Regs() {
-		rows = b.Fill(stem, kind, rows.Layout, op.Identity(kind))
+		rows = b.Fill(stem, kind, rows.Layout, identity(op, kind))
 		b.Each(t.Layout, func(e Element) { b.Accumulate(rows, e, op, Read(t.At(e))) })
 	}
 	if laneBits := layout.Moving(t.Layout.Lane, reducedAxis); len(laneBits) > 0 {
@@ -115,4 +115,11 @@ func (b *Builder) reduceAcrossWaves(stem string, rows Tile, op ir.Op, waveBits [
 		b.Assign(rows.At(e), partial(index.Const(0)))
 		b.Unrolled("wave", waves-1, func(wave index.Expr) { b.Accumulate(rows, e, op, partial(wave.Plus(1))) })
 	})
+}
+
+func identity(op ir.Op, t tensor.Type) float64 {
+	if op == ir.OpMaxNumber {
+		op = ir.OpMax
+	}
+	return op.Identity(t)
 }

@@ -51,7 +51,7 @@ func (u *Unit) Offer() []knob.Knob {
 		},
 		{ID: FusionKnob, Description: "Whether operations may share a kernel.", Default: on, Min: off, Max: on},
 		{
-			ID: TileKnob, Description: "The tiling of every matrix product whose types allow it.",
+			ID: TileKnob, Description: "The tiling of every GEMM. It is an error if one cannot have it.",
 			Default: tunable.DefaultName, Values: tiles,
 		},
 		{
@@ -145,10 +145,16 @@ func (u *Unit) Schedule(g *ops.Graph, after func(pass string)) error {
 		if err := u.schedule(g, choices, nil); err != nil {
 			return err
 		}
-		choices.Frugal, choices.Offered = !fits(), slices.Clip(choices.Offered[:0])
+		choices.Frugal, choices.Offered, choices.TileRefusal = !fits(), slices.Clip(choices.Offered[:0]), ""
 	}
-	if err := u.schedule(g, choices, after); err != nil || !limited || fits() {
+	if err := u.schedule(g, choices, after); err != nil {
 		return err
+	}
+	if choices != nil && choices.TileRefusal != "" {
+		return fmt.Errorf("%w: %s=%q cannot be had on %s for %s", knob.ErrInvalid, TileKnob, tile, u.Chip.Name, choices.TileRefusal)
+	}
+	if !limited || fits() {
+		return nil
 	}
 	return fmt.Errorf("%w: the graph needs %d bytes of workspace, but %s is %d",
 		ops.ErrUnsupported, u.Module.WorkspaceBytes(), WorkspaceKnob, limit)

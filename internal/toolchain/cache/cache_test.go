@@ -78,10 +78,11 @@ func TestTheLimitDropsWhatWasUsedLongestAgo(t *testing.T) {
 
 func TestAFullDiskLeavesNothingBehind(t *testing.T) {
 	dir := empty(t)
+	const limit = 32 << 20 // which also holds for the log that go test keeps
 	var usual syscall.Rlimit
 	require.NoError(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &usual))
-	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 1 << 20, Max: usual.Max}))
-	failure := sample.Write(make([]byte, 2<<20))
+	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: limit, Max: usual.Max}))
+	failure := sample.Write(make([]byte, limit))
 	require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &usual))
 	require.ErrorIs(t, failure, syscall.EFBIG)
 	left, err := os.ReadDir(dir)

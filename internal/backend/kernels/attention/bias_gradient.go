@@ -16,6 +16,7 @@ func EmitBiasGradient(g *emit.Generator) {
 	s, n, zero := newScores(g), g.Anchors[0], index.Const(0)
 	g.Kernel.Summary = fmt.Sprintf("Sums %d matrices of %d x %d scores, in a batch of %d.",
 		s.space.Size(modeSummed), s.space.Size(rows), s.space.Size(columns), s.space.Size(modeBatch))
+	g.Kernel.MinWavesPerSIMD = s.minWavesPerSIMD()
 	grid := append([]int{s.space.Size(modeBatch)}, s.space.Tiles(s.tile())...)
 	g.Grid(num.Product(grid), s.threads(), func(block index.Expr) {
 		digits := index.Unflatten(block, grid)
@@ -27,10 +28,10 @@ func EmitBiasGradient(g *emit.Generator) {
 		g.Loop("matrix", s.space.Size(modeSummed), func(matrix index.Expr) {
 			s.corner[modeSummed] = matrix
 			g.Barrier()
-			s.loadResidents()
-			s.fetch(zero, kvTile)()
-			s.pipeline().Commit()
-			s.pipeline().Wait(0)
+			s.loadResidents(0)
+			s.fetch(zero, kvTile, nil)
+			s.pipe.Commit(zero)
+			s.pipe.Wait(zero)
 			term := s.compute([]*ir.Node{function}, nil, scoreTile{step: zero, number: kvTile}).tiles[0]
 			g.Each(s.mma.C, func(e tile.Element) { g.Accumulate(sum, e, ir.OpAdd, tile.Read(term.At(e))) })
 		})

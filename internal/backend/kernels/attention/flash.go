@@ -24,6 +24,7 @@ import (
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor"
 )
 
 // flash is one kernel while it is being emitted.
@@ -60,6 +61,8 @@ func Emit(g *emit.Generator) {
 		passes[first.Op], s.space.Size(rows), s.space.Size(columns), s.space.Size(modeBatch), f.kvSplits,
 		s.config.M, s.config.N, s.config.Stages)
 
+	g.Kernel.MinWavesPerSIMD = s.minWavesPerSIMD()
+	g.Kernel.Name += fmt.Sprintf("_e%d_%dx%d_%d%.1s", s.usage(s.config).registers, s.config.M, s.config.N, s.config.HeadDimSplits, s.config.Q) // DEBUG
 	rowTiles, interleaved := s.space.Tiles(s.tile())[rows], f.interleavedBatches()
 	grid := []int{s.space.Size(modeBatch) / interleaved, f.kvSplits, rowTiles, interleaved, s.config.HeadDimSplits}
 	g.GridByXCD(num.Product(grid), s.threads(), func(block index.Expr) {
@@ -102,23 +105,27 @@ func (p *pvGEMM) exchangeRead() pipeline.Read {
 	return pipeline.Read{MMA: p.mma, Side: tile.A, KAxis: columns}
 }
 
+// needsExchange reports whether P must pass through shared memory between the two GEMMs.
+func needsExchange(qk tile.TiledMMA) bool { return !qk.ChainsInRegisters() && !qk.GathersHalfWaves() }
+
 // allocate declares the accumulators, and lays out shared memory.
 func (f *flash) allocate() {
 	g, s := f.g, f.scores
-	patterns := map[*pipeline.Buffer][]layout.Access{}
+	reads := map[*pipeline.Buffer][]pipeline.Read{}
 	for _, n := range g.Anchors {
 		g.Origin = n.Origin
 		p := &pvGEMM{node: n, mma: s.mma.NextGEMM(g.Chip, s.outputWidth(n, s.config)), values: s.streamOf[valuesOf(n)]}
 		p.accumulators = g.Fill("acc", n.Type, p.mma.C, 0)
-		patterns[p.values] = append(patterns[p.values], p.values.ReadPattern(p.valuesRead()))
-		if !s.mma.ChainsInRegisters() {
+		reads[p.values] = append(reads[p.values], p.valuesRead())
+		if needsExchange(s.mma) {
 			p.exchange = pipeline.NewExchangeBuffer(g, "p", s.atom)
-			p.exchange.Allocate(s.bufferConfig(s.tile(), 1),
-				p.exchange.ReadPattern(p.exchangeRead()), p.exchange.WritePattern(s.mma.C))
+			config := s.bufferConfig(s.tile(), 1)
+			config.Written = s.mma.C
+			p.exchange.Allocate(config, p.exchangeRead())
 		}
 		f.pvGEMMs = append(f.pvGEMMs, p)
 	}
-	s.allocateStreams(patterns)
+	s.allocateStreams(reads)
 	if s.problem.isForward() {
 		f.softmax = newOnlineSoftmax(g, s.mma.C)
 	}
@@ -153,56 +160,52 @@ func (f *flash) kvTile(loop kvLoop, step index.Expr) index.Expr {
 	return f.g.NameIndex("kv_tile", loop.first.Add(step.Mul(f.kvSplits)).Clamp(0, last))
 }
 
-// fetch starts to load a step's K and V. The function that it returns stores the tiles that pass through registers.
-func (f *flash) fetch(loop kvLoop, step index.Expr) (finish func()) {
+// fetch starts to load a step's K and V.
+func (f *flash) fetch(loop kvLoop, step index.Expr) {
 	s, number := f.scores, f.kvTile(loop, step)
-	finish = func() {}
-	if s.streams.AllAsync() {
-		needed := index.AtMost(step.Plus(1), loop.steps)
-		if !s.config.WGMMA { // an mbarrier's phase counts every step, so with TMA no tile can be skipped
-			visible, _ := s.blockMask(number)
-			needed = needed.And(visible)
-		}
-		f.g.If(needed, func() { s.fetch(step, number) })
-	} else {
-		finish = s.fetch(step, number) // its registers must outlive this call, so it cannot be inside a branch
+	needed := index.AtMost(step.Plus(1), loop.steps)
+	if !s.config.WGMMA { // an mbarrier's phase counts every step, so with TMA no tile can be skipped
+		visible, _ := s.blockMask(number)
+		needed = needed.And(visible)
 	}
-	s.pipeline().Commit()
-	return finish
+	s.fetch(step, number, needed)
 }
 
 // mainloop runs over the tiles of K and V, and loads each while it works on an earlier one.
 func (f *flash) mainloop() {
-	g, s, loop := f.g, f.scores, f.planLoop()
-	s.loadResidents()
-	stepsAhead, pipe := s.config.Stages-1, s.pipeline()
-	g.Loop("step", stepsAhead, func(step index.Expr) { f.fetch(loop, step)() })
+	g, s, tiles := f.g, f.scores, f.planLoop()
+	s.loadResidents(s.usage(s.config).lookahead)
+	loop := pipeline.Loop{
+		Name:    "step",
+		Fetch:   func(step index.Expr) { f.fetch(tiles, step) },
+		Consume: func(step index.Expr, prefetch func()) { f.consume(tiles, step, prefetch) },
+	}
+	s.pipe.Prologue(loop)
 	if slices.ContainsFunc(s.residentBuffers, (*pipeline.Buffer).UsesTMA) {
 		g.Barrier() // so that every thread sees the initialised mbarriers
 	}
 	s.residentBuffers.WaitTMA(index.Const(0))
-
-	g.DynamicLoop("step", loop.steps, func(step index.Expr) {
-		finishFetch := func() {}
-		if stepsAhead == 0 { // the only stage is loaded once every wave is done with it
-			g.Barrier()
-			f.fetch(loop, step)()
-			pipe.Wait(0)
-		} else {
-			pipe.Wait(stepsAhead - 1)
-			finishFetch = f.fetch(loop, step.Plus(stepsAhead))
-		}
-		s.streams.WaitTMA(step)
-		number := f.kvTile(loop, step)
-		visible, _ := s.blockMask(number)
-		g.If(visible, func() {
-			f.step(scoreTile{step: step, number: number, needsMask: loop.unmasked.excludes(number)})
-		})
-		finishFetch()
-	})
-	if pipe.UsesCpAsync() { // no copy may outlive the workgroup
+	s.pipe.Run(loop, tiles.steps)
+	if slices.Concat(s.streams, s.residentBuffers).ThreadsCopy() { // no copy may outlive the workgroup
 		g.Emit(&kernel.AsyncWait{})
 	}
+}
+
+// consume is one step of the mainloop.
+func (f *flash) consume(tiles kvLoop, step index.Expr, prefetch func()) {
+	s := f.scores
+	if !s.hasAMDMatrixCores() || s.hasBlockMask() {
+		prefetch()
+		f.g.PinLoads()
+		prefetch = nil
+	}
+	s.streams.WaitTMA(step)
+	number := f.kvTile(tiles, step)
+	visible, _ := s.blockMask(number)
+	f.g.If(visible, func() {
+		f.step(scoreTile{step: step, number: number, needsMask: tiles.unmasked.excludes(number), prefetch: prefetch})
+	})
+	f.g.SchedBarrier()
 }
 
 // step adds one tile's share to the accumulators.
@@ -221,7 +224,7 @@ func (f *flash) step(t scoreTile) {
 	computed := s.compute([]*ir.Node{f.softmax.input}, []*ir.Node{dropout}, t)
 	p := computed.tiles[0]
 	f.softmax.update(p, f.pvGEMMs[0].accumulators)
-	if dropout.Op != ir.OpConst || dropout.Value != 1 {
+	if f.softmax.hasDropout() {
 		computed.ev.ForEach(nil, func(e *emit.Element) { g.Accumulate(p, e.At, ir.OpMul, e.Value(computed.later[0])) })
 	}
 	f.multiplyPV(f.toOperands(computed.tiles), t.step)
@@ -231,24 +234,39 @@ func (f *flash) step(t scoreTile) {
 func (f *flash) toOperands(tiles []tile.Tile) (operands []tile.Tile) {
 	g, s := f.g, f.scores
 	for i, p := range f.pvGEMMs {
-		l := s.mma.C
-		if p.exchange == nil {
-			l = p.mma.OperandAUpTo(s.config.N)
-		}
 		g.Origin = p.node.Origin
+		l := s.mma.C
+		if s.mma.ChainsInRegisters() {
+			l = p.mma.OperandUpTo(tile.A, s.config.N)
+		}
 		rounded := g.Map("p", s.atom.TypeA, l, func(e tile.Element) *kernel.Value {
-			return g.Cast(tile.Read(tiles[i].At(e)), s.atom.TypeA)
+			return f.round(tile.Read(tiles[i].At(e)))
 		})
+		if s.mma.GathersHalfWaves() {
+			both := g.GatherHalfWaves("p_gathered", s.mma, rounded)
+			rounded = g.Map("p", s.atom.TypeA, p.mma.OperandUpTo(tile.A, s.config.N), func(e tile.Element) *kernel.Value {
+				return tile.Read(both.At(e))
+			})
+		}
 		if p.exchange != nil {
 			vars := tile.Vars(s.tile())
 			g.Store(rounded, p.exchange.Access(vars, vars, index.Const(0)))
 		}
 		operands = append(operands, rounded)
 	}
-	if !s.mma.ChainsInRegisters() {
+	if needsExchange(s.mma) {
 		g.Barrier()
 	}
 	return operands
+}
+
+// round converts one element of P. In a forward pass, a NaN reaches the output through the row sum in any case.
+func (f *flash) round(x *kernel.Value) *kernel.Value {
+	s := f.scores
+	if s.hasAMDMatrixCores() && s.atom.TypeA == tensor.BF16 && x.Type == tensor.F32 && !f.g.Chip.ConvertsBF16 {
+		return f.g.RoundHalfAway(x, f.softmax == nil || f.softmax.hasDropout())
+	}
+	return f.g.Cast(x, s.atom.TypeA)
 }
 
 // multiplyPV runs the PV GEMMs on a step's stage.
@@ -261,8 +279,11 @@ func (f *flash) multiplyPV(operands []tile.Tile, step index.Expr) {
 	if s.config.WGMMA {
 		g.Emit(&kernel.WGMMAFence{Registers: tile.Registers(slices.Concat(operands, accumulators)...)})
 	}
+	reads, mmas := 0, 0
 	for i, p := range f.pvGEMMs {
 		g.Origin = p.node.Origin
+		reads += s.config.N / p.mma.K * p.values.ReadInstructions(p.valuesRead())
+		mmas += s.config.N / p.mma.K * p.mma.Instructions()
 		// One result may be narrower than the other. Its spare splits then compute the first columns again, and store
 		// nothing.
 		firstChannel := f.firstChannel(p).Mod(s.paddedHeadDim(p.values.Value))
@@ -284,6 +305,7 @@ func (f *flash) multiplyPV(operands []tile.Tile, step index.Expr) {
 			g.MMA(p.mma, p.accumulators, [2]tile.Tile{a, p.values.LoadFragment(p.valuesRead(), step, corner)})
 		})
 	}
+	s.interleave(reads, mmas)
 	s.waitForWGMMA(accumulators)
 }
 

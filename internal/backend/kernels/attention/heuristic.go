@@ -21,7 +21,7 @@ func (s *scores) chooseConfig() tunable.Option {
 	candidates := s.candidates()
 	var fitting []tunable.Option
 	for _, c := range candidates {
-		if s.fits(c, s.registerBudget(c)) && !slices.Contains(fitting, c) {
+		if s.isWorthTrying(c) && !slices.Contains(fitting, c) {
 			fitting = append(fitting, c)
 		}
 		if len(fitting) > 0 && s.g.Choices == nil || len(fitting) > mostOffered {
@@ -35,6 +35,13 @@ func (s *scores) chooseConfig() tunable.Option {
 		return option
 	}
 	return fitting[0]
+}
+
+func (s *scores) isWorthTrying(c tunable.Option) bool {
+	if s.hasAMDMatrixCores() {
+		return s.suitsAMD(c)
+	}
+	return s.fits(c, s.registerBudget(c))
 }
 
 // tileSize is a candidate's tile before it is fitted to the problem.
@@ -68,6 +75,11 @@ func (s *scores) candidates() (all []tunable.Option) {
 		add(size, tunable.Option{Stages: 2, HeadDimSplits: 1, WGMMA: true}, tunable.InSharedMemory)
 	}
 	for splits := 1; splits <= mostHeadDimSplits; splits *= 2 {
+		for _, size := range s.amdSizes() {
+			for stages := 2; stages >= 1; stages-- {
+				add(size, tunable.Option{Stages: stages, HeadDimSplits: splits}, tunable.InRegisters)
+			}
+		}
 		for _, size := range []tileSize{
 			{2, 64, 4}, {2, 32, 4}, {1, 64, 4}, {1, 32, 8}, {1, 32, 4}, {1, 16, 8}, {1, 16, 4},
 		} {
@@ -83,13 +95,14 @@ func (s *scores) candidates() (all []tunable.Option) {
 func (s *scores) fitTile(c *tunable.Option, size tileSize) bool {
 	const mostColumnsForOneWave = 32
 	chip, paddedRows := s.g.Chip, num.CeilPow2(s.space.Size(rows))
-	c.Waves = num.Clamp(paddedRows/s.atom.M, 1, min(size.waves, chip.MaxThreads/chip.WaveSize))
+	c.Waves = num.Clamp(paddedRows/s.atom.M, 1, min(size.waves, chip.MatrixWaves()))
 	c.M = size.atomRows * c.Waves * s.atom.M
 	c.N = num.Clamp(num.CeilPow2(s.space.Size(columns)), s.leastColumns(), size.columns)
 	workgroups := num.CeilDiv(s.space.Size(rows), c.M) * s.space.Size(modeBatch)
 	tooTall := size.atomRows > 1 && (c.M > paddedRows || workgroups < chip.ComputeUnits)
 	tooWide := c.Waves == 1 && size.columns > mostColumnsForOneWave
-	return !tooTall && !tooWide
+	tooFew := c.Waves*chip.WaveSize > chip.MaxThreads && workgroups < chip.ComputeUnits*3/4
+	return !tooTall && !tooWide && !tooFew
 }
 
 func (s *scores) canUseWGMMA() bool {
@@ -146,44 +159,8 @@ func (s *scores) scoreTensors() (views []*ir.Node) {
 
 // fits reports whether a config's tiles fit in shared memory, and by an estimate, in so many registers of each thread.
 func (s *scores) fits(c tunable.Option, registerLimit int) bool {
-	size, threads, mma := s.atom.TypeA.Size(), c.Waves*s.g.Chip.WaveSize, s.qkMMA(c)
-	// RDNA 3 holds each element of an operand in two lanes.
-	replicated := s.atom.A.Regs()*s.g.Chip.WaveSize > s.atom.M*s.atom.K
-	if c.Q == tunable.InRegisters && (s.atom.IsFMA() || replicated) {
-		return false
-	}
-	registers, sharedBytes := 0, 0
-	for _, n := range s.problem.anchors { // the accumulators, and the exchange buffers
-		width := c.N
-		if !s.problem.isBiasGradient() {
-			width = s.outputWidth(n, c)
-		}
-		registers += c.M * width / threads
-		if !mma.ChainsInRegisters() {
-			sharedBytes += c.M * c.N * size
-		}
-	}
-	for _, n := range s.problem.qkGEMMs { // the scores, and Q
-		registers += mma.C.Regs()
-		headDim := s.paddedHeadDim(s.problem.resident(n))
-		switch c.Q {
-		case tunable.InRegisters:
-			registers += mma.OperandAUpTo(headDim).Regs() * size / registerBytes
-		case tunable.InSharedMemory:
-			sharedBytes += c.M * headDim * size
-		}
-	}
-	for _, b := range s.streams {
-		tileBytes := c.N * s.paddedHeadDim(b.Value) * size
-		sharedBytes += c.Stages * tileBytes
-		if !b.Async && c.Stages > 1 { // the next tile waits in registers
-			registers += tileBytes / registerBytes / threads
-		}
-	}
-	for _, n := range s.scoreTensors() {
-		registers += num.CeilDiv(mma.C.Regs()*max(n.Type.Size(), 2), registerBytes)
-	}
-	return registers <= registerLimit && sharedBytes <= s.g.Chip.SharedBytes
+	u := s.usage(c)
+	return (c.Q != tunable.InRegisters || !s.atom.IsFMA()) && u.registers <= registerLimit && u.sharedBytes <= s.g.Chip.SharedBytes
 }
 
 // registerBudget returns how many of a thread's registers the heuristic gives to tiles. Fragments and addresses take

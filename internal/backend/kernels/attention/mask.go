@@ -53,6 +53,12 @@ func (s *scores) blockMask(kvTile index.Expr) (visible, otherBounds index.Guard)
 	return visible, otherBounds
 }
 
+// hasBlockMask reports whether some tiles within the mainloop's range may be skipped.
+func (s *scores) hasBlockMask() bool {
+	_, others := s.blockMask(index.Var("number", num.CeilDiv(s.space.Size(columns), s.config.N)))
+	return len(others) < len(s.maskBounds())
+}
+
 // tileRange is the tiles along the columns from first up to, but not including, end.
 type tileRange struct{ first, end index.Expr }
 
@@ -113,6 +119,39 @@ func (s *scores) tileRanges() (visible, unmasked tileRange) {
 		narrow(&unmasked, slopes[columns], least, 0)
 	}
 	return visible, unmasked
+}
+
+// mergeBounds rewrites a guard so that the bounds which limit a tile's column from above become one, and likewise those from
+// below. Each score then takes one comparison for each side. Bounds that are not linear in the column stay.
+func mergeBounds(guard index.Guard, column index.Expr) (merged index.Guard) {
+	var first, last []index.Expr
+	for _, bound := range guard {
+		rest, slopes := splitLinear(bound.Expr, [2]index.Expr{column})
+		if rest.Uses(column) || num.Abs(slopes[0]) != 1 {
+			merged = append(merged, bound)
+			continue
+		}
+		for _, e := range nonNegativeExprs(index.Guard{bound}) {
+			if rest, slopes := splitLinear(e, [2]index.Expr{column}); slopes[0] > 0 {
+				first = append(first, rest.Mul(-1))
+			} else {
+				last = append(last, rest)
+			}
+		}
+	}
+	for i := 1; i < len(first); i++ {
+		first[0] = first[0].Max(first[i])
+	}
+	for i := 1; i < len(last); i++ {
+		last[0] = last[0].Min(last[i])
+	}
+	if len(first) > 0 {
+		merged = merged.And(index.AtMost(first[0], column))
+	}
+	if len(last) > 0 {
+		merged = merged.And(index.AtMost(column, last[0]))
+	}
+	return merged
 }
 
 // nonNegativeExprs rewrites a guard as expressions that must not be negative. It leaves out those that cannot be.

@@ -31,11 +31,13 @@ type scores struct {
 	atom    *target.Atom
 	mma     tile.TiledMMA
 
-	streams  pipeline.Pipeline // of K and V
+	streams  pipeline.Buffers // of K and V
 	streamOf map[*ir.Node]*pipeline.Buffer
 	// residents holds the Q of each QK GEMM, and residentBuffers the buffers of those that lie in shared memory.
 	residents       []resident
-	residentBuffers pipeline.Pipeline
+	residentBuffers pipeline.Buffers
+
+	pipe *pipeline.Pipeline
 
 	corner [modeCount]index.Expr // of the workgroup's tile; the columns are given step by step
 }
@@ -135,38 +137,45 @@ func (s *scores) qkRead(side int) pipeline.Read {
 }
 
 // allocateStreams lays out the streamed operands, given how the PV GEMMs read them.
-func (s *scores) allocateStreams(pvPatterns map[*pipeline.Buffer][]layout.Access) {
+func (s *scores) allocateStreams(pvReads map[*pipeline.Buffer][]pipeline.Read) {
 	for _, b := range s.streams {
-		patterns := pvPatterns[b]
+		reads := pvReads[b]
 		if slices.ContainsFunc(s.problem.qkGEMMs, func(n *ir.Node) bool { return s.problem.streamed(n) == b.Value }) {
-			patterns = append(patterns, b.ReadPattern(s.qkRead(tile.B)))
+			reads = append(reads, s.qkRead(tile.B))
 		}
+		config := s.bufferConfig(layout.Coord{s.config.N, s.paddedHeadDim(b.Value)}, s.config.Stages)
+		config.TransposedCopy = s.wantsTransposedCopy(b) && s.usage(s.config).transposedCopies
 		s.g.Origin = b.Value.Origin
-		b.Allocate(s.bufferConfig(layout.Coord{s.config.N, s.paddedHeadDim(b.Value)}, s.config.Stages), patterns...)
+		b.Allocate(config, reads...)
 	}
 }
 
-// pipeline returns every buffer in shared memory.
-func (s *scores) pipeline() pipeline.Pipeline { return slices.Concat(s.streams, s.residentBuffers) }
+// wantsTransposedCopy reports whether a stream is also the V of a PV GEMM, which would read it element by element.
+func (s *scores) wantsTransposedCopy(b *pipeline.Buffer) bool {
+	isValues := func(n *ir.Node) bool { return !s.problem.isBiasGradient() && valuesOf(n) == b.Value }
+	return s.hasAMDMatrixCores() && slices.ContainsFunc(s.problem.anchors, isValues) && b.WantsTransposedCopy(tokenAxis)
+}
 
-// loadResidents starts to bring each Q to where it stays, and sets up the mbarriers of all buffers.
-func (s *scores) loadResidents() {
+// loadResidents starts to bring each Q to where it stays, and sets up the pipeline with a lookahead.
+func (s *scores) loadResidents(lookahead int) {
 	zero := index.Const(0)
 	for _, n := range s.problem.qkGEMMs {
 		q := resident{value: s.problem.resident(n)}
 		s.g.Origin = q.value.Origin
 		switch s.config.Q {
 		case tunable.InRegisters:
-			q.registers = s.loadFromGlobal(q.value, s.mma.OperandAUpTo(s.paddedHeadDim(q.value)), zero)
+			q.registers = s.loadFromGlobal(q.value, s.mma.OperandUpTo(tile.A, s.paddedHeadDim(q.value)), zero)
 		case tunable.InSharedMemory:
 			q.buffer = s.newBuffer("q", q.value, rows, headAxis)
 			shape := layout.Coord{s.config.M, s.paddedHeadDim(q.value)}
-			q.buffer.Allocate(s.bufferConfig(shape, 1), q.buffer.ReadPattern(s.qkRead(tile.A)))
+			q.buffer.Allocate(s.bufferConfig(shape, 1), s.qkRead(tile.A))
 			s.residentBuffers = append(s.residentBuffers, q.buffer)
 		}
 		s.residents = append(s.residents, q)
 	}
-	s.pipeline().InitBarriers()
+	s.g.PinLoads() // or the mainloop would have waits for them, which would also wait for its own loads
+	s.pipe = pipeline.New(s.g, s.config.Stages, lookahead, s.streams, s.residentBuffers...)
+	s.pipe.InitBarriers()
 	for _, b := range s.residentBuffers {
 		b.Fetch(zero, s.locate(b.Value, rows, s.corner[rows], zero))()
 	}
@@ -193,18 +202,11 @@ func (s *scores) residentFragment(q resident, kBlock index.Expr) tile.Tile {
 	return s.loadFromGlobal(q.value, s.mma.Operands[tile.A], firstChannel)
 }
 
-// fetch starts to load the K and V tiles with a number into a step's stage. The function that it returns stores those
-// that pass through registers.
-func (s *scores) fetch(step, kvTile index.Expr) (finish func()) {
-	var pending []func()
-	for _, b := range s.streams {
-		pending = append(pending, b.Fetch(step, s.locate(b.Value, columns, kvTile.Mul(s.config.N), index.Const(0))))
-	}
-	return func() {
-		for _, store := range pending {
-			store()
-		}
-	}
+// fetch starts to load the K and V tiles with a number into a step's stage, at least where they are needed.
+func (s *scores) fetch(step, kvTile index.Expr, needed index.Guard) {
+	s.pipe.Fetch(step, needed, func(b *pipeline.Buffer) pipeline.Locator {
+		return s.locate(b.Value, columns, kvTile.Mul(s.config.N), index.Const(0))
+	})
 }
 
 // multiplyQK runs the QK GEMMs on a step's stage.
@@ -239,6 +241,13 @@ func (s *scores) multiplyQK(step index.Expr) {
 			g.MMA(s.mma, accumulators[i], [2]tile.Tile{a, k.LoadFragment(s.qkRead(tile.B), step, corner)})
 		})
 	}
+	reads, mmas := 0, 0
+	for i, n := range s.problem.qkGEMMs {
+		blocks := num.CeilDiv(s.residents[i].value.LastDim(), s.mma.K)
+		reads += blocks * s.streamOf[s.problem.streamed(n)].ReadInstructions(s.qkRead(tile.B))
+		mmas += blocks * s.mma.Instructions()
+	}
+	s.interleave(reads, mmas)
 	s.waitForWGMMA(accumulators)
 }
 
@@ -266,6 +275,8 @@ type scoreTile struct {
 	number index.Expr // along the columns
 	// needsMask holds unless all the tile's scores are known to be visible.
 	needsMask index.Guard
+	// prefetch, unless it is nil, starts a later step's loads. They follow this step's own, since loads return in order.
+	prefetch func()
 }
 
 // computedScores holds functions of one tile of scores.
@@ -284,8 +295,16 @@ func (s *scores) compute(functions, later []*ir.Node, t scoreTile) computedScore
 	at, guard := s.point(ev.Vars[rows], column)
 	terms := ev.BindAll(functions, at, guard)
 	out := computedScores{ev: ev, later: ev.BindAll(later, at, guard)}
+	for _, load := range ev.Loads { // the compiler may hoist the others out of the loop
+		load.Access.InMainloop = load.Access.Offset.Uses(ev.Vars[columns])
+	}
 	ev.Load(l, false)
+	if t.prefetch != nil {
+		t.prefetch()
+	}
+	g.PinLoads()
 	s.multiplyQK(t.step)
+	g.SchedBarrier()
 	for _, n := range functions {
 		out.tiles = append(out.tiles, g.Declare("scores", n.Type, l))
 	}
@@ -296,6 +315,9 @@ func (s *scores) compute(functions, later []*ir.Node, t scoreTile) computedScore
 	})
 
 	visible := s.visible(s.maskBounds(), at).And(index.Below(column, s.space.Size(columns)))
+	if s.hasAMDMatrixCores() {
+		visible = mergeBounds(visible, ev.Vars[columns])
+	}
 	if len(visible) == 0 {
 		return out
 	}

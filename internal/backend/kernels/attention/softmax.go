@@ -7,8 +7,10 @@ import (
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/ir"
+	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
+	"hipdnn/target"
 	"hipdnn/tensor"
 )
 
@@ -55,7 +57,8 @@ func constant(v float64) *kernel.Value { return tile.Const(tensor.F32, tensor.F3
 func (m *onlineSoftmax) update(scores, accumulators tile.Tile) {
 	g, perRow := m.g, m.rowMax.Layout
 	g.Origin = m.node.Origin
-	tileMax := g.Reduce("tile_max", scores, ir.OpMax)
+	maxOp := m.maxOp()
+	tileMax := g.Reduce("tile_max", scores, maxOp)
 	// The shift is the new row max, or 0 while the whole row is masked, since -Inf - -Inf would be NaN.
 	shift := g.Declare("shift", tensor.F32, perRow)
 	rescale := g.Declare("rescale", tensor.F32, perRow)
@@ -64,7 +67,7 @@ func (m *onlineSoftmax) update(scores, accumulators tile.Tile) {
 		return f32(ir.OpExp2, f32(ir.OpMul, shifted, constant(m.scale*math.Log2E)))
 	}
 	g.Each(perRow, func(e tile.Element) {
-		newMax := g.Let("new_max", f32(ir.OpMax, tile.Read(m.rowMax.At(e)), tile.Read(tileMax.At(e))))
+		newMax := g.Let("new_max", f32(maxOp, tile.Read(m.rowMax.At(e)), tile.Read(tileMax.At(e))))
 		g.Assign(shift.At(e), tile.Unless(f32(ir.OpEq, newMax, constant(math.Inf(-1))), 0, newMax))
 		g.Assign(rescale.At(e), shiftedExp(m.rowMax, e))
 		g.Assign(m.rowMax.At(e), newMax)
@@ -74,9 +77,53 @@ func (m *onlineSoftmax) update(scores, accumulators tile.Tile) {
 		g.Assign(scores.At(e), shiftedExp(scores, e))
 		g.Accumulate(m.rowSum, e, ir.OpAdd, tile.Read(scores.At(e)))
 	})
-	g.Each(accumulators.Layout, func(e tile.Element) {
-		g.Accumulate(accumulators, e, ir.OpMul, tile.Read(rescale.At(e)))
+	m.ifMaxGrew(rescale, func() {
+		g.Each(accumulators.Layout, func(e tile.Element) {
+			g.Accumulate(accumulators, e, ir.OpMul, tile.Read(rescale.At(e)))
+		})
 	})
+}
+
+// ifMaxGrew runs body at least where some row of the wave has a factor other than 1. After the first few tiles that is
+// rare, which FlashAttention-4 exploits too.
+func (m *onlineSoftmax) ifMaxGrew(rescale tile.Tile, body func()) {
+	if m.g.Chip.Dialect != target.AMD {
+		body()
+		return
+	}
+	var grew *kernel.Value
+	for reg := range rescale.Layout.Regs() {
+		differs := f32(ir.OpNe, tile.Read(kernel.Ref{Mem: rescale.Regs, Index: index.Const(reg)}), constant(1))
+		if grew != nil {
+			differs = tile.Apply(ir.OpOr, tensor.Bool, grew, differs)
+		}
+		grew = differs
+	}
+	m.g.IfAnyLane(grew, body)
+}
+
+// maxOp returns the operation for the row max. On AMD, one that propagates NaN takes four instructions. A NaN reaches the
+// row sum through its exponential in any case, so that is needed only if some result has the row max without the row sum.
+func (m *onlineSoftmax) maxOp() ir.Op {
+	onMax, onSum := m.dependents(ir.OpRowMax), m.dependents(ir.OpRowSum)
+	if m.g.Chip.Dialect != target.AMD || slices.ContainsFunc(m.g.Stores, func(n *ir.Node) bool { return onMax[n] && !onSum[n] }) {
+		return ir.OpMax
+	}
+	return ir.OpMaxNumber
+}
+
+// dependents returns the nodes that have one of some operations, and all that are computed from those.
+func (m *onlineSoftmax) dependents(ops ...ir.Op) map[*ir.Node]bool {
+	depends := map[*ir.Node]bool{}
+	for _, n := range m.g.Nodes {
+		depends[n] = slices.Contains(ops, n.Op) || slices.ContainsFunc(n.Args, func(arg *ir.Node) bool { return depends[arg] })
+	}
+	return depends
+}
+
+func (m *onlineSoftmax) hasDropout() bool {
+	factors := m.node.Args[2]
+	return factors.Op != ir.OpConst || factors.Value != 1
 }
 
 // normalise divides the accumulators by the row sums, and hands the rows' statistics to the nodes that ask for them.
@@ -108,13 +155,6 @@ func (m *onlineSoftmax) normalise(accumulators tile.Tile) {
 // statisticsReachOutput reports whether the row max or the row sum takes part in a value with the output's dims, as
 // with an attention sink.
 func (m *onlineSoftmax) statisticsReachOutput() bool {
-	depends := map[*ir.Node]bool{}
-	for _, n := range m.g.Nodes {
-		depends[n] = n.Op == ir.OpRowMax || n.Op == ir.OpRowSum ||
-			slices.ContainsFunc(n.Args, func(arg *ir.Node) bool { return depends[arg] })
-		if depends[n] && slices.Equal(n.Dims, m.node.Dims) {
-			return true
-		}
-	}
-	return false
+	depends := m.dependents(ir.OpRowMax, ir.OpRowSum)
+	return slices.ContainsFunc(m.g.Nodes, func(n *ir.Node) bool { return depends[n] && slices.Equal(n.Dims, m.node.Dims) })
 }

@@ -34,7 +34,7 @@ func (s *scores) isLegal(c tunable.Option) bool {
 	chip := s.g.Chip
 	places := []tunable.Residence{tunable.InGlobalMemory, tunable.InSharedMemory, tunable.InRegisters}
 	isForGEMM := c.Splits != 0 || c.K != 0 || c.Specialization != tunable.Unspecialized || c.Multicast
-	inRange := num.IsPow2In(c.Waves, 1, chip.MaxThreads/chip.WaveSize) &&
+	inRange := num.IsPow2In(c.Waves, 1, chip.MatrixWaves()) &&
 		num.IsPow2In(c.M, c.Waves*s.atom.M, mostAtomRows*c.Waves*s.atom.M) &&
 		num.IsPow2In(c.N, s.leastColumns(), mostColumns) && num.IsPow2In(c.HeadDimSplits, 1, mostHeadDimSplits) &&
 		c.Stages >= 1 && c.Stages <= mostStages && slices.Contains(places, c.Q)

@@ -7,6 +7,7 @@ import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
+	"hipdnn/target"
 )
 
 // config is the schedule of a GEMM kernel.
@@ -17,6 +18,10 @@ type config struct {
 	waves     layout.Coord // along M and N
 	stages    int
 
+	// pingPong has half the waves multiply while the others load: see [pipeline.Pipeline.RunPingPong].
+	pingPong bool
+	reads    readOrder
+
 	wgmma         bool
 	wgmmaInFlight int // steps whose wgmma may still be running when the next step starts
 
@@ -24,8 +29,27 @@ type config struct {
 	multicast      bool
 }
 
+// readOrder says how a step's reads of fragments lie among its matrix instructions.
+type readOrder uint8
+
+const (
+	leftToTheCompiler readOrder = iota
+	interleaved                 // each K block's among the matrix instructions of the block before
+	blockByBlock                // only after those, because there are no registers for two blocks
+)
+
+// lookahead returns by how many steps loading leads multiplying.
+func (c config) lookahead(chip *target.Chip) int {
+	if chip.Dialect == target.AMD { // whose loads are waited for within their step, so more would gain nothing
+		return 1
+	}
+	return c.stages - 1 - c.wgmmaInFlight
+}
+
 func (c config) describeSpecialization() string {
 	switch {
+	case c.pingPong:
+		return ", ping-pong"
 	case c.specialization == tunable.Unspecialized:
 		return ""
 	case c.multicast:
@@ -38,7 +62,10 @@ func (c config) describeSpecialization() string {
 type traits struct {
 	gemms int // that share A, and so share the tile's width
 	// async says that every operand bypasses registers on its way to shared memory.
-	async bool
+	async, anyAsync bool
+	// copyRegisters is [pipeline.Buffer.CopyRegisters] of A and of B.
+	copyRegisters [2]float64
+	transposedA   bool // M is contiguous, and not K
 	// canSpecialize says besides that all tiles take the same number of steps, and that the epilogue does not reduce.
 	canSpecialize bool
 	narrowCopies  bool // some copies move less than a whole vector
@@ -51,7 +78,8 @@ type traits struct {
 type request struct {
 	option tunable.Option
 	// exact says that a tuner or a cost model chose it, so that the rules of thumb below must not second-guess it.
-	exact bool
+	exact  bool
+	picked bool // by a tuner or a knob
 }
 
 // usesWGMMA reports whether the chip has wgmma for these operands, and M fills more than half of one.
@@ -61,9 +89,8 @@ func (p Problem) usesWGMMA() bool {
 
 func (p Problem) wgmmaRows() int { return p.chip.WarpGroupWaves * p.atom.M }
 
-// chooseConfig takes the tile config that a tuner has picked, or else the heuristic's, and fits it.
-func (p Problem) chooseConfig(t traits) config {
-	r := p.request(t)
+// fitConfig fits a requested tile config to the problem and the chip.
+func (p Problem) fitConfig(r request, t traits) config {
 	c := config{wgmma: p.usesWGMMA(), fragmentK: tile.FragmentK(p.atom, p.chip)}
 	const leastN = 16
 	waveTile := layout.Coord{p.atom.M, max(p.atom.N, leastN)} // the least that one wave, or one warp group, can take
@@ -82,12 +109,19 @@ func (p Problem) chooseConfig(t traits) config {
 	if !p.specialize(&c, r, t) {
 		p.fitStages(&c, r, t)
 	}
+	if p.hasCostModel() {
+		c.pingPong, c.reads = p.suitsPingPong(c), p.readOrder(c, t)
+	}
 	return c
 }
 
+// request takes the tile config that a tuner has picked, or else the heuristic's.
 func (p Problem) request(t traits) request {
-	if option, picked := p.pickedTile(t.gemms); picked {
-		return request{option: option, exact: true}
+	if option, picked := p.pickedTile(t); picked {
+		return request{option: option, exact: true, picked: true}
+	}
+	if p.hasCostModel() {
+		return request{option: p.costModel(t).bestTile(), exact: true}
 	}
 	if !p.usesWGMMA() {
 		return request{option: p.defaultTile(t)}
@@ -115,12 +149,18 @@ func (p Problem) fitTile(r request, least layout.Coord, gemms int) layout.Coord 
 	return shape
 }
 
+// mostWavesAlongOddM keeps the subtiles of an epilogue small, where they are one atom of each wave tall.
+const mostWavesAlongOddM = 2
+
 // spreadWaves doubles the waves along whichever of M and N leaves each wave more to do.
 func spreadWaves(shape, least layout.Coord, count, gemms int) layout.Coord {
 	waves := layout.Coord{1, 1}
 	for waves.Area() < count {
 		each := layout.Coord{shape[modeM] / waves[modeM], shape[modeN] / waves[modeN]}
-		canSplitM, canSplitN := each[modeM] != least[modeM], each[modeN] != least[modeN]
+		canSplitM, canSplitN := each[modeM]%(2*least[modeM]) == 0, each[modeN]%(2*least[modeN]) == 0
+		if !num.IsPow2(shape[modeM]) && waves[modeM] == mostWavesAlongOddM {
+			canSplitM = false
+		}
 		widerThanTall := each[modeN]*gemms*least[modeM] > each[modeM]*least[modeN]
 		switch {
 		case canSplitN && (!canSplitM || widerThanTall):
@@ -135,10 +175,19 @@ func spreadWaves(shape, least layout.Coord, count, gemms int) layout.Coord {
 }
 
 func (p Problem) stageBytes(c *config, t traits) int {
-	return (c.tile[modeM] + t.gemms*c.tile[modeN]) * c.tileK * p.atom.TypeA.Size()
+	// A copy may round a number of rows that is no power of two up to one.
+	return (num.CeilPow2(c.tile[modeM]) + t.gemms*c.tile[modeN]) * c.tileK * p.atom.TypeA.Size()
 }
 
-// fitTileK shortens the K tile until two stages fit in shared memory, and a tile on its way there fits in registers.
+// leastStages returns 1 if that is requested and every tile can wait in registers for the stage to be free, and else 2.
+func leastStages(r request, t traits) int {
+	if r.option.Stages == 1 && !t.anyAsync {
+		return 1
+	}
+	return 2
+}
+
+// fitTileK shortens the K tile until the fewest stages fit in shared memory, and a tile on its way there fits in registers.
 func (p Problem) fitTileK(c *config, r request, t traits) {
 	const (
 		leastK = 4
@@ -154,7 +203,7 @@ func (p Problem) fitTileK(c *config, r request, t traits) {
 	c.tileK = num.Clamp(num.CeilPow2(p.K()), max(c.fragmentK, min(r.option.K, leastK)), r.option.K)
 	for c.tileK > c.fragmentK {
 		fitsRegisters := !limitedByRegisters || slices.Max(c.tile[:])*c.tileK <= inFlight
-		if fitsRegisters && 2*p.stageBytes(c, t) <= p.chip.SharedBytes {
+		if fitsRegisters && leastStages(r, t)*p.stageBytes(c, t) <= p.chip.SharedBytes {
 			return
 		}
 		c.tileK /= 2
@@ -163,9 +212,9 @@ func (p Problem) fitTileK(c *config, r request, t traits) {
 
 // specialize makes the kernel warp-specialised if that is requested and possible, and reports whether it has.
 func (p Problem) specialize(c *config, r request, t traits) bool {
-	const leastStages, shallowStages, barrierBytes = 3, 8, 1 << 10
+	const fewestStages, shallowStages, barrierBytes = 3, 8, 1 << 10
 	room := p.chip.SharedBytes - consumers*consumerStagingBytes - barrierBytes
-	if !t.canSpecialize || r.option.Specialization == tunable.Unspecialized || leastStages*p.stageBytes(c, t) > room {
+	if !t.canSpecialize || r.option.Specialization == tunable.Unspecialized || fewestStages*p.stageBytes(c, t) > room {
 		return false
 	}
 	stages := r.option.Stages
@@ -182,7 +231,7 @@ func (p Problem) specialize(c *config, r request, t traits) bool {
 }
 
 func (p Problem) fitStages(c *config, r request, t traits) {
-	const leastStages, smallTileStages, stagesToOverlapWGMMA = 2, 6, 4
+	const smallTileStages, stagesToOverlapWGMMA = 6, 4
 	if p.chip.IsCPU() {
 		c.fragmentK = c.tileK
 	}
@@ -190,7 +239,7 @@ func (p Problem) fitStages(c *config, r request, t traits) {
 	if !r.exact && c.wgmma && t.async && c.tile == (layout.Coord{p.wgmmaRows(), p.wgmmaRows()}) {
 		stages = smallTileStages // there are few workgroups, so each must keep more loads in flight
 	}
-	c.stages = num.Clamp(p.chip.SharedBytes/p.stageBytes(c, t), leastStages, stages)
+	c.stages = num.Clamp(p.chip.SharedBytes/p.stageBytes(c, t), leastStages(r, t), stages)
 	if c.wgmma && c.stages >= stagesToOverlapWGMMA {
 		c.wgmmaInFlight = 1
 	}

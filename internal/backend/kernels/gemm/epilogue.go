@@ -5,6 +5,7 @@ import (
 	"hipdnn/internal/backend/locality"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
+	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
@@ -22,6 +23,8 @@ type epilogue struct {
 	subtiles int
 	staging  []*kernel.Memory // for each GEMM
 	swizzle  layout.Shared
+	// partials counts the partial sums of each element, which lie in the staging area one after another.
+	partials int
 	base     index.Expr // where this warp group's copy of the staging area starts
 }
 
@@ -29,18 +32,21 @@ type epilogue struct {
 type stagingArea struct {
 	offset, bytes int
 	copies        int // one for each warp group that runs an epilogue of its own
+	partials      int // of each element, that different waves hold; 0 means 1
 	mostSubtiles  int // into which the accumulators' layout can be cut
 }
 
 // newEpilogue halves the subtile until it fits the area, or cannot be cut further, and allocates it.
 func (k *gemm) newEpilogue(area stagingArea) *epilogue {
 	l, size := k.mma.C, k.nodes[0].Type.Size()
-	e := &epilogue{gemm: k, subtile: l.Shape(), subtiles: 1}
+	e := &epilogue{gemm: k, subtiles: max(l.Repeat, 1), partials: max(area.partials, 1)}
+	l.Repeat, l.Step = 0, layout.Coord{}
+	e.subtile = l.Shape()
 	for len(k.nodes)*e.subtile.Area()*size > area.bytes && e.subtiles < area.mostSubtiles {
 		l.Reg = l.Reg[:len(l.Reg)-1]
 		e.subtile, e.subtiles = l.Shape(), 2*e.subtiles
 	}
-	elements := area.copies * e.subtile.Area()
+	elements := area.copies * e.partials * e.subtile.Area()
 	for i, n := range k.nodes {
 		k.g.Origin = n.Origin
 		e.staging = append(e.staging, k.g.Shared("epilogue", n.Type, elements, area.offset+i*elements*size))
@@ -63,7 +69,8 @@ func (e *epilogue) run(accumulators []tile.Tile, stagingCopy index.Expr) {
 	overM := e.newReduction(modeM)
 	g.Unrolled("subtile", e.subtiles, func(subtile index.Expr) {
 		g.Barrier()
-		vars, corner := tile.Vars(e.subtile), e.corner(subtile)
+		// The partial sums of a GEMV's waves count as further rows.
+		vars, corner := tile.Vars(layout.Coord{e.partials * e.subtile[modeM], e.subtile[modeN]}), e.corner(subtile)
 		for i, n := range k.nodes {
 			g.Origin = n.Origin
 			g.Store(g.Slice("subtile", accumulators[i], subtile, e.subtiles), e.access(i, vars, vars))
@@ -84,7 +91,11 @@ func (e *epilogue) run(accumulators []tile.Tile, stagingCopy index.Expr) {
 
 // access returns the access to a place in the staged subtile of one GEMM.
 func (e *epilogue) access(gemm int, vars, place layout.Point) tile.Access {
-	return tile.Access{Vars: vars, Mem: e.staging[gemm], Offset: e.base.Add(e.swizzle.Offset(place))}
+	base, rows := e.base, e.subtile[modeM]
+	if e.partials > 1 {
+		base, place[modeM] = base.Add(place[modeM].Div(rows).Mul(e.subtile.Area())), place[modeM].Mod(rows)
+	}
+	return tile.Access{Vars: vars, Mem: e.staging[gemm], Offset: base.Add(e.swizzle.Offset(place))}
 }
 
 // corner returns where the subtile with a number starts in the tile.
@@ -135,9 +146,24 @@ func (e *epilogue) readBack(
 		place := layout.Point{position[modeM].Mul(chunk[modeM]), position[modeN].Mul(chunk[modeN])}.Add(ev.Vars)
 		for i, n := range e.gemm.nodes {
 			g.Origin = n.Origin
-			g.Results[n] = g.Load("gemm", l, e.access(i, ev.Vars, place))
+			sum := g.Load("gemm", l, e.access(i, ev.Vars, place))
+			g.Unrolled("wave", e.partials-1, func(wave index.Expr) {
+				below := layout.Point{wave.Plus(1).Mul(e.subtile[modeM]), index.Const(0)}
+				partial := g.Load("partial", l, e.access(i, ev.Vars, place.Add(below)))
+				g.Each(l, func(at tile.Element) { g.Accumulate(sum, at, ir.OpAdd, tile.Read(partial.At(at))) })
+			})
+			g.Results[n] = sum
 		}
 		at, guard := e.gemm.outputPoint(corner.Add(place))
 		use(ev, at, guard)
 	})
+}
+
+// leastStagingBytes is the shared memory that an epilogue may take, even if the mainloop has less.
+func (p Problem) leastStagingBytes() int {
+	const amdBytes = 16 << 10
+	if p.hasCostModel() {
+		return amdBytes
+	}
+	return p.chip.SharedBytes / 4
 }

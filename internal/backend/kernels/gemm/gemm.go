@@ -31,6 +31,7 @@ type gemm struct {
 	atom   *target.Atom
 	config config
 	mma    tile.TiledMMA
+	pipe   *pipeline.Pipeline
 
 	operands []*operand // A, and then each B
 	stores   []*ir.Node
@@ -42,8 +43,17 @@ type gemm struct {
 
 // Emit builds the kernel of a function whose first anchor is a contraction.
 func Emit(g *emit.Generator) {
-	k := newGEMM(g)
+	k, p := newGEMM(g)
+	traits := k.traits()
+	r := p.request(traits)
+	if !r.picked && p.suitsGEMV() {
+		k.emitGEMV(p)
+		return
+	}
+	k.config = p.fitConfig(r, traits)
+	p.checkKnob(k.config, traits)
 	c := k.config
+	g.Kernel.MinWavesPerSIMD = p.minWavesPerSIMD(c, traits)
 	g.Kernel.Summary = fmt.Sprintf(
 		"GEMM of M=%d, N=%d, K=%d in a batch of %d, with tiles of %d x %d x %d in %d stages%s.",
 		k.space.Size(modeM), k.space.Size(modeN), k.space.Size(modeK), k.space.Size(modeBatch)*len(k.nodes),
@@ -56,15 +66,15 @@ func Emit(g *emit.Generator) {
 	g.GridByXCD(k.tileCount(), c.waves.Area()*g.Chip.WaveSize, func(block index.Expr) {
 		k.moveToTile(block)
 		accumulators := k.mainloop()
-		// The epilogue reuses the mainloop's shared memory, and may take a quarter of the chip's in any case.
+		// The epilogue reuses the mainloop's shared memory.
 		staging := stagingArea{
-			bytes: max(g.Kernel.SharedBytes, g.Chip.SharedBytes/4), mostSubtiles: k.mma.AtomRows(), copies: 1,
+			bytes: max(g.Kernel.SharedBytes, p.leastStagingBytes()), mostSubtiles: k.mma.AtomRows(), copies: 1,
 		}
 		k.newEpilogue(staging).run(accumulators, index.Const(0))
 	})
 }
 
-func newGEMM(g *emit.Generator) *gemm {
+func newGEMM(g *emit.Generator) (*gemm, Problem) {
 	first := g.Anchors[0]
 	p := NewProblem(first, g.Locality, g.Chip, g.Choices)
 	k := &gemm{g: g, space: p.space, atom: p.atom}
@@ -81,21 +91,27 @@ func newGEMM(g *emit.Generator) *gemm {
 	for _, n := range k.nodes {
 		k.operands = append(k.operands, k.newOperand(n, tile.B))
 	}
-	k.config = p.chooseConfig(k.traits())
-	return k
+	return k, p
 }
+
+// stagingCost counts the instructions that take an accumulator through shared memory and out.
+const stagingCost = 5
 
 // traits sums up the operands and the epilogue for the heuristics.
 func (k *gemm) traits() traits {
-	const stagingCost = 5 // instructions that take an accumulator through shared memory and out
 	narrowest := slices.MinFunc(k.operands, func(a, b *operand) int {
 		return a.buffer.VectorWidth - b.buffer.VectorWidth
 	})
 	copyBytes := narrowest.buffer.VectorWidth * narrowest.buffer.Type.Size()
 	t := traits{
-		gemms: len(k.nodes), async: k.pipeline().AllAsync(), narrowCopies: copyBytes < tile.VectorBytes,
+		gemms: len(k.nodes), async: k.buffers().AllAsync(), narrowCopies: copyBytes < tile.VectorBytes,
 		epilogueCost: stagingCost,
 	}
+	for _, o := range k.operands {
+		t.copyRegisters[o.side] = max(t.copyRegisters[o.side], o.buffer.CopyRegisters)
+		t.anyAsync = t.anyAsync || o.buffer.Async
+	}
+	t.transposedA = !k.operands[0].buffer.IsContiguousAlongK()
 	reduces := len(k.reductions[modeM])+len(k.reductions[modeN]) > 0
 	t.canSpecialize = t.async && !reduces && !k.nodes[0].Args[0].HasTables() && copyBytes >= tile.VectorBytes/2
 
@@ -114,11 +130,11 @@ func (k *gemm) traits() traits {
 	return t
 }
 
-func (k *gemm) pipeline() (p pipeline.Pipeline) {
+func (k *gemm) buffers() (all pipeline.Buffers) {
 	for _, o := range k.operands {
-		p = append(p, o.buffer)
+		all = append(all, o.buffer)
 	}
-	return p
+	return all
 }
 
 func (k *gemm) tileCount() int {
@@ -131,21 +147,29 @@ func (k *gemm) kSteps() int { return num.CeilDiv(k.space.Size(modeK), k.config.t
 // before they move across, so workgroups that run at the same time share operands in L2. CUTLASS calls this threadblock
 // swizzling, and Triton's matmul tutorial GROUP_SIZE_M.
 func (k *gemm) moveToTile(number index.Expr) {
-	const tallestBand = 8
-	tiles, band := k.space.Tiles(k.config.tile), tallestBand
+	tiles, down, across := k.space.Tiles(k.config.tile), modeM, modeN
+	band := k.band(tiles[modeM])
+	if !k.config.wgmma && band < tallestBand/2 && tiles[modeN] > tallestBand && k.band(tiles[modeN]) > band {
+		down, across, band = modeN, modeM, k.band(tiles[modeN]) // the rows have no good divisor
+	}
+	digits := index.Unflatten(number, []int{k.space.Size(modeBatch), tiles[down] / band, tiles[across], band})
+	batch, bandNumber, column, rowInBand := digits[0], digits[1], digits[2], digits[3]
+	k.corner[down] = bandNumber.Mul(band).Add(rowInBand).Mul(k.config.tile[down])
+	k.corner[across] = column.Mul(k.config.tile[across])
+	k.corner[modeK], k.corner[modeBatch] = index.Const(0), batch
+}
+
+// band returns the most tiles, of so many along one mode, into bands of which they can be cut.
+func (k *gemm) band(tiles int) int {
+	band := tallestBand
 	// The workgroups of a cluster must lie one above the other.
-	for tiles[modeM]%band != 0 || k.config.multicast && band%clusterSize != 0 {
+	for tiles%band != 0 || k.config.multicast && band%clusterSize != 0 {
 		band--
 	}
-	digits := index.Unflatten(number, []int{k.space.Size(modeBatch), tiles[modeM] / band, tiles[modeN], band})
-	batch, bandNumber, column, rowInBand := digits[0], digits[1], digits[2], digits[3]
-	k.corner = [modeCount]index.Expr{
-		modeM:     bandNumber.Mul(band).Add(rowInBand).Mul(k.config.tile[modeM]),
-		modeN:     column.Mul(k.config.tile[modeN]),
-		modeK:     index.Const(0),
-		modeBatch: batch,
-	}
+	return band
 }
+
+const tallestBand = 8
 
 // offsets gives distances from the current tile's corner, by mode.
 type offsets map[int]index.Expr

@@ -8,7 +8,7 @@ import (
 	"hipdnn/ir/tunable"
 )
 
-// The constants in this file are fitted to tuning on an H100.
+// The constants in this file are fitted to tuning on an H100. AMD's matrix cores have a model of their own, in cost.go.
 
 // baseTile is the side of the usual output tile.
 const baseTile = 128
@@ -118,9 +118,14 @@ func (p Problem) specializedCycles(o tunable.Option, t traits) float64 {
 // SplitK returns among how many workgroups each sum should be split, so that they fill the chip.
 func (p Problem) SplitK() int {
 	const leastK, offeredLeastK = 512, 128 // of one split
+	const mostTilesToSplit = 4             // for each compute unit
 	tiles, units, splits := p.tileCount(layout.Coord{baseTile, baseTile}), p.chip.ComputeUnits, 1
 	mayBePersistent := p.chip.WarpGroupWaves > 0 && p.node.Args[0].Type.Size() == 2 && min(p.M(), p.N()) > baseTile/2
 	switch {
+	case p.suitsGEMV():
+		splits = p.gemvSplitK()
+	case p.hasCostModel() && tiles < mostTilesToSplit*units:
+		splits = p.costModel(p.plainTraits()).bestSplitK()
 	case tiles >= 2*units:
 		return 1
 	case mayBePersistent && tiles >= units/4:

@@ -3,6 +3,7 @@ package gemm
 import (
 	"slices"
 
+	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
@@ -10,73 +11,102 @@ import (
 )
 
 // mainloop runs the software-pipelined loop over K, in which every wave both loads and multiplies. It returns each
-// GEMM's accumulators. With three stages it is:
-//
-//	load 0; load 1
-//	for s in 0..steps-3 { wait for s; start to load s+2; multiply s; finish loading s+2 }
-//	wait for all; multiply the last two
-//
-// One barrier in each step is enough. It shows that stage s is full, and that all waves are done with the stage that
-// step s+2 overwrites.
+// GEMM's accumulators.
 func (k *gemm) mainloop() (accumulators []tile.Tile) {
 	g, steps := k.g, k.kSteps()
-	stepsAhead := min(k.config.stages-1-k.config.wgmmaInFlight, steps)
 	for _, o := range k.operands {
 		o.allocate(min(k.config.stages, steps))
 	}
-	pipe := k.pipeline()
-	pipe.InitBarriers()
-	for _, n := range k.nodes {
-		g.Origin = n.Origin
-		accumulators = append(accumulators, g.Fill("acc", n.Type, k.mma.C, 0))
+	lookahead := min(k.config.lookahead(g.Chip), steps)
+	k.pipe = pipeline.New(g, k.config.stages, lookahead, k.buffers())
+	k.pipe.InitBarriers()
+	accumulators = k.zeroAccumulators()
+	loop := pipeline.Loop{
+		Name:    "k_tile",
+		Fetch:   func(step index.Expr) { k.fetch(step, step) },
+		Consume: func(step index.Expr, prefetch func()) { k.consume(step, accumulators, prefetch) },
 	}
 
 	g.Comment("Prologue: fill the first stages of the pipeline.")
-	g.Loop("k_tile", stepsAhead, func(step index.Expr) { k.fetch(step)() })
-	if steps > stepsAhead {
+	k.pipe.Prologue(loop)
+	if steps > lookahead {
 		g.Comment("Mainloop: multiply one stage while a later one is loaded.")
 	}
-	steadySteps := k.nonzeroSteps(steps).Plus(-stepsAhead).Max(index.Const(0))
-	g.DynamicLoop("k_tile", steadySteps, func(step index.Expr) {
-		pipe.Wait(stepsAhead - 1)
-		if k.config.wgmma { // which is asynchronous, so it starts first
-			k.multiply(step, accumulators)
-			k.fetch(step.Plus(stepsAhead))()
-			g.Emit(&kernel.WGMMAWait{Pending: k.config.wgmmaInFlight})
-			return
-		}
-		finishFetch := k.fetch(step.Plus(stepsAhead))
-		g.BetweenSchedBarriers(func() { k.multiply(step, accumulators) })
-		finishFetch()
-	})
+	steadySteps := k.nonzeroSteps(steps).Plus(-lookahead).Max(index.Const(0))
+	if k.config.pingPong && steps > lookahead {
+		k.pipe.RunPingPong(loop, steadySteps, k.phases(accumulators))
+	} else {
+		k.pipe.Run(loop, steadySteps)
+	}
 
 	g.Comment("Drain the pipeline.")
-	pipe.Wait(0)
-	g.Loop("k_tile", stepsAhead, func(step index.Expr) { k.multiply(step.Add(steadySteps), accumulators) })
+	k.pipe.WaitAll()
+	g.Loop("k_tile", lookahead, func(step index.Expr) { k.multiply(step.Add(steadySteps), accumulators) })
 	if k.config.wgmma {
 		g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(accumulators...)})
 	}
 	return accumulators
 }
 
-// fetch starts to load a step's K tiles. The function that it returns stores those that pass through registers.
-func (k *gemm) fetch(step index.Expr) (finish func()) {
-	var pending []func()
-	for _, o := range k.operands {
-		pending = append(pending, o.fetch(step, step))
+func (k *gemm) zeroAccumulators() (accumulators []tile.Tile) {
+	for _, n := range k.nodes {
+		k.g.Origin = n.Origin
+		accumulators = append(accumulators, k.g.Fill("acc", n.Type, k.mma.C, 0))
 	}
-	k.pipeline().Commit()
-	return func() {
-		for _, store := range pending {
-			store()
+	return accumulators
+}
+
+// fetch starts to load the K tiles with a number into the stage of a step. The two differ in a persistent kernel, whose
+// steps count on from one output tile to the next.
+func (k *gemm) fetch(step, kTile index.Expr) {
+	k.pipe.Fetch(step, nil, func(b *pipeline.Buffer) pipeline.Locator {
+		return k.operands[slices.Index(k.buffers(), b)].locate(kTile.Mul(k.config.tileK))
+	})
+}
+
+// consume is one step of the mainloop.
+func (k *gemm) consume(step index.Expr, accumulators []tile.Tile, prefetch func()) {
+	if k.config.wgmma { // which is asynchronous, so it starts first
+		k.multiply(step, accumulators)
+		prefetch()
+		k.pipe.Commit(step)
+		k.g.Emit(&kernel.WGMMAWait{Pending: k.config.wgmmaInFlight})
+		return
+	}
+	prefetch()
+	k.g.BetweenSchedBarriers(func() { k.multiply(step, accumulators) })
+}
+
+// phases cuts a step for the ping-pong, with one phase for each K block.
+func (k *gemm) phases(accumulators []tile.Tile) (phases []pipeline.Phase) {
+	blocks := k.config.tileK / k.mma.K
+	for block := range blocks {
+		runs := 1
+		if block == blocks-1 {
+			runs = 2
 		}
+		phases = append(phases, func(step index.Expr) (multiply []func()) {
+			var fragments []tile.Tile
+			for _, o := range k.operands {
+				fragments = append(fragments, o.loadFragment(step, index.Const(block)))
+			}
+			for run := range runs {
+				multiply = append(multiply, func() {
+					for i, b := range fragments[1:] {
+						k.g.MMAColumns(k.mma, accumulators[i], [2]tile.Tile{fragments[0], b}, run, runs)
+					}
+				})
+			}
+			return multiply
+		})
 	}
+	return phases
 }
 
 // multiply adds the product of a step's K tiles to the accumulators. With wgmma it only starts to.
 func (k *gemm) multiply(step index.Expr, accumulators []tile.Tile) {
 	if k.config.wgmma {
-		k.pipeline().WaitTMA(step)
+		k.buffers().WaitTMA(step)
 		k.startWGMMA(step, index.Const(0), accumulators, index.Const(1))
 		return
 	}
@@ -85,7 +115,18 @@ func (k *gemm) multiply(step index.Expr, accumulators []tile.Tile) {
 		for i, b := range k.operands[1:] {
 			k.g.MMA(k.mma, accumulators[i], [2]tile.Tile{a, b.loadFragment(step, kBlock)})
 		}
+		if k.config.reads == blockByBlock {
+			k.g.SchedBarrier()
+		}
 	})
+	if k.config.reads == interleaved {
+		reads, blocks := 0, k.config.tileK/k.mma.K
+		for _, o := range k.operands {
+			reads += o.buffer.ReadInstructions(o.read())
+		}
+		k.g.Interleave(reads, blocks*reads, blocks*k.mma.Instructions()*len(k.nodes))
+		k.g.SchedBarrier()
+	}
 }
 
 // startWGMMA starts to multiply a step's K tiles, from a row of A on. Where stepsDone is 0, the first instruction

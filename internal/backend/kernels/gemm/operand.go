@@ -45,15 +45,14 @@ func (o *operand) allocate(stages int) {
 	o.gemm.g.Origin = o.origin
 	o.buffer.Allocate(
 		pipeline.Config{Tile: layout.Coord{c.tile[o.side], c.tileK}, Stages: stages, WGMMA: c.wgmma},
-		o.buffer.ReadPattern(o.read()))
+		o.read())
 }
 
-// fetch starts to load the K tile with a number into the stage of a step. The two differ in a persistent kernel, whose
-// steps count on from one output tile to the next.
-func (o *operand) fetch(step, kTile index.Expr) (finish func()) {
-	return o.buffer.Fetch(step, func(place layout.Point) ([]index.Expr, index.Guard) {
-		return o.gemm.point(offsets{o.side: place[emit.Rows], modeK: kTile.Mul(o.gemm.config.tileK).Add(place[kAxis])})
-	})
+// locate places the operand's tile at a position along K.
+func (o *operand) locate(firstK index.Expr) pipeline.Locator {
+	return func(place layout.Point) ([]index.Expr, index.Guard) {
+		return o.gemm.point(offsets{o.side: place[emit.Rows], modeK: firstK.Add(place[kAxis])})
+	}
 }
 
 // loadFragment reads one block along K of a step's tile into registers.

@@ -100,7 +100,22 @@ func (p Problem) Tile() layout.Coord {
 	if p.node.Tile != nil {
 		return *p.node.Tile
 	}
-	return p.chooseConfig(traits{gemms: 1}).tile
+	t := p.plainTraits()
+	return p.fitConfig(p.request(t), t).tile
+}
+
+// plainTraits guesses a kernel's traits before fusion.
+func (p Problem) plainTraits() traits {
+	const registerBytes = 4
+	t := traits{gemms: 1}
+	for side := 0; side < len(t.copyRegisters) && p.hasCostModel(); side++ {
+		access, size := p.Access(side), p.node.Args[side].Type.Size()
+		t.copyRegisters[side] = float64(2+num.CeilDiv(access.VectorBytes, registerBytes)) * float64(size) / float64(access.VectorBytes)
+		if side == tile.A {
+			t.transposedA = !slices.Contains(p.KAxes(), access.FastestAxis)
+		}
+	}
+	return t
 }
 
 // TileExtent returns how many elements along some axes of the result one [Problem.Tile] holds. It returns 0 unless

@@ -1,6 +1,7 @@
 package gemm
 
 import (
+	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
@@ -22,13 +23,11 @@ const (
 // specialized is Hopper's warp-specialised persistent GEMM, as in CUTLASS's cooperative and ping-pong kernels.
 //
 // One workgroup stays on each compute unit, and loops over output tiles. Its producer warp group only loads, and two
-// consumer warp groups only multiply and run epilogues. Each stage has two mbarriers: the consumers wait until it is
-// full, and the producer until it is empty. The steps count on from one tile to the next, so the producer loads the
+// consumer warp groups only multiply and run epilogues. The steps count on from one tile to the next, so the producer loads the
 // next tile during an epilogue.
 type specialized struct {
-	gemm        *gemm
-	tiles       index.Expr // how many output tiles this workgroup computes
-	full, empty *kernel.Memory
+	gemm  *gemm
+	tiles index.Expr // how many output tiles this workgroup computes
 	// turn has an mbarrier for each ping-pong consumer, which orders their mainloops.
 	turn *kernel.Memory
 }
@@ -57,43 +56,30 @@ func (k *gemm) emitWarpSpecialized() {
 
 // usesCpAsync reports whether some operand is beyond TMA, as a convolution's im2col view is. All the producer's threads
 // then copy it.
-func (s *specialized) usesCpAsync() bool { return s.gemm.pipeline().UsesCpAsync() }
+func (s *specialized) usesCpAsync() bool { return s.gemm.buffers().ThreadsCopy() }
 
 func (s *specialized) pingPong() bool { return s.gemm.config.specialization == tunable.PingPong }
 
 // allocate lays out shared memory: the stages, the epilogues' staging areas and the mbarriers.
 func (s *specialized) allocate() *epilogue {
 	k, g := s.gemm, s.gemm.g
-	fullArrivals := 0
 	for _, o := range k.operands {
 		o.allocate(k.config.stages)
-		if o.buffer.UsesTMA() {
-			fullArrivals++
-			if o.side == tile.B {
-				o.buffer.Multicast = g.Kernel.Cluster
-			}
+		if o.buffer.UsesTMA() && o.side == tile.B {
+			o.buffer.Multicast = g.Kernel.Cluster
 		}
-	}
-	if s.usesCpAsync() {
-		fullArrivals += g.Kernel.Threads
 	}
 	e := k.newEpilogue(stagingArea{
 		offset: g.Kernel.SharedBytes, bytes: consumerStagingBytes, copies: consumers,
 		mostSubtiles: k.mma.C.Regs() / k.atom.C.Regs(),
 	})
 
-	// Each wave that reads a stage arrives on its empty barrier, in every workgroup of the cluster.
-	emptyArrivals := g.Chip.WarpGroupWaves * max(g.Kernel.Cluster, 1)
+	readers := consumers * g.Chip.WarpGroupWaves
 	if s.pingPong() {
-		s.turn = g.MBarriers("turn", consumers, g.Chip.WarpGroupWaves)
-	} else {
-		emptyArrivals *= consumers
+		s.turn, readers = g.MBarriers("turn", consumers, g.Chip.WarpGroupWaves), g.Chip.WarpGroupWaves
 	}
-	s.full = g.MBarriers("full", k.config.stages, fullArrivals)
-	s.empty = g.MBarriers("empty", k.config.stages, emptyArrivals)
-	for _, o := range k.operands {
-		o.buffer.Full = s.full
-	}
+	k.pipe = pipeline.New(g, k.config.stages, k.config.stages, k.buffers())
+	k.pipe.Specialize(readers)
 	return e
 }
 
@@ -103,32 +89,6 @@ func (s *specialized) moveToTile(i index.Expr) {
 	// The minimum changes nothing at run time. It tells the index simplifier the number's range.
 	number := i.Mul(g.Kernel.Blocks).Add(g.Kernel.Block).Min(index.Const(k.tileCount() - 1))
 	k.moveToTile(g.NameIndex("tile", number))
-}
-
-func (s *specialized) stageBarrier(barriers *kernel.Memory, step index.Expr) kernel.Ref {
-	return kernel.Ref{Mem: barriers, Index: step.Mod(s.gemm.config.stages)}
-}
-
-// lap returns how often the pipeline has wrapped around before a step. Its parity is the mbarriers' phase.
-func (s *specialized) lap(step index.Expr) index.Expr { return step.Div(s.gemm.config.stages) }
-
-func (s *specialized) waitUntilFull(step index.Expr) {
-	s.gemm.g.Emit(&kernel.MBarrierWait{MBarrier: s.stageBarrier(s.full, step), Phase: s.lap(step).Mod(2)})
-}
-
-// waitUntilEmpty waits for the previous lap's readers. A fresh mbarrier passes that wait at once.
-func (s *specialized) waitUntilEmpty(step index.Expr) {
-	s.gemm.g.Emit(&kernel.MBarrierWait{MBarrier: s.stageBarrier(s.empty, step), Phase: s.lap(step).Plus(1).Mod(2)})
-}
-
-// release tells the cluster's producers that this wave has read a step's stage. Lane i tells workgroup i.
-func (s *specialized) release(step index.Expr) {
-	g := s.gemm.g
-	arrive := &kernel.MBarrierArrive{MBarrier: s.stageBarrier(s.empty, step)}
-	if s.gemm.config.multicast {
-		arrive.ClusterRank = g.Lane()
-	}
-	g.If(index.Below(g.Lane(), max(g.Kernel.Cluster, 1)), func() { g.Emit(arrive) })
 }
 
 func (s *specialized) produce() {
@@ -143,19 +103,15 @@ func (s *specialized) produce() {
 			s.moveToTile(i)
 			g.Loop("k_tile", k.kSteps(), func(kTile index.Expr) {
 				step := g.NameIndex("step", i.Mul(k.kSteps()).Add(kTile))
-				s.waitUntilEmpty(step)
-				for _, o := range k.operands {
-					o.fetch(step, kTile)
-				}
-				if s.usesCpAsync() {
-					g.Emit(&kernel.MBarrierArrive{MBarrier: s.stageBarrier(s.full, step), AfterAsyncCopies: true})
-				}
+				k.pipe.Acquire(step)
+				k.fetch(step, kTile)
+				k.pipe.Commit(step)
 			})
 		})
 		if s.usesCpAsync() || k.config.multicast {
 			g.Comment("Producer tail: stay until every copy has landed, and no other workgroup will arrive here.")
 			g.Loop("stage", k.config.stages, func(stage index.Expr) {
-				s.waitUntilEmpty(s.tiles.Mul(k.kSteps()).Add(stage))
+				k.pipe.Acquire(s.tiles.Mul(k.kSteps()).Add(stage))
 			})
 		}
 	})
@@ -194,20 +150,17 @@ func (s *specialized) mainloop(firstStep, firstRow, consumer index.Expr) (accumu
 	}
 	g.Loop("k_tile", k.kSteps(), func(kTile index.Expr) {
 		step := g.NameIndex("step", firstStep.Add(kTile))
-		s.waitUntilFull(step)
-		if s.usesCpAsync() {
-			g.Emit(&kernel.ProxyFence{})
-		}
+		k.pipe.Wait(step)
 		k.startWGMMA(step, firstRow, accumulators, kTile)
 		g.Emit(&kernel.WGMMAWait{Pending: 1})
 		previous := step.Plus(k.config.stages - 1) // in the stage of step - 1, and never negative
-		g.If(index.AtMost(index.Const(1), kTile), func() { s.release(previous) })
+		g.If(index.AtMost(index.Const(1), kTile), func() { k.pipe.Release(previous) })
 	})
 	if s.pingPong() {
 		other := kernel.Ref{Mem: s.turn, Index: consumer.Plus(1).Mod(consumers)}
 		g.If(index.Below(g.Lane(), 1), func() { g.Emit(&kernel.MBarrierArrive{MBarrier: other}) })
 	}
 	g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(accumulators...)})
-	s.release(firstStep.Plus(k.kSteps() - 1))
+	k.pipe.Release(firstStep.Plus(k.kSteps() - 1))
 	return accumulators
 }

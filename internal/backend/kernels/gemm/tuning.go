@@ -1,6 +1,8 @@
 package gemm
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
 	"hipdnn/internal/base/num"
@@ -18,25 +20,77 @@ func (p Problem) describe(kind tunable.Kind) tunable.Problem {
 }
 
 // pickedTile returns the tile config that a tuner or a knob has picked, and whether there is one.
-func (p Problem) pickedTile(gemms int) (tunable.Option, bool) {
+func (p Problem) pickedTile(t traits) (tunable.Option, bool) {
 	if p.choices == nil {
 		return tunable.Option{}, false
 	}
 	key := p.describe(tunable.GEMMTile)
-	key.GEMMs = gemms
+	key.GEMMs = t.gemms
 	if p.atom == p.chip.TF32 {
 		key.Math = "tf32"
 	} else if p.node.Args[0].Type == tensor.F16 && p.chip.HalvesAs == tensor.F32 {
 		key.Math = "f32"
 	}
-	offered := wgmmaTiles()
-	if !p.usesWGMMA() {
-		offered = plainTiles(p.chip, p.atom.TypeA)
+	option, picked := p.choices.Pick(key, p.offeredTiles(t), p.isLegal)
+	if asked, set := p.knobTile(); set && p.isLegal(asked) {
+		return asked, true
 	}
-	return p.choices.Pick(key, offered, p.isLegal)
+	return option, picked
 }
 
-// wgmmaTiles lists the tile configs that are worth timing, the likeliest first.
+// offeredTiles lists the tile configs that are worth timing, the likeliest first.
+func (p Problem) offeredTiles(t traits) []tunable.Option {
+	const mostRanked = 24
+	switch {
+	case p.usesWGMMA():
+		return wgmmaTiles()
+	case p.hasCostModel():
+		ranked := p.costModel(t).ranked()
+		return ranked[:min(len(ranked), mostRanked)]
+	}
+	return plainTiles(p.chip, p.atom.TypeA)
+}
+
+// knobTile returns the tile config that the knob hipdnn_go.tile asks for, and whether it is set.
+func (p Problem) knobTile() (tunable.Option, bool) {
+	if p.choices != nil && p.choices.Tile != "" {
+		for _, o := range knobTiles(p.chip) {
+			if o.String() == p.choices.Tile {
+				return o, true
+			}
+		}
+	}
+	return tunable.Option{}, false
+}
+
+// checkKnob notes why a kernel's config is not the one that the knob asks for, if it is not. A tile may only shrink to a
+// smaller problem.
+func (p Problem) checkKnob(c config, t traits) {
+	asked, set := p.knobTile()
+	var reason string
+	switch {
+	case !set:
+		return
+	case !p.isLegal(asked):
+		reason = "its matrix instruction cannot be tiled so"
+	case c.specialization != asked.Specialization && (c.specialization == tunable.Unspecialized || c.tile[modeM] == asked.M):
+		reason = "warp specialisation needs operands that can be copied as they are, room for three stages, and an epilogue that does not reduce"
+	case c.multicast != asked.Multicast:
+		reason = "multicast needs an even number of tiles along M"
+	case c.tileK < min(asked.K, num.CeilPow2(p.K())) || c.stages < asked.Stages:
+		reason = fmt.Sprintf("shared memory and registers have room only for %d stages with a K of %d", c.stages, c.tileK)
+	case c.tileK > asked.K:
+		reason = fmt.Sprintf("its fragments have a K of %d", c.tileK)
+	case c.stages > asked.Stages:
+		reason = "tiles that bypass registers need two stages"
+	case c.tile[modeN]*t.gemms > asked.N:
+		reason = "the GEMMs that share its A need more columns"
+	default:
+		return
+	}
+	p.choices.TileRefusal = cmp.Or(p.choices.TileRefusal, fmt.Sprintf("the %v: %s", p.describe(tunable.GEMMTile), reason))
+}
+
 func wgmmaTiles() (all []tunable.Option) {
 	for _, multicast := range []bool{true, false} {
 		for _, o := range []tunable.Option{
@@ -61,7 +115,6 @@ func wgmmaTiles() (all []tunable.Option) {
 	}...)
 }
 
-// plainTiles is [wgmmaTiles] for the other matrix instructions.
 func plainTiles(chip *target.Chip, operand tensor.Type) (all []tunable.Option) {
 	mostWaves := chip.MaxThreads / chip.WaveSize
 	for _, shape := range [][2]int{{128, 128}, {256, 128}, {128, 256}, {128, 64}, {64, 128}, {64, 64}} {
@@ -75,16 +128,34 @@ func plainTiles(chip *target.Chip, operand tensor.Type) (all []tunable.Option) {
 	return all
 }
 
-// TileNames lists the values that the knob hipdnn_go.tile takes on a chip.
-func TileNames(chip *target.Chip) (names []string) {
-	var all []tunable.Option
+// amdTiles lists the large tiles that [costModel] chooses most often for 16-bit operands.
+func amdTiles(chip *target.Chip) (all []tunable.Option) {
+	for _, m := range []int{256, 224, 192, 160, 128} {
+		for _, n := range []int{256, 128} {
+			for stages := 1; stages <= 2; stages++ {
+				all = append(all, tunable.Option{M: m, N: n, K: 64, Waves: chip.MatrixWaves(), Stages: stages})
+			}
+		}
+	}
+	return all
+}
+
+func knobTiles(chip *target.Chip) (all []tunable.Option) {
 	if chip.WarpGroupWaves > 0 {
 		all = wgmmaTiles()
 	}
 	for _, operand := range []tensor.Type{tensor.F16, tensor.F32, tensor.I8, tensor.F64} {
 		all = append(all, plainTiles(chip, operand)...)
 	}
-	for _, o := range all {
+	if chip.Dialect == target.AMD {
+		all = append(all, amdTiles(chip)...)
+	}
+	return all
+}
+
+// TileNames lists the values that the knob hipdnn_go.tile takes on a chip.
+func TileNames(chip *target.Chip) (names []string) {
+	for _, o := range knobTiles(chip) {
 		if !slices.Contains(names, o.String()) {
 			names = append(names, o.String())
 		}
@@ -92,13 +163,20 @@ func TileNames(chip *target.Chip) (names []string) {
 	return names
 }
 
+const mostTileSide, mostTileK = 256, 256
+
 // isLegal reports whether the kernel can be built with a tile config.
 func (p Problem) isLegal(o tunable.Option) bool {
-	const leastSide, mostSide, leastK, mostK, leastStages, mostStages = 32, 256, 4, 256, 2, 8
+	const leastK, mostStages, oddRows = 4, 8, 32
+	leastSide, fewestStages := 32, 2
+	if p.hasCostModel() {
+		leastSide, fewestStages = p.atom.M, 1
+	}
 	isForAttention := o.Splits != 0 || o.HeadDimSplits != 0 || o.Q != "" || o.WGMMA
-	inRange := num.IsPow2In(o.M, max(leastSide, p.atom.M), mostSide) && num.IsPow2In(o.N, leastSide, mostSide) &&
-		num.IsPow2In(o.K, leastK, mostK) && num.IsPow2In(o.Waves, 1, p.chip.MaxThreads/p.chip.WaveSize) &&
-		o.Stages >= leastStages && o.Stages <= mostStages
+	validM := num.IsPow2In(o.M, max(leastSide, p.atom.M), mostTileSide) ||
+		p.hasCostModel() && o.M > 0 && o.M < mostTileSide && o.M%oddRows == 0
+	inRange := validM && num.IsPow2In(o.N, leastSide, mostTileSide) && num.IsPow2In(o.K, leastK, mostTileK) &&
+		num.IsPow2In(o.Waves, 1, p.chip.MatrixWaves()) && o.Stages >= fewestStages && o.Stages <= mostStages
 	switch {
 	case isForAttention || !inRange:
 		return false

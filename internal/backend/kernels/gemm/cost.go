@@ -1,0 +1,239 @@
+package gemm
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
+	"hipdnn/ir/layout"
+	"hipdnn/ir/tunable"
+	"hipdnn/target"
+)
+
+// This file chooses tiles and split-K for AMD's matrix cores. It counts the cycles that a tile takes of a compute unit's
+// matrix cores, its LDS and its path from L2, and how evenly the tiles fill the compute units. None of it is fitted to
+// timings. The rates are from the chip's record, and the rest are round figures.
+
+const (
+	l2BytesPerCycle = 32  // that a compute unit sustains
+	loadLatency     = 800 // in cycles, from device memory
+	barrierCycles   = 100 // for which the matrix cores idle, unless another workgroup uses them
+	launchCycles    = 4000
+	// exposedShare is how much of the work of the less busy units does not hide behind that of the busiest.
+	exposedShare = 0.25
+
+	// With two waves on a SIMD, one can multiply while the other waits.
+	wantedWavesPerSIMD = 2
+	// spareRegisters are for LDS addresses and the like.
+	spareRegisters = 20
+	simds          = 4 // in an [target.Occupancy]
+)
+
+func (p Problem) hasCostModel() bool {
+	return p.chip.Dialect == target.AMD && !p.atom.IsFMA() && p.atom.PackedDot == nil
+}
+
+// suitsPingPong reports whether a workgroup has two waves on each SIMD, and a step two K blocks to alternate with.
+func (p Problem) suitsPingPong(c config) bool {
+	return p.chip.PingPong && c.waves.Area() == wantedWavesPerSIMD*simds && c.tileK >= 2*c.fragmentK &&
+		c.tile[modeN] >= 2*c.waves[modeN]*p.atom.N
+}
+
+// fragmentBytes returns what a wave reads from the LDS for one K block. RDNA 3 reads each element into two lanes.
+func (p Problem) fragmentBytes(c config, t traits) int {
+	copies := p.atom.A.Regs() * p.chip.WaveSize / (p.atom.M * p.atom.K)
+	sides := c.tile[modeM]/c.waves[modeM] + t.gemms*c.tile[modeN]/c.waves[modeN]
+	return copies * sides * c.fragmentK * p.atom.TypeA.Size()
+}
+
+// registers estimates those of a thread: its accumulators, one K block of fragments, and its share of the next tiles.
+func (p Problem) registers(c config, t traits) int {
+	const registerBytes = 4
+	threads := c.waves.Area() * p.chip.WaveSize
+	accumulators := t.gemms * c.tile.Area() * p.atom.Accumulator.Size() / registerBytes / threads
+	copies := float64(c.tile[modeM])*t.copyRegisters[tile.A] + float64(t.gemms*c.tile[modeN])*t.copyRegisters[tile.B]
+	return accumulators + p.fragmentBytes(c, t)/registerBytes/p.chip.WaveSize + int(copies)*c.tileK/threads + spareRegisters
+}
+
+func (p Problem) readOrder(c config, t traits) readOrder {
+	const registerBytes = 4
+	if p.registers(c, t)+p.fragmentBytes(c, t)/registerBytes/p.chip.WaveSize > target.WaveRegisters {
+		return blockByBlock
+	}
+	return interleaved
+}
+
+// minWavesPerSIMD returns [kernel.Kernel.MinWavesPerSIMD], which matters only where a lone wave could have AGPRs too.
+func (p Problem) minWavesPerSIMD(c config, t traits) int {
+	if !p.hasCostModel() || !p.chip.HasOptionalAGPRs() || p.registers(c, t) > target.WaveRegisters {
+		return 0
+	}
+	return wantedWavesPerSIMD
+}
+
+// candidate is a tile config that fits the chip.
+type candidate struct {
+	option   tunable.Option
+	resident float64 // workgroups on a compute unit
+	// These are the cycles that one K step takes of the busiest unit, and of the others.
+	busiest, others float64
+	waves           int
+}
+
+type costModel struct {
+	problem    Problem
+	traits     traits
+	m, n, k    int
+	batch      int
+	im2col     bool
+	candidates []candidate
+}
+
+func (p Problem) costModel(t traits) costModel {
+	model := costModel{problem: p, traits: t, m: p.M(), n: p.N(), k: p.K(), batch: p.Batch(), im2col: p.isIm2col(modeM) || p.isIm2col(modeN)}
+	fragmentK := tile.FragmentK(p.atom, p.chip)
+	longestK := max(num.CeilPow2(model.k), fragmentK)
+	for _, shape := range model.shapes() {
+		for waves := p.chip.MatrixWaves(); waves >= 1; waves /= 2 {
+			c := config{tile: shape, fragmentK: fragmentK}
+			c.waves = spreadWaves(shape, layout.Coord{p.atom.M, p.atom.N}, waves, t.gemms)
+			if c.waves.Area() != waves {
+				continue
+			}
+			for c.tileK = fragmentK; c.tileK <= min(longestK, mostTileK); c.tileK *= 2 {
+				model.consider(c)
+			}
+			if waves <= simds { // fewer would leave SIMDs idle
+				break
+			}
+		}
+	}
+	return model
+}
+
+// shapes lists the output tiles that are not much larger than the problem. Those whose M is no power of two are for
+// filling the last round of compute units.
+func (model costModel) shapes() (shapes []layout.Coord) {
+	p := model.problem
+	if p.node.Tile != nil {
+		return []layout.Coord{*p.node.Tile}
+	}
+	for _, m := range []int{256, 224, 192, 160, 128, 96, 64, 32, 16} {
+		if m > max(num.CeilPow2(model.m), p.atom.M) || !num.IsPow2(m) && model.traits.transposedA {
+			continue
+		}
+		for n := min(mostTileSide/model.traits.gemms, max(num.CeilPow2(model.n), p.atom.N)); n >= p.atom.N; n /= 2 {
+			shapes = append(shapes, layout.Coord{m, n})
+		}
+	}
+	return shapes
+}
+
+// consider adds a config if it leaves room for two waves on each SIMD. One stage keeps every LDS address constant,
+// but takes a second barrier. So there are two where nothing else would hide that, and where loads go straight to the LDS.
+func (model *costModel) consider(c config) {
+	p, t := model.problem, model.traits
+	chip, waves, registers := p.chip, c.waves.Area(), p.registers(c, t)
+	occupancy := func(stages int) int {
+		bytes := stages * p.stageBytes(&c, t)
+		if bytes > chip.SharedBytes || registers > target.WaveRegisters {
+			return 0
+		}
+		return chip.ResidentWorkgroups(registers, max(bytes, p.leastStagingBytes()), waves)
+	}
+	c.stages = 1
+	if t.anyAsync || occupancy(1) == 1 && occupancy(2) == 1 && !p.suitsPingPong(c) {
+		c.stages = 2
+	}
+	if occupancy(c.stages)*waves < min(wantedWavesPerSIMD*simds, simds*waves) {
+		return
+	}
+	const floatSlowdown, bankBytes = 8, 4
+	size := p.atom.TypeA.Size()
+	rate := chip.HalfFLOPs * 2 / size
+	if size > 2 {
+		rate = chip.HalfFLOPs / floatSlowdown
+	}
+	loaded := (c.tile[modeM] + t.gemms*c.tile[modeN]) * c.tileK * size
+	read := waves * p.fragmentBytes(c, t) * c.tileK / c.fragmentK
+	matrix := float64(2*t.gemms*c.tile.Area()*c.tileK) / float64(rate)
+	lds, l2 := float64(loaded+read)/float64(chip.Banks.Count*bankBytes), float64(loaded)/l2BytesPerCycle
+	const cacheLineBytes, partLineCost = 128, 1.1
+	if c.tileK*size < cacheLineBytes { // each step then takes only part of a line
+		l2 *= partLineCost
+	}
+	busiest := max(matrix, lds, l2)
+	lds *= 2 // its instructions also take issue slots, and the waves wait for them
+	model.candidates = append(model.candidates, candidate{
+		option:   tunable.Option{M: c.tile[modeM], N: c.tile[modeN] * t.gemms, K: c.tileK, Waves: waves, Stages: c.stages},
+		resident: float64(occupancy(c.stages)) / float64(chip.Occupancy.ComputeUnits),
+		busiest:  busiest, others: matrix + lds + l2 - busiest, waves: waves,
+	})
+}
+
+// cycles estimates the time of the GEMM with a candidate, if each sum is split among so many workgroups.
+func (model costModel) cycles(c candidate, splits int) float64 {
+	const lanesPerCycle, partialBytes = 64, 4
+	chip, o := model.problem.chip, c.option
+	tiles := model.batch * splits * num.CeilDiv(model.m, o.M) * num.CeilDiv(model.n, o.N/model.traits.gemms)
+	tilesEach := float64(num.CeilDiv(tiles, chip.ComputeUnits))
+	together := min(c.resident, tilesEach)
+	steps := float64(num.CeilDiv(num.CeilDiv(model.k, splits), o.K))
+
+	step := c.busiest + exposedShare*c.others + barrierCycles/max(together, 1)
+	if busySIMDs := together * float64(c.waves*chip.Occupancy.ComputeUnits); busySIMDs < simds {
+		step *= simds / busySIMDs
+	}
+	epilogue := float64(o.M*o.N*max(model.traits.epilogueCost, stagingCost)) / lanesPerCycle
+	work := tilesEach * (steps*step + epilogue)
+	// However little there is to do, a step lasts until its loads have arrived.
+	waiting := tilesEach / together * (steps + 1) * loadLatency
+	cycles := max(work, waiting) + exposedShare*min(work, waiting)/2
+
+	bandwidth := float64(chip.ComputeUnits * chip.MemoryBytes)
+	operandBytes := float64(model.batch) * float64(model.m+model.n) * float64(model.k*model.problem.atom.TypeA.Size())
+	if model.im2col {
+		operandBytes = 0 // most come from the caches
+	}
+	cycles = max(cycles, operandBytes/bandwidth+exposedShare*cycles)
+	if splits > 1 { // the partial sums are written and read
+		cycles += launchCycles + 2*partialBytes*float64(splits*model.batch)*float64(model.m*model.n)/bandwidth
+	}
+	return cycles
+}
+
+// ranked returns the tile configs, the fastest first.
+func (model costModel) ranked() (options []tunable.Option) {
+	cycles := map[tunable.Option]float64{}
+	for _, c := range model.candidates {
+		options, cycles[c.option] = append(options, c.option), model.cycles(c, 1)
+	}
+	slices.SortStableFunc(options, func(a, b tunable.Option) int { return cmp.Compare(cycles[a], cycles[b]) })
+	return options
+}
+
+func (model costModel) bestTile() tunable.Option {
+	p := model.problem
+	if options := model.ranked(); len(options) > 0 {
+		return options[0]
+	}
+	// The operands' prologues, or a pinned tile, take so many registers that nothing is left to choose.
+	return tunable.Option{
+		M: p.atom.M, N: p.atom.N * model.traits.gemms, K: tile.FragmentK(p.atom, p.chip), Waves: p.chip.MatrixWaves(), Stages: 2,
+	}
+}
+
+func (model costModel) bestSplitK() (best int) {
+	const leastK, growth = 256, 8 // of one split; the numbers that are tried lie at most an eighth apart
+	best, fewest := 1, math.Inf(1)
+	for splits := 1; splits <= min(model.k/leastK, 2*model.problem.chip.ComputeUnits); splits += max(splits/growth, 1) {
+		for _, c := range model.candidates {
+			if cycles := model.cycles(c, splits); cycles < fewest {
+				best, fewest = splits, cycles
+			}
+		}
+	}
+	return best
+}
