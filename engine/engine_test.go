@@ -80,7 +80,7 @@ func TestKnobsSteerTheCompiler(t *testing.T) {
 	require.Positive(t, usual)
 	p, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice("host"),
 		hipdnn.WithKnob("global.workspace_size_limit", usual-1),
-		hipdnn.WithKnob("hipdnn_go.tile", "64 x 64 x 8, 1 waves, 2 stages"))
+		hipdnn.WithKnob("hipdnn_go.tile", "64 x 64 x 16, 1 waves, 2 stages"))
 	require.NoError(t, err)
 	defer p.Close()
 	assert.Zero(t, p.Plan().WorkspaceBytes)

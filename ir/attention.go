@@ -37,6 +37,10 @@ func (f *Func) ScoreMatMul(weights, values *Node, axes, dims []int) *Node {
 	return f.Add(&Node{Op: OpScoreMatMul, Type: tensor.F32, Dims: dims, Args: []*Node{weights, values}, Axes: axes})
 }
 
+// AddsAtomically reports whether the node is a score_matmul of which several workgroups each compute a part. Its store
+// must add to memory that has been zeroed.
+func (n *Node) AddsAtomically() bool { return n.Op == OpScoreMatMul && n.Combine == OpAdd }
+
 // Attention is [Func.ScoreMatMul] over the keys, with the weights softmax(scores)*factors. The factors serve dropout.
 // A row of -Inf gives the node's Value.
 func (f *Func) Attention(scores, values, factors *Node, dims []int) *Node {

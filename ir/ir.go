@@ -99,7 +99,10 @@ type Func struct {
 	Name  string
 	Nodes []*Node
 
-	Choices *tunable.Choices // not part of the text form
+	// These are not part of the text form.
+	Choices *tunable.Choices
+	// ReservedRegisters are kept back from the tiles of its kernel, because the kernel spilled with them.
+	ReservedRegisters int
 }
 
 // Node is one value. Which fields count depends on Op.

@@ -45,8 +45,7 @@ func (f *Func) verify(written map[*Buffer]bool) error {
 			err = errors.New("the buffer is not in the module")
 		case n.Op == OpLoad && !ready:
 			err = errors.New("no earlier function stores the buffer")
-		case n.Op == OpStore && (ready || stored[n.Buffer]) && (len(n.Map) == 0 || n.Buffer.Role != Output):
-			// An output may be stored in parts.
+		case n.Op == OpStore && (ready || stored[n.Buffer]) && !n.mayStoreAgain():
 			err = errors.New("the buffer is an input, or stored twice")
 		}
 		if err != nil {
@@ -61,6 +60,11 @@ func (f *Func) verify(written map[*Buffer]bool) error {
 		written[b] = true
 	}
 	return nil
+}
+
+// mayStoreAgain reports whether a store writes one part of an output, or adds to a temporary.
+func (n *Node) mayStoreAgain() bool {
+	return len(n.Map) > 0 && (n.Buffer.Role == Output || n.Buffer.Role == Temp && n.Combine == OpAdd)
 }
 
 func validShape(t tensor.Type, dims []int) bool {

@@ -74,13 +74,16 @@ func bindToEmulator(a *target.Atom) string {
 	macro := "BIND_MATRIX"
 	if a.SignFlags {
 		macro = "BIND_SIGNED_MATRIX"
+	} else if a.Scaling != nil {
+		macro = "BIND_SCALED_MATRIX"
 	}
 	return fmt.Sprintf("%s(%s, __builtin_amdgcn_%s)\n", macro, strings.ReplaceAll(a.Intrinsic, ".", "_"), a.Name)
 }
 
 var (
 	gpuOnly = regexp.MustCompile(
-		`(?m)^target .*$|^@.*\.lds = .*$|,? addrspace\(\d\)|protected amdgpu_kernel |, !llvm\.loop !\d+`)
+		`(?m)^target .*$|^@.*\.lds = .*$|,? addrspace\(\d\)|protected amdgpu_kernel |, !llvm\.loop !\d+|` +
+			`^.* asm sideeffect "", "v".*$`)
 	ldsBase    = regexp.MustCompile(`bitcast \[\d+ x i8\]\* @\S+\.lds to i8\*`)
 	toBFloat   = regexp.MustCompile(`fptrunc (float .+) to bfloat`)
 	bfloatType = regexp.MustCompile(`(\d x |bitcast )bfloat\b`)

@@ -12,9 +12,10 @@ import (
 // addAtomically removes each kernel that only adds up the splits of a sum into a float output. The output is zeroed
 // first instead, and each workgroup adds its partial sums there atomically.
 func addAtomically(m *ir.Module, _ *target.Chip) {
-	if len(m.Funcs) == 0 || m.Funcs[0].Choices == nil || !m.Funcs[0].Choices.Atomics {
+	if !allowsAtomics(m) {
 		return
 	}
+	zeroAtomicDQ(m)
 	uses := map[*ir.Buffer][]*ir.Node{}
 	for _, f := range m.Funcs {
 		for _, n := range f.Nodes {
@@ -29,15 +30,24 @@ func addAtomically(m *ir.Module, _ *target.Chip) {
 		store, at := uses[partials][0], ir.Coords(partials.Dims)
 		store.Buffer, store.Combine = total.Buffer, ir.OpAdd
 		store.Map = []index.Expr{total.Address(ir.Reshaped(at[1:], partials.Dims[1:], total.Dims))}
-		zero := &ir.Func{Name: f.Name, Choices: f.Choices}
-		zero.Store(total.Buffer, zero.Const(tensor.F32, total.Dims, 0))
-		zero.Attribute(0, total.Origin)
 		writer := slices.IndexFunc(m.Funcs, func(f *ir.Func) bool { return slices.Contains(f.Nodes, store) })
 		// The zeroing goes before the writer, and the functions from there on move up into the removed one's place.
 		copy(m.Funcs[writer+1:i+1], m.Funcs[writer:i])
-		m.Funcs[writer] = zero
+		m.Funcs[writer] = zeroing(f, total)
 		m.Buffers = slices.DeleteFunc(m.Buffers, func(b *ir.Buffer) bool { return b == partials })
 	}
+}
+
+func allowsAtomics(m *ir.Module) bool {
+	return len(m.Funcs) > 0 && m.Funcs[0].Choices != nil && m.Funcs[0].Choices.Atomics
+}
+
+// zeroing returns a function that fills the buffer of one of f's stores with zeros.
+func zeroing(f *ir.Func, store *ir.Node) *ir.Func {
+	zero := &ir.Func{Name: f.Name, Choices: f.Choices}
+	zero.Store(store.Buffer, zero.Const(tensor.F32, store.Buffer.Dims, 0))
+	zero.Attribute(0, store.Origin)
+	return zero
 }
 
 // matchSplitSum returns the temporary and the store of a function that does nothing but sum the one over its first axis

@@ -70,6 +70,7 @@ type value struct {
 }
 
 type fusion struct {
+	chip     *target.Chip
 	analysis schedule.Analysis
 	regions  []*region
 	values   map[*ir.Node]value
@@ -84,8 +85,8 @@ type fusion struct {
 func fuse(m *ir.Module, chip *target.Chip) {
 	f := m.Funcs[0]
 	u := &fusion{
-		analysis: schedule.Analyse(f, chip),
-		values:   map[*ir.Node]value{}, writer: map[*ir.Node]*region{}, reasons: map[*ir.Node]string{},
+		chip: chip, analysis: schedule.Analyse(f, chip),
+		values: map[*ir.Node]value{}, writer: map[*ir.Node]*region{}, reasons: map[*ir.Node]string{},
 		readers: map[*ir.Node][]*region{}, outputs: map[*ir.Node]bool{},
 	}
 	stores := slices.DeleteFunc(slices.Clone(f.Nodes), func(n *ir.Node) bool { return n.Op != ir.OpStore })

@@ -27,6 +27,7 @@ var allPasses = []pass{
 	{name: "integer_gemm", run: accumulateInIntegers},
 	{name: "repack", run: repack, takesWorkspace: true},
 	{name: "split_k", run: splitK, takesWorkspace: true},
+	{name: "atomic_dq", run: markAtomicDQ, takesWorkspace: true},
 	{name: "split_kv", run: splitKV, takesWorkspace: true},
 	{name: "simplify_again", run: simplify},
 	{name: "fuse", run: fuse},

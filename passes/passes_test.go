@@ -52,6 +52,7 @@ func TestOrder(t *testing.T) {
 		{"simplify", "batched_gemv", "dead contractions need no rewriting, and folded views show the true strides"},
 		{"batched_gemv", "split_k", "the reductions that it makes may need splitting"},
 		{"repack", "split_k", "the parts of a sum follow its new order"},
+		{"atomic_dq", "split_kv", "a dQ that is added in memory needs no splits"},
 		{"split_k", "simplify_again", "it stacks views on views"},
 		{"simplify_again", "fuse", "only a single view can be recognised as a row's broadcast"},
 		{"fuse", "atomics", "it looks for a kernel that only adds up parts"},

@@ -42,6 +42,8 @@ func whyRequested(n *ir.Node) string {
 	switch {
 	case len(n.Axes) > 0:
 		return "many tiles read it, so it is repacked into a layout that they can read as vectors"
+	case n.Args[0].AddsAtomically():
+		return "other workgroups add to it too"
 	case n.Args[0].Op.IsAnchor() && n.Type.IsFloat():
 		return "other workgroups compute the splits that it is merged with"
 	}
@@ -293,6 +295,10 @@ func (u *fusion) placeAttention(n *ir.Node) {
 		values = n.Args[1:2]
 	}
 	u.limitAttentionPrologues(n, values)
+	if n.AddsAtomically() {
+		u.placeAtomicDQ(n)
+		return
+	}
 	sibling := u.findSibling(u.computedIn(nil, n), 0, func(r *region) bool {
 		if n.Op != ir.OpScoreMatMul || len(r.anchors) != 1 || r.anchors[0].Op != n.Op {
 			return false
@@ -317,7 +323,8 @@ func sameMask(a, b *ir.Node) bool {
 func (u *fusion) placeStore(store *ir.Node) {
 	x, tables := store.Args[0], store.Args[1:]
 	r := cmp.Or(u.values[x].owner, u.writer[x])
-	if r == nil || len(r.stores) >= maxStores || r.dims == nil {
+	isPartialThere := x.Op == ir.OpMaterialise && x.Args[0].AddsAtomically()
+	if r == nil || len(r.stores) >= maxStores || r.dims == nil || isPartialThere {
 		u.materialiseForeignArgs(nil, store)
 		r = u.findWriter(x)
 	}

@@ -22,7 +22,7 @@ func splitKV(m *ir.Module, chip *target.Chip) {
 			return merged.rowSum
 		}
 		f.Add(n)
-		if !n.Op.ConsumesScores() {
+		if !n.Op.ConsumesScores() || n.AddsAtomically() {
 			return n
 		}
 		splits, dims := analysis.Splits(old), n.Dims

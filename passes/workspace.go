@@ -27,7 +27,7 @@ func assignWorkspace(m *ir.Module, _ *target.Chip) {
 	for i, f := range m.Funcs {
 		live = slices.DeleteFunc(live, func(b *ir.Buffer) bool { return lastUse[b] < i })
 		for _, n := range f.Nodes {
-			if n.Op != ir.OpStore || n.Buffer.Role != ir.Temp {
+			if n.Op != ir.OpStore || n.Buffer.Role != ir.Temp || slices.Contains(live, n.Buffer) {
 				continue
 			}
 			offset, at := 0, 0

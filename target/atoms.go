@@ -37,6 +37,8 @@ type Atom struct {
 	// PackedDot, if it is set, is a packed dot product within one lane. The atom is then one such instruction for each
 	// accumulator.
 	PackedDot *Atom
+	// Scaling is set if the instruction also takes a scale for each block of its operands.
+	Scaling *BlockScaling
 }
 
 // IsFMA reports whether the atom is made of ordinary multiply-adds, for lack of a matrix instruction.
@@ -128,7 +130,8 @@ var (
 	// CDNA4 doubles K. Its instructions come first, so that they are chosen.
 	cdna4 = append([]*Atom{
 		square("mfma_f32_16x16x32_f16", "mfma.f32.16x16x32.f16", tensor.F16, tensor.F32, mfmaBytes, mfmaAccumulator, 3),
-		asBFloat(square("mfma_f32_16x16x32_bf16", "mfma.f32.16x16x32.bf16", tensor.BF16, tensor.F32, mfmaBytes, mfmaAccumulator, 3)),
+		asBFloat(square("mfma_f32_16x16x32_bf16", "mfma.f32.16x16x32.bf16", tensor.BF16, tensor.F32,
+			mfmaBytes, mfmaAccumulator, 3)),
 		packed(4, square("mfma_i32_16x16x64_i8", "mfma.i32.16x16x64.i8", tensor.I8, tensor.I32,
 			fragment(cols(1, 16), rows(1, 16), cols(16, 64)), mfmaAccumulator, 3)),
 	}, cdnaWithBytes(ocp)...)

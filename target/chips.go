@@ -114,7 +114,7 @@ func cdna4Chip() Chip {
 	c.Atoms, c.HalfFLOPs, c.Banks = slices.Clip(cdna4), 4096, layout.Banks{Count: 64}
 	c.SharedBytes, c.Occupancy.SharedBytes = 160*kib, 160*kib
 	c.MemoryBytes, c.TransposingRead, c.ConvertsBF16 = 13, true, true
-	c.AsyncCopies = []AsyncCopy{{Bytes: 16, LaneOrder: true}}
+	c.AsyncCopies, c.ScaledAtoms = []AsyncCopy{{Bytes: 16, LaneOrder: true}}, scaledAtoms()
 	return c
 }
 

@@ -47,6 +47,8 @@ type Chip struct {
 
 	Atoms []*Atom // matrix instructions
 	TF32  *Atom   // one for floats that ignores the low 13 bits of each operand, or nil
+	// ScaledAtoms are the block-scaled matrix instructions.
+	ScaledAtoms []*Atom
 
 	// FlushesHalves says that the matrix instructions take a subnormal half for zero. HalvesAs, unless it is 0, is the
 	// type to which GEMMs convert their halves instead: bfloat16 keeps the speed, and float every bit.
@@ -62,7 +64,8 @@ type Chip struct {
 	// PingPong says that a workgroup's barrier leaves global loads in flight, and that each SIMD holds two waves of a
 	// workgroup of eight. One can then multiply while the other loads.
 	PingPong bool
-	// TransposingRead says that the LDS has ds_read_b64_tr_b16. See "MFMA Transpose Load from LDS" in the CDNA4 ISA guide.
+	// TransposingRead says that the LDS has ds_read_b64_tr_b16. See "MFMA Transpose Load from LDS" in the CDNA4 ISA
+	// guide.
 	TransposingRead bool
 	// ConvertsBF16 says that one instruction rounds floats to bfloat16.
 	ConvertsBF16 bool
@@ -79,6 +82,11 @@ type Chip struct {
 	ArchSpecificName string
 
 	features []string // that a target id may set
+}
+
+// Fill returns the share of the compute units that have one of so many workgroups, over all rounds.
+func (c *Chip) Fill(workgroups int) float64 {
+	return float64(workgroups) / float64(num.RoundUp(workgroups, c.ComputeUnits))
 }
 
 // AsyncCopy is NVIDIA's cp.async of one size, or AMD's buffer load to the LDS.
@@ -158,8 +166,8 @@ func (c *Chip) ResidentWorkgroups(registers, sharedBytes, waves int) int {
 	return min(c.WavesPerSIMD(registers, 0, 0)*simds/waves, c.Occupancy.SharedBytes/max(sharedBytes, 1))
 }
 
-// HasOptionalAGPRs reports whether a wave that is alone on its SIMD gets AGPRs besides its ordinary registers, while two
-// waves do without.
+// HasOptionalAGPRs reports whether a wave that is alone on its SIMD gets AGPRs besides its ordinary registers, while
+// two waves do without.
 func (c *Chip) HasOptionalAGPRs() bool {
 	return c.Dialect == AMD && c.Occupancy.Registers == 2*WaveRegisters
 }

@@ -44,13 +44,15 @@ func TestAtomsMatchAMDsTables(t *testing.T) {
 	}
 	for _, chip := range chips {
 		for _, a := range chip.Atoms {
-			// The tables have no packed dot products, and none of the instructions that only gfx908 needs.
-			if chip.Dialect != AMD || a.PackedDot != nil || a.Name == "mfma_f32_16x16x8bf16" {
+			// The tables have no packed dot products, and nothing like these instructions of gfx908 and gfx950.
+			untabulated := []string{"mfma_f32_16x16x8bf16", "mfma_i32_16x16x64_i8"}
+			if chip.Dialect != AMD || a.PackedDot != nil || slices.Contains(untabulated, a.Name) {
 				continue
 			}
 			// The tables lack these, which are laid out like the same chip's instruction for another type.
 			name := regexp.MustCompile(`wmma_f32_16x16x16_..8_..8`).ReplaceAllString(a.Name, "wmma_i32_16x16x16_iu8")
 			name = strings.Replace(name, "mfma_i32_16x16x16i8", "mfma_f32_16x16x16f16", 1)
+			name = regexp.MustCompile(`mfma_f32_16x16x32_b?f16`).ReplaceAllString(name, "mfma_i32_16x16x32_i8")
 			i := slices.IndexFunc(tables.Instructions, func(in instruction) bool {
 				return in.Builtin == "__builtin_amdgcn_"+name
 			})

@@ -101,7 +101,7 @@ func TestTheLLVMBackEndKnowsBothNumberingsOfComgr(t *testing.T) {
 
 func TestKnobsGiveTheSizeOfTheBoard(t *testing.T) {
 	blocks := func(knobs string) int {
-		t.Setenv(build.KnobsVariable, knobs)
+		t.Setenv(build.KnobsVariable, knobs+";hipdnn_go.tile=128 x 128 x 64, 8 waves, 1 stages")
 		g := ops.NewGraph("square")
 		g.Output("c", ops.MatMul(g.Input("a", tensor.F16, 2432, 64), g.Input("b", tensor.F16, 64, 2432)))
 		u, err := build.Schedule(g, "gfx942", jit.HIP)

@@ -92,7 +92,10 @@ func TestEveryMissingBarrierIsCaught(t *testing.T) {
 	rows := newBatch("rows", tensor.F32)
 	rows.out(softmax(rows.in(2, 4096), 1))
 	for _, arch := range []string{"gfx942", "gfx1201", "sm_90"} {
-		for g, barriers := range map[*ops.Graph]int{product(): 4, rows.Graph: 2} {
+		for g, fewest := range map[*ops.Graph]int{product(): 4, rows.Graph: 2} {
+			barriers := 0
+			require.NoError(t, altered(t, g, arch, nil, remove[*kernel.Barrier](-1, &barriers)))
+			require.GreaterOrEqual(t, barriers, fewest)
 			for number := range barriers {
 				count := 0
 				require.ErrorIs(t, altered(t, g, arch, nil, remove[*kernel.Barrier](number, &count)),

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -54,11 +55,13 @@ func TestFusedWorkloadsAreOneLaunch(t *testing.T) {
 	}
 }
 
-func TestAGatedNetworkIsTwoLaunches(t *testing.T) {
+// Where the second is split along K, one more launch adds up its parts.
+func TestAGatedNetworkIsTwoGEMMKernels(t *testing.T) {
 	for _, arch := range target.Names() {
 		u, err := build.Schedule(workload(t, "full", "swiglu_mlp"), arch, jit.HIP)
 		require.NoError(t, err)
-		assert.Len(t, u.Kernels, 2, arch)
+		assert.Equal(t, 2, strings.Count(u.Source(), "// GEMM of"), arch)
+		assert.LessOrEqual(t, len(u.Kernels), 3, arch)
 	}
 }
 

@@ -41,7 +41,8 @@ binary from any compiler. For a graph or a plan it also shows buffers, launches,
 and for a graph why each kernel ends where it does.
 
 A graph is compiled for --arch first; if that chip's compiler is not installed, the figures that come
-from the code are left out. For other files --arch picks among their entries.`,
+from the code are left out. For other files --arch picks among their entries, or names the chip
+of a code object that does not.`,
 		Example: "  hipdnnc inspect graph.json --arch gfx1100 --json\n" +
 			"  hipdnnc inspect libkernels.so --extract objects",
 		Args: cobra.ExactArgs(1),
@@ -197,8 +198,8 @@ func printPlan(out io.Writer, p *plan.Plan, m manifest) error {
 	fmt.Fprintln(w, "\nKERNEL\tGRID\tBLOCK\t"+resourceHeading+"\tFILL\tBYTES MOVED\tFLOPS")
 	var kernels []kernelReport
 	for _, l := range m.Launches {
-		fmt.Fprintf(w, "%s\t%d\t%d\t%s\t%s\t%d\t%d\n", printable(l.Kernel), l.Grid[0], l.Block[0], l.columns(l.SharedBytes),
-			percent(l.Fill), l.BytesMoved, l.FLOPs)
+		fmt.Fprintf(w, "%s\t%d\t%d\t%s\t%s\t%d\t%d\n", printable(l.Kernel), l.Grid[0], l.Block[0],
+			l.columns(l.SharedBytes), percent(l.Fill), l.BytesMoved, l.FLOPs)
 		if !slices.ContainsFunc(kernels, func(k kernelReport) bool { return k.Kernel == l.Kernel }) {
 			kernels = append(kernels, kernelReport{l.Kernel, l.resources})
 		}
@@ -253,6 +254,9 @@ func (f *inspectFlags) showContainer(c *cobra.Command, _ string, data []byte) (p
 	objects, err := codeobject.Unpack(data)
 	if err != nil {
 		return nil, badInput{err}
+	}
+	if len(objects) == 1 {
+		objects[0].Arch = cmp.Or(objects[0].Arch, f.arch)
 	}
 	reports, archs := []objectReport{}, map[string]bool{}
 	for _, o := range objects {

@@ -5,8 +5,8 @@ import (
 	"math"
 
 	"go.uber.org/zap"
+
 	"hipdnn/internal/base/logging"
-	"hipdnn/internal/base/num"
 	"hipdnn/internal/toolchain/codeobject"
 	"hipdnn/internal/toolchain/loops"
 	"hipdnn/jit"
@@ -88,7 +88,7 @@ func fill(arch string, workgroups int) float64 {
 	if err != nil || chip.IsCPU() {
 		return 0
 	}
-	return float64(workgroups) / float64(num.RoundUp(workgroups, chip.ComputeUnits))
+	return chip.Fill(workgroups)
 }
 
 func describe(p *plan.Plan) (m manifest, err error) {

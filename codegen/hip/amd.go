@@ -9,6 +9,9 @@ import (
 func (p *printer) amdStmt(s kernel.Stmt) {
 	switch s := s.(type) {
 	case *kernel.SchedBarrier:
+		for _, result := range s.Results {
+			p.line("finish(%s);", ref(result))
+		}
 		if s.PinsLoads {
 			p.line(`asm volatile("" ::: "memory");`)
 		}

@@ -153,7 +153,11 @@ func (p *printer) stmt(s kernel.Stmt) {
 		if !s.Atom.IsFMA() {
 			name, p.atoms = atomName(s.Atom), append(p.atoms, s.Atom)
 		}
-		p.line("%s(&%s, &%s, &%s);", name, ref(s.C), ref(s.A), ref(s.B))
+		scales := ""
+		for _, scale := range s.Scales {
+			scales += ", " + ref(scale)
+		}
+		p.line("%s(&%s, &%s, &%s%s);", name, ref(s.C), ref(s.A), ref(s.B), scales)
 	case *kernel.For:
 		switch {
 		case p.chip.IsCPU(): // whose compiler vectorises loops instead

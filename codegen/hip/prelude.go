@@ -56,6 +56,8 @@ func prelude(chip *target.Chip, atoms []*target.Atom, wgmmas []*kernel.WGMMA, ke
 	for _, a := range atoms {
 		if p := find(atomName(a)); chip.Dialect == target.NVIDIA {
 			p.nvrtc = ptxAtom(a)
+		} else if a.Scaling != nil {
+			p.portable = scaledAtom(a)
 		} else {
 			p.portable = builtinAtom(a)
 		}
@@ -97,6 +99,9 @@ func (p part) text() string {
 }
 
 func atomName(a *target.Atom) string {
+	if a.Scaling != nil {
+		return fmt.Sprintf("scaled_mma_%dx%dx%d_%v_%v", a.M, a.N, a.K, a.Scaling.Elements[0], a.Scaling.Elements[1])
+	}
 	name := fmt.Sprintf("mma_%dx%dx%d_%v", a.M, a.N, a.K, a.TypeA)
 	if a.TypeA.Size() == 1 {
 		name += "_" + a.TypeB.String()
@@ -139,6 +144,24 @@ func builtinAtom(a *target.Atom) string {
 		"  __builtin_memcpy(&z, c, sizeof z);\n" +
 		"  z = __builtin_amdgcn_" + a.Name + "(" + operands + ", z" + strings.Repeat(", 0", a.Modifiers) + ");\n" +
 		"  __builtin_memcpy(c, &z, sizeof z);\n}\n"
+}
+
+// scaledAtom wraps a block-scaled builtin. That takes eight words of each operand, of which a 4-bit one fills half, and
+// before each scale the number of the byte that holds it.
+func scaledAtom(a *target.Atom) string {
+	return fmt.Sprintf(`
+__device__ inline void %s(f32* c, const u8* a, const u8* b, u8 scale_a, u8 scale_b) {
+  typedef i32 Operand __attribute__((vector_size(32)));
+  typedef f32 Accumulator __attribute__((vector_size(16)));
+  Operand x = {}, y = {};
+  Accumulator z;
+  __builtin_memcpy(&x, a, %d);
+  __builtin_memcpy(&y, b, %d);
+  __builtin_memcpy(&z, c, sizeof z);
+  z = __builtin_amdgcn_%s(x, y, z, %d, %d, 0, scale_a, 0, scale_b);
+  __builtin_memcpy(c, &z, sizeof z);
+}
+`, atomName(a), a.A.Regs(), a.B.Regs(), a.Name, a.Scaling.Formats[0], a.Scaling.Formats[1])
 }
 
 // asmOperands numbers the operands of one inline assembly statement.

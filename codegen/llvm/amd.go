@@ -29,6 +29,12 @@ func (*bfloatType) Equal(other types.Type) bool { return other == types.Type(bfl
 func (f *function) amdStatement(s kernel.Stmt) {
 	switch s := s.(type) {
 	case *kernel.SchedBarrier:
+		for _, result := range s.Results {
+			x := f.load(result, storage(result.Mem.Type), 1)
+			use := ll.NewInlineAsm(types.NewPointer(types.NewFunc(types.Void, x.Type())), "", "v")
+			use.SideEffect = true
+			f.NewCall(use, x)
+		}
 		if s.PinsLoads {
 			clobber := ll.NewInlineAsm(types.NewPointer(types.NewFunc(types.Void)), "", "~{memory}")
 			clobber.SideEffect = true
@@ -88,7 +94,8 @@ func (f *function) bufferOperands(c *kernel.Copy) (descriptor, offset, scalarOff
 	address := f.NewAdd(f.NewPtrToInt(f.arrays[c.Src.Mem], types.I64),
 		f.NewMul(f.resize(f.index(base), types.I64), constant.NewInt(types.I64, int64(size))))
 	high := f.NewLShr(address, constant.NewInt(types.I64, wordBits))
-	descriptor = constant.NewVector(types.NewVector(4, types.I32), i32(0), i32(0), i32(bytes), i32(f.module.chip.BufferFormat))
+	descriptor = constant.NewVector(types.NewVector(4, types.I32),
+		i32(0), i32(0), i32(bytes), i32(f.module.chip.BufferFormat))
 	descriptor = f.NewInsertElement(descriptor, f.NewTrunc(address, types.I32), i32(0))
 	descriptor = f.NewInsertElement(descriptor, f.NewTrunc(high, types.I32), i32(1))
 	lane, scalar, immediate := c.Src.Split()

@@ -81,7 +81,8 @@ func (m *module) kernel(k *kernel.Kernel) {
 		ll.AttrPair{Key: "uniform-work-group-size", Value: "true"},
 	}
 	if k.MinWavesPerSIMD > 0 {
-		f.fn.FuncAttrs = append(f.fn.FuncAttrs, ll.AttrPair{Key: "amdgpu-waves-per-eu", Value: fmt.Sprint(k.MinWavesPerSIMD)})
+		f.fn.FuncAttrs = append(f.fn.FuncAttrs,
+			ll.AttrPair{Key: "amdgpu-waves-per-eu", Value: fmt.Sprint(k.MinWavesPerSIMD)})
 	}
 	for _, mem := range k.Params {
 		p := ll.NewParam(f.unique(mem.Name), pointer(storage(mem.Type), kernel.Global))

@@ -164,16 +164,18 @@ func (f *function) loop(s *kernel.For) {
 }
 
 func (f *function) multiply(s *kernel.MMA) {
-	a := s.Atom
-	own, accumulators := a.A.Regs(), a.C.Regs()
-	operand, result := vector(storage(a.TypeA), own), vector(storage(a.Accumulator), accumulators)
-	if a.BFloatType {
-		operand = vector(bfloat, own)
+	a, accumulators := s.Atom, s.Atom.C.Regs()
+	operand := func(r kernel.Ref, elements int) value.Value {
+		t := vector(storage(a.TypeA), elements)
+		if a.BFloatType {
+			t = vector(bfloat, elements)
+		} else if a.PackedBytes > 0 {
+			t = vector(types.NewInt(uint64(8*a.PackedBytes)), elements/a.PackedBytes)
+		}
+		return f.load(r, t, elements)
 	}
-	if a.PackedBytes > 0 {
-		operand = vector(types.NewInt(uint64(8*a.PackedBytes)), own/a.PackedBytes)
-	}
-	args, off := []value.Value{f.load(s.A, operand, own), f.load(s.B, operand, own), f.load(s.C, result, accumulators)}, i32(0)
+	result, off := vector(storage(a.Accumulator), accumulators), i32(0)
+	args := []value.Value{operand(s.A, a.A.Regs()), operand(s.B, a.B.Regs()), f.load(s.C, result, accumulators)}
 	if a.SignFlags {
 		args = []value.Value{
 			constant.NewBool(a.TypeA == tensor.I8), args[0], constant.NewBool(a.TypeB == tensor.I8), args[1], args[2],
@@ -184,6 +186,12 @@ func (f *function) multiply(s *kernel.MMA) {
 	}
 	for range a.Modifiers {
 		args = append(args, off)
+	}
+	if a.Scaling != nil {
+		args = append(args, i32(a.Scaling.Formats[0]), i32(a.Scaling.Formats[1]))
+	}
+	for _, scale := range s.Scales { // each follows the number of the byte that holds it
+		args = append(args, i32(0), f.NewZExt(f.load(scale, types.I8, 1), types.I32))
 	}
 	f.store(s.C, f.call("llvm.amdgcn."+a.Intrinsic, result, args...), accumulators)
 }

@@ -129,7 +129,8 @@ func (f *function) shuffleWord(word value.Value, mask int) value.Value {
 	}
 	if mask == halfWave && f.module.chip.WaveSize == 2*halfWave {
 		const firstEight, lastEight = 0x76543210, 0xfedcba98 - 1<<32 // each lane reads its own place in the other half
-		return f.call("llvm.amdgcn.permlanex16", types.I32, word, word, i32(firstEight), i32(lastEight), constant.False, constant.False)
+		return f.call("llvm.amdgcn.permlanex16", types.I32, word, word, i32(firstEight), i32(lastEight),
+			constant.False, constant.False)
 	}
 	if mask < swizzleLanes {
 		return f.call("llvm.amdgcn.ds.swizzle", types.I32, word, i32(mask<<swizzleXorShift|(swizzleLanes-1)))

@@ -14,6 +14,9 @@ type SchedBarrier struct {
 	// PinsLoads also keeps earlier loads from sinking to their uses in a later basic block, as an empty asm does that
 	// clobbers memory.
 	PinsLoads bool
+	// Results are registers that must have been computed by then. The asm takes them as inputs. Otherwise
+	// instruction selection may put the arithmetic after the barrier.
+	Results []Ref
 }
 
 // InstructionClass is a mask of llvm.amdgcn.sched.group.barrier.
@@ -25,8 +28,8 @@ const (
 	SharedReads        InstructionClass = 0x100
 )
 
-// SchedGroup asks the compiler to issue so many instructions of a class next (llvm.amdgcn.sched.group.barrier). A run of
-// these orders the instructions between two of [SchedBarrier]. It changes no result.
+// SchedGroup asks the compiler to issue so many instructions of a class next (llvm.amdgcn.sched.group.barrier). A run
+// of these orders the instructions between two of [SchedBarrier]. It changes no result.
 type SchedGroup struct {
 	Class InstructionClass
 	Count int
@@ -36,18 +39,19 @@ type SchedGroup struct {
 type SetPriority struct{ Level int }
 
 // PhaseBarrier is s_barrier, after a wait for the wave's own reads and writes of the LDS. Unlike a [Barrier], it leaves
-// global loads and asynchronous copies in flight. The hardware only counts arrivals, so waves may meet at different ones.
+// global loads and asynchronous copies in flight. The hardware only counts arrivals, so waves may meet at different
+// ones.
 type PhaseBarrier struct{}
 
-// LoadTransposed is ds_read_b64_tr_b16. Each lane gives the address of four 16-bit elements. Among each 16 lanes, lane l
-// receives element l%4 of the lanes l/4, l/4+4, l/4+8 and l/4+12.
+// LoadTransposed is ds_read_b64_tr_b16. Each lane gives the address of four 16-bit elements. Among each 16 lanes, lane
+// l receives element l%4 of the lanes l/4, l/4+4, l/4+8 and l/4+12.
 type LoadTransposed struct{ Dst, Src Ref }
 
 // TransposedElements counts those that a lane receives from one [LoadTransposed].
 const TransposedElements = 4
 
-// GatherHalfWaves gives each lane of a 32-lane wave Width 16-bit elements from the lower of the lanes l and l^16, and then
-// those of the higher (v_permlanex16_b32).
+// GatherHalfWaves gives each lane of a 32-lane wave Width 16-bit elements from the lower of the lanes l and l^16, and
+// then those of the higher (v_permlanex16_b32).
 type GatherHalfWaves struct {
 	Dst, Src Ref
 	Width    int
@@ -84,8 +88,8 @@ func FitsBufferLoad(chip *target.Chip, from *Memory, offset index.Expr, width in
 // HasBase reports whether the copy's address has a scalar part.
 func (c *Copy) HasBase() bool { return c.Base != index.Expr{} }
 
-// UsesBufferLoad reports whether the copy is an AMD buffer load. That needs no branch: where the guard fails, it is given
-// an offset beyond the descriptor's range, and the hardware answers with zeros.
+// UsesBufferLoad reports whether the copy is an AMD buffer load. That needs no branch: where the guard fails, it is
+// given an offset beyond the descriptor's range, and the hardware answers with zeros.
 func (c *Copy) UsesBufferLoad(chip *target.Chip) bool {
 	return c.HasBase() || len(c.Guard) > 0 && FitsBufferLoad(chip, c.Src.Mem, c.Src.Index, c.Width)
 }

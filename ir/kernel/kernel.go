@@ -75,9 +75,9 @@ type Memory struct {
 type Ref struct {
 	Mem   *Memory
 	Index index.Expr
-	// Scalar and Immediate, unless they are the zero Expr, are parts of Index. The first is the same in all lanes, and the
-	// second is constant once the loops are unrolled. Printers add them last, so that one address register serves all
-	// steps of a loop, and an instruction's offset field holds the constant.
+	// Scalar and Immediate, unless they are the zero Expr, are parts of Index. The first is the same in all lanes, and
+	// the second is constant once the loops are unrolled. Printers add them last, so that one address register serves
+	// all steps of a loop, and an instruction's offset field holds the constant.
 	Scalar, Immediate index.Expr
 }
 
@@ -168,6 +168,7 @@ type LoadMatrix struct {
 type MMA struct {
 	Atom    *target.Atom
 	A, B, C Ref
+	Scales  []Ref // of A and of B, if the atom is block-scaled
 }
 
 // For runs Var over its range. Registers can only be indexed by loops that are unrolled.

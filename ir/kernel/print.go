@@ -102,7 +102,7 @@ func describe(s Stmt) (text string, inner []Stmt) {
 	case *Barrier:
 		return "barrier", nil
 	case *SchedBarrier:
-		return fmt.Sprintf("sched_barrier pins_loads=%t", s.PinsLoads), nil
+		return fmt.Sprintf("sched_barrier pins_loads=%t results=%v", s.PinsLoads, s.Results), nil
 	case *SchedGroup:
 		return fmt.Sprintf("sched_group %#x count %d", s.Class, s.Count), nil
 	case *SetPriority:
@@ -118,6 +118,9 @@ func describe(s Stmt) (text string, inner []Stmt) {
 	case *LoadMatrix:
 		return fmt.Sprintf("ldmatrix %d %v <- %v transpose=%t", s.Count, s.Dst, s.Src, s.Transpose), nil
 	case *MMA:
+		if len(s.Scales) > 0 {
+			return fmt.Sprintf("%s %v += %v * %v scales %v", s.Atom.Name, s.C, s.A, s.B, s.Scales), nil
+		}
 		return fmt.Sprintf("%s %v += %v * %v", s.Atom.Name, s.C, s.A, s.B), nil
 	case *WGMMA:
 		return fmt.Sprintf("wgmma %d %v += %v * %v", s.N, s.C, s.A.Ref, s.B.Ref), nil

@@ -208,6 +208,10 @@ func (v *verifier) amdStatement(s Stmt, control variation) {
 	const narrowWave = 32
 	v.require(control <= perWave, "only some lanes reach this instruction of the whole wave")
 	switch s := s.(type) {
+	case *SchedBarrier:
+		for _, result := range s.Results {
+			v.refIn(Register, result, 1)
+		}
 	case *PhaseBarrier:
 		v.need(v.chip.PingPong)
 	case *LoadTransposed:
@@ -230,6 +234,11 @@ func (v *verifier) mma(s *MMA, control variation) {
 	v.refIn(Register, s.A, a.A.Regs())
 	v.refIn(Register, s.B, a.B.Regs())
 	v.refIn(Register, s.C, a.C.Regs())
+	v.require((a.Scaling != nil) == (len(s.Scales) == 2),
+		"a block-scaled instruction takes two scales, and no other any")
+	for _, scale := range s.Scales {
+		v.refIn(Register, scale, 1)
+	}
 	v.require(s.A.Mem.Type == a.TypeA && s.B.Mem.Type == a.TypeB && s.C.Mem.Type == a.Accumulator,
 		"the instruction takes %v and %v, and adds to %v", a.TypeA, a.TypeB, a.Accumulator)
 }

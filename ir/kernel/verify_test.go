@@ -131,3 +131,30 @@ func TestVerifyRejectsMisuseOfHopper(t *testing.T) {
 		assert.ErrorContains(t, k.Verify(chip), want)
 	}
 }
+
+func TestVerifyRejectsMisuseOfAMDsInstructions(t *testing.T) {
+	s := newSample()
+	zero, own := index.Const(0), Ref{Mem: s.lds, Index: s.Thread.Mul(4)}
+	scaled := lookup(t, "gfx950").ScaledAtom(tensor.F4E2M1, tensor.F4E2M1)
+	bytes := &Memory{Name: "bytes", Space: Register, Type: tensor.U8, Len: 16}
+	s.in.Alignment = 16
+	for _, c := range []struct {
+		chip, want string
+		statement  Stmt
+	}{
+		{"gfx942", "only some lanes", &If{index.Below(s.Thread, 3), []Stmt{&PhaseBarrier{}}}},
+		{"gfx942", "base must be the same", &Copy{Dst: at(s.regs, 0), Src: at(s.in, 0), Width: 4, Base: s.Thread}},
+		{"gfx942", "does not fit a buffer load", &Copy{Dst: at(s.regs, 0), Src: at(s.in, -4), Width: 4, Base: zero}},
+		{"gfx942", "lacks this instruction", &Copy{Dst: at(s.lds, 0), Src: at(s.in, 0), Width: 4, Base: zero}},
+		{"gfx942", "lacks this instruction", &LoadTransposed{Dst: at(s.regs, 0), Src: own}},
+		{"gfx942", "lacks this instruction", &GatherHalfWaves{Dst: at(s.regs, 0), Src: at(s.regs, 0), Width: 2}},
+		{"gfx1201", "lacks this instruction", &PhaseBarrier{}},
+		{"gfx950", "one destination for the wave", &Copy{Dst: own, Src: at(s.in, 0), Width: 4, Base: zero}},
+		{"gfx950", "lacks this instruction", &AsyncWait{Pending: 1}},
+		{"gfx950", "takes two scales", &MMA{Atom: scaled, A: at(bytes, 0), B: at(bytes, 0), C: at(s.regs, 0)}},
+	} {
+		k := *s.Kernel
+		k.Body = []Stmt{&Declare{s.regs}, &Declare{bytes}, c.statement}
+		assert.ErrorContains(t, k.Verify(lookup(t, c.chip)), c.want)
+	}
+}

@@ -42,6 +42,7 @@ type Problem struct {
 	B           string `json:"b,omitzero"`
 	Accumulator string `json:"accumulator,omitzero"`
 	// Math is "tf32" or "f32" where a knob makes the matrix instruction read that type in place of the operands' own.
+	// It is "mx" where the instruction is block-scaled.
 	Math string `json:"math,omitzero"`
 
 	// Im2colA and Im2colB mark an operand that repeats its elements, as a convolution's image does.

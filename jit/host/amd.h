@@ -48,7 +48,8 @@ static const void* buffer_address(Vec<int, 4> buffer, unsigned offset, int scala
 template <class T>
 T buffer_load(Vec<int, 4> buffer, unsigned offset, int scalar_offset) {
   T value = {};
-  if (const void* from = buffer_address(buffer, offset, scalar_offset, sizeof value)) __builtin_memcpy(&value, from, sizeof value);
+  if (const void* from = buffer_address(buffer, offset, scalar_offset, sizeof value))
+    __builtin_memcpy(&value, from, sizeof value);
   return value;
 }
 
@@ -192,6 +193,56 @@ host::Vec<float, 4> emulated_mfma_wide_bf16(Operand a, Operand b, host::Vec<floa
 #define __builtin_amdgcn_mfma_i32_16x16x64_i8 emulated_mfma_i8<64, host::runs_of_16, host::Vec<int, 4>>
 #define __bf16 short
 
+namespace host {
+enum { MXFP8_E4M3 = 0, MXFP8_E5M2 = 1, MXFP4 = 4 };
+
+// One lane's part of a block-scaled operand. The lanes 16g to 16g + 15 give the scales of block g, for k / 32 = g.
+struct Scaled {
+  unsigned char bytes[32], scale;
+  int format;
+
+  int k(int g, int e) const { return format == MXFP4 ? 32 * g + e : 64 * (e / 16) + 16 * g + e % 16; }
+  float element(int e) const {
+    static const float e2m1[] = {0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6};
+    if (format == MXFP4) return e2m1[bytes[e / 2] >> e % 2 * 4 & 15];
+    return format == MXFP8_E4M3 ? operand(Float8<3, false>{bytes[e]}) : operand(Float8<2, false>{bytes[e]});
+  }
+  double factor() const { return scale == 0xff ? __builtin_nan("") : exp2(scale - 127.0); }
+};
+}  // namespace host
+
+static inline host::Vec<float, 4> __builtin_amdgcn_mfma_scale_f32_16x16x128_f8f6f4(
+    host::Vec<int, 8> a, host::Vec<int, 8> b, host::Vec<float, 4> c, int format_a, int format_b, int byte_a,
+    int scale_a, int byte_b, int scale_b) {
+  struct Lane {
+    host::Scaled sides[2];
+    host::Vec<float, 4> c;
+  } lane = {
+      {{{}, (unsigned char)(scale_a >> 8 * byte_a), format_a}, {{}, (unsigned char)(scale_b >> 8 * byte_b), format_b}},
+      c};
+  __builtin_memcpy(lane.sides[0].bytes, &a, sizeof a), __builtin_memcpy(lane.sides[1].bytes, &b, sizeof b);
+  host::meet(
+      [](void* const* lanes) {
+        double values[2][16][128];
+        for (int side = 0; side < 2; side++)
+          for (int i = 0; i < WAVE_SIZE; i++) {
+            const host::Scaled& own = ((Lane*)lanes[i])->sides[side];
+            double factors[4];
+            for (int g = 0; g < 4; g++) factors[g] = ((Lane*)lanes[16 * g + i % 16])->sides[side].factor();
+            for (int e = 0; e < 32; e++)
+              values[side][i % 16][own.k(i / 16, e)] = own.element(e) * factors[own.k(i / 16, e) / 32];
+          }
+        for (int i = 0; i < WAVE_SIZE; i++)
+          for (int e = 0; e < 4; e++) {
+            double sum = ((Lane*)lanes[i])->c[e];
+            for (int k = 0; k < 128; k++) sum += values[0][4 * (i / 16) + e][k] * values[1][i % 16][k];
+            ((Lane*)lanes[i])->c[e] = sum;
+          }
+      },
+      &lane);
+  return lane.c;
+}
+
 // v_cvt_pk_bf16_f32 rounds to the nearest, and a tie to the even neighbour.
 static inline short emulated_cvt_bf16(float x) {
   unsigned bits;
@@ -207,7 +258,8 @@ static inline host::Vec<short, 4> __builtin_amdgcn_ds_read_tr16_b64_v4i16(host::
 }
 
 // A load to the LDS makes its destination NaN at once, and lands as late as it may: at the wave's vmcnt(0).
-static inline void buffer_load_lds(host::Vec<int, 4> buffer, void* shared, int bytes, unsigned offset, int scalar_offset, int, int) {
+static inline void buffer_load_lds(host::Vec<int, 4> buffer, void* shared, int bytes, unsigned offset,
+                                   int scalar_offset, int, int) {
   host::Fiber& f = *host::group->fiber;
   const int place = host::across_lanes<int, int, host::first_lane>((unsigned char*)shared - host::group->shared);
   void* to = host::aligned(host::group->shared + place + f.thread.x % WAVE_SIZE * bytes, bytes);
@@ -279,9 +331,9 @@ static inline int __builtin_amdgcn_permlanex16(int, int x, unsigned first, unsig
 
 // Kernels declare these with the names of LLVM's intrinsics.
 #define __asm(intrinsic)
-#define BUFFER_LOAD(bytes, ...)                                                                        \
+#define BUFFER_LOAD(bytes, ...)                                                                                      \
   static inline __VA_ARGS__ buffer_load_##bytes(host::Vec<int, 4> buffer, unsigned offset, int scalar_offset, int) { \
-    return host::buffer_load<__VA_ARGS__>(buffer, offset, scalar_offset);                                             \
+    return host::buffer_load<__VA_ARGS__>(buffer, offset, scalar_offset);                                            \
   }
 BUFFER_LOAD(1, unsigned char)
 BUFFER_LOAD(2, unsigned short)

@@ -41,9 +41,10 @@ BIND emulated_raw_buffer_load_lds(void*, const host::Vec<int, 4>* buffer, void**
 }
 #endif
 
-#define BIND_LOAD(suffix, ...)                                                                                      \
-  BIND emulated_raw_buffer_load_##suffix(__VA_ARGS__* y, const host::Vec<int, 4>* buffer, const unsigned* offset, const int* scalar_offset) { \
-    *y = host::buffer_load<__VA_ARGS__>(*buffer, *offset, *scalar_offset);                                                          \
+#define BIND_LOAD(suffix, ...)                                                                                    \
+  BIND emulated_raw_buffer_load_##suffix(__VA_ARGS__* y, const host::Vec<int, 4>* buffer, const unsigned* offset, \
+                                         const int* scalar_offset) {                                              \
+    *y = host::buffer_load<__VA_ARGS__>(*buffer, *offset, *scalar_offset);                                        \
   }
 BIND_LOAD(i8, char)
 BIND_LOAD(i16, short)
@@ -81,4 +82,13 @@ void forward(Sums (*builtin)(bool, Operand, bool, Operand, Sums, bool), void* d,
 #define BIND_SIGNED_MATRIX(intrinsic, builtin)                                                    \
   BIND emulated_##intrinsic(void* d, void* signed_a, void* a, void* signed_b, void* b, void* c) { \
     forward(builtin, d, signed_a, a, signed_b, b, c);                                             \
+  }
+
+#define BIND_SCALED_MATRIX(intrinsic, builtin)                                                               \
+  BIND emulated_##intrinsic(host::Vec<float, 4>* d, void* a, void* b, host::Vec<float, 4>* c, int* format_a, \
+                            int* format_b, int* byte_a, int* scale_a, int* byte_b, int* scale_b) {           \
+    host::Vec<int, 8> x = {}, y = {};                                                                        \
+    __builtin_memcpy(&x, a, *format_a == host::MXFP4 ? 16 : 32);                                             \
+    __builtin_memcpy(&y, b, *format_b == host::MXFP4 ? 16 : 32);                                             \
+    *d = builtin(x, y, *c, *format_a, *format_b, *byte_a, *scale_a, *byte_b, *scale_b);                      \
   }

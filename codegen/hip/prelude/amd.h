@@ -66,8 +66,8 @@ __device__ void buffer_load_lds(i32x4, IN_LDS void*, i32, u32, i32, i32, i32) __
 // Starts to copy N elements for each lane. They land in the order of the lanes, from the wave's one address on.
 template <int N, class T>
 __device__ inline void buffer_load_to_lds(T* shared, i32x4 buffer, i32 index, i32 scalar_index, bool valid) {
-  buffer_load_lds(buffer, (IN_LDS void*)shared, N * sizeof(T), buffer_offset<T>(index, valid),
- scalar_index * sizeof(T), 0, 0);
+  buffer_load_lds(buffer, (IN_LDS void*)shared, N * sizeof(T), buffer_offset<T>(index, valid), scalar_index * sizeof(T),
+                  0, 0);
 }
 //: load_transposed
 
@@ -77,6 +77,15 @@ __device__ inline void load_transposed(T* __restrict__ regs, const T* __restrict
   typedef short i16x4 __attribute__((vector_size(8)));
   const i16x4 column = __builtin_amdgcn_ds_read_tr16_b64_v4i16((IN_LDS i16x4*)shared);
   __builtin_memcpy(regs, &column, sizeof column);
+}
+//: finish
+
+// Keeps the instruction that computes a value from moving past this place.
+template <class T>
+__device__ inline void finish(T x) {
+#ifdef __AMDGCN__
+  asm volatile("" : : "v"(x));
+#endif
 }
 //: phase_barrier
 

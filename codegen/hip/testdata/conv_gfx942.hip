@@ -6,6 +6,7 @@ typedef short i16;
 typedef unsigned short u16;
 typedef int i32;
 typedef unsigned u32;
+typedef long long i64;
 typedef unsigned long long u64;
 typedef float f32;
 typedef _Float16 f16;
@@ -26,38 +27,20 @@ struct Vector<2> {
   typedef u16 type __attribute__((may_alias));
 };
 
+// A vector's type is aligned already. To AMD's compiler, saying so again is one more use of the address, which keeps
+// its constant part out of the instruction and takes a register.
+#ifdef __AMDGCN__
+#define ALIGNED(address, bytes) (address)
+#else
+#define ALIGNED __builtin_assume_aligned
+#endif
+
 template <int N, class T>
 __device__ inline void load(T* regs, const T* memory, bool valid = true) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v = {};
-  if (valid) v = *(const V*)__builtin_assume_aligned(memory, sizeof v);
+  if (valid) v = *(const V*)ALIGNED(memory, sizeof v);
   __builtin_memcpy(regs, &v, sizeof v);
-}
-
-typedef i32 i32x2 __attribute__((vector_size(8)));
-typedef i32 i32x4 __attribute__((vector_size(16)));
-__device__ u8 buffer_load_1(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i8");
-__device__ u16 buffer_load_2(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i16");
-__device__ i32 buffer_load_4(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i32");
-__device__ i32x2 buffer_load_8(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v2i32");
-__device__ i32x4 buffer_load_16(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v4i32");
-
-// Reads N elements, or zeros, with no branch: the hardware gives zeros for an offset beyond the buffer's bytes.
-template <int N, i32 Format, class T>
-__device__ inline void buffer_load(T* regs, const T* memory, i32 bytes, i32 index, bool valid) {
-  const i32x4 buffer = {i32(u64(memory)), i32(u64(memory) >> 32), bytes, Format};
-  const u32 offset = valid ? u32(index) * u32(sizeof(T)) : 0x80000000u;
-  const auto keep = [=](auto v) { __builtin_memcpy(regs, &v, sizeof v); };
-  if constexpr (N * sizeof(T) == 1)
-    keep(buffer_load_1(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 2)
-    keep(buffer_load_2(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 4)
-    keep(buffer_load_4(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 8)
-    keep(buffer_load_8(buffer, offset, 0, 0));
-  else
-    keep(buffer_load_16(buffer, offset, 0, 0));
 }
 
 template <int N, class T>
@@ -65,7 +48,53 @@ __device__ inline void store(T* memory, const T* regs) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v;
   __builtin_memcpy(&v, regs, sizeof v);
-  *(V*)__builtin_assume_aligned(memory, sizeof v) = v;
+  *(V*)ALIGNED(memory, sizeof v) = v;
+}
+typedef i32 i32x2 __attribute__((vector_size(8)));
+typedef i32 i32x4 __attribute__((vector_size(16)));
+
+// Describes so many bytes from an element of an array on. All lanes of a wave give the same.
+template <i32 Format, class T>
+__device__ inline i32x4 buffer_descriptor(const T* memory, i64 first, i32 bytes) {
+  const u64 address = u64(memory) + u64(first) * sizeof(T);
+  return i32x4{i32(address), i32(address >> 32), bytes, Format};
+}
+
+// The hardware reads zeros at an offset beyond a descriptor's bytes, so a guard needs no branch.
+template <class T>
+__device__ inline u32 buffer_offset(i32 index, bool valid) {
+  return valid ? u32(index) * u32(sizeof(T)) : 0x80000000u;
+}
+
+__device__ u8 buffer_load_1(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i8");
+__device__ u16 buffer_load_2(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i16");
+__device__ i32 buffer_load_4(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i32");
+__device__ i32x2 buffer_load_8(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v2i32");
+__device__ i32x4 buffer_load_16(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v4i32");
+
+template <int N, class T>
+__device__ inline void buffer_load(T* regs, i32x4 buffer, i32 index, i32 scalar_index, bool valid) {
+  const u32 offset = buffer_offset<T>(index, valid), scalar_offset = scalar_index * sizeof(T);
+  const auto keep = [=](auto v) { __builtin_memcpy(regs, &v, sizeof v); };
+  if constexpr (N * sizeof(T) == 1)
+    keep(buffer_load_1(buffer, offset, scalar_offset, 0));
+  else if constexpr (N * sizeof(T) == 2)
+    keep(buffer_load_2(buffer, offset, scalar_offset, 0));
+  else if constexpr (N * sizeof(T) == 4)
+    keep(buffer_load_4(buffer, offset, scalar_offset, 0));
+  else if constexpr (N * sizeof(T) == 8)
+    keep(buffer_load_8(buffer, offset, scalar_offset, 0));
+  else
+    keep(buffer_load_16(buffer, offset, scalar_offset, 0));
+}
+
+// The fences only keep the compiler from moving accesses. Those of a workgroup would also wait for global loads.
+template <int WaitForShared>
+__device__ inline void phase_barrier() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_s_waitcnt(WaitForShared);
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
 
 __device__ inline void mma_16x16x16_f16(f32* c, const f16* a, const f16* b) {
@@ -80,178 +109,250 @@ __device__ inline void mma_16x16x16_f16(f32* c, const f16* a, const f16* b) {
   __builtin_memcpy(c, &z, sizeof z);
 }
 
-// GEMM of M=25088, N=256, K=576 in a batch of 1, with tiles of 128 x 128 x 32 in 2 stages.
-// Launch 392 workgroups of 256 threads, with 0 bytes of dynamic shared memory.
-extern "C" __global__ __launch_bounds__(256) void conv_kernel0(
+// GEMM of M=25088, N=256, K=576 in a batch of 1, with tiles of 96 x 256 x 64 in 1 stages, ping-pong.
+// Launch 262 workgroups of 512 threads, with 0 bytes of dynamic shared memory.
+extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
     const f16* __restrict__ image_ptr,
     const f16* __restrict__ filters_ptr,
     const f16* __restrict__ bias_ptr,
     f16* __restrict__ y_ptr) {
-  alignas(16) __shared__ u8 shared[32768];
+  alignas(16) __shared__ u8 shared[49152];
   f16* const a_shared = (f16*)(shared + 0);
   f16* const b_shared = (f16*)(shared + 16384);
   f32* const epilogue_shared = (f32*)(shared + 0);
   const int block = blockIdx.x;
   const int tid = threadIdx.x;
-  const int xcd_block = (block % 8) * 49 + block / 8;
-  f32 acc_regs[64];
+  f32 acc_regs[48];
   #pragma unroll
-  for (int i = 0; i < 64; ++i) {
+  for (int i = 0; i < 48; ++i) {
     acc_regs[i] = 0.0f;
   }
 
   // Prologue: fill the first stages of the pipeline.
   f16 image_regs[16];
-  const int image_offset = (xcd_block / 14) * 57344 + (xcd_block % 7) * 8192 + (tid / 4) * 64 + (tid % 4) * 8;
-  const int flat = (xcd_block % 7) * 128 + tid / 4;
-  const int flat3 = (xcd_block / 14) * 32;
+  const int position = block * 96 + tid / 8;
+  const int position2 = tid / 8;
   #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    const int flat2 = i * 64 + flat;
-    const int flat4 = flat2 / 28 + flat3;
-    buffer_load<8, 0x20000>(&image_regs[i * 8], image_ptr, 3211264, i * 4096 + image_offset - 1856, u32(flat4 % 28 - 1) < 28 && u32(flat2 % 28 - 1) < 28);
+    const int flat = i * 64 + position;
+    buffer_load<8>(&image_regs[i * 8], buffer_descriptor<0x20000>(image_ptr, block * 6144 - 1856, 2147483647), i * 4096 + tid * 8, 0, i * 64 + position < 25088 && i * 64 + position2 < 96 && u32(flat / 28 % 28 - 1) < 28 && u32(flat % 28 - 1) < 28);
   }
-  f16 filters_regs[16];
-  const int filters_offset = (xcd_block / 7 % 2) * 73728 + (tid / 4) * 576 + (tid % 4) * 8;
+  f16 filters_regs[32];
+  const int filters_offset = (tid / 8) * 576 + (tid % 8) * 8;
   #pragma unroll
-  for (int i = 0; i < 2; ++i) {
-    load<8>(&filters_regs[i * 8], &filters_ptr[i * 36864 + filters_offset]);
+  for (int i = 0; i < 4; ++i) {
+    buffer_load<8>(&filters_regs[i * 8], buffer_descriptor<0x20000>(filters_ptr, 0, 2147483647), filters_offset, i * 36864, true);
   }
-  const int shared_offset = (tid / 4) * 32 + ((tid / 2 % 2) ^ (tid / 8 % 2)) * 16 + (tid % 2) * 8;
+  const int shared_offset = (tid / 8) * 64 + ((tid % 8) ^ (tid / 8 % 8)) * 8;
   #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    store<8>(&a_shared[i * 2048 + shared_offset], &image_regs[i * 8]);
+    store<8>(&(a_shared + (shared_offset))[i * 4096], &image_regs[i * 8]);
   }
   #pragma unroll
-  for (int i = 0; i < 2; ++i) {
-    store<8>(&b_shared[i * 2048 + shared_offset], &filters_regs[i * 8]);
+  for (int i = 0; i < 4; ++i) {
+    store<8>(&(b_shared + (shared_offset))[i * 4096], &filters_regs[i * 8]);
   }
 
   // Mainloop: multiply one stage while a later one is loaded.
-  const int shared_offset2 = (tid / 128) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (tid / 2 % 2)) * 16 + (tid / 16 % 2) * 8;
-  const int shared_offset4 = (tid / 64 % 2) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (tid / 2 % 2)) * 16 + (tid / 16 % 2) * 8;
-  #pragma unroll 1
-  for (int k_tile = 0; k_tile < 17; ++k_tile) {
-    __syncthreads();
-    f16 image_regs2[16];
-    const int image_offset2 = ((k_tile + 1) / 6) * 1792 + ((k_tile + 1) % 6) * 32 + image_offset;
-    const int position = (k_tile + 1) / 6;
-    const int position2 = (k_tile + 1) / 2 % 3;
-    #pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const int flat2 = i * 64 + flat;
-      const int flat4 = flat2 / 28 + flat3;
-      buffer_load<8, 0x20000>(&image_regs2[i * 8], image_ptr, 3211264, i * 4096 + image_offset2 - 1856, u32(flat4 % 28 + position - 1) < 28 && u32(flat2 % 28 + position2 - 1) < 28);
-    }
-    f16 filters_regs2[16];
-    const int filters_offset2 = k_tile * 32 + filters_offset;
-    #pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      load<8>(&filters_regs2[i * 8], &filters_ptr[i * 36864 + filters_offset2 + 32]);
-    }
+  const int wave = __builtin_amdgcn_readfirstlane(tid / 64);
+  __syncthreads();
+  if (u32(wave / 4 - 1) < 1) {
     __builtin_amdgcn_sched_barrier(0);
-    f16 a_fragment_regs[32];
-    const int shared_offset3 = (k_tile % 2) * 4096 + shared_offset2;
+    phase_barrier<0xc07f>();
+    __builtin_amdgcn_sched_barrier(0);
+  }
+  const int shared_offset2 = (tid / 256) * 1024 + (tid % 16) * 64 + ((tid / 16 % 4) ^ (tid % 8)) * 8;
+  const int shared_offset3 = (tid / 64 % 4) * 1024 + (tid % 16) * 64 + ((tid / 16 % 4) ^ (tid % 8)) * 8;
+  const int shared_offset4 = (tid / 256) * 1024 + (tid % 16) * 64 + ((tid / 16 % 4 + 4) ^ (tid % 8)) * 8;
+  const int shared_offset5 = (tid / 64 % 4) * 1024 + (tid % 16) * 64 + ((tid / 16 % 4 + 4) ^ (tid % 8)) * 8;
+  #pragma unroll 1
+  for (int k_tile = 0; k_tile < 8; ++k_tile) {
+    f16 image_regs2[16];
+    const int base = block * 6144 + ((k_tile + 1) / 3) * 1792 + ((k_tile + 1) % 3) * 64 - 1856;
+    const int position3 = (k_tile + 1) / 3;
+    const int position4 = (k_tile + 1) % 3;
+    #pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const int flat = i * 64 + position;
+      buffer_load<8>(&image_regs2[i * 8], buffer_descriptor<0x20000>(image_ptr, base, 2147483647), i * 4096 + tid * 8, 0, i * 64 + position < 25088 && i * 64 + position2 < 96 && u32(flat / 28 % 28 + position3 - 1) < 28 && u32(flat % 28 + position4 - 1) < 28);
+    }
+    f16 filters_regs2[32];
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      load<8>(&a_fragment_regs[i * 8], &a_shared[i * 1024 + shared_offset3]);
+      buffer_load<8>(&filters_regs2[i * 8], buffer_descriptor<0x20000>(filters_ptr, k_tile * 64 + 64, 2147483647), filters_offset, i * 36864, true);
+    }
+    f16 a_fragment_regs[24];
+    #pragma unroll
+    for (int i = 0; i < 3; ++i) {
+      load<8>(&a_fragment_regs[i * 8], &(a_shared + (shared_offset2))[i * 2048]);
     }
     f16 b_fragment_regs[32];
-    const int shared_offset5 = (k_tile % 2) * 4096 + shared_offset4;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      load<8>(&b_fragment_regs[i * 8], &b_shared[i * 1024 + shared_offset5]);
+      load<8>(&b_fragment_regs[i * 8], &(b_shared + (shared_offset3))[i * 4096]);
     }
+    __builtin_amdgcn_sched_barrier(0);
+    phase_barrier<0xc07f>();
+    __builtin_amdgcn_sched_barrier(0);
+    __builtin_amdgcn_s_setprio(1);
     #pragma unroll
     for (int k = 0; k < 2; ++k) {
       #pragma unroll
-      for (int m = 0; m < 4; ++m) {
+      for (int m = 0; m < 3; ++m) {
         #pragma unroll
         for (int n = 0; n < 4; ++n) {
           mma_16x16x16_f16(&acc_regs[m * 16 + n * 4], &a_fragment_regs[m * 8 + k * 4], &b_fragment_regs[n * 8 + k * 4]);
         }
       }
     }
+    __builtin_amdgcn_s_setprio(0);
     __builtin_amdgcn_sched_barrier(0);
-    const int shared_offset6 = ((k_tile + 1) % 2) * 4096 + shared_offset;
+    phase_barrier<0xc07f>();
+    __builtin_amdgcn_sched_barrier(0);
+    f16 a_fragment_regs2[24];
+    #pragma unroll
+    for (int i = 0; i < 3; ++i) {
+      load<8>(&a_fragment_regs2[i * 8], &(a_shared + (shared_offset4))[i * 2048]);
+    }
+    f16 b_fragment_regs2[32];
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      load<8>(&b_fragment_regs2[i * 8], &(b_shared + (shared_offset5))[i * 4096]);
+    }
+    __builtin_amdgcn_sched_barrier(0);
+    phase_barrier<0xc07f>();
+    __builtin_amdgcn_sched_barrier(0);
+    __builtin_amdgcn_s_setprio(1);
+    #pragma unroll
+    for (int k = 0; k < 2; ++k) {
+      #pragma unroll
+      for (int m = 0; m < 3; ++m) {
+        #pragma unroll
+        for (int n = 0; n < 2; ++n) {
+          mma_16x16x16_f16(&acc_regs[m * 16 + n * 4], &a_fragment_regs2[m * 8 + k * 4], &b_fragment_regs2[n * 8 + k * 4]);
+        }
+      }
+    }
+    __builtin_amdgcn_s_setprio(0);
+    __builtin_amdgcn_sched_barrier(0);
+    phase_barrier<0xc07f>();
+    __builtin_amdgcn_sched_barrier(0);
     #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      store<8>(&a_shared[i * 2048 + shared_offset6], &image_regs2[i * 8]);
+      store<8>(&(a_shared + (shared_offset))[i * 4096], &image_regs2[i * 8]);
     }
     #pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      store<8>(&b_shared[i * 2048 + shared_offset6], &filters_regs2[i * 8]);
+    for (int i = 0; i < 4; ++i) {
+      store<8>(&(b_shared + (shared_offset))[i * 4096], &filters_regs2[i * 8]);
     }
+    __builtin_amdgcn_sched_barrier(0);
+    phase_barrier<0xc07f>();
+    __builtin_amdgcn_sched_barrier(0);
+    __builtin_amdgcn_s_setprio(1);
+    #pragma unroll
+    for (int k = 0; k < 2; ++k) {
+      #pragma unroll
+      for (int m = 0; m < 3; ++m) {
+        #pragma unroll
+        for (int n = 0; n < 2; ++n) {
+          mma_16x16x16_f16(&acc_regs[m * 16 + n * 4 + 8], &a_fragment_regs2[m * 8 + k * 4], &b_fragment_regs2[n * 8 + k * 4 + 16]);
+        }
+      }
+    }
+    __builtin_amdgcn_s_setprio(0);
+    __builtin_amdgcn_sched_barrier(0);
+    phase_barrier<0xc07f>();
+    __builtin_amdgcn_sched_barrier(0);
+  }
+  if (wave / 4 < 1) {
+    __builtin_amdgcn_sched_barrier(0);
+    phase_barrier<0xc07f>();
+    __builtin_amdgcn_sched_barrier(0);
   }
 
   // Drain the pipeline.
   __syncthreads();
-  f16 a_fragment_regs[32];
+  const int swizzle = tid / 16 % 4;
+  const int swizzle2 = tid % 8;
+  const int shared_offset6 = (tid / 256) * 1024 + (tid % 16) * 64;
+  const int shared_offset8 = (tid / 64 % 4) * 1024 + (tid % 16) * 64;
   #pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    load<8>(&a_fragment_regs[i * 8], &a_shared[i * 1024 + shared_offset2 + 4096]);
-  }
-  f16 b_fragment_regs[32];
-  #pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    load<8>(&b_fragment_regs[i * 8], &b_shared[i * 1024 + shared_offset4 + 4096]);
-  }
-  #pragma unroll
-  for (int k = 0; k < 2; ++k) {
+  for (int k_block = 0; k_block < 2; ++k_block) {
+    f16 a_fragment_regs[24];
+    const int shared_offset7 = ((k_block * 4 + swizzle) ^ swizzle2) * 8 + shared_offset6;
     #pragma unroll
-    for (int m = 0; m < 4; ++m) {
+    for (int i = 0; i < 3; ++i) {
+      load<8>(&a_fragment_regs[i * 8], &(a_shared + (shared_offset7))[i * 2048]);
+    }
+    f16 b_fragment_regs[32];
+    const int shared_offset9 = ((k_block * 4 + swizzle) ^ swizzle2) * 8 + shared_offset8;
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      load<8>(&b_fragment_regs[i * 8], &(b_shared + (shared_offset9))[i * 4096]);
+    }
+    #pragma unroll
+    for (int k = 0; k < 2; ++k) {
       #pragma unroll
-      for (int n = 0; n < 4; ++n) {
-        mma_16x16x16_f16(&acc_regs[m * 16 + n * 4], &a_fragment_regs[m * 8 + k * 4], &b_fragment_regs[n * 8 + k * 4]);
+      for (int m = 0; m < 3; ++m) {
+        #pragma unroll
+        for (int n = 0; n < 4; ++n) {
+          mma_16x16x16_f16(&acc_regs[m * 16 + n * 4], &a_fragment_regs[m * 8 + k * 4], &b_fragment_regs[n * 8 + k * 4]);
+        }
       }
     }
   }
+  __builtin_amdgcn_sched_group_barrier(0x100, 7, 0);
+  #pragma unroll
+  for (int i = 0; i < 7; ++i) {
+    __builtin_amdgcn_sched_group_barrier(0x8, 3, 0);
+    __builtin_amdgcn_sched_group_barrier(0x100, 1, 0);
+  }
+  __builtin_amdgcn_sched_group_barrier(0x8, 27, 0);
+  __builtin_amdgcn_sched_barrier(0);
 
   // Epilogue: pass the accumulators through shared memory into the output's layout.
-  const int swizzle = (tid / 64 % 2) * 4 + tid / 4 % 4;
-  const int swizzle2 = (tid / 16 % 2) * 4;
-  const int shared_offset3 = (tid / 128) * 2048 + (tid / 16 % 4) * 512 + tid % 4;
-  const int swizzle3 = (tid % 4) * 2;
-  const int swizzle4 = tid / 16 % 8;
-  const int shared_offset5 = (tid / 4) * 32;
-  const int bias_offset = (xcd_block / 7 % 2) * 128 + (tid % 16) * 8;
-  const int y_offset = (xcd_block / 14) * 229376 + (xcd_block % 7) * 32768 + (tid / 16) * 256 + (xcd_block / 7 % 2) * 128 + (tid % 16) * 8;
+  const int swizzle3 = (tid / 64 % 2) * 4 + tid / 4 % 4;
+  const int swizzle4 = (tid / 16 % 2) * 4;
+  const int swizzle5 = tid / 128 % 2;
+  const int shared_offset7 = (tid / 256) * 4096 + (tid / 16 % 4) * 1024 + (tid / 128 % 2) * 32 + tid % 4;
+  const int swizzle6 = (tid % 4) * 2;
+  const int swizzle7 = tid / 32 % 8;
+  const int swizzle8 = tid / 4 % 8;
+  const int shared_offset9 = (tid / 4) * 32;
+  const int bias_offset = (tid % 32) * 8;
+  const int y_offset = block * 24576 + tid * 8;
   #pragma unroll
-  for (int subtile = 0; subtile < 2; ++subtile) {
+  for (int subtile = 0; subtile < 3; ++subtile) {
     __syncthreads();
-    f32 subtile_regs[32];
+    f32 subtile_regs[16];
     #pragma unroll
-    for (int i = 0; i < 32; ++i) {
-      subtile_regs[i] = acc_regs[subtile * 32 + i];
+    for (int i = 0; i < 16; ++i) {
+      subtile_regs[i] = acc_regs[subtile * 16 + i];
     }
     #pragma unroll
-    for (int i = 0; i < 32; ++i) {
-      epilogue_shared[(i / 16) * 4096 + (i % 4) * 128 + (i / 4 % 4) * 32 + (swizzle ^ (i % 4 + swizzle2)) * 4 + shared_offset3] = subtile_regs[i];
+    for (int i = 0; i < 16; ++i) {
+      (epilogue_shared + (((swizzle3 ^ (i % 4 + swizzle4)) ^ ((i / 4) * 2 + swizzle5)) * 4 + shared_offset7))[(i % 4) * 256 + (i / 4) * 64] = subtile_regs[i];
     }
     __syncthreads();
-    const int y_offset2 = subtile * 16384 + y_offset;
-    #pragma unroll 1
-    for (int chunk = 0; chunk < 2; ++chunk) {
-      f32 gemm_regs[16];
-      const int shared_offset6 = chunk * 4096 + shared_offset5;
-      #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        load<4>(&gemm_regs[i * 4], &epilogue_shared[(i / 2) * 2048 + ((i % 2 + swizzle3) ^ swizzle4) * 4 + shared_offset6]);
-      }
-      f16 bias_regs[8];
-      load<8>(&bias_regs[0], &bias_ptr[bias_offset]);
-      f16 y_regs[16];
-      #pragma unroll
-      for (int i = 0; i < 16; ++i) {
-        const f32 biased_1 = gemm_regs[i] + from_f16(bias_regs[i % 8]);
-        const f32 y_2 = maximum(biased_1, 0.0f);
-        y_regs[i] = to_f16(y_2);
-      }
-      const int y_offset3 = chunk * 8192 + y_offset2;
-      #pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        store<8>(&y_ptr[i * 4096 + y_offset3], &y_regs[i * 8]);
-      }
+    f32 gemm_regs[16];
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      load<4>(&gemm_regs[i * 4], &(epilogue_shared + ((((i % 2 + swizzle6) ^ swizzle7) ^ swizzle8) * 4 + shared_offset9))[(i / 2) * 4096]);
+    }
+    f16 bias_regs[8];
+    buffer_load<8>(&bias_regs[0], buffer_descriptor<0x20000>(bias_ptr, 0, 512), bias_offset, 0, block * 3 + subtile < 784);
+    f16 y_regs[16];
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const f32 biased_1 = gemm_regs[i] + from_f16(bias_regs[i % 8]);
+      const f32 y_2 = maximum(biased_1, 0.0f);
+      y_regs[i] = to_f16(y_2);
+    }
+    const int y_offset2 = subtile * 8192 + y_offset;
+    const int position3 = block * 3 + subtile;
+    #pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      if (position3 < 784) store<8>(&y_ptr[i * 4096 + y_offset2], &y_regs[i * 8]);
     }
   }
 }

@@ -109,11 +109,19 @@ struct Vector<16> {
 };
 #endif // __CUDACC__
 
+// A vector's type is aligned already. To AMD's compiler, saying so again is one more use of the address, which keeps
+// its constant part out of the instruction and takes a register.
+#ifdef __AMDGCN__
+#define ALIGNED(address, bytes) (address)
+#else
+#define ALIGNED __builtin_assume_aligned
+#endif
+
 template <int N, class T>
 __device__ inline void load(T* regs, const T* memory, bool valid = true) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v = {};
-  if (valid) v = *(const V*)__builtin_assume_aligned(memory, sizeof v);
+  if (valid) v = *(const V*)ALIGNED(memory, sizeof v);
   __builtin_memcpy(regs, &v, sizeof v);
 }
 
@@ -122,7 +130,7 @@ __device__ inline void store(T* memory, const T* regs) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v;
   __builtin_memcpy(&v, regs, sizeof v);
-  *(V*)__builtin_assume_aligned(memory, sizeof v) = v;
+  *(V*)ALIGNED(memory, sizeof v) = v;
 }
 #ifdef __CUDACC__
 

@@ -6,6 +6,7 @@ typedef short i16;
 typedef unsigned short u16;
 typedef int i32;
 typedef unsigned u32;
+typedef long long i64;
 typedef unsigned long long u64;
 typedef float f32;
 struct bf16 {
@@ -39,38 +40,20 @@ struct Vector<2> {
   typedef u16 type __attribute__((may_alias));
 };
 
+// A vector's type is aligned already. To AMD's compiler, saying so again is one more use of the address, which keeps
+// its constant part out of the instruction and takes a register.
+#ifdef __AMDGCN__
+#define ALIGNED(address, bytes) (address)
+#else
+#define ALIGNED __builtin_assume_aligned
+#endif
+
 template <int N, class T>
 __device__ inline void load(T* regs, const T* memory, bool valid = true) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v = {};
-  if (valid) v = *(const V*)__builtin_assume_aligned(memory, sizeof v);
+  if (valid) v = *(const V*)ALIGNED(memory, sizeof v);
   __builtin_memcpy(regs, &v, sizeof v);
-}
-
-typedef i32 i32x2 __attribute__((vector_size(8)));
-typedef i32 i32x4 __attribute__((vector_size(16)));
-__device__ u8 buffer_load_1(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i8");
-__device__ u16 buffer_load_2(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i16");
-__device__ i32 buffer_load_4(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i32");
-__device__ i32x2 buffer_load_8(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v2i32");
-__device__ i32x4 buffer_load_16(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v4i32");
-
-// Reads N elements, or zeros, with no branch: the hardware gives zeros for an offset beyond the buffer's bytes.
-template <int N, i32 Format, class T>
-__device__ inline void buffer_load(T* regs, const T* memory, i32 bytes, i32 index, bool valid) {
-  const i32x4 buffer = {i32(u64(memory)), i32(u64(memory) >> 32), bytes, Format};
-  const u32 offset = valid ? u32(index) * u32(sizeof(T)) : 0x80000000u;
-  const auto keep = [=](auto v) { __builtin_memcpy(regs, &v, sizeof v); };
-  if constexpr (N * sizeof(T) == 1)
-    keep(buffer_load_1(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 2)
-    keep(buffer_load_2(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 4)
-    keep(buffer_load_4(buffer, offset, 0, 0));
-  else if constexpr (N * sizeof(T) == 8)
-    keep(buffer_load_8(buffer, offset, 0, 0));
-  else
-    keep(buffer_load_16(buffer, offset, 0, 0));
 }
 
 template <int N, class T>
@@ -78,7 +61,7 @@ __device__ inline void store(T* memory, const T* regs) {
   typedef typename Vector<N * sizeof(T)>::type V;
   V v;
   __builtin_memcpy(&v, regs, sizeof v);
-  *(V*)__builtin_assume_aligned(memory, sizeof v) = v;
+  *(V*)ALIGNED(memory, sizeof v) = v;
 }
 
 // Reads the lane whose number differs by one bit: by DPP where that has such a pattern, and otherwise through the LDS's
@@ -90,12 +73,53 @@ __device__ inline T shuffle_xor(T x) {
   for (i32& w : words)
     if constexpr (Lanes == 1 || Lanes == 2 || Lanes == 8)
       w = __builtin_amdgcn_mov_dpp(w, Lanes == 1 ? 0xb1 : Lanes == 2 ? 0x4e : 0x128, 15, 15, true);
+#if defined(__GFX10__) || defined(__GFX11__) || defined(__GFX12__)
+    else if constexpr (Lanes == 16)
+      w = __builtin_amdgcn_permlanex16(w, w, 0x76543210, 0xfedcba98, false, false);
+#endif
     else if constexpr (Lanes < 32)
       w = __builtin_amdgcn_ds_swizzle(w, Lanes << 10 | 31);
     else
       w = __shfl_xor(w, Lanes);
   __builtin_memcpy(&x, words, sizeof x);
   return x;
+}
+typedef i32 i32x2 __attribute__((vector_size(8)));
+typedef i32 i32x4 __attribute__((vector_size(16)));
+
+// Describes so many bytes from an element of an array on. All lanes of a wave give the same.
+template <i32 Format, class T>
+__device__ inline i32x4 buffer_descriptor(const T* memory, i64 first, i32 bytes) {
+  const u64 address = u64(memory) + u64(first) * sizeof(T);
+  return i32x4{i32(address), i32(address >> 32), bytes, Format};
+}
+
+// The hardware reads zeros at an offset beyond a descriptor's bytes, so a guard needs no branch.
+template <class T>
+__device__ inline u32 buffer_offset(i32 index, bool valid) {
+  return valid ? u32(index) * u32(sizeof(T)) : 0x80000000u;
+}
+
+__device__ u8 buffer_load_1(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i8");
+__device__ u16 buffer_load_2(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i16");
+__device__ i32 buffer_load_4(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i32");
+__device__ i32x2 buffer_load_8(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v2i32");
+__device__ i32x4 buffer_load_16(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.v4i32");
+
+template <int N, class T>
+__device__ inline void buffer_load(T* regs, i32x4 buffer, i32 index, i32 scalar_index, bool valid) {
+  const u32 offset = buffer_offset<T>(index, valid), scalar_offset = scalar_index * sizeof(T);
+  const auto keep = [=](auto v) { __builtin_memcpy(regs, &v, sizeof v); };
+  if constexpr (N * sizeof(T) == 1)
+    keep(buffer_load_1(buffer, offset, scalar_offset, 0));
+  else if constexpr (N * sizeof(T) == 2)
+    keep(buffer_load_2(buffer, offset, scalar_offset, 0));
+  else if constexpr (N * sizeof(T) == 4)
+    keep(buffer_load_4(buffer, offset, scalar_offset, 0));
+  else if constexpr (N * sizeof(T) == 8)
+    keep(buffer_load_8(buffer, offset, scalar_offset, 0));
+  else
+    keep(buffer_load_16(buffer, offset, scalar_offset, 0));
 }
 
 // Reduces 512 rows of 3000 elements, 2 in each workgroup.
@@ -113,7 +137,7 @@ extern "C" __global__ __launch_bounds__(256) void softmax_kernel0(
   const int position = tid % 128;
   #pragma unroll
   for (int i = 0; i < 3; ++i) {
-    buffer_load<8, 0x31004000>(&x_regs[i * 8], x_ptr, 3072000, i * 1024 + x_offset, i * 128 + position < 375);
+    buffer_load<8>(&x_regs[i * 8], buffer_descriptor<0x31004000>(x_ptr, 0, 3072000), i * 1024 + x_offset, 0, i * 128 + position < 375);
   }
   f32 row_max_partial_regs[8];
   #pragma unroll

@@ -4,7 +4,7 @@ target triple = "amdgcn-amd-amdhsa"
 
 @linear_kernel0.lds = internal addrspace(3) global [2048 x i8] undef, align 16
 
-define protected amdgpu_kernel void @linear_kernel0(half addrspace(1)* noalias readonly %x_ptr, half addrspace(1)* noalias readonly %w_ptr, half addrspace(1)* noalias %y_ptr) convergent nounwind "amdgpu-flat-work-group-size"="64,64" "uniform-work-group-size"="true" {
+define protected amdgpu_kernel void @linear_kernel0(half addrspace(1)* noalias readonly %x_ptr, half addrspace(1)* noalias readonly %w_ptr, half addrspace(1)* noalias %y_ptr) convergent nounwind "amdgpu-flat-work-group-size"="64,64" "uniform-work-group-size"="true" "amdgpu-waves-per-eu"="2" {
 entry:
 	%0 = alloca [8 x half], align 16, addrspace(5)
 	%1 = alloca [8 x float], align 16, addrspace(5)
@@ -35,228 +35,238 @@ i.loop:
 
 i.done:
 	%x_regs = bitcast [8 x half] addrspace(5)* %5 to half addrspace(5)*
-	%13 = mul nsw i32 %tid, 8
-	%14 = getelementptr inbounds half, half addrspace(1)* %x_ptr, i32 %13
-	%15 = bitcast half addrspace(1)* %14 to <4 x i32> addrspace(1)*
-	%16 = load <4 x i32>, <4 x i32> addrspace(1)* %15, align 16
-	%17 = getelementptr inbounds half, half addrspace(5)* %x_regs, i32 0
-	%18 = bitcast half addrspace(5)* %17 to <4 x i32> addrspace(5)*
-	store <4 x i32> %16, <4 x i32> addrspace(5)* %18, align 16
+	%13 = ptrtoint half addrspace(1)* %x_ptr to i64
+	%14 = sext i32 0 to i64
+	%15 = mul i64 %14, 2
+	%16 = add i64 %13, %15
+	%17 = lshr i64 %16, 32
+	%18 = trunc i64 %16 to i32
+	%19 = insertelement <4 x i32> <i32 0, i32 0, i32 u0x7FFFFFFF, i32 u0x20000>, i32 %18, i32 0
+	%20 = trunc i64 %17 to i32
+	%21 = insertelement <4 x i32> %19, i32 %20, i32 1
+	%22 = mul nsw i32 %tid, 8
+	%23 = mul i32 %22, 2
+	%24 = call <4 x i32> @llvm.amdgcn.raw.buffer.load.v4i32(<4 x i32> %21, i32 %23, i32 0, i32 0)
+	%25 = bitcast <4 x i32> %24 to <4 x i32>
+	%26 = bitcast half addrspace(5)* %x_regs to <4 x i32> addrspace(5)*
+	store <4 x i32> %25, <4 x i32> addrspace(5)* %26, align 16
 	%w_regs = bitcast [8 x half] addrspace(5)* %4 to half addrspace(5)*
-	%19 = mul nsw i32 %tid, 8
-	%20 = getelementptr inbounds half, half addrspace(1)* %w_ptr, i32 %19
-	%21 = bitcast half addrspace(1)* %20 to <4 x i32> addrspace(1)*
-	%22 = load <4 x i32>, <4 x i32> addrspace(1)* %21, align 16
-	%23 = getelementptr inbounds half, half addrspace(5)* %w_regs, i32 0
-	%24 = bitcast half addrspace(5)* %23 to <4 x i32> addrspace(5)*
-	store <4 x i32> %22, <4 x i32> addrspace(5)* %24, align 16
-	%25 = getelementptr inbounds half, half addrspace(5)* %x_regs, i32 0
-	%26 = bitcast half addrspace(5)* %25 to <4 x i32> addrspace(5)*
-	%27 = load <4 x i32>, <4 x i32> addrspace(5)* %26, align 16
-	%28 = udiv i32 %tid, 4
-	%29 = mul nsw i32 %28, 32
-	%30 = udiv i32 %tid, 2
-	%31 = urem i32 %30, 2
-	%32 = udiv i32 %tid, 8
-	%33 = urem i32 %32, 2
-	%34 = xor i32 %31, %33
-	%35 = mul nsw i32 %34, 16
-	%36 = add nsw i32 %29, %35
-	%37 = urem i32 %tid, 2
-	%38 = mul nsw i32 %37, 8
-	%39 = add nsw i32 %36, %38
-	%40 = getelementptr inbounds half, half addrspace(3)* %a_shared, i32 %39
-	%41 = bitcast half addrspace(3)* %40 to <4 x i32> addrspace(3)*
-	store <4 x i32> %27, <4 x i32> addrspace(3)* %41, align 16
-	%42 = getelementptr inbounds half, half addrspace(5)* %w_regs, i32 0
-	%43 = bitcast half addrspace(5)* %42 to <4 x i32> addrspace(5)*
-	%44 = load <4 x i32>, <4 x i32> addrspace(5)* %43, align 16
-	%45 = udiv i32 %tid, 4
-	%46 = mul nsw i32 %45, 32
-	%47 = udiv i32 %tid, 2
+	%27 = ptrtoint half addrspace(1)* %w_ptr to i64
+	%28 = sext i32 0 to i64
+	%29 = mul i64 %28, 2
+	%30 = add i64 %27, %29
+	%31 = lshr i64 %30, 32
+	%32 = trunc i64 %30 to i32
+	%33 = insertelement <4 x i32> <i32 0, i32 0, i32 u0x7FFFFFFF, i32 u0x20000>, i32 %32, i32 0
+	%34 = trunc i64 %31 to i32
+	%35 = insertelement <4 x i32> %33, i32 %34, i32 1
+	%36 = mul nsw i32 %tid, 8
+	%37 = mul i32 %36, 2
+	%38 = call <4 x i32> @llvm.amdgcn.raw.buffer.load.v4i32(<4 x i32> %35, i32 %37, i32 0, i32 0)
+	%39 = bitcast <4 x i32> %38 to <4 x i32>
+	%40 = bitcast half addrspace(5)* %w_regs to <4 x i32> addrspace(5)*
+	store <4 x i32> %39, <4 x i32> addrspace(5)* %40, align 16
+	%41 = bitcast half addrspace(5)* %x_regs to <4 x i32> addrspace(5)*
+	%42 = load <4 x i32>, <4 x i32> addrspace(5)* %41, align 16
+	%43 = udiv i32 %tid, 4
+	%44 = mul nsw i32 %43, 32
+	%45 = udiv i32 %tid, 2
+	%46 = urem i32 %45, 2
+	%47 = udiv i32 %tid, 8
 	%48 = urem i32 %47, 2
-	%49 = udiv i32 %tid, 8
-	%50 = urem i32 %49, 2
-	%51 = xor i32 %48, %50
-	%52 = mul nsw i32 %51, 16
-	%53 = add nsw i32 %46, %52
-	%54 = urem i32 %tid, 2
-	%55 = mul nsw i32 %54, 8
-	%56 = add nsw i32 %53, %55
-	%57 = getelementptr inbounds half, half addrspace(3)* %b_shared, i32 %56
-	%58 = bitcast half addrspace(3)* %57 to <4 x i32> addrspace(3)*
-	store <4 x i32> %44, <4 x i32> addrspace(3)* %58, align 16
+	%49 = xor i32 %46, %48
+	%50 = mul nsw i32 %49, 16
+	%51 = add nsw i32 %44, %50
+	%52 = urem i32 %tid, 2
+	%53 = mul nsw i32 %52, 8
+	%54 = add nsw i32 %51, %53
+	%55 = getelementptr inbounds half, half addrspace(3)* %a_shared, i32 %54
+	%56 = bitcast half addrspace(3)* %55 to <4 x i32> addrspace(3)*
+	store <4 x i32> %42, <4 x i32> addrspace(3)* %56, align 16
+	%57 = bitcast half addrspace(5)* %w_regs to <4 x i32> addrspace(5)*
+	%58 = load <4 x i32>, <4 x i32> addrspace(5)* %57, align 16
+	%59 = udiv i32 %tid, 4
+	%60 = mul nsw i32 %59, 32
+	%61 = udiv i32 %tid, 2
+	%62 = urem i32 %61, 2
+	%63 = udiv i32 %tid, 8
+	%64 = urem i32 %63, 2
+	%65 = xor i32 %62, %64
+	%66 = mul nsw i32 %65, 16
+	%67 = add nsw i32 %60, %66
+	%68 = urem i32 %tid, 2
+	%69 = mul nsw i32 %68, 8
+	%70 = add nsw i32 %67, %69
+	%71 = getelementptr inbounds half, half addrspace(3)* %b_shared, i32 %70
+	%72 = bitcast half addrspace(3)* %71 to <4 x i32> addrspace(3)*
+	store <4 x i32> %58, <4 x i32> addrspace(3)* %72, align 16
 	fence syncscope("workgroup") release
 	call void @llvm.amdgcn.s.barrier()
 	fence syncscope("workgroup") acquire
 	%a_fragment_regs = bitcast [8 x half] addrspace(5)* %3 to half addrspace(5)*
-	%59 = urem i32 %tid, 16
-	%60 = mul nsw i32 %59, 32
-	%61 = udiv i32 %tid, 32
-	%62 = udiv i32 %tid, 2
-	%63 = urem i32 %62, 2
-	%64 = xor i32 %61, %63
-	%65 = mul nsw i32 %64, 16
-	%66 = add nsw i32 %60, %65
-	%67 = udiv i32 %tid, 16
-	%68 = urem i32 %67, 2
-	%69 = mul nsw i32 %68, 8
-	%70 = add nsw i32 %66, %69
-	%71 = getelementptr inbounds half, half addrspace(3)* %a_shared, i32 %70
-	%72 = bitcast half addrspace(3)* %71 to <4 x i32> addrspace(3)*
-	%73 = load <4 x i32>, <4 x i32> addrspace(3)* %72, align 16
-	%74 = getelementptr inbounds half, half addrspace(5)* %a_fragment_regs, i32 0
-	%75 = bitcast half addrspace(5)* %74 to <4 x i32> addrspace(5)*
-	store <4 x i32> %73, <4 x i32> addrspace(5)* %75, align 16
+	%73 = urem i32 %tid, 16
+	%74 = mul nsw i32 %73, 32
+	%75 = udiv i32 %tid, 32
+	%76 = udiv i32 %tid, 2
+	%77 = urem i32 %76, 2
+	%78 = xor i32 %75, %77
+	%79 = mul nsw i32 %78, 16
+	%80 = add nsw i32 %74, %79
+	%81 = udiv i32 %tid, 16
+	%82 = urem i32 %81, 2
+	%83 = mul nsw i32 %82, 8
+	%84 = add nsw i32 %80, %83
+	%85 = getelementptr inbounds half, half addrspace(3)* %a_shared, i32 %84
+	%86 = bitcast half addrspace(3)* %85 to <4 x i32> addrspace(3)*
+	%87 = load <4 x i32>, <4 x i32> addrspace(3)* %86, align 16
+	%88 = bitcast half addrspace(5)* %a_fragment_regs to <4 x i32> addrspace(5)*
+	store <4 x i32> %87, <4 x i32> addrspace(5)* %88, align 16
 	%b_fragment_regs = bitcast [8 x half] addrspace(5)* %2 to half addrspace(5)*
-	%76 = urem i32 %tid, 16
-	%77 = mul nsw i32 %76, 32
-	%78 = udiv i32 %tid, 32
-	%79 = udiv i32 %tid, 2
-	%80 = urem i32 %79, 2
-	%81 = xor i32 %78, %80
-	%82 = mul nsw i32 %81, 16
-	%83 = add nsw i32 %77, %82
-	%84 = udiv i32 %tid, 16
-	%85 = urem i32 %84, 2
-	%86 = mul nsw i32 %85, 8
-	%87 = add nsw i32 %83, %86
-	%88 = getelementptr inbounds half, half addrspace(3)* %b_shared, i32 %87
-	%89 = bitcast half addrspace(3)* %88 to <4 x i32> addrspace(3)*
-	%90 = load <4 x i32>, <4 x i32> addrspace(3)* %89, align 16
-	%91 = getelementptr inbounds half, half addrspace(5)* %b_fragment_regs, i32 0
-	%92 = bitcast half addrspace(5)* %91 to <4 x i32> addrspace(5)*
-	store <4 x i32> %90, <4 x i32> addrspace(5)* %92, align 16
+	%89 = urem i32 %tid, 16
+	%90 = mul nsw i32 %89, 32
+	%91 = udiv i32 %tid, 32
+	%92 = udiv i32 %tid, 2
+	%93 = urem i32 %92, 2
+	%94 = xor i32 %91, %93
+	%95 = mul nsw i32 %94, 16
+	%96 = add nsw i32 %90, %95
+	%97 = udiv i32 %tid, 16
+	%98 = urem i32 %97, 2
+	%99 = mul nsw i32 %98, 8
+	%100 = add nsw i32 %96, %99
+	%101 = getelementptr inbounds half, half addrspace(3)* %b_shared, i32 %100
+	%102 = bitcast half addrspace(3)* %101 to <4 x i32> addrspace(3)*
+	%103 = load <4 x i32>, <4 x i32> addrspace(3)* %102, align 16
+	%104 = bitcast half addrspace(5)* %b_fragment_regs to <4 x i32> addrspace(5)*
+	store <4 x i32> %103, <4 x i32> addrspace(5)* %104, align 16
 	br label %k.loop
 
 k.loop:
-	%k = phi i32 [ 0, %i.done ], [ %107, %k.loop ]
-	%93 = mul nsw i32 %k, 4
-	%94 = getelementptr inbounds half, half addrspace(5)* %a_fragment_regs, i32 %93
-	%95 = bitcast half addrspace(5)* %94 to <4 x half> addrspace(5)*
-	%96 = load <4 x half>, <4 x half> addrspace(5)* %95, align 8
-	%97 = mul nsw i32 %k, 4
-	%98 = getelementptr inbounds half, half addrspace(5)* %b_fragment_regs, i32 %97
-	%99 = bitcast half addrspace(5)* %98 to <4 x half> addrspace(5)*
-	%100 = load <4 x half>, <4 x half> addrspace(5)* %99, align 8
-	%101 = getelementptr inbounds float, float addrspace(5)* %acc_regs, i32 0
-	%102 = bitcast float addrspace(5)* %101 to <4 x float> addrspace(5)*
-	%103 = load <4 x float>, <4 x float> addrspace(5)* %102, align 16
-	%104 = call <4 x float> @llvm.amdgcn.mfma.f32.16x16x16f16(<4 x half> %96, <4 x half> %100, <4 x float> %103, i32 0, i32 0, i32 0)
-	%105 = getelementptr inbounds float, float addrspace(5)* %acc_regs, i32 0
-	%106 = bitcast float addrspace(5)* %105 to <4 x float> addrspace(5)*
-	store <4 x float> %104, <4 x float> addrspace(5)* %106, align 16
-	%107 = add nuw nsw i32 %k, 1
-	%108 = icmp ult i32 %k, 1
-	br i1 %108, label %k.loop, label %k.done, !llvm.loop !4
+	%k = phi i32 [ 0, %i.done ], [ %117, %k.loop ]
+	%105 = mul nsw i32 %k, 4
+	%106 = getelementptr inbounds half, half addrspace(5)* %a_fragment_regs, i32 %105
+	%107 = bitcast half addrspace(5)* %106 to <4 x half> addrspace(5)*
+	%108 = load <4 x half>, <4 x half> addrspace(5)* %107, align 8
+	%109 = mul nsw i32 %k, 4
+	%110 = getelementptr inbounds half, half addrspace(5)* %b_fragment_regs, i32 %109
+	%111 = bitcast half addrspace(5)* %110 to <4 x half> addrspace(5)*
+	%112 = load <4 x half>, <4 x half> addrspace(5)* %111, align 8
+	%113 = bitcast float addrspace(5)* %acc_regs to <4 x float> addrspace(5)*
+	%114 = load <4 x float>, <4 x float> addrspace(5)* %113, align 16
+	%115 = call <4 x float> @llvm.amdgcn.mfma.f32.16x16x16f16(<4 x half> %108, <4 x half> %112, <4 x float> %114, i32 0, i32 0, i32 0)
+	%116 = bitcast float addrspace(5)* %acc_regs to <4 x float> addrspace(5)*
+	store <4 x float> %115, <4 x float> addrspace(5)* %116, align 16
+	%117 = add nuw nsw i32 %k, 1
+	%118 = icmp ult i32 %k, 1
+	br i1 %118, label %k.loop, label %k.done, !llvm.loop !4
 
 k.done:
+	call void @llvm.amdgcn.sched.barrier(i32 0)
 	fence syncscope("workgroup") release
 	call void @llvm.amdgcn.s.barrier()
 	fence syncscope("workgroup") acquire
-	%109 = udiv i32 %tid, 4
-	%swizzle = urem i32 %109, 4
-	%110 = udiv i32 %tid, 16
-	%111 = urem i32 %110, 2
-	%swizzle2 = mul nsw i32 %111, 4
-	%112 = udiv i32 %tid, 16
-	%swizzle3 = mul nsw i32 %112, 2
-	%113 = udiv i32 %tid, 16
-	%114 = mul nsw i32 %113, 64
-	%115 = urem i32 %tid, 4
-	%shared_offset = add nsw i32 %114, %115
+	%119 = udiv i32 %tid, 4
+	%swizzle = urem i32 %119, 4
+	%120 = udiv i32 %tid, 16
+	%121 = urem i32 %120, 2
+	%swizzle2 = mul nsw i32 %121, 4
+	%122 = udiv i32 %tid, 16
+	%swizzle3 = mul nsw i32 %122, 2
+	%123 = udiv i32 %tid, 16
+	%124 = mul nsw i32 %123, 64
+	%125 = urem i32 %tid, 4
+	%shared_offset = add nsw i32 %124, %125
 	br label %i.loop.2
 
 i.loop.2:
-	%i.2 = phi i32 [ 0, %k.done ], [ %134, %i.loop.2 ]
-	%116 = getelementptr inbounds float, float addrspace(5)* %acc_regs, i32 %i.2
-	%117 = load float, float addrspace(5)* %116, align 4
-	%118 = udiv i32 %i.2, 2
-	%119 = mul nsw i32 %118, 32
-	%120 = urem i32 %i.2, 2
-	%121 = mul nsw i32 %120, 4
-	%122 = add nsw i32 %121, %swizzle
-	%123 = udiv i32 %i.2, 2
-	%124 = mul nsw i32 %123, 2
-	%125 = add nsw i32 %124, %swizzle2
-	%126 = xor i32 %122, %125
-	%127 = udiv i32 %i.2, 2
-	%128 = add nsw i32 %127, %swizzle3
-	%129 = xor i32 %126, %128
-	%130 = mul nsw i32 %129, 4
-	%131 = add nsw i32 %119, %130
-	%132 = add nsw i32 %131, %shared_offset
-	%133 = getelementptr inbounds float, float addrspace(3)* %epilogue_shared, i32 %132
-	store float %117, float addrspace(3)* %133, align 4
-	%134 = add nuw nsw i32 %i.2, 1
-	%135 = icmp ult i32 %i.2, 3
-	br i1 %135, label %i.loop.2, label %i.done.2, !llvm.loop !6
+	%i.2 = phi i32 [ 0, %k.done ], [ %144, %i.loop.2 ]
+	%126 = getelementptr inbounds float, float addrspace(5)* %acc_regs, i32 %i.2
+	%127 = load float, float addrspace(5)* %126, align 4
+	%128 = urem i32 %i.2, 2
+	%129 = mul nsw i32 %128, 4
+	%130 = add nsw i32 %129, %swizzle
+	%131 = udiv i32 %i.2, 2
+	%132 = mul nsw i32 %131, 2
+	%133 = add nsw i32 %132, %swizzle2
+	%134 = xor i32 %130, %133
+	%135 = udiv i32 %i.2, 2
+	%136 = add nsw i32 %135, %swizzle3
+	%137 = xor i32 %134, %136
+	%138 = mul nsw i32 %137, 4
+	%139 = add nsw i32 %138, %shared_offset
+	%140 = getelementptr inbounds float, float addrspace(3)* %epilogue_shared, i32 %139
+	%141 = udiv i32 %i.2, 2
+	%142 = mul nsw i32 %141, 32
+	%143 = getelementptr inbounds float, float addrspace(3)* %140, i32 %142
+	store float %127, float addrspace(3)* %143, align 4
+	%144 = add nuw nsw i32 %i.2, 1
+	%145 = icmp ult i32 %i.2, 3
+	br i1 %145, label %i.loop.2, label %i.done.2, !llvm.loop !6
 
 i.done.2:
 	fence syncscope("workgroup") release
 	call void @llvm.amdgcn.s.barrier()
 	fence syncscope("workgroup") acquire
 	%gemm_regs = bitcast [8 x float] addrspace(5)* %1 to float addrspace(5)*
-	%136 = urem i32 %tid, 4
-	%swizzle4 = mul nsw i32 %136, 2
-	%137 = udiv i32 %tid, 4
-	%138 = urem i32 %137, 4
-	%swizzle5 = mul nsw i32 %138, 2
-	%139 = udiv i32 %tid, 4
-	%swizzle6 = urem i32 %139, 8
-	%140 = udiv i32 %tid, 4
-	%141 = urem i32 %140, 8
-	%shared_offset2 = mul nsw i32 %141, 32
+	%146 = urem i32 %tid, 4
+	%swizzle4 = mul nsw i32 %146, 2
+	%147 = udiv i32 %tid, 4
+	%148 = urem i32 %147, 4
+	%swizzle5 = mul nsw i32 %148, 2
+	%149 = udiv i32 %tid, 4
+	%swizzle6 = urem i32 %149, 8
+	%150 = udiv i32 %tid, 4
+	%151 = urem i32 %150, 8
+	%shared_offset2 = mul nsw i32 %151, 32
 	br label %i.loop.3
 
 i.loop.3:
-	%i.3 = phi i32 [ 0, %i.done.2 ], [ %153, %i.loop.3 ]
-	%142 = add nsw i32 %i.3, %swizzle4
-	%143 = xor i32 %142, %swizzle5
-	%144 = xor i32 %143, %swizzle6
-	%145 = mul nsw i32 %144, 4
-	%146 = add nsw i32 %145, %shared_offset2
-	%147 = getelementptr inbounds float, float addrspace(3)* %epilogue_shared, i32 %146
-	%148 = bitcast float addrspace(3)* %147 to <4 x i32> addrspace(3)*
-	%149 = load <4 x i32>, <4 x i32> addrspace(3)* %148, align 16
-	%150 = mul nsw i32 %i.3, 4
-	%151 = getelementptr inbounds float, float addrspace(5)* %gemm_regs, i32 %150
-	%152 = bitcast float addrspace(5)* %151 to <4 x i32> addrspace(5)*
-	store <4 x i32> %149, <4 x i32> addrspace(5)* %152, align 16
-	%153 = add nuw nsw i32 %i.3, 1
-	%154 = icmp ult i32 %i.3, 1
-	br i1 %154, label %i.loop.3, label %i.done.3, !llvm.loop !8
+	%i.3 = phi i32 [ 0, %i.done.2 ], [ %163, %i.loop.3 ]
+	%152 = add nsw i32 %i.3, %swizzle4
+	%153 = xor i32 %152, %swizzle5
+	%154 = xor i32 %153, %swizzle6
+	%155 = mul nsw i32 %154, 4
+	%156 = add nsw i32 %155, %shared_offset2
+	%157 = getelementptr inbounds float, float addrspace(3)* %epilogue_shared, i32 %156
+	%158 = bitcast float addrspace(3)* %157 to <4 x i32> addrspace(3)*
+	%159 = load <4 x i32>, <4 x i32> addrspace(3)* %158, align 16
+	%160 = mul nsw i32 %i.3, 4
+	%161 = getelementptr inbounds float, float addrspace(5)* %gemm_regs, i32 %160
+	%162 = bitcast float addrspace(5)* %161 to <4 x i32> addrspace(5)*
+	store <4 x i32> %159, <4 x i32> addrspace(5)* %162, align 16
+	%163 = add nuw nsw i32 %i.3, 1
+	%164 = icmp ult i32 %i.3, 1
+	br i1 %164, label %i.loop.3, label %i.done.3, !llvm.loop !8
 
 i.done.3:
 	%y_regs = bitcast [8 x half] addrspace(5)* %0 to half addrspace(5)*
 	br label %i.loop.4
 
 i.loop.4:
-	%i.4 = phi i32 [ 0, %i.done.3 ], [ %159, %i.loop.4 ]
-	%155 = getelementptr inbounds float, float addrspace(5)* %gemm_regs, i32 %i.4
-	%156 = load float, float addrspace(5)* %155, align 4
-	%y_1 = call float @__ocml_tanh_f32(float %156)
-	%157 = fptrunc float %y_1 to half
-	%158 = getelementptr inbounds half, half addrspace(5)* %y_regs, i32 %i.4
-	store half %157, half addrspace(5)* %158, align 2
-	%159 = add nuw nsw i32 %i.4, 1
-	%160 = icmp ult i32 %i.4, 7
-	br i1 %160, label %i.loop.4, label %i.done.4, !llvm.loop !10
+	%i.4 = phi i32 [ 0, %i.done.3 ], [ %169, %i.loop.4 ]
+	%165 = getelementptr inbounds float, float addrspace(5)* %gemm_regs, i32 %i.4
+	%166 = load float, float addrspace(5)* %165, align 4
+	%y_1 = call float @__ocml_tanh_f32(float %166)
+	%167 = fptrunc float %y_1 to half
+	%168 = getelementptr inbounds half, half addrspace(5)* %y_regs, i32 %i.4
+	store half %167, half addrspace(5)* %168, align 2
+	%169 = add nuw nsw i32 %i.4, 1
+	%170 = icmp ult i32 %i.4, 7
+	br i1 %170, label %i.loop.4, label %i.done.4, !llvm.loop !10
 
 i.done.4:
-	%161 = urem i32 %tid, 32
-	%y_offset = mul nsw i32 %161, 8
-	%162 = udiv i32 %tid, 32
-	%163 = icmp slt i32 %162, 1
-	br i1 %163, label %inside, label %after
+	%171 = urem i32 %tid, 32
+	%y_offset = mul nsw i32 %171, 8
+	%172 = udiv i32 %tid, 32
+	%173 = icmp slt i32 %172, 1
+	br i1 %173, label %inside, label %after
 
 inside:
-	%164 = getelementptr inbounds half, half addrspace(5)* %y_regs, i32 0
-	%165 = bitcast half addrspace(5)* %164 to <4 x i32> addrspace(5)*
-	%166 = load <4 x i32>, <4 x i32> addrspace(5)* %165, align 16
-	%167 = getelementptr inbounds half, half addrspace(1)* %y_ptr, i32 %y_offset
-	%168 = bitcast half addrspace(1)* %167 to <4 x i32> addrspace(1)*
-	store <4 x i32> %166, <4 x i32> addrspace(1)* %168, align 16
+	%174 = bitcast half addrspace(5)* %y_regs to <4 x i32> addrspace(5)*
+	%175 = load <4 x i32>, <4 x i32> addrspace(5)* %174, align 16
+	%176 = getelementptr inbounds half, half addrspace(1)* %y_ptr, i32 %y_offset
+	%177 = bitcast half addrspace(1)* %176 to <4 x i32> addrspace(1)*
+	store <4 x i32> %175, <4 x i32> addrspace(1)* %177, align 16
 	br label %after
 
 after:
@@ -267,9 +277,13 @@ declare i32 @llvm.amdgcn.workitem.id.x()
 
 declare i32 @llvm.amdgcn.workgroup.id.x()
 
+declare <4 x i32> @llvm.amdgcn.raw.buffer.load.v4i32(<4 x i32> %0, i32 %1, i32 %2, i32 %3)
+
 declare void @llvm.amdgcn.s.barrier()
 
 declare <4 x float> @llvm.amdgcn.mfma.f32.16x16x16f16(<4 x half> %0, <4 x half> %1, <4 x float> %2, i32 %3, i32 %4, i32 %5)
+
+declare void @llvm.amdgcn.sched.barrier(i32 %0)
 
 declare float @__ocml_tanh_f32(float %0)
 

@@ -27,6 +27,8 @@ type Generator struct {
 	Params   map[*ir.Buffer]*kernel.Memory
 	Choices  *tunable.Choices
 	Locality locality.Table
+	// WaveRegisters is what an AMD heuristic may plan with: [target.WaveRegisters], less [ir.Func.ReservedRegisters].
+	WaveRegisters int
 	// Results holds the register tile of each anchor that has been computed, from which an [Evaluator] reads it.
 	Results map[*ir.Node]tile.Tile
 }
@@ -36,6 +38,7 @@ func NewGenerator(f *ir.Func, name string, chip *target.Chip) *Generator {
 	g := &Generator{
 		Builder: tile.New(chip, name), Nodes: f.Nodes, Choices: f.Choices, Locality: locality.Of(f),
 		Params: map[*ir.Buffer]*kernel.Memory{}, Results: map[*ir.Node]tile.Tile{},
+		WaveRegisters: target.WaveRegisters - f.ReservedRegisters,
 	}
 	var loads []*ir.Node
 	for _, n := range f.Nodes {

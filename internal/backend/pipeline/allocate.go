@@ -57,7 +57,8 @@ func (b *Buffer) Allocate(config Config, reads ...Read) {
 	b.dropSpareRows()
 	b.reserve(b.copyLayout.Shape().Area(), 1)
 	if t := b.transposed; t != nil {
-		t.chooseSwizzle(shape, written, slices.DeleteFunc(slices.Clone(reads), func(r Read) bool { return b.source(r) != t }))
+		own := slices.DeleteFunc(slices.Clone(reads), func(r Read) bool { return b.source(r) != t })
+		t.chooseSwizzle(shape, written, own)
 		t.reserve(shape.Area(), 1)
 	}
 }
@@ -104,7 +105,8 @@ func (b *Buffer) spreadCopy(shape layout.Coord) {
 		b.VectorWidth = min(b.VectorWidth, max(perThread, wholeVector))
 	}
 	transposes, slow := b.sharedFast != b.globalFast || b.transposed != nil, otherAxis(b.globalFast)
-	if transposes && b.g.Chip.Dialect == target.AMD && b.VectorWidth == wholeVector && perThread < 4*wholeVector {
+	smallShare := b.VectorWidth == wholeVector && perThread < 4*wholeVector
+	if transposes && smallShare && b.g.Chip.Dialect == target.AMD && b.Type.Size() <= 2 {
 		b.VectorWidth /= 2 // a squarer patch takes half as many stores to the LDS, and registers for their addresses
 	}
 	patch := layout.Coord{1, 1}

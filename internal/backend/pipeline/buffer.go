@@ -148,10 +148,11 @@ func otherAxis(axis int) int { return 1 - axis }
 
 // NewExchangeBuffer returns a buffer that is filled from registers, by a store to [Buffer.Access], and never from
 // global memory. Attention uses one where the accumulators of one GEMM lie in other lanes than the next GEMM's A must.
-func NewExchangeBuffer(g *emit.Generator, name string, atom *target.Atom) *Buffer {
-	fast := emit.Columns
+// That GEMM sums along kAxis.
+func NewExchangeBuffer(g *emit.Generator, name string, atom *target.Atom, kAxis int) *Buffer {
+	fast := kAxis
 	if atom.IsFMA() {
-		fast = emit.Rows
+		fast = otherAxis(kAxis)
 	}
 	return &Buffer{
 		Operand: Operand{Name: name, Type: atom.TypeA}, VectorWidth: 1, g: g, globalFast: fast, sharedFast: fast,
@@ -178,7 +179,8 @@ func (b *Buffer) Fetch(step index.Expr, locate Locator) (store func()) {
 	load, stage := term.PlainLoad(), b.Access(ev.Vars, ev.Vars, step)
 	switch {
 	case b.laneOrder:
-		b.g.CopyInLaneOrder(b.copyLayout, b.VectorWidth, kernel.Ref{Mem: b.memory, Index: b.stageOffset(step)}, load.Access)
+		start := kernel.Ref{Mem: b.memory, Index: b.stageOffset(step)}
+		b.g.CopyInLaneOrder(b.copyLayout, b.VectorWidth, start, load.Access)
 		return func() {}
 	case b.Async:
 		b.g.CopyAsync(b.copyLayout, b.VectorWidth, stage, load.Access)

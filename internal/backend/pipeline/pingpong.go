@@ -11,8 +11,8 @@ type Phase func(step index.Expr) (multiply []func())
 // RunPingPong is [Pipeline.Run] for AMD's workgroups with two waves on each SIMD, and a lookahead of 1. It follows the
 // eight-wave ping-pong of Hu et al., "HipKittens", 2025.
 //
-// A step alternates between moving data and multiplying, with a barrier after each. The second half of the waves runs one
-// barrier behind the first, so on each SIMD one wave multiplies, at a raised priority, while the other moves data:
+// A step alternates between moving data and multiplying, with a barrier after each. The second half of the waves runs
+// one barrier behind the first, so on each SIMD one wave multiplies, at a raised priority, while the other moves data:
 //
 //	first half:   fetch, read | multiply    | read     | multiply | commit   | multiply |
 //	second half:              | fetch, read | multiply | read     | multiply | commit   | multiply

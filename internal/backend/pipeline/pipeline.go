@@ -30,14 +30,15 @@ func (all Buffers) ThreadsCopy() bool {
 	return slices.ContainsFunc(all, func(b *Buffer) bool { return b.Async && !b.UsesTMA() })
 }
 
-// Pipeline hands the stages of some buffers back and forth between their writers and their readers, with the protocol of
-// CUTLASS's pipeline classes:
+// Pipeline hands the stages of some buffers back and forth between their writers and their readers, with the protocol
+// of CUTLASS's pipeline classes:
 //
 //	producer:  Acquire an empty stage, Fetch a tile for it, and Commit that
 //	consumer:  Wait for a full stage, read it, and Release it
 //
 // Where all waves play both parts, these become workgroup barriers and waits for a count of loads, and [Pipeline.Run]
-// puts them in order. After [Pipeline.Specialize], they become mbarriers between a producer warp group and its consumers.
+// puts them in order. After [Pipeline.Specialize], they become mbarriers between a producer warp group and its
+// consumers.
 type Pipeline struct {
 	g       *emit.Generator
 	streams Buffers
@@ -104,8 +105,8 @@ func (p *Pipeline) Commit(step index.Expr) {
 	}
 }
 
-// Wait blocks until the stage of a step is full. Without specialisation it ends with a workgroup barrier, and TMA copies
-// need [Buffers.WaitTMA] besides.
+// Wait blocks until the stage of a step is full. Without specialisation it ends with a workgroup barrier, and TMA
+// copies need [Buffers.WaitTMA] besides.
 func (p *Pipeline) Wait(step index.Expr) {
 	if p.full == nil {
 		p.waitForAllBut(max(p.lookahead-1, 0))

@@ -5,8 +5,8 @@ import (
 	"hipdnn/ir/kernel"
 )
 
-// Specialize gives each stage two mbarriers: the consumers wait until it is full, and the producer until it is empty. So
-// many waves read a stage in each workgroup of the cluster.
+// Specialize gives each stage two mbarriers: the consumers wait until it is full, and the producer until it is empty.
+// So many waves read a stage in each workgroup of the cluster.
 func (p *Pipeline) Specialize(readers int) {
 	g, fullArrivals := p.g, 0
 	for _, b := range p.streams {

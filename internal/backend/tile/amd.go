@@ -25,8 +25,8 @@ func (b *Builder) Wave() index.Expr {
 	return b.wave
 }
 
-// isScalar reports whether scalar instructions can compute an index once for a whole unrolled loop. They might also read
-// a table, but the compiler does not promise to.
+// isScalar reports whether scalar instructions can compute an index once for a whole unrolled loop. They might also
+// read a table, but the compiler does not promise to.
 func (b *Builder) isScalar(e index.Expr) bool {
 	scalar := true
 	e.Vars(func(v index.Expr) { scalar = scalar && !b.perLane[v] })
@@ -42,8 +42,8 @@ func (b *Builder) laneTerms(e index.Expr) index.Expr {
 
 // read returns the copy of some elements from an offset of an access on, without its destination.
 //
-// In a mainloop on AMD, the offset's scalar terms go to the buffer descriptor. What is left for each lane then stays the
-// same from step to step, so no vector instruction computes addresses.
+// In a mainloop on AMD, the offset's scalar terms go to the buffer descriptor. What is left for each lane then stays
+// the same from step to step, so no vector instruction computes addresses.
 func (b *Builder) read(a Access, offset index.Expr, width int) *kernel.Copy {
 	if a.InMainloop {
 		own := b.laneTerms(offset)
@@ -66,8 +66,9 @@ func (b *Builder) read(a Access, offset index.Expr, width int) *kernel.Copy {
 	return &kernel.Copy{Src: b.ref(a.Mem, offset), Width: width}
 }
 
-// LaneOrderLayout returns the layout in which the threads, one after another, hold the vectors of a tile as shared memory
-// has them. A load that writes in lane order must fill the tile so, which puts the swizzle into its global addresses.
+// LaneOrderLayout returns the layout in which the threads, one after another, hold the vectors of a tile as shared
+// memory has them. A load that writes in lane order must fill the tile so, which puts the swizzle into its global
+// addresses.
 func (b *Builder) LaneOrderLayout(shared layout.Shared, width int) layout.Layout {
 	var bases []layout.Coord
 	for offset := 1; offset < shared.Shape.Area(); offset *= 2 {
@@ -112,7 +113,8 @@ func (b *Builder) loadTransposed(stem string, l layout.Layout, a Access) Tile {
 	t := b.Declare(stem, a.Mem.Type, l)
 	b.Each(transposedRows(l), func(e Element) {
 		src, _ := b.element(a, e)
-		b.Emit(&kernel.LoadTransposed{Dst: kernel.Ref{Mem: t.Regs, Index: e.reg.Mul(kernel.TransposedElements)}, Src: src})
+		dst := kernel.Ref{Mem: t.Regs, Index: e.reg.Mul(kernel.TransposedElements)}
+		b.Emit(&kernel.LoadTransposed{Dst: dst, Src: src})
 	})
 	return t
 }
@@ -131,6 +133,17 @@ func (b *Builder) PinLoads() {
 	}
 }
 
+// PinMMAs is [Builder.PinLoads], and also keeps the matrix instructions before it from following later loads.
+func (b *Builder) PinMMAs(m TiledMMA, accumulators []Tile) {
+	barrier := &kernel.SchedBarrier{PinsLoads: true}
+	for _, t := range accumulators {
+		for first := 0; first < t.Regs.Len; first += m.Atom.C.Regs() {
+			barrier.Results = append(barrier.Results, kernel.Ref{Mem: t.Regs, Index: index.Const(first)})
+		}
+	}
+	b.Emit(barrier)
+}
+
 // BetweenSchedBarriers runs body, and keeps the compiler from moving instructions into or out of it. Loads that were
 // issued before then have all of its time to arrive in.
 func (b *Builder) BetweenSchedBarriers(body func()) {
@@ -139,8 +152,8 @@ func (b *Builder) BetweenSchedBarriers(body func()) {
 	b.SchedBarrier()
 }
 
-// Interleave orders so many LDS reads and matrix instructions, which are all since the last scheduling barrier. Some reads
-// go ahead, and the others follow evenly among the matrix instructions. That hides their latency, and bounds the
+// Interleave orders so many LDS reads and matrix instructions, which are all since the last scheduling barrier. Some
+// reads go ahead, and the others follow evenly among the matrix instructions. That hides their latency, and bounds the
 // registers that fragments take.
 func (b *Builder) Interleave(readsAhead, reads, mmas int) {
 	if !b.Chip.SchedBarrier || reads <= readsAhead {
@@ -159,8 +172,8 @@ func (b *Builder) Interleave(readsAhead, reads, mmas int) {
 	b.Emit(&kernel.SchedGroup{Class: kernel.MatrixInstructions, Count: mmas - rounds*each})
 }
 
-// comparisons spells a guard whose bounds can fail only below 0 as comparisons with constants. That saves AMD's compiler an
-// addition for each copy of an unrolled loop. For any other guard it returns nil.
+// comparisons spells a guard whose bounds can fail only below 0 as comparisons with constants. That saves AMD's
+// compiler an addition for each copy of an unrolled loop. For any other guard it returns nil.
 func (b *Builder) comparisons(guard index.Guard) (all *kernel.Value) {
 	canExceed := func(bound index.Bound) bool {
 		_, most := bound.Expr.Range()

@@ -28,8 +28,8 @@ type Builder struct {
 	pinned map[index.Expr]index.Expr // the variables to which the enclosing guards leave one value
 	taken  map[string]bool           // the names in scope
 
-	// perLane holds the variables that may differ between the lanes of a wave or the copies of an unrolled loop, and unrolled those that are constants
-	// once the loops are unrolled.
+	// perLane holds the variables that may differ between the lanes of a wave or the copies of an unrolled loop, and
+	// unrolled those that are constants once the loops are unrolled.
 	perLane, unrolled map[index.Expr]bool
 	wave              index.Expr // once it has been asked for
 

@@ -138,8 +138,8 @@ func (b *Builder) ref(m *kernel.Memory, offset index.Expr) kernel.Ref {
 	return kernel.Ref{Mem: m, Index: b.hoist(offset, stem+"_offset")}
 }
 
-// splitRef is [Builder.ref] with the index in three parts, on a chip whose compiler would otherwise keep an address in a register for
-// each copy of an unrolled loop.
+// splitRef is [Builder.ref] with the index in three parts, on a chip whose compiler would otherwise keep an address in
+// a register for each copy of an unrolled loop.
 func (b *Builder) splitRef(m *kernel.Memory, offset index.Expr) kernel.Ref {
 	if b.Chip.Dialect != target.AMD {
 		return b.ref(m, offset)

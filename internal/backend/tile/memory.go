@@ -60,6 +60,9 @@ func (a Access) Width(axis int) int {
 	return a.longestRun(axis, 1, num.FloorPow2(min(VectorBytes, a.Mem.Alignment)*8/a.Mem.Type.Bits()))
 }
 
+// RepeatsAlong reports whether each aligned run of so many neighbours along an axis reads one element.
+func (a Access) RepeatsAlong(axis, length int) bool { return a.longestRun(axis, 0, length) == length }
+
 // widest renumbers a layout's registers for the widest vectors that the access allows.
 func (a Access) widest(l layout.Layout) (layout.Layout, int) {
 	best, width := l, 1

@@ -54,7 +54,7 @@ func FragmentK(atom *target.Atom, chip *target.Chip) int {
 // NewTiledMMA lays out an M x N tile of accumulators for waves[0] x waves[1] waves.
 func NewTiledMMA(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord, k int) TiledMMA {
 	m := tileAtom(chip, atom, shape, waves, k)
-	if !m.ldmatrix {
+	if !m.ldmatrix && atom.Scaling == nil { // scales belong to blocks of the instruction's own order
 		m.packK()
 	}
 	return m
@@ -86,6 +86,15 @@ func tileAtom(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord, k
 		m.Operands[side] = l
 	}
 	m.Operands[A].Repeat, m.Operands[A].Step = repeat, step
+	return m
+}
+
+// OfScales returns a block-scaled MMA with the layouts of its scales in place of its operands'.
+func (m TiledMMA) OfScales() TiledMMA {
+	for side := range m.Operands {
+		l := &m.Operands[side]
+		l.Reg, l.Lane = l.Reg[num.Log2(m.atomRegs(side)):], m.Atom.Scaling.Scales.Lane
+	}
 	return m
 }
 
@@ -213,7 +222,16 @@ func (b *Builder) MMAColumns(m TiledMMA, accumulators Tile, fragments [2]Tile, p
 			start := position[side].Mul(atomsK).Add(k).Mul(m.atomRegs(side))
 			return fragments[side].At(Element{layout: m.Operands[side], reg: start.Add(r)})
 		}
-		b.atom(m, accumulators, row.Mul(atomsN).Add(column).Mul(m.Atom.C.Regs()), operand)
+		firstSum := row.Mul(atomsN).Add(column).Mul(m.Atom.C.Regs())
+		if m.Atom.Scaling == nil {
+			b.atom(m, accumulators, firstSum, operand)
+			return
+		}
+		b.Emit(&kernel.MMA{
+			Atom: m.Atom, A: operand(A, index.Const(0)), B: operand(B, index.Const(0)),
+			C:      kernel.Ref{Mem: accumulators.Regs, Index: firstSum},
+			Scales: []kernel.Ref{{Mem: fragments[A].Scales, Index: row}, {Mem: fragments[B].Scales, Index: column}},
+		})
 	}
 	if m.swapped != nil { // A stays in registers, so finish with each piece of B as it arrives
 		b.Unrolled("n", end-first, func(n index.Expr) {

@@ -76,7 +76,8 @@ func (b *Builder) GatherHalfWaves(stem string, m TiledMMA, t Tile) Tile {
 	l.Lane = append(slices.Clone(l.Lane[:last]), layout.Coord{})
 	both := b.Declare(stem, t.Regs.Type, l)
 	b.vectors(t.Layout, width, func(e Element) {
-		b.Emit(&kernel.GatherHalfWaves{Dst: kernel.Ref{Mem: both.Regs, Index: e.reg.Mul(2)}, Src: t.At(e), Width: width})
+		dst := kernel.Ref{Mem: both.Regs, Index: e.reg.Mul(2)}
+		b.Emit(&kernel.GatherHalfWaves{Dst: dst, Src: t.At(e), Width: width})
 	})
 	return both
 }
@@ -112,8 +113,8 @@ func (m TiledMMA) NextGEMM(chip *target.Chip, n int) TiledMMA {
 	return next
 }
 
-// OperandUpTo returns the layout of all of an operand's fragments along a K of some length. [Builder.Slice] cuts it into
-// them.
+// OperandUpTo returns the layout of all of an operand's fragments along a K of some length. [Builder.Slice] cuts it
+// into them.
 func (m TiledMMA) OperandUpTo(side, k int) layout.Layout {
 	l := m.Operands[side]
 	l.Reg = slices.Concat(l.Reg, layout.Run(axisK, m.K, k))

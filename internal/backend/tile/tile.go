@@ -15,6 +15,8 @@ import (
 type Tile struct {
 	Layout layout.Layout
 	Regs   *kernel.Memory
+	// Scales holds those of a fragment for a block-scaled matrix instruction, in [TiledMMA.OfScales]'s layout.
+	Scales *kernel.Memory
 }
 
 // Element is one of a thread's elements, inside [Builder.Each].
@@ -34,7 +36,7 @@ func (t Tile) At(e Element) kernel.Ref {
 func (b *Builder) Declare(stem string, t tensor.Type, l layout.Layout) Tile {
 	m := &kernel.Memory{Name: b.label(stem+"_regs", b.innermost()), Space: kernel.Register, Type: t, Len: l.Regs()}
 	b.Emit(&kernel.Declare{Mem: m})
-	return Tile{l, m}
+	return Tile{Layout: l, Regs: m}
 }
 
 // Fill makes a tile that holds one value.

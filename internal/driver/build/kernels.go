@@ -26,6 +26,7 @@ import (
 // use.
 func signature(f *ir.Func) (text string, buffers []*ir.Buffer) {
 	var out strings.Builder
+	fmt.Fprint(&out, f.ReservedRegisters)
 	numbers := make(map[*ir.Node]int, len(f.Nodes))
 	for i, n := range f.Nodes {
 		numbers[n] = i
@@ -103,6 +104,11 @@ func (u *Unit) Assembly(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if u.checksForSpills() { // which may change the kernels
+		if _, err := u.Compile(ctx); err != nil {
+			return "", err
+		}
+	}
 	return c.Assembly(ctx, u.Source(), u.Distinct())
 }
 
@@ -112,8 +118,7 @@ func (u *Unit) modules() [][]*kernel.Kernel {
 	const each, most = 8, 16
 	distinct := u.Distinct()
 	// AMD's compiler holds one lock for its whole process.
-	if locks := u.Chip.Dialect == target.AMD && !strings.HasPrefix(u.Arch, "host:") && !rtc.Isolated(); locks ||
-		u.Whole {
+	if u.isForRealAMDChip() && !rtc.Isolated() || u.Whole {
 		return [][]*kernel.Kernel{distinct}
 	}
 	modules := make([][]*kernel.Kernel, min(num.CeilDiv(len(distinct), each), most))
@@ -126,8 +131,21 @@ func (u *Unit) modules() [][]*kernel.Kernel {
 // cores keeps the process's compilers from outnumbering them.
 var cores = semaphore.NewWeighted(int64(runtime.GOMAXPROCS(0)))
 
-// Compile returns a plan that can run. It compiles many kernels in parallel.
+// Compile returns a plan that can run. An AMD kernel that spills is scheduled again, with smaller tiles.
 func (u *Unit) Compile(ctx context.Context) (*plan.Plan, error) {
+	for {
+		p, err := u.compileAsScheduled(ctx)
+		if err != nil || !u.checksForSpills() {
+			return p, err
+		}
+		if changed, err := u.shrinkSpillingKernels(p); err != nil || !changed {
+			return p, err
+		}
+	}
+}
+
+// compileAsScheduled compiles many kernels in parallel.
+func (u *Unit) compileAsScheduled(ctx context.Context) (*plan.Plan, error) {
 	c, err := jit.New(u.Arch, u.Backend)
 	if err != nil {
 		return nil, err

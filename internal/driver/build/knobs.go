@@ -151,7 +151,8 @@ func (u *Unit) Schedule(g *ops.Graph, after func(pass string)) error {
 		return err
 	}
 	if choices != nil && choices.TileRefusal != "" {
-		return fmt.Errorf("%w: %s=%q cannot be had on %s for %s", knob.ErrInvalid, TileKnob, tile, u.Chip.Name, choices.TileRefusal)
+		return fmt.Errorf("%w: %s=%q cannot be had on %s for %s",
+			knob.ErrInvalid, TileKnob, tile, u.Chip.Name, choices.TileRefusal)
 	}
 	if !limited || fits() {
 		return nil

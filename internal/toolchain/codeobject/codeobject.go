@@ -65,9 +65,13 @@ func read(object []byte) (map[string]*Kernel, error) {
 	text := section(f, ".text")
 	for _, s := range symbols {
 		if k := kernels[s.Name]; k != nil && text != nil {
-			if start := s.Value - f.Section(".text").Addr; start <= uint64(len(text)) &&
-				s.Size <= uint64(len(text))-start {
-				k.Address, k.Code = s.Value, text[start:start+s.Size]
+			start := s.Value - f.Section(".text").Addr
+			if start > uint64(len(text)) || s.Size > uint64(len(text))-start {
+				continue
+			}
+			k.Address, k.Code = s.Value, text[start:start+s.Size]
+			if s.Size == 0 && len(kernels) == 1 { // assembly that was written by hand may give no size
+				k.Code = text[start:]
 			}
 		}
 	}

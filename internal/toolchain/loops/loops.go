@@ -20,8 +20,8 @@ type Loop struct {
 	LDS       float64 `json:"lds"`
 	Global    float64 `json:"global"`
 	Barriers  float64 `json:"barriers"`
-	// LoadToWait is the least share of an iteration's products that lies between a global load and the wait for it. It is
-	// 1 in a loop without loads.
+	// LoadToWait is the least share of an iteration's products that lies between a global load and the wait for it. It
+	// is 1 in a loop without loads.
 	LoadToWait float64 `json:"load_to_wait"`
 }
 
@@ -58,8 +58,8 @@ func parse(listing string) (all []instruction) {
 	return all
 }
 
-// Find returns the matrix loops in one kernel's listing, as comgr prints it. Of those that start at the same instruction,
-// it keeps the longest.
+// Find returns the matrix loops in one kernel's listing, as comgr prints it. Of those that start at the same
+// instruction, it keeps the longest.
 func Find(listing string) (found []Loop) {
 	all, seen := parse(listing), map[int64]bool{}
 	for end, branch := range slices.Backward(all) {

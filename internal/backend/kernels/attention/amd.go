@@ -7,13 +7,14 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
+	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
 	"hipdnn/target"
 )
 
-// This file chooses tiles for AMD's matrix cores. A wave reads all of K and V from the LDS, so the more rows it has, the
-// fewer reads each matrix instruction costs. The more waves share a tile, the fewer loads and stores. The largest tile is
-// taken that keeps Q in registers, prefetches, and leaves two waves on each SIMD.
+// This file chooses tiles for AMD's matrix cores. A wave reads all of K and V from the LDS, so the more rows it has,
+// the fewer reads each matrix instruction costs. The more waves share a tile, the fewer loads and stores. The largest
+// tile is taken that keeps Q in registers, prefetches, and leaves two waves on each SIMD.
 
 const (
 	wantedWavesPerSIMD = 2
@@ -22,9 +23,11 @@ const (
 	spareRegisters = 28
 )
 
-func (s *scores) hasAMDMatrixCores() bool {
-	return s.g.Chip.Dialect == target.AMD && !s.atom.IsFMA() && s.atom.PackedDot == nil
+func isAMDMatrixCore(chip *target.Chip, atom *target.Atom) bool {
+	return chip.Dialect == target.AMD && !atom.IsFMA() && atom.PackedDot == nil
 }
+
+func (s *scores) hasAMDMatrixCores() bool { return isAMDMatrixCore(s.g.Chip, s.atom) }
 
 func (s *scores) amdSizes() []tileSize {
 	if !s.hasAMDMatrixCores() {
@@ -43,22 +46,31 @@ func (s *scores) amdSizes() []tileSize {
 }
 
 // amdRegisterBudget returns how many registers of each thread the tiles may take.
-func (s *scores) amdRegisterBudget() int { return target.WaveRegisters - spareRegisters }
+func (s *scores) amdRegisterBudget() int {
+	const gatherRegisters = 20 // RDNA 3 holds each P twice over, for the two halves of a wave
+	budget := s.g.WaveRegisters - spareRegisters
+	if s.atom.A.Lane[len(s.atom.A.Lane)-1] == (layout.Coord{}) {
+		budget -= gatherRegisters
+	}
+	return budget
+}
 
-// amdExtraRegisters counts one K block of fragments, and the values that have one element for each column of the scores,
-// such as the statistics in the kernel for dK and dV.
+// amdExtraRegisters counts one K block of fragments, and the values that have one element for each column of the
+// scores, such as the statistics in the kernel for dK and dV.
 func (s *scores) amdExtraRegisters(c tunable.Option, mma tile.TiledMMA) int {
 	registers := mma.Operands[tile.B].Regs() * s.atom.TypeA.Size() / registerBytes
 	if c.Q != tunable.InRegisters {
 		registers += mma.Operands[tile.A].Regs() * s.atom.TypeA.Size() / registerBytes
 	}
-	if !s.problem.isForward() { // whose elementwise work holds more at once
+	// The elementwise work of a backward pass holds more at once, and a P of floats is as large as the scores.
+	if !s.problem.isForward() || s.atom.TypeA.Size() == registerBytes {
 		registers += mma.C.Regs()
 	}
 	// The swizzle gives each vector along a row of K its own address, up to a whole row of banks.
 	const mostAddresses = 8
 	for _, b := range s.streams {
-		registers += min(mma.OperandUpTo(tile.B, s.paddedHeadDim(b.Value)).Without(rows, 1, math.MaxInt).Regs()*b.Type.Size()/tile.VectorBytes, mostAddresses)
+		oneRow := mma.OperandUpTo(tile.B, s.paddedHeadDim(b.Value)).Without(rows, 1, math.MaxInt)
+		registers += min(oneRow.Regs()*b.Type.Size()/tile.VectorBytes, mostAddresses)
 	}
 	columnsHeld := mma.C.Without(rows, 1, math.MaxInt).Regs()
 	for _, n := range s.g.Nodes {
@@ -76,7 +88,7 @@ func (s *scores) suitsAMD(c tunable.Option) bool {
 		return false
 	}
 	if c.Q != tunable.InRegisters { // one of the last resorts
-		return s.fits(c, s.registerBudget(c))
+		return u.registers <= s.amdRegisterBudget()-spareRegisters
 	}
 	// One wave on each SIMD must do where a workgroup has a single wave, as in decoding.
 	wanted := num.Clamp(c.Waves, 1, wantedWavesPerSIMD) * simds

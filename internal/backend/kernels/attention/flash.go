@@ -10,6 +10,8 @@
 //	forward  Q         K, V      Q·Kᵀ           P·V, with the online softmax
 //	dQ       Q, dO     K, V      Q·Kᵀ, dO·Vᵀ    dS·K
 //	dK, dV   K, V      Q, dO     K·Qᵀ, V·dOᵀ    dSᵀ·Q, Pᵀ·dO
+//
+// Where atomics are allowed, the last of these also computes dQ: see atomicDQ.
 package attention
 
 import (
@@ -53,7 +55,8 @@ type pvGEMM struct {
 
 // Emit builds the kernel of a function whose anchors are ir.OpAttention or ir.OpScoreMatMul.
 func Emit(g *emit.Generator) {
-	s, first := newScores(g), g.Anchors[0]
+	s := newScores(g)
+	first := g.Anchors[0]
 	f := &flash{g: g, scores: s, kvSplits: first.Elements() / num.Product(first.Remaining())}
 	g.Kernel.Summary = fmt.Sprintf(
 		"Flash attention, %s, over %d x %d scores in a batch of %d and %d KV splits, with tiles of %d x %d in %d "+
@@ -62,7 +65,6 @@ func Emit(g *emit.Generator) {
 		s.config.M, s.config.N, s.config.Stages)
 
 	g.Kernel.MinWavesPerSIMD = s.minWavesPerSIMD()
-	g.Kernel.Name += fmt.Sprintf("_e%d_%dx%d_%d%.1s", s.usage(s.config).registers, s.config.M, s.config.N, s.config.HeadDimSplits, s.config.Q) // DEBUG
 	rowTiles, interleaved := s.space.Tiles(s.tile())[rows], f.interleavedBatches()
 	grid := []int{s.space.Size(modeBatch) / interleaved, f.kvSplits, rowTiles, interleaved, s.config.HeadDimSplits}
 	g.GridByXCD(num.Product(grid), s.threads(), func(block index.Expr) {
@@ -118,7 +120,7 @@ func (f *flash) allocate() {
 		p.accumulators = g.Fill("acc", n.Type, p.mma.C, 0)
 		reads[p.values] = append(reads[p.values], p.valuesRead())
 		if needsExchange(s.mma) {
-			p.exchange = pipeline.NewExchangeBuffer(g, "p", s.atom)
+			p.exchange = pipeline.NewExchangeBuffer(g, "p", s.atom, columns)
 			config := s.bufferConfig(s.tile(), 1)
 			config.Written = s.mma.C
 			p.exchange.Allocate(config, p.exchangeRead())
@@ -126,6 +128,9 @@ func (f *flash) allocate() {
 		f.pvGEMMs = append(f.pvGEMMs, p)
 	}
 	s.allocateStreams(reads)
+	if s.dQ != nil {
+		s.dQ.prepare(f)
+	}
 	if s.problem.isForward() {
 		f.softmax = newOnlineSoftmax(g, s.mma.C)
 	}
@@ -218,6 +223,9 @@ func (f *flash) step(t scoreTile) {
 			functions = append(functions, unmasked)
 		}
 		f.multiplyPV(f.toOperands(s.compute(functions, nil, t).tiles), t.step)
+		if s.dQ != nil {
+			s.dQ.add(f, t)
+		}
 		return
 	}
 	dropout := g.Anchors[0].Args[2] // a factor for each probability, after the row sums have been taken
@@ -242,11 +250,13 @@ func (f *flash) toOperands(tiles []tile.Tile) (operands []tile.Tile) {
 		rounded := g.Map("p", s.atom.TypeA, l, func(e tile.Element) *kernel.Value {
 			return f.round(tile.Read(tiles[i].At(e)))
 		})
+		if s.dQ != nil && p.node.Args[0] == s.dQ.node.Args[0] {
+			s.dQ.publish(f, rounded)
+		}
 		if s.mma.GathersHalfWaves() {
 			both := g.GatherHalfWaves("p_gathered", s.mma, rounded)
-			rounded = g.Map("p", s.atom.TypeA, p.mma.OperandUpTo(tile.A, s.config.N), func(e tile.Element) *kernel.Value {
-				return tile.Read(both.At(e))
-			})
+			rounded = g.Map("p", s.atom.TypeA, p.mma.OperandUpTo(tile.A, s.config.N),
+				func(e tile.Element) *kernel.Value { return tile.Read(both.At(e)) })
 		}
 		if p.exchange != nil {
 			vars := tile.Vars(s.tile())

@@ -160,7 +160,8 @@ func (s *scores) scoreTensors() (views []*ir.Node) {
 // fits reports whether a config's tiles fit in shared memory, and by an estimate, in so many registers of each thread.
 func (s *scores) fits(c tunable.Option, registerLimit int) bool {
 	u := s.usage(c)
-	return (c.Q != tunable.InRegisters || !s.atom.IsFMA()) && u.registers <= registerLimit && u.sharedBytes <= s.g.Chip.SharedBytes
+	return (c.Q != tunable.InRegisters || !s.atom.IsFMA()) && u.registers <= registerLimit &&
+		u.sharedBytes <= s.g.Chip.SharedBytes
 }
 
 // registerBudget returns how many of a thread's registers the heuristic gives to tiles. Fragments and addresses take

@@ -121,20 +121,24 @@ func (s *scores) tileRanges() (visible, unmasked tileRange) {
 	return visible, unmasked
 }
 
-// mergeBounds rewrites a guard so that the bounds which limit a tile's column from above become one, and likewise those from
-// below. Each score then takes one comparison for each side. Bounds that are not linear in the column stay.
-func mergeBounds(guard index.Guard, column index.Expr) (merged index.Guard) {
+// mergedMask is [scores.visible] for all bounds and the end of the columns, with one comparison on each side of a
+// tile's column. Bounds that are not linear in that stay as they are. Beyond the last row, anything may be visible.
+func (s *scores) mergedMask(at []index.Expr, column, firstColumn index.Expr) (merged index.Guard) {
 	var first, last []index.Expr
-	for _, bound := range guard {
-		rest, slopes := splitLinear(bound.Expr, [2]index.Expr{column})
-		if rest.Uses(column) || num.Abs(slopes[0]) != 1 {
-			merged = append(merged, bound)
-			continue
-		}
-		for _, e := range nonNegativeExprs(index.Guard{bound}) {
-			if rest, slopes := splitLinear(e, [2]index.Expr{column}); slopes[0] > 0 {
+	if length := s.space.Size(columns); length%s.config.N != 0 {
+		last = append(last, index.Const(length-1).Sub(firstColumn))
+	}
+	for _, bound := range s.maskBounds() {
+		mask := *s.problem.anchors[0].Args[0] // with the tables that the bound may look up
+		mask.Map, mask.Valid = nonNegativeExprs(index.Guard{bound}), nil
+		sides, _ := s.g.Follow(&mask, at)
+		for _, e := range sides {
+			switch rest, slopes := splitLinear(e, [2]index.Expr{column}); {
+			case rest.Uses(column) || num.Abs(slopes[0]) != 1:
+				merged = merged.And(s.visible(index.Guard{bound}, at))
+			case slopes[0] > 0:
 				first = append(first, rest.Mul(-1))
-			} else {
+			default:
 				last = append(last, rest)
 			}
 		}

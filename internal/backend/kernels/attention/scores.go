@@ -38,6 +38,7 @@ type scores struct {
 	residentBuffers pipeline.Buffers
 
 	pipe *pipeline.Pipeline
+	dQ   *atomicDQ // nil unless the kernel for dK and dV computes it too
 
 	corner [modeCount]index.Expr // of the workgroup's tile; the columns are given step by step
 }
@@ -50,8 +51,9 @@ type resident struct {
 }
 
 func newScores(g *emit.Generator) *scores {
+	dQ := takeAtomicDQ(g)
 	p, first := newProblem(g.Anchors...), g.Anchors[0]
-	s := &scores{g: g, problem: p, space: p.space, streamOf: map[*ir.Node]*pipeline.Buffer{}}
+	s := &scores{g: g, problem: p, space: p.space, dQ: dQ, streamOf: map[*ir.Node]*pipeline.Buffer{}}
 	operand := first.Args[0]
 	switch {
 	case len(p.qkGEMMs) > 0:
@@ -275,7 +277,8 @@ type scoreTile struct {
 	number index.Expr // along the columns
 	// needsMask holds unless all the tile's scores are known to be visible.
 	needsMask index.Guard
-	// prefetch, unless it is nil, starts a later step's loads. They follow this step's own, since loads return in order.
+	// prefetch, unless it is nil, starts a later step's loads. They follow this step's own, since loads return in
+	// order.
 	prefetch func()
 }
 
@@ -316,7 +319,7 @@ func (s *scores) compute(functions, later []*ir.Node, t scoreTile) computedScore
 
 	visible := s.visible(s.maskBounds(), at).And(index.Below(column, s.space.Size(columns)))
 	if s.hasAMDMatrixCores() {
-		visible = mergeBounds(visible, ev.Vars[columns])
+		visible = s.mergedMask(at, ev.Vars[columns], t.number.Mul(s.config.N))
 	}
 	if len(visible) == 0 {
 		return out

@@ -102,11 +102,13 @@ func (m *onlineSoftmax) ifMaxGrew(rescale tile.Tile, body func()) {
 	m.g.IfAnyLane(grew, body)
 }
 
-// maxOp returns the operation for the row max. On AMD, one that propagates NaN takes four instructions. A NaN reaches the
-// row sum through its exponential in any case, so that is needed only if some result has the row max without the row sum.
+// maxOp returns the operation for the row max. On AMD, one that propagates NaN takes four instructions. A NaN reaches
+// the row sum through its exponential in any case, so that is needed only if some result has the row max without the
+// row sum.
 func (m *onlineSoftmax) maxOp() ir.Op {
 	onMax, onSum := m.dependents(ir.OpRowMax), m.dependents(ir.OpRowSum)
-	if m.g.Chip.Dialect != target.AMD || slices.ContainsFunc(m.g.Stores, func(n *ir.Node) bool { return onMax[n] && !onSum[n] }) {
+	onMaxAlone := func(n *ir.Node) bool { return onMax[n] && !onSum[n] }
+	if m.g.Chip.Dialect != target.AMD || slices.ContainsFunc(m.g.Stores, onMaxAlone) {
 		return ir.OpMax
 	}
 	return ir.OpMaxNumber
@@ -116,7 +118,8 @@ func (m *onlineSoftmax) maxOp() ir.Op {
 func (m *onlineSoftmax) dependents(ops ...ir.Op) map[*ir.Node]bool {
 	depends := map[*ir.Node]bool{}
 	for _, n := range m.g.Nodes {
-		depends[n] = slices.Contains(ops, n.Op) || slices.ContainsFunc(n.Args, func(arg *ir.Node) bool { return depends[arg] })
+		depends[n] = slices.Contains(ops, n.Op) ||
+			slices.ContainsFunc(n.Args, func(arg *ir.Node) bool { return depends[arg] })
 	}
 	return depends
 }
@@ -156,5 +159,7 @@ func (m *onlineSoftmax) normalise(accumulators tile.Tile) {
 // with an attention sink.
 func (m *onlineSoftmax) statisticsReachOutput() bool {
 	depends := m.dependents(ir.OpRowMax, ir.OpRowSum)
-	return slices.ContainsFunc(m.g.Nodes, func(n *ir.Node) bool { return depends[n] && slices.Equal(n.Dims, m.node.Dims) })
+	return slices.ContainsFunc(m.g.Nodes, func(n *ir.Node) bool {
+		return depends[n] && slices.Equal(n.Dims, m.node.Dims)
+	})
 }

@@ -17,7 +17,7 @@ func (s *scores) describe() tunable.Problem {
 	p := s.problem
 	key := tunable.Problem{
 		Kind: tunable.AttentionTile, Pass: passes[p.anchors[0].Op], A: s.atom.TypeA.String(),
-		GEMMs: len(p.qkGEMMs), Outputs: len(p.anchors),
+		GEMMs: len(p.qkGEMMs), Outputs: len(p.anchors) + num.Bit(s.dQ != nil),
 		Batch: s.space.Size(modeBatch), M: s.space.Size(rows), N: s.space.Size(columns),
 		MaskBounds: len(s.maskBounds()), ScoreTensors: len(s.scoreTensors()), KeysAsRows: p.residentArg == argKeys,
 		Version1Nodes: len(s.g.Nodes),

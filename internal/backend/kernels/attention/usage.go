@@ -76,6 +76,10 @@ func (s *scores) residentUsage(c tunable.Option) (u usage) {
 	for _, n := range s.scoreTensors() {
 		u.registers += num.CeilDiv(mma.C.Regs()*max(n.Type.Size(), 2), registerBytes)
 	}
+	if s.dQ != nil {
+		registers, sharedBytes := s.dQ.usage(s, c)
+		u.registers, u.sharedBytes = u.registers+registers, u.sharedBytes+sharedBytes
+	}
 	if s.hasAMDMatrixCores() {
 		u.registers += s.amdExtraRegisters(c, mma)
 	}

@@ -65,7 +65,8 @@ type traits struct {
 	async, anyAsync bool
 	// copyRegisters is [pipeline.Buffer.CopyRegisters] of A and of B.
 	copyRegisters [2]float64
-	transposedA   bool // M is contiguous, and not K
+	// powerOfTwoM is needed where M is contiguous in A, and where the epilogue reduces.
+	powerOfTwoM bool
 	// canSpecialize says besides that all tiles take the same number of steps, and that the epilogue does not reduce.
 	canSpecialize bool
 	narrowCopies  bool // some copies move less than a whole vector
@@ -176,7 +177,15 @@ func spreadWaves(shape, least layout.Coord, count, gemms int) layout.Coord {
 
 func (p Problem) stageBytes(c *config, t traits) int {
 	// A copy may round a number of rows that is no power of two up to one.
-	return (num.CeilPow2(c.tile[modeM]) + t.gemms*c.tile[modeN]) * c.tileK * p.atom.TypeA.Size()
+	return num.CeilPow2(c.tile[modeM])*p.rowBytes(tile.A, c.tileK) + t.gemms*c.tile[modeN]*p.rowBytes(tile.B, c.tileK)
+}
+
+// rowBytes returns what so many elements along K of one operand take, with any scales.
+func (p Problem) rowBytes(side, k int) int {
+	if scaling := p.atom.Scaling; scaling != nil {
+		return k*scaling.Elements[side].Bits()/8 + k/target.ScaleBlock
+	}
+	return k * p.atom.TypeA.Size()
 }
 
 // leastStages returns 1 if that is requested and every tile can wait in registers for the stage to be free, and else 2.
@@ -187,7 +196,8 @@ func leastStages(r request, t traits) int {
 	return 2
 }
 
-// fitTileK shortens the K tile until the fewest stages fit in shared memory, and a tile on its way there fits in registers.
+// fitTileK shortens the K tile until the fewest stages fit in shared memory, and a tile on its way there fits in
+// registers.
 func (p Problem) fitTileK(c *config, r request, t traits) {
 	const (
 		leastK = 4

@@ -12,9 +12,9 @@ import (
 	"hipdnn/target"
 )
 
-// This file chooses tiles and split-K for AMD's matrix cores. It counts the cycles that a tile takes of a compute unit's
-// matrix cores, its LDS and its path from L2, and how evenly the tiles fill the compute units. None of it is fitted to
-// timings. The rates are from the chip's record, and the rest are round figures.
+// This file chooses tiles and split-K for AMD's matrix cores. It counts the cycles that a tile takes of a compute
+// unit's matrix cores, its LDS and its path from L2, and how evenly the tiles fill the compute units. None of it is
+// fitted to timings. The rates are from the chip's record, and the rest are round figures.
 
 const (
 	l2BytesPerCycle = 32  // that a compute unit sustains
@@ -43,9 +43,13 @@ func (p Problem) suitsPingPong(c config) bool {
 
 // fragmentBytes returns what a wave reads from the LDS for one K block. RDNA 3 reads each element into two lanes.
 func (p Problem) fragmentBytes(c config, t traits) int {
-	copies := p.atom.A.Regs() * p.chip.WaveSize / (p.atom.M * p.atom.K)
-	sides := c.tile[modeM]/c.waves[modeM] + t.gemms*c.tile[modeN]/c.waves[modeN]
-	return copies * sides * c.fragmentK * p.atom.TypeA.Size()
+	const registerBytes = 4
+	rows, columns := c.tile[modeM]/c.waves[modeM]/p.atom.M, t.gemms*c.tile[modeN]/c.waves[modeN]/p.atom.N
+	laneBytes := (rows*p.atom.A.Regs() + columns*p.atom.B.Regs()) * p.atom.TypeA.Size() * c.fragmentK / p.atom.K
+	if p.atom.Scaling != nil { // each scale takes a register
+		laneBytes += (rows + columns) * registerBytes
+	}
+	return laneBytes * p.chip.WaveSize
 }
 
 // registers estimates those of a thread: its accumulators, one K block of fragments, and its share of the next tiles.
@@ -54,12 +58,13 @@ func (p Problem) registers(c config, t traits) int {
 	threads := c.waves.Area() * p.chip.WaveSize
 	accumulators := t.gemms * c.tile.Area() * p.atom.Accumulator.Size() / registerBytes / threads
 	copies := float64(c.tile[modeM])*t.copyRegisters[tile.A] + float64(t.gemms*c.tile[modeN])*t.copyRegisters[tile.B]
-	return accumulators + p.fragmentBytes(c, t)/registerBytes/p.chip.WaveSize + int(copies)*c.tileK/threads + spareRegisters
+	fragments := p.fragmentBytes(c, t) / registerBytes / p.chip.WaveSize
+	return accumulators + fragments + int(copies)*c.tileK/threads + spareRegisters
 }
 
 func (p Problem) readOrder(c config, t traits) readOrder {
 	const registerBytes = 4
-	if p.registers(c, t)+p.fragmentBytes(c, t)/registerBytes/p.chip.WaveSize > target.WaveRegisters {
+	if p.registers(c, t)+p.fragmentBytes(c, t)/registerBytes/p.chip.WaveSize > p.waveRegisters {
 		return blockByBlock
 	}
 	return interleaved
@@ -67,7 +72,7 @@ func (p Problem) readOrder(c config, t traits) readOrder {
 
 // minWavesPerSIMD returns [kernel.Kernel.MinWavesPerSIMD], which matters only where a lone wave could have AGPRs too.
 func (p Problem) minWavesPerSIMD(c config, t traits) int {
-	if !p.hasCostModel() || !p.chip.HasOptionalAGPRs() || p.registers(c, t) > target.WaveRegisters {
+	if !p.hasCostModel() || !p.chip.HasOptionalAGPRs() || p.registers(c, t) > p.waveRegisters {
 		return 0
 	}
 	return wantedWavesPerSIMD
@@ -92,7 +97,10 @@ type costModel struct {
 }
 
 func (p Problem) costModel(t traits) costModel {
-	model := costModel{problem: p, traits: t, m: p.M(), n: p.N(), k: p.K(), batch: p.Batch(), im2col: p.isIm2col(modeM) || p.isIm2col(modeN)}
+	model := costModel{
+		problem: p, traits: t, m: p.M(), n: p.N(), k: p.K(), batch: p.Batch(),
+		im2col: p.isIm2col(modeM) || p.isIm2col(modeN),
+	}
 	fragmentK := tile.FragmentK(p.atom, p.chip)
 	longestK := max(num.CeilPow2(model.k), fragmentK)
 	for _, shape := range model.shapes() {
@@ -121,7 +129,7 @@ func (model costModel) shapes() (shapes []layout.Coord) {
 		return []layout.Coord{*p.node.Tile}
 	}
 	for _, m := range []int{256, 224, 192, 160, 128, 96, 64, 32, 16} {
-		if m > max(num.CeilPow2(model.m), p.atom.M) || !num.IsPow2(m) && model.traits.transposedA {
+		if m > max(num.CeilPow2(model.m), p.atom.M) || !num.IsPow2(m) && model.traits.powerOfTwoM {
 			continue
 		}
 		for n := min(mostTileSide/model.traits.gemms, max(num.CeilPow2(model.n), p.atom.N)); n >= p.atom.N; n /= 2 {
@@ -132,13 +140,14 @@ func (model costModel) shapes() (shapes []layout.Coord) {
 }
 
 // consider adds a config if it leaves room for two waves on each SIMD. One stage keeps every LDS address constant,
-// but takes a second barrier. So there are two where nothing else would hide that, and where loads go straight to the LDS.
+// but takes a second barrier. So there are two where nothing else would hide that, and where loads go straight to the
+// LDS.
 func (model *costModel) consider(c config) {
 	p, t := model.problem, model.traits
 	chip, waves, registers := p.chip, c.waves.Area(), p.registers(c, t)
 	occupancy := func(stages int) int {
 		bytes := stages * p.stageBytes(&c, t)
-		if bytes > chip.SharedBytes || registers > target.WaveRegisters {
+		if bytes > chip.SharedBytes || registers > p.waveRegisters {
 			return 0
 		}
 		return chip.ResidentWorkgroups(registers, max(bytes, p.leastStagingBytes()), waves)
@@ -156,18 +165,20 @@ func (model *costModel) consider(c config) {
 	if size > 2 {
 		rate = chip.HalfFLOPs / floatSlowdown
 	}
-	loaded := (c.tile[modeM] + t.gemms*c.tile[modeN]) * c.tileK * size
+	loaded := c.tile[modeM]*p.rowBytes(tile.A, c.tileK) + t.gemms*c.tile[modeN]*p.rowBytes(tile.B, c.tileK)
 	read := waves * p.fragmentBytes(c, t) * c.tileK / c.fragmentK
 	matrix := float64(2*t.gemms*c.tile.Area()*c.tileK) / float64(rate)
 	lds, l2 := float64(loaded+read)/float64(chip.Banks.Count*bankBytes), float64(loaded)/l2BytesPerCycle
 	const cacheLineBytes, partLineCost = 128, 1.1
-	if c.tileK*size < cacheLineBytes { // each step then takes only part of a line
+	if p.rowBytes(tile.B, c.tileK) < cacheLineBytes { // each step then takes only part of a line
 		l2 *= partLineCost
 	}
 	busiest := max(matrix, lds, l2)
 	lds *= 2 // its instructions also take issue slots, and the waves wait for them
 	model.candidates = append(model.candidates, candidate{
-		option:   tunable.Option{M: c.tile[modeM], N: c.tile[modeN] * t.gemms, K: c.tileK, Waves: waves, Stages: c.stages},
+		option: tunable.Option{
+			M: c.tile[modeM], N: c.tile[modeN] * t.gemms, K: c.tileK, Waves: waves, Stages: c.stages,
+		},
 		resident: float64(occupancy(c.stages)) / float64(chip.Occupancy.ComputeUnits),
 		busiest:  busiest, others: matrix + lds + l2 - busiest, waves: waves,
 	})
@@ -221,7 +232,8 @@ func (model costModel) bestTile() tunable.Option {
 	}
 	// The operands' prologues, or a pinned tile, take so many registers that nothing is left to choose.
 	return tunable.Option{
-		M: p.atom.M, N: p.atom.N * model.traits.gemms, K: tile.FragmentK(p.atom, p.chip), Waves: p.chip.MatrixWaves(), Stages: 2,
+		M: p.atom.M, N: p.atom.N * model.traits.gemms, K: tile.FragmentK(p.atom, p.chip),
+		Waves: p.chip.MatrixWaves(), Stages: 2,
 	}
 }
 

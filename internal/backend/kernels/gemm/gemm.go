@@ -77,6 +77,7 @@ func Emit(g *emit.Generator) {
 func newGEMM(g *emit.Generator) (*gemm, Problem) {
 	first := g.Anchors[0]
 	p := NewProblem(first, g.Locality, g.Chip, g.Choices)
+	p.waveRegisters = g.WaveRegisters
 	k := &gemm{g: g, space: p.space, atom: p.atom}
 	k.nodes = slices.DeleteFunc(slices.Clone(g.Anchors), func(n *ir.Node) bool { return n.Op != ir.OpContract })
 	for _, store := range g.Stores {
@@ -86,6 +87,9 @@ func newGEMM(g *emit.Generator) (*gemm, Problem) {
 		} else {
 			k.stores = append(k.stores, store)
 		}
+	}
+	if atom := k.findScaledAtom(); atom != nil {
+		k.atom, p.atom = atom, atom
 	}
 	k.operands = []*operand{k.newOperand(first, tile.A)}
 	for _, n := range k.nodes {
@@ -108,10 +112,11 @@ func (k *gemm) traits() traits {
 		epilogueCost: stagingCost,
 	}
 	for _, o := range k.operands {
-		t.copyRegisters[o.side] = max(t.copyRegisters[o.side], o.buffer.CopyRegisters)
+		t.copyRegisters[o.side] = max(t.copyRegisters[o.side], o.buffer.CopyRegisters/float64(o.kPerColumn))
 		t.anyAsync = t.anyAsync || o.buffer.Async
 	}
-	t.transposedA = !k.operands[0].buffer.IsContiguousAlongK()
+	a := k.operands[0]
+	t.powerOfTwoM = !a.buffer.IsContiguousAlongK() || a.scales != nil && !a.scales.buffer.IsContiguousAlongK()
 	reduces := len(k.reductions[modeM])+len(k.reductions[modeN]) > 0
 	t.canSpecialize = t.async && !reduces && !k.nodes[0].Args[0].HasTables() && copyBytes >= tile.VectorBytes/2
 
@@ -130,8 +135,19 @@ func (k *gemm) traits() traits {
 	return t
 }
 
-func (k *gemm) buffers() (all pipeline.Buffers) {
+// streams returns all that passes through shared memory: the operands, and then any scales.
+func (k *gemm) streams() []*operand {
+	all := slices.Clone(k.operands)
 	for _, o := range k.operands {
+		if o.scales != nil {
+			all = append(all, o.scales)
+		}
+	}
+	return all
+}
+
+func (k *gemm) buffers() (all pipeline.Buffers) {
+	for _, o := range k.streams() {
 		all = append(all, o.buffer)
 	}
 	return all

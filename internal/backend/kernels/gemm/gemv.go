@@ -11,12 +11,12 @@ import (
 	"hipdnn/ir/layout"
 )
 
-// gemv is the kernel for a few rows times a large matrix, as in decoding. Each element of B is used once, so its time is
-// that of reading B, and shared memory would only add barriers.
+// gemv is the kernel for a few rows times a large matrix, as in decoding. Each element of B is used once, so its time
+// is that of reading B, and shared memory would only add barriers.
 //
 // The waves of a workgroup share out K, and load their fragments straight from global memory. Each keeps four slots of
-// fragments, and loads one again as soon as it has multiplied it, so that three are always in flight. The waves' sums meet
-// in the epilogue.
+// fragments, and loads one again as soon as it has multiplied it, so that three are always in flight. The waves' sums
+// meet in the epilogue.
 type gemv struct {
 	gemm  *gemm
 	waves int
@@ -34,7 +34,8 @@ const (
 
 // suitsGEMV reports whether one atom holds all the rows, and the fragments of both operands are runs of memory.
 func (p Problem) suitsGEMV() bool {
-	if !p.hasCostModel() || p.M() > p.atom.M || p.N() < p.atom.N || p.K() < leastGEMVK || p.node.Tile != nil {
+	fewRows := p.M() <= p.atom.M && p.N() >= p.atom.N && p.K() >= leastGEMVK
+	if !p.hasCostModel() || !fewRows || p.node.Tile != nil || p.atom.Scaling != nil {
 		return false
 	}
 	b := p.node.Args[tile.B]
@@ -74,7 +75,8 @@ func (k *gemm) emitGEMV(p Problem) {
 	if g.Chip.HasOptionalAGPRs() {
 		g.Kernel.MinWavesPerSIMD = wantedWavesPerSIMD
 	}
-	g.Kernel.Summary = fmt.Sprintf("GEMV of M=%d, N=%d, K=%d in a batch of %d, with tiles of %d x %d x %d over %d waves.",
+	g.Kernel.Summary = fmt.Sprintf(
+		"GEMV of M=%d, N=%d, K=%d in a batch of %d, with tiles of %d x %d x %d over %d waves.",
 		p.M(), p.N(), p.K(), p.Batch()*len(k.nodes), shape[modeM], shape[modeN], k.config.tileK, v.waves)
 	g.Grid(k.tileCount(), v.waves*g.Chip.WaveSize, func(block index.Expr) {
 		k.moveToTile(block)
@@ -93,13 +95,14 @@ func (v *gemv) mainloop() []tile.Tile {
 	var slots [gemvSlots][]tile.Tile
 	for slot := range slots {
 		slots[slot] = v.load(index.Const(0), slot)
+		g.PinLoads() // in another order than the mainloop's, its first wait would have to cover more
 	}
 	g.Comment("Mainloop: multiply each slot, and load it again.")
 	g.DynamicLoop("k_tile", k.nonzeroSteps(k.kSteps()).Plus(-1), func(step index.Expr) {
 		for slot, fragments := range slots {
 			g.PinLoads()
 			v.multiply(accumulators, fragments)
-			g.PinLoads()
+			g.PinMMAs(k.mma, accumulators) // so that the loads can take the slot's own registers
 			for i, next := range v.load(step.Plus(1), slot) {
 				g.Move(fragments[i], next)
 			}
@@ -123,7 +126,8 @@ func (v *gemv) load(step index.Expr, slot int) (fragments []tile.Tile) {
 		term := ev.Bind(o.buffer.Value, at, guard)
 		ev.MarkMainloop()
 		ev.Load(l, term.PlainLoad() != nil)
-		if load := term.PlainLoad(); load != nil && load.Node.Type == o.buffer.Type && slices.Equal(load.Tile.Layout.Reg, l.Reg) {
+		load := term.PlainLoad()
+		if load != nil && load.Node.Type == o.buffer.Type && slices.Equal(load.Tile.Layout.Reg, l.Reg) {
 			load.Tile.Layout = l
 			fragments = append(fragments, load.Tile)
 		} else {

@@ -14,7 +14,7 @@ import (
 // GEMM's accumulators.
 func (k *gemm) mainloop() (accumulators []tile.Tile) {
 	g, steps := k.g, k.kSteps()
-	for _, o := range k.operands {
+	for _, o := range k.streams() {
 		o.allocate(min(k.config.stages, steps))
 	}
 	lookahead := min(k.config.lookahead(g.Chip), steps)
@@ -60,7 +60,7 @@ func (k *gemm) zeroAccumulators() (accumulators []tile.Tile) {
 // steps count on from one output tile to the next.
 func (k *gemm) fetch(step, kTile index.Expr) {
 	k.pipe.Fetch(step, nil, func(b *pipeline.Buffer) pipeline.Locator {
-		return k.operands[slices.Index(k.buffers(), b)].locate(kTile.Mul(k.config.tileK))
+		return k.streams()[slices.Index(k.buffers(), b)].locate(kTile.Mul(k.config.tileK))
 	})
 }
 
@@ -121,7 +121,7 @@ func (k *gemm) multiply(step index.Expr, accumulators []tile.Tile) {
 	})
 	if k.config.reads == interleaved {
 		reads, blocks := 0, k.config.tileK/k.mma.K
-		for _, o := range k.operands {
+		for _, o := range k.streams() {
 			reads += o.buffer.ReadInstructions(o.read())
 		}
 		k.g.Interleave(reads, blocks*reads, blocks*k.mma.Instructions()*len(k.nodes))

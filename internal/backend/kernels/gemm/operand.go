@@ -7,6 +7,7 @@ import (
 	"hipdnn/ir"
 	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
+	"hipdnn/target"
 )
 
 // An operand's tiles have M or N along their rows, and K along this axis.
@@ -18,6 +19,9 @@ type operand struct {
 	buffer *pipeline.Buffer
 	side   int // tile.A or tile.B, which is also its own mode, M or N
 	origin int // of its contraction, for dumps
+	// kPerColumn is 1, unless a column of the buffer is a byte of two 4-bit elements, or the scale of a block.
+	kPerColumn int
+	scales     *operand // of a block-scaled operand
 }
 
 // operandSpace returns the modes that one operand spans.
@@ -33,24 +37,35 @@ func (k *gemm) newOperand(n *ir.Node, side int) *operand {
 	if side == tile.B {
 		o.Name, o.Type = "b", k.atom.TypeB
 	}
-	return &operand{gemm: k, buffer: pipeline.NewBuffer(k.g, o), side: side, origin: n.Origin}
+	if k.atom.Scaling != nil {
+		return k.newScaledOperand(n, side, o.Name)
+	}
+	return &operand{gemm: k, buffer: pipeline.NewBuffer(k.g, o), side: side, origin: n.Origin, kPerColumn: 1}
 }
 
 func (o *operand) read() pipeline.Read {
-	return pipeline.Read{MMA: o.gemm.mma, Side: o.side, KAxis: kAxis}
+	mma := o.gemm.mma
+	if o.kPerColumn == target.ScaleBlock {
+		mma = mma.OfScales()
+	}
+	return pipeline.Read{MMA: mma, Side: o.side, KAxis: kAxis}
 }
 
 func (o *operand) allocate(stages int) {
 	c := o.gemm.config
 	o.gemm.g.Origin = o.origin
 	o.buffer.Allocate(
-		pipeline.Config{Tile: layout.Coord{c.tile[o.side], c.tileK}, Stages: stages, WGMMA: c.wgmma},
+		pipeline.Config{Tile: layout.Coord{c.tile[o.side], c.tileK / o.kPerColumn}, Stages: stages, WGMMA: c.wgmma},
 		o.read())
 }
 
 // locate places the operand's tile at a position along K.
 func (o *operand) locate(firstK index.Expr) pipeline.Locator {
 	return func(place layout.Point) ([]index.Expr, index.Guard) {
+		if k := o.gemm; k.atom.Scaling != nil {
+			return o.buffer.Space.Point(
+				k.corner[o.side].Add(place[emit.Rows]), firstK.Div(o.kPerColumn).Add(place[kAxis]), k.corner[modeBatch])
+		}
 		return o.gemm.point(offsets{o.side: place[emit.Rows], modeK: firstK.Add(place[kAxis])})
 	}
 }
@@ -58,7 +73,12 @@ func (o *operand) locate(firstK index.Expr) pipeline.Locator {
 // loadFragment reads one block along K of a step's tile into registers.
 func (o *operand) loadFragment(step, kBlock index.Expr) tile.Tile {
 	o.gemm.g.Origin = o.origin
-	return o.buffer.LoadFragment(o.read(), step, layout.Point{index.Const(0), kBlock.Mul(o.gemm.config.fragmentK)})
+	corner := layout.Point{index.Const(0), kBlock.Mul(o.gemm.config.fragmentK / o.kPerColumn)}
+	fragment := o.buffer.LoadFragment(o.read(), step, corner)
+	if o.scales != nil {
+		fragment.Scales = o.scales.loadFragment(step, kBlock).Regs
+	}
+	return fragment
 }
 
 // nonzeroBounds returns the bounds outside which the operand is zero, in terms of a position along the whole of K.

@@ -36,6 +36,8 @@ type Problem struct {
 	chip    *target.Chip
 	atom    *target.Atom
 	choices *tunable.Choices
+
+	waveRegisters int // see [emit.Generator.WaveRegisters]
 }
 
 // NewProblem sorts a contraction's axes into modes. An axis that only A has belongs to M, one that only B has to N, and
@@ -65,7 +67,7 @@ func NewProblem(n *ir.Node, strides locality.Table, chip *target.Chip, choices *
 	}
 	return Problem{
 		node: n, space: emit.Space{Dims: n.Loops(), Modes: modes}, strides: strides, chip: chip, atom: atom,
-		choices: choices,
+		choices: choices, waveRegisters: target.WaveRegisters,
 	}
 }
 
@@ -101,18 +103,22 @@ func (p Problem) Tile() layout.Coord {
 		return *p.node.Tile
 	}
 	t := p.plainTraits()
-	return p.fitConfig(p.request(t), t).tile
+	t.powerOfTwoM = true
+	shape := p.fitConfig(p.request(t), t).tile
+	shape[modeM] = num.CeilPow2(shape[modeM]) // a tuner's or a knob's may not be one
+	return shape
 }
 
 // plainTraits guesses a kernel's traits before fusion.
 func (p Problem) plainTraits() traits {
-	const registerBytes = 4
+	const registerBytes, addressRegisters = 4, 2
 	t := traits{gemms: 1}
 	for side := 0; side < len(t.copyRegisters) && p.hasCostModel(); side++ {
 		access, size := p.Access(side), p.node.Args[side].Type.Size()
-		t.copyRegisters[side] = float64(2+num.CeilDiv(access.VectorBytes, registerBytes)) * float64(size) / float64(access.VectorBytes)
+		perVector := addressRegisters + num.CeilDiv(access.VectorBytes, registerBytes)
+		t.copyRegisters[side] = float64(perVector*size) / float64(access.VectorBytes)
 		if side == tile.A {
-			t.transposedA = !slices.Contains(p.KAxes(), access.FastestAxis)
+			t.powerOfTwoM = !slices.Contains(p.KAxes(), access.FastestAxis)
 		}
 	}
 	return t

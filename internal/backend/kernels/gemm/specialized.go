@@ -23,8 +23,8 @@ const (
 // specialized is Hopper's warp-specialised persistent GEMM, as in CUTLASS's cooperative and ping-pong kernels.
 //
 // One workgroup stays on each compute unit, and loops over output tiles. Its producer warp group only loads, and two
-// consumer warp groups only multiply and run epilogues. The steps count on from one tile to the next, so the producer loads the
-// next tile during an epilogue.
+// consumer warp groups only multiply and run epilogues. The steps count on from one tile to the next, so the producer
+// loads the next tile during an epilogue.
 type specialized struct {
 	gemm  *gemm
 	tiles index.Expr // how many output tiles this workgroup computes

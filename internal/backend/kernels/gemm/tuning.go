@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir/tunable"
 	"hipdnn/target"
@@ -28,6 +29,8 @@ func (p Problem) pickedTile(t traits) (tunable.Option, bool) {
 	key.GEMMs = t.gemms
 	if p.atom == p.chip.TF32 {
 		key.Math = "tf32"
+	} else if scaling := p.atom.Scaling; scaling != nil {
+		key.A, key.B, key.Math = scaling.Elements[tile.A].String(), scaling.Elements[tile.B].String(), "mx"
 	} else if p.node.Args[0].Type == tensor.F16 && p.chip.HalvesAs == tensor.F32 {
 		key.Math = "f32"
 	}
@@ -63,8 +66,8 @@ func (p Problem) knobTile() (tunable.Option, bool) {
 	return tunable.Option{}, false
 }
 
-// checkKnob notes why a kernel's config is not the one that the knob asks for, if it is not. A tile may only shrink to a
-// smaller problem.
+// checkKnob notes why a kernel's config is not the one that the knob asks for, if it is not. A tile may only shrink to
+// a smaller problem.
 func (p Problem) checkKnob(c config, t traits) {
 	asked, set := p.knobTile()
 	var reason string
@@ -73,22 +76,28 @@ func (p Problem) checkKnob(c config, t traits) {
 		return
 	case !p.isLegal(asked):
 		reason = "its matrix instruction cannot be tiled so"
-	case c.specialization != asked.Specialization && (c.specialization == tunable.Unspecialized || c.tile[modeM] == asked.M):
-		reason = "warp specialisation needs operands that can be copied as they are, room for three stages, and an epilogue that does not reduce"
+	case c.specialization != asked.Specialization &&
+		(c.specialization == tunable.Unspecialized || c.tile[modeM] == asked.M):
+		reason = "warp specialisation needs operands that can be copied as they are, room for three stages, " +
+			"and an epilogue that does not reduce"
 	case c.multicast != asked.Multicast:
 		reason = "multicast needs an even number of tiles along M"
 	case c.tileK < min(asked.K, num.CeilPow2(p.K())) || c.stages < asked.Stages:
-		reason = fmt.Sprintf("shared memory and registers have room only for %d stages with a K of %d", c.stages, c.tileK)
+		reason = fmt.Sprintf("shared memory and registers have room only for %d stages with a K of %d",
+			c.stages, c.tileK)
 	case c.tileK > asked.K:
 		reason = fmt.Sprintf("its fragments have a K of %d", c.tileK)
 	case c.stages > asked.Stages:
 		reason = "tiles that bypass registers need two stages"
+	case c.tile[modeM] > asked.M:
+		reason = "an epilogue that reduces needs a power of two of rows"
 	case c.tile[modeN]*t.gemms > asked.N:
 		reason = "the GEMMs that share its A need more columns"
 	default:
 		return
 	}
-	p.choices.TileRefusal = cmp.Or(p.choices.TileRefusal, fmt.Sprintf("the %v: %s", p.describe(tunable.GEMMTile), reason))
+	p.choices.TileRefusal = cmp.Or(p.choices.TileRefusal,
+		fmt.Sprintf("the %v: %s", p.describe(tunable.GEMMTile), reason))
 }
 
 func wgmmaTiles() (all []tunable.Option) {
