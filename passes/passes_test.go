@@ -106,7 +106,7 @@ func TestFusion(t *testing.T) {
 			y, scale := ops.Quantize(in(64, 64), 32, tensor.F8E4M3, tensor.F8E8M0)
 			return []*ops.Tensor{y, scale}
 		}},
-		"statistics of a convolution": {2, 2 * 512 * 64 * 4, func(in input) []*ops.Tensor {
+		"statistics of a convolution": {2, 2 * 256 * 64 * 4, func(in input) []*ops.Tensor {
 			y := ops.Conv(in(64, 64, 32, 32).ChannelsLast(), in(64, 64, 1, 1), ops.ConvParams{})
 			return []*ops.Tensor{y, ops.Sum(y, 0, 2, 3), ops.Sum(ops.Mul(y, y), 0, 2, 3)}
 		}},

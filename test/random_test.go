@@ -94,7 +94,7 @@ func TestSoak(t *testing.T) {
 func TestRandomGraphsAreScheduled(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
-		for _, arch := range append([]string{"host", "sm_90"}, testkit.AMDChips...) {
+		for _, arch := range append([]string{"host", "sm_90", "gfx950"}, testkit.AMDChips...) {
 			g := testkit.Graphs().Draw(t, "graph")
 			u, err := build.Schedule(g, arch, jit.HIP)
 			require.NoError(t, err, "%s: %v", arch, g)

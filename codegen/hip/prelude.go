@@ -118,11 +118,12 @@ func atomHead(a *target.Atom) string {
 func builtinAtom(a *target.Atom) string {
 	vector := func(name string, t tensor.Type, n int) string {
 		element := t.String()
-		if t == tensor.BF16 && a.BFloatType {
+		switch {
+		case t == tensor.BF16 && a.BFloatType:
 			element = "__bf16"
-		} else if t == tensor.BF16 {
+		case t == tensor.BF16:
 			element = "short"
-		} else if t.Size() == 1 {
+		case t.Size() == 1:
 			t, n = tensor.I32, n/a.PackedBytes
 			if a.PackedBytes == tensor.I64.Size() {
 				t = tensor.I64

@@ -54,12 +54,7 @@ type tileSize struct {
 // candidates lists tile configs, from the one that reads shared memory least to the one that needs least room.
 func (s *scores) candidates() (all []tunable.Option) {
 	if s.g.Chip.IsCPU() {
-		const mostRows, leastColumns = 32, 64
-		return []tunable.Option{{
-			M:     num.Clamp(num.CeilPow2(s.space.Size(rows)), s.atom.M, mostRows),
-			N:     max(2*s.leastColumns(), leastColumns),
-			Waves: 1, Stages: 1, HeadDimSplits: 1, Q: tunable.InSharedMemory,
-		}}
+		return []tunable.Option{s.cpuConfig()}
 	}
 	add := func(size tileSize, c tunable.Option, places ...tunable.Residence) {
 		if !s.fitTile(&c, size) {
@@ -89,6 +84,19 @@ func (s *scores) candidates() (all []tunable.Option) {
 			tunable.InGlobalMemory)
 	}
 	return all
+}
+
+// cpuConfig takes fewer columns only where wide heads would not fit otherwise.
+func (s *scores) cpuConfig() tunable.Option {
+	const mostRows, usualColumns = 32, 64
+	c := tunable.Option{
+		M: num.Clamp(num.CeilPow2(s.space.Size(rows)), s.atom.M, mostRows), N: max(2*s.leastColumns(), usualColumns),
+		Waves: 1, Stages: 1, HeadDimSplits: 1, Q: tunable.InSharedMemory,
+	}
+	for c.N > s.leastColumns() && s.usage(c).sharedBytes > s.g.Chip.SharedBytes {
+		c.N /= 2
+	}
+	return c
 }
 
 // fitTile sets a config's tile and waves from a size, shrunk to the problem. It reports whether that is worth trying.
