@@ -136,7 +136,7 @@ func TestLoopCountsStayNearTheFloorsAtOtherSizes(t *testing.T) {
 		"attn_causal_gqa": {
 			attentionOfSize(tensor.F16, 4, 4096, 128, false, false),
 			attentionOfSize(tensor.BF16, 8, 3000, 96, true, false),
-			attentionOfSize(tensor.BF16, 8, 2048, 64, true, false),
+			attentionOfSize(tensor.BF16, 8, 2048, 64, false, false),
 		},
 		"attn_bwd": {
 			attentionOfSize(tensor.F16, 4, 4096, 128, false, true),

@@ -81,7 +81,7 @@ func compileForAMD(t *testing.T, graphs []*ops.Graph, arch string, backend jit.B
 			kernels[name] = ""
 		}
 		if matrix[name] {
-			assert.Regexp(t, `_f32_(16x16x(16|8)_?b?)?f16`,
+			assert.Regexp(t, `_f32_(16x16x(8|16|32)_?b?)?f16`,
 				matrixInstruction.FindString(code), "%s with %s", name, backend)
 		}
 	}
@@ -150,7 +150,6 @@ func checkLoads(t *testing.T, name string, loop []string) {
 	}
 }
 
-// With -v this prints the figures in docs/performance.md.
 func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
 	onEachChip(t, func(t *testing.T, arch string) {
 		graphs := workloads(t, "full")

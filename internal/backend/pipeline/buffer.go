@@ -159,6 +159,11 @@ func NewExchangeBuffer(g *emit.Generator, name string, atom *target.Atom, kAxis 
 	}
 }
 
+// HasIdleThreads reports whether a tile has fewer vectors than there are threads, so that copying it takes a branch.
+func (b *Buffer) HasIdleThreads() bool {
+	return b.copyLayout.Replica(b.g.Kernel.Thread) != index.Const(0)
+}
+
 // UsesTMA reports whether TMA copies the tiles.
 func (b *Buffer) UsesTMA() bool { return b.tma != nil }
 

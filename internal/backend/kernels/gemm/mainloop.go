@@ -75,6 +75,14 @@ func (k *gemm) consume(step index.Expr, accumulators []tile.Tile, prefetch func(
 	}
 	prefetch()
 	k.g.BetweenSchedBarriers(func() { k.multiply(step, accumulators) })
+	k.pinMMAs(accumulators)
+}
+
+// pinMMAs keeps AMD's compiler from sinking the matrix instructions past a branch, in which the loads are waited for.
+func (k *gemm) pinMMAs(accumulators []tile.Tile) {
+	if k.g.Chip.SchedBarrier && !k.atom.IsFMA() && slices.ContainsFunc(k.buffers(), (*pipeline.Buffer).HasIdleThreads) {
+		k.g.PinMMAs(k.mma, accumulators)
+	}
 }
 
 // phases cuts a step for the ping-pong, with one phase for each K block.
@@ -95,6 +103,7 @@ func (k *gemm) phases(accumulators []tile.Tile) (phases []pipeline.Phase) {
 					for i, b := range fragments[1:] {
 						k.g.MMAColumns(k.mma, accumulators[i], [2]tile.Tile{fragments[0], b}, run, runs)
 					}
+					k.pinMMAs(accumulators)
 				})
 			}
 			return multiply
