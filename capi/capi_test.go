@@ -41,6 +41,7 @@ func made(t *testing.T, out, pattern string, args ...string) string {
 
 // The libraries are slow to build, so these share one installation.
 func TestTheInstallation(t *testing.T) {
+	testkit.Slow(t)
 	out, moved := t.TempDir(), t.TempDir()
 	testkit.Run(t, moved, "tar", "-xf", made(t, out, "hipdnn_go-linux-*.tar.gz", "dist"))
 	prefix := filepath.Join(moved, "hipdnn_go")

@@ -67,6 +67,7 @@ func attentionGraph(c testkit.AttentionCase) *ops.Graph {
 
 // The devices take turns, or with HIPDNN_TEST_DEVICES naming one, that takes every case.
 func TestEveryPairOfAttentionOptions(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	devices := testkit.Devices()
 	cases := append(pairwise(1),

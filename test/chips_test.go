@@ -54,6 +54,7 @@ func onOtherChips(t *testing.T, test func(t *testing.T, chip string, backend jit
 }
 
 func TestEveryChipVerifiesEachKernelFamily(t *testing.T) {
+	testkit.Slow(t)
 	onOtherChips(t, func(t *testing.T, chip string, backend jit.Backend, graphs []*ops.Graph) {
 		device := "host:" + chip
 		if backend == jit.LLVM {
@@ -68,6 +69,7 @@ func TestEveryChipVerifiesEachKernelFamily(t *testing.T) {
 }
 
 func TestEveryChipCompilesEachKernelFamily(t *testing.T) {
+	testkit.Slow(t)
 	onOtherChips(t, func(t *testing.T, chip string, backend jit.Backend, graphs []*ops.Graph) {
 		if !slices.Contains(newerThanROCm6, chip) {
 			compileForAMD(t, graphs, chip, backend)

@@ -163,6 +163,7 @@ func TestLoopCountsOfTheFiveProductBackwardPass(t *testing.T) {
 
 // The heuristic only estimates registers, so this tries each head dimension, whose estimates differ most.
 func TestLoopCountsShowNoScratchMemoryInAttention(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	chips := []string{"gfx90a", "gfx942", "gfx1100", "gfx1201"}
 	if os.Getenv("HIPDNN_TEST_ROCM7") != "" {

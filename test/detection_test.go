@@ -16,6 +16,7 @@ import (
 	"hipdnn/runtime"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 	"hipdnn/verify"
 )
 
@@ -88,6 +89,7 @@ func TestASwappedFragmentLayoutIsCaught(t *testing.T) {
 }
 
 func TestEveryMissingBarrierIsCaught(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	rows := newBatch("rows", tensor.F32)
 	rows.out(softmax(rows.in(2, 4096), 1))

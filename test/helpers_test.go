@@ -51,8 +51,11 @@ func compile(t testing.TB, g *ops.Graph, device string) *hipdnn.Program {
 
 func onEachDevice(t *testing.T, test func(t *testing.T, device string)) { inTurns(t, "", 1, test) }
 
-// inTurns runs a case on one device in so many.
+// inTurns runs a case on one device in so many, and unless the run is thorough, on half of those.
 func inTurns(t *testing.T, name string, turns int, test func(t *testing.T, device string)) {
+	if !testkit.Thorough() {
+		turns *= 2
+	}
 	for i, device := range testkit.Devices() {
 		if testkit.Turn(name, i, turns) {
 			t.Run(path.Join(name, device), func(t *testing.T) {

@@ -151,13 +151,9 @@ func checkLoads(t *testing.T, name string, loop []string) {
 }
 
 func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
+	testkit.Slow(t)
 	onEachChip(t, func(t *testing.T, arch string) {
 		graphs := workloads(t, "full")
-		if !testkit.Thorough() {
-			graphs = slices.DeleteFunc(graphs, func(g *ops.Graph) bool {
-				return !testkit.Turn(g.Name, slices.Index(testkit.AMDChips, arch), 2*len(testkit.AMDChips)-1)
-			})
-		}
 		hip, llvm := compileForAMD(t, graphs, arch, jit.HIP), compileForAMD(t, graphs, arch, jit.LLVM)
 		var totals [2]int
 		worst := 0.0

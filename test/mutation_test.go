@@ -31,6 +31,7 @@ func outputsOf(g *ops.Graph) []ops.Port {
 }
 
 func TestTwoPercentInAnyOutputOfAWorkloadIsCaught(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	for _, g := range workloads(t, "small") {
 		for _, p := range outputsOf(g) {
@@ -118,6 +119,7 @@ func wideBounds(t *testing.T) (graphs []*ops.Graph) {
 }
 
 func TestWrongOutputsOfDeepGraphsAndLongSumsAreCaught(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	for _, g := range wideBounds(t) {
 		t.Run(g.Name, func(t *testing.T) {
@@ -173,6 +175,7 @@ func TestWithoutTapsErrorsAreJudgedTogether(t *testing.T) {
 }
 
 func TestASampleFindsOneWrongTileOfALargeProduct(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	b := newBatch("large", tensor.F16)
 	y := b.out(ops.MatMul(b.in(3000, 512), b.in(512, 3000)))
@@ -190,6 +193,7 @@ func roll(x *ops.Tensor, rows int) *ops.Tensor {
 }
 
 func TestAFaultOfTheOptimiserIsCaught(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	for _, precision := range []tensor.Type{tensor.F32, tensor.F16, tensor.BF16} {
 		g := bertLayer(t, precision)

@@ -14,6 +14,7 @@ import (
 
 // The emulator never sees the inline PTX, so only NVRTC can tell whether that is valid. It needs no GPU.
 func TestNVRTCCompilesEveryKernel(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	if _, err := jit.New("sm_90", jit.HIP); errors.Is(err, jit.ErrMissing) {
 		testkit.Need(t, err)

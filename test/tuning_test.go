@@ -39,6 +39,7 @@ func scheduled(t *testing.T, g *ops.Graph, arch, record string, choices *tunable
 
 // One graph poses a problem of each kind, so that each round tries an option for all of them.
 func TestEveryOptionGivesTheRightResult(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	b := newBatch("options", tensor.BF16)
 	b.out(ops.Sum(ops.MatMul(b.in(270, 520), b.in(520, 264)), 0))
@@ -156,6 +157,7 @@ func TestARecordSteersLaterCompiles(t *testing.T) {
 }
 
 func TestTuningKeepsWhatItFoundWhenInterrupted(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	b, file := newBatch("tuned", tensor.F32), filepath.Join(t.TempDir(), "tuning.json")
 	b.out(ops.MatMul(b.in(8, 256), b.in(256, 8)))

@@ -40,6 +40,7 @@ func requireClose(t *testing.T, want, got *tensor.Array, tolerance float64) {
 }
 
 func TestModelsGiveTheirExpectedOutputs(t *testing.T) {
+	testkit.Slow(t)
 	dirs, err := filepath.Glob(cases + "wrong/*")
 	require.NoError(t, err)
 	require.Len(t, dirs, 16)

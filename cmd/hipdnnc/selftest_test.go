@@ -24,6 +24,7 @@ func TestVersion(t *testing.T) {
 }
 
 func TestSelftestPassesOnTheHost(t *testing.T) {
+	testkit.Slow(t)
 	var report selftest.Report
 	require.NoError(t, json.Unmarshal([]byte(succeed(t, "selftest", "--device", "host", "--json")), &report))
 	assert.Len(t, report.Checks, len(selftest.Families)+3)
@@ -39,6 +40,7 @@ sed -e '/void map_kernel0/,/) {$/s/) {$/) { return;/' \
 `
 
 func TestSelftestReportsPlantedFaultsAndGoesOn(t *testing.T) {
+	testkit.Slow(t)
 	compiler := filepath.Join(t.TempDir(), "cxx")
 	require.NoError(t, os.WriteFile(compiler, []byte(sabotage), 0o700))
 	p, said := process(t, append(testkit.StandIn(t, "host,4,0"), "CXX="+compiler), "selftest", "--timeout", "15s")

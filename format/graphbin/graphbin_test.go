@@ -94,6 +94,7 @@ func TestFlatcAgrees(t *testing.T) {
 }
 
 func TestRoundTripAndDamage(t *testing.T) {
+	testkit.Slow(t)
 	for i, g := range samples(t) {
 		data, err := Marshal(g)
 		require.NoError(t, err)

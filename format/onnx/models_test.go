@@ -33,6 +33,7 @@ var tolerances = map[tensor.Type]float64{tensor.F32: 1e-5, tensor.F16: 5e-3}
 
 // Small versions of public architectures agree with ONNX Runtime, to within some roundings of their largest result.
 func TestExportedModels(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	dir, python := t.TempDir(), testkit.Python(t, "torchvision", "transformers", "onnxscript", "onnxruntime")
 	testkit.Run(t, ".", python, "../../bench/models.py", dir, "--small", "--batch", "3")

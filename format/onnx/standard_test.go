@@ -117,6 +117,7 @@ func nodeTest(t *testing.T, dir string) string {
 
 // The stored list has every test that does not pass, so that no change to that set goes unseen.
 func TestTheStandardsNodeTests(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	python := testkit.Python(t, "onnx")
 	root := strings.TrimSpace(testkit.Run(t, ".", python, "-c", "import onnx; print(onnx.__path__[0])"))

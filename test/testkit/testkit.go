@@ -178,3 +178,11 @@ func Golden(t testing.TB, path, got string) {
 
 // Thorough reports whether to run all that CI has time for, and not only what `make test` does.
 func Thorough() bool { return os.Getenv("HIPDNN_TEST_THOROUGH") != "" }
+
+// Slow skips a test unless the run is [Thorough]. That keeps `make test` under five minutes on two cores.
+func Slow(t testing.TB) {
+	t.Helper()
+	if !Thorough() {
+		t.Skip("set HIPDNN_TEST_THOROUGH=1, as .ci/run does")
+	}
+}
