@@ -193,7 +193,10 @@ func everyOperation(t *testing.T) []*ops.Graph {
 		gradientGraphs(), layerGraphs(), narrowGraphs(), routedGraphs(), integerGraphs())
 }
 
-func TestRealCompilersTakeEveryOperation(t *testing.T) { compileInTurns(t, 8, everyOperation) }
+func TestRealCompilersTakeEveryOperation(t *testing.T) {
+	testkit.Slow(t)
+	compileInTurns(t, 8, everyOperation)
+}
 
 func TestRealCompilersTakeTheCorpus(t *testing.T) { compileInTurns(t, 8, corpus) }
 
