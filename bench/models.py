@@ -1,6 +1,7 @@
 """Exports public architectures to ONNX with seeded random weights.
 
 Writes OUT/NAME.onnx, and for each batch OUT/NAME.BATCH.inputs and .outputs, as safetensors from ONNX Runtime.
+With --length there are also files for each BATCHxLENGTH.
 """
 
 import argparse
@@ -112,24 +113,37 @@ def build(name: str, small: bool) -> Model:
     return model.eval(), inputs
 
 
-def export(name: str, out: Path, small: bool, batches: list[int], dynamo: bool) -> None:
+def resized(given: Inputs, length: int) -> Inputs:
+    """Gives images other sides, and sequences another length."""
+    if "x" in given:
+        return {"x": torch.randn(len(given["x"]), 3, length, length + 5)}
+    return {key: t.repeat(1, length // t.shape[1] + 1)[:, :length].contiguous() for key, t in given.items()}
+
+
+def export(name: str, out: Path, small: bool, batches: list[int], dynamo: bool, lengths: list[int]) -> None:
     import onnxruntime
     from safetensors.numpy import save_file
 
     model, inputs = build(name, small)
     example, path = inputs(2), out / f"{name}.onnx"
-    options: dict[str, Any] = {"dynamic_axes": {key: {0: "batch"} for key in example}, "opset_version": 17}
+    lengths = [] if name == "vit_b16" else lengths  # whose position table fixes the image's size
+    axes = {0: "batch"}
+    if lengths:
+        axes |= {2: "height", 3: "width"} if "x" in example else {1: "seq"}
+    options: dict[str, Any] = {"dynamic_axes": dict.fromkeys(example, axes), "opset_version": 17}
     if dynamo:
         # The exporter's own folding of batch norm mixes up the biases of two convolutions that share an input.
-        options = {"dynamic_shapes": [{0: "batch"} for _ in example], "verbose": False, "optimize": name != "resnet50"}
+        options = {"dynamic_shapes": [axes for _ in example], "verbose": False, "optimize": name != "resnet50"}
     torch.onnx.export(
         model, tuple(example.values()), path, input_names=list(example), output_names=["y"], dynamo=dynamo, **options
     )
     session = onnxruntime.InferenceSession(path)
-    for batch in batches:
-        given = {key: t.numpy() for key, t in inputs(batch).items()}
-        save_file(given, out / f"{name}.{batch}.inputs")
-        save_file({"y": session.run(["y"], given)[0]}, out / f"{name}.{batch}.outputs")
+    cases = {str(batch): inputs(batch) for batch in batches}
+    cases |= {f"{batch}x{length}": resized(inputs(batch), length) for batch in batches for length in lengths}
+    for size, tensors in cases.items():
+        given = {key: t.numpy() for key, t in tensors.items()}
+        save_file(given, out / f"{name}.{size}.inputs")
+        save_file({"y": session.run(["y"], given)[0]}, out / f"{name}.{size}.outputs")
 
 
 def main() -> None:
@@ -137,12 +151,13 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("names", nargs="*", help=", ".join(MODELS))
     parser.add_argument("--batch", type=int, nargs="+", default=[1, 32])
+    parser.add_argument("--length", type=int, nargs="+", default=[], help="leave sequences and image sides symbolic")
     parser.add_argument("--small", action="store_true", help="few and narrow layers")
     parser.add_argument("--traced", action="store_true", help="use PyTorch's older exporter, at opset 17")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     for name in args.names or MODELS:
-        export(name, args.out, args.small, args.batch, not args.traced)
+        export(name, args.out, args.small, args.batch, not args.traced, args.length)
 
 
 if __name__ == "__main__":

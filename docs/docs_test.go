@@ -36,6 +36,10 @@ var programs = map[string]string{
 		xData, wData := tensor.NewArray(tensor.F16, 128, 64), tensor.NewArray(tensor.F16, 64, 256)
 		FRAGMENT
 		if outputs["y"].Len() != 128*256 { panic(outputs) }; return err }`,
+	"sizes.md": `import ("hipdnn/ops"; "hipdnn/tensor"; "hipdnn/tensor/dim")
+		func run() error {
+		FRAGMENT
+		_, err := g.At(map[string]int{"past": 0, "seq": 7}); return err }`,
 	"shipping.md": `import "user/net"
 		func run() error { x, w := []float32{1, 2}, []float32{3, 4}
 		FRAGMENT

@@ -20,6 +20,9 @@ import (
 // compiler generates kernels through a back end.
 type compiler struct{ backend jit.Backend }
 
+var errSizes = fmt.Errorf("%w: an engine's plan takes no run-time sizes; use hipdnn.Compile or a plan file",
+	ops.ErrUnsupported)
+
 func (c compiler) ID() int64    { return ID(c.Name()) }
 func (c compiler) Name() string { return build.EngineName(c.backend) }
 
@@ -33,6 +36,8 @@ func (c compiler) Knobs(g *ops.Graph, d *runtime.Device) ([]knob.Knob, error) {
 	}
 	if _, err := g.Expand(); err != nil {
 		return nil, err
+	} else if len(g.Dims) > 0 {
+		return nil, errSizes
 	}
 	return u.Offer(), nil
 }
@@ -58,6 +63,9 @@ func (c compiler) Workspace(g *ops.Graph, d *runtime.Device, s knob.Settings) (i
 }
 
 func (c compiler) Build(ctx context.Context, g *ops.Graph, d *runtime.Device, s knob.Settings) (Plan, error) {
+	if g != nil && len(g.Dims) > 0 {
+		return nil, errSizes
+	}
 	options := []hipdnn.Option{hipdnn.WithDevice(d.Name), hipdnn.WithBackend(string(c.backend))}
 	for id, value := range s {
 		options = append(options, hipdnn.WithKnob(id, value))

@@ -23,7 +23,7 @@ import (
 func TestTheServiceAnswersConcurrentCalls(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS("serve")))
-	testkit.Run(t, ".", buildCommand(t), "compile", testkit.Doubler().Save(t), "--dim", "batch=1,2", "--arch", "host",
+	testkit.Run(t, ".", buildCommand(t), "compile", testkit.Doubler().Save(t), "--dim", "batch=1..3", "--arch", "host",
 		"-o", filepath.Join(dir, "model", "model.plan"))
 	testkit.NewModule(t, dir)
 	testkit.Run(t, dir, "go", "build", "-o", "serve", ".")
@@ -39,7 +39,8 @@ func TestTheServiceAnswersConcurrentCalls(t *testing.T) {
 
 	encode := func(name string, batch, first, step int) []byte {
 		data, err := tensorfile.Marshal(map[string]*tensor.Array{
-			name: tensor.From(tensor.F32, []int{first, first + step, first + 2*step, first + 3*step, 0, 0}[:2*batch],
+			name: tensor.From(tensor.F32,
+				[]int{first, first + step, first + 2*step, first + 3*step, 0, 0, 0, 0}[:2*batch],
 				batch, 2),
 		})
 		assert.NoError(t, err)
@@ -48,9 +49,9 @@ func TestTheServiceAnswersConcurrentCalls(t *testing.T) {
 	var calls sync.WaitGroup
 	for i := range 1000 + 16 {
 		calls.Go(func() {
-			batch := 1 + i%2
+			batch := 1 + i%3
 			if i >= 1000 {
-				batch = 3 // which the model lacks
+				batch = 4 // which is beyond the range
 			}
 			response, err := http.Post(strings.Fields(line)[3], "application/octet-stream",
 				bytes.NewReader(encode("x", batch, i, 1)))
@@ -60,7 +61,7 @@ func TestTheServiceAnswersConcurrentCalls(t *testing.T) {
 			defer response.Body.Close()
 			body, err := io.ReadAll(response.Body)
 			assert.NoError(t, err)
-			if batch == 3 {
+			if batch == 4 {
 				assert.Equal(t, http.StatusBadRequest, response.StatusCode)
 			} else {
 				assert.Equal(t, encode("y", batch, 256*i, 256), body)

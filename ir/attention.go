@@ -6,6 +6,7 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // The operations in this file work on a matrix of attention scores, which never reaches memory. Its dims end in queries
@@ -33,7 +34,7 @@ func (f *Func) Scores(queries, keys *Node) *Node {
 
 // ScoreMatMul is a PV GEMM without a softmax, as in a backward pass. It sums weights*values over axes: the keys alone,
 // or axes without them. It may round the weights to the values' type.
-func (f *Func) ScoreMatMul(weights, values *Node, axes, dims []int) *Node {
+func (f *Func) ScoreMatMul(weights, values *Node, axes []int, dims []index.Dim) *Node {
 	return f.Add(&Node{Op: OpScoreMatMul, Type: tensor.F32, Dims: dims, Args: []*Node{weights, values}, Axes: axes})
 }
 
@@ -43,7 +44,7 @@ func (n *Node) AddsAtomically() bool { return n.Op == OpScoreMatMul && n.Combine
 
 // Attention is [Func.ScoreMatMul] over the keys, with the weights softmax(scores)*factors. The factors serve dropout.
 // A row of -Inf gives the node's Value.
-func (f *Func) Attention(scores, values, factors *Node, dims []int) *Node {
+func (f *Func) Attention(scores, values, factors *Node, dims []index.Dim) *Node {
 	return f.Add(&Node{
 		Op: OpAttention, Type: tensor.F32, Dims: dims, Args: []*Node{scores, values, factors},
 		Axes: []int{len(scores.Dims) - 1},
@@ -57,12 +58,14 @@ func (f *Func) RowStatistic(op Op, attention *Node) *Node {
 }
 
 // ScoreSum sums a function of scores over axes before the queries, if there are any.
-func (f *Func) ScoreSum(x *Node, axes, dims []int) *Node {
+func (f *Func) ScoreSum(x *Node, axes []int, dims []index.Dim) *Node {
 	return f.Add(&Node{Op: OpScoreSum, Type: tensor.F32, Dims: dims, Args: []*Node{x}, Axes: axes})
 }
 
 // RowDims returns dims with the last set to 1.
-func RowDims(dims []int) []int { return append(slices.Clone(dims[:len(dims)-1]), 1) }
+func RowDims(dims []index.Dim) []index.Dim {
+	return append(slices.Clone(dims[:len(dims)-1]), index.One)
+}
 
 // ConsumesScores reports whether op is an anchor that takes scores, or a function of them.
 func (op Op) ConsumesScores() bool {
@@ -70,7 +73,7 @@ func (op Op) ConsumesScores() bool {
 }
 
 // Remaining returns the dims that an operation on scores leaves, for one split.
-func (n *Node) Remaining() []int {
+func (n *Node) Remaining() []index.Dim {
 	dims := num.Pick(n.Args[0].Dims, n.Kept())
 	if n.Op != OpScoreSum {
 		dims = append(dims, n.Args[1].Dims[len(n.Args[0].Dims)])
@@ -89,11 +92,12 @@ func Mask(x *Node, value float64) (unmasked, mask *Node) {
 
 // isOperand reports whether x goes with scores of the given dims, and is broadcast along an axis unless that is
 // negative.
-func isOperand(x *Node, scores []int, broadcast int) bool {
+func isOperand(x *Node, scores []index.Dim, broadcast int) bool {
 	rank := len(scores)
-	return rank >= 2 && len(x.Dims) == rank+1 && x.Dims[rank] <= MaxHead && (broadcast < 0 || x.Dims[broadcast] == 1) &&
+	return rank >= 2 && len(x.Dims) == rank+1 && x.Dims[rank].IsConst() && x.Dims[rank].Most() <= MaxHead &&
+		(broadcast < 0 || x.Dims[broadcast] == index.One) &&
 		slices.Contains([]tensor.Type{tensor.F16, tensor.BF16, tensor.F32}, x.Type) &&
-		slices.EqualFunc(x.Dims[:rank], scores, func(own, all int) bool { return own == all || own == 1 })
+		slices.EqualFunc(x.Dims[:rank], scores, func(own, all index.Dim) bool { return own == all || own == index.One })
 }
 
 func (n *Node) verifyAttention() error {
@@ -116,8 +120,13 @@ func (n *Node) verifyAttention() error {
 	case n.Op != OpScoreSum && (!isOperand(n.Args[1], first.Dims, -1) || len(n.Axes) == 0), n.Op == OpAttention &&
 		!slices.Equal(n.Args[2].Dims, first.Dims):
 		return errors.New("needs values and factors that go with the scores")
-	case n.Elements()%num.Product(n.Remaining()) != 0:
+	case !isMultiple(n.Elements(), index.Product(n.Remaining())):
 		return errors.New("needs dims that hold the elements that remain")
 	}
 	return nil
+}
+
+func isMultiple(a, b index.Dim) bool {
+	_, divides := a.Divided(b)
+	return divides
 }

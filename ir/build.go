@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"hipdnn/ir/index"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // Add appends a node and returns it.
@@ -32,12 +32,12 @@ func (f *Func) Store(b *Buffer, x *Node) *Node {
 }
 
 // Const is a tensor filled with one value.
-func (f *Func) Const(t tensor.Type, dims []int, value float64) *Node {
+func (f *Func) Const(t tensor.Type, dims []index.Dim, value float64) *Node {
 	return f.Add(&Node{Op: OpConst, Type: t, Dims: dims, Value: t.Round(value)})
 }
 
 // Index is a tensor whose elements are a function of Coords(dims).
-func (f *Func) Index(dims []int, e index.Expr) *Node {
+func (f *Func) Index(dims []index.Dim, e index.Expr) *Node {
 	return f.Add(&Node{Op: OpIndex, Type: tensor.I32, Dims: dims, Map: []index.Expr{e}})
 }
 
@@ -57,6 +57,10 @@ func (f *Func) Bitcast(x *Node, t tensor.Type) *Node {
 // Table returns x as an i32 value in memory, in which a view can look up indices.
 func (f *Func) Table(x *Node) *Node {
 	x = f.Cast(x, tensor.I32)
+	if count := x.Elements(); count.Least() == 0 { // a lookup has no guard, so there must be an entry for it to read
+		dims := []index.Dim{count.Max(index.One)}
+		x = f.View(f.Reshape(x, []index.Dim{count}), dims, Coords(dims))
+	}
 	if x.Op == OpLoad {
 		return x
 	}
@@ -70,12 +74,12 @@ func (f *Func) Apply(op Op, args ...*Node) *Node {
 }
 
 // View reads x at the given function of Coords(dims). Coordinates outside x give zero.
-func (f *Func) View(x *Node, dims []int, at []index.Expr) *Node {
+func (f *Func) View(x *Node, dims []index.Dim, at []index.Expr) *Node {
 	return f.Gather(x, dims, func(*Node) []index.Expr { return at })
 }
 
 // Gather is View for a function that may call the view's [Node.Lookup], and add to its Valid.
-func (f *Func) Gather(x *Node, dims []int, at func(view *Node) []index.Expr) *Node {
+func (f *Func) Gather(x *Node, dims []index.Dim, at func(view *Node) []index.Expr) *Node {
 	view := &Node{Op: OpView, Type: x.Type, Dims: dims, Args: []*Node{x}}
 	view.Map = at(view)
 	for axis, e := range view.Map {
@@ -85,7 +89,7 @@ func (f *Func) Gather(x *Node, dims []int, at func(view *Node) []index.Expr) *No
 }
 
 // Broadcast repeats x along its axes of length 1, and along leading axes that it lacks.
-func (f *Func) Broadcast(x *Node, dims []int) *Node {
+func (f *Func) Broadcast(x *Node, dims []index.Dim) *Node {
 	if slices.Equal(x.Dims, dims) {
 		return x
 	}
@@ -93,7 +97,7 @@ func (f *Func) Broadcast(x *Node, dims []int) *Node {
 }
 
 // Reshape gives x other dims with the same number of elements.
-func (f *Func) Reshape(x *Node, dims []int) *Node {
+func (f *Func) Reshape(x *Node, dims []index.Dim) *Node {
 	if slices.Equal(x.Dims, dims) {
 		return x
 	}
@@ -101,11 +105,11 @@ func (f *Func) Reshape(x *Node, dims []int) *Node {
 }
 
 // Reduce reduces axes of x, and reshapes what remains to dims.
-func (f *Func) Reduce(combine Op, x *Node, axes, dims []int) *Node {
+func (f *Func) Reduce(combine Op, x *Node, axes []int, dims []index.Dim) *Node {
 	return f.Add(&Node{Op: OpReduce, Type: x.Type, Dims: dims, Args: []*Node{x}, Axes: axes, Combine: combine})
 }
 
 // Contract sums a*b over axes in type t, and reshapes what remains to dims.
-func (f *Func) Contract(t tensor.Type, a, b *Node, axes, dims []int) *Node {
+func (f *Func) Contract(t tensor.Type, a, b *Node, axes []int, dims []index.Dim) *Node {
 	return f.Add(&Node{Op: OpContract, Type: t, Dims: dims, Args: []*Node{a, b}, Axes: axes})
 }

@@ -14,14 +14,17 @@
 package ir
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 
 	"hipdnn/internal/base/num"
-	"hipdnn/ir/index"
 	"hipdnn/ir/tunable"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 // Module is a program: functions that run in order, and the buffers that they share.
@@ -30,7 +33,13 @@ type Module struct {
 	Buffers []*Buffer
 	Funcs   []*Func
 
-	FixedInputs []string // passes through to the plan
+	// Symbols are the run-time sizes, and Typical holds, by name, values of them that deserve a schedule of their own.
+	Symbols []index.Dim
+	Typical map[string][]int
+
+	// These pass through to the plan. Each of the Dims is its Multiple times the symbol at its position.
+	Dims        []dim.Range
+	FixedInputs []string
 }
 
 // Role says who owns a buffer.
@@ -49,10 +58,24 @@ func (r Role) String() string { return [...]string{"input", "output", "temp", "c
 
 // Buffer is a tensor in memory.
 type Buffer struct {
-	tensor.Desc
+	UID       int64
+	Name      string
+	Type      tensor.Type
+	Dims      []index.Dim
+	Strides   []index.Dim // in elements
+	Alignment int         // in bytes
+
 	Role   Role
-	Offset int    // of a Temp, in bytes
+	Offset int    // of a Temp, in bytes, where every buffer has its greatest size
 	Reason string // why one function passes it to another, for the reader
+
+	// Original is set in a variant's copy of a buffer, which differs only in what it assumes of the symbols.
+	Original *Buffer
+	// These concern a Temp among run-time sizes. It lies just above the highest of the buffers Below, and takes room
+	// only where When holds. There it has at most Limit bytes, if that is not 0.
+	Below []*Buffer
+	When  index.Guard
+	Limit int
 
 	// These pass through to the plan, and are not part of the text form.
 	Default          *float64      // of a Scalar
@@ -69,15 +92,60 @@ type Buffer struct {
 // IndexCheck says what a buffer's one i64 is: an index that lay outside an axis, or else the least i64.
 type IndexCheck struct {
 	Node   string
-	Length int
+	Length index.Dim
 }
 
-// Bytes returns the size of the buffer. That of a ragged one is known only when it runs, so this is the most.
-func (b *Buffer) Bytes() int {
-	if b.Ragged != nil {
-		return b.BytesOfRows(b.MostRows())
+// Root returns the module's own buffer that b stands for.
+func (b *Buffer) Root() *Buffer { return cmp.Or(b.Original, b) }
+
+// Desc describes the buffer where each dim and stride has its greatest value.
+func (b *Buffer) Desc() *tensor.Desc {
+	return &tensor.Desc{
+		UID: b.UID, Name: b.Name, Type: b.Type, Dims: index.Mosts(b.Dims), Strides: index.Mosts(b.Strides),
+		Alignment: b.Alignment,
 	}
-	return b.Desc.Bytes()
+}
+
+// IsStatic reports whether the buffer's dims and strides are constants.
+func (b *Buffer) IsStatic() bool { return index.AllConst(b.Dims...) && index.AllConst(b.Strides...) }
+
+// Elements returns the number of elements.
+func (b *Buffer) Elements() index.Dim { return index.Product(b.Dims) }
+
+// Size returns the bytes of the buffer, or more if it is empty.
+func (b *Buffer) Size() index.Dim {
+	if b.IsStatic() {
+		return index.Const(b.Bytes())
+	}
+	span := b.Elements()
+	if !b.isDense() {
+		span = index.One
+		for axis, n := range b.Dims {
+			span = span.Add(n.Plus(-1).Max(index.Zero).Times(b.Strides[axis]))
+		}
+	}
+	return span.Mul(b.Type.Bits()).CeilDiv(8)
+}
+
+func (b *Buffer) isDense() bool {
+	axes := slices.DeleteFunc(num.Range(0, len(b.Dims)), func(axis int) bool { return b.Dims[axis] == index.One })
+	for step := index.One; len(axes) > 0; {
+		i := slices.IndexFunc(axes, func(axis int) bool { return b.Strides[axis] == step })
+		if i < 0 {
+			return false
+		}
+		step, axes = step.Times(b.Dims[axes[i]]), slices.Delete(axes, i, i+1)
+	}
+	return true
+}
+
+// Bytes returns the greatest size of the buffer. That of a ragged one is known only when it runs.
+func (b *Buffer) Bytes() int {
+	d := b.Desc()
+	if b.Ragged != nil {
+		return d.BytesOfRows(d.MostRows())
+	}
+	return min(d.Bytes(), cmp.Or(b.Limit, math.MaxInt))
 }
 
 // ConstantAlignment is what the address of each Constant is a multiple of.
@@ -98,6 +166,10 @@ func (m *Module) WorkspaceBytes() int {
 type Func struct {
 	Name  string
 	Nodes []*Node
+	// IsVariant says that the function is one of some schedules for the same work. It runs at the sizes where When
+	// holds.
+	IsVariant bool
+	When      index.Guard
 
 	// These are not part of the text form.
 	Choices *tunable.Choices
@@ -115,7 +187,7 @@ type Func struct {
 type Node struct {
 	Op   Op
 	Type tensor.Type
-	Dims []int
+	Dims []index.Dim
 	Args []*Node
 	Name string // from the graph, for readable output
 	// Origin is the position, from 1, of the graph's tensor that the node helps to compute, or 0. Only dumps use it.
@@ -136,7 +208,7 @@ type Node struct {
 }
 
 // LastDim returns the length of the value's last axis.
-func (n *Node) LastDim() int { return n.Dims[len(n.Dims)-1] }
+func (n *Node) LastDim() index.Dim { return n.Dims[len(n.Dims)-1] }
 
 // HasTables reports whether a view or a store looks up indices in further arguments: see [Node.Lookup].
 func (n *Node) HasTables() bool { return len(n.Args) > 1 }
@@ -147,19 +219,21 @@ func (n *Node) IsSplitView() bool { return n.Op == OpView && len(n.Axes) > 0 }
 
 // Hold notes that the node is the value of a graph's tensor, unless it is another's already, or is not computed.
 func (n *Node) Hold(t *tensor.Desc) {
-	if n.Holds == nil && t != nil && len(n.Args) > 0 && slices.Equal(n.Dims, t.Dims) {
+	if n.Holds == nil && t != nil && len(n.Args) > 0 && slices.Equal(n.Dims, dim.Exprs(t.Dims)) {
 		n.Holds = t
 	}
 }
 
 // Elements returns the number of elements in the value.
-func (n *Node) Elements() int { return num.Product(n.Dims) }
+func (n *Node) Elements() index.Dim { return index.Product(n.Dims) }
 
 // Loops returns the extents that a reduction or contraction runs over.
-func (n *Node) Loops() []int {
+func (n *Node) Loops() []index.Dim {
 	loops := slices.Clone(n.Args[0].Dims)
 	for axis, size := range n.Args[len(n.Args)-1].Dims {
-		loops[axis] = max(loops[axis], size)
+		if size != index.One {
+			loops[axis] = size
+		}
 	}
 	return loops
 }
@@ -178,7 +252,7 @@ func (n *Node) Result(point []index.Expr) []index.Expr {
 }
 
 // Coords returns the variables d0, d1, ... that index maps are written in.
-func Coords(dims []int) []index.Expr {
+func Coords(dims []index.Dim) []index.Expr {
 	coords := make([]index.Expr, len(dims))
 	for axis, size := range dims {
 		coords[axis] = index.Var("d"+strconv.Itoa(axis), size)
@@ -211,11 +285,11 @@ func (n *Node) Address(at []index.Expr) index.Expr {
 
 // Lookup returns what a table holds at a row-major position, limited to [lo, hi], for use in the node's map. The table
 // becomes an argument. It must be an i32 value in memory or a scalar parameter: see [Func.Table].
-func (n *Node) Lookup(table *Node, position index.Expr, lo, hi int) index.Expr {
+func (n *Node) Lookup(table *Node, position index.Expr, lo, hi index.Dim) index.Expr {
 	if !slices.Contains(n.Args[1:], table) {
 		n.Args = append(n.Args, table)
 	}
-	return index.Lookup("t"+strconv.Itoa(1+slices.Index(n.Args[1:], table)), position).Clamp(lo, hi)
+	return index.Lookup("t"+strconv.Itoa(1+slices.Index(n.Args[1:], table)), position).Between(lo, hi)
 }
 
 // Table returns the argument that a lookup names, or nil.
@@ -227,20 +301,20 @@ func (n *Node) Table(name string) *Node {
 }
 
 // Reshaped maps a coordinate to the one with the same row-major position in other dims.
-func Reshaped(at []index.Expr, from, to []int) []index.Expr {
+func Reshaped(at []index.Expr, from, to []index.Dim) []index.Expr {
 	// Runs of axes with equal products map on their own, which keeps the expressions small.
 	var out []index.Expr
 	for i, j := 0, 0; j < len(to); {
-		if to[j] == 1 {
+		if to[j] == index.One {
 			out, j = append(out, index.Const(0)), j+1
 			continue
 		}
-		i0, j0, have, want := i, j, 1, to[j]
-		for j++; have != want; {
-			if have < want {
-				have, i = have*from[i], i+1
+		i0, j0, have, want := i, j, index.One, to[j]
+		for j++; have != want && (i < len(from) || j < len(to)); {
+			if j == len(to) || i < len(from) && isLess(have, want) {
+				have, i = have.Times(from[i]), i+1
 			} else {
-				want, j = want*to[j], j+1
+				want, j = want.Times(to[j]), j+1
 			}
 		}
 		out = append(out, index.Unflatten(index.Flatten(at[i0:i], from[i0:i]), to[j0:j])...)
@@ -248,11 +322,23 @@ func Reshaped(at []index.Expr, from, to []int) []index.Expr {
 	return out
 }
 
+// isLess compares two products of dims: by which divides the other, or failing that, by their typical values.
+func isLess(a, b index.Dim) bool {
+	if !index.AllConst(a, b) {
+		if _, divides := b.Divided(a); divides {
+			return true
+		} else if _, divides := a.Divided(b); divides {
+			return false
+		}
+	}
+	return a.Typical() < b.Typical()
+}
+
 // Broadcasted maps a coordinate to one in dims of the same rank, where axes of length 1 repeat.
-func Broadcasted(at []index.Expr, dims []int) []index.Expr {
+func Broadcasted(at []index.Expr, dims []index.Dim) []index.Expr {
 	out := slices.Clone(at)
 	for axis, size := range dims {
-		if size == 1 {
+		if size == index.One {
 			out[axis] = index.Const(0)
 		}
 	}

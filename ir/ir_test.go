@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/ir/index"
+	"hipdnn/tensor/index"
 )
 
 const sample = `module "a \"b\" [#c]"
@@ -83,7 +83,9 @@ func TestDamagedTextNeverPanics(t *testing.T) {
 }
 
 func TestReshapedKeepsRowMajorOrder(t *testing.T) {
-	shapes := [][]int{{24}, {2, 12}, {1, 6, 1, 4}, {4, 3, 2, 1}, {2, 3, 4}}
+	shapes := [][]index.Dim{
+		index.Dims(24), index.Dims(2, 12), index.Dims(1, 6, 1, 4), index.Dims(4, 3, 2, 1), index.Dims(2, 3, 4),
+	}
 	for _, from := range shapes {
 		for _, to := range shapes {
 			for n := range 24 {

@@ -3,13 +3,14 @@ package ir
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"hipdnn/ir/index"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // word matches a quoted name, a word that may end in a bracketed list, or a comment. A list ends at a bracket
@@ -18,7 +19,7 @@ var word = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|#.*|[^\s\[]*\[(?:[^\]]|\]+[,)]|
 
 // Parse reads the text that [Module.String] prints, and verifies it. A # starts a comment.
 func Parse(text string) (*Module, error) {
-	p := parser{buffers: map[string]*Buffer{}}
+	p := parser{buffers: map[string]*Buffer{}, symbols: map[string]index.Expr{}}
 	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
 		words := slices.DeleteFunc(word.FindAllString(line, -1), func(w string) bool { return w[0] == '#' })
 		if len(words) == 0 {
@@ -41,6 +42,7 @@ type parser struct {
 	module  *Module
 	buffers map[string]*Buffer
 	nodes   map[string]*Node
+	symbols map[string]index.Expr
 }
 
 func (p *parser) line(words []string) (err error) {
@@ -52,8 +54,15 @@ func (p *parser) line(words []string) (err error) {
 		p.module = &Module{}
 		p.module.Name, err = strconv.Unquote(words[1])
 		return err
-	case head == "func" && len(words) == 2:
-		f := &Func{}
+	case head == "symbol" && len(words) > 1:
+		return p.symbol(words[1], words[2:])
+	case head == "func" && (len(words) == 2 || len(words) == 3):
+		f := &Func{IsVariant: len(words) == 3}
+		if f.IsVariant {
+			if f.When, err = parseGuard(strings.TrimPrefix(words[2], "when="), p.symbols); err != nil {
+				return err
+			}
+		}
 		p.module.Funcs, p.nodes = append(p.module.Funcs, f), map[string]*Node{}
 		f.Name, err = strconv.Unquote(words[1])
 		return err
@@ -69,6 +78,34 @@ func (p *parser) line(words []string) (err error) {
 	return fmt.Errorf("%s is neither a buffer nor a value inside a func", words[0])
 }
 
+// symbol reads a run-time size's least, greatest and typical value.
+func (p *parser) symbol(name string, numbers []string) error {
+	values, err := parseList("["+strings.Join(numbers, ",")+"]", strconv.Atoi)
+	if err != nil || len(values) != 3 || values[0] < 0 || values[0] >= values[1] {
+		return errors.New("expected symbol NAME LEAST MOST TYPICAL")
+	}
+	p.symbols[name] = index.Symbol(name, values[0], values[1], values[2])
+	p.module.Symbols = append(p.module.Symbols, p.symbols[name])
+	return nil
+}
+
+func (p *parser) dim(text string) (index.Dim, error) {
+	d, err := index.Parse(text, p.symbols)
+	if err == nil && !d.IsDim() {
+		err = fmt.Errorf("%q is no size", text)
+	}
+	return d, err
+}
+
+func parseGuard(text string, vars map[string]index.Expr) (index.Guard, error) {
+	return parseList(text, func(s string) (index.Bound, error) {
+		left, right, _ := strings.Cut(s, "<")
+		e, errLeft := index.Parse(left, vars)
+		size, errRight := index.Parse(right, vars)
+		return index.Bound{Expr: e, Size: size}, errors.Join(errLeft, errRight)
+	})
+}
+
 func (p *parser) buffer(words []string) (err error) {
 	b := &Buffer{}
 	for b.Role.String() != words[2] {
@@ -78,13 +115,13 @@ func (p *parser) buffer(words []string) (err error) {
 		}
 	}
 	p.buffers[words[0]], p.module.Buffers = b, append(p.module.Buffers, b)
-	b.Type, b.Dims, err = parseShape(words[3])
+	b.Type, b.Dims, err = p.shape(words[3])
 	for rest := words[4:]; err == nil && len(rest) > 0; rest = rest[1:] {
 		switch key, value, _ := strings.Cut(rest[0], "="); {
 		case rest[0][0] == '"':
 			b.Name, err = strconv.Unquote(rest[0])
 		case key == "strides":
-			b.Strides, err = parseList(value, strconv.Atoi)
+			b.Strides, err = parseList(value, p.dim)
 		case key == "align":
 			b.Alignment, err = strconv.Atoi(value)
 		case key == "offset":
@@ -103,7 +140,7 @@ func (p *parser) node(words []string) (err error) {
 	if n.Op, err = parseOp(words[2]); err != nil {
 		return err
 	}
-	n.Type, n.Dims, err = parseShape(words[3])
+	n.Type, n.Dims, err = p.shape(words[3])
 	for rest := words[4:]; err == nil && len(rest) > 0; rest = rest[1:] {
 		switch w := rest[0]; {
 		case p.nodes[w] != nil:
@@ -113,15 +150,14 @@ func (p *parser) node(words []string) (err error) {
 		case w[0] == '"':
 			n.Name, err = strconv.Unquote(w)
 		default:
-			err = n.parseAttribute(w)
+			err = n.parseAttribute(w, maps.Clone(p.symbols))
 		}
 	}
 	p.nodes[words[0]] = p.module.Funcs[len(p.module.Funcs)-1].Add(n)
 	return err
 }
 
-func (n *Node) parseAttribute(text string) (err error) {
-	vars := map[string]index.Expr{}
+func (n *Node) parseAttribute(text string, vars map[string]index.Expr) (err error) {
 	for axis, v := range Coords(n.Dims) {
 		vars["d"+strconv.Itoa(axis)] = v
 	}
@@ -129,12 +165,7 @@ func (n *Node) parseAttribute(text string) (err error) {
 	case "map":
 		n.Map, err = parseList(value, func(s string) (index.Expr, error) { return index.Parse(s, vars) })
 	case "valid":
-		n.Valid, err = parseList(value, func(s string) (index.Bound, error) {
-			left, right, _ := strings.Cut(s, "<")
-			e, errLeft := index.Parse(left, vars)
-			size, errRight := strconv.Atoi(strings.TrimSpace(right))
-			return index.Bound{Expr: e, Size: size}, errors.Join(errLeft, errRight)
-		})
+		n.Valid, err = parseGuard(value, vars)
 	case "value":
 		n.Value, err = strconv.ParseFloat(value, 64)
 	case "combine":
@@ -168,10 +199,10 @@ func parseOp(name string) (Op, error) {
 	return 0, fmt.Errorf("unknown operation %q", name)
 }
 
-func parseShape(text string) (tensor.Type, []int, error) {
+func (p *parser) shape(text string) (tensor.Type, []index.Dim, error) {
 	name, rest, _ := strings.Cut(text, "[")
 	t, errType := tensor.ParseType(name)
-	dims, errDims := parseList("["+rest, strconv.Atoi)
+	dims, errDims := parseList("["+rest, p.dim)
 	return t, dims, errors.Join(errType, errDims)
 }
 

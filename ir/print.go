@@ -7,17 +7,21 @@ import (
 	"strings"
 
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // String prints the module in the form that [Parse] reads.
 func (m *Module) String() string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "module %q\n\n", m.Name)
+	for _, s := range m.Symbols {
+		fmt.Fprintf(&out, "symbol %s %d %d %d\n", s.Name(), s.Least(), s.Most(), s.Typical())
+	}
 	buffers := map[*Buffer]int{}
 	for i, b := range m.Buffers {
 		buffers[b] = i
 		fmt.Fprintf(&out, "@%d = %v %s strides=%s align=%d",
-			i, b.Role, tensor.Shape(b.Type, b.Dims), list(b.Strides), b.Alignment)
+			i, b.Role, Shape(b.Type, b.Dims), list(b.Strides), b.Alignment)
 		if b.Role == Temp {
 			fmt.Fprintf(&out, " offset=%d", b.Offset)
 		} else {
@@ -30,16 +34,20 @@ func (m *Module) String() string {
 		out.WriteString("\n")
 	}
 	for _, f := range m.Funcs {
-		fmt.Fprintf(&out, "\nfunc %q\n", f.Name)
+		fmt.Fprintf(&out, "\nfunc %q", f.Name)
+		if f.IsVariant {
+			fmt.Fprintf(&out, " when=[%v]", f.When)
+		}
+		out.WriteString("\n")
 		nodes := map[*Node]int{}
 		for i, n := range f.Nodes {
 			nodes[n] = i
-			fmt.Fprintf(&out, "  %%%d = %v %s", i, n.Op, tensor.Shape(n.Type, n.Dims))
+			fmt.Fprintf(&out, "  %%%d = %v %s", i, n.Op, Shape(n.Type, n.Dims))
 			for _, a := range n.Args {
 				fmt.Fprintf(&out, " %%%d", nodes[a])
 			}
 			if n.Buffer != nil {
-				fmt.Fprintf(&out, " @%d", buffers[n.Buffer])
+				fmt.Fprintf(&out, " @%d", buffers[n.Buffer.Root()])
 			}
 			out.WriteString(n.Attributes() + label(n.Name) + "\n")
 		}
@@ -72,6 +80,15 @@ func (n *Node) Attributes() string {
 		out += " tile=" + list(n.Tile[:])
 	}
 	return out
+}
+
+// Shape formats a type and dims as in f16[seq,64].
+func Shape(t tensor.Type, dims []index.Dim) string {
+	parts := make([]string, len(dims))
+	for i, n := range dims {
+		parts[i] = n.String()
+	}
+	return t.String() + "[" + strings.Join(parts, ",") + "]"
 }
 
 func label(name string) string {

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"hipdnn/internal/base/num"
-	"hipdnn/ir/index"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // Verify checks the rules that hold after every pass, and names the first node that breaks one.
@@ -37,7 +37,11 @@ func (f *Func) verify(written map[*Buffer]bool) error {
 	defined, stored := make(map[*Node]bool, len(f.Nodes)), map[*Buffer]bool{}
 	for i, n := range f.Nodes {
 		err := n.verify()
-		switch ready, declared := written[n.Buffer]; {
+		var buffer *Buffer
+		if n.Buffer != nil {
+			buffer = n.Buffer.Root()
+		}
+		switch ready, declared := written[buffer]; {
 		case err != nil:
 		case slices.ContainsFunc(n.Args, func(a *Node) bool { return !defined[a] || a.Op == OpStore }):
 			err = errors.New("an argument is no earlier value")
@@ -45,15 +49,15 @@ func (f *Func) verify(written map[*Buffer]bool) error {
 			err = errors.New("the buffer is not in the module")
 		case n.Op == OpLoad && !ready:
 			err = errors.New("no earlier function stores the buffer")
-		case n.Op == OpStore && (ready || stored[n.Buffer]) && !n.mayStoreAgain():
+		case n.Op == OpStore && (ready && !f.IsVariant || stored[buffer]) && !n.mayStoreAgain():
 			err = errors.New("the buffer is an input, or stored twice")
 		}
 		if err != nil {
-			return fmt.Errorf("%%%d = %v %s: %w", i, n.Op, tensor.Shape(n.Type, n.Dims), err)
+			return fmt.Errorf("%%%d = %v %s: %w", i, n.Op, Shape(n.Type, n.Dims), err)
 		}
 		defined[n] = true
 		if n.Op == OpStore {
-			stored[n.Buffer] = true
+			stored[buffer] = true
 		}
 	}
 	for b := range stored {
@@ -67,8 +71,8 @@ func (n *Node) mayStoreAgain() bool {
 	return len(n.Map) > 0 && (n.Buffer.Role == Output || n.Buffer.Role == Temp && n.Combine == OpAdd)
 }
 
-func validShape(t tensor.Type, dims []int) bool {
-	return t.Valid() && !slices.ContainsFunc(dims, func(n int) bool { return n < 1 })
+func validShape(t tensor.Type, dims []index.Dim) bool {
+	return t.Valid() && !slices.ContainsFunc(dims, func(n index.Dim) bool { return n.Most() < 1 })
 }
 
 // computable reports whether arithmetic is done in t. Narrower types only hold values.
@@ -141,7 +145,7 @@ func (n *Node) verifyElementwise() error {
 			want = tensor.Bool
 		}
 		if a.Type != want || !slices.Equal(a.Dims, n.Dims) {
-			return fmt.Errorf("argument %d is %s, not %s", i, tensor.Shape(a.Type, a.Dims), tensor.Shape(want, n.Dims))
+			return fmt.Errorf("argument %d is %s, not %s", i, Shape(a.Type, a.Dims), Shape(want, n.Dims))
 		}
 	}
 	switch {
@@ -166,7 +170,7 @@ func (n *Node) verifyMap() (err error) {
 	exprs, coords := slices.Clone(n.Map), Coords(n.Dims)
 	for _, b := range n.Valid {
 		exprs = append(exprs, b.Expr)
-		if b.Size < 1 {
+		if b.Size.Most() < 1 {
 			return errors.New("a bound is not positive")
 		}
 	}
@@ -198,8 +202,9 @@ func (n *Node) verifyReduction() error {
 		return errors.New("needs arguments of one rank, and of one type unless they have 8 bits")
 	}
 	for axis, size := range a.Dims {
-		if other := b.Dims[axis]; size != other && (min(size, other) != 1 || slices.Contains(n.Axes, axis)) {
-			return fmt.Errorf("axis %d has lengths %d and %d", axis, size, other)
+		if other := b.Dims[axis]; size != other &&
+			(size != index.One && other != index.One || slices.Contains(n.Axes, axis)) {
+			return fmt.Errorf("axis %d has lengths %v and %v", axis, size, other)
 		}
 	}
 	for i, axis := range n.Axes {
@@ -207,8 +212,8 @@ func (n *Node) verifyReduction() error {
 			return fmt.Errorf("axes %v must ascend within rank %d", n.Axes, len(a.Dims))
 		}
 	}
-	if kept := num.Product(num.Pick(n.Loops(), n.Kept())); kept != n.Elements() {
-		return fmt.Errorf("%d elements remain, not %d", kept, n.Elements())
+	if kept := index.Product(num.Pick(n.Loops(), n.Kept())); !kept.Equal(n.Elements()) {
+		return fmt.Errorf("%v elements remain, not %v", kept, n.Elements())
 	}
 	return nil
 }

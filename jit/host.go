@@ -103,7 +103,7 @@ func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) 
 	out.WriteString("#line 1 \"kernels.hip\"\n" + source)
 	for _, k := range kernels {
 		fmt.Fprintf(&out, "ENTRY(%s, %d, %d, %d, %d)\n",
-			k.Name, len(k.Params), k.AllThreads(), k.SharedBytes, max(k.Cluster, 1))
+			k.Name, len(k.Signature()), k.AllThreads(), k.SharedBytes, max(k.Cluster, 1))
 	}
 	// Where g++ 12 vectorises straight code for AVX-512, it may drop a conversion from double to float and back.
 	if slices.ContainsFunc(kernels, func(k *kernel.Kernel) bool { return k.ConvertsTo(tensor.F64) }) {

@@ -53,8 +53,8 @@ func (h hostClang) unit(chip *target.Chip, source string, kernels []*kernel.Kern
 				declarations += bindToEmulator(mma.Atom)
 			}
 		}
-		params := make([]string, len(k.Params))
-		for i, m := range k.Params {
+		params := make([]string, len(k.Signature()))
+		for i, m := range k.Signature() {
 			params[i] = "void*"
 			if m.Space == kernel.Argument {
 				params[i] = scalarTypes[m.Type]

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 // Forward returns the operation that this is the gradient of, over the same tensors.
@@ -40,49 +41,54 @@ func (a *AttentionOp) Reach() int {
 const maskBlock = 128
 
 // held returns how many keys or values a batch can have.
-func held(x, pages *Tensor, batch int) int {
+func held(x, pages *Tensor) index.Dim {
 	if pages == nil {
-		return x.Dims[2]
+		return x.shape()[2]
 	}
-	return pages.Elements() / batch * x.Dims[2]
+	return index.Product(pages.shape()[1:]).Times(x.shape()[2])
 }
 
 // ScoreDims returns B, H, Sq and Skv of an operation whose inputs are valid.
-func (a *AttentionOp) ScoreDims() []int {
-	keys := min(held(a.K, a.PagesK, a.Q.Dims[0]), held(a.V, a.PagesV, a.Q.Dims[0]))
+func (a *AttentionOp) ScoreDims() []int { return dim.OfAll(a.scoreDims()) }
+
+func (a *AttentionOp) scoreDims() []index.Dim {
+	keys := held(a.K, a.PagesK).Min(held(a.V, a.PagesV))
 	if a.MaxLengthKV != nil && *a.MaxLengthKV > 0 && (a.PagesK != nil || a.PagesV != nil) {
-		keys = min(keys, int(*a.MaxLengthKV))
+		keys = keys.Min(index.Const(int(*a.MaxLengthKV)))
 	}
-	return append(slices.Clone(a.Q.Dims[:3]), keys)
+	return append(a.Q.shape()[:3], keys)
 }
 
 func (a *AttentionOp) checkOperands() error {
-	q := a.Q.Dims
-	if len(q) != 4 || len(a.K.Dims) != 4 || len(a.V.Dims) != 4 {
+	q, k, v := a.Q.shape(), a.K.shape(), a.V.shape()
+	if len(q) != 4 || len(k) != 4 || len(v) != 4 {
 		return fmt.Errorf("%w: q, k and v need the dims batch, heads, length and head size", ErrShape)
 	}
-	if a.K.Dims[3] != q[3] {
-		return fmt.Errorf("%w: the head sizes of q and k, %d and %d, must be equal", ErrShape, q[3], a.K.Dims[3])
+	if err := needStatic("the numbers and sizes of heads", q[1], k[1], v[1], q[3], v[3]); err != nil {
+		return err
+	}
+	if k[3] != q[3] {
+		return fmt.Errorf("%w: the head sizes of q and k, %v and %v, must be equal", ErrShape, q[3], k[3])
 	}
 	for i, x := range []*Tensor{a.K, a.V} {
-		switch pages := [...]*Tensor{a.PagesK, a.PagesV}[i]; {
-		case q[1]%x.Dims[1] != 0:
-			return fmt.Errorf("%w: the %d heads of %v must divide the %d of q", ErrShape, x.Dims[1], x, q[1])
-		case pages == nil && x.Dims[0] != q[0]:
-			return fmt.Errorf("%w: %v must have the batch of q, %d, or a page table", ErrShape, x, q[0])
-		case pages != nil && (pages.Dims[0] != q[0] || x.Ragged != nil):
+		switch dims, pages := x.shape(), [...]*Tensor{a.PagesK, a.PagesV}[i]; {
+		case !q[1].MultipleOf(dims[1].Int()):
+			return fmt.Errorf("%w: the %v heads of %v must divide the %v of q", ErrShape, dims[1], x, q[1])
+		case pages == nil && dims[0] != q[0]:
+			return fmt.Errorf("%w: %v must have the batch of q, %v, or a page table", ErrShape, x, q[0])
+		case pages != nil && (pages.shape()[0] != q[0] || x.Ragged != nil):
 			return fmt.Errorf(
-				"%w: the page table %v needs a row for each of the %d batches, and pages that are not ragged",
+				"%w: the page table %v needs a row for each of the %v batches, and pages that are not ragged",
 				ErrShape, pages, q[0])
-		case pages != nil && exceeds(maxIndexed, pages.Elements()/q[0], x.Dims[2]),
-			max(x.Dims[0], x.Dims[2], q[2]) > maxIndexed:
+		case pages != nil && exceeds(maxIndexed, index.Product(pages.shape()[1:]).Most(), dims[2].Most()),
+			max(dims[0].Most(), dims[2].Most(), q[2].Most()) > maxIndexed:
 			return fmt.Errorf("%w: a length, and the number of pages, may be at most 2^30", ErrUnsupported)
 		}
 	}
-	if a.PagesK == nil && a.PagesV == nil && a.K.Dims[2] != a.V.Dims[2] {
-		return fmt.Errorf("%w: there are %d keys but %d values", ErrShape, a.K.Dims[2], a.V.Dims[2])
+	if a.PagesK == nil && a.PagesV == nil && k[2] != v[2] {
+		return fmt.Errorf("%w: there are %v keys but %v values", ErrShape, k[2], v[2])
 	}
-	return checkWork(append(a.ScoreDims(), max(q[3], a.V.Dims[3]))...)
+	return checkWork(append(a.scoreDims(), q[3].Max(v[3]))...)
 }
 
 func (a *AttentionOp) checkOptions() error {
@@ -117,14 +123,14 @@ func (a *AttentionOp) checkOptions() error {
 }
 
 // serve checks that tensors broadcast to dims, where one of their heads may serve a run of heads. A nil tensor passes.
-func serve(dims []int, tensors ...*Tensor) error {
+func serve(dims []index.Dim, tensors ...*Tensor) error {
 	for _, t := range tensors {
 		if t == nil {
 			continue
 		}
 		own := slices.Clone(dims)
-		if len(t.Dims) >= 3 && dims[1]%t.Dims[len(t.Dims)-3] == 0 {
-			own[1] = t.Dims[len(t.Dims)-3]
+		if len(t.Dims) >= 3 && dims[1].Rem(t.shape()[len(t.Dims)-3]) == index.Zero {
+			own[1] = t.shape()[len(t.Dims)-3]
 		}
 		if !broadcasts(t, own) {
 			return fmt.Errorf("%w: %v must broadcast to %v", ErrShape, t, dims)
@@ -137,7 +143,7 @@ func (a *AttentionOp) infer() error {
 	if err := cmp.Or(a.checkOperands(), a.checkOptions()); err != nil {
 		return err
 	}
-	dims := a.ScoreDims()
+	dims := a.scoreDims()
 	batch, heads := dims[0], dims[1]
 	if a.Kept != nil {
 		if err := a.Kept.setDims(dims); err != nil {
@@ -145,13 +151,16 @@ func (a *AttentionOp) infer() error {
 		}
 	}
 	return cmp.Or(
-		a.O.setDims([]int{batch, heads, dims[2], a.V.Dims[3]}), fit([]int{batch, heads, dims[2], 1}, a.Stats, a.Max,
+		a.O.setDims([]index.Dim{batch, heads, dims[2], a.V.shape()[3]}), fit([]index.Dim{batch, heads, dims[2],
+			index.One}, a.Stats, a.Max,
 			a.SumExp),
-		fit([]int{batch}, a.LengthsQ, a.LengthsKV), fit([]int{batch + 1}, a.CumulativeQ, a.CumulativeKV),
-		fit([]int{1, 1, 1, 1}, a.Scale, a.Seed, a.Offset, a.DropoutScale, a.AmaxS, a.AmaxO),
-		serve(dims, a.Bias, a.DropoutMask), fit([]int{1, heads, 1, 1}, a.Sink),
-		serve([]int{batch, heads, 1, 1}, a.DescaleQ, a.DescaleK, a.DescaleV, a.DescaleS, a.ScaleS, a.ScaleO),
-		serve([]int{batch, heads, num.CeilDiv(dims[2], maskBlock), num.CeilDiv(dims[3], 8*maskBlock)}, a.BlockMask),
+		fit([]index.Dim{batch}, a.LengthsQ, a.LengthsKV), fit([]index.Dim{batch.Plus(1)}, a.CumulativeQ,
+			a.CumulativeKV),
+		fit(index.Dims(1, 1, 1, 1), a.Scale, a.Seed, a.Offset, a.DropoutScale, a.AmaxS, a.AmaxO),
+		serve(dims, a.Bias, a.DropoutMask), fit([]index.Dim{index.One, heads, index.One, index.One}, a.Sink),
+		serve([]index.Dim{batch, heads, index.One, index.One}, a.DescaleQ, a.DescaleK, a.DescaleV, a.DescaleS, a.ScaleS,
+			a.ScaleO),
+		serve([]index.Dim{batch, heads, dims[2].CeilDiv(maskBlock), dims[3].CeilDiv(8 * maskBlock)}, a.BlockMask),
 	)
 }
 
@@ -163,13 +172,14 @@ func (b *AttentionBackwardOp) infer() error {
 		if b.Bias == nil {
 			return fmt.Errorf("%w: dbias needs an attn_mask", ErrInvalid)
 		}
-		if err := b.DBias.setDims(b.Bias.Dims); err != nil {
+		if err := b.DBias.setDims(b.Bias.shape()); err != nil {
 			return err
 		}
 	}
 	if b.DSink != nil && b.Sink == nil {
 		return fmt.Errorf("%w: dsink_token needs a sink_token", ErrInvalid)
 	}
-	return cmp.Or(fit([]int{1, b.Q.Dims[1], 1, 1}, b.DSink), b.DO.setDims(b.O.Dims), b.DQ.setDims(b.Q.Dims),
-		b.DK.setDims(b.K.Dims), b.DV.setDims(b.V.Dims), fit([]int{1}, b.DropoutScaleInv))
+	return cmp.Or(fit([]index.Dim{index.One, b.Q.shape()[1], index.One, index.One}, b.DSink), b.DO.setDims(b.O.shape()),
+		b.DQ.setDims(b.Q.shape()),
+		b.DK.setDims(b.K.shape()), b.DV.setDims(b.V.shape()), fit(index.Dims(1), b.DropoutScaleInv))
 }

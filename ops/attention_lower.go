@@ -5,14 +5,13 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
+	"hipdnn/tensor/index"
 )
 
 // forward returns the output, and each row's greatest score and its sum of exponentials relative to that.
 func (s *attentionLowering) forward(scores, values, factors *ir.Node) (o, rowMax, rowSum *ir.Node) {
-	dims := s.op.O.Dims
+	dims := s.op.O.shape()
 	if s.flash {
 		o = s.Attention(scores, values, factors, dims)
 		return o, s.RowStatistic(ir.OpRowMax, o), s.RowStatistic(ir.OpRowSum, o)
@@ -30,16 +29,16 @@ func (s *attentionLowering) forward(scores, values, factors *ir.Node) (o, rowMax
 func (f formula) inverse(x *ir.Node) *ir.Node { return f.when(x, ir.OpEq, 0, x, f.div(f.num(1), x)) }
 
 // perHead broadcasts a value for each batch and head to dims.
-func (s *attentionLowering) perHead(x *ir.Node, dims []int) *ir.Node {
+func (s *attentionLowering) perHead(x *ir.Node, dims []index.Dim) *ir.Node {
 	c, zero := ir.Coords(dims), index.Const(0)
 	return s.Cast(s.View(x, dims, ir.Broadcasted([]index.Expr{
-		c[0], c[1].Div(s.heads / x.Dims[1]), zero, zero,
+		c[0], c[1].Div(s.heads / x.Dims[1].Int()), zero, zero,
 	}, x.Dims)), s.kind)
 }
 
 // sinks broadcasts each head's sink to the dims of the rows' statistics.
-func (s *attentionLowering) sinks(dims []int) *ir.Node {
-	return s.perHead(s.Reshape(s.l.read(s.op.Sink), []int{1, s.heads, 1, 1}), dims)
+func (s *attentionLowering) sinks(dims []index.Dim) *ir.Node {
+	return s.perHead(s.Reshape(s.l.read(s.op.Sink), index.Dims(1, s.heads, 1, 1)), dims)
 }
 
 // liveRows returns a statistic of the rows, with a value in place of those past a batch's length.
@@ -80,15 +79,15 @@ func (a *AttentionOp) lower(l *lowering) {
 	l.write(a.O, times(o, a.ScaleO))
 	optional := func(t *Tensor, x *ir.Node) {
 		if t != nil {
-			l.write(t, l.Reshape(x, t.Dims))
+			l.write(t, l.Reshape(x, t.shape()))
 		}
 	}
 	optional(a.Stats, row.add(rowMax, l.Apply(ir.OpLog, rowSum)))
 	optional(a.Max, rowMax)
 	optional(a.SumExp, rowSum)
 	optional(a.Kept, kept)
-	optional(a.AmaxS, row.reduce(ir.OpMax, greatest, []int{1, 1, 1, 1}))
-	optional(a.AmaxO, row.reduce(ir.OpMax, l.Apply(ir.OpAbs, o), []int{1, 1, 1, 1}))
+	optional(a.AmaxS, row.reduce(ir.OpMax, greatest, index.Dims(1, 1, 1, 1)))
+	optional(a.AmaxO, row.reduce(ir.OpMax, l.Apply(ir.OpAbs, o), index.Dims(1, 1, 1, 1)))
 }
 
 // lower computes the probabilities again from the statistics: once for the keys and values, and once for the queries,
@@ -99,7 +98,7 @@ func (b *AttentionBackwardOp) lower(l *lowering) {
 	do := s.tokens(b.DO, nil, axisQuery)
 	k := s.tokens(b.K, nil, axisKey)
 	v := s.tokens(b.V, nil, axisKey)
-	row := formula{l.Func, s.kind, ir.RowDims(b.O.Dims)}
+	row := formula{l.Func, s.kind, ir.RowDims(b.O.shape())}
 	stats := l.Cast(l.Reshape(l.read(b.Stats), row.dims), s.kind)
 	stats = row.when(stats, ir.OpEq, math.Inf(-1), row.num(math.Inf(1)), stats) // so that an empty row has no weights
 	// FlashAttention calls this D: the sum of dO·O along each row.
@@ -116,56 +115,57 @@ func (b *AttentionBackwardOp) lower(l *lowering) {
 
 	// Where K has fewer heads than V, or V than K, its gradient is summed over the extra heads afterwards.
 	overQueries := func(weights, values *ir.Node, t *Tensor) *ir.Node {
-		d := t.Dims
+		d := t.shape()
 		if d[1] == s.dims[axisKVHead] {
 			return s.multiplyPV(weights, values, []int{axisQueryHead, axisQuery}, d)
 		}
-		return l.Reduce(ir.OpAdd, s.multiplyPV(weights, values, []int{axisQueryHead, axisQuery}, []int{
-			d[0], d[1], s.dims[axisKVHead] / d[1], d[2], d[3],
+		return l.Reduce(ir.OpAdd, s.multiplyPV(weights, values, []int{axisQueryHead, axisQuery}, []index.Dim{
+			d[0], d[1], s.dims[axisKVHead].Over(d[1]), d[2], d[3],
 		}), []int{2}, d)
 	}
 	dK, dV := overQueries(dS, q, b.DK), overQueries(s.masked(dropped, 0), do, b.DV)
 	l.write(b.DK, s.scaled(dK))
 	l.write(b.DV, s.scaleForDropout(dV, b.DropoutScaleInv))
-	l.write(b.DQ, s.scaled(s.multiplyPV(dS, k, []int{axisKey}, b.DQ.Dims)))
+	l.write(b.DQ, s.scaled(s.multiplyPV(dS, k, []int{axisKey}, b.DQ.shape())))
 	if b.DBias != nil {
-		l.write(b.DBias, l.Reshape(s.biasGradient(dS, s.asRank4(b.Bias).Dims), b.DBias.Dims))
+		l.write(b.DBias, l.Reshape(s.biasGradient(dS, s.asRank4(b.Bias).Dims), b.DBias.shape()))
 	}
 	if b.Kept != nil {
-		l.write(b.Kept, l.Reshape(cmp.Or(s.dropoutMask(), s.num(1)), b.Kept.Dims))
+		l.write(b.Kept, l.Reshape(cmp.Or(s.dropoutMask(), s.num(1)), b.Kept.shape()))
 	}
 	if b.DSink != nil { // a sink is a key whose value is zero, and so whose dP is
 		shares := row.mul(l.Apply(ir.OpExp, row.sub(s.sinks(row.dims), stats)), row.scale(delta, -1))
-		l.write(b.DSink, l.Reshape(row.reduce(ir.OpAdd, s.liveRows(shares, 0), []int{1, s.heads, 1, 1}), b.DSink.Dims))
+		l.write(b.DSink,
+			l.Reshape(row.reduce(ir.OpAdd, s.liveRows(shares, 0), index.Dims(1, s.heads, 1, 1)), b.DSink.shape()))
 	}
 }
 
 // biasGradient sums the scores' gradient to a bias's dims.
-func (s *attentionLowering) biasGradient(dS *ir.Node, bias []int) *ir.Node {
-	dims := []int{s.dims[axisBatch], s.heads, s.dims[axisQuery], s.dims[axisKey]}
+func (s *attentionLowering) biasGradient(dS *ir.Node, bias []index.Dim) *ir.Node {
+	dims := []index.Dim{s.dims[axisBatch], index.Const(s.heads), s.dims[axisQuery], s.dims[axisKey]}
 	switch {
 	case !s.flash:
-	case bias[2] == 1 || bias[3] == 1: // a PV GEMM whose values are ones
+	case bias[2] == index.One || bias[3] == index.One: // a PV GEMM whose values are ones
 		axis := axisQuery
-		if bias[3] == 1 {
+		if bias[3] == index.One {
 			axis = axisKey
 		}
-		ones := append(slices.Clone(s.dims), 1)
-		ones[axisQuery+axisKey-axis], dims[axis-1] = 1, 1
-		dS = s.ScoreMatMul(dS, s.Const(s.operand, ones, 1), []int{axis}, append(slices.Clone(dims), 1))
+		ones := append(slices.Clone(s.dims), index.One)
+		ones[axisQuery+axisKey-axis], dims[axis-1] = index.One, index.One
+		dS = s.ScoreMatMul(dS, s.Const(s.operand, ones, 1), []int{axis}, append(slices.Clone(dims), index.One))
 	default:
 		var axes []int
-		if bias[0] == 1 {
-			axes, dims[0] = append(axes, axisBatch), 1
+		if bias[0] == index.One {
+			axes, dims[0] = append(axes, axisBatch), index.One
 		}
-		if bias[1] == 1 {
-			axes, dims[1] = append(axes, axisKVHead, axisQueryHead), 1
+		if bias[1] == index.One {
+			axes, dims[1] = append(axes, axisKVHead, axisQueryHead), index.One
 		}
 		dS = s.ScoreSum(dS, axes, dims)
 	}
-	if num.Product(dims) == num.Product(bias) {
+	if index.Product(dims) == index.Product(bias) {
 		return dS
 	}
-	return s.reduce(ir.OpAdd, s.Reshape(dS, []int{dims[0], bias[1], dims[1] / bias[1], dims[2], dims[3]}),
-		slices.Insert(slices.Clone(bias), 2, 1))
+	return s.reduce(ir.OpAdd, s.Reshape(dS, []index.Dim{dims[0], bias[1], dims[1].Over(bias[1]), dims[2], dims[3]}),
+		slices.Insert(slices.Clone(bias), 2, index.One))
 }

@@ -7,8 +7,8 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // The axes of the scores. For grouped-query attention the heads take two: the KV head, and which of the query heads
@@ -33,13 +33,14 @@ type attentionLowering struct {
 }
 
 func (l *lowering) attentionLowering(op *AttentionOp, operands ...*Tensor) *attentionLowering {
-	dims, k, v := op.ScoreDims(), op.K.Dims[1], op.V.Dims[1]
+	dims, k, v := op.scoreDims(), op.K.Dims[1], op.V.Dims[1]
 	kvHeads := k * v / num.GCD(k, v)
-	if mask := op.BlockMask; mask != nil && mask.Elements() > num.Product(mask.Dims[max(len(mask.Dims)-2, 0):]) {
-		kvHeads = dims[1] // the mask may differ between heads, so a tile must hold only one
+	if mask := op.BlockMask; mask != nil && mask.count() != index.Product(mask.shape()[max(len(mask.Dims)-2, 0):]) {
+		kvHeads = dims[1].Int() // the mask may differ between heads, so a tile must hold only one
 	}
-	scoreDims := []int{dims[0], kvHeads, dims[1] / kvHeads, dims[2], dims[3]}
-	s := &attentionLowering{formula: formula{l.Func, l.floatType(operands...), scoreDims}, op: op, l: l, heads: dims[1]}
+	scoreDims := []index.Dim{dims[0], index.Const(kvHeads), dims[1].Div(kvHeads), dims[2], dims[3]}
+	s := &attentionLowering{formula: formula{l.Func, l.floatType(operands...), scoreDims}, op: op, l: l,
+		heads: dims[1].Int()}
 	for _, t := range operands {
 		if origin := l.origin(t); s.kind == tensor.F64 || origin.Size() > 2 || origin == tensor.F8E8M0 ||
 			origin.Size() == 2 && cmp.Or(s.operand, origin) != origin {
@@ -54,13 +55,13 @@ func (l *lowering) attentionLowering(op *AttentionOp, operands ...*Tensor) *atte
 }
 
 // head returns which of a tensor's heads serves a coordinate of the scores.
-func (s *attentionLowering) head(at []index.Expr, heads int) index.Expr {
-	return at[axisKVHead].Mul(s.dims[axisQueryHead]).Add(at[axisQueryHead]).Div(s.heads / heads)
+func (s *attentionLowering) head(at []index.Expr, heads index.Dim) index.Expr {
+	return at[axisKVHead].Times(s.dims[axisQueryHead]).Add(at[axisQueryHead]).Div(s.heads / heads.Int())
 }
 
 // asRank4 reads a tensor with leading axes added or dropped to make B, H, Sq and Skv.
 func (s *attentionLowering) asRank4(t *Tensor) *ir.Node {
-	dims := slices.Concat([]int{1, 1, 1}, t.Dims)
+	dims := slices.Concat(index.Dims(1, 1, 1), t.shape())
 	return s.Reshape(s.l.read(t), dims[len(dims)-4:])
 }
 
@@ -77,8 +78,8 @@ func (s *attentionLowering) in(t *Tensor) *ir.Node {
 
 // lengths returns a batch's live queries and keys, for use in a view.
 func (s *attentionLowering) lengths(view *ir.Node, batch index.Expr) (queries, keys index.Expr) {
-	length := func(most int, given *Tensor, operands ...*Tensor) index.Expr {
-		e := index.Const(most)
+	length := func(most index.Dim, given *Tensor, operands ...*Tensor) index.Expr {
+		e := most
 		if given != nil {
 			e = s.l.length(view, given, batch, s.dims[axisBatch], most)
 		}
@@ -97,15 +98,15 @@ func (s *attentionLowering) lengths(view *ir.Node, batch index.Expr) (queries, k
 // tokens returns a tensor with one row for each query or key as an operand. Rows past a length are zero, whatever they
 // hold.
 func (s *attentionLowering) tokens(t, pages *Tensor, axis int) *ir.Node {
-	dims := append(slices.Clone(s.dims), t.Dims[3])
-	dims[axisQuery+axisKey-axis] = 1
+	dims := append(slices.Clone(s.dims), t.shape()[3])
+	dims[axisQuery+axisKey-axis] = index.One
 	if axis == axisKey {
-		dims[axisQueryHead] = 1
+		dims[axisQueryHead] = index.One
 	}
 	x := s.Cast(s.l.read(t), s.operand)
 	return s.l.Gather(x, dims, func(view *ir.Node) []index.Expr {
 		c := ir.Coords(dims)
-		at := []index.Expr{c[axisBatch], s.head(c, t.Dims[1]), c[axis], c[len(dims)-1]}
+		at := []index.Expr{c[axisBatch], s.head(c, t.shape()[1]), c[axis], c[len(dims)-1]}
 		queries, keys := s.lengths(view, c[axisBatch])
 		length := queries
 		if axis == axisKey {
@@ -113,8 +114,9 @@ func (s *attentionLowering) tokens(t, pages *Tensor, axis int) *ir.Node {
 		}
 		view.Valid = index.AtMost(c[axis].Plus(1), length)
 		if pages != nil {
-			entry := c[axisBatch].Mul(pages.Elements() / dims[axisBatch]).Add(c[axis].Div(t.Dims[2]))
-			at[0], at[2] = view.Lookup(s.l.table(pages), entry, -1, t.Dims[0]), c[axis].Mod(t.Dims[2])
+			entry := c[axisBatch].Times(index.Product(pages.shape()[1:])).Add(c[axis].Over(t.shape()[2]))
+			at[0], at[2] = view.Lookup(s.l.table(pages), entry, index.Const(-1), t.shape()[0]),
+				c[axis].Rem(t.shape()[2])
 		}
 		return at
 	})
@@ -127,18 +129,19 @@ func (s *attentionLowering) multiplyQK(queries, keys *ir.Node) *ir.Node {
 	return s.Contract(s.kind, queries, keys, []int{len(s.dims)}, s.dims)
 }
 
-func (s *attentionLowering) multiplyPV(weights, values *ir.Node, axes, dims []int) *ir.Node {
+func (s *attentionLowering) multiplyPV(weights, values *ir.Node, axes []int, dims []index.Dim) *ir.Node {
 	if s.flash {
 		return s.ScoreMatMul(weights, values, axes, dims)
 	}
-	return s.Contract(s.kind, s.Reshape(s.Cast(weights, values.Type), append(slices.Clone(s.dims), 1)), values, axes,
+	return s.Contract(s.kind, s.Reshape(s.Cast(weights, values.Type), append(slices.Clone(s.dims), index.One)), values,
+		axes,
 		dims)
 }
 
 // scaled multiplies a value of any dims by the scale.
 func (s *attentionLowering) scaled(x *ir.Node) *ir.Node {
 	if s.op.Scale != nil {
-		return s.mul(x, s.Broadcast(s.Cast(s.Reshape(s.l.read(s.op.Scale), []int{1}), s.kind), x.Dims))
+		return s.mul(x, s.Broadcast(s.Cast(s.Reshape(s.l.read(s.op.Scale), index.Dims(1)), s.kind), x.Dims))
 	}
 	return s.mul(x, s.Const(s.kind, x.Dims, or(s.op.ScaleValue, 1/math.Sqrt(float64(s.op.Q.Dims[3])))))
 }
@@ -159,7 +162,7 @@ func (s *attentionLowering) logits(q, k *ir.Node) *ir.Node {
 		return x
 	}
 	// The first power of two heads have the slopes 2^(-8h/n) for h from 1, and the rest take those halfway between.
-	c, each, n := ir.Coords(s.dims), formula{s.Func, s.kind, []int{1, s.heads, 1, 1}}, 1<<num.Log2(s.heads)
+	c, each, n := ir.Coords(s.dims), formula{s.Func, s.kind, index.Dims(1, s.heads, 1, 1)}, 1<<num.Log2(s.heads)
 	h := ir.Coords(each.dims)[1]
 	halves := s.Cast(s.Index(each.dims, h.Mod(n).Mul(2).Plus(2).Sub(h.Div(n))), s.kind)
 	distance := s.Cast(s.Index(s.dims, c[axisKey].Sub(c[axisQuery])), s.kind)
@@ -174,7 +177,7 @@ func (s *attentionLowering) masked(x *ir.Node, value float64) *ir.Node {
 		i, j := c[axisQuery], c[axisKey]
 		queries, keys := s.lengths(view, c[axisBatch])
 		view.Valid = index.AtMost(i.Plus(1), queries).And(index.AtMost(j.Plus(1), keys))
-		diagonal, right, reach := i, op.Reach(), s.dims[axisQuery]+s.dims[axisKey]
+		diagonal, right, reach := i, op.Reach(), s.dims[axisQuery].Most()+s.dims[axisKey].Most()
 		if op.Diagonal == BottomRight || op.CausalBottomRight {
 			diagonal = i.Add(keys).Sub(queries)
 		}
@@ -188,7 +191,7 @@ func (s *attentionLowering) masked(x *ir.Node, value float64) *ir.Node {
 			at := ir.Broadcasted([]index.Expr{
 				c[axisBatch], s.head(c, blocks.Dims[1]), i.Div(maskBlock), j.Div(maskBlock),
 			}, blocks.Dims)
-			bit := view.Lookup(blocks, index.Flatten(at, blocks.Dims), 0, 1)
+			bit := view.Lookup(blocks, index.Flatten(at, blocks.Dims), index.Zero, index.One)
 			view.Valid = view.Valid.And(index.Below(bit.Plus(-1), 1))
 		}
 		return c
@@ -203,7 +206,7 @@ func (s *attentionLowering) blockMaskTable() *ir.Node {
 		return nil
 	}
 	bytes := s.Cast(s.asRank4(s.op.BlockMask), tensor.I32)
-	dims := append(slices.Clone(bytes.Dims[:3]), num.CeilDiv(s.dims[axisKey], maskBlock))
+	dims := append(slices.Clone(bytes.Dims[:3]), s.dims[axisKey].CeilDiv(maskBlock))
 	at, block := ir.Coords(dims), ir.Coords(dims)[3]
 	at[3] = block.Div(8)
 	shifted := s.Apply(ir.OpShr, s.View(bytes, dims, ir.Broadcasted(at, bytes.Dims)), s.Index(dims, block.Mod(8)))
@@ -228,11 +231,11 @@ func (s *attentionLowering) dropoutMask() *ir.Node {
 		return nil
 	}
 	// Each row has two keys of its own, from the seed, the offset and its coordinates.
-	row := formula{s.Func, tensor.I32, append(slices.Clone(s.op.Q.Dims[:3]), 1)}
+	row := formula{s.Func, tensor.I32, append(slices.Clone(s.op.Q.shape()[:3]), index.One)}
 	each := formula{s.Func, tensor.I32, s.dims}
 	var words []*ir.Node
 	for _, t := range []*Tensor{s.op.Seed, s.op.Offset} {
-		one := formula{s.Func, tensor.F64, []int{1}}
+		one := formula{s.Func, tensor.F64, index.Dims(1)}
 		v := one.num(0)
 		if t != nil {
 			v = s.Cast(s.Reshape(s.l.read(t), one.dims), one.kind)
@@ -261,7 +264,9 @@ func (s *attentionLowering) dropoutMask() *ir.Node {
 
 // scaleForDropout multiplies a value of any dims by the factor that makes up for dropout.
 func (s *attentionLowering) scaleForDropout(x *ir.Node, inverse *Tensor) *ir.Node {
-	scalar := func(t *Tensor) *ir.Node { return s.Broadcast(s.Cast(s.Reshape(s.l.read(t), []int{1}), s.kind), x.Dims) }
+	scalar := func(t *Tensor) *ir.Node {
+		return s.Broadcast(s.Cast(s.Reshape(s.l.read(t), index.Dims(1)), s.kind), x.Dims)
+	}
 	switch p := or(s.op.Dropout, 0); {
 	case p == 0 && s.op.DropoutMask == nil:
 		return x

@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"slices"
 
-	"hipdnn/internal/base/num"
 	"hipdnn/ir"
+	"hipdnn/tensor/index"
 )
 
 func perChannel(x *Tensor) normShape {
-	dims := slices.Repeat([]int{1}, len(x.Dims))
-	dims[1] = x.Dims[1]
-	return normShape{x.Dims, dims, dims}
+	dims := slices.Repeat(index.Dims(1), len(x.Dims))
+	dims[1] = x.shape()[1]
+	return normShape{x.shape(), dims, dims}
 }
 
 // checkBatchNorm checks the data, and the tensors that hold one value for each channel.
@@ -23,7 +23,7 @@ func checkBatchNorm(x, y *Tensor, peers []int, others ...*Tensor) error {
 	case len(x.Dims) < 2:
 		return fmt.Errorf("%w: the data needs at least the dims N and C", ErrShape)
 	}
-	return cmp.Or(y.setDims(x.Dims), fit(perChannel(x).statistics, others...))
+	return cmp.Or(y.setDims(x.shape()), fit(perChannel(x).statistics, others...))
 }
 
 func (b *BatchNormInferenceOp) infer() error {
@@ -31,7 +31,7 @@ func (b *BatchNormInferenceOp) infer() error {
 }
 
 func (b *BatchNormVarianceOp) infer() error {
-	return cmp.Or(checkBatchNorm(b.X, b.Y, nil, b.Mean, b.Variance, b.Scale, b.Bias), fit([]int{1}, b.Epsilon))
+	return cmp.Or(checkBatchNorm(b.X, b.Y, nil, b.Mean, b.Variance, b.Scale, b.Bias), fit(index.Dims(1), b.Epsilon))
 }
 
 func (b *BatchNormOp) infer() error {
@@ -42,13 +42,13 @@ func (b *BatchNormOp) infer() error {
 	return cmp.Or(
 		together("the previous and next running means and variances", running...),
 		checkBatchNorm(b.X, b.Y, b.PeerStats, append(running, b.Scale, b.Bias, b.Mean, b.InvVariance)...),
-		fit([]int{1}, b.Epsilon, b.Momentum),
+		fit(index.Dims(1), b.Epsilon, b.Momentum),
 	)
 }
 
 func (b *BatchNormBackwardOp) infer() error {
 	return cmp.Or(
-		together("mean and inv_variance", b.Mean, b.InvVariance), sameDims(b.X.Dims, b.DY),
+		together("mean and inv_variance", b.Mean, b.InvVariance), sameDims(b.X.shape(), b.DY),
 		checkBatchNorm(b.X, b.DX, b.PeerStats, b.Mean, b.InvVariance, b.Scale, b.DScale, b.DBias),
 	)
 }
@@ -76,19 +76,27 @@ func (b *BatchNormOp) lower(l *lowering) {
 	if b.PrevRunningMean == nil {
 		return
 	}
-	each, momentum, count := formula{l.Func, n.kind, n.statistics}, n.scalar(b.Momentum), x.Elements()/mean.Elements()
+	each, momentum := formula{l.Func, n.kind, n.statistics}, n.scalar(b.Momentum)
 	blend := func(old *Tensor, fresh *ir.Node) *ir.Node {
 		return each.add(each.mul(each.sub(each.num(1), momentum), n.in(old, n.statistics)), each.mul(momentum, fresh))
 	}
 	n.out(b.NextRunningMean, blend(b.PrevRunningMean, mean))
 	n.out(b.NextRunningVariance,
-		blend(b.PrevRunningVariance, each.scale(variance, float64(count)/float64(max(count-1, 1)))))
+		blend(b.PrevRunningVariance, each.unbiased(variance, reducedCount(n.data, n.statistics))))
+}
+
+// unbiased applies Bessel's correction to the variance of so many samples.
+func (f formula) unbiased(variance *ir.Node, count index.Dim) *ir.Node {
+	if k, isConst := count.Constant(); isConst {
+		return f.scale(variance, float64(k)/float64(max(k-1, 1)))
+	}
+	return f.mul(variance, f.div(f.size(count), f.size(count.Plus(-1).Max(index.One))))
 }
 
 // lower uses the scale being constant in a channel: the two sums that it needs are the parameters' gradients.
 func (b *BatchNormBackwardOp) lower(l *lowering) {
 	n := l.norm(perChannel(b.X))
-	dy, x, count := n.in(b.DY, n.data), n.in(b.X, n.data), b.X.Elements()/num.Product(n.statistics)
+	dy, x, count := n.in(b.DY, n.data), n.in(b.X, n.data), reducedCount(n.data, n.statistics)
 	mean, inverse := n.saved(x, b.Mean, b.InvVariance, nil)
 	unit := n.normalise(x, mean, inverse)
 	dScale, dBias := n.reduce(ir.OpAdd, n.mul(dy, unit), n.parameters), n.reduce(ir.OpAdd, dy, n.parameters)

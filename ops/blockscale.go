@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // Dequantize returns x times the scale of each block. A block has the given extents along the last axes.
@@ -36,15 +35,15 @@ func (d *DequantizeOp) infer() error {
 		return fmt.Errorf("%w: block_size %v needs from 1 to %d positive values",
 			ErrInvalid, d.BlockSize, len(d.X.Dims))
 	}
-	blocks := d.block()
-	for axis, n := range d.X.Dims {
-		blocks[axis] = num.CeilDiv(n, blocks[axis])
+	blocks := d.X.shape()
+	for axis, extent := range d.block() {
+		blocks[axis] = blocks[axis].CeilDiv(extent)
 	}
-	return cmp.Or(d.Scale.setDims(blocks), d.Y.setDims(d.X.Dims))
+	return cmp.Or(d.Scale.setDims(blocks), d.Y.setDims(d.X.shape()))
 }
 
 func (d *DequantizeOp) lower(l *lowering) {
-	kind, at := l.floatType(d.X, d.Scale), ir.Coords(d.X.Dims)
+	kind, at := l.floatType(d.X, d.Scale), ir.Coords(d.X.shape())
 	scale := l.Cast(l.read(d.Scale), kind)
 	if d.Negative {
 		scale = l.Apply(ir.OpExp2, l.Apply(ir.OpNeg, scale))
@@ -52,7 +51,7 @@ func (d *DequantizeOp) lower(l *lowering) {
 	for axis, extent := range d.block() {
 		at[axis] = at[axis].Div(extent)
 	}
-	l.write(d.Y, l.Apply(ir.OpMul, l.Cast(l.read(d.X), kind), l.View(scale, d.X.Dims, at)))
+	l.write(d.Y, l.Apply(ir.OpMul, l.Cast(l.read(d.X), kind), l.View(scale, d.X.shape(), at)))
 }
 
 func (q *QuantizeOp) infer() error {
@@ -68,15 +67,15 @@ func (q *QuantizeOp) infer() error {
 			ErrInvalid)
 	}
 	q.Axis = &axis
-	blocks := slices.Replace(slices.Clone(q.X.Dims), axis, axis+1, num.CeilDiv(q.X.Dims[axis], int(q.BlockSize)))
-	return cmp.Or(q.Y.setDims(q.X.Dims), q.Scale.setDims(blocks))
+	blocks := slices.Replace(slices.Clone(q.X.shape()), axis, axis+1, q.X.shape()[axis].CeilDiv(int(q.BlockSize)))
+	return cmp.Or(q.Y.setDims(q.X.shape()), q.Scale.setDims(blocks))
 }
 
 func (q *QuantizeOp) lower(l *lowering) {
 	axis, kind := *q.Axis, l.floatType(q.X)
-	length := min(int(q.BlockSize), q.X.Dims[axis])
-	blocks := formula{l.Func, kind, slices.Insert(slices.Clone(q.Scale.Dims), axis+1, 1)}
-	each := formula{l.Func, kind, slices.Insert(slices.Clone(q.Scale.Dims), axis+1, length)}
+	length := min(int(q.BlockSize), q.X.shape()[axis].Most())
+	blocks := formula{l.Func, kind, slices.Insert(slices.Clone(q.Scale.shape()), axis+1, index.One)}
+	each := formula{l.Func, kind, slices.Insert(slices.Clone(q.Scale.shape()), axis+1, index.Const(length))}
 	at := ir.Coords(each.dims)
 	x := l.View(l.Cast(l.read(q.X), kind), each.dims,
 		slices.Replace(at, axis, axis+2, at[axis].Mul(length).Add(at[axis+1])))
@@ -91,10 +90,10 @@ func (q *QuantizeOp) lower(l *lowering) {
 	} else if !q.Y.Type.IsSmallFloat() { // the others saturate
 		y = l.Apply(ir.OpMin, l.Apply(ir.OpMax, y, each.num(-largest)), each.num(largest))
 	}
-	at = ir.Coords(q.Y.Dims)
-	l.write(q.Y, l.View(l.Cast(y, q.Y.Type), q.Y.Dims,
+	at = ir.Coords(q.Y.shape())
+	l.write(q.Y, l.View(l.Cast(y, q.Y.Type), q.Y.shape(),
 		slices.Replace(at, axis, axis+1, index.Unflatten(at[axis], each.dims[axis:axis+2])...)))
-	l.write(q.Scale, l.Reshape(scale, q.Scale.Dims))
+	l.write(q.Scale, l.Reshape(scale, q.Scale.shape()))
 }
 
 // roundUp converts x, which is not negative, to the least value of a type that is no smaller, or to its largest.

@@ -7,12 +7,14 @@ import (
 	"hipdnn/internal/base/limit"
 	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 // exceeds reports whether a product of positive factors is more than most.
 func exceeds(most int, factors ...int) bool {
 	for _, f := range factors {
-		most /= f
+		most /= max(dim.Most(f), 1)
 		if most == 0 {
 			return true
 		}
@@ -20,17 +22,33 @@ func exceeds(most int, factors ...int) bool {
 	return false
 }
 
-func checkWork(factors ...int) error {
-	if exceeds(limit.Work, factors...) {
+func checkWork(factors ...index.Dim) error {
+	if exceeds(limit.Work, index.Mosts(factors)...) {
 		return fmt.Errorf("%w: the node needs more than 2^56 multiplications", ErrUnsupported)
 	}
 	return nil
 }
 
+// mayBeEmpty reports whether the tensor's graph allows a dim that is always 0.
+func (t *Tensor) mayBeEmpty() bool { return t.graph != nil && t.graph.mayBeEmpty }
+
+// at returns the tensor with each dim and stride passed through a function.
+func (t *Tensor) at(value func([]index.Dim) []int) *Tensor {
+	c := *t
+	c.Dims, c.Strides = value(t.shape()), value(dim.Exprs(t.Strides))
+	return &c
+}
+
 func (t *Tensor) checkDims() error {
 	switch {
-	case len(t.Dims) == 0 || slices.Min(t.Dims) < 1:
+	case len(t.Dims) == 0 || slices.Min(t.Dims) < 1-num.Bit(t.mayBeEmpty()):
 		return fmt.Errorf("%w: it needs dims, each at least 1", ErrInvalid)
+	case slices.ContainsFunc(t.shape(), func(d index.Dim) bool { return !d.IsNonNegative() }):
+		return fmt.Errorf("%w: one of its dims, %v, may be negative; raise the ranges' starts", ErrShape, t.shape())
+	case slices.ContainsFunc(t.Dims, func(n int) bool { return n > limit.Span && !dim.IsSymbolic(n) }) &&
+		t.graph != nil && len(t.graph.Dims) > 0:
+		return fmt.Errorf("%w: a dim is beyond 2^40; compute with run-time sizes only through package dim",
+			ErrUnsupported)
 	case len(t.Dims) > limit.Rank || exceeds(limit.Span, t.Dims...):
 		return fmt.Errorf("%w: a tensor may have at most %d dims and 2^40 elements", ErrUnsupported, limit.Rank)
 	}
@@ -61,9 +79,9 @@ func (t *Tensor) check() error {
 	for axis, n := range t.Dims {
 		switch stride := t.Strides[axis]; {
 		case n == 1 || stride == 0:
-		case stride < 0:
+		case !dim.Expr(stride).IsNonNegative():
 			return fmt.Errorf("%w: its strides %v must not be negative", ErrInvalid, t.Strides)
-		case exceeds(limit.Span, stride, n-1):
+		case exceeds(limit.Span, stride, dim.Most(n)-1):
 			return fmt.Errorf("%w: its strides %v span more than 2^40 elements", ErrUnsupported, t.Strides)
 		}
 	}
@@ -76,13 +94,20 @@ func (t *Tensor) checkOutput() error {
 		return err
 	case t.fixed() || t.ByValue:
 		return fmt.Errorf("%w: a node cannot write a constant, or a scalar that is passed by value", ErrInvalid)
-	case !t.Virtual && t.oneBatchIfRagged().overlaps():
+	case !t.Virtual && t.overlapsAtSomeSize():
 		return fmt.Errorf("%w: its strides %v overlap, so two results would share an address; use strides such as %v",
-			ErrInvalid, t.Strides, tensor.Packed(t.Dims))
+			ErrInvalid, dim.Exprs(t.Strides), index.Packed(t.shape()))
 	case !t.Virtual && t.Type.Bits() < 8:
 		return t.checkPacking()
 	}
 	return nil
+}
+
+func (t *Tensor) overlapsAtSomeSize() bool {
+	if t.IsStatic() {
+		return !slices.Contains(t.Dims, 0) && t.oneBatchIfRagged().overlaps()
+	}
+	return t.at(index.Mosts).overlaps() || t.at(index.Typicals).overlaps()
 }
 
 // oneBatchIfRagged leaves out what only the offsets decide.

@@ -6,7 +6,7 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
+	"hipdnn/tensor/index"
 )
 
 // Padded returns the geometry with the same padding before and after each axis.
@@ -48,34 +48,38 @@ func (p *ConvParams) fill(spatial int) error {
 }
 
 // outputDims checks an image and filters against the geometry, and returns the dims of their convolution.
-func (p *ConvParams) outputDims(x, w []int) ([]int, error) {
+func (p *ConvParams) outputDims(x, w []index.Dim) ([]index.Dim, error) {
 	if len(x) < 3 || len(x) > 5 || len(w) != len(x) {
 		return nil, fmt.Errorf("%w: the image and the filters need the same rank, from 3 to 5", ErrShape)
 	}
 	if err := p.fill(len(x) - 2); err != nil {
 		return nil, err
 	}
-	if x[1]%w[1] != 0 {
-		return nil, fmt.Errorf("%w: the filters' %d channels must divide the image's %d", ErrShape, w[1], x[1])
+	if err := needStatic("the filters and the image's channels", append([]index.Dim{x[1]}, w...)...); err != nil {
+		return nil, err
 	}
-	if groups := x[1] / w[1]; w[0]%groups != 0 {
-		return nil, fmt.Errorf("%w: the %d groups must divide the %d filters", ErrShape, groups, w[0])
+	channels, filters := x[1].Int(), w[0].Int()
+	if channels%w[1].Int() != 0 {
+		return nil, fmt.Errorf("%w: the filters' %v channels must divide the image's %d", ErrShape, w[1], channels)
 	}
-	dims := []int{x[0], w[0]}
+	if groups := channels / w[1].Int(); filters%groups != 0 {
+		return nil, fmt.Errorf("%w: the %d groups must divide the %d filters", ErrShape, groups, filters)
+	}
+	dims := []index.Dim{x[0], w[0]}
 	for i, size := range x[2:] {
-		padded, window := size+p.PrePadding[i]+p.PostPadding[i], (w[2+i]-1)*p.Dilation[i]+1
-		if window > padded {
+		padded, window := size.Plus(p.PrePadding[i]+p.PostPadding[i]), (w[2+i].Int()-1)*p.Dilation[i]+1
+		if window > padded.Least() {
 			return nil, fmt.Errorf(
 				"%w: along spatial axis %d, the dilated filter spans %d but the padded image only %d",
-				ErrShape, i, window, padded)
+				ErrShape, i, window, padded.Least())
 		}
-		dims = append(dims, (padded-window)/p.Stride[i]+1)
+		dims = append(dims, padded.Plus(-window).Div(p.Stride[i]).Plus(1))
 	}
 	return dims, checkWork(slices.Concat(dims, w[1:])...)
 }
 
 func (c *ConvOp) infer() error {
-	dims, err := c.outputDims(c.X.Dims, c.W.Dims)
+	dims, err := c.outputDims(c.X.shape(), c.W.shape())
 	if err != nil {
 		return err
 	}
@@ -88,9 +92,9 @@ func (p *ConvParams) under(i int, position, tap index.Expr) index.Expr {
 }
 
 // turned maps between a tap and its place in a filter of the given size.
-func (p *ConvParams) turned(tap index.Expr, size int) index.Expr {
+func (p *ConvParams) turned(tap index.Expr, size index.Dim) index.Expr {
 	if p.Mode == Convolution {
-		return tap.Mul(-1).Plus(size - 1)
+		return tap.Mul(-1).Add(size.Plus(-1))
 	}
 	return tap
 }
@@ -98,19 +102,19 @@ func (p *ConvParams) turned(tap index.Expr, size int) index.Expr {
 // lower contracts over the loops n, group, k, position..., c, tap....
 func (c *ConvOp) lower(l *lowering) {
 	x, w, sum := l.factors(c.X, c.W)
-	channels, taps, positions := w.Dims[1], w.Dims[2:], c.Y.Dims[2:]
-	groups, spatial := x.Dims[1]/channels, len(taps)
-	filters, first := w.Dims[0]/groups, 3+spatial // first is the loop over c
+	channels, taps, positions := w.Dims[1], w.Dims[2:], c.Y.shape()[2:]
+	groups, spatial := x.Dims[1].Over(channels), len(taps)
+	filters, first := w.Dims[0].Over(groups), 3+spatial // first is the loop over c
 
-	loopsX := slices.Concat([]int{x.Dims[0], groups, 1}, positions, w.Dims[1:])
-	loopsW := slices.Concat([]int{1, groups, filters}, slices.Repeat([]int{1}, spatial), w.Dims[1:])
+	loopsX := slices.Concat([]index.Dim{x.Dims[0], groups, index.One}, positions, w.Dims[1:])
+	loopsW := slices.Concat([]index.Dim{index.One, groups, filters}, slices.Repeat(index.Dims(1), spatial), w.Dims[1:])
 	inX, inW := ir.Coords(loopsX), ir.Coords(loopsW)
-	atX := []index.Expr{inX[0], inX[1].Mul(channels).Add(inX[first])}
-	atW := []index.Expr{inW[1].Mul(filters).Add(inW[2]), inW[first]}
+	atX := []index.Expr{inX[0], inX[1].Times(channels).Add(inX[first])}
+	atW := []index.Expr{inW[1].Times(filters).Add(inW[2]), inW[first]}
 	for i, size := range taps {
 		tap := inX[first+1+i]
 		atX, atW = append(atX, c.under(i, inX[3+i], tap)), append(atW, c.turned(tap, size))
 	}
 	l.write(c.Y,
-		l.Contract(sum, l.View(x, loopsX, atX), l.View(w, loopsW, atW), num.Range(first, len(loopsX)), c.Y.Dims))
+		l.Contract(sum, l.View(x, loopsX, atX), l.View(w, loopsW, atW), num.Range(first, len(loopsX)), c.Y.shape()))
 }

@@ -7,8 +7,8 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // WithDims returns a result for [Apply] whose dims do not follow from the inputs.
@@ -18,7 +18,7 @@ func (p *ConvParams) checkGradient(x, w, dy, given *Tensor) error {
 	if err := given.checkGiven(); err != nil {
 		return err
 	}
-	dims, err := p.outputDims(x.Dims, w.Dims)
+	dims, err := p.outputDims(x.shape(), w.shape())
 	return cmp.Or(err, dy.setDims(dims))
 }
 
@@ -28,20 +28,20 @@ func (c *ConvFilterGradOp) infer() error { return c.checkGradient(c.X, c.DW, c.D
 // lower contracts over the loops group, k, c, tap..., n, position....
 func (c *ConvFilterGradOp) lower(l *lowering) {
 	dy, x, sum := l.factors(c.DY, c.X)
-	channels, taps := c.DW.Dims[1], c.DW.Dims[2:]
-	groups, first, summed := x.Dims[1]/channels, 3+len(taps), slices.Concat(dy.Dims[:1], dy.Dims[2:])
-	filters := dy.Dims[1] / groups
+	channels, taps := c.DW.shape()[1], c.DW.shape()[2:]
+	groups, first, summed := x.Dims[1].Over(channels), 3+len(taps), slices.Concat(dy.Dims[:1], dy.Dims[2:])
+	filters := dy.Dims[1].Over(groups)
 
-	loopsY := slices.Concat([]int{groups, filters, 1}, slices.Repeat([]int{1}, len(taps)), summed)
-	loopsX := slices.Concat([]int{groups, 1, channels}, taps, summed)
+	loopsY := slices.Concat([]index.Dim{groups, filters, index.One}, slices.Repeat(index.Dims(1), len(taps)), summed)
+	loopsX := slices.Concat([]index.Dim{groups, index.One, channels}, taps, summed)
 	inY, inX := ir.Coords(loopsY), ir.Coords(loopsX)
-	atY := slices.Concat([]index.Expr{inY[first], inY[0].Mul(filters).Add(inY[1])}, inY[first+1:])
-	atX := []index.Expr{inX[first], inX[0].Mul(channels).Add(inX[2])}
+	atY := slices.Concat([]index.Expr{inY[first], inY[0].Times(filters).Add(inY[1])}, inY[first+1:])
+	atX := []index.Expr{inX[first], inX[0].Times(channels).Add(inX[2])}
 	for i, size := range taps {
 		atX = append(atX, c.under(i, inX[first+1+i], c.turned(inX[3+i], size)))
 	}
 	l.write(c.DW,
-		l.Contract(sum, l.View(dy, loopsY, atY), l.View(x, loopsX, atX), num.Range(first, len(loopsX)), c.DW.Dims))
+		l.Contract(sum, l.View(dy, loopsY, atY), l.View(x, loopsX, atX), num.Range(first, len(loopsX)), c.DW.shape()))
 }
 
 // phases is one axis of a data gradient, for a run of phases that have the same number of taps.
@@ -55,18 +55,19 @@ type phases struct {
 	period, back   int
 	first, count   int // the phases
 	taps           int
-	start, length  int        // the values of u that reach the image
+	start          int
+	length         index.Dim  // the values of u that reach the image
 	element        index.Expr // for each position in the image, (u - start)*count + phase - first
 	reachesElement index.Guard
 }
 
 // phases returns up to two runs for spatial axis i.
 func (c *ConvDataGradOp) phases(i int) (runs []phases) {
-	stride, dilation, pad, taps := c.Stride[i], c.Dilation[i], c.PrePadding[i], c.W.Dims[2+i]
+	stride, dilation, pad, taps := c.Stride[i], c.Dilation[i], c.PrePadding[i], c.W.shape()[2+i].Int()
 	common := num.GCD(stride, dilation)
 	period, back := stride/common, dilation/common
 	inverse := new(big.Int).ModInverse(big.NewInt(int64(back)), big.NewInt(int64(period)))
-	padded := ir.Coords(c.DX.Dims)[2+i].Plus(pad)
+	padded := ir.Coords(c.DX.shape())[2+i].Plus(pad)
 	phase := padded.Div(common).Mul(int(inverse.Int64())).Mod(period)
 	u := padded.Div(stride)
 	if dilation > 1 {
@@ -78,9 +79,9 @@ func (c *ConvDataGradOp) phases(i int) (runs []phases) {
 	} {
 		p.period, p.back = period, back
 		p.start = -num.FloorDiv((p.first+p.count-1)*dilation-pad, stride)
-		p.length = num.FloorDiv(c.DX.Dims[2+i]-1+pad-p.first*dilation, stride) + 1 - p.start
+		p.length = c.DX.shape()[2+i].Plus(pad - 1 - p.first*dilation).Div(stride).Plus(1 - p.start).Max(index.Zero)
 		p.element = u.Plus(-p.start).Mul(p.count).Add(phase.Plus(-p.first))
-		if p.count > 0 && p.taps > 0 && p.length > 0 {
+		if p.count > 0 && p.taps > 0 && p.length.Most() > 0 {
 			p.reachesElement = index.Below(padded.Mod(common), 1).And(index.Below(phase.Plus(-p.first), p.count))
 			runs = append(runs, p)
 		}
@@ -102,9 +103,9 @@ func (c *ConvDataGradOp) lower(l *lowering) {
 		}
 		combinations = longer
 	}
-	dx, direct := l.Const(sum, c.DX.Dims, 0), c.covered()
+	dx, direct := l.Const(sum, c.DX.shape(), 0), c.covered()
 	for n, runs := range combinations {
-		part, at := c.contract(l, dy, w, sum, runs), ir.Coords(c.DX.Dims)
+		part, at := c.contract(l, dy, w, sum, runs), ir.Coords(c.DX.shape())
 		if direct {
 			c.scatter(l, part, runs)
 		}
@@ -116,7 +117,7 @@ func (c *ConvDataGradOp) lower(l *lowering) {
 		for i, run := range runs {
 			at[2+i], valid = run.element, valid.And(run.reachesElement)
 		}
-		view := l.View(part, c.DX.Dims, at)
+		view := l.View(part, c.DX.shape(), at)
 		view.Valid = valid
 		if n == 0 {
 			dx = view
@@ -134,7 +135,7 @@ func (c *ConvDataGradOp) lower(l *lowering) {
 // covered reports whether DX is a plain output of a strided convolution, and each of its elements lies in some part.
 func (c *ConvDataGradOp) covered() bool {
 	for i, stride := range c.Stride {
-		if num.GCD(stride, c.Dilation[i]) > 1 || c.W.Dims[2+i] < stride {
+		if num.GCD(stride, c.Dilation[i]) > 1 || c.W.shape()[2+i].Int() < stride {
 			return false
 		}
 	}
@@ -150,7 +151,7 @@ func (c *ConvDataGradOp) scatter(l *lowering, part *ir.Node, runs []phases) {
 	at := ir.Coords(part.Dims)
 	for i, run := range runs {
 		at[2+i] = c.under(i, at[2+i].Div(run.count).Plus(run.start), at[2+i].Mod(run.count).Plus(run.first))
-		store.Valid = store.Valid.And(index.Below(at[2+i], c.DX.Dims[2+i]))
+		store.Valid = store.Valid.And(index.Below(at[2+i], c.DX.shape()[2+i]))
 	}
 	store.Map = []index.Expr{index.Dot(at, store.Buffer.Strides)}
 	l.Add(store)
@@ -159,19 +160,19 @@ func (c *ConvDataGradOp) scatter(l *lowering, part *ir.Node, runs []phases) {
 // contract runs over the loops n, group, c, (u, phase)..., k, j....
 func (c *ConvDataGradOp) contract(l *lowering, dy, w *ir.Node, sum tensor.Type, runs []phases) *ir.Node {
 	channels := w.Dims[1]
-	groups := c.DX.Dims[1] / channels
-	filters, first := w.Dims[0]/groups, 3+2*len(runs)
-	loopsY := []int{dy.Dims[0], groups, 1}
-	loopsW := []int{1, groups, channels}
-	summed := []int{filters}
-	dims := slices.Clone(c.DX.Dims[:2])
+	groups := c.DX.shape()[1].Over(channels)
+	filters, first := w.Dims[0].Over(groups), 3+2*len(runs)
+	loopsY := []index.Dim{dy.Dims[0], groups, index.One}
+	loopsW := []index.Dim{index.One, groups, channels}
+	summed := []index.Dim{filters}
+	dims := slices.Clone(c.DX.shape()[:2])
 	for _, run := range runs {
-		loopsY, loopsW = append(loopsY, run.length, 1), append(loopsW, 1, run.count)
-		summed, dims = append(summed, run.taps), append(dims, run.length*run.count)
+		loopsY, loopsW = append(loopsY, run.length, index.One), append(loopsW, index.One, index.Const(run.count))
+		summed, dims = append(summed, index.Const(run.taps)), append(dims, run.length.Mul(run.count))
 	}
 	loopsY, loopsW = append(loopsY, summed...), append(loopsW, summed...)
 	inY, inW := ir.Coords(loopsY), ir.Coords(loopsW)
-	filter := inY[1].Mul(filters).Add(inY[first])
+	filter := inY[1].Times(filters).Add(inY[first])
 	atY, atW := []index.Expr{inY[0], filter}, []index.Expr{filter, inW[2]}
 	for i, run := range runs {
 		j := inY[first+1+i]

@@ -58,7 +58,7 @@ func (c *CustomOp) infer() error {
 	}
 	results, err := c.call(trial, inputs)
 	for i := 0; i < len(results) && err == nil; i++ {
-		err = c.Outputs[i].setDims(results[i].Dims)
+		err = c.Outputs[i].setDims(results[i].shape())
 	}
 	return err
 }

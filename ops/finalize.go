@@ -9,6 +9,8 @@ import (
 	"hipdnn/internal/base/limit"
 	"hipdnn/internal/graph/fields"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 const defaultAlignment = 16
@@ -53,6 +55,9 @@ func (g *Graph) Finalize() (*Graph, error) {
 	}
 	if !slices.ContainsFunc(out.Tensors, func(t *Tensor) bool { return written[t] && !t.Virtual }) {
 		return nil, fmt.Errorf("%w: it has no output; make a tensor that a node writes non-virtual", ErrInvalid)
+	}
+	if err := out.checkSymbols(); err != nil {
+		return nil, err
 	}
 	out.bindLengths(written)
 	return out, nil
@@ -233,11 +238,11 @@ func inferStrides(t *Tensor, n *Node) []int {
 }
 
 // setDims gives a tensor its dims, or checks those that it has.
-func (t *Tensor) setDims(dims []int) error {
+func (t *Tensor) setDims(dims []index.Dim) error {
 	if len(t.Dims) == 0 {
-		t.Dims = dims
+		t.Dims = dim.OfAll(dims)
 	}
-	if !slices.Equal(t.Dims, dims) {
+	if !slices.Equal(t.shape(), dims) {
 		return fmt.Errorf("%w: %v must have dims %v", ErrShape, t, dims)
 	}
 	return nil

@@ -8,8 +8,9 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 // Gather takes the slices of x along an axis that the indices name, as in looking up embeddings.
@@ -38,22 +39,23 @@ func (g *GatherOp) infer() error {
 	if err := checkAxis(&g.Axis, g.X); err != nil {
 		return err
 	}
-	if g.X.Dims[g.Axis] > maxIndexed {
+	if g.X.shape()[g.Axis].Most() > maxIndexed {
 		return fmt.Errorf("%w: an indexed axis may have at most 2^30 elements", ErrUnsupported)
 	}
 	if err := checkIndices(g.Indices); err != nil {
 		return err
 	}
-	return g.Y.setDims(slices.Concat(g.X.Dims[:g.Axis], g.Indices.Dims, g.X.Dims[g.Axis+1:]))
+	return g.Y.setDims(slices.Concat(g.X.shape()[:g.Axis], g.Indices.shape(), g.X.shape()[g.Axis+1:]))
 }
 
 func (g *GatherOp) lower(l *lowering) {
-	table, size, end := l.Table(l.read(g.Indices)), g.X.Dims[g.Axis], g.Axis+len(g.Indices.Dims)
-	l.write(g.Y, l.Gather(l.read(g.X), g.Y.Dims, func(view *ir.Node) []index.Expr {
-		at := ir.Coords(g.Y.Dims)
-		shifted := view.Lookup(table, index.Flatten(at[g.Axis:end], g.Indices.Dims), -size-1, size).Plus(size)
-		view.Valid = index.Below(shifted, 2*size)
-		return slices.Replace(at, g.Axis, end, shifted.Mod(size))
+	table, size, end := l.Table(l.read(g.Indices)), g.X.shape()[g.Axis], g.Axis+len(g.Indices.Dims)
+	l.write(g.Y, l.Gather(l.read(g.X), g.Y.shape(), func(view *ir.Node) []index.Expr {
+		at := ir.Coords(g.Y.shape())
+		shifted := view.Lookup(table, index.Flatten(at[g.Axis:end], g.Indices.shape()), size.Mul(-1).Plus(-1),
+			size).Add(size)
+		view.Valid = index.Below(shifted, size.Mul(2))
+		return slices.Replace(at, g.Axis, end, shifted.Rem(size))
 	}))
 }
 
@@ -67,22 +69,25 @@ func CheckIndex(indices *Tensor, length int) *Tensor {
 }
 
 func (c *CheckIndexOp) infer() error {
-	if c.Length < 0 || c.Length > maxIndexed {
+	if c.Length < 0 || dim.Most(c.Length) > maxIndexed {
 		return fmt.Errorf("%w: the length %d must be from 0 to 2^30", ErrInvalid, c.Length)
 	}
-	return cmp.Or(checkIndices(c.X), c.Y.setDims(c.X.Dims))
+	return cmp.Or(checkIndices(c.X), c.Y.setDims(c.X.shape()))
 }
 
 // lower leaves the greatest index that is out of range in the workspace, or else the least i64.
 func (c *CheckIndexOp) lower(l *lowering) {
 	const least = -(1 << 62) // that is reported
-	f, length := formula{l.Func, tensor.I64, c.X.Dims}, float64(c.Length)
+	f, length := formula{l.Func, tensor.I64, c.X.shape()}, dim.Expr(c.Length)
 	x := l.Cast(l.read(c.X), f.kind)
-	notBelow := f.when(x, ir.OpLt, length, f.num(math.MinInt64), x)
-	outside := f.when(x, ir.OpLt, -length, l.Apply(ir.OpMax, x, f.num(least)), notBelow)
-	status := &ir.Buffer{Role: ir.Temp, Check: &ir.IndexCheck{Node: l.node.Name, Length: c.Length}}
-	status.Desc = tensor.Desc{
-		Name: "stray index", Type: f.kind, Dims: []int{1}, Strides: []int{0}, Alignment: f.kind.Size(),
+	ifBelow := func(limit index.Dim, a, b *ir.Node) *ir.Node {
+		return l.Apply(ir.OpSelect, l.Apply(ir.OpLt, x, f.size(limit)), a, b)
+	}
+	notBelow := ifBelow(length, f.num(math.MinInt64), x)
+	outside := ifBelow(length.Mul(-1), l.Apply(ir.OpMax, x, f.num(least)), notBelow)
+	status := &ir.Buffer{
+		Role: ir.Temp, Check: &ir.IndexCheck{Node: l.node.Name, Length: length},
+		Name: "stray index", Type: f.kind, Dims: index.Dims(1), Strides: index.Dims(0), Alignment: f.kind.Size(),
 	}
 	l.module.Buffers = append(l.module.Buffers, status)
 	l.Store(status, l.Reduce(ir.OpMax, outside, num.Range(0, len(f.dims)), status.Dims))

@@ -23,6 +23,7 @@ import (
 
 	"hipdnn/internal/graph/fields"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 // Every error about a graph wraps one of these.
@@ -46,12 +47,14 @@ type Graph struct {
 	// AsWritten, unless it is nil, returns the model that this graph was optimised from. Verifying compares with both.
 	AsWritten func() (*Graph, error)
 
+	Dims    []Dim // the run-time sizes
 	Tensors []*Tensor
 	Nodes   []*Node
 
-	err     error
-	nextUID int64
-	depth   int // of custom operations within custom operations
+	mayBeEmpty bool // it comes from [Graph.At], so a dim may be 0
+	err        error
+	nextUID    int64
+	depth      int // of custom operations within custom operations
 }
 
 // Tensor is a value in a graph. The dims and strides of a result may be left empty, to be inferred.
@@ -166,7 +169,7 @@ func (g *Graph) String() string {
 			if written[t] {
 				role = "output"
 			}
-			fmt.Fprintf(&out, "  %s %v strides=%v\n", role, t, t.Strides)
+			fmt.Fprintf(&out, "  %s %v strides=%v\n", role, t, dim.Exprs(t.Strides))
 		}
 	}
 	for _, n := range g.Nodes {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"hipdnn/tensor/index"
 )
 
 // LayerNorm normalises the trailing axes that the scale spans.
@@ -21,7 +23,7 @@ func spanned(scale *Tensor) int {
 	if scale.Elements() == 1 {
 		return 1
 	}
-	return len(scale.Dims) - slices.IndexFunc(scale.Dims, func(n int) bool { return n > 1 })
+	return len(scale.Dims) - slices.IndexFunc(scale.Dims, func(n int) bool { return n != 1 })
 }
 
 // checkTrailing checks a norm over the last count axes, with its statistics and parameters.
@@ -29,7 +31,7 @@ func checkTrailing(x *Tensor, count int, statistics, parameters []*Tensor) error
 	if count < 1 || count > len(x.Dims) {
 		return fmt.Errorf("%w: it would normalise %d axes, but the data has %d", ErrShape, count, len(x.Dims))
 	}
-	shape := trailing(x.Dims, count)
+	shape := trailing(x.shape(), count)
 	return cmp.Or(fit(shape.statistics, statistics...), fit(shape.parameters, parameters...))
 }
 
@@ -37,14 +39,14 @@ func (o *LayerNormOp) infer() error {
 	o.NormalizedDims = cmp.Or(o.NormalizedDims, spanned(o.Scale))
 	return cmp.Or(
 		checkTrailing(o.X, o.NormalizedDims, []*Tensor{o.Mean, o.InvVariance}, []*Tensor{o.Scale, o.Bias}),
-		o.Y.setDims(o.X.Dims), fit([]int{1}, o.Epsilon),
+		o.Y.setDims(o.X.shape()), fit(index.Dims(1), o.Epsilon),
 	)
 }
 
 func (o *LayerNormBackwardOp) infer() error {
 	o.NormalizedDims = cmp.Or(o.NormalizedDims, spanned(o.Scale))
 	return cmp.Or(
-		together("mean and inv_variance", o.Mean, o.InvVariance), sameDims(o.X.Dims, o.DY, o.DX), fit([]int{1},
+		together("mean and inv_variance", o.Mean, o.InvVariance), sameDims(o.X.shape(), o.DY, o.DX), fit(index.Dims(1),
 			o.Epsilon),
 		checkTrailing(o.X, o.NormalizedDims, []*Tensor{o.Mean, o.InvVariance}, []*Tensor{o.Scale, o.DScale, o.DBias}),
 	)
@@ -52,16 +54,16 @@ func (o *LayerNormBackwardOp) infer() error {
 
 func (o *RMSNormOp) infer() error {
 	return cmp.Or(checkTrailing(o.X, spanned(o.Scale), []*Tensor{o.InvRMS}, []*Tensor{o.Scale, o.Bias}),
-		o.Y.setDims(o.X.Dims), fit([]int{1}, o.Epsilon))
+		o.Y.setDims(o.X.shape()), fit(index.Dims(1), o.Epsilon))
 }
 
 func (o *RMSNormBackwardOp) infer() error {
 	return cmp.Or(checkTrailing(o.X, spanned(o.Scale), []*Tensor{o.InvRMS}, []*Tensor{o.Scale, o.DScale, o.DBias}),
-		sameDims(o.X.Dims, o.DY, o.DX))
+		sameDims(o.X.shape(), o.DY, o.DX))
 }
 
 func (o *LayerNormOp) lower(l *lowering) {
-	n := l.norm(trailing(o.X.Dims, o.NormalizedDims))
+	n := l.norm(trailing(o.X.shape(), o.NormalizedDims))
 	x := n.in(o.X, n.data)
 	mean, inverse := n.saved(x, nil, nil, o.Epsilon)
 	n.out(o.Y, n.affine(n.normalise(x, mean, inverse), o.Scale, o.Bias))
@@ -70,14 +72,14 @@ func (o *LayerNormOp) lower(l *lowering) {
 }
 
 func (o *LayerNormBackwardOp) lower(l *lowering) {
-	n := l.norm(trailing(o.X.Dims, o.NormalizedDims))
+	n := l.norm(trailing(o.X.shape(), o.NormalizedDims))
 	x := n.in(o.X, n.data)
 	mean, inverse := n.saved(x, o.Mean, o.InvVariance, o.Epsilon)
 	n.backward(n.in(o.DY, n.data), x, mean, inverse, o.Scale, o.DX, o.DScale, o.DBias)
 }
 
 func (o *RMSNormOp) lower(l *lowering) {
-	n := l.norm(trailing(o.X.Dims, spanned(o.Scale)))
+	n := l.norm(trailing(o.X.shape(), spanned(o.Scale)))
 	x := n.in(o.X, n.data)
 	inverse := n.invert(n.mean(n.mul(x, x)), o.Epsilon)
 	n.out(o.Y, n.affine(n.normalise(x, nil, inverse), o.Scale, o.Bias))
@@ -85,7 +87,7 @@ func (o *RMSNormOp) lower(l *lowering) {
 }
 
 func (o *RMSNormBackwardOp) lower(l *lowering) {
-	n := l.norm(trailing(o.X.Dims, spanned(o.Scale)))
+	n := l.norm(trailing(o.X.shape(), spanned(o.Scale)))
 	n.backward(n.in(o.DY, n.data), n.in(o.X, n.data), nil, n.in(o.InvRMS, n.statistics), o.Scale, o.DX, o.DScale,
 		o.DBias)
 }

@@ -2,10 +2,13 @@ package ops
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"hipdnn/ir"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 // Lower expands the graph and translates it to tensor IR. The module's first buffers are one for each of
@@ -15,13 +18,23 @@ func (g *Graph) Lower() (*ir.Module, error) {
 	if err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(g.Tensors, func(t *Tensor) bool { return slices.Contains(t.shape(), index.Zero) }) {
+		return nil, fmt.Errorf("%w: only a run-time size can make a tensor empty", ErrUnsupported)
+	}
 	l := &lowering{
 		Func: &ir.Func{Name: g.Name}, buffers: map[*Tensor]*ir.Buffer{}, values: map[*Tensor]*ir.Node{},
 		origins: map[*Tensor]tensor.Type{},
 	}
 	m := &ir.Module{Name: g.Name, Funcs: []*ir.Func{l.Func}, FixedInputs: g.FixedInputs}
 	l.module, l.tables, l.capacities = m, map[*Tensor]*ir.Node{}, map[*Tensor]*ir.Node{}
-	l.rounded = g.MustRound()
+	l.rounded, m.Typical = g.MustRound(), map[string][]int{}
+	for _, d := range g.Dims {
+		s := d.Symbol()
+		m.Symbols, m.Dims = append(m.Symbols, s), append(m.Dims, d.Range())
+		for _, value := range d.Typical {
+			m.Typical[s.Name()] = append(m.Typical[s.Name()], value/max(d.Multiple, 1))
+		}
+	}
 	for _, p := range g.Ports() {
 		b := l.declare(p.Tensor)
 		b.Name = p.Key
@@ -72,11 +85,13 @@ type lowering struct {
 }
 
 func (l *lowering) declare(t *Tensor) *ir.Buffer {
-	b := &ir.Buffer{Desc: t.Desc}
-	b.Alignment, b.Strides = max(t.Alignment, t.Type.Size()), slices.Clone(t.Strides)
+	b := &ir.Buffer{
+		UID: t.UID, Name: t.Name, Type: t.Type, Dims: t.shape(), Strides: dim.Exprs(t.Strides),
+		Alignment: max(t.Alignment, t.Type.Size()),
+	}
 	for axis, n := range b.Dims {
-		if n == 1 && t.Ragged == nil { // such a stride may be anything, and says nothing about the layout
-			b.Strides[axis] = 0
+		if n == index.One && t.Ragged == nil { // such a stride may be anything, and says nothing about the layout
+			b.Strides[axis] = index.Zero
 		}
 	}
 	l.buffers[t], l.module.Buffers = b, append(l.module.Buffers, b)
@@ -93,7 +108,7 @@ func (l *lowering) read(t *Tensor) *ir.Node {
 	case t.Ragged != nil:
 		l.values[t] = l.readRagged(t)
 	case t.fixed():
-		l.values[t] = l.Const(t.Type, t.Dims, *t.Constant)
+		l.values[t] = l.Const(t.Type, t.shape(), *t.Constant)
 	default:
 		l.values[t] = l.Load(l.buffers[t])
 	}
@@ -146,9 +161,9 @@ func (l *lowering) inherited() tensor.Type {
 	for _, x := range l.node.Inputs() {
 		switch {
 		case x.Constant != nil || x.ByValue || !x.Type.IsFloat():
-		case x.Elements() > most:
-			shared, most = l.origin(x), x.Elements()
-		case x.Elements() == most && l.origin(x) != shared:
+		case x.count().Typical() > most:
+			shared, most = l.origin(x), x.count().Typical()
+		case x.count().Typical() == most && l.origin(x) != shared:
 			shared = tensor.F32
 		}
 	}
@@ -225,7 +240,7 @@ func (l *lowering) factors(a, b *Tensor) (x, y *ir.Node, sum tensor.Type) {
 type formula struct {
 	*ir.Func
 	kind tensor.Type
-	dims []int
+	dims []index.Dim
 }
 
 func (f formula) num(v float64) *ir.Node     { return f.Const(f.kind, f.dims, v) }

@@ -47,7 +47,7 @@ func (m *MathOp) lower(l *lowering) {
 		return
 	}
 	kind := integerType([]*Tensor{m.A, m.B})
-	word := func(t *Tensor) *ir.Node { return l.Cast(l.Broadcast(l.read(t), m.Y.Dims), kind) }
+	word := func(t *Tensor) *ir.Node { return l.Cast(l.Broadcast(l.read(t), m.Y.shape()), kind) }
 	a, b := word(m.A), word(m.B)
 	if op == ir.OpShl || op == ir.OpShr {
 		b = l.Apply(ir.OpBitAnd, b, l.Const(kind, b.Dims, float64(kind.Bits()-1)))

@@ -7,33 +7,35 @@ import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 // defaultEpsilon serves a backward pass that has neither saved statistics nor an epsilon.
 const defaultEpsilon = 1e-5
 
 // normShape gives, at the rank of the data, the dims of a norm's statistics and of its scale and bias.
-type normShape struct{ data, statistics, parameters []int }
+type normShape struct{ data, statistics, parameters []index.Dim }
 
 // trailing returns the shape of a norm over the last count axes.
-func trailing(dims []int, count int) normShape {
-	ones, cut := slices.Repeat([]int{1}, len(dims)), len(dims)-count
+func trailing(dims []index.Dim, count int) normShape {
+	ones, cut := slices.Repeat(index.Dims(1), len(dims)), len(dims)-count
 	return normShape{dims, slices.Concat(dims[:cut], ones[cut:]), slices.Concat(ones[:cut], dims[cut:])}
 }
 
 // fit gives each tensor without dims the ones wanted. Others may differ from those only in axes of
 // length 1, or by being flat. A nil tensor passes.
-func fit(dims []int, tensors ...*Tensor) error {
-	squeezed := func(dims []int) []int {
-		return slices.DeleteFunc(slices.Clone(dims), func(n int) bool { return n == 1 })
+func fit(dims []index.Dim, tensors ...*Tensor) error {
+	squeezed := func(dims []index.Dim) []index.Dim {
+		return slices.DeleteFunc(slices.Clone(dims), func(n index.Dim) bool { return n == index.One })
 	}
 	for _, t := range tensors {
 		switch {
 		case t == nil:
 		case len(t.Dims) == 0:
-			t.Dims = dims
-		case !slices.Equal(squeezed(t.Dims), squeezed(dims)) &&
-			!slices.Equal(squeezed(t.Dims), []int{num.Product(dims)}):
+			t.Dims = dim.OfAll(dims)
+		case !slices.Equal(squeezed(t.shape()), squeezed(dims)) &&
+			!slices.Equal(squeezed(t.shape()), []index.Dim{index.Product(dims)}):
 			return fmt.Errorf("%w: %v must have dims %v", ErrShape, t, dims)
 		}
 	}
@@ -41,7 +43,7 @@ func fit(dims []int, tensors ...*Tensor) error {
 }
 
 // sameDims checks that tensors have the given dims, or gives them those.
-func sameDims(dims []int, tensors ...*Tensor) error {
+func sameDims(dims []index.Dim, tensors ...*Tensor) error {
 	for _, t := range tensors {
 		if err := t.setDims(dims); err != nil {
 			return err
@@ -70,14 +72,16 @@ func (l *lowering) norm(shape normShape) norm {
 }
 
 // in reads a tensor as the working type, with the given dims.
-func (n norm) in(t *Tensor, dims []int) *ir.Node { return n.Cast(n.Reshape(n.l.read(t), dims), n.kind) }
+func (n norm) in(t *Tensor, dims []index.Dim) *ir.Node {
+	return n.Cast(n.Reshape(n.l.read(t), dims), n.kind)
+}
 
 // scalar reads a tensor of one element beside each statistic. A nil tensor gives the default epsilon.
 func (n norm) scalar(t *Tensor) *ir.Node {
 	if t == nil {
 		return n.Const(n.kind, n.statistics, defaultEpsilon)
 	}
-	return n.Broadcast(n.in(t, []int{1}), n.statistics)
+	return n.Broadcast(n.in(t, index.Dims(1)), n.statistics)
 }
 
 func (n norm) spread(x *ir.Node) *ir.Node { return n.Broadcast(x, n.data) }
@@ -85,22 +89,33 @@ func (n norm) spread(x *ir.Node) *ir.Node { return n.Broadcast(x, n.data) }
 // out writes an optional result.
 func (n norm) out(t *Tensor, x *ir.Node) {
 	if t != nil {
-		n.l.write(t, n.Reshape(x, t.Dims))
+		n.l.write(t, n.Reshape(x, t.shape()))
 	}
 }
 
 // reduce reduces x to dims of the same rank.
-func (f formula) reduce(combine ir.Op, x *ir.Node, dims []int) *ir.Node {
+func (f formula) reduce(combine ir.Op, x *ir.Node, dims []index.Dim) *ir.Node {
 	axes := slices.DeleteFunc(num.Range(0, len(dims)), func(axis int) bool { return dims[axis] == x.Dims[axis] })
 	return f.Reduce(combine, x, axes, dims)
 }
 
 func (n norm) mean(x *ir.Node) *ir.Node {
-	return n.divide(n.reduce(ir.OpAdd, x, n.statistics), x.Elements()/num.Product(n.statistics))
+	return n.divide(n.reduce(ir.OpAdd, x, n.statistics), reducedCount(x.Dims, n.statistics))
 }
 
-func (n norm) divide(x *ir.Node, count int) *ir.Node {
-	return n.div(x, n.Const(n.kind, x.Dims, float64(count)))
+// reducedCount returns how many elements a reduction to dims of the same rank combines into each result.
+func reducedCount(from, to []index.Dim) index.Dim {
+	count := index.One
+	for axis, length := range from {
+		if length != to[axis] {
+			count = count.Times(length)
+		}
+	}
+	return count
+}
+
+func (n norm) divide(x *ir.Node, count index.Dim) *ir.Node {
+	return n.div(x, formula{n.Func, n.kind, x.Dims}.size(count))
 }
 
 // moments returns the mean and the biased variance, without cancellation.
@@ -117,9 +132,9 @@ func (n norm) moments(x *ir.Node) (mean, variance *ir.Node) {
 		return n.Cast(mean, n.kind), n.Cast(variance, n.kind)
 	}
 	axis := slices.IndexFunc(num.Range(0, len(n.data)), func(axis int) bool {
-		return n.data[axis] >= sampled*n.statistics[axis]
+		return n.data[axis].Typical() >= sampled*n.statistics[axis].Typical()
 	})
-	if axis < 0 || x.Elements() < longRow*num.Product(n.statistics) {
+	if axis < 0 || reducedCount(x.Dims, n.statistics).Typical() < longRow {
 		mean = n.mean(x)
 		centred := n.sub(x, n.spread(mean))
 		return mean, n.mean(n.mul(centred, centred))
@@ -127,7 +142,7 @@ func (n norm) moments(x *ir.Node) (mean, variance *ir.Node) {
 	// Rows this long are read from memory for each pass, so both moments are taken in one, about the mean of a
 	// 32nd of the row. That lies within √32 deviations of the true mean, so the subtraction loses at most 5 bits.
 	part := slices.Clone(n.data)
-	part[axis] = num.CeilDiv(part[axis], sampled)
+	part[axis] = part[axis].CeilDiv(sampled)
 	guess := n.mean(n.View(x, part, ir.Coords(part)))
 	centred := n.sub(x, n.spread(guess))
 	offset, squares := n.mean(centred), n.mean(n.mul(centred, centred))

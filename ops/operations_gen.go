@@ -708,6 +708,15 @@ type ViewOp struct {
 
 func (*ViewOp) String() string { return "view" }
 
+// AddDimOp adds a dim, which may be known only at run time, to some integers. It is not hipDNN's.
+type AddDimOp struct {
+	X     *Tensor `in:"x"`
+	Y     *Tensor `out:"y"`
+	Value int     `attr:"value"`
+}
+
+func (*AddDimOp) String() string { return "add_dim" }
+
 // SoftmaxOp computes the softmax of P over its last axis. Stats is the logarithm of the sum of exponentials.
 type SoftmaxOp struct {
 	P         *Tensor `in:"p"`

@@ -6,37 +6,42 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 // This file writes outputs whose elements are narrower than a byte. No two threads may share a byte.
 
 // runs sorts a tensor's axes from slowest to fastest, and cuts off those that form a run of neighbours.
-func runs(d *tensor.Desc) (outer, inner []int) {
-	order := slices.DeleteFunc(tensor.Order(d.Strides), func(axis int) bool { return d.Dims[axis] == 1 })
+func runs(dims, strides []index.Dim) (outer, inner []int) {
+	order := slices.DeleteFunc(tensor.Order(index.Typicals(strides)), func(axis int) bool {
+		return dims[axis] == index.One
+	})
 	cut := len(order)
-	for length := 1; cut > 0 && d.Strides[order[cut-1]] == length; cut-- {
-		length *= d.Dims[order[cut-1]]
+	for length := index.One; cut > 0 && strides[order[cut-1]] == length; cut-- {
+		length = length.Times(dims[order[cut-1]])
 	}
 	return order[:cut], order[cut:]
 }
 
 func (t *Tensor) checkPacking() error {
-	if outer, _ := runs(&t.Desc); slices.ContainsFunc(outer,
-		func(axis int) bool { return t.Strides[axis]*t.Type.Bits()%8 != 0 }) {
+	strides := dim.Exprs(t.Strides)
+	outer, _ := runs(t.shape(), strides)
+	if slices.ContainsFunc(outer, func(axis int) bool { return !strides[axis].Mul(t.Type.Bits()).MultipleOf(8) }) &&
+		t.Elements() != 0 {
 		return fmt.Errorf(
 			"%w: in an output of %d-bit elements, what follows a gap must start a byte, but the strides are %v",
-			ErrUnsupported, t.Type.Bits(), t.Strides)
+			ErrUnsupported, t.Type.Bits(), strides)
 	}
 	return nil
 }
 
 // pack stores each byte from the two elements that it overlaps. Bits that no element fills are zero.
 func (l *lowering) pack(b *ir.Buffer, x *ir.Node) {
-	outer, inner := runs(&b.Desc)
+	outer, inner := runs(b.Dims, b.Strides)
 	bits, run := b.Type.Bits(), num.Pick(b.Dims, inner)
-	dims := append(num.Pick(b.Dims, outer), num.CeilDiv(num.Product(run)*bits, 8))
+	dims := append(num.Pick(b.Dims, outer), index.Product(run).Mul(bits).CeilDiv(8))
 	coords, codes, f := ir.Coords(dims), l.Bitcast(x, tensor.U8), formula{l.Func, tensor.I32, dims}
 	firstBit := coords[len(outer)].Mul(8)
 	code := func(next int) *ir.Node {
@@ -45,7 +50,7 @@ func (l *lowering) pack(b *ir.Buffer, x *ir.Node) {
 			at[slices.Concat(outer, inner)[i]] = e
 		}
 		view := l.View(codes, dims, at)
-		view.Valid = index.Below(position, num.Product(run))
+		view.Valid = index.Below(position, index.Product(run))
 		return l.Apply(ir.OpShl, l.Apply(ir.OpBitAnd, l.Cast(view, f.kind), f.num(float64(int(1)<<bits-1))),
 			f.num(float64(next*bits)))
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 // PointwiseMode selects a pointwise function. Its values are hipDNN's numbers.
@@ -86,12 +88,12 @@ func (p *PointwiseOp) infer() error {
 		return fmt.Errorf("%w: %v takes %d inputs, from in_0 on", ErrInvalid, p.Mode, arity)
 	}
 	if len(p.Out.Dims) == 0 {
-		p.Out.Dims = commonDims(p.inputs())
+		p.Out.Dims = dim.OfAll(commonDims(p.inputs()))
 	}
 	for _, x := range p.inputs() {
-		if !broadcasts(x, p.Out.Dims) {
+		if !broadcasts(x, p.Out.shape()) {
 			return fmt.Errorf("%w: %v does not broadcast to %v; counted from the last, each dim must be equal or 1",
-				ErrShape, x, p.Out.Dims)
+				ErrShape, x, p.Out.shape())
 		}
 	}
 	if p.Mode == ModeGenIndex && (p.Axis == nil || *p.Axis < 0 || *p.Axis >= len(p.Out.Dims)) {
@@ -101,23 +103,25 @@ func (p *PointwiseOp) infer() error {
 }
 
 // commonDims returns the longest length of each axis, counted from the last.
-func commonDims(tensors []*Tensor) []int {
-	var dims []int
+func commonDims(tensors []*Tensor) []index.Dim {
+	var dims []index.Dim
 	for _, x := range tensors {
 		for len(dims) < len(x.Dims) {
-			dims = slices.Insert(dims, 0, 1)
+			dims = slices.Insert(dims, 0, index.One)
 		}
 		tail := dims[len(dims)-len(x.Dims):]
-		for axis, n := range x.Dims {
-			tail[axis] = max(tail[axis], n)
+		for axis, n := range x.shape() {
+			if tail[axis] == index.One || n != index.One && n.Most() > tail[axis].Most() {
+				tail[axis] = n
+			}
 		}
 	}
 	return dims
 }
 
-func broadcasts(x *Tensor, dims []int) bool {
+func broadcasts(x *Tensor, dims []index.Dim) bool {
 	for back := 1; back <= len(x.Dims); back++ {
-		if n := x.Dims[len(x.Dims)-back]; n != 1 && (back > len(dims) || n != dims[len(dims)-back]) {
+		if n := x.shape()[len(x.Dims)-back]; n != index.One && (back > len(dims) || n != dims[len(dims)-back]) {
 			return false
 		}
 	}

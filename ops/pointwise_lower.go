@@ -115,9 +115,9 @@ func (p *PointwiseOp) lower(l *lowering) {
 		if extra := len(x.Dims) - len(p.Out.Dims); extra > 0 {
 			x = l.Reshape(x, x.Dims[extra:])
 		}
-		args[i] = l.Cast(l.Broadcast(x, p.Out.Dims), [...]tensor.Type{kind, kind, tensor.Bool}[i])
+		args[i] = l.Cast(l.Broadcast(x, p.Out.shape()), [...]tensor.Type{kind, kind, tensor.Bool}[i])
 	}
-	l.write(p.Out, mode.lower(call{formula{l.Func, kind, p.Out.Dims}, p, args[0], args[1], args[2]}))
+	l.write(p.Out, mode.lower(call{formula{l.Func, kind, p.Out.shape()}, p, args[0], args[1], args[2]}))
 }
 
 func or(parameter *float32, otherwise float64) float64 {

@@ -8,8 +8,8 @@ import (
 
 	"hipdnn/internal/base/limit"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // RaggedBy says that batch b of the tensor starts at element offsets[b]*multiplier of its buffer. Its rows, along axis
@@ -44,6 +44,9 @@ func (t *Tensor) checkRagged(written map[*Tensor]bool) error {
 		return fmt.Errorf(
 			"%w: a ragged tensor needs a buffer, 3 or more dims and elements of whole bytes, and its offsets must "+
 				"be an input", ErrUnsupported)
+	case !t.IsStatic():
+		return fmt.Errorf("%w: a ragged tensor's lengths vary already, and its dims and strides must be constants",
+			ErrUnsupported)
 	case offsets.Elements() != t.Dims[0]+1 || t.RaggedMultiplier < 0 || t.RaggedMultiplier > maxIndexed:
 		return fmt.Errorf("%w: it needs %d offsets, and a multiplier from 1 to 2^30", ErrShape, t.Dims[0]+1)
 	case t.Strides[2] < 1 || t.Strides[2] > limit.Span:
@@ -98,25 +101,27 @@ func (l *lowering) table(t *Tensor) *ir.Node {
 }
 
 // length is [tensor.Length], for use in a view or a store.
-func (l *lowering) length(n *ir.Node, lengths *Tensor, batch index.Expr, batches, most int) index.Expr {
-	if lengths.Elements() == batches {
-		return n.Lookup(l.table(lengths), batch, 0, most)
+func (l *lowering) length(n *ir.Node, lengths *Tensor, batch index.Expr, batches, most index.Dim) index.Expr {
+	if lengths.count() == batches {
+		return n.Lookup(l.table(lengths), batch, index.Zero, most)
 	}
-	sum := func(batch index.Expr) index.Expr { return n.Lookup(l.table(lengths), batch, 0, math.MaxInt32) }
-	return sum(batch.Plus(1)).Add(sum(batch).Mul(-1)).Clamp(0, most)
+	sum := func(batch index.Expr) index.Expr {
+		return n.Lookup(l.table(lengths), batch, index.Zero, index.Const(math.MaxInt32))
+	}
+	return sum(batch.Plus(1)).Add(sum(batch).Mul(-1)).Between(index.Zero, most)
 }
 
 // capacity returns how many rows the buffer of a ragged tensor holds. The runtime passes that to each kernel.
 func (l *lowering) capacity(n *ir.Node, t *Tensor) index.Expr {
 	if l.capacities[t] == nil {
-		rows := &ir.Buffer{Role: ir.Scalar, RowsOf: l.buffers[t]}
-		rows.Desc = tensor.Desc{
-			Name: rows.RowsOf.Name + " rows", Type: tensor.I32, Dims: []int{1}, Strides: []int{0}, Alignment: 4,
+		rows := &ir.Buffer{
+			Role: ir.Scalar, RowsOf: l.buffers[t], Name: l.buffers[t].Name + " rows",
+			Type: tensor.I32, Dims: index.Dims(1), Strides: index.Dims(0), Alignment: tensor.I32.Size(),
 		}
 		l.module.Buffers = append(l.module.Buffers, rows)
 		l.capacities[t] = l.Load(rows)
 	}
-	return n.Lookup(l.capacities[t], index.Const(0), 0, t.MostRows())
+	return n.Lookup(l.capacities[t], index.Const(0), index.Zero, index.Const(t.MostRows()))
 }
 
 // raggedRows is [tensor.Ragged.Rows], for use in a view or a store.
@@ -124,7 +129,8 @@ func (l *lowering) raggedRows(n *ir.Node, t *Tensor, batch index.Expr) (first, c
 	multiplier, stride, capacity := cmp.Or(t.RaggedMultiplier, 1), t.Strides[2], l.capacity(n, t)
 	row := func(batch index.Expr) index.Expr {
 		most := min(t.MostRows()*stride/multiplier+1, math.MaxInt32-1)
-		return n.Lookup(l.table(t.Ragged), batch, 0, most).Mul(multiplier).Div(stride).Min(capacity)
+		return n.Lookup(l.table(t.Ragged), batch, index.Zero,
+			index.Const(most)).Mul(multiplier).Div(stride).Min(capacity)
 	}
 	first = row(batch)
 	if len(t.lengths) == 0 {
@@ -132,14 +138,14 @@ func (l *lowering) raggedRows(n *ir.Node, t *Tensor, batch index.Expr) (first, c
 	}
 	count = index.Const(0)
 	for _, lengths := range t.lengths {
-		count = count.Max(l.length(n, lengths, batch, t.Dims[0], t.Dims[2]))
+		count = count.Max(l.length(n, lengths, batch, t.shape()[0], t.shape()[2]))
 	}
 	return first, count.Min(capacity.Add(first.Mul(-1)).Max(index.Const(0)))
 }
 
 // address makes a view or a store follow a ragged tensor's offsets.
 func (l *lowering) address(n *ir.Node, t *Tensor) *ir.Node {
-	at := ir.Coords(t.Dims)
+	at := ir.Coords(t.shape())
 	first, count := l.raggedRows(n, t, at[0])
 	n.Valid = index.AtMost(at[2].Plus(1), count)
 	at[0], at[2] = index.Const(0), at[2].Add(first)
@@ -149,15 +155,15 @@ func (l *lowering) address(n *ir.Node, t *Tensor) *ir.Node {
 
 func (l *lowering) readRagged(t *Tensor) *ir.Node {
 	whole := l.Load(l.buffers[t])
-	whole.Dims = []int{l.buffers[t].Bytes() / t.Type.Size()}
+	whole.Dims = index.Dims(l.buffers[t].Bytes() / t.Type.Size())
 	whole.Map = ir.Coords(whole.Dims)
-	return l.address(&ir.Node{Op: ir.OpView, Type: t.Type, Dims: t.Dims, Args: []*ir.Node{whole}}, t)
+	return l.address(&ir.Node{Op: ir.OpView, Type: t.Type, Dims: t.shape(), Args: []*ir.Node{whole}}, t)
 }
 
 // writeRagged also returns what later nodes read: x, with zeros in the rows that the buffer lacks.
 func (l *lowering) writeRagged(t *Tensor, x *ir.Node) *ir.Node {
-	l.address(&ir.Node{Op: ir.OpStore, Type: t.Type, Dims: t.Dims, Args: []*ir.Node{x}, Buffer: l.buffers[t]}, t)
-	view := l.address(&ir.Node{Op: ir.OpView, Type: t.Type, Dims: t.Dims, Args: []*ir.Node{x}}, t)
-	view.Map = ir.Coords(t.Dims)
+	l.address(&ir.Node{Op: ir.OpStore, Type: t.Type, Dims: t.shape(), Args: []*ir.Node{x}, Buffer: l.buffers[t]}, t)
+	view := l.address(&ir.Node{Op: ir.OpView, Type: t.Type, Dims: t.shape(), Args: []*ir.Node{x}}, t)
+	view.Map = ir.Coords(t.shape())
 	return view
 }

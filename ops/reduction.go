@@ -6,6 +6,7 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
+	"hipdnn/tensor/index"
 )
 
 // ReductionMode selects how elements combine. Its values are hipDNN's numbers.
@@ -70,7 +71,8 @@ func (r *ReductionOp) infer() error {
 	if r.Mode.String() == "" {
 		return fmt.Errorf("%w: there is no reduction mode %d", ErrInvalid, r.Mode)
 	}
-	if !slices.EqualFunc(r.In.Dims, r.Out.Dims, func(in, out int) bool { return out == in || out == 1 }) {
+	if !slices.EqualFunc(r.In.shape(), r.Out.shape(),
+		func(in, out index.Dim) bool { return out == in || out == index.One }) {
 		return fmt.Errorf("%w: the output %v must have the input's dims, with 1 for each axis to reduce",
 			ErrShape, r.Out)
 	}
@@ -78,7 +80,7 @@ func (r *ReductionOp) infer() error {
 }
 
 func (r *ReductionOp) lower(l *lowering) {
-	each := formula{l.Func, l.workType(r.In), r.In.Dims}
+	each := formula{l.Func, l.workType(r.In), r.In.shape()}
 	if r.Mode == ReduceNorm2 {
 		each.kind = l.floatType(r.In)
 	}
@@ -91,10 +93,10 @@ func (r *ReductionOp) lower(l *lowering) {
 	case ReduceMulNoZeros:
 		x = each.when(x, ir.OpEq, 0, each.num(1), x)
 	}
-	y := each.reduce(reductionModes[r.Mode].combine, x, r.Out.Dims)
+	y := each.reduce(reductionModes[r.Mode].combine, x, r.Out.shape())
 	switch r.Mode {
 	case ReduceAvg:
-		y = l.Apply(ir.OpDiv, y, l.Const(y.Type, y.Dims, float64(x.Elements()/y.Elements())))
+		y = l.Apply(ir.OpDiv, y, formula{l.Func, y.Type, y.Dims}.size(reducedCount(x.Dims, y.Dims)))
 	case ReduceNorm2:
 		y = l.Apply(ir.OpSqrt, y)
 	}

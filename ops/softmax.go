@@ -8,11 +8,11 @@ import (
 )
 
 func (s *SoftmaxOp) infer() error {
-	return cmp.Or(s.S.setDims(s.P.Dims), fit(trailing(s.P.Dims, 1).statistics, s.Stats))
+	return cmp.Or(s.S.setDims(s.P.shape()), fit(trailing(s.P.shape(), 1).statistics, s.Stats))
 }
 
 func (s *SoftmaxOp) lower(l *lowering) {
-	n := l.norm(trailing(s.P.Dims, 1))
+	n := l.norm(trailing(s.P.shape(), 1))
 	x, each := n.in(s.P, n.data), formula{l.Func, n.kind, n.statistics}
 	rowMax := n.reduce(ir.OpMax, x, n.statistics)
 	weights := n.Apply(ir.OpExp, n.sub(x, n.spread(rowMax)))

@@ -7,7 +7,8 @@ import (
 	"hipdnn/internal/base/limit"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 func (v *ViewOp) infer() error {
@@ -22,11 +23,14 @@ func (v *ViewOp) infer() error {
 		slices.Max(v.Axes) >= rank {
 		return fmt.Errorf(
 			"%w: it needs a start for each axis of the input, and for each of %v, a step and an axis of the input",
-			ErrShape, v.Y.Dims)
+			ErrShape, v.Y.shape())
 	}
-	far := slices.Min(v.Start) < -limit.Span || slices.Max(v.Start) > limit.Span
+	far := slices.ContainsFunc(dim.Exprs(v.Start), func(d index.Dim) bool {
+		return d.Least() < -limit.Span || d.Most() > limit.Span
+	})
 	for i, step := range v.Steps {
-		far = far || step != num.Clamp(step, -limit.Span/v.Y.Dims[i], limit.Span/v.Y.Dims[i])
+		most := limit.Span / max(v.Y.shape()[i].Most(), 1)
+		far = far || step != num.Clamp(step, -most, most)
 	}
 	if far {
 		return fmt.Errorf("%w: the start %v and the steps %v must stay within 2^40 elements",
@@ -36,11 +40,8 @@ func (v *ViewOp) infer() error {
 }
 
 func (v *ViewOp) lower(l *lowering) {
-	at := make([]index.Expr, len(v.Start))
-	for axis, start := range v.Start {
-		at[axis] = index.Const(start)
-	}
-	for i, e := range ir.Coords(v.Y.Dims) {
+	at := dim.Exprs(v.Start)
+	for i, e := range ir.Coords(v.Y.shape()) {
 		at[v.Axes[i]] = at[v.Axes[i]].Add(e.Mul(v.Steps[i]))
 	}
 	y := l.moved(v.X, v.Y, at)

@@ -5,8 +5,8 @@ import (
 
 	"hipdnn/internal/backend/kernels/attention"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // markAtomicDQ lets the kernel that computes attention's dK compute dQ too, if atomics are allowed. That saves

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // addAtomically removes each kernel that only adds up the splits of a sum into a float output. The output is zeroed
@@ -44,7 +44,7 @@ func allowsAtomics(m *ir.Module) bool {
 
 // zeroing returns a function that fills the buffer of one of f's stores with zeros.
 func zeroing(f *ir.Func, store *ir.Node) *ir.Func {
-	zero := &ir.Func{Name: f.Name, Choices: f.Choices}
+	zero := &ir.Func{Name: f.Name, Choices: f.Choices, IsVariant: f.IsVariant, When: f.When}
 	zero.Store(store.Buffer, zero.Const(tensor.F32, store.Buffer.Dims, 0))
 	zero.Attribute(0, store.Origin)
 	return zero

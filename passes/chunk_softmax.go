@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // chunkSoftmax is for a softmax whose rows are too long for registers, and too many for the cache. It finds the row max
@@ -16,13 +16,13 @@ func chunkSoftmax(m *ir.Module, chip *target.Chip) {
 	const leastRow, leastElements = 1 << 15, 1 << 22
 	maxOf, isMax := map[*ir.Node]*ir.Node{}, map[*ir.Node]bool{}
 	for _, n := range m.Funcs[0].Nodes {
-		if n.Op != ir.OpReduce {
+		if n.Op != ir.OpReduce || isLeftToVariants(m.Funcs[0], n) {
 			continue
 		}
 		exponentials := unrounded(n.Args[0])
 		scores, rowMax := matchShiftedExp(exponentials)
 		if scores != nil && reducesRows(n, ir.OpAdd, exponentials) && slices.Equal(n.Dims, rowMax.Dims) &&
-			scores.Elements() >= max(leastRow*n.Elements(), leastElements) {
+			scores.Elements().Typical() >= max(leastRow*n.Elements().Typical(), leastElements) {
 			maxOf[n], isMax[rowMax] = rowMax, true
 		}
 	}
@@ -48,8 +48,8 @@ func chunkSoftmax(m *ir.Module, chip *target.Chip) {
 func chunkedStatistics(f *ir.Func, n *ir.Node) (rowMax, rowSum *ir.Node) {
 	const chunkLength = 4096
 	x, chunkAxis := n.Args[0], n.Axes[0]
-	chunkDims := append(slices.Clone(x.Dims[:chunkAxis]), num.CeilDiv(x.Dims[chunkAxis], chunkLength))
-	dims, withinChunk := append(slices.Clone(chunkDims), chunkLength), []int{chunkAxis + 1}
+	chunkDims := append(slices.Clone(x.Dims[:chunkAxis]), x.Dims[chunkAxis].CeilDiv(chunkLength))
+	dims, withinChunk := append(slices.Clone(chunkDims), index.Const(chunkLength)), []int{chunkAxis + 1}
 	at := ir.Coords(dims)
 	chunks := f.View(x, dims, append(at[:chunkAxis], at[chunkAxis].Mul(chunkLength).Add(at[chunkAxis+1])))
 	chunks.Value = math.Inf(-1)

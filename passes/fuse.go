@@ -7,6 +7,7 @@ import (
 	"hipdnn/ir/layout"
 	"hipdnn/passes/schedule"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // Fusion visits the nodes in order, and gives each value one of three places:
@@ -36,8 +37,8 @@ const (
 type region struct {
 	order   int // a region reads only from regions of lower order; the first is 1
 	anchors []*ir.Node
-	dims    []int // of the values that it computes in full
-	nodes   int   // how many it has taken on
+	dims    []index.Dim // of the values that it computes in full
+	nodes   int         // how many it has taken on
 
 	// partialReductions counts those of which each workgroup does its own tile's part. They pin a GEMM's tile.
 	partialReductions int
@@ -104,7 +105,7 @@ func fuse(m *ir.Module, chip *target.Chip) {
 	u.outline(m)
 }
 
-func (u *fusion) newRegion(dims []int) *region {
+func (u *fusion) newRegion(dims []index.Dim) *region {
 	r := &region{order: len(u.regions) + 1, dims: dims}
 	u.regions = append(u.regions, r)
 	return r
@@ -174,7 +175,7 @@ func whyNotFused(n *ir.Node, owner *region) string {
 		return "a GEMM reads it, in tiles of its own"
 	case n.Op == ir.OpScores || n.Op.ConsumesScores():
 		return "attention reads it, in tiles of its own"
-	case n.Op == ir.OpView && n.Elements() > n.Args[0].Elements():
+	case n.Op == ir.OpView && n.Elements().Typical() > n.Args[0].Elements().Typical():
 		return "other workgroups read it too, through a broadcast or a window"
 	case n.Op == ir.OpView:
 		return "its user reads it in another order"
@@ -220,7 +221,7 @@ func (u *fusion) own(r *region, n *ir.Node) {
 }
 
 // addAnchor makes a node one more anchor of a region, or if that is nil, the first of a new one with some dims.
-func (u *fusion) addAnchor(r *region, n *ir.Node, dims []int) {
+func (u *fusion) addAnchor(r *region, n *ir.Node, dims []index.Dim) {
 	if r == nil {
 		r = u.newRegion(dims)
 	}
@@ -244,7 +245,7 @@ func (u *fusion) takeOn(r *region, v value) {
 func (u *fusion) findSibling(v value, leastElements int, suits func(r *region) bool) *region {
 	const lookBack = 8
 	for _, loaded := range v.loads {
-		if loaded.Elements() < leastElements {
+		if loaded.Elements().Typical() < leastElements {
 			continue
 		}
 		readers := u.readers[loaded]
@@ -271,7 +272,7 @@ func (u *fusion) latestRegion(v value, suits func(r *region) bool) *region {
 // findWriter gives a value without an owner to a region that will write it: a sibling, or else a new one.
 func (u *fusion) findWriter(n *ir.Node) *region {
 	v := u.valueIn(nil, n)
-	r := u.findSibling(v, n.Elements(), func(r *region) bool {
+	r := u.findSibling(v, n.Elements().Typical(), func(r *region) bool {
 		return slices.Equal(r.dims, n.Dims) && (len(r.anchors) == 0 || r.isReduction()) &&
 			len(r.stores)+len(r.materialised) < maxStores
 	})

@@ -6,10 +6,10 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/passes/schedule"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // batchedGEMVToReduction turns a batch of matrix-vector products, such as a depthwise convolution, into a multiply and
@@ -29,7 +29,8 @@ func batchedGEMVToReduction(m *ir.Module, chip *target.Chip) {
 		fastest := [2]int{p.Access(tile.A).FastestAxis, p.Access(tile.B).FastestAxis}
 		for side, x := range n.Args {
 			wanted := fastest[1-side]
-			isSmall := n.Elements() >= largeResult && x.Elements() <= n.Elements()/smallShare
+			isSmall := n.Elements().Typical() >= largeResult &&
+				x.Elements().Typical() <= n.Elements().Div(smallShare).Typical()
 			if isSmall && wanted >= 0 && fastest[side] != wanted && sourceAxis(x, wanted) >= 0 {
 				n.Args[side] = repacked(f, x, wanted, x.Dims[wanted])
 			}
@@ -46,7 +47,8 @@ func accumulateInIntegers(m *ir.Module, chip *target.Chip) {
 	const longestK = 1 << 15 // each product is below 2^16
 	rewrite(m.Funcs[0], func(f *ir.Func, _, n *ir.Node) *ir.Node {
 		f.Add(n)
-		if n.Op != ir.OpContract || n.Type != tensor.F32 || num.Product(num.Pick(n.Loops(), n.Axes)) > longestK ||
+		if n.Op != ir.OpContract || n.Type != tensor.F32 ||
+			index.Product(num.Pick(n.Loops(), n.Axes)).Most() > longestK ||
 			chip.AtomFor(n.Args[tile.A].Type, n.Args[tile.B].Type, tensor.I32).IsFMA() {
 			return n
 		}
@@ -62,23 +64,24 @@ func mergeConvGroups(m *ir.Module, chip *target.Chip) {
 	const atomColumns, leastMultiplications = 16, 1 << 26
 	analysis := schedule.Analyse(m.Funcs[0], chip)
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
-		if n.Op != ir.OpContract || num.Product(n.Loops()) < leastMultiplications ||
+		if n.Op != ir.OpContract || index.Product(n.Loops()).Typical() < leastMultiplications ||
 			chip.AtomFor(n.Args[tile.A].Type, n.Args[tile.B].Type, n.Type).IsFMA() {
 			return f.Add(n)
 		}
 		p, a := analysis.GEMM(old), n.Args[tile.A]
 		channelAxis := p.Access(tile.A).FastestAxis
-		if p.N() > atomColumns/2 || !slices.Contains(n.Axes, channelAxis) {
+		if p.N() > atomColumns/2 || !slices.Contains(n.Axes, channelAxis) || !index.AllConst(n.Args[tile.B].Dims...) {
 			return f.Add(n)
 		}
 		// The groups lie along a batch axis that continues the channels in memory.
 		strides := analysis.Locality[old.Args[tile.A]].Strides
 		groupAxis := slices.IndexFunc(num.Range(0, len(strides)), func(axis int) bool {
-			return strides[axis] == a.Dims[channelAxis]*strides[channelAxis] &&
-				n.Args[tile.B].Dims[axis] > 1 && !slices.Contains(n.Axes, axis)
+			return strides[axis] == a.Dims[channelAxis].Int()*strides[channelAxis] &&
+				n.Args[tile.B].Dims[axis] != index.One && !slices.Contains(n.Axes, axis)
 		})
-		if groupAxis >= 0 && a.Dims[groupAxis]%2 == 0 {
-			makeBlockDiagonal(f, n, groupAxis, channelAxis, num.GCD(a.Dims[groupAxis], num.CeilPow2(atomColumns/p.N())))
+		if groupAxis >= 0 && a.Dims[groupAxis].MultipleOf(2) {
+			makeBlockDiagonal(f, n, groupAxis, channelAxis, num.GCD(a.Dims[groupAxis].Int(),
+				num.CeilPow2(atomColumns/p.N())))
 		}
 		return f.Add(n)
 	})
@@ -91,12 +94,12 @@ func makeBlockDiagonal(f *ir.Func, n *ir.Node, groupAxis, channelAxis, merged in
 	members := [...]int{tile.A: 1, tile.B: merged}
 	for side, x := range n.Args {
 		dims := slices.Clone(x.Dims)
-		dims[groupAxis], dims[channelAxis] = dims[groupAxis]/merged, channels*merged
-		dims = slices.Insert(dims, memberAxis, members[side])
+		dims[groupAxis], dims[channelAxis] = dims[groupAxis].Div(merged), channels.Mul(merged)
+		dims = slices.Insert(dims, memberAxis, index.Const(members[side]))
 		outputMember, at := ir.Coords(dims)[memberAxis], slices.Delete(ir.Coords(dims), memberAxis, memberAxis+1)
-		inputMember := at[channelAxis].Div(channels)
+		inputMember := at[channelAxis].Over(channels)
 		at[groupAxis] = at[groupAxis].Mul(merged).Add(inputMember)
-		at[channelAxis] = at[channelAxis].Mod(channels)
+		at[channelAxis] = at[channelAxis].Rem(channels)
 		n.Args[side] = f.View(x, dims, at)
 		if side == tile.B {
 			n.Args[side].Valid = index.Below(inputMember.Sub(outputMember), 1) // on the diagonal

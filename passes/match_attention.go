@@ -6,9 +6,9 @@ import (
 
 	"hipdnn/internal/backend/tile"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // attentionPattern is attention as a graph of primitives spells it: pv = softmax(f(qk)) · V.
@@ -113,13 +113,15 @@ func isMatMul(n *ir.Node) bool {
 	loops := n.Loops()
 	axisM, axisN, axisK := len(loops)-3, len(loops)-2, len(loops)-1
 	return axisM >= 0 && len(n.Dims) >= 2 && slices.Equal(n.Axes, []int{axisK}) &&
-		n.Args[tile.A].Dims[axisN] == 1 && n.Args[tile.B].Dims[axisM] == 1 &&
+		n.Args[tile.A].Dims[axisN] == index.One && n.Args[tile.B].Dims[axisM] == index.One &&
 		slices.Equal(n.Dims[len(n.Dims)-2:], loops[axisM:axisK])
 }
 
+func isHeadDim(d index.Dim) bool { return d.IsConst() && d.Int() <= ir.MaxHead }
+
 // matchPV returns the pattern that ends in a node, or nil.
 func matchPV(n *ir.Node) *attentionPattern {
-	if !isMatMul(n) || n.Args[tile.A].Op != ir.OpView || n.LastDim() > ir.MaxHead {
+	if !isMatMul(n) || n.Args[tile.A].Op != ir.OpView || !isHeadDim(n.LastDim()) {
 		return nil
 	}
 	view := n.Args[tile.A]
@@ -149,7 +151,7 @@ func (p *attentionPattern) findQK() bool {
 			return
 		}
 		seen[n] = true
-		if p.qk == nil && isMatMul(n) && n.Loops()[n.Axes[0]] <= ir.MaxHead {
+		if p.qk == nil && isMatMul(n) && isHeadDim(n.Loops()[n.Axes[0]]) {
 			p.qk, p.fromQK[n] = n, true
 		}
 		if !n.Op.IsElementwise() || n.Op == ir.OpMaterialise {
@@ -191,7 +193,7 @@ func (p *attentionPattern) operand(
 	if keysAreK {
 		keyAxis, headAxis = axisK, axisN
 	}
-	source := func(dims []int) []index.Expr {
+	source := func(dims []index.Dim) []index.Expr {
 		coords := ir.Coords(dims)
 		point := make([]index.Expr, len(loops))
 		copy(point, ir.Reshaped(coords[:rank-1], p.scores.Dims[:rank-1], loops[:axisN]))
@@ -202,7 +204,7 @@ func (p *attentionPattern) operand(
 	unbroadcast := source(dims)
 	for axis, v := range ir.Coords(dims)[:rank] {
 		if !slices.ContainsFunc(unbroadcast, func(e index.Expr) bool { return e.Uses(v) }) {
-			dims[axis] = 1
+			dims[axis] = index.One
 		}
 	}
 	return f.Cast(f.View(x, dims, source(dims)), operandType)

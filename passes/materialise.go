@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // A kernel computes a value again for every distinct index map through which it is read. In

@@ -9,6 +9,7 @@ import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // outliner turns regions into functions.
@@ -129,10 +130,9 @@ func (c *regionCopier) addStores() {
 
 // storeTemporary writes a value to a new buffer, which keeps the memory order of the data that the value comes from.
 func (c *regionCopier) storeTemporary(n *ir.Node) *ir.Buffer {
-	strides := tensor.Packed(n.Dims, tensor.Order(c.outliner.strides[n].Strides)...)
 	b := &ir.Buffer{
-		Role: ir.Temp,
-		Desc: tensor.Desc{Name: n.Name, Type: n.Type, Dims: n.Dims, Strides: strides, Alignment: tile.VectorBytes},
+		Role: ir.Temp, Name: n.Name, Type: n.Type, Dims: n.Dims, Alignment: tile.VectorBytes,
+		Strides: index.Packed(n.Dims, tensor.Order(c.outliner.strides[n].Strides)...),
 	}
 	if n.Op == ir.OpMayRound {
 		b.Type = n.Storage
@@ -180,6 +180,9 @@ func (o *outliner) mergeHeads(view *ir.Node) {
 	order, headDim := num.Range(0, len(x.Dims)), len(x.Dims)-1
 	slices.SortStableFunc(order, func(a, b int) int { return firstUse(a) - firstUse(b) })
 	if order[headDim] == headDim {
-		o.strides[x] = locality.Source{Strides: tensor.Packed(x.Dims, order...), Elements: x.Elements()}
+		o.strides[x] = locality.Source{
+			Strides:  tensor.Packed(index.Typicals(x.Dims), order...),
+			Elements: x.Elements().Typical(),
+		}
 	}
 }

@@ -31,6 +31,7 @@ var allPasses = []pass{
 	{name: "split_kv", run: splitKV, takesWorkspace: true},
 	{name: "simplify_again", run: simplify},
 	{name: "fuse", run: fuse},
+	{name: "variants", run: makeVariants},
 	{name: "atomics", run: addAtomically},
 	{name: "workspace", run: assignWorkspace},
 }

@@ -55,6 +55,8 @@ func TestOrder(t *testing.T) {
 		{"atomic_dq", "split_kv", "a dQ that is added in memory needs no splits"},
 		{"split_k", "simplify_again", "it stacks views on views"},
 		{"simplify_again", "fuse", "only a single view can be recognised as a row's broadcast"},
+		{"fuse", "variants", "variants belong to kernels, or their number would multiply"},
+		{"variants", "atomics", "it makes split sums too"},
 		{"fuse", "atomics", "it looks for a kernel that only adds up parts"},
 		{"atomics", "workspace", "it drops the parts' temporary"},
 		{"fuse", "workspace", "it makes the temporaries"},

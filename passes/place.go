@@ -6,6 +6,7 @@ import (
 
 	"hipdnn/internal/backend/kernels/attention"
 	"hipdnn/ir"
+	"hipdnn/tensor/index"
 )
 
 // place decides which region computes a node, by the node's kind. Stores are placed last, by [fusion.placeStore].
@@ -88,7 +89,7 @@ func (u *fusion) findOwner(n *ir.Node) *region {
 		if !n.IsSplitView() {
 			return nil
 		}
-		return u.findSibling(u.computedIn(nil, n), n.Args[0].Elements(), func(r *region) bool {
+		return u.findSibling(u.computedIn(nil, n), n.Args[0].Elements().Typical(), func(r *region) bool {
 			return u.splitsAtTiles(r, n)
 		})
 	}
@@ -124,7 +125,8 @@ func (r *region) broadcastsRows(view *ir.Node) bool {
 func (u *fusion) splitsAtTiles(r *region, view *ir.Node) bool {
 	canReduce := r.isReduction() || r.isGEMM() && len(r.anchors) == 1
 	return view.IsSplitView() && canReduce && r.partialReductions < maxPartialReductions &&
-		slices.Equal(view.Args[0].Dims, r.dims) && u.analysis.WorkgroupExtent(r.anchors[0], view.Axes) == view.LastDim()
+		slices.Equal(view.Args[0].Dims, r.dims) &&
+		index.Const(u.analysis.WorkgroupExtent(r.anchors[0], view.Axes)) == view.LastDim()
 }
 
 func (u *fusion) addPartialReduction(r *region) {
@@ -156,7 +158,7 @@ func (u *fusion) placeReduction(n *ir.Node) {
 	}
 	u.materialiseForeignArgs(nil, n)
 	v := u.computedIn(nil, n)
-	r := u.findSibling(v, x.Elements()/2, sameRows)
+	r := u.findSibling(v, x.Elements().Div(2).Typical(), sameRows)
 	if r == nil {
 		r = u.latestRegion(v, sameRows)
 	}
@@ -212,7 +214,7 @@ func (u *fusion) disown(n *ir.Node) {
 
 func bytesOf(nodes ...*ir.Node) (bytes int) {
 	for _, n := range nodes {
-		bytes += n.Elements() * n.Type.Bits() / 8
+		bytes += n.Elements().Mul(n.Type.Bits()).Div(8).Typical()
 	}
 	return bytes
 }
@@ -252,7 +254,7 @@ func isGoodPrologue(operand *ir.Node, v value, reads int) bool {
 		slices.ContainsFunc(v.loads, func(x *ir.Node) bool {
 			return x.Type.Size() == 1 && x.Elements() == operand.Elements()
 		})
-	return dequantises || reads*v.cost <= memoryCost+launchCost/operand.Elements()
+	return dequantises || reads*v.cost <= memoryCost+launchCost/operand.Elements().Typical()
 }
 
 // canShareA reports whether two contractions have the same A, and differ in nothing but the values of B.

@@ -7,9 +7,9 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/passes/schedule"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // repack copies the operands of a large GEMM into a better layout, if they would otherwise be read many times and
@@ -19,7 +19,7 @@ func repack(m *ir.Module, chip *target.Chip) {
 	const leastMultiplications = 1 << 28 // from which one more launch costs little
 	analysis := schedule.Analyse(m.Funcs[0], chip)
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
-		if n.Op == ir.OpContract && !chip.IsCPU() && num.Product(n.Loops()) >= leastMultiplications {
+		if n.Op == ir.OpContract && !chip.IsCPU() && index.Product(n.Loops()).Typical() >= leastMultiplications {
 			problem := analysis.GEMM(old)
 			repackOperands(f, n, [2]gemm.OperandAccess{problem.Access(tile.A), problem.Access(tile.B)})
 		}
@@ -33,7 +33,7 @@ func repackOperands(f *ir.Func, n *ir.Node, accesses [2]gemm.OperandAccess) {
 	if axis < 0 || min(accesses[tile.A].VectorBytes, accesses[tile.B].VectorBytes) >= leastVectorBytes {
 		return
 	}
-	length, size := n.Loops()[axis], n.Args[0].Type.Size()
+	length, size := n.Loops()[axis].Int(), n.Args[0].Type.Size()
 	padded := num.RoundUp(length, min(num.CeilPow2(length), tile.VectorBytes/size))
 	var copied [2]bool
 	for side, a := range accesses {
@@ -50,9 +50,9 @@ func repackOperands(f *ir.Func, n *ir.Node, accesses [2]gemm.OperandAccess) {
 	}
 	for side, x := range n.Args {
 		if copied[side] {
-			n.Args[side] = repacked(f, x, axis, padded)
+			n.Args[side] = repacked(f, x, axis, index.Const(padded))
 		} else {
-			n.Args[side] = zeroPadded(f, x, axis, padded)
+			n.Args[side] = zeroPadded(f, x, axis, index.Const(padded))
 		}
 	}
 }
@@ -61,8 +61,9 @@ func repackOperands(f *ir.Func, n *ir.Node, accesses [2]gemm.OperandAccess) {
 func longestPlainKAxis(n *ir.Node) int {
 	loops, longest := n.Loops(), -1
 	for _, axis := range n.Axes {
-		isPlain := sourceAxis(n.Args[tile.A], axis) >= 0 && sourceAxis(n.Args[tile.B], axis) >= 0
-		if isPlain && (longest < 0 || loops[axis] > loops[longest]) {
+		isPlain := loops[axis].IsConst() && sourceAxis(n.Args[tile.A], axis) >= 0 &&
+			sourceAxis(n.Args[tile.B], axis) >= 0
+		if isPlain && (longest < 0 || loops[axis].Int() > loops[longest].Int()) {
 			longest = axis
 		}
 	}
@@ -83,21 +84,22 @@ func sourceAxis(x *ir.Node, axis int) int {
 	v := ir.Coords(x.Dims)[axis]
 	found := slices.Index(at, v)
 	others := slices.DeleteFunc(slices.Clone(at), func(e index.Expr) bool { return !e.Uses(v) })
-	if found < 0 || len(others) != 1 || source.Dims[found] != x.Dims[axis] || x.Dims[axis] == 1 || x.Valid.Uses(v) {
+	if found < 0 || len(others) != 1 || source.Dims[found] != x.Dims[axis] || x.Dims[axis] == index.One ||
+		x.Valid.Uses(v) {
 		return -1
 	}
 	return found
 }
 
 // zeroPadded lengthens an axis with zeros.
-func zeroPadded(f *ir.Func, x *ir.Node, axis, length int) *ir.Node {
+func zeroPadded(f *ir.Func, x *ir.Node, axis int, length index.Dim) *ir.Node {
 	dims := slices.Clone(x.Dims)
 	dims[axis] = length
 	return f.View(x, dims, ir.Coords(dims))
 }
 
 // repacked is [zeroPadded], but reads a copy of x's source in which that axis is contiguous.
-func repacked(f *ir.Func, x *ir.Node, axis, length int) *ir.Node {
+func repacked(f *ir.Func, x *ir.Node, axis int, length index.Dim) *ir.Node {
 	source, at := behind(x)
 	contiguous := sourceAxis(x, axis)
 	packed := f.Apply(ir.OpMaterialise, zeroPadded(f, source, contiguous, length))

@@ -33,7 +33,7 @@ func simplify(m *ir.Module, _ *target.Chip) {
 				return n
 			}
 		}
-		k := key{op: n.Op, buffer: n.Buffer, text: tensor.Shape(n.Type, n.Dims) + n.Attributes()}
+		k := key{op: n.Op, buffer: n.Buffer, text: ir.Shape(n.Type, n.Dims) + n.Attributes()}
 		inKey := copy(k.args[:], n.Args)
 		for _, a := range n.Args[inKey:] {
 			k.text += fmt.Sprintf(" %p", a)

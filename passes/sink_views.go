@@ -5,8 +5,8 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // sinkViews moves into a store the reshapes and transposes that lie between it and an anchor, by inverting their index

@@ -6,9 +6,9 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/passes/schedule"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // splitK turns a long reduction or contraction with few results into partial ones that run side by side, and a second
@@ -32,13 +32,18 @@ func splitK(m *ir.Module, chip *target.Chip) {
 	p.besideRowReductions(f)
 	rewrite(f, func(out *ir.Func, old, n *ir.Node) *ir.Node {
 		atTiles := p.tileExtents[old] > 0
-		if p.splits[old] < 2 && !atTiles {
+		if (p.splits[old] < 2 || isLeftToVariants(f, old)) && !atTiles {
 			n.Tile = p.pinnedTiles[old]
 			return out.Add(n)
 		}
-		s := split{node: n, axes: p.analysis.ReducedAxes(old), length: p.tileExtents[old], atTiles: atTiles}
+		s := split{node: n, axes: p.analysis.ReducedAxes(old), length: index.Const(p.tileExtents[old]),
+			atTiles: atTiles}
 		if !atTiles {
-			s.length = num.RoundUp(num.CeilDiv(s.terms(), p.splits[old]), alignment)
+			s.length = s.terms().CeilDiv(p.splits[old]).RoundUp(alignment)
+		}
+		s.count = index.Const(p.splits[old])
+		if length, isConst := s.length.Constant(); isConst {
+			s.count = s.terms().CeilDiv(length)
 		}
 		return s.build(out)
 	})
@@ -121,14 +126,13 @@ func (p *splitPlan) besideRowReductions(f *ir.Func) {
 // split is how one reduction or contraction is cut.
 type split struct {
 	node    *ir.Node
-	axes    []int // that it reduces, from the slowest to the fastest
-	length  int   // of each split
+	axes    []int     // that it reduces, from the slowest to the fastest
+	length  index.Dim // of each split
+	count   index.Dim
 	atTiles bool
 }
 
-func (s split) terms() int { return num.Product(num.Pick(s.node.Loops(), s.axes)) }
-
-func (s split) count() int { return num.CeilDiv(s.terms(), s.length) }
+func (s split) terms() index.Dim { return index.Product(num.Pick(s.node.Loops(), s.axes)) }
 
 func (s split) combine() ir.Op { return cmp.Or(s.node.Combine, ir.OpAdd) }
 
@@ -136,7 +140,7 @@ func (s split) combine() ir.Op { return cmp.Or(s.node.Combine, ir.OpAdd) }
 func (s split) build(f *ir.Func) *ir.Node {
 	partial := withArgs(s.node, func(x *ir.Node) *ir.Node { return s.view(f, x) })
 	partial.Axes = []int{len(s.node.Kept()) + 1}
-	partial.Dims = slices.Concat([]int{s.count()}, s.node.Dims)
+	partial.Dims = slices.Concat([]index.Dim{s.count}, s.node.Dims)
 	total := f.Reduce(s.combine(), f.Add(partial), []int{0}, s.node.Dims)
 	total.Name = s.node.Name
 	return total
@@ -145,12 +149,12 @@ func (s split) build(f *ir.Func) *ir.Node {
 // view shows an argument as [splits, the kept axes..., length]. It pads the last split with the reduction's identity.
 func (s split) view(f *ir.Func, x *ir.Node) *ir.Node {
 	kept := s.node.Kept()
-	dims := slices.Concat([]int{s.count()}, num.Pick(x.Dims, kept), []int{s.length})
+	dims := slices.Concat([]index.Dim{s.count}, num.Pick(x.Dims, kept), []index.Dim{s.length})
 	coords, at := ir.Coords(dims), make([]index.Expr, len(x.Dims))
 	for i, axis := range kept {
 		at[axis] = coords[1+i]
 	}
-	position := coords[0].Mul(s.length).Add(coords[len(dims)-1])
+	position := coords[0].Times(s.length).Add(coords[len(dims)-1])
 	for i, e := range index.Unflatten(position, num.Pick(s.node.Loops(), s.axes)) {
 		at[s.axes[i]] = e
 	}

@@ -7,6 +7,7 @@ import (
 	"hipdnn/ir"
 	"hipdnn/passes/schedule"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // splitKV splits the keys of attention with few queries, as in decoding, among workgroups, and merges their results
@@ -26,10 +27,10 @@ func splitKV(m *ir.Module, chip *target.Chip) {
 			return n
 		}
 		splits, dims := analysis.Splits(old), n.Dims
-		if splits < 2 {
+		if splits < 2 || isLeftToVariants(m.Funcs[0], old) {
 			return n
 		}
-		n.Dims = slices.Concat([]int{splits}, dims)
+		n.Dims = slices.Concat(index.Dims(splits), dims)
 		partials[old] = n
 		if n.Op == ir.OpScoreMatMul {
 			return f.Reduce(ir.OpAdd, n, []int{0}, dims)
@@ -39,7 +40,7 @@ func splitKV(m *ir.Module, chip *target.Chip) {
 }
 
 // mergeAttention averages the splits' results, each weighted by its share of the row sum.
-func mergeAttention(f *ir.Func, partial *ir.Node, dims []int) *ir.Node {
+func mergeAttention(f *ir.Func, partial *ir.Node, dims []index.Dim) *ir.Node {
 	// What a wholly masked row gives may be NaN. One split that is masked must give 0, so that it adds nothing.
 	ifAllMasked := f.Const(partial.Type, dims, partial.Value)
 	partial.Value = 0
@@ -57,7 +58,7 @@ type mergedStatistics struct {
 }
 
 // mergeStatistics returns them broadcast to some dims.
-func mergeStatistics(f *ir.Func, partial *ir.Node, dims []int) (s mergedStatistics) {
+func mergeStatistics(f *ir.Func, partial *ir.Node, dims []index.Dim) (s mergedStatistics) {
 	splitDims := slices.Concat(partial.Dims[:1], dims)
 	// The splits' statistics go through memory before they are broadcast, while they are small.
 	maxima := f.Apply(ir.OpMaterialise, f.RowStatistic(ir.OpRowMax, partial))

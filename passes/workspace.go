@@ -8,14 +8,18 @@ import (
 	"hipdnn/target"
 )
 
+// WorkspaceGranule is what the offset of each temporary is a multiple of: whole cache lines.
+const WorkspaceGranule = 256
+
 // assignWorkspace gives each temporary the lowest offset that is free from the function that stores
 // it to the last that loads it.
 func assignWorkspace(m *ir.Module, _ *target.Chip) {
-	const alignment = 256 // whole cache lines
 	lastUse := map[*ir.Buffer]int{}
 	for i, f := range m.Funcs {
 		for _, n := range f.Nodes {
-			lastUse[n.Buffer] = i
+			if n.Buffer != nil {
+				lastUse[n.Buffer.Root()] = i
+			}
 		}
 	}
 	for _, b := range m.Buffers {
@@ -27,14 +31,20 @@ func assignWorkspace(m *ir.Module, _ *target.Chip) {
 	for i, f := range m.Funcs {
 		live = slices.DeleteFunc(live, func(b *ir.Buffer) bool { return lastUse[b] < i })
 		for _, n := range f.Nodes {
-			if n.Op != ir.OpStore || n.Buffer.Role != ir.Temp || slices.Contains(live, n.Buffer) {
+			if n.Op != ir.OpStore || n.Buffer.Role != ir.Temp || slices.Contains(live, n.Buffer.Root()) {
 				continue
 			}
-			offset, at := 0, 0
-			for ; at < len(live) && offset+n.Buffer.Bytes() > live[at].Offset; at++ {
-				offset = num.RoundUp(live[at].Offset+live[at].Bytes(), alignment)
+			b, offset, at := n.Buffer.Root(), 0, 0
+			for ; at < len(live) && offset+b.Bytes() > live[at].Offset; at++ {
+				offset = num.RoundUp(live[at].Offset+live[at].Bytes(), WorkspaceGranule)
 			}
-			n.Buffer.Offset, live = offset, slices.Insert(live, at, n.Buffer)
+			if len(m.Symbols) > 0 { // at smaller sizes the buffers keep this order, and close up
+				b.Below = slices.Clone(live[:at])
+				for _, above := range live[at:] {
+					above.Below = append(above.Below, b)
+				}
+			}
+			b.Offset, live = offset, slices.Insert(live, at, b)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 // Check returns an error unless the plan's parts fit together. It cannot vouch for the code.
@@ -25,13 +26,13 @@ func (p *Plan) Check() error {
 		}
 	}
 	for _, l := range p.Launches {
-		validSize := l.Blocks >= 1 && l.Threads >= 1 && l.SharedBytes >= 0 &&
-			max(l.Blocks, l.Threads, l.SharedBytes) <= math.MaxInt32
+		validGrid := len(p.Dims) > 0 || l.Blocks >= 1 && l.Blocks <= math.MaxInt32
+		validSize := validGrid && l.Threads >= 1 && l.SharedBytes >= 0 && max(l.Threads, l.SharedBytes) <= math.MaxInt32
 		if !validSize || l.Module < 0 || l.Module > len(p.MoreCode) || slices.ContainsFunc(l.Args, p.lacks) {
 			return fmt.Errorf("the launch of %q has no valid size, or an argument that is not in the plan", l.Kernel)
 		}
 	}
-	return p.checkPlaces()
+	return errors.Join(p.checkPlaces(), p.checkFormulas())
 }
 
 // lacks reports whether an argument refers to something that is not in the plan.
@@ -46,18 +47,18 @@ func (p *Plan) lacks(a Arg) bool {
 	if a.Rows && (a.Tensor < 0 || a.Tensor >= len(p.Tensors) || !p.Tensors[a.Tensor].Compact()) {
 		return true
 	}
-	return a.Tensor < Constants || a.Tensor >= len(p.Tensors) || a.Offset < 0 ||
+	return a.Tensor < Divider || a.Tensor >= len(p.Tensors) || a.Offset < 0 ||
 		a.Tensor == Constants && a.Offset >= len(p.Constants)
 }
 
 func validShape(d *tensor.Desc) bool {
 	return d.Type.Valid() && len(d.Dims) > 0 && len(d.Strides) == len(d.Dims) &&
-		slices.Min(d.Dims) >= 1 && slices.Min(d.Strides) >= 0 && d.Bytes() >= 1
+		slices.Min(d.Dims) >= 0 && slices.Min(d.Strides) >= 0 && (d.Bytes() >= 1 || slices.Contains(d.Dims, 0))
 }
 
 // checkPlaces requires that whatever is read back from the workspace lies within it.
 func (p *Plan) checkPlaces() error {
-	inWorkspace := func(offset, bytes int) bool { return offset >= 0 && bytes > 0 && offset <= p.WorkspaceBytes-bytes }
+	inWorkspace := func(offset, bytes int) bool { return offset >= 0 && bytes >= 0 && offset <= p.WorkspaceBytes-bytes }
 	for _, c := range p.IndexChecks {
 		if !inWorkspace(c.Offset, tensor.I64.Size()) {
 			return fmt.Errorf("the check of node %q lies outside the workspace", c.Node)
@@ -87,6 +88,10 @@ func (p *Plan) describesRows(t *Tensor) bool {
 
 // Takes returns an error unless every input is there, with its type and dims, and with offsets within reason.
 func (p *Plan) Takes(inputs map[string]*tensor.Array) error {
+	if len(p.Dims) > 0 {
+		_, _, err := p.Taking(inputs)
+		return err
+	}
 	if err := RefuseFixed(p.FixedInputs, inputs); err != nil {
 		return err
 	}
@@ -101,6 +106,20 @@ func (p *Plan) Takes(inputs map[string]*tensor.Array) error {
 		}
 	}
 	return nil
+}
+
+// Taking is [Plan.Takes], but also returns the run-time sizes that the inputs show, and the plan at those.
+func (p *Plan) Taking(inputs map[string]*tensor.Array) (sized *Plan, sizes []int, err error) {
+	if sizes, err = p.SizesOf(inputs); err != nil {
+		return nil, nil, err
+	}
+	if sized, err = p.At(sizes...); err != nil {
+		return nil, nil, err
+	}
+	if err = sized.Takes(inputs); err != nil && len(sizes) > 0 {
+		err = fmt.Errorf("at %s: %w", dim.Describe(p.Dims, sizes), err)
+	}
+	return sized, sizes, err
 }
 
 // RefuseFixed returns an error if one of some inputs is given, although its default has been compiled in.

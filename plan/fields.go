@@ -31,6 +31,24 @@ const (
 	planIndexChecks
 	planTaps
 	planFixedInputs
+	planDims
+	planSteps
+	planFormulas
+)
+
+// The fields of Dim.
+const (
+	dimName = iota
+	dimMin
+	dimMax
+	dimMultiple
+)
+
+// The fields of Step.
+const (
+	stepOp = iota
+	stepA
+	stepB
 )
 
 // The fields of Tensor.

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	version    = 4
+	version    = 5
 	identifier = "HDNP"
 )
 

@@ -182,8 +182,8 @@ func TestDamageIsRefused(t *testing.T) {
 	_, err := Unmarshal(data[:len(data)-1])
 	assert.ErrorContains(t, err, `truncated or altered`)
 	assert.ErrorContains(t, err, `name code for ["gfx942" "host"]`)
-	_, err = Unmarshal(slices.Concat(sample("gfx942").pieces(5)...))
-	assert.ErrorContains(t, err, `format version 5, and this program reads versions 1 to 4`)
+	_, err = Unmarshal(slices.Concat(sample("gfx942").pieces(6)...))
+	assert.ErrorContains(t, err, `format version 6, and this program reads versions 1 to 5`)
 
 	outside := sample("host")
 	outside.Plans[0].Launches[0].Args[0].Tensor = 2

@@ -2,7 +2,10 @@
 // A [File] stores the plans of one graph.
 package plan
 
-import "hipdnn/tensor"
+import (
+	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+)
 
 // Plan runs one graph on one architecture.
 type Plan struct {
@@ -22,6 +25,13 @@ type Plan struct {
 	// Graph is the plan's own, in a file that holds a model at several sizes. Otherwise it is nil, and [File.Graph]
 	// holds.
 	Graph []byte
+
+	// Dims are the sizes that are given at run time. If there are any, WorkspaceBytes suffices for all their values,
+	// the plan's other numbers are those at their upper ends, and [Plan.At] gives the rest.
+	Dims  []dim.Range
+	Steps []Step
+	// Formulas holds a position among the values for each number that may depend on the Dims. plan.fbs has the order.
+	Formulas []int
 
 	// These say whether a kernel uses what the knob of that name allows, and so what verifying it must allow for.
 	TF32, Atomics bool
@@ -105,7 +115,7 @@ func (t *Tensor) FullBytes() int {
 // Launch is one call of a kernel, over a one-dimensional grid.
 type Launch struct {
 	Kernel          string
-	Blocks, Threads int
+	Blocks, Threads int // among run-time sizes, a variant of a kernel has no blocks where another runs in its place
 	SharedBytes     int // dynamic
 	Args            []Arg
 	Module          int // a position in [Plan.Modules]
@@ -114,15 +124,17 @@ type Launch struct {
 	BytesMoved, FLOPs int
 }
 
-// These stand for the workspace and the plan's constants in [Arg].
+// These stand in [Arg] for what is no tensor of the graph.
 const (
 	Workspace = -1
 	Constants = -2
+	Size      = -3 // the kernel takes the Offset itself, as an int32
+	Divider   = -4 // likewise, as an int64: see [OpDivider]
 )
 
 // Arg is a pointer or a scalar that a kernel takes.
 type Arg struct {
-	Tensor int // a position in Plan.Tensors, Workspace or Constants
+	Tensor int // a position in Plan.Tensors, Workspace, Constants, Size or Divider
 	Offset int // in bytes
 	// TensorMap, if it is set, says that the kernel takes the pointer inside a tensor map.
 	TensorMap *tensor.TMADescriptor

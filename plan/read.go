@@ -11,6 +11,7 @@ import (
 	"hipdnn/internal/base/flatbuf"
 	"hipdnn/internal/base/targetid"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 // Unmarshal reads and checks a file. The result shares data's memory.
@@ -118,7 +119,18 @@ func readPlan(t flatbuf.Table, constants, graphs blocks) *Plan {
 		IndexChecks:    flatbuf.Tables(t, planIndexChecks, readIndexCheck),
 		Taps:           flatbuf.Tables(t, planTaps, readTap),
 		FixedInputs:    t.Strings(planFixedInputs),
+		Dims:           flatbuf.Tables(t, planDims, readDim),
+		Steps:          flatbuf.Tables(t, planSteps, readStep),
+		Formulas:       t.Ints(planFormulas),
 	}
+}
+
+func readDim(t flatbuf.Table) dim.Range {
+	return dim.Range{Name: t.String(dimName), Min: t.Int(dimMin), Max: t.Int(dimMax), Multiple: t.Int(dimMultiple)}
+}
+
+func readStep(t flatbuf.Table) Step {
+	return Step{Op: Op(t.Int(stepOp)), A: t.Int(stepA), B: t.Int(stepB)}
 }
 
 func readTensor(t flatbuf.Table) Tensor {

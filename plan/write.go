@@ -7,6 +7,7 @@ import (
 
 	"hipdnn/internal/base/flatbuf"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 // Marshal returns the file's bytes. Equal files give equal bytes.
@@ -56,9 +57,11 @@ func (w *writer) plan(p *Plan) flatbuf.Offset {
 	taps := flatbuf.Map(p.Taps, func(t Tap) flatbuf.Offset {
 		return b.Table(t.UID, int(t.Type), t.Dims, t.Strides, t.Launch, t.Tensor, t.Offset, t.Exclusive)
 	})
+	dims := flatbuf.Map(p.Dims, func(r dim.Range) flatbuf.Offset { return b.Table(r.Name, r.Min, r.Max, r.Multiple) })
+	steps := flatbuf.Map(p.Steps, func(s Step) flatbuf.Offset { return b.Table(int(s.Op), s.A, s.B) })
 	return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, w.constants.number(p.Constants),
 		flatbuf.Map(p.MoreCode, w.block), weights, w.graphs.number(p.Graph), p.TF32, p.Atomics, p.FlushesHalves,
-		p.RoundsHalves, checks, taps, flatbuf.Map(p.FixedInputs, b.CreateString))
+		p.RoundsHalves, checks, taps, flatbuf.Map(p.FixedInputs, b.CreateString), dims, steps, p.Formulas)
 }
 
 func (w *writer) tensor(t Tensor) flatbuf.Offset {

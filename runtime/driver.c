@@ -184,6 +184,7 @@ static const char* fill_frame(const driver* api, frame* f, const argument* args,
 static const char* launch_all(const driver* api, handle stream, RUN_PARAMETERS) {
   frame f;
   for (const launch* l = launches; l < launches + count; args += l->args, l++) {
+    if (!l->blocks) continue;
     const char* error = fill_frame(api, &f, args, l->args, buffers, workspace);
     if (error) return error;
     TRY(api, launch(l->function, l->blocks, 1, 1, l->threads, 1, 1, l->shared, stream, f.pointers, NULL));
@@ -215,6 +216,7 @@ static const char* chain_nodes(const driver* api, handle graph, RUN_PARAMETERS) 
   frame f;
   handle last = 0;
   for (const launch* l = launches; l < launches + count; args += l->args, l++) {
+    if (!l->blocks) continue;
     const char* error = fill_frame(api, &f, args, l->args, buffers, workspace);
     if (error) return error;
     const hip_node hip = {{l->threads, 1, 1}, NULL, l->function, {l->blocks, 1, 1}, f.pointers, l->shared};

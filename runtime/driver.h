@@ -72,8 +72,8 @@ enum { MAX_ARGS = 512, MAX_MAPS = 16, MAX_AXES = 5 };
 typedef struct {
   handle function;
   unsigned blocks, threads, shared, args;
-} launch;
-// Buffer -1 is the workspace, and -2 makes the offset an address. With a rank, the argument is a tensor map.
+} launch;  // without blocks it is left out
+// Buffer -1 is the workspace, and a lower one makes the offset the value. With a rank, the argument is a tensor map.
 // With a pitch, it is the number of rows that the buffer holds, each of span bytes.
 typedef struct {
   int64_t buffer, offset, span, pitch;

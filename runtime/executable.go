@@ -23,14 +23,26 @@ import (
 
 // Executable is a plan whose code is loaded on a device.
 type Executable struct {
+	*loaded
+	plan     *plan.Plan
+	needs    []need
+	scratch  need // of the workspace
+	launches []C.launch
+	args     []C.argument
+	others   []*Executable // the same model, compiled for other sizes
+
+	frames chan *frame // for [Executable.ExecuteSizes]
+	sizes  []int       // if this comes from [Executable.At]
+}
+
+// loaded is what an executable with run-time sizes shares with those that [Executable.At] makes of it.
+type loaded struct {
 	device    *Device
-	plan      *plan.Plan
-	needs     []need
-	launches  []C.launch
-	args      []C.argument
-	constants *Memory
-	others    []*Executable // the same model at other sizes
-	idle      chan *Binding // that Run may use again
+	functions map[string]C.handle
+	constants *Memory // nil if they are borrowed
+	// constantsAddress is where they lie in either case.
+	constantsAddress uintptr
+	idle             idleBindings
 
 	mu      sync.RWMutex
 	modules []module // nil once closed
@@ -70,7 +82,7 @@ func (d *Device) load(p *plan.Plan, lender *Executable) (*Executable, error) {
 	if err := d.accepts(p); err != nil {
 		return nil, err
 	}
-	e := &Executable{device: d, plan: p, needs: needsOf(p), idle: make(chan *Binding, mostIdle)}
+	e := &Executable{loaded: &loaded{device: d, functions: map[string]C.handle{}}, plan: p}
 	for _, code := range p.Modules() {
 		module, err := d.loadModule(code)
 		if err != nil {
@@ -78,32 +90,45 @@ func (d *Device) load(p *plan.Plan, lender *Executable) (*Executable, error) {
 		}
 		e.modules = append(e.modules, module)
 	}
-	constants, err := e.uploadConstants(lender)
-	if err != nil {
+	var err error
+	if e.constantsAddress, err = e.uploadConstants(lender); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	for _, l := range p.Launches {
-		launch := C.launch{
-			blocks: C.uint(l.Blocks), threads: C.uint(l.Threads), shared: C.uint(l.SharedBytes),
-			args: C.uint(len(l.Args)),
-		}
-		name := C.CString(l.Kernel)
+		launch, name := C.launch{shared: C.uint(l.SharedBytes)}, C.CString(l.Kernel)
 		err := check("find kernel "+l.Kernel, C.drv_function(d.c, &launch, e.modules[l.Module].handle, name))
 		C.free(unsafe.Pointer(name))
 		if err != nil {
 			return nil, errors.Join(err, e.Close())
 		}
-		e.launches = append(e.launches, launch)
+		e.functions[l.Kernel] = launch.function
+	}
+	e = e.executable(p)
+	if len(p.Dims) > 0 {
+		e.frames = make(chan *frame, mostFrames)
+		e.frames <- e.newFrame()
+	}
+	return e, nil
+}
+
+// executable puts a plan's launches into the form that the driver takes.
+func (c *loaded) executable(p *plan.Plan) *Executable {
+	e := &Executable{loaded: c, plan: p, needs: needsOf(p), scratch: workspaceNeed(p)}
+	for _, l := range p.Launches {
+		e.launches = append(e.launches, C.launch{
+			function: c.functions[l.Kernel], blocks: C.uint(l.Blocks), threads: C.uint(l.Threads),
+			shared: C.uint(l.SharedBytes), args: C.uint(len(l.Args)),
+		})
 		for _, a := range l.Args {
 			if a.Tensor == plan.Constants {
-				a.Offset += int(constants)
+				a.Offset += int(c.constantsAddress)
 			} else if a.Tensor >= 0 && p.Tensors[a.Tensor].Default != nil {
 				a.Offset = int(p.Tensors[a.Tensor].Type.Carry(*p.Tensors[a.Tensor].Default))
 			}
 			e.args = append(e.args, argument(p, a))
 		}
 	}
-	return e, nil
+	return e
 }
 
 func argument(p *plan.Plan, a plan.Arg) C.argument {
@@ -125,7 +150,7 @@ func (e *Executable) uploadConstants(lender *Executable) (address uintptr, err e
 	if len(e.plan.Constants) == 0 {
 		return 0, nil
 	} else if lender != nil && bytes.Equal(lender.plan.Constants, e.plan.Constants) {
-		return lender.constants.Address, nil
+		return lender.constantsAddress, nil
 	}
 	if e.constants, err = e.device.Alloc(len(e.plan.Constants)); err != nil {
 		return 0, err
@@ -155,7 +180,8 @@ func (e *Executable) Plan() *plan.Plan { return e.plan }
 
 // Execute queues the plan on a stream, with one buffer for each of its tensors, in order; see [Scalar] for those
 // passed by value. It neither allocates nor waits. Runs that may overlap in time need a workspace each.
-// [Executable.CheckIndices] tells afterwards whether the inputs were valid.
+// [Executable.CheckIndices] tells afterwards whether the inputs were valid. A plan with run-time sizes takes
+// [Executable.ExecuteSizes].
 func (e *Executable) Execute(s Stream, workspace Buffer, buffers ...Buffer) error {
 	return e.ExecuteLaunches(0, len(e.launches), s, workspace, buffers...)
 }
@@ -163,6 +189,9 @@ func (e *Executable) Execute(s Stream, workspace Buffer, buffers ...Buffer) erro
 // ExecuteLaunches is [Executable.Execute] for only the plan's launches from one number up to another, so that what they
 // leave in the workspace can be looked at.
 func (e *Executable) ExecuteLaunches(from, to int, s Stream, workspace Buffer, buffers ...Buffer) error {
+	if err := e.checkSized(); err != nil {
+		return err
+	}
 	if from < 0 || from > to || to > len(e.launches) {
 		return fmt.Errorf("there are no launches from %d to %d among the plan's %d", from, to, len(e.launches))
 	}
@@ -192,6 +221,9 @@ func (e *Executable) ExecuteLaunches(from, to int, s Stream, workspace Buffer, b
 func (e *Executable) CheckIndices(s Stream, workspace Buffer) error {
 	if len(e.plan.IndexChecks) == 0 {
 		return nil
+	}
+	if err := e.checkSized(); err != nil {
+		return err
 	}
 	if workspace.Bytes < e.plan.WorkspaceBytes {
 		return fmt.Errorf("%w: the workspace needs %d bytes, but holds %d",
@@ -224,7 +256,7 @@ func (e *Executable) checkStream(s Stream) error {
 
 // Close unloads the code, which must have finished running. Closing it again does nothing.
 func (e *Executable) Close() (err error) {
-	if e == nil {
+	if e == nil || e.sizes != nil {
 		return nil
 	}
 	e.mu.Lock()
@@ -232,9 +264,7 @@ func (e *Executable) Close() (err error) {
 	for _, other := range e.others {
 		err = errors.Join(err, other.Close())
 	}
-	for len(e.idle) > 0 {
-		err = errors.Join(err, (<-e.idle).Close())
-	}
+	err = errors.Join(err, e.idle.close())
 	for _, module := range e.modules {
 		err = errors.Join(err, e.device.unloadModule(module))
 	}

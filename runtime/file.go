@@ -57,15 +57,21 @@ func LoadFile(data []byte, device string) (*Executable, error) {
 // all. [Executable.Run] and [Executable.Bind] choose among them by the dims of their inputs.
 func (e *Executable) Sizes() []*Executable { return append([]*Executable{e}, e.others...) }
 
-// taking returns the size that takes some inputs.
+// taking returns the executable, with fixed shapes, that takes some inputs.
 func (e *Executable) taking(inputs map[string]*tensor.Array) (*Executable, error) {
 	var refusals []error
 	for _, size := range e.Sizes() {
-		err := size.plan.Takes(inputs)
-		if err == nil {
+		p, sizes, err := size.plan.Taking(inputs)
+		switch {
+		case err != nil:
+			refusals = append(refusals, err)
+		case p == size.plan:
 			return size, nil
+		default:
+			sized := size.executable(p)
+			sized.sizes = sizes
+			return sized, nil
 		}
-		refusals = append(refusals, err)
 	}
 	return nil, fmt.Errorf("%w: %w", ErrBuffer, errors.Join(refusals...))
 }

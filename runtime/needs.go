@@ -24,23 +24,40 @@ type need struct {
 func needsOf(p *plan.Plan) (needs []need) {
 	for i, t := range p.Tensors {
 		n := need{
-			name: fmt.Sprintf("tensor %q", t.Name), bytes: t.Bytes(), alignment: max(t.Alignment, 1), written: t.Output,
-			dense:   t.Bytes() == t.DenseBytes(),
+			name: fmt.Sprintf("tensor %q", t.Name), alignment: max(t.Alignment, 1), written: t.Output,
 			compact: t.Compact(), position: i, overwrites: t.Overwrites,
 		}
 		if t.ByValue {
-			n.bytes, n.scalar = 0, &t
+			n.scalar = &t
 		}
+		n.measure(&t)
 		needs = append(needs, n)
 	}
 	for i, l := range p.Launches {
 		for _, a := range l.Args {
 			if a.Tensor >= 0 {
-				needs[a.Tensor].first, needs[a.Tensor].last = cmp.Or(needs[a.Tensor].first, i+1), i+1
+				needs[a.Tensor].usedBy(i)
 			}
 		}
 	}
 	return needs
+}
+
+// measure takes the tensor's size, and forgets which launches use it.
+func (n *need) measure(t *plan.Tensor) {
+	n.bytes, n.first, n.last = t.Bytes(), 0, 0
+	n.dense = n.bytes == t.DenseBytes()
+	if t.ByValue {
+		n.bytes = 0
+	}
+}
+
+func (n *need) usedBy(launch int) { n.first, n.last = cmp.Or(n.first, launch+1), launch+1 }
+
+func workspaceNeed(p *plan.Plan) need {
+	return need{
+		name: "the workspace", bytes: p.WorkspaceBytes, alignment: plan.WorkspaceAlignment, written: true, dense: true,
+	}
 }
 
 func (e *Executable) checkBuffers(workspace Buffer, buffers []Buffer) error {
@@ -48,12 +65,8 @@ func (e *Executable) checkBuffers(workspace Buffer, buffers []Buffer) error {
 		return fmt.Errorf("%w: the plan takes %d, one for each of its tensors, but got %d",
 			ErrBuffer, len(e.needs), len(buffers))
 	}
-	scratch := need{
-		name: "the workspace", bytes: e.plan.WorkspaceBytes, alignment: plan.WorkspaceAlignment, written: true,
-		dense: true,
-	}
-	if scratch.bytes > 0 {
-		if err := scratch.check(workspace); err != nil {
+	if e.scratch.bytes > 0 {
+		if err := e.scratch.check(workspace); err != nil {
 			return err
 		}
 	}
@@ -62,7 +75,7 @@ func (e *Executable) checkBuffers(workspace Buffer, buffers []Buffer) error {
 		if err := n.check(b); err != nil {
 			return err
 		}
-		if err := n.apart(b, &scratch, workspace); err != nil {
+		if err := n.apart(b, &e.scratch, workspace); err != nil {
 			return err
 		}
 		for j := 0; n.written && j < len(buffers); j++ {
@@ -79,6 +92,7 @@ func (n *need) check(b Buffer) error {
 	case t != nil && (b.Bytes == -int(t.Type) || t.Default != nil && b == Buffer{}):
 	case t != nil:
 		return fmt.Errorf("%w: %s is passed by value; give a runtime.Scalar of type %v", ErrBuffer, n.name, t.Type)
+	case n.bytes == 0 && b.Bytes >= 0: // an empty tensor needs no memory
 	case b.Address == 0 || b.Bytes < 0 || b.Bytes < n.bytes && !n.compact:
 		return fmt.Errorf("%w: %s needs %d bytes, but its buffer holds %d at %#x",
 			ErrBuffer, n.name, n.bytes, b.Bytes, b.Address)

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"hipdnn/internal/base/num"
+	"hipdnn/plan"
 	"hipdnn/tensor"
 )
 
@@ -18,7 +19,7 @@ type Binding struct {
 	replay     replay
 }
 
-// Bind allocates memory for the executable and uploads its inputs, which are found by name.
+// Bind allocates memory for the executable and uploads its inputs, which are found by name and give the run-time sizes.
 func (e *Executable) Bind(inputs map[string]*tensor.Array) (*Binding, error) {
 	e, err := e.taking(inputs)
 	if err != nil {
@@ -91,6 +92,9 @@ func (b *Binding) upload(inputs map[string]*tensor.Array) error {
 	return nil
 }
 
+// Plan returns the plan at the sizes of the inputs.
+func (b *Binding) Plan() *plan.Plan { return b.executable.plan }
+
 // Execute queues the executable on this memory.
 func (b *Binding) Execute(s Stream) error {
 	if b.memory.Address == 0 {
@@ -129,17 +133,14 @@ func (b *Binding) Outputs(s Stream) (map[string]*tensor.Array, error) {
 // Close frees the memory.
 func (b *Binding) Close() error { return errors.Join(b.forget(), b.memory.Close()) }
 
-// A plan of so many launches keeps the memory of some finished runs, with their launches captured.
-const manyLaunches, mostIdle = 8, 4
-
 // Run copies inputs to the device, runs the plan once and returns its outputs. For a plan of many launches, such as a
-// model's, later calls reuse its memory and replay it as one captured graph. To keep data on the device, use
-// [Executable.Bind] or [Executable.Execute].
+// model's, later calls with the same sizes reuse its memory and replay it as one captured graph. To keep data on the
+// device, use [Executable.Bind] or [Executable.Execute].
 func (e *Executable) Run(inputs map[string]*tensor.Array) (outputs map[string]*tensor.Array, err error) {
 	if e, err = e.taking(inputs); err != nil {
 		return nil, err
 	}
-	b := e.takeIdle()
+	b := e.idle.take(e.sizes)
 	if b != nil && !b.holds(inputs) {
 		if err := b.Close(); err != nil {
 			return nil, err
@@ -153,8 +154,10 @@ func (e *Executable) Run(inputs map[string]*tensor.Array) (outputs map[string]*t
 		}
 	}
 	defer func() {
-		if err != nil || !e.keepIdle(b) {
+		if err != nil {
 			err = errors.Join(err, b.Close())
+		} else {
+			err = e.idle.keep(b)
 		}
 	}()
 	if err = b.upload(inputs); err == nil && again && b.replay.handle == 0 {
@@ -167,29 +170,4 @@ func (e *Executable) Run(inputs map[string]*tensor.Array) (outputs map[string]*t
 		return nil, err
 	}
 	return b.Outputs(0)
-}
-
-func (e *Executable) takeIdle() *Binding {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	select {
-	case b := <-e.idle:
-		return b
-	default:
-		return nil
-	}
-}
-
-func (e *Executable) keepIdle(b *Binding) bool {
-	e.mu.RLock()
-	defer e.mu.RUnlock()
-	if e.modules == nil || len(e.launches) < manyLaunches {
-		return false
-	}
-	select {
-	case e.idle <- b:
-		return true
-	default:
-		return false
-	}
 }

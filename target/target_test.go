@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor/index"
 	"hipdnn/test/testkit"
 )
 

@@ -3,11 +3,11 @@ package tensor
 import (
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
 	"hipdnn/internal/base/num"
+	"hipdnn/tensor/dim"
 )
 
 // Desc says how a tensor lies in a buffer. Elements narrower than a byte are packed, lowest bits first.
@@ -21,12 +21,15 @@ type Desc struct {
 }
 
 // Elements returns the number of elements.
-func (d *Desc) Elements() int { return num.Product(d.Dims) }
+func (d *Desc) Elements() int { return dim.Product(d.Dims...) }
 
-// Bytes returns the size of the least buffer that holds the tensor, gaps included.
+// Bytes returns the size of the least buffer that holds the tensor, gaps included. No dim may be symbolic.
 func (d *Desc) Bytes() int {
 	last := 0
 	for axis, n := range d.Dims {
+		if n == 0 {
+			return 0
+		}
 		last += (n - 1) * d.Strides[axis]
 	}
 	return num.CeilDiv((last+1)*d.Type.Bits(), 8)
@@ -74,6 +77,9 @@ func (d *Desc) Gather(buffer []byte) *Array {
 // It counts a packed element as a byte. If the stretches are many and lie apart, it does so on all cores.
 func (d *Desc) runs(visit func(strided, rowMajor, bytes int)) {
 	const many = 1 << 18
+	if slices.Contains(d.Dims, 0) {
+		return
+	}
 	size, outer, run := d.Type.Size(), len(d.Dims), 1
 	for outer > 0 && (d.Strides[outer-1] == run || d.Dims[outer-1] == 1) {
 		outer--
@@ -126,7 +132,7 @@ func Packed(dims []int, order ...int) []int {
 	strides, step := make([]int, len(dims)), 1
 	for _, axis := range slices.Backward(order) {
 		strides[axis] = step
-		step *= dims[axis]
+		step = dim.Product(step, dims[axis])
 	}
 	return strides
 }
@@ -134,7 +140,9 @@ func Packed(dims []int, order ...int) []int {
 // Order lists the axes from slowest to fastest. An axis of stride 0 counts as slowest.
 func Order(strides []int) []int {
 	order := num.Range(0, len(strides))
-	slices.SortStableFunc(order, func(a, b int) int { return num.CompareStrides(strides[b], strides[a]) })
+	slices.SortStableFunc(order, func(a, b int) int {
+		return num.CompareStrides(dim.Typical(strides[b]), dim.Typical(strides[a]))
+	})
 	return order
 }
 
@@ -142,7 +150,7 @@ func Order(strides []int) []int {
 func Shape(t Type, dims []int) string {
 	parts := make([]string, len(dims))
 	for i, n := range dims {
-		parts[i] = strconv.Itoa(n)
+		parts[i] = dim.String(n)
 	}
 	return t.String() + "[" + strings.Join(parts, ",") + "]"
 }

@@ -145,6 +145,7 @@ func TestEachAMDPathIsRight(t *testing.T) {
 }
 
 func TestEachAMDPathIsCleanUnderTheSanitizer(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	if os.Getenv(sanitized) == "" {
 		out, err := underSanitizer(t)

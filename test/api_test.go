@@ -56,7 +56,7 @@ var (
 	}
 	insidePages = []string{"architecture.md", "contributing.md", "glossary.md", "rationale.md", "walkthrough.md"}
 	// Of these packages, only the errors are promised.
-	compilerFolders = []string{"ir", "passes", "codegen", "jit", "target"}
+	compilerFolders = []string{"tensor/index", "ir", "passes", "codegen", "jit", "target"}
 )
 
 func (s *surface) shows(pattern string, names ...any) bool {

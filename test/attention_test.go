@@ -127,6 +127,7 @@ func TestAttentionAtTheExtremes(t *testing.T) {
 }
 
 func TestWildLengthsAndPagesStayInsideTheBuffers(t *testing.T) {
+	testkit.Slow(t)
 	g := attentionGraph(testkit.AttentionCase{"bf16", "d64", "63x65", "multi-query", "bottom right", "padded", "paged"})
 	testkit.AttentionCase{"bf16", "d64", "65x63", "multi-query", "causal", "ragged"}.Add(g)
 	inputs, err := verify.Inputs(g, 1)

@@ -9,10 +9,10 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/internal/driver/build"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/jit"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 	"hipdnn/test/testkit"
 )
 

@@ -108,7 +108,7 @@ func TestKnobsGiveTheSizeOfTheBoard(t *testing.T) {
 		g.Output("c", ops.MatMul(g.Input("a", tensor.F16, 2432, 64), g.Input("b", tensor.F16, 64, 2432)))
 		u, err := build.Schedule(g, "gfx942", jit.HIP)
 		require.NoError(t, err)
-		return u.Kernels[0].Blocks
+		return u.Kernels[0].Blocks.Int()
 	}
 	// The 19 x 19 tiles are padded so that each XCD gets as many.
 	assert.Equal(t, 8*46, blocks(""))
@@ -175,6 +175,7 @@ func TestVerifyAllowsForFlushingOnlyWhereThePlanSaysSo(t *testing.T) {
 }
 
 func TestEveryWorkloadPassesTheKernelVerifierOnEveryChip(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	for _, g := range slices.Concat(workloads(t, "small"), workloads(t, "full")) {
 		for _, arch := range target.Names() {

@@ -91,6 +91,7 @@ func (f floor) hold(t *testing.T, chip string, g *ops.Graph, backend jit.Backend
 
 // .ci/rocm7 runs the tests named TestLoopCounts with ROCm 7 too. With -v they print the counts.
 func TestLoopCountsMeetTheirFloors(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	for chip, workloads := range countFloors {
 		for name, f := range workloads {
@@ -224,5 +225,5 @@ func TestAKernelThatSpillsGetsSmallerTiles(t *testing.T) {
 	kernels, err := codeobject.ReadAll(p.Modules())
 	require.NoError(t, err)
 	assert.Zero(t, kernels[p.Launches[0].Kernel].ScratchBytes)
-	assert.Equal(t, u.Kernels[0].Blocks, p.Launches[0].Blocks)
+	assert.Equal(t, u.Kernels[0].Blocks.Int(), p.Launches[0].Blocks)
 }

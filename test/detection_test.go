@@ -9,13 +9,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/internal/driver/build"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 	"hipdnn/test/testkit"
 	"hipdnn/verify"
 )
@@ -76,6 +76,7 @@ func product() *ops.Graph {
 var emulated = []string{"gfx90a", "gfx942", "gfx1100", "gfx1201", "sm_90"}
 
 func TestASwappedFragmentLayoutIsCaught(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	for _, arch := range emulated {
 		require.NoError(t, altered(t, product(), arch, nil, nil), arch)
@@ -129,6 +130,7 @@ func TestAMissingWaitForTheCopyEngineOrAGroupIsCaught(t *testing.T) {
 }
 
 func TestADroppedLastStepIsCaught(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	// The last step of K holds one term of 993.
 	b := newBatch("tail", tensor.BF16)
@@ -146,7 +148,7 @@ func TestAStrayWriteIsCaught(t *testing.T) {
 	b.out(ops.ReLU(b.in(1001)))
 	err := altered(t, b.Graph, "gfx942", nil, func(slot *kernel.Stmt) {
 		if c, ok := (*slot).(*kernel.Copy); ok && c.Dst.Mem.Written {
-			c.Guard[0].Size++
+			c.Guard[0].Size = c.Guard[0].Size.Plus(1)
 		}
 	})
 	require.ErrorIs(t, err, verify.ErrMismatch)
@@ -156,7 +158,8 @@ func TestAStrayWriteIsCaught(t *testing.T) {
 	b.out(ops.ReLU(b.in(50))).Strided(2)
 	err = altered(t, b.Graph, "gfx942", nil, func(slot *kernel.Stmt) {
 		if c, ok := (*slot).(*kernel.Copy); ok && c.Dst.Mem.Written {
-			c.Dst.Index, c.Guard = c.Dst.Index.Plus(1), append(c.Guard, index.Bound{Expr: c.Dst.Index, Size: 90})
+			c.Dst.Index, c.Guard = c.Dst.Index.Plus(1),
+				append(c.Guard, index.Bound{Expr: c.Dst.Index, Size: index.Const(90)})
 		}
 	})
 	require.ErrorContains(t, err, "byte 4 of y2")

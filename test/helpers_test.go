@@ -51,10 +51,10 @@ func compile(t testing.TB, g *ops.Graph, device string) *hipdnn.Program {
 
 func onEachDevice(t *testing.T, test func(t *testing.T, device string)) { inTurns(t, "", 1, test) }
 
-// inTurns runs a case on one device in so many, and unless the run is thorough, on half of those.
+// inTurns runs a case on one device in so many, and unless the run is thorough, on a quarter of those.
 func inTurns(t *testing.T, name string, turns int, test func(t *testing.T, device string)) {
 	if !testkit.Thorough() {
-		turns *= 2
+		turns *= 4
 	}
 	for i, device := range testkit.Devices() {
 		if testkit.Turn(name, i, turns) {

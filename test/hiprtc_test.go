@@ -202,6 +202,7 @@ func TestRealCompilersTakeTheCorpus(t *testing.T) { compileInTurns(t, 8, corpus)
 
 // ROCm 6.3 does not know these, so a newer LLVM stands in for it.
 func TestNewerChipsCompile(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	graphs := []*ops.Graph{
 		workload(t, "full", "attn_causal_gqa"), workload(t, "full", "conv3x3_bias_relu"),

@@ -14,6 +14,8 @@ import (
 // floors lists the folders from the lowest to the highest. A package imports only from its own floor and those below.
 var floors = [][]string{
 	{"internal/base"},
+	{"tensor/index"},
+	{"tensor/dim"},
 	{"tensor"},
 	{"ir", "target"},
 	{"ops", "internal/graph", "format"},

@@ -72,6 +72,7 @@ func (s slabs) each(t *testing.T, near []byte, far runtime.Buffer, move func(nea
 }
 
 func TestOffsetsPast31BitsInEveryWorkload(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	var gpu sync.Mutex // each case takes 4 GB or more for each tensor, which only the host can leave unused
 	for _, g := range workloads(t, "small") {
@@ -174,6 +175,7 @@ func manyBatches(batches int) *ops.Graph {
 }
 
 func TestEveryOneOfManyBatchesIsWritten(t *testing.T) {
+	testkit.Slow(t)
 	const batches = 65537
 	t.Parallel()
 	// With equal scores, the result is the mean of the two values.

@@ -138,6 +138,7 @@ func TestWrongOutputsOfDeepGraphsAndLongSumsAreCaught(t *testing.T) {
 }
 
 func TestAFaultInAMiddleLayerIsCaughtThere(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	for _, g := range []*ops.Graph{llamaBlock(tensor.BF16), chainedProducts(tensor.F16), bertLayer(t, tensor.F32)} {
 		g, err := g.Finalize()
@@ -162,6 +163,7 @@ func TestAFaultInAMiddleLayerIsCaughtThere(t *testing.T) {
 
 // A plan from before version 4 does not say what its kernels leave in memory.
 func TestWithoutTapsErrorsAreJudgedTogether(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	g, err := llamaBlock(tensor.F16).Finalize()
 	require.NoError(t, err)

@@ -203,7 +203,7 @@ func TestDumpDir(t *testing.T) {
 		paths[i] = filepath.Base(paths[i])
 	}
 	assert.Subset(t, paths, []string{
-		"00_ops.txt", "01_lower.ir", "15_fuse.ir", "18_kernel.txt", "19_hip.hip", "20_asm.s", "index.html",
+		"00_ops.txt", "01_lower.ir", "15_fuse.ir", "19_kernel.txt", "20_hip.hip", "21_asm.s", "index.html",
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	goruntime "runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -27,24 +28,21 @@ func init() { testkit.DrawByDefault(4) }
 
 func TestRandomGraphsMatchTheReference(t *testing.T) {
 	t.Parallel()
-	for _, device := range testkit.Devices() {
-		t.Run(device, func(t *testing.T) {
-			t.Parallel()
-			ctx, chosen := t.Context(), options(t, device)
-			rapid.Check(t, func(t *rapid.T) {
-				// The device takes part in the draws, so that each sees other graphs.
-				for range slices.Index(testkit.Devices(), device) {
-					rapid.Bool().Draw(t, "skip")
-				}
-				g := testkit.Graphs().Draw(t, "graph")
-				p, err := hipdnn.Compile(ctx, g, chosen...)
-				require.NoError(t, err)
-				defer p.Close()
-				_, err = p.Verify(ctx, 1)
-				require.NoError(t, fault(err), "%v", g)
-			})
+	onEachDevice(t, func(t *testing.T, device string) {
+		ctx, chosen := t.Context(), options(t, device)
+		rapid.Check(t, func(t *rapid.T) {
+			// The device takes part in the draws, so that each sees other graphs.
+			for range slices.Index(testkit.Devices(), device) {
+				rapid.Bool().Draw(t, "skip")
+			}
+			g := testkit.Graphs().Draw(t, "graph")
+			p, err := hipdnn.Compile(ctx, g, chosen...)
+			require.NoError(t, err)
+			defer p.Close()
+			_, err = p.Verify(ctx, 1)
+			require.NoError(t, fault(err), "%v", g)
 		})
-	}
+	})
 }
 
 // fault lets pass a graph that could not be checked, as one of random operations may overflow on any data.
@@ -58,6 +56,7 @@ func fault(err error) error {
 var (
 	soakGraphs = flag.Int("soak.graphs", 0, "how many random graphs TestSoak verifies")
 	soakSeed   = flag.Int("soak.seed", 0, "that of the first")
+	soakDims   = flag.Bool("soak.dims", false, "give them run-time sizes, and pass over those that take none")
 )
 
 // TestSoak is a long search on all cores that goes on past failures, and counts the graphs that could not be checked.
@@ -66,12 +65,24 @@ func TestSoak(t *testing.T) {
 		t.Skip("pass -soak.graphs")
 	}
 	var group errgroup.Group
-	var unchecked atomic.Int64
+	var unchecked, passedOver atomic.Int64
 	group.SetLimit(goruntime.GOMAXPROCS(0))
 	chosen := options(t, testkit.Devices()[0])
 	for seed := *soakSeed; seed < *soakSeed+*soakGraphs; seed++ {
 		group.Go(func() error {
 			g := testkit.Graphs().Example(seed)
+			if *soakDims {
+				g = testkit.Symbolic(g, uint64(seed))
+			}
+			if g == nil {
+				passedOver.Add(1)
+				return nil
+			}
+			defer func() {
+				if cause := recover(); cause != nil {
+					t.Errorf("seed %d: %v\n%s\n%v", seed, cause, debug.Stack(), g)
+				}
+			}()
 			p, err := hipdnn.Compile(t.Context(), g, chosen...)
 			if err == nil {
 				_, err = p.Verify(t.Context(), uint64(seed))
@@ -87,7 +98,7 @@ func TestSoak(t *testing.T) {
 		})
 	}
 	require.NoError(t, group.Wait())
-	t.Logf("%d of %d graphs could not be checked", unchecked.Load(), *soakGraphs)
+	t.Logf("%d of %d graphs could not be checked", unchecked.Load(), *soakGraphs-int(passedOver.Load()))
 }
 
 // Without a compiler to wait for, this sees far more graphs in the same time.

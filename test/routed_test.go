@@ -66,6 +66,7 @@ func TestBothMomentsSeeTheSameRounding(t *testing.T) {
 func TestRoutedAndFolded(t *testing.T) { check(t, routedGraphs()...) }
 
 func TestWildIndicesStayInsideTheBuffers(t *testing.T) {
+	testkit.Slow(t)
 	g := routedGraphs()[0]
 	inputs, err := verify.Inputs(g, 1)
 	require.NoError(t, err)

@@ -32,6 +32,9 @@ func underSanitizer(t *testing.T) (string, error) {
 func runExactly(t *testing.T, e *runtime.Executable, inputs arrays, lacking int) {
 	d := e.Device()
 	alloc := func(bytes int) runtime.Buffer {
+		if bytes == 0 {
+			return runtime.Buffer{}
+		}
 		m, err := d.Alloc(bytes - lacking)
 		require.NoError(t, err)
 		t.Cleanup(func() { require.NoError(t, m.Close()) })
@@ -44,7 +47,7 @@ func runExactly(t *testing.T, e *runtime.Executable, inputs arrays, lacking int)
 		data, b := make([]byte, size-lacking), alloc(size)
 		if x.ByValue {
 			b = runtime.Scalar(x.Type, inputs[x.Name].At(0))
-		} else if !x.Output && len(data) == size {
+		} else if !x.Output && len(data) == size && size > 0 {
 			x.Layout(inputs).Scatter(data, inputs[x.Name].Data)
 			require.NoError(t, d.Upload(b, data))
 		}
@@ -54,6 +57,7 @@ func runExactly(t *testing.T, e *runtime.Executable, inputs arrays, lacking int)
 }
 
 func TestKernelsAreCleanUnderTheSanitizer(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	if os.Getenv(sanitized) == "" {
 		out, err := underSanitizer(t)
@@ -71,6 +75,20 @@ func TestKernelsAreCleanUnderTheSanitizer(t *testing.T) {
 			runExactly(t, p.Executable, inputs, 0)
 			_, err = verify.Check(t.Context(), g, p.Executable, inputs)
 			require.NoError(t, err)
+		})
+	}
+	for _, g := range dynamicLayers() {
+		onOneOf(t, g.Name, devices, 6, func(t *testing.T, device string) {
+			p := compile(t, g, device)
+			for _, sizes := range []map[string]int{{"m": 0, "n": 5}, {"m": 3, "n": 0}, {"m": 1, "n": 1},
+				{"m": 33, "n": 17}} {
+				inputs := inputsAt(t, g, sizes)
+				values, err := p.Plan().SizesOf(inputs)
+				require.NoError(t, err)
+				sized, err := p.At(values...)
+				require.NoError(t, err)
+				runExactly(t, sized, inputs, 0)
+			}
 		})
 	}
 }

@@ -60,6 +60,14 @@ func storedCases() map[string]storedCase {
 			},
 			map[string][]float64{"o": {3.5}, "amax_s": {0.375}, "dk": {1, 1, 1, 1, 27, 27, 27, 27}},
 		},
+		// The plan takes 0 to 8 rows of past, and 1 to 4 of x.
+		"sizes": {
+			arrays{
+				"past": floats([]float64{1, 2, 3, 4}, 2, 2), "x": floats([]float64{5, 12}, 1, 2),
+				"gain": floats([]float64{2}, 1, 1),
+			},
+			map[string][]float64{"mean": {3, 6}, "last": {10, 24}},
+		},
 		// From version 4 on, offsets are only starts, and amax_s is not divided by the sum.
 		"starts": {
 			arrays{

@@ -12,6 +12,7 @@ import (
 	"hipdnn/ops"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 )
 
 // onFourUnits schedules a graph for a small Hopper, so that each workgroup has several tiles, with an option for every
@@ -42,6 +43,7 @@ func onFourUnits(t *testing.T, g *ops.Graph, option string) *build.Unit {
 }
 
 func TestTeams(t *testing.T) {
+	testkit.Slow(t)
 	t.Parallel()
 	b := newBatch("teams", tensor.BF16)
 	b.out(ops.ReLU(ops.Add(ops.MatMul(b.in(3, 500, 136), b.in(3, 136, 264)), b.in(264))))

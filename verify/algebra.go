@@ -47,12 +47,16 @@ func (a algebra) apply(mode ops.PointwiseMode, operands ...*values) *values {
 		y = operands[1]
 	}
 	dims := x.dims
-	if y.size() > x.size() || len(y.dims) > len(x.dims) {
+	if len(y.dims) > len(x.dims) || len(y.dims) == len(x.dims) && !broadcastsTo(y.dims, x.dims) {
 		dims = y.dims
 	}
 	readX, readY := x.broadcast(dims), y.broadcast(dims)
 	element := func(i int) bounded { return f.apply(a.arithmetic, readX(i), readY(i)) }
 	return a.evaluation.fill(dims, stepCost+x.cost+y.cost, element)
+}
+
+func broadcastsTo(dims, larger []int) bool {
+	return slices.EqualFunc(dims, larger, func(own, other int) bool { return own == other || own == 1 })
 }
 
 func (a algebra) add(x, y *values) *values { return a.apply(ops.ModeAdd, x, y) }
@@ -74,4 +78,4 @@ func keeping(dims []int, from, to int) []int {
 }
 
 // count returns how many elements of x each element of a tensor with the given dims stands for.
-func (v *values) count(dims []int) float64 { return float64(v.size() / num.Product(dims)) }
+func (v *values) count(dims []int) float64 { return float64(v.size() / max(num.Product(dims), 1)) }

@@ -26,7 +26,7 @@ const firstPoison, secondPoison = 0xff, 0x5b
 // the results must agree bit for bit, so that nothing can depend on memory that was never written. If the plan
 // uses atomics, each run must agree with the reference instead.
 func Check(ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs map[string]*tensor.Array) (Report, error) {
-	g, err := prepare(g, e)
+	g, e, err := prepareFor(g, e, inputs)
 	if err != nil {
 		return Report{}, err
 	}
@@ -39,7 +39,7 @@ func Check(ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs map[
 
 // CheckOnce is [Check] with a single run and fewer samples, for choosing among many programs.
 func CheckOnce(ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs map[string]*tensor.Array) error {
-	g, err := prepare(g, e)
+	g, e, err := prepareFor(g, e, inputs)
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,13 @@ func CheckOnce(ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs 
 
 // CheckSeed is [Check] on the test data of a seed. If that leaves an output unchecked, as a sum that happens to lie
 // near zero does, it tries a few more sets of data.
+//
+// Among run-time sizes it tries the ends of each range, both sides of each size at which one variant of a kernel hands
+// over to another, and odd sizes between.
 func CheckSeed(ctx context.Context, g *ops.Graph, e *runtime.Executable, seed uint64) (Report, error) {
+	if len(e.Plan().Dims) > 0 {
+		return checkSizes(ctx, g, e, seed)
+	}
 	const tries, stride = 4, 0x9e3779b97f4a7c15
 	g, err := prepare(g, e)
 	if err != nil {
@@ -79,10 +85,10 @@ func CheckSeed(ctx context.Context, g *ops.Graph, e *runtime.Executable, seed ui
 }
 
 // Admits returns an [ErrUnchecked] if a graph is too large to be checked. It allocates nothing, and needs no compiled
-// code.
+// code. Of run-time sizes it takes the least.
 func Admits(g *ops.Graph) error {
 	const copies = 4 // the data, its image with the poison, that image again, and perhaps the device's memory
-	g, err := g.Expand()
+	g, err := atSizes(g, sizesAt(rangesOf(g), 0))
 	if err != nil {
 		return err
 	}
@@ -94,6 +100,24 @@ func Admits(g *ops.Graph) error {
 		return fmt.Errorf("it %w: %w", ErrUnchecked, err)
 	}
 	return nil
+}
+
+// prepareFor is prepare at the run-time sizes that some inputs show. It also returns the executable at those.
+func prepareFor(
+	g *ops.Graph, e *runtime.Executable, inputs map[string]*tensor.Array,
+) (*ops.Graph, *runtime.Executable, error) {
+	sizes, err := e.Plan().SizesOf(inputs)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%w: %w", ops.ErrShape, err)
+	}
+	if e, err = e.At(sizes...); err != nil {
+		return nil, nil, err
+	}
+	if g, err = g.For(inputs); err != nil {
+		return nil, nil, err
+	}
+	g, err = prepare(g, e)
+	return g, e, err
 }
 
 // prepare returns the graph, expanded.

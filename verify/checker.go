@@ -29,12 +29,22 @@ type Report struct {
 	Together int     // of those compared, how many have bounds so wide that their errors are judged as a whole
 	Inner    int     // tensors between kernels that were compared too
 	Worst    float64 // the largest error, as a share of its bound
+
+	// Among run-time sizes, the figures above add up those of all that were checked. Those left unchecked were too
+	// large, or their data said too little; their kernels have passed at other sizes.
+	Sizes, UncheckedSizes int
 }
 
 func (r Report) String() string {
 	text := fmt.Sprintf("%d elements, the worst at %.2f of its bound", r.Elements, r.Worst)
 	if r.Sampled {
 		text = "a sample of " + text
+	}
+	if r.Sizes > 0 {
+		text += fmt.Sprintf(", at %d sizes", r.Sizes)
+	}
+	if r.UncheckedSizes > 0 {
+		text += fmt.Sprintf("; %d more sizes, with the same kernels, could not be checked", r.UncheckedSizes)
 	}
 	if r.Inner > 0 {
 		text += fmt.Sprintf("; %d tensors between kernels agree too", r.Inner)
@@ -180,6 +190,9 @@ func (c *checker) compareAll() error {
 }
 
 func (c *checker) compareTensor(ctx context.Context, t *ops.Tensor, want *values) error {
+	if !hasElements(t) {
+		return nil
+	}
 	for _, o := range c.observed[t] {
 		k := &comparison{tensor: t, got: o.got, want: want, launch: o.launch}
 		c.sample(ctx, k)

@@ -61,8 +61,8 @@ func (x indices) attention(op *ops.AttentionOp) {
 	queries, keys := op.GivenLengths()
 	x.setLengths(queries, dims[0], func(batch int) int { return x.length(batch, dims[2]) })
 	x.setLengths(keys, dims[0], func(batch int) int { return x.length(batch, dims[3]) })
-	x.set(op.PagesK, func(int) int { return x.IntN(op.K.Dims[0]) })
-	x.set(op.PagesV, func(int) int { return x.IntN(op.V.Dims[0]) })
+	x.set(op.PagesK, func(int) int { return x.IntN(max(op.K.Dims[0], 1)) })
+	x.set(op.PagesV, func(int) int { return x.IntN(max(op.V.Dims[0], 1)) })
 	x.set(op.DropoutMask, func(int) int { return min(x.IntN(4), 1) })
 	x.set(op.BlockMask, func(int) int { return x.IntN(256) | x.IntN(256) })
 	x.set(op.Seed, func(int) int { return x.Int() >> 11 })
@@ -80,12 +80,12 @@ func (x indices) fill(operation ops.Operation) {
 	case *ops.AttentionBackwardOp:
 		x.attention(op.Forward())
 	case *ops.GatherOp:
-		x.set(op.Indices, func(int) int { return x.IntN(2*op.X.Dims[op.Axis]) - op.X.Dims[op.Axis] })
+		x.set(op.Indices, func(int) int { return x.IntN(max(2*op.X.Dims[op.Axis], 1)) - op.X.Dims[op.Axis] })
 	case *ops.GroupedMatMulBackwardOp:
 		x.cuts(op.Offsets, op.Token.Dims[1])
 	case *ops.GroupedMatMulOp:
 		x.cuts(op.Offsets, op.Output.Dims[1])
-		x.set(op.TokenIndex, func(int) int { return x.IntN(op.Token.Dims[1]) })
+		x.set(op.TokenIndex, func(int) int { return x.IntN(max(op.Token.Dims[1], 1)) })
 		if op.Mode == ops.RouteScatter {
 			places := x.Perm(op.Output.Dims[1])
 			x.set(op.TokenIndex, func(i int) int { return places[i] / int(op.TopK) })

@@ -28,8 +28,10 @@ const (
 // Inputs returns test data for a graph, by key. It is normal, except where an input's role needs
 // more: a variance, and what a root, logarithm or division depends on, is positive, and weights are
 // small enough for a chain of products to keep its scale. A seed always gives the same data.
+//
+// A graph with run-time sizes gets data for its [MiddleSizes]; [ops.Graph.At] chooses others.
 func Inputs(g *ops.Graph, seed uint64) (map[string]*tensor.Array, error) {
-	g, err := g.Expand()
+	g, err := atSizes(g, MiddleSizes(g))
 	if err != nil {
 		return nil, err
 	}
@@ -200,7 +202,7 @@ func weightScales(g *ops.Graph) map[*ops.Tensor]float64 {
 				t = writers[t].Inputs()[0]
 			}
 			if goesOn && writers[t] == nil && t.Data == nil && t.Type.IsFloat() && !t.Type.IsSmallFloat() {
-				scales[t] = 1 / math.Sqrt(max(float64(products/n.Outputs()[0].Elements()), 1))
+				scales[t] = 1 / math.Sqrt(max(float64(products/max(n.Outputs()[0].Elements(), 1)), 1))
 				break
 			}
 			if t.Data != nil {

@@ -11,7 +11,7 @@ import (
 func (e *evaluation) reduce(mode ops.ReductionMode, a arithmetic, in *values, dims []int) *values {
 	strides, reduced := tensor.Packed(in.dims), slices.Clone(in.dims)
 	for axis, n := range dims {
-		reduced[axis] /= n
+		reduced[axis] /= max(n, 1)
 	}
 	places := offsets(reduced, strides)
 	return e.fill(dims, len(places)*(in.cost+2*readCost), func(i int) bounded {

@@ -64,8 +64,11 @@ type shortcuts struct {
 // Reference computes a graph's outputs in float64, on all cores, and rounds them to their types.
 // Inputs and outputs are found by their keys: see [ops.Port].
 func Reference(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array) (map[string]*tensor.Array, error) {
-	g, err := g.Expand()
+	g, err := g.For(inputs)
 	if err != nil {
+		return nil, err
+	}
+	if g, err = g.Expand(); err != nil {
 		return nil, err
 	}
 	e, err := evaluate(ctx, g, inputs, method{})
@@ -158,7 +161,15 @@ func (e *evaluation) enter(n *ops.Node) {
 
 // operate evaluates the current node, and reports whether it knows how.
 func (e *evaluation) operate() bool {
+	if outputs := e.node.Outputs(); !slices.ContainsFunc(outputs, hasElements) {
+		for _, t := range outputs {
+			e.tensors[t] = valuesOf(tensor.NewArray(t.Type, t.Dims...), t.Dims)
+		}
+		return true
+	}
 	switch op := e.node.Op.(type) {
+	case *ops.AddDimOp:
+		e.addDim(op)
 	case *ops.PointwiseOp:
 		e.store(op.Out, e.pointwise(op))
 	case *ops.MathOp:
@@ -200,6 +211,8 @@ func (e *evaluation) operate() bool {
 	}
 	return true
 }
+
+func hasElements(t *ops.Tensor) bool { return t.Elements() > 0 }
 
 func (e *evaluation) load(t *ops.Tensor, a *tensor.Array) *values {
 	switch {

@@ -39,6 +39,16 @@ func (e *evaluation) checkIndex(op *ops.CheckIndexOp) {
 	e.store(op.Y, x.reshaped(op.Y.Dims))
 }
 
+func (e *evaluation) addDim(op *ops.AddDimOp) {
+	x, a := e.tensors[op.X], e.arithmetic(op.X)
+	e.store(op.Y, &values{dims: op.Y.Dims, cost: stepCost + e.inputCost(), at: func(i int) bounded {
+		b := x.at(i)
+		sum := a.wrap(b.integer() + int64(op.Value))
+		sum.bound = b.bound
+		return sum
+	}})
+}
+
 // rearrange evaluates an operation that only moves elements, and reports whether the node is one.
 func (e *evaluation) rearrange() bool {
 	in := map[*ops.Tensor]*values{} // which outlives the node, since elements may be computed later

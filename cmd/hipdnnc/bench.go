@@ -32,7 +32,9 @@ func benchCommand() *cobra.Command {
 		Long: `Check each graph against the reference, and then time it.
 
 The time is the median of 30 runs, each after 256 MiB were written to empty the caches. The compile
-time runs from the graph to loaded code, and is short if the code was in the cache.`,
+time runs from the graph to loaded code, and is short if the code was in the cache.
+
+--dim gives values to run-time sizes. One that has none is timed in the middle of its range.`,
 		Example: "  hipdnnc bench graphs/*.json --json",
 		Args:    cobra.MinimumNArgs(1),
 	}
@@ -48,7 +50,14 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 			return err
 		}
 		err := eachInput(c, args, func(path string, in input) error {
-			if err := verify.Admits(in.graph); err != nil && *check {
+			g, err := in.sizedGraph()
+			if err != nil {
+				return err
+			} else if in.sizes == nil && len(in.graph.Dims) > 0 {
+				label := labelOf(in.oneSize())
+				path, in.label = path+label, in.label+label
+			}
+			if err := verify.Admits(g); err != nil && *check {
 				return fmt.Errorf("%w; --verify=false times it all the same", err)
 			}
 			if *tune && in.plan == nil {
@@ -58,12 +67,16 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 			}
 			start := time.Now()
 			return flags.withCode(c, in, func(p *runtime.Executable) error {
+				p, err := p.At(in.inOrder(p.Plan())...)
+				if err != nil {
+					return err
+				}
 				t := timing{
 					Name: baseName(strings.TrimSuffix(path, in.label)) + in.label, Device: p.Device().Name,
 					Launches: len(p.Plan().Launches), CompileMS: time.Since(start).Seconds() * 1e3,
 				}
 				done := progress(c, "checking and timing "+path)
-				err := t.measure(c, in.graph, p, flags.seed, *check)
+				err = t.measure(c, g, p, flags.seed, *check)
 				done()
 				if err != nil && !isVerdict(err) {
 					return err

@@ -73,6 +73,7 @@ A single file may be - for standard output. Nothing is written unless everything
 		Example: "  hipdnnc compile graph.json --arch gfx942,gfx1100,host -o graph.plan\n" +
 			"  hipdnnc compile graph.json --arch gfx942 --backend llvm --emit c -o generated\n" +
 			"  hipdnnc compile model.onnx --dim batch=1,8 --precision half --arch gfx942 --emit go -o model\n" +
+			"  hipdnnc compile model.onnx --dim batch=1..64 --dim seq=1..512 --arch gfx942 -o model.plan\n" +
 			"  hipdnnc compile graph.json --arch gfx942 --emit hip -o -",
 		Args: cobra.ExactArgs(1),
 	}
@@ -124,6 +125,9 @@ func (f *compileFlags) produce(c *cobra.Command, path string) (files []aot.File,
 	sizes, err := readSizes(c, path, nil)
 	if err != nil {
 		return nil, err
+	}
+	if sizes[0].sizes != nil {
+		return nil, badUsage("a dim with a range is compiled for all its values; to favour some, use --typical")
 	}
 	whole := *f.emit != "plan" && *f.emit != "go"
 	if whole && len(sizes) > 1 {

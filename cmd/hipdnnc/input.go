@@ -26,6 +26,8 @@ type input struct {
 	plan  []byte
 	size  int    // its position among the plan's sizes
 	label string // that tells it from the file's other sizes
+	// sizes has a value for each run-time size, if --dim gives any.
+	sizes map[string]int
 }
 
 // readSizes returns a file's graphs, of which a model may have several. The examples may give its dims.
@@ -46,7 +48,7 @@ func readInput(c *cobra.Command, path string) (input, error) { return only(readS
 
 // only takes a plan's first size, and refuses several of a model.
 func only(all []input, err error) (input, error) {
-	if err == nil && len(all) > 1 && all[0].plan == nil {
+	if err == nil && len(all) > 1 && (all[0].plan == nil || all[0].sizes != nil) {
 		err = badUsage("this command takes one value for each --dim")
 	}
 	if err != nil {
@@ -55,17 +57,43 @@ func only(all []input, err error) (input, error) {
 	return all[0], nil
 }
 
-func parseSizes(
-	c *cobra.Command, path string, data []byte, examples map[string]*tensor.Array,
-) (all []input, err error) {
+func parseSizes(c *cobra.Command, path string, data []byte, examples map[string]*tensor.Array) ([]input, error) {
 	switch {
 	case codeobject.IsContainer(data):
 		return nil, badUsage("it holds device code but no graph; use inspect, or give a graph or a plan")
 	case !plan.Is(data) && (onnx.Is(data) || strings.EqualFold(filepath.Ext(path), ".onnx")):
 		return readModel(c, path, data, examples)
-	case slices.ContainsFunc([]string{"dim", "precision", "bind"}, c.Flags().Changed):
-		return nil, badUsage("--dim, --precision and --bind are for ONNX models, and it is none")
-	case !plan.Is(data):
+	}
+	graphs, err := parseGraphs(c, data)
+	if err != nil {
+		return nil, err
+	}
+	flags, err := readDimFlags(c)
+	if err != nil {
+		return nil, err
+	}
+	forModels := []string{"precision", "bind", "typical"}
+	if len(graphs[0].graph.Dims) == 0 || len(flags.ranges) > 0 {
+		forModels = append(forModels, "dim")
+	}
+	if slices.ContainsFunc(forModels, c.Flags().Changed) {
+		return nil, badUsage("--dim, --precision and --bind are for ONNX models, and it is none; so is --typical. " +
+			"Here --dim can only give a value to a dim that has a range")
+	}
+	var all []input
+	for _, in := range graphs {
+		sized, err := atValues(in, flags.values)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, sized...)
+	}
+	return all, nil
+}
+
+// parseGraphs reads a graph, or those of a plan.
+func parseGraphs(c *cobra.Command, data []byte) (all []input, err error) {
+	if !plan.Is(data) {
 		read := graphfile.Unmarshal
 		if scale := c.Flags().Lookup("missing-scale"); scale != nil && scale.Value.String() == "rsqrt" {
 			read = graphfile.UnmarshalRsqrt

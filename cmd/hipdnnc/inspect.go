@@ -12,12 +12,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hipdnn/format/onnx"
 	"hipdnn/internal/driver/aot"
 	"hipdnn/internal/driver/build"
 	"hipdnn/internal/toolchain/codeobject"
 	"hipdnn/jit"
 	"hipdnn/plan"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 type inspectFlags struct {
@@ -138,7 +140,7 @@ func cuts(u *build.Unit) (lines []string) {
 	for _, k := range u.Kernels {
 		for _, m := range k.Params {
 			if b := m.Buffer; m.Written && b.Reason != "" {
-				name := strings.TrimSpace(printable(b.Name) + " " + tensor.Shape(b.Type, b.Dims))
+				name := strings.TrimSpace(printable(b.Name) + " " + tensor.Shape(b.Type, dim.OfAll(b.Root().Dims)))
 				lines = append(lines, fmt.Sprintf("%s ends at %s: %s.\n", k.Name, name, b.Reason))
 			}
 		}
@@ -152,6 +154,11 @@ func (f *inspectFlags) showPlans(c *cobra.Command, path string, data []byte) (ob
 		p := plans[i]
 		for _, code := range p.Modules() {
 			objects = append(objects, codeobject.Object{Arch: p.Arch, Code: code})
+		}
+		if len(p.Dims) > 0 && !f.json {
+			if p, err = showSizes(c, p); err != nil {
+				return nil, err
+			}
 		}
 		var m manifest
 		switch m, err = describe(p); {
@@ -169,6 +176,28 @@ func (f *inspectFlags) showPlans(c *cobra.Command, path string, data []byte) (ob
 		}
 	}
 	return objects, err
+}
+
+// showSizes prints a plan's run-time sizes, and returns it at the values that --dim gives, or else at the upper ends.
+func showSizes(c *cobra.Command, p *plan.Plan) (*plan.Plan, error) {
+	flags, err := readDimFlags(c)
+	if err != nil {
+		return nil, err
+	}
+	sizes := p.Largest()
+	for name, values := range flags.values {
+		if i := slices.IndexFunc(p.Dims, func(r dim.Range) bool { return r.Name == onnx.DimName(name) }); i >= 0 {
+			sizes[i] = values[0]
+		}
+	}
+	sized, err := p.At(sizes...)
+	if err != nil {
+		return nil, badInput{err}
+	}
+	fmt.Fprintf(c.OutOrStdout(),
+		"Run-time sizes %v, with at most %d bytes of workspace. At %s, %d of %d launches run:\n",
+		p.Dims, p.WorkspaceBytes, dim.Describe(p.Dims, sizes), len(sized.Launches), len(p.Launches))
+	return sized, nil
 }
 
 const resourceHeading = "VGPRS\tSGPRS\tLDS\tSCRATCH\tWAVES/SIMD"

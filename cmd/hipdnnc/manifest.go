@@ -15,7 +15,8 @@ import (
 	"hipdnn/tensor"
 )
 
-const manifestVersion = 1
+// A manifest has the second version if it has run-time sizes.
+const manifestVersion, manifestVersionWithDims = 1, 2
 
 // manifest is all that another program needs to launch a code object's kernels.
 type manifest struct {
@@ -25,6 +26,22 @@ type manifest struct {
 	Tensors        []manifestTensor `json:"tensors"`
 	Launches       []manifestLaunch `json:"launches"`
 	Constants      []byte           `json:"constants,omitempty"` // as base64
+
+	// With these, a number that depends on run-time sizes is a [formula], or has one beside it.
+	Dims  []manifestDim `json:"dims,omitempty"`
+	Steps [][3]any      `json:"steps,omitempty"`
+}
+
+type manifestDim struct {
+	Name     string `json:"name"`
+	Min      int    `json:"min"`
+	Max      int    `json:"max"`
+	Multiple int    `json:"multiple"`
+}
+
+// formula is a position among the values: the sizes, and then the results of the steps.
+type formula struct {
+	Value int `json:"value"`
 }
 
 type manifestTensor struct {
@@ -33,11 +50,14 @@ type manifestTensor struct {
 	Bytes     int    `json:"bytes"`
 	Alignment int    `json:"alignment"`
 	Output    bool   `json:"output"`
+	// These are there among run-time sizes, where Bytes holds at their upper ends.
+	Dims    []any `json:"dims,omitempty"`
+	Strides []any `json:"strides,omitempty"`
 }
 
 type manifestLaunch struct {
 	Kernel      string           `json:"kernel"`
-	Grid        [3]int           `json:"grid"`
+	Grid        [3]any           `json:"grid"`
 	Block       [3]int           `json:"block"`
 	SharedBytes int              `json:"shared_bytes"`
 	Args        []map[string]any `json:"args"`
@@ -99,17 +119,22 @@ func describe(p *plan.Plan) (m manifest, err error) {
 			return m, err
 		}
 	}
-	for _, t := range p.Tensors {
+	numbers := m.describeSizes(p)
+	for i, t := range p.Tensors {
+		out := manifestTensor{UID: t.UID, Name: t.Name, Bytes: t.FullBytes(), Alignment: t.Alignment, Output: t.Output}
+		if len(p.Dims) > 0 {
+			out.Dims, out.Strides = spellAll(p, numbers.Tensors[i].Dims), spellAll(p, numbers.Tensors[i].Strides)
+		}
 		if !t.ByValue {
-			m.Tensors = append(m.Tensors, manifestTensor{t.UID, t.Name, t.FullBytes(), t.Alignment, t.Output})
+			m.Tensors = append(m.Tensors, out)
 		}
 	}
-	for _, l := range p.Launches {
+	for i, l := range p.Launches {
 		out := manifestLaunch{
-			Kernel: l.Kernel, Grid: [3]int{l.Blocks, 1, 1}, Block: [3]int{l.Threads, 1, 1},
+			Kernel: l.Kernel, Grid: [3]any{spell(p, numbers.Launches[i].Blocks), 1, 1}, Block: [3]int{l.Threads, 1, 1},
 			SharedBytes: l.SharedBytes, BytesMoved: l.BytesMoved, FLOPs: l.FLOPs, Fill: fill(p.Arch, l.Blocks),
 		}
-		for _, a := range l.Args {
+		for _, a := range numbers.Launches[i].Args {
 			out.Args = append(out.Args, argument(p, a))
 			if a.Rows || a.Tensor >= 0 && p.Tensors[a.Tensor].ByValue {
 				out.ScalarUIDs = append(out.ScalarUIDs, p.Tensors[a.Tensor].UID)
@@ -123,20 +148,56 @@ func describe(p *plan.Plan) (m manifest, err error) {
 	return m, nil
 }
 
+// describeSizes adds the plan's run-time sizes. It returns the plan whose numbers [spell] takes.
+func (m *manifest) describeSizes(p *plan.Plan) *plan.Plan {
+	if len(p.Dims) == 0 {
+		return p
+	}
+	m.Version = manifestVersionWithDims
+	for _, r := range p.Dims {
+		m.Dims = append(m.Dims, manifestDim{r.Name, r.Min, r.Max, max(r.Multiple, 1)})
+	}
+	for _, s := range p.Steps {
+		m.Steps = append(m.Steps, [3]any{s.Op.String(), s.A, s.B})
+	}
+	return p.Template()
+}
+
+// spell returns a number, or a formula if it depends on run-time sizes.
+func spell(p *plan.Plan, number int) any {
+	if len(p.Dims) == 0 {
+		return number
+	} else if value, isConst := p.Constant(number); isConst {
+		return value
+	}
+	return formula{number}
+}
+
+func spellAll(p *plan.Plan, numbers []int) (all []any) {
+	for _, n := range numbers {
+		all = append(all, spell(p, n))
+	}
+	return all
+}
+
 func argument(p *plan.Plan, a plan.Arg) map[string]any {
 	if b := a.TensorMap; b != nil {
 		return map[string]any{
 			"tensor_map": map[string]any{
-				"of": argument(p, plan.Arg{Tensor: a.Tensor, Offset: a.Offset}), "dims": b.Dims, "strides": b.Strides,
-				"box": b.Box,
+				"of": argument(p, plan.Arg{Tensor: a.Tensor, Offset: a.Offset}), "dims": spellAll(p, b.Dims),
+				"strides": spellAll(p, b.Strides), "box": b.Box,
 			},
 		}
 	}
 	switch a.Tensor {
 	case plan.Workspace:
-		return map[string]any{"workspace": a.Offset}
+		return map[string]any{"workspace": spell(p, a.Offset)}
 	case plan.Constants:
-		return map[string]any{"constants": a.Offset}
+		return map[string]any{"constants": spell(p, a.Offset)}
+	case plan.Size:
+		return map[string]any{"i32": spell(p, a.Offset)}
+	case plan.Divider:
+		return map[string]any{"i64": spell(p, a.Offset)}
 	}
 	t := p.Tensors[a.Tensor]
 	if a.Rows { // as many as there can be, so that the offsets are trusted

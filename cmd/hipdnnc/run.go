@@ -95,8 +95,12 @@ func graphAndInputs(
 	c *cobra.Command, path string, from []string, seed uint64,
 ) (in input, inputs map[string]*tensor.Array, err error) {
 	if len(from) == 0 {
-		if in, err = readInput(c, path); err == nil {
-			inputs, err = verify.Inputs(in.graph, seed)
+		if in, err = readInput(c, path); err != nil {
+			return in, nil, err
+		}
+		g, err := in.sizedGraph()
+		if err == nil {
+			inputs, err = verify.Inputs(g, seed)
 		}
 		return in, inputs, err
 	}

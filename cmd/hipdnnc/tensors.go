@@ -73,6 +73,17 @@ func (t *tensors) inputs(g *ops.Graph) (map[string]*tensor.Array, error) {
 	ports := slices.DeleteFunc(g.Ports(), func(p ops.Port) bool {
 		return p.Output || p.Constant != nil && t.arrays[p.Key] == nil
 	})
+	if len(g.Dims) > 0 {
+		shown := t.arrays
+		if len(ports) == 1 && t.lone != nil {
+			shown = map[string]*tensor.Array{ports[0].Key: t.lone}
+		}
+		sized, err := g.For(shown)
+		if err != nil {
+			return nil, err
+		}
+		return t.inputs(sized)
+	}
 	inputs := map[string]*tensor.Array{}
 	for _, p := range ports {
 		a, numPy := t.arrays[p.Key], t.numPy[p.Key]

@@ -21,7 +21,9 @@ func tuneCommand() *cobra.Command {
 		Short: "Time other schedules for graphs' kernels, and record the best",
 		Long: `Compile other schedules for each graph's products and attention, drop those that spill, verify and
 time the rest, and add the best to the tuning record. Every later compile for that chip uses it, ahead of
-time too. Each find is saved at once, so an interrupted run loses nothing.`,
+time too. Each find is saved at once, so an interrupted run loses nothing.
+
+Among run-time sizes it tunes the kernels that run at the values of --dim, or else in the middle of the ranges.`,
 		Example: "  hipdnnc tune graph.json --tuning tuning.json\n" +
 			"  hipdnnc compile graph.json --tuning tuning.json --arch gfx942 -o graph.plan",
 		Args: cobra.MinimumNArgs(1),
@@ -61,7 +63,7 @@ func (f *runFlags) tune(c *cobra.Command, in input, budget time.Duration, again 
 	}
 	return tuner.Job{
 		Graph: in.graph, Device: device, Backend: jit.Backend(*f.backend), File: tuning.Path(""), Budget: budget,
-		Again:    again,
+		Again: again, Sizes: in.sizes,
 		Progress: func(line string) { fmt.Fprintln(c.ErrOrStderr(), line) },
 	}.Run(c.Context())
 }

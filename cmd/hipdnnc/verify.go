@@ -18,7 +18,10 @@ func verifyCommand() *cobra.Command {
 
 Each kernel's result is compared on that kernel's actual inputs, within bounds that follow from the graph's
 types and the length of its sums. An ONNX model is also compared with the model as written. The check fails too
-if anything but the outputs' elements is written, if two runs differ, or if an error of 2% could have passed.`,
+if anything but the outputs' elements is written, if two runs differ, or if an error of 2% could have passed.
+
+Among run-time sizes it tries the ends of each range, both sides of each change of kernels, and odd sizes
+between, unless --dim gives values.`,
 		Example: "  hipdnnc verify graphs/*.json --device host:gfx942\n" +
 			"  hipdnnc verify model.onnx --precision half --inputs real.npz",
 		Args: cobra.MinimumNArgs(1),
@@ -51,10 +54,13 @@ func (f *runFlags) verify(c *cobra.Command, path string, in input, inputs map[st
 	return f.withCode(c, in, func(p *runtime.Executable) (err error) {
 		var report verify.Report
 		done := progress(c, "checking "+path)
-		if inputs == nil {
-			report, err = verify.CheckSeed(c.Context(), in.graph, p, f.seed)
-		} else {
+		switch {
+		case inputs != nil:
 			report, err = verify.Check(c.Context(), in.graph, p, inputs)
+		case in.sizes != nil:
+			report, err = verify.CheckAt(c.Context(), in.graph, p, in.sizes, f.seed)
+		default:
+			report, err = verify.CheckSeed(c.Context(), in.graph, p, f.seed)
 		}
 		done()
 		if err == nil {

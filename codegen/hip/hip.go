@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"strings"
 
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // Source returns one self-contained file with the kernels.
@@ -43,10 +43,10 @@ func (p *printer) line(format string, args ...any) {
 
 func (p *printer) kernel(k *kernel.Kernel) {
 	p.line("\n// %s", k.Summary)
-	p.line("// Launch %d workgroups of %d threads, with %d bytes of dynamic shared memory.",
+	p.line("// Launch %v workgroups of %d threads, with %d bytes of dynamic shared memory.",
 		k.Blocks, k.AllThreads(), DynamicShared(p.chip, k))
-	params := make([]string, len(k.Params))
-	for i, m := range k.Params {
+	params := make([]string, len(k.Signature()))
+	for i, m := range k.Signature() {
 		params[i] = parameter(m)
 	}
 	bounds := fmt.Sprintf("__launch_bounds__(%d)", k.Threads)

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
+	"hipdnn/tensor/index"
 )
 
 // hopperStmt prints wgmma, TMA, mbarriers and warp specialisation, as calls of the prelude's wrappers around their PTX.

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 func expr(e index.Expr) string { return e.Format("i64") }
@@ -42,14 +42,14 @@ func guard(g index.Guard) string {
 	for i, b := range g {
 		text := expr(b.Expr)
 		switch lo, _ := b.Expr.Range(); {
-		case lo < 0 && (b.Expr.Wide() || b.Size > math.MaxInt32):
+		case lo < 0 && (b.Expr.Wide() || b.Size.Wide()):
 			text = "u64(" + text + ")"
 		case lo < 0: // a negative index wraps to a large one
 			text = "u32(" + text + ")"
 		case b.Expr.Kind() == index.KindXor:
 			text = "(" + text + ")"
 		}
-		parts[i] = text + " < " + strconv.Itoa(b.Size)
+		parts[i] = text + " < " + expr(b.Size)
 	}
 	return strings.Join(parts, " && ")
 }

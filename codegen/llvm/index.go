@@ -1,15 +1,13 @@
 package llvm
 
 import (
-	"math"
-
 	"github.com/llir/llvm/ir/constant"
 	"github.com/llir/llvm/ir/enum"
 	"github.com/llir/llvm/ir/types"
 	"github.com/llir/llvm/ir/value"
 
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
+	"hipdnn/tensor/index"
 )
 
 var noSignedWrap = []enum.OverflowFlag{enum.OverflowFlagNSW}
@@ -63,15 +61,30 @@ func (f *function) atom(e index.Expr) value.Value {
 		return f.indices[e]
 	}
 	a, b := e.Operands()
-	if e.Kind() == index.KindLookup {
+	switch e.Kind() {
+	case index.KindSymbol:
+		return f.arrays[f.params[e.Parameter()]]
+	case index.KindGroup:
+		return f.index(a)
+	case index.KindLookup:
 		return f.load(kernel.Ref{Mem: f.params[e.Name()], Index: a}, types.I32, 1)
 	}
 	t := indexType(a)
-	if b.Wide() {
+	if b.Wide() || e.Kind() == index.KindProduct && e.Wide() {
 		t = types.I64
 	}
-	x, y := f.resize(f.index(a), t), f.resize(f.index(b), t)
+	x := f.resize(f.index(a), t)
+	if e.Kind() == index.KindQuotient {
+		return f.quotient(e, x)
+	}
+	y := f.resize(f.index(b), t)
 	switch e.Kind() {
+	case index.KindProduct:
+		product := f.NewMul(x, y)
+		product.OverflowFlags = noSignedWrap
+		return product
+	case index.KindRemainder:
+		return f.NewSub(x, f.NewMul(f.quotient(e, x), y))
 	case index.KindDiv:
 		return f.NewUDiv(x, y)
 	case index.KindMod:
@@ -85,18 +98,34 @@ func (f *function) atom(e index.Expr) value.Value {
 	}
 }
 
+// quotient divides x by the run-time size that a quotient or a remainder has as its second operand.
+func (f *function) quotient(division index.Expr, x value.Value) value.Value {
+	const wordBits = 32
+	_, size := division.Operands()
+	if !division.UsesDivider() {
+		one := constant.NewInt(types.I64, 1)
+		return f.NewUDiv(x, f.call("llvm.smax.i64", types.I64, f.resize(f.index(size), types.I64), one))
+	}
+	highWord := func(v value.Value) value.Value {
+		return f.NewTrunc(f.NewLShr(v, constant.NewInt(types.I64, wordBits)), types.I32)
+	}
+	divider := f.arrays[f.params[size.DividerParameter()]]
+	multiplier := f.NewZExt(f.NewTrunc(divider, types.I32), types.I64)
+	return f.NewLShr(f.NewAdd(highWord(f.NewMul(f.NewZExt(x, types.I64), multiplier)), x), highWord(divider))
+}
+
 // holds tests a guard that is not empty.
 func (f *function) holds(guard index.Guard) (all value.Value) {
 	for _, b := range guard {
 		t := indexType(b.Expr)
-		if b.Size > math.MaxInt32 {
+		if b.Size.Wide() {
 			t = types.I64
 		}
 		less := enum.IPredSLT // which LLVM can fold into sums that do not wrap
 		if lo, _ := b.Expr.Range(); lo < 0 {
 			less = enum.IPredULT // without sign, a negative index is a large one
 		}
-		within := f.NewICmp(less, f.resize(f.index(b.Expr), t), constant.NewInt(t, int64(b.Size)))
+		within := f.NewICmp(less, f.resize(f.index(b.Expr), t), f.bound(b.Size, t))
 		if all == nil {
 			all = within
 		} else {
@@ -104,4 +133,11 @@ func (f *function) holds(guard index.Guard) (all value.Value) {
 		}
 	}
 	return all
+}
+
+func (f *function) bound(size index.Dim, t *types.IntType) value.Value {
+	if k, isConst := size.Constant(); isConst {
+		return constant.NewInt(t, int64(k))
+	}
+	return f.resize(f.index(size), t)
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/llir/llvm/ir/types"
 	"github.com/llir/llvm/ir/value"
 
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 const dataLayout = "e-p:64:64-p1:64:64-p2:32:32-p3:32:32-p4:64:64-p5:32:32-p6:32:32" +
@@ -84,7 +84,7 @@ func (m *module) kernel(k *kernel.Kernel) {
 		f.fn.FuncAttrs = append(f.fn.FuncAttrs,
 			ll.AttrPair{Key: "amdgpu-waves-per-eu", Value: fmt.Sprint(k.MinWavesPerSIMD)})
 	}
-	for _, mem := range k.Params {
+	for _, mem := range k.Signature() {
 		p := ll.NewParam(f.unique(mem.Name), pointer(storage(mem.Type), kernel.Global))
 		if !mem.MayAlias {
 			p.Attrs = []ll.ParamAttribute{enum.ParamAttrNoAlias}

@@ -10,9 +10,9 @@ import (
 	"github.com/llir/llvm/ir/types"
 	"github.com/llir/llvm/ir/value"
 
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 func (f *function) body(body []kernel.Stmt) {

@@ -1,7 +1,7 @@
 // Serve embeds a compiled ONNX model, and answers concurrent calls over HTTP. Its binary needs only the GPU's driver.
 //
-//	hipdnnc compile resnet50.onnx --dim batch=1,8 --precision half --arch gfx942,host \
-//		-o examples/serve/model/model.plan
+//	hipdnnc compile bert.onnx --dim batch=1..64 --dim seq=1..512 --precision half \
+//		--arch gfx942,host -o examples/serve/model/model.plan
 //	go run ./examples/serve
 //	curl --data-binary @in.safetensors -o out.safetensors localhost:8080
 //
@@ -42,7 +42,7 @@ func (s service) answer(body io.Reader) ([]byte, error) {
 	}
 	s.turns <- struct{}{}
 	defer func() { <-s.turns }()
-	outputs, err := s.model.Run(inputs) // which picks the size by the inputs' dims
+	outputs, err := s.model.Run(inputs) // which takes the batch and the length from the inputs
 	if err != nil {
 		return nil, err
 	}

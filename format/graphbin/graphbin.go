@@ -38,6 +38,10 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(g.Dims) > 0 {
+		return nil, fmt.Errorf("%w: hipDNN's binary form has no place for run-time sizes; write JSON",
+			ops.ErrUnsupported)
+	}
 	b := flatbuf.NewBuilder()
 	tensors := flatbuf.Map(g.Tensors, func(t *ops.Tensor) flatbuf.Offset {
 		var kind uint8

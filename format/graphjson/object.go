@@ -14,12 +14,15 @@ import (
 
 	"hipdnn/internal/base/logging"
 	"hipdnn/ops"
+	"hipdnn/tensor/index"
 )
 
 // file is what the objects of a text share.
 type file struct {
 	text text
 	err  error // the first
+
+	symbols map[string]index.Expr // the run-time sizes
 
 	incomplete *object // the one that lacks a key, if that is the error
 }
@@ -85,6 +88,8 @@ func (o *object) get(into any, keys ...string) bool {
 			continue
 		}
 		before := to.Interface()
+		v, err := o.resolveSizes(v, to.Type())
+		o.fail(key, err)
 		o.fail(key, assign(to, v))
 		if given != "" && before != to.Interface() {
 			o.fail(key, invalid("%s, which means the same, is %s; keep one", given, show(o.values[given])))

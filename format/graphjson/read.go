@@ -34,6 +34,7 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 	root.get(&g.Name, "name")
 	root.get(&g.PreferredEngine, "preferred_engine_id")
 	root.get(&g.FixedInputs, fixedKey)
+	root.declareDims(g)
 	root.refuse("is_override_shape_enabled", "shapes that change at run time")
 	tensors, nodes, byUID := root.objects("tensors"), root.objects("nodes"), map[int64]*ops.Tensor{}
 	root.warnOfRest("id", "min_required_engine_api_version")

@@ -36,6 +36,10 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 	if len(g.FixedInputs) > 0 {
 		root[fixedKey] = g.FixedInputs
 	}
+	if len(g.Dims) > 0 {
+		spellSizes(root, g.Dims)
+		root[dimsKey] = writeDims(g.Dims)
+	}
 	if g.PreferredEngine != nil {
 		root["preferred_engine_id"] = *g.PreferredEngine
 	}

@@ -22,7 +22,7 @@ func (v *value) operand(x any) *value {
 	}
 	switch x := x.(type) {
 	case int:
-		return v.scalar(t, float64(x))
+		return v.sizeScalar(t, x)
 	case float64:
 		return v.scalar(t, x)
 	}

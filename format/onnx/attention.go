@@ -6,6 +6,7 @@ import (
 
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 var attentions = map[string]operator{"Attention": {23, attention}, "RotaryEmbedding": {23, rotary}}
@@ -17,7 +18,7 @@ func (n *node) heads(input int, count string) *value {
 	if x.rank() == 4 {
 		return x
 	}
-	return x.split(2, n.count(count), x.dims[2]/n.count(count)).shift(2, 1)
+	return x.split(2, n.count(count), x.static(2)/n.count(count)).shift(2, 1)
 }
 
 // unheaded undoes heads, if the first input needed it.
@@ -37,7 +38,7 @@ func attention(n *node) *value {
 	n.set(1, k)
 	n.set(2, v)
 	n.ignore("softmax_precision")
-	scale := n.real("scale", 1/math.Sqrt(float64(q.dims[3])))
+	scale := n.real("scale", 1/math.Sqrt(float64(q.static(3))))
 	limit := n.real("softcap", 0)
 	shown := n.integer("qk_matmul_output_mode", 0)
 	need(shown >= 0 && shown <= 3, "its qk_matmul_output_mode must be from 0 to 3")
@@ -45,7 +46,7 @@ func attention(n *node) *value {
 	fused := limit <= 0 && !n.wants(3)
 	lengths := n.optional(6)
 	staticCache := lengths != nil && n.optional(4) == nil // whose last live keys are those of the queries
-	aligned := fused && causal && !staticCache && (past == 0 || past == keys-q.dims[2])
+	aligned := fused && causal && !staticCache && (past == 0 || past == dim.Difference(keys, q.dims[2]))
 
 	var bias *value
 	hide := func(hidden *value) { bias = cmp.Or(bias, q.operand(0)).unless(hidden, -infinity) }
@@ -61,7 +62,7 @@ func attention(n *node) *value {
 		}
 	}
 	if causal && !aligned {
-		offset := n.scalar(tensor.I32, float64(past))
+		offset := n.sizeScalar(tensor.I32, past)
 		if staticCache {
 			offset = lengths.cast(tensor.I32).beside(q, 0).sub(q.dims[2])
 		}
@@ -79,7 +80,7 @@ func attention(n *node) *value {
 		return n.unheaded(n.shaped(ops.Apply(op).O))
 	}
 
-	shared := q.dims[1] / max(k.dims[1], 1)
+	shared := q.static(1) / max(k.static(1), 1)
 	scores := q.times(k.repeat(1, shared).shift(3, 2)).mul(scale)
 	capped := scores
 	if limit > 0 {
@@ -97,7 +98,7 @@ func attention(n *node) *value {
 
 func rotary(n *node) *value {
 	x := n.heads(0, "num_heads")
-	length := cmp.Or(n.integer("rotary_embedding_dim", 0), x.dims[3])
+	length := cmp.Or(n.integer("rotary_embedding_dim", 0), x.static(3))
 	need(length > 0 && length <= x.dims[3] && length%2 == 0, "it cannot turn %d elements of a head of %d",
 		length, x.dims[3])
 	angles := func(cache *value) *value {

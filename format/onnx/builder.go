@@ -3,10 +3,10 @@ package onnx
 import (
 	"slices"
 
-	"hipdnn/internal/base/num"
 	"hipdnn/internal/graph/optimize"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 // builder makes the graph of a model. It adds every node, and evaluates only what an operator must know.
@@ -15,7 +15,7 @@ type builder struct {
 	g         *ops.Graph
 	examples  map[string]*tensor.Array
 	outputs   map[*ops.Tensor]string
-	evaluator optimize.Evaluator
+	evaluator optimize.SizeEvaluator
 	varying   map[*ops.Tensor]bool // whether a result depends on an input
 	noted     int                  // nodes that those two cover
 	steps     int
@@ -35,8 +35,10 @@ type value struct {
 func newBuilder(m *Model, examples map[string]*tensor.Array) *builder {
 	return &builder{
 		model: m, g: ops.NewGraph(m.name), examples: examples,
-		outputs: map[*ops.Tensor]string{}, evaluator: optimize.Evaluator{Writers: map[*ops.Tensor]*ops.Node{}},
-		varying: map[*ops.Tensor]bool{},
+		outputs: map[*ops.Tensor]string{}, varying: map[*ops.Tensor]bool{},
+		evaluator: optimize.SizeEvaluator{
+			Evaluator: &optimize.Evaluator{Writers: map[*ops.Tensor]*ops.Node{}}, Sized: map[*ops.Tensor]bool{},
+		},
 	}
 }
 
@@ -58,6 +60,7 @@ func (b *builder) made(t *ops.Tensor, dims []int, k kind) *value {
 		n := b.g.Nodes[b.noted]
 		for _, out := range n.Outputs() {
 			b.evaluator.Writers[out], b.varying[out] = n, slices.ContainsFunc(n.Inputs(), b.varies)
+			b.evaluator.Sized[out] = len(b.g.Dims) > 0 && (n.UsesSizes() || slices.ContainsFunc(n.Inputs(), b.isSized))
 			if out.Type == 0 {
 				out.Type = tensor.F32
 			}
@@ -119,7 +122,7 @@ func (b *builder) iota(length, following int) *value {
 func (v *value) along(axis int) *value { return v.iota(v.dims[axis], v.rank()-1-axis) }
 
 func (v *value) rank() int   { return len(v.dims) }
-func (v *value) size() int   { return num.Product(v.dims) }
+func (v *value) size() int   { return dim.Product(v.dims...) }
 func (v *value) empty() bool { return v.t == nil }
 
 func (v *value) tensor() *ops.Tensor {
@@ -141,12 +144,17 @@ func (v *value) held() tensor.Type {
 }
 
 // fixed reports whether v follows from constants alone, and is small enough to compute.
-func (v *value) fixed() bool { return v.empty() || !v.varies(v.t) && v.size() <= maxList }
+func (v *value) fixed() bool {
+	return v.empty() || !v.varies(v.t) && !v.isSized(v.t) && v.size() <= maxList
+}
 
 // known computes v, which must follow from constants, or from inputs that have examples.
 func (v *value) known() *tensor.Array {
 	if v.empty() {
 		return tensor.NewArray(v.held(), 0)
+	}
+	if v.data == nil && v.isSized(v.t) {
+		return v.knownAtEverySize()
 	}
 	if v.size() > maxList {
 		refuse(ops.ErrUnsupported, "a list of more than %d numbers", maxList)

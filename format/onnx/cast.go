@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"math"
 
-	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 var conversions = map[string]operator{
@@ -106,7 +106,8 @@ func (n *node) spread(input int) *value {
 		return v.beside(x, n.axis(1))
 	}
 	axis := n.axis(1)
-	need(block > 0 && block <= maxSize && v.rank() == x.rank() && v.dims[axis] == num.CeilDiv(x.dims[axis], block),
+	need(block > 0 && block <= maxSize && v.rank() == x.rank() &&
+		v.dims[axis] == dim.Of(dim.Expr(x.dims[axis]).CeilDiv(block)),
 		"the dims %v do not hold one value for each block of %d in %v", v.dims, block, x.dims)
 	return v.repeat(axis, block).slice(axis, 0, x.dims[axis], 1)
 }

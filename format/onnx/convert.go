@@ -97,27 +97,7 @@ func (b *builder) declare(top *scope, o Options) {
 			inputs = append(inputs, v)
 		}
 	}
-	sizes, named := map[string]int{}, map[string]bool{}
-	label := func(v valueInfo, axis int) string { return cmp.Or(v.dims[axis].name, fmt.Sprint(v.name, ".", axis)) }
-	for _, v := range inputs {
-		for axis, d := range v.dims {
-			if d.size >= 0 {
-				continue
-			}
-			named[label(v, axis)] = true
-			if example := o.Inputs[v.name]; example != nil && len(example.Dims) == len(v.dims) {
-				sizes[label(v, axis)] = example.Dims[axis]
-			}
-		}
-	}
-	maps.Copy(sizes, o.Dims)
-	for _, name := range slices.Sorted(maps.Keys(sizes)) {
-		need(named[name], "the model has no symbolic dimension %q; it has %q", name, slices.Sorted(maps.Keys(named)))
-		delete(named, name)
-	}
-	unbound := slices.Sorted(maps.Keys(named))
-	need(len(unbound) == 0, "the dimensions %q are not bound; set --dim %s=N, or Options.Dims in Go",
-		unbound, strings.Join(unbound, "=N --dim "))
+	sizes := b.bindDims(inputs, o)
 	for _, v := range inputs {
 		b.where = fmt.Sprintf("input %q", v.name)
 		held, dims := v.kind.info().held, make([]int, len(v.dims))
@@ -125,7 +105,7 @@ func (b *builder) declare(top *scope, o Options) {
 		for axis, d := range v.dims {
 			dims[axis] = d.size
 			if d.size < 0 {
-				dims[axis] = sizes[label(v, axis)]
+				dims[axis] = sizes[v.label(axis)]
 			}
 		}
 		x := &value{builder: b, dims: dims, kind: v.kind}
@@ -187,6 +167,8 @@ func (b *builder) apply(p *nodeProto, s *scope) {
 		n.call(b.model.functions[p.op])
 	case !known || s.opset < op.since:
 		refuse(ops.ErrUnsupported, "this operator at opset %d", s.opset)
+	case !takesSizes[p.op] && slices.ContainsFunc(n.inputs, (*value).hasSymbolicDims):
+		refuse(ops.ErrUnsupported, "this operator on a tensor whose dims have a range; give them one value")
 	case ordersIntegers[p.op] && n.optional(0) != nil && n.in(0).kind == kindUint64:
 		n.inUnsignedOrder(op)
 	default:
@@ -201,6 +183,7 @@ func (b *builder) apply(p *nodeProto, s *scope) {
 		} else if n.results[i] == nil {
 			refuse(ops.ErrUnsupported, "its output %d", i)
 		}
+		n.results[i] = n.results[i].settled()
 		s.values[name] = n.results[i]
 		if n.results[i].t != nil && n.results[i].t.Name == "" {
 			n.results[i].t.Name = name

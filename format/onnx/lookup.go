@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 // Kernels only gather, so each element that may be written looks through the indices for its own.
@@ -61,7 +61,12 @@ var lookups = map[string]operator{
 // constant, and otherwise of the run that meets it.
 func (n *node) checked(indices *value, length int) *value {
 	need(!indices.held().IsFloat(), "indices must be integers")
-	if indices.fixed() {
+	if indices.fixed() && dim.IsSymbolic(length) {
+		least := dim.Expr(length).Least()
+		if !slices.ContainsFunc(indices.ints(), func(k int) bool { return k < -least || k >= least }) {
+			return indices
+		}
+	} else if indices.fixed() {
 		for _, k := range indices.ints() {
 			if k < -length || k >= length {
 				refuse(ops.ErrInvalid, "%w", tensor.IndexError(int64(k), length))
@@ -89,7 +94,7 @@ func (v *value) pick(axis int, indices *value) *value {
 	at, steps := indices.position(v.dims[axis]), tensor.Packed(v.dims)
 	flat := at.mul(steps[axis])
 	for _, other := range others(v.rank(), axis) {
-		need(indices.dims[other] <= v.dims[other], "the indices' dims %v reach beyond the data's, %v",
+		need(atMost(indices.dims[other], v.dims[other]), "the indices' dims %v reach beyond the data's, %v",
 			indices.dims, v.dims)
 		flat = flat.add(indices.along(other).mul(steps[other]))
 	}
@@ -99,11 +104,11 @@ func (v *value) pick(axis int, indices *value) *value {
 // rowsAt merges the axes of v that coordinates and their batch name, and returns each coordinate's place along that.
 func (n *node) rowsAt(v, coordinates *value, batch int) (rows, places *value) {
 	last := coordinates.needRank(1, maxRank).rank() - 1
-	end := batch + coordinates.dims[last]
+	end := batch + coordinates.static(last)
 	need(batch >= 0 && batch <= last && end > batch && end <= v.rank() &&
 		slices.Equal(v.dims[:batch], coordinates.dims[:batch]),
 		"the indices' dims %v do not fit the data's, %v, with %d batch axes", coordinates.dims, v.dims, batch)
-	places = v.iota(num.Product(v.dims[:batch]), 0).reshape(slices.Concat(v.dims[:batch], ones(last-batch))...)
+	places = v.iota(dim.Product(v.dims[:batch]...), 0).reshape(slices.Concat(v.dims[:batch], ones(last-batch))...)
 	valid := v.scalar(tensor.Bool, 1)
 	for i, length := range v.dims[batch:end] {
 		at := n.checked(coordinates.item(last, i), length).position(length)

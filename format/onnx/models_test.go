@@ -1,7 +1,6 @@
 package onnx_test
 
 import (
-	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -52,11 +51,8 @@ func TestExportedModels(t *testing.T) {
 				require.NoError(t, err)
 				assert.Regexp(t, c.has, operations(g))
 				assert.NotRegexp(t, c.lacks, operations(g))
-				want, largest := readArrays(t, stem+".3.outputs"), 0.0
-				for _, x := range tensor.Values[float64](want["y"]) {
-					largest = max(largest, math.Abs(x))
-				}
-				agree(t, want, run(t, g, device, readArrays(t, stem+".3.inputs")), 0, tolerances[precision]*largest)
+				want, got := readArrays(t, stem+".3.outputs"), run(t, g, device, readArrays(t, stem+".3.inputs"))
+				agree(t, want, got, 0, tolerances[precision]*largest(want["y"]))
 				if testkit.Thorough() {
 					requireSharpCheck(t, g, device)
 				}

@@ -5,6 +5,7 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ops"
+	"hipdnn/tensor/dim"
 )
 
 // This file holds the ways to move elements that operators are written in. They keep a value's kind.
@@ -15,7 +16,7 @@ func (v *value) moved(t *ops.Tensor, dims []int) *value {
 }
 
 func (v *value) reshape(dims ...int) *value {
-	if checkDims(dims) != v.size() {
+	if !dim.Expr(checkDims(dims)).Equal(dim.Expr(v.size())) {
 		refuse(ops.ErrShape, "the dims %v cannot become %v", v.dims, dims)
 	}
 	switch {
@@ -46,7 +47,7 @@ func (v *value) split(axis int, lengths ...int) *value {
 
 // merge makes one axis of those in [from, to).
 func (v *value) merge(from, to int) *value {
-	return v.reshape(slices.Replace(slices.Clone(v.dims), from, to, num.Product(v.dims[from:to]))...)
+	return v.reshape(slices.Replace(slices.Clone(v.dims), from, to, dim.Product(v.dims[from:to]...))...)
 }
 
 // beside makes a list broadcast along an axis of x.
@@ -131,7 +132,7 @@ func concat(axis int, parts ...*value) *value {
 		if v.rank() != first.rank() || !slices.Equal(with(v.dims, axis, 0), with(first.dims, axis, 0)) {
 			refuse(ops.ErrShape, "the dims %v and %v must be equal but for axis %d", first.dims, v.dims, axis)
 		}
-		length += v.dims[axis]
+		length = dim.Sum(length, v.dims[axis])
 		if !v.empty() {
 			first, tensors = v, append(tensors, v.t)
 		}
@@ -174,9 +175,12 @@ func (v *value) spacing(limit int) (start int, steps []int, even bool) {
 	if !v.fixed() {
 		return 0, nil, false
 	}
-	places := v.ints()
+	places, least := v.ints(), -limit
+	if dim.IsSymbolic(limit) {
+		least, limit = 0, dim.Expr(limit).Least()
+	}
 	for i, k := range places {
-		if k < -limit || k >= limit {
+		if k < least || k >= limit {
 			return 0, nil, false
 		}
 		places[i] = (k + limit) % limit

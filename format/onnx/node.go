@@ -111,12 +111,12 @@ func (n *node) list(name string, length, otherwise, least int) []int {
 	return list
 }
 
-// either reads a list that newer opsets take as an input, and older ones as an attribute. It is nil if there is none.
-func (n *node) either(input int, name string) []int {
+// axes reads those that newer opsets take as an input, and older ones as an attribute. It is nil if there are none.
+func (n *node) axes(input int) []int {
 	if v := n.optional(input); v != nil {
 		return v.ints()
 	}
-	return n.attribute(name).ints
+	return n.attribute("axes").ints
 }
 
 // axis reads an axis of the first input.

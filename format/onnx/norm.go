@@ -6,6 +6,7 @@ import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 var norms = map[string]operator{
@@ -28,7 +29,7 @@ var norms = map[string]operator{
 	"GroupNormalization": {18, func(n *node) *value {
 		x, groups := n.in(0).needRank(2, maxRank-1), n.count("num_groups")
 		n.ignore("stash_type")
-		x = x.split(1, groups, x.dims[1]/groups)
+		x = x.split(1, groups, x.static(1)/groups)
 		parameter := func(v *value) *value { // for each group before opset 21, and then for each channel
 			return v.reshape(append([]int{groups, v.size() / groups}, ones(x.rank()-3)...)...)
 		}
@@ -88,7 +89,7 @@ func (n *node) trailing(v *value, neutral float64) (parameter, rest *value) {
 	if v != nil {
 		need(slices.Equal(broadcast(x.dims, v.dims), x.dims), "the parameter %v must broadcast to %v", v.dims, x.dims)
 	}
-	if v == nil || num.Product(broadcast(dims, v.dims)) > num.Product(dims) {
+	if v == nil || dim.Product(broadcast(dims, v.dims)...) != dim.Product(dims...) {
 		return x.operand(neutral).expand(dims), v
 	}
 	return v.expand(dims).reshape(dims...), nil

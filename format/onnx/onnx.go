@@ -1,8 +1,8 @@
 // Package onnx turns ONNX models into graphs.
 //
-// Shapes must be static once symbolic dimensions are bound. Whatever follows from constants and shapes is
-// computed here, and the graph is rewritten for inference. Every error wraps one of those of package ops, or else
-// [ErrBug].
+// Each symbolic dimension gets a value, or a range within which it is given at run time. Whatever follows from
+// constants and shapes is computed here, and the graph is rewritten for inference. Every error wraps one of those of
+// package ops, or else [ErrBug].
 package onnx
 
 import (
@@ -12,6 +12,7 @@ import (
 	"maps"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"hipdnn/internal/base/limit"
@@ -34,7 +35,10 @@ type Model struct {
 // Options bind what a model leaves open.
 type Options struct {
 	// Dims gives the symbolic dimensions. One without a name is called after its input and axis, as in x.0.
+	// One whose name is arithmetic on others, such as "past + seq", follows from those.
 	Dims map[string]int
+	// Ranges leaves some to run time instead. The graph calls each by its [DimName].
+	Ranges []ops.Dim
 	// Precision, F16 or BF16, is the type of a float model's large weights and of what it computes from them.
 	// Inputs, outputs, sums and statistics keep theirs.
 	Precision tensor.Type
@@ -84,7 +88,7 @@ func (m *Model) Graph(o Options) (g *ops.Graph, err error) {
 		return nil, cmp.Or(m.unsupported(), err)
 	}
 	defer mapped.Trim()
-	o.Dims, o.Inputs = maps.Clone(o.Dims), maps.Clone(o.Inputs)
+	o.Dims, o.Inputs, o.Ranges = maps.Clone(o.Dims), maps.Clone(o.Inputs), slices.Clone(o.Ranges)
 	g.AsWritten = func() (*ops.Graph, error) {
 		plain, err := m.convert(o)
 		if err != nil {
@@ -102,7 +106,7 @@ var ErrBug = errors.New("a bug in the ONNX importer; please report it with the m
 type refusal struct{ error }
 
 func refuse(kind error, format string, args ...any) {
-	panic(refusal{fmt.Errorf("%w: "+format, append([]any{kind}, args...)...)})
+	panic(refusal{fmt.Errorf("%w: "+format, append([]any{kind}, spelt(args)...)...)})
 }
 
 // need refuses an invalid model.

@@ -6,6 +6,7 @@ import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 func spatial(x *value) []int { return num.Range(2, x.needRank(3, maxRank/2).rank()) }
@@ -21,7 +22,8 @@ var pools = map[string]operator{
 		sums := p.windows(x, 0).sum(p.within...).drop(p.within...)
 		if n.flag("count_include_pad") {
 			for i := range p.taps {
-				counted = x.operand(1).expand(with(counted.dims, 2+i, x.dims[2+i]+p.PrePadding[i]+p.PostPadding[i]))
+				counted = x.operand(1).expand(with(counted.dims, 2+i,
+					dim.Sum(x.dims[2+i], p.PrePadding[i], p.PostPadding[i])))
 			}
 			p.PrePadding = make([]int, len(p.taps))
 		}
@@ -93,14 +95,14 @@ func (n *node) pool() pool {
 	count, ceil := len(spatial(x)), n.flag("ceil_mode")
 	p := pool{geometry: n.sliding(x, n.list("kernel_shape", count, 0, 1)), within: num.Range(x.rank(), x.rank()+count)}
 	for i, size := range x.dims[2:] {
-		room := size + p.PrePadding[i] + p.PostPadding[i] - p.span(i)
-		places := num.FloorDiv(room, p.Stride[i]) + 1
-		// No window starts in the padding at the end.
-		if ceil && room%p.Stride[i] != 0 && places*p.Stride[i] < size+p.PrePadding[i] {
-			places++
+		starts := dim.Expr(size).Plus(p.PrePadding[i])
+		room := starts.Plus(p.PostPadding[i] - p.span(i))
+		places := room.Plus(p.Stride[i]).Div(p.Stride[i])
+		if ceil { // no window starts in the padding at the end
+			places = places.Max(room.Plus(p.Stride[i]).CeilDiv(p.Stride[i]).Min(starts.CeilDiv(p.Stride[i])))
 		}
-		need(places > 0, "its window %v is larger than the padded image %v", p.taps, x.dims)
-		p.places = append(p.places, places)
+		need(places.Least() > 0, "its window %v is larger than the padded image %v", p.taps, x.dims)
+		p.places = append(p.places, dim.Of(places))
 	}
 	return p
 }
@@ -117,9 +119,12 @@ func (p *pool) windows(x *value, outside float64) *value {
 
 func maxPool(n *node) *value {
 	x, p, byColumns := n.in(0), n.pool(), n.flag("storage_order")
-	if !n.wants(1) && slices.Max(p.Dilation) == 1 && x.rank() <= 5 {
+	overhangVaries := n.flag("ceil_mode") && dim.IsSymbolic(x.dims[2:]...)
+	if !n.wants(1) && slices.Max(p.Dilation) == 1 && x.rank() <= 5 && !overhangVaries {
 		for i, size := range x.dims[2:] {
-			p.PostPadding[i] = max((p.places[i]-1)*p.Stride[i]+p.taps[i]-size-p.PrePadding[i], 0)
+			if !dim.IsSymbolic(size) {
+				p.PostPadding[i] = max((p.places[i]-1)*p.Stride[i]+p.taps[i]-size-p.PrePadding[i], 0)
+			}
 		}
 		return n.shaped(ops.Pool(x.tensor(), ops.ResampleParams{
 			PrePadding: p.PrePadding, PostPadding: p.PostPadding, Stride: p.Stride, Window: p.taps, Mode: ops.PoolMax,
@@ -129,7 +134,7 @@ func maxPool(n *node) *value {
 	taps := p.windows(x, -infinity).merge(x.rank(), 2*x.rank()-2)
 	maximum := taps.maximum(x.rank())
 	if n.wants(1) {
-		need(x.size() < 1<<31, "indices need an image of fewer than 2^31 elements")
+		need(dim.Most(x.size()) < 1<<31, "indices need an image of fewer than 2^31 elements")
 		order := spatial(x)
 		if byColumns {
 			slices.Reverse(order)

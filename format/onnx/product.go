@@ -7,6 +7,8 @@ import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 var products = map[string]operator{
@@ -112,7 +114,13 @@ func (n *node) sliding(image *value, taps []int) geometry {
 	g, padding := n.geometry(taps)
 	for i, size := range image.dims[2:] {
 		if strings.HasPrefix(padding, "SAME") {
-			g.share(i, max((num.CeilDiv(size, g.Stride[i])-1)*g.Stride[i]+g.span(i)-size, 0), padding == "SAME_UPPER")
+			reach := dim.Expr(size).RoundUp(g.Stride[i]).Plus(g.span(i) - g.Stride[i])
+			total, isConst := reach.Sub(dim.Expr(size)).Max(index.Zero).Constant()
+			if !isConst {
+				refuse(ops.ErrUnsupported, "auto_pad for the length %d, which need not be a multiple of the stride, %d",
+					size, g.Stride[i])
+			}
+			g.share(i, total, padding == "SAME_UPPER")
 		}
 	}
 	return g
@@ -121,6 +129,9 @@ func (n *node) sliding(image *value, taps []int) geometry {
 // filters checks a convolution's, and returns their spatial dims.
 func (n *node) filters(x, w *value) []int {
 	taps := w.needRank(x.needRank(3, 5).rank(), x.rank()).dims[2:]
+	for axis := range w.dims {
+		w.static(axis)
+	}
 	stated := n.attribute("kernel_shape").ints
 	need(len(stated) == 0 || slices.Equal(stated, taps), "its kernel_shape %v is not that of its filters, %v",
 		stated, taps)

@@ -3,11 +3,12 @@ package onnx
 import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ops"
+	"hipdnn/tensor/dim"
 )
 
 func reduction(f func(x *value, axes ...int) *value) operator {
 	return operator{1, func(n *node) *value {
-		axes := resolve(n.in(0).rank(), n.either(1, "axes")...)
+		axes := resolve(n.in(0).rank(), n.axes(1)...)
 		if !n.flag("noop_with_empty_axes") {
 			axes = n.in(0).axesOrAll(axes)
 		}
@@ -52,7 +53,7 @@ var reductions = map[string]operator{
 
 // locate returns the position of the first or last extreme or NaN along an axis.
 func (v *value) locate(mode ops.ReductionMode, axis int, last bool) *value {
-	need(v.dims[axis] > 0, "the axis has no element to choose")
+	need(atMost(1, v.dims[axis]), "the axis has no element to choose")
 	hits := v.equal(v.reduce(mode, axis)).or(v.isNaN())
 	if last {
 		return v.along(axis).where(hits, 0).maximum(axis)
@@ -72,7 +73,8 @@ func scan(since int, mode ops.ReductionMode) operator {
 		x, axis, backward := n.in(0), n.in(0).axis(n.in(1).whole()), n.flag("reverse")
 		length := x.dims[axis]
 		turned := func(v *value) *value {
-			return v.slice(axis, num.Bit(backward)*(length-1), length, 1-2*num.Bit(backward))
+			return v.slice(axis, dim.Product(num.Bit(backward), dim.Difference(length, 1)), length,
+				1-2*num.Bit(backward))
 		}
 		x = turned(x).window(with(make([]int, x.rank()), axis, -num.Bit(n.flag("exclusive"))), x.dims, identity(mode))
 		return turned(x.running(mode, axis))
@@ -83,13 +85,13 @@ func scan(since int, mode ops.ReductionMode) operator {
 func (v *value) running(mode ops.ReductionMode, axis int) *value {
 	const block = 64
 	length, origin, nothing := v.dims[axis], make([]int, v.rank()), identity(mode)
-	if length <= block {
+	if dim.Most(length) <= block {
 		windows := v.view(append(v.dims[:v.rank():v.rank()], length), append(num.Range(0, v.rank()), axis),
 			append(ones(v.rank()), -1), origin, nothing)
 		return windows.reduce(mode, v.rank()).drop(v.rank())
 	}
-	blocks := v.window(origin, with(v.dims, axis, num.RoundUp(length, block)), nothing).split(axis,
-		num.CeilDiv(length, block), block)
+	count := dim.Of(dim.Expr(length).CeilDiv(block))
+	blocks := v.window(origin, with(v.dims, axis, dim.Product(count, block)), nothing).split(axis, count, block)
 	totals := blocks.reduce(mode, axis+1)
 	before := totals.window(with(append(origin, 0), axis, -1), totals.dims, nothing).running(mode, axis)
 	combine := ops.ModeAdd
@@ -102,7 +104,7 @@ func (v *value) running(mode ops.ReductionMode, axis int) *value {
 // topK ranks each element by counting those that go before it. NaN is the largest.
 func topK(n *node) *value {
 	x, axis, k := n.in(0), n.axis(-1), n.in(1).whole()
-	need(k >= 0 && k <= x.dims[axis], "it cannot take %d of %d", k, x.dims[axis])
+	need(k >= 0 && atMost(k, x.dims[axis]), "it cannot take %d of %d", k, x.dims[axis])
 	n.ignore("sorted")
 	own, other := x.insert(axis+1), x.insert(axis)
 	earlier := other.along(axis + 1).less(own.along(axis))

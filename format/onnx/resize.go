@@ -3,9 +3,12 @@ package onnx
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"hipdnn/internal/base/num"
+	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 var resamplers = map[string]operator{
@@ -55,20 +58,34 @@ func cubicWeight(a, distance float64) float64 {
 
 func (n *node) resizings(axes []int) []resizing {
 	x, all := n.in(0), make([]resizing, len(axes))
-	given := func(input, count int) []float64 {
-		if v := n.optional(input); v != nil && !v.empty() {
-			return v.reshape(count).floats()
-		}
-		return nil
+	given := func(input int) bool { return n.optional(input) != nil && !n.in(input).empty() }
+	var scales []float64
+	var sizes []int
+	if given(2) {
+		scales = n.in(2).reshape(len(axes)).floats()
 	}
-	scales, sizes := given(2, len(axes)), given(3, len(axes))
+	if given(3) {
+		sizes = n.in(3).reshape(len(axes)).lengths()
+	}
 	need((scales == nil) != (sizes == nil) && !x.empty(), "it needs an input with elements, and either scales or sizes")
 	policy := n.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
 	for i, size := range sizes {
-		scales = append(scales, size/float64(x.dims[axes[i]]))
+		scale := float64(size) / float64(x.dims[axes[i]])
+		if dim.IsSymbolic(size, x.dims[axes[i]]) {
+			factor, divides := dim.Expr(size).Divided(dim.Expr(x.dims[axes[i]]))
+			if !divides || !factor.IsConst() || policy != "stretch" {
+				refuse(ops.ErrUnsupported, "resizing from %d to %d, which is no whole factor", x.dims[axes[i]], size)
+			}
+			scale = float64(factor.Int())
+		}
+		scales = append(scales, scale)
 	}
 	for i, axis := range axes {
 		r := resizing{size: x.dims[axis], scale: scales[i], to: 1}
+		if dim.IsSymbolic(r.size) {
+			all[i] = r
+			continue
+		}
 		length := math.Floor(float64(float32(r.scale) * float32(r.size)))
 		if sizes != nil {
 			switch policy {
@@ -103,6 +120,16 @@ func resize(n *node) *value {
 		}
 		axis, stretch := axes[i], 1.0
 		if r.scale == 1 && r.from == 0 && r.to == 1 {
+			continue
+		}
+		if dim.IsSymbolic(r.size) {
+			repeats := transform == "asymmetric" && rounding == "floor" ||
+				strings.Contains(transform, "half_pixel") && strings.HasPrefix(rounding, "round")
+			if how != "nearest" || !repeats || r.scale != math.Floor(r.scale) || r.scale < 1 || r.scale > maxList {
+				refuse(ops.ErrUnsupported, "resizing the length %d, except to the nearest element by a whole factor",
+					r.size)
+			}
+			x = x.repeat(axis, int(r.scale))
 			continue
 		} else if antialias {
 			stretch = min(r.scale, 1)

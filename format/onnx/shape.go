@@ -8,6 +8,8 @@ import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 var shapes = map[string]operator{
@@ -26,17 +28,22 @@ var shapes = map[string]operator{
 		if axis != x.rank() {
 			axis = x.axis(axis)
 		}
-		return x.reshape(num.Product(x.dims[:axis]), num.Product(x.dims[axis:]))
+		return x.reshape(dim.Product(x.dims[:axis]...), dim.Product(x.dims[axis:]...))
 	}},
 	"Squeeze": {1, func(n *node) *value {
-		x, axes := n.in(0), n.either(1, "axes")
+		x, axes := n.in(0), n.axes(1)
 		if len(axes) == 0 {
+			for axis, length := range x.dims {
+				if !atMost(2, length) {
+					x.static(axis)
+				}
+			}
 			return x.reshape(slices.DeleteFunc(slices.Clone(x.dims), func(k int) bool { return k == 1 })...)
 		}
 		return x.drop(resolve(x.rank(), axes...)...)
 	}},
 	"Unsqueeze": {1, func(n *node) *value {
-		axes, dims := n.either(1, "axes"), slices.Clone(n.in(0).dims)
+		axes, dims := n.axes(1), slices.Clone(n.in(0).dims)
 		checkDims(ones(len(axes)))
 		for _, axis := range slices.Sorted(slices.Values(resolve(len(dims)+len(axes), axes...))) {
 			dims = slices.Insert(dims, axis, 1)
@@ -54,9 +61,9 @@ var shapes = map[string]operator{
 	"Concat": {4, func(n *node) *value { return concat(n.axis(0), n.all()...) }},
 	"Split":  {2, split},
 	"Slice":  {10, slice},
-	"Expand": {8, func(n *node) *value { return n.in(0).expand(n.in(1).ints()) }},
+	"Expand": {8, func(n *node) *value { return n.in(0).expand(n.in(1).lengths()) }},
 	"Tile": {6, func(n *node) *value {
-		x, repeats := n.in(0), n.in(1).ints()
+		x, repeats := n.in(0), n.in(1).lengths()
 		need(len(repeats) == x.rank(), "it needs a count for each of %d axes", x.rank())
 		for axis, times := range repeats {
 			if times != 1 {
@@ -78,7 +85,7 @@ var shapes = map[string]operator{
 	}},
 	"DepthToSpace": {1, func(n *node) *value {
 		x, block := n.in(0).needRank(4, 4), n.count("blocksize")
-		depth := x.dims[1] / (block * block)
+		depth := x.static(1) / (block * block)
 		if n.choice("mode", "DCR", "CRD") == "DCR" {
 			return x.split(1, block, block, depth).transpose(0, 3, 4, 1, 5, 2).merge(4, 6).merge(2, 4)
 		}
@@ -86,13 +93,13 @@ var shapes = map[string]operator{
 	}},
 	"SpaceToDepth": {1, func(n *node) *value {
 		x, block := n.in(0).needRank(4, 4), n.count("blocksize")
-		return x.split(3, x.dims[3]/block, block).split(2, x.dims[2]/block, block).transpose(0, 3, 5, 1, 2, 4).merge(1,
-			4)
+		x = x.split(3, dim.Quotient(x.dims[3], block), block).split(2, dim.Quotient(x.dims[2], block), block)
+		return x.transpose(0, 3, 5, 1, 2, 4).merge(1, 4)
 	}},
 	"Trilu": {14, func(n *node) *value {
 		x, diagonal := n.in(0).needRank(2, maxRank), 0
 		if n.optional(1) != nil {
-			diagonal = n.in(1).whole()
+			diagonal = n.in(1).length()
 		}
 		kept := ops.ModeCmpLe
 		if n.integer("upper", 1) != 0 {
@@ -124,15 +131,15 @@ var makers = map[string]operator{
 		if t := n.attribute("value").tensor; t != nil {
 			x = n.stored(t).reshape()
 		}
-		return x.expand(n.in(0).ints())
+		return x.expand(n.in(0).lengths())
 	}},
 	"Shape": {1, func(n *node) *value {
 		dims := n.in(0).dims
 		start := clamped(n.integer("start", 0), len(dims), 0, len(dims))
 		dims = dims[start:clamped(n.integer("end", len(dims)), len(dims), start, len(dims))]
-		return table(n.builder, kindInt64, dims, len(dims))
+		return n.shapeList(dims)
 	}},
-	"Size":  {1, func(n *node) *value { return table(n.builder, kindInt64, []int{n.in(0).size()}) }},
+	"Size":  {1, func(n *node) *value { return n.shapeList([]int{n.in(0).size()}).reshape() }},
 	"Range": {11, sequence},
 	"EyeLike": {9, func(n *node) *value {
 		x := n.in(0).needRank(2, 2)
@@ -142,6 +149,9 @@ var makers = map[string]operator{
 
 // sequence is Range. Its length is computed in the inputs' own type, as exporters and ONNX Runtime do.
 func sequence(n *node) *value {
+	if n.isSized(n.in(0).t) || n.isSized(n.in(1).t) {
+		return sizedSequence(n)
+	}
 	start, limit, step := n.in(0).number(), n.in(1).number(), n.in(2).number()
 	span := n.in(0).held().Round(limit - start)
 	if !n.in(0).held().IsFloat() {
@@ -156,6 +166,13 @@ func sequence(n *node) *value {
 	return counts.cast(tensor.F64).mul(step).add(start)
 }
 
+func sizedSequence(n *node) *value {
+	start, limit, step := dim.Expr(n.in(0).length()), dim.Expr(n.in(1).length()), n.in(2).whole()
+	need(step != 0 && float64(step) == n.in(2).number(), "among run-time sizes it needs a whole step that is not 0")
+	length := limit.Sub(start).Mul(step / num.Abs(step)).Max(index.Zero).CeilDiv(num.Abs(step))
+	return n.iota(dim.Of(length), 0).cast(tensor.I64).mul(step).add(dim.Of(start))
+}
+
 // clamped resolves a position that may count from the end.
 func clamped(position, length, lo, hi int) int {
 	if position < 0 {
@@ -165,7 +182,7 @@ func clamped(position, length, lo, hi int) int {
 }
 
 func reshape(n *node) *value {
-	x, dims, copies := n.in(0), n.in(1).ints(), !n.flag("allowzero")
+	x, dims, copies := n.in(0), n.in(1).lengths(), !n.flag("allowzero")
 	for axis, length := range dims {
 		if length == 0 && copies {
 			need(axis < x.rank(), "the dims %v copy an axis that %v lacks", dims, x.dims)
@@ -173,28 +190,31 @@ func reshape(n *node) *value {
 		}
 	}
 	if open := slices.Index(dims, -1); open >= 0 {
-		dims[open] = x.size() / max(checkDims(with(dims, open, 1)), 1)
+		dims[open] = dim.Quotient(x.size(), checkDims(with(dims, open, 1)))
 	}
 	return x.reshape(dims...)
 }
 
 func split(n *node) *value {
-	x, axis, lengths, start := n.in(0), n.axis(0), n.either(1, "split"), 0
+	x, axis, lengths, start := n.in(0), n.axis(0), n.attribute("split").ints, 0
+	if n.optional(1) != nil {
+		lengths = n.in(1).lengths()
+	}
 	if parts := n.integer("num_outputs", len(n.names)); len(lengths) == 0 && parts == len(n.names) && parts > 0 {
-		each := num.CeilDiv(x.dims[axis], parts)
-		lengths = append(slices.Repeat([]int{each}, parts-1), x.dims[axis]-each*(parts-1))
+		each := dim.Of(dim.Expr(x.dims[axis]).CeilDiv(parts))
+		lengths = append(slices.Repeat([]int{each}, parts-1), dim.Difference(x.dims[axis], dim.Product(each, parts-1)))
 	}
 	need(len(lengths) == len(n.names), "it has %d outputs, but the lengths %v", len(n.names), lengths)
 	for i, length := range lengths {
 		n.set(i, x.slice(axis, start, length, 1))
-		start += length
+		start = dim.Sum(start, length)
 	}
 	need(start == x.dims[axis], "the lengths %v must add up to %d", lengths, x.dims[axis])
 	return nil
 }
 
 func slice(n *node) *value {
-	x, starts, ends := n.in(0), n.in(1).ints(), n.in(2).ints()
+	x, starts, ends := n.in(0), n.in(1).expressions(), n.in(2).expressions()
 	axes, steps := num.Range(0, len(starts)), ones(len(starts))
 	if n.optional(3) != nil {
 		axes = n.in(3).ints()
@@ -206,23 +226,39 @@ func slice(n *node) *value {
 		!slices.Contains(steps, 0),
 		"it needs as many ends, axes and steps as starts, and no step of 0")
 	for i, axis := range resolve(x.rank(), axes...) {
-		size := x.dims[axis]
-		step := num.Clamp(steps[i], -size-1, size+1)
+		size := dim.Expr(x.dims[axis])
+		step := num.Clamp(steps[i], -size.Most()-1, size.Most()+1)
 		backward := num.Bit(step < 0)
-		start, end := clamped(starts[i], size, 0, size-backward), clamped(ends[i], size, -backward, size-backward)
-		x = x.slice(axis, start, min(size, num.CeilDiv(max((end-start)*(1-2*backward), 0), num.Abs(step))), step)
+		last := size.Plus(-backward)
+		start, end := resolvePosition(starts[i], size, 0, last), resolvePosition(ends[i], size, -backward, last)
+		length := end.Sub(start).Mul(1 - 2*backward).Max(index.Zero).CeilDiv(num.Abs(step)).Min(size)
+		x = x.slice(axis, dim.Of(start), dim.Of(length), step)
 	}
 	return x
 }
 
+// resolvePosition is clamped among run-time sizes.
+func resolvePosition(position, length index.Dim, least int, most index.Dim) index.Dim {
+	if k, isConst := position.Constant(); isConst {
+		position = index.Const(num.Clamp(k, -2*maxSize, 2*maxSize))
+	}
+	switch {
+	case position.Mul(-1).Plus(-1).IsNonNegative():
+		position = position.Add(length)
+	case !position.IsNonNegative():
+		refuse(ops.ErrUnsupported, "the position %v, which counts from the end at some sizes only", position)
+	}
+	return position.Min(most).Max(index.Const(least))
+}
+
 func pad(n *node) *value {
-	x, pads, axes := n.in(0), n.in(1).ints(), n.in(0).axesOrAll(n.either(3, "axes"))
+	x, pads, axes := n.in(0), n.in(1).lengths(), n.in(0).axesOrAll(n.axes(3))
 	need(len(pads) == 2*len(axes) && !slices.ContainsFunc(pads, func(k int) bool {
-		return k < -maxSize || k > maxSize
+		return k < -maxSize || dim.Most(k) > maxSize
 	}), "it needs two paddings for each of %d axes, not %v", len(axes), pads)
 	start, dims := make([]int, x.rank()), slices.Clone(x.dims)
 	for i, axis := range axes {
-		start[axis], dims[axis] = -pads[i], dims[axis]+pads[i]+pads[len(axes)+i]
+		start[axis], dims[axis] = dim.Difference(0, pads[i]), dim.Sum(dims[axis], pads[i], pads[len(axes)+i])
 	}
 	how, filler := n.choice("mode", "constant", "reflect", "edge", "wrap"), n.optional(2)
 	switch {
@@ -237,12 +273,13 @@ func pad(n *node) *value {
 			filler.reshape())
 	}
 	for i, axis := range axes { // what is cut off goes first
-		cut := max(start[axis], 0)
-		size := x.dims[axis] - cut + min(pads[len(axes)+i], 0)
-		need(size > 0, "nothing is left of axis %d to pad with", axis)
 		if start[axis] == 0 && dims[axis] == x.dims[axis] {
 			continue
 		}
+		n.in(1).known()
+		cut := max(start[axis], 0)
+		size := x.static(axis) - cut + min(pads[len(axes)+i], 0)
+		need(size > 0, "nothing is left of axis %d to pad with", axis)
 		x = x.take(axis, dims[axis], func(i int) int {
 			at := i + start[axis] - cut
 			if how == "edge" {

@@ -15,6 +15,7 @@ import (
 	"hipdnn/internal/base/onnxfield"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 // kind is one of ONNX's element types, by its number.
@@ -130,14 +131,14 @@ func (i kindInfo) limits() (lo, hi float64) {
 func checkDims(dims []int) int {
 	room := maxSize
 	for _, n := range dims {
-		need(n >= 0, "the dims %v must not be negative", dims)
-		room /= max(n, 1)
+		need(atMost(0, n), "the dims %v must not be negative", dims)
+		room /= max(dim.Most(n), 1)
 	}
 	if len(dims) > maxRank || room == 0 {
 		refuse(ops.ErrUnsupported, "a tensor may have at most %d dims and 2^40 elements, not %.100s",
-			maxRank, fmt.Sprint(dims))
+			maxRank, fmt.Sprint(dim.Exprs(dims)))
 	}
-	return num.Product(dims)
+	return dim.Product(dims...)
 }
 
 // ranked gives a scalar the one axis that graphs need.

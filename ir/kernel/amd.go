@@ -3,8 +3,8 @@ package kernel
 import (
 	"math"
 
-	"hipdnn/ir/index"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // The statements in this file are AMD's. Each names its instruction in the ISA guides, or its LLVM intrinsic.

@@ -1,8 +1,8 @@
 package kernel
 
 import (
-	"hipdnn/ir/index"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // The statements in this file are Hopper's. wgmma and TMA reach shared memory by themselves, through what the PTX ISA

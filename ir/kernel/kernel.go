@@ -10,9 +10,9 @@ import (
 	"slices"
 
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // Kernel is one launch. Its names are C identifiers, and none hides another.
@@ -20,8 +20,9 @@ type Kernel struct {
 	Name    string
 	Summary string // one line for the reader, free of users' text
 
-	Blocks, Threads int
-	Block, Thread   index.Expr // variables, or 0 where there is only one
+	Blocks        index.Dim
+	Threads       int
+	Block, Thread index.Expr // variables, or 0 where there is only one
 
 	// A warp-specialised workgroup has WarpGroups sets of Threads, and [Barrier] and Thread then concern one of them.
 	// Otherwise WarpGroups is 0.
@@ -36,6 +37,7 @@ type Kernel struct {
 	MinWavesPerSIMD int
 
 	Params      []*Memory
+	Sizes       []Size // follow the Params
 	Shared      []*Memory
 	SharedBytes int
 	Body        []Stmt

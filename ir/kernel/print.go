@@ -9,8 +9,8 @@ import (
 
 func (k *Kernel) String() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "kernel %s blocks=%d threads=%d\n", k.Name, k.Blocks, k.AllThreads())
-	for _, m := range k.Params {
+	fmt.Fprintf(&out, "kernel %s blocks=%v threads=%d\n", k.Name, k.Blocks, k.AllThreads())
+	for _, m := range k.Signature() {
 		fmt.Fprintf(&out, "  param %v\n", m)
 	}
 	for _, m := range k.Shared {

@@ -8,9 +8,9 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // Verify returns an error that names the first statement to break a rule of the IR, on a chip:
@@ -83,7 +83,8 @@ func (v *verifier) defineVariable(e index.Expr, how variation) {
 // launch checks the kernel's size, and defines the names that its body starts with.
 func (v *verifier) launch() {
 	k, chip := v.kernel, v.chip
-	v.require(k.Blocks >= 1 && k.Blocks <= chip.MaxBlocksOf(k.Threads), "%d workgroups cannot be launched", k.Blocks)
+	v.require(k.Blocks.Most() >= 1 && k.Blocks.Most() <= chip.MaxBlocksOf(k.Threads),
+		"%v workgroups cannot be launched", k.Blocks)
 	v.require(k.Threads >= 1 && k.Threads <= chip.MatrixThreads && k.Threads%chip.WaveSize == 0,
 		"%d threads are not whole waves that fit a workgroup", k.Threads)
 	v.require(k.SharedBytes <= chip.SharedBytes, "%d bytes of shared memory are more than the chip has", k.SharedBytes)

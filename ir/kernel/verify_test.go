@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // sample is a valid kernel, with its parts at hand.
@@ -27,7 +27,7 @@ func newSample() sample {
 	}
 	tid := index.Var("tid", 64)
 	s.Kernel = &Kernel{
-		Name: "sample", Blocks: 1, Threads: 64, Block: index.Const(0), WarpGroup: index.Const(0), Thread: tid,
+		Name: "sample", Blocks: index.One, Threads: 64, Block: index.Const(0), WarpGroup: index.Const(0), Thread: tid,
 		Params: []*Memory{s.in, s.out}, Shared: []*Memory{s.lds}, SharedBytes: 1024,
 		Body: []Stmt{
 			&Declare{s.regs},
@@ -53,7 +53,7 @@ func TestVerifyRejectsALaunchThatDoesNotFit(t *testing.T) {
 	chip := lookup(t, "gfx942")
 	require.NoError(t, newSample().Verify(chip))
 	for want, damage := range map[string]func(s sample){
-		"0 workgroups":            func(s sample) { s.Blocks = 0 },
+		"0 workgroups":            func(s sample) { s.Blocks = index.Zero },
 		"not whole waves":         func(s sample) { s.Threads = 96 },
 		"more than the chip has":  func(s sample) { s.SharedBytes = 1 << 20 },
 		"outside the kernel's sh": func(s sample) { s.lds.Offset = 16 },

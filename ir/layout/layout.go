@@ -18,7 +18,7 @@ import (
 	"slices"
 
 	"hipdnn/internal/base/num"
-	"hipdnn/ir/index"
+	"hipdnn/tensor/index"
 )
 
 // Coord is a row and a column.

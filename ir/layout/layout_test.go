@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"hipdnn/ir/index"
+	"hipdnn/tensor/index"
 )
 
 func number(e index.Expr) int {

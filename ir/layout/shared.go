@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"hipdnn/internal/base/num"
-	"hipdnn/ir/index"
+	"hipdnn/tensor/index"
 )
 
 // Shared places a tile in shared memory with an XOR swizzle, whose parameters are Triton's.

@@ -72,3 +72,14 @@
     - {name: Start, attr: start, type: "[]int", optional: true, note: "zeros by default"}
     - {name: Value, attr: value, type: "*float32", optional: true, note: "outside X; 0 by default"}
   example: 'X: in(6), Y: ops.WithDims(3, 2), Axes: []int{0, 0}, Steps: []int{2, 1}, Start: []int{-1}, Value: new(float32(3))'
+
+- struct: AddDimOp
+  node: ext.AddDim
+  label: add_dim
+  doc: |
+    AddDimOp adds a dim, which may be known only at run time, to some integers. It is not hipDNN's.
+  fields:
+    - {name: X, in: x}
+    - {name: "Y", out: "y"}
+    - {name: Value, attr: value, type: int}
+  example: 'X: in(3).As(tensor.I32), Value: 4'

@@ -10,6 +10,7 @@ import (
 	"hipdnn/ir"
 	"hipdnn/ir/tunable"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // Analysis answers a pass's questions about the anchors of one function, as it was when the analysis was made.
@@ -59,7 +60,7 @@ func (a Analysis) WorkgroupExtent(anchor *ir.Node, axes []int) int {
 		return a.GEMM(anchor).TileExtent(axes)
 	}
 	for axis, length := range anchor.Args[0].Dims { // they must be exactly the axes that the anchor keeps
-		if length > 1 && slices.Contains(axes, axis) == slices.Contains(anchor.Axes, axis) {
+		if length != index.One && slices.Contains(axes, axis) == slices.Contains(anchor.Axes, axis) {
 			return 0
 		}
 	}

@@ -39,6 +39,9 @@ func Kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 		default:
 			pointwise.Emit(g)
 		}
+		if len(f.Symbols()) > 0 {
+			g.Kernel.FindSizes()
+		}
 		kernels[i] = g.Kernel
 	}
 	return kernels

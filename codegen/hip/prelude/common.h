@@ -197,3 +197,16 @@ __device__ inline T shuffle_xor(T x) {
   __builtin_memcpy(&x, words, sizeof x);
   return x;
 }
+//: fast_div
+
+// Divides a number below 2^31 by a run-time size. The divider holds a multiplier, and above that a shift: see
+// Granlund and Montgomery, "Division by Invariant Integers using Multiplication", 1994.
+__device__ inline i32 fast_div(i32 x, i64 divider) {
+  return (u32(u64(u32(x)) * u32(divider) >> 32) + u32(x)) >> i32(divider >> 32);
+}
+//: fast_mod
+__device__ inline i32 fast_mod(i32 x, i32 size, i64 divider) { return x - fast_div(x, divider) * size; }
+//: wide_div
+__device__ inline i64 wide_div(i64 x, i64 size) { return size > 0 ? i64(u64(x) / u64(size)) : x; }
+//: wide_mod
+__device__ inline i64 wide_mod(i64 x, i64 size) { return x - wide_div(x, size) * size; }

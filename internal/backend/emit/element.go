@@ -4,9 +4,9 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/ident"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // Element computes an evaluator's terms for one of a thread's elements. Each term is computed once.

@@ -6,10 +6,10 @@ import (
 
 	"hipdnn/internal/backend/tile"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // Evaluator computes fused elementwise nodes and views over one tile. It serves pointwise kernels, prologues and
@@ -129,7 +129,8 @@ func (ev *Evaluator) Load(l layout.Layout, zeroFill bool) {
 	for _, t := range ev.Loads {
 		a := t.Access
 		guardedBroadcast := func(v index.Expr) bool { return a.Guard.Uses(v) && !a.Offset.Uses(v) }
-		if !zeroFill && t.Node.Buffer.Ragged == nil && slices.ContainsFunc(ev.Vars[:], guardedBroadcast) {
+		sizeIsKnown := t.Node.Buffer.Ragged == nil && t.Node.Buffer.IsStatic()
+		if !zeroFill && sizeIsKnown && slices.ContainsFunc(ev.Vars[:], guardedBroadcast) {
 			// Staying inside the buffer is enough. The guard then no longer changes along the broadcast axis, so a
 			// thread reads the element once.
 			a.Guard = index.Below(a.Offset, a.Mem.Len)

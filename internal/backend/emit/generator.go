@@ -10,11 +10,11 @@ import (
 	"hipdnn/internal/base/ident"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // Generator builds the kernel for one fused function.
@@ -79,7 +79,7 @@ func (g *Generator) TableEntry(table *ir.Node, position index.Expr) index.Expr {
 	if table.Buffer.Role == ir.Scalar {
 		return g.Params[table.Buffer].Index()
 	}
-	at := index.Unflatten(position.Clamp(0, table.Elements()-1), table.Dims)
+	at := index.Unflatten(position.Between(index.Zero, table.Elements().Plus(-1).Max(index.Zero)), table.Dims)
 	return index.Lookup(g.Params[table.Buffer].Name, table.Address(at))
 }
 

@@ -21,11 +21,11 @@ func (ev *Evaluator) VectorWidth(axis int) int {
 	accesses := slices.Concat(ev.Loads, ev.Stores)
 	largest := 0
 	for _, t := range accesses {
-		largest = max(largest, t.Node.Elements())
+		largest = max(largest, t.Node.Elements().Typical())
 	}
 	width := 1
 	for _, t := range accesses {
-		if 4*t.Node.Elements() >= largest {
+		if t.Node.Elements().Mul(4).Typical() >= largest {
 			width = max(width, t.Access.Width(axis))
 		}
 	}

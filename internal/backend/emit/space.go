@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"hipdnn/internal/base/num"
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor/index"
 )
 
 // The axes of a tile, which are also the first two modes of a [Space].
@@ -21,17 +21,29 @@ const Batch = 2
 // its slowest axis to its fastest. A convolution's M mode, for example, holds the axes N, H and W of its output.
 // Tiles span the first two modes.
 type Space struct {
-	Dims  []int
+	Dims  []index.Dim
 	Modes [][]int
 }
 
 // Size returns the number of positions in a mode.
-func (s Space) Size(mode int) int { return num.Product(num.Pick(s.Dims, s.Modes[mode])) }
+func (s Space) Size(mode int) index.Dim { return index.Product(num.Pick(s.Dims, s.Modes[mode])) }
+
+// Typical returns the space at the sizes that heuristics assume.
+func (s Space) Typical() Space {
+	return Space{Dims: index.Dims(index.Typicals(s.Dims)...), Modes: s.Modes}
+}
+
+// Unused is the position in a mode that does not matter, such as K in a GEMM's epilogue. Unlike 0, it is in range even
+// where a run-time size makes the mode empty.
+var Unused index.Expr
 
 // Point maps a position in each mode to a coordinate, with the guard that all are in range. Other axes are 0.
 func (s Space) Point(positions ...index.Expr) (at []index.Expr, guard index.Guard) {
 	at = slices.Repeat([]index.Expr{index.Const(0)}, len(s.Dims))
 	for mode, position := range positions {
+		if position == Unused {
+			continue
+		}
 		axes := s.Modes[mode]
 		for i, e := range index.Unflatten(position, num.Pick(s.Dims, axes)) {
 			at[axes[i]] = e
@@ -42,8 +54,8 @@ func (s Space) Point(positions ...index.Expr) (at []index.Expr, guard index.Guar
 }
 
 // Tiles returns how many tiles of a shape cover the rows, and how many the columns.
-func (s Space) Tiles(shape layout.Coord) []int {
-	return []int{num.CeilDiv(s.Size(Rows), shape[Rows]), num.CeilDiv(s.Size(Columns), shape[Columns])}
+func (s Space) Tiles(shape layout.Coord) []index.Dim {
+	return []index.Dim{s.Size(Rows).CeilDiv(shape[Rows]), s.Size(Columns).CeilDiv(shape[Columns])}
 }
 
 // TilePoint is [Space.Point] for a place within a tile. The numbers are the tile's along the rows and the columns, and

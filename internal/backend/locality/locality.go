@@ -7,11 +7,11 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
-// Source describes the largest tensor that a value is computed from.
+// Source describes the largest tensor that a value is computed from, at its typical size.
 type Source struct {
 	Strides  []int // of one step along each of the value's axes; 0 where it does not move
 	Elements int
@@ -50,22 +50,22 @@ func (t Table) Faster(n *ir.Node, a, b []int) bool {
 func (t Table) source(n *ir.Node) Source {
 	switch n.Op {
 	case ir.OpLoad, ir.OpStore:
-		return Source{steps(n.Dims, []index.Expr{n.Address(ir.Coords(n.Dims))}, []int{1}), n.Elements()}
+		return Source{steps(n.Dims, []index.Expr{n.Address(ir.Coords(n.Dims))}, []int{1}), n.Elements().Typical()}
 	case ir.OpView:
 		from := t[n.Args[0]]
 		return Source{steps(n.Dims, n.Map, from.Strides), from.Elements}
 	case ir.OpReduce, ir.OpContract:
 		return t.reduced(n)
 	case ir.OpScores, ir.OpScoreMatMul, ir.OpAttention, ir.OpRowMax, ir.OpRowSum, ir.OpScoreSum:
-		return Source{steps(n.Dims, ir.Coords(n.Dims), tensor.Packed(n.Dims)), n.Elements()}
+		return Source{steps(n.Dims, ir.Coords(n.Dims), packed(n.Dims)), n.Elements().Typical()}
 	case ir.OpMaterialise:
 		if len(n.Axes) == 0 {
-			return Source{steps(n.Dims, ir.Coords(n.Dims), tensor.Packed(n.Dims)), n.Elements()}
+			return Source{steps(n.Dims, ir.Coords(n.Dims), packed(n.Dims)), n.Elements().Typical()}
 		}
 		others := slices.Delete(num.Range(0, len(n.Dims)), n.Axes[0], n.Axes[0]+1)
 		return Source{
-			steps(n.Dims, ir.Coords(n.Dims), tensor.Packed(n.Dims, append(t.Order(n.Args[0], others), n.Axes[0])...)),
-			n.Elements(),
+			steps(n.Dims, ir.Coords(n.Dims), packed(n.Dims, append(t.Order(n.Args[0], others), n.Axes[0])...)),
+			n.Elements().Typical(),
 		}
 	}
 	best := Source{Strides: make([]int, len(n.Dims))}
@@ -80,14 +80,14 @@ func (t Table) source(n *ir.Node) Source {
 // reduced orders a result like the first argument, with any axes that only the second has innermost.
 func (t Table) reduced(n *ir.Node) Source {
 	a, b, kept, loops := n.Args[0], n.Args[len(n.Args)-1], n.Kept(), n.Loops()
-	own := slices.DeleteFunc(slices.Clone(kept), func(axis int) bool { return a.Dims[axis] < loops[axis] })
+	own := slices.DeleteFunc(slices.Clone(kept), func(axis int) bool { return a.Dims[axis] != loops[axis] })
 	other := slices.DeleteFunc(slices.Clone(kept), func(axis int) bool { return a.Dims[axis] == loops[axis] })
-	strides := tensor.Packed(loops, slices.Concat(n.Axes, t.Order(a, own), t.Order(b, other))...)
+	strides := packed(loops, slices.Concat(n.Axes, t.Order(a, own), t.Order(b, other))...)
 	at := ir.Reshaped(ir.Coords(n.Dims), n.Dims, num.Pick(loops, kept))
-	return Source{steps(n.Dims, at, num.Pick(strides, kept)), n.Elements()}
+	return Source{steps(n.Dims, at, num.Pick(strides, kept)), n.Elements().Typical()}
 }
 
-func steps(dims []int, at []index.Expr, strides []int) []int {
+func steps(dims []index.Dim, at []index.Expr, strides []int) []int {
 	address, out := index.Dot(at, strides), make([]int, len(dims))
 	for axis, v := range ir.Coords(dims) {
 		out[axis] = Stride(address, v)
@@ -106,4 +106,8 @@ func Stride(address, moved index.Expr) int {
 		})
 	}
 	return num.Abs(at(1) - at(0))
+}
+
+func packed(dims []index.Dim, order ...int) []int {
+	return tensor.Packed(index.Typicals(dims), order...)
 }

@@ -5,11 +5,11 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // Operand describes what a [Buffer] holds.

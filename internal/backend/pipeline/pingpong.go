@@ -1,8 +1,8 @@
 package pipeline
 
 import (
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
+	"hipdnn/tensor/index"
 )
 
 // A Phase reads fragments from the LDS, and returns the matrix instructions that follow, in one or more runs.

@@ -13,8 +13,8 @@ import (
 	"slices"
 
 	"hipdnn/internal/backend/emit"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
+	"hipdnn/tensor/index"
 )
 
 // Buffers are filled in step.

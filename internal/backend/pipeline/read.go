@@ -3,8 +3,8 @@ package pipeline
 import (
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/tile"
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor/index"
 )
 
 // Read says how a GEMM reads a buffer: as its A or its B, and summing along which axis of the tile.

@@ -1,8 +1,8 @@
 package pipeline
 
 import (
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
+	"hipdnn/tensor/index"
 )
 
 // Specialize gives each stage two mbarriers: the consumers wait until it is full, and the producer until it is empty.

@@ -8,10 +8,11 @@ import (
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 // TMA copies a box of a tensor, and fills with zeros whatever lies outside the tensor. These are the limits of
@@ -27,12 +28,19 @@ const (
 type tensorMap struct {
 	param *kernel.Memory
 	axes  []int // of the operand's tensor, from the tensor map's fastest to its slowest
+	// merged marks the axes of the tensor that count as one with the axis before.
+	merged []bool
 }
 
 // box is one panel of an arbitrary tile, followed through the operand's views to the tensor in memory. A panel has rows
 // of up to 128 bytes: see [layout.Shared].
 type box struct {
-	load        *emit.Term
+	load *emit.Term
+	// These are the tensor's, and the box's place in it, after some axes have been merged.
+	dims, strides []index.Dim
+	at            []index.Expr
+	merged        []bool
+
 	row, column index.Expr // the variables for a place in the panel
 	rows        int
 	offsets     []index.Expr // how far that place lies from the box's corner, along each axis of the tensor
@@ -54,7 +62,8 @@ func (b *Buffer) findTensorMap() *tensorMap {
 	if descriptor == nil {
 		return nil
 	}
-	return &tensorMap{param: b.g.TensorMapParam(emit.BufferName(buffer), b.g.Params[buffer], descriptor), axes: axes}
+	param := b.g.TensorMapParam(emit.BufferName(buffer), b.g.Params[buffer], descriptor)
+	return &tensorMap{param: param, axes: axes, merged: x.merged}
 }
 
 func (b *Buffer) arbitraryBox() box {
@@ -67,7 +76,8 @@ func (b *Buffer) arbitraryBox() box {
 		index.Var("down", tiles[emit.Rows]), index.Var("across", tiles[emit.Columns]),
 		index.Var("batch", b.Space.Size(emit.Batch)))
 	x.load = ev.Bind(b.Value, at, guard).PlainLoad()
-	for _, e := range x.load.At {
+	x.mergeAxes()
+	for _, e := range x.at {
 		terms, _ := e.Terms()
 		terms = slices.DeleteFunc(terms, func(t index.Term) bool {
 			return !t.Atom.Uses(x.column) && !t.Atom.Uses(x.row)
@@ -77,11 +87,39 @@ func (b *Buffer) arbitraryBox() box {
 	return x
 }
 
+// mergeAxes joins neighbouring axes between which a tile's rows wrap round at a run-time size, as those of a batch of
+// sequences do.
+func (x *box) mergeAxes() {
+	buffer := x.load.Node.Buffer
+	for axis, e := range x.load.At {
+		length, stride, last := buffer.Dims[axis], buffer.Strides[axis], len(x.dims)-1
+		wraps := axis > 0 && e.Kind() == index.KindRemainder && x.strides[last] == stride.Times(length)
+		x.merged = append(x.merged, wraps)
+		if wraps {
+			x.dims[last], x.strides[last] = x.dims[last].Times(length), stride
+		} else {
+			x.dims, x.strides = append(x.dims, length), append(x.strides, stride)
+		}
+	}
+	x.at = mergedPlace(x.load, x.merged)
+}
+
+func mergedPlace(load *emit.Term, merged []bool) (at []index.Expr) {
+	for axis, e := range load.At {
+		if merged[axis] {
+			at[len(at)-1] = at[len(at)-1].Times(load.Node.Buffer.Dims[axis]).Add(e)
+		} else {
+			at = append(at, e)
+		}
+	}
+	return at
+}
+
 // isZeroOnlyOutsideTensor reports whether the load's guard asks for nothing but the tensor's own bounds.
 func (x box) isZeroOnlyOutsideTensor() bool {
 	var bounds index.Guard
-	for axis, e := range x.load.At {
-		bounds = bounds.And(index.Below(e, x.load.Node.Buffer.Dims[axis]))
+	for axis, e := range x.at {
+		bounds = bounds.And(index.Below(e, x.dims[axis]))
 	}
 	return len(bounds.And(x.load.Guard)) == len(bounds)
 }
@@ -89,8 +127,8 @@ func (x box) isZeroOnlyOutsideTensor() bool {
 // axes orders the tensor's axes by how soon they advance, as first the column and then the row counts up. It leaves out
 // an axis of length 1, unless the box may leave the tensor along it.
 func (x box) axes() (axes []int) {
-	for axis, e := range x.load.At {
-		if x.load.Node.Buffer.Dims[axis] > 1 || len(index.Below(e, 1)) > 0 {
+	for axis, e := range x.at {
+		if x.dims[axis] != index.One || len(index.Below(e, 1)) > 0 {
 			axes = append(axes, axis)
 		}
 	}
@@ -124,27 +162,28 @@ func (x box) describe(axes []int, elementSize int) *tensor.TMADescriptor {
 	if len(axes) < minTMARank || len(axes) > maxTMARank {
 		return nil
 	}
-	buffer, m := x.load.Node.Buffer, &tensor.TMADescriptor{}
+	m := &tensor.TMADescriptor{} // whose dims and strides may be symbolic
 	// TMA writes the box row-major. So flattening all axes but the fastest must give the row of the panel.
 	flatRow, rows := index.Const(0), 1
 	for i, axis := range axes {
 		first, last := x.offsets[axis].Range()
-		stride := buffer.Strides[axis] * elementSize
-		if first < 0 || x.load.At[axis].Wide() {
+		stride := x.strides[axis].Mul(elementSize)
+		if first < 0 || x.at[axis].Wide() || x.dims[axis].Least() == 0 {
 			return nil
 		}
 		if i > 0 {
-			if stride == 0 || stride%tile.VectorBytes != 0 || stride >= maxTMAStride {
+			if stride.Least() == 0 || !stride.MultipleOf(tile.VectorBytes) || stride.Most() >= maxTMAStride {
 				return nil
 			}
 			flatRow = flatRow.Add(x.offsets[axis].Mul(rows))
 			rows *= last + 1
 		}
-		m.Dims, m.Strides, m.Box = append(m.Dims, buffer.Dims[axis]), append(m.Strides, stride), append(m.Box, last+1)
+		m.Dims, m.Strides = append(m.Dims, dim.Of(x.dims[axis])), append(m.Strides, dim.Of(stride))
+		m.Box = append(m.Box, last+1)
 	}
 	fastest := axes[0]
 	contiguous := x.offsets[fastest] == x.column && m.Strides[0] == elementSize
-	aligned := x.load.At[fastest].Sub(x.column).MultipleOf(tile.VectorBytes / elementSize)
+	aligned := x.at[fastest].Sub(x.column).MultipleOf(tile.VectorBytes / elementSize)
 	if !contiguous || !aligned || flatRow != x.row || rows != x.rows {
 		return nil
 	}
@@ -175,7 +214,7 @@ func (b *Buffer) loadPanel(step index.Expr, corner layout.Point, locate Locator)
 		Dst: kernel.Ref{Mem: b.memory, Index: b.Access(corner, corner, step).Offset},
 		Src: b.tma.param, MBarrier: b.fullBarrier(step), Multicast: b.Multicast,
 	}
-	for _, e := range num.Pick(source.At, b.tma.axes) {
+	for _, e := range num.Pick(mergedPlace(source, b.tma.merged), b.tma.axes) {
 		load.Coords = append(load.Coords, b.g.NameIndex("tma_coord", e))
 	}
 	b.g.Emit(load)

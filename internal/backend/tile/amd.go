@@ -5,11 +5,11 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // Wave returns the wave's number within its workgroup, in a scalar register.
@@ -177,7 +177,7 @@ func (b *Builder) Interleave(readsAhead, reads, mmas int) {
 func (b *Builder) comparisons(guard index.Guard) (all *kernel.Value) {
 	canExceed := func(bound index.Bound) bool {
 		_, most := bound.Expr.Range()
-		return most >= bound.Size || bound.Expr.Wide()
+		return most >= bound.Size.Least() || bound.Expr.Wide()
 	}
 	if b.Chip.Dialect != target.AMD || slices.ContainsFunc(guard, canExceed) {
 		return nil

@@ -11,10 +11,10 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // Builder appends statements to a kernel.
@@ -64,16 +64,16 @@ func (b *Builder) innermost() int { return len(b.scopes) - 1 }
 
 // Grid runs body once for each of count workgroups. If the chip cannot launch so many, each workgroup takes several in
 // a grid-stride loop.
-func (b *Builder) Grid(count, threads int, body func(block index.Expr)) {
-	k := b.Kernel
-	k.Blocks, k.Threads = min(count, b.Chip.MaxBlocksOf(threads)), threads
+func (b *Builder) Grid(count index.Dim, threads int, body func(block index.Expr)) {
+	k, most := b.Kernel, b.Chip.MaxBlocksOf(threads)
+	k.Blocks, k.Threads = count.Min(index.Const(most)), threads
 	k.Block, k.Thread = index.Var("block", k.Blocks), index.Var("tid", threads)
 	b.perLane[k.Thread] = true
-	if count == k.Blocks {
+	if count.Most() <= most {
 		body(k.Block)
 	} else {
-		b.Loop("grid_step", num.CeilDiv(count, k.Blocks), func(step index.Expr) {
-			block := step.Mul(k.Blocks).Add(k.Block)
+		b.DynamicLoop("grid_step", count.CeilDiv(most), func(step index.Expr) {
+			block := step.Mul(most).Add(k.Block)
 			b.If(index.Below(block, count), func() {
 				body(b.bindInRange("work_item", block, count))
 				b.Barrier() // the next item uses the same shared memory
@@ -86,15 +86,15 @@ func (b *Builder) Grid(count, threads int, body func(block index.Expr)) {
 // GridByXCD is [Builder.Grid] for workgroups that share data with those of nearby numbers. The hardware deals
 // workgroups to the XCDs in turn, and each XCD has its own L2. So they are renumbered, to give each XCD a run of
 // neighbours.
-func (b *Builder) GridByXCD(count, threads int, body func(block index.Expr)) {
+func (b *Builder) GridByXCD(count index.Dim, threads int, body func(block index.Expr)) {
 	xcds := b.Chip.XCDs
-	if xcds < 2 || count < b.Chip.ComputeUnits {
+	if xcds < 2 || count.Typical() < b.Chip.ComputeUnits {
 		b.Grid(count, threads, body)
 		return
 	}
-	perXCD := num.CeilDiv(count, xcds)
-	b.Grid(perXCD*xcds, threads, func(block index.Expr) {
-		remapped := block.Mod(xcds).Mul(perXCD).Add(block.Div(xcds))
+	perXCD := count.CeilDiv(xcds)
+	b.Grid(perXCD.Mul(xcds), threads, func(block index.Expr) {
+		remapped := block.Mod(xcds).Times(perXCD).Add(block.Div(xcds))
 		b.If(index.Below(remapped, count), func() { body(b.bindInRange("xcd_block", remapped, count)) })
 	})
 }
@@ -150,8 +150,13 @@ func (b *Builder) label(stem string, depth int) string {
 }
 
 func (b *Builder) variable(stem string, lo, hi, depth int) index.Expr {
+	return b.variableBelow(stem, lo, hi, index.Const(hi+1), depth)
+}
+
+// variableBelow is [Builder.variable] for one that also stays below a run-time size.
+func (b *Builder) variableBelow(stem string, lo, hi int, extent index.Dim, depth int) index.Expr {
 	b.variables++
-	v := index.Numbered(b.name(stem, depth), b.variables, lo, hi)
+	v := index.Numbered(b.name(stem, depth), b.variables, lo, hi).WithExtent(extent)
 	b.depth[v] = depth
 	return v
 }
@@ -170,7 +175,9 @@ func (b *Builder) nested(body func()) []kernel.Stmt {
 	return inner.body
 }
 
-func (b *Builder) loop(name string, count int, unroll bool, body func(i index.Expr)) {
+// loop runs over the most that an extent can be.
+func (b *Builder) loop(name string, extent index.Dim, unroll bool, body func(i index.Expr)) {
+	count := extent.Most()
 	if count <= 1 {
 		if count == 1 {
 			body(index.Const(0))
@@ -179,7 +186,7 @@ func (b *Builder) loop(name string, count int, unroll bool, body func(i index.Ex
 	}
 	loop := &kernel.For{Unroll: unroll}
 	loop.Body = b.nested(func() {
-		loop.Var = b.variable(name, 0, count-1, b.innermost())
+		loop.Var = b.variableBelow(name, 0, count-1, extent, b.innermost())
 		b.perLane[loop.Var], b.unrolled[loop.Var] = unroll, unroll
 		body(loop.Var)
 	})
@@ -188,7 +195,7 @@ func (b *Builder) loop(name string, count int, unroll bool, body func(i index.Ex
 
 // Loop runs body count times.
 func (b *Builder) Loop(name string, count int, body func(i index.Expr)) {
-	b.loop(name, count, false, body)
+	b.loop(name, index.Const(count), false, body)
 }
 
 // DynamicLoop is [Builder.Loop] for a count that may be known only at run time. All threads must agree on it.
@@ -200,7 +207,7 @@ func (b *Builder) DynamicLoop(name string, count index.Expr, body func(i index.E
 		b.If(index.AtMost(index.Const(1), count), func() { body(index.Const(0)) })
 	default:
 		steps := b.bind(count, name+"_count")
-		b.Loop(name, hi, body)
+		b.loop(name, count.Extent().Plus(-1).Min(index.Const(hi)), false, body)
 		top := b.scopes[b.innermost()].body
 		if loop, ok := top[len(top)-1].(*kernel.For); ok {
 			loop.Count = steps
@@ -210,7 +217,7 @@ func (b *Builder) DynamicLoop(name string, count index.Expr, body func(i index.E
 
 // Unrolled is a loop whose variable may index registers.
 func (b *Builder) Unrolled(name string, count int, body func(i index.Expr)) {
-	b.loop(name, count, true, body)
+	b.loop(name, index.Const(count), true, body)
 }
 
 // If runs body where the guard holds.

@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"hipdnn/internal/base/num"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // This file does loop-invariant code motion on indices, as they are emitted. In a loop over k, the address
@@ -36,6 +36,9 @@ func (b *Builder) hoistGuard(guard index.Guard) index.Guard {
 
 // hoistTerms names the sum of those terms of e that are known outside the scope at a depth.
 func (b *Builder) hoistTerms(e index.Expr, stem string, depth int) index.Expr {
+	if e.IsDim() { // which the GPU's compiler computes once, in scalar registers
+		return e
+	}
 	terms, constant := e.Terms()
 	inner := index.Const(constant)
 	var outer []index.Term
@@ -73,15 +76,17 @@ func (b *Builder) NameIndex(stem string, e index.Expr) index.Expr {
 // is returned as it is.
 func (b *Builder) bind(e index.Expr, stem string) index.Expr {
 	terms, _ := e.Terms()
-	if len(terms) == 0 || len(terms) == 1 && terms[0].Atom.Kind() == index.KindVar {
+	if e.IsDim() || len(terms) == 1 && terms[0].Atom.Kind() == index.KindVar {
 		return e
+	} else if e.IsSymbolic() && e.Least() == e.Most() {
+		return index.Const(e.Least())
 	}
 	depth := b.depthOf(e)
 	s := b.scopes[depth]
 	if _, ok := s.bound[e]; !ok {
 		value := b.hoistTerms(e, stem, depth)
 		lo, hi := e.Range()
-		s.bound[e] = b.variable(stem, lo, hi, depth)
+		s.bound[e] = b.variableBelow(stem, lo, hi, e.Extent(), depth)
 		b.perLane[s.bound[e]] = !b.isScalar(e)
 		s.body = append(s.body, &kernel.Bind{Var: s.bound[e], Expr: value})
 	}
@@ -90,8 +95,11 @@ func (b *Builder) bind(e index.Expr, stem string) index.Expr {
 
 // bindInRange returns a variable that holds e, which the enclosing guards keep in [0, size). That is tighter than the
 // expression itself shows, and lets the index simplifier drop bounds checks.
-func (b *Builder) bindInRange(stem string, e index.Expr, size int) index.Expr {
-	v := b.variable(stem, 0, size-1, b.innermost())
+func (b *Builder) bindInRange(stem string, e index.Expr, size index.Dim) index.Expr {
+	v := b.variableBelow(stem, 0, size.Most()-1, size, b.innermost())
+	if v.IsConst() {
+		return v
+	}
 	b.perLane[v] = !b.isScalar(e)
 	b.Emit(&kernel.Bind{Var: v, Expr: e})
 	return v
@@ -113,7 +121,7 @@ func (b *Builder) pin(guard index.Guard) (release func()) {
 			continue
 		}
 		lo, hi := bound.Expr.Range()
-		if only := max(lo, 0); only == min(hi, bound.Size-1) {
+		if only := max(lo, 0); only == min(hi, bound.Size.Most()-1) {
 			values := map[index.Expr]index.Expr{terms[0].Atom: index.Const((only - constant) * terms[0].Weight)}
 			maps.Copy(values, b.pinned)
 			b.pinned = values

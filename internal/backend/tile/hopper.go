@@ -1,10 +1,10 @@
 package tile
 
 import (
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // WGMMASource is one K block of an operand of [Builder.WGMMA]. In shared memory it starts at a corner of the tile that
@@ -79,7 +79,7 @@ func (b *Builder) MBarriers(stem string, count, arrivals int) *kernel.Memory {
 
 // WarpSpecializedGrid is [Builder.Grid] for workgroups of some consumer warp groups and one producer, in clusters of a
 // size, or with 0, in none. Its body must end with [Builder.WarpSpecialize].
-func (b *Builder) WarpSpecializedGrid(count, consumers, cluster int, body func(block index.Expr)) {
+func (b *Builder) WarpSpecializedGrid(count index.Dim, consumers, cluster int, body func(block index.Expr)) {
 	k := b.Kernel
 	k.WarpGroups, k.Cluster = consumers+1, cluster
 	k.WarpGroup = b.variable("warp_group", 0, k.WarpGroups-1, 0)
@@ -98,7 +98,7 @@ func (b *Builder) WarpSpecialize(producerRegisters int, producer func(), consume
 	}
 	s := &kernel.WarpSpecialize{ProducerRegisters: producerRegisters}
 	s.Producer = role(producer)
-	s.Consumer = role(func() { consumer(b.bindInRange("consumer", k.WarpGroup, k.WarpGroups-1)) })
+	s.Consumer = role(func() { consumer(b.bindInRange("consumer", k.WarpGroup, index.Const(k.WarpGroups-1))) })
 	b.Emit(s)
 }
 

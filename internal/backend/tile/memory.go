@@ -2,9 +2,9 @@ package tile
 
 import (
 	"hipdnn/internal/base/num"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor/index"
 )
 
 // VectorBytes is the most that one thread moves in one instruction.

@@ -5,10 +5,10 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // The sides of a GEMM. Each is also the axis of the accumulators that the operand spans: M for A, and N for B.

@@ -3,10 +3,10 @@ package tile
 import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 const byteBits = 8

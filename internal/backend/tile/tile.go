@@ -5,10 +5,10 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // Tile is a block of values in registers.

@@ -14,6 +14,7 @@ import (
 	"hipdnn/format/bundle"
 	"hipdnn/format/kpack"
 	"hipdnn/plan"
+	"hipdnn/tensor/dim"
 )
 
 // ErrEmulated is the error for code of an emulated chip in a format that has no name for it.
@@ -98,6 +99,13 @@ func (p *Package) Kpack() (files []File, err error) {
 type port struct {
 	plan.Tensor
 	Field string
+	Shape string
+}
+
+// size is a run-time size with an identifier of its own.
+type size struct {
+	dim.Range
+	Field string
 }
 
 // HasGaps reports whether the tensor's buffer holds bytes that belong to no element.
@@ -114,16 +122,32 @@ func (p port) Rows() int {
 	return p.RowsIn(p.FullBytes())
 }
 
-// ports names each tensor, and numbers the names that would collide.
-func (p *Package) ports(name func(key string) string) []port {
-	var ports []port
-	taken := map[string]bool{}
-	for _, t := range p.Plans[0].Tensors {
-		field := name(t.Name)
-		for n := 2; taken[field]; n++ {
-			field = name(t.Name) + strconv.Itoa(n)
-		}
-		ports, taken[field] = append(ports, port{t, field}), true
+// identifiers numbers the names that would collide.
+type identifiers map[string]bool
+
+func (taken identifiers) add(name string) string {
+	unique := name
+	for n := 2; taken[unique]; n++ {
+		unique = name + strconv.Itoa(n)
+	}
+	taken[unique] = true
+	return unique
+}
+
+// ports names each tensor.
+func (p *Package) ports(name func(key string) string) (ports []port) {
+	taken := identifiers{}
+	for i, t := range p.Plans[0].Tensors {
+		ports = append(ports, port{t, taken.add(name(t.Name)), p.Plans[0].Shape(i)})
 	}
 	return ports
+}
+
+// sizes names each run-time size.
+func (p *Package) sizes(name func(key string) string) (sizes []size) {
+	taken := identifiers{}
+	for _, r := range p.Plans[0].Dims {
+		sizes = append(sizes, size{r, taken.add(name(r.Name))})
+	}
+	return sizes
 }

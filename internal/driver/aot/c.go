@@ -23,6 +23,11 @@ type cEntry struct {
 	Archive                     string
 	BundleOffset, ArchiveOffset int
 	Hash                        uint64 // 64-bit FNV-1a of the code
+
+	// Numbers is the plan, or among run-time sizes its template. Then there are these too:
+	Numbers  *plan.Plan
+	AllSteps []plan.Step
+	Bytes    []int // the formula of each tensor's size
 }
 
 // Family returns how the names of a generic target's processors begin.
@@ -41,13 +46,19 @@ func (p *Package) C() ([]File, error) {
 		return nil, err
 	}
 	var entries []cEntry
+	mostSteps := 0
 	for i, one := range p.Plans {
 		hash := fnv.New64a()
 		hash.Write(one.Code)
-		entries = append(entries, cEntry{
-			one, files[i].Name, bytes.Index(fatbin[0].Data, one.Code), bytes.Index(files[i].Data, one.Code),
-			hash.Sum64(),
-		})
+		entry := cEntry{
+			Plan: one, Archive: files[i].Name, BundleOffset: bytes.Index(fatbin[0].Data, one.Code),
+			ArchiveOffset: bytes.Index(files[i].Data, one.Code), Hash: hash.Sum64(), Numbers: one,
+		}
+		if len(one.Dims) > 0 {
+			entry.Numbers = one.Template()
+			entry.AllSteps, entry.Bytes = one.StepsWithBytes()
+		}
+		entries, mostSteps = append(entries, entry), max(mostSteps, len(entry.AllSteps))
 	}
 	pattern := p.Name + "_@GFXARCH@.kpack"
 	marker, err := msgpack.Marshal(kpack.Marker{
@@ -59,6 +70,7 @@ func (p *Package) C() ([]File, error) {
 	data := map[string]any{
 		"Name": p.Name, "Archs": strings.Join(p.Archs(), ", "), "Entries": entries, "Bundle": fatbin[0].Data,
 		"Marker": marker, "Constants": p.Plans[0].Constants,
+		"Dims": p.sizes(func(key string) string { return ident.Stem(key, "dim") + "_size" }), "MostSteps": mostSteps,
 		"Ports": p.ports(func(key string) string { return ident.Stem(key, "tensor") + "_data" }),
 	}
 	for _, extension := range []string{".h", ".c", ".cmake"} {

@@ -21,7 +21,7 @@ import (
 var templateFiles embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"shape": tensor.Shape, "upper": strings.ToUpper, "bytes": cBytes, "cType": cType,
+	"upper": strings.ToUpper, "bytes": cBytes, "cType": cType,
 	"goType": goType, "cString": cString, "cScalar": cScalar, "list": cList,
 }).ParseFS(templateFiles, "templates/*"))
 
@@ -55,23 +55,26 @@ func (p *Package) Go() ([]File, error) {
 	}
 	sizes := slices.DeleteFunc(slices.Clone(p.Plans), func(one *plan.Plan) bool { return one.Arch != p.Plans[0].Arch })
 	for _, one := range sizes {
-		if !slices.EqualFunc(one.Tensors, sizes[0].Tensors,
-			func(a, b plan.Tensor) bool { return a.Name == b.Name && a.Type == b.Type }) {
+		switch {
+		case !slices.EqualFunc(one.Tensors, sizes[0].Tensors,
+			func(a, b plan.Tensor) bool { return a.Name == b.Name && a.Type == b.Type }):
 			return nil, fmt.Errorf("%w: a package for sizes that differ in their inputs or outputs", ops.ErrUnsupported)
-		} else if len(one.Constants) > mostEmbedded {
+		case len(one.Constants) > mostEmbedded:
 			return nil, fmt.Errorf("%w: Go cannot embed %d bytes of weights; use --emit plan and runtime.LoadFile",
 				ops.ErrUnsupported, len(one.Constants))
+		case len(one.Dims) > 0 && len(sizes) > 1:
+			return nil, fmt.Errorf("%w: a package with both a range and a list of sizes; give ranges alone, or use "+
+				"--emit plan", ops.ErrUnsupported)
 		}
 	}
 	source, err := render("package.go", map[string]any{
 		"Sizes": sizes, "Several": len(sizes) > 1,
 		"Package": name, "Graph": p.Plans[0].Name, "Archs": strings.Join(p.Archs(), ", "),
-		"Ports": p.ports(func(key string) (field string) {
-			for word := range strings.SplitSeq(ident.Stem(key, "tensor"), "_") {
-				field += strings.ToUpper(word[:1]) + word[1:]
-			}
-			if field == "Dims" && len(sizes) > 1 {
-				return "Dims0"
+		"Dims": p.sizes(goName),
+		"Ports": p.ports(func(key string) string {
+			field := goName(key)
+			if field == "Dims" && len(sizes) > 1 || field == "Sizes" && len(sizes[0].Dims) > 0 {
+				return field + "0"
 			}
 			return field
 		}),
@@ -80,4 +83,11 @@ func (p *Package) Go() ([]File, error) {
 		source, err = format.Source(source)
 	}
 	return []File{{Name: name + ".go", Data: source}, {Name: name + ".plan", plan: p.File}}, err
+}
+
+func goName(key string) (name string) {
+	for word := range strings.SplitSeq(ident.Stem(key, "tensor"), "_") {
+		name += strings.ToUpper(word[:1]) + word[1:]
+	}
+	return name
 }

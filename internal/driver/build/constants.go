@@ -77,10 +77,10 @@ func copyOnAllCores(to, from []byte) {
 const lineBytes = 128
 
 func laidOut(b *ir.Buffer) []byte {
-	if b.IsRowMajor() {
+	if b.Desc().IsRowMajor() {
 		return b.Data.Data
 	}
 	data := make([]byte, b.Bytes())
-	b.Scatter(data, b.Data.Data)
+	b.Desc().Scatter(data, b.Data.Data)
 	return data
 }

@@ -3,6 +3,7 @@ package build
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ import (
 	"hipdnn/passes/schedule"
 	"hipdnn/plan"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // signature describes all of a function that its kernel depends on, and lists its buffers in the order of their first
@@ -27,6 +29,9 @@ import (
 func signature(f *ir.Func) (text string, buffers []*ir.Buffer) {
 	var out strings.Builder
 	fmt.Fprint(&out, f.ReservedRegisters)
+	for _, s := range f.Symbols() {
+		fmt.Fprint(&out, " ", s, s.Least(), s.Most(), s.Typical())
+	}
 	numbers := make(map[*ir.Node]int, len(f.Nodes))
 	for i, n := range f.Nodes {
 		numbers[n] = i
@@ -90,6 +95,26 @@ func (u *Unit) Distinct() []*kernel.Kernel {
 
 // Source returns the kernels in the back end's language.
 func (u *Unit) Source() string { return u.source(u.Distinct()) }
+
+var kernelNumber = regexp.MustCompile(`_kernel\d+`)
+
+// SourceAt returns what tells apart the kernels that run at some run-time sizes, whatever the other variants are.
+func (u *Unit) SourceAt(sizes map[string]int) string {
+	if len(u.Module.Dims) == 0 {
+		return u.Source()
+	}
+	values := map[index.Dim]index.Dim{}
+	for i, r := range u.Module.Dims {
+		values[u.Module.Symbols[i]] = index.Const(sizes[r.Name] / max(r.Multiple, 1))
+	}
+	var running []*kernel.Kernel
+	for i, f := range u.Module.Funcs {
+		if len(f.When.Resize(values)) == 0 {
+			running = append(running, u.Kernels[i])
+		}
+	}
+	return kernelNumber.ReplaceAllString(u.source(running), "")
+}
 
 func (u *Unit) source(kernels []*kernel.Kernel) string {
 	if u.Backend == jit.LLVM {

@@ -1,12 +1,39 @@
 package build
 
 import (
+	"maps"
 	"slices"
 
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
+	"hipdnn/tensor/index"
 )
+
+// sharing is an input and an output that may have one buffer.
+type sharing struct{ input, output *ir.Buffer }
+
+// overwrites returns the pairs that one function uses, and that may share a buffer in each of its variants.
+func overwrites(m *ir.Module) map[sharing]bool {
+	pairs, allowed := map[sharing]bool{}, make([]map[sharing]bool, len(m.Funcs))
+	for i, f := range m.Funcs {
+		allowed[i] = map[sharing]bool{}
+		for in, out := range overwritable(f) {
+			pair := sharing{in.Root(), out.Root()}
+			pairs[pair], allowed[i][pair] = true, true
+		}
+	}
+	for i, f := range m.Funcs {
+		uses := func(b *ir.Buffer) bool {
+			return slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool {
+				return n.Buffer != nil && n.Buffer.Root() == b
+			})
+		}
+		maps.DeleteFunc(pairs, func(p sharing, _ bool) bool {
+			return !allowed[i][p] && uses(p.input) && uses(p.output)
+		})
+	}
+	return pairs
+}
 
 // overwritable returns the inputs of a fused function that an output may lie on, each with that output. Every element
 // of such an input serves only to compute the element at its own address. As that is stored once, nothing can read the

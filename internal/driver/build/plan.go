@@ -4,11 +4,12 @@ import (
 	"slices"
 
 	"hipdnn/codegen/hip"
-	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/plan"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 // Plan returns the plan without its code.
@@ -16,29 +17,48 @@ func (u *Unit) Plan() *plan.Plan {
 	if u.constants == nil {
 		Share(u)
 	}
-	p := &plan.Plan{
-		Name: u.Module.Name, Arch: u.Arch, WorkspaceBytes: u.Module.WorkspaceBytes(), Constants: u.constants.data,
+	f := newFormulas(u.Module)
+	template := &plan.Plan{
+		Name: u.Module.Name, Arch: u.Arch, WorkspaceBytes: f.workspace(u.Module), Constants: u.constants.data,
+		FixedInputs: u.Module.FixedInputs,
 	}
-	p.FixedInputs = u.Module.FixedInputs
-	args := map[*ir.Buffer]plan.Arg{}
+	places := u.placeBuffers(template, f)
+	for i, k := range u.Kernels {
+		template.Launches = append(template.Launches, u.launch(k, u.Module.Funcs[i], places, f))
+		template.Taps = append(template.Taps, taps(u.Module.Funcs[i], i, places, f)...)
+	}
+	for pair := range overwrites(u.Module) {
+		t := &template.Tensors[places[pair.output].Tensor]
+		t.Overwrites = append(t.Overwrites, places[pair.input].Tensor)
+		slices.Sort(t.Overwrites)
+	}
+	p := plan.FromTemplate(template, f.dims, f.steps)
+	p.WorkspaceBytes = u.Module.WorkspaceBytes()
+	u.noteShortcuts(p)
+	return p
+}
+
+// placeBuffers adds the module's buffers to a plan's template, and returns the argument that stands for each.
+func (u *Unit) placeBuffers(p *plan.Plan, f *formulas) map[*ir.Buffer]plan.Arg {
+	places, zero := map[*ir.Buffer]plan.Arg{}, f.constant(0)
 	for _, b := range u.Module.Buffers {
 		switch {
 		case b.RowsOf != nil:
-			args[b] = plan.Arg{Tensor: args[b.RowsOf].Tensor, Rows: true}
+			places[b] = plan.Arg{Tensor: places[b.RowsOf].Tensor, Offset: zero, Rows: true}
 		case b.Role == ir.Temp:
-			args[b] = plan.Arg{Tensor: plan.Workspace, Offset: b.Offset}
+			places[b] = plan.Arg{Tensor: plan.Workspace, Offset: f.offset(b)}
 			if b.Check != nil {
 				p.IndexChecks = append(p.IndexChecks, plan.IndexCheck{
-					Node: b.Check.Node, Length: b.Check.Length, Offset: b.Offset,
+					Node: b.Check.Node, Length: f.of(b.Check.Length), Offset: f.offset(b),
 				})
 			}
 		case b.Role == ir.Constant:
-			args[b] = plan.Arg{Tensor: plan.Constants, Offset: u.constants.offsets[b]}
-			p.Weights = append(p.Weights, plan.Weight{UID: b.UID, Offset: args[b].Offset})
+			places[b] = plan.Arg{Tensor: plan.Constants, Offset: f.constant(u.constants.offsets[b])}
+			p.Weights = append(p.Weights, plan.Weight{UID: b.UID, Offset: u.constants.offsets[b]})
 		default:
-			args[b] = plan.Arg{Tensor: len(p.Tensors)}
+			places[b] = plan.Arg{Tensor: len(p.Tensors), Offset: zero}
 			p.Tensors = append(p.Tensors, plan.Tensor{
-				Desc: b.Desc, Output: b.Role == ir.Output, ByValue: b.Role == ir.Scalar, Default: b.Default,
+				Desc: f.desc(b), Output: b.Role == ir.Output, ByValue: b.Role == ir.Scalar, Default: b.Default,
 			})
 			if t := &p.Tensors[len(p.Tensors)-1]; b.Ragged != nil {
 				t.Ragged, t.RaggedMultiplier = b.Ragged.Name, b.RaggedMultiplier
@@ -48,26 +68,38 @@ func (u *Unit) Plan() *plan.Plan {
 			}
 		}
 	}
-	for i, k := range u.Kernels {
-		l := plan.Launch{
-			FLOPs: flops(u.Module.Funcs[i]), Kernel: k.Name, Blocks: k.Blocks, Threads: k.AllThreads(),
-			SharedBytes: hip.DynamicShared(u.Chip, k),
-		}
-		for _, m := range k.Params {
-			arg := args[m.Buffer]
-			arg.TensorMap = m.TensorMap
-			if m.TensorMap == nil && !arg.Rows {
-				l.BytesMoved += min(m.Buffer.Bytes(), m.Buffer.DenseBytes())
-			}
-			l.Args = append(l.Args, arg)
-		}
-		for in, out := range overwritable(u.Module.Funcs[i]) {
-			t := &p.Tensors[args[out].Tensor]
-			t.Overwrites = append(t.Overwrites, args[in].Tensor)
-			slices.Sort(t.Overwrites)
-		}
-		p.Launches, p.Taps = append(p.Launches, l), append(p.Taps, taps(u.Module.Funcs[i], i, args)...)
+	return places
+}
+
+// launch returns the template of a function's launch.
+func (u *Unit) launch(k *kernel.Kernel, fused *ir.Func, places map[*ir.Buffer]plan.Arg, f *formulas) plan.Launch {
+	l := plan.Launch{
+		Kernel: k.Name, Blocks: f.where(fused.When, f.of(k.Blocks)), Threads: k.AllThreads(),
+		SharedBytes: hip.DynamicShared(u.Chip, k), BytesMoved: f.constant(0), FLOPs: f.of(flops(fused)),
 	}
+	for _, m := range k.Params {
+		arg := places[m.Buffer.Root()]
+		if tma := m.TensorMap; tma != nil {
+			arg.TensorMap = &tensor.TMADescriptor{
+				Dims: f.ofAll(dim.Exprs(tma.Dims)), Strides: f.ofAll(dim.Exprs(tma.Strides)), Box: tma.Box,
+			}
+		} else if !arg.Rows {
+			l.BytesMoved = f.apply(plan.OpAdd, l.BytesMoved, f.bytesMoved(m.Buffer))
+		}
+		l.Args = append(l.Args, arg)
+	}
+	for _, size := range k.Sizes {
+		arg := plan.Arg{Tensor: plan.Size, Offset: f.of(size.Dim)}
+		if size.Divider {
+			arg = plan.Arg{Tensor: plan.Divider, Offset: f.apply(plan.OpDivider, arg.Offset, arg.Offset)}
+		}
+		l.Args = append(l.Args, arg)
+	}
+	return l
+}
+
+// noteShortcuts records in a plan what verifying it must allow for.
+func (u *Unit) noteShortcuts(p *plan.Plan) {
 	for _, k := range u.Distinct() {
 		kernel.Walk(k.Body, func(slot *kernel.Stmt) {
 			switch s := (*slot).(type) {
@@ -80,16 +112,16 @@ func (u *Unit) Plan() *plan.Plan {
 			}
 		})
 	}
-	return p
 }
 
 // taps lists the graph's tensors that a launch leaves in memory.
-func taps(f *ir.Func, launch int, places map[*ir.Buffer]plan.Arg) (all []plan.Tap) {
-	for _, n := range f.Nodes {
+func taps(fused *ir.Func, launch int, places map[*ir.Buffer]plan.Arg, f *formulas) (all []plan.Tap) {
+	for _, n := range fused.Nodes {
 		if b := n.Buffer; n.Op == ir.OpStore && b.Holds != nil {
+			place := places[b.Root()]
 			all = append(all, plan.Tap{
-				Desc:   tensor.Desc{UID: b.Holds.UID, Type: b.Type, Dims: b.Dims, Strides: b.Strides},
-				Launch: launch, Tensor: places[b].Tensor, Offset: places[b].Offset, Exclusive: b.Exclusive,
+				Desc:   tensor.Desc{UID: b.Holds.UID, Type: b.Type, Dims: f.ofAll(b.Dims), Strides: f.ofAll(b.Strides)},
+				Launch: launch, Tensor: place.Tensor, Offset: place.Offset, Exclusive: b.Exclusive,
 			})
 		}
 	}
@@ -97,19 +129,18 @@ func taps(f *ir.Func, launch int, places map[*ir.Buffer]plan.Arg) (all []plan.Ta
 }
 
 // flops counts the arithmetic of a function, with each library function as one operation.
-func flops(f *ir.Func) (total int) {
+func flops(f *ir.Func) index.Dim {
+	total := index.Zero
 	for _, n := range f.Nodes {
 		switch {
-		case n.Op == ir.OpContract:
-			total += 2 * num.Product(n.Loops())
-		case n.Op == ir.OpScores:
-			total += 2 * num.Product(n.Loops())
+		case n.Op == ir.OpContract || n.Op == ir.OpScores:
+			total = total.Add(index.Product(n.Loops()).Mul(2))
 		case n.Op == ir.OpScoreMatMul || n.Op == ir.OpAttention:
-			total += 2 * n.Args[0].Elements() * n.Dims[len(n.Dims)-1]
+			total = total.Add(n.Args[0].Elements().Times(n.Dims[len(n.Dims)-1]).Mul(2))
 		case n.Op == ir.OpReduce:
-			total += n.Args[0].Elements()
+			total = total.Add(n.Args[0].Elements())
 		case n.Op.IsElementwise() && n.Op != ir.OpCast && n.Op != ir.OpMayRound:
-			total += n.Elements()
+			total = total.Add(n.Elements())
 		}
 	}
 	return total

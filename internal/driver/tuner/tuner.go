@@ -32,13 +32,16 @@ const seeds = 4
 
 // Job is the tuning of one graph.
 type Job struct {
-	Graph    *ops.Graph
-	Device   *runtime.Device
-	Backend  jit.Backend
-	Knobs    knob.Settings
-	File     string // of the record
-	Budget   time.Duration
-	Again    bool              // whether to redo the problems that the record has
+	Graph   *ops.Graph
+	Device  *runtime.Device
+	Backend jit.Backend
+	Knobs   knob.Settings
+	File    string // of the record
+	Budget  time.Duration
+	Again   bool // whether to redo the problems that the record has
+	// Sizes has a value for each run-time size, or else is nil for [verify.MiddleSizes]. The kernels that run there are
+	// tuned.
+	Sizes    map[string]int
 	Progress func(line string) // may be nil
 }
 
@@ -54,6 +57,7 @@ type search struct {
 	Result
 	picked  map[tunable.Problem]tunable.Option
 	sources map[string]bool // that have been tried
+	sized   *ops.Graph      // at the Sizes
 	inputs  map[string]*tensor.Array
 	scratch int // that the first plan uses
 }
@@ -62,6 +66,9 @@ type search struct {
 // ctx's error.
 func (j Job) Run(ctx context.Context) (Result, error) {
 	s := &search{Job: j, sources: map[string]bool{}}
+	if s.Sizes == nil {
+		s.Sizes = verify.MiddleSizes(j.Graph)
+	}
 	limited, cancel := context.WithTimeout(ctx, j.Budget)
 	defer cancel()
 	err := s.run(limited)
@@ -138,7 +145,7 @@ func compile(ctx context.Context, options []tunable.Option, units []*build.Unit)
 // solve tries the options for one problem, beside the current unit.
 func (s *search) solve(ctx context.Context, current *build.Unit, offer tunable.Offer) error {
 	options, units := []tunable.Option{{}}, []*build.Unit{current}
-	s.picked[offer.Problem], s.sources[current.Source()] = tunable.Option{}, true
+	s.picked[offer.Problem], s.sources[current.SourceAt(s.Sizes)] = tunable.Option{}, true
 	for _, option := range offer.Options {
 		picked := maps.Clone(s.picked)
 		picked[offer.Problem] = option
@@ -146,7 +153,7 @@ func (s *search) solve(ctx context.Context, current *build.Unit, offer tunable.O
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
-		if source := u.Source(); !s.sources[source] {
+		if source := u.SourceAt(s.Sizes); !s.sources[source] {
 			options, units, s.sources[source] = append(options, option), append(units, u), true
 		}
 	}
@@ -177,10 +184,16 @@ func (s *search) drawInputs() (err error) {
 	if s.inputs != nil {
 		return nil
 	}
-	if err := verify.Admits(s.Graph); err != nil {
+	s.sized = s.Graph
+	if len(s.Sizes) > 0 {
+		if s.sized, err = s.Graph.At(s.Sizes); err != nil {
+			return err
+		}
+	}
+	if err := verify.Admits(s.sized); err != nil {
 		return err
 	}
-	s.inputs, err = verify.Inputs(s.Graph, 0)
+	s.inputs, err = verify.Inputs(s.sized, 0)
 	return err
 }
 
@@ -238,7 +251,7 @@ func (s *search) measure(ctx context.Context, c *candidate) (took time.Duration,
 	defer func() { err = errors.Join(err, e.Close()) }()
 	err = verify.CheckOnce(ctx, s.Graph, e, s.inputs)
 	for seed := uint64(1); s.After == 0 && seed < seeds && errors.Is(err, verify.ErrUnchecked); seed++ {
-		if s.inputs, err = verify.Inputs(s.Graph, seed); err == nil {
+		if s.inputs, err = verify.Inputs(s.sized, seed); err == nil {
 			err = verify.CheckOnce(ctx, s.Graph, e, s.inputs)
 		}
 	}

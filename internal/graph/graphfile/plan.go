@@ -46,7 +46,8 @@ func FromPlan(f *plan.File, p *plan.Plan) (*ops.Graph, error) {
 	for _, t := range g.Tensors {
 		switch at, found := held[t.UID]; {
 		case !found:
-		case len(t.Strides) != len(t.Dims) || at < 0 || t.Bytes() < t.DenseBytes() || t.Bytes() > len(p.Constants)-at:
+		case len(t.Strides) != len(t.Dims) || !t.IsStatic() || at < 0 || t.Bytes() < t.DenseBytes() ||
+			t.Bytes() > len(p.Constants)-at:
 			return nil, fmt.Errorf("%w: %v lies outside its constants", plan.ErrFormat, t)
 		case t.IsRowMajor():
 			t.Data = &tensor.Array{Type: t.Type, Dims: t.Dims, Data: p.Constants[at:][:t.Bytes()]}

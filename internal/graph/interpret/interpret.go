@@ -11,15 +11,16 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
-// Takes reports whether [Run] can compute an operation. Attention has kernels of its own, but no interpreter.
+// Takes reports whether [Run] can compute an operation. Attention has kernels of its own, but no interpreter, and a
+// dim may have no value yet.
 func Takes(op ops.Operation) bool {
 	switch op.(type) {
-	case *ops.AttentionOp, *ops.AttentionBackwardOp, *ops.GroupedMatMulOp:
+	case *ops.AttentionOp, *ops.AttentionBackwardOp, *ops.GroupedMatMulOp, *ops.AddDimOp:
 		return false
 	}
 	return true
@@ -50,10 +51,10 @@ func Run(g *ops.Graph) (map[string]*tensor.Array, error) {
 	outputs := map[string]*tensor.Array{}
 	for _, b := range m.Buffers {
 		if b.Role == ir.Output {
-			outputs[b.Name] = b.Gather(memory[b])
-		} else if b.Check != nil && b.Gather(memory[b]).Integer(0) != math.MinInt64 {
+			outputs[b.Name] = b.Desc().Gather(memory[b])
+		} else if b.Check != nil && b.Desc().Gather(memory[b]).Integer(0) != math.MinInt64 {
 			return nil, fmt.Errorf("%w: %w", ops.ErrInvalid,
-				tensor.IndexError(b.Gather(memory[b]).Integer(0), b.Check.Length))
+				tensor.IndexError(b.Desc().Gather(memory[b]).Integer(0), b.Check.Length.Int()))
 		}
 	}
 	return outputs, nil
@@ -63,7 +64,7 @@ func evaluate(n *ir.Node, args []*tensor.Array) (*tensor.Array, error) {
 	if n.Op == ir.OpLoad && n.Buffer.Data != nil {
 		return n.Buffer.Data, nil
 	}
-	out := tensor.NewArray(n.Type, n.Dims...)
+	out := tensor.NewArray(n.Type, index.Mosts(n.Dims)...)
 	switch {
 	case n.Op == ir.OpConst:
 		out.Data = bytes.Repeat(tensor.From(n.Type, []float64{n.Value}).Data, out.Len())
@@ -114,7 +115,7 @@ func scalar(n *ir.Node, args []*tensor.Array, out *tensor.Array) {
 
 func view(n *ir.Node, args []*tensor.Array, out *tensor.Array) {
 	walk := newWalk(n, args)
-	valid, source := walk.guard(n.Valid), walk.compile(index.Dot(n.Map, tensor.Packed(n.Args[0].Dims)))
+	valid, source := walk.guard(n.Valid), walk.compile(index.Dot(n.Map, index.Packed(n.Args[0].Dims)))
 	walk.each(func(i int) {
 		if valid() {
 			copyElement(out, i, args[0], source())
@@ -126,7 +127,7 @@ func view(n *ir.Node, args []*tensor.Array, out *tensor.Array) {
 
 func store(n *ir.Node, args []*tensor.Array, buffer []byte) {
 	if len(n.Map) == 0 {
-		n.Buffer.Scatter(buffer, args[0].Data)
+		n.Buffer.Desc().Scatter(buffer, args[0].Data)
 		return
 	}
 	walk, memory := newWalk(n, args), &tensor.Array{Type: n.Type, Data: buffer}
@@ -145,8 +146,8 @@ func reduce(n *ir.Node, args []*tensor.Array, out *tensor.Array) {
 		combine = ir.OpAdd
 	}
 	walk, coords := &walk{dims: loops, at: make([]int, len(loops))}, ir.Coords(loops)
-	place := func(dims []int) func() int {
-		return walk.compile(index.Dot(ir.Broadcasted(coords, dims), tensor.Packed(dims)))
+	place := func(dims []index.Dim) func() int {
+		return walk.compile(index.Dot(ir.Broadcasted(coords, dims), index.Packed(dims)))
 	}
 	result := walk.compile(index.Flatten(num.Pick(coords, n.Kept()), num.Pick(loops, n.Kept())))
 	x, y, first, second := args[0], args[len(args)-1], place(n.Args[0].Dims), place(n.Args[len(args)-1].Dims)

@@ -5,14 +5,15 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // walk goes through every coordinate within some dims, and evaluates index expressions there.
 type walk struct {
-	dims, at []int
-	table    func(name string) *tensor.Array
+	dims  []index.Dim
+	at    []int
+	table func(name string) *tensor.Array
 }
 
 func newWalk(n *ir.Node, args []*tensor.Array) *walk {
@@ -22,11 +23,12 @@ func newWalk(n *ir.Node, args []*tensor.Array) *walk {
 
 // each calls visit at every coordinate, in row-major order, with its number.
 func (w *walk) each(visit func(i int)) {
-	for i := range num.Product(w.dims) {
+	dims := index.Mosts(w.dims)
+	for i := range num.Product(dims) {
 		visit(i)
 		for axis := len(w.dims) - 1; axis >= 0; axis-- {
 			w.at[axis]++
-			if w.at[axis] < w.dims[axis] {
+			if w.at[axis] < dims[axis] {
 				break
 			}
 			w.at[axis] = 0
@@ -83,7 +85,7 @@ func (w *walk) guard(g index.Guard) func() bool {
 	}
 	return func() bool {
 		for i, value := range values {
-			if v := value(); v < 0 || v >= g[i].Size {
+			if v := value(); v < 0 || v >= g[i].Size.Int() {
 				return false
 			}
 		}

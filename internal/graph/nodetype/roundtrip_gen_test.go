@@ -169,6 +169,11 @@ func TestViewOpRoundTrips(t *testing.T) {
 	roundTrip(t, g, &ops.ViewOp{X: in(6), Y: ops.WithDims(3, 2), Axes: []int{0, 0}, Steps: []int{2, 1}, Start: []int{-1}, Value: new(float32(3))})
 }
 
+func TestAddDimOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.AddDimOp{X: in(3).As(tensor.I32), Value: 4})
+}
+
 func TestSoftmaxOpRoundTrips(t *testing.T) {
 	g, in := newGraph()
 	roundTrip(t, g, &ops.SoftmaxOp{P: in(2, 4, 6, 6), Stats: &ops.Tensor{}, StatsLog2: true})

@@ -47,4 +47,5 @@ var Extensions = []Type{
 	of[*ops.PadOp]("ext.Pad"),
 	of[*ops.ConcatOp]("ext.Concat"),
 	of[*ops.ViewOp]("ext.View"),
+	of[*ops.AddDimOp]("ext.AddDim"),
 }

@@ -102,7 +102,7 @@ func (v *Evaluator) isolate(n *ops.Node) (*ops.Graph, error) {
 
 // work estimates what a node costs the interpreter.
 func work(n *ops.Node) (most int) {
-	if !interpret.Takes(n.Op) {
+	if !interpret.Takes(n.Op) || n.UsesSizes() {
 		return mostForModel
 	}
 	for _, t := range slices.Concat(n.Inputs(), n.Outputs()) {

@@ -4,9 +4,9 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 // raiseNorms finds x / sqrt(mean(x²) + epsilon) over trailing axes, where x may be centred, and the scale and bias that
@@ -49,7 +49,7 @@ func (e *editor) averaged(t *ops.Tensor) (x *ops.Tensor, dims []int) {
 	}
 	for axis, length := range op.In.Dims {
 		if length != t.Dims[axis] {
-			if num.Product(t.Dims[axis:]) != 1 {
+			if dim.Product(t.Dims[axis:]...) != 1 {
 				return nil, op.In.Dims[axis:]
 			}
 			return op.In, op.In.Dims[axis:]

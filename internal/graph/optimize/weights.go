@@ -17,7 +17,7 @@ func (e *editor) stored(t *ops.Tensor) (w weights, ok bool) {
 		}, t.Type == tensor.F32 || t.Type.IsHalf()
 	}
 	n := e.writers[t]
-	if n == nil || !moves(n) {
+	if n == nil || !moves(n) || n.UsesSizes() {
 		return w, false
 	}
 	x := n.Inputs()[0]

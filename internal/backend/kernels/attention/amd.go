@@ -35,7 +35,7 @@ func (s *scores) amdSizes() []tileSize {
 	}
 	const smallHeadDim = 64
 	var sizes []tileSize
-	if s.problem.isForward() && s.problem.anchors[0].LastDim() <= smallHeadDim {
+	if s.problem.isForward() && s.problem.anchors[0].LastDim().Int() <= smallHeadDim {
 		sizes = append(sizes, tileSize{2, 128, 8}) // so that the work for each row and step weighs no more
 	}
 	sizes = append(sizes, tileSize{2, 64, 8}, tileSize{2, 64, 4})

@@ -8,11 +8,11 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // atomicDQ is the fifth product of a backward pass in one kernel, as in FlashAttention-2. The kernel for dK and dV has
@@ -35,7 +35,7 @@ func CanAddDQ(dK, dQ *ir.Node, chip *target.Chip) bool {
 	keysAsRows, queriesAsRows, keys := newProblem(dK), newProblem(dQ), valuesOf(dQ)
 	isResident := func(qk *ir.Node) bool { return keysAsRows.resident(qk) == keys }
 	return keysAsRows.residentArg == argKeys && queriesAsRows.residentArg == argQueries &&
-		num.Product(num.Pick(dK.Args[0].Dims, dQ.Axes)) == keysAsRows.space.Size(rows) &&
+		index.Product(num.Pick(dK.Args[0].Dims, dQ.Axes)) == keysAsRows.space.Size(rows) &&
 		slices.ContainsFunc(keysAsRows.qkGEMMs, isResident) &&
 		isAMDMatrixCore(chip, chip.AttentionAtom(keys.Type, dQ.Type))
 }
@@ -97,7 +97,7 @@ func (d *atomicDQ) firstChannel(f *flash) index.Expr {
 // publish writes a step's dS, already rounded, to shared memory. Rows beyond the last key may hold anything until here.
 func (d *atomicDQ) publish(f *flash, dS tile.Tile) {
 	g, s := f.g, f.scores
-	if keys := s.space.Size(rows); keys%s.config.M != 0 {
+	if keys := s.space.Size(rows); !keys.MultipleOf(s.config.M) {
 		whole := dS
 		dS = g.Map("ds", s.atom.TypeA, whole.Layout, func(e tile.Element) *kernel.Value {
 			return g.Where(index.Below(s.corner[rows].Add(e.Point[rows]), keys), tile.Read(whole.At(e)), 0)
@@ -123,7 +123,7 @@ func (d *atomicDQ) add(f *flash, t scoreTile) {
 
 	ev, kept := g.NewEvaluator(d.mma.C.Shape()), d.node.Kept()
 	query, channel := t.number.Mul(s.config.N).Add(ev.Vars[emit.Rows]), d.firstChannel(f).Add(ev.Vars[emit.Columns])
-	at, guard := s.space.Point(zero, query, s.corner[modeBatch], zero)
+	at, guard := s.space.Point(emit.Unused, query, s.corner[modeBatch], emit.Unused)
 	point := ir.Reshaped(append(num.Pick(at, kept), channel), d.node.Remaining(), d.node.Dims)
 	ev.Store(d.mma.C, []*ir.Node{d.store}, point, guard.And(index.Below(channel, d.node.LastDim())))
 }

@@ -40,5 +40,5 @@ func TestOnlyAMaskMakesTheNumberOfStepsVary(t *testing.T) {
 func TestDecodingSplitsTheKeysToFillTheChip(t *testing.T) {
 	chip, kernels := kerneltest.Schedule(t, attention("decode", 1, 32768, false), "gfx942")
 	require.Len(t, kernels, 2)
-	assert.GreaterOrEqual(t, kernels[0].Blocks, chip.ComputeUnits)
+	assert.GreaterOrEqual(t, kernels[0].Blocks.Int(), chip.ComputeUnits)
 }

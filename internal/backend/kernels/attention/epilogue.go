@@ -3,10 +3,11 @@ package attention
 import (
 	"slices"
 
+	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor/index"
 )
 
 // epilogue computes and writes the stores straight from the accumulators' layout.
@@ -69,10 +70,10 @@ func (f *flash) storeRowStatistics(stores []*ir.Node) {
 
 // outputPoint returns the coordinate, in a result with some dims, of a row of the workgroup's tile and a channel. The
 // result is a reshape of [KV splits, the anchor's kept axes..., channels].
-func (f *flash) outputPoint(anchor *ir.Node, dims []int, row, channel index.Expr) ([]index.Expr, index.Guard) {
-	at, guard := f.scores.point(row, index.Const(0))
+func (f *flash) outputPoint(anchor *ir.Node, dims []index.Dim, row, channel index.Expr) ([]index.Expr, index.Guard) {
+	at, guard := f.scores.point(row, emit.Unused)
 	kept := anchor.Kept()
 	point := slices.Concat([]index.Expr{f.kvSplit}, num.Pick(at, kept), []index.Expr{channel})
-	pointDims := slices.Concat([]int{f.kvSplits}, num.Pick(f.scores.space.Dims, kept), dims[len(dims)-1:])
+	pointDims := slices.Concat(index.Dims(f.kvSplits), num.Pick(f.scores.space.Dims, kept), dims[len(dims)-1:])
 	return ir.Reshaped(point, pointDims, dims), guard
 }

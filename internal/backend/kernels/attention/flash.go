@@ -23,10 +23,10 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // flash is one kernel while it is being emitted.
@@ -57,23 +57,24 @@ type pvGEMM struct {
 func Emit(g *emit.Generator) {
 	s := newScores(g)
 	first := g.Anchors[0]
-	f := &flash{g: g, scores: s, kvSplits: first.Elements() / num.Product(first.Remaining())}
+	f := &flash{g: g, scores: s, kvSplits: first.Elements().Over(index.Product(first.Remaining())).Int()}
 	g.Kernel.Summary = fmt.Sprintf(
-		"Flash attention, %s, over %d x %d scores in a batch of %d and %d KV splits, with tiles of %d x %d in %d "+
+		"Flash attention, %s, over %v x %v scores in a batch of %v and %d KV splits, with tiles of %d x %d in %d "+
 			"stages.",
 		passes[first.Op], s.space.Size(rows), s.space.Size(columns), s.space.Size(modeBatch), f.kvSplits,
 		s.config.M, s.config.N, s.config.Stages)
 
 	g.Kernel.MinWavesPerSIMD = s.minWavesPerSIMD()
 	rowTiles, interleaved := s.space.Tiles(s.tile())[rows], f.interleavedBatches()
-	grid := []int{s.space.Size(modeBatch) / interleaved, f.kvSplits, rowTiles, interleaved, s.config.HeadDimSplits}
-	g.GridByXCD(num.Product(grid), s.threads(), func(block index.Expr) {
+	grid := []index.Dim{s.space.Size(modeBatch).Div(interleaved), index.Const(f.kvSplits), rowTiles,
+		index.Const(interleaved), index.Const(s.config.HeadDimSplits)}
+	g.GridByXCD(index.Product(grid), s.threads(), func(block index.Expr) {
 		digits := index.Unflatten(block, grid)
 		outerBatch, rowTile, innerBatch := digits[0], digits[2], digits[3]
 		f.kvSplit, f.headDimSplit = digits[1], digits[4]
 		// Under a causal mask the last queries have most to do, so they start first.
 		if s.problem.residentArg == argQueries {
-			rowTile = index.Const(rowTiles - 1).Sub(rowTile)
+			rowTile = rowTiles.Plus(-1).Sub(rowTile)
 		}
 		s.corner[rows] = g.NameIndex("row_tile", rowTile).Mul(s.config.M)
 		s.corner[modeBatch] = g.NameIndex("batch", outerBatch.Mul(interleaved).Add(innerBatch))
@@ -91,9 +92,9 @@ func (f *flash) interleavedBatches() int {
 	if len(s.maskBounds()) == 0 {
 		return 1
 	}
-	streamedBytes := len(s.streams) * s.space.Size(columns) * f.g.Anchors[0].LastDim() * s.atom.TypeA.Size()
-	count := num.Clamp(f.g.Chip.CacheBytes/2/streamedBytes, 1, s.space.Size(modeBatch))
-	for s.space.Size(modeBatch)%count != 0 {
+	streamedBytes := s.space.Size(columns).Mul(len(s.streams)).Times(f.g.Anchors[0].LastDim()).Mul(s.atom.TypeA.Size())
+	count := num.Clamp(f.g.Chip.CacheBytes/2/streamedBytes.Typical(), 1, s.space.Size(modeBatch).Typical())
+	for !s.space.Size(modeBatch).MultipleOf(count) {
 		count--
 	}
 	return count
@@ -161,8 +162,8 @@ func (f *flash) planLoop() kvLoop {
 
 // kvTile returns the number of a step's tile. Past the last step it stays in range.
 func (f *flash) kvTile(loop kvLoop, step index.Expr) index.Expr {
-	last := f.scores.space.Tiles(f.scores.tile())[columns] - 1
-	return f.g.NameIndex("kv_tile", loop.first.Add(step.Mul(f.kvSplits)).Clamp(0, last))
+	last := f.scores.space.Tiles(f.scores.tile())[columns].Plus(-1).Max(index.Zero)
+	return f.g.NameIndex("kv_tile", loop.first.Add(step.Mul(f.kvSplits)).Between(index.Zero, last))
 }
 
 // fetch starts to load a step's K and V.

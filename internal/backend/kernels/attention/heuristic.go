@@ -90,7 +90,8 @@ func (s *scores) candidates() (all []tunable.Option) {
 func (s *scores) cpuConfig() tunable.Option {
 	const mostRows, usualColumns = 32, 64
 	c := tunable.Option{
-		M: num.Clamp(num.CeilPow2(s.space.Size(rows)), s.atom.M, mostRows), N: max(2*s.leastColumns(), usualColumns),
+		M:     num.Clamp(num.CeilPow2(s.space.Size(rows).Typical()), s.atom.M, mostRows),
+		N:     max(2*s.leastColumns(), usualColumns),
 		Waves: 1, Stages: 1, HeadDimSplits: 1, Q: tunable.InSharedMemory,
 	}
 	for c.N > s.leastColumns() && s.usage(c).sharedBytes > s.g.Chip.SharedBytes {
@@ -102,14 +103,14 @@ func (s *scores) cpuConfig() tunable.Option {
 // fitTile sets a config's tile and waves from a size, shrunk to the problem. It reports whether that is worth trying.
 func (s *scores) fitTile(c *tunable.Option, size tileSize) bool {
 	const mostColumnsForOneWave = 32
-	chip, paddedRows := s.g.Chip, num.CeilPow2(s.space.Size(rows))
+	chip, paddedRows := s.g.Chip, num.CeilPow2(s.space.Size(rows).Typical())
 	c.Waves = num.Clamp(paddedRows/s.atom.M, 1, min(size.waves, chip.MatrixWaves()))
 	c.M = size.atomRows * c.Waves * s.atom.M
-	c.N = num.Clamp(num.CeilPow2(s.space.Size(columns)), s.leastColumns(), size.columns)
-	workgroups := num.CeilDiv(s.space.Size(rows), c.M) * s.space.Size(modeBatch)
-	tooTall := size.atomRows > 1 && (c.M > paddedRows || workgroups < chip.ComputeUnits)
+	c.N = num.Clamp(num.CeilPow2(s.space.Size(columns).Typical()), s.leastColumns(), size.columns)
+	workgroups := s.space.Size(rows).CeilDiv(c.M).Times(s.space.Size(modeBatch))
+	tooTall := size.atomRows > 1 && (c.M > paddedRows || workgroups.Typical() < chip.ComputeUnits)
 	tooWide := c.Waves == 1 && size.columns > mostColumnsForOneWave
-	tooFew := c.Waves*chip.WaveSize > chip.MaxThreads && workgroups < chip.ComputeUnits*3/4
+	tooFew := c.Waves*chip.WaveSize > chip.MaxThreads && workgroups.Typical() < chip.ComputeUnits*3/4
 	return !tooTall && !tooWide && !tooFew
 }
 
@@ -121,16 +122,18 @@ func (s *scores) canUseWGMMA() bool {
 func (s *scores) wgmmaSizes() (sizes []tileSize) {
 	const manyRowsPerComputeUnit, smallHeadDim = 512, 64
 	oneGroup, twoGroups := s.g.Chip.WarpGroupWaves, 2*s.g.Chip.WarpGroupWaves
-	if !s.canUseWGMMA() || num.CeilPow2(s.space.Size(rows)) < oneGroup*s.atom.M {
+	if !s.canUseWGMMA() || num.CeilPow2(s.space.Size(rows).Typical()) < oneGroup*s.atom.M {
 		return nil
 	}
 	wide, tall := tileSize{1, 128, twoGroups}, tileSize{2, 64, oneGroup}
-	if length := s.space.Size(columns); length > wide.columns/2 && length <= wide.columns { // one step does it all
+	length := s.space.Size(columns).Typical()
+	if length > wide.columns/2 && length <= wide.columns { // one step does it all
 		sizes = append(sizes, wide)
 	}
-	manyRows := s.space.Size(rows)*s.space.Size(modeBatch) >= manyRowsPerComputeUnit*s.g.Chip.ComputeUnits
+	manyRows := s.space.Size(rows).Times(s.space.Size(modeBatch)).Typical() >=
+		manyRowsPerComputeUnit*s.g.Chip.ComputeUnits
 	if manyRows && s.problem.isForward() && len(s.scoreTensors()) == 0 {
-		if s.problem.anchors[0].LastDim() <= smallHeadDim {
+		if s.problem.anchors[0].LastDim().Int() <= smallHeadDim {
 			sizes = append(sizes, wide)
 		} else {
 			sizes = append(sizes, tall)
@@ -193,18 +196,16 @@ func (s *scores) registerBudget(c tunable.Option) int {
 func SplitKV(anchor *ir.Node, chip *target.Chip, choices *tunable.Choices) int {
 	const typicalTileRows, fewRows, leastColumns, offeredLeastColumns = 64, 32, 256, 64
 	space := newProblem(anchor).space
-	workgroups, wanted := num.CeilDiv(space.Size(rows), typicalTileRows)*space.Size(modeBatch), 2*chip.ComputeUnits
-	if space.Size(rows) <= fewRows && !chip.IsCPU() { // such workgroups have few waves
+	batch, rowCount, length := space.Size(modeBatch).Typical(), space.Size(rows).Typical(),
+		space.Size(columns).Typical()
+	workgroups, wanted := num.CeilDiv(rowCount, typicalTileRows)*batch, 2*chip.ComputeUnits
+	if rowCount <= fewRows && !chip.IsCPU() { // such workgroups have few waves
 		wanted *= 2
 	}
 	if workgroups >= wanted {
 		return 1
 	}
-	length := space.Size(columns)
-	key := tunable.Problem{
-		Kind: tunable.AttentionSplit, Pass: passes[anchor.Op], Batch: space.Size(modeBatch), M: space.Size(rows),
-		N: length,
-	}
+	key := tunable.Problem{Kind: tunable.AttentionSplit, Pass: passes[anchor.Op], Batch: batch, M: rowCount, N: length}
 	return choices.PickSplits(key, max(min(wanted/workgroups, length/leastColumns), 1), length/offeredLeastColumns,
 		length)
 }

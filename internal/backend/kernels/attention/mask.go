@@ -7,7 +7,7 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
+	"hipdnn/tensor/index"
 )
 
 // A mask is a view whose guard says which scores are visible. A causal mask, for example, is the one bound
@@ -55,7 +55,7 @@ func (s *scores) blockMask(kvTile index.Expr) (visible, otherBounds index.Guard)
 
 // hasBlockMask reports whether some tiles within the mainloop's range may be skipped.
 func (s *scores) hasBlockMask() bool {
-	_, others := s.blockMask(index.Var("number", num.CeilDiv(s.space.Size(columns), s.config.N)))
+	_, others := s.blockMask(index.Var("number", s.space.Size(columns).CeilDiv(s.config.N)))
 	return len(others) < len(s.maskBounds())
 }
 
@@ -72,38 +72,38 @@ func (r tileRange) excludes(number index.Expr) index.Guard {
 // none is. That follows from the bounds that are linear in the query and the key.
 func (s *scores) tileRanges() (visible, unmasked tileRange) {
 	zero, width, length := index.Const(0), s.config.N, s.space.Size(columns)
-	visible = tileRange{first: zero, end: index.Const(num.CeilDiv(length, width))}
-	unmasked = tileRange{first: zero, end: index.Const(length / width)}
+	visible = tileRange{first: zero, end: length.CeilDiv(width)}
+	unmasked = tileRange{first: zero, end: length.Div(width)}
 
 	// The slowest axis of each mode is its token. Faster ones, such as the heads that share a tile, become "other".
 	at, _ := s.space.Point(zero, zero, s.corner[modeBatch])
 	var token [2]index.Expr
-	var perToken [2]int // positions in the mode
+	var perToken [2]index.Dim // positions in the mode
 	other := index.Var("other", 2)
 	for mode, name := range [...]string{rows: "query", columns: "key"} {
 		axes := s.space.Modes[mode]
 		tokens := s.space.Dims[axes[0]]
-		token[mode], perToken[mode] = index.Var(name, tokens), s.space.Size(mode)/tokens
+		token[mode], perToken[mode] = index.Var(name, tokens), index.Product(num.Pick(s.space.Dims, axes[1:]))
 		for _, axis := range axes[1:] {
-			at[axis] = other.Mul(s.space.Dims[axis] - 1)
+			at[axis] = other.Times(s.space.Dims[axis].Plus(-1))
 		}
 		at[axes[0]] = token[mode]
 	}
-	firstQuery := s.corner[rows].Div(perToken[rows])
-	lastQuery := s.corner[rows].Plus(s.config.M - 1).Min(index.Const(s.space.Size(rows) - 1)).Div(perToken[rows])
+	firstQuery := s.corner[rows].Over(perToken[rows])
+	lastQuery := s.corner[rows].Plus(s.config.M - 1).Min(s.space.Size(rows).Plus(-1)).Over(perToken[rows])
 
 	// narrow keeps the tiles in which slope*key + rest >= 0 fails for at most so many columns.
 	narrow := func(r *tileRange, slope int, rest index.Expr, mayFail int) {
 		switch slope {
 		case 0: // it holds for all tiles or for none
-			r.end = r.end.Min(rest.Plus(1).Clamp(0, 1).Mul(num.CeilDiv(length, width)))
+			r.end = r.end.Min(rest.Plus(1).Clamp(0, 1).Times(length.CeilDiv(width)))
 		case 1: // key >= -rest
-			r.first = r.first.Max(rest.Mul(-perToken[columns]).Plus(width - 1 - mayFail).Div(width))
+			r.first = r.first.Max(rest.Times(perToken[columns].Mul(-1)).Plus(width - 1 - mayFail).Div(width))
 		case -1: // key <= rest
-			r.end = r.end.Min(rest.Plus(1).Mul(perToken[columns]).Plus(mayFail).Div(width))
+			r.end = r.end.Min(rest.Plus(1).Times(perToken[columns]).Plus(mayFail).Div(width))
 		}
 	}
-	_, bounds := s.blockMask(index.Var("number", num.CeilDiv(length, width)))
+	_, bounds := s.blockMask(index.Var("number", length.CeilDiv(width)))
 	for _, e := range nonNegativeExprs(s.visible(bounds, at)) {
 		rest, slopes := splitLinear(e, token)
 		if rest.Uses(token[rows]) || rest.Uses(token[columns]) || rest.Uses(other) || num.Abs(slopes[columns]) > 1 {
@@ -125,8 +125,8 @@ func (s *scores) tileRanges() (visible, unmasked tileRange) {
 // tile's column. Bounds that are not linear in that stay as they are. Beyond the last row, anything may be visible.
 func (s *scores) mergedMask(at []index.Expr, column, firstColumn index.Expr) (merged index.Guard) {
 	var first, last []index.Expr
-	if length := s.space.Size(columns); length%s.config.N != 0 {
-		last = append(last, index.Const(length-1).Sub(firstColumn))
+	if length := s.space.Size(columns); !length.MultipleOf(s.config.N) {
+		last = append(last, length.Plus(-1).Sub(firstColumn))
 	}
 	for _, bound := range s.maskBounds() {
 		mask := *s.problem.anchors[0].Args[0] // with the tables that the bound may look up
@@ -161,12 +161,9 @@ func (s *scores) mergedMask(at []index.Expr, column, firstColumn index.Expr) (me
 // nonNegativeExprs rewrites a guard as expressions that must not be negative. It leaves out those that cannot be.
 func nonNegativeExprs(guard index.Guard) (all []index.Expr) {
 	for _, b := range guard {
-		all = append(all, b.Expr, index.Const(b.Size-1).Sub(b.Expr))
+		all = append(all, b.Expr, b.Size.Plus(-1).Sub(b.Expr))
 	}
-	return slices.DeleteFunc(all, func(e index.Expr) bool {
-		least, _ := e.Range()
-		return least >= 0
-	})
+	return slices.DeleteFunc(all, index.Expr.IsNonNegative)
 }
 
 // splitLinear writes e as the rest plus multiples of two variables.

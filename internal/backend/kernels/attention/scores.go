@@ -8,11 +8,11 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // The tiles of Q, K and V have tokens along their rows, and the head dimension along their columns.
@@ -114,7 +114,7 @@ func (s *scores) bufferConfig(shape layout.Coord, stages int) pipeline.Config {
 
 // paddedHeadDim returns the width of an operand's tiles.
 func (s *scores) paddedHeadDim(x *ir.Node) int {
-	return max(num.CeilPow2(x.LastDim()), tile.FragmentK(s.atom, s.g.Chip), s.atom.N, leastTileSide)
+	return max(num.CeilPow2(x.LastDim().Int()), tile.FragmentK(s.atom, s.g.Chip), s.atom.N, leastTileSide)
 }
 
 // point returns a coordinate of the scores, from a row within the workgroup's tile and an absolute column.
@@ -125,7 +125,7 @@ func (s *scores) point(row, column index.Expr) ([]index.Expr, index.Guard) {
 // locate places an operand's tile at a position among the rows or the columns, and along the head dimension.
 func (s *scores) locate(x *ir.Node, mode int, firstToken, firstChannel index.Expr) pipeline.Locator {
 	return func(place layout.Point) ([]index.Expr, index.Guard) {
-		positions := []index.Expr{index.Const(0), index.Const(0), s.corner[modeBatch], s.corner[modeSummed]}
+		positions := []index.Expr{emit.Unused, emit.Unused, s.corner[modeBatch], s.corner[modeSummed]}
 		positions[mode] = firstToken.Add(place[tokenAxis])
 		at, guard := s.space.Point(positions...)
 		channel := firstChannel.Add(place[headAxis])
@@ -230,7 +230,7 @@ func (s *scores) multiplyQK(step index.Expr) {
 	for i, n := range s.problem.qkGEMMs {
 		q, k := s.residents[i], s.streamOf[s.problem.streamed(n)]
 		g.Origin = n.Origin
-		s.loopOverK(s.mma, q.value.LastDim(), s.config.Q == tunable.InRegisters, func(kBlock index.Expr) {
+		s.loopOverK(s.mma, q.value.LastDim().Int(), s.config.Q == tunable.InRegisters, func(kBlock index.Expr) {
 			corner := layout.Point{zero, kBlock.Mul(s.mma.K)}
 			if s.config.WGMMA {
 				sources := [2]tile.WGMMASource{
@@ -245,7 +245,7 @@ func (s *scores) multiplyQK(step index.Expr) {
 	}
 	reads, mmas := 0, 0
 	for i, n := range s.problem.qkGEMMs {
-		blocks := num.CeilDiv(s.residents[i].value.LastDim(), s.mma.K)
+		blocks := num.CeilDiv(s.residents[i].value.LastDim().Int(), s.mma.K)
 		reads += blocks * s.streamOf[s.problem.streamed(n)].ReadInstructions(s.qkRead(tile.B))
 		mmas += blocks * s.mma.Instructions()
 	}

@@ -7,11 +7,11 @@ import (
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // onlineSoftmax computes the softmax of rows that arrive tile by tile (Milakov and Gimelshein, "Online normalizer

@@ -5,6 +5,7 @@ import (
 
 	"hipdnn/internal/backend/emit"
 	"hipdnn/ir"
+	"hipdnn/tensor/index"
 )
 
 // The modes of the scores' axes. The rows are queries and the columns keys, except in the kernel for dK and dV, which
@@ -63,7 +64,7 @@ func newProblem(anchors ...*ir.Node) problem {
 		switch {
 		case slices.Contains(first.Axes, axis):
 			modes[columns] = append(modes[columns], axis)
-		case slices.ContainsFunc(streamed, func(x *ir.Node) bool { return x.Dims[axis] > 1 }):
+		case slices.ContainsFunc(streamed, func(x *ir.Node) bool { return x.Dims[axis] != index.One }):
 			modes[modeBatch] = slices.Insert(modes[modeBatch], 0, axis)
 		default:
 			modes[rows] = append(modes[rows], axis)

@@ -18,12 +18,13 @@ func (s *scores) describe() tunable.Problem {
 	key := tunable.Problem{
 		Kind: tunable.AttentionTile, Pass: passes[p.anchors[0].Op], A: s.atom.TypeA.String(),
 		GEMMs: len(p.qkGEMMs), Outputs: len(p.anchors) + num.Bit(s.dQ != nil),
-		Batch: s.space.Size(modeBatch), M: s.space.Size(rows), N: s.space.Size(columns),
+		Batch: s.space.Size(modeBatch).Typical(), M: s.space.Size(rows).Typical(), N: s.space.Size(columns).Typical(),
 		MaskBounds: len(s.maskBounds()), ScoreTensors: len(s.scoreTensors()), KeysAsRows: p.residentArg == argKeys,
 		Version1Nodes: len(s.g.Nodes),
 	}
 	if len(s.streams) > 0 {
-		key.HeadDim, key.ValueHeadDim = s.streams[0].Value.LastDim(), s.streams[len(s.streams)-1].Value.LastDim()
+		key.HeadDim, key.ValueHeadDim = s.streams[0].Value.LastDim().Int(),
+			s.streams[len(s.streams)-1].Value.LastDim().Int()
 	}
 	return key
 }

@@ -236,7 +236,7 @@ func (p Problem) specialize(c *config, r request, t traits) bool {
 	if c.tile[modeM] == p.wgmmaRows() { // too few rows for two consumers
 		c.specialization = tunable.PingPong
 	}
-	c.multicast = r.option.Multicast && p.space.Tiles(c.tile)[modeM]%clusterSize == 0
+	c.multicast = r.option.Multicast && p.space.Tiles(c.tile)[modeM].MultipleOf(clusterSize)
 	return true
 }
 

@@ -6,10 +6,10 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
+	"hipdnn/tensor/index"
 )
 
 // epilogue applies the fused elementwise work to the accumulators, and stores the results.

@@ -15,12 +15,11 @@ import (
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
-	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // gemm is one kernel while it is being emitted.
@@ -55,8 +54,8 @@ func Emit(g *emit.Generator) {
 	c := k.config
 	g.Kernel.MinWavesPerSIMD = p.minWavesPerSIMD(c, traits)
 	g.Kernel.Summary = fmt.Sprintf(
-		"GEMM of M=%d, N=%d, K=%d in a batch of %d, with tiles of %d x %d x %d in %d stages%s.",
-		k.space.Size(modeM), k.space.Size(modeN), k.space.Size(modeK), k.space.Size(modeBatch)*len(k.nodes),
+		"GEMM of M=%v, N=%v, K=%v in a batch of %v, with tiles of %d x %d x %d in %d stages%s.",
+		k.space.Size(modeM), k.space.Size(modeN), k.space.Size(modeK), k.space.Size(modeBatch).Mul(len(k.nodes)),
 		c.tile[modeM], c.tile[modeN], c.tileK, c.stages, c.describeSpecialization())
 	if c.specialization != tunable.Unspecialized {
 		k.emitWarpSpecialized()
@@ -118,7 +117,8 @@ func (k *gemm) traits() traits {
 	a := k.operands[0]
 	t.powerOfTwoM = !a.buffer.IsContiguousAlongK() || a.scales != nil && !a.scales.buffer.IsContiguousAlongK()
 	reduces := len(k.reductions[modeM])+len(k.reductions[modeN]) > 0
-	t.canSpecialize = t.async && !reduces && !k.nodes[0].Args[0].HasTables() && copyBytes >= tile.VectorBytes/2
+	t.canSpecialize = k.space.Size(modeK).IsConst() && t.async &&
+		!reduces && !k.nodes[0].Args[0].HasTables() && copyBytes >= tile.VectorBytes/2
 
 	ev := k.g.NewEvaluator(emit.ProbeShape)
 	for _, store := range k.stores {
@@ -128,7 +128,7 @@ func (k *gemm) traits() traits {
 		if n.Op.IsElementwise() {
 			t.epilogueCost += n.Op.Cost()
 		}
-		if n.Op == ir.OpLoad && n.Elements() >= k.nodes[0].Elements() {
+		if n.Op == ir.OpLoad && n.Elements().Typical() >= k.nodes[0].Elements().Typical() {
 			t.epilogueLoadsResidual = true
 		}
 	}
@@ -153,11 +153,11 @@ func (k *gemm) buffers() (all pipeline.Buffers) {
 	return all
 }
 
-func (k *gemm) tileCount() int {
-	return k.space.Size(modeBatch) * num.Product(k.space.Tiles(k.config.tile))
+func (k *gemm) tileCount() index.Dim {
+	return k.space.Size(modeBatch).Times(index.Product(k.space.Tiles(k.config.tile)))
 }
 
-func (k *gemm) kSteps() int { return num.CeilDiv(k.space.Size(modeK), k.config.tileK) }
+func (k *gemm) kSteps() index.Dim { return k.space.Size(modeK).CeilDiv(k.config.tileK) }
 
 // moveToTile makes the output tile with a number the current one. The numbers run down a band of up to eight tiles
 // before they move across, so workgroups that run at the same time share operands in L2. CUTLASS calls this threadblock
@@ -165,10 +165,12 @@ func (k *gemm) kSteps() int { return num.CeilDiv(k.space.Size(modeK), k.config.t
 func (k *gemm) moveToTile(number index.Expr) {
 	tiles, down, across := k.space.Tiles(k.config.tile), modeM, modeN
 	band := k.band(tiles[modeM])
-	if !k.config.wgmma && band < tallestBand/2 && tiles[modeN] > tallestBand && k.band(tiles[modeN]) > band {
+	poorlyCut := !k.config.wgmma && band < tallestBand/2 && tiles[modeN].Typical() > tallestBand
+	if (poorlyCut || !tiles[modeM].IsConst() && !k.config.multicast) && k.band(tiles[modeN]) > band {
 		down, across, band = modeN, modeM, k.band(tiles[modeN]) // the rows have no good divisor
 	}
-	digits := index.Unflatten(number, []int{k.space.Size(modeBatch), tiles[down] / band, tiles[across], band})
+	digits := index.Unflatten(number,
+		[]index.Dim{k.space.Size(modeBatch), tiles[down].Div(band), tiles[across], index.Const(band)})
 	batch, bandNumber, column, rowInBand := digits[0], digits[1], digits[2], digits[3]
 	k.corner[down] = bandNumber.Mul(band).Add(rowInBand).Mul(k.config.tile[down])
 	k.corner[across] = column.Mul(k.config.tile[across])
@@ -176,10 +178,10 @@ func (k *gemm) moveToTile(number index.Expr) {
 }
 
 // band returns the most tiles, of so many along one mode, into bands of which they can be cut.
-func (k *gemm) band(tiles int) int {
+func (k *gemm) band(tiles index.Dim) int {
 	band := tallestBand
 	// The workgroups of a cluster must lie one above the other.
-	for tiles%band != 0 || k.config.multicast && band%clusterSize != 0 {
+	for !tiles.MultipleOf(band) || k.config.multicast && band%clusterSize != 0 {
 		band--
 	}
 	return band
@@ -192,8 +194,8 @@ type offsets map[int]index.Expr
 
 // point returns a coordinate of the contraction's loops. A mode without an offset is at 0, but for the batch.
 func (k *gemm) point(from offsets) ([]index.Expr, index.Guard) {
-	zero := index.Const(0)
-	positions := []index.Expr{modeM: zero, modeN: zero, modeK: zero, modeBatch: k.corner[modeBatch]}
+	positions := []index.Expr{modeM: emit.Unused, modeN: emit.Unused, modeK: emit.Unused,
+		modeBatch: k.corner[modeBatch]}
 	for mode, distance := range from {
 		positions[mode] = k.corner[mode].Add(distance)
 	}

@@ -27,7 +27,7 @@ func TestALargeGEMMOnHopperIsPersistentAndLoadsByTMA(t *testing.T) {
 	chip, kernels := kerneltest.Schedule(t, linear(8192, 8192, 1024), "sm_90")
 	require.Len(t, kernels, 1)
 	k := kernels[0]
-	assert.Equal(t, chip.ComputeUnits, k.Blocks)
+	assert.Equal(t, chip.ComputeUnits, k.Blocks.Int())
 	assert.Len(t, kernel.Statements[*kernel.WarpSpecialize](k), 1)
 	assert.NotEmpty(t, kernel.Statements[*kernel.TMALoad](k))
 	assert.Empty(t, kernel.Statements[*kernel.AsyncCommit](k))
@@ -37,6 +37,6 @@ func TestFewTilesWithALongKAreSplit(t *testing.T) {
 	for _, arch := range []string{"gfx942", "gfx1201", "sm_90"} {
 		chip, kernels := kerneltest.Schedule(t, linear(256, 256, 1<<16), arch)
 		require.Len(t, kernels, 2, arch)
-		assert.GreaterOrEqual(t, kernels[0].Blocks, chip.ComputeUnits*3/4, arch)
+		assert.GreaterOrEqual(t, kernels[0].Blocks.Int(), chip.ComputeUnits*3/4, arch)
 	}
 }

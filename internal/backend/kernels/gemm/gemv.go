@@ -7,8 +7,8 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor/index"
 )
 
 // gemv is the kernel for a few rows times a large matrix, as in decoding. Each element of B is used once, so its time
@@ -76,8 +76,9 @@ func (k *gemm) emitGEMV(p Problem) {
 		g.Kernel.MinWavesPerSIMD = wantedWavesPerSIMD
 	}
 	g.Kernel.Summary = fmt.Sprintf(
-		"GEMV of M=%d, N=%d, K=%d in a batch of %d, with tiles of %d x %d x %d over %d waves.",
-		p.M(), p.N(), p.K(), p.Batch()*len(k.nodes), shape[modeM], shape[modeN], k.config.tileK, v.waves)
+		"GEMV of M=%v, N=%v, K=%v in a batch of %v, with tiles of %d x %d x %d over %d waves.",
+		k.space.Size(modeM), k.space.Size(modeN), k.space.Size(modeK), k.space.Size(modeBatch).Mul(len(k.nodes)),
+		shape[modeM], shape[modeN], k.config.tileK, v.waves)
 	g.Grid(k.tileCount(), v.waves*g.Chip.WaveSize, func(block index.Expr) {
 		k.moveToTile(block)
 		accumulators := v.mainloop()

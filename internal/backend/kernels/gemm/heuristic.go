@@ -48,7 +48,7 @@ func (p Problem) defaultWGMMATile(t traits) tunable.Option {
 	}
 	plentyOfTiles := p.tileCount(layout.Coord{baseTile, baseTile})*t.gemms >= 3*p.chip.ComputeUnits/2
 	switch {
-	case p.K() >= longK && p.space.Size(longMode)*t.gemms > baseTile && plentyOfTiles:
+	case p.K() >= longK && p.space.Size(longMode).Mul(t.gemms).Typical() > baseTile && plentyOfTiles:
 		*longSide, o.Stages = 2*baseTile, 4
 	case t.async && p.N()*t.gemms <= baseTile/2:
 		o.Waves = p.chip.WarpGroupWaves

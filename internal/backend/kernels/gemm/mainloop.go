@@ -5,9 +5,9 @@ import (
 
 	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor/index"
 )
 
 // mainloop runs the software-pipelined loop over K, in which every wave both loads and multiplies. It returns each
@@ -15,9 +15,9 @@ import (
 func (k *gemm) mainloop() (accumulators []tile.Tile) {
 	g, steps := k.g, k.kSteps()
 	for _, o := range k.streams() {
-		o.allocate(min(k.config.stages, steps))
+		o.allocate(min(k.config.stages, steps.Most()))
 	}
-	lookahead := min(k.config.lookahead(g.Chip), steps)
+	lookahead := min(k.config.lookahead(g.Chip), steps.Most())
 	k.pipe = pipeline.New(g, k.config.stages, lookahead, k.buffers())
 	k.pipe.InitBarriers()
 	accumulators = k.zeroAccumulators()
@@ -29,11 +29,11 @@ func (k *gemm) mainloop() (accumulators []tile.Tile) {
 
 	g.Comment("Prologue: fill the first stages of the pipeline.")
 	k.pipe.Prologue(loop)
-	if steps > lookahead {
+	if steps.Most() > lookahead {
 		g.Comment("Mainloop: multiply one stage while a later one is loaded.")
 	}
 	steadySteps := k.nonzeroSteps(steps).Plus(-lookahead).Max(index.Const(0))
-	if k.config.pingPong && steps > lookahead {
+	if k.config.pingPong && steps.Most() > lookahead {
 		k.pipe.RunPingPong(loop, steadySteps, k.phases(accumulators))
 	} else {
 		k.pipe.Run(loop, steadySteps)
@@ -157,8 +157,8 @@ func (k *gemm) startWGMMA(step, firstRow index.Expr, accumulators []tile.Tile, s
 
 // nonzeroSteps returns the number of steps after which every operand is zero. In the weight gradient of a grouped
 // matmul, K is a group's rows, and a table gives their number at run time.
-func (k *gemm) nonzeroSteps(steps int) index.Expr {
-	count := index.Const(steps)
+func (k *gemm) nonzeroSteps(steps index.Dim) index.Expr {
+	count := steps
 	if !k.nodes[0].Args[0].HasTables() {
 		return count
 	}

@@ -5,9 +5,9 @@ import (
 	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // An operand's tiles have M or N along their rows, and K along this axis.

@@ -8,12 +8,12 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // The modes of a contraction's axes. M and N are also the axes of an output tile, and the sides of A and B.
@@ -47,9 +47,9 @@ func NewProblem(n *ir.Node, strides locality.Table, chip *target.Chip, choices *
 	modes := make([][]int, modeCount)
 	for _, axis := range n.Kept() {
 		mode := modeBatch
-		if a.Dims[axis] > b.Dims[axis] {
+		if a.Dims[axis] != b.Dims[axis] && b.Dims[axis] == index.One {
 			mode = modeM
-		} else if a.Dims[axis] < b.Dims[axis] {
+		} else if a.Dims[axis] != b.Dims[axis] {
 			mode = modeN
 		}
 		modes[mode] = append(modes[mode], axis)
@@ -71,30 +71,30 @@ func NewProblem(n *ir.Node, strides locality.Table, chip *target.Chip, choices *
 	}
 }
 
-// M returns the rows of each output matrix.
-func (p Problem) M() int { return p.space.Size(modeM) }
+// M returns the rows of each output matrix. It and the other sizes are typical ones, for heuristics.
+func (p Problem) M() int { return p.space.Size(modeM).Typical() }
 
 // N returns the columns of each output matrix.
-func (p Problem) N() int { return p.space.Size(modeN) }
+func (p Problem) N() int { return p.space.Size(modeN).Typical() }
 
 // K returns the length of each sum.
-func (p Problem) K() int { return p.space.Size(modeK) }
+func (p Problem) K() int { return p.space.Size(modeK).Typical() }
 
 // Batch returns the number of output matrices.
-func (p Problem) Batch() int { return p.space.Size(modeBatch) }
+func (p Problem) Batch() int { return p.space.Size(modeBatch).Typical() }
 
 // KAxes returns the axes that are summed, from the slowest to the fastest.
 func (p Problem) KAxes() []int { return p.space.Modes[modeK] }
 
 // tileCount returns how many tiles of a shape cover the output.
 func (p Problem) tileCount(shape layout.Coord) int {
-	return num.Product(p.space.Tiles(shape)) * p.Batch()
+	return num.Product(index.Typicals(p.space.Tiles(shape))) * p.Batch()
 }
 
 // isIm2col reports whether an operand is a view that shows elements several times, as a convolution's image is.
 func (p Problem) isIm2col(side int) bool {
 	x := p.node.Args[side]
-	return x.Op == ir.OpView && x.Elements() >= 2*x.Args[0].Elements()
+	return x.Op == ir.OpView && x.Elements().Typical() >= x.Args[0].Elements().Mul(2).Typical()
 }
 
 // Tile returns the output tile of a kernel whose epilogue reduces. It is the node's own, if one is pinned there.
@@ -137,15 +137,15 @@ func (p Problem) TileExtent(axes []int) int {
 // reducedMode returns the mode, M or N, that consists of exactly some axes of the result, or else -1.
 func (p Problem) reducedMode(axes []int) int {
 	positions := []index.Expr{
-		modeM: index.Var("m", p.M()), modeN: index.Var("n", p.N()),
-		modeK: index.Const(0), modeBatch: index.Var("batch", p.Batch()),
+		modeM: index.Var("m", p.space.Size(modeM)), modeN: index.Var("n", p.space.Size(modeN)),
+		modeK: index.Const(0), modeBatch: index.Var("batch", p.space.Size(modeBatch)),
 	}
 	point, _ := p.space.Point(positions...)
 	result, dims := p.node.Result(point), p.node.Dims
 	for _, mode := range []int{modeM, modeN} {
-		matches := num.Product(num.Pick(dims, axes)) == p.space.Size(mode)
+		matches := index.Product(num.Pick(dims, axes)) == p.space.Size(mode)
 		for axis, e := range result {
-			if dims[axis] > 1 && e.Uses(positions[mode]) != slices.Contains(axes, axis) {
+			if dims[axis] != index.One && e.Uses(positions[mode]) != slices.Contains(axes, axis) {
 				matches = false
 			}
 		}
@@ -182,8 +182,8 @@ func (p Problem) Access(side int) OperandAccess {
 	o := OperandAccess{
 		FastestAxis: -1,
 		VectorBytes: max(access.Width(emit.Rows), access.Width(emit.Columns)) * x.Type.Size(),
-		Reads: num.CeilDiv(x.Elements(), source.Elements()) *
-			num.CeilDiv(p.space.Size(otherMode(side)), baseTile),
+		Reads: num.CeilDiv(x.Elements().Typical(), source.Elements().Typical()) *
+			num.CeilDiv(p.space.Size(otherMode(side)).Typical(), baseTile),
 	}
 	if order := p.strides.Order(x, num.Range(0, len(x.Dims))); p.strides.Step(x, order) > 0 {
 		o.FastestAxis = order[len(order)-1]

@@ -6,8 +6,8 @@ import (
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor/index"
 )
 
 // reduction is an epilogue's reductions of its tile over M, or those over N, such as batch norm's statistics of a

@@ -8,12 +8,11 @@ import (
 	"hipdnn/internal/backend/locality"
 	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
-	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // This file serves GEMMs of MXFP8 and MXFP4 operands with a block-scaled matrix instruction. Such an operand's prologue
@@ -107,16 +106,17 @@ func (k *gemm) newByteOperand(
 	n *ir.Node, side int, name string, kPerColumn int, pick func(mxLoads) *emit.Term,
 ) *operand {
 	g, space := k.g, operandSpace(k.space, side)
-	dims := []int{space.Size(emit.Rows), num.CeilDiv(space.Size(kAxis), kPerColumn), space.Size(emit.Batch)}
+	dims := []index.Dim{space.Size(emit.Rows), space.Size(kAxis).CeilDiv(kPerColumn), space.Size(emit.Batch)}
 	coords := ir.Coords(dims)
 	at, guard := space.Point(coords[emit.Rows], coords[kAxis].Mul(kPerColumn), coords[emit.Batch])
 	loads, _ := findMXLoads(g.NewEvaluator(emit.ProbeShape).Bind(n.Args[side], at, guard))
 	load := pick(loads)
 
 	source, f := load.Node.Buffer, &ir.Func{}
-	bytes := &ir.Buffer{Role: source.Role, Desc: tensor.Desc{
-		Name: source.Name, Type: tensor.U8, Dims: []int{source.Bytes()}, Strides: []int{1}, Alignment: source.Alignment,
-	}}
+	bytes := &ir.Buffer{
+		Role: source.Role, Name: source.Name, Type: tensor.U8, Dims: []index.Dim{source.Size()}, Strides: index.Dims(1),
+		Alignment: source.Alignment,
+	}
 	param := g.Params[source]
 	param.Type, param.Len, g.Params[bytes] = tensor.U8, source.Bytes(), param
 	view := f.View(f.Load(bytes), dims, []index.Expr{load.Access.Offset.Div(8 / load.Node.Type.Bits())})

@@ -3,10 +3,10 @@ package gemm
 import (
 	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
-	"hipdnn/ir/index"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
+	"hipdnn/tensor/index"
 )
 
 const (
@@ -42,9 +42,9 @@ func (k *gemm) emitWarpSpecialized() {
 		cluster = clusterSize
 	}
 	k.mma = tile.NewTiledMMA(g.Chip, k.atom, consumerTile, layout.Coord{g.Chip.WarpGroupWaves, 1}, k.config.fragmentK)
-	blocks := min(k.tileCount(), g.Chip.ComputeUnits/clusterSize*clusterSize)
+	blocks := k.tileCount().Min(index.Const(g.Chip.ComputeUnits / clusterSize * clusterSize))
 	g.WarpSpecializedGrid(blocks, consumers, cluster, func(block index.Expr) {
-		s.tiles = index.Const(k.tileCount() + blocks - 1).Sub(block).Div(blocks)
+		s.tiles = k.tileCount().Plus(blocks.Most() - 1).Sub(block).Div(blocks.Most())
 		epilogue := s.allocate()
 		registers := tmaProducerRegisters
 		if s.usesCpAsync() {
@@ -87,7 +87,7 @@ func (s *specialized) allocate() *epilogue {
 func (s *specialized) moveToTile(i index.Expr) {
 	k, g := s.gemm, s.gemm.g
 	// The minimum changes nothing at run time. It tells the index simplifier the number's range.
-	number := i.Mul(g.Kernel.Blocks).Add(g.Kernel.Block).Min(index.Const(k.tileCount() - 1))
+	number := i.Mul(g.Kernel.Blocks.Most()).Add(g.Kernel.Block).Min(k.tileCount().Plus(-1).Max(index.Zero))
 	k.moveToTile(g.NameIndex("tile", number))
 }
 
@@ -101,8 +101,8 @@ func (s *specialized) produce() {
 	g.If(index.Below(g.Kernel.Thread, activeThreads), func() {
 		g.DynamicLoop("work", s.tiles, func(i index.Expr) {
 			s.moveToTile(i)
-			g.Loop("k_tile", k.kSteps(), func(kTile index.Expr) {
-				step := g.NameIndex("step", i.Mul(k.kSteps()).Add(kTile))
+			g.Loop("k_tile", k.kSteps().Int(), func(kTile index.Expr) {
+				step := g.NameIndex("step", i.Mul(k.kSteps().Int()).Add(kTile))
 				k.pipe.Acquire(step)
 				k.fetch(step, kTile)
 				k.pipe.Commit(step)
@@ -111,7 +111,7 @@ func (s *specialized) produce() {
 		if s.usesCpAsync() || k.config.multicast {
 			g.Comment("Producer tail: stay until every copy has landed, and no other workgroup will arrive here.")
 			g.Loop("stage", k.config.stages, func(stage index.Expr) {
-				k.pipe.Acquire(s.tiles.Mul(k.kSteps()).Add(stage))
+				k.pipe.Acquire(s.tiles.Mul(k.kSteps().Int()).Add(stage))
 			})
 		}
 	})
@@ -133,7 +133,7 @@ func (s *specialized) consume(e *epilogue, consumer index.Expr) {
 			})
 			i = i.Mul(consumers).Add(consumer)
 		}
-		accumulators := s.mainloop(g.NameIndex("first_step", i.Mul(k.kSteps())), firstRow, consumer)
+		accumulators := s.mainloop(g.NameIndex("first_step", i.Mul(k.kSteps().Int())), firstRow, consumer)
 		s.moveToTile(i)
 		k.corner[modeM] = k.corner[modeM].Add(firstRow)
 		e.run(accumulators, consumer)
@@ -148,7 +148,7 @@ func (s *specialized) mainloop(firstStep, firstRow, consumer index.Expr) (accumu
 		g.Origin = n.Origin
 		accumulators = append(accumulators, g.Declare("acc", n.Type, k.mma.C))
 	}
-	g.Loop("k_tile", k.kSteps(), func(kTile index.Expr) {
+	g.Loop("k_tile", k.kSteps().Int(), func(kTile index.Expr) {
 		step := g.NameIndex("step", firstStep.Add(kTile))
 		k.pipe.Wait(step)
 		k.startWGMMA(step, firstRow, accumulators, kTile)
@@ -161,6 +161,6 @@ func (s *specialized) mainloop(firstStep, firstRow, consumer index.Expr) (accumu
 		g.If(index.Below(g.Lane(), 1), func() { g.Emit(&kernel.MBarrierArrive{MBarrier: other}) })
 	}
 	g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(accumulators...)})
-	k.pipe.Release(firstStep.Plus(k.kSteps() - 1))
+	k.pipe.Release(firstStep.Plus(k.kSteps().Int() - 1))
 	return accumulators
 }

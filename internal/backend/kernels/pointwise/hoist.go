@@ -7,8 +7,8 @@ import (
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor/index"
 )
 
 // A rotary embedding takes the same sines and cosines for every head. In such a kernel each thread takes the same
@@ -23,8 +23,8 @@ func repeatedAxes(g *emit.Generator, order []int) []int {
 		leastElementsPerComputeUnit = 1 << 13
 	)
 	out, innermost := g.Stores[0], len(order)-1
-	if g.Chip.IsCPU() || out.Dims[order[innermost]] < leastInnerLength ||
-		out.Elements() < leastElementsPerComputeUnit*g.Chip.ComputeUnits {
+	if g.Chip.IsCPU() || out.Dims[order[innermost]].Typical() < leastInnerLength ||
+		out.Elements().Typical() < leastElementsPerComputeUnit*g.Chip.ComputeUnits {
 		return nil
 	}
 	ev, coords := g.NewEvaluator(emit.ProbeShape), ir.Coords(out.Dims)
@@ -35,11 +35,11 @@ func repeatedAxes(g *emit.Generator, order []int) []int {
 		for _, t := range ev.Invariant(coords[axis]) {
 			cost += t.Node.Op.Cost()
 		}
-		if cost >= leastCost && out.Dims[axis] > 1 {
+		if cost >= leastCost && out.Dims[axis] != index.One {
 			axes = append(axes, axis)
 		}
 	}
-	if num.Product(num.Pick(out.Dims, axes)) < rowsPerThread {
+	if index.Product(num.Pick(out.Dims, axes)).Typical() < rowsPerThread {
 		return nil
 	}
 	return axes
@@ -53,13 +53,13 @@ func hoistingConfig(g *emit.Generator, order, repeated []int) config {
 	probe, _ := g.Probe(c.space, g.Stores...)
 	width := min(probe.VectorWidth(columns), probe.ElementsPerThread(), widestVector)
 	c.perThread = layout.Coord{rowsPerThread, width}
-	c.tile[columns] = min(width*c.threads, max(num.CeilPow2(c.space.Size(columns)), width))
+	c.tile[columns] = min(width*c.threads, max(num.CeilPow2(c.space.Size(columns).Typical()), width))
 	c.tile[rows] = rowsPerThread * (width * c.threads / c.tile[columns])
 	return c
 }
 
 func emitHoisting(g *emit.Generator, c config) {
-	g.Kernel.Summary = fmt.Sprintf("Pointwise over %d elements, %d x %d for each thread.",
+	g.Kernel.Summary = fmt.Sprintf("Pointwise over %v elements, %d x %d for each thread.",
 		g.Stores[0].Elements(), c.perThread[rows], c.perThread[columns])
 	c.forEachTile(g, func(ev *emit.Evaluator, l layout.Layout, at []index.Expr, guard index.Guard) {
 		ev.BindAll(g.Stores, at, guard)

@@ -7,8 +7,8 @@ import (
 
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/base/num"
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor/index"
 )
 
 const (
@@ -36,7 +36,7 @@ func Emit(g *emit.Generator) {
 		}
 	}
 	c := chooseConfig(g, emit.Space{Dims: out.Dims, Modes: [][]int{order[:rowAxes], order[rowAxes:]}})
-	g.Kernel.Summary = fmt.Sprintf("Pointwise over %d elements, %d for each thread.",
+	g.Kernel.Summary = fmt.Sprintf("Pointwise over %v elements, %d for each thread.",
 		out.Elements(), c.tile.Area()/c.threads)
 	c.forEachTile(g, func(ev *emit.Evaluator, l layout.Layout, at []index.Expr, guard index.Guard) {
 		ev.Store(l, g.Stores, at, guard)
@@ -45,7 +45,7 @@ func Emit(g *emit.Generator) {
 
 func (c config) forEachTile(g *emit.Generator, body func(*emit.Evaluator, layout.Layout, []index.Expr, index.Guard)) {
 	tiles := c.space.Tiles(c.tile)
-	g.Grid(num.Product(tiles), c.threads, func(block index.Expr) {
+	g.Grid(index.Product(tiles), c.threads, func(block index.Expr) {
 		ev := g.NewEvaluator(c.tile)
 		at, guard := c.space.TilePoint(ev.Vars, c.tile, index.Unflatten(block, tiles)...)
 		body(ev, g.Blocked(c.tile, c.perThread, columns, c.threads), at, guard)
@@ -56,7 +56,7 @@ func (c config) forEachTile(g *emit.Generator, body func(*emit.Evaluator, layout
 // main input is contiguous. It is 0 if the input and the output are contiguous along the same axis.
 func transposedAxes(g *emit.Generator, order []int) int {
 	out, value := g.Stores[0], g.Stores[0].Args[0]
-	if g.Locality[value].Elements < out.Elements() || g.Locality.Step(value, order) == 0 {
+	if g.Locality[value].Elements < out.Elements().Typical() || g.Locality.Step(value, order) == 0 {
 		return 0
 	}
 	inputOrder := g.Locality.Order(value, order)
@@ -75,7 +75,7 @@ func chooseConfig(g *emit.Generator, space emit.Space) config {
 	probe, _ := g.Probe(space, g.Stores...)
 	budget := probe.ElementsPerThread()
 	c := config{space: space, perThread: layout.Coord{1, min(probe.VectorWidth(columns), budget)}}
-	c.threads = g.ThreadsFor(num.CeilDiv(g.Stores[0].Elements(), c.perThread[columns]))
+	c.threads = g.ThreadsFor(g.Stores[0].Elements().CeilDiv(c.perThread[columns]).Typical())
 	c.tile = layout.Coord{1, c.perThread[columns] * c.threads}
 	growingAxis := columns
 	transposes := len(space.Modes[rows]) > 0
@@ -85,7 +85,7 @@ func chooseConfig(g *emit.Generator, space emit.Space) config {
 		// The narrower the loads, the more lanes must lie along them to coalesce, and the fewer lie across them.
 		loadBytes := c.perThread[rows] * g.Stores[0].Args[0].Type.Size()
 		lanesAcross := min(c.threads, num.Clamp(loadBytes, leastLanesAcross, mostLanesAcross))
-		c.tile[columns] = min(num.CeilPow2(space.Size(columns)), c.perThread[columns]*lanesAcross)
+		c.tile[columns] = min(num.CeilPow2(space.Size(columns).Typical()), c.perThread[columns]*lanesAcross)
 		c.perThread[columns] = min(c.perThread[columns], c.tile[columns])
 		c.tile[rows] = c.perThread[rows] * c.threads / (c.tile[columns] / c.perThread[columns])
 	}
@@ -95,8 +95,8 @@ func chooseConfig(g *emit.Generator, space emit.Space) config {
 	if g.Chip.IsCPU() {
 		wanted = cpuElementsPerThread
 	}
-	for c.tile.Area() < wanted*c.threads && c.tile[growingAxis] < space.Size(growingAxis) &&
-		num.Product(space.Tiles(c.tile)) >= leastTilesPerComputeUnit*g.Chip.ComputeUnits {
+	for c.tile.Area() < wanted*c.threads && c.tile[growingAxis] < space.Size(growingAxis).Typical() &&
+		index.Product(space.Tiles(c.tile)).Typical() >= leastTilesPerComputeUnit*g.Chip.ComputeUnits {
 		c.tile[growingAxis] *= 2
 	}
 	return c

@@ -9,9 +9,9 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // columnSums is the reductions down the columns in a kernel that reduces along the rows. Layer norm's backward pass has
@@ -31,12 +31,13 @@ type columnSums struct {
 func RowsForColumnSums(n *ir.Node, strides locality.Table, chip *target.Chip) int {
 	const mostPerThread, leastPerLane, leastRows, workgroupsPerComputeUnit = 32, 8, 32, 4
 	space, fastAxis := spaceOf(n, strides)
-	length := space.Size(columns)
-	if fastAxis != columns || length > mostPerThread*chip.MaxThreads || length < leastPerLane*chip.WaveSize ||
+	length, isConst := space.Size(columns).Constant()
+	if !isConst || fastAxis != columns || length > mostPerThread*chip.MaxThreads ||
+		length < leastPerLane*chip.WaveSize ||
 		Splits(n, strides, chip) > 1 {
 		return 0
 	}
-	return max(num.CeilPow2(space.Size(rows)/(workgroupsPerComputeUnit*chip.ComputeUnits)), leastRows)
+	return max(num.CeilPow2(space.Size(rows).Div(workgroupsPerComputeUnit*chip.ComputeUnits).Typical()), leastRows)
 }
 
 // separateColumnSums takes the column sums out of a generator's anchors.
@@ -71,9 +72,9 @@ func (c *columnSums) widen(l layout.Layout, space emit.Space) (wide layout.Layou
 	if !c.any() {
 		return l, 1
 	}
-	l.Repeat = num.CeilDiv(space.Size(columns), l.Step[columns])
+	l.Repeat = num.CeilDiv(space.Size(columns).Int(), l.Step[columns])
 	splitView := c.stores[0].Args[0].Args[0]
-	return l, splitView.LastDim() / l.Shape()[rows]
+	return l, splitView.LastDim().Int() / l.Shape()[rows]
 }
 
 func (c *columnSums) start(l layout.Layout) {
@@ -102,7 +103,7 @@ func (c *columnSums) store(space emit.Space, split index.Expr) {
 		sums := c.accumulators[i]
 		sums.Layout = sums.Layout.Transposed()
 		ev := c.g.NewEvaluator(layout.Coord{sums.Layout.Shape()[rows], 1})
-		at, guard := space.Point(index.Const(0), ev.Vars[rows])
+		at, guard := space.Point(emit.Unused, ev.Vars[rows])
 		ev.StorePartialReduction(store, sums, split, at, guard)
 	}
 }

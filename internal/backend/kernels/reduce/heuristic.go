@@ -7,6 +7,7 @@ import (
 	"hipdnn/ir"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
+	"hipdnn/tensor/index"
 )
 
 // maxAdjacentRows limits the rows that one workgroup reduces when it is the rows that are contiguous in memory, as in
@@ -17,7 +18,7 @@ const maxAdjacentRows = 128
 func spaceOf(n *ir.Node, strides locality.Table) (space emit.Space, fastAxis int) {
 	x, kept := n.Args[0], n.Kept()
 	space = emit.Space{Dims: x.Dims, Modes: [][]int{rows: strides.Order(x, kept), columns: strides.Order(x, n.Axes)}}
-	if strides.Faster(x, n.Axes, kept) || space.Size(rows) == 1 {
+	if strides.Faster(x, n.Axes, kept) || space.Size(rows) == index.One {
 		return space, columns
 	}
 	return space, rows
@@ -33,17 +34,31 @@ func Splits(n *ir.Node, strides locality.Table, chip *target.Chip) int {
 		tooFewWorkgroups, wantedWorkgroups = 2, 8
 	)
 	space, fastAxis := spaceOf(n, strides)
+	rowCount, length := space.Size(rows).Typical(), space.Size(columns).Typical()
 	rowsPerWorkgroup := 1
 	if fastAxis == rows {
-		rowsPerWorkgroup = min(space.Size(rows), maxAdjacentRows)
+		rowsPerWorkgroup = min(rowCount, maxAdjacentRows)
 	}
-	splits := space.Size(columns) / (mostTermsPerThread * chip.MaxThreads)
-	workgroups := num.CeilDiv(space.Size(rows), rowsPerWorkgroup)
+	splits := length / (mostTermsPerThread * chip.MaxThreads)
+	workgroups := num.CeilDiv(rowCount, rowsPerWorkgroup)
 	if workgroups < tooFewWorkgroups*chip.ComputeUnits {
 		toFillChip := wantedWorkgroups * chip.ComputeUnits / workgroups
-		splits = max(splits, min(toFillChip, space.Size(columns)*rowsPerWorkgroup/leastElementsPerWorkgroup))
+		splits = max(splits, min(toFillChip, length*rowsPerWorkgroup/leastElementsPerWorkgroup))
 	}
 	return max(splits, 1)
+}
+
+// plannedSpace returns the sizes to lay a kernel out for. Those are the typical ones, but a kernel of several passes
+// plans for its longest rows if they are short, so that it never reads one twice.
+func plannedSpace(space emit.Space, severalPasses bool) emit.Space {
+	const shortRow = 1024
+	planned := space.Typical()
+	if severalPasses && space.Size(columns).Most() <= shortRow {
+		for _, axis := range space.Modes[columns] {
+			planned.Dims[axis] = index.Const(space.Dims[axis].Most())
+		}
+	}
+	return planned
 }
 
 // chooseLayout spreads rows over a workgroup. If the kernel makes several passes, it tries harder to keep whole rows in
@@ -59,13 +74,14 @@ func chooseLayout(
 	)
 	budget := probe.ElementsPerThread()
 	vector := layout.Coord{1, 1}
-	vector[fastAxis] = min(probe.VectorWidth(fastAxis), budget, widestVector, num.CeilPow2(space.Size(fastAxis)))
+	vector[fastAxis] = min(probe.VectorWidth(fastAxis), budget, widestVector,
+		num.CeilPow2(space.Size(fastAxis).Typical()))
 	vectorsInFlight := max(min(budget, elementsInFlight)/vector[fastAxis], 1)
 	if g.Chip.IsCPU() {
 		widths := layout.Coord{rows: cpuAdjacentRows, columns: cpuAdjacentColumns}
-		vector[fastAxis] = min(num.CeilPow2(space.Size(fastAxis)), widths[fastAxis])
+		vector[fastAxis] = min(num.CeilPow2(space.Size(fastAxis).Typical()), widths[fastAxis])
 	}
-	vectors := layout.Coord(space.Tiles(vector))
+	vectors := layout.Coord(index.Typicals(space.Tiles(vector)))
 	threadsForOneStep := num.CeilDiv(vectors[columns], vectorsInFlight)
 	threads = g.ThreadsFor(vectors[rows] * threadsForOneStep)
 
@@ -82,7 +98,7 @@ func chooseLayout(
 
 	shape := layout.Coord{vector[rows] * threads / threadsPerRow, vector[columns] * threadsPerRow}
 	l = g.Blocked(shape, vector, fastAxis, threads)
-	repeats := num.CeilDiv(space.Size(columns), shape[columns])
+	repeats := num.CeilDiv(space.Size(columns).Typical(), shape[columns])
 	rowFits := repeats <= max(budget/vector[fastAxis], 1)
 	if !severalPasses || !rowFits {
 		steps := num.CeilDiv(repeats, vectorsInFlight)

@@ -10,10 +10,9 @@ import (
 
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/tile"
-	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor/index"
 )
 
 const (
@@ -48,13 +47,13 @@ func Emit(g *emit.Generator) {
 	}
 	k.sortIntoPasses()
 	probe, _ := g.Probe(space, inputsOf(k.allWork())...)
-	l, threads := chooseLayout(g, space, fastAxis, probe, len(k.passes) > 1)
+	l, threads := chooseLayout(g, plannedSpace(space, len(k.passes) > 1), fastAxis, probe, len(k.passes) > 1)
 	l, rowTiles := k.columnSums.widen(l, space)
 	k.layout = l
-	g.Kernel.Summary = fmt.Sprintf("Reduces %d rows of %d elements, %d in each workgroup.",
+	g.Kernel.Summary = fmt.Sprintf("Reduces %v rows of %v elements, %d in each workgroup.",
 		space.Size(rows), space.Size(columns), rowTiles*l.Shape()[rows])
 
-	g.Grid(num.CeilDiv(space.Tiles(l.Shape())[rows], rowTiles), threads, func(block index.Expr) {
+	g.Grid(space.Tiles(l.Shape())[rows].CeilDiv(rowTiles), threads, func(block index.Expr) {
 		k.columnSums.start(l)
 		g.Loop("row_tile", rowTiles, func(i index.Expr) {
 			k.reduceRows(block.Mul(rowTiles).Add(i))
@@ -123,7 +122,7 @@ func (k *rowKernel) load(work []*ir.Node, rowTile, step index.Expr) loadedTile {
 // reduceRows runs all the passes over one tile of rows.
 func (k *rowKernel) reduceRows(rowTile index.Expr) {
 	g, shape := k.g, k.layout.Shape()
-	if k.space.Tiles(shape)[columns] == 1 {
+	if k.space.Tiles(shape)[columns].Most() == 1 {
 		resident := k.load(k.allWork(), rowTile, index.Const(0))
 		for _, pass := range k.passes {
 			k.runPass(pass, func(index.Expr) loadedTile { return resident })
@@ -175,12 +174,15 @@ func (k *rowKernel) runPass(work []*ir.Node, load func(step index.Expr) loadedTi
 
 	// The steps that lie wholly inside the row come first, in a loop that needs no guards.
 	totals := newAccumulators("_partial")
-	wholeSteps := k.space.Size(columns) / width
-	blockSteps := summationBlock(wholeSteps, reductions)
+	wholeSteps, steps := k.space.Size(columns).Div(width), k.space.Size(columns).CeilDiv(width)
+	if steps.Most() == 1 && !wholeSteps.IsConst() {
+		wholeSteps, steps = index.Zero, index.One
+	}
+	blockSteps := summationBlock(wholeSteps.Most(), reductions)
 	if blockSteps == 1 {
-		g.Loop("step", wholeSteps, func(step index.Expr) { accumulate(totals, step) })
+		g.DynamicLoop("step", wholeSteps, func(step index.Expr) { accumulate(totals, step) })
 	} else {
-		g.Loop("outer", wholeSteps/blockSteps, func(outer index.Expr) {
+		g.DynamicLoop("outer", wholeSteps.Div(blockSteps), func(outer index.Expr) {
 			sums := newAccumulators("_inner")
 			g.Loop("step", blockSteps, func(step index.Expr) { accumulate(sums, outer.Mul(blockSteps).Add(step)) })
 			g.Each(accumulatorLayout, func(e tile.Element) {
@@ -190,9 +192,9 @@ func (k *rowKernel) runPass(work []*ir.Node, load func(step index.Expr) loadedTi
 			})
 		})
 	}
-	done := wholeSteps - wholeSteps%blockSteps
-	g.Loop("step", num.CeilDiv(k.space.Size(columns), width)-done, func(step index.Expr) {
-		accumulate(totals, step.Plus(done))
+	done := wholeSteps.Div(blockSteps).Mul(blockSteps)
+	g.DynamicLoop("step", steps.Sub(done).Min(index.Const(blockSteps)), func(step index.Expr) {
+		accumulate(totals, step.Add(done))
 	})
 	for i, n := range reductions {
 		g.Origin = n.Origin

@@ -8,8 +8,8 @@ import (
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
-	"hipdnn/ir/index"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor/index"
 )
 
 // outputsPerThread is how many neighbouring outputs of a stencil one thread computes.
@@ -31,7 +31,9 @@ func findStencil(g *emit.Generator, space emit.Space) (best *stencil) {
 	const longestWindow, mostTaps, leastOutputs = 11, 128, 1 << 16
 	n := g.Anchors[0]
 	storesInputs := slices.ContainsFunc(g.Stores, func(store *ir.Node) bool { return store.Elements() != n.Elements() })
-	if len(g.Anchors) > 1 || storesInputs || space.Size(columns) > mostTaps || space.Size(rows) < leastOutputs {
+	window, isConst := space.Size(columns).Constant()
+	if len(g.Anchors) > 1 || storesInputs || !isConst || window > mostTaps ||
+		space.Size(rows).Typical() < leastOutputs {
 		return nil
 	}
 	without := func(mode, axis int) []int {
@@ -42,8 +44,8 @@ func findStencil(g *emit.Generator, space emit.Space) (best *stencil) {
 	leastShare := 0.6
 	for _, slideAxis := range outerAxes {
 		for _, tapAxis := range space.Modes[columns] {
-			taps := space.Dims[tapAxis]
-			if space.Dims[slideAxis] < outputsPerThread || taps < 2 || taps > longestWindow {
+			taps := space.Dims[tapAxis].Int()
+			if space.Dims[slideAxis].Least() < outputsPerThread || taps < 2 || taps > longestWindow {
 				continue
 			}
 			s := &stencil{g: g, reduction: n, slideAxis: slideAxis, tapAxis: tapAxis}
@@ -64,7 +66,7 @@ func (s *stencil) shareOfLoads() (share float64, fits bool) {
 	one, _ := s.bindWindows(1, emit.ProbeShape, coords, nil)
 	all, _ := s.bindWindows(outputsPerThread, emit.ProbeShape, coords, nil)
 	share = float64(len(all.Loads)) / float64(outputsPerThread*len(one.Loads))
-	return share, len(one.Loads) <= loadsPerTap*s.space.Dims[s.tapAxis]+otherLoads
+	return share, len(one.Loads) <= loadsPerTap*s.space.Dims[s.tapAxis].Int()+otherLoads
 }
 
 // bindWindows binds each tap of some neighbouring outputs, from a coordinate on. Taps that read the same input share
@@ -74,7 +76,7 @@ func (s *stencil) bindWindows(
 ) (ev *emit.Evaluator, taps [][]*emit.Term) {
 	ev, taps = s.g.NewEvaluator(shape), make([][]*emit.Term, outputs)
 	for i := range outputs {
-		for tap := range s.space.Dims[s.tapAxis] {
+		for tap := range s.space.Dims[s.tapAxis].Int() {
 			place := s.slide(at, i)
 			place[s.tapAxis] = index.Const(tap)
 			taps[i] = append(taps[i], ev.Bind(s.reduction.Args[0], place, guard))
@@ -95,7 +97,7 @@ func (s *stencil) emit() {
 	g, n := s.g, s.reduction
 	probe, _ := g.Probe(s.space, n.Args[0])
 	width := min(probe.VectorWidth(rows), accumulatorBytes/n.Type.Size(),
-		num.FloorPow2(inputsInRegisters/s.space.Dims[s.tapAxis]))
+		num.FloorPow2(inputsInRegisters/s.space.Dims[s.tapAxis].Int()))
 	threads := g.Chip.MaxThreads
 	shape := layout.Coord{width * threads, 1}
 	l := g.Blocked(shape, layout.Coord{width, 1}, rows, threads)
@@ -105,15 +107,15 @@ func (s *stencil) emit() {
 	grid := emit.Space{
 		Dims: slices.Clone(s.space.Dims), Modes: [][]int{g.Locality.Order(n.Args[0], n.Kept()), s.space.Modes[columns]},
 	}
-	grid.Dims[s.slideAxis] = num.CeilDiv(length, outputsPerThread)
-	g.Kernel.Summary = fmt.Sprintf("Slides a window of %d elements over %d outputs, %d x %d for each thread.",
-		n.Args[0].Elements()/n.Elements(), n.Elements(), outputsPerThread, width)
+	grid.Dims[s.slideAxis] = length.CeilDiv(outputsPerThread)
+	g.Kernel.Summary = fmt.Sprintf("Slides a window of %v elements over %v outputs, %d x %d for each thread.",
+		index.Product(num.Pick(s.space.Dims, n.Axes)), n.Elements(), outputsPerThread, width)
 
 	g.GridByXCD(grid.Tiles(shape)[rows], threads, func(block index.Expr) {
 		locate := func(tap index.Expr) ([]index.Expr, index.Guard) {
 			at, guard := grid.TilePoint(tile.Vars(shape), shape, block, tap)
 			// The last run is moved back inside the tensor, and so may compute some outputs again.
-			at[s.slideAxis] = at[s.slideAxis].Mul(outputsPerThread).Min(index.Const(length - outputsPerThread))
+			at[s.slideAxis] = at[s.slideAxis].Mul(outputsPerThread).Min(length.Plus(-outputsPerThread))
 			return at, guard
 		}
 		g.Origin = n.Origin
@@ -121,7 +123,7 @@ func (s *stencil) emit() {
 		for range outputsPerThread {
 			accumulators = append(accumulators, g.Fill(emit.ReductionName(n), n.Type, l, n.Combine.Identity(n.Type)))
 		}
-		g.Loop("tap", grid.Size(columns), func(tap index.Expr) {
+		g.Loop("tap", grid.Size(columns).Int(), func(tap index.Expr) {
 			at, guard := locate(tap)
 			ev, windows := s.bindWindows(outputsPerThread, shape, at, guard)
 			ev.Load(l, true)

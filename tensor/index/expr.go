@@ -9,6 +9,9 @@
 //	(t/28)*28 + t%28           is  t
 //
 // The second line is what proves that eight neighbouring elements can move as one vector.
+//
+// A size that is known only at run time is a [Symbol], and a [Dim] is an expression in symbols alone. It is the same
+// for a whole launch, so an index can be multiplied and divided by one, and the same rules hold.
 package index
 
 import (
@@ -35,15 +38,25 @@ const (
 	KindMin
 	KindMax
 	KindLookup
+
+	// These arise only from run-time sizes.
+	KindSymbol
+	KindProduct   // of an atom and a [Dim] that is an atom
+	KindQuotient  // by a [Dim] that is an atom
+	KindRemainder // likewise
+	KindGroup     // a sum of symbols in parentheses, as an operand of those three
 )
 
 // Expr is an integer expression. The zero Expr is not valid.
 type Expr struct{ h unique.Handle[node] }
 
 // node is k for a constant, a/k or a%k with a >= 0, a^b, min or max of a and b, name[a], or the sum k*a + b of an atom
-// and the rest.
+// and the rest. A symbol has its typical value in k, and a variable whose extent is no constant has that in b.
 type node struct {
-	kind   Kind
+	kind Kind
+	// symbolic says that a symbol occurs in it or in a variable's extent, and varying that a variable or a lookup does.
+	symbolic, varying bool
+
 	name   string
 	a, b   Expr
 	k      int
@@ -58,36 +71,70 @@ func intern(n node) Expr {
 	for _, v := range [...]int{int(n.kind) + 1, n.k, n.lo, n.hi} {
 		mix(uint64(v))
 	}
+	n.symbolic, n.varying = n.kind == KindSymbol, n.kind == KindVar || n.kind == KindLookup
 	for _, e := range [...]Expr{n.a, n.b} {
 		if e != (Expr{}) {
-			mix(e.h.Value().hash)
-			n.size = min(n.size+e.Size(), math.MaxInt32)
+			part := e.h.Value()
+			mix(part.hash)
+			n.size = min(n.size+part.size+1, math.MaxInt32)
+			n.symbolic, n.varying = n.symbolic || part.symbolic, n.varying || part.varying
 		}
+	}
+	if n.kind == KindVar {
+		n.size = 0
 	}
 	return Expr{unique.Make(n)}
 }
 
 // Const returns the constant k.
 func Const(k int) Expr {
-	if k == 0 {
-		return zero
+	if uint(k) < uint(len(smallConstants)) {
+		return smallConstants[k]
 	}
 	return intern(node{kind: KindConst, k: k, lo: k, hi: k})
 }
 
-var zero = intern(node{kind: KindConst})
+var smallConstants = func() (all [1025]Expr) {
+	for k := range all {
+		all[k] = intern(node{kind: KindConst, k: k, lo: k, hi: k})
+	}
+	return all
+}()
+
+// These are the constants 0 and 1.
+var (
+	Zero = Const(0)
+	One  = Const(1)
+)
 
 // Var returns a variable that runs from 0 to size-1. One of size 1 is the constant 0.
-func Var(name string, size int) Expr { return Ranged(name, 0, size-1) }
+func Var[T Length](name string, size T) Expr {
+	extent := Of(size)
+	return Ranged(name, 0, max(extent.Most(), 1)-1).WithExtent(extent)
+}
+
+// WithExtent tells a variable that it stays below a dim, if that says more than its range.
+func (e Expr) WithExtent(extent Dim) Expr {
+	if extent.IsConst() || e.Kind() != KindVar {
+		return e
+	}
+	n := e.h.Value()
+	n.b = extent
+	return intern(n)
+}
 
 // Ranged returns a variable that runs from lo to hi inclusive.
 func Ranged(name string, lo, hi int) Expr {
 	if lo == hi {
 		return Const(lo)
 	}
+	return intern(node{kind: KindVar, name: name, lo: lo, hi: hi, hash: hashOf(name)})
+}
+
+func hashOf(name string) uint64 {
 	h := fnv.New64a()
 	h.Write([]byte(name))
-	return intern(node{kind: KindVar, name: name, lo: lo, hi: hi, hash: h.Sum64()})
+	return h.Sum64()
 }
 
 // Numbered is [Ranged] for a variable with a number above 0, which decides its place in a sum. Its name then has no
@@ -171,9 +218,9 @@ func (e Expr) Wide() bool {
 
 // Add returns e plus the others.
 func (e Expr) Add(others ...Expr) Expr {
-	if len(others) == 1 && e == zero {
+	if len(others) == 1 && e == Zero {
 		return others[0]
-	} else if len(others) == 1 && others[0] == zero {
+	} else if len(others) == 1 && others[0] == Zero {
 		return e
 	}
 	terms, constant := e.Terms()
@@ -210,6 +257,9 @@ func scaled(terms []Term, k int) []Term {
 func Sum(terms []Term, constant int) Expr {
 	terms = merged(terms)
 	if e, ok := rejoin(terms, constant); ok {
+		return e
+	}
+	if e, ok := rejoinSymbolic(terms, constant); ok {
 		return e
 	}
 	if len(terms) == 1 && terms[0].Weight == 1 && constant == 0 {
@@ -270,10 +320,11 @@ func (e Expr) Subst(values map[Expr]Expr) Expr {
 	return e.Rebuild(func(part Expr) Expr { return part.Subst(values) })
 }
 
-// Eval computes e from the values of its variables, as if each table held its own positions.
+// Eval computes e from the values of its variables, as if each table held its own positions and each symbol had its
+// typical value.
 func (e Expr) Eval(value func(v Expr) int) int {
 	switch n := e.h.Value(); n.kind {
-	case KindConst:
+	case KindConst, KindSymbol:
 		return n.k
 	case KindVar:
 		return value(e)
@@ -287,8 +338,14 @@ func (e Expr) Eval(value func(v Expr) int) int {
 		return min(n.a.Eval(value), n.b.Eval(value))
 	case KindMax:
 		return max(n.a.Eval(value), n.b.Eval(value))
-	case KindLookup:
+	case KindLookup, KindGroup:
 		return n.a.Eval(value)
+	case KindProduct:
+		return n.a.Eval(value) * n.b.Eval(value)
+	case KindQuotient:
+		return n.a.Eval(value) / max(n.b.Eval(value), 1)
+	case KindRemainder:
+		return n.a.Eval(value) % max(n.b.Eval(value), 1)
 	default:
 		return n.k*n.a.Eval(value) + n.b.Eval(value)
 	}

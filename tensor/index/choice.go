@@ -1,7 +1,6 @@
 package index
 
 import (
-	"hash/fnv"
 	"math"
 )
 
@@ -12,7 +11,10 @@ func (e Expr) Min(o Expr) Expr { return e.extreme(KindMin, o) }
 func (e Expr) Max(o Expr) Expr { return e.extreme(KindMax, o) }
 
 // Clamp limits e to [lo, hi].
-func (e Expr) Clamp(lo, hi int) Expr { return e.Max(Const(lo)).Min(Const(hi)) }
+func (e Expr) Clamp(lo, hi int) Expr { return e.Between(Const(lo), Const(hi)) }
+
+// Between is [Expr.Clamp] for bounds that need be no constants.
+func (e Expr) Between(lo, hi Expr) Expr { return e.Max(lo).Min(hi) }
 
 func (e Expr) extreme(kind Kind, o Expr) Expr {
 	switch lo, hi := e.Add(o.Mul(-1)).Range(); {
@@ -20,6 +22,13 @@ func (e Expr) extreme(kind Kind, o Expr) Expr {
 		return e
 	case hi <= 0, lo >= 0:
 		return o
+	case e.IsSymbolic() || o.IsSymbolic():
+		if less := o.Sub(e).IsNonNegative(); less || e.Sub(o).IsNonNegative() {
+			if less == (kind == KindMin) {
+				return e
+			}
+			return o
+		}
 	}
 	a, b := e.h.Value(), o.h.Value()
 	if kind == KindMin {
@@ -30,10 +39,8 @@ func (e Expr) extreme(kind Kind, o Expr) Expr {
 
 // Lookup returns the 32-bit integer at a position of the named table. It may be anything, so [Expr.Clamp] it first.
 func Lookup(table string, position Expr) Expr {
-	h := fnv.New64a()
-	h.Write([]byte(table))
 	return intern(node{
-		kind: KindLookup, name: table, a: position, lo: -math.MaxInt32, hi: math.MaxInt32, hash: h.Sum64(),
+		kind: KindLookup, name: table, a: position, lo: -math.MaxInt32, hi: math.MaxInt32, hash: hashOf(table),
 	})
 }
 
@@ -62,8 +69,16 @@ func (e Expr) Resolve(lookup func(table string, position Expr) Expr) Expr {
 // Rebuild passes the terms of a sum, or the operands of an atom, through a function and simplifies.
 func (e Expr) Rebuild(part func(Expr) Expr) Expr {
 	switch n := e.h.Value(); n.kind {
-	case KindVar, KindConst:
+	case KindVar, KindConst, KindSymbol:
 		return e
+	case KindGroup:
+		return part(n.a)
+	case KindProduct:
+		return part(n.a).Times(part(n.b))
+	case KindQuotient:
+		return part(n.a).Over(part(n.b))
+	case KindRemainder:
+		return part(n.a).Rem(part(n.b))
 	case KindDiv:
 		return part(n.a).Div(n.k)
 	case KindMod:

@@ -9,14 +9,36 @@ import (
 // Bound is the condition 0 <= Expr < Size.
 type Bound struct {
 	Expr Expr
-	Size int
+	Size Dim
 }
 
 // Guard is a conjunction of bounds. The empty guard always holds.
 type Guard []Bound
 
 // Below returns the guard 0 <= e < size, which is empty if the range of e proves it.
-func Below(e Expr, size int) Guard {
+func Below[T Length](e Expr, size T) Guard {
+	if k, isConst := Of(size).Constant(); isConst {
+		return belowConstant(e, k)
+	}
+	limit := Of(size)
+	if e.IsBelow(limit) {
+		return nil
+	}
+	if multiple, _ := limit.monomial(); multiple > 1 {
+		if g, high, _ := e.factor(multiple); g > 1 {
+			return Below(high, limit.Div(g))
+		}
+	}
+	return Guard{{e, limit}}
+}
+
+func belowConstant(e Expr, size int) Guard {
+	if e.IsSymbolic() && e.IsBelow(Const(size)) {
+		return nil
+	}
+	if size == 0 {
+		return Guard{{e, Zero}}
+	}
 	if lo, hi := e.Range(); lo >= 0 && hi < size {
 		return nil
 	}
@@ -27,7 +49,7 @@ func Below(e Expr, size int) Guard {
 	if _, hi := rest.Range(); size > 1 && hi < size {
 		return Below(whole, 1)
 	}
-	return Guard{{e, size}}
+	return Guard{{e, Const(size)}}
 }
 
 // And returns the conjunction of two guards.
@@ -58,7 +80,7 @@ func (g Guard) Uses(v Expr) bool {
 func (g Guard) String() string {
 	parts := make([]string, len(g))
 	for i, b := range g {
-		parts[i] = fmt.Sprintf("%v < %d", b.Expr, b.Size)
+		parts[i] = fmt.Sprintf("%v < %v", b.Expr, b.Size)
 	}
 	return strings.Join(parts, ", ")
 }
@@ -68,4 +90,13 @@ func AtMost(e, limit Expr) Guard {
 	room := limit.Add(e.Mul(-1))
 	_, hi := room.Range()
 	return Below(room, max(hi+1, 1))
+}
+
+// Resize is [Expr.Resize] for each bound.
+func (g Guard) Resize(symbols map[Dim]Dim) Guard {
+	var out Guard
+	for _, b := range g {
+		out = out.And(Below(b.Expr.Resize(symbols), b.Size.Resize(symbols)))
+	}
+	return out
 }

@@ -17,12 +17,23 @@ func (e Expr) Div(k int) Expr {
 		return whole.Add(high.Div(k / g))
 	}
 	switch {
+	case n.symbolic && !n.varying && n.kind == KindSum && n.k == 1 && n.a.Kind() == KindDiv && n.b.IsConst():
+		// (a/j + c)/k is (a + c*j)/(j*k). The sizes after any number of strided layers then have one form.
+		inner := n.a.h.Value()
+		return whole.Add(inner.a.Add(n.b.Mul(inner.k)).Div(inner.k * k))
 	case n.kind == KindDiv:
 		return whole.Add(n.a.Div(n.k * k))
 	case n.kind == KindMod && n.k%k == 0:
 		return whole.Add(n.a.Div(k).Mod(n.k / k))
 	}
-	return whole.Add(intern(node{kind: KindDiv, a: rest, k: k, hi: n.hi / k}))
+	least := 0
+	if rest.IsDim() { // a filter must fit in an image that strided layers have shrunk
+		least = n.lo / k
+		if least == n.hi/k {
+			return whole.Plus(least)
+		}
+	}
+	return whole.Add(intern(node{kind: KindDiv, a: rest, k: k, lo: least, hi: n.hi / k}))
 }
 
 // Mod returns the remainder of [Expr.Div], which is never negative.
@@ -41,12 +52,12 @@ func (e Expr) Mod(k int) Expr {
 	return intern(node{kind: KindMod, a: rest, k: k, hi: k - 1})
 }
 
-// split writes e as k*whole + rest, where the least value of rest lies in [0, k).
+// split writes e as k*whole + rest, where rest is never negative. Without symbols, its least value is below k.
 func (e Expr) split(k int) (whole, rest Expr) {
 	if lo, hi := e.Range(); k == 1 {
-		return e, zero
+		return e, Zero
 	} else if lo >= 0 && hi < k {
-		return zero, e
+		return Zero, e
 	}
 	terms, constant := e.Terms()
 	var multiples, others []Term
@@ -63,6 +74,9 @@ func (e Expr) split(k int) (whole, rest Expr) {
 	}
 	lo, _ := rest.Range()
 	shift := num.FloorDiv(lo, k)
+	if _, hi := rest.Range(); rest.IsSymbolic() && num.FloorDiv(hi, k) != shift {
+		shift = min(shift, num.FloorDiv(constant, k)) // so that the form does not depend on where a range starts
+	}
 	if shift != 0 {
 		rest = rest.Plus(-shift * k)
 	}
@@ -120,38 +134,42 @@ func rejoin(terms []Term, constant int) (Expr, bool) {
 }
 
 // Dot returns the address of a coordinate under the given strides.
-func Dot(coords []Expr, strides []int) Expr {
+func Dot[T Length](coords []Expr, strides []T) Expr {
 	var terms []Term
 	constant := 0
 	for axis, c := range coords {
+		stride, isConst := Of(strides[axis]).Constant()
+		if !isConst {
+			c, stride = c.Times(Of(strides[axis])), 1
+		}
 		more, k := c.Terms()
-		terms, constant = append(terms, scaled(more, strides[axis])...), constant+k*strides[axis]
+		terms, constant = append(terms, scaled(more, stride)...), constant+k*stride
 	}
 	return Sum(terms, constant)
 }
 
 // Flatten returns the row-major position of a coordinate.
-func Flatten(coords []Expr, dims []int) Expr {
-	flat := Const(0)
+func Flatten[T Length](coords []Expr, dims []T) Expr {
+	flat := Zero
 	for axis, c := range coords {
-		flat = flat.Mul(dims[axis]).Add(c)
+		flat = flat.Times(Of(dims[axis])).Add(c)
 	}
 	return flat
 }
 
 // Unflatten is the inverse of [Flatten]. A position past the end overflows the first axis that is
 // longer than 1.
-func Unflatten(flat Expr, dims []int) []Expr {
+func Unflatten[T Length](flat Expr, dims []T) []Expr {
 	coords := make([]Expr, len(dims))
-	first := slices.IndexFunc(dims, func(n int) bool { return n > 1 })
-	for axis, n := range slices.Backward(dims) {
-		switch {
-		case n == 1:
-			coords[axis] = Const(0)
+	first := slices.IndexFunc(dims, func(n T) bool { return Of(n) != One })
+	for axis, length := range slices.Backward(dims) {
+		switch n := Of(length); {
+		case n == One:
+			coords[axis] = Zero
 		case axis == first:
 			coords[axis] = flat
 		default:
-			coords[axis], flat = flat.Mod(n), flat.Div(n)
+			flat, coords[axis] = flat.DivMod(n)
 		}
 	}
 	return coords
