@@ -80,9 +80,9 @@ func (t *Tensor) check() error {
 		switch stride := t.Strides[axis]; {
 		case n == 1 || stride == 0:
 		case !dim.Expr(stride).IsNonNegative():
-			return fmt.Errorf("%w: its strides %v must not be negative", ErrInvalid, t.Strides)
+			return fmt.Errorf("%w: its strides %v must not be negative", ErrInvalid, dim.Exprs(t.Strides))
 		case exceeds(limit.Span, stride, dim.Most(n)-1):
-			return fmt.Errorf("%w: its strides %v span more than 2^40 elements", ErrUnsupported, t.Strides)
+			return fmt.Errorf("%w: its strides %v span more than 2^40 elements", ErrUnsupported, dim.Exprs(t.Strides))
 		}
 	}
 	return nil

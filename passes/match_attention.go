@@ -131,6 +131,9 @@ func matchPV(n *ir.Node) *attentionPattern {
 	if !isReshape || !slices.Equal(ir.RowDims(probabilities.Dims), ir.RowDims(n.Dims)) {
 		return nil
 	}
+	if probabilities.LastDim().Least() == 0 { // the sum over no keys is 0, where the fused kernel would divide 0 by 0
+		return nil
+	}
 	if probabilities.Op == ir.OpCast && probabilities.Args[0].Type == tensor.F32 {
 		probabilities = probabilities.Args[0]
 	}

@@ -46,6 +46,10 @@ func dynamicLayers() (graphs []*ops.Graph) {
 		found := ops.Gather(g.Input("table", tensor.F32, 9, 8), 0, g.Input("ids", tensor.I32, m))
 		return ops.Concat(0, g.Input("past", tensor.F32, n, 8), found)
 	})
+	add("spelt", func(g *ops.Graph, m, n int) *ops.Tensor {
+		scores := ops.MatMul(g.Input("q", tensor.F32, m, 8), g.Input("k", tensor.F32, 8, n))
+		return ops.MatMul(ops.Softmax(scores), g.Input("v", tensor.F32, n, 8))
+	})
 	add("rows", func(g *ops.Graph, m, n int) *ops.Tensor {
 		return ops.Sum(ops.Softmax(ops.Reshape(g.Input("x", tensor.F32, m, 3, n), dim.Product(m, 3), n)), 0)
 	})

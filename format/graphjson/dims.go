@@ -103,6 +103,9 @@ func (f *file) resolveSizes(v any, expected reflect.Type) (any, error) {
 		}
 		return json.Number(fmt.Sprint(dim.Of(e))), nil
 	}
+	if n, err := integer(v); err == nil && expected == reflect.TypeFor[int]() && dim.IsSymbolic(int(n)) {
+		return v, invalid("%d is too large for a size", n)
+	}
 	items, isList := v.([]any)
 	if !isList || expected != reflect.TypeFor[[]int]() {
 		return v, nil

@@ -5,7 +5,6 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -152,30 +151,26 @@ func Parse(text string, vars map[string]Expr) (Expr, error) {
 	return e, nil
 }
 
-// ParseDim is [Parse] for a user's text, which must be a [Dim] whose every part stays well within 64 bits.
+// ParseDim is [Parse] for a user's text, which must be a [Dim]. It refuses ^, which a user may mean as a power.
 func ParseDim(text string, symbols map[string]Dim) (Dim, error) {
-	const longest, greatest = 2000, 1 << 51
-	if len(text) > longest {
-		return Zero, fmt.Errorf("a size has at most %d characters", longest)
+	const longest = 2000
+	if len(text) > longest || strings.Contains(text, "^") {
+		return Zero, fmt.Errorf("a size has at most %d characters, and no ^", longest)
 	}
 	e, err := Parse(text, symbols)
 	if err != nil {
 		return Zero, err
-	}
-	valid := e.IsDim()
-	e.Walk(func(part Expr) {
-		terms, constant := part.Terms()
-		reach := math.Abs(float64(constant))
-		for _, t := range terms {
-			reach += math.Abs(float64(t.Weight)) * max(-float64(t.Atom.Least()), float64(t.Atom.Most()))
-		}
-		valid = valid && part.Kind() != KindXor && reach < greatest
-	})
-	if !valid {
+	} else if !e.IsDim() || e.reach() > greatestReach {
 		return Zero, fmt.Errorf("%q is no size", text)
 	}
 	return e, nil
 }
+
+// greatestReach keeps what is parsed well within 64 bits.
+const greatestReach = 1 << 51
+
+// reach returns the greatest magnitude that e can have.
+func (e Expr) reach() float64 { return max(-float64(e.Least()), float64(e.Most())) }
 
 var functionKinds = map[string]Kind{"minimum": KindMin, "maximum": KindMax}
 
@@ -220,6 +215,8 @@ func binary(op token.Token, x, y Expr) (Expr, bool) {
 	least, _ := x.Range()
 	k, _ := y.Range()
 	switch isDivisor := y.IsDim() && k >= 0 && y.Most() > 0; {
+	case x.IsDim() && y.IsDim() &&
+		(max(x.reach(), y.reach()) > greatestReach || op == token.MUL && x.reach()*y.reach() > greatestReach):
 	case op == token.ADD:
 		return x.Add(y), true
 	case op == token.SUB:
