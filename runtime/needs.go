@@ -92,7 +92,7 @@ func (n *need) check(b Buffer) error {
 	case t != nil && (b.Bytes == -int(t.Type) || t.Default != nil && b == Buffer{}):
 	case t != nil:
 		return fmt.Errorf("%w: %s is passed by value; give a runtime.Scalar of type %v", ErrBuffer, n.name, t.Type)
-	case n.bytes == 0 && b.Bytes >= 0: // an empty tensor needs no memory
+	// Even an empty tensor needs an address. A buffer descriptor may start before it, and below 0 would be malformed.
 	case b.Address == 0 || b.Bytes < 0 || b.Bytes < n.bytes && !n.compact:
 		return fmt.Errorf("%w: %s needs %d bytes, but its buffer holds %d at %#x",
 			ErrBuffer, n.name, n.bytes, b.Bytes, b.Address)

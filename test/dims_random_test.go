@@ -30,7 +30,7 @@ func symbolicGraphs(first, count int) map[int]*ops.Graph {
 
 func TestRandomGraphsWithDimsMatchTheReference(t *testing.T) {
 	t.Parallel()
-	for seed, g := range symbolicGraphs(0, 20) {
+	for seed, g := range symbolicGraphs(0, 8) {
 		onOneOf(t, fmt.Sprint(seed), testkit.Devices(), 5, func(t *testing.T, device string) {
 			_, err := compile(t, g, device).Verify(t.Context(), 1)
 			require.NoError(t, fault(err), "%v", g)

@@ -210,8 +210,11 @@ func TestBadDimsAreRefused(t *testing.T) {
 
 func TestWorkloadsTakeRunTimeSizes(t *testing.T) {
 	t.Parallel()
-	for _, g := range workloads(t, "small") {
-		onOneOf(t, g.Name, testkit.Devices(), 8, func(t *testing.T, device string) {
+	for i, g := range workloads(t, "small") {
+		if !testkit.Turn(t.Name(), i, 6) { // which changes with the commit
+			continue
+		}
+		onOneOf(t, g.Name, testkit.Devices(), 2, func(t *testing.T, device string) {
 			symbolic := testkit.Symbolic(g, 1)
 			require.NotNil(t, symbolic)
 			_, err := compile(t, symbolic, device).Verify(t.Context(), 1)

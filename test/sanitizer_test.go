@@ -32,9 +32,6 @@ func underSanitizer(t *testing.T) (string, error) {
 func runExactly(t *testing.T, e *runtime.Executable, inputs arrays, lacking int) {
 	d := e.Device()
 	alloc := func(bytes int) runtime.Buffer {
-		if bytes == 0 {
-			return runtime.Buffer{}
-		}
 		m, err := d.Alloc(bytes - lacking)
 		require.NoError(t, err)
 		t.Cleanup(func() { require.NoError(t, m.Close()) })

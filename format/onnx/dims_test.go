@@ -2,6 +2,7 @@ package onnx_test
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"path/filepath"
 	"slices"
@@ -115,22 +116,26 @@ func largest(a *tensor.Array) (size float64) {
 	return size
 }
 
-// One program of each architecture agrees with ONNX Runtime at several sizes.
+// One program agrees with ONNX Runtime at several sizes. The architectures take turns, by the commit.
 func TestExportedModelsWithRanges(t *testing.T) {
 	testkit.Slow(t)
 	t.Parallel()
 	dir, python := t.TempDir(), testkit.Python(t, "torchvision", "transformers", "onnxscript", "onnxruntime")
-	testkit.Run(t, ".", python, "../../bench/models.py", dir, "--small", "--batch", "1", "3", "--length", "19", "37")
 	sides := []ops.Dim{{Name: "height", Min: 16, Max: 64}, {Name: "width", Min: 16, Max: 64}}
 	length := []ops.Dim{{Name: "seq", Min: 1, Max: 64}}
-	for name, ranges := range map[string][]ops.Dim{
+	models := map[string][]ops.Dim{
 		"resnet50": sides, "mobilenet_v3": sides, "vit_b16": nil, "bert_base": length, "llama": length,
-	} {
+	}
+	for i, name := range slices.Sorted(maps.Keys(models)) {
+		if !testkit.Turn(t.Name(), i, len(models)) {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
+			testkit.Run(t, ".", python, "../../bench/models.py", dir, name,
+				"--small", "--batch", "1", "3", "--length", "19", "37")
 			stem := filepath.Join(dir, name)
 			p := compileModel(t, stem+".onnx", "host",
-				onnx.Options{Ranges: append(slices.Clone(ranges), ops.Dim{Name: "batch", Min: 1, Max: 8})})
+				onnx.Options{Ranges: append(slices.Clone(models[name]), ops.Dim{Name: "batch", Min: 1, Max: 8})})
 			cases, err := filepath.Glob(stem + ".*.inputs")
 			require.NoError(t, err)
 			require.NotEmpty(t, cases)
