@@ -110,7 +110,7 @@ func (c amdPath) schedule(t *testing.T, backend jit.Backend) *build.Unit {
 	require.NoError(t, err)
 	u.Knobs = c.knobs
 	require.NoError(t, u.Schedule(c.graph, nil))
-	for _, k := range u.Kernels {
+	for _, k := range u.Distinct() {
 		require.NoError(t, k.Verify(u.Chip))
 	}
 	return u
