@@ -137,6 +137,20 @@ func TestTheInstallation(t *testing.T) {
 		assert.Equal(t, outputs("own", "--knob", "hipdnn_go.fusion=0"),
 			outputs("loaded", "--engine", "plugin", "--knob", "hipdnn_go.fusion=0"))
 	})
+	t.Run("the plugin takes overridden shapes", func(t *testing.T) {
+		t.Setenv("HIPDNN_DEVICE", "host")
+		g, err := hipdnn.ReadGraph("../examples/plugin/sum.json")
+		require.NoError(t, err)
+		g.OverrideShapes = true
+		data, err := graphbin.Marshal(g)
+		require.NoError(t, err)
+		path := filepath.Join(t.TempDir(), "graph.bin")
+		require.NoError(t, os.WriteFile(path, data, 0o600))
+		assert.Equal(t, "11 43 0 0\n", testkit.Run(t, ".", cc("overrides", "testdata/overrides.c", "-ldl"), plugin, path))
+		// This goes through our own loader of plugins, at the declared shapes.
+		testkit.Run(t, ".", command, "run", path, "--device", "host", "--seed", "1", "--engine", "plugin",
+			"--outputs", path+".out")
+	})
 	t.Run("the plugin declines half of a step with dropout", func(t *testing.T) {
 		t.Setenv("HIPDNN_DEVICE", "host")
 		program := cc("applies", "testdata/applies.c", "-ldl")

@@ -20,9 +20,6 @@ import (
 // compiler generates kernels through a back end.
 type compiler struct{ backend jit.Backend }
 
-var errSizes = fmt.Errorf("%w: an engine's plan takes no run-time sizes; use hipdnn.Compile or a plan file",
-	ops.ErrUnsupported)
-
 func (c compiler) ID() int64    { return ID(c.Name()) }
 func (c compiler) Name() string { return build.EngineName(c.backend) }
 
@@ -36,45 +33,70 @@ func (c compiler) Knobs(g *ops.Graph, d *runtime.Device) ([]knob.Knob, error) {
 	}
 	if _, err := g.Expand(); err != nil {
 		return nil, err
-	} else if len(g.Dims) > 0 {
-		return nil, errSizes
 	}
-	return u.Offer(), nil
+	knobs := u.Offer()
+	if g.OverrideShapes || len(g.Dims) > 0 { // tuning needs sizes, which a knob cannot give
+		knobs = slices.DeleteFunc(knobs, func(k knob.Knob) bool { return k.ID == build.TuningKnob })
+	}
+	return knobs, nil
+}
+
+// graphs returns those to compile for a graph, if the engine takes it with some settings.
+func (c compiler) graphs(g *ops.Graph, d *runtime.Device, s knob.Settings) ([]*ops.Graph, error) {
+	graphs, err := graphsOf(g)
+	if err != nil || len(graphs[0].Dims) == 0 {
+		return graphs, err
+	}
+	knobs, err := c.Knobs(g, d)
+	if err == nil {
+		_, err = s.Resolve(knobs)
+	}
+	return graphs, err
 }
 
 // Workspace tunes first if the settings ask for that, since tuning changes the answer.
-func (c compiler) Workspace(g *ops.Graph, d *runtime.Device, s knob.Settings) (int, error) {
-	u, err := build.NewFor(d, c.backend)
+func (c compiler) Workspace(g *ops.Graph, d *runtime.Device, s knob.Settings) (most int, err error) {
+	graphs, err := c.graphs(g, d, s)
 	if err != nil {
 		return 0, err
 	}
-	u.Knobs = s
-	if resolved, _ := u.Settings(); resolved[build.TuningKnob] == int64(1) {
-		p, err := c.Build(context.Background(), g, d, s)
+	for _, each := range graphs {
+		u, err := build.NewFor(d, c.backend)
 		if err != nil {
 			return 0, err
 		}
-		return p.WorkspaceBytes(), p.Close()
+		u.Knobs = s
+		if resolved, _ := u.Settings(); resolved[build.TuningKnob] == int64(1) {
+			p, err := c.Build(context.Background(), g, d, s)
+			if err != nil {
+				return 0, err
+			}
+			return p.WorkspaceBytes(), p.Close()
+		}
+		if err := u.Schedule(each, nil); err != nil {
+			return 0, err
+		}
+		most = max(most, u.Module.WorkspaceBytes())
 	}
-	if err := u.Schedule(g, nil); err != nil {
-		return 0, err
-	}
-	return u.Module.WorkspaceBytes(), nil
+	return most, nil
 }
 
 func (c compiler) Build(ctx context.Context, g *ops.Graph, d *runtime.Device, s knob.Settings) (Plan, error) {
-	if g != nil && len(g.Dims) > 0 {
-		return nil, errSizes
+	graphs, err := c.graphs(g, d, s)
+	if err != nil {
+		return nil, err
 	}
 	options := []hipdnn.Option{hipdnn.WithDevice(d.Name), hipdnn.WithBackend(string(c.backend))}
 	for id, value := range s {
 		options = append(options, hipdnn.WithKnob(id, value))
 	}
-	p, err := hipdnn.Compile(ctx, g, options...)
-	if err != nil {
-		return nil, err
-	}
-	return &compiled{Executable: p.Executable, copies: map[*runtime.Device]*runtime.Executable{}}, nil
+	return assemble(graphs, func(g *ops.Graph) (builtinPlan, error) {
+		p, err := hipdnn.Compile(ctx, g, options...)
+		if err != nil {
+			return nil, err
+		}
+		return &compiled{Executable: p.Executable, copies: map[*runtime.Device]*runtime.Executable{}}, nil
+	})
 }
 
 // compiled is a plan on the device that it was built for. It follows a stream to any other GPU that its code fits.
@@ -92,9 +114,17 @@ func (c *compiled) Execute(s runtime.Stream, workspace uintptr, buffers []Buffer
 	return c.ExecuteSized(s, workspace, buffers, nil)
 }
 
-func (c *compiled) ExecuteSized(s runtime.Stream, workspace uintptr, buffers []Buffer, sizes []int) error {
+func (c *compiled) workspaceAt(sizes []int) (int, error) {
+	return c.Executable.WorkspaceBytes(sizes...)
+}
+
+func (c *compiled) ExecuteSized(s runtime.Stream, workspace uintptr, buffers []Buffer, bytes []int) error {
+	return c.ExecuteAt(s, nil, workspace, buffers, bytes)
+}
+
+func (c *compiled) ExecuteAt(s runtime.Stream, sizes []int, workspace uintptr, buffers []Buffer, bytes []int) error {
 	const usual = 32 // so many stay on the stack
-	ordered, err := order(make([]runtime.Buffer, 0, usual), c.Plan().Tensors, buffers, sizes)
+	ordered, err := order(make([]runtime.Buffer, 0, usual), c.Plan().Tensors, buffers, bytes)
 	if err != nil {
 		return err
 	}
@@ -102,7 +132,7 @@ func (c *compiled) ExecuteSized(s runtime.Stream, workspace uintptr, buffers []B
 	if err != nil {
 		return err
 	}
-	return e.Execute(s, runtime.Buffer{Address: workspace, Bytes: c.WorkspaceBytes()}, ordered...)
+	return e.ExecuteSizes(s, sizes, runtime.Buffer{Address: workspace, Bytes: c.WorkspaceBytes()}, ordered...)
 }
 
 // beside returns the plan on a stream's device, and loads it there the first time.
@@ -138,7 +168,7 @@ func (c *compiled) Close() error {
 }
 
 // order appends a buffer for each tensor.
-func order(ordered []runtime.Buffer, tensors []plan.Tensor, buffers []Buffer, sizes []int) ([]runtime.Buffer, error) {
+func order(ordered []runtime.Buffer, tensors []plan.Tensor, buffers []Buffer, bytes []int) ([]runtime.Buffer, error) {
 	for i := range tensors {
 		t := &tensors[i]
 		switch address := addressOf(buffers, t.UID, i); {
@@ -150,9 +180,9 @@ func order(ordered []runtime.Buffer, tensors []plan.Tensor, buffers []Buffer, si
 			ordered = append(ordered,
 				runtime.ScalarOf(&tensor.Array{Type: t.Type, Data: hostBytes(address, t.Type.Size())}))
 		case t.Compact():
-			ordered = append(ordered, runtime.Buffer{Address: address, Bytes: sizeOf(buffers, sizes, t.UID)})
+			ordered = append(ordered, runtime.Buffer{Address: address, Bytes: bytesOf(buffers, bytes, t.UID)})
 		default:
-			ordered = append(ordered, runtime.Buffer{Address: address, Bytes: t.Bytes()})
+			ordered = append(ordered, runtime.Buffer{Address: address, Bytes: runtime.Unbounded})
 		}
 	}
 	return ordered, nil
@@ -169,10 +199,10 @@ func addressOf(buffers []Buffer, uid int64, likely int) uintptr {
 	return buffers[likely].Address
 }
 
-// sizeOf returns the size of a buffer that is there, if the caller has given sizes.
-func sizeOf(buffers []Buffer, sizes []int, uid int64) int {
-	if len(sizes) != len(buffers) {
+// bytesOf returns the size of a buffer that is there, if the caller has given those.
+func bytesOf(buffers []Buffer, bytes []int, uid int64) int {
+	if len(bytes) != len(buffers) {
 		return runtime.Unbounded
 	}
-	return sizes[slices.IndexFunc(buffers, func(b Buffer) bool { return b.UID == uid })]
+	return bytes[slices.IndexFunc(buffers, func(b Buffer) bool { return b.UID == uid })]
 }

@@ -46,7 +46,7 @@ type Plan interface {
 // SizedPlan is a plan that can be told the size of each buffer, as those of the built-in engines can. Whatever the
 // offsets of a ragged tensor say, it then keeps within the buffer.
 type SizedPlan interface {
-	ExecuteSized(s runtime.Stream, workspace uintptr, buffers []Buffer, sizes []int) error
+	ExecuteSized(s runtime.Stream, workspace uintptr, buffers []Buffer, bytes []int) error
 }
 
 // Buffer is a tensor's memory on the device. That of a scalar which is passed by value is on the host, and may be left

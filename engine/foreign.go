@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	goruntime "runtime"
 	"slices"
 	"sync"
 	"unsafe"
@@ -15,6 +16,7 @@ import (
 	"hipdnn/internal/abi/wire"
 	"hipdnn/internal/graph/upstream"
 	"hipdnn/ops"
+	"hipdnn/plan"
 	"hipdnn/runtime"
 )
 
@@ -35,6 +37,7 @@ type dialogue struct {
 	graph, config *plugin.Data
 	knobs         []knob.Knob
 	workspace     int
+	overridable   bool
 
 	mu              sync.Mutex // a handle has one stream
 	handle, context uintptr
@@ -64,11 +67,14 @@ func (f *foreign) open(g *ops.Graph, d *runtime.Device, settings knob.Settings) 
 		return nil, fmt.Errorf("%w: version 1.%d of the plugin interface cannot describe the graph, which needs 1.%d",
 			ops.ErrUnsupported, f.plugin.Minor, least)
 	}
+	if g.OverrideShapes && !f.plugin.Has(plugin.ExecuteWithOverrides) {
+		return nil, fmt.Errorf("%w: the plugin %s has no entry for overridden shapes", ops.ErrUnsupported, f.plugin.Name)
+	}
 	data, err := graphbin.Marshal(g)
 	if err != nil {
 		return nil, err
 	}
-	s = &dialogue{foreign: f, device: d, graph: plugin.DataOf(data)}
+	s = &dialogue{foreign: f, device: d, graph: plugin.DataOf(data), overridable: g.OverrideShapes}
 	if err := s.call(plugin.Create, uintptr(unsafe.Pointer(&s.handle))); err != nil {
 		return nil, f.failed(err)
 	}
@@ -141,6 +147,43 @@ func (f *foreign) Build(_ context.Context, g *ops.Graph, d *runtime.Device, sett
 func (s *dialogue) WorkspaceBytes() int { return s.workspace }
 
 func (s *dialogue) Execute(stream runtime.Stream, workspace uintptr, buffers []Buffer) error {
+	return s.onStream(stream, func() error {
+		return s.call(plugin.Execute, s.handle, s.context, workspace,
+			uintptr(unsafe.Pointer(unsafe.SliceData(buffers))), uintptr(len(buffers)))
+	})
+}
+
+func (s *dialogue) ExecuteShapes(stream runtime.Stream, workspace uintptr, buffers []Buffer, shapes []Shape) error {
+	if len(shapes) == 0 {
+		return s.Execute(stream, workspace, buffers)
+	} else if !s.overridable {
+		return errFixedShapes
+	}
+	var pinned goruntime.Pinner
+	defer pinned.Unpin()
+	var uids []int64
+	var ranks []uint32
+	var dims, strides []*int
+	for _, shape := range shapes {
+		if len(shape.Dims) == 0 || len(shape.Dims) != len(shape.Strides) {
+			return fmt.Errorf("%w: the shape for uid %d has %d dims and %d strides",
+				plan.ErrSize, shape.UID, len(shape.Dims), len(shape.Strides))
+		}
+		pinned.Pin(&shape.Dims[0])
+		pinned.Pin(&shape.Strides[0])
+		uids, ranks = append(uids, shape.UID), append(ranks, uint32(len(shape.Dims)))
+		dims, strides = append(dims, &shape.Dims[0]), append(strides, &shape.Strides[0])
+	}
+	return s.onStream(stream, func() error {
+		return s.call(plugin.ExecuteWithOverrides, s.handle, s.context, workspace,
+			uintptr(unsafe.Pointer(unsafe.SliceData(buffers))), uintptr(len(buffers)), uintptr(len(shapes)),
+			uintptr(unsafe.Pointer(&uids[0])), uintptr(unsafe.Pointer(&ranks[0])),
+			uintptr(unsafe.Pointer(&dims[0])), uintptr(unsafe.Pointer(&strides[0])))
+	})
+}
+
+// onStream gives the handle a stream for one call.
+func (s *dialogue) onStream(stream runtime.Stream, call func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.graph == nil {
@@ -152,8 +195,7 @@ func (s *dialogue) Execute(stream runtime.Stream, workspace uintptr, buffers []B
 		}
 		s.stream = stream
 	}
-	return s.failed(s.call(plugin.Execute, s.handle, s.context, workspace,
-		uintptr(unsafe.Pointer(unsafe.SliceData(buffers))), uintptr(len(buffers))))
+	return s.failed(call())
 }
 
 func (s *dialogue) Close() (err error) {

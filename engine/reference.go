@@ -35,11 +35,14 @@ func (reference) Build(_ context.Context, g *ops.Graph, d *runtime.Device, s kno
 	if _, err := s.Resolve(nil); err != nil {
 		return nil, err
 	}
-	g, err := g.Expand()
+	graphs, err := graphsOf(g)
 	if err != nil {
 		return nil, err
 	}
-	return &evaluator{graph: g, device: d}, nil
+	return assemble(graphs[len(graphs)-1:], func(g *ops.Graph) (builtinPlan, error) {
+		g, err := g.Expand()
+		return &evaluator{graph: g, device: d}, err
+	})
 }
 
 type evaluator struct {
@@ -59,9 +62,26 @@ func (e *evaluator) Execute(s runtime.Stream, workspace uintptr, buffers []Buffe
 	return e.ExecuteSized(s, workspace, buffers, nil)
 }
 
-func (e *evaluator) ExecuteSized(s runtime.Stream, _ uintptr, buffers []Buffer, sizes []int) error {
+func (e *evaluator) workspaceAt(sizes []int) (int, error) {
+	_, err := sizesByName(e.graph, sizes)
+	return 0, err
+}
+
+func (e *evaluator) ExecuteSized(s runtime.Stream, workspace uintptr, buffers []Buffer, bytes []int) error {
+	return e.ExecuteAt(s, nil, workspace, buffers, bytes)
+}
+
+func (e *evaluator) ExecuteAt(s runtime.Stream, sizes []int, _ uintptr, buffers []Buffer, bytes []int) error {
 	if e.closed.Load() {
 		return runtime.ErrClosed
+	}
+	named, err := sizesByName(e.graph, sizes)
+	if err != nil {
+		return err
+	}
+	g, err := e.graph.At(named)
+	if err != nil {
+		return err
 	}
 	device, err := e.device.Owner(s)
 	if err != nil {
@@ -70,6 +90,10 @@ func (e *evaluator) ExecuteSized(s runtime.Stream, _ uintptr, buffers []Buffer, 
 	if err := device.Sync(s); err != nil {
 		return err
 	}
+	return evaluate(g, device, buffers, bytes)
+}
+
+func evaluate(g *ops.Graph, device *runtime.Device, buffers []Buffer, bytes []int) error {
 	images, arrays, inputs := map[*ops.Tensor][]byte{}, map[*ops.Tensor]*tensor.Array{}, map[string]*tensor.Array{}
 	layout := func(p ops.Port) tensor.Ragged {
 		return p.Layout(func(t *ops.Tensor) *tensor.Array { return arrays[t] })
@@ -77,14 +101,14 @@ func (e *evaluator) ExecuteSized(s runtime.Stream, _ uintptr, buffers []Buffer, 
 	memory := func(p ops.Port) runtime.Buffer {
 		return runtime.Buffer{Address: addressOf(buffers, p.UID, 0), Bytes: layout(p).Bytes()}
 	}
-	ports := raggedLast(e.graph.Ports())
+	ports := raggedLast(g.Ports())
 	for _, p := range ports {
 		switch from := memory(p); {
 		case from.Address == 0 && p.Constant != nil:
 			continue
 		case from.Address == 0:
 			return fmt.Errorf("%w: there is none for tensor %q, whose uid is %d", runtime.ErrBuffer, p.Key, p.UID)
-		case layout(p).Check() != nil, p.Ragged != nil && from.Bytes > sizeOf(buffers, sizes, p.UID):
+		case layout(p).Check() != nil, p.Ragged != nil && from.Bytes > bytesOf(buffers, bytes, p.UID):
 			return fmt.Errorf("%w: the offsets of tensor %q reach beyond its buffer", runtime.ErrBuffer, p.Key)
 		case p.ByValue:
 			images[p.Tensor] = hostBytes(from.Address, from.Bytes)
@@ -99,7 +123,7 @@ func (e *evaluator) ExecuteSized(s runtime.Stream, _ uintptr, buffers []Buffer, 
 			inputs[p.Key] = arrays[p.Tensor]
 		}
 	}
-	outputs, err := verify.Reference(context.Background(), e.graph, inputs)
+	outputs, err := verify.Reference(context.Background(), g, inputs)
 	for _, p := range ports {
 		if p.Output && err == nil {
 			layout(p).Scatter(images[p.Tensor], outputs[p.Key].Data)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	goruntime "runtime"
+	"slices"
 	"unsafe"
 
 	"hipdnn/ops"
@@ -12,11 +13,15 @@ import (
 )
 
 // Run copies inputs to the device, runs a plan of the graph once and returns its outputs. Both are found by their keys:
-// see [ops.Port].
+// see [ops.Port]. With OverrideShapes, the graph may have other shapes than the one that the plan was built from.
 func Run(
 	p Plan, g *ops.Graph, d *runtime.Device, inputs map[string]*tensor.Array,
 ) (outputs map[string]*tensor.Array, err error) {
-	if g, err = g.Finalize(); err != nil {
+	ranged, err := g.Finalize()
+	if err != nil {
+		return nil, err
+	}
+	if g, err = ranged.For(inputs); err != nil {
 		return nil, err
 	}
 	workspace, err := d.Alloc(max(p.WorkspaceBytes(), 1))
@@ -63,13 +68,8 @@ func Run(
 			return nil, err
 		}
 	}
-	if err := errors.Join(p.Execute(0, workspace.Address, buffers), d.Sync(0)); err != nil {
+	if err := runAndWait(p, g, d, sizesOf(ranged, g), workspace.Buffer, buffers); err != nil {
 		return nil, err
-	}
-	if own, ok := p.(*compiled); ok {
-		if err := own.CheckIndices(0, workspace.Buffer); err != nil {
-			return nil, err
-		}
 	}
 	outputs = map[string]*tensor.Array{}
 	for _, port := range ports {
@@ -84,4 +84,49 @@ func Run(
 		}
 	}
 	return outputs, nil
+}
+
+// sizesOf returns the value that each of a graph's dims has in a copy with fixed shapes.
+func sizesOf(ranged, fixed *ops.Graph) (sizes []int) {
+	for _, d := range ranged.Dims {
+		for i, t := range ranged.Tensors {
+			if axis := slices.Index(t.Dims, d.Handle()); axis >= 0 {
+				sizes = append(sizes, fixed.Tensors[i].Dims[axis])
+				break
+			}
+		}
+	}
+	return sizes
+}
+
+// shapesOf returns those of a graph's ports, if it overrides shapes.
+func shapesOf(g *ops.Graph) (shapes []Shape) {
+	if !g.OverrideShapes {
+		return nil
+	}
+	for _, p := range g.Ports() {
+		shapes = append(shapes, Shape{UID: p.UID, Dims: p.Dims, Strides: p.Strides})
+	}
+	return shapes
+}
+
+// runAndWait also reports an index that was out of range, if the plan is the compiler's.
+func runAndWait(
+	p Plan, g *ops.Graph, d *runtime.Device, sizes []int, workspace runtime.Buffer, buffers []Buffer,
+) (err error) {
+	if ranged, ok := p.(rangedPlan); ok {
+		p, err = ranged.layouts[0].plan, ranged.ExecuteAt(0, sizes, workspace.Address, buffers, nil)
+	} else {
+		err = Execute(p, 0, workspace.Address, buffers, shapesOf(g))
+	}
+	err = errors.Join(err, d.Sync(0))
+	own, isCompiled := p.(*compiled)
+	if err != nil || !isCompiled {
+		return err
+	}
+	sized, err := own.At(sizes...)
+	if err != nil {
+		return err
+	}
+	return sized.CheckIndices(0, workspace)
 }

@@ -114,7 +114,7 @@ func (b *Buffer) Elements() index.Dim { return index.Product(b.Dims) }
 
 // Size returns the bytes of the buffer, or more if it is empty.
 func (b *Buffer) Size() index.Dim {
-	if b.IsStatic() {
+	if b.IsStatic() || b.Ragged != nil {
 		return index.Const(b.Bytes())
 	}
 	span := b.Elements()

@@ -6,7 +6,6 @@ import (
 
 	"hipdnn/internal/base/limit"
 	"hipdnn/internal/base/num"
-	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
 	"hipdnn/tensor/index"
 )
@@ -104,10 +103,13 @@ func (t *Tensor) checkOutput() error {
 }
 
 func (t *Tensor) overlapsAtSomeSize() bool {
-	if t.IsStatic() {
-		return !slices.Contains(t.Dims, 0) && t.oneBatchIfRagged().overlaps()
+	switch {
+	case t.IsStatic():
+		return t.oneBatchIfRagged().Overlaps()
+	case t.graph.declared != nil: // whose strides are checked at each call
+		return false
 	}
-	return t.at(index.Mosts).overlaps() || t.at(index.Typicals).overlaps()
+	return t.at(index.Mosts).overlapsAtSomeSize() || t.at(index.Typicals).overlapsAtSomeSize()
 }
 
 // oneBatchIfRagged leaves out what only the offsets decide.
@@ -119,36 +121,4 @@ func (t *Tensor) oneBatchIfRagged() *Tensor {
 	one.Dims = slices.Clone(t.Dims)
 	one.Dims[0], one.Dims[2] = 1, min(t.Dims[2], max(t.PackedRows(), 2))
 	return one
-}
-
-// overlaps reports whether two elements share an address. Strides that interleave are tried element
-// by element, and count as overlapping if there are too many to try.
-func (t *Tensor) overlaps() bool {
-	const mostTried = 1 << 24
-	reach, nested := 0, true
-	for _, axis := range slices.Backward(tensor.Order(t.Strides)) {
-		if t.Dims[axis] > 1 {
-			nested = nested && t.Strides[axis] > reach
-			reach += (t.Dims[axis] - 1) * t.Strides[axis]
-		}
-	}
-	if nested || reach > mostTried || t.Elements() > reach+1 {
-		return !nested
-	}
-	seen := make([]uint32, reach/32+1)
-	var visit func(axis, at int) bool
-	visit = func(axis, at int) bool {
-		if axis == len(t.Dims) {
-			before := seen[at/32]
-			seen[at/32] |= 1 << (at % 32)
-			return seen[at/32] == before
-		}
-		for i := range t.Dims[axis] {
-			if visit(axis+1, at+i*t.Strides[axis]) {
-				return true
-			}
-		}
-		return false
-	}
-	return visit(0, 0)
 }

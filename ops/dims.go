@@ -24,6 +24,8 @@ type Dim struct {
 	Multiple int
 	// Typical lists values that deserve a schedule of their own. Without any, some are spread over the range.
 	Typical []int
+
+	isStride bool // so that it has one typical value, and no input has it as a dim
 }
 
 // mostDim keeps a run-time size, and a sum of two, within 32 bits.
@@ -77,6 +79,9 @@ func (d Dim) Symbol() index.Dim {
 	least, most, name := d.Min/multiple, d.Max/multiple, d.Name
 	if multiple > 1 {
 		name = fmt.Sprintf("_%s_over_%d", name, multiple)
+	}
+	if d.isStride {
+		return index.Symbol(name, least, most, d.Typical[0]/multiple|1)
 	}
 	// Fusion and layouts are decided once, for a size at which they matter. It is odd, so that no stride seems aligned.
 	const share = 4
@@ -187,6 +192,9 @@ func (g *Graph) MapSizes(replace func(n int) int) (*Graph, error) {
 
 // At returns the finalized graph that g is when each of its dims has a value. Its tensors may be empty.
 func (g *Graph) At(sizes map[string]int) (*Graph, error) {
+	if g == nil || len(g.Dims) == 0 {
+		return g.Finalize()
+	}
 	values := map[index.Dim]index.Dim{}
 	for _, d := range g.Dims {
 		value, given := sizes[d.Name]
@@ -205,7 +213,7 @@ func (g *Graph) At(sizes map[string]int) (*Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	out.Dims, out.mayBeEmpty = nil, true
+	out.Dims, out.mayBeEmpty, out.declared = nil, true, nil
 	if sizes := maps.Clone(sizes); g.AsWritten != nil {
 		out.AsWritten = func() (*Graph, error) {
 			written, err := g.AsWritten()
@@ -247,11 +255,6 @@ func (g *Graph) checkSymbols() error {
 	if err := checkDeclarations(g.Dims); err != nil {
 		return err
 	}
-	for _, t := range g.Tensors {
-		if t.Ragged != nil && !t.IsStatic() {
-			return fmt.Errorf("%w: %v is ragged, so its dims cannot depend on run-time sizes", ErrUnsupported, t)
-		}
-	}
 	var used []index.Dim
 	g.eachSize(func(n *int) { used = dim.Expr(*n).Symbols(used) })
 	g.Dims = slices.DeleteFunc(slices.Clone(g.Dims), func(d Dim) bool { return !slices.Contains(used, d.Symbol()) })
@@ -261,7 +264,7 @@ func (g *Graph) checkSymbols() error {
 			return fmt.Errorf("%w: the dim %v is not one that this graph has declared", ErrInvalid, s)
 		}
 		shows := func(p Port) bool { return !p.Output && slices.Contains(p.Dims, g.Dims[i].Handle()) }
-		if !slices.ContainsFunc(g.Ports(), shows) {
+		if g.declared == nil && !slices.ContainsFunc(g.Ports(), shows) {
 			return fmt.Errorf("%w: no input has %s itself as a dim, so a run could not tell its value",
 				ErrInvalid, g.Dims[i].Name)
 		}

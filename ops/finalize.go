@@ -176,7 +176,7 @@ func (t *Tensor) finishInput() error {
 			ErrInvalid)
 	case t.Data != nil && t.Data.Fits(&t.Desc) != nil:
 		err = fmt.Errorf("%w: %w", ErrShape, t.Data.Fits(&t.Desc))
-	case t.Data != nil && (t.Bytes() != t.DenseBytes() || t.overlaps()):
+	case t.Data != nil && (t.Bytes() != t.DenseBytes() || t.Overlaps()):
 		err = fmt.Errorf("%w: a constant's strides, %v, must leave no gaps and not overlap", ErrInvalid, t.Strides)
 	}
 	if err != nil {

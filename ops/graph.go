@@ -47,11 +47,16 @@ type Graph struct {
 	// AsWritten, unless it is nil, returns the model that this graph was optimised from. Verifying compares with both.
 	AsWritten func() (*Graph, error)
 
+	// OverrideShapes says that the tensors' dims are maxima, and that an engine's plan takes other dims and strides with
+	// each call. Outside package engine the graph has the shapes that it declares.
+	OverrideShapes bool
+
 	Dims    []Dim // the run-time sizes
 	Tensors []*Tensor
 	Nodes   []*Node
 
-	mayBeEmpty bool // it comes from [Graph.At], so a dim may be 0
+	mayBeEmpty bool   // it comes from [Graph.At], so a dim may be 0
+	declared   *Graph // see [Graph.Declared]
 	err        error
 	nextUID    int64
 	depth      int // of custom operations within custom operations

@@ -9,6 +9,7 @@ import (
 	"hipdnn/internal/base/limit"
 	"hipdnn/ir"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 	"hipdnn/tensor/index"
 )
 
@@ -44,11 +45,12 @@ func (t *Tensor) checkRagged(written map[*Tensor]bool) error {
 		return fmt.Errorf(
 			"%w: a ragged tensor needs a buffer, 3 or more dims and elements of whole bytes, and its offsets must "+
 				"be an input", ErrUnsupported)
-	case !t.IsStatic():
-		return fmt.Errorf("%w: a ragged tensor's lengths vary already, and its dims and strides must be constants",
+	case dim.IsSymbolic(slices.Concat(t.Dims[1:2], t.Dims[3:], t.Strides[1:])...):
+		return fmt.Errorf(
+			"%w: of a ragged tensor, only the batch, its stride and the most rows may depend on run-time sizes",
 			ErrUnsupported)
-	case offsets.Elements() != t.Dims[0]+1 || t.RaggedMultiplier < 0 || t.RaggedMultiplier > maxIndexed:
-		return fmt.Errorf("%w: it needs %d offsets, and a multiplier from 1 to 2^30", ErrShape, t.Dims[0]+1)
+	case offsets.count() != t.shape()[0].Plus(1) || t.RaggedMultiplier < 0 || t.RaggedMultiplier > maxIndexed:
+		return fmt.Errorf("%w: it needs %v offsets, and a multiplier from 1 to 2^30", ErrShape, t.shape()[0].Plus(1))
 	case t.Strides[2] < 1 || t.Strides[2] > limit.Span:
 		return fmt.Errorf("%w: the rows of a ragged tensor, along axis 2, need a stride from 1 to 2^40, not %d",
 			ErrInvalid, t.Strides[2])
@@ -134,7 +136,7 @@ func (l *lowering) raggedRows(n *ir.Node, t *Tensor, batch index.Expr) (first, c
 	}
 	first = row(batch)
 	if len(t.lengths) == 0 {
-		return first, row(batch.Plus(1)).Add(first.Mul(-1)).Clamp(0, t.Dims[2])
+		return first, row(batch.Plus(1)).Add(first.Mul(-1)).Between(index.Zero, t.shape()[2])
 	}
 	count = index.Const(0)
 	for _, lengths := range t.lengths {
@@ -149,7 +151,7 @@ func (l *lowering) address(n *ir.Node, t *Tensor) *ir.Node {
 	first, count := l.raggedRows(n, t, at[0])
 	n.Valid = index.AtMost(at[2].Plus(1), count)
 	at[0], at[2] = index.Const(0), at[2].Add(first)
-	n.Map = []index.Expr{index.Dot(at, t.Strides)}
+	n.Map = []index.Expr{index.Dot(at, dim.Exprs(t.Strides))}
 	return l.Add(n)
 }
 

@@ -119,7 +119,7 @@ func narrowRanges(f *ir.Func) (limits map[index.Dim]int, excess index.Dim) {
 		limits[s] = s.Most()
 	}
 	isWide := func(n *ir.Node) bool {
-		return n.Buffer != nil && !n.Buffer.IsStatic() && n.Buffer.Size().Resize(narrowed).Most() > narrowBytes
+		return n.Buffer != nil && !n.Buffer.Size().IsConst() && n.Buffer.Size().Resize(narrowed).Most() > narrowBytes
 	}
 	room := func(s index.Dim) int { return limits[s] / max(s.Least(), 1) }
 	for slices.ContainsFunc(f.Nodes, isWide) {

@@ -8,7 +8,6 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
-	"hipdnn/tensor/dim"
 )
 
 // Check returns an error unless the plan's parts fit together. It cannot vouch for the code.
@@ -89,8 +88,13 @@ func (p *Plan) describesRows(t *Tensor) bool {
 // Takes returns an error unless every input is there, with its type and dims, and with offsets within reason.
 func (p *Plan) Takes(inputs map[string]*tensor.Array) error {
 	if len(p.Dims) > 0 {
-		_, _, err := p.Taking(inputs)
-		return err
+		sizes, err := p.SizesOf(inputs)
+		if err != nil {
+			return err
+		}
+		if p, err = p.At(sizes...); err != nil {
+			return err
+		}
 	}
 	if err := RefuseFixed(p.FixedInputs, inputs); err != nil {
 		return err
@@ -106,20 +110,6 @@ func (p *Plan) Takes(inputs map[string]*tensor.Array) error {
 		}
 	}
 	return nil
-}
-
-// Taking is [Plan.Takes], but also returns the run-time sizes that the inputs show, and the plan at those.
-func (p *Plan) Taking(inputs map[string]*tensor.Array) (sized *Plan, sizes []int, err error) {
-	if sizes, err = p.SizesOf(inputs); err != nil {
-		return nil, nil, err
-	}
-	if sized, err = p.At(sizes...); err != nil {
-		return nil, nil, err
-	}
-	if err = sized.Takes(inputs); err != nil && len(sizes) > 0 {
-		err = fmt.Errorf("at %s: %w", dim.Describe(p.Dims, sizes), err)
-	}
-	return sized, sizes, err
 }
 
 // RefuseFixed returns an error if one of some inputs is given, although its default has been compiled in.

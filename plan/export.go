@@ -28,7 +28,7 @@ func (p *Plan) Shape(position int) string {
 		return tensor.Shape(t.Type, t.Dims)
 	}
 	var dims []string
-	for _, formula := range p.Template().Tensors[position].Dims {
+	for _, formula := range p.dimFormulas(position) {
 		dims = append(dims, p.spell(formula, deepest))
 	}
 	return fmt.Sprintf("%v[%s]", t.Type, strings.Join(dims, ","))

@@ -57,11 +57,14 @@ func (p *Plan) mapNumbers(replace func(n int) int) *Plan {
 
 // Template returns a copy of a plan with Dims in which each number that has a formula is that formula: a position among
 // the values that [Plan.Evaluate] gives.
-func (p *Plan) Template() *Plan {
+func (p *Plan) Template() *Plan { return p.mapFormulas(func(formula int) int { return formula }) }
+
+// mapFormulas is [Plan.mapNumbers] with a function of each number's formula.
+func (p *Plan) mapFormulas(replace func(formula int) int) *Plan {
 	next := -1
 	return p.mapNumbers(func(int) int {
 		next++
-		return p.Formulas[next]
+		return replace(p.Formulas[next])
 	})
 }
 
@@ -78,6 +81,15 @@ func FromTemplate(template *Plan, dims []dim.Range, steps []Step) *Plan {
 		p.Dims, p.Steps, p.Formulas = dims, steps, formulas
 	}
 	return p
+}
+
+// dimFormulas returns those of the dims of the tensor at a position.
+func (p *Plan) dimFormulas(position int) []int {
+	formulas := p.Formulas
+	for _, t := range p.Tensors[:position] {
+		formulas = formulas[len(t.Dims)+len(t.Strides):]
+	}
+	return formulas[:len(p.Tensors[position].Dims)]
 }
 
 // Largest returns the upper end of each of the plan's Dims.
@@ -98,11 +110,7 @@ func (p *Plan) At(sizes ...int) (*Plan, error) {
 	} else if len(p.Dims) == 0 {
 		return p, nil
 	}
-	next := -1
-	out := p.mapNumbers(func(int) int {
-		next++
-		return values[p.Formulas[next]]
-	})
+	out := p.mapFormulas(func(formula int) int { return values[formula] })
 	all, taps, numbers := out.Launches, out.Taps, map[int]int{}
 	out.Launches, out.Taps = nil, nil
 	for i, l := range all {
@@ -132,9 +140,9 @@ func (p *Plan) SizesOf(inputs map[string]*tensor.Array) ([]int, error) {
 	if len(p.Dims) == 0 {
 		return nil, nil
 	}
-	seen, formulas := make([][]dim.Sighting, len(p.Dims)), p.Formulas
-	for _, t := range p.Tensors {
-		for axis, formula := range formulas[:len(t.Dims)] {
+	seen := make([][]dim.Sighting, len(p.Dims))
+	for i, t := range p.Tensors {
+		for axis, formula := range p.dimFormulas(i) {
 			if t.Output || formula >= len(p.Dims) {
 				continue
 			}
@@ -145,7 +153,6 @@ func (p *Plan) SizesOf(inputs map[string]*tensor.Array) ([]int, error) {
 			}
 			seen[formula] = append(seen[formula], dim.Sighting{Input: t.Name, Axis: axis, Length: a.Dims[axis]})
 		}
-		formulas = formulas[len(t.Dims)+len(t.Strides):]
 	}
 	sizes := make([]int, len(p.Dims))
 	for i, r := range p.Dims {

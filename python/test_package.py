@@ -114,6 +114,28 @@ class Package(unittest.TestCase):
                 program(offsets=np.int32([0, 1, 40]), x=np.ones(50, np.float32), y=y[:4])
             np.testing.assert_equal(y[4:], 0)
 
+    def test_one_program_serves_every_size(self):
+        g = hipdnn_go.Graph()
+        past, seq = g.dim("past", 0, 8), g.dim("seq", 1, 4)
+        rows = g.op("ext.Concat", "y", a=g.input("past", [past, 2]), b=g.input("x", [seq, 2]), axis=0)[0]
+        g.output("y", rows * g.input("gain", ["past + seq", 1]) + g.input("shift", [1, 1]))
+        g.output("z", g.input("other", [seq]) + 1)
+        for engine in ("hip", "reference"):
+            program = hipdnn_go.compile(g, "cpu", engine)
+
+            def call(past, seq, other, program=program):
+                dims = {"past": [past, 2], "x": [seq, 2], "gain": [past + seq, 1], "shift": [1, 1], "other": [other]}
+                given = {name: np.arange(np.prod(n), dtype=np.float32).reshape(n) + 1 for name, n in dims.items()}
+                want = np.concatenate([given["past"], given["x"]]) * given["gain"] + 1
+                np.testing.assert_equal(program(**given)["y"], want)
+
+            for past_rows, new_rows in ((0, 1), (5, 3), (8, 4), (0, 1)):
+                call(past_rows, new_rows, new_rows)
+            with self.assertRaisesRegex(hipdnn_go.Error, r"past is 9, outside its range of 0\.\.8"):
+                call(9, 1, 1)
+            with self.assertRaisesRegex(ValueError, "seq, .* is 2 on axis 0 of 'x', 3 on axis 0 of 'other'"):
+                call(1, 2, 3)
+
     def test_refusals(self):
         inputs, _ = arrays()
         program, frozen = hipdnn_go.compile(block(), "cpu"), np.zeros([8, 16], np.float32)

@@ -131,52 +131,15 @@ const char* drv_function(device d, launch* l, handle module, const char* name) {
   ON_DEVICE(d, find_function(d.api, l, module, name));
 }
 
-// A tensor map is opaque on a GPU, and takes 128 bytes. The emulator reads these fields.
-typedef struct {
-  _Alignas(64) handle base;
-  int64_t strides[MAX_AXES];
-  int dims[MAX_AXES], box[MAX_AXES];
-} tensor_map;
-
-static const char* encode(const driver* api, tensor_map* map, handle address, const argument* a) {
-  enum { UINT16 = 1, PROMOTE_128_BYTES = 2 };
-  static const unsigned steps[MAX_AXES] = {1, 1, 1, 1, 1};
-  if (api->encode_tensor_map) {
-    const int swizzle = a->box[0] == 64 ? 3 : a->box[0] / 16;
-    TRY(api, encode_tensor_map(map, UINT16, a->rank, address, a->dims, a->strides + 1, a->box, steps, 0, swizzle,
-                               PROMOTE_128_BYTES, 0));
-    return NULL;
-  }
-  if (!api->module_load_sized) return "the driver has no tensor maps; install one for CUDA 12 or later";
-  map->base = address;
-  for (int i = 0; i < MAX_AXES; i++)
-    map->strides[i] = a->strides[i], map->dims[i] = a->dims[i], map->box[i] = a->box[i];
-  return NULL;
-}
-
-// A frame holds the arguments of one launch in the form that drivers take: an array of pointers to their values.
-typedef struct {
-  void* pointers[MAX_ARGS];
-  handle values[MAX_ARGS];
-  tensor_map maps[MAX_MAPS];
-} frame;
-
-static int64_t rows_in(buffer b, const argument* a) {
-  if (b.bytes < a->span) return 0;
-  const int64_t after_first = (b.bytes - a->span) / a->pitch;
-  return after_first < INT32_MAX ? after_first + 1 : INT32_MAX;
-}
-
 static const char* fill_frame(const driver* api, frame* f, const argument* args, unsigned count, const buffer* buffers,
                               handle workspace) {
-  for (unsigned i = 0, maps = 0; i < count; i++) {
-    const argument* a = &args[i];
+  f->count = f->map_count = 0;
+  for (const argument* a = args; a < args + count; a++) {
     const buffer b = a->buffer >= 0 ? buffers[a->buffer] : (buffer){a->buffer == -1 ? workspace : 0, 0};
-    f->values[i] = b.address + (b.bytes < 0 ? 0 : a->offset);  // a scalar's offset is its default
-    if (a->pitch) f->values[i] = rows_in(b, a);
-    f->pointers[i] = a->rank ? (void*)&f->maps[maps++ % MAX_MAPS] : &f->values[i];
-    const char* error = a->rank ? encode(api, f->pointers[i], f->values[i], a) : NULL;
-    if (error) return error;
+    if (a->rank && !api->encode_tensor_map && !api->module_load_sized)
+      return "the driver has no tensor maps; install one for CUDA 12 or later";
+    const int code = add_argument(f, a, b, api->encode_tensor_map);
+    if (code) return describe(api, code);
   }
   return NULL;
 }

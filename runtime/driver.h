@@ -2,8 +2,7 @@
 // Goroutines move between threads, and threads belong to the caller: so each drv_ function makes its device current
 // itself, and puts back the one that was. It returns the text of an error, or NULL.
 #pragma once
-#include <stddef.h>
-#include <stdint.h>
+#include "arguments.h"
 
 typedef uintptr_t handle;  // of a context, module, function, stream, event or graph, or a device address
 
@@ -50,9 +49,7 @@ typedef struct {
   // CUDA's alone. Drivers before CUDA 12 lack the last.
   int (*stream_context)(handle stream, handle* context);
   int (*function_attribute)(handle function, int attribute, int value);
-  int (*encode_tensor_map)(void* map, int type, unsigned rank, handle address, const uint64_t* dims,
-                           const uint64_t* strides, const unsigned* box, const unsigned* steps, int interleave,
-                           int swizzle, int promotion, int fill);
+  tensor_map_encoder encode_tensor_map;
 
   // The host's alone.
   int (*module_load_sized)(handle* module, const void* image, size_t bytes);
@@ -68,22 +65,10 @@ typedef struct {
   size_t memory;
 } device_info;
 
-enum { MAX_ARGS = 512, MAX_MAPS = 16, MAX_AXES = 5 };
 typedef struct {
   handle function;
   unsigned blocks, threads, shared, args;
 } launch;  // without blocks it is left out
-// Buffer -1 is the workspace, and a lower one makes the offset the value. With a rank, the argument is a tensor map.
-// With a pitch, it is the number of rows that the buffer holds, each of span bytes.
-typedef struct {
-  int64_t buffer, offset, span, pitch;
-  unsigned rank, box[MAX_AXES];
-  uint64_t dims[MAX_AXES], strides[MAX_AXES];
-} argument;
-typedef struct {
-  handle address;
-  int64_t bytes;
-} buffer;  // with negative bytes, the address is a scalar's bits
 
 // A run is a plan's launches, the arguments of one after another, and the memory that those refer to.
 #define RUN_PARAMETERS \

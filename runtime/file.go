@@ -8,6 +8,7 @@ import (
 
 	"hipdnn/plan"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 // LoadFile loads the entry of a plan file that fits a device, which is named as for [Open]. With no name,
@@ -57,21 +58,35 @@ func LoadFile(data []byte, device string) (*Executable, error) {
 // all. [Executable.Run] and [Executable.Bind] choose among them by the dims of their inputs.
 func (e *Executable) Sizes() []*Executable { return append([]*Executable{e}, e.others...) }
 
-// taking returns the executable, with fixed shapes, that takes some inputs.
+// taking returns the executable, with fixed shapes, that takes some inputs. It prefers that of an idle binding.
 func (e *Executable) taking(inputs map[string]*tensor.Array) (*Executable, error) {
 	var refusals []error
 	for _, size := range e.Sizes() {
-		p, sizes, err := size.plan.Taking(inputs)
-		switch {
-		case err != nil:
-			refusals = append(refusals, err)
-		case p == size.plan:
-			return size, nil
-		default:
-			sized := size.executable(p)
-			sized.sizes = sizes
+		sized, err := size.sizedFor(inputs)
+		if err == nil {
 			return sized, nil
 		}
+		refusals = append(refusals, err)
 	}
 	return nil, fmt.Errorf("%w: %w", ErrBuffer, errors.Join(refusals...))
+}
+
+func (e *Executable) sizedFor(inputs map[string]*tensor.Array) (*Executable, error) {
+	if len(e.plan.Dims) == 0 {
+		return e, e.plan.Takes(inputs)
+	}
+	sizes, err := e.plan.SizesOf(inputs)
+	if err != nil {
+		return nil, err
+	}
+	sized := e.idle.executable(sizes)
+	if sized == nil {
+		if sized, err = e.At(sizes...); err != nil {
+			return nil, err
+		}
+	}
+	if err := sized.plan.Takes(inputs); err != nil {
+		return nil, fmt.Errorf("at %s: %w", dim.Describe(e.plan.Dims, sizes), err)
+	}
+	return sized, nil
 }

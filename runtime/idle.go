@@ -16,17 +16,31 @@ type idleBindings struct {
 	closed   bool
 }
 
+// executable returns that of a binding for some run-time sizes, or nil.
+func (idle *idleBindings) executable(sizes []int) *Executable {
+	idle.mu.Lock()
+	defer idle.mu.Unlock()
+	if i := idle.find(sizes); i >= 0 {
+		return idle.bindings[i].executable
+	}
+	return nil
+}
+
+func (idle *idleBindings) find(sizes []int) int {
+	return slices.IndexFunc(idle.bindings, func(b *Binding) bool { return slices.Equal(b.executable.sizes, sizes) })
+}
+
 // take returns a binding for some run-time sizes, or nil.
 func (idle *idleBindings) take(sizes []int) *Binding {
 	idle.mu.Lock()
 	defer idle.mu.Unlock()
-	for i, b := range slices.Backward(idle.bindings) {
-		if slices.Equal(b.executable.sizes, sizes) {
-			idle.bindings = slices.Delete(idle.bindings, i, i+1)
-			return b
-		}
+	i := idle.find(sizes)
+	if i < 0 {
+		return nil
 	}
-	return nil
+	b := idle.bindings[i]
+	idle.bindings = slices.Delete(idle.bindings, i, i+1)
+	return b
 }
 
 // keep takes over a binding. It closes that or the oldest, where it has no use for them.

@@ -113,14 +113,50 @@ func (d *Desc) runs(visit func(strided, rowMajor, bytes int)) {
 
 // nested reports whether each axis steps over all the faster ones, so that no two elements share an address.
 func (d *Desc) nested() bool {
-	reach := 0
-	for _, axis := range slices.Backward(Order(d.Strides)) {
-		if d.Dims[axis] > 1 && d.Strides[axis] <= reach {
+	for axis, stride := range d.Strides {
+		reach := 0
+		for other, step := range d.Strides {
+			if other != axis && step <= stride {
+				reach += (d.Dims[other] - 1) * step
+			}
+		}
+		if d.Dims[axis] > 1 && stride <= reach {
 			return false
 		}
-		reach += (d.Dims[axis] - 1) * d.Strides[axis]
 	}
 	return true
+}
+
+// Overlaps reports whether two elements share an address. Strides that interleave are tried element by element, and
+// count as overlapping if there are too many to try. No dim may be symbolic.
+func (d *Desc) Overlaps() bool {
+	const mostTried = 1 << 24
+	if slices.Contains(d.Dims, 0) || d.nested() {
+		return false
+	}
+	reach := 0
+	for axis, n := range d.Dims {
+		reach += (n - 1) * d.Strides[axis]
+	}
+	if reach > mostTried || d.Elements() > reach+1 {
+		return true
+	}
+	return d.meetsItself(make([]bool, reach+1), 0, 0)
+}
+
+// meetsItself marks the addresses that the axes from one on reach from a start, until one is marked already.
+func (d *Desc) meetsItself(seen []bool, axis, start int) bool {
+	if axis == len(d.Dims) {
+		before := seen[start]
+		seen[start] = true
+		return before
+	}
+	for i := range d.Dims[axis] {
+		if d.meetsItself(seen, axis+1, start+i*d.Strides[axis]) {
+			return true
+		}
+	}
+	return false
 }
 
 // Packed returns strides without gaps. The order lists the axes from slowest to fastest; with none

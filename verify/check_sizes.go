@@ -53,12 +53,12 @@ func CheckAt(
 		return Report{}, err
 	}
 	ranges := e.Plan().Dims
-	if e, err = e.At(inOrder(ranges, sizes)...); err != nil {
+	if e, err = e.At(dim.InOrder(ranges, sizes)...); err != nil {
 		return Report{}, err
 	}
 	report, err := CheckSeed(ctx, g, e, seed)
 	if err != nil && len(ranges) > 0 {
-		err = fmt.Errorf("at %s: %w", dim.Describe(ranges, inOrder(ranges, sizes)), err)
+		err = fmt.Errorf("at %s: %w", dim.Describe(ranges, dim.InOrder(ranges, sizes)), err)
 	}
 	return report, err
 }

@@ -57,16 +57,9 @@ func atSizes(g *ops.Graph, sizes map[string]int) (*ops.Graph, error) {
 	return g.Expand()
 }
 
-func inOrder(ranges []dim.Range, sizes map[string]int) (values []int) {
-	for _, r := range ranges {
-		values = append(values, sizes[r.Name])
-	}
-	return values
-}
-
 // kernelsAt lists the kernels that a plan launches at some sizes. Where it refuses those, there are none.
 func kernelsAt(p *plan.Plan, sizes map[string]int) (kernels []string) {
-	sized, err := p.At(inOrder(p.Dims, sizes)...)
+	sized, err := p.At(dim.InOrder(p.Dims, sizes)...)
 	for i := 0; err == nil && i < len(sized.Launches); i++ {
 		kernels = append(kernels, sized.Launches[i].Kernel)
 	}

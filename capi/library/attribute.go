@@ -68,12 +68,18 @@ func workspace(owner kind) attribute {
 	})}
 }
 
-func words(kind C.hipdnnBackendAttributeType_t, field func(d *descriptor) *[]uintptr) attribute {
+// packList is a list of 64-bit words in a variant pack.
+func packList[T any](kind C.hipdnnBackendAttributeType_t, field func(p *pack) *[]T) attribute {
 	return attribute{
-		owner: packKind, kind: kind, list: true, get: getting(func(d *descriptor) []uintptr { return *field(d) }),
-		set: func(d *descriptor, from elements) error { *field(d) = slices.Clone(view[uintptr](from)); return nil },
+		owner: packKind, kind: kind, list: true, get: getting(func(d *descriptor) []T { return *field(&d.pack) }),
+		set: func(d *descriptor, from elements) error {
+			*field(&d.pack) = slices.Clone(view[T](from))
+			return nil
+		},
 	}
 }
+
+var overridesShapes = getting(func(d *descriptor) []bool { return []bool{d.root().graph.OverrideShapes} })
 
 func handleOf(owner kind) attribute {
 	return attribute{owner: owner, kind: C.HIPDNN_TYPE_HANDLE, set: func(d *descriptor, from elements) error {
@@ -97,6 +103,13 @@ var attributes = map[C.hipdnnBackendAttributeName_t]attribute{
 			}
 			return []int64{*d.graph.PreferredEngine}
 		}),
+	},
+	C.HIPDNN_ATTR_OPERATIONGRAPH_IS_OVERRIDE_SHAPE_ENABLED_EXT: {
+		owner: graphKind, kind: C.HIPDNN_TYPE_BOOLEAN, get: overridesShapes,
+		set: func(d *descriptor, from elements) error {
+			d.graph.OverrideShapes = view[byte](from)[0] != 0
+			return nil
+		},
 	},
 
 	C.HIPDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH: parent(heuristicKind),
@@ -141,15 +154,26 @@ var attributes = map[C.hipdnnBackendAttributeName_t]attribute{
 	C.HIPDNN_ATTR_EXECUTION_PLAN_HANDLE:         handleOf(planKind),
 	C.HIPDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG:  parent(planKind),
 	C.HIPDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE: workspace(planKind),
+	C.HIPDNN_ATTR_EXECUTION_PLAN_IS_OVERRIDE_SHAPE_ENABLED_EXT: {
+		owner: planKind, kind: C.HIPDNN_TYPE_BOOLEAN, get: overridesShapes,
+	},
 
-	C.HIPDNN_ATTR_VARIANT_PACK_UNIQUE_IDS: words(C.HIPDNN_TYPE_INT64,
-		func(d *descriptor) *[]uintptr { return &d.uids }),
-	C.HIPDNN_ATTR_VARIANT_PACK_DATA_POINTERS: words(C.HIPDNN_TYPE_VOID_PTR,
-		func(d *descriptor) *[]uintptr { return &d.addresses }),
+	C.HIPDNN_ATTR_VARIANT_PACK_UNIQUE_IDS: packList(C.HIPDNN_TYPE_INT64,
+		func(p *pack) *[]int64 { return &p.uids }),
+	C.HIPDNN_ATTR_VARIANT_PACK_DATA_POINTERS: packList(C.HIPDNN_TYPE_VOID_PTR,
+		func(p *pack) *[]uintptr { return &p.addresses }),
+	C.HIPDNN_ATTR_VARIANT_PACK_OVERRIDE_UNIQUE_IDS_EXT: packList(C.HIPDNN_TYPE_INT64,
+		func(p *pack) *[]int64 { return &p.overriddenUIDs }),
+	C.HIPDNN_ATTR_VARIANT_PACK_OVERRIDE_SHAPES_EXT: packList(C.HIPDNN_TYPE_INT64,
+		func(p *pack) *[]int { return &p.dims }),
+	C.HIPDNN_ATTR_VARIANT_PACK_OVERRIDE_STRIDES_EXT: packList(C.HIPDNN_TYPE_INT64,
+		func(p *pack) *[]int { return &p.strides }),
+	C.HIPDNN_ATTR_VARIANT_PACK_OVERRIDE_LENGTHS_EXT: packList(C.HIPDNN_TYPE_INT64,
+		func(p *pack) *[]int { return &p.ranks }),
 	C.HIPDNN_ATTR_VARIANT_PACK_WORKSPACE: {
 		owner: packKind, kind: C.HIPDNN_TYPE_VOID_PTR,
-		get: getting(func(d *descriptor) []uintptr { return []uintptr{d.scratch} }),
-		set: func(d *descriptor, from elements) error { d.scratch = view[uintptr](from)[0]; return nil },
+		get: getting(func(d *descriptor) []uintptr { return []uintptr{d.pack.scratch} }),
+		set: func(d *descriptor, from elements) error { d.pack.scratch = view[uintptr](from)[0]; return nil },
 	},
 }
 

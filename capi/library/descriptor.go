@@ -5,8 +5,6 @@ package main
 #include <hipdnn_go/backend.h>
 typedef const char* const_text;
 typedef const uint8_t const_byte;
-typedef const hipdnnPluginDeviceBuffer_t const_buffer;
-typedef const size_t const_size;
 */
 import "C"
 
@@ -71,9 +69,7 @@ type descriptor struct {
 	plan      engine.Plan
 	lent      *runtime.Memory // the workspace for callers that bring none
 
-	uids, addresses []uintptr
-	scratch         uintptr
-	buffers         []engine.Buffer
+	pack pack
 }
 
 var descriptors = &cabi.Table[*descriptor]{What: "the descriptor"}
@@ -126,7 +122,7 @@ func (d *descriptor) finalize() (err error) {
 	g := d.root()
 	switch {
 	case d.kind == packKind:
-		return d.finalizePack()
+		return d.pack.finalize()
 	case g.handle == nil && d.kind == graphKind:
 		return badParam("the graph's handle is not set")
 	case d.kind == graphKind:
@@ -164,20 +160,6 @@ func (d *descriptor) finalize() (err error) {
 
 var parentKinds = map[kind]kind{
 	heuristicKind: graphKind, engineKind: graphKind, configKind: engineKind, planKind: configKind,
-}
-
-func (d *descriptor) finalizePack() error {
-	if len(d.uids) != len(d.addresses) || len(d.uids) == 0 {
-		return badParam("the variant pack has %d uids and %d pointers; it needs as many of each, and some",
-			len(d.uids), len(d.addresses))
-	}
-	if len(slices.Compact(slices.Sorted(slices.Values(d.uids)))) < len(d.uids) {
-		return badParam("the variant pack has a uid twice")
-	}
-	for i, uid := range d.uids {
-		d.buffers = append(d.buffers, engine.Buffer{UID: int64(uid), Address: d.addresses[i]})
-	}
-	return nil
 }
 
 //export hipdnnBackendCreateAndDeserializeGraph_ext
@@ -260,71 +242,4 @@ func hipdnnDescribeGraph_go(given C.hipdnnBackendDescriptor_t, to *C.const_text)
 		*to = C.const_text(d.texts[0].ptr)
 		return nil
 	})
-}
-
-//export hipdnnBackendExecute
-func hipdnnBackendExecute(h C.hipdnnHandle_t, plan, pack C.hipdnnBackendDescriptor_t) status {
-	return withHandle("hipdnnBackendExecute", h, func(h *handle) error {
-		p, err := ready(cabi.Number(plan), planKind)
-		v, unusable := ready(cabi.Number(pack), packKind)
-		if err != nil || unusable != nil {
-			return errors.Join(err, unusable)
-		}
-		wanted, err := h.Device()
-		reached, lost := p.device.Owner(h.Stream())
-		if err != nil || lost != nil {
-			return errors.Join(err, lost)
-		}
-		if reached.Name != wanted.Name {
-			return badParam("the plan is for %s, but the handle is for %s", p.device.Name, wanted.Name)
-		}
-		return p.plan.Execute(h.Stream(), v.scratch, v.buffers)
-	})
-}
-
-//export hipdnnExecute_go
-func hipdnnExecute_go(plan C.hipdnnBackendDescriptor_t, stream C.hipStream_t, workspace unsafe.Pointer,
-	buffers *C.const_buffer, count C.uint32_t,
-) status {
-	return guard("hipdnnExecute_go", func() error {
-		return execute(cabi.Number(plan), cabi.Number(stream), uintptr(workspace), buffers, nil, int(count))
-	}, cabi.Number(plan))
-}
-
-//export hipdnnExecuteSized_go
-func hipdnnExecuteSized_go(plan C.hipdnnBackendDescriptor_t, stream C.hipStream_t, workspace unsafe.Pointer,
-	buffers *C.const_buffer, sizes *C.const_size, count C.uint32_t,
-) status {
-	return guard("hipdnnExecuteSized_go", func() error {
-		if sizes == nil {
-			return cabi.Null("the sizes")
-		}
-		given := unsafe.Slice((*int)(unsafe.Pointer(sizes)), count)
-		return execute(cabi.Number(plan), cabi.Number(stream), uintptr(workspace), buffers, given, int(count))
-	}, cabi.Number(plan))
-}
-
-func execute(plan, stream, workspace uintptr, buffers *C.const_buffer, sizes []int, count int) error {
-	p, err := ready(plan, planKind)
-	if err != nil {
-		return err
-	} else if buffers == nil {
-		return cabi.Null("the buffers")
-	}
-	if workspace == 0 && stream == 0 && p.workspace > 0 {
-		// Runs are queued one at a time on the default stream, whose order lets them all share a workspace.
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		if p.lent == nil {
-			if p.lent, err = p.device.Alloc(p.workspace); err != nil {
-				return err
-			}
-		}
-		workspace = p.lent.Address
-	}
-	given := unsafe.Slice((*engine.Buffer)(unsafe.Pointer(buffers)), count)
-	if sized, ok := p.plan.(engine.SizedPlan); ok {
-		return sized.ExecuteSized(runtime.Stream(stream), workspace, given, sizes)
-	}
-	return p.plan.Execute(runtime.Stream(stream), workspace, given)
 }

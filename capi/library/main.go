@@ -25,6 +25,7 @@ import (
 	"hipdnn/internal/base/logging"
 	"hipdnn/jit"
 	"hipdnn/ops"
+	"hipdnn/plan"
 	"hipdnn/runtime"
 	"hipdnn/target"
 )
@@ -60,7 +61,7 @@ func statusOf(err error, otherwise status) status {
 	case isAny(engine.ErrPlugin):
 		return C.HIPDNN_STATUS_PLUGIN_ERROR
 	case isAny(cabi.ErrStale, knob.ErrInvalid, engine.ErrUnknown, ops.ErrInvalid, ops.ErrShape, runtime.ErrBuffer,
-		runtime.ErrClosed, runtime.ErrUnknownDevice):
+		runtime.ErrClosed, runtime.ErrUnknownDevice, plan.ErrSize):
 		return C.HIPDNN_STATUS_BAD_PARAM
 	case isAny(ops.ErrUnsupported, jit.ErrMissing, jit.ErrBackend, target.ErrUnknown, runtime.ErrNoDevice):
 		return C.HIPDNN_STATUS_NOT_SUPPORTED

@@ -8,6 +8,9 @@ package main
 typedef const char* const_text;
 typedef const hipdnnPluginConstData_t const_data;
 typedef const hipdnnPluginDeviceBuffer_t const_buffer;
+typedef const int64_t const_int64;
+typedef const uint32_t const_uint32;
+typedef const int64_t* const const_list;
 */
 import "C"
 
@@ -31,6 +34,7 @@ import (
 	"hipdnn/internal/graph/graphfile"
 	"hipdnn/internal/graph/upstream"
 	"hipdnn/ops"
+	"hipdnn/plan"
 	"hipdnn/runtime"
 )
 
@@ -84,7 +88,7 @@ func guard(name string, body func() error, args ...uintptr) status {
 	case err == nil:
 		return C.HIPDNN_PLUGIN_STATUS_SUCCESS
 	case is(err, cabi.ErrNull), is(err, cabi.ErrStale), is(err, runtime.ErrBuffer), is(err, runtime.ErrStream),
-		is(err, ops.ErrInvalid), is(err, ops.ErrShape):
+		is(err, ops.ErrInvalid), is(err, ops.ErrShape), is(err, plan.ErrSize):
 		return C.HIPDNN_PLUGIN_STATUS_BAD_PARAM
 	case is(err, knob.ErrInvalid), is(err, engine.ErrUnknown), is(err, ops.ErrUnsupported):
 		return C.HIPDNN_PLUGIN_STATUS_INVALID_VALUE
@@ -361,12 +365,46 @@ func hipdnnEnginePluginExecuteOpGraph(
 	buffers *C.const_buffer, count C.uint32_t,
 ) status {
 	return withHandle("hipdnnEnginePluginExecuteOpGraph", h, func(h *handle) error {
-		p, err := contexts.Get(cabi.Number(c))
-		if err != nil {
-			return err
-		} else if buffers == nil {
-			return cabi.Null("the buffers")
-		}
-		return p.Execute(h.Stream(), uintptr(workspace), unsafe.Slice((*engine.Buffer)(unsafe.Pointer(buffers)), count))
+		return h.execute(cabi.Number(c), workspace, buffers, int(count), nil)
 	})
+}
+
+//export hipdnnEnginePluginExecuteOpGraphWithOverrides
+func hipdnnEnginePluginExecuteOpGraphWithOverrides(
+	h C.hipdnnEnginePluginHandle_t, c C.hipdnnEnginePluginExecutionContext_t, workspace unsafe.Pointer,
+	buffers *C.const_buffer, count, overrides C.uint32_t, uids *C.const_int64, ranks *C.const_uint32,
+	dims, strides *C.const_list,
+) status {
+	return withHandle("hipdnnEnginePluginExecuteOpGraphWithOverrides", h, func(h *handle) error {
+		if overrides > 0 && (uids == nil || ranks == nil || dims == nil || strides == nil) {
+			return cabi.Null("a list of the overrides")
+		}
+		shapes := make([]engine.Shape, overrides)
+		for i := range shapes {
+			rank := unsafe.Slice(ranks, overrides)[i]
+			ownDims := unsafe.Slice((**int)(unsafe.Pointer(dims)), overrides)[i]
+			ownStrides := unsafe.Slice((**int)(unsafe.Pointer(strides)), overrides)[i]
+			if ownDims == nil || ownStrides == nil {
+				return cabi.Null("the dims or the strides of an override")
+			}
+			shapes[i] = engine.Shape{
+				UID: int64(unsafe.Slice(uids, overrides)[i]), Dims: unsafe.Slice(ownDims, rank),
+				Strides: unsafe.Slice(ownStrides, rank),
+			}
+		}
+		return h.execute(cabi.Number(c), workspace, buffers, int(count), shapes)
+	})
+}
+
+func (h *handle) execute(
+	context uintptr, workspace unsafe.Pointer, buffers *C.const_buffer, count int, shapes []engine.Shape,
+) error {
+	p, err := contexts.Get(context)
+	if err != nil {
+		return err
+	} else if buffers == nil {
+		return cabi.Null("the buffers")
+	}
+	given := unsafe.Slice((*engine.Buffer)(unsafe.Pointer(buffers)), count)
+	return engine.Execute(p, h.Stream(), uintptr(workspace), given, shapes)
 }

@@ -60,6 +60,49 @@ static void run(hipdnnHandle_t handle, descriptor config) {
   logged = 0;
 }
 
+// Adds a column of a to the diagonal of b, and writes the two sums next to each other.
+static void override(hipdnnHandle_t handle, const uint8_t* text, size_t size) {
+  _Alignas(16) float a[] = {1, 2, 3, 4}, b[] = {10, 20, 30, 40}, c[4] = {0};
+  const int64_t uids[] = {1, 2, 3}, ranks[] = {2, 2, 2}, dims[] = {2, 1, 2, 1, 2, 1}, strides[] = {2, 1, 3, 1, 1, 1};
+  descriptor graph, heuristic = create(HIPDNN_BACKEND_ENGINEHEUR_DESCRIPTOR), configs[4];
+  int64_t count;
+  OK(hipdnnBackendCreateAndDeserializeGraph_ext(&graph, text, size));
+  OK(SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, 1, &handle));
+  OK(SET(graph, OPERATIONGRAPH_IS_OVERRIDE_SHAPE_ENABLED_EXT, BOOLEAN, 1, &(_Bool){1}));
+  OK(hipdnnBackendFinalize(graph));
+  OK(SET(heuristic, ENGINEHEUR_OPERATION_GRAPH, BACKEND_DESCRIPTOR, 1, &graph));
+  OK(SET(heuristic, ENGINEHEUR_MODE, HEUR_MODE, 1, &(hipdnnBackendHeurMode_t){HIPDNN_HEUR_MODE_FALLBACK}));
+  OK(hipdnnBackendFinalize(heuristic));
+  for (int i = 0; i < 4; i++) configs[i] = create(HIPDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+  OK(GET(heuristic, ENGINEHEUR_RESULTS, BACKEND_DESCRIPTOR, 4, &count, configs));
+  HOLDS(count == 2);  // the example plugin has no entry for overrides
+
+  descriptor pack = create(HIPDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  OK(SET(pack, VARIANT_PACK_UNIQUE_IDS, INT64, 3, uids));
+  OK(SET(pack, VARIANT_PACK_DATA_POINTERS, VOID_PTR, 3, (void*[]){a, b, c}));
+  OK(SET(pack, VARIANT_PACK_OVERRIDE_UNIQUE_IDS_EXT, INT64, 3, uids));
+  OK(SET(pack, VARIANT_PACK_OVERRIDE_LENGTHS_EXT, INT64, 3, ranks));
+  OK(SET(pack, VARIANT_PACK_OVERRIDE_SHAPES_EXT, INT64, 6, dims));
+  OK(SET(pack, VARIANT_PACK_OVERRIDE_STRIDES_EXT, INT64, 5, strides));
+  FAILS(hipdnnBackendFinalize(pack), BAD_PARAM, "6 dims and 5 strides");
+  OK(SET(pack, VARIANT_PACK_OVERRIDE_STRIDES_EXT, INT64, 6, strides));
+  OK(hipdnnBackendFinalize(pack));
+  for (int i = 0; i < count; i++) {
+    descriptor plan = create(HIPDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+    _Bool enabled = 0;
+    OK(hipdnnBackendFinalize(configs[i]));
+    OK(SET(plan, EXECUTION_PLAN_ENGINE_CONFIG, BACKEND_DESCRIPTOR, 1, &configs[i]));
+    OK(hipdnnBackendFinalize(plan));
+    OK(GET(plan, EXECUTION_PLAN_IS_OVERRIDE_SHAPE_ENABLED_EXT, BOOLEAN, 1, NULL, &enabled));
+    memset(c, 0, sizeof c);
+    OK(hipdnnBackendExecute(handle, plan, pack));
+    HOLDS(enabled && c[0] == 11 && c[1] == 43 && c[2] == 0);
+    OK(hipdnnExecute_go(plan, NULL, NULL, (hipdnnPluginDeviceBuffer_t[]){{1, a}, {2, b}, {3, c}}, 3));
+    HOLDS(c[1] == 22 && c[3] == 44);
+    FAILS(hipdnnGetShapes_go(plan, dims, 1, &count, 1), BAD_PARAM, "no run-time sizes");
+  }
+}
+
 int main(int argc, char** argv) {
   uint8_t text[4096];
   const size_t size = argc == 3 ? fread(text, 1, sizeof text, fopen(argv[1], "rb")) : 0;
@@ -107,6 +150,7 @@ int main(int argc, char** argv) {
             &(hipdnnBackendFlatbufferData_t){text, 16}),
         BAD_PARAM, "damaged");
   for (int i = 0; i < 3; i++) run(handle, configs[i]);
+  override(handle, text, size);
 
   hipdnnBackendFlatbufferData_t knobs[8];
   engine = create(HIPDNN_BACKEND_ENGINE_DESCRIPTOR);

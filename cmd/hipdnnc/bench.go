@@ -12,6 +12,7 @@ import (
 	"hipdnn/internal/driver/tuner"
 	"hipdnn/ops"
 	"hipdnn/runtime"
+	"hipdnn/tensor/dim"
 	"hipdnn/verify"
 )
 
@@ -67,7 +68,7 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 			}
 			start := time.Now()
 			return flags.withCode(c, in, func(p *runtime.Executable) error {
-				p, err := p.At(in.inOrder(p.Plan())...)
+				p, err := p.At(dim.InOrder(p.Plan().Dims, in.oneSize())...)
 				if err != nil {
 					return err
 				}

@@ -12,7 +12,6 @@ import (
 
 	"hipdnn/format/onnx"
 	"hipdnn/ops"
-	"hipdnn/plan"
 	"hipdnn/verify"
 )
 
@@ -98,7 +97,7 @@ func labelOf(sizes map[string]int) string {
 	return strings.ReplaceAll(strings.TrimPrefix(fmt.Sprint(sizes), "map"), ":", "=")
 }
 
-func findDim(g *ops.Graph, flag, name string) (*ops.Dim, error) {
+func findDim(g *ops.Graph, name string) (*ops.Dim, error) {
 	var names []string
 	for i, d := range g.Dims {
 		if d.Name == onnx.DimName(name) {
@@ -106,7 +105,7 @@ func findDim(g *ops.Graph, flag, name string) (*ops.Dim, error) {
 		}
 		names = append(names, d.Name)
 	}
-	return nil, badUsage("--%s: %q has no range; those that have are %q", flag, name, names)
+	return nil, badUsage("--dim: %q has no range; those that have are %q", name, names)
 }
 
 // atValues returns an input once for each choice of the values that --dim gives to its run-time sizes.
@@ -119,7 +118,7 @@ func atValues(in input, values map[string][]int) (all []input, err error) {
 		one := in
 		one.sizes = verify.MiddleSizes(in.graph)
 		for _, name := range slices.Sorted(maps.Keys(choice)) {
-			d, err := findDim(in.graph, "dim", name)
+			d, err := findDim(in.graph, name)
 			if err != nil {
 				return nil, err
 			} else if err := d.Range().Check(choice[name]); err != nil {
@@ -142,17 +141,4 @@ func (in input) oneSize() map[string]int {
 }
 
 // sizedGraph returns the graph at [input.oneSize].
-func (in input) sizedGraph() (*ops.Graph, error) {
-	if len(in.graph.Dims) == 0 {
-		return in.graph, nil
-	}
-	return in.graph.At(in.oneSize())
-}
-
-// inOrder lists [input.oneSize] as a plan takes it.
-func (in input) inOrder(p *plan.Plan) (sizes []int) {
-	for _, r := range p.Dims {
-		sizes = append(sizes, in.oneSize()[r.Name])
-	}
-	return sizes
-}
+func (in input) sizedGraph() (*ops.Graph, error) { return in.graph.At(in.oneSize()) }

@@ -86,7 +86,8 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 	if g.PreferredEngine != nil {
 		engine = new(int(*g.PreferredEngine))
 	}
-	b.Finish(b.Table(g.Name, uint8(g.ComputeType), uint8(g.IntermediateType), uint8(g.IOType), tensors, nodes, engine))
+	b.Finish(b.Table(g.Name, uint8(g.ComputeType), uint8(g.IntermediateType), uint8(g.IOType), tensors, nodes, engine,
+		g.OverrideShapes))
 	if err != nil {
 		return nil, err
 	}
@@ -153,9 +154,7 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 		if root.Has(graphPreferredEngine) {
 			g.PreferredEngine = new(int64(root.Int(graphPreferredEngine)))
 		}
-		if root.Bool(graphOverridesShapes) {
-			r.fail(fmt.Errorf("%w: shapes that change at run time", ops.ErrUnsupported))
-		}
+		g.OverrideShapes = root.Bool(graphOverridesShapes)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%w: the binary graph, of %d bytes, is truncated or altered: %w",

@@ -2,7 +2,6 @@ package graphjson
 
 import (
 	"encoding/base64"
-	"fmt"
 	"reflect"
 	"slices"
 
@@ -35,7 +34,7 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 	root.get(&g.PreferredEngine, "preferred_engine_id")
 	root.get(&g.FixedInputs, fixedKey)
 	root.declareDims(g)
-	root.refuse("is_override_shape_enabled", "shapes that change at run time")
+	root.get(&g.OverrideShapes, "is_override_shape_enabled")
 	tensors, nodes, byUID := root.objects("tensors"), root.objects("nodes"), map[int64]*ops.Tensor{}
 	root.warnOfRest("id", "min_required_engine_api_version")
 	for _, o := range tensors {
@@ -63,13 +62,6 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 	}
 	defaultScales(g.Name, plain)
 	return g.Finalize()
-}
-
-// refuse fails if a key asks for a feature that would otherwise be silently ignored.
-func (o *object) refuse(key, feature string) {
-	if v := o.value(key); v != nil && v != false {
-		o.fail(key, fmt.Errorf("%w: %s", ops.ErrUnsupported, feature))
-	}
 }
 
 func (o *object) tensor() *ops.Tensor {

@@ -40,6 +40,9 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 		spellSizes(root, g.Dims)
 		root[dimsKey] = writeDims(g.Dims)
 	}
+	if g.OverrideShapes {
+		root["is_override_shape_enabled"] = true
+	}
 	if g.PreferredEngine != nil {
 		root["preferred_engine_id"] = *g.PreferredEngine
 	}

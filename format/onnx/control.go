@@ -99,8 +99,8 @@ func scanSlices(n *node) *value {
 	axes, backward := n.list("scan_input_axes", count, 0, -maxRank), n.list("scan_input_directions", count, 0, 0)
 	for i, x := range scanned {
 		scanned[i] = x.shift(x.axis(axes[i]), 0)
-		if backward[i] != 0 {
-			scanned[i] = scanned[i].slice(0, scanned[i].dims[0]-1, scanned[i].dims[0], -1)
+		if rounds := scanned[i].static(0); backward[i] != 0 {
+			scanned[i] = scanned[i].slice(0, rounds-1, rounds, -1)
 		}
 		need(scanned[i].dims[0] == scanned[0].dims[0] && !x.empty(), "its inputs need one length, and elements")
 	}

@@ -83,20 +83,27 @@ func (m *Model) convert(o Options) (g *ops.Graph, err error) {
 	return b.g, nil
 }
 
-// declare adds the model's inputs. One that has an initializer is a constant, unless it has an example too.
-func (b *builder) declare(top *scope, o Options) {
+// inputs parts the model's into those that a run gives, and the names of the constants: those that have an initializer,
+// and no example.
+func (m *Model) inputs(o Options) (given []valueInfo, fixed []string) {
 	stored := map[string]bool{}
-	for _, t := range b.model.graph.initializers {
+	for _, t := range m.graph.initializers {
 		stored[t.name] = true
 	}
-	var inputs []valueInfo
-	for _, v := range b.model.graph.inputs {
+	for _, v := range m.graph.inputs {
 		if stored[v.name] && o.Inputs[v.name] == nil {
-			b.g.FixedInputs = append(b.g.FixedInputs, v.name)
+			fixed = append(fixed, v.name)
 		} else {
-			inputs = append(inputs, v)
+			given = append(given, v)
 		}
 	}
+	return given, fixed
+}
+
+// declare adds the model's inputs.
+func (b *builder) declare(top *scope, o Options) {
+	inputs, fixed := b.model.inputs(o)
+	b.g.FixedInputs = fixed
 	sizes := b.bindDims(inputs, o)
 	for _, v := range inputs {
 		b.where = fmt.Sprintf("input %q", v.name)
@@ -167,8 +174,6 @@ func (b *builder) apply(p *nodeProto, s *scope) {
 		n.call(b.model.functions[p.op])
 	case !known || s.opset < op.since:
 		refuse(ops.ErrUnsupported, "this operator at opset %d", s.opset)
-	case !takesSizes[p.op] && slices.ContainsFunc(n.inputs, (*value).hasSymbolicDims):
-		refuse(ops.ErrUnsupported, "this operator on a tensor whose dims have a range; give them one value")
 	case ordersIntegers[p.op] && n.optional(0) != nil && n.in(0).kind == kindUint64:
 		n.inUnsignedOrder(op)
 	default:

@@ -71,7 +71,7 @@ func (b *builder) bindDims(inputs []valueInfo, o Options) map[string]int {
 	for _, name := range names {
 		_, given := sizes[name]
 		length, isShown := shown[name]
-		switch derived, err := index.ParseDim(strings.ReplaceAll(name, "//", "/"), known); {
+		switch derived, err := parseDerived(name, known); {
 		case given:
 		case err == nil && (!derived.IsConst() || !isShown) && notInNames.MatchString(name):
 			sizes[name] = dim.Of(derived)
@@ -86,29 +86,6 @@ func (b *builder) bindDims(inputs []valueInfo, o Options) map[string]int {
 		unbound, strings.Join(unbound, "=N --dim "))
 	return sizes
 }
-
-// takesSizes holds the operators whose inputs' dims may depend on run-time sizes. Some need certain axes fixed.
-var takesSizes = func() map[string]bool {
-	all := map[string]bool{}
-	for _, name := range strings.Fields(`
-		Abs Acos Acosh Add And ArgMax ArgMin Asin Asinh Atan Atanh Attention AveragePool BatchNormalization BitShift
-		BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cast CastLike Ceil Celu Clip Concat Conv ConvInteger Cos Cosh
-		CumProd CumSum DepthToSpace DequantizeLinear Div Dropout DynamicQuantizeLinear Elu Equal Erf Exp Expand
-		EyeLike Flatten Floor Gather GatherElements GatherND Gelu Gemm GlobalAveragePool GlobalLpPool GlobalMaxPool
-		Greater GreaterOrEqual GroupNormalization HardSigmoid HardSwish Hardmax Identity If InstanceNormalization
-		IsInf IsNaN LRN LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax Loop LpNormalization LpPool
-		MatMul MatMulInteger Max MaxPool Mean MeanVarianceNormalization Min Mish Mod Mul Neg
-		NegativeLogLikelihoodLoss Not OneHot Or PRelu Pad Pow QLinearConv QLinearMatMul QuantizeLinear
-		RMSNormalization Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin
-		ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize RotaryEmbedding Round Selu Shape Shrink Sigmoid
-		Sign Sin Sinh Size Slice Softmax SoftmaxCrossEntropyLoss Softplus Softsign SpaceToDepth Split Sqrt Squeeze
-		Sub Sum Swish Tan Tanh ThresholdedRelu Tile TopK Transpose Trilu Unsqueeze Where Xor`) {
-		all[name] = true
-	}
-	return all
-}()
-
-func (v *value) hasSymbolicDims() bool { return v != nil && dim.IsSymbolic(v.dims...) }
 
 // static returns the length of an axis that must not depend on run-time sizes.
 func (v *value) static(axis int) int {

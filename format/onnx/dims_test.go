@@ -7,15 +7,21 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"hipdnn"
 	"hipdnn/format/onnx"
+	"hipdnn/internal/base/num"
 	"hipdnn/ops"
+	"hipdnn/runtime"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 	"hipdnn/test/testkit"
 	"hipdnn/verify"
 )
@@ -31,6 +37,17 @@ func image() testkit.ONNX {
 	}
 	return g.Const("scales", tensor.From(tensor.F32, []int{1, 1, 2, 3})).Weights("filters", -0.3, 3, 4, 3, 3).
 		Nodes("h = Gather s 2; w = Gather s 3; zero = Squeeze 0; one = Squeeze 1; width = Squeeze w")
+}
+
+// scaled adds the scales by, for Resize.
+func scaled(height, width float64) testkit.ONNX {
+	return image().Const("none", tensor.NewArray(tensor.F32, 0)).
+		Const("by", tensor.From(tensor.F32, []float64{1, 1, height, width}))
+}
+
+// swapped adds the shape to, which is that of x with its sides swapped.
+func swapped() testkit.ONNX {
+	return scaled(1, 1).Nodes("outer = Slice s 0 2").Node("to = Concat outer w h", "axis", 0)
 }
 
 func reference(t *testing.T, g *ops.Graph, inputs arrays) arrays {
@@ -53,19 +70,49 @@ func TestRangesMeanWhatValuesDo(t *testing.T) {
 		"as data":  image().Node("f = Cast w", "to", 1).Nodes("root = Sqrt f; y = Div x root"),
 		"expand": image().Nodes("open = Equal s -1; to = Where open 1 s; e = Expand k to; y = Add x e").Number("k",
 			3),
-		"pad":     image().Nodes("y = Pad x pads"),
-		"tile":    image().Nodes("y = Tile x twice"),
-		"split":   image().Node("a y = Split x", "axis", 3, "num_outputs", 2),
-		"cumsum":  image().Nodes("axis = Squeeze 3").Node("y = CumSum x axis", "reverse", 1, "exclusive", 1),
-		"argmax":  image().Node("y = ArgMax x", "axis", 2),
-		"topk":    image().Nodes("y i = TopK x 2"),
-		"trilu":   image().Nodes("k = Sub w h; d = Squeeze k; y = Trilu x d"),
-		"conv":    image().Node("y = Conv x filters", "auto_pad", "SAME_UPPER"),
-		"max":     image().Node("y = MaxPool x", pool...),
-		"ceil":    image().Node("y = MaxPool x", append(slices.Clone(pool), "ceil_mode", 1)...),
-		"average": image().Node("y = AveragePool x", append(slices.Clone(pool), "count_include_pad", 1)...),
-		"global":  image().Nodes("p = GlobalAveragePool x; y = Flatten p"),
-		"resize":  image().Const("none", tensor.NewArray(tensor.F32, 0)).Nodes("y = Resize x none scales"),
+		"pad":      image().Nodes("y = Pad x pads"),
+		"tile":     image().Nodes("y = Tile x twice"),
+		"split":    image().Node("a y = Split x", "axis", 3, "num_outputs", 2),
+		"cumsum":   image().Nodes("axis = Squeeze 3").Node("y = CumSum x axis", "reverse", 1, "exclusive", 1),
+		"argmax":   image().Node("y = ArgMax x", "axis", 2),
+		"topk":     image().Nodes("y i = TopK x 2"),
+		"trilu":    image().Nodes("k = Sub w h; d = Squeeze k; y = Trilu x d"),
+		"conv":     image().Node("y = Conv x filters", "auto_pad", "SAME_UPPER"),
+		"max":      image().Node("y = MaxPool x", pool...),
+		"ceil":     image().Node("y = MaxPool x", append(slices.Clone(pool), "ceil_mode", 1)...),
+		"average":  image().Node("y = AveragePool x", append(slices.Clone(pool), "count_include_pad", 1)...),
+		"global":   image().Nodes("p = GlobalAveragePool x; y = Flatten p"),
+		"resize":   image().Const("none", tensor.NewArray(tensor.F32, 0)).Nodes("y = Resize x none scales"),
+		"bilinear": scaled(4, 2).Node("y = Resize x none by", "mode", "linear"),
+		"shrunk":   scaled(0.75, 0.5).Node("y = Resize x none by", "mode", "cubic", "antialias", 1, "exclude_outside", 1),
+		"symmetric": scaled(2, 0.5).
+			Node("y = Resize x none by", "mode", "linear", "coordinate_transformation_mode", "half_pixel_symmetric"),
+		"to a size": swapped().
+			Node("y = Resize x none none to", "mode", "linear", "coordinate_transformation_mode", "align_corners"),
+		"nearest": scaled(1.5, 0.5).Node("y = Resize x none by", "nearest_mode", "ceil"),
+		"reflect": image().Node("y = Pad x pads", "mode", "reflect"),
+		"edge":    image().Node("y = Pad x pads", "mode", "edge"),
+		"wrap":    image().Node("y = Pad x pads", "mode", "wrap"),
+		"crop":    swapped().Nodes("y = CenterCropPad x to"),
+		"einsum":  image().Node("y = Einsum x x", "equation", "nchw,ndhv->nwv"),
+		"transposed": image().Weights("up", 0.3, 4, 2, 3, 2).
+			Node("y = ConvTranspose x up", "strides", []int{2, 3}, "pads", []int{1, 0, 1, 1}, "output_padding", []int{1, 0}),
+		"scatter": image().Node("i = ArgMax x", "axis", 3).Node("m = ReduceMin x 3").
+			Node("y = ScatterElements x i m", "axis", 3),
+		"scatter rows": image().Const("first", tensor.From(tensor.I64, []int{0}, 1, 1)).
+			Nodes("m = ReduceMin x 0").Node("y = ScatterND x first m", "reduction", "add"),
+		"cache": image().Nodes("m = ReduceMin x 2").Node("y = TensorScatter x m", "mode", "circular"),
+		"reverse": image().Nodes("n = Gather s 0; lengths = Expand 3 n").
+			Node("y = ReverseSequence x lengths", "batch_axis", 0, "time_axis", 1),
+		"unpool": image().Node("m i = MaxPool x", "kernel_shape", []int{2, 2}).
+			Node("y = MaxUnpool m i", "kernel_shape", []int{2, 2}),
+		"col2im": image().Node("sides = Concat h w", "axis", 0).Node("block = Concat 1 1", "axis", 0).
+			Node("flat = Concat 0 0 -1", "axis", 0).Nodes("columns = Reshape x flat; y = Col2Im columns sides block"),
+		"affine": swapped().Input("theta", tensor.F32, "n", 2, 3).Nodes("y = AffineGrid theta to"),
+		"sample": image().Input("grid", tensor.F32, "n", "w", 2, 2).Nodes("wide = Add grid grid").
+			Node("y = GridSample x wide", "padding_mode", "reflection"),
+		"lstm": image().Input("steps", tensor.F32, 3, "n", 4).Weights("W", 0.3, 1, 8, 4).Weights("R", 0.3, 1, 8, 2).
+			Nodes("states = LSTM steps W R; m = ReduceMin x; total = ReduceSum states; y = Add m total"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			ranges := []ops.Dim{{Name: "n", Min: 1, Max: 3}, {Name: "h", Min: 3, Max: 9}, {Name: "w", Min: 4, Max: 70}}
@@ -88,8 +135,10 @@ func TestWhatARangeCannotServeIsRefused(t *testing.T) {
 		"changes its form within the ranges": image().Nodes("small = Less s 4; to = Where small 1 s; y = Expand 1 to"),
 		"need not be a multiple of the stride": image().
 			Node("y = Conv x filters", "auto_pad", "SAME_UPPER", "strides", []int{2, 2}),
-		"a range for axis 0":      image().Nodes("y = Squeeze x"),
-		"whose dims have a range": image().Node("y = Einsum x", "equation", "nchw->nc"),
+		"a range for axis 0":  image().Nodes("y = Squeeze x"),
+		"no multiple of 1/64": scaled(1, 1.1).Nodes("y = Resize x none by"),
+		"a range for axis 0 of the dims [h n 4]": image().Weights("W", 0.3, 1, 2, 4).Weights("R", 0.3, 1, 2, 2).
+			Input("steps", tensor.F32, "h", "n", 4).Nodes("y = RNN steps W R"),
 		"[[n 4 h w] [n 4 w h]] do not broadcast": image().Node("t = Transpose x", "perm", []int{0, 1, 3, 2}).
 			Nodes("y = Add x t"),
 	} {
@@ -181,4 +230,65 @@ func TestADecoderGeneratesFromOneCompile(t *testing.T) {
 	assert.Equal(t, tensor.Values[int](want["tokens"]), chosen)
 	assert.InDeltaSlice(t, tensor.Values[float64](want["logits"]), scores,
 		tolerances[tensor.F32]*largest(want["logits"]))
+}
+
+// compiles counts those of models in the log.
+func compiles(log *observer.ObservedLogs) int {
+	return log.FilterMessageSnippet("compiling model").Len()
+}
+
+func TestAModelChoosesAndWidensItsRanges(t *testing.T) {
+	core, log := observer.New(zap.InfoLevel)
+	hipdnn.SetLogger(zap.New(core))
+	defer hipdnn.SetLogger(nil)
+	// The table of positions ends the range of seq at 24, where the slice would begin to clamp.
+	positions := tensor.From(tensor.F32, num.Range(0, 24))
+	path := testkit.ONNX{}.Input("x", tensor.F32, "batch", "seq").Output("y").Const("positions", positions).
+		Const("0", tensor.From(tensor.I64, []int{0})).Const("1", tensor.From(tensor.I64, []int{1})).
+		Nodes("s = Shape x; seq = Gather s 1; p = Slice positions 0 seq; y = Add x p").Save(t)
+	m, err := hipdnn.OpenModel(path, onnx.Options{}, hipdnn.WithDevice("host"))
+	require.NoError(t, err)
+	run := func(batch, seq int) error {
+		outputs, err := m.Run(t.Context(), arrays{"x": tensor.NewArray(tensor.F32, batch, seq)})
+		if err == nil {
+			assert.Equal(t, tensor.From(tensor.F32, slices.Repeat(num.Range(0, seq), batch), batch, seq), outputs["y"])
+		}
+		return err
+	}
+	for _, call := range []struct{ batch, seq, compiles int }{
+		{2, 5, 1}, {1, 1, 1}, {256, 16, 1}, {257, 3, 2}, {2, 16, 2}, {1, 24, 3}, {300, 1, 3},
+	} {
+		var together sync.WaitGroup
+		for range 3 {
+			together.Go(func() { assert.NoError(t, run(call.batch, call.seq)) })
+		}
+		together.Wait()
+		assert.Equal(t, call.compiles, compiles(log), "%+v", call)
+	}
+	require.ErrorIs(t, run(1, 25), ops.ErrShape)
+	require.NoError(t, run(1, 24))
+	require.NoError(t, m.Close())
+	require.ErrorIs(t, run(1, 1), runtime.ErrClosed)
+}
+
+func TestWideningKeepsToWhatAModelAllows(t *testing.T) {
+	t.Parallel()
+	for want, model := range map[string]testkit.ONNX{
+		"[h=1..256 n=1..256 w=1..512] map[]": image().Nodes("y = Relu x"),
+		"[h=4..256 n=1..256 w=4..512] map[]": image().Nodes("y = Conv x filters"),
+		"[h=8..256 n=1..256 w=32..512] map[]": image().
+			Node("y = Conv x filters", "auto_pad", "SAME_UPPER", "strides", []int{2, 2}),
+		"[h=1..256 w=1..512] map[n:1]": image().Nodes("y = Squeeze x 0"),
+	} {
+		m, err := onnx.Unmarshal(model.Model())
+		require.NoError(t, err)
+		sizes, err := m.OpenDims(onnx.Options{}, arrays{"x": tensor.NewArray(tensor.F32, 1, 4, 8, 64)})
+		require.NoError(t, err)
+		o, ranges := m.Widen(onnx.Options{}, sizes), []dim.Range(nil)
+		for _, r := range o.Ranges {
+			ranges = append(ranges, r.Range())
+		}
+		assert.Equal(t, want, fmt.Sprint(ranges, o.Dims))
+		assert.True(t, o.Takes(sizes))
+	}
 }

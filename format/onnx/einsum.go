@@ -6,6 +6,7 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 // term is a value with a label for each axis. The axes of an ellipsis get the lowest runes, counted from the last.
@@ -76,7 +77,7 @@ func (t term) diagonal() term {
 	for axis, step := range tensor.Packed(t.operand.dims) {
 		if at := slices.Index(labels, t.labels[axis]); at >= 0 {
 			need(dims[at] == t.operand.dims[axis], "the axes of one label differ in %v", t.operand.dims)
-			steps[at] += step
+			steps[at] = dim.Sum(steps[at], step)
 		} else {
 			labels = append(labels, t.labels[axis])
 			dims = append(dims, t.operand.dims[axis])
@@ -85,6 +86,9 @@ func (t term) diagonal() term {
 	}
 	if len(labels) == len(t.labels) {
 		return t
+	}
+	for axis := 1; axis < t.operand.rank(); axis++ { // which the steps follow from
+		t.operand.static(axis)
 	}
 	return term{t.operand.reshape(t.operand.size()).view(dims, make([]int, len(dims)), steps, nil, 0), labels}
 }

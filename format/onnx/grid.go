@@ -5,14 +5,17 @@ import (
 
 	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
-// mirrored reflects coordinates back and forth into [lo, hi].
-func mirrored(x *value, lo, hi float64) *value {
-	if hi == lo {
+// mirrored reflects coordinates back and forth into [lo, lo+span].
+func mirrored(x *value, lo float64, span int) *value {
+	if span == 0 {
 		return x.mul(0).add(lo)
 	}
-	return x.sub(lo).modulo(2 * (hi - lo)).sub(hi - lo).abs().from(hi).cast(x.held())
+	period := dim.Of(dim.Expr(span).Mul(2).Max(index.One))
+	return x.sub(lo).modulo(period).sub(span).abs().from(span).add(lo).cast(x.held())
 }
 
 var tapsPerAxis = map[string]int{"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4}
@@ -25,18 +28,19 @@ func gridSample(n *node) *value {
 		"the grid %v does not fit the image %v", grid.dims, x.dims)
 	taps := tapsPerAxis[n.choice("mode", "linear", "bilinear", "nearest", "cubic", "bicubic")]
 	padding := n.choice("padding_mode", "zeros", "border", "reflection")
-	margin := 0.5 * float64(num.Bit(!n.flag("align_corners")))
+	corners := num.Bit(n.flag("align_corners"))
+	lo := -0.5 * float64(1-corners)
 	flat, weight, inside := n.iota(x.dims[0], 2*count), grid.operand(1), n.scalar(tensor.Bool, 1)
 	for i, size := range x.dims[2:] {
-		lo, hi := -margin, float64(size-1)+margin
-		at := grid.item(last, count-1-i).add(1).mul((hi - lo) / 2).add(lo).
+		span := dim.Difference(size, corners)
+		at := grid.item(last, count-1-i).add(1).mul(grid.operand(span).div(2)).add(lo).
 			reshape(slices.Concat(grid.dims[:last], ones(count))...)
 		confine := func(v *value) *value {
 			if padding == "reflection" {
-				v = mirrored(v, lo, hi)
+				v = mirrored(v, lo, span)
 			}
 			if padding != "zeros" {
-				v = v.atLeast(0).atMost(size - 1)
+				v = v.atLeast(0).atMost(dim.Difference(size, 1))
 			}
 			return v
 		}
@@ -54,8 +58,8 @@ func gridSample(n *node) *value {
 					d.sub(1).mul(d.sub(2).square()).mul(-0.75)))
 			}
 		}
-		index := confine(place).cast(tensor.I32)
-		flat, inside = flat.mul(size).add(index), inside.and(index.within(size))
+		position := confine(place).cast(tensor.I32)
+		flat, inside = flat.mul(size).add(position), inside.and(position.within(size))
 	}
 	pixels := x.shift(1, last).merge(0, last)
 	y, within := pixels.gather(0, flat.where(inside, pixels.dims[0])), num.Range(last, last+count)
@@ -63,15 +67,16 @@ func gridSample(n *node) *value {
 }
 
 func affineGrid(n *node) *value {
-	theta, dims, corners := n.in(0).needRank(3, 3), n.in(1).ints(), n.flag("align_corners")
-	count := theta.dims[1]
+	theta, dims, corners := n.in(0).needRank(3, 3), n.in(1).lengths(), n.flag("align_corners")
+	count := theta.static(1)
 	need(len(dims) == count+2 && theta.dims[2] == count+1, "the matrices %v do not fit the size %v", theta.dims, dims)
 	column := func(i int) *value {
 		return theta.item(2, i).reshape(slices.Concat(theta.dims[:1], ones(count), []int{count})...)
 	}
 	grid := column(count)
 	for i, size := range dims[2:] {
-		centred := n.iota(size, count-i).cast(tensor.F32).mul(2).sub(size - 1).div(max(size-num.Bit(corners), 1))
+		span := dim.Of(dim.Expr(size).Plus(-num.Bit(corners)).Max(index.One))
+		centred := n.iota(size, count-i).cast(tensor.F32).mul(2).sub(dim.Difference(size, 1)).div(span)
 		grid = grid.add(centred.mul(column(count - 1 - i)))
 	}
 	return grid

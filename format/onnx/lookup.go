@@ -32,7 +32,7 @@ var lookups = map[string]operator{
 		at, circular := cache.along(axis), n.choice("mode", "linear", "circular") == "circular"
 		if starts := n.optional(2); starts != nil {
 			if !circular {
-				starts = n.checked(starts, cache.dims[axis]-update.dims[axis]+1)
+				starts = n.checked(starts, dim.Sum(dim.Difference(cache.dims[axis], update.dims[axis]), 1))
 			}
 			at = at.sub(starts.cast(tensor.I32).beside(cache, 0))
 		}
@@ -42,7 +42,7 @@ var lookups = map[string]operator{
 		return update.pick(axis, at.expand(cache.dims)).where(at.within(update.dims[axis]), cache)
 	}},
 	"OneHot": {11, func(n *node) *value {
-		depth, values := n.in(1).whole(), n.in(2).reshape(2)
+		depth, values := n.in(1).length(), n.in(2).reshape(2)
 		axis := resolve(n.in(0).rank()+1, n.integer("axis", -1))[0]
 		need(depth > 0, "its depth must be positive")
 		hot := n.in(0).position(depth).insert(axis).equal(n.iota(depth, n.in(0).rank()-axis))
@@ -51,7 +51,7 @@ var lookups = map[string]operator{
 	"ReverseSequence": {10, func(n *node) *value {
 		x := n.in(0)
 		time := x.axis(n.integer("time_axis", 0))
-		lengths := n.checked(n.in(1), x.dims[time]+1).cast(tensor.I32).beside(x, x.axis(n.integer("batch_axis", 1)))
+		lengths := n.checked(n.in(1), dim.Sum(x.dims[time], 1)).cast(tensor.I32).beside(x, x.axis(n.integer("batch_axis", 1)))
 		at := x.along(time)
 		return x.pick(time, at.unless(at.less(lengths), lengths.sub(at).sub(1)).expand(x.dims))
 	}},
@@ -136,9 +136,9 @@ func (n *node) scatter(x *value, axis int, indices, updates *value) *value {
 	full := with(x.dims, axis, updates.dims[axis])
 	spanned := slices.Clone(indices.needRank(x.rank(), x.rank()).dims)
 	for other, length := range updates.dims {
-		need(length <= full[other] && (spanned[other] == 1 || spanned[other] == length),
+		need(atMost(length, full[other]) && (spanned[other] == 1 || spanned[other] == length),
 			"the indices %v and updates %v do not fit the data, %v", indices.dims, updates.dims, x.dims)
-		if length < full[other] {
+		if length != full[other] {
 			spanned[other] = full[other]
 		}
 	}

@@ -81,7 +81,7 @@ func (m *Model) Graph(o Options) (g *ops.Graph, err error) {
 		return nil, fmt.Errorf("%w: the precision %v; choose f16 or bf16", ops.ErrUnsupported, o.Precision)
 	}
 	if m.graph == nil {
-		return nil, fmt.Errorf("%w: get a model from Open or Unmarshal", ops.ErrInvalid)
+		return nil, errNoModel
 	}
 	defer catch(&err, nil)
 	if g, err = m.convert(o); err != nil {
@@ -98,6 +98,8 @@ func (m *Model) Graph(o Options) (g *ops.Graph, err error) {
 	}
 	return optimize.Run(g, o.Precision, &m.weights)
 }
+
+var errNoModel = fmt.Errorf("%w: get a model from Open or Unmarshal", ops.ErrInvalid)
 
 // ErrBug is the error for a fault of this package, which no model should be able to cause.
 var ErrBug = errors.New("a bug in the ONNX importer; please report it with the model")

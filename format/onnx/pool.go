@@ -38,12 +38,13 @@ var pools = map[string]operator{
 		g, _ := n.geometry(n.list("kernel_shape", len(spatial(x)), 0, 1))
 		dims := slices.Clone(x.dims)
 		for i := range g.taps {
-			dims[2+i] = (dims[2+i]-1)*g.Stride[i] + g.taps[i] - g.PrePadding[i] - g.PostPadding[i]
+			dims[2+i] = dim.Sum(dim.Product(dims[2+i], g.Stride[i]),
+				g.taps[i]-g.Stride[i]-g.PrePadding[i]-g.PostPadding[i])
 		}
 		y := n.scatter(x.operand(0).expand([]int{checkDims(dims)}), 0,
 			n.checked(n.in(1), checkDims(dims)).reshape(x.size()), x.reshape(x.size())).reshape(dims...)
 		if n.optional(2) != nil {
-			return y.window(make([]int, x.rank()), n.in(2).reshape(x.rank()).ints(), 0)
+			return y.window(make([]int, x.rank()), n.in(2).reshape(x.rank()).lengths(), 0)
 		}
 		return y
 	}},
@@ -55,12 +56,12 @@ var pools = map[string]operator{
 			add(n.real("bias", 1)).log().mul(-n.real("beta", 0.75)).exp())
 	}},
 	"Col2Im": {18, func(n *node) *value { // the gradient of a convolution whose filters each pick one tap
-		x, image := n.in(0).needRank(3, 3), n.in(1).ints()
+		x, image := n.in(0).needRank(3, 3), n.in(1).lengths()
 		g, _ := n.geometry(n.in(2).reshape(len(image)).ints())
 		taps := max(checkDims(g.taps), 1)
-		channels, places := x.dims[1]/taps, make([]int, len(image))
+		channels, places := x.static(1)/taps, make([]int, len(image))
 		for i, size := range image {
-			places[i] = (size+g.PrePadding[i]+g.PostPadding[i]-g.span(i))/g.Stride[i] + 1
+			places[i] = dim.Quotient(dim.Sum(size, g.PrePadding[i]+g.PostPadding[i]-g.span(i)+g.Stride[i]), g.Stride[i])
 		}
 		dy := x.split(2, places...).split(1, channels, taps).merge(0, 2)
 		w := n.iota(taps, 1).equal(n.iota(taps, 0)).cast(x.held()).split(1, append([]int{1}, g.taps...)...)

@@ -161,19 +161,21 @@ func convTranspose(n *node) *value {
 	dims, computed, start := []int{x.dims[0], w.dims[1] * groups}, []int{x.dims[0], w.dims[1] * groups}, make([]int,
 		x.rank())
 	for i, size := range x.dims[2:] {
-		reach := (size-1)*g.Stride[i] + g.span(i)
+		reach := dim.Sum(dim.Product(size, g.Stride[i]), g.span(i)-g.Stride[i])
 		if len(wanted) > 0 {
+			x.static(2 + i)
 			total := reach + extra[i] - wanted[i]
 			g.share(i, max(total, 0), padding == "SAME_UPPER")
 			g.PostPadding[i] += min(total, 0)
 		} else if strings.HasPrefix(padding, "SAME") {
-			g.share(i, reach+extra[i]-size*g.Stride[i], padding == "SAME_UPPER")
+			g.share(i, g.span(i)-g.Stride[i]+extra[i], padding == "SAME_UPPER")
 		}
 		// The gradient covers all that an element reaches. The rest is zeros.
-		dims, start[2+i] = append(dims, reach+extra[i]-g.PrePadding[i]-g.PostPadding[i]), min(g.PrePadding[i], 0)
+		dims = append(dims, dim.Sum(reach, extra[i]-g.PrePadding[i]-g.PostPadding[i]))
+		start[2+i] = min(g.PrePadding[i], 0)
 		beyond := num.Clamp(extra[i]-g.PostPadding[i], 0, g.Stride[i]-1)
 		g.PrePadding[i], g.PostPadding[i] = max(g.PrePadding[i], 0), max(g.PostPadding[i]-extra[i], 0)
-		computed = append(computed, reach+beyond-g.PrePadding[i]-g.PostPadding[i])
+		computed = append(computed, dim.Sum(reach, beyond-g.PrePadding[i]-g.PostPadding[i]))
 	}
 	y := n.shaped(ops.Apply(&ops.ConvDataGradOp{
 		DY: x.tensor(), W: w.tensor(), DX: ops.WithDims(computed...), ConvParams: g.ConvParams,

@@ -73,6 +73,8 @@ func recurrence(gates int, usual []string, step func(c *cell, x *value, state []
 		batchFirst, way := num.Bit(n.flag("layout")), n.choice("direction", "forward", "reverse", "bidirectional")
 		x, directions := n.in(0).needRank(3, 3).shift(batchFirst, 0), 1+num.Bit(way == "bidirectional")
 		width := n.integer("hidden_size", n.in(2).needRank(3, 3).dims[2])
+		x.static(2)
+		n.in(2).static(2)
 		need(slices.Equal(n.in(2).dims, []int{directions, gates * width, width}) &&
 			slices.Equal(n.in(1).dims, []int{directions, gates * width, x.dims[2]}) && !x.empty(),
 			"the weights %v and %v do not fit the input %v and a state of %d",
@@ -120,7 +122,7 @@ func (c *cell) unroll(
 	}
 	c.bias = biases.item(0, 1)
 	inputs := x.times(c.layer.in(1).item(0, c.direction).shift(1, 0)).add(biases.item(0, 0))
-	checkList(x.dims[0])
+	checkList(x.static(0))
 	times, outputs := num.Range(0, x.dims[0]), make([]*value, x.dims[0])
 	if backward {
 		slices.Reverse(times)

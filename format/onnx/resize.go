@@ -17,8 +17,8 @@ var resamplers = map[string]operator{
 
 // resizing is how Resize maps one axis. It is separable, so each axis is a short sum of gathered slices.
 type resizing struct {
-	size, length int // before and after
-	scale        float64
+	size, length int     // before and after
+	scale        float64 // 0 if it changes with the run-time sizes
 	from, to     float64 // the region
 }
 
@@ -72,17 +72,24 @@ func (n *node) resizings(axes []int) []resizing {
 	for i, size := range sizes {
 		scale := float64(size) / float64(x.dims[axes[i]])
 		if dim.IsSymbolic(size, x.dims[axes[i]]) {
-			factor, divides := dim.Expr(size).Divided(dim.Expr(x.dims[axes[i]]))
-			if !divides || !factor.IsConst() || policy != "stretch" {
-				refuse(ops.ErrUnsupported, "resizing from %d to %d, which is no whole factor", x.dims[axes[i]], size)
+			if policy != "stretch" {
+				refuse(ops.ErrUnsupported, "keeping the aspect ratio from %d to %d", x.dims[axes[i]], size)
 			}
-			scale = float64(factor.Int())
+			scale = 0
+			if factor, divides := dim.Expr(size).Divided(dim.Expr(x.dims[axes[i]])); divides && factor.IsConst() {
+				scale = float64(factor.Int())
+			}
 		}
 		scales = append(scales, scale)
 	}
 	for i, axis := range axes {
 		r := resizing{size: x.dims[axis], scale: scales[i], to: 1}
-		if dim.IsSymbolic(r.size) {
+		if sizes != nil && dim.IsSymbolic(r.size, sizes[i]) {
+			r.length = sizes[i]
+		} else if dim.IsSymbolic(r.size) {
+			r.length = scaledLength(r.size, r.scale)
+		}
+		if r.isRanged() {
 			all[i] = r
 			continue
 		}
@@ -103,57 +110,76 @@ func (n *node) resizings(axes []int) []resizing {
 	return all
 }
 
+// resizeMethod holds the attributes of Resize.
+type resizeMethod struct {
+	mode, rounding, transform string
+	cubicA                    float64
+	antialias, excludeOutside bool
+	extrapolation             float64
+}
+
+// repeatsAtWholeScales reports whether the nearest element is then always the one that the result's lies in.
+func (m resizeMethod) repeatsAtWholeScales() bool {
+	return m.transform == "asymmetric" && m.rounding == "floor" ||
+		strings.Contains(m.transform, "half_pixel") && strings.HasPrefix(m.rounding, "round")
+}
+
+func (m resizeMethod) crops() bool { return m.transform == "tf_crop_and_resize" }
+
+// resizeFixed resizes one axis of x, whose lengths are constants.
+func (r *resizing) resizeFixed(x *value, axis int, how resizeMethod) *value {
+	stretch := 1.0
+	if how.antialias {
+		stretch = min(r.scale, 1)
+	}
+	sources, outside := make([]float64, r.length), make([]int, r.length)
+	for j := range sources {
+		sources[j] = r.source(how.transform, j)
+		outside[j] = num.Bit(sources[j] < 0 || sources[j] > float64(r.size-1))
+	}
+	switch how.mode {
+	case "nearest":
+		x = x.nearest(axis, sources, how.rounding)
+	case "linear":
+		x = x.filtered(axis, sources, 1/stretch, how.excludeOutside, func(d float64) float64 {
+			return max(1-d*stretch, 0)
+		})
+	default:
+		x = x.filtered(axis, sources, 2/stretch, how.excludeOutside, func(d float64) float64 {
+			return cubicWeight(how.cubicA, d*stretch)
+		})
+	}
+	if how.crops() {
+		x = x.unless(table(x.builder, kindBool, outside, r.length).beside(x, axis), how.extrapolation)
+	}
+	return x
+}
+
 func resize(n *node) *value {
 	x, axes := n.in(0), n.in(0).axesOrAll(n.attribute("axes").ints)
-	how := n.choice("mode", "nearest", "linear", "cubic")
-	rounding := n.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
-	transform := n.choice("coordinate_transformation_mode",
-		"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize")
-	a, antialias, exclude, beyond := n.real("cubic_coeff_a", -0.75), n.flag("antialias"), n.flag("exclude_outside"),
-		n.real("extrapolation_value", 0)
-	crops := transform == "tf_crop_and_resize"
+	how := resizeMethod{
+		mode:     n.choice("mode", "nearest", "linear", "cubic"),
+		rounding: n.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+		transform: n.choice("coordinate_transformation_mode", "half_pixel", "half_pixel_symmetric",
+			"pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize"),
+		cubicA: n.real("cubic_coeff_a", -0.75), antialias: n.flag("antialias"),
+		excludeOutside: n.flag("exclude_outside"), extrapolation: n.real("extrapolation_value", 0),
+	}
 	for i, r := range n.resizings(axes) {
-		if crops {
+		if how.crops() {
 			region := n.in(1).reshape(2 * len(axes)).floats()
 			r.from, r.to = region[i], region[len(axes)+i]
 			need(math.Abs(r.from)+math.Abs(r.to) < maxList, "its region %v is out of range", region)
 		}
-		axis, stretch := axes[i], 1.0
-		if r.scale == 1 && r.from == 0 && r.to == 1 {
-			continue
-		}
-		if dim.IsSymbolic(r.size) {
-			repeats := transform == "asymmetric" && rounding == "floor" ||
-				strings.Contains(transform, "half_pixel") && strings.HasPrefix(rounding, "round")
-			if how != "nearest" || !repeats || r.scale != math.Floor(r.scale) || r.scale < 1 || r.scale > maxList {
-				refuse(ops.ErrUnsupported, "resizing the length %d, except to the nearest element by a whole factor",
-					r.size)
-			}
-			x = x.repeat(axis, int(r.scale))
-			continue
-		} else if antialias {
-			stretch = min(r.scale, 1)
-		}
-		sources, outside := make([]float64, r.length), make([]int, r.length)
-		for j := range sources {
-			sources[j] = r.source(transform, j)
-			outside[j] = num.Bit(sources[j] < 0 || sources[j] > float64(r.size-1))
-		}
-		switch how {
-		case "nearest":
-			x = x.nearest(axis, sources, rounding)
-		case "linear":
-			x = x.filtered(axis, sources, 1/stretch, exclude, func(d float64) float64 { return max(1-d*stretch, 0) })
+		switch {
+		case r.scale == 1 && r.from == 0 && r.to == 1:
+		case r.isRanged():
+			x = r.resizeRanged(x, axes[i], how)
 		default:
-			x = x.filtered(axis, sources, 2/stretch, exclude, func(d float64) float64 {
-				return cubicWeight(a, d*stretch)
-			})
-		}
-		if crops {
-			x = x.unless(table(n.builder, kindBool, outside, r.length).beside(x, axis), beyond)
+			x = r.resizeFixed(x, axes[i], how)
 		}
 	}
-	if k := n.in(0).kind; how != "nearest" && !k.info().held.IsFloat() {
+	if k := n.in(0).kind; how.mode != "nearest" && !k.info().held.IsFloat() {
 		return n.quantize(x.float(), nil, k)
 	}
 	return x

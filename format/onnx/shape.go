@@ -75,11 +75,13 @@ var shapes = map[string]operator{
 	}},
 	"Pad": {11, pad},
 	"CenterCropPad": {18, func(n *node) *value {
-		x, wanted := n.in(0), n.in(1).ints()
+		x, wanted := n.in(0), n.in(1).lengths()
 		axes, start, dims := x.axesOrAll(n.attribute("axes").ints), make([]int, x.rank()), slices.Clone(x.dims)
 		need(len(wanted) == len(axes), "it needs a length for each of %d axes", len(axes))
 		for i, axis := range axes {
-			start[axis], dims[axis] = (dims[axis]-wanted[i])/2, wanted[i]
+			excess := dim.Expr(dims[axis]).Sub(dim.Expr(wanted[i]))
+			cropped, padded := excess.Max(index.Zero).Div(2), excess.Mul(-1).Max(index.Zero).Div(2)
+			start[axis], dims[axis] = dim.Of(cropped.Sub(padded)), wanted[i]
 		}
 		return x.window(start, dims, 0)
 	}},
@@ -278,8 +280,12 @@ func pad(n *node) *value {
 		}
 		n.in(1).known()
 		cut := max(start[axis], 0)
-		size := x.static(axis) - cut + min(pads[len(axes)+i], 0)
-		need(size > 0, "nothing is left of axis %d to pad with", axis)
+		size := dim.Sum(x.dims[axis], min(pads[len(axes)+i], 0)-cut)
+		need(atMost(1, size), "nothing is left of axis %d to pad with", axis)
+		if dim.IsSymbolic(size) {
+			x = x.gather(axis, continued(x.iota(dims[axis], 0).add(start[axis]-cut), size, how).add(cut))
+			continue
+		}
 		x = x.take(axis, dims[axis], func(i int) int {
 			at := i + start[axis] - cut
 			if how == "edge" {
@@ -297,4 +303,18 @@ func pad(n *node) *value {
 		})
 	}
 	return x
+}
+
+// continued returns the element of an axis, whose length has a range, that a mode of Pad puts at each place.
+func continued(places *value, length int, how string) *value {
+	last := dim.Difference(length, 1)
+	switch how {
+	case "edge":
+		return places.atMost(last).atLeast(0)
+	case "wrap":
+		return places.modulo(length).cast(tensor.I32)
+	}
+	period := dim.Of(dim.Expr(last).Mul(2).Max(index.One))
+	folded := places.modulo(period).cast(tensor.I32)
+	return folded.atMost(folded.from(period))
 }

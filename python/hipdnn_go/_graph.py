@@ -10,6 +10,12 @@ from typing import Any
 ALIASES = {"float16": "half", "float32": "float", "float64": "double", "bool": "boolean"}
 ATTENTIONS = ("SdpaAttributes", "SdpaBackwardAttributes")
 
+Size = int | str
+
+
+def spell(sizes: Sequence[Size]) -> list[Size]:
+    return [n if isinstance(n, str) else int(n) for n in sizes]
+
 
 def type_name(dtype: object) -> str:
     """Takes hipDNN's names, and the types of NumPy and PyTorch."""
@@ -53,6 +59,7 @@ class Graph:
 
     def __init__(self, name: str = "graph", dtype: object = "float") -> None:
         self._head = {"name": name, "io_data_type": type_name(dtype)}
+        self._dims: list[dict[str, Any]] = []
         self._tensors: list[dict[str, Any]] = []
         self._nodes: list[dict[str, Any]] = []
 
@@ -65,15 +72,20 @@ class Graph:
             raise ValueError("the tensor belongs to another graph")
         return t.uid
 
-    def input(self, name: str, dims: Sequence[int], dtype: object = None, strides: Sequence[int] = ()) -> Tensor:
-        """Strides count elements, and are row-major if they are left out."""
-        return self.output(name, self._tensor(dims=[int(n) for n in dims]), dtype, strides)
+    def dim(self, name: str, least: int, most: int, multiple: int = 1, typical: Sequence[int] = ()) -> str:
+        """Declares a size that each call's inputs give. Use it among dims, or in a text such as "past + seq"."""
+        self._dims.append({"name": name, "min": least, "max": most, "multiple": multiple, "typical": list(typical)})
+        return name
 
-    def output(self, name: str, t: Tensor, dtype: object = None, strides: Sequence[int] = ()) -> Tensor:
+    def input(self, name: str, dims: Sequence[Size], dtype: object = None, strides: Sequence[Size] = ()) -> Tensor:
+        """Strides count elements, and are row-major if they are left out."""
+        return self.output(name, self._tensor(dims=spell(dims)), dtype, strides)
+
+    def output(self, name: str, t: Tensor, dtype: object = None, strides: Sequence[Size] = ()) -> Tensor:
         fields = self._tensors[self._uid(t) - 1]
         if "name" in fields:
             raise ValueError(f"the tensor is already named {fields['name']!r}")
-        fields |= {"name": name, "virtual": False, "strides": [int(n) for n in strides]}
+        fields |= {"name": name, "virtual": False, "strides": spell(strides)}
         if dtype is not None:
             fields["data_type"] = type_name(dtype)
         return t
@@ -91,13 +103,15 @@ class Graph:
         Attention without a scale takes 1/sqrt(D).
         """
         made = [self._tensor(virtual=True) for _ in results]
-        node: dict[str, Any] = {"type": kind if "Attributes" in kind else f"{kind}Attributes"}
+        is_whole_name = "Attributes" in kind or kind.startswith("ext.")
+        node: dict[str, Any] = {"type": kind if is_whole_name else f"{kind}Attributes"}
         for key, value in (fields | dict(zip(results, made, strict=True))).items():
             node |= {f"{key}_tensor_uid": self._uid(value)} if isinstance(value, Tensor) else {key: value}
         if node["type"] in ATTENTIONS and node.get("scale_tensor_uid") is None and node.get("attn_scale_value") is None:
             q = fields.get("q")
             dims = self._tensors[self._uid(q) - 1].get("dims") if isinstance(q, Tensor) else None
-            node["attn_scale_value"] = dims[-1] ** -0.5 if dims and dims[-1] > 0 else "ext.rsqrt"
+            known = dims and isinstance(dims[-1], int) and dims[-1] > 0
+            node["attn_scale_value"] = dims[-1] ** -0.5 if dims and known else "ext.rsqrt"
         self._nodes.append(node)
         return made
 
@@ -118,4 +132,5 @@ class Graph:
 
     def json(self) -> str:
         types = {"compute_data_type": "float", "intermediate_data_type": "float"}
-        return json.dumps(self._head | types | {"tensors": self._tensors, "nodes": self._nodes})
+        dims = {"ext.dims": self._dims} if self._dims else {}
+        return json.dumps(self._head | types | dims | {"tensors": self._tensors, "nodes": self._nodes})

@@ -20,6 +20,8 @@ c.hipdnnBackendSetAttribute.argtypes = [c_void_p, c_int, c_int, c_int64, c_void_
 c.hipdnnBackendGetAttribute.argtypes = [c_void_p, c_int, c_int, c_int64, c_void_p, c_void_p]
 c.hipdnnExecute_go.argtypes = [c_void_p, c_void_p, c_void_p, c_char_p, c_uint32]
 c.hipdnnExecuteSized_go.argtypes = [c_void_p, c_void_p, c_void_p, c_char_p, c_char_p, c_uint32]
+c.hipdnnExecuteAt_go.argtypes = [c_void_p, c_void_p, c_void_p, c_char_p, c_char_p, c_uint32, c_char_p, c_uint32]
+c.hipdnnGetShapes_go.argtypes = [c_void_p, c_char_p, c_uint32, c_void_p, c_uint32]
 
 
 class Error(RuntimeError):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import importlib
 import importlib.util
-import math
 import os
 import struct
 import sys
@@ -16,79 +16,13 @@ from typing import Any
 from . import _dlpack
 from . import _library as lib
 from ._graph import Graph
+from ._port import ITEM_BYTES, TORCH_TYPES, TYPES, Port
+from ._sizes import Shapes, shapes_at, sizes_of
 
 Source = Graph | bytes | str | os.PathLike[str]
 
-TYPES = {
-    "f16": "float16",
-    "bf16": "bfloat16",
-    "f32": "float32",
-    "f64": "float64",
-    "bool": "bool",
-    "i8": "int8",
-    "u8": "uint8",
-    "i32": "int32",
-    "i64": "int64",
-    "f8e8m0": "float8_e8m0fnu",
-    "f8e4m3": "float8_e4m3fn",
-    "f8e5m2": "float8_e5m2",
-    "f8e4m3fnuz": "float8_e4m3fnuz",
-    "f8e5m2fnuz": "float8_e5m2fnuz",
-}
-TORCH_TYPES = {f"torch.{theirs}": ours for ours, theirs in TYPES.items()}
-ITEM_BYTES = dict.fromkeys(TYPES, 1) | {"f16": 2, "bf16": 2, "f32": 4, "i32": 4, "f64": 8, "i64": 8}
-SCALARS = {"f16": "e", "f32": "f", "f64": "d", "i8": "b", "u8": "B", "i32": "i", "i64": "q", "bool": "?"}
-
-
-class Port:
-    """An input or an output."""
-
-    def __init__(self, fields: dict[str, Any]) -> None:
-        self.uid: int = fields["uid"]
-        self.name: str = fields["name"]
-        self.type: str = fields["type"]
-        self.dims: tuple[int, ...] = tuple(fields["dims"])
-        self.strides: tuple[int, ...] = tuple(fields["strides"])
-        self.bytes: int = fields["bytes"]
-        self.output: bool = fields["output"]
-        self.by_value: bool = fields["by_value"]
-        self.optional: bool = fields["optional"]
-        self.ragged: bool = fields.get("ragged", False)
-        self.seen: object = None  # the traits of the last PyTorch tensor that fitted
-
-    def check_ragged(self, view: _dlpack.View, device: str) -> int:
-        """Returns the size of a ragged tensor's buffer, which has the graph's dims or is any contiguous array."""
-        packed = tuple(math.prod(view.dims[axis + 1 :]) for axis in range(len(view.dims)))
-        strides = view.strides or packed
-        contiguous = all(n == 1 or a == b for n, a, b in zip(view.dims, strides, packed, strict=True))
-        if view.dims == self.dims or not contiguous or (view.type, view.device) != (self.type, device):
-            self.check(view, device)
-        self.check_writable(view)
-        last = sum((n - 1) * stride for n, stride in zip(view.dims, strides, strict=True))
-        return (last + 1) * ITEM_BYTES[self.type] if all(view.dims) else 0
-
-    def check_writable(self, view: _dlpack.View) -> None:
-        if self.output and not view.writable:
-            raise ValueError(f"{self.name!r} is an output, but is read-only, or its library hands out only a copy")
-
-    def check(self, view: _dlpack.View, device: str) -> None:
-        if self.type not in TYPES:  # it is packed, and comes as bytes
-            dims, strides, kind = (self.bytes,), (1,), "u8"
-        else:
-            dims, strides, kind = self.dims, self.strides, self.type  # type: ignore[assignment]
-        given = view.strides or tuple(math.prod(view.dims[axis + 1 :]) for axis in range(len(view.dims)))
-        if (view.type, view.dims, view.device) != (kind, dims, device):
-            raise ValueError(
-                f"{self.name!r} must be {kind}{dims} on {device}, not {view.type}{view.dims} on {view.device}"
-            )
-        if any(n > 1 and a != b for n, a, b in zip(dims, strides, given, strict=True)):
-            raise ValueError(f"{self.name!r} must have the strides {strides}, not {given}")
-        self.check_writable(view)
-
-    def scalar(self, value: float) -> ctypes.Array[ctypes.c_char]:
-        if self.type not in SCALARS:
-            raise TypeError(f"{self.name!r} is a scalar of type {self.type}, which cannot be passed from Python")
-        return ctypes.create_string_buffer(struct.pack(SCALARS[self.type], value))
+NOWHERE = 1 << 20  # stands for the address of an empty tensor, which the library needs but never reads
+REMEMBERED_SIZES = 256
 
 
 def serialise(graph: Source) -> bytes:
@@ -149,6 +83,9 @@ class Program:
         self.engine = engine
         self.workspace_bytes = plan.number(lib.PLAN_WORKSPACE)
         self._plan, self._ports = plan, [Port(fields) for fields in listing["tensors"]]
+        self._dims: list[dict[str, Any]] = listing.get("dims", [])
+        self._fixed = Shapes(self._ports, self.workspace_bytes, b"")
+        self._shapes_at = functools.lru_cache(REMEMBERED_SIZES)(functools.partial(shapes_at, plan, self._ports))
         self._names = {p.name for p in self._ports}
         self._memory = _dlpack.CPU if self.device.startswith(_dlpack.CPU) else self.device
         self._gpu = -1 if self._memory == _dlpack.CPU else int(self.device.partition(":")[2])
@@ -169,7 +106,8 @@ class Program:
     def __call__(self, /, **tensors: Any) -> dict[str, Any]:
         """Takes tensors by name, and returns the outputs. Those that are not given are allocated.
 
-        On a GPU it only queues the work, on PyTorch's current stream. It records no gradients.
+        The inputs' shapes give the run-time sizes. On a GPU it only queues the work, on PyTorch's current stream.
+        It records no gradients.
         """
         if not self._names.issuperset(tensors):
             raise TypeError(f"the graph has no {sorted(set(tensors) - self._names)}; it has {sorted(self._names)}")
@@ -178,7 +116,8 @@ class Program:
         words: list[int] = []
         alive: list[object] = []
         ragged_bytes: dict[int, int] = {}
-        for port in self._ports:
+        shapes = self._shapes_at(sizes_of(self._dims, tensors)) if self._dims else self._fixed
+        for port in shapes.ports:
             t = tensors.get(port.name)
             if port.output:
                 t = outputs[port.name] = self._allocate(port, tensors) if t is None else t
@@ -202,27 +141,31 @@ class Program:
                 alive.append(view := _dlpack.view(t, stream))
                 port.check(view, self._memory)
                 address = view.address
-            words += (port.uid, address)
+            words += (port.uid, address if port.bytes else address or NOWHERE)
         workspace = 0
-        if self.workspace_bytes:
-            memory, workspace = self._workspace()
+        if shapes.workspace_bytes:
+            memory, workspace = self._workspace(shapes.workspace_bytes)
             alive.append(memory)
         count, call = len(self._ports), (self._plan.pointer, stream, workspace, self._pack(*words))
+        held = None
         if ragged_bytes:
-            sizes = struct.pack(f"{count}N", *(ragged_bytes.get(port.uid, port.bytes) for port in self._ports))
-            lib.check(lib.c.hipdnnExecuteSized_go(*call, sizes, count))
+            held = struct.pack(f"{count}N", *(ragged_bytes.get(port.uid, port.bytes) for port in shapes.ports))
+        if self._dims:
+            lib.check(lib.c.hipdnnExecuteAt_go(*call, held, count, shapes.sizes, len(self._dims)))
+        elif held:
+            lib.check(lib.c.hipdnnExecuteSized_go(*call, held, count))
         else:
             lib.check(lib.c.hipdnnExecute_go(*call, count))
         return outputs
 
-    def _workspace(self) -> tuple[object, int]:
+    def _workspace(self, size: int) -> tuple[object, int]:
         """PyTorch's allocator keeps it safe on the current stream, and in a captured graph."""
         if self._gpu < 0:
-            memory = ctypes.create_string_buffer(self.workspace_bytes + 15)
+            memory = ctypes.create_string_buffer(size + 15)
             return memory, -(-ctypes.addressof(memory) // 16) * 16
         if not self._torch:
             return None, 0  # on the default stream, the library lends one
-        tensor = self._torch.empty(self.workspace_bytes, dtype=self._torch.uint8, device=self._gpu)
+        tensor = self._torch.empty(size, dtype=self._torch.uint8, device=self._gpu)
         return tensor, tensor.data_ptr()
 
     def _allocate(self, port: Port, given: dict[str, Any]) -> Any:

@@ -168,6 +168,14 @@ func (r Range) Agree(seen []Sighting) (int, error) {
 	return first.Length, nil
 }
 
+// InOrder lists the value that a map has for each of some sizes.
+func InOrder(ranges []Range, sizes map[string]int) (values []int) {
+	for _, r := range ranges {
+		values = append(values, sizes[r.Name])
+	}
+	return values
+}
+
 // Describe spells a value for each of some sizes, as batch=8 seq=77.
 func Describe(ranges []Range, values []int) string {
 	parts := make([]string, len(ranges))

@@ -323,31 +323,45 @@ func (e Expr) Subst(values map[Expr]Expr) Expr {
 // Eval computes e from the values of its variables, as if each table held its own positions and each symbol had its
 // typical value.
 func (e Expr) Eval(value func(v Expr) int) int {
+	return e.eval(func(leaf Expr) int {
+		if n := leaf.h.Value(); n.kind == KindSymbol {
+			return n.k
+		}
+		return value(leaf)
+	})
+}
+
+// At computes a dim from a value for each of its symbols.
+func (e Expr) At(symbols []Dim, values []int) int {
+	return e.eval(func(symbol Expr) int { return values[slices.Index(symbols, symbol)] })
+}
+
+func (e Expr) eval(value func(leaf Expr) int) int {
 	switch n := e.h.Value(); n.kind {
-	case KindConst, KindSymbol:
+	case KindConst:
 		return n.k
-	case KindVar:
+	case KindVar, KindSymbol:
 		return value(e)
 	case KindDiv:
-		return n.a.Eval(value) / n.k
+		return n.a.eval(value) / n.k
 	case KindMod:
-		return n.a.Eval(value) % n.k
+		return n.a.eval(value) % n.k
 	case KindXor:
-		return n.a.Eval(value) ^ n.b.Eval(value)
+		return n.a.eval(value) ^ n.b.eval(value)
 	case KindMin:
-		return min(n.a.Eval(value), n.b.Eval(value))
+		return min(n.a.eval(value), n.b.eval(value))
 	case KindMax:
-		return max(n.a.Eval(value), n.b.Eval(value))
+		return max(n.a.eval(value), n.b.eval(value))
 	case KindLookup, KindGroup:
-		return n.a.Eval(value)
+		return n.a.eval(value)
 	case KindProduct:
-		return n.a.Eval(value) * n.b.Eval(value)
+		return n.a.eval(value) * n.b.eval(value)
 	case KindQuotient:
-		return n.a.Eval(value) / max(n.b.Eval(value), 1)
+		return n.a.eval(value) / max(n.b.eval(value), 1)
 	case KindRemainder:
-		return n.a.Eval(value) % max(n.b.Eval(value), 1)
+		return n.a.eval(value) % max(n.b.eval(value), 1)
 	default:
-		return n.k*n.a.Eval(value) + n.b.Eval(value)
+		return n.k*n.a.eval(value) + n.b.eval(value)
 	}
 }
 

@@ -142,9 +142,9 @@ func (g ONNX) Nodes(lines string) ONNX {
 	return g
 }
 
-// Model returns the bytes of a model at opset 18.
+// Model returns the bytes of a model at opset 24.
 func (g ONNX) Model() []byte {
-	const irVersion, opset = 8, 18
+	const irVersion, opset = 8, 24
 	return message(
 		onnxfield.ModelIRVersion, irVersion,
 		onnxfield.ModelGraph, []byte(g),

@@ -40,6 +40,7 @@ typedef enum {
 
 typedef enum {
   HIPDNN_TYPE_HANDLE = 0,
+  HIPDNN_TYPE_BOOLEAN = 2,  // one byte
   HIPDNN_TYPE_INT64 = 3,
   HIPDNN_TYPE_VOID_PTR = 6,
   HIPDNN_TYPE_HEUR_MODE = 7,
@@ -58,11 +59,17 @@ typedef enum {
   HIPDNN_ATTR_EXECUTION_PLAN_HANDLE = 300,  // accepted and unused
   HIPDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG = 301,
   HIPDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE = 302,
+  HIPDNN_ATTR_EXECUTION_PLAN_IS_OVERRIDE_SHAPE_ENABLED_EXT = 310,
   HIPDNN_ATTR_OPERATIONGRAPH_HANDLE = 600,
   HIPDNN_ATTR_OPERATIONGRAPH_PREFERRED_ENGINE_ID_EXT = 607,
+  HIPDNN_ATTR_OPERATIONGRAPH_IS_OVERRIDE_SHAPE_ENABLED_EXT = 609,
   HIPDNN_ATTR_VARIANT_PACK_UNIQUE_IDS = 700,
   HIPDNN_ATTR_VARIANT_PACK_DATA_POINTERS = 701,
   HIPDNN_ATTR_VARIANT_PACK_WORKSPACE = 703,
+  HIPDNN_ATTR_VARIANT_PACK_OVERRIDE_UNIQUE_IDS_EXT = 704,
+  HIPDNN_ATTR_VARIANT_PACK_OVERRIDE_SHAPES_EXT = 705,  // those of all the tensors, end to end
+  HIPDNN_ATTR_VARIANT_PACK_OVERRIDE_STRIDES_EXT = 706,
+  HIPDNN_ATTR_VARIANT_PACK_OVERRIDE_LENGTHS_EXT = 707,  // each tensor's rank
   HIPDNN_ATTR_ENGINE_OPERATION_GRAPH = 1000,
   HIPDNN_ATTR_ENGINE_GLOBAL_INDEX = 1001,  // the engine's id
   HIPDNN_ATTR_KNOB_INFO_SERIALIZED_VALUE =
@@ -124,6 +131,15 @@ HIPDNN_GO_API hipdnnStatus_t hipdnnExecute_go(hipdnnBackendDescriptor_t plan, hi
 HIPDNN_GO_API hipdnnStatus_t hipdnnExecuteSized_go(hipdnnBackendDescriptor_t plan, hipStream_t stream, void* workspace,
                                                    const hipdnnPluginDeviceBuffer_t* buffers, const size_t* sizes,
                                                    uint32_t count);
+
+// These two serve a JSON graph with "ext.dims", and take a size for each of the description's "dims". The first may be
+// given NULL for the buffers' bytes. The second gives the workspace's bytes, and then for each of the description's
+// tensors its bytes, its dims and its strides.
+HIPDNN_GO_API hipdnnStatus_t hipdnnExecuteAt_go(hipdnnBackendDescriptor_t plan, hipStream_t stream, void* workspace,
+                                                const hipdnnPluginDeviceBuffer_t* buffers, const size_t* bytes,
+                                                uint32_t count, const int64_t* sizes, uint32_t size_count);
+HIPDNN_GO_API hipdnnStatus_t hipdnnGetShapes_go(hipdnnBackendDescriptor_t plan, const int64_t* sizes,
+                                                uint32_t size_count, int64_t* numbers, uint32_t room);
 
 // The last error is the calling thread's. Getting it clears it, and peeking does not.
 HIPDNN_GO_API const char* hipdnnGetErrorString(hipdnnStatus_t status);

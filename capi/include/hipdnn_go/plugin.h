@@ -32,8 +32,8 @@ HIPDNN_GO_API hipdnnPluginStatus_t hipdnnPluginGetVersion(const char** version);
 HIPDNN_GO_API hipdnnPluginStatus_t hipdnnPluginGetType(hipdnnPluginType_t* type);
 HIPDNN_GO_API void hipdnnPluginGetLastErrorString(const char** error);
 
-// These four are optional. The interface's version is 1.0.0 if none is given; scalars by value need 1.2.0,
-// ragged tensors 1.3.0, their multiplier 1.4.0, and cumulative lengths 1.6.0.
+// These four are optional. The interface's version is 1.0.0 if none is given; overridden shapes need 1.1.0,
+// scalars by value 1.2.0, ragged tensors 1.3.0, their multiplier 1.4.0, and cumulative lengths 1.6.0.
 // An engine's id must be the 64-bit FNV-1a hash of its name, if it has one.
 HIPDNN_GO_API hipdnnPluginStatus_t hipdnnPluginGetApiVersion(const char** version);
 HIPDNN_GO_API hipdnnPluginStatus_t hipdnnPluginSetLoggingCallback(hipdnnCallback_t callback);
@@ -76,3 +76,8 @@ HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginExecuteOpGraph(hipdnnEngine
                                                                     void* workspace,
                                                                     const hipdnnPluginDeviceBuffer_t* buffers,
                                                                     uint32_t count);
+// This one is optional, and serves graphs with is_override_shape_enabled. The lists last only for the call.
+HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginExecuteOpGraphWithOverrides(
+    hipdnnEnginePluginHandle_t handle, hipdnnEnginePluginExecutionContext_t context, void* workspace,
+    const hipdnnPluginDeviceBuffer_t* buffers, uint32_t count, uint32_t overrides, const int64_t* uids,
+    const uint32_t* ranks, const int64_t* const* dims, const int64_t* const* strides);

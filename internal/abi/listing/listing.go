@@ -7,14 +7,34 @@ import (
 	"hipdnn/engine"
 	"hipdnn/ops"
 	"hipdnn/runtime"
+	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 // Listing is the JSON form.
 type Listing struct {
 	Version int      `json:"version"`
 	Device  string   `json:"device"`
+	Dims    []Dim    `json:"dims,omitempty"` // the run-time sizes; the tensors are described where each is greatest
 	Tensors []Tensor `json:"tensors"`
 	Engines []Engine `json:"engines"` // the best first, and last those that refuse
+}
+
+// Dim is a run-time size.
+type Dim struct {
+	Name     string `json:"name"`
+	Min      int    `json:"min"`
+	Max      int    `json:"max"`
+	Multiple int    `json:"multiple"`
+	// ShownBy lists the axes of inputs that have the size as their length.
+	ShownBy []Axis `json:"shown_by"`
+}
+
+// Axis is one of a tensor's.
+type Axis struct {
+	Tensor string `json:"tensor"`
+	Axis   int    `json:"axis"`
 }
 
 // Tensor is an input or an output.
@@ -49,18 +69,40 @@ type Knob struct {
 	Deprecated  bool   `json:"deprecated,omitempty"`
 }
 
+// Bytes returns the size of a buffer that holds a tensor, and if that is ragged, every batch at its longest.
+func Bytes(t *tensor.Desc, ragged bool) int {
+	if ragged {
+		return max(t.Bytes(), t.BytesOfRows(t.PackedRows()))
+	}
+	return t.Bytes()
+}
+
+func dimsOf(g *ops.Graph) (dims []Dim) {
+	for _, d := range g.Dims {
+		entry := Dim{Name: d.Name, Min: d.Min, Max: d.Max, Multiple: max(d.Multiple, 1)}
+		for _, p := range g.Ports() {
+			for axis, n := range p.Dims {
+				if n == d.Handle() && !p.Output {
+					entry.ShownBy = append(entry.ShownBy, Axis{p.Key, axis})
+				}
+			}
+		}
+		dims = append(dims, entry)
+	}
+	return dims
+}
+
 // Of describes a finalized graph.
 func Of(engines []engine.Engine, g *ops.Graph, d *runtime.Device) Listing {
-	l := Listing{Version: 1, Device: d.Name}
+	l := Listing{Version: 1, Device: d.Name, Dims: dimsOf(g)}
 	for _, p := range g.Ports() {
-		t := Tensor{
-			UID: p.UID, Name: p.Key, Type: p.Type.String(), Dims: p.Dims, Strides: p.Strides, Bytes: p.Bytes(),
-			Output: p.Output, ByValue: p.ByValue, Optional: p.Constant != nil, Ragged: p.Ragged != nil,
-		}
-		if t.Ragged {
-			t.Bytes = max(t.Bytes, p.BytesOfRows(p.PackedRows()))
-		}
-		l.Tensors = append(l.Tensors, t)
+		largest := p.Desc
+		largest.Dims, largest.Strides = index.Mosts(dim.Exprs(p.Dims)), index.Mosts(dim.Exprs(p.Strides))
+		l.Tensors = append(l.Tensors, Tensor{
+			UID: p.UID, Name: p.Key, Type: p.Type.String(), Dims: largest.Dims, Strides: largest.Strides,
+			Bytes: Bytes(&largest, p.Ragged != nil), Output: p.Output, ByValue: p.ByValue, Optional: p.Constant != nil,
+			Ragged: p.Ragged != nil,
+		})
 	}
 	ranked, _ := engine.Rank(engines, g, d) // each refusal is listed
 	for _, e := range engines {

@@ -44,6 +44,7 @@ const (
 	setLogger
 	setLevel
 	engineName
+	ExecuteWithOverrides
 )
 
 var names = strings.Fields(
@@ -53,7 +54,8 @@ var names = strings.Fields(
 	hipdnnEnginePluginGetWorkspaceSize hipdnnEnginePluginCreateExecutionContext
 	hipdnnEnginePluginDestroyExecutionContext
 	hipdnnEnginePluginGetWorkspaceSizeFromExecutionContext hipdnnEnginePluginExecuteOpGraph
-	hipdnnPluginGetApiVersion hipdnnPluginSetLoggingCallback hipdnnPluginSetLogLevel hipdnnEnginePluginGetEngineName`)
+	hipdnnPluginGetApiVersion hipdnnPluginSetLoggingCallback hipdnnPluginSetLogLevel hipdnnEnginePluginGetEngineName
+	hipdnnEnginePluginExecuteOpGraphWithOverrides`)
 
 // Plugin is a library that stays loaded for the life of the process.
 type Plugin struct {
@@ -99,19 +101,22 @@ func Open(path string) (*Plugin, error) {
 	return p, nil
 }
 
+// Has reports whether the plugin exports a function.
+func (p *Plugin) Has(f Function) bool { return p.functions[f] != nil }
+
 // Call calls a function, unless it is optional and missing. Pointers must be converted in the argument list itself, and
 // the plugin must not keep them.
 //
 //go:uintptrescapes
 func (p *Plugin) Call(f Function, args ...uintptr) error {
-	if p.functions[f] == nil {
+	if !p.Has(f) {
 		return nil
 	}
-	var a [5]C.uintptr_t
+	var all C.arguments
 	for i, arg := range args {
-		a[i] = C.uintptr_t(arg)
+		all.words[i] = C.uintptr_t(arg)
 	}
-	result := C.plugin_call(p.functions[f], p.functions[lastError], a[0], a[1], a[2], a[3], a[4])
+	result := C.plugin_call(p.functions[f], p.functions[lastError], all)
 	if result.status == 0 {
 		return nil
 	}

@@ -114,14 +114,6 @@ func (p port) HasGaps() bool { return p.Bytes() > p.DenseBytes() || p.Ragged != 
 // Bytes is [plan.Tensor.FullBytes], for templates, which cannot take a port's address.
 func (p port) Bytes() int { return p.FullBytes() }
 
-// Rows returns how many rows of a ragged tensor those bytes hold, and 0 for any other tensor.
-func (p port) Rows() int {
-	if !p.Compact() {
-		return 0
-	}
-	return p.RowsIn(p.FullBytes())
-}
-
 // identifiers numbers the names that would collide.
 type identifiers map[string]bool
 

@@ -14,6 +14,7 @@ import (
 	"hipdnn/internal/base/ident"
 	"hipdnn/internal/base/targetid"
 	"hipdnn/plan"
+	"hipdnn/runtime"
 	"hipdnn/tensor"
 )
 
@@ -32,6 +33,15 @@ type cEntry struct {
 
 // Family returns how the names of a generic target's processors begin.
 func (e cEntry) Family() []string { return targetid.Stems(e.Arch) }
+
+// Row spells the span and the pitch of an argument that counts a ragged tensor's rows, and zeros for any other.
+func (e cEntry) Row(a plan.Arg) string {
+	var span, pitch int
+	if a.Rows {
+		span, pitch = e.Tensors[a.Tensor].Row()
+	}
+	return fmt.Sprint(span, ", ", pitch)
+}
 
 // C returns a header, a source file, a CMake fragment, and the archives that a build with external code reads.
 // Nothing is compressed, so that the source needs no library.
@@ -69,7 +79,7 @@ func (p *Package) C() ([]File, error) {
 	}
 	data := map[string]any{
 		"Name": p.Name, "Archs": strings.Join(p.Archs(), ", "), "Entries": entries, "Bundle": fatbin[0].Data,
-		"Marker": marker, "Constants": p.Plans[0].Constants,
+		"Marker": marker, "Arguments": runtime.ArgumentsHeader, "Constants": p.Plans[0].Constants,
 		"Dims": p.sizes(func(key string) string { return ident.Stem(key, "dim") + "_size" }), "MostSteps": mostSteps,
 		"Ports": p.ports(func(key string) string { return ident.Stem(key, "tensor") + "_data" }),
 	}

@@ -117,7 +117,7 @@ func record(g *ops.Graph) error {
 	if dir == "" {
 		return nil
 	}
-	data, err := graphjson.Marshal(g)
+	data, err := graphjson.Marshal(g.Declared())
 	if err != nil {
 		return err
 	}

@@ -45,17 +45,10 @@ func (f *formulas) step(s plan.Step) int {
 
 func (f *formulas) constant(k int) int { return f.step(plan.Step{Op: plan.OpConst, A: k}) }
 
-func (f *formulas) constantAt(position int) (k int, isConst bool) {
-	if position < len(f.dims) {
-		return 0, false
-	}
-	s := f.steps[position-len(f.dims)]
-	return s.A, s.Op == plan.OpConst
-}
-
 func (f *formulas) apply(op plan.Op, a, b int) int {
-	x, xIsConst := f.constantAt(a)
-	y, yIsConst := f.constantAt(b)
+	soFar := plan.Plan{Dims: f.dims, Steps: f.steps}
+	x, xIsConst := soFar.Constant(a)
+	y, yIsConst := soFar.Constant(b)
 	switch {
 	case xIsConst && yIsConst:
 		return f.constant(op.Apply(x, y))

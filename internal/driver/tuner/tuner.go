@@ -184,11 +184,8 @@ func (s *search) drawInputs() (err error) {
 	if s.inputs != nil {
 		return nil
 	}
-	s.sized = s.Graph
-	if len(s.Sizes) > 0 {
-		if s.sized, err = s.Graph.At(s.Sizes); err != nil {
-			return err
-		}
+	if s.sized, err = s.Graph.At(s.Sizes); err != nil {
+		return err
 	}
 	if err := verify.Admits(s.sized); err != nil {
 		return err

@@ -104,8 +104,11 @@ func seeded(op *ops.AttentionOp) bool {
 
 // InterfaceMinor returns the least version 1.x of hipDNN's plugin interface that can describe a finalized graph.
 func InterfaceMinor(g *ops.Graph) int {
-	const byValue, ragged, multiplier, cumulativeLengths = 2, 3, 4, 6
+	const overrides, byValue, ragged, multiplier, cumulativeLengths = 1, 2, 3, 4, 6
 	least := 0
+	if g.OverrideShapes {
+		least = overrides
+	}
 	for _, t := range g.Tensors {
 		switch {
 		case t.Ragged != nil && t.RaggedMultiplier > 1:
