@@ -107,7 +107,7 @@ func TestLoopCountsMeetTheirFloors(t *testing.T) {
 // The variant for the largest sizes is held to the counts of a kernel that is compiled for those.
 func TestLoopCountsHoldWithRunTimeSizes(t *testing.T) {
 	t.Parallel()
-	const margin, slack = 1.1, 0.01 // the slack is for counts near 0, and less than one instruction in a loop
+	const margin = 1.1
 	for _, name := range []string{"linear_bias_gelu", "attn_causal_gqa"} {
 		for _, chip := range []string{"gfx942", "gfx1201"} {
 			onOneOf(t, name+"/"+chip, []string{"hip", "llvm"}, 1, func(t *testing.T, backend string) {
@@ -121,7 +121,7 @@ func TestLoopCountsHoldWithRunTimeSizes(t *testing.T) {
 				fixed := mainloops(t, amdPath{chip: chip, graph: g}, jit.Backend(backend))
 				found := mainloops(t, amdPath{chip: chip, graph: ranged}, jit.Backend(backend))
 				require.Len(t, found, 1)
-				assert.LessOrEqual(t, found[0].Vector, margin*fixed[0].Vector+slack)
+				assert.LessOrEqual(t, found[0].Vector, margin*fixed[0].Vector)
 				assert.LessOrEqual(t, found[0].LDS, margin*fixed[0].LDS)
 				assert.LessOrEqual(t, found[0].Global, margin*fixed[0].Global)
 			})

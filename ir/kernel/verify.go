@@ -299,7 +299,7 @@ func (v *verifier) index(e index.Expr) (how variation) {
 
 func (v *verifier) guard(g index.Guard) (how variation) {
 	for _, bound := range g {
-		how = max(how, v.index(bound.Expr))
+		how = max(how, v.index(bound.Expr), v.index(bound.Size))
 	}
 	return how
 }

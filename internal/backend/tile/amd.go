@@ -66,6 +66,30 @@ func (b *Builder) read(a Access, offset index.Expr, width int) *kernel.Copy {
 	return &kernel.Copy{Src: b.ref(a.Mem, offset), Width: width}
 }
 
+// loadGuard returns the guard of one load. In a mainloop on AMD, a bound at a run-time size has its scalar terms moved
+// to the side of the size, so that each lane only compares a number that stays the same from step to step.
+func (b *Builder) loadGuard(a Access, guard index.Guard) index.Guard {
+	hoisted := make(index.Guard, 0, len(guard))
+	for _, bound := range guard {
+		terms, _ := bound.Expr.Terms()
+		lane := index.Sum(slices.DeleteFunc(terms, func(t index.Term) bool { return !b.differsByThread(t.Atom) }), 0)
+		scalar := bound.Expr.Sub(lane)
+		if !a.InMainloop || b.Chip.Dialect != target.AMD || bound.Size.IsConst() || bound.Expr.Wide() ||
+			lane.Least() < 0 || scalar.Least() < 0 {
+			hoisted = append(hoisted, b.hoistGuard(index.Guard{bound})...)
+			continue
+		}
+		room := b.hoist(bound.Size.Sub(scalar), "room").Max(index.Zero)
+		hoisted = append(hoisted, index.Bound{Expr: b.hoist(lane, "position"), Size: room})
+	}
+	return hoisted
+}
+
+func (b *Builder) differsByThread(e index.Expr) (differs bool) {
+	e.Vars(func(v index.Expr) { differs = differs || b.perLane[v] && !b.unrolled[v] })
+	return differs
+}
+
 // LaneOrderLayout returns the layout in which the threads, one after another, hold the vectors of a tile as shared
 // memory has them. A load that writes in lane order must fill the tile so, which puts the swizzle into its global
 // addresses.
@@ -93,7 +117,7 @@ func (b *Builder) CopyInLaneOrder(l layout.Layout, width int, shared kernel.Ref,
 			at := e.Bindings(global.Vars)
 			c := b.read(global, global.Offset.Subst(at), width)
 			c.Dst = b.ref(shared.Mem, shared.Index.Add(e.reg.Mul(b.Kernel.Threads), wave.Mul(b.Chip.WaveSize*width)))
-			c.Guard = b.hoistGuard(global.Guard.Subst(at))
+			c.Guard = b.loadGuard(global, global.Guard.Subst(at))
 			b.Emit(c)
 		})
 	})

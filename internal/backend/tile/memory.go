@@ -100,7 +100,7 @@ func (b *Builder) Load(stem string, l layout.Layout, a Access) Tile {
 		}
 		at := e.Bindings(a.Vars)
 		c := b.read(a, a.Offset.Subst(at), width)
-		c.Dst, c.Guard = t.At(e), b.hoistGuard(a.Guard.Subst(at))
+		c.Dst, c.Guard = t.At(e), b.loadGuard(a, a.Guard.Subst(at))
 		b.Emit(c)
 	})
 	return t
