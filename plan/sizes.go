@@ -129,6 +129,23 @@ func (p *Plan) At(sizes ...int) (*Plan, error) {
 	return out, nil
 }
 
+// Running returns the positions of the launches that [Plan.At] keeps.
+func (p *Plan) Running(sizes ...int) (positions []int, err error) {
+	values := make([]int, len(p.Dims)+len(p.Steps))
+	if err := p.Evaluate(values, sizes); err != nil {
+		return nil, err
+	}
+	if len(p.Dims) > 0 {
+		p = p.mapFormulas(func(formula int) int { return values[formula] })
+	}
+	for i, l := range p.Launches {
+		if l.Blocks > 0 {
+			positions = append(positions, i)
+		}
+	}
+	return positions, nil
+}
+
 // TooLarge returns the error for sizes at which a launch has more workgroups than a grid can.
 func (p *Plan) TooLarge(sizes []int, launch int) error {
 	return fmt.Errorf("%w: at %s, kernel %s needs 2^31 workgroups or more",

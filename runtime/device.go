@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	goruntime "runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -115,34 +116,41 @@ func (d *Device) call(doing string, f func() *C.char) error {
 // Time queues rounds of prepare and run on the default stream without waiting, and returns how long
 // the device took over each run.
 func (d *Device) Time(rounds int, prepare, run func() error) (times []time.Duration, err error) {
+	all, err := d.TimeSteps(rounds, prepare, []func() error{run})
+	return slices.Concat(all...), err
+}
+
+// TimeSteps is [Device.Time] for a run of several steps. It returns the time of each step, round by round.
+func (d *Device) TimeSteps(rounds int, prepare func() error, steps []func() error) (times [][]time.Duration, err error) {
 	do := func(f func() *C.char) {
 		if err == nil {
 			err = d.call("time a run", f)
 		}
 	}
-	events := make([][2]C.handle, max(rounds, 0))
+	steps = append([]func() error{prepare}, steps...)
+	events := make([]C.handle, max(rounds, 0)*len(steps)) // one after each step
 	for i := range events {
-		for j := range events[i] {
-			do(func() *C.char { return C.drv_event(d.c, &events[i][j]) })
-			if err != nil {
-				return nil, err
-			}
-			defer C.drv_event_destroy(d.c, events[i][j])
+		do(func() *C.char { return C.drv_event(d.c, &events[i]) })
+		if err != nil {
+			return nil, err
 		}
+		defer C.drv_event_destroy(d.c, events[i])
 	}
-	for _, pair := range events {
-		for j, step := range [...]func() error{prepare, run} {
-			if err == nil {
-				err = step()
-			}
-			do(func() *C.char { return C.drv_record(d.c, pair[j], 0) })
+	for i, event := range events {
+		if err == nil {
+			err = steps[i%len(steps)]()
 		}
+		do(func() *C.char { return C.drv_record(d.c, event, 0) })
 	}
 	do(func() *C.char { return C.drv_sync(d.c, 0) })
-	for _, pair := range events {
-		var ms C.float
-		do(func() *C.char { return C.drv_elapsed(d.c, &ms, pair[0], pair[1]) })
-		times = append(times, time.Duration(float64(ms)*float64(time.Millisecond)))
+	for round := range slices.Chunk(events, len(steps)) {
+		var own []time.Duration
+		for i, end := range round[1:] {
+			var ms C.float
+			do(func() *C.char { return C.drv_elapsed(d.c, &ms, round[i], end) })
+			own = append(own, time.Duration(float64(ms)*float64(time.Millisecond)))
+		}
+		times = append(times, own)
 	}
 	return times, err
 }

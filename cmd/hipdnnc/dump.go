@@ -11,6 +11,8 @@ import (
 	"hipdnn/internal/driver/dump"
 	"hipdnn/jit"
 	"hipdnn/ops"
+	"hipdnn/runtime"
+	"hipdnn/tensor/dim"
 )
 
 func dumpCommand() *cobra.Command {
@@ -28,7 +30,8 @@ func dumpCommand() *cobra.Command {
   asm     the disassembly; only this stage needs the chip's compiler
 
 With --html it prints one page that works offline: the graph with its kernels, and every pass side
-by side. Clicking a value there marks it in each stage.`,
+by side. Clicking a value there marks it in each stage. With --device the page is for that device,
+and shows how long each kernel takes there.`,
 		Example: "  hipdnnc dump graph.json --stage hip --arch gfx1201\n  hipdnnc dump graph.json --html -o graph.html",
 		Args:    cobra.ExactArgs(1),
 	}
@@ -36,12 +39,17 @@ by side. Clicking a value there marks it in each stage.`,
 	arch := c.Flags().String("arch", defaultArch, archUsage("chip"))
 	html := c.Flags().Bool("html", false, "print a page with every stage")
 	out := c.Flags().StringP("output", "o", "-", "file to write")
-	flag := backendFlag(c)
+	var timed runFlags
+	c.Flags().StringVar(&timed.device, "device", "", "with --html, time the kernels on this device")
+	timed.backend = backendFlag(c)
+	c.MarkFlagsMutuallyExclusive("device", "arch")
 	c.RunE = func(c *cobra.Command, args []string) error {
 		if *stage == "" && !*html {
 			return badUsage("give --stage or --html")
+		} else if timed.device != "" && !*html {
+			return badUsage("--device is for --html; a stage takes --arch")
 		}
-		backend, err := backendFor(c, *flag, *stage)
+		backend, err := backendFor(c, *timed.backend, *stage)
 		if err = cmp.Or(err, keepInputs(*out, args[0])); err != nil {
 			return err
 		}
@@ -50,9 +58,12 @@ by side. Clicking a value there marks it in each stage.`,
 			return err
 		}
 		var text []byte
-		if *html {
+		switch {
+		case timed.device != "":
+			text, err = timed.timedPage(c, in, backend)
+		case *html:
 			text, err = page(c, in.graph, *arch, backend)
-		} else {
+		default:
 			text, err = stageText(c, in.graph, *arch, backend, *stage)
 		}
 		if err != nil {
@@ -71,6 +82,40 @@ func page(c *cobra.Command, g *ops.Graph, arch string, backend jit.Backend) ([]b
 	}
 	record, err := dump.Trace(c.Context(), g, u)
 	if err != nil {
+		return nil, err
+	}
+	return record.Page()
+}
+
+// timedPage is [page] for a device, with the times of the kernels that run there at the input's sizes.
+func (f *runFlags) timedPage(c *cobra.Command, in input, backend jit.Backend) ([]byte, error) {
+	defer progress(c, "compiling and timing on "+f.device)()
+	device, err := runtime.Open(f.device)
+	if err != nil {
+		return nil, err
+	}
+	u, err := build.NewFor(device, backend)
+	if err != nil {
+		return nil, err
+	}
+	record, err := dump.Trace(c.Context(), in.graph, u)
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := u.Compile(c.Context())
+	if err != nil {
+		return nil, err
+	}
+	e, err := device.Load(compiled)
+	if err != nil {
+		return nil, err
+	}
+	defer e.Close()
+	sized, err := e.At(dim.InOrder(compiled.Dims, in.oneSize())...)
+	if err != nil {
+		return nil, err
+	}
+	if record.Profile, err = f.profile(c, in, sized); err != nil {
 		return nil, err
 	}
 	return record.Page()

@@ -169,7 +169,7 @@ func TestBenchAndDevices(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(succeed(t, "bench", gemm, "--device", "host", "--json")), &timings))
 	require.Len(t, timings, 1)
 	assert.Positive(t, timings[0].TimeUS*timings[0].CompileMS)
-	assert.Equal(t, timing{"linear_bias_gelu", "host", 1, timings[0].TimeUS, timings[0].CompileMS, true, false},
+	assert.Equal(t, timing{"linear_bias_gelu", "host", 1, timings[0].TimeUS, timings[0].CompileMS, true, false, nil},
 		timings[0])
 	assert.Regexp(t, `(?m)^host:gfx942 .* ready$`, succeed(t, "devices"))
 }

@@ -1,4 +1,4 @@
-// Package bench times a program by the method in bench/README.md.
+// Package bench times a program by the method in bench/README.md, and profiles its kernels.
 package bench
 
 import (
@@ -17,7 +17,7 @@ const (
 )
 
 // Time returns the median time of one run with cold caches.
-func Time(e *runtime.Executable, inputs map[string]*tensor.Array) (median time.Duration, err error) {
+func Time(e *runtime.Executable, inputs map[string]*tensor.Array) (_ time.Duration, err error) {
 	device := e.Device()
 	bound, err := e.Bind(inputs)
 	if err != nil {
@@ -45,6 +45,15 @@ func Time(e *runtime.Executable, inputs map[string]*tensor.Array) (median time.D
 	if err != nil {
 		return 0, err
 	}
-	times = slices.Sorted(slices.Values(times[dropped:]))
-	return (times[measured/2-1] + times[measured/2]) / 2, nil
+	return median(times[dropped:]), nil
 }
+
+func median(times []time.Duration) time.Duration {
+	times = slices.Sorted(slices.Values(times))
+	return (times[(len(times)-1)/2] + times[len(times)/2]) / 2
+}
+
+const microsecondsPerSecond = 1e6
+
+// Microseconds returns a time with its fraction.
+func Microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }

@@ -15,6 +15,7 @@ import (
 
 	"hipdnn/internal/base/atomicfile"
 	"hipdnn/internal/base/ident"
+	"hipdnn/internal/driver/bench"
 	"hipdnn/internal/driver/build"
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
@@ -49,6 +50,9 @@ func (s listing) text() string {
 
 // Record is a graph on its way through the compiler.
 type Record struct {
+	// Profile, if it is set, has times for the page. Its kernels must have been attributed to the same schedule.
+	Profile *bench.Profile
+
 	graph    *ops.Graph
 	unit     *build.Unit
 	listings []listing

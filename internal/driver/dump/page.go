@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	_ "embed"
+	"fmt"
 	"html/template"
+	"slices"
 	"strings"
 
+	"hipdnn/internal/driver/bench"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
@@ -98,10 +101,24 @@ func (r *Record) kernelBands() (bands []band, bandOf map[int]int) {
 			}
 		}
 		bands = append(bands, band{
-			Title: append([]string{lastCharacters(k.Name, titleCharacters)}, wrap(k.Summary)...),
+			Title: slices.Concat([]string{lastCharacters(k.Name, titleCharacters)}, wrap(r.timeOf(i)), wrap(k.Summary)),
 		})
 	}
 	return bands, bandOf
+}
+
+// timeOf describes the launch of a function, if that was timed.
+func (r *Record) timeOf(function int) string {
+	const percent = 100
+	if r.Profile == nil {
+		return ""
+	}
+	i := slices.IndexFunc(r.Profile.Kernels, func(k bench.Kernel) bool { return k.Function == function })
+	if i < 0 {
+		return "does not run at these sizes"
+	}
+	k := r.Profile.Kernels[i]
+	return fmt.Sprintf("%.1f µs, %.1f%% of the run", k.TimeUS, percent*k.Share)
 }
 
 // placeBoxes gives each tensor a box, with its height counted from the top of its band.

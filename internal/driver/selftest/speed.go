@@ -11,7 +11,6 @@ import (
 	"hipdnn/internal/driver/bench"
 	"hipdnn/ops"
 	"hipdnn/runtime"
-	"hipdnn/target"
 	"hipdnn/tensor"
 	"hipdnn/verify"
 )
@@ -72,11 +71,10 @@ func (t timing) measure(ctx context.Context, d *runtime.Device) (result string, 
 
 func describeArithmetic(d *runtime.Device, flopsPerSecond float64) string {
 	text := fmt.Sprintf("%.3g TFLOPS", flopsPerSecond/1e12)
-	chip, err := target.Lookup(d.Arch)
-	if err != nil || d.ClockHz == 0 {
+	peak := bench.PeakFLOPs(d)
+	if peak == 0 {
 		return text
 	}
-	peak := float64(chip.HalfFLOPs * d.ComputeUnits * d.ClockHz)
 	return fmt.Sprintf("%s, %.0f%% of the %.4g at its highest clock", text, 100*flopsPerSecond/peak, peak/1e12)
 }
 
