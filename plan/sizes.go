@@ -56,7 +56,7 @@ func (p *Plan) mapNumbers(replace func(n int) int) *Plan {
 }
 
 // Template returns a copy of a plan with Dims in which each number that has a formula is that formula: a position among
-// the values that [Plan.Evaluate] gives.
+// the values that [Plan.ValuesAt] gives.
 func (p *Plan) Template() *Plan { return p.mapFormulas(func(formula int) int { return formula }) }
 
 // mapFormulas is [Plan.mapNumbers] with a function of each number's formula.
@@ -70,8 +70,8 @@ func (p *Plan) mapFormulas(replace func(formula int) int) *Plan {
 
 // FromTemplate is the inverse of [Plan.Template]. Without dims, the result has no steps either.
 func FromTemplate(template *Plan, dims []dim.Range, steps []Step) *Plan {
-	sizing, values := &Plan{Dims: dims, Steps: steps}, make([]int, len(dims)+len(steps))
-	sizing.runSteps(values, sizing.Largest())
+	sizing := &Plan{Dims: dims, Steps: steps}
+	values, _ := sizing.ValuesAt(sizing.Largest()) // [Plan.Check] reports a range that does not hold its own end
 	var formulas []int
 	p := template.mapNumbers(func(formula int) int {
 		formulas = append(formulas, formula)
@@ -104,8 +104,8 @@ func (p *Plan) Largest() []int {
 // At returns the plan, with fixed shapes, that p is where each of its Dims has a size. It holds only the launches that
 // run there, and shares the code and the constants.
 func (p *Plan) At(sizes ...int) (*Plan, error) {
-	values := make([]int, len(p.Dims)+len(p.Steps))
-	if err := p.Evaluate(values, sizes); err != nil {
+	values, err := p.ValuesAt(sizes)
+	if err != nil {
 		return nil, err
 	} else if len(p.Dims) == 0 {
 		return p, nil
@@ -115,7 +115,7 @@ func (p *Plan) At(sizes ...int) (*Plan, error) {
 	out.Launches, out.Taps = nil, nil
 	for i, l := range all {
 		if l.Blocks > math.MaxInt32 {
-			return nil, p.TooLarge(sizes, i)
+			return nil, p.tooLarge(sizes, i)
 		} else if l.Blocks > 0 {
 			numbers[i], out.Launches = len(out.Launches), append(out.Launches, l)
 		}
@@ -131,8 +131,8 @@ func (p *Plan) At(sizes ...int) (*Plan, error) {
 
 // Running returns the positions of the launches that [Plan.At] keeps.
 func (p *Plan) Running(sizes ...int) (positions []int, err error) {
-	values := make([]int, len(p.Dims)+len(p.Steps))
-	if err := p.Evaluate(values, sizes); err != nil {
+	values, err := p.ValuesAt(sizes)
+	if err != nil {
 		return nil, err
 	}
 	if len(p.Dims) > 0 {
@@ -146,8 +146,8 @@ func (p *Plan) Running(sizes ...int) (positions []int, err error) {
 	return positions, nil
 }
 
-// TooLarge returns the error for sizes at which a launch has more workgroups than a grid can.
-func (p *Plan) TooLarge(sizes []int, launch int) error {
+// tooLarge returns the error for sizes at which a launch has more workgroups than a grid can.
+func (p *Plan) tooLarge(sizes []int, launch int) error {
 	return fmt.Errorf("%w: at %s, kernel %s needs 2^31 workgroups or more",
 		ErrSize, dim.Describe(p.Dims, sizes), p.Launches[launch].Kernel)
 }

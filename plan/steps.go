@@ -60,9 +60,8 @@ func divider(divisor int) int {
 	return shift<<wordBits | int(multiplier)
 }
 
-// Evaluate fills in the plan's values, for which there must be room, given a size for each of its Dims. It does not
-// allocate.
-func (p *Plan) Evaluate(values, sizes []int) error {
+// CheckSizes returns an [ErrSize] unless there is a size within its range for each of the plan's Dims.
+func (p *Plan) CheckSizes(sizes []int) error {
 	if len(sizes) != len(p.Dims) {
 		return fmt.Errorf("%w: the plan takes %d, %v, but got %d", ErrSize, len(p.Dims), p.Dims, len(sizes))
 	}
@@ -71,17 +70,60 @@ func (p *Plan) Evaluate(values, sizes []int) error {
 			return fmt.Errorf("%w: %w", ErrSize, err)
 		}
 	}
-	p.runSteps(values, sizes)
 	return nil
 }
 
-func (p *Plan) runSteps(values, sizes []int) {
-	results := values[copy(values, sizes):]
+// ValuesAt returns the plan's values, given a size for each of its Dims.
+func (p *Plan) ValuesAt(sizes []int) ([]int, error) {
+	e := p.NewEvaluator()
+	return e.Values, e.Evaluate(sizes)
+}
+
+// Evaluator computes a plan's values again and again, without allocating.
+type Evaluator struct {
+	Values []int
+
+	plan  *Plan
+	steps []numberedStep // those that are no constants
+}
+
+type numberedStep struct {
+	op           Op
+	result, a, b int
+}
+
+// NewEvaluator returns an evaluator whose values hold only the constants yet.
+func (p *Plan) NewEvaluator() *Evaluator {
+	e := &Evaluator{Values: make([]int, len(p.Dims)+len(p.Steps)), plan: p}
 	for i, s := range p.Steps {
 		if s.Op == OpConst {
-			results[i] = s.A
+			e.Values[len(p.Dims)+i] = s.A
 		} else {
-			results[i] = s.Op.Apply(values[s.A], values[s.B])
+			e.steps = append(e.steps, numberedStep{s.Op, len(p.Dims) + i, s.A, s.B})
 		}
 	}
+	return e
+}
+
+// Evaluate sets the values, given a size for each of the plan's Dims.
+func (e *Evaluator) Evaluate(sizes []int) error {
+	if err := e.plan.CheckSizes(sizes); err != nil {
+		return err
+	}
+	values := e.Values
+	copy(values, sizes)
+	for _, s := range e.steps {
+		// Most steps are of these three kinds, and a call for each would take longer than they do.
+		switch a, b := values[s.a], values[s.b]; s.op {
+		case OpAdd:
+			values[s.result] = a + b
+		case OpMul:
+			values[s.result] = a * b
+		case OpMax:
+			values[s.result] = max(a, b)
+		default:
+			values[s.result] = s.op.Apply(a, b)
+		}
+	}
+	return nil
 }

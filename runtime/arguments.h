@@ -6,10 +6,11 @@
 enum { MAX_ARGS = 512, MAX_MAPS = 16, MAX_AXES = 5 };
 
 // Buffer -1 is the workspace, and a lower one makes the offset the value. With a rank, the argument is a tensor map.
-// With a pitch, it is the number of rows that the buffer holds, each of span bytes.
+// With a pitch, it is the number of rows that the buffer holds, each of span bytes. Where the offset, or the map's dims
+// and strides, vary with run-time sizes, they are positions among the plan's values.
 typedef struct {
   int64_t buffer, offset, span, pitch;
-  unsigned rank, box[MAX_AXES];
+  unsigned offset_varies, map_varies, rank, box[MAX_AXES];
   uint64_t dims[MAX_AXES], strides[MAX_AXES];
 } argument;
 
@@ -31,11 +32,11 @@ typedef int (*tensor_map_encoder)(void* map, int type, unsigned rank, uintptr_t 
                                   const uint64_t* strides, const unsigned* box, const unsigned* steps, int interleave,
                                   int swizzle, int promotion, int fill);
 
-// A frame holds the arguments of one launch, as an array of pointers to their values.
+// A frame holds the arguments of one launch, as an array of pointers to their words.
 typedef struct {
   unsigned count, map_count;
   void* pointers[MAX_ARGS];
-  uintptr_t values[MAX_ARGS];
+  uintptr_t words[MAX_ARGS];
   tensor_map maps[MAX_MAPS];
 } frame;
 
@@ -46,27 +47,34 @@ static inline int64_t rows_in(buffer b, const argument* a) {
 }
 
 // The elements have 16 bits, and are swizzled over the box's lines. Without an encoder the map is the emulator's.
-static inline int encode_map(tensor_map* map, uintptr_t address, const argument* a, tensor_map_encoder encode) {
+static inline int encode_map(tensor_map* map, uintptr_t address, const argument* a, const int64_t* values,
+                             tensor_map_encoder encode) {
   enum { UINT16 = 1, PROMOTE_128_BYTES = 2 };
   static const unsigned steps[MAX_AXES] = {1, 1, 1, 1, 1};
   const int swizzle = a->box[0] == 64 ? 3 : (int)a->box[0] / 16;
+  uint64_t dims[MAX_AXES] = {0}, strides[MAX_AXES] = {0};
+  for (unsigned i = 0; i < a->rank; i++) {
+    dims[i] = a->map_varies ? (uint64_t)values[a->dims[i]] : a->dims[i];
+    strides[i] = a->map_varies ? (uint64_t)values[a->strides[i]] : a->strides[i];
+  }
   if (encode)
-    return encode(map, UINT16, a->rank, address, a->dims, a->strides + 1, a->box, steps, 0, swizzle, PROMOTE_128_BYTES,
-                  0);
+    return encode(map, UINT16, a->rank, address, dims, strides + 1, a->box, steps, 0, swizzle, PROMOTE_128_BYTES, 0);
   map->base = address;
   for (int i = 0; i < MAX_AXES; i++)
-    map->strides[i] = (int64_t)a->strides[i], map->dims[i] = (int)a->dims[i], map->box[i] = (int)a->box[i];
+    map->strides[i] = (int64_t)strides[i], map->dims[i] = (int)dims[i], map->box[i] = (int)a->box[i];
   return 0;
 }
 
 // Adds an argument that refers to a buffer. It returns the driver's status.
-static inline int add_argument(frame* f, const argument* a, buffer b, tensor_map_encoder encode) {
+static inline int add_argument(frame* f, const argument* a, buffer b, const int64_t* values,
+                               tensor_map_encoder encode) {
   const unsigned i = f->count++;
-  f->values[i] = b.address + (uintptr_t)(b.bytes < 0 ? 0 : a->offset);  // a scalar's offset is its default
-  if (a->pitch) f->values[i] = (uintptr_t)rows_in(b, a);
-  f->pointers[i] = &f->values[i];
+  const int64_t offset = a->offset_varies ? values[a->offset] : a->offset;
+  f->words[i] = b.address + (uintptr_t)(b.bytes < 0 ? 0 : offset);  // a scalar's offset is its default
+  if (a->pitch) f->words[i] = (uintptr_t)rows_in(b, a);
+  f->pointers[i] = &f->words[i];
   if (!a->rank) return 0;
   tensor_map* map = &f->maps[f->map_count++ % MAX_MAPS];
   f->pointers[i] = map;
-  return encode_map(map, f->values[i], a, encode);
+  return encode_map(map, f->words[i], a, values, encode);
 }

@@ -132,31 +132,37 @@ const char* drv_function(device d, launch* l, handle module, const char* name) {
 }
 
 static const char* fill_frame(const driver* api, frame* f, const argument* args, unsigned count, const buffer* buffers,
-                              handle workspace) {
+                              handle workspace, const int64_t* values) {
   f->count = f->map_count = 0;
   for (const argument* a = args; a < args + count; a++) {
     const buffer b = a->buffer >= 0 ? buffers[a->buffer] : (buffer){a->buffer == -1 ? workspace : 0, 0};
     if (a->rank && !api->encode_tensor_map && !api->module_load_sized)
       return "the driver has no tensor maps; install one for CUDA 12 or later";
-    const int code = add_argument(f, a, b, api->encode_tensor_map);
+    const int code = add_argument(f, a, b, values, api->encode_tensor_map);
     if (code) return describe(api, code);
   }
   return NULL;
 }
 
+static unsigned blocks_of(const launch* l, const int64_t* values) {
+  if (!values) return l->blocks;
+  return values[l->blocks] > 0 ? (unsigned)values[l->blocks] : 0;
+}
+
 static const char* launch_all(const driver* api, handle stream, RUN_PARAMETERS) {
   frame f;
   for (const launch* l = launches; l < launches + count; args += l->args, l++) {
-    if (!l->blocks) continue;
-    const char* error = fill_frame(api, &f, args, l->args, buffers, workspace);
+    const unsigned blocks = blocks_of(l, values);
+    if (!blocks) continue;
+    const char* error = fill_frame(api, &f, args, l->args, buffers, workspace, values);
     if (error) return error;
-    TRY(api, launch(l->function, l->blocks, 1, 1, l->threads, 1, 1, l->shared, stream, f.pointers, NULL));
+    TRY(api, launch(l->function, blocks, 1, 1, l->threads, 1, 1, l->shared, stream, f.pointers, NULL));
   }
   return NULL;
 }
 
 const char* drv_run(device d, handle stream, RUN_PARAMETERS) {
-  ON_DEVICE(d, launch_all(d.api, stream, launches, count, args, buffers, workspace));
+  ON_DEVICE(d, launch_all(d.api, stream, launches, count, args, buffers, workspace, values));
 }
 
 // These are hipKernelNodeParams and CUDA_KERNEL_NODE_PARAMS_v1.
@@ -179,11 +185,12 @@ static const char* chain_nodes(const driver* api, handle graph, RUN_PARAMETERS) 
   frame f;
   handle last = 0;
   for (const launch* l = launches; l < launches + count; args += l->args, l++) {
-    if (!l->blocks) continue;
-    const char* error = fill_frame(api, &f, args, l->args, buffers, workspace);
+    const unsigned blocks = blocks_of(l, values);
+    if (!blocks) continue;
+    const char* error = fill_frame(api, &f, args, l->args, buffers, workspace, values);
     if (error) return error;
-    const hip_node hip = {{l->threads, 1, 1}, NULL, l->function, {l->blocks, 1, 1}, f.pointers, l->shared};
-    const cuda_node cuda = {l->function, {l->blocks, 1, 1}, {l->threads, 1, 1}, l->shared, f.pointers, NULL};
+    const hip_node hip = {{l->threads, 1, 1}, NULL, l->function, {blocks, 1, 1}, f.pointers, l->shared};
+    const cuda_node cuda = {l->function, {blocks, 1, 1}, {l->threads, 1, 1}, l->shared, f.pointers, NULL};
     const void* parameters = api->device_properties ? (const void*)&hip : &cuda;
     const handle before = last;
     TRY(api, graph_add_kernel(&last, graph, before ? &before : NULL, before != 0, parameters));
@@ -194,7 +201,7 @@ static const char* chain_nodes(const driver* api, handle graph, RUN_PARAMETERS) 
 static const char* build_replay(const driver* api, handle* replay, RUN_PARAMETERS) {
   handle graph;
   TRY(api, graph_create(&graph, 0));
-  const char* error = chain_nodes(api, graph, launches, count, args, buffers, workspace);
+  const char* error = chain_nodes(api, graph, launches, count, args, buffers, workspace, values);
   if (!error) error = describe(api, api->replay_create(replay, graph, 0));
   api->graph_destroy(graph);
   return error;
@@ -202,5 +209,5 @@ static const char* build_replay(const driver* api, handle* replay, RUN_PARAMETER
 
 const char* drv_capture(device d, handle* replay, RUN_PARAMETERS) {
   if (!d.api->graph_create) return NULL;
-  ON_DEVICE(d, build_replay(d.api, replay, launches, count, args, buffers, workspace));
+  ON_DEVICE(d, build_replay(d.api, replay, launches, count, args, buffers, workspace, values));
 }

@@ -68,11 +68,13 @@ typedef struct {
 typedef struct {
   handle function;
   unsigned blocks, threads, shared, args;
-} launch;  // without blocks it is left out
+} launch;  // without blocks it is left out; among run-time sizes, the blocks are a position among the values
 
-// A run is a plan's launches, the arguments of one after another, and the memory that those refer to.
-#define RUN_PARAMETERS \
-  const launch *launches, size_t count, const argument *args, const buffer *buffers, handle workspace
+// A run is a plan's launches, the arguments of one after another, the memory that those refer to, and the values that
+// follow from run-time sizes, or NULL.
+#define RUN_PARAMETERS                                                                                 \
+  const launch *launches, size_t count, const argument *args, const buffer *buffers, handle workspace, \
+      const int64_t *values
 
 const driver* host_driver(void);
 

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"hipdnn/internal/base/num"
 	"hipdnn/plan"
 	"hipdnn/tensor"
 )
@@ -32,6 +33,7 @@ type Executable struct {
 	others   []*Executable // the same model, compiled for other sizes
 
 	frames chan *frame // for [Executable.ExecuteSizes]
+	values []int       // if this is a frame's, whose launches and args refer to them
 	sizes  []int       // if this comes from [Executable.At]
 }
 
@@ -111,24 +113,41 @@ func (d *Device) load(p *plan.Plan, lender *Executable) (*Executable, error) {
 	return e, nil
 }
 
-// executable puts a plan's launches into the form that the driver takes.
+// executable puts a plan's launches into the form that the driver takes. With run-time sizes, the numbers that depend on
+// those are formulas.
 func (c *loaded) executable(p *plan.Plan) *Executable {
 	e := &Executable{loaded: c, plan: p, needs: needsOf(p), scratch: workspaceNeed(p)}
-	for _, l := range p.Launches {
+	written := p
+	if len(p.Dims) > 0 {
+		written = p.Template()
+	}
+	for i, l := range written.Launches {
 		e.launches = append(e.launches, C.launch{
 			function: c.functions[l.Kernel], blocks: C.uint(l.Blocks), threads: C.uint(l.Threads),
 			shared: C.uint(l.SharedBytes), args: C.uint(len(l.Args)),
 		})
-		for _, a := range l.Args {
-			if a.Tensor == plan.Constants {
-				a.Offset += int(c.constantsAddress)
-			} else if a.Tensor >= 0 && p.Tensors[a.Tensor].Default != nil {
-				a.Offset = int(p.Tensors[a.Tensor].Type.Carry(*p.Tensors[a.Tensor].Default))
+		for j, a := range l.Args {
+			// An offset into the constants or into a tensor is the same at every size.
+			offsetVaries := len(p.Dims) > 0 && a.Tensor < 0 && a.Tensor != plan.Constants
+			if !offsetVaries {
+				a.Offset = c.fixedOffset(p, p.Launches[i].Args[j])
 			}
-			e.args = append(e.args, argument(p, a))
+			arg := argument(p, a)
+			arg.offset_varies, arg.map_varies = C.uint(num.Bit(offsetVaries)), C.uint(num.Bit(len(p.Dims) > 0))
+			e.args = append(e.args, arg)
 		}
 	}
 	return e
+}
+
+// fixedOffset adds the address of the constants to an offset into them. A scalar's offset is its default.
+func (c *loaded) fixedOffset(p *plan.Plan, a plan.Arg) int {
+	if a.Tensor == plan.Constants {
+		return a.Offset + int(c.constantsAddress)
+	} else if a.Tensor >= 0 && p.Tensors[a.Tensor].Default != nil {
+		return int(p.Tensors[a.Tensor].Type.Carry(*p.Tensors[a.Tensor].Default))
+	}
+	return a.Offset
 }
 
 func argument(p *plan.Plan, a plan.Arg) C.argument {
@@ -212,7 +231,7 @@ func (e *Executable) ExecuteLaunches(from, to int, s Stream, workspace Buffer, b
 	}
 	return check("launch", C.drv_run(e.device.c, C.handle(s), unsafe.SliceData(e.launches[from:]), C.size_t(to-from),
 		unsafe.SliceData(e.args[skipped:]), (*C.buffer)(unsafe.Pointer(unsafe.SliceData(buffers))),
-		C.handle(workspace.Address)))
+		C.handle(workspace.Address), (*C.int64_t)(unsafe.Pointer(unsafe.SliceData(e.values)))))
 }
 
 // CheckIndices waits for a stream, and returns a [tensor.ErrIndex] if the last run with a workspace met an index that

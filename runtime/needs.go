@@ -16,9 +16,9 @@ type need struct {
 	compact          bool         // it is ragged, so that its buffer may hold fewer bytes
 	scalar           *plan.Tensor // if it is passed by value
 
-	position    int
-	first, last int // of the launches that use it, from 1
-	overwrites  []int
+	position   int
+	launches   []int // that use it
+	overwrites []int
 }
 
 func needsOf(p *plan.Plan) (needs []need) {
@@ -36,23 +36,37 @@ func needsOf(p *plan.Plan) (needs []need) {
 	for i, l := range p.Launches {
 		for _, a := range l.Args {
 			if a.Tensor >= 0 {
-				needs[a.Tensor].usedBy(i)
+				needs[a.Tensor].launches = append(needs[a.Tensor].launches, i)
 			}
 		}
 	}
 	return needs
 }
 
-// measure takes the tensor's size, and forgets which launches use it.
 func (n *need) measure(t *plan.Tensor) {
-	n.bytes, n.first, n.last = t.Bytes(), 0, 0
+	n.bytes = t.Bytes()
 	n.dense = n.bytes == t.DenseBytes()
 	if t.ByValue {
 		n.bytes = 0
 	}
 }
 
-func (n *need) usedBy(launch int) { n.first, n.last = cmp.Or(n.first, launch+1), launch+1 }
+// lifetime returns the first and the last launch that runs and uses a tensor, counted from 1, or zeros.
+func (e *Executable) lifetime(n *need) (first, last int) {
+	for _, launch := range n.launches {
+		if e.runs(launch) {
+			first, last = cmp.Or(first, launch+1), launch+1
+		}
+	}
+	return first, last
+}
+
+// mayReplace reports whether an input is no longer needed when an output is written.
+func (e *Executable) mayReplace(output, input *need) bool {
+	written, _ := e.lifetime(output)
+	_, lastRead := e.lifetime(input)
+	return lastRead < written || lastRead == written && slices.Contains(output.overwrites, input.position)
+}
 
 func workspaceNeed(p *plan.Plan) need {
 	return need{
@@ -75,11 +89,11 @@ func (e *Executable) checkBuffers(workspace Buffer, buffers []Buffer) error {
 		if err := n.check(b); err != nil {
 			return err
 		}
-		if err := n.apart(b, &e.scratch, workspace); err != nil {
+		if err := e.apart(n, b, &e.scratch, workspace); err != nil {
 			return err
 		}
 		for j := 0; n.written && j < len(buffers); j++ {
-			if err := n.apart(b, &e.needs[j], buffers[j]); err != nil {
+			if err := e.apart(n, b, &e.needs[j], buffers[j]); err != nil {
 				return err
 			}
 		}
@@ -117,7 +131,7 @@ func (n *need) extent(b Buffer) uintptr {
 }
 
 // apart checks that two buffers share no element, unless one may replace the other. Tensors with gaps may interleave.
-func (n *need) apart(b Buffer, other *need, o Buffer) error {
+func (e *Executable) apart(n *need, b Buffer, other *need, o Buffer) error {
 	own, others := n.extent(b), other.extent(o)
 	overlap := own > 0 && others > 0 && b.Address < o.Address+others && o.Address < b.Address+own
 	switch {
@@ -129,7 +143,7 @@ func (n *need) apart(b Buffer, other *need, o Buffer) error {
 				"%w: %s overlaps %s; whatever is written needs memory of its own, or must start where an input does",
 				ErrBuffer, n.name, other.name)
 		}
-	case other.last > n.first || other.last == n.first && !slices.Contains(n.overwrites, other.position):
+	case !e.mayReplace(n, other):
 		return fmt.Errorf("%w: %s overlaps %s, which is still needed after that is written; give it memory of its own",
 			ErrBuffer, n.name, other.name)
 	}

@@ -34,7 +34,7 @@ func (b *Binding) Capture() error {
 	err := check("capture the launches",
 		C.drv_capture(e.device.c, &handle, unsafe.SliceData(e.launches), C.size_t(len(e.launches)),
 			unsafe.SliceData(e.args), (*C.buffer)(unsafe.Pointer(unsafe.SliceData(b.Buffers))),
-			C.handle(b.Workspace.Address)))
+			C.handle(b.Workspace.Address), nil))
 	b.replay = replay{handle, slices.Clone(b.Buffers), b.Workspace}
 	return err
 }

@@ -1,13 +1,9 @@
 package runtime
 
-// #include "driver.h"
-import "C"
-
 import (
 	"fmt"
 	"math"
 	"slices"
-	"unsafe"
 
 	"hipdnn/plan"
 )
@@ -64,67 +60,49 @@ func (e *Executable) WorkspaceBytes(sizes ...int) (int, error) {
 // mostFrames is how many calls at once an executable serves without allocating.
 const mostFrames = 64
 
-// frame is an executable whose numbers are overwritten for the sizes of each call. It has every variant of every
+// frame is an executable whose values and needs are overwritten for the sizes of each call. It has every variant of every
 // kernel, and the driver passes over those without blocks.
 type frame struct {
-	sized   *Executable
-	values  []int
-	current bool // everything is as the sizes at the start of values say
-	patches []patch
-	grids   []int // the formula of each launch's blocks
-	uses    []use
+	sized     *Executable
+	evaluator *plan.Evaluator
+	current   bool // everything is as the sizes at the start of the values say
+
+	workspace int   // its formula
+	grids     []int // the distinct formulas of the launches' blocks
+	tensors   []sizedTensor
 }
 
-// patch is a number that depends on the sizes.
-type patch struct {
-	number  *int
-	formula int
+// sizedTensor is one whose shape depends on the sizes.
+type sizedTensor struct {
+	position int
+	formulas *plan.Tensor
 }
-
-// use says that a launch takes a tensor.
-type use struct{ launch, tensor int }
 
 func (e *Executable) newFrame() *frame {
 	// The frame's own plan starts as a second template, since that is a copy which shares no tensor's dims.
-	template, own := e.plan.Template(), e.plan.Template()
-	f := &frame{sized: e.executable(e.plan), values: make([]int, len(e.plan.Dims)+len(e.plan.Steps))}
-	f.sized.plan = own
-	add := func(number *int, formula int) {
-		if value, isConst := e.plan.Constant(formula); isConst {
-			*number = value
-		} else {
-			f.patches = append(f.patches, patch{number, formula})
-		}
+	template, sized := e.plan.Template(), *e
+	f := &frame{sized: &sized, evaluator: e.plan.NewEvaluator(), workspace: template.WorkspaceBytes}
+	sized.plan, sized.needs, sized.values = e.plan.Template(), slices.Clone(e.needs), f.evaluator.Values
+	varies := func(formula int) bool {
+		_, isConst := e.plan.Constant(formula)
+		return !isConst
 	}
-	add(&f.sized.scratch.bytes, template.WorkspaceBytes)
 	for i, t := range template.Tensors {
-		for axis := range t.Dims {
-			add(&own.Tensors[i].Dims[axis], t.Dims[axis])
-			add(&own.Tensors[i].Strides[axis], t.Strides[axis])
+		if slices.ContainsFunc(t.Dims, varies) || slices.ContainsFunc(t.Strides, varies) {
+			f.tensors = append(f.tensors, sizedTensor{i, &t})
 		}
 	}
-	args := f.sized.args
-	for i, l := range template.Launches {
+	for _, l := range template.Launches {
 		f.grids = append(f.grids, l.Blocks)
-		for j, a := range l.Args {
-			if a.Tensor >= 0 {
-				f.uses = append(f.uses, use{i, a.Tensor})
-			} else if a.Tensor != plan.Constants {
-				add((*int)(unsafe.Pointer(&args[j].offset)), a.Offset)
-			}
-			for axis := range int(args[j].rank) {
-				add((*int)(unsafe.Pointer(&args[j].dims[axis])), a.TensorMap.Dims[axis])
-				add((*int)(unsafe.Pointer(&args[j].strides[axis])), a.TensorMap.Strides[axis])
-			}
-		}
-		args = args[len(l.Args):]
 	}
+	slices.Sort(f.grids)
+	f.grids = slices.Compact(f.grids)
 	return f
 }
 
 func (e *Executable) takeFrame(sizes []int) (f *frame, err error) {
 	if len(sizes) != len(e.plan.Dims) {
-		return nil, e.plan.Evaluate(nil, sizes)
+		return nil, e.plan.CheckSizes(sizes)
 	}
 	select {
 	case f = <-e.frames:
@@ -146,31 +124,33 @@ func (e *Executable) keepFrame(f *frame) {
 }
 
 func (f *frame) resize(p *plan.Plan, sizes []int) error {
-	if f.current && slices.Equal(f.values[:len(sizes)], sizes) {
+	values := f.sized.values
+	if f.current && slices.Equal(values[:len(sizes)], sizes) {
 		return nil
 	}
 	f.current = false
-	if err := p.Evaluate(f.values, sizes); err != nil {
+	if err := f.evaluator.Evaluate(sizes); err != nil {
 		return err
 	}
-	for _, each := range f.patches {
-		*each.number = f.values[each.formula]
-	}
-	launches, needs := f.sized.launches, f.sized.needs
-	for i, formula := range f.grids {
-		if f.values[formula] > math.MaxInt32 {
-			return p.TooLarge(sizes, i)
+	for _, formula := range f.grids {
+		if values[formula] > math.MaxInt32 {
+			_, err := p.At(sizes...) // which says what is too large
+			return err
 		}
-		launches[i].blocks = C.uint(max(f.values[formula], 0))
 	}
-	for i := range needs {
-		needs[i].measure(&f.sized.plan.Tensors[i])
-	}
-	for _, u := range f.uses {
-		if launches[u.launch].blocks > 0 {
-			needs[u.tensor].usedBy(u.launch)
+	f.sized.scratch.bytes = values[f.workspace]
+	for _, t := range f.tensors {
+		own := &f.sized.plan.Tensors[t.position]
+		for axis := range own.Dims {
+			own.Dims[axis], own.Strides[axis] = values[t.formulas.Dims[axis]], values[t.formulas.Strides[axis]]
 		}
+		f.sized.needs[t.position].measure(own)
 	}
 	f.current = true
 	return nil
+}
+
+// runs reports whether a launch has any blocks.
+func (e *Executable) runs(launch int) bool {
+	return e.values == nil || e.values[e.launches[launch].blocks] > 0
 }

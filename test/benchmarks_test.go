@@ -144,3 +144,32 @@ func BenchmarkVerify(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkSizes measures choosing variants and computing the numbers of a transformer's launches, for new sizes.
+func BenchmarkSizes(b *testing.B) {
+	const layers, width, heads = 14, 768, 12
+	net := newBatch("encoder", tensor.F16)
+	batch, seq := net.Dim("batch", 1, 64), net.Dim("seq", 1, 512)
+	x := net.in(batch, seq, width)
+	for range layers {
+		all := ops.Reshape(ops.MatMul(x, net.in(width, 3*width)).As(tensor.F16), batch, seq, 3*heads, width/heads)
+		part := func(i int) *ops.Tensor { return ops.Transpose(ops.Slice(all, 2, i*heads, (i+1)*heads), 0, 2, 1, 3) }
+		attended := ops.Transpose(ops.Attention(part(0), part(1), part(2), ops.AttentionParams{}), 0, 2, 1, 3)
+		update := ops.MatMul(ops.Reshape(attended, batch, seq, width), net.in(width, width))
+		x = ops.LayerNorm(ops.Add(x, update), net.in(width), net.in(width), 1e-5).As(tensor.F16)
+		update = ops.MatMul(ops.GELU(ops.MatMul(x, net.in(width, 4*width))), net.in(4*width, width))
+		x = ops.LayerNorm(ops.Add(x, update), net.in(width), net.in(width), 1e-5).As(tensor.F16)
+	}
+	net.out(x)
+	p := compile(b, net.Graph, testkit.Devices()[0])
+	sized, err := p.At(8, 128)
+	require.NoError(b, err)
+	length := 0
+	for b.Loop() {
+		length = length%512 + 1
+		_, err = p.WorkspaceBytes(8, length) // which does all that ExecuteSizes does before it checks the buffers
+	}
+	require.NoError(b, err)
+	b.ReportMetric(float64(len(sized.Plan().Launches)), "launches")
+	b.ReportMetric(float64(len(p.Plan().Steps)), "steps")
+}
