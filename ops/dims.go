@@ -209,9 +209,16 @@ func (g *Graph) At(sizes map[string]int) (*Graph, error) {
 	if err != nil {
 		return nil, err
 	}
+	ports := map[*Tensor]bool{}
+	for _, p := range g.Ports() {
+		ports[p.Tensor] = true
+	}
 	out, err := g.MapSizes(func(n int) int { return dim.Of(dim.Expr(n).Resize(values)) })
 	if err != nil {
 		return nil, err
+	}
+	for i, t := range g.Tensors {
+		out.Tensors[i].isPort = ports[t]
 	}
 	out.Dims, out.mayBeEmpty, out.declared = nil, true, nil
 	if sizes := maps.Clone(sizes); g.AsWritten != nil {
@@ -247,6 +254,18 @@ func (g *Graph) For(inputs map[string]*tensor.Array) (*Graph, error) {
 		}
 	}
 	return g.At(sizes)
+}
+
+// readForShapes returns the inputs that no node uses, but that are the only ones to show a run-time size.
+func (g *Graph) readForShapes(written, used map[*Tensor]bool) (inputs []*Tensor) {
+	for _, d := range g.Dims {
+		shows := func(t *Tensor) bool { return !t.Virtual && !written[t] && slices.Contains(t.Dims, d.Handle()) }
+		isShown := slices.ContainsFunc(g.Tensors, func(t *Tensor) bool { return used[t] && shows(t) })
+		if i := slices.IndexFunc(g.Tensors, shows); i >= 0 && !isShown && g.declared == nil {
+			inputs = append(inputs, g.Tensors[i])
+		}
+	}
+	return inputs
 }
 
 // checkSymbols requires that each run-time size is declared, and that an input shows it. It drops the dims that have

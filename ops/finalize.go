@@ -59,6 +59,11 @@ func (g *Graph) Finalize() (*Graph, error) {
 	if err := out.checkSymbols(); err != nil {
 		return nil, err
 	}
+	for _, t := range out.readForShapes(written, nil) { // which may have met no node
+		if err := t.finishInput(); err != nil {
+			return nil, err
+		}
+	}
 	out.bindLengths(written)
 	return out, nil
 }

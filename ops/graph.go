@@ -76,7 +76,8 @@ type Tensor struct {
 	RaggedMultiplier int
 	lengths          []*Tensor
 
-	graph *Graph
+	isPort bool // whether or not a node uses it, as an input that gave [Graph.At] a size is
+	graph  *Graph
 }
 
 // Node applies an operation.
@@ -235,13 +236,16 @@ func (g *Graph) Ports() []Port {
 			used[t], used[t.Ragged] = true, true
 		}
 	}
+	for _, t := range g.readForShapes(written, used) {
+		used[t] = true
+	}
 	var ports []Port
 	named, uses := map[string][]int{}, map[string]int{}
 	for _, t := range g.Tensors {
 		if !echoes[t] {
 			uses[t.Name]++
 		}
-		if !t.Virtual && !t.fixed() && (used[t] || written[t]) {
+		if !t.Virtual && !t.fixed() && (used[t] || written[t] || t.isPort) {
 			named[t.Name] = append(named[t.Name], len(ports))
 			ports = append(ports, Port{t, t.Name, written[t]})
 		}

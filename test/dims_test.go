@@ -50,6 +50,11 @@ func dynamicLayers() (graphs []*ops.Graph) {
 		scores := ops.MatMul(g.Input("q", tensor.F32, m, 8), g.Input("k", tensor.F32, 8, n))
 		return ops.MatMul(ops.Softmax(scores), g.Input("v", tensor.F32, n, 8))
 	})
+	add("outline", func(g *ops.Graph, m, n int) *ops.Tensor { // of whose second input only the shape matters
+		x := g.Input("x", tensor.F32, m)
+		g.Input("ruler", tensor.F32, n)
+		return ops.Mul(x, ops.Cast(g.DimValue(n), tensor.F32))
+	})
 	add("rows", func(g *ops.Graph, m, n int) *ops.Tensor {
 		return ops.Sum(ops.Softmax(ops.Reshape(g.Input("x", tensor.F32, m, 3, n), dim.Product(m, 3), n)), 0)
 	})

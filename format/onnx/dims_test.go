@@ -104,7 +104,7 @@ func TestRangesMeanWhatValuesDo(t *testing.T) {
 		"cache": image().Nodes("m = ReduceMin x 2").Node("y = TensorScatter x m", "mode", "circular"),
 		"reverse": image().Nodes("n = Gather s 0; lengths = Expand 3 n").
 			Node("y = ReverseSequence x lengths", "batch_axis", 0, "time_axis", 1),
-		"unpool": image().Node("m i = MaxPool x", "kernel_shape", []int{2, 2}).
+		"unpool": image().Nodes("thin = Slice x 0 2 3").Node("m i = MaxPool thin", "kernel_shape", []int{2, 2}).
 			Node("y = MaxUnpool m i", "kernel_shape", []int{2, 2}),
 		"col2im": image().Node("sides = Concat h w", "axis", 0).Node("block = Concat 1 1", "axis", 0).
 			Node("flat = Concat 0 0 -1", "axis", 0).Nodes("columns = Reshape x flat; y = Col2Im columns sides block"),
@@ -120,11 +120,34 @@ func TestRangesMeanWhatValuesDo(t *testing.T) {
 			for _, sizes := range []map[string]int{{"n": 1, "h": 3, "w": 4}, {"n": 2, "h": 8, "w": 9},
 				{"n": 3, "h": 9, "w": 70}} {
 				static := mustGraph(t, model, onnx.Options{Dims: sizes})
-				inputs, err := verify.Inputs(static, 1)
+				sized, err := dynamic.At(sizes)
+				require.NoError(t, err)
+				inputs, err := verify.Inputs(sized, 1)
 				require.NoError(t, err)
 				agree(t, reference(t, static, inputs), reference(t, dynamic, inputs), 1e-6, 1e-6)
 			}
 		})
+	}
+}
+
+func TestOnlyIndicesThatMayStrayAreChecked(t *testing.T) {
+	t.Parallel()
+	positions := image().Nodes("r = Range zero width one")
+	for name, c := range map[string]struct {
+		model  testkit.ONNX
+		checks int
+	}{
+		"positions": {positions.Node("y = Gather x r", "axis", 3), 0},
+		"shifted":   {positions.Nodes("i = Add r one").Node("y = Gather x i", "axis", 3), 1},
+		"negated":   {positions.Nodes("i = Mul r -2").Node("y = Gather x i", "axis", 3), 1},
+		"elsewhere": {positions.Node("y = Gather x r", "axis", 2), 1},
+		"table":     {positions.Weights("table", 1, 70, 2).Nodes("y = Gather table r"), 0},
+		"too short": {positions.Weights("table", 1, 69, 2).Nodes("y = Gather table r"), 1},
+	} {
+		g := mustGraph(t, c.model, onnx.Options{
+			Dims: map[string]int{"n": 1}, Ranges: []ops.Dim{{Name: "h", Min: 3, Max: 9}, {Name: "w", Min: 4, Max: 70}},
+		})
+		assert.Equal(t, c.checks, strings.Count(g.String(), "check_index("), name)
 	}
 }
 

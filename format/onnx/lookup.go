@@ -73,6 +73,8 @@ func (n *node) checked(indices *value, length int) *value {
 			}
 		}
 		return indices
+	} else if n.isSized(indices.t) && indices.alwaysWithin(length) {
+		return indices
 	}
 	out := indices.moved(ops.CheckIndex(indices.t, length), indices.dims)
 	n.evaluator.Writers[out.t].Name = cmp.Or(n.name, n.op+" to "+strings.Join(n.names, ", "))
