@@ -24,6 +24,8 @@ var allPasses = []pass{
 	{name: "chunk_softmax", run: chunkSoftmax, takesWorkspace: true},
 	{name: "batched_gemv", run: batchedGEMVToReduction},
 	{name: "merge_conv_groups", run: mergeConvGroups, takesWorkspace: true},
+	{name: "merge_gradient_groups", run: mergeGradientGroups, takesWorkspace: true},
+	{name: "split_correlations", run: splitCorrelations, takesWorkspace: true},
 	{name: "integer_gemm", run: accumulateInIntegers},
 	{name: "repack", run: repack, takesWorkspace: true},
 	{name: "split_k", run: splitK, takesWorkspace: true},

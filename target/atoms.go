@@ -173,7 +173,9 @@ var (
 
 	ampere = append([]*Atom{mmaSync(tensor.F16), mmaSync(tensor.BF16)},
 		mixed(mmaBytes(tensor.I32, "s32"), 4, integers, [2]string{"s8", "u8"})...)
-	hopper = slices.Concat(ampere, mixed(mmaBytes(tensor.F32, "f32"), 4, ocp, [2]string{"e4m3", "e5m2"}))
+	hopper = slices.Concat(ampere, mixed(mmaBytes(tensor.F32, "f32"), 4, ocp, [2]string{"e4m3", "e5m2"}),
+		[]*Atom{mmaOfWords(tensor.F64, "f64.f64.f64.f64")})
+	mmaTF32 = mmaOfWords(tensor.F32, "f32.tf32.tf32.f32")
 )
 
 func cdnaWithBytes(floats [2]tensor.Type) []*Atom {
@@ -226,12 +228,14 @@ func mmaSync(t tensor.Type) *Atom {
 	}
 }
 
-// mmaTF32 follows the PTX manual's "Matrix Fragments for mma.m16n8k8".
-var mmaTF32 = &Atom{
-	M: 16, N: 8, K: 8, TypeA: tensor.F32, TypeB: tensor.F32, Accumulator: tensor.F32, C: mmaSync(tensor.F16).C,
-	A:    fragment(slices.Concat(rows(8, 16), cols(4, 8)), cols(1, 4), rows(1, 8)),
-	B:    fragment(cols(4, 8), cols(1, 4), rows(1, 8)),
-	Name: "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32",
+// mmaOfWords follows the PTX manual's "Matrix Fragments for mma.m16n8k8", whose registers hold one element each.
+func mmaOfWords(t tensor.Type, types string) *Atom {
+	return &Atom{
+		M: 16, N: 8, K: 8, TypeA: t, TypeB: t, Accumulator: t, C: mmaSync(tensor.F16).C,
+		A:    fragment(slices.Concat(rows(8, 16), cols(4, 8)), cols(1, 4), rows(1, 8)),
+		B:    fragment(cols(4, 8), cols(1, 4), rows(1, 8)),
+		Name: "mma.sync.aligned.m16n8k8.row.col." + types,
+	}
 }
 
 // fmaAtom returns an outer product in which each thread owns a small block of accumulators.

@@ -183,19 +183,20 @@ func (o *asmOperands) array(constraint, name string, length int) (list, bindings
 	return "{" + strings.Join(numbers, ", ") + "}", strings.Join(elements, ", ")
 }
 
-// ptxAtom wraps a PTX instruction, which takes its operands packed into 32-bit registers.
+// ptxAtom wraps a PTX instruction, which takes doubles as they are, and other operands packed into 32-bit registers.
 func ptxAtom(a *target.Atom) string {
-	const registerBytes = 4
-	wordsA, wordsB := a.A.Regs()*a.TypeA.Size()/registerBytes, a.B.Regs()*a.TypeB.Size()/registerBytes
-	constraint := "+r"
-	if a.Accumulator.IsFloat() {
-		constraint = "+f"
+	word, registerBytes, operand, accumulator := "u32", 4, "r", "+r"
+	if a.TypeA == tensor.F64 {
+		word, registerBytes, operand, accumulator = "f64", 8, "d", "+d"
+	} else if a.Accumulator.IsFloat() {
+		accumulator = "+f"
 	}
+	wordsA, wordsB := a.A.Regs()*a.TypeA.Size()/registerBytes, a.B.Regs()*a.TypeB.Size()/registerBytes
 	var asm asmOperands
-	listC, c := asm.array(constraint, "c", a.C.Regs())
-	listA, x := asm.array("r", "x", wordsA)
-	listB, y := asm.array("r", "y", wordsB)
-	return atomHead(a) + fmt.Sprintf(`  u32 x[%d], y[%d];
+	listC, c := asm.array(accumulator, "c", a.C.Regs())
+	listA, x := asm.array(operand, "x", wordsA)
+	listB, y := asm.array(operand, "y", wordsB)
+	return atomHead(a) + "  " + word + fmt.Sprintf(` x[%d], y[%d];
   __builtin_memcpy(x, a, sizeof x);
   __builtin_memcpy(y, b, sizeof y);
   asm("%s %s, %s, %s, %[4]s;"

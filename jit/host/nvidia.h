@@ -46,11 +46,12 @@ float operand(T x) {
   return bfloat16_value(x.bits);
 }
 static float operand(_Float16 x) { return x; }
+static double operand(double x) { return x; }
 
 // A lane's registers each hold a run of RUN neighbours along k.
 template <class T, class U, class Out>
 void mma(Out* c, const void* a, const void* b) {
-  enum { RUN = 4 / sizeof(T), K = 8 * RUN };
+  enum { RUN = sizeof(T) < 4 ? 4 / sizeof(T) : 1, K = 8 * RUN };
   struct Lane {
     Out* c;
     const T* a;
@@ -82,6 +83,7 @@ typedef Float8<2, false> e5m2;
 #define mma_16x8x16_f16 host::mma<f16, f16>
 #define mma_16x8x16_bf16 host::mma<bf16, bf16>
 #define mma_16x8x8_f32 host::mma<host::TF32, host::TF32>
+#define mma_16x8x8_f64 host::mma<double, double>
 #define mma_16x8x32_i8_i8 host::mma<i8, i8>
 #define mma_16x8x32_i8_u8 host::mma<i8, u8>
 #define mma_16x8x32_u8_i8 host::mma<u8, i8>

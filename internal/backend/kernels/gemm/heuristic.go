@@ -26,6 +26,9 @@ func (p Problem) defaultTile(t traits) tunable.Option {
 	switch {
 	case p.chip.IsCPU():
 		o.K = cpuRowBytes / max(size, floatBytes)
+	case p.atom.Accumulator.Size() == 8 && !p.atom.IsFMA() && t.async:
+		// Smaller tiles would read shared memory more often than it can feed the matrix cores.
+		o.K, o.Stages = asyncRowBytes/size, 3
 	case p.atom.Accumulator.Size() == 8: // doubles take twice the registers
 		o.M, o.N, o.K = baseTile/2, baseTile/2, 16
 	case p.atom.IsFMA():

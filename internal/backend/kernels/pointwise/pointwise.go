@@ -36,6 +36,10 @@ func Emit(g *emit.Generator) {
 		}
 	}
 	c := chooseConfig(g, emit.Space{Dims: out.Dims, Modes: [][]int{order[:rowAxes], order[rowAxes:]}})
+	if rowAxes > 0 && c.wastesSectors(g) {
+		emitThroughShared(g, c.throughShared(g))
+		return
+	}
 	g.Kernel.Summary = fmt.Sprintf("Pointwise over %v elements, %d for each thread.",
 		out.Elements(), c.tile.Area()/c.threads)
 	c.forEachTile(g, func(ev *emit.Evaluator, l layout.Layout, at []index.Expr, guard index.Guard) {

@@ -12,8 +12,15 @@ import (
 	"hipdnn/tensor/index"
 )
 
-// outputsPerThread is how many neighbouring outputs of a stencil one thread computes.
+// outputsPerThread is how many neighbouring outputs of a stencil one thread usually computes.
 const outputsPerThread = 4
+
+// A window from LongWindow to LongestWindow elements is part of a filter's gradient. There the outputs are the taps, and
+// one thread takes a whole row of up to MostOutputsPerThread.
+const (
+	LongWindow, LongestWindow = 129, 512
+	MostOutputsPerThread      = 7
+)
 
 // stencil is a short reduction over a sliding window, such as a depthwise convolution or pooling. Each thread computes
 // several neighbouring outputs, and loads the inputs that their windows share once. Four outputs of a filter with
@@ -21,6 +28,7 @@ const outputsPerThread = 4
 type stencil struct {
 	g         *emit.Generator
 	reduction *ir.Node
+	outputs   int        // of each thread
 	slideAxis int        // of the output, along which a thread's outputs lie
 	tapAxis   int        // of the window, which slides along that
 	space     emit.Space // the other axes of the output, and the other axes of the window
@@ -28,11 +36,11 @@ type stencil struct {
 
 // findStencil returns nil unless some pair of axes saves many of the loads.
 func findStencil(g *emit.Generator, space emit.Space) (best *stencil) {
-	const longestWindow, mostTaps, leastOutputs = 11, 128, 1 << 16
+	const mostTaps, leastOutputs = 11, 1 << 16
 	n := g.Anchors[0]
 	storesInputs := slices.ContainsFunc(g.Stores, func(store *ir.Node) bool { return store.Elements() != n.Elements() })
 	window, isConst := space.Size(columns).Constant()
-	if len(g.Anchors) > 1 || storesInputs || !isConst || window > mostTaps ||
+	if len(g.Anchors) > 1 || storesInputs || !isConst || window > LongestWindow ||
 		space.Size(rows).Typical() < leastOutputs {
 		return nil
 	}
@@ -43,12 +51,20 @@ func findStencil(g *emit.Generator, space emit.Space) (best *stencil) {
 	outerAxes := space.Modes[rows][:len(space.Modes[rows])-1]
 	leastShare := 0.6
 	for _, slideAxis := range outerAxes {
-		for _, tapAxis := range space.Modes[columns] {
-			taps := space.Dims[tapAxis].Int()
-			if space.Dims[slideAxis].Least() < outputsPerThread || taps < 2 || taps > longestWindow {
+		outputs := outputsPerThread
+		if window >= LongWindow {
+			length, isConst := space.Dims[slideAxis].Constant()
+			if !isConst || length > MostOutputsPerThread {
 				continue
 			}
-			s := &stencil{g: g, reduction: n, slideAxis: slideAxis, tapAxis: tapAxis}
+			outputs = length
+		}
+		for _, tapAxis := range space.Modes[columns] {
+			taps := space.Dims[tapAxis].Int()
+			if space.Dims[slideAxis].Least() < outputs || taps < 2 || taps > mostTaps {
+				continue
+			}
+			s := &stencil{g: g, reduction: n, outputs: outputs, slideAxis: slideAxis, tapAxis: tapAxis}
 			s.space = emit.Space{Dims: space.Dims, Modes: [][]int{without(rows, slideAxis), without(columns, tapAxis)}}
 			if share, fits := s.shareOfLoads(); fits && share < leastShare {
 				best, leastShare = s, share
@@ -64,8 +80,8 @@ func (s *stencil) shareOfLoads() (share float64, fits bool) {
 	const loadsPerTap, otherLoads = 2, 4 // an input and a weight; a prologue's parameters
 	coords := ir.Coords(s.space.Dims)
 	one, _ := s.bindWindows(1, emit.ProbeShape, coords, nil)
-	all, _ := s.bindWindows(outputsPerThread, emit.ProbeShape, coords, nil)
-	share = float64(len(all.Loads)) / float64(outputsPerThread*len(one.Loads))
+	all, _ := s.bindWindows(s.outputs, emit.ProbeShape, coords, nil)
+	share = float64(len(all.Loads)) / float64(s.outputs*len(one.Loads))
 	return share, len(one.Loads) <= loadsPerTap*s.space.Dims[s.tapAxis].Int()+otherLoads
 }
 
@@ -93,10 +109,10 @@ func (s *stencil) slide(at []index.Expr, distance int) []index.Expr {
 }
 
 func (s *stencil) emit() {
-	const accumulatorBytes, inputsInRegisters = 32, 32 // for one of a thread's outputs
+	const accumulatorBytes, inputsInRegisters = 128, 32 // of all a thread's outputs, and for one
 	g, n := s.g, s.reduction
 	probe, _ := g.Probe(s.space, n.Args[0])
-	width := min(probe.VectorWidth(rows), accumulatorBytes/n.Type.Size(),
+	width := min(probe.VectorWidth(rows), num.FloorPow2(accumulatorBytes/n.Type.Size()/s.outputs),
 		num.FloorPow2(inputsInRegisters/s.space.Dims[s.tapAxis].Int()))
 	threads := g.Chip.MaxThreads
 	shape := layout.Coord{width * threads, 1}
@@ -107,25 +123,25 @@ func (s *stencil) emit() {
 	grid := emit.Space{
 		Dims: slices.Clone(s.space.Dims), Modes: [][]int{g.Locality.Order(n.Args[0], n.Kept()), s.space.Modes[columns]},
 	}
-	grid.Dims[s.slideAxis] = length.CeilDiv(outputsPerThread)
+	grid.Dims[s.slideAxis] = length.CeilDiv(s.outputs)
 	g.Kernel.Summary = fmt.Sprintf("Slides a window of %v elements over %v outputs, %d x %d for each thread.",
-		index.Product(num.Pick(s.space.Dims, n.Axes)), n.Elements(), outputsPerThread, width)
+		index.Product(num.Pick(s.space.Dims, n.Axes)), n.Elements(), s.outputs, width)
 
 	g.GridByXCD(grid.Tiles(shape)[rows], threads, func(block index.Expr) {
 		locate := func(tap index.Expr) ([]index.Expr, index.Guard) {
 			at, guard := grid.TilePoint(tile.Vars(shape), shape, block, tap)
 			// The last run is moved back inside the tensor, and so may compute some outputs again.
-			at[s.slideAxis] = at[s.slideAxis].Mul(outputsPerThread).Min(length.Plus(-outputsPerThread))
+			at[s.slideAxis] = at[s.slideAxis].Mul(s.outputs).Min(length.Plus(-s.outputs))
 			return at, guard
 		}
 		g.Origin = n.Origin
 		var accumulators []tile.Tile
-		for range outputsPerThread {
+		for range s.outputs {
 			accumulators = append(accumulators, g.Fill(emit.ReductionName(n), n.Type, l, n.Combine.Identity(n.Type)))
 		}
 		g.Loop("tap", grid.Size(columns).Int(), func(tap index.Expr) {
 			at, guard := locate(tap)
-			ev, windows := s.bindWindows(outputsPerThread, shape, at, guard)
+			ev, windows := s.bindWindows(s.outputs, shape, at, guard)
 			ev.Load(l, true)
 			ev.ForEach(nil, func(e *emit.Element) {
 				for i, window := range windows {

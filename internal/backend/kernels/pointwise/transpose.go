@@ -1,0 +1,90 @@
+package pointwise
+
+import (
+	"fmt"
+	"slices"
+
+	"hipdnn/internal/backend/emit"
+	"hipdnn/internal/backend/locality"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
+	"hipdnn/ir/layout"
+	"hipdnn/tensor/index"
+)
+
+// A transpose in registers needs whole vectors. Where odd lengths or strides forbid those, each warp would write a few
+// bytes to many cache lines. The tile then passes through shared memory, so that the lanes follow the input as they read
+// and the output as they write (Harris, "An Efficient Matrix Transpose in CUDA C/C++", 2013).
+
+// wastesSectors reports whether a transposing config writes less than memory's least unit at a time, though the rows and
+// the columns are long enough to do better.
+func (c config) wastesSectors(g *emit.Generator) bool {
+	const sectorBytes, leastSide = 32, 32
+	bits := g.Stores[0].Type.Bits()
+	return !g.Chip.IsCPU() && bits >= 8 && c.tile[columns]*bits < sectorBytes*8 &&
+		min(c.space.Size(rows).Typical(), c.space.Size(columns).Typical()) >= leastSide
+}
+
+// throughShared returns the config for square tiles, whose side spans a cache line of halves.
+func (c config) throughShared(g *emit.Generator) config {
+	const mostSide = 64
+	probe, _ := g.Probe(c.space, g.Stores...)
+	c.threads = g.Chip.MaxThreads
+	for axis := range c.tile {
+		c.tile[axis] = min(mostSide, num.CeilPow2(c.space.Size(axis).Typical()))
+	}
+	for c.tile.Area() > probe.ElementsPerThread()*c.threads {
+		longer := num.Bit(c.tile[columns] > c.tile[rows])
+		c.tile[longer] /= 2
+	}
+	for axis := range c.tile {
+		c.perThread[axis] = min(probe.VectorWidth(axis), c.tile.Area()/c.threads)
+	}
+	return c
+}
+
+func emitThroughShared(g *emit.Generator, c config) {
+	g.Kernel.Summary = fmt.Sprintf("Transposes %v elements through shared memory, in tiles of %d x %d.",
+		g.Stores[0].Elements(), c.tile[rows], c.tile[columns])
+	reading := g.Blocked(c.tile, layout.Coord{c.perThread[rows], 1}, rows, c.threads)
+	c.perThread[rows] = 1
+	c.forEachTile(g, func(ev *emit.Evaluator, writing layout.Layout, at []index.Expr, guard index.Guard) {
+		ev.BindAll(g.Stores, at, guard)
+		transposed := transposedLoads(g, ev, c.tile)
+		var staged []tile.Access
+		g.Barrier() // a workgroup may take several tiles
+		offset := 0
+		for _, t := range transposed {
+			name, size := emit.BufferName(t.Node.Buffer), t.Node.Type.Size()
+			swizzle := layout.Swizzle(c.tile, rows, size, g.Chip.Banks,
+				tile.BankPattern(reading, rows, size), tile.BankPattern(writing, rows, size))
+			g.Origin = t.Node.Origin
+			shared := tile.Access{
+				Vars: ev.Vars, Mem: g.Shared(name, t.Node.Type, c.tile.Area(), offset), Offset: swizzle.Offset(ev.Vars),
+			}
+			g.Store(g.Load(name, reading, t.Access), shared)
+			staged, offset = append(staged, shared), offset+c.tile.Area()*size
+		}
+		g.Barrier()
+		for i, t := range transposed {
+			t.Access = staged[i]
+		}
+		ev.Load(writing, false)
+		ev.ForEach(ev.Stores, nil)
+	})
+}
+
+// transposedLoads returns the loads that are contiguous along the tile's rows, as many as shared memory holds for two
+// workgroups.
+func transposedLoads(g *emit.Generator, ev *emit.Evaluator, shape layout.Coord) []*emit.Term {
+	room := g.Chip.SharedBytes / 2
+	return slices.DeleteFunc(slices.Clone(ev.Loads), func(t *emit.Term) bool {
+		down, across := locality.Stride(t.Access.Offset, ev.Vars[rows]), locality.Stride(t.Access.Offset, ev.Vars[columns])
+		bytes := shape.Area() * t.Node.Type.Size()
+		if down == 0 || across <= down || t.Node.Type.Bits() < 8 || bytes > room {
+			return true
+		}
+		room -= bytes
+		return false
+	})
+}
