@@ -146,7 +146,8 @@ func TestTheInstallation(t *testing.T) {
 		require.NoError(t, err)
 		path := filepath.Join(t.TempDir(), "graph.bin")
 		require.NoError(t, os.WriteFile(path, data, 0o600))
-		assert.Equal(t, "11 43 0 0\n", testkit.Run(t, ".", cc("overrides", "testdata/overrides.c", "-ldl"), plugin, path))
+		host := cc("overrides", "testdata/overrides.c", "-ldl")
+		assert.Equal(t, "11 43 0 0\n", testkit.Run(t, ".", host, plugin, path))
 		// This goes through our own loader of plugins, at the declared shapes.
 		testkit.Run(t, ".", command, "run", path, "--device", "host", "--seed", "1", "--engine", "plugin",
 			"--outputs", path+".out")

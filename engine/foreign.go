@@ -68,7 +68,8 @@ func (f *foreign) open(g *ops.Graph, d *runtime.Device, settings knob.Settings) 
 			ops.ErrUnsupported, f.plugin.Minor, least)
 	}
 	if g.OverrideShapes && !f.plugin.Has(plugin.ExecuteWithOverrides) {
-		return nil, fmt.Errorf("%w: the plugin %s has no entry for overridden shapes", ops.ErrUnsupported, f.plugin.Name)
+		return nil, fmt.Errorf("%w: the plugin %s has no entry for overridden shapes",
+			ops.ErrUnsupported, f.plugin.Name)
 	}
 	data, err := graphbin.Marshal(g)
 	if err != nil {

@@ -153,12 +153,13 @@ func (c *call) compare(i int) mismatch {
 		}
 	}
 	for axis, length := range shape.Dims {
-		matters := length > 1 && !(port.ragged && axis == 0) && !slices.Contains(shape.Dims, 0)
+		matters := length > 1 && (!port.ragged || axis > 0) && !slices.Contains(shape.Dims, 0)
 		if m := differs(place{port: i, axis: axis, isStride: true}, port.strides[axis]); matters && m.kind != fits {
 			return m
 		}
 	}
-	if given := (tensor.Desc{Dims: shape.Dims, Strides: shape.Strides}); port.output && !port.ragged && given.Overlaps() {
+	given := tensor.Desc{Dims: shape.Dims, Strides: shape.Strides}
+	if port.output && !port.ragged && given.Overlaps() {
 		return mismatch{kind: overlaps, layout: c.layout, at: place{port: i}}
 	}
 	return mismatch{}
@@ -200,7 +201,8 @@ func (m mismatch) err() error {
 		}
 		return fmt.Errorf("%w: %s, outside its range of %d..%d", plan.ErrSize, subject, m.dim.Min, m.dim.Max)
 	case notVariable:
-		return fmt.Errorf("%w: %s, but the plan is compiled for %d, which cannot change", plan.ErrSize, subject, m.wanted)
+		return fmt.Errorf("%w: %s, but the plan is compiled for %d, which cannot change",
+			plan.ErrSize, subject, m.wanted)
 	case disagrees:
 		return fmt.Errorf("%w: %s, but the other shapes make it %d", plan.ErrSize, subject, m.wanted)
 	default:

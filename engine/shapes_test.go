@@ -205,7 +205,8 @@ func TestEveryEngineTakesShapes(t *testing.T) {
 	smaller := square(func(*ops.Graph) (m, k int) { return 3, 2 })
 	smaller.OverrideShapes = true
 	for _, e := range []Engine{Builtin()[0], reference{}} {
-		for compiled, given := range map[*ops.Graph]*ops.Graph{overridableSquare(): smaller, rangedSquare(): rangedSquare()} {
+		graphs := map[*ops.Graph]*ops.Graph{overridableSquare(): smaller, rangedSquare(): rangedSquare()}
+		for compiled, given := range graphs {
 			p, d := built(t, e, compiled, "host")
 			promised, err := e.Workspace(compiled, d, nil)
 			require.NoError(t, err)

@@ -109,6 +109,13 @@ func (f *Func) Reduce(combine Op, x *Node, axes []int, dims []index.Dim) *Node {
 	return f.Add(&Node{Op: OpReduce, Type: x.Type, Dims: dims, Args: []*Node{x}, Axes: axes, Combine: combine})
 }
 
+// Sort returns the least keys along the last axis of x, ascending.
+func (f *Func) Sort(x *Node, count index.Dim) *Node {
+	dims := slices.Clone(x.Dims)
+	dims[len(dims)-1] = count
+	return f.Add(&Node{Op: OpSort, Type: x.Type, Dims: dims, Args: []*Node{x}})
+}
+
 // Contract sums a*b over axes in type t, and reshapes what remains to dims.
 func (f *Func) Contract(t tensor.Type, a, b *Node, axes []int, dims []index.Dim) *Node {
 	return f.Add(&Node{Op: OpContract, Type: t, Dims: dims, Args: []*Node{a, b}, Axes: axes})

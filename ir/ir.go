@@ -69,6 +69,9 @@ type Buffer struct {
 	Offset int    // of a Temp, in bytes, where every buffer has its greatest size
 	Reason string // why one function passes it to another, for the reader
 
+	// Updated says that it is stored whole, then stored over in part, and may only then be loaded.
+	Updated bool
+
 	// Original is set in a variant's copy of a buffer, which differs only in what it assumes of the symbols.
 	Original *Buffer
 	// These concern a Temp among run-time sizes. It lies just above the highest of the buffers Below, and takes room
@@ -84,6 +87,7 @@ type Buffer struct {
 	RaggedMultiplier int
 	RaggedLengths    []*Buffer
 	RowsOf           *Buffer      // the ragged buffer, if this is a Scalar that says how many rows that holds
+	Replaces         *Buffer      // the input that an Output must be able to share its memory with
 	Check            *IndexCheck  // if this is a Temp that must last until the run has ended
 	Holds            *tensor.Desc // the graph's tensor that a function leaves here, if any
 	Exclusive        bool         // every user of that tensor sees just what the buffer holds
@@ -93,6 +97,8 @@ type Buffer struct {
 type IndexCheck struct {
 	Node   string
 	Length index.Dim
+	// IsStart says that the index is where an update starts. It cannot be negative, and Length counts those that fit.
+	IsStart bool
 }
 
 // Root returns the module's own buffer that b stands for.
@@ -202,6 +208,7 @@ type Node struct {
 	Axes    []int        // ascending
 	Combine Op
 	Storage tensor.Type
+	Run     int
 	// Tile, if it is set, pins the output tile of a contraction, because a reduction after it is split at that tile's
 	// edges.
 	Tile *[2]int

@@ -22,6 +22,10 @@ const (
 	OpReduce   // reduces Axes with Combine
 	OpContract // sums the product of two arguments over Axes: a GEMM
 	OpInvert   // for an index table x, y[x[i]] = i; an element that no i names may hold anything
+	OpSort     // the least i64 keys along the last axis, ascending; there are as many as its own last dim says
+	// OpMerge merges pairs of ascending runs of Run keys. A row is all that has one place along axis 0. The result's
+	// rows may be shorter than the argument's, and then hold the first keys.
+	OpMerge
 
 	// See attention.go for these.
 	OpScores
@@ -81,6 +85,9 @@ const (
 	opCount
 )
 
+// LastKey pads the rows of an [OpSort] or an [OpMerge]. As a constant of the IR, it stands for the greatest i64.
+const LastKey float64 = math.MaxInt64
+
 // class says what kind of operation one is. All but the first two are elementwise: they apply to each element of
 // arguments with equal dims. Their class says which types they take and give.
 type class uint8
@@ -124,6 +131,8 @@ var opTable = [opCount]opInfo{
 	OpReduce:      {name: "reduce", arity: 1, class: anchor},
 	OpContract:    {name: "contract", arity: 2, class: anchor},
 	OpInvert:      {name: "invert", arity: 1, class: anchor},
+	OpSort:        {name: "sort", arity: 1, class: anchor},
+	OpMerge:       {name: "merge", arity: 1, class: anchor},
 	OpScores:      {name: "scores", arity: 2, class: anchor},
 	OpScoreMatMul: {name: "score_matmul", arity: 2, class: anchor},
 	OpAttention:   {name: "attention", arity: 3, class: anchor},

@@ -128,6 +128,8 @@ func (p *parser) buffer(words []string) (err error) {
 			b.Offset, err = strconv.Atoi(value)
 		case key == "uid":
 			b.UID, err = strconv.ParseInt(value, 10, 64)
+		case key == "updated":
+			b.Updated, err = strconv.ParseBool(value)
 		default:
 			err = fmt.Errorf("unknown attribute %q", rest[0])
 		}
@@ -172,6 +174,8 @@ func (n *Node) parseAttribute(text string, vars map[string]index.Expr) (err erro
 		n.Combine, err = parseOp(value)
 	case "axes":
 		n.Axes, err = parseList(value, strconv.Atoi)
+	case "run":
+		n.Run, err = strconv.Atoi(value)
 	case "tile":
 		n.Tile, err = parseTile(value)
 	case "storage":

@@ -27,6 +27,9 @@ func (m *Module) String() string {
 		} else {
 			fmt.Fprintf(&out, " uid=%d", b.UID)
 		}
+		if b.Updated {
+			out.WriteString(" updated=true")
+		}
 		out.WriteString(label(b.Name))
 		if b.Reason != "" {
 			out.WriteString(" # " + b.Reason)
@@ -75,6 +78,9 @@ func (n *Node) Attributes() string {
 	}
 	if n.Storage != 0 {
 		out += " storage=" + n.Storage.String()
+	}
+	if n.Run != 0 {
+		out += " run=" + strconv.Itoa(n.Run)
 	}
 	if n.Tile != nil {
 		out += " tile=" + list(n.Tile[:])

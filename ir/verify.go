@@ -47,7 +47,7 @@ func (f *Func) verify(written map[*Buffer]bool) error {
 			err = errors.New("an argument is no earlier value")
 		case n.Buffer != nil && !declared:
 			err = errors.New("the buffer is not in the module")
-		case n.Op == OpLoad && !ready:
+		case n.Op == OpLoad && !ready && (!stored[buffer] || !buffer.Updated):
 			err = errors.New("no earlier function stores the buffer")
 		case n.Op == OpStore && (ready && !f.IsVariant || stored[buffer]) && !n.mayStoreAgain():
 			err = errors.New("the buffer is an input, or stored twice")
@@ -66,9 +66,10 @@ func (f *Func) verify(written map[*Buffer]bool) error {
 	return nil
 }
 
-// mayStoreAgain reports whether a store writes one part of an output, or adds to a temporary.
+// mayStoreAgain reports whether a store writes one part of an output or of an updated buffer, or adds to a temporary.
 func (n *Node) mayStoreAgain() bool {
-	return len(n.Map) > 0 && (n.Buffer.Role == Output || n.Buffer.Role == Temp && n.Combine == OpAdd)
+	return len(n.Map) > 0 &&
+		(n.Buffer.Role == Output || n.Buffer.Updated || n.Buffer.Role == Temp && n.Combine == OpAdd)
 }
 
 func validShape(t tensor.Type, dims []index.Dim) bool {
@@ -96,6 +97,8 @@ func (n *Node) verify() error {
 		if n.Type != tensor.I32 || len(n.Dims) != 1 || !n.Args[0].isTable() {
 			return errors.New("must be i32 with one axis, and take a table")
 		}
+	case OpSort, OpMerge:
+		return n.verifySort()
 	case OpIndex:
 		if n.Type != tensor.I32 || len(n.Map) != 1 {
 			return errors.New("must be i32, with one index in its map")
@@ -128,6 +131,21 @@ func (n *Node) verifyAccess() error {
 		return errors.New("needs a buffer of the same shape")
 	case b.Type.Bits() < 8 && (n.Op == OpStore || b.Role == Temp):
 		return errors.New("packed elements are stored as whole bytes, through a map")
+	}
+	return nil
+}
+
+func (n *Node) verifySort() error {
+	x := n.Args[0]
+	switch {
+	case n.Type != tensor.I64 || x.Type != n.Type || len(n.Dims) < 2 || len(x.Dims) < 2:
+		return errors.New("takes and gives rows of i64")
+	case n.Op == OpSort && !slices.Equal(n.Dims[:len(n.Dims)-1], x.Dims[:len(x.Dims)-1]):
+		return errors.New("needs its argument's dims, but for the last")
+	case n.Op == OpMerge && (n.Dims[0] != x.Dims[0] || !num.IsPow2(n.Run)):
+		return errors.New("needs its argument's rows, and runs whose length is a power of two")
+	case n.Op == OpMerge && x.Op != OpSort && x.Op != OpMerge && x.Op != OpLoad:
+		return errors.New("takes a sort, a merge or a load")
 	}
 	return nil
 }

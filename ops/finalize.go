@@ -56,7 +56,7 @@ func (g *Graph) Finalize() (*Graph, error) {
 	if !slices.ContainsFunc(out.Tensors, func(t *Tensor) bool { return written[t] && !t.Virtual }) {
 		return nil, fmt.Errorf("%w: it has no output; make a tensor that a node writes non-virtual", ErrInvalid)
 	}
-	if err := out.checkSymbols(); err != nil {
+	if err := cmp.Or(out.checkReplacements(written), out.checkSymbols()); err != nil {
 		return nil, err
 	}
 	for _, t := range out.readForShapes(written, nil) { // which may have met no node
@@ -93,7 +93,10 @@ func (g *Graph) clone() (*Graph, error) {
 		if t.Ragged != nil && copies[t.Ragged] == nil {
 			return nil, fmt.Errorf("%w: the offsets of %v must be one of the graph's tensors", ErrInvalid, t)
 		}
-		t.Ragged = copies[t.Ragged]
+		if t.Replaces != nil && copies[t.Replaces] == nil {
+			return nil, fmt.Errorf("%w: what %v replaces must be one of the graph's tensors", ErrInvalid, t)
+		}
+		t.Ragged, t.Replaces = copies[t.Ragged], copies[t.Replaces]
 	}
 	for i, n := range g.Nodes {
 		if n == nil || n.Op == nil || reflect.ValueOf(n.Op).IsNil() {
@@ -222,6 +225,9 @@ func (n *Node) finish() error {
 
 // inferStrides follows the order of the first input that has the result's dims, or else its rank.
 func inferStrides(t *Tensor, n *Node) []int {
+	if t.Replaces != nil && len(t.Replaces.Strides) == len(t.Dims) {
+		return slices.Clone(t.Replaces.Strides)
+	}
 	inputs := slices.DeleteFunc(n.Inputs(), func(x *Tensor) bool { return len(x.Dims) != len(t.Dims) })
 	switch op := n.Op.(type) {
 	case *MatMulOp, *TransposeOp, *ReshapeOp, *ViewOp, *GatherOp, *GroupedMatMulOp: // whose axes are not their inputs'

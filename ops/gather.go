@@ -15,11 +15,7 @@ import (
 
 // Gather takes the slices of x along an axis that the indices name, as in looking up embeddings.
 func Gather(x *Tensor, axis int, indices *Tensor) *Tensor {
-	op := Apply(&GatherOp{X: x, Indices: indices, Axis: axis})
-	if x != nil {
-		op.Y.Type = x.Type
-	}
-	return op.Y
+	return typedLike(x, Apply(&GatherOp{X: x, Indices: indices, Axis: axis}).Y)
 }
 
 // maxIndexed keeps looked-up indices within 32 bits.
@@ -35,14 +31,19 @@ func checkIndices(tensors ...*Tensor) error {
 	return nil
 }
 
-func (g *GatherOp) infer() error {
-	if err := checkAxis(&g.Axis, g.X); err != nil {
+// checkIndexedAxis is [checkAxis] for one whose positions are data.
+func checkIndexedAxis(axis *int, x *Tensor) error {
+	if err := checkAxis(axis, x); err != nil {
 		return err
 	}
-	if g.X.shape()[g.Axis].Most() > maxIndexed {
+	if x.shape()[*axis].Most() > maxIndexed {
 		return fmt.Errorf("%w: an indexed axis may have at most 2^30 elements", ErrUnsupported)
 	}
-	if err := checkIndices(g.Indices); err != nil {
+	return nil
+}
+
+func (g *GatherOp) infer() error {
+	if err := cmp.Or(checkIndexedAxis(&g.Axis, g.X), checkIndices(g.Indices)); err != nil {
 		return err
 	}
 	return g.Y.setDims(slices.Concat(g.X.shape()[:g.Axis], g.Indices.shape(), g.X.shape()[g.Axis+1:]))
@@ -61,11 +62,7 @@ func (g *GatherOp) lower(l *lowering) {
 
 // CheckIndex returns indices into an axis of some length, and has each run check that they are within it.
 func CheckIndex(indices *Tensor, length int) *Tensor {
-	op := Apply(&CheckIndexOp{X: indices, Length: length})
-	if indices != nil {
-		op.Y.Type = indices.Type
-	}
-	return op.Y
+	return typedLike(indices, Apply(&CheckIndexOp{X: indices, Length: length}).Y)
 }
 
 func (c *CheckIndexOp) infer() error {
@@ -75,21 +72,40 @@ func (c *CheckIndexOp) infer() error {
 	return cmp.Or(checkIndices(c.X), c.Y.setDims(c.X.shape()))
 }
 
-// lower leaves the greatest index that is out of range in the workspace, or else the least i64.
 func (c *CheckIndexOp) lower(l *lowering) {
+	l.reportStrayIndex(indexRange{indices: c.X, length: dim.Expr(c.Length)})
+	l.write(c.Y, l.read(c.X))
+}
+
+// indexRange says that some indices must lie in [-length, length), or if they are starts, in [0, length).
+type indexRange struct {
+	indices *Tensor
+	length  index.Dim
+	isStart bool
+}
+
+// reportStrayIndex leaves the greatest index that is out of range in the workspace, or else the least i64. The layers
+// of a model share one check.
+func (l *lowering) reportStrayIndex(r indexRange) {
 	const least = -(1 << 62) // that is reported
-	f, length := formula{l.Func, tensor.I64, c.X.shape()}, dim.Expr(c.Length)
-	x := l.Cast(l.read(c.X), f.kind)
+	if l.checked[r] {
+		return
+	}
+	l.checked[r] = true
+	f, first := formula{l.Func, tensor.I64, r.indices.shape()}, r.length.Mul(-1)
+	if r.isStart {
+		first = index.Zero
+	}
+	x := l.Cast(l.read(r.indices), f.kind)
 	ifBelow := func(limit index.Dim, a, b *ir.Node) *ir.Node {
 		return l.Apply(ir.OpSelect, l.Apply(ir.OpLt, x, f.size(limit)), a, b)
 	}
-	notBelow := ifBelow(length, f.num(math.MinInt64), x)
-	outside := ifBelow(length.Mul(-1), l.Apply(ir.OpMax, x, f.num(least)), notBelow)
+	notBelow := ifBelow(r.length, f.num(math.MinInt64), x)
+	outside := ifBelow(first, l.Apply(ir.OpMax, x, f.num(least)), notBelow)
 	status := &ir.Buffer{
-		Role: ir.Temp, Check: &ir.IndexCheck{Node: l.node.Name, Length: length},
+		Role: ir.Temp, Check: &ir.IndexCheck{Node: l.node.Name, Length: r.length, IsStart: r.isStart},
 		Name: "stray index", Type: f.kind, Dims: index.Dims(1), Strides: index.Dims(0), Alignment: f.kind.Size(),
 	}
 	l.module.Buffers = append(l.module.Buffers, status)
 	l.Store(status, l.Reduce(ir.OpMax, outside, num.Range(0, len(f.dims)), status.Dims))
-	l.write(c.Y, l.read(c.X))
 }

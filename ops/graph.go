@@ -47,8 +47,8 @@ type Graph struct {
 	// AsWritten, unless it is nil, returns the model that this graph was optimised from. Verifying compares with both.
 	AsWritten func() (*Graph, error)
 
-	// OverrideShapes says that the tensors' dims are maxima, and that an engine's plan takes other dims and strides with
-	// each call. Outside package engine the graph has the shapes that it declares.
+	// OverrideShapes says that the tensors' dims are maxima, and that an engine's plan takes other dims and strides
+	// with each call. Outside package engine the graph has the shapes that it declares.
 	OverrideShapes bool
 
 	Dims    []Dim // the run-time sizes
@@ -75,6 +75,8 @@ type Tensor struct {
 	Ragged           *Tensor
 	RaggedMultiplier int
 	lengths          []*Tensor
+
+	Replaces *Tensor // see [Tensor.Replacing]
 
 	isPort bool // whether or not a node uses it, as an input that gave [Graph.At] a size is
 	graph  *Graph
@@ -233,7 +235,7 @@ func (g *Graph) Ports() []Port {
 			echoes[op.Out] = !op.Out.Virtual && op.Out.Name == op.In0.Name && !written[op.In0]
 		}
 		for _, t := range slices.Concat(n.Inputs(), n.Outputs()) {
-			used[t], used[t.Ragged] = true, true
+			used[t], used[t.Ragged], used[t.Replaces] = true, true, true
 		}
 	}
 	for _, t := range g.readForShapes(written, used) {

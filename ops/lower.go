@@ -27,7 +27,7 @@ func (g *Graph) Lower() (*ir.Module, error) {
 	}
 	m := &ir.Module{Name: g.Name, Funcs: []*ir.Func{l.Func}, FixedInputs: g.FixedInputs}
 	l.module, l.tables, l.capacities = m, map[*Tensor]*ir.Node{}, map[*Tensor]*ir.Node{}
-	l.rounded, m.Typical = g.MustRound(), map[string][]int{}
+	l.rounded, l.checked, m.Typical = g.MustRound(), map[indexRange]bool{}, map[string][]int{}
 	for _, d := range g.Dims {
 		s := d.Symbol()
 		m.Symbols, m.Dims = append(m.Symbols, s), append(m.Dims, d.Range())
@@ -46,6 +46,7 @@ func (g *Graph) Lower() (*ir.Module, error) {
 		}
 	}
 	for _, p := range g.Ports() {
+		l.buffers[p.Tensor].Replaces = l.buffers[p.Replaces]
 		if p.Ragged != nil {
 			b := l.buffers[p.Tensor]
 			b.Ragged, b.RaggedMultiplier = l.buffers[p.Ragged], cmp.Or(p.RaggedMultiplier, 1)
@@ -81,7 +82,8 @@ type lowering struct {
 	origins map[*Tensor]tensor.Type // see origin
 
 	capacities map[*Tensor]*ir.Node // of ragged tensors
-	rounded    map[*Tensor]bool     // see [Graph.mustRound]
+	rounded    map[*Tensor]bool     // see [Graph.MustRound]
+	checked    map[indexRange]bool
 }
 
 func (l *lowering) declare(t *Tensor) *ir.Buffer {

@@ -645,6 +645,32 @@ func Rope(x, angles *Tensor) *Tensor {
 	return Apply(&RopeOp{X: x, Freqs: angles}).Y
 }
 
+// ScatterOp is the reverse of [GatherOp]: it gives X with the slices that Indices name taken from Updates. Of several for
+// one place the last counts, or with Add, all are added to what is there. An index out of range writes nothing, and is an
+// error of the run. It is not hipDNN's.
+type ScatterOp struct {
+	X       *Tensor `in:"x"`
+	Indices *Tensor `in:"indices"`
+	Updates *Tensor `in:"updates"` // has the dims of X, with those of Indices in place of the axis
+	Y       *Tensor `out:"y"`
+	Axis    int     `attr:"axis"`
+	Add     bool    `attr:"add,optional"`
+}
+
+func (*ScatterOp) String() string { return "scatter" }
+
+// UpdateSliceOp gives X with the elements from Start on along an axis taken from Update. A start that is negative or
+// leaves too little room writes nothing, and is an error of the run. It is not hipDNN's.
+type UpdateSliceOp struct {
+	X      *Tensor `in:"x"`
+	Update *Tensor `in:"update"` // has the dims of X but for the axis
+	Start  *Tensor `in:"start"`  // one integer, or one for each place along axis 0
+	Y      *Tensor `out:"y"`
+	Axis   int     `attr:"axis"`
+}
+
+func (*UpdateSliceOp) String() string { return "update_slice" }
+
 // ReshapeOp gives X the dims of Y, in row-major order.
 type ReshapeOp struct {
 	X *Tensor `in:"x"`
@@ -731,3 +757,35 @@ func (*SoftmaxOp) String() string { return "softmax" }
 func Softmax(x *Tensor) *Tensor {
 	return Apply(&SoftmaxOp{P: x}).S
 }
+
+// SortOp puts the elements along an axis in order, and keeps the first Count. Equal ones keep their order, and NaN is
+// the greatest. It is not hipDNN's.
+type SortOp struct {
+	X          *Tensor `in:"x"`
+	Values     *Tensor `out:"values"`
+	Indices    *Tensor `out:"index"` // where along the axis each value was
+	Axis       int     `attr:"axis"`
+	Count      int     `attr:"count"`
+	Descending bool    `attr:"descending,optional"`
+}
+
+func (*SortOp) String() string { return "sort" }
+
+// CumSumOp adds to each element those before it along an axis. It is not hipDNN's.
+type CumSumOp struct {
+	X    *Tensor `in:"x"`
+	Y    *Tensor `out:"y"`
+	Axis int     `attr:"axis"`
+}
+
+func (*CumSumOp) String() string { return "cumsum" }
+
+// UniformOp fills Y, which must have its dims, with random multiples of 2^-24 in [0, 1). Its elements are the numbers
+// from Offset on of the stream that Seed names, and are the same on every device. It is not hipDNN's.
+type UniformOp struct {
+	Seed   *Tensor `in:"seed"`   // one integer
+	Offset *Tensor `in:"offset"` // one integer
+	Y      *Tensor `out:"y"`
+}
+
+func (*UniformOp) String() string { return "uniform" }

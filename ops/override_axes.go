@@ -133,7 +133,8 @@ func (c *axisClasses) addNode(n *Node) {
 		c.addAttention(op)
 	case *AttentionBackwardOp:
 		c.addAttention(op.Forward())
-		for _, pair := range [][]*Tensor{{op.Q, op.DQ}, {op.K, op.DK}, {op.V, op.DV}, {op.O, op.DO}, {op.Bias, op.DBias}} {
+		pairs := [][]*Tensor{{op.Q, op.DQ}, {op.K, op.DK}, {op.V, op.DV}, {op.O, op.DO}, {op.Bias, op.DBias}}
+		for _, pair := range pairs {
 			c.tieBroadcast(pair...)
 		}
 	case *BatchNormOp, *BatchNormBackwardOp, *BatchNormInferenceOp, *BatchNormVarianceOp:

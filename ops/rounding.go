@@ -32,6 +32,8 @@ func Discretises(operation Operation) bool {
 		return op.Mode.compares() || op.Mode == ModeFloor || op.Mode == ModeCeil || truncates
 	case *MathOp:
 		return op.Function == FuncRound
+	case *SortOp:
+		return true
 	}
 	return false
 }
@@ -39,8 +41,10 @@ func Discretises(operation Operation) bool {
 // KeepsValues reports whether an operation only moves or chooses among its inputs' elements, or changes their signs.
 func KeepsValues(operation Operation) bool {
 	switch op := operation.(type) {
-	case *ReshapeOp, *TransposeOp, *SliceOp, *PadOp, *ViewOp, *ConcatOp, *GatherOp:
+	case *ReshapeOp, *TransposeOp, *SliceOp, *PadOp, *ViewOp, *ConcatOp, *GatherOp, *UpdateSliceOp:
 		return true
+	case *ScatterOp:
+		return !op.Add
 	case *PointwiseOp:
 		return slices.Contains([]PointwiseMode{
 			ModeIdentity, ModeMax, ModeMin, ModeBinarySelect, ModeAbs, ModeNeg,

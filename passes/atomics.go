@@ -59,7 +59,9 @@ func matchSplitSum(f *ir.Func) (partials *ir.Buffer, store *ir.Node) {
 	load, sum, store := f.Nodes[0], f.Nodes[1], f.Nodes[2]
 	if load.Op != ir.OpLoad || load.Buffer.Role != ir.Temp || sum.Op != ir.OpReduce || sum.Combine != ir.OpAdd ||
 		!slices.Equal(sum.Axes, []int{0}) ||
-		store.Type != tensor.F32 || store.Buffer.Role != ir.Output || len(store.Map) > 0 || store.Buffer.Ragged != nil {
+		store.Type != tensor.F32 || store.Buffer.Role != ir.Output || len(store.Map) > 0 ||
+		store.Buffer.Ragged != nil ||
+		store.Buffer.Replaces != nil { // whose input the zeros would wipe out
 		return nil, nil
 	}
 	return load.Buffer, store

@@ -119,8 +119,9 @@ func (c correlation) split(f *ir.Func) *ir.Node {
 	return total
 }
 
-// mergeGradientGroups joins neighbouring groups of a filter gradient into one GEMM, and keeps the diagonal blocks of its
-// result. The other blocks cost products that would idle, and in return both operands are read in whole cache lines.
+// mergeGradientGroups joins neighbouring groups of a filter gradient into one GEMM, and keeps the diagonal blocks of
+// its result. The other blocks cost products that would idle, and in return both operands are read in whole cache
+// lines.
 func mergeGradientGroups(m *ir.Module, chip *target.Chip) {
 	const (
 		leastMultiplications = 1 << 26
@@ -168,7 +169,8 @@ func findGroups(n *ir.Node, analysis schedule.Analysis) (g groups, found bool) {
 	continues := func(side, axis int) bool {
 		x, channels := n.Args[side], g.channelAxes[side]
 		strides := analysis.Locality[x].Strides
-		return x.Dims[axis] != index.One && axis != channels && strides[axis] == x.Dims[channels].Int()*strides[channels]
+		return x.Dims[axis] != index.One && axis != channels &&
+			strides[axis] == x.Dims[channels].Int()*strides[channels]
 	}
 	for _, g.axis = range kept {
 		if continues(tile.A, g.axis) && continues(tile.B, g.axis) {

@@ -74,6 +74,8 @@ type fusion struct {
 	chip     *target.Chip
 	analysis schedule.Analysis
 	regions  []*region
+	stores   []*ir.Node
+	storer   map[*ir.Node]*region // of each store that has been placed
 	values   map[*ir.Node]value
 	writer   map[*ir.Node]*region   // of each materialised value
 	reasons  map[*ir.Node]string    // why it is materialised, for inspect and dumps
@@ -88,18 +90,19 @@ func fuse(m *ir.Module, chip *target.Chip) {
 	u := &fusion{
 		chip: chip, analysis: schedule.Analyse(f, chip),
 		values: map[*ir.Node]value{}, writer: map[*ir.Node]*region{}, reasons: map[*ir.Node]string{},
-		readers: map[*ir.Node][]*region{}, outputs: map[*ir.Node]bool{},
+		readers: map[*ir.Node][]*region{}, outputs: map[*ir.Node]bool{}, storer: map[*ir.Node]*region{},
 	}
-	stores := slices.DeleteFunc(slices.Clone(f.Nodes), func(n *ir.Node) bool { return n.Op != ir.OpStore })
-	for _, store := range stores {
+	u.stores = slices.DeleteFunc(slices.Clone(f.Nodes), func(n *ir.Node) bool { return n.Op != ir.OpStore })
+	for _, store := range u.stores {
 		if len(store.Map) == 0 {
 			u.outputs[store.Args[0]] = true
 		}
 	}
+	u.placeCopies()
 	for _, n := range f.Nodes {
 		u.place(n)
 	}
-	for _, store := range stores {
+	for _, store := range u.stores {
 		u.placeStore(store)
 	}
 	u.outline(m)
@@ -175,6 +178,8 @@ func whyNotFused(n *ir.Node, owner *region) string {
 		return "a GEMM reads it, in tiles of its own"
 	case n.Op == ir.OpScores || n.Op.ConsumesScores():
 		return "attention reads it, in tiles of its own"
+	case n.Op == ir.OpSort || n.Op == ir.OpMerge:
+		return "a sort needs keys that other workgroups compute"
 	case n.Op == ir.OpView && n.Elements().Typical() > n.Args[0].Elements().Typical():
 		return "other workgroups read it too, through a broadcast or a window"
 	case n.Op == ir.OpView:

@@ -45,7 +45,9 @@ func (u *fusion) outline(m *ir.Module) {
 		}
 		c.addStores()
 		dropDead(c.out)
-		m.Funcs = append(m.Funcs, c.out)
+		if len(c.out.Nodes) > 0 {
+			m.Funcs = append(m.Funcs, c.out)
+		}
 	}
 	noteTaps(m)
 }
@@ -105,7 +107,7 @@ func (c *regionCopier) addStores() {
 	for _, store := range c.region.stores {
 		c.copyOf(store)
 		x := store.Args[0]
-		if len(store.Map) > 0 {
+		if len(store.Map) > 0 || store.Buffer.Updated {
 			continue
 		}
 		if store.Buffer.Ragged == nil {

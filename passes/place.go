@@ -13,7 +13,7 @@ import (
 func (u *fusion) place(n *ir.Node) {
 	switch n.Op {
 	case ir.OpLoad:
-		u.values[n] = value{loads: []*ir.Node{n}}
+		u.placeLoad(n)
 	case ir.OpStore:
 	case ir.OpContract:
 		u.placeGEMM(n)
@@ -29,6 +29,9 @@ func (u *fusion) place(n *ir.Node) {
 		u.materialiseForeignArgs(nil, n)
 		u.own(u.newRegion(nil), n)
 		u.materialise(n, "it is written in another order than it is computed")
+	case ir.OpSort, ir.OpMerge:
+		u.materialiseForeignArgs(nil, n)
+		u.addAnchor(nil, n, n.Dims)
 	case ir.OpMaterialise:
 		u.placeElementwise(n)
 		u.materialise(n, whyRequested(n))
@@ -323,6 +326,9 @@ func sameMask(a, b *ir.Node) bool {
 
 // placeStore gives the store of an output to the region that has its value in registers, if it can.
 func (u *fusion) placeStore(store *ir.Node) {
+	if u.storer[store] != nil {
+		return
+	}
 	x, tables := store.Args[0], store.Args[1:]
 	r := cmp.Or(u.values[x].owner, u.writer[x])
 	isPartialThere := x.Op == ir.OpMaterialise && x.Args[0].AddsAtomically()
@@ -334,5 +340,12 @@ func (u *fusion) placeStore(store *ir.Node) {
 		u.materialiseForeignArgs(nil, store)
 		r = u.newRegion(x.Dims)
 	}
-	r.stores = append(r.stores, store)
+	if store.Buffer.Updated && store.HasTables() {
+		r = u.regionForUpdate(r, store)
+	}
+	u.addStore(r, store)
+}
+
+func (u *fusion) addStore(r *region, store *ir.Node) {
+	r.stores, u.storer[store] = append(r.stores, store), r
 }

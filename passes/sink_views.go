@@ -17,7 +17,7 @@ func sinkViews(m *ir.Module, _ *target.Chip) {
 		followsAnchor[n] = n.Op.IsAnchor() || slices.ContainsFunc(n.Args, func(a *ir.Node) bool {
 			return followsAnchor[a]
 		})
-		if n.Op != ir.OpStore || !followsAnchor[n] || n.HasTables() || len(n.Valid) > 0 {
+		if n.Op != ir.OpStore || !followsAnchor[n.Args[0]] || n.Buffer.Ragged != nil {
 			return f.Add(n)
 		}
 		// Casts between the views are applied again, to what lies behind the last view.
@@ -25,7 +25,8 @@ func sinkViews(m *ir.Module, _ *target.Chip) {
 		source, castsPassed := n.Args[0], 0
 		for x := source; ; x = x.Args[0] {
 			if at := inverse(x); at != nil {
-				n.Map, n.Dims = []index.Expr{n.Address(at)}, x.Args[0].Dims
+				_, valid := n.Follow(at)
+				n.Map, n.Valid, n.Dims = []index.Expr{n.Address(at)}, valid, x.Args[0].Dims
 				source, castsPassed = x.Args[0], len(casts)
 			} else if x.Op == ir.OpCast || x.Op == ir.OpMayRound {
 				casts = append(casts, x)

@@ -25,7 +25,7 @@ func noteTaps(m *ir.Module) {
 	}
 	for _, f := range m.Funcs {
 		for _, store := range f.Nodes {
-			if store.Op != ir.OpStore || len(store.Map) > 0 {
+			if store.Op != ir.OpStore || len(store.Map) > 0 || store.Buffer.Updated {
 				continue
 			}
 			b := store.Buffer

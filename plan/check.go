@@ -16,7 +16,10 @@ func (p *Plan) Check() error {
 		p.WorkspaceBytes < 0 {
 		return errors.New("the plan holds no code, or asks for a negative workspace")
 	}
-	for _, t := range p.Tensors {
+	for i, t := range p.Tensors {
+		if t.Replaces != "" && (!t.Output || !p.haveOneLayout(p.Replaced(i), i)) {
+			return fmt.Errorf("tensor %q cannot replace %q", t.Name, t.Replaces)
+		}
 		if !validShape(&t.Desc) || !num.IsPow2(t.Alignment) || t.ByValue && (t.Output || t.Elements() != 1) {
 			return fmt.Errorf("tensor %q has no valid shape", t.Name)
 		}
@@ -31,7 +34,26 @@ func (p *Plan) Check() error {
 			return fmt.Errorf("the launch of %q has no valid size, or an argument that is not in the plan", l.Kernel)
 		}
 	}
-	return errors.Join(p.checkPlaces(), p.checkFormulas())
+	return errors.Join(p.checkCopies(), p.checkPlaces(), p.checkFormulas())
+}
+
+// haveOneLayout reports whether two positions are those of tensors in memory that lie alike.
+func (p *Plan) haveOneLayout(i, j int) bool {
+	if min(i, j) < 0 {
+		return false
+	}
+	a, b := &p.Tensors[i], &p.Tensors[j]
+	return !a.ByValue && !b.ByValue && a.Ragged == "" && b.Ragged == "" &&
+		a.Type == b.Type && slices.Equal(a.Dims, b.Dims) && slices.Equal(a.Strides, b.Strides)
+}
+
+func (p *Plan) checkCopies() error {
+	for _, l := range p.Launches {
+		if l.Copy && (len(l.Args) < 2 || !p.haveOneLayout(l.Args[0].Tensor, l.Args[1].Tensor)) {
+			return fmt.Errorf("the launch of %q is called a copy, but does not take two like tensors", l.Kernel)
+		}
+	}
+	return nil
 }
 
 // lacks reports whether an argument refers to something that is not in the plan.

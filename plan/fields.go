@@ -67,6 +67,7 @@ const (
 	tensorOverwrites
 	tensorRaggedLengths
 	tensorConfined
+	tensorReplaces
 )
 
 // The fields of Launch.
@@ -79,6 +80,7 @@ const (
 	launchBytesMoved
 	launchFLOPs
 	launchModule
+	launchCopy
 )
 
 // The fields of Arg.
@@ -108,6 +110,7 @@ const (
 	checkNode = iota
 	checkLength
 	checkOffset
+	checkIsStart
 )
 
 // The fields of Weight.

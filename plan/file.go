@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	version    = 5
+	version    = 6
 	identifier = "HDNP"
 )
 

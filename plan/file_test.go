@@ -151,6 +151,38 @@ func TestVersion4StillOpens(t *testing.T) {
 	}
 }
 
+func stateful() *File {
+	f := sample("gfx942")
+	p := f.Plans[0]
+	next := p.Tensors[0]
+	next.Name, next.Output, next.Replaces = "next x", true, "x"
+	p.Tensors = append(p.Tensors, next)
+	p.Launches = append(p.Launches,
+		Launch{Kernel: "c", Blocks: 1, Threads: 64, Args: []Arg{{}, {Tensor: 2}}, Copy: true})
+	p.IndexChecks = []IndexCheck{{Node: "append", Length: 3, Offset: 8, IsStart: true}}
+	return f
+}
+
+func TestVersion6StillOpens(t *testing.T) {
+	data, err := os.ReadFile("testdata/version6.plan")
+	require.NoError(t, err)
+	for _, file := range [][]byte{data, stateful().Marshal()} {
+		got, err := Unmarshal(file)
+		require.NoError(t, err)
+		assert.Equal(t, stateful(), got)
+	}
+	for want, damage := range map[string]func(p *Plan){
+		`cannot replace "y"`: func(p *Plan) { p.Tensors[2].Replaces = "y" },
+		`cannot replace "x"`: func(p *Plan) { p.Tensors[2].Dims = []int{1, 3} },
+		"is called a copy":   func(p *Plan) { p.Launches[0].Copy = true },
+	} {
+		f := stateful()
+		damage(f.Plans[0])
+		_, err := Unmarshal(f.Marshal())
+		assert.ErrorContains(t, err, want)
+	}
+}
+
 func TestFlatcReadsItWithTheSchema(t *testing.T) {
 	dir := t.TempDir()
 	testkit.Run(t, ".", testkit.Tool(t, "flatc"), "--json", "--strict-json", "-o", dir, "plan.fbs", "--",
@@ -182,8 +214,8 @@ func TestDamageIsRefused(t *testing.T) {
 	_, err := Unmarshal(data[:len(data)-1])
 	assert.ErrorContains(t, err, `truncated or altered`)
 	assert.ErrorContains(t, err, `name code for ["gfx942" "host"]`)
-	_, err = Unmarshal(slices.Concat(sample("gfx942").pieces(6)...))
-	assert.ErrorContains(t, err, `format version 6, and this program reads versions 1 to 5`)
+	_, err = Unmarshal(slices.Concat(sample("gfx942").pieces(7)...))
+	assert.ErrorContains(t, err, `format version 7, and this program reads versions 1 to 6`)
 
 	outside := sample("host")
 	outside.Plans[0].Launches[0].Args[0].Tensor = 2

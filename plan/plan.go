@@ -3,6 +3,8 @@
 package plan
 
 import (
+	"slices"
+
 	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
 )
@@ -51,6 +53,8 @@ type IndexCheck struct {
 	Node   string
 	Length int // of the axis
 	Offset int // in bytes
+	// IsStart says that the index is where an update starts. It cannot be negative, and Length counts those that fit.
+	IsStart bool
 }
 
 // Tap says where a launch leaves a tensor of the graph, so that verifying can look at it. Running does not need that.
@@ -87,6 +91,21 @@ type Tensor struct {
 
 	// Overwrites lists, by position, the inputs that an output may share its buffer with although one launch uses both.
 	Overwrites []int
+	// Replaces is the key of the input whose next value this output is, if any. The two may always share a buffer.
+	Replaces string
+}
+
+// Position returns that of the tensor with a key among the inputs or among the outputs, or -1.
+func (p *Plan) Position(key string, output bool) int {
+	return slices.IndexFunc(p.Tensors, func(t Tensor) bool { return t.Name == key && t.Output == output })
+}
+
+// Replaced returns the position of the input that the tensor at a position replaces, or -1.
+func (p *Plan) Replaced(position int) int {
+	if key := p.Tensors[position].Replaces; key != "" {
+		return p.Position(key, false)
+	}
+	return -1
 }
 
 // Layout returns how the tensor lies in its buffer, given the inputs.
@@ -119,6 +138,9 @@ type Launch struct {
 	SharedBytes     int // dynamic
 	Args            []Arg
 	Module          int // a position in [Plan.Modules]
+	// Copy says that all it does is to copy its first argument, an input, to its second, an output of the same layout.
+	// It is left out if they share a buffer.
+	Copy bool
 
 	// The size of the tensors that it reads and writes, and its arithmetic with a multiply-add as two.
 	BytesMoved, FLOPs int

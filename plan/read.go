@@ -150,6 +150,7 @@ func readTensor(t flatbuf.Table) Tensor {
 		Overwrites:       t.Ints(tensorOverwrites),
 		RaggedLengths:    t.Strings(tensorRaggedLengths),
 		Confined:         t.Bool(tensorConfined),
+		Replaces:         t.String(tensorReplaces),
 	}
 	if t.Has(tensorDefault) {
 		x.Default = new(tensor.F64.Decode(t.Bytes(tensorDefault)))
@@ -167,6 +168,7 @@ func readLaunch(t flatbuf.Table) Launch {
 		BytesMoved:  t.Int(launchBytesMoved),
 		FLOPs:       t.Int(launchFLOPs),
 		Module:      t.Int(launchModule),
+		Copy:        t.Bool(launchCopy),
 	}
 }
 
@@ -183,7 +185,10 @@ func readWeight(t flatbuf.Table) Weight {
 }
 
 func readIndexCheck(t flatbuf.Table) IndexCheck {
-	return IndexCheck{Node: t.String(checkNode), Length: t.Int(checkLength), Offset: t.Int(checkOffset)}
+	return IndexCheck{
+		Node: t.String(checkNode), Length: t.Int(checkLength), Offset: t.Int(checkOffset),
+		IsStart: t.Bool(checkIsStart),
+	}
 }
 
 func readTap(t flatbuf.Table) Tap {

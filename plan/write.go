@@ -52,7 +52,7 @@ func (w *writer) plan(p *Plan) flatbuf.Offset {
 	launches := flatbuf.Map(p.Launches, w.launch)
 	weights := flatbuf.Map(p.Weights, func(x Weight) flatbuf.Offset { return b.Table(x.UID, x.Offset) })
 	checks := flatbuf.Map(p.IndexChecks, func(c IndexCheck) flatbuf.Offset {
-		return b.Table(c.Node, c.Length, c.Offset)
+		return b.Table(c.Node, c.Length, c.Offset, c.IsStart)
 	})
 	taps := flatbuf.Map(p.Taps, func(t Tap) flatbuf.Offset {
 		return b.Table(t.UID, int(t.Type), t.Dims, t.Strides, t.Launch, t.Tensor, t.Offset, t.Exclusive)
@@ -70,12 +70,13 @@ func (w *writer) tensor(t Tensor) flatbuf.Offset {
 		fallback = tensor.From(tensor.F64, []float64{*t.Default}).Data
 	}
 	return w.builder.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output, t.ByValue, fallback,
-		t.Ragged, t.RaggedMultiplier, t.Overwrites, flatbuf.Map(t.RaggedLengths, w.builder.CreateString), t.Confined)
+		t.Ragged, t.RaggedMultiplier, t.Overwrites, flatbuf.Map(t.RaggedLengths, w.builder.CreateString), t.Confined,
+		t.Replaces)
 }
 
 func (w *writer) launch(l Launch) flatbuf.Offset {
 	args := flatbuf.Map(l.Args, w.arg)
-	return w.builder.Table(l.Kernel, l.Blocks, l.Threads, l.SharedBytes, args, l.BytesMoved, l.FLOPs, l.Module)
+	return w.builder.Table(l.Kernel, l.Blocks, l.Threads, l.SharedBytes, args, l.BytesMoved, l.FLOPs, l.Module, l.Copy)
 }
 
 func (w *writer) arg(a Arg) flatbuf.Offset {

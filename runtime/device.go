@@ -121,7 +121,9 @@ func (d *Device) Time(rounds int, prepare, run func() error) (times []time.Durat
 }
 
 // TimeSteps is [Device.Time] for a run of several steps. It returns the time of each step, round by round.
-func (d *Device) TimeSteps(rounds int, prepare func() error, steps []func() error) (times [][]time.Duration, err error) {
+func (d *Device) TimeSteps(
+	rounds int, prepare func() error, steps []func() error,
+) (times [][]time.Duration, err error) {
 	do := func(f func() *C.char) {
 		if err == nil {
 			err = d.call("time a run", f)

@@ -144,7 +144,8 @@ static const char* fill_frame(const driver* api, frame* f, const argument* args,
   return NULL;
 }
 
-static unsigned blocks_of(const launch* l, const int64_t* values) {
+static unsigned blocks_of(const launch* l, const argument* args, const buffer* buffers, const int64_t* values) {
+  if (l->is_copy && buffers[args[0].buffer].address == buffers[args[1].buffer].address) return 0;
   if (!values) return l->blocks;
   return values[l->blocks] > 0 ? (unsigned)values[l->blocks] : 0;
 }
@@ -152,7 +153,7 @@ static unsigned blocks_of(const launch* l, const int64_t* values) {
 static const char* launch_all(const driver* api, handle stream, RUN_PARAMETERS) {
   frame f;
   for (const launch* l = launches; l < launches + count; args += l->args, l++) {
-    const unsigned blocks = blocks_of(l, values);
+    const unsigned blocks = blocks_of(l, args, buffers, values);
     if (!blocks) continue;
     const char* error = fill_frame(api, &f, args, l->args, buffers, workspace, values);
     if (error) return error;
@@ -185,7 +186,7 @@ static const char* chain_nodes(const driver* api, handle graph, RUN_PARAMETERS) 
   frame f;
   handle last = 0;
   for (const launch* l = launches; l < launches + count; args += l->args, l++) {
-    const unsigned blocks = blocks_of(l, values);
+    const unsigned blocks = blocks_of(l, args, buffers, values);
     if (!blocks) continue;
     const char* error = fill_frame(api, &f, args, l->args, buffers, workspace, values);
     if (error) return error;

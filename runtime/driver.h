@@ -68,6 +68,7 @@ typedef struct {
 typedef struct {
   handle function;
   unsigned blocks, threads, shared, args;
+  unsigned is_copy;  // of its first argument to its second
 } launch;  // without blocks it is left out; among run-time sizes, the blocks are a position among the values
 
 // A run is a plan's launches, the arguments of one after another, the memory that those refer to, and the values that

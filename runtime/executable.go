@@ -113,8 +113,8 @@ func (d *Device) load(p *plan.Plan, lender *Executable) (*Executable, error) {
 	return e, nil
 }
 
-// executable puts a plan's launches into the form that the driver takes. With run-time sizes, the numbers that depend on
-// those are formulas.
+// executable puts a plan's launches into the form that the driver takes. With run-time sizes, the numbers that depend
+// on those are formulas.
 func (c *loaded) executable(p *plan.Plan) *Executable {
 	e := &Executable{loaded: c, plan: p, needs: needsOf(p), scratch: workspaceNeed(p)}
 	written := p
@@ -124,7 +124,7 @@ func (c *loaded) executable(p *plan.Plan) *Executable {
 	for i, l := range written.Launches {
 		e.launches = append(e.launches, C.launch{
 			function: c.functions[l.Kernel], blocks: C.uint(l.Blocks), threads: C.uint(l.Threads),
-			shared: C.uint(l.SharedBytes), args: C.uint(len(l.Args)),
+			shared: C.uint(l.SharedBytes), args: C.uint(len(l.Args)), is_copy: C.uint(num.Bit(l.Copy)),
 		})
 		for j, a := range l.Args {
 			// An offset into the constants or into a tensor is the same at every size.
@@ -235,8 +235,8 @@ func (e *Executable) ExecuteLaunches(from, to int, s Stream, workspace Buffer, b
 }
 
 // CheckIndices waits for a stream, and returns a [tensor.ErrIndex] if the last run with a workspace met an index that
-// its graph forbids, such as a token beyond a model's vocabulary. Such an index reads zeros. If the graph checks no
-// index, this returns at once.
+// its graph forbids, such as a token beyond a model's vocabulary. Such an index reads zeros and writes nothing. If the
+// graph checks no index, this returns at once.
 func (e *Executable) CheckIndices(s Stream, workspace Buffer) error {
 	if len(e.plan.IndexChecks) == 0 {
 		return nil
@@ -258,8 +258,10 @@ func (e *Executable) CheckIndices(s Stream, workspace Buffer) error {
 		}); err != nil {
 			return err
 		}
-		if stray.Integer(0) != math.MinInt64 {
-			return fmt.Errorf("node %q: %w", c.Node, tensor.IndexError(stray.Integer(0), c.Length))
+		if index := stray.Integer(0); index != math.MinInt64 && c.IsStart {
+			return fmt.Errorf("node %q: %w", c.Node, tensor.StartError(index, c.Length))
+		} else if index != math.MinInt64 {
+			return fmt.Errorf("node %q: %w", c.Node, tensor.IndexError(index, c.Length))
 		}
 	}
 	return nil

@@ -51,10 +51,12 @@ func (n *need) measure(t *plan.Tensor) {
 	}
 }
 
-// lifetime returns the first and the last launch that runs and uses a tensor, counted from 1, or zeros.
-func (e *Executable) lifetime(n *need) (first, last int) {
+// lifetime returns the first and the last launch that runs and uses a tensor, counted from 1, or zeros. The tensor
+// shares its buffer with another, so that a copy between the two does not run.
+func (e *Executable) lifetime(n, sharer *need) (first, last int) {
 	for _, launch := range n.launches {
-		if e.runs(launch) {
+		isLeftOut := e.plan.Launches[launch].Copy && slices.Contains(sharer.launches, launch)
+		if e.runs(launch) && !isLeftOut {
 			first, last = cmp.Or(first, launch+1), launch+1
 		}
 	}
@@ -63,9 +65,10 @@ func (e *Executable) lifetime(n *need) (first, last int) {
 
 // mayReplace reports whether an input is no longer needed when an output is written.
 func (e *Executable) mayReplace(output, input *need) bool {
-	written, _ := e.lifetime(output)
-	_, lastRead := e.lifetime(input)
-	return lastRead < written || lastRead == written && slices.Contains(output.overwrites, input.position)
+	written, _ := e.lifetime(output, input)
+	_, lastRead := e.lifetime(input, output)
+	return written == 0 || lastRead < written || lastRead == written &&
+		slices.Contains(output.overwrites, input.position)
 }
 
 func workspaceNeed(p *plan.Plan) need {

@@ -8,7 +8,8 @@ import (
 	"hipdnn/tensor"
 )
 
-// Binding is device memory for every tensor of an executable, and for its workspace.
+// Binding is device memory for every tensor of an executable, and for its workspace. An output that replaces an input
+// has that input's buffer.
 type Binding struct {
 	Buffers   []Buffer // in the order of the plan's tensors
 	Workspace Buffer
@@ -45,7 +46,9 @@ func (e *Executable) allocate(inputs map[string]*tensor.Array) (*Binding, error)
 	}
 	size, sizes := e.plan.WorkspaceBytes, make([]int, len(e.plan.Tensors))
 	for i, t := range e.plan.Tensors {
-		sizes[i] = max(t.FullBytes(), t.Layout(inputs).Bytes())
+		if t.Replaces == "" {
+			sizes[i] = max(t.FullBytes(), t.Layout(inputs).Bytes())
+		}
 		size += sizes[i] + max(granule, t.Alignment)
 	}
 	memory, err := e.device.Alloc(size)
@@ -57,6 +60,11 @@ func (e *Executable) allocate(inputs map[string]*tensor.Array) (*Binding, error)
 	for i, t := range e.plan.Tensors {
 		buffer := Buffer{num.RoundUp(next, uintptr(max(granule, t.Alignment))), sizes[i]}
 		b.Buffers, next = append(b.Buffers, buffer), buffer.Address+uintptr(buffer.Bytes)
+	}
+	for i := range b.Buffers {
+		if input := e.plan.Replaced(i); input >= 0 {
+			b.Buffers[i] = b.Buffers[input]
+		}
 	}
 	return b, nil
 }

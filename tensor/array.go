@@ -99,6 +99,20 @@ func IndexError(index int64, length int) error {
 	return fmt.Errorf("%w: %d is not within [%d, %d]", ErrIndex, index, -length, length-1)
 }
 
+// Converted returns a copy with each element rounded to another type, by way of a float64.
+func (a *Array) Converted(t Type) *Array {
+	out := NewArray(t, a.Dims...)
+	for i := range a.Len() {
+		out.Set(i, a.At(i))
+	}
+	return out
+}
+
+// StartError returns an [ErrIndex] for an update that does not fit where it is to start. So many starts would do.
+func StartError(start int64, starts int) error {
+	return fmt.Errorf("%w: the update has no room from %d on; it can start within [0, %d]", ErrIndex, start, starts-1)
+}
+
 // Fits returns an error unless the array has the type and dims of d.
 func (a *Array) Fits(d *Desc) error {
 	want := Shape(d.Type, d.Dims)

@@ -3,7 +3,6 @@ package test
 import (
 	"fmt"
 	"math"
-	"os"
 	"strings"
 	"testing"
 
@@ -145,12 +144,7 @@ func TestEachAMDPathIsRight(t *testing.T) {
 }
 
 func TestEachAMDPathIsCleanUnderTheSanitizer(t *testing.T) {
-	testkit.Slow(t)
-	t.Parallel()
-	if os.Getenv(sanitized) == "" {
-		out, err := underSanitizer(t)
-		require.NoError(t, err, out)
-		require.Contains(t, out, "    --- PASS")
+	if !isSanitized(t) {
 		return
 	}
 	turns := 8

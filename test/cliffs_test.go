@@ -33,7 +33,8 @@ func filterGradient(kind tensor.Type, image []int, perGroup, taps, stride int) *
 func oddTransposes() *ops.Graph {
 	b := newBatch("odd_transposes", tensor.F16)
 	b.out(ops.Transpose(b.in(131, 77), 1, 0))
-	b.out(ops.Add(b.in(3, 45, 67).Ordered(0, 2, 1), ops.Mul(b.in(3, 45, 67).As(tensor.F64).Ordered(0, 2, 1), b.in(67)))).
+	b.out(ops.Add(b.in(3, 45, 67).Ordered(0, 2, 1),
+		ops.Mul(b.in(3, 45, 67).As(tensor.F64).Ordered(0, 2, 1), b.in(67)))).
 		Ordered(0, 1, 2)
 	b.out(ops.Sub(b.in(64, 99).As(tensor.I8).Ordered(1, 0), b.in(64, 99).As(tensor.I8))).As(tensor.I8).Ordered(0, 1)
 	b.out(ops.Transpose(b.in(b.Dim("rows", 0, 300), 33), 1, 0))

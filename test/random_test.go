@@ -57,6 +57,7 @@ var (
 	soakGraphs = flag.Int("soak.graphs", 0, "how many random graphs TestSoak verifies")
 	soakSeed   = flag.Int("soak.seed", 0, "that of the first")
 	soakDims   = flag.Bool("soak.dims", false, "give them run-time sizes, and pass over those that take none")
+	soakState  = flag.Bool("soak.state", false, "add sorts, scatters and outputs that replace inputs")
 )
 
 // TestSoak is a long search on all cores that goes on past failures, and counts the graphs that could not be checked.
@@ -71,6 +72,9 @@ func TestSoak(t *testing.T) {
 	for seed := *soakSeed; seed < *soakSeed+*soakGraphs; seed++ {
 		group.Go(func() error {
 			g := testkit.Graphs().Example(seed)
+			if *soakState {
+				g = testkit.StatefulGraphs().Example(seed)
+			}
 			if *soakDims {
 				g = testkit.Symbolic(g, uint64(seed))
 			}

@@ -28,6 +28,19 @@ func underSanitizer(t *testing.T) (string, error) {
 		"ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:redzone=2048")
 }
 
+// isSanitized reports whether this is the process with the sanitizer. If not, it requires that the test passes in one.
+func isSanitized(t *testing.T) bool {
+	testkit.Slow(t)
+	t.Parallel()
+	if os.Getenv(sanitized) != "" {
+		return true
+	}
+	out, err := underSanitizer(t)
+	require.NoError(t, err, out)
+	require.Contains(t, out, "    --- PASS")
+	return false
+}
+
 // runExactly gives every buffer an allocation of its own size, less what the first one lacks.
 func runExactly(t *testing.T, e *runtime.Executable, inputs arrays, lacking int) {
 	d := e.Device()
@@ -54,12 +67,7 @@ func runExactly(t *testing.T, e *runtime.Executable, inputs arrays, lacking int)
 }
 
 func TestKernelsAreCleanUnderTheSanitizer(t *testing.T) {
-	testkit.Slow(t)
-	t.Parallel()
-	if os.Getenv(sanitized) == "" {
-		out, err := underSanitizer(t)
-		require.NoError(t, err, out)
-		require.Contains(t, out, "    --- PASS")
+	if !isSanitized(t) {
 		return
 	}
 	// The sanitizer is the host's C++ compiler's.

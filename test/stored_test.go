@@ -68,6 +68,14 @@ func storedCases() map[string]storedCase {
 			},
 			map[string][]float64{"mean": {3, 6}, "last": {10, 24}},
 		},
+		// The output next replaces log, and takes x from the start on.
+		"state": {
+			arrays{
+				"log": floats([]float64{1, 2, 3, 4}), "x": floats([]float64{9, 0}),
+				"start": tensor.From(tensor.I32, []int{1}),
+			},
+			map[string][]float64{"next": {1, 9, 0, 4}, "best": {9, 4}},
+		},
 		// From version 4 on, offsets are only starts, and amax_s is not divided by the sum.
 		"starts": {
 			arrays{

@@ -17,14 +17,15 @@ import (
 )
 
 // The poisons make NaN, and a large number.
-const firstPoison, secondPoison = 0xff, 0x5b
+var firstRun, secondRun = setting{poison: 0xff}, setting{poison: 0x5b, inPlace: true}
 
 // Check runs an executable that was compiled from g and compares it with the reference, kernel by kernel. The error
 // wraps [ErrMismatch] if it is wrong, and [ErrUnchecked] if with these inputs even a wrong output might have passed.
 //
 // Outputs, gaps, margins and the workspace are poisoned first. It runs twice, with two poisons, and
 // the results must agree bit for bit, so that nothing can depend on memory that was never written. If the plan
-// uses atomics, each run must agree with the reference instead.
+// uses atomics, each run must agree with the reference instead. In the second, outputs lie on the inputs that they
+// replace.
 func Check(ctx context.Context, g *ops.Graph, e *runtime.Executable, inputs map[string]*tensor.Array) (Report, error) {
 	g, e, err := prepareFor(g, e, inputs)
 	if err != nil {
@@ -140,7 +141,7 @@ func check(
 	if err := e.Plan().Takes(inputs); err != nil {
 		return nil, fmt.Errorf("%w: %w", ops.ErrShape, err)
 	}
-	first, err := observe(e, g, inputs, firstPoison, true)
+	first, err := observe(e, g, inputs, firstRun, true)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +149,7 @@ func check(
 	if err := c.compareAll(); err != nil || !thorough {
 		return c, err
 	}
-	second, err := observe(e, g, inputs, secondPoison, e.Plan().Atomics)
+	second, err := observe(e, g, inputs, secondRun, e.Plan().Atomics)
 	switch {
 	case err != nil:
 	case e.Plan().Atomics:

@@ -110,6 +110,10 @@ func fillChecked(g *ops.Graph, arrays map[*ops.Tensor]*tensor.Array, seed uint64
 		switch op := n.Op.(type) {
 		case *ops.CheckIndexOp:
 			narrow(op.X, op.Length)
+		case *ops.ScatterOp:
+			narrow(op.Indices, op.X.Dims[op.Axis])
+		case *ops.UpdateSliceOp:
+			narrow(op.Start, max(op.X.Dims[op.Axis]-op.Update.Dims[op.Axis]+1, 0))
 		case *ops.GatherOp:
 			if indexes {
 				narrow(op.X, limit)

@@ -35,10 +35,16 @@ func guard(device *runtime.Device, size, alignment int, poison byte) (guarded, e
 	return guarded{memory.Slice(start, size), memory, start, bytes.Repeat([]byte{poison}, memory.Bytes)}, nil
 }
 
+// setting is how the memory of a run is prepared.
+type setting struct {
+	poison  byte
+	inPlace bool // an output that replaces an input has that input's buffer
+}
+
 // observe runs once on poisoned memory, and checks that only the elements of outputs and the workspace changed.
 // It may also keep what each launch leaves of the graph's tensors.
 func observe(
-	e *runtime.Executable, g *ops.Graph, inputs map[string]*tensor.Array, poison byte, tapped bool,
+	e *runtime.Executable, g *ops.Graph, inputs map[string]*tensor.Array, s setting, tapped bool,
 ) (*run, error) {
 	device, p := e.Device(), e.Plan()
 	size := max(p.WorkspaceBytes, 1)
@@ -52,7 +58,7 @@ func observe(
 	}
 	all, buffers := make([]guarded, len(tensors)), make([]runtime.Buffer, len(tensors))
 	for i, t := range tensors {
-		b, err := guard(device, t.Layout(inputs).Bytes(), max(t.Alignment, t.Type.Size()), poison)
+		b, err := guard(device, t.Layout(inputs).Bytes(), max(t.Alignment, t.Type.Size()), s.poison)
 		if err != nil {
 			return nil, err
 		}
@@ -71,11 +77,20 @@ func observe(
 			return nil, err
 		}
 	}
+	replaced := map[int]bool{}
+	for i := range p.Tensors {
+		if input := p.Replaced(i); input >= 0 && s.inPlace {
+			all[i], buffers[i], replaced[input] = all[input], buffers[input], true
+		}
+	}
 	r := &run{plan: p, outputs: map[string]*tensor.Array{}}
 	if err := r.execute(e, buffers[len(p.Tensors)], buffers[:len(p.Tensors)], tapped); err != nil {
 		return nil, err
 	}
 	for i, t := range tensors {
+		if replaced[i] {
+			continue
+		}
 		a, err := all[i].result(device, &t, inputs)
 		if err != nil {
 			return nil, err

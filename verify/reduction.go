@@ -80,32 +80,50 @@ func reduceRow(mode ops.ReductionMode, a arithmetic, row []bounded) bounded {
 // terms' norm. Even so a sum's bound is never below the worst case of adding in a tree of depth 6.
 const partialSumSpread = 3
 
-// sum adds with compensation, so that the reference is better than any kernel in f64 too.
 func sum(a arithmetic, row []bounded) bounded {
-	if a.integer() {
-		total, bound := int64(0), 0.0
-		for _, b := range row {
-			total, bound = total+b.integer(), bound+b.bound
-		}
-		out := a.wrap(total)
-		out.bound = bound
+	total := runningSum{arithmetic: a}
+	for _, b := range row {
+		total.add(b)
+	}
+	return total.value()
+}
+
+// runningSum adds with compensation, so that the reference is better than any kernel in f64 too.
+type runningSum struct {
+	arithmetic
+	terms                                            int
+	whole                                            int64
+	total, bound, lost, magnitude, squares, farthest float64
+}
+
+func (s *runningSum) add(b bounded) {
+	s.terms++
+	s.bound += b.bound
+	if s.integer() {
+		s.whole += b.integer()
+		return
+	}
+	next := s.total + b.value
+	if back := next - s.total; !math.IsInf(next, 0) {
+		s.lost += (s.total - (next - back)) + (b.value - back)
+	}
+	s.total = next
+	s.magnitude += math.Abs(b.value)
+	s.squares += b.value * b.value
+	s.farthest = max(s.farthest, math.Abs(next))
+}
+
+func (s *runningSum) value() bounded {
+	if s.integer() {
+		out := s.wrap(s.whole)
+		out.bound = s.bound
 		return out
 	}
-	var total, bound, lost, magnitude, squares, farthest float64
-	for _, b := range row {
-		next := total + b.value
-		if back := next - total; !math.IsInf(next, 0) {
-			lost += (total - (next - back)) + (b.value - back)
-		}
-		total, bound = next, bound+b.bound
-		magnitude += math.Abs(b.value)
-		squares += b.value * b.value
-		farthest = max(farthest, math.Abs(next))
+	magnitude := s.magnitude
+	if _, largest := s.kind.Limits(); magnitude < largest && s.squares > tensor.F64.MinNormal() {
+		magnitude = min(magnitude, s.farthest+partialSumSpread*math.Sqrt(s.squares))
 	}
-	if _, largest := a.kind.Limits(); magnitude < largest && squares > tensor.F64.MinNormal() {
-		magnitude = min(magnitude, farthest+partialSumSpread*math.Sqrt(squares))
-	}
-	return a.result(within(total+lost, bound), sumRoundings(len(row)), magnitude+bound)
+	return s.result(within(s.total+s.lost, s.bound), sumRoundings(s.terms), magnitude+s.bound)
 }
 
 // extreme returns the maximum for sign 1, and the minimum for sign -1.

@@ -31,7 +31,7 @@ type evaluation struct {
 	mustRound map[*ops.Tensor]bool
 
 	eager    bool  // the current node is evaluated in full, at once
-	badIndex error // the first that a CheckIndexOp has found
+	badIndex error // the first that is out of range
 }
 
 // method says how a graph is evaluated.
@@ -202,6 +202,16 @@ func (e *evaluation) operate() bool {
 		e.quantize(op)
 	case *ops.CheckIndexOp:
 		e.checkIndex(op)
+	case *ops.ScatterOp:
+		e.scatter(op)
+	case *ops.UpdateSliceOp:
+		e.updateSlice(op)
+	case *ops.SortOp:
+		e.sort(op)
+	case *ops.CumSumOp:
+		e.cumSum(op)
+	case *ops.UniformOp:
+		e.uniform(op)
 	case *ops.GroupedMatMulOp:
 		e.store(op.Output, e.groupedMatMul(op))
 	case *ops.GroupedMatMulBackwardOp:

@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -30,11 +29,9 @@ func (e *evaluation) gather(y *ops.Tensor, element func(coordinate []int) bounde
 
 // checkIndex hands the indices on, and notes the first that is surely out of range.
 func (e *evaluation) checkIndex(op *ops.CheckIndexOp) {
-	x, length := e.tensors[op.X], float64(op.Length)
-	for i := 0; i < x.size() && e.badIndex == nil; i++ {
-		if b := x.at(i); b.value-b.bound >= length || b.value+b.bound < -length {
-			e.badIndex = fmt.Errorf("node %q: %w", e.node.Name, tensor.IndexError(b.integer(), op.Length))
-		}
+	x := e.tensors[op.X]
+	for i := range x.size() {
+		e.noteStray(x.at(i), -op.Length, op.Length, tensor.IndexError)
 	}
 	e.store(op.Y, x.reshaped(op.Y.Dims))
 }

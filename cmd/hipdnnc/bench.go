@@ -50,8 +50,9 @@ time runs from the graph to loaded code, and is short if the code was in the cac
 --kernels also times each launch, and lists the kernels with the slowest first: their bytes against
 the rate at which the device fills its memory, their FLOPs against its peak on 16-bit floats, and the
 nodes in them. --trace writes those times as a timeline, which ui.perfetto.dev opens.`,
-		Example: "  hipdnnc bench graphs/*.json --json\n  hipdnnc bench model.onnx --dim batch=8 --kernels --trace model.trace.json",
-		Args:    cobra.MinimumNArgs(1),
+		Example: "  hipdnnc bench graphs/*.json --json\n" +
+			"  hipdnnc bench model.onnx --dim batch=8 --kernels --trace model.trace.json",
+		Args: cobra.MinimumNArgs(1),
 	}
 	f := &benchFlags{timings: []timing{}}
 	f.add(c, "")

@@ -120,6 +120,8 @@ func (p *printer) stmt(s kernel.Stmt) {
 		} else {
 			p.line("const %s %v = %s;", indexType(s.Var), s.Var, expr(s.Expr))
 		}
+	case *kernel.BindValue:
+		p.line("const int %v = %s;", s.Var, value(s.Value))
 	case *kernel.Let:
 		p.line("const %v %s = %s;", s.Value.Type, s.Value.Name, definition(s.Value))
 	case *kernel.Assign:

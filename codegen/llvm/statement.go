@@ -27,6 +27,8 @@ func (f *function) body(body []kernel.Stmt) {
 				v = f.call("llvm.amdgcn.readfirstlane", types.I32, v)
 			}
 			f.indices[s.Var] = f.named(s.Var.Name(), v)
+		case *kernel.BindValue:
+			f.indices[s.Var] = f.named(s.Var.Name(), f.value(s.Value))
 		case *kernel.Let:
 			f.values[s.Value] = f.named(s.Value.Name, f.compute(s.Value))
 		case *kernel.Assign:

@@ -54,6 +54,9 @@ func Marshal(g *ops.Graph) ([]byte, error) {
 		case t.Type.Widened() != t.Type:
 			err = fmt.Errorf("%w: hipDNN's binary form has no number for the type of %v; write JSON",
 				ops.ErrUnsupported, t)
+		case t.Replaces != nil:
+			err = fmt.Errorf("%w: hipDNN's binary form cannot say that %v replaces an input; write JSON",
+				ops.ErrUnsupported, t)
 		case t.Data != nil && t.Type == tensor.I64 && t.Elements() == 1 && math.Abs(t.Data.At(0)) >= exactIntegers:
 			kind, value = valueKinds[t.Type], b.Struct(t.Data.Data)
 		case t.Data != nil:

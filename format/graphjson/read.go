@@ -47,6 +47,8 @@ func read(data []byte, defaultScales func(graph string, nodes []*ops.Node)) (*op
 	for i, o := range tensors {
 		o.link(fields.Field{Name: "ragged_offset", Optional: true, Value: reflect.ValueOf(&g.Tensors[i].Ragged).Elem()},
 			byUID)
+		o.link(fields.Field{Name: "replaces", Optional: true, Value: reflect.ValueOf(&g.Tensors[i].Replaces).Elem()},
+			byUID)
 		o.refuseRest("value_type")
 	}
 	var plain []*ops.Node

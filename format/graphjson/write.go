@@ -74,6 +74,9 @@ func writeTensor(t *ops.Tensor) map[string]any {
 	if t.Ragged != nil {
 		out["ragged_offset_tensor_uid"], out["ragged_offset_multiplier"] = t.Ragged.UID, cmp.Or(t.RaggedMultiplier, 1)
 	}
+	if t.Replaces != nil {
+		out["replaces_tensor_uid"] = t.Replaces.UID
+	}
 	if t.Data != nil {
 		out[dataKey] = t.Data.Data
 	}

@@ -122,6 +122,12 @@ type Bind struct {
 	Scalar bool
 }
 
+// BindValue gives the variable Var the value of an i32, which must lie within the variable's range.
+type BindValue struct {
+	Var   index.Expr
+	Value *Value
+}
+
 // Let computes a named value.
 type Let struct{ Value *Value }
 
@@ -190,6 +196,7 @@ type If struct {
 func (*Comment) stmt()     {}
 func (*Declare) stmt()     {}
 func (*Bind) stmt()        {}
+func (*BindValue) stmt()   {}
 func (*Let) stmt()         {}
 func (*Assign) stmt()      {}
 func (*Copy) stmt()        {}

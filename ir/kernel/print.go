@@ -89,6 +89,8 @@ func describe(s Stmt) (text string, inner []Stmt) {
 			return fmt.Sprintf("scalar %v = %v", s.Var, s.Expr), nil
 		}
 		return fmt.Sprintf("%v = %v", s.Var, s.Expr), nil
+	case *BindValue:
+		return fmt.Sprintf("%v = %v", s.Var, s.Value), nil
 	case *Let:
 		return s.Value.Name + " = " + s.Value.definition(), nil
 	case *Assign:

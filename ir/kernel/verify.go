@@ -130,6 +130,10 @@ func (v *verifier) statement(s Stmt, control variation) {
 			how = min(how, perWave)
 		}
 		v.defineVariable(s.Var, how)
+	case *BindValue:
+		v.value(s.Value)
+		v.require(s.Value.Type == tensor.I32, "only an i32 can be an index")
+		v.defineVariable(s.Var, perThread)
 	case *Let:
 		v.operation(s.Value)
 		v.define(s.Value.Name, definition{value: s.Value})

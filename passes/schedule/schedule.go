@@ -10,6 +10,7 @@ import (
 	"hipdnn/internal/backend/kernels/gemm"
 	"hipdnn/internal/backend/kernels/pointwise"
 	"hipdnn/internal/backend/kernels/reduce"
+	"hipdnn/internal/backend/kernels/sorting"
 	"hipdnn/internal/base/ident"
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
@@ -36,6 +37,10 @@ func Kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 			reduce.Emit(g)
 		case ir.OpInvert:
 			pointwise.EmitInvert(g)
+		case ir.OpSort:
+			sorting.EmitSort(g)
+		case ir.OpMerge:
+			sorting.EmitMerge(g)
 		default:
 			pointwise.Emit(g)
 		}

@@ -39,34 +39,48 @@ func DrawByDefault(cases int) {
 // Graphs generates valid graphs with odd sizes, strides and types.
 func Graphs() *rapid.Generator[*ops.Graph] {
 	return rapid.Custom(func(t *rapid.T) *ops.Graph {
-		r := &random{T: t, g: ops.NewGraph("random")}
-		r.kind = pick(r, tensor.F16, tensor.BF16, tensor.F32, tensor.F16, tensor.BF16, tensor.F32, tensor.F64,
-			tensor.I8, pick(r, RareTypes[:8]...))
-		r.values = []*ops.Tensor{r.input(r.dims(r.between(1, 5), mostElements))}
-		for range r.between(1, 7) {
-			x := r.values[len(r.values)-1]
-			if r.oneIn(4) {
-				x = pick(r, r.values...)
-			}
-			y := pick(r, r.pointwise, r.matMul, r.reduce, r.conv, r.pointwise, r.batchNorm, r.rowNorm, r.pool,
-				r.convGradient, r.rearrange,
-				pick(r, r.blockScale, r.grouped),
-				pick(r, r.gather, r.chain, r.custom, r.statistics, r.spelt, pick(r, r.spelt, r.attention)))(x)
-			if r.oneIn(5) {
-				y.As(r.someType())
-			}
-			r.values = append(r.values, y)
-		}
-		for i, y := range r.values[1:] {
-			if i == len(r.values)-2 || r.oneIn(4) {
-				y = r.arrange(r.g.Output(fmt.Sprint("y", i), y))
-				if cmp.Or(y.Type, r.g.IOType).Bits() < 8 { // whose gaps must be whole bytes
-					y.Ordered(tensor.Order(y.Strides)...)
-				}
-			}
-		}
+		r := newRandom(t)
+		r.build(r.anyOperation)
 		return r.g
 	})
+}
+
+func newRandom(t *rapid.T) *random {
+	r := &random{T: t, g: ops.NewGraph("random")}
+	r.kind = pick(r, tensor.F16, tensor.BF16, tensor.F32, tensor.F16, tensor.BF16, tensor.F32, tensor.F64,
+		tensor.I8, pick(r, RareTypes[:8]...))
+	r.values = []*ops.Tensor{r.input(r.dims(r.between(1, 5), mostElements))}
+	return r
+}
+
+// build adds some operations, each mostly on the result of the one before, and chooses the outputs.
+func (r *random) build(operation func(x *ops.Tensor) *ops.Tensor) {
+	for range r.between(1, 7) {
+		x := r.values[len(r.values)-1]
+		if r.oneIn(4) {
+			x = pick(r, r.values...)
+		}
+		y := operation(x)
+		if r.oneIn(5) {
+			y.As(r.someType())
+		}
+		r.values = append(r.values, y)
+	}
+	for i, y := range r.values[1:] {
+		if i == len(r.values)-2 || r.oneIn(4) {
+			y = r.arrange(r.g.Output(fmt.Sprint("y", i), y))
+			if cmp.Or(y.Type, r.g.IOType).Bits() < 8 { // whose gaps must be whole bytes
+				y.Ordered(tensor.Order(y.Strides)...)
+			}
+		}
+	}
+}
+
+func (r *random) anyOperation(x *ops.Tensor) *ops.Tensor {
+	return pick(r, r.pointwise, r.matMul, r.reduce, r.conv, r.pointwise, r.batchNorm, r.rowNorm, r.pool,
+		r.convGradient, r.rearrange,
+		pick(r, r.blockScale, r.grouped),
+		pick(r, r.gather, r.chain, r.custom, r.statistics, r.spelt, pick(r, r.spelt, r.attention)))(x)
 }
 
 const mostElements = 40000

@@ -143,6 +143,9 @@ func (r *rebuild) node(n *ops.Node) bool {
 		if !old.Virtual {
 			arrange(r.graph.Output(old.Name, r.tensors[old]), old)
 		}
+		if old.Replaces != nil {
+			r.tensors[old].Replacing(r.input(old.Replaces))
+		}
 	}
 	return true
 }
@@ -171,6 +174,12 @@ func (r *rebuild) giveDims(operation ops.Operation, result, input []int) {
 				op.Out.Dims[axis] = 1
 			}
 		}
+	case *ops.SortOp:
+		if op.Count == input[op.Axis] {
+			op.Count = op.X.Dims[op.Axis]
+		}
+	case *ops.UniformOp:
+		op.Y.Dims = r.dims(result)
 	case *ops.ViewOp:
 		op.Y.Dims = r.dims(result)
 	case *ops.ConvDataGradOp:

@@ -56,7 +56,8 @@ func (t Table) source(n *ir.Node) Source {
 		return Source{steps(n.Dims, n.Map, from.Strides), from.Elements}
 	case ir.OpReduce, ir.OpContract:
 		return t.reduced(n)
-	case ir.OpScores, ir.OpScoreMatMul, ir.OpAttention, ir.OpRowMax, ir.OpRowSum, ir.OpScoreSum:
+	case ir.OpScores, ir.OpScoreMatMul, ir.OpAttention, ir.OpRowMax, ir.OpRowSum, ir.OpScoreSum,
+		ir.OpSort, ir.OpMerge:
 		return Source{steps(n.Dims, ir.Coords(n.Dims), packed(n.Dims)), n.Elements().Typical()}
 	case ir.OpMaterialise:
 		if len(n.Axes) == 0 {

@@ -105,6 +105,14 @@ func (b *Builder) bindInRange(stem string, e index.Expr, size index.Dim) index.E
 	return v
 }
 
+// IndexOf returns a variable that holds an i32 as it is now. The caller vouches for its range.
+func (b *Builder) IndexOf(stem string, v *kernel.Value, lo, hi int) index.Expr {
+	variable := b.variable(stem, lo, hi, b.innermost())
+	b.perLane[variable] = true
+	b.Emit(&kernel.BindValue{Var: variable, Value: v})
+	return variable
+}
+
 // depthOf returns the depth of the innermost scope that defines a variable of e.
 func (b *Builder) depthOf(e index.Expr) (depth int) {
 	e.Vars(func(v index.Expr) { depth = max(depth, b.depth[v]) })

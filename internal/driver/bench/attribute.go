@@ -12,7 +12,8 @@ import (
 // ErrOtherKernels is the error of [Profile.Attribute] for code that the unit's schedule does not describe.
 var ErrOtherKernels = errors.New("the code was compiled by another version, or with other settings")
 
-// Attribute says what each kernel does and which nodes are in it, given the graph, its schedule, and its run-time sizes.
+// Attribute says what each kernel does and which nodes are in it, given the graph, its schedule, and its run-time
+// sizes.
 func (p *Profile) Attribute(g *ops.Graph, u *build.Unit, sizes []int) error {
 	g, err := g.Expand()
 	if err != nil {

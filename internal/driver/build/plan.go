@@ -49,7 +49,7 @@ func (u *Unit) placeBuffers(p *plan.Plan, f *formulas) map[*ir.Buffer]plan.Arg {
 			places[b] = plan.Arg{Tensor: plan.Workspace, Offset: f.offset(b)}
 			if b.Check != nil {
 				p.IndexChecks = append(p.IndexChecks, plan.IndexCheck{
-					Node: b.Check.Node, Length: f.of(b.Check.Length), Offset: f.offset(b),
+					Node: b.Check.Node, Length: f.of(b.Check.Length), Offset: f.offset(b), IsStart: b.Check.IsStart,
 				})
 			}
 		case b.Role == ir.Constant:
@@ -60,7 +60,11 @@ func (u *Unit) placeBuffers(p *plan.Plan, f *formulas) map[*ir.Buffer]plan.Arg {
 			p.Tensors = append(p.Tensors, plan.Tensor{
 				Desc: f.desc(b), Output: b.Role == ir.Output, ByValue: b.Role == ir.Scalar, Default: b.Default,
 			})
-			if t := &p.Tensors[len(p.Tensors)-1]; b.Ragged != nil {
+			t := &p.Tensors[len(p.Tensors)-1]
+			if b.Replaces != nil {
+				t.Replaces = b.Replaces.Name
+			}
+			if b.Ragged != nil {
 				t.Ragged, t.RaggedMultiplier = b.Ragged.Name, b.RaggedMultiplier
 				for _, lengths := range b.RaggedLengths {
 					t.RaggedLengths = append(t.RaggedLengths, lengths.Name)
@@ -77,13 +81,16 @@ func (u *Unit) launch(k *kernel.Kernel, fused *ir.Func, places map[*ir.Buffer]pl
 		Kernel: k.Name, Blocks: f.where(fused.When, f.of(k.Blocks)), Threads: k.AllThreads(),
 		SharedBytes: hip.DynamicShared(u.Chip, k), BytesMoved: f.constant(0), FLOPs: f.of(flops(fused)),
 	}
+	from, to := fused.Copies()
+	l.Copy = from != nil
+	movesNothing := l.Copy && to.Replaces == from
 	for _, m := range k.Params {
 		arg := places[m.Buffer.Root()]
 		if tma := m.TensorMap; tma != nil {
 			arg.TensorMap = &tensor.TMADescriptor{
 				Dims: f.ofAll(dim.Exprs(tma.Dims)), Strides: f.ofAll(dim.Exprs(tma.Strides)), Box: tma.Box,
 			}
-		} else if !arg.Rows {
+		} else if !arg.Rows && !movesNothing {
 			l.BytesMoved = f.apply(plan.OpAdd, l.BytesMoved, f.bytesMoved(m.Buffer))
 		}
 		l.Args = append(l.Args, arg)

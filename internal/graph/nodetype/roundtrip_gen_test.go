@@ -139,6 +139,16 @@ func TestRopeOpRoundTrips(t *testing.T) {
 	roundTrip(t, g, &ops.RopeOp{X: in(2, 8), Freqs: in(2, 4), Length: 4, Offset: new(0)})
 }
 
+func TestScatterOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.ScatterOp{X: in(2, 4, 6), Indices: in(3).As(tensor.I32), Updates: in(2, 3, 6), Axis: 1, Add: true})
+}
+
+func TestUpdateSliceOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.UpdateSliceOp{X: in(2, 8, 6), Update: in(2, 3, 6), Start: in(2).As(tensor.I32), Axis: 1})
+}
+
 func TestReshapeOpRoundTrips(t *testing.T) {
 	g, in := newGraph()
 	roundTrip(t, g, &ops.ReshapeOp{X: in(2, 6), Y: ops.WithDims(3, 4)})
@@ -177,4 +187,19 @@ func TestAddDimOpRoundTrips(t *testing.T) {
 func TestSoftmaxOpRoundTrips(t *testing.T) {
 	g, in := newGraph()
 	roundTrip(t, g, &ops.SoftmaxOp{P: in(2, 4, 6, 6), Stats: &ops.Tensor{}, StatsLog2: true})
+}
+
+func TestSortOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.SortOp{X: in(2, 6), Axis: 1, Count: 3, Descending: true})
+}
+
+func TestCumSumOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.CumSumOp{X: in(2, 6), Axis: 1})
+}
+
+func TestUniformOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.UniformOp{Seed: in(1).As(tensor.I64), Offset: in(1).As(tensor.I64), Y: ops.WithDims(2, 3)})
 }

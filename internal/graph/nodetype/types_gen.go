@@ -41,6 +41,8 @@ var Extensions = []Type{
 	of[*ops.GatherOp]("ext.Gather"),
 	of[*ops.CheckIndexOp]("ext.CheckIndex"),
 	of[*ops.MathOp]("ext.Math"),
+	of[*ops.ScatterOp]("ext.Scatter"),
+	of[*ops.UpdateSliceOp]("ext.UpdateSlice"),
 	of[*ops.ReshapeOp]("ext.Reshape"),
 	of[*ops.TransposeOp]("ext.Transpose"),
 	of[*ops.SliceOp]("ext.Slice"),
@@ -48,4 +50,7 @@ var Extensions = []Type{
 	of[*ops.ConcatOp]("ext.Concat"),
 	of[*ops.ViewOp]("ext.View"),
 	of[*ops.AddDimOp]("ext.AddDim"),
+	of[*ops.SortOp]("ext.Sort"),
+	of[*ops.CumSumOp]("ext.CumSum"),
+	of[*ops.UniformOp]("ext.Uniform"),
 }

@@ -211,6 +211,14 @@ func (e *editor) needOf(operation ops.Operation, t *ops.Tensor) need {
 		if t == op.Indices {
 			return position
 		}
+	case *ops.ScatterOp:
+		if t == op.Indices {
+			return position
+		}
+	case *ops.UpdateSliceOp:
+		if t == op.Start {
+			return position
+		}
 	case *ops.MathOp:
 		if op.Function == ops.FuncCos {
 			return position

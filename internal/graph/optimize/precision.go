@@ -75,6 +75,10 @@ func grows(op ops.Operation) bool {
 	switch own := op.(type) {
 	case *ops.ReductionOp:
 		return own.Mode != ops.ReduceMax && own.Mode != ops.ReduceMin
+	case *ops.CumSumOp:
+		return true
+	case *ops.ScatterOp:
+		return own.Add
 	case *ops.PointwiseOp:
 		return explodes(op) || own.Mode == ops.ModeReciprocal || own.Mode == ops.ModeRsqrt
 	}

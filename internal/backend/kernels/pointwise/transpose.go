@@ -13,11 +13,11 @@ import (
 )
 
 // A transpose in registers needs whole vectors. Where odd lengths or strides forbid those, each warp would write a few
-// bytes to many cache lines. The tile then passes through shared memory, so that the lanes follow the input as they read
-// and the output as they write (Harris, "An Efficient Matrix Transpose in CUDA C/C++", 2013).
+// bytes to many cache lines. The tile then passes through shared memory, so that the lanes follow the input as they
+// read and the output as they write (Harris, "An Efficient Matrix Transpose in CUDA C/C++", 2013).
 
-// wastesSectors reports whether a transposing config writes less than memory's least unit at a time, though the rows and
-// the columns are long enough to do better.
+// wastesSectors reports whether a transposing config writes less than memory's least unit at a time, though the rows
+// and the columns are long enough to do better.
 func (c config) wastesSectors(g *emit.Generator) bool {
 	const sectorBytes, leastSide = 32, 32
 	bits := g.Stores[0].Type.Bits()
@@ -79,7 +79,8 @@ func emitThroughShared(g *emit.Generator, c config) {
 func transposedLoads(g *emit.Generator, ev *emit.Evaluator, shape layout.Coord) []*emit.Term {
 	room := g.Chip.SharedBytes / 2
 	return slices.DeleteFunc(slices.Clone(ev.Loads), func(t *emit.Term) bool {
-		down, across := locality.Stride(t.Access.Offset, ev.Vars[rows]), locality.Stride(t.Access.Offset, ev.Vars[columns])
+		down := locality.Stride(t.Access.Offset, ev.Vars[rows])
+		across := locality.Stride(t.Access.Offset, ev.Vars[columns])
 		bytes := shape.Area() * t.Node.Type.Size()
 		if down == 0 || across <= down || t.Node.Type.Bits() < 8 || bytes > room {
 			return true

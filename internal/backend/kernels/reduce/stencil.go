@@ -15,11 +15,12 @@ import (
 // outputsPerThread is how many neighbouring outputs of a stencil one thread usually computes.
 const outputsPerThread = 4
 
-// A window from LongWindow to LongestWindow elements is part of a filter's gradient. There the outputs are the taps, and
-// one thread takes a whole row of up to MostOutputsPerThread.
+// A window from LongWindow to LongestWindow elements is part of a filter's gradient. There the outputs are the taps,
+// and one thread takes a whole row of up to MostOutputsPerThread.
 const (
-	LongWindow, LongestWindow = 129, 512
-	MostOutputsPerThread      = 7
+	LongWindow           = 129
+	LongestWindow        = 512
+	MostOutputsPerThread = 7
 )
 
 // stencil is a short reduction over a sliding window, such as a depthwise convolution or pooling. Each thread computes

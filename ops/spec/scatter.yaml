@@ -1,0 +1,29 @@
+- struct: ScatterOp
+  node: ext.Scatter
+  label: scatter
+  doc: |
+    ScatterOp is the reverse of [GatherOp]: it gives X with the slices that Indices name taken from Updates. Of several for
+    one place the last counts, or with Add, all are added to what is there. An index out of range writes nothing, and is an
+    error of the run. It is not hipDNN's.
+  fields:
+    - {name: X, in: x}
+    - {name: Indices, in: indices}
+    - {name: Updates, in: updates, note: "has the dims of X, with those of Indices in place of the axis"}
+    - {name: "Y", out: "y"}
+    - {name: Axis, attr: axis, type: int}
+    - {name: Add, attr: add, type: bool, optional: true}
+  example: 'X: in(2, 4, 6), Indices: in(3).As(tensor.I32), Updates: in(2, 3, 6), Axis: 1, Add: true'
+
+- struct: UpdateSliceOp
+  node: ext.UpdateSlice
+  label: update_slice
+  doc: |
+    UpdateSliceOp gives X with the elements from Start on along an axis taken from Update. A start that is negative or
+    leaves too little room writes nothing, and is an error of the run. It is not hipDNN's.
+  fields:
+    - {name: X, in: x}
+    - {name: Update, in: update, note: has the dims of X but for the axis}
+    - {name: Start, in: start, note: "one integer, or one for each place along axis 0"}
+    - {name: "Y", out: "y"}
+    - {name: Axis, attr: axis, type: int}
+  example: 'X: in(2, 8, 6), Update: in(2, 3, 6), Start: in(2).As(tensor.I32), Axis: 1'
