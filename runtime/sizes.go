@@ -60,8 +60,8 @@ func (e *Executable) WorkspaceBytes(sizes ...int) (int, error) {
 // mostFrames is how many calls at once an executable serves without allocating.
 const mostFrames = 64
 
-// frame is an executable whose values and needs are overwritten for the sizes of each call. It has every variant of every
-// kernel, and the driver passes over those without blocks.
+// frame is an executable whose values and needs are overwritten for the sizes of each call. It has every variant of
+// every kernel, and the driver passes over those without blocks.
 type frame struct {
 	sized     *Executable
 	evaluator *plan.Evaluator

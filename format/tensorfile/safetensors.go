@@ -1,8 +1,10 @@
 package tensorfile
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -42,21 +44,13 @@ func storedType(a *tensor.Array) tensor.Type {
 	return a.Type
 }
 
-func converted(a *tensor.Array, t tensor.Type) *tensor.Array {
-	out := tensor.NewArray(t, a.Dims...)
-	for i := range a.Len() {
-		out.Set(i, a.At(i))
-	}
-	return out
-}
-
 // narrowed undoes the widening of an array, unless another program has since given it values that do not fit.
 func narrowed(a *tensor.Array, dtype string) *tensor.Array {
 	t := named(dtypes, dtype)
 	if t == 0 || t.Bits() >= 8 {
 		return a
 	}
-	if narrow := converted(a, t); slices.Equal(converted(narrow, a.Type).Data, a.Data) {
+	if narrow := a.Converted(t); slices.Equal(narrow.Converted(a.Type).Data, a.Data) {
 		return narrow
 	}
 	return a
@@ -68,43 +62,82 @@ type entry struct {
 	Offsets []int  `json:"data_offsets"`
 }
 
-// readSafetensors reads the length of a JSON header, the header, and the data.
-func readSafetensors(data []byte) (map[string]*tensor.Array, error) {
-	if len(data) < 8 || binary.LittleEndian.Uint64(data) > uint64(len(data)-8) {
-		return nil, fmt.Errorf("its %d bytes end within the header", len(data))
+// header says where in a safetensors file each tensor lies.
+type header struct {
+	entries   map[string]entry
+	notes     map[string]string
+	dataStart int
+}
+
+// readHeader reads the length of a JSON header, and then that, from a file of some size.
+func readHeader(file io.ReaderAt, size int) (*header, error) {
+	var length [8]byte
+	if _, err := file.ReadAt(length[:], 0); err != nil ||
+		binary.LittleEndian.Uint64(length[:]) > uint64(size-len(length)) {
+		return nil, fmt.Errorf("its %d bytes end within the header", size)
 	}
-	end := 8 + binary.LittleEndian.Uint64(data)
-	if end-8 > limit.HeaderBytes {
-		return nil, fmt.Errorf("its header has %d bytes, and may have at most %d", end-8, limit.HeaderBytes)
+	textBytes := int(binary.LittleEndian.Uint64(length[:]))
+	if textBytes > limit.HeaderBytes {
+		return nil, fmt.Errorf("its header has %d bytes, and may have at most %d", textBytes, limit.HeaderBytes)
 	}
-	var header map[string]jsontext.Value
-	if err := json.Unmarshal(data[8:end], &header); err != nil { // which refuses a name that is given twice
+	var values map[string]jsontext.Value
+	text := io.NewSectionReader(file, int64(len(length)), int64(textBytes))
+	if err := json.UnmarshalRead(text, &values); err != nil { // which refuses a name that is given twice
 		return nil, fmt.Errorf("the header: %w", err)
 	}
-	var notes map[string]string
-	_ = json.Unmarshal(header[metadata], &notes) // most files have none, and other programs' notes do not matter
-	delete(header, metadata)
-	arrays, body, room := map[string]*tensor.Array{}, data[end:], len(data[end:])
-	for _, name := range slices.Sorted(maps.Keys(header)) {
+	h := &header{entries: map[string]entry{}, dataStart: len(length) + textBytes}
+	_ = json.Unmarshal(values[metadata], &h.notes) // most files have none, and other programs' notes do not matter
+	delete(values, metadata)
+	dataBytes := size - h.dataStart
+	room := dataBytes
+	for _, name := range slices.Sorted(maps.Keys(values)) {
 		var e entry
-		if err := json.Unmarshal(header[name], &e); err != nil {
+		if err := json.Unmarshal(values[name], &e); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", name, err)
 		}
-		if len(e.Offsets) != 2 || e.Offsets[0] < 0 || e.Offsets[0] > e.Offsets[1] || e.Offsets[1] > len(body) ||
+		if len(e.Offsets) != 2 || e.Offsets[0] < 0 || e.Offsets[0] > e.Offsets[1] || e.Offsets[1] > dataBytes ||
 			e.Offsets[1]-e.Offsets[0] > room {
 			return nil, fmt.Errorf("tensor %q needs a place of its own within the %d bytes of data, not %.60s",
-				name, len(body), fmt.Sprint(e.Offsets))
+				name, dataBytes, fmt.Sprint(e.Offsets))
 		}
-		a := &tensor.Array{Type: named(dtypes, e.Dtype), Dims: e.Shape, Data: body[e.Offsets[0]:e.Offsets[1]]}
-		arrays[name], room = a, room-len(a.Data)
-		if a.Type == 0 {
-			continue
-		} else if err := checkSize(a); err != nil {
-			return nil, fmt.Errorf("tensor %q: %w", name, err)
-		} else if a.Type.Bits() < 8 && len(a.Data) > 0 {
-			arrays[name] = dense(a).Gather(a.Data)
+		h.entries[name], room = e, room-(e.Offsets[1]-e.Offsets[0])
+	}
+	return h, nil
+}
+
+// place returns where in the file a tensor's bytes start and end.
+func (h *header) place(name string) (start, end int) {
+	offsets := h.entries[name].Offsets
+	return h.dataStart + offsets[0], h.dataStart + offsets[1]
+}
+
+// array returns a tensor, given its bytes.
+func (h *header) array(name string, data []byte) (*tensor.Array, error) {
+	e := h.entries[name]
+	a := &tensor.Array{Type: named(dtypes, e.Dtype), Dims: slices.Clone(e.Shape), Data: data}
+	if a.Type == 0 {
+		return a, nil
+	}
+	if err := checkSize(a); err != nil {
+		return nil, fmt.Errorf("tensor %q: %w", name, err)
+	}
+	if a.Type.Bits() < 8 && len(a.Data) > 0 {
+		a = dense(a).Gather(a.Data)
+	}
+	return narrowed(a, h.notes[narrowTypeKey+name]), nil
+}
+
+func readSafetensors(data []byte) (map[string]*tensor.Array, error) {
+	h, err := readHeader(bytes.NewReader(data), len(data))
+	if err != nil {
+		return nil, err
+	}
+	arrays := map[string]*tensor.Array{}
+	for _, name := range slices.Sorted(maps.Keys(h.entries)) {
+		start, end := h.place(name)
+		if arrays[name], err = h.array(name, data[start:end]); err != nil {
+			return nil, err
 		}
-		arrays[name] = narrowed(arrays[name], notes[narrowTypeKey+name])
 	}
 	return arrays, nil
 }
@@ -119,7 +152,7 @@ func Marshal(arrays map[string]*tensor.Array) ([]byte, error) {
 					"not reserve", name)
 		}
 		if wide := storedType(a); wide != a.Type {
-			arrays[name], notes[narrowTypeKey+name] = converted(a, wide), dtypes[a.Type]
+			arrays[name], notes[narrowTypeKey+name] = a.Converted(wide), dtypes[a.Type]
 		}
 	}
 	names := slices.Sorted(maps.Keys(arrays))
