@@ -1,6 +1,7 @@
 package onnx_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -84,7 +85,8 @@ func TestRangesMeanWhatValuesDo(t *testing.T) {
 		"global":   image().Nodes("p = GlobalAveragePool x; y = Flatten p"),
 		"resize":   image().Const("none", tensor.NewArray(tensor.F32, 0)).Nodes("y = Resize x none scales"),
 		"bilinear": scaled(4, 2).Node("y = Resize x none by", "mode", "linear"),
-		"shrunk":   scaled(0.75, 0.5).Node("y = Resize x none by", "mode", "cubic", "antialias", 1, "exclude_outside", 1),
+		"shrunk": scaled(0.75, 0.5).Node("y = Resize x none by", "mode", "cubic", "antialias", 1, "exclude_outside",
+			1),
 		"symmetric": scaled(2, 0.5).
 			Node("y = Resize x none by", "mode", "linear", "coordinate_transformation_mode", "half_pixel_symmetric"),
 		"to a size": swapped().
@@ -96,7 +98,8 @@ func TestRangesMeanWhatValuesDo(t *testing.T) {
 		"crop":    swapped().Nodes("y = CenterCropPad x to"),
 		"einsum":  image().Node("y = Einsum x x", "equation", "nchw,ndhv->nwv"),
 		"transposed": image().Weights("up", 0.3, 4, 2, 3, 2).
-			Node("y = ConvTranspose x up", "strides", []int{2, 3}, "pads", []int{1, 0, 1, 1}, "output_padding", []int{1, 0}),
+			Node("y = ConvTranspose x up", "strides", []int{2, 3}, "pads", []int{1, 0, 1, 1}, "output_padding",
+				[]int{1, 0}),
 		"scatter": image().Node("i = ArgMax x", "axis", 3).Node("m = ReduceMin x 3").
 			Node("y = ScatterElements x i m", "axis", 3),
 		"scatter rows": image().Const("first", tensor.From(tensor.I64, []int{0}, 1, 1)).
@@ -232,27 +235,52 @@ func TestADecoderGeneratesFromOneCompile(t *testing.T) {
 	})
 	want := readArrays(t, filepath.Join(dir, "decoder.tokens"))
 	inputs, length, words := arrays{"input_ids": want["prompt"]}, 0, want["logits"].Dims[1]
+	session := runtime.NewSession(p.Device())
+	defer session.Close()
 	for i := range parts {
-		inputs[fmt.Sprint("past", i)] = tensor.NewArray(tensor.F32, 1, heads, 0, headSize)
+		require.NoError(t, session.Zero(fmt.Sprint("past", i), tensor.F32, 1, heads, 0, headSize))
+		session.Pair(fmt.Sprint("present", i), fmt.Sprint("past", i))
 	}
 	var chosen []int
 	var scores []float64
 	for range tokens {
 		length += inputs["input_ids"].Len()
 		inputs["attention_mask"] = tensor.From(tensor.I64, slices.Repeat([]int{1}, length), 1, length)
-		outputs, err := p.Run(inputs)
+		outputs, err := session.Run(p.Executable, inputs, "logits")
 		require.NoError(t, err)
 		logits := tensor.Values[float64](outputs["logits"])
 		logits = logits[len(logits)-words:]
 		chosen, scores = append(chosen, slices.Index(logits, slices.Max(logits))), append(scores, logits...)
 		inputs["input_ids"] = tensor.From(tensor.I64, chosen[len(chosen)-1:], 1, 1)
-		for i := range parts {
-			inputs[fmt.Sprint("past", i)] = outputs[fmt.Sprint("present", i)]
-		}
 	}
 	assert.Equal(t, tensor.Values[int](want["tokens"]), chosen)
 	assert.InDeltaSlice(t, tensor.Values[float64](want["logits"]), scores,
 		tolerances[tensor.F32]*largest(want["logits"]))
+}
+
+func TestATensorScatterWritesItsCacheInPlace(t *testing.T) {
+	t.Parallel()
+	const capacity = 1024
+	model := testkit.ONNX{}.Input("past", tensor.F16, 1, capacity, 2).Input("x", tensor.F16, 1, 1, 2).
+		Input("at", tensor.I64, 1).Output("present").Nodes("present = TensorScatter past x at")
+	p := compileModel(t, model.Save(t), "host", onnx.Options{})
+	require.True(t, p.Plan().Launches[0].Copy)
+	session := runtime.NewSession(p.Device())
+	defer session.Close()
+	session.Pair("present", "past")
+	require.NoError(t, session.Zero("past", tensor.F16, 1, capacity, 2))
+	write := func(at int) error {
+		_, err := session.Run(p.Executable, arrays{
+			"x": tensor.From(tensor.F16, []int{at, -at}, 1, 1, 2), "at": tensor.From(tensor.I64, []int{at}),
+		})
+		return err
+	}
+	require.NoError(t, errors.Join(write(2), write(1)))
+	require.ErrorContains(t, write(capacity), `node "TensorScatter to present": index out of range`)
+	cache, err := session.Get("past")
+	require.NoError(t, err)
+	assert.Equal(t, []int{0, 0, 1, -1, 2, -2, 0, 0}, tensor.Values[int](cache)[:8])
+	assert.Less(t, session.Bytes(), 2*len(cache.Data))
 }
 
 // compiles counts those of models in the log.

@@ -10,7 +10,6 @@ import (
 	"hipdnn/tensor/dim"
 )
 
-// Kernels only gather, so each element that may be written looks through the indices for its own.
 var lookups = map[string]operator{
 	"Gather":         {1, func(n *node) *value { return n.in(0).gather(n.axis(0), n.indices()) }},
 	"GatherElements": {11, func(n *node) *value { return n.in(0).pick(n.axis(0), n.indices()) }},
@@ -18,29 +17,7 @@ var lookups = map[string]operator{
 		rows, places := n.rowsAt(n.in(0), n.in(1), n.integer("batch_dims", 0))
 		return rows.gather(0, places)
 	}},
-	"ScatterElements": {11, func(n *node) *value { return n.scatter(n.in(0), n.axis(0), n.indices(), n.in(2)) }},
-	"ScatterND": {11, func(n *node) *value {
-		rows, places := n.rowsAt(n.in(0), n.in(1), 0)
-		updates := n.in(2).reshape(with(rows.dims, 0, places.size())...)
-		return n.scatter(rows, 0, places.reshape(with(ones(rows.rank()), 0, places.size())...),
-			updates).reshape(n.in(0).dims...)
-	}},
-	"TensorScatter": {24, func(n *node) *value {
-		cache, update, axis := n.in(0), n.in(1), n.axis(-2)
-		need(axis > 0 && update.rank() == cache.rank(),
-			"the update needs the cache's rank, and an axis after the batch")
-		at, circular := cache.along(axis), n.choice("mode", "linear", "circular") == "circular"
-		if starts := n.optional(2); starts != nil {
-			if !circular {
-				starts = n.checked(starts, dim.Sum(dim.Difference(cache.dims[axis], update.dims[axis]), 1))
-			}
-			at = at.sub(starts.cast(tensor.I32).beside(cache, 0))
-		}
-		if circular {
-			at = at.modulo(cache.dims[axis]).cast(tensor.I32)
-		}
-		return update.pick(axis, at.expand(cache.dims)).where(at.within(update.dims[axis]), cache)
-	}},
+	"ScatterElements": {11, scatterElements}, "ScatterND": {11, scatterND}, "TensorScatter": {24, tensorScatter},
 	"OneHot": {11, func(n *node) *value {
 		depth, values := n.in(1).length(), n.in(2).reshape(2)
 		axis := resolve(n.in(0).rank()+1, n.integer("axis", -1))[0]
@@ -51,7 +28,8 @@ var lookups = map[string]operator{
 	"ReverseSequence": {10, func(n *node) *value {
 		x := n.in(0)
 		time := x.axis(n.integer("time_axis", 0))
-		lengths := n.checked(n.in(1), dim.Sum(x.dims[time], 1)).cast(tensor.I32).beside(x, x.axis(n.integer("batch_axis", 1)))
+		lengths := n.checked(n.in(1), dim.Sum(x.dims[time], 1)).cast(tensor.I32)
+		lengths = lengths.beside(x, x.axis(n.integer("batch_axis", 1)))
 		at := x.along(time)
 		return x.pick(time, at.unless(at.less(lengths), lengths.sub(at).sub(1)).expand(x.dims))
 	}},
@@ -61,24 +39,29 @@ var lookups = map[string]operator{
 // constant, and otherwise of the run that meets it.
 func (n *node) checked(indices *value, length int) *value {
 	need(!indices.held().IsFloat(), "indices must be integers")
-	if indices.fixed() && dim.IsSymbolic(length) {
+	switch {
+	case indices.fixed() && dim.IsSymbolic(length):
 		least := dim.Expr(length).Least()
 		if !slices.ContainsFunc(indices.ints(), func(k int) bool { return k < -least || k >= least }) {
 			return indices
 		}
-	} else if indices.fixed() {
+	case indices.fixed():
 		for _, k := range indices.ints() {
 			if k < -length || k >= length {
 				refuse(ops.ErrInvalid, "%w", tensor.IndexError(int64(k), length))
 			}
 		}
 		return indices
-	} else if n.isSized(indices.t) && indices.alwaysWithin(length) {
+	case n.isSized(indices.t) && indices.alwaysWithin(length):
 		return indices
 	}
-	out := indices.moved(ops.CheckIndex(indices.t, length), indices.dims)
-	n.evaluator.Writers[out.t].Name = cmp.Or(n.name, n.op+" to "+strings.Join(n.names, ", "))
-	return out
+	return n.reporting(indices.moved(ops.CheckIndex(indices.t, length), indices.dims))
+}
+
+// reporting gives the operator's name to the node that has made a value, since a run's error may show that.
+func (n *node) reporting(v *value) *value {
+	n.evaluator.Writers[v.t].Name = cmp.Or(n.name, n.op+" to "+strings.Join(n.names, ", "))
+	return v
 }
 
 // indices returns the second input, which indexes the first along its axis.
@@ -92,6 +75,12 @@ func (v *value) position(length int) *value {
 
 // pick is GatherElements.
 func (v *value) pick(axis int, indices *value) *value {
+	return v.reshape(v.size()).gather(0, v.flatPlaces(axis, indices))
+}
+
+// flatPlaces returns the row-major position in v of each element that GatherElements would take. That of an index out
+// of range is out of range too.
+func (v *value) flatPlaces(axis int, indices *value) *value {
 	indices.needRank(v.rank(), v.rank())
 	at, steps := indices.position(v.dims[axis]), tensor.Packed(v.dims)
 	flat := at.mul(steps[axis])
@@ -100,7 +89,7 @@ func (v *value) pick(axis int, indices *value) *value {
 			indices.dims, v.dims)
 		flat = flat.add(indices.along(other).mul(steps[other]))
 	}
-	return v.reshape(v.size()).gather(0, flat.where(at.within(v.dims[axis]), v.size()))
+	return flat.where(at.within(v.dims[axis]), v.size())
 }
 
 // rowsAt merges the axes of v that coordinates and their batch name, and returns each coordinate's place along that.
@@ -118,42 +107,4 @@ func (n *node) rowsAt(v, coordinates *value, batch int) (rows, places *value) {
 	}
 	rows = v.merge(0, end)
 	return rows, places.where(valid, rows.dims[0])
-}
-
-var scatterReductions = map[string]ops.ReductionMode{
-	"add": ops.ReduceAdd, "mul": ops.ReduceMul, "max": ops.ReduceMax, "min": ops.ReduceMin,
-}
-
-var scatterOperations = map[string]ops.PointwiseMode{
-	"add": ops.ModeAdd, "mul": ops.ModeMul, "max": ops.ModeMax, "min": ops.ModeMin,
-}
-
-// scatter is ScatterElements, with indices that may broadcast to the updates. The last of several for one place wins.
-func (n *node) scatter(x *value, axis int, indices, updates *value) *value {
-	how := n.choice("reduction", "none", "add", "mul", "max", "min")
-	if updates.needRank(x.rank(), x.rank()).empty() {
-		return x
-	}
-	origin := make([]int, x.rank())
-	full := with(x.dims, axis, updates.dims[axis])
-	spanned := slices.Clone(indices.needRank(x.rank(), x.rank()).dims)
-	for other, length := range updates.dims {
-		need(atMost(length, full[other]) && (spanned[other] == 1 || spanned[other] == length),
-			"the indices %v and updates %v do not fit the data, %v", indices.dims, updates.dims, x.dims)
-		if length != full[other] {
-			spanned[other] = full[other]
-		}
-	}
-	hits := indices.position(x.dims[axis]).window(origin, spanned, -1).insert(axis).equal(x.along(axis).insert(1))
-	updates = updates.window(origin, full, 0)
-	if how == "none" {
-		winner := hits.along(axis+1).where(hits, -1).maximum(axis + 1).drop(axis + 1)
-		if winner.size() == x.dims[axis] {
-			return updates.gather(axis, winner.reshape(winner.size())).where(winner.more(-1), x)
-		}
-		return updates.pick(axis, winner.expand(x.dims)).where(winner.more(-1), x)
-	}
-	reduction := scatterReductions[how]
-	combine := scatterOperations[how]
-	return x.do(combine, updates.insert(axis).where(hits, identity(reduction)).reduce(reduction, axis+1).drop(axis+1))
 }

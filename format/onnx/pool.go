@@ -41,8 +41,8 @@ var pools = map[string]operator{
 			dims[2+i] = dim.Sum(dim.Product(dims[2+i], g.Stride[i]),
 				g.taps[i]-g.Stride[i]-g.PrePadding[i]-g.PostPadding[i])
 		}
-		y := n.scatter(x.operand(0).expand([]int{checkDims(dims)}), 0,
-			n.checked(n.in(1), checkDims(dims)).reshape(x.size()), x.reshape(x.size())).reshape(dims...)
+		y := n.scatterRows(x.operand(0).expand([]int{checkDims(dims)}), n.checked(n.in(1), checkDims(dims)), x, "none")
+		y = y.reshape(dims...)
 		if n.optional(2) != nil {
 			return y.window(make([]int, x.rank()), n.in(2).reshape(x.rank()).lengths(), 0)
 		}

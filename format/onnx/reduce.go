@@ -47,7 +47,7 @@ var reductions = map[string]operator{
 		x, axis := n.in(0), n.axis(-1)
 		return x.along(axis).equal(x.locate(ops.ReduceMax, axis, false)).loose()
 	}},
-	"CumSum": scan(11, ops.ReduceAdd), "CumProd": scan(26, ops.ReduceMul),
+	"CumSum": scan(11, ops.ReduceAdd, (*value).runningSum), "CumProd": scan(26, ops.ReduceMul, (*value).runningProduct),
 	"TopK": {11, topK},
 }
 
@@ -68,7 +68,7 @@ func extreme(mode ops.ReductionMode) operator {
 	}}
 }
 
-func scan(since int, mode ops.ReductionMode) operator {
+func scan(since int, mode ops.ReductionMode, running func(x *value, axis int) *value) operator {
 	return operator{since, func(n *node) *value {
 		x, axis, backward := n.in(0), n.in(0).axis(n.in(1).whole()), n.flag("reverse")
 		length := x.dims[axis]
@@ -77,13 +77,21 @@ func scan(since int, mode ops.ReductionMode) operator {
 				1-2*num.Bit(backward))
 		}
 		x = turned(x).window(with(make([]int, x.rank()), axis, -num.Bit(n.flag("exclusive"))), x.dims, identity(mode))
-		return turned(x.running(mode, axis))
+		return turned(running(x, axis))
 	}}
 }
 
-// running combines each element with those before it. A long axis is cut into blocks, whose totals run likewise.
-func (v *value) running(mode ops.ReductionMode, axis int) *value {
-	const block = 64
+func (v *value) runningSum(axis int) *value {
+	if v.empty() {
+		return v
+	}
+	return v.shaped(ops.CumSum(v.t, axis))
+}
+
+// runningProduct multiplies each element by those before it. A long axis is cut into blocks, whose products run
+// likewise.
+func (v *value) runningProduct(axis int) *value {
+	const block, mode = 64, ops.ReduceMul
 	length, origin, nothing := v.dims[axis], make([]int, v.rank()), identity(mode)
 	if dim.Most(length) <= block {
 		windows := v.view(append(v.dims[:v.rank():v.rank()], length), append(num.Range(0, v.rank()), axis),
@@ -93,27 +101,21 @@ func (v *value) running(mode ops.ReductionMode, axis int) *value {
 	count := dim.Of(dim.Expr(length).CeilDiv(block))
 	blocks := v.window(origin, with(v.dims, axis, dim.Product(count, block)), nothing).split(axis, count, block)
 	totals := blocks.reduce(mode, axis+1)
-	before := totals.window(with(append(origin, 0), axis, -1), totals.dims, nothing).running(mode, axis)
-	combine := ops.ModeAdd
-	if mode == ops.ReduceMul {
-		combine = ops.ModeMul
-	}
-	return blocks.running(mode, axis+1).do(combine, before).merge(axis, axis+2).slice(axis, 0, length, 1)
+	before := totals.window(with(append(origin, 0), axis, -1), totals.dims, nothing).runningProduct(axis)
+	return blocks.runningProduct(axis+1).mul(before).merge(axis, axis+2).slice(axis, 0, length, 1)
 }
 
-// topK ranks each element by counting those that go before it. NaN is the largest.
 func topK(n *node) *value {
 	x, axis, k := n.in(0), n.axis(-1), n.in(1).whole()
 	need(k >= 0 && atMost(k, x.dims[axis]), "it cannot take %d of %d", k, x.dims[axis])
 	n.ignore("sorted")
-	own, other := x.insert(axis+1), x.insert(axis)
-	earlier := other.along(axis + 1).less(own.along(axis))
-	if n.integer("largest", 1) == 0 {
-		own, other = other, own
+	descending, dims := n.integer("largest", 1) != 0, with(x.dims, axis, k)
+	if x.empty() || k == 0 {
+		n.set(1, n.nothing(dims, kindInt64))
+		return n.nothing(dims, x.kind)
 	}
-	ties := other.equal(own).or(other.isNaN().and(own.isNaN()))
-	ranks := other.more(own).or(other.isNaN()).unless(ties, earlier).sum(axis + 1).drop(axis + 1).insert(axis)
-	places := ranks.along(axis+1).where(ranks.equal(n.iota(k, x.rank()-axis)), 0).maximum(axis + 1).drop(axis + 1)
-	n.set(1, places.to(kindInt64))
-	return x.pick(axis, places)
+	op := ops.Apply(&ops.SortOp{X: x.t, Values: new(ops.Tensor).As(x.held()), Axis: axis, Count: k,
+		Descending: descending})
+	n.set(1, n.shaped(op.Indices).to(kindInt64))
+	return x.moved(op.Values, dims)
 }
