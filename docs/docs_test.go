@@ -40,6 +40,10 @@ var programs = map[string]string{
 		func run() error {
 		FRAGMENT
 		_, err := g.At(map[string]int{"past": 0, "seq": 7}); return err }`,
+	"state.md": `import ("context"; "errors"; "hipdnn"; "hipdnn/ops"; "hipdnn/runtime"; "hipdnn/tensor")
+		func run() error { ctx, row := context.Background(), tensor.NewArray(tensor.F16, 1, 64)
+		FRAGMENT
+		if err == nil && outputs["next length"].At(0) != 1 { panic(outputs) }; return err }`,
 	"shipping.md": `import "user/net"
 		func run() error { x, w := []float32{1, 2}, []float32{3, 4}
 		FRAGMENT
