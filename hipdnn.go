@@ -30,10 +30,12 @@ import (
 	"hipdnn/verify"
 )
 
-// ReadGraph reads a file in hipDNN's JSON or binary form, or an ONNX model. To bind a model's symbolic dimensions
-// or choose its precision, use [onnx.Open].
+// ReadGraph reads a file in hipDNN's JSON or binary form, or an ONNX model. To bind a model's symbolic dimensions,
+// choose its precision or unmap it in the end, use [onnx.Open].
 func ReadGraph(path string) (g *ops.Graph, err error) {
-	data, err := mapped.Open(path)
+	var files mapped.Files
+	defer files.Close() // a graph shares no memory with its file, and a model maps its own
+	data, err := files.Open(path)
 	if err != nil {
 		return nil, err
 	}

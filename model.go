@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -25,9 +26,13 @@ type Model struct {
 
 	compiling chan struct{} // holds a token during a compile, so that calls which need the same one wait for it
 
+	calls  sync.RWMutex // a call reads, so that the file is not unmapped under it
+	closed bool
+	// abandoned says that a compile was cancelled, and may still be reading the file.
+	abandoned atomic.Bool
+
 	mu       sync.RWMutex    // a run reads, so that its program is not closed under it
 	programs []*modelProgram // the newest last
-	closed   bool
 }
 
 // modelProgram is the model compiled with some ranges.
@@ -52,6 +57,11 @@ func OpenModel(path string, o onnx.Options, options ...Option) (*Model, error) {
 func (m *Model) Run(ctx context.Context, inputs map[string]*tensor.Array) (map[string]*tensor.Array, error) {
 	if ctx == nil {
 		return nil, errNilContext
+	}
+	m.calls.RLock()
+	defer m.calls.RUnlock()
+	if m.closed {
+		return nil, runtime.ErrClosed
 	}
 	sizes, err := m.file.OpenDims(m.given, inputs)
 	if err != nil {
@@ -82,9 +92,6 @@ func (m *Model) runCompiled(
 ) (outputs map[string]*tensor.Array, ran bool, err error) {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	if m.closed {
-		return nil, false, runtime.ErrClosed
-	}
 	p := m.programFor(sizes)
 	if p == nil {
 		return nil, false, nil
@@ -117,6 +124,9 @@ func (m *Model) compileFor(ctx context.Context, sizes map[string]int) error {
 	}
 	logging.Printf(zap.InfoLevel, "hipdnn", "compiling model %q for %v and %v", g.Name, bound.Ranges, bound.Dims)
 	p, err := Compile(ctx, g, m.options...)
+	if ctx.Err() != nil {
+		m.abandoned.Store(true)
+	}
 	if err != nil {
 		return err
 	}
@@ -127,9 +137,6 @@ func (m *Model) compileFor(ctx context.Context, sizes map[string]int) error {
 func (m *Model) add(p *modelProgram) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.closed {
-		return errors.Join(runtime.ErrClosed, p.Close())
-	}
 	var kept []*modelProgram
 	for i, old := range m.programs {
 		if p.bound.Covers(old.bound) || len(m.programs)-i >= mostPrograms {
@@ -143,16 +150,20 @@ func (m *Model) add(p *modelProgram) (err error) {
 	return err
 }
 
-// Close waits for the calls that are running, and unloads the code. On a nil or closed model it does nothing.
+// Close waits for the calls that are running, unloads the code and unmaps the files. On a nil or closed model it
+// does nothing.
 func (m *Model) Close() (err error) {
 	if m == nil {
 		return nil
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
+	m.calls.Lock()
+	defer m.calls.Unlock()
 	for _, p := range m.programs {
 		err = errors.Join(err, p.Close())
 	}
 	m.programs, m.closed = nil, true
-	return err
+	if m.abandoned.Load() {
+		return err
+	}
+	return errors.Join(err, m.file.Close())
 }

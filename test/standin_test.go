@@ -73,7 +73,7 @@ func TestAMappedPlanLoadsFromAnyPathOnHIP(t *testing.T) {
 	compiled.Constants = make([]byte, 32<<20) // so that the file is mapped
 	path := filepath.Join(t.TempDir(), "my model.plan")
 	require.NoError(t, os.WriteFile(path, (&plan.File{Plans: []*plan.Plan{compiled}}).Marshal(), 0o600))
-	data, err := mapped.Open(path)
+	data, err := new(mapped.Files).Open(path)
 	require.NoError(t, err)
 	maps, err := os.ReadFile("/proc/self/maps")
 	require.NoError(t, err)

@@ -21,11 +21,14 @@ import (
 
 const defaultArch = "gfx942"
 
+// inputFiles stay mapped until the command ends.
+var inputFiles mapped.Files
+
 func readFile(c *cobra.Command, path string) (data []byte, err error) {
 	if path == "-" {
-		data, err = mapped.Read(c.InOrStdin())
+		data, err = inputFiles.Read(c.InOrStdin())
 	} else {
-		data, err = mapped.Open(path)
+		data, err = inputFiles.Open(path)
 	}
 	if err != nil {
 		return nil, badInput{err}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -320,6 +321,27 @@ func TestAModelChoosesAndWidensItsRanges(t *testing.T) {
 	require.NoError(t, run(1, 24))
 	require.NoError(t, m.Close())
 	require.ErrorIs(t, run(1, 1), runtime.ErrClosed)
+}
+
+func TestClosingAModelUnmapsIt(t *testing.T) {
+	t.Parallel()
+	const large = 1 << 19
+	path := testkit.ONNX{}.Input("i", tensor.I64, 1).Output("y").Const("w",
+		tensor.From(tensor.F32, num.Range(0, large))).
+		Nodes("y = Gather w i").Save(t)
+	isMapped := func() bool {
+		listed, err := os.ReadFile("/proc/self/maps")
+		require.NoError(t, err)
+		return strings.Contains(string(listed), path)
+	}
+	m, err := hipdnn.OpenModel(path, onnx.Options{}, hipdnn.WithDevice("host"))
+	require.NoError(t, err)
+	outputs, err := m.Run(t.Context(), arrays{"i": tensor.From(tensor.I64, []int{-1})})
+	require.NoError(t, err)
+	require.True(t, isMapped())
+	require.NoError(t, errors.Join(m.Close(), m.Close()))
+	assert.False(t, isMapped())
+	assert.Equal(t, []int{large - 1}, tensor.Values[int](outputs["y"]))
 }
 
 func TestWideningKeepsToWhatAModelAllows(t *testing.T) {

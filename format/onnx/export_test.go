@@ -11,7 +11,7 @@ import (
 func ReadTensor(data []byte) (a *tensor.Array, err error) {
 	defer catch(&err, nil)
 	if t := new(reader).tensor(data); checkDims(t.dims) > 0 {
-		held, port := t.array(""), t.kind.portType()
+		held, port := t.array(folder{}), t.kind.portType()
 		if port == held.Type {
 			return held, nil
 		}

@@ -25,7 +25,7 @@ import (
 // Model is a file that has been read. Its methods may be called from several goroutines.
 type Model struct {
 	name      string
-	folder    string // of external data; empty if there is none
+	folder    folder
 	opset     int
 	graph     *graphProto
 	functions map[string]*graphProto
@@ -54,16 +54,33 @@ func Is(data []byte) bool {
 
 // Open reads a model. Its weights are mapped, so its files must not be changed in place while its graphs are in use.
 func Open(path string) (*Model, error) {
-	data, err := mapped.Open(path)
+	files := &mapped.Files{}
+	data, err := files.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	m, err := Unmarshal(data)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, files.Close())
 	}
-	m.name, m.folder = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), filepath.Dir(path)
+	m.name, m.folder = strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)), folder{filepath.Dir(path), files}
 	return m, nil
+}
+
+// folder is where a model's external data lies, and what is mapped of it.
+type folder struct {
+	path  string // empty for a model that did not come from a file
+	files *mapped.Files
+}
+
+// Close unmaps the model's files. Its graphs hold those bytes, so nothing may be using the model or them, then or
+// later. A program that has been compiled still runs, but cannot be verified.
+func (m *Model) Close() error {
+	m.graph = nil
+	if m.folder.files == nil {
+		return nil
+	}
+	return m.folder.files.Close()
 }
 
 // Unmarshal reads a model that has no external data. The result shares data's memory.
@@ -99,7 +116,7 @@ func (m *Model) Graph(o Options) (g *ops.Graph, err error) {
 	return optimize.Run(g, o.Precision, &m.weights)
 }
 
-var errNoModel = fmt.Errorf("%w: get a model from Open or Unmarshal", ops.ErrInvalid)
+var errNoModel = fmt.Errorf("%w: get a model from Open or Unmarshal, and use it before Close", ops.ErrInvalid)
 
 // ErrBug is the error for a fault of this package, which no model should be able to cause.
 var ErrBug = errors.New("a bug in the ONNX importer; please report it with the model")

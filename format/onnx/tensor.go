@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"hipdnn/internal/base/mapped"
 	"hipdnn/internal/base/num"
 	"hipdnn/internal/base/onnxfield"
 	"hipdnn/ops"
@@ -150,14 +149,14 @@ func ranked(dims []int) []int {
 }
 
 // array returns a tensor's elements, in the file's own memory unless they must be widened.
-func (t *tensorProto) array(folder string) *tensor.Array {
+func (t *tensorProto) array(folder folder) *tensor.Array {
 	if t.data.Load() == nil {
 		t.data.CompareAndSwap(nil, t.read(folder))
 	}
 	return t.data.Load()
 }
 
-func (t *tensorProto) read(folder string) *tensor.Array {
+func (t *tensorProto) read(folder folder) *tensor.Array {
 	info, count := t.kind.info(), checkDims(t.dims)
 	size := num.CeilDiv(count*info.bits, 8)
 	data := find(t.message, onnxfield.TensorRawData).bytes
@@ -205,14 +204,14 @@ func (t *tensorProto) listed(width int) (data []byte) {
 }
 
 // outside returns external data. Neither its path nor a link may lead out of the folder.
-func (t *tensorProto) outside(folder string, size int) []byte {
+func (t *tensorProto) outside(folder folder, size int) []byte {
 	location := t.external["location"]
 	check := func(err error) {
 		need(err == nil, "the data of %q must be a file within the model's folder: %v", t.name, err)
 	}
-	need(folder != "", "the data of %q is in the file %q; give the model by its path, so that its folder is known",
+	need(folder.path != "", "the data of %q is in the file %q; give the model by its path, so that its folder is known",
 		t.name, location)
-	root, err := os.OpenRoot(folder)
+	root, err := os.OpenRoot(folder.path)
 	check(err)
 	defer root.Close()
 	f, err := root.OpenFile(location, os.O_RDONLY|unix.O_NONBLOCK, 0) // a pipe would block
@@ -230,7 +229,7 @@ func (t *tensorProto) outside(folder string, size int) []byte {
 		return n
 	}
 	offset, length := number("offset", 0), number("length", size)
-	data, err := mapped.Read(f)
+	data, err := folder.files.Read(f)
 	check(err)
 	need(offset <= len(data) && length <= len(data)-offset, "%q holds %d bytes, but %q needs %d from %d on",
 		location, len(data), t.name, length, offset)

@@ -3,6 +3,7 @@ package mapped
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -16,35 +17,38 @@ import (
 // least is the size from which mapping is worth while.
 const least = 1 << 20
 
+// Files is some files that stay mapped until it is closed. Its zero value is ready for use, from several goroutines.
+type Files struct{ mappings []mapping }
+
 type mapping struct {
 	file os.FileInfo
 	data []byte
 }
 
-// Mappings last as long as the process, since nothing tells who still holds their bytes. They cost only addresses.
+// The lock guards every [Files], and the set of those that hold a mapping.
 var (
-	mu       sync.Mutex
-	mappings []mapping
+	mu    sync.Mutex
+	inUse = map[*Files]bool{}
 )
 
-// Open is [Read] for a path.
-func Open(path string) ([]byte, error) {
+// Open is [Files.Read] for a path.
+func (files *Files) Open(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	return Read(f)
+	return files.Read(f)
 }
 
 // Read returns all that r has left, which must not be written to. A file may be replaced while it is in use, but not
 // changed in place.
-func Read(r io.Reader) ([]byte, error) {
+func (files *Files) Read(r io.Reader) ([]byte, error) {
 	if f, isFile := r.(*os.File); isFile {
 		info, err := f.Stat()
 		if at, _ := f.Seek(0, io.SeekCurrent); err == nil && at == 0 && info.Mode().IsRegular() &&
 			info.Size() >= least {
-			return mapFile(f, info)
+			return files.add(f, info)
 		}
 	}
 	const inMemory = 32 << 20
@@ -52,11 +56,11 @@ func Read(r io.Reader) ([]byte, error) {
 	if err != nil || len(start) < inMemory {
 		return start, err
 	}
-	return spool(io.MultiReader(bytes.NewReader(start), r))
+	return files.spool(io.MultiReader(bytes.NewReader(start), r))
 }
 
 // spool passes a long stream through a temporary file, so that an endless one does not use up the memory.
-func spool(r io.Reader) ([]byte, error) {
+func (files *Files) spool(r io.Reader) ([]byte, error) {
 	f, err := os.CreateTemp("", "hipdnn-")
 	if err != nil {
 		return nil, err
@@ -72,13 +76,13 @@ func spool(r io.Reader) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mapFile(f, info)
+	return files.add(f, info)
 }
 
-func mapFile(f *os.File, info os.FileInfo) ([]byte, error) {
+func (files *Files) add(f *os.File, info os.FileInfo) ([]byte, error) {
 	mu.Lock()
 	defer mu.Unlock()
-	for _, m := range mappings {
+	for _, m := range files.mappings {
 		if os.SameFile(m.file, info) && m.file.Size() == info.Size() {
 			return m.data, nil
 		}
@@ -87,16 +91,30 @@ func mapFile(f *os.File, info os.FileInfo) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("map %s: %w", f.Name(), err)
 	}
-	mappings = append(mappings, mapping{info, data})
+	files.mappings, inUse[files] = append(files.mappings, mapping{info, data}), true
 	return data, nil
 }
 
-// Trim gives the mapped pages back to the system. They are read again if they are needed.
+// Close unmaps the files. To touch their bytes afterwards ends the process.
+func (files *Files) Close() (err error) {
+	mu.Lock()
+	defer mu.Unlock()
+	for _, m := range files.mappings {
+		err = errors.Join(err, unix.Munmap(m.data))
+	}
+	files.mappings = nil
+	delete(inUse, files)
+	return err
+}
+
+// Trim gives all mapped pages back to the system. They are read again if they are needed.
 func Trim() {
 	mu.Lock()
 	defer mu.Unlock()
-	for _, m := range mappings {
-		_ = unix.Madvise(m.data, unix.MADV_DONTNEED) // it is only advice
+	for files := range inUse {
+		for _, m := range files.mappings {
+			_ = unix.Madvise(m.data, unix.MADV_DONTNEED) // it is only advice
+		}
 	}
 }
 

@@ -50,7 +50,9 @@ func Path(named string) string {
 // read returns the record in a file, as the current version. A file that is missing or empty holds no entries.
 func read(path string) (*record, error) {
 	r := &record{Version: version, Chips: map[string][]entry{}}
-	data, err := mapped.Open(path)
+	var files mapped.Files
+	defer files.Close()
+	data, err := files.Open(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 {
 		return r, nil
 	}
