@@ -30,31 +30,35 @@ func (f *Func) Copies() (from, to *Buffer) {
 }
 
 // Overwritable returns the inputs of a fused function that an output may lie on, each with that output. Every element
-// of such an input serves only to compute the element at its own address. As that is stored once, nothing can read the
-// input after it has changed.
+// of such an input serves only to compute the elements at its own address, all at once. As the output's is stored once,
+// nothing can read the input after it has changed.
 func (f *Func) Overwritable() map[*Buffer]*Buffer {
 	over, seen := map[*Buffer]*Buffer{}, map[*Buffer]bool{}
-	if !slices.ContainsFunc(f.Nodes,
-		func(n *Node) bool { return n.Op == OpStore && n.Buffer.Role == Output }) {
+	if !slices.ContainsFunc(f.Nodes, func(n *Node) bool { return n.Op == OpStore && n.Buffer.Role == Output }) {
 		return over
 	}
 	for i, n := range f.Nodes {
-		if n.Op != OpLoad || n.Buffer.Role != Input || n.Buffer.Type.Bits() < 8 || seen[n.Buffer] {
+		input := n.Buffer
+		if n.Op != OpLoad || input.Role != Input || input.Type.Bits() < 8 || input.Ragged != nil || seen[input] {
 			continue
 		}
-		seen[n.Buffer] = true
-		if n.Buffer.Ragged == nil {
-			if store := onlyStore(f.Nodes[i:], n.Buffer); store != nil && storesOnce(f, store) {
-				over[n.Buffer] = store.Buffer
-			}
+		seen[input] = true
+		stores := storesInStep(f.Nodes[i:], input)
+		// Among several, as when an optimiser's state also moves the weights, only a declared replacement is looked
+		// for.
+		at := slices.IndexFunc(stores, func(store *Node) bool {
+			return len(stores) == 1 || store.Buffer.Replaces == input.Root()
+		})
+		if at >= 0 && f.mayLieOn(stores[at], input) && f.areStoredTogether(stores) {
+			over[input] = stores[at].Buffer
 		}
 	}
 	return over
 }
 
-// onlyStore returns the one store that an input's elements reach, if each reaches it at its own address and by no other
-// way.
-func onlyStore(nodes []*Node, input *Buffer) (store *Node) {
+// storesInStep returns the stores that an input's elements reach, if each reaches them at its own address and by no
+// other way.
+func storesInStep(nodes []*Node, input *Buffer) (stores []*Node) {
 	source := map[*Node]index.Expr{} // the address of the element that a value depends on, over its coordinates
 	for _, n := range nodes {
 		if n.Op == OpLoad && n.Buffer == input {
@@ -74,9 +78,8 @@ func onlyStore(nodes []*Node, input *Buffer) (store *Node) {
 					values[v] = n.Map[axis]
 				}
 				address = address.Subst(values)
-			case n.Op == OpStore && len(n.Args) == 1 && store == nil && n.Buffer.Type.Bits() == input.Type.Bits() &&
-				address == n.Address(Coords(n.Dims)):
-				store = n
+			case n.Op == OpStore && len(n.Args) == 1 && address == n.Address(Coords(n.Dims)):
+				stores = append(stores, n)
 			case !n.Op.IsElementwise():
 				return nil
 			}
@@ -86,11 +89,35 @@ func onlyStore(nodes []*Node, input *Buffer) (store *Node) {
 			source[n] = address
 		}
 	}
-	return store
+	return stores
 }
 
-func storesOnce(f *Func, store *Node) bool {
-	return store.Buffer.Role == Output && !slices.ContainsFunc(f.Nodes, func(n *Node) bool {
-		return n != store && n.Buffer == store.Buffer
-	})
+func (f *Func) mayLieOn(store *Node, input *Buffer) bool {
+	output := store.Buffer
+	return output.Role == Output && output.Type.Bits() == input.Type.Bits() &&
+		!slices.ContainsFunc(f.Nodes, func(n *Node) bool { return n != store && n.Buffer == output })
+}
+
+// areStoredTogether reports whether some stores have the same dims and follow from the same anchors. Every kernel then
+// loads a tile once for them all, before it writes any.
+func (f *Func) areStoredTogether(stores []*Node) bool {
+	if len(stores) == 1 {
+		return true
+	}
+	if slices.ContainsFunc(stores, func(store *Node) bool { return !slices.Equal(store.Dims, stores[0].Dims) }) {
+		return false
+	}
+	for i, anchor := range f.Nodes {
+		if !anchor.Op.IsAnchor() {
+			continue
+		}
+		follows := map[*Node]bool{anchor: true}
+		for _, n := range f.Nodes[i+1:] {
+			follows[n] = slices.ContainsFunc(n.Args, func(arg *Node) bool { return follows[arg] })
+		}
+		if slices.ContainsFunc(stores, func(store *Node) bool { return follows[store] != follows[stores[0]] }) {
+			return false
+		}
+	}
+	return true
 }

@@ -23,7 +23,7 @@ func (g *Graph) Lower() (*ir.Module, error) {
 	}
 	l := &lowering{
 		Func: &ir.Func{Name: g.Name}, buffers: map[*Tensor]*ir.Buffer{}, values: map[*Tensor]*ir.Node{},
-		origins: map[*Tensor]tensor.Type{},
+		origins: map[*Tensor]tensor.Type{}, chains: findChains(g),
 	}
 	m := &ir.Module{Name: g.Name, Funcs: []*ir.Func{l.Func}, FixedInputs: g.FixedInputs}
 	l.module, l.tables, l.capacities = m, map[*Tensor]*ir.Node{}, map[*Tensor]*ir.Node{}
@@ -62,7 +62,9 @@ func (g *Graph) Lower() (*ir.Module, error) {
 	for _, l.node = range g.Nodes {
 		for _, t := range l.node.Inputs() {
 			first := len(l.Nodes)
-			l.read(t)
+			if l.chains.unfinished[t] == nil {
+				l.read(t)
+			}
 			l.Attribute(first, positions[t])
 		}
 		first := len(l.Nodes)
@@ -84,6 +86,7 @@ type lowering struct {
 	capacities map[*Tensor]*ir.Node // of ragged tensors
 	rounded    map[*Tensor]bool     // see [Graph.MustRound]
 	checked    map[indexRange]bool
+	chains     chains
 }
 
 func (l *lowering) declare(t *Tensor) *ir.Buffer {

@@ -70,7 +70,7 @@ func (u *UpdateSliceOp) lower(l *lowering) {
 	starts := u.X.shape()[u.Axis].Sub(update.Dims[u.Axis]).Plus(1).Max(index.Zero) // that leave room
 	l.reportStrayIndex(indexRange{indices: u.Start, length: starts, isStart: true})
 	table := l.table(u.Start)
-	l.overwrite(u.Y, l.read(u.X), update, func(store *ir.Node) []index.Expr {
+	l.overwrite(u.X, u.Y, update, func(store *ir.Node) []index.Expr {
 		at, batch := ir.Coords(update.Dims), index.Const(0)
 		if u.Start.count() != index.One {
 			batch = at[0]
@@ -89,7 +89,6 @@ func (s *ScatterOp) lower(l *lowering) {
 	length := s.X.shape()[s.Axis]
 	l.reportStrayIndex(indexRange{indices: s.Indices, length: length})
 	places := l.places(s.Indices, length)
-	x := l.read(s.X)
 	updates := l.Reshape(l.read(s.Updates), slices.Replace(s.X.shape(), s.Axis, s.Axis+1, places.Dims[0]))
 	switch count := places.Dims[0]; {
 	case count == index.One:
@@ -105,10 +104,11 @@ func (s *ScatterOp) lower(l *lowering) {
 		}
 	}
 	if s.Add {
-		updates = l.Apply(ir.OpAdd, l.Cast(updates, s.sumType(l)), l.Cast(l.slicesAt(x, s.Axis, places), s.sumType(l)))
+		present := l.slicesAt(l.read(s.X), s.Axis, places)
+		updates = l.Apply(ir.OpAdd, l.Cast(updates, s.sumType(l)), l.Cast(present, s.sumType(l)))
 	}
 	table := l.Table(places)
-	l.overwrite(s.Y, x, updates, func(store *ir.Node) []index.Expr {
+	l.overwrite(s.X, s.Y, updates, func(store *ir.Node) []index.Expr {
 		at := ir.Coords(updates.Dims)
 		at[s.Axis] = store.Lookup(table, at[s.Axis], index.Const(nowhere), length.Plus(-1))
 		store.Valid = index.Below(at[s.Axis], length)
@@ -161,32 +161,4 @@ func (l *lowering) slicesAt(x *ir.Node, axis int, places *ir.Node) *ir.Node {
 		at[axis] = view.Lookup(table, at[axis], index.Const(nowhere), x.Dims[axis].Plus(-1))
 		return at
 	})
-}
-
-// overwrite makes y a copy of x in memory, and then stores some updates over it. A function gives the coordinate of
-// each, and may call the store's [ir.Node.Lookup] and set its Valid. No two updates may have one place.
-func (l *lowering) overwrite(y *Tensor, x, updates *ir.Node, place func(store *ir.Node) []index.Expr) {
-	b := l.buffers[y]
-	inOwnBuffer := !y.Virtual && y.Ragged == nil && y.Type.Bits() >= 8
-	if !inOwnBuffer {
-		b = &ir.Buffer{
-			Role: ir.Temp, Name: cmp.Or(y.Name, l.node.Name), Type: y.Type, Dims: x.Dims, Alignment: defaultAlignment,
-			Strides: index.Packed(x.Dims, tensor.Order(y.Strides)...),
-		}
-		if y.Type.Bits() < 8 { // two threads cannot write halves of one byte
-			b.Type = tensor.F32
-		}
-		l.module.Buffers = append(l.module.Buffers, b)
-	}
-	b.Updated = true
-	l.Store(b, l.Cast(x, y.Type))
-	updates = l.Cast(l.Cast(updates, y.Type), b.Type)
-	store := &ir.Node{Op: ir.OpStore, Type: b.Type, Dims: updates.Dims, Args: []*ir.Node{updates}, Buffer: b}
-	store.Map = []index.Expr{index.Dot(place(store), b.Strides)}
-	l.Add(store)
-	if inOwnBuffer {
-		l.values[y] = l.Load(b)
-	} else {
-		l.write(y, l.Load(b))
-	}
 }

@@ -131,7 +131,13 @@ func (c *ConcatOp) infer() error {
 	return c.Y.setDims(dims)
 }
 
-func (r *ReshapeOp) lower(l *lowering) { l.write(r.Y, l.Reshape(l.read(r.X), r.Y.shape())) }
+func (r *ReshapeOp) lower(l *lowering) {
+	if b := l.chains.unfinished[r.X]; b != nil {
+		l.handOn(r.Y, b)
+	} else {
+		l.write(r.Y, l.Reshape(l.read(r.X), r.Y.shape()))
+	}
+}
 
 func (t *TransposeOp) lower(l *lowering) {
 	at := make([]index.Expr, len(t.Axes))

@@ -69,7 +69,7 @@ typedef struct {
   handle function;
   unsigned blocks, threads, shared, args;
   unsigned is_copy;  // of its first argument to its second
-} launch;  // without blocks it is left out; among run-time sizes, the blocks are a position among the values
+} launch;            // without blocks it is left out; among run-time sizes, the blocks are a position among the values
 
 // A run is a plan's launches, the arguments of one after another, the memory that those refer to, and the values that
 // follow from run-time sizes, or NULL.

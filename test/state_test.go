@@ -52,10 +52,31 @@ func lateReaders() *ops.Graph {
 	return g
 }
 
+// flattenedTwice updates a paged cache through two other shapes.
+func flattenedTwice() *ops.Graph {
+	g := ops.NewGraph("flattened twice")
+	cache := g.Input("cache", tensor.F16, 60, 4, 8)
+	slots := ops.Scatter(ops.Reshape(cache, -1, 8), 0, g.Input("at", tensor.I32, 5), g.Input("u", tensor.F16, 5, 8))
+	pages := ops.UpdateSlice(ops.Reshape(slots, 60, -1), 0, g.Param("page", tensor.I32),
+		g.Input("v", tensor.F16, 2, 32))
+	g.Output("sum", ops.Sum(g.Output("next", ops.Reshape(pages, 60, 4, 8)).Replacing(cache), 0))
+	return g
+}
+
+// momentum moves weights by a velocity, both in place, in the epilogue of their gradient.
+func momentum() *ops.Graph {
+	g := ops.NewGraph("momentum")
+	w, v := g.Input("w", tensor.F32, 48, 40), g.Input("v", tensor.F32, 48, 40)
+	next := ops.Add(v, ops.MatMul(g.Input("x", tensor.F16, 48, 32), g.Input("dy", tensor.F16, 32, 40)))
+	g.Output("next w", ops.Sub(w, g.Output("next v", next).Replacing(v))).Replacing(w)
+	return g
+}
+
 func stateGraphs() []*ops.Graph {
 	return []*ops.Graph{
 		cachedProjection(1), cachedProjection(40), lateReaders(), scatterGraph(false, 9, 30, 8),
 		scatterGraph(false, 900, 5000, 1), scatterGraph(true, 7, 300, 12), scatterGraph(true, 7, 1, 12),
+		flattenedTwice(), momentum(),
 	}
 }
 
@@ -64,13 +85,15 @@ func TestState(t *testing.T) { check(t, stateGraphs()...) }
 func TestAnUpdateInPlaceCostsOnlyWhatItWrites(t *testing.T) {
 	t.Parallel()
 	for _, arch := range []string{"host", "gfx942", "gfx1201", "sm_90"} {
-		for _, g := range []*ops.Graph{cachedProjection(40), scatterGraph(false, 9000, 30, 8),
-			scatterGraph(true, 9000, 30, 8)} {
+		for _, g := range []*ops.Graph{
+			cachedProjection(40), scatterGraph(false, 9000, 30, 8), scatterGraph(true, 9000, 30, 8), flattenedTwice(),
+			momentum(),
+		} {
 			u, err := build.Schedule(g, arch, jit.HIP)
 			require.NoError(t, err)
 			p := u.Plan()
 			state := p.Tensors[slices.IndexFunc(p.Tensors, func(t plan.Tensor) bool { return t.Replaces != "" })]
-			assert.True(t, p.Launches[0].Copy, "%s on %s", g.Name, arch)
+			assert.True(t, p.Launches[0].Copy || len(p.Launches) == 1, "%s on %s", g.Name, arch)
 			assert.Less(t, p.WorkspaceBytes, state.Bytes(), "%s on %s", g.Name, arch)
 		}
 		u, err := build.Schedule(cachedProjection(40), arch, jit.HIP)
@@ -80,6 +103,18 @@ func TestAnUpdateInPlaceCostsOnlyWhatItWrites(t *testing.T) {
 				slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool { return n.Op == ir.OpStore && n.Buffer.Updated })
 		}), "the projection's epilogue must write the cache on %s", arch)
 	}
+}
+
+func TestAProjectionAfterSplitAttentionIsAGEMV(t *testing.T) {
+	t.Parallel()
+	g := ops.NewGraph("decoding")
+	cache := g.Input("cache", tensor.BF16, 1, 8, 4096, 64)
+	o := ops.Attention(g.Input("q", tensor.BF16, 1, 32, 1, 64), cache, cache, ops.AttentionParams{}).As(tensor.BF16)
+	g.Output("y", ops.MatMul(ops.Reshape(o, 1, -1), g.Input("w", tensor.BF16, 2048, 2048).Ordered(1, 0)))
+	u, err := build.Schedule(g, "gfx942", jit.HIP)
+	require.NoError(t, err)
+	require.Len(t, u.Kernels, 3)
+	assert.Contains(t, u.Kernels[2].Summary, "GEMV")
 }
 
 func TestKnownUpdates(t *testing.T) {

@@ -54,7 +54,11 @@ func (r *random) scatter(x *ops.Tensor) *ops.Tensor {
 	axis := r.between(0, len(x.Dims)-1)
 	data, updates := r.dataAndUpdates(x, axis)
 	indices := r.inputOf(pick(r, tensor.I32, tensor.I64), updates.Dims[axis])
-	return pick(r, ops.Scatter, ops.ScatterAdd)(data, axis, indices, updates)
+	y := pick(r, ops.Scatter, ops.ScatterAdd)(data, axis, indices, updates)
+	if r.oneIn(4) {
+		return ops.Reshape(y, -1, y.Dims[0])
+	}
+	return y
 }
 
 func (r *random) updateSlice(x *ops.Tensor) *ops.Tensor {

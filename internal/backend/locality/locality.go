@@ -85,7 +85,13 @@ func (t Table) reduced(n *ir.Node) Source {
 	other := slices.DeleteFunc(slices.Clone(kept), func(axis int) bool { return a.Dims[axis] == loops[axis] })
 	strides := packed(loops, slices.Concat(n.Axes, t.Order(a, own), t.Order(b, other))...)
 	at := ir.Reshaped(ir.Coords(n.Dims), n.Dims, num.Pick(loops, kept))
-	return Source{steps(n.Dims, at, num.Pick(strides, kept)), n.Elements().Typical()}
+	elements := n.Elements().Typical()
+	for _, axis := range kept { // what is reduced from a broadcast repeats too, and has no order along that axis
+		if n.Op == ir.OpReduce && t[a].Strides[axis] == 0 {
+			elements = max(elements/max(loops[axis].Typical(), 1), 1)
+		}
+	}
+	return Source{steps(n.Dims, at, num.Pick(strides, kept)), elements}
 }
 
 func steps(dims []index.Dim, at []index.Expr, strides []int) []int {
