@@ -125,12 +125,12 @@ func TestAnEndlessStreamIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	defer zeros.Close()
 	const long = 40 << 20
-	data, err := mapped.Read(io.MultiReader(strings.NewReader("start"), io.LimitReader(zeros, long),
+	data, err := new(mapped.Files).Read(io.MultiReader(strings.NewReader("start"), io.LimitReader(zeros, long),
 		strings.NewReader("end")))
 	require.NoError(t, err)
 	assert.Equal(t, "start\x00\x00end", string(data[:6])+string(data[long+4:]))
 	before := allocated()
-	_, err = mapped.Read(zeros)
+	_, err = new(mapped.Files).Read(zeros)
 	assert.ErrorContains(t, err, "give a regular file")
 	assert.Less(t, allocated()-before, uint64(200<<20))
 }

@@ -82,6 +82,16 @@ func stateGraphs() []*ops.Graph {
 
 func TestState(t *testing.T) { check(t, stateGraphs()...) }
 
+func TestStateOfAnySize(t *testing.T) {
+	t.Parallel()
+	g := ops.NewGraph("any size")
+	rows, count := g.Dim("rows", 0, 40), g.Dim("count", 0, 20)
+	cache, update := g.Input("cache", tensor.F32, rows, 4), g.Input("update", tensor.F32, count, 4)
+	g.Output("next", ops.UpdateSlice(cache, 0, g.Param("start", tensor.I32), update)).Replacing(cache)
+	g.Output("sums", ops.ScatterAdd(cache, 0, g.Input("at", tensor.I64, count), update))
+	inTurns(t, g.Name, 10, func(t *testing.T, device string) { checkOn(t, g, device) })
+}
+
 func TestAnUpdateInPlaceCostsOnlyWhatItWrites(t *testing.T) {
 	t.Parallel()
 	for _, arch := range []string{"host", "gfx942", "gfx1201", "sm_90"} {

@@ -65,6 +65,9 @@ func CheckSeed(ctx context.Context, g *ops.Graph, e *runtime.Executable, seed ui
 	if err != nil {
 		return Report{}, err
 	}
+	if i := slices.IndexFunc(g.Nodes, hasNoValidIndex); i >= 0 {
+		return Report{}, fmt.Errorf("it %w: no index is valid for %v", ErrUnchecked, g.Nodes[i])
+	}
 	var first *checker
 	for try := uint64(0); try < tries && (first == nil || len(first.unchecked) > 0); try++ {
 		inputs, err := Inputs(g, seed+try*stride)

@@ -94,6 +94,18 @@ func (x indices) fill(operation ops.Operation) {
 	}
 }
 
+// hasNoValidIndex reports whether a node must fail whatever its data is, as some run-time sizes may leave an update no
+// room.
+func hasNoValidIndex(n *ops.Node) bool {
+	switch op := n.Op.(type) {
+	case *ops.ScatterOp:
+		return op.X.Dims[op.Axis] == 0 && hasElements(op.Indices)
+	case *ops.UpdateSliceOp:
+		return op.Update.Dims[op.Axis] > op.X.Dims[op.Axis] && hasElements(op.Start)
+	}
+	return false
+}
+
 // fillChecked keeps within range the indices that a graph checks. An input that they are only moved from gets any that
 // are valid. One that they are computed from, as positions are from a mask, gets mostly ones and some zeros.
 func fillChecked(g *ops.Graph, arrays map[*ops.Tensor]*tensor.Array, seed uint64) {
