@@ -44,6 +44,13 @@ var programs = map[string]string{
 		func run() error { ctx, row := context.Background(), tensor.NewArray(tensor.F16, 1, 64)
 		FRAGMENT
 		if err == nil && outputs["next length"].At(0) != 1 { panic(outputs) }; return err }`,
+	"training.md": `import ("context"; "errors"; "hipdnn"; "hipdnn/ops"; "hipdnn/runtime"; "hipdnn/tensor"
+		"hipdnn/train")
+		func run() error { ctx := context.Background()
+		batch := map[string]*tensor.Array{
+			"x": tensor.NewArray(tensor.BF16, 3, 64), "labels": tensor.NewArray(tensor.I32, 3)}
+		FRAGMENT
+		if err == nil && int(100*outputs["loss"].At(0)) != 230 { panic(outputs) }; return err }`,
 	"shipping.md": `import "user/net"
 		func run() error { x, w := []float32{1, 2}, []float32{3, 4}
 		FRAGMENT

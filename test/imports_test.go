@@ -20,7 +20,7 @@ var floors = [][]string{
 	{"ir", "target"},
 	{"ops", "internal/graph", "format"},
 	{"plan", "runtime", "internal/graph/graphfile"},
-	{"verify"},
+	{"verify", "train"},
 	{"internal/backend"},
 	{"passes"},
 	{"codegen"},

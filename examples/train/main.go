@@ -1,109 +1,126 @@
-// Train teaches a small convolutional network to tell horizontal stripes from vertical ones. One graph holds
-// the forward pass, the loss, the gradients and the update.
+// Train teaches a small GPT to continue a text, byte by byte:
+//
+//	go run ./examples/train -checkpoint gpt.safetensors book.txt
+//
+// One graph draws a batch, and holds the forward pass, the gradients and AdamW. The text, the weights and the
+// optimiser's state stay on the device, so nothing but the loss comes back. With a checkpoint, a later run goes on
+// where this one ends.
 package main
 
 import (
 	"context"
+	"errors"
+	"flag"
 	"fmt"
+	"io/fs"
 	"log"
-	"math/rand/v2"
+	"os"
+	"os/signal"
+	"slices"
 
 	"hipdnn"
+	"hipdnn/format/tensorfile"
 	"hipdnn/ops"
+	"hipdnn/runtime"
 	"hipdnn/tensor"
+	"hipdnn/train"
 )
 
-const batch, size, filters, classes = 32, 8, 8, 2
+// options are the command's flags.
+type options struct {
+	device, precision, checkpoint string
+	steps                         int
+	gpt
+}
 
 func main() {
-	if err := run(context.Background()); err != nil {
-		log.Fatal(err)
+	var o options
+	flag.StringVar(&o.device, "device", "", "hip, cuda, host, or an emulated chip; by default the first GPU")
+	flag.StringVar(&o.precision, "type", tensor.BF16.String(), "of the matrices: bf16 or f32")
+	flag.StringVar(&o.checkpoint, "checkpoint", "", "the `file` to go on from, if it is there, and to write in the end")
+	flag.IntVar(&o.steps, "steps", 1000, "how many to take")
+	flag.IntVar(&o.layers, "layers", 4, "how many blocks the model has")
+	flag.IntVar(&o.heads, "heads", 4, "of attention, each of size 32")
+	flag.IntVar(&o.context, "context", 128, "how many `bytes` the model sees")
+	flag.IntVar(&o.batch, "batch", 32, "how many windows of the text a step takes")
+	flag.Float64Var(&o.rate, "rate", 1e-3, "the learning rate, after its warm-up")
+	flag.Parse()
+	log.SetFlags(0)
+	if flag.NArg() != 1 {
+		log.Fatal("train: give one text file, after any flags")
 	}
-}
 
-// step returns the graph, and the dims of its weights. Each weight has an output named next_<name>.
-func step() (*ops.Graph, map[string][]int) {
-	g, weights := ops.NewGraph("train"), map[string][]int{}
-	weight := func(name string, dims ...int) *ops.Tensor {
-		weights[name] = dims
-		return g.Input(name, tensor.F32, dims...)
-	}
-	update := func(w, gradient *ops.Tensor) { g.Output("next_"+w.Name, ops.Sub(w, ops.Mul(gradient, g.Scalar(0.1)))) }
-	images, labels := g.Input("images", tensor.F32, batch, 1, size, size), g.Input("labels", tensor.F32, batch, classes)
-	kernel, dense := weight("kernel", filters, 1, 3, 3), weight("dense", filters*size*size/4, classes)
-	scale, bias := weight("scale", 1, filters, 1, 1), weight("bias", 1, filters, 1, 1)
-
-	same, halve := ops.Padded(1, 1), ops.ResampleParams{Mode: ops.PoolMax, Window: []int{2, 2}, Stride: []int{2, 2}}
-	norm := ops.Apply(&ops.BatchNormOp{
-		X: ops.Conv(images, kernel, same), Scale: scale, Bias: bias, Epsilon: g.Scalar(1e-5), Mean: &ops.Tensor{},
-		InvVariance: &ops.Tensor{},
-	})
-	pool := ops.Apply(&ops.ResampleOp{X: ops.ReLU(norm.Y), Index: &ops.Tensor{}, ResampleParams: halve})
-	features := ops.Reshape(pool.Y, batch, -1)
-	chances := ops.Softmax(ops.MatMul(features, dense))
-	g.Output("loss", ops.Mul(ops.Sum(ops.Mul(labels, ops.Log(chances))), g.Scalar(-1.0/batch)))
-
-	dLogits := ops.Div(ops.Sub(chances, labels), g.Scalar(batch))
-	dPool := ops.Reshape(ops.MatMul(dLogits, ops.Transpose(dense, 1, 0)), pool.Y.Dims...)
-	dActive := ops.Apply(&ops.ResampleBackwardOp{
-		DY: dPool, Index: pool.Index, DX: ops.WithDims(pool.X.Dims...), ResampleParams: halve,
-	}).DX
-	dNorm := ops.Apply(&ops.BatchNormBackwardOp{
-		DY: ops.Pointwise(ops.ModeReLUBwd, dActive, norm.Y), X: norm.X, Scale: scale, Mean: norm.Mean,
-		InvVariance: norm.InvVariance,
-	})
-	update(dense, ops.MatMul(ops.Transpose(features, 1, 0), dLogits))
-	update(scale, dNorm.DScale)
-	update(bias, dNorm.DBias)
-	update(kernel, ops.Apply(&ops.ConvFilterGradOp{
-		X: images, DY: dNorm.DX, DW: ops.WithDims(kernel.Dims...), ConvParams: same,
-	}).DW)
-	return g, weights
-}
-
-// stripes returns noisy images and their one-hot labels.
-func stripes(r *rand.Rand) (images, labels *tensor.Array) {
-	images, labels = tensor.NewArray(tensor.F32, batch, 1, size, size), tensor.NewArray(tensor.F32, batch, classes)
-	for n := range batch {
-		class, phase := r.IntN(classes), r.IntN(2)
-		labels.Set(n*classes+class, 1)
-		for i := range size * size {
-			images.Set(n*size*size+i, float64(([]int{i / size, i % size}[class]+phase)%2)+r.NormFloat64()/2)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := run(ctx, o, flag.Arg(0), func(step int, loss float64, _ *runtime.Session) {
+		if step%10 == 0 || step == o.steps-1 {
+			fmt.Printf("step %d: loss %.4f\n", step, loss)
 		}
+	})
+	stop()
+	if err != nil {
+		log.Fatal("train: ", err)
 	}
-	return images, labels
 }
 
-func run(ctx context.Context) error {
-	g, weights := step()
-	program, err := hipdnn.Compile(ctx, g)
+// run calls report after each step. If it is interrupted, it still writes the checkpoint.
+func run(ctx context.Context, o options, path string, report func(step int, loss float64, s *runtime.Session)) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if o.kind, err = tensor.ParseType(o.precision); err != nil || o.kind != tensor.BF16 && o.kind != tensor.F32 {
+		return fmt.Errorf("the type %q is neither bf16 nor f32", o.precision)
+	}
+	if len(text) <= o.context {
+		return fmt.Errorf("%s has %d bytes, but needs more than the context of %d", path, len(text), o.context)
+	}
+	g := ops.NewGraph("gpt")
+	step, err := o.build(g, len(text))
+	if err != nil {
+		return err
+	}
+	program, err := hipdnn.Compile(ctx, g, hipdnn.WithDevice(o.device))
 	if err != nil {
 		return err
 	}
 	defer program.Close()
+	session := runtime.NewSession(program.Device())
+	defer session.Close()
 
-	inputs := map[string]*tensor.Array{}
-	for name, dims := range weights {
-		r := rand.New(rand.NewPCG(1, uint64(len(name))))
-		inputs[name] = tensor.NewArray(tensor.F32, dims...)
-		for i := range inputs[name].Len() {
-			inputs[name].Set(i, r.NormFloat64()/4)
-		}
+	// Each of these loads only what the session still lacks.
+	if err := resume(session, program, o.checkpoint, step); err != nil {
+		return err
 	}
-	var losses []float64
-	for r := rand.New(rand.NewPCG(2, 3)); len(losses) < 200; {
-		inputs["images"], inputs["labels"] = stripes(r)
-		outputs, err := program.Run(inputs)
+	if err := errors.Join(
+		session.Load(program.Executable, newInitialWeights(step.Weights)), step.Start(session, program.Executable),
+		session.Set("text", &tensor.Array{Type: tensor.U8, Dims: []int{len(text)}, Data: text}),
+	); err != nil {
+		return err
+	}
+	for i := 0; i < o.steps && ctx.Err() == nil; i++ {
+		outputs, err := session.Run(program.Executable, nil, "loss")
 		if err != nil {
 			return err
 		}
-		for name := range weights {
-			inputs[name] = outputs["next_"+name]
-		}
-		losses = append(losses, outputs["loss"].At(0))
+		report(i, outputs["loss"].At(0), session)
 	}
-	first, last := losses[0], losses[len(losses)-1]
-	log.Printf("the loss went from %.3f to %.3f", first, last)
-	fmt.Println("the loss fell to under a tenth:", last < first/10)
-	return nil
+	if o.checkpoint == "" {
+		return nil
+	}
+	return step.Save(session, o.checkpoint)
+}
+
+// resume loads a checkpoint, if there is one. That must be of this very model, since the run will write over it.
+func resume(session *runtime.Session, program *hipdnn.Program, path string, step *train.Step) error {
+	checkpoint, err := tensorfile.OpenCheckpoint(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer checkpoint.Close()
+	if !slices.Equal(checkpoint.Names(), step.Names()) {
+		return fmt.Errorf("%s holds other tensors than this model has; give the flags that it was made with", path)
+	}
+	return session.Load(program.Executable, checkpoint)
 }
