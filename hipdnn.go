@@ -34,7 +34,8 @@ import (
 // choose its precision or unmap it in the end, use [onnx.Open].
 func ReadGraph(path string) (g *ops.Graph, err error) {
 	var files mapped.Files
-	defer files.Close() // a graph shares no memory with its file, and a model maps its own
+	// A graph shares no memory with its file, and a model maps its own.
+	defer func() { err = errors.Join(err, files.Close()) }()
 	data, err := files.Open(path)
 	if err != nil {
 		return nil, err

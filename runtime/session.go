@@ -27,7 +27,7 @@ type Session struct {
 	spares    map[string]*resident
 	workspace resident
 	// lastRuns holds each program's latest arguments, so that a run which repeats them can be replayed.
-	lastRuns map[*Executable]*Binding
+	lastRuns map[*loaded]*Binding
 }
 
 // resident is a tensor in device memory, which may be larger than it needs.
@@ -40,7 +40,7 @@ type resident struct {
 func NewSession(d *Device) *Session {
 	return &Session{
 		device: d, tensors: map[string]*resident{}, pairs: map[string]string{}, spares: map[string]*resident{},
-		lastRuns: map[*Executable]*Binding{},
+		lastRuns: map[*loaded]*Binding{},
 	}
 }
 

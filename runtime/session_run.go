@@ -62,7 +62,7 @@ func (s *Session) sizedFor(e *Executable, inputs map[string]*tensor.Array) (*Exe
 			return nil, err
 		}
 		sizes, err := candidate.plan.SizesOf(shapes)
-		if last := s.lastRuns[e]; last != nil && last.executable.loaded == candidate.loaded &&
+		if last := s.lastRuns[e.loaded]; last != nil && last.executable.loaded == candidate.loaded &&
 			slices.Equal(last.executable.sizes, sizes) {
 			candidate = last.executable
 		} else if err == nil {
@@ -213,7 +213,7 @@ func (s *Session) bindOutputs(e *Executable, buffers []Buffer) (swapped []string
 
 // binding returns one for some buffers. If a program's last run had the same, its launches are captured.
 func (s *Session) binding(e, sized *Executable, buffers []Buffer) (*Binding, error) {
-	memory, last := s.workspace.memory, s.lastRuns[e]
+	memory, last := s.workspace.memory, s.lastRuns[e.loaded]
 	if last != nil && last.executable == sized && last.memory == memory && slices.Equal(last.Buffers, buffers) {
 		if last.captured() || len(sized.launches) < manyLaunches {
 			return last, nil
@@ -221,15 +221,15 @@ func (s *Session) binding(e, sized *Executable, buffers []Buffer) (*Binding, err
 		return last, last.Capture()
 	}
 	var err error
-	maps.DeleteFunc(s.lastRuns, func(program *Executable, b *Binding) bool {
-		if program != e && !program.isClosed() {
+	maps.DeleteFunc(s.lastRuns, func(program *loaded, b *Binding) bool {
+		if program != e.loaded && !program.isClosed() {
 			return false
 		}
 		err = errors.Join(err, b.forget())
 		return true
 	})
-	s.lastRuns[e] = &Binding{Buffers: buffers, Workspace: memory.Buffer, executable: sized, memory: memory}
-	return s.lastRuns[e], err
+	s.lastRuns[e.loaded] = &Binding{Buffers: buffers, Workspace: memory.Buffer, executable: sized, memory: memory}
+	return s.lastRuns[e.loaded], err
 }
 
 func (c *loaded) isClosed() bool {

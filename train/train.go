@@ -76,11 +76,12 @@ func checkWeights(g *ops.Graph, weights []*ops.Tensor) error {
 			stepsName)
 	}
 	for _, w := range weights {
-		if w == nil || w.Virtual || w.ByValue || w.Data != nil || w.Constant != nil || !w.IsStatic() {
+		switch {
+		case w == nil || w.Virtual || w.ByValue || w.Data != nil || w.Constant != nil || !w.IsStatic():
 			return fmt.Errorf("%w: every weight must be an input with a buffer and fixed dims", ops.ErrInvalid)
-		} else if w.Name == "" || named[w.Name] != 1 {
+		case w.Name == "" || named[w.Name] != 1:
 			return fmt.Errorf("%w: the weight %v needs a name of its own, and must be listed once", ops.ErrInvalid, w)
-		} else if w.Type.IsSmallFloat() {
+		case w.Type.IsSmallFloat():
 			return fmt.Errorf("%w: the weight %v needs at least 16 bits", ops.ErrUnsupported, w)
 		}
 		named[w.Name]++

@@ -48,10 +48,10 @@ func Path(named string) string {
 }
 
 // read returns the record in a file, as the current version. A file that is missing or empty holds no entries.
-func read(path string) (*record, error) {
+func read(path string) (_ *record, err error) {
 	r := &record{Version: version, Chips: map[string][]entry{}}
 	var files mapped.Files
-	defer files.Close()
+	defer func() { err = errors.Join(err, files.Close()) }()
 	data, err := files.Open(path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(data) == 0 {
 		return r, nil
