@@ -7,15 +7,16 @@ import (
 	"slices"
 	"strings"
 
+	"hipdnn/internal/graph/compose"
+
 	"hipdnn/ops"
-	"hipdnn/tensor"
 )
 
 // operator adds a node to the graph, and returns its first output. A value that has no kind yet takes that of the first
 // input.
 type operator struct {
 	since int // the oldest opset in which it means what it does here
-	apply func(n *node) *value
+	apply func(n *node) *compose.Value
 }
 
 var operators map[string]operator
@@ -30,9 +31,24 @@ func init() { // a literal would depend on itself, through control flow
 	}
 }
 
+// converter makes the graph of a model.
+type converter struct {
+	*compose.Builder
+	model *Model
+	where string // for errors
+}
+
+func (b *converter) stored(t *tensorProto) *compose.Value {
+	v := b.Constant(t.array(b.model.folder), t.dims, t.kind)
+	if v.T != nil {
+		v.T.Name = t.name
+	}
+	return v
+}
+
 // scope holds the values of a graph by name.
 type scope struct {
-	values map[string]*value
+	values map[string]*compose.Value
 	outer  *scope
 	opset  int
 	given  map[string]*attribute // to a function
@@ -40,47 +56,41 @@ type scope struct {
 }
 
 func (s *scope) inner() *scope {
-	need(s.depth < maxNesting, "graphs and functions are nested more than %d deep", maxNesting)
-	return &scope{values: map[string]*value{}, outer: s, opset: s.opset, given: s.given, depth: s.depth + 1}
+	compose.Need(s.depth < maxNesting, "graphs and functions are nested more than %d deep", maxNesting)
+	return &scope{values: map[string]*compose.Value{}, outer: s, opset: s.opset, given: s.given, depth: s.depth + 1}
 }
 
-func (s *scope) lookup(name string) *value {
+func (s *scope) lookup(name string) *compose.Value {
 	for ; s != nil; s = s.outer {
 		if v, found := s.values[name]; found {
 			return v
 		}
 	}
-	need(name == "", "%q is not an input, an initializer or the output of an earlier node", name)
+	compose.Need(name == "", "%q is not an input, an initializer or the output of an earlier node", name)
 	return nil
 }
 
 func (m *Model) convert(o Options) (g *ops.Graph, err error) {
-	b := newBuilder(m, o.Inputs)
-	defer catch(&err, func() string { return b.where })
-	top := &scope{values: map[string]*value{}, opset: m.opset}
+	b := &converter{Builder: compose.NewBuilder(m.name, o.Inputs), model: m}
+	defer compose.Catch(&err, func() string { return b.where })
+	top := &scope{values: map[string]*compose.Value{}, opset: m.opset}
 	b.declare(top, o)
+	hasOutput := false
 	for i, v := range b.run(m.graph, top) {
 		name := m.graph.outputs[i].name
 		b.where = fmt.Sprintf("output %q", name)
-		need(v != nil, "it has no name")
-		if v.empty() || slices.ContainsFunc(m.graph.outputs[:i], func(o valueInfo) bool { return o.name == name }) {
+		compose.Need(v != nil, "it has no name")
+		if v.IsEmpty() || slices.ContainsFunc(m.graph.outputs[:i], func(o valueInfo) bool { return o.name == name }) {
 			continue
 		}
-		if v.kind != kindUndefined && v.kind.portType() != v.kind.info().held {
-			v = v.cast(v.kind.portType())
-		} else if !v.t.Virtual || b.outputs[v.t] != "" {
-			v = v.cast(v.t.Type)
-		}
-		b.outputs[v.t] = name
+		v.Output(name)
+		hasOutput = true
 	}
 	b.where = ""
-	if len(b.outputs) == 0 {
-		refuse(ops.ErrUnsupported, "no output of the model has an element")
+	if !hasOutput {
+		compose.Refuse(ops.ErrUnsupported, "no output of the model has an element")
 	}
-	for t, name := range b.outputs {
-		t.Name, t.Virtual, t.Strides = name, false, tensor.Packed(t.Dims)
-	}
-	return b.g, nil
+	return b.Graph, nil
 }
 
 // inputs parts the model's into those that a run gives, and the names of the constants: those that have an initializer,
@@ -101,34 +111,27 @@ func (m *Model) inputs(o Options) (given []valueInfo, fixed []string) {
 }
 
 // declare adds the model's inputs.
-func (b *builder) declare(top *scope, o Options) {
+func (b *converter) declare(top *scope, o Options) {
 	inputs, fixed := b.model.inputs(o)
-	b.g.FixedInputs = fixed
+	b.Graph.FixedInputs = fixed
 	sizes := b.bindDims(inputs, o)
 	for _, v := range inputs {
 		b.where = fmt.Sprintf("input %q", v.name)
-		held, dims := v.kind.info().held, make([]int, len(v.dims))
-		need(v.shaped, "it has no shape")
+		v.kind.Info() // which refuses what is no tensor of numbers
+		dims := make([]int, len(v.dims))
+		compose.Need(v.shaped, "it has no shape")
 		for axis, d := range v.dims {
 			dims[axis] = d.size
 			if d.size < 0 {
 				dims[axis] = sizes[v.label(axis)]
 			}
 		}
-		x := &value{builder: b, dims: dims, kind: v.kind}
-		if checkDims(dims) > 0 {
-			x.t = b.g.Input(v.name, v.kind.portType(), ranked(dims)...)
-		}
-		if x.held() != held {
-			x = x.cast(held)
-			x.kind = v.kind
-		}
-		top.values[v.name] = x
+		top.values[v.name] = b.Input(v.name, v.kind, dims)
 	}
 }
 
 // run adds a graph's nodes, and returns its outputs.
-func (b *builder) run(g *graphProto, s *scope) (outputs []*value) {
+func (b *converter) run(g *graphProto, s *scope) (outputs []*compose.Value) {
 	where := b.where
 	for _, t := range g.initializers {
 		b.where = ""
@@ -150,10 +153,11 @@ func (b *builder) run(g *graphProto, s *scope) (outputs []*value) {
 	return outputs
 }
 
-func (b *builder) apply(p *nodeProto, s *scope) {
-	b.step()
+func (b *converter) apply(p *nodeProto, s *scope) {
+	b.Step()
 	n := &node{
-		builder: b, scope: s, op: p.op, name: p.name, names: p.outputs, results: make([]*value, len(p.outputs)),
+		converter: b, scope: s, op: p.op, name: p.name, names: p.outputs,
+		results:    make([]*compose.Value, len(p.outputs)),
 		attributes: map[string]*attribute{},
 	}
 	for _, name := range p.inputs {
@@ -167,34 +171,35 @@ func (b *builder) apply(p *nodeProto, s *scope) {
 			n.attributes[name] = a
 		}
 	}
-	n.unread, b.fresh = maps.Clone(n.attributes), nil
-	first := len(b.g.Nodes)
+	n.unread = maps.Clone(n.attributes)
+	b.Seal()
+	first := len(b.Graph.Nodes)
 	switch op, known := operators[p.op]; {
 	case b.model.functions[p.op] != nil:
 		n.call(b.model.functions[p.op])
 	case !known || s.opset < op.since:
-		refuse(ops.ErrUnsupported, "this operator at opset %d", s.opset)
-	case ordersIntegers[p.op] && n.optional(0) != nil && n.in(0).kind == kindUint64:
+		compose.Refuse(ops.ErrUnsupported, "this operator at opset %d", s.opset)
+	case ordersIntegers[p.op] && n.optional(0) != nil && n.in(0).Kind == compose.Uint64:
 		n.inUnsignedOrder(op)
 	default:
 		n.set(0, op.apply(n))
 	}
 	if len(n.unread) > 0 {
-		refuse(ops.ErrUnsupported, "the attributes %q", slices.Sorted(maps.Keys(n.unread)))
+		compose.Refuse(ops.ErrUnsupported, "the attributes %q", slices.Sorted(maps.Keys(n.unread)))
 	}
 	for i, name := range p.outputs {
 		if name == "" {
 			continue
 		} else if n.results[i] == nil {
-			refuse(ops.ErrUnsupported, "its output %d", i)
+			compose.Refuse(ops.ErrUnsupported, "its output %d", i)
 		}
-		n.results[i] = n.results[i].settled()
+		n.results[i] = n.results[i].Settled()
 		s.values[name] = n.results[i]
-		if n.results[i].t != nil && n.results[i].t.Name == "" {
-			n.results[i].t.Name = name
+		if n.results[i].T != nil && n.results[i].T.Name == "" {
+			n.results[i].T.Name = name
 		}
 	}
-	for _, added := range b.g.Nodes[first:] {
+	for _, added := range b.Graph.Nodes[first:] {
 		added.Name = cmp.Or(added.Name, p.name)
 	}
 }

@@ -10,7 +10,8 @@ import (
 	"strings"
 	"unicode"
 
-	"hipdnn/ops"
+	"hipdnn/internal/graph/compose"
+
 	"hipdnn/tensor/dim"
 	"hipdnn/tensor/index"
 )
@@ -32,7 +33,7 @@ func (v valueInfo) label(axis int) string {
 }
 
 // bindDims returns the length, or the run-time size, for each symbolic dimension of some inputs.
-func (b *builder) bindDims(inputs []valueInfo, o Options) map[string]int {
+func (b *converter) bindDims(inputs []valueInfo, o Options) map[string]int {
 	sizes, shown, named := map[string]int{}, map[string]int{}, map[string]bool{}
 	for _, v := range inputs {
 		for axis, d := range v.dims {
@@ -49,16 +50,14 @@ func (b *builder) bindDims(inputs []valueInfo, o Options) map[string]int {
 	for _, r := range o.Ranges {
 		name := r.Name
 		_, twice := sizes[name]
-		need(!twice, "the dimension %q is given twice", name)
+		compose.Need(!twice, "the dimension %q is given twice", name)
 		r.Name = DimName(name)
-		sizes[name] = b.g.Declare(r)
-		if err := b.g.Err(); err != nil {
-			panic(refusal{unlocated(err)})
-		}
+		sizes[name] = b.Graph.Declare(r)
+		b.Check()
 	}
 	names, known := slices.Sorted(maps.Keys(named)), map[string]index.Expr{}
 	for _, name := range slices.Sorted(maps.Keys(sizes)) {
-		need(named[name], "the model has no symbolic dimension %q; it has %q", name, names)
+		compose.Need(named[name], "the model has no symbolic dimension %q; it has %q", name, names)
 	}
 	for _, name := range names {
 		if length, found := sizes[name]; found {
@@ -81,51 +80,8 @@ func (b *builder) bindDims(inputs []valueInfo, o Options) map[string]int {
 			unbound = append(unbound, name)
 		}
 	}
-	need(len(unbound) == 0,
+	compose.Need(len(unbound) == 0,
 		"the dimensions %q are not bound; set --dim %s=N, or to a range such as 1..64; in Go, Options.Dims or Ranges",
 		unbound, strings.Join(unbound, "=N --dim "))
 	return sizes
-}
-
-// static returns the length of an axis that must not depend on run-time sizes.
-func (v *value) static(axis int) int {
-	if dim.IsSymbolic(v.dims[axis]) {
-		refuse(ops.ErrUnsupported, "a range for axis %d of the dims %v here; give it one value", axis, v.dims)
-	}
-	return v.dims[axis]
-}
-
-// atMost reports whether a <= b at every size.
-func atMost(a, b int) bool {
-	if !dim.IsSymbolic(a, b) {
-		return a <= b
-	}
-	return dim.Expr(b).Sub(dim.Expr(a)).IsNonNegative()
-}
-
-// spelling is a dim that prints as its expression, whatever the verb.
-type spelling int
-
-func (s spelling) Format(to fmt.State, _ rune) { fmt.Fprint(to, dim.String(int(s))) }
-
-// spelt makes the run-time sizes among a message's arguments readable.
-func spelt(args []any) []any {
-	args = slices.Clone(args)
-	for i, arg := range args {
-		switch v := arg.(type) {
-		case int:
-			if dim.IsSymbolic(v) {
-				args[i] = spelling(v)
-			}
-		case []int:
-			args[i] = dim.Exprs(v)
-		case [][]int:
-			lists := make([][]index.Dim, len(v))
-			for j, list := range v {
-				lists[j] = dim.Exprs(list)
-			}
-			args[i] = lists
-		}
-	}
-	return args
 }

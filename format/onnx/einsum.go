@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"hipdnn/internal/graph/compose"
+
 	"hipdnn/internal/base/num"
 	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
@@ -11,13 +13,13 @@ import (
 
 // term is a value with a label for each axis. The axes of an ellipsis get the lowest runes, counted from the last.
 type term struct {
-	operand *value
+	operand *compose.Value
 	labels  []rune
 }
 
 func spell(text string, broadcast int) (labels []rune) {
 	before, after, found := strings.Cut(text, "...")
-	need(!strings.ContainsFunc(before+after, func(r rune) bool {
+	compose.Need(!strings.ContainsFunc(before+after, func(r rune) bool {
 		return r|32 < 'a' || r|32 > 'z'
 	}), "%q is not a list of letters", text)
 	for i := broadcast; found && i > 0; i-- {
@@ -26,16 +28,16 @@ func spell(text string, broadcast int) (labels []rune) {
 	return slices.Concat([]rune(before), labels, []rune(after))
 }
 
-func einsum(n *node) *value {
+func einsum(n *node) *compose.Value {
 	equation := strings.ReplaceAll(single(n, "equation", n.attribute("equation").texts, ""), " ", "")
 	left, right, explicit := strings.Cut(equation, "->")
 	texts, widest := strings.Split(left, ","), 0
-	need(len(texts) == len(n.all()), "the equation %q needs %d inputs", equation, len(texts))
+	compose.Need(len(texts) == len(n.all()), "the equation %q needs %d inputs", equation, len(texts))
 	terms := make([]term, len(texts))
 	for i, text := range texts {
-		hidden := n.in(i).rank() - len(spell(text, 0))
+		hidden := n.in(i).Rank() - len(spell(text, 0))
 		terms[i], widest = term{n.in(i), spell(text, hidden)}, max(widest, hidden)
-		need(len(terms[i].labels) == n.in(i).rank(), "%q does not fit the dims %v", text, n.in(i).dims)
+		compose.Need(len(terms[i].labels) == n.in(i).Rank(), "%q does not fit the dims %v", text, n.in(i).Dims)
 	}
 	if !explicit {
 		right = "..." + string(slices.DeleteFunc(slices.Sorted(slices.Values([]rune(left))), func(r rune) bool {
@@ -50,7 +52,8 @@ func einsum(n *node) *value {
 		}
 		total = total.contract(next.diagonal(), needed)
 	}
-	need(len(those(result, total.labels, true)) == len(result), "the result %q has a label that no input has", right)
+	compose.Need(len(those(result, total.labels, true)) == len(result), "the result %q has a label that no input has",
+		right)
 	return total.keep(result).arranged(result).operand
 }
 
@@ -67,30 +70,30 @@ func (t term) axes(labels []rune) (axes []int) {
 }
 
 func (t term) arranged(labels []rune) term {
-	return term{t.operand.transpose(t.axes(labels)...), labels}
+	return term{t.operand.Transpose(t.axes(labels)...), labels}
 }
 
 // diagonal leaves one axis for each label.
 func (t term) diagonal() term {
 	var labels []rune
 	var dims, steps []int
-	for axis, step := range tensor.Packed(t.operand.dims) {
+	for axis, step := range tensor.Packed(t.operand.Dims) {
 		if at := slices.Index(labels, t.labels[axis]); at >= 0 {
-			need(dims[at] == t.operand.dims[axis], "the axes of one label differ in %v", t.operand.dims)
+			compose.Need(dims[at] == t.operand.Dims[axis], "the axes of one label differ in %v", t.operand.Dims)
 			steps[at] = dim.Sum(steps[at], step)
 		} else {
 			labels = append(labels, t.labels[axis])
-			dims = append(dims, t.operand.dims[axis])
+			dims = append(dims, t.operand.Dims[axis])
 			steps = append(steps, step)
 		}
 	}
 	if len(labels) == len(t.labels) {
 		return t
 	}
-	for axis := 1; axis < t.operand.rank(); axis++ { // which the steps follow from
-		t.operand.static(axis)
+	for axis := 1; axis < t.operand.Rank(); axis++ { // which the steps follow from
+		t.operand.Static(axis)
 	}
-	return term{t.operand.reshape(t.operand.size()).view(dims, make([]int, len(dims)), steps, nil, 0), labels}
+	return term{t.operand.Reshape(t.operand.Size()).View(dims, make([]int, len(dims)), steps, nil, 0), labels}
 }
 
 // keep sums over all other labels.
@@ -99,7 +102,7 @@ func (t term) keep(labels []rune) term {
 	if len(axes) == 0 {
 		return t
 	}
-	return term{t.operand.sum(axes...).drop(axes...), those(t.labels, labels, true)}
+	return term{t.operand.Sum(axes...).Drop(axes...), those(t.labels, labels, true)}
 }
 
 // contract multiplies two terms as a batch of matrices.
@@ -109,13 +112,13 @@ func (t term) contract(u term, needed []rune) term {
 	rows := those(t.labels, u.labels, false)
 	columns := those(u.labels, t.labels, false)
 	batch, summed := those(shared, needed, true), those(shared, needed, false)
-	lengths := func(x term, labels []rune) []int { return num.Pick(x.operand.dims, x.axes(labels)) }
-	depth, first := broadcast(lengths(t, summed), lengths(u, summed)), len(batch)
-	a := t.arranged(slices.Concat(batch, rows, summed)).operand.expand(depth).merge(first, first+len(rows))
-	b := u.arranged(slices.Concat(batch, columns, summed)).operand.expand(depth).merge(first, first+len(columns))
-	y := a.merge(first+1, a.rank()).times(b.merge(first+1, b.rank()).shift(first, first+1))
+	lengths := func(x term, labels []rune) []int { return num.Pick(x.operand.Dims, x.axes(labels)) }
+	depth, first := compose.Broadcast(lengths(t, summed), lengths(u, summed)), len(batch)
+	a := t.arranged(slices.Concat(batch, rows, summed)).operand.Expand(depth).Merge(first, first+len(rows))
+	b := u.arranged(slices.Concat(batch, columns, summed)).operand.Expand(depth).Merge(first, first+len(columns))
+	y := a.Merge(first+1, a.Rank()).Times(b.Merge(first+1, b.Rank()).Shift(first, first+1))
 	return term{
-		y.reshape(slices.Concat(y.dims[:first], lengths(t, rows), lengths(u, columns))...),
+		y.Reshape(slices.Concat(y.Dims[:first], lengths(t, rows), lengths(u, columns))...),
 		slices.Concat(batch, rows, columns),
 	}
 }

@@ -4,14 +4,16 @@ import (
 	"maps"
 	"slices"
 
+	"hipdnn/internal/graph/compose"
+
 	"hipdnn/tensor"
 )
 
 // ReadTensor reads a file of the standard's tests. It returns no array for a tensor without elements.
 func ReadTensor(data []byte) (a *tensor.Array, err error) {
-	defer catch(&err, nil)
-	if t := new(reader).tensor(data); checkDims(t.dims) > 0 {
-		held, port := t.array(folder{}), t.kind.portType()
+	defer compose.Catch(&err, nil)
+	if t := new(reader).tensor(data); compose.CheckDims(t.dims) > 0 {
+		held, port := t.array(folder{}), t.kind.PortType()
 		if port == held.Type {
 			return held, nil
 		}
@@ -30,7 +32,7 @@ func (m *Model) Ports() (inputs, outputs []string, numeric bool) {
 	for i, list := range [][]valueInfo{m.graph.inputs, m.graph.outputs} {
 		for _, v := range list {
 			names := [...]*[]string{&inputs, &outputs}[i]
-			*names, numeric = append(*names, v.name), numeric && v.kind != kindUndefined && v.kind != kindString
+			*names, numeric = append(*names, v.name), numeric && v.kind != compose.Undefined && v.kind != compose.String
 		}
 	}
 	return inputs, outputs, numeric

@@ -5,106 +5,84 @@ import (
 	"slices"
 	"strings"
 
+	"hipdnn/internal/graph/compose"
+
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
 )
 
 var lookups = map[string]operator{
-	"Gather":         {1, func(n *node) *value { return n.in(0).gather(n.axis(0), n.indices()) }},
-	"GatherElements": {11, func(n *node) *value { return n.in(0).pick(n.axis(0), n.indices()) }},
-	"GatherND": {11, func(n *node) *value {
+	"Gather":         {1, func(n *node) *compose.Value { return n.in(0).Gather(n.axis(0), n.indices()) }},
+	"GatherElements": {11, func(n *node) *compose.Value { return n.in(0).Pick(n.axis(0), n.indices()) }},
+	"GatherND": {11, func(n *node) *compose.Value {
 		rows, places := n.rowsAt(n.in(0), n.in(1), n.integer("batch_dims", 0))
-		return rows.gather(0, places)
+		return rows.Gather(0, places)
 	}},
 	"ScatterElements": {11, scatterElements}, "ScatterND": {11, scatterND}, "TensorScatter": {24, tensorScatter},
-	"OneHot": {11, func(n *node) *value {
-		depth, values := n.in(1).length(), n.in(2).reshape(2)
-		axis := resolve(n.in(0).rank()+1, n.integer("axis", -1))[0]
-		need(depth > 0, "its depth must be positive")
-		hot := n.in(0).position(depth).insert(axis).equal(n.iota(depth, n.in(0).rank()-axis))
-		return values.item(0, 1).where(hot, values.item(0, 0)).result(values.kind)
+	"OneHot": {11, func(n *node) *compose.Value {
+		depth, values := n.in(1).Length(), n.in(2).Reshape(2)
+		axis := compose.Resolve(n.in(0).Rank()+1, n.integer("axis", -1))[0]
+		compose.Need(depth > 0, "its depth must be positive")
+		hot := n.in(0).Position(depth).Insert(axis).Equal(n.Iota(depth, n.in(0).Rank()-axis))
+		return values.Item(0, 1).Where(hot, values.Item(0, 0)).Result(values.Kind)
 	}},
-	"ReverseSequence": {10, func(n *node) *value {
+	"ReverseSequence": {10, func(n *node) *compose.Value {
 		x := n.in(0)
-		time := x.axis(n.integer("time_axis", 0))
-		lengths := n.checked(n.in(1), dim.Sum(x.dims[time], 1)).cast(tensor.I32)
-		lengths = lengths.beside(x, x.axis(n.integer("batch_axis", 1)))
-		at := x.along(time)
-		return x.pick(time, at.unless(at.less(lengths), lengths.sub(at).sub(1)).expand(x.dims))
+		time := x.Axis(n.integer("time_axis", 0))
+		lengths := n.checked(n.in(1), dim.Sum(x.Dims[time], 1)).Cast(tensor.I32)
+		lengths = lengths.Beside(x, x.Axis(n.integer("batch_axis", 1)))
+		at := x.Along(time)
+		return x.Pick(time, at.Unless(at.Less(lengths), lengths.Sub(at).Sub(1)).Expand(x.Dims))
 	}},
 }
 
 // checked returns indices into an axis of some length. One that is out of range is an error: at once if it is a
 // constant, and otherwise of the run that meets it.
-func (n *node) checked(indices *value, length int) *value {
-	need(!indices.held().IsFloat(), "indices must be integers")
+func (n *node) checked(indices *compose.Value, length int) *compose.Value {
+	compose.Need(!indices.Held().IsFloat(), "indices must be integers")
 	switch {
-	case indices.fixed() && dim.IsSymbolic(length):
+	case indices.IsFixed() && dim.IsSymbolic(length):
 		least := dim.Expr(length).Least()
-		if !slices.ContainsFunc(indices.ints(), func(k int) bool { return k < -least || k >= least }) {
+		if !slices.ContainsFunc(indices.Ints(), func(k int) bool { return k < -least || k >= least }) {
 			return indices
 		}
-	case indices.fixed():
-		for _, k := range indices.ints() {
+	case indices.IsFixed():
+		for _, k := range indices.Ints() {
 			if k < -length || k >= length {
-				refuse(ops.ErrInvalid, "%w", tensor.IndexError(int64(k), length))
+				compose.Refuse(ops.ErrInvalid, "%w", tensor.IndexError(int64(k), length))
 			}
 		}
 		return indices
-	case n.isSized(indices.t) && indices.alwaysWithin(length):
+	case n.IsSized(indices.T) && indices.AlwaysWithin(length):
 		return indices
 	}
-	return n.reporting(indices.moved(ops.CheckIndex(indices.t, length), indices.dims))
+	return n.reporting(indices.Moved(ops.CheckIndex(indices.T, length), indices.Dims))
 }
 
 // reporting gives the operator's name to the node that has made a value, since a run's error may show that.
-func (n *node) reporting(v *value) *value {
-	n.evaluator.Writers[v.t].Name = cmp.Or(n.name, n.op+" to "+strings.Join(n.names, ", "))
+func (n *node) reporting(v *compose.Value) *compose.Value {
+	v.Writer().Name = cmp.Or(n.name, n.op+" to "+strings.Join(n.names, ", "))
 	return v
 }
 
 // indices returns the second input, which indexes the first along its axis.
-func (n *node) indices() *value { return n.checked(n.in(1), n.in(0).dims[n.axis(0)]) }
-
-// position resolves indices that count from the end of an axis. Those out of range stay so.
-func (v *value) position(length int) *value {
-	k := v.cast(tensor.I32)
-	return k.unless(k.less(0), k.add(length))
-}
-
-// pick is GatherElements.
-func (v *value) pick(axis int, indices *value) *value {
-	return v.reshape(v.size()).gather(0, v.flatPlaces(axis, indices))
-}
-
-// flatPlaces returns the row-major position in v of each element that GatherElements would take. That of an index out
-// of range is out of range too.
-func (v *value) flatPlaces(axis int, indices *value) *value {
-	indices.needRank(v.rank(), v.rank())
-	at, steps := indices.position(v.dims[axis]), tensor.Packed(v.dims)
-	flat := at.mul(steps[axis])
-	for _, other := range others(v.rank(), axis) {
-		need(atMost(indices.dims[other], v.dims[other]), "the indices' dims %v reach beyond the data's, %v",
-			indices.dims, v.dims)
-		flat = flat.add(indices.along(other).mul(steps[other]))
-	}
-	return flat.where(at.within(v.dims[axis]), v.size())
-}
+func (n *node) indices() *compose.Value { return n.checked(n.in(1), n.in(0).Dims[n.axis(0)]) }
 
 // rowsAt merges the axes of v that coordinates and their batch name, and returns each coordinate's place along that.
-func (n *node) rowsAt(v, coordinates *value, batch int) (rows, places *value) {
-	last := coordinates.needRank(1, maxRank).rank() - 1
-	end := batch + coordinates.static(last)
-	need(batch >= 0 && batch <= last && end > batch && end <= v.rank() &&
-		slices.Equal(v.dims[:batch], coordinates.dims[:batch]),
-		"the indices' dims %v do not fit the data's, %v, with %d batch axes", coordinates.dims, v.dims, batch)
-	places = v.iota(dim.Product(v.dims[:batch]...), 0).reshape(slices.Concat(v.dims[:batch], ones(last-batch))...)
-	valid := v.scalar(tensor.Bool, 1)
-	for i, length := range v.dims[batch:end] {
-		at := n.checked(coordinates.item(last, i), length).position(length)
-		places, valid = places.mul(length).add(at), valid.and(at.within(length))
+func (n *node) rowsAt(v, coordinates *compose.Value, batch int) (rows, places *compose.Value) {
+	last := coordinates.NeedRank(1, compose.MaxRank).Rank() - 1
+	end := batch + coordinates.Static(last)
+	compose.Need(batch >= 0 && batch <= last && end > batch && end <= v.Rank() &&
+		slices.Equal(v.Dims[:batch], coordinates.Dims[:batch]),
+		"the indices' dims %v do not fit the data's, %v, with %d batch axes", coordinates.Dims, v.Dims, batch)
+	places = v.Iota(dim.Product(v.Dims[:batch]...), 0).
+		Reshape(slices.Concat(v.Dims[:batch], compose.Ones(last-batch))...)
+	valid := v.Scalar(tensor.Bool, 1)
+	for i, length := range v.Dims[batch:end] {
+		at := n.checked(coordinates.Item(last, i), length).Position(length)
+		places, valid = places.Mul(length).Add(at), valid.And(at.Within(length))
 	}
-	rows = v.merge(0, end)
-	return rows, places.where(valid, rows.dims[0])
+	rows = v.Merge(0, end)
+	return rows, places.Where(valid, rows.Dims[0])
 }

@@ -11,9 +11,10 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
+
+	"hipdnn/internal/graph/compose"
 
 	"hipdnn/internal/base/limit"
 	"hipdnn/internal/base/mapped"
@@ -88,7 +89,7 @@ func Unmarshal(data []byte) (m *Model, err error) {
 	if err := limit.File(len(data)); err != nil {
 		return nil, fmt.Errorf("%w: %w; save its weights as external data", ops.ErrUnsupported, err)
 	}
-	defer catch(&err, nil)
+	defer compose.Catch(&err, nil)
 	return readModel(data), nil
 }
 
@@ -100,7 +101,7 @@ func (m *Model) Graph(o Options) (g *ops.Graph, err error) {
 	if m.graph == nil {
 		return nil, errNoModel
 	}
-	defer catch(&err, nil)
+	defer compose.Catch(&err, nil)
 	if g, err = m.convert(o); err != nil {
 		return nil, cmp.Or(m.unsupported(), err)
 	}
@@ -119,43 +120,4 @@ func (m *Model) Graph(o Options) (g *ops.Graph, err error) {
 var errNoModel = fmt.Errorf("%w: get a model from Open or Unmarshal, and use it before Close", ops.ErrInvalid)
 
 // ErrBug is the error for a fault of this package, which no model should be able to cause.
-var ErrBug = errors.New("a bug in the ONNX importer; please report it with the model")
-
-// refusal carries an error out of the reader's depths, to catch.
-type refusal struct{ error }
-
-func refuse(kind error, format string, args ...any) {
-	panic(refusal{fmt.Errorf("%w: "+format, append([]any{kind}, spelt(args)...)...)})
-}
-
-// need refuses an invalid model.
-func need(holds bool, format string, args ...any) {
-	if !holds {
-		refuse(ops.ErrInvalid, format, args...)
-	}
-}
-
-func must[T any](result T, err error) T {
-	if err != nil {
-		panic(refusal{err})
-	}
-	return result
-}
-
-// catch turns a refusal into an error that says where it arose. Any other panic is our own bug.
-func catch(err *error, where func() string) {
-	switch r := recover().(type) {
-	case nil:
-		return
-	case refusal:
-		*err = r.error
-	default:
-		*err = fmt.Errorf("%w: %v\n%s", ErrBug, r, debug.Stack())
-	}
-	if where != nil && where() != "" {
-		*err = fmt.Errorf("%s: %w", where(), *err)
-	}
-}
-
-// unlocated drops the line of this package that a graph adds to its first error.
-func unlocated(err error) error { return cmp.Or(errors.Unwrap(err), err) }
+var ErrBug = compose.ErrBug

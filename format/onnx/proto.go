@@ -5,6 +5,8 @@ import (
 	"math"
 	"sync/atomic"
 
+	"hipdnn/internal/graph/compose"
+
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"hipdnn/internal/base/onnxfield"
@@ -14,14 +16,8 @@ import (
 
 // This file reads the messages of onnx.proto by their field numbers. Generated code would copy the weights.
 
-// Limits, far above real use.
-const (
-	maxNodes   = 1 << 18 // in the file, with their attributes and tensors; and in the graph that it becomes
-	maxNesting = 32
-	maxList    = 1 << 20
-	maxRank    = 16
-	maxSize    = 1 << 40
-)
+// maxNesting limits graphs within graphs, far above real use.
+const maxNesting = 32
 
 // graphProto is a graph, or the body of a function.
 type graphProto struct {
@@ -51,7 +47,7 @@ type attribute struct {
 
 type tensorProto struct {
 	name     string
-	kind     kind
+	kind     compose.Kind
 	dims     []int
 	message  []byte // for its data
 	external map[string]string
@@ -60,7 +56,7 @@ type tensorProto struct {
 
 type valueInfo struct {
 	name   string
-	kind   kind // 0 unless it is a tensor
+	kind   compose.Kind // 0 unless it is a tensor
 	shaped bool
 	dims   []dimension
 }
@@ -78,7 +74,7 @@ type field struct {
 
 func consumed(n int) int {
 	if n < 0 {
-		refuse(ops.ErrInvalid, "it is not an ONNX model, or is damaged: %w", protowire.ParseError(n))
+		compose.Refuse(ops.ErrInvalid, "it is not an ONNX model, or is damaged: %w", protowire.ParseError(n))
 	}
 	return n
 }
@@ -97,7 +93,7 @@ func takeField(wire protowire.Type, data []byte) (f field, rest []byte) {
 	case protowire.BytesType:
 		f.bytes, n = protowire.ConsumeBytes(data)
 	default:
-		refuse(ops.ErrInvalid, "it is not an ONNX model, or is damaged: a field has the wire type %d", wire)
+		compose.Refuse(ops.ErrInvalid, "it is not an ONNX model, or is damaged: a field has the wire type %d", wire)
 	}
 	return f, data[consumed(n):]
 }
@@ -144,16 +140,17 @@ type reader struct{ objects, items, depth int }
 
 func (r *reader) object() {
 	r.objects++
-	if r.objects > maxNodes {
-		refuse(ops.ErrUnsupported, "a model may have at most %d nodes, attributes and tensors", maxNodes)
+	if r.objects > compose.MaxNodes {
+		compose.Refuse(ops.ErrUnsupported, "a model may have at most %d nodes, attributes and tensors",
+			compose.MaxNodes)
 	}
 }
 
 func extend[T any](r *reader, list *[]T, item T) {
 	r.items++
-	if r.items > 2*maxList {
-		refuse(ops.ErrUnsupported, "a model's lists of names and attributes may have at most %d items in all",
-			2*maxList)
+	if r.items > 2*compose.MaxList {
+		compose.Refuse(ops.ErrUnsupported, "a model's lists of names and attributes may have at most %d items in all",
+			2*compose.MaxList)
 	}
 	*list = append(*list, item)
 }
@@ -188,14 +185,14 @@ func readModel(data []byte) *Model {
 			m.functions[qualified(domain, name, find(f.bytes, onnxfield.FunctionOverload).text())] = r.function(f.bytes)
 		}
 	}
-	need(m.graph != nil, "it is not an ONNX model, or has no graph")
+	compose.Need(m.graph != nil, "it is not an ONNX model, or has no graph")
 	m.name = m.graph.name
 	return m
 }
 
 func (r *reader) graph(message []byte) *graphProto {
 	r.depth++
-	need(r.depth <= maxNesting, "graphs are nested more than %d deep", maxNesting)
+	compose.Need(r.depth <= maxNesting, "graphs are nested more than %d deep", maxNesting)
 	g := &graphProto{}
 	for number, f := range fields(message) {
 		switch number {
@@ -210,7 +207,7 @@ func (r *reader) graph(message []byte) *graphProto {
 		case onnxfield.GraphOutput:
 			g.outputs = append(g.outputs, r.valueInfo(f.bytes))
 		case onnxfield.GraphSparseInitializer:
-			refuse(ops.ErrUnsupported, "sparse initializers")
+			compose.Refuse(ops.ErrUnsupported, "sparse initializers")
 		}
 	}
 	r.depth--
@@ -296,7 +293,7 @@ func (r *reader) tensor(message []byte) *tensorProto {
 		case onnxfield.TensorDims:
 			f.each(protowire.VarintType, func(bits uint64) { extend(r, &t.dims, int(bits)) })
 		case onnxfield.TensorDataType:
-			t.kind = kind(f.number)
+			t.kind = compose.Kind(f.number)
 		case onnxfield.TensorName:
 			t.name = f.text()
 		case onnxfield.TensorExternalData:
@@ -319,7 +316,7 @@ func (r *reader) valueInfo(message []byte) valueInfo {
 	shape := find(described, onnxfield.TypeShape)
 	v := valueInfo{
 		name:   find(message, onnxfield.ValueName).text(),
-		kind:   kind(find(described, onnxfield.TypeElement).number),
+		kind:   compose.Kind(find(described, onnxfield.TypeElement).number),
 		shaped: shape.wire == protowire.BytesType,
 	}
 	for _, dim := range fields(shape.bytes) {

@@ -6,23 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"hipdnn/internal/base/num"
+	"hipdnn/internal/graph/compose"
+
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/tensor/index"
 )
 
 // This file chooses ranges for a model whose user has given none.
-
-const (
-	// A range reaches so many times beyond the size that it is chosen for, and at least to leastEnd.
-	headroom, leastEnd = 8, 256
-	// cacheEnd is the end for a size that starts at 0, as the length of a cache does.
-	cacheEnd = 4096
-	// coarseMultiple is tried for a size that cannot take every value, such as the side of an image that is halved and
-	// doubled again.
-	coarseMultiple = 32
-)
 
 // OpenDims returns the value that some inputs give each symbolic dimension that neither the options bind, nor follows
 // from others.
@@ -117,64 +108,14 @@ func (o Options) with(r ops.Dim) Options {
 // Widen returns options that take some sizes of [Model.OpenDims], each within a generous range, as far as the model is
 // valid throughout that. The ranges that the options have already grow, or stay.
 func (m *Model) Widen(o Options, sizes map[string]int) Options {
-	var wanted []ops.Dim
-	hopeful, narrow := o, o
-	for _, name := range slices.Sorted(maps.Keys(sizes)) {
-		size := sizes[name]
-		old, hasOld := o.rangeOf(name)
-		if hasOld && old.Range().Check(size) == nil {
-			continue
+	with := func(ranges []ops.Dim) Options {
+		changed := o
+		for _, r := range ranges {
+			changed = changed.with(r)
 		}
-		r := ops.Dim{Name: name, Min: min(size, 1), Max: max(num.CeilPow2(headroom*size), leastEnd, old.Max)}
-		if size == 0 {
-			r.Max = max(r.Max, cacheEnd)
-		}
-		if hasOld {
-			r.Min = min(r.Min, old.Min)
-		}
-		wanted = append(wanted, r)
-		hopeful, narrow = hopeful.with(around(r, size)), narrow.with(ops.Dim{Name: name, Min: size, Max: size})
+		return changed
 	}
-	if m.converts(hopeful) {
-		return hopeful
-	}
-	for _, r := range wanted {
-		narrow = m.widenOne(narrow, r, sizes[r.Name])
-	}
-	return narrow
-}
-
-// around gives a range schedules for its small sizes, for the one that has been seen, and for its large ones.
-func around(r ops.Dim, size int) ops.Dim {
-	r.Typical = []int{r.Min, size, max(size, r.Max/2)}
-	return r
-}
-
-// widenOne gives one dimension as much of a range as the model allows. A table of positions may end it early, and
-// filters without padding may raise its start.
-func (m *Model) widenOne(o Options, wanted ops.Dim, size int) Options {
-	for _, multiple := range slices.Compact([]int{1, num.GCD(size, coarseMultiple)}) {
-		r := ops.Dim{Name: wanted.Name, Min: size, Max: size, Multiple: multiple}
-		try := func(least, most int) bool {
-			wider := r
-			wider.Min, wider.Max = least, most
-			valid := m.converts(o.with(around(wider, size)))
-			if valid {
-				r = wider
-			}
-			return valid
-		}
-		for most := wanted.Max; most > size && !try(size, most); {
-			most = max(most/2/multiple*multiple, size)
-		}
-		for least := num.RoundUp(wanted.Min, multiple); least < size && !try(least, r.Max); {
-			least = max(2*least, multiple)
-		}
-		if r.Min < r.Max {
-			return o.with(around(r, size))
-		}
-	}
-	return o
+	return with(compose.Widen(o.Ranges, sizes, func(ranges []ops.Dim) bool { return m.converts(with(ranges)) }))
 }
 
 func (m *Model) converts(o Options) bool {

@@ -5,9 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"hipdnn/internal/graph/compose"
+
 	"hipdnn/internal/base/num"
 	"hipdnn/ops"
-	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
 )
 
@@ -58,32 +59,33 @@ func cubicWeight(a, distance float64) float64 {
 
 func (n *node) resizings(axes []int) []resizing {
 	x, all := n.in(0), make([]resizing, len(axes))
-	given := func(input int) bool { return n.optional(input) != nil && !n.in(input).empty() }
+	given := func(input int) bool { return n.optional(input) != nil && !n.in(input).IsEmpty() }
 	var scales []float64
 	var sizes []int
 	if given(2) {
-		scales = n.in(2).reshape(len(axes)).floats()
+		scales = n.in(2).Reshape(len(axes)).Floats()
 	}
 	if given(3) {
-		sizes = n.in(3).reshape(len(axes)).lengths()
+		sizes = n.in(3).Reshape(len(axes)).Lengths()
 	}
-	need((scales == nil) != (sizes == nil) && !x.empty(), "it needs an input with elements, and either scales or sizes")
+	compose.Need((scales == nil) != (sizes == nil) &&
+		!x.IsEmpty(), "it needs an input with elements, and either scales or sizes")
 	policy := n.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
 	for i, size := range sizes {
-		scale := float64(size) / float64(x.dims[axes[i]])
-		if dim.IsSymbolic(size, x.dims[axes[i]]) {
+		scale := float64(size) / float64(x.Dims[axes[i]])
+		if dim.IsSymbolic(size, x.Dims[axes[i]]) {
 			if policy != "stretch" {
-				refuse(ops.ErrUnsupported, "keeping the aspect ratio from %d to %d", x.dims[axes[i]], size)
+				compose.Refuse(ops.ErrUnsupported, "keeping the aspect ratio from %d to %d", x.Dims[axes[i]], size)
 			}
 			scale = 0
-			if factor, divides := dim.Expr(size).Divided(dim.Expr(x.dims[axes[i]])); divides && factor.IsConst() {
+			if factor, divides := dim.Expr(size).Divided(dim.Expr(x.Dims[axes[i]])); divides && factor.IsConst() {
 				scale = float64(factor.Int())
 			}
 		}
 		scales = append(scales, scale)
 	}
 	for i, axis := range axes {
-		r := resizing{size: x.dims[axis], scale: scales[i], to: 1}
+		r := resizing{size: x.Dims[axis], scale: scales[i], to: 1}
 		if sizes != nil && dim.IsSymbolic(r.size, sizes[i]) {
 			r.length = sizes[i]
 		} else if dim.IsSymbolic(r.size) {
@@ -103,7 +105,7 @@ func (n *node) resizings(axes []int) []resizing {
 			}
 			length = math.Round(r.scale * float64(r.size))
 		}
-		need(length >= 1 && length <= maxList, "the axis %d would have %v elements", axis, length)
+		compose.Need(length >= 1 && length <= compose.MaxList, "the axis %d would have %v elements", axis, length)
 		r.length = int(length)
 		all[i] = r
 	}
@@ -127,7 +129,7 @@ func (m resizeMethod) repeatsAtWholeScales() bool {
 func (m resizeMethod) crops() bool { return m.transform == "tf_crop_and_resize" }
 
 // resizeFixed resizes one axis of x, whose lengths are constants.
-func (r *resizing) resizeFixed(x *value, axis int, how resizeMethod) *value {
+func (r *resizing) resizeFixed(x *compose.Value, axis int, how resizeMethod) *compose.Value {
 	stretch := 1.0
 	if how.antialias {
 		stretch = min(r.scale, 1)
@@ -139,24 +141,24 @@ func (r *resizing) resizeFixed(x *value, axis int, how resizeMethod) *value {
 	}
 	switch how.mode {
 	case "nearest":
-		x = x.nearest(axis, sources, how.rounding)
+		x = x.Nearest(axis, sources, how.rounding)
 	case "linear":
-		x = x.filtered(axis, sources, 1/stretch, how.excludeOutside, func(d float64) float64 {
+		x = x.Filtered(axis, sources, 1/stretch, how.excludeOutside, func(d float64) float64 {
 			return max(1-d*stretch, 0)
 		})
 	default:
-		x = x.filtered(axis, sources, 2/stretch, how.excludeOutside, func(d float64) float64 {
+		x = x.Filtered(axis, sources, 2/stretch, how.excludeOutside, func(d float64) float64 {
 			return cubicWeight(how.cubicA, d*stretch)
 		})
 	}
 	if how.crops() {
-		x = x.unless(table(x.builder, kindBool, outside, r.length).beside(x, axis), how.extrapolation)
+		x = x.Unless(compose.Table(x.Builder, compose.Bool, outside, r.length).Beside(x, axis), how.extrapolation)
 	}
 	return x
 }
 
-func resize(n *node) *value {
-	x, axes := n.in(0), n.in(0).axesOrAll(n.attribute("axes").ints)
+func resize(n *node) *compose.Value {
+	x, axes := n.in(0), n.in(0).AxesOrAll(n.attribute("axes").ints)
 	how := resizeMethod{
 		mode:     n.choice("mode", "nearest", "linear", "cubic"),
 		rounding: n.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
@@ -167,9 +169,9 @@ func resize(n *node) *value {
 	}
 	for i, r := range n.resizings(axes) {
 		if how.crops() {
-			region := n.in(1).reshape(2 * len(axes)).floats()
+			region := n.in(1).Reshape(2 * len(axes)).Floats()
 			r.from, r.to = region[i], region[len(axes)+i]
-			need(math.Abs(r.from)+math.Abs(r.to) < maxList, "its region %v is out of range", region)
+			compose.Need(math.Abs(r.from)+math.Abs(r.to) < compose.MaxList, "its region %v is out of range", region)
 		}
 		switch {
 		case r.scale == 1 && r.from == 0 && r.to == 1:
@@ -179,50 +181,8 @@ func resize(n *node) *value {
 			x = r.resizeFixed(x, axes[i], how)
 		}
 	}
-	if k := n.in(0).kind; how.mode != "nearest" && !k.info().held.IsFloat() {
-		return n.quantize(x.float(), nil, k)
+	if k := n.in(0).Kind; how.mode != "nearest" && !k.Info().Held.IsFloat() {
+		return n.quantize(x.Float(), nil, k)
 	}
 	return x
-}
-
-var nearestModes = map[string]func(float64) float64{
-	"floor": math.Floor, "ceil": math.Ceil,
-	"round_prefer_floor": func(x float64) float64 { return math.Ceil(x - 0.5) },
-	"round_prefer_ceil":  func(x float64) float64 { return math.Floor(x + 0.5) },
-}
-
-func (v *value) nearest(axis int, sources []float64, rounding string) *value {
-	round := nearestModes[rounding]
-	position := func(i int) int { return num.Clamp(int(round(sources[i])), 0, v.dims[axis]-1) }
-	times := len(sources) / v.dims[axis]
-	if len(sources)%v.dims[axis] == 0 &&
-		!slices.ContainsFunc(num.Range(0, len(sources)), func(i int) bool { return position(i) != i/times }) {
-		return v.repeat(axis, times)
-	}
-	return v.take(axis, len(sources), position)
-}
-
-// filtered sums the elements within a radius of each source, weighted by their distance. The edges repeat, unless they
-// are excluded.
-func (v *value) filtered(
-	axis int, sources []float64, radius float64, exclude bool, weight func(distance float64) float64,
-) *value {
-	taps, size := 2*int(math.Ceil(min(radius, maxList))), v.dims[axis]
-	checkList(taps * len(sources))
-	var places []int
-	var weights []float64
-	for _, x := range sources {
-		total := 0.0
-		for tap := range taps {
-			at := int(math.Floor(x)) - taps/2 + 1 + tap
-			w := weight(math.Abs(float64(at)-x)) * float64(num.Bit(!exclude || at >= 0 && at < size))
-			places, weights, total = append(places, num.Clamp(at, 0, size-1)), append(weights, w), total+w
-		}
-		for i := len(weights) - taps; i < len(weights); i++ {
-			weights[i] /= total
-		}
-	}
-	dims := append([]int{len(sources), taps}, ones(v.rank()-1-axis)...)
-	factors := v.constant(tensor.From(v.float().operand(0).held(), weights), dims, 0)
-	return v.gather(axis, table(v.builder, kindInt32, places, dims[:2]...)).mul(factors).sum(axis + 1).drop(axis + 1)
 }

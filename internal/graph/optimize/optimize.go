@@ -1,5 +1,5 @@
-// Package optimize rewrites the graph of a whole model for inference: it folds constants, raises what exporters
-// spell in primitives, and prepares the weights.
+// Package optimize rewrites the graph of a whole model: it folds constants, raises what frameworks spell in
+// primitives, and prepares those weights that are constants.
 package optimize
 
 import (
@@ -85,6 +85,7 @@ func (e *editor) replace(old, with *ops.Tensor) {
 	if !old.Virtual && !Fixed(old) {
 		with = ops.Cast(with, old.Type)
 		with.Name, with.Strides, with.Virtual, old.Virtual = old.Name, old.Strides, false, true
+		with.Replaces, old.Replaces = old.Replaces, nil
 		e.ports[slices.Index(e.ports, old)] = with
 	}
 	with.Name, e.standIns[old] = cmp.Or(with.Name, old.Name), with

@@ -1,4 +1,4 @@
-package onnx
+package compose
 
 import (
 	"math"
@@ -29,20 +29,20 @@ func enclosing(values ...float64) (r interval, fits bool) {
 	return interval{index.Const(int(least)), index.Const(int(most))}, true
 }
 
-// alwaysWithin reports whether some indices are known to lie from 0 to below a length.
-func (v *value) alwaysWithin(length int) bool {
+// AlwaysWithin reports whether some indices are known to lie from 0 to below a length.
+func (v *Value) AlwaysWithin(length int) bool {
 	const deepest = 12 // nodes to look back through; each may have two operands
-	r, known := v.bounds(v.t, deepest)
+	r, known := v.bounds(v.T, deepest)
 	return known && r.least.IsNonNegative() && dim.Expr(length).Sub(r.most).Plus(-1).IsNonNegative()
 }
 
 // bounds returns an interval that fits in 32 bits, so that no step on the way has wrapped.
-func (b *builder) bounds(t *ops.Tensor, depth int) (r interval, known bool) {
+func (b *Builder) bounds(t *ops.Tensor, depth int) (r interval, known bool) {
 	switch writer := b.evaluator.Writers[t]; {
 	case t.Type != tensor.I32 && t.Type != tensor.I64 || depth == 0:
 	case t.Constant != nil:
 		return enclosing(*t.Constant)
-	case t.Data != nil && t.Data.Len() <= maxList:
+	case t.Data != nil && t.Data.Len() <= MaxList:
 		return enclosing(tensor.Values[float64](t.Data)...)
 	case writer != nil:
 		r, known = b.resultBounds(writer.Op, depth-1)
@@ -51,7 +51,7 @@ func (b *builder) bounds(t *ops.Tensor, depth int) (r interval, known bool) {
 	return r, false
 }
 
-func (b *builder) resultBounds(operation ops.Operation, depth int) (r interval, known bool) {
+func (b *Builder) resultBounds(operation ops.Operation, depth int) (r interval, known bool) {
 	orZero := func(t *ops.Tensor) (interval, bool) {
 		r, known := b.bounds(t, depth)
 		if !known {
@@ -76,7 +76,7 @@ func (b *builder) resultBounds(operation ops.Operation, depth int) (r interval, 
 	return r, false
 }
 
-func (b *builder) pointwiseBounds(op *ops.PointwiseOp, depth int) (r interval, known bool) {
+func (b *Builder) pointwiseBounds(op *ops.PointwiseOp, depth int) (r interval, known bool) {
 	switch op.Mode {
 	case ops.ModeGenIndex:
 		return interval{index.Zero, dim.Expr(op.Out.Dims[*op.Axis]).Plus(-1)}, true
