@@ -172,7 +172,7 @@ func TestTheInstallation(t *testing.T) {
 		testkit.Need(t, exec.CommandContext(t.Context(), python, "-c", "import numpy, setuptools, pip").Run())
 		wheel, clean := made(t, out, "hipdnn_go-*-py3-none-linux_*.whl", "wheel", "PYTHON="+python), t.TempDir()
 		testkit.Run(t, ".", python, "-m", "pip", "install", "-q", "--no-index", "--target", clean, wheel)
-		tests, err := os.ReadFile("../python/test_package.py")
+		tests, err := os.ReadFile("../python/tests/test_package.py")
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(filepath.Join(clean, "test_package.py"), tests, 0o600))
 		assert.Regexp(t, `Ran [1-9]\d* tests`, testkit.Run(t, clean, python, "-m", "unittest", "test_package"))

@@ -95,7 +95,7 @@ func (c compiler) Build(ctx context.Context, g *ops.Graph, d *runtime.Device, s 
 		if err != nil {
 			return nil, err
 		}
-		return &compiled{Executable: p.Executable, copies: map[*runtime.Device]*runtime.Executable{}}, nil
+		return newCompiled(p.Executable), nil
 	})
 }
 
@@ -106,6 +106,10 @@ type compiled struct {
 	mu     sync.Mutex
 	copies map[*runtime.Device]*runtime.Executable
 	closed bool
+}
+
+func newCompiled(e *runtime.Executable) *compiled {
+	return &compiled{Executable: e, copies: map[*runtime.Device]*runtime.Executable{}}
 }
 
 func (c *compiled) WorkspaceBytes() int { return c.Plan().WorkspaceBytes }

@@ -115,18 +115,32 @@ func runAndWait(
 	p Plan, g *ops.Graph, d *runtime.Device, sizes []int, workspace runtime.Buffer, buffers []Buffer,
 ) (err error) {
 	if ranged, ok := p.(rangedPlan); ok {
-		p, err = ranged.layouts[0].plan, ranged.ExecuteAt(0, sizes, workspace.Address, buffers, nil)
+		err = ranged.ExecuteAt(0, sizes, workspace.Address, buffers, nil)
 	} else {
 		err = Execute(p, 0, workspace.Address, buffers, shapesOf(g))
 	}
-	err = errors.Join(err, d.Sync(0))
-	own, isCompiled := p.(*compiled)
-	if err != nil || !isCompiled {
+	if err := errors.Join(err, d.Sync(0)); err != nil {
 		return err
 	}
-	sized, err := own.At(sizes...)
+	return CheckIndices(p, 0, sizes, workspace.Address)
+}
+
+// CheckIndices is [runtime.Executable.CheckIndices] after a call at some sizes, if the plan is the compiler's.
+func CheckIndices(p Plan, s runtime.Stream, sizes []int, workspace uintptr) error {
+	if ranged, ok := p.(rangedPlan); ok {
+		p = ranged.layouts[0].plan
+	}
+	own, isCompiled := p.(*compiled)
+	if !isCompiled {
+		return nil
+	}
+	e, err := own.beside(s)
 	if err != nil {
 		return err
 	}
-	return sized.CheckIndices(0, workspace)
+	sized, err := e.At(sizes...)
+	if err != nil {
+		return err
+	}
+	return sized.CheckIndices(s, runtime.Buffer{Address: workspace, Bytes: runtime.Unbounded})
 }

@@ -200,11 +200,11 @@ func TestDumpDir(t *testing.T) {
 	paths, err := filepath.Glob(filepath.Join(dir, "bias_gelu_*_host_hip", "*"))
 	require.NoError(t, err)
 	for i := range paths {
-		paths[i] = filepath.Base(paths[i])
+		paths[i] = strings.TrimLeft(filepath.Base(paths[i]), "0123456789")
 	}
-	assert.Subset(t, paths, []string{
-		"00_ops.txt", "01_lower.ir", "15_fuse.ir", "19_kernel.txt", "20_hip.hip", "21_asm.s", "index.html",
-	})
+	assert.Equal(t, []string{"_ops.txt", "_lower.ir"}, paths[:2], "numbers put the stages in order")
+	assert.Contains(t, paths, "_fuse.ir")
+	assert.Equal(t, []string{"_kernel.txt", "_hip.hip", "_asm.s", "index.html"}, paths[len(paths)-4:])
 }
 
 func TestTheSameGraphGivesTheSameSource(t *testing.T) {

@@ -9,7 +9,6 @@ typedef const uint8_t const_byte;
 import "C"
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"math"
@@ -172,7 +171,7 @@ func hipdnnBackendCreateAndDeserializeGraph_ext(
 		} else if size == 0 || size > math.MaxInt32 {
 			return badParam("a graph cannot have %d bytes", size)
 		}
-		g, err := graphfile.Unmarshal(bytes.Clone(unsafe.Slice((*byte)(unsafe.Pointer(data)), size)))
+		g, err := graphfile.Unmarshal(copied(data, size))
 		if err == nil {
 			cabi.Add(descriptors, &descriptor{kind: graphKind, graph: g}, to)
 		}

@@ -28,6 +28,7 @@ import (
 	"hipdnn/plan"
 	"hipdnn/runtime"
 	"hipdnn/target"
+	"hipdnn/tensor"
 )
 
 func main() {}
@@ -61,9 +62,9 @@ func statusOf(err error, otherwise status) status {
 	case isAny(engine.ErrPlugin):
 		return C.HIPDNN_STATUS_PLUGIN_ERROR
 	case isAny(cabi.ErrStale, knob.ErrInvalid, engine.ErrUnknown, ops.ErrInvalid, ops.ErrShape, runtime.ErrBuffer,
-		runtime.ErrClosed, runtime.ErrUnknownDevice, plan.ErrSize):
+		runtime.ErrClosed, runtime.ErrUnknownDevice, plan.ErrSize, plan.ErrFormat, tensor.ErrIndex):
 		return C.HIPDNN_STATUS_BAD_PARAM
-	case isAny(ops.ErrUnsupported, jit.ErrMissing, jit.ErrBackend, target.ErrUnknown, runtime.ErrNoDevice):
+	case isAny(ops.ErrUnsupported, jit.ErrMissing, jit.ErrBackend, target.ErrUnknown, runtime.ErrNoDevice, plan.ErrNoEntry):
 		return C.HIPDNN_STATUS_NOT_SUPPORTED
 	}
 	return otherwise

@@ -80,13 +80,7 @@ func topK(n *node) *compose.Value {
 	x, axis, k := n.in(0), n.axis(-1), n.in(1).Whole()
 	compose.Need(k >= 0 && compose.AtMost(k, x.Dims[axis]), "it cannot take %d of %d", k, x.Dims[axis])
 	n.ignore("sorted")
-	descending, dims := n.integer("largest", 1) != 0, compose.With(x.Dims, axis, k)
-	if x.IsEmpty() || k == 0 {
-		n.set(1, n.Nothing(dims, compose.Int64))
-		return n.Nothing(dims, x.Kind)
-	}
-	op := ops.Apply(&ops.SortOp{X: x.T, Values: new(ops.Tensor).As(x.Held()), Axis: axis, Count: k,
-		Descending: descending})
-	n.set(1, n.Shaped(op.Indices).To(compose.Int64))
-	return x.Moved(op.Values, dims)
+	values, positions := x.Sorted(axis, k, n.integer("largest", 1) != 0)
+	n.set(1, positions.To(compose.Int64))
+	return values
 }

@@ -67,13 +67,7 @@ var shapes = map[string]operator{
 	"Tile": {6, func(n *node) *compose.Value {
 		x, repeats := n.in(0), n.in(1).Lengths()
 		compose.Need(len(repeats) == x.Rank(), "it needs a count for each of %d axes", x.Rank())
-		for axis, times := range repeats {
-			if times != 1 {
-				x = x.Insert(axis)
-				x = x.Expand(compose.With(x.Dims, axis, times)).Merge(axis, axis+2)
-			}
-		}
-		return x
+		return x.Tile(repeats)
 	}},
 	"Pad": {11, pad},
 	"CenterCropPad": {18, func(n *node) *compose.Value {
@@ -267,16 +261,8 @@ func pad(n *node) *compose.Value {
 		start[axis], dims[axis] = dim.Difference(0, pads[i]), dim.Sum(dims[axis], pads[i], pads[len(axes)+i])
 	}
 	how, filler := n.choice("mode", "constant", "reflect", "edge", "wrap"), n.optional(2)
-	switch {
-	case how != "constant":
-	case filler == nil || filler.IsEmpty():
-		return x.Window(start, dims, 0)
-	case filler.IsFixed() && (x.Held().IsFloat() || math.Abs(filler.Number()) < 1<<53) &&
-		tensor.F32.Round(filler.Number()) == filler.Number():
-		return x.Window(start, dims, filler.Number())
-	default:
-		return x.Window(start, dims, 0).Where(x.Scalar(tensor.Bool, 1).Expand(x.Dims).Window(start, dims, 0),
-			filler.Reshape())
+	if how == "constant" {
+		return x.Pad(start, dims, filler)
 	}
 	for i, axis := range axes { // what is cut off goes first
 		if start[axis] == 0 && dims[axis] == x.Dims[axis] {

@@ -1,4 +1,4 @@
-"""Builds graphs in hipDNN's JSON form. The library infers the dims of results, and checks everything."""
+"""Builds graphs in hipDNN's JSON form. The library infers the shapes of results, and checks everything."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from . import _library as lib
 
 ALIASES = {"float16": "half", "float32": "float", "float64": "double", "bool": "boolean"}
 ATTENTIONS = ("SdpaAttributes", "SdpaBackwardAttributes")
@@ -29,6 +31,11 @@ class Tensor:
 
     graph: Graph
     uid: int
+
+    @property
+    def shape(self) -> tuple[Size, ...]:
+        """A dim that depends on run-time sizes is a text. If the graph is invalid so far, this raises its error."""
+        return self.graph._shape(self)
 
     def __add__(self, other: Tensor | float) -> Tensor:
         return self.graph.pointwise("add", self, other)
@@ -71,6 +78,16 @@ class Graph:
         if t.graph is not self:
             raise ValueError("the tensor belongs to another graph")
         return t.uid
+
+    def _shape(self, t: Tensor) -> tuple[Size, ...]:
+        fields = self._tensors[t.uid - 1]
+        if "dims" in fields:
+            return tuple(fields["dims"])
+        probe = {"uid": t.uid, "name": "", "virtual": False}
+        graph = json.loads(self.json()) | {"tensors": [probe if other is fields else other for other in self._tensors]}
+        listing = lib.describe(lib.on_device(lib.read_graph(json.dumps(graph).encode()), "host"))
+        port = next(port for port in listing["tensors"] if port["uid"] == t.uid)
+        return tuple(int(n) if str(n).isdigit() else n for n in port.get("shape", port["dims"]))
 
     def dim(self, name: str, least: int, most: int, multiple: int = 1, typical: Sequence[int] = ()) -> str:
         """Declares a size that each call's inputs give. Use it among dims, or in a text such as "past + seq"."""

@@ -1,46 +1,22 @@
-"""Compiles graphs and calls them."""
+"""Calls compiled graphs."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import importlib
-import importlib.util
-import os
 import struct
 import sys
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from . import _dlpack
 from . import _library as lib
-from ._graph import Graph
+from ._device import device_name
 from ._port import ITEM_BYTES, TORCH_TYPES, TYPES, Port
 from ._sizes import Shapes, shapes_at, sizes_of
 
-Source = Graph | bytes | str | os.PathLike[str]
-
 NOWHERE = 1 << 20  # stands for the address of an empty tensor, which the library needs but never reads
 REMEMBERED_SIZES = 256
-
-
-def serialise(graph: Source) -> bytes:
-    if isinstance(graph, Graph):
-        return graph.json().encode()
-    return graph if isinstance(graph, bytes) else Path(graph).read_bytes()
-
-
-def device_name(device: object) -> str:
-    """Takes PyTorch's devices too, among which an AMD GPU is called cuda."""
-    name = "" if device is None else str(device)
-    if name == "cpu" or name.startswith(_dlpack.CPU):
-        return _dlpack.CPU if name == "cpu" else name
-    # PyTorch brings its own GPU runtime, and would load that beside any that the library had loaded first.
-    torch = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
-    if name == "cuda" and torch and torch.cuda.is_available():
-        name = f"cuda:{torch.cuda.current_device()}"
-    return name.replace("cuda", "hip") if torch and torch.version.hip else name
 
 
 def torch_view(t: Any) -> _dlpack.View:
@@ -51,51 +27,32 @@ def torch_view(t: Any) -> _dlpack.View:
     return _dlpack.View(t.data_ptr(), device_name(t.device), kind, tuple(t.shape), t.stride(), True, t)
 
 
-def engines(graph: Source, device: object = None) -> list[dict[str, Any]]:
-    """Lists the engines, the best first, each with its `name`, `id` and `knobs`, or its `refusal`."""
-    return list(lib.open_graph(serialise(graph), device_name(device))[1]["engines"])
-
-
-def compile(
-    graph: Source, device: object = None, engine: str | None = None, knobs: Mapping[str, object] | None = None
-) -> Program:
-    """Compiles a graph, or the bytes or the path of a file. The default is the best engine on the best device."""
-    opened, listing = lib.open_graph(serialise(graph), device_name(device))
-    named = [
-        e for e in listing["engines"] if not engine or e["name"] in (engine.upper(), f"HIPDNN_GO_{engine.upper()}")
-    ]
-    if not named:
-        raise ValueError(f"there is no engine {engine!r}; choose from {[e['name'] for e in listing['engines']]}")
-    chosen = lib.Descriptor(lib.ENGINE).set(lib.ENGINE_GRAPH, lib.DESCRIPTOR, opened.pointer)
-    chosen.set(lib.ENGINE_ID, lib.INT64, ctypes.c_int64(named[0]["id"])).finalize()
-    config = lib.Descriptor(lib.CONFIG).set(lib.CONFIG_ENGINE, lib.DESCRIPTOR, chosen.pointer)
-    for key, value in (knobs or {}).items():
-        lib.check(lib.c.hipdnnSetKnob_go(config.pointer, key.encode(), str(value).encode()))
-    plan = lib.Descriptor(lib.PLAN).set(lib.PLAN_CONFIG, lib.DESCRIPTOR, config.finalize().pointer).finalize()
-    return Program(plan, listing, named[0]["name"])
-
-
 class Program:
     """A compiled graph, which `compile` makes. It may be called from several threads."""
 
-    def __init__(self, plan: lib.Descriptor, listing: dict[str, Any], engine: str) -> None:
+    def __init__(self, graph: lib.Descriptor, plan: lib.Descriptor, engine: str) -> None:
+        listing = lib.describe(graph)
         self.device: str = listing["device"]
         self.engine = engine
         self.workspace_bytes = plan.number(lib.PLAN_WORKSPACE)
-        self._plan, self._ports = plan, [Port(fields) for fields in listing["tensors"]]
-        self._dims: list[dict[str, Any]] = listing.get("dims", [])
-        self._fixed = Shapes(self._ports, self.workspace_bytes, b"")
-        self._shapes_at = functools.lru_cache(REMEMBERED_SIZES)(functools.partial(shapes_at, plan, self._ports))
-        self._names = {p.name for p in self._ports}
+        self.graph, self._plan = graph, plan
+        self.others: list[Program] = []  # the same model at other sizes, from one plan file
+        ports = [Port(fields) for fields in listing["tensors"]]
+        self.dims: list[dict[str, Any]] = listing.get("dims", [])
+        self.names = {p.name for p in ports}
+        self.output_names = [p.name for p in ports if p.output]
+        self._checks_indices: bool = listing.get("checks_indices", False)
+        self._fixed = Shapes(ports, self.workspace_bytes, b"")
+        self._sized = functools.lru_cache(REMEMBERED_SIZES)(functools.partial(shapes_at, plan, ports))
         self._memory = _dlpack.CPU if self.device.startswith(_dlpack.CPU) else self.device
-        self._gpu = -1 if self._memory == _dlpack.CPU else int(self.device.partition(":")[2])
+        self.gpu = -1 if self._memory == _dlpack.CPU else int(self.device.partition(":")[2])
         self._torch = self._gpu_torch()
-        self._pack = struct.Struct("qQ" * len(self._ports)).pack
+        self._pack = struct.Struct("qQ" * len(ports)).pack
 
     def _gpu_torch(self) -> Any:
         """Returns PyTorch if it can use the program's GPU, and otherwise None."""
         torch = sys.modules.get("torch")
-        if self._gpu < 0 or not torch or not torch.cuda.is_available():
+        if self.gpu < 0 or not torch or not torch.cuda.is_available():
             return None
         return torch if self.device.startswith("hip") == bool(torch.version.hip) else None
 
@@ -106,17 +63,22 @@ class Program:
     def __call__(self, /, **tensors: Any) -> dict[str, Any]:
         """Takes tensors by name, and returns the outputs. Those that are not given are allocated.
 
-        The inputs' shapes give the run-time sizes. On a GPU it only queues the work, on PyTorch's current stream.
-        It records no gradients.
+        The inputs' shapes give the run-time sizes. On a GPU it queues the work on PyTorch's current stream.
+        If a PyTorch tensor requires a gradient, the outputs have a `grad_fn`.
         """
-        if not self._names.issuperset(tensors):
-            raise TypeError(f"the graph has no {sorted(set(tensors) - self._names)}; it has {sorted(self._names)}")
+        lib.refuse_if_forked()
+        if self.others and (program := self._taking(tensors)) is not self:
+            return program(**tensors)
+        if not self.names.issuperset(tensors):
+            raise TypeError(f"the graph has no {sorted(set(tensors) - self.names)}; it has {sorted(self.names)}")
         torch, outputs = sys.modules.get("torch"), {}
-        stream = self._torch._C._cuda_getCurrentRawStream(self._gpu) if self._torch else 0
+        if torch and torch.is_grad_enabled() and any(getattr(t, "requires_grad", False) for t in tensors.values()):
+            return dict(importlib.import_module("._autograd", __package__).call(self, tensors))
+        stream = self._stream()
         words: list[int] = []
         alive: list[object] = []
         ragged_bytes: dict[int, int] = {}
-        shapes = self._shapes_at(sizes_of(self._dims, tensors)) if self._dims else self._fixed
+        shapes = self._sized(sizes_of(self.dims, tensors)) if self.dims else self._fixed
         for port in shapes.ports:
             t = tensors.get(port.name)
             if port.output:
@@ -142,30 +104,50 @@ class Program:
                 port.check(view, self._memory)
                 address = view.address
             words += (port.uid, address if port.bytes else address or NOWHERE)
-        workspace = 0
-        if shapes.workspace_bytes:
-            memory, workspace = self._workspace(shapes.workspace_bytes)
-            alive.append(memory)
-        count, call = len(self._ports), (self._plan.pointer, stream, workspace, self._pack(*words))
         held = None
         if ragged_bytes:
-            held = struct.pack(f"{count}N", *(ragged_bytes.get(port.uid, port.bytes) for port in shapes.ports))
-        if self._dims:
-            lib.check(lib.c.hipdnnExecuteAt_go(*call, held, count, shapes.sizes, len(self._dims)))
+            held = struct.pack(f"{len(shapes.ports)}N", *(ragged_bytes.get(p.uid, p.bytes) for p in shapes.ports))
+        self.execute(shapes, words, held, self._checks_indices)
+        return outputs
+
+    def _taking(self, tensors: dict[str, Any]) -> Program:
+        """Chooses among the sizes of a plan file."""
+        sizes = []
+        for program in (self, *self.others):
+            sizes.append({p.name: p.dims for p in program._fixed.ports if not p.output and not p.by_value})
+            if all(tuple(getattr(tensors.get(name), "shape", ())) == dims for name, dims in sizes[-1].items()):
+                return program
+        raise ValueError(f"the inputs must have one of the sizes that the plan was compiled for: {sizes}")
+
+    def shapes_at(self, sizes: tuple[int, ...]) -> Shapes:
+        """Takes a size for each of `dims`."""
+        return self._sized(sizes) if self.dims else self._fixed
+
+    def execute(self, shapes: Shapes, words: list[int], held: bytes | None = None, check_indices: bool = False) -> None:
+        """Takes the uid and the address of each port, which it trusts, and perhaps the bytes that each holds."""
+        stream, count = self._stream(), len(shapes.ports)
+        _memory, workspace = self._workspace(shapes.workspace_bytes) if shapes.workspace_bytes else (None, 0)
+        call = (self._plan.pointer, stream, workspace, self._pack(*words))
+        if self.dims:
+            lib.check(lib.c.hipdnnExecuteAt_go(*call, held, count, shapes.sizes, len(self.dims)))
         elif held:
             lib.check(lib.c.hipdnnExecuteSized_go(*call, held, count))
         else:
             lib.check(lib.c.hipdnnExecute_go(*call, count))
-        return outputs
+        if check_indices and not (self._torch and self._torch.cuda.is_current_stream_capturing()):
+            lib.check(lib.c.hipdnnCheckIndices_go(*call[:3], shapes.sizes, len(self.dims)))
+
+    def _stream(self) -> int:
+        return self._torch._C._cuda_getCurrentRawStream(self.gpu) if self._torch else 0
 
     def _workspace(self, size: int) -> tuple[object, int]:
         """PyTorch's allocator keeps it safe on the current stream, and in a captured graph."""
-        if self._gpu < 0:
+        if self.gpu < 0:
             memory = ctypes.create_string_buffer(size + 15)
             return memory, -(-ctypes.addressof(memory) // 16) * 16
         if not self._torch:
             return None, 0  # on the default stream, the library lends one
-        tensor = self._torch.empty(size, dtype=self._torch.uint8, device=self._gpu)
+        tensor = self._torch.empty(size, dtype=self._torch.uint8, device=self.gpu)
         return tensor, tensor.data_ptr()
 
     def _allocate(self, port: Port, given: dict[str, Any]) -> Any:
@@ -175,11 +157,11 @@ class Program:
         span = sum((n - 1) * stride for n, stride in zip(dims, strides, strict=True)) + 1
         if port.ragged and span * ITEM_BYTES[port.type] < port.bytes:  # its dims and strides do not reach every batch
             dims, strides = (port.bytes // ITEM_BYTES[port.type],), (1,)
-        if self._gpu >= 0 and not self._torch:
+        if self.gpu >= 0 and not self._torch:
             raise TypeError(f"the output {port.name!r} must be given: there is no PyTorch for {self.device} to make it")
         if torch and (self._torch or any(isinstance(t, torch.Tensor) for t in given.values())):
             return torch.empty_strided(
-                dims, strides, dtype=getattr(torch, name), device="cpu" if self._gpu < 0 else self._gpu
+                dims, strides, dtype=getattr(torch, name), device="cpu" if self.gpu < 0 else self.gpu
             )
         numpy = importlib.import_module("numpy")
         dtype = numpy.dtype(name)

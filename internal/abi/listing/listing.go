@@ -19,6 +19,8 @@ type Listing struct {
 	Dims    []Dim    `json:"dims,omitempty"` // the run-time sizes; the tensors are described where each is greatest
 	Tensors []Tensor `json:"tensors"`
 	Engines []Engine `json:"engines"` // the best first, and last those that refuse
+	// ChecksIndices says that a run can meet an index that is out of range.
+	ChecksIndices bool `json:"checks_indices,omitempty"`
 }
 
 // Dim is a run-time size.
@@ -39,16 +41,17 @@ type Axis struct {
 
 // Tensor is an input or an output.
 type Tensor struct {
-	UID      int64  `json:"uid"`
-	Name     string `json:"name"`
-	Type     string `json:"type"`
-	Dims     []int  `json:"dims"`
-	Strides  []int  `json:"strides"`
-	Bytes    int    `json:"bytes"`
-	Output   bool   `json:"output"`
-	ByValue  bool   `json:"by_value"`
-	Optional bool   `json:"optional"`
-	Ragged   bool   `json:"ragged,omitempty"` // its bytes then hold every batch at its longest
+	UID      int64    `json:"uid"`
+	Name     string   `json:"name"`
+	Type     string   `json:"type"`
+	Dims     []int    `json:"dims"`
+	Strides  []int    `json:"strides"`
+	Bytes    int      `json:"bytes"`
+	Output   bool     `json:"output"`
+	ByValue  bool     `json:"by_value"`
+	Optional bool     `json:"optional"`
+	Shape    []string `json:"shape,omitempty"`  // the dims as arithmetic, if any depends on a run-time size
+	Ragged   bool     `json:"ragged,omitempty"` // its bytes then hold every batch at its longest
 }
 
 // Engine has its knobs, or why it does not take the graph.
@@ -92,16 +95,33 @@ func dimsOf(g *ops.Graph) (dims []Dim) {
 	return dims
 }
 
+func shapeOf(dims []int) (texts []string) {
+	if dim.IsSymbolic(dims...) {
+		for _, n := range dims {
+			texts = append(texts, dim.String(n))
+		}
+	}
+	return texts
+}
+
+func checksIndices(n *ops.Node) bool {
+	switch n.Op.(type) {
+	case *ops.CheckIndexOp, *ops.ScatterOp, *ops.UpdateSliceOp:
+		return true
+	}
+	return false
+}
+
 // Of describes a finalized graph.
 func Of(engines []engine.Engine, g *ops.Graph, d *runtime.Device) Listing {
-	l := Listing{Version: 1, Device: d.Name, Dims: dimsOf(g)}
+	l := Listing{Version: 1, Device: d.Name, Dims: dimsOf(g), ChecksIndices: slices.ContainsFunc(g.Nodes, checksIndices)}
 	for _, p := range g.Ports() {
 		largest := p.Desc
 		largest.Dims, largest.Strides = index.Mosts(dim.Exprs(p.Dims)), index.Mosts(dim.Exprs(p.Strides))
 		l.Tensors = append(l.Tensors, Tensor{
 			UID: p.UID, Name: p.Key, Type: p.Type.String(), Dims: largest.Dims, Strides: largest.Strides,
 			Bytes: Bytes(&largest, p.Ragged != nil), Output: p.Output, ByValue: p.ByValue, Optional: p.Constant != nil,
-			Ragged: p.Ragged != nil,
+			Ragged: p.Ragged != nil, Shape: shapeOf(p.Dims),
 		})
 	}
 	ranked, _ := engine.Rank(engines, g, d) // each refusal is listed

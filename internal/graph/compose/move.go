@@ -1,10 +1,12 @@
 package compose
 
 import (
+	"math"
 	"slices"
 
 	"hipdnn/internal/base/num"
 	"hipdnn/ops"
+	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
 )
 
@@ -222,4 +224,28 @@ func CheckList(length int) {
 func (v *Value) Repeat(axis, times int) *Value {
 	v = v.Insert(axis + 1)
 	return v.Expand(With(v.Dims, axis+1, times)).Merge(axis, axis+2)
+}
+
+// Tile repeats the whole of each axis so many times.
+func (v *Value) Tile(repeats []int) *Value {
+	for axis, times := range repeats {
+		if times != 1 {
+			v = v.Insert(axis)
+			v = v.Expand(With(v.Dims, axis, times)).Merge(axis, axis+2)
+		}
+	}
+	return v
+}
+
+// Pad is [Value.Window] with any single value outside v, or with zeros if that is nil.
+func (v *Value) Pad(start, dims []int, filler *Value) *Value {
+	switch {
+	case filler == nil || filler.IsEmpty():
+		return v.Window(start, dims, 0)
+	case filler.IsFixed() && (v.Held().IsFloat() || math.Abs(filler.Number()) < 1<<53) &&
+		tensor.F32.Round(filler.Number()) == filler.Number():
+		return v.Window(start, dims, filler.Number())
+	}
+	inside := v.Scalar(tensor.Bool, 1).Expand(v.Dims).Window(start, dims, 0)
+	return v.Window(start, dims, 0).Where(inside, filler.Reshape())
 }

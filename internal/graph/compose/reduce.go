@@ -118,3 +118,15 @@ func (v *Value) LogSoftmax(axis int) *Value {
 	shifted := v.Sub(v.Maximum(axis))
 	return shifted.Sub(shifted.Exp().Sum(axis).Log())
 }
+
+// Sorted returns the first so many elements in order along an axis, and where each was.
+func (v *Value) Sorted(axis, count int, descending bool) (values, positions *Value) {
+	dims := With(v.Dims, axis, count)
+	if v.IsEmpty() || count == 0 {
+		return v.Nothing(dims, v.Kind), v.Nothing(dims, Int64)
+	}
+	op := ops.Apply(&ops.SortOp{
+		X: v.T, Values: new(ops.Tensor).As(v.Held()), Axis: axis, Count: count, Descending: descending,
+	})
+	return v.Moved(op.Values, dims), v.Shaped(op.Indices)
+}

@@ -14,13 +14,17 @@ import (
 
 const workerVariable = "HIPDNN_COMPILER_PROCESS"
 
-var isolated atomic.Bool
+// workerCommand starts a worker. It is nil while jobs run in this process.
+var workerCommand atomic.Pointer[[]string]
 
 // Isolate makes jobs run in copies of this program, so that several run at once and a crash is only an error.
 // The program must call it before all else: in such a copy it serves jobs, and does not return.
-func Isolate() {
+func Isolate() { IsolateIn("/proc/self/exe") }
+
+// IsolateIn is [Isolate] for a library, whose workers are another program that calls this in turn.
+func IsolateIn(command ...string) {
 	if os.Getenv(workerVariable) == "" {
-		isolated.Store(true)
+		workerCommand.Store(&command)
 		return
 	}
 	jobs, replies := gob.NewDecoder(os.Stdin), gob.NewEncoder(os.NewFile(3, "replies"))
@@ -34,7 +38,7 @@ func Isolate() {
 }
 
 // Isolated reports whether Isolate was called.
-func Isolated() bool { return isolated.Load() }
+func Isolated() bool { return workerCommand.Load() != nil }
 
 type worker struct {
 	*exec.Cmd
@@ -61,7 +65,8 @@ func startWorker() (*worker, error) {
 		return nil, err
 	}
 	defer theirs.Close()
-	w := &worker{Cmd: exec.Command("/proc/self/exe"), pipe: replies, replies: gob.NewDecoder(replies)}
+	command := *workerCommand.Load()
+	w := &worker{Cmd: exec.Command(command[0], command[1:]...), pipe: replies, replies: gob.NewDecoder(replies)}
 	w.said.text.Store(new(""))
 	w.Env = append(os.Environ(), workerVariable+"=1", "GOTRACEBACK=none")
 	w.ExtraFiles = []*os.File{theirs}
