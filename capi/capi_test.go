@@ -166,26 +166,7 @@ func TestTheInstallation(t *testing.T) {
 				testkit.Run(t, ".", program, plugin, path), choice)
 		}
 	})
-	t.Run("the wheel", func(t *testing.T) {
-		python := cmp.Or(os.Getenv("HIPDNN_TEST_PYTHON"), "python3")
-		// Setuptools fails after pip.
-		testkit.Need(t, exec.CommandContext(t.Context(), python, "-c", "import numpy, setuptools, pip").Run())
-		wheel, clean := made(t, out, "hipdnn_go-*-py3-none-linux_*.whl", "wheel", "PYTHON="+python), t.TempDir()
-		testkit.Run(t, ".", python, "-m", "pip", "install", "-q", "--no-index", "--target", clean, wheel)
-		tests, err := os.ReadFile("../python/tests/test_package.py")
-		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(filepath.Join(clean, "test_package.py"), tests, 0o600))
-		assert.Regexp(t, `Ran [1-9]\d* tests`, testkit.Run(t, clean, python, "-m", "unittest", "test_package"))
-		onHIP := exec.CommandContext(t.Context(), python, "-m", "unittest", "test_package.OnTheStandIn")
-		onHIP.Dir, onHIP.Env = clean, append(os.Environ(), testkit.StandIn(t, "host,8,0", "host,8,0")...)
-		said, err := onHIP.CombinedOutput()
-		require.NoError(t, err, "%s", said)
-		assert.True(t, strings.HasSuffix(string(said), "\nOK\n"), "%s", said)
-		testkit.Run(t, clean, testkit.Python(t, "torch"), "-c",
-			"import torch; x, w = torch.randn(4, 8), torch.randn(2, 8).T\n"+
-				testkit.Blocks(t, "../docs/embedding.md")[0].Text+
-				"torch.testing.assert_close(y, torch.nn.functional.gelu(x @ w * 0.5))")
-	})
+	t.Run("the wheel", func(t *testing.T) { testWheel(t, out, command) })
 }
 
 // hiddenRuntime copies the real libamdhip64 into a folder that nothing searches, under a name such as wheels give it.
@@ -196,18 +177,27 @@ func hiddenRuntime(t *testing.T) string {
 	require.NoError(t, err)
 	code, err := os.ReadFile(installed)
 	require.NoError(t, err)
-	neighbours, err := filepath.Glob(filepath.Join(filepath.Dir(installed), "*.so*"))
-	require.NoError(t, err)
 	folder := filepath.Join(t.TempDir(), "lib")
 	require.NoError(t, os.Mkdir(folder, 0o700))
-	for _, path := range neighbours {
-		if name := filepath.Base(path); !strings.HasPrefix(name, dl.HIP.Name) {
-			require.NoError(t, os.Symlink(path, filepath.Join(folder, name)))
-		}
-	}
+	linkROCm(t, folder, dl.HIP)
 	hidden := filepath.Join(folder, "libamdhip64-0badcafe.so")
 	require.NoError(t, os.WriteFile(hidden, code, 0o600))
 	return hidden
+}
+
+// linkROCm links the libraries of the real installation into a folder, but for some.
+func linkROCm(t *testing.T, folder string, without ...*dl.Library) {
+	testkit.NeedHipRTC(t)
+	installed, err := dl.HIP.Find()
+	require.NoError(t, err)
+	neighbours, err := filepath.Glob(filepath.Join(filepath.Dir(installed), "*.so*"))
+	require.NoError(t, err)
+	for _, path := range neighbours {
+		name := filepath.Base(path)
+		if !slices.ContainsFunc(without, func(l *dl.Library) bool { return strings.HasPrefix(name, l.Name) }) {
+			require.NoError(t, os.Symlink(path, filepath.Join(folder, name)))
+		}
+	}
 }
 
 // writeCase writes what testdata/host.c reads, with results that the reference has accepted.

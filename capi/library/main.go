@@ -64,7 +64,8 @@ func statusOf(err error, otherwise status) status {
 	case isAny(cabi.ErrStale, knob.ErrInvalid, engine.ErrUnknown, ops.ErrInvalid, ops.ErrShape, runtime.ErrBuffer,
 		runtime.ErrClosed, runtime.ErrUnknownDevice, plan.ErrSize, plan.ErrFormat, tensor.ErrIndex):
 		return C.HIPDNN_STATUS_BAD_PARAM
-	case isAny(ops.ErrUnsupported, jit.ErrMissing, jit.ErrBackend, target.ErrUnknown, runtime.ErrNoDevice, plan.ErrNoEntry):
+	case isAny(ops.ErrUnsupported, jit.ErrMissing, jit.ErrBackend, target.ErrUnknown, runtime.ErrNoDevice,
+		plan.ErrNoEntry):
 		return C.HIPDNN_STATUS_NOT_SUPPORTED
 	}
 	return otherwise

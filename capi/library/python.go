@@ -174,7 +174,8 @@ func hipdnnLoadPlans_go(
 		pairs := unsafe.Slice(to, 2*len(all))
 		for i, s := range all {
 			g := &descriptor{kind: graphKind, graph: s.Graph, handle: h}
-			p := &descriptor{kind: planKind, parent: g, device: device, plan: s.Plan, workspace: s.Plan.WorkspaceBytes()}
+			p := &descriptor{kind: planKind, parent: g, device: device, plan: s.Plan}
+			p.workspace = s.Plan.WorkspaceBytes()
 			for j, d := range []*descriptor{g, p} {
 				d.finalized.Store(true)
 				cabi.Add(descriptors, d, &pairs[2*i+j])

@@ -32,6 +32,7 @@ UNDEFINED = """empty empty_like empty_permuted empty_strided new_empty new_empty
     bernoulli rand_like randint randint_like nn.functional.dropout nn.functional.dropout2d nn.functional.dropout3d
     nn.functional.alpha_dropout nn.functional.feature_alpha_dropout nn.functional.fractional_max_pool2d
     nn.functional.fractional_max_pool3d svd_lowrank pca_lowrank""".split()
+UNSTABLE = ["topk", "msort"]  # the order of equal elements is not defined
 
 
 def name_of(op):
@@ -73,6 +74,13 @@ def is_close(got, want):
     return torch.allclose(got, want.to(got.dtype), tolerance, tolerance * max(size, 1), equal_nan=True)
 
 
+def is_as_good(got, eager, exact):
+    """Some gradients cancel, so that in 16 bits eager itself is far from the exact result."""
+    if is_close(got, exact):
+        return True
+    return got.is_floating_point() and (got - exact).abs().max() <= (eager - exact).abs().max() < torch.inf
+
+
 def differences(op, samples, options, dynamic):
     """Compiles some samples as one function. A result may agree with eager, or with eager in double."""
     leaves, structure = pytree.tree_flatten([(s.input, s.args, s.kwargs) for s in samples])
@@ -90,7 +98,7 @@ def differences(op, samples, options, dynamic):
         return ["the shapes or types differ"]
     wrong = [i for i in range(len(want)) if not is_close(got[i], want[i])]
     exact = run(call, leaves, wide=True) if wrong else []
-    return [f"result {i} is {got[i]}, not {want[i]}" for i in wrong if not is_close(got[i], exact[i])]
+    return [f"result {i} is {got[i]}, not {want[i]}" for i in wrong if not is_as_good(got[i], want[i], exact[i])]
 
 
 def samples_of(op, dtype, count, seed):
@@ -105,7 +113,21 @@ def cases(type_names):
     for op in opinfo.op_db:
         if op.name not in UNDEFINED and not op.name.startswith("jiterator"):
             dtypes = (getattr(torch, name) for name in type_names)
-            yield from ((op, dtype) for dtype in dtypes if dtype in op.supported_dtypes("cpu"))
+            for dtype in dtypes:
+                has_ties = op.name in UNSTABLE and dtype not in (torch.float32, torch.float64)
+                if dtype in op.supported_dtypes("cpu") and not has_ties:
+                    yield op, dtype
+
+
+class Operators(unittest.TestCase):
+    def test_a_seeded_part(self):
+        seeded, compiled = random.Random(os.environ.get("HIPDNN_TEST_SEED", "")), 0
+        for op, dtype in seeded.sample(list(cases(TYPES)), 12):
+            seed = seeded.randrange(1000)
+            with self.subTest(f"{name_of(op)} --types {dtype} --samples 3 --seed {seed}"):
+                self.assertEqual(differences(op, samples_of(op, dtype, 3, seed), {}, False), [])
+            compiled += hipdnn_go.torch.report(reset=True).compiled
+        self.assertGreater(compiled, 0)
 
 
 def main():

@@ -5,7 +5,10 @@ import ctypes
 import importlib.util
 import json
 import os
+import subprocess
+import tempfile
 import unittest
+from pathlib import Path
 
 import numpy as np
 
@@ -63,6 +66,46 @@ class OnTheStandIn(unittest.TestCase):
         current = ctypes.c_int(-1)
         ctypes.CDLL("libamdhip64.so.6").hipGetDevice(ctypes.byref(current))
         self.assertEqual(current.value, 0)
+
+
+@unittest.skipUnless(importlib.util.find_spec("onnx"), "needs ONNX")
+class Models(unittest.TestCase):
+    def setUp(self):
+        import onnx.parser
+
+        self.path = Path(self.enterContext(tempfile.TemporaryDirectory()), "model.onnx")
+        text = """<ir_version: 8, opset_import: ["": 18]>
+            squares (int64[batch] tokens) => (float[batch] y) <float[4] table = {0, 1, 4, 9}> {
+                y = Gather(table, tokens)
+            }"""
+        onnx.save(onnx.parser.parse_model(text), self.path)
+
+    def assert_squares(self, program, *lengths):
+        for n in lengths:
+            np.testing.assert_equal(program(tokens=np.arange(n))["y"], np.arange(n) ** 2)
+        with self.assertRaisesRegex(hipdnn_go.Error, "out of range: 7"):
+            program(tokens=np.full(lengths[-1], 7))
+
+    def test_a_model_from_its_path_or_its_bytes(self):
+        self.assert_squares(hipdnn_go.compile(self.path, "cpu", dims={"batch": range(1, 9)}), 1, 4, 3)
+        self.assert_squares(hipdnn_go.compile(self.path.read_bytes(), "cpu", dims={"batch": 2}, precision="half"), 2)
+        for flags, message in (({}, "batch.* not bound"), ({"precision": "int8"}, "choose float")):
+            with self.assertRaisesRegex(hipdnn_go.Error, message):
+                hipdnn_go.compile(self.path, "cpu", **flags)
+
+    @unittest.skipUnless(os.environ.get("HIPDNNC"), "needs the command")
+    def test_plans(self):
+        plan = self.path.with_suffix(".plan")
+        for sizes in ("1..8", "2,4"):
+            flags = ["--dim", f"batch={sizes}", "--arch", "host", "-o", plan]
+            subprocess.run([os.environ["HIPDNNC"], "compile", self.path, *flags], check=True, capture_output=True)
+            self.assert_squares(program := hipdnn_go.compile(plan, "cpu"), 2, 4)
+        with self.assertRaisesRegex(ValueError, "one of the sizes"):
+            program(tokens=np.arange(3))
+        with self.assertRaisesRegex(hipdnn_go.Error, "bad plan file"):
+            hipdnn_go.compile(plan.read_bytes()[:-9], "cpu")
+        with self.assertRaisesRegex(ValueError, "compiled already"):
+            hipdnn_go.compile(plan, "cpu", "llvm")
 
 
 class Package(unittest.TestCase):
@@ -136,6 +179,15 @@ class Package(unittest.TestCase):
             with self.assertRaisesRegex(ValueError, "seq, .* is 2 on axis 0 of 'x', 3 on axis 0 of 'other'"):
                 call(1, 2, 3)
 
+    def test_tensors_know_their_shapes(self):
+        g = hipdnn_go.Graph()
+        x = g.input("x", [g.dim("batch", 1, 8), 3, 9, 9])
+        y = g.conv(x, g.input("w", [4, 3, 3, 3]), stride=[2, 2])
+        self.assertEqual((x.shape, y.shape), (("batch", 3, 9, 9), ("batch", 4, 4, 4)))
+        self.assertEqual(g.output("z", g.input("a", [2, 5]) @ g.input("b", [5, 7])).shape, (2, 7))
+        with self.assertRaisesRegex(hipdnn_go.Error, "shape mismatch"):
+            _ = (x + y).shape
+
     def test_refusals(self):
         inputs, _ = arrays()
         program, frozen = hipdnn_go.compile(block(), "cpu"), np.zeros([8, 16], np.float32)
@@ -184,6 +236,21 @@ class Package(unittest.TestCase):
             check(y)
         with self.assertRaisesRegex(ValueError, "strides"):
             program(**inputs | {"w": inputs["w"].contiguous()}, factor=3)
+
+    @unittest.skipUnless(importlib.util.find_spec("torch"), "needs PyTorch")
+    def test_a_parameter_gets_its_gradient(self):
+        import torch
+
+        inputs = {name: torch.from_numpy(a) for name, a in arrays()[0].items()}
+        x, scale, bias, w = inputs.values()
+        leaves, dy = [t.requires_grad_() for t in (scale, w)], torch.randn(16, 8).T
+        want = torch.autograd.grad(1 - (torch.layer_norm(x, [32], scale, bias) @ w).relu() * 3, leaves, dy)
+        program = hipdnn_go.compile(block(), "cpu")
+        for given in ({}, {"y": torch.empty(8, 16)}):
+            y = program(**inputs, **given, factor=3)["y"]
+            torch.testing.assert_close(torch.autograd.grad(y, leaves, dy), want, atol=1e-4, rtol=1e-4)
+        with torch.no_grad():
+            self.assertIsNone(program(**inputs, factor=3)["y"].grad_fn)
 
     @unittest.skipUnless(importlib.util.find_spec("torch"), "needs PyTorch")
     def test_torch_tensors_need_no_capsule(self):

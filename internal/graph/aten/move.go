@@ -164,9 +164,9 @@ func zeros(ignored ...string) operator {
 var makers = map[string]operator{
 	"aten.full": converting("fill_value", "size"), "aten.full_like": converting("fill_value", "self"),
 	"aten.scalar_tensor": converting("s"),
-	"aten.empty":         zeros("size"), "aten.empty_like": zeros("self"), "aten.empty_strided": zeros("size", "stride"),
-	"aten.empty_permuted": zeros("size", "physical_layout"),
-	"aten.arange":         single(sequence), "prims.iota": single(sequence),
+	"aten.empty":         zeros("size"), "aten.empty_like": zeros("self"),
+	"aten.empty_strided": zeros("size", "stride"), "aten.empty_permuted": zeros("size", "physical_layout"),
+	"aten.arange": single(sequence), "prims.iota": single(sequence),
 }
 
 // sequence counts floats in double, as PyTorch does on the CPU.

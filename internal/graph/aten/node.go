@@ -47,7 +47,8 @@ func (c *converter) apply(given Node) {
 		case i >= len(results) || results[i] == nil:
 			compose.Refuse(ops.ErrUnsupported, "its result %d", i)
 		case !slices.Equal(results[i].Dims, n.dims(i)):
-			compose.Refuse(ops.ErrShape, "its result has the dims %v here, but %v in PyTorch", results[i].Dims, n.dims(i))
+			compose.Refuse(ops.ErrShape, "its result has the dims %v here, but %v in PyTorch",
+				results[i].Dims, n.dims(i))
 		default:
 			c.values[name] = results[i].Result(n.kind(i))
 		}

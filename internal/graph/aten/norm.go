@@ -53,7 +53,7 @@ func batchNorm(n *node) []*compose.Value {
 	scale, bias := n.parameter("weight", 1, x.Dims[1]), n.parameter("bias", 0, x.Dims[1])
 	mean, variance, momentum := n.optional("running_mean"), n.optional("running_var"), n.real("momentum", 0)
 	if !n.flag("training") {
-		compose.Need(mean != nil && variance != nil, "it has no running statistics")
+		mean, variance = n.tensor("running_mean"), n.tensor("running_var")
 		y := ops.Apply(&ops.BatchNormVarianceOp{
 			X: x.Tensor(), Mean: mean.T, Variance: variance.T, Scale: scale.T, Bias: bias.T, Epsilon: n.epsilon().T,
 		}).Y
@@ -84,9 +84,9 @@ func batchNormBackward(n *node) []*compose.Value {
 	axes := compose.Others(x.Rank(), 1)
 	inverse := n.tensor("running_var").Add(n.epsilon()).Do(ops.ModeRsqrt).Beside(x, 1)
 	normalised := x.Sub(n.tensor("running_mean").Beside(x, 1)).Mul(inverse)
-	results := []*compose.Value{dy.Mul(inverse.Mul(scale.Beside(x, 1))), dy.Mul(normalised).Sum(axes...), dy.Sum(axes...)}
-	for i, v := range results {
-		results[i] = n.fitted(i, v)
+	return []*compose.Value{
+		n.fitted(0, dy.Mul(inverse.Mul(scale.Beside(x, 1)))),
+		n.fitted(1, dy.Mul(normalised).Sum(axes...)),
+		n.fitted(2, dy.Sum(axes...)),
 	}
-	return results
 }

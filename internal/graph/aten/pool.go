@@ -73,7 +73,8 @@ func maxPoolBackward(count int) operator {
 	return single(func(n *node) *compose.Value {
 		x, dy, indices := n.image("self", count), n.image("grad_output", count), n.image("indices", count)
 		if params, fits := n.pool(x).Resampling(x.Dims, ops.PoolMax); fits {
-			return n.unpooled(&ops.ResampleBackwardOp{DY: dy.Tensor(), Index: indices.T, ResampleParams: params}, x.Dims)
+			op := &ops.ResampleBackwardOp{DY: dy.Tensor(), Index: indices.T, ResampleParams: params}
+			return n.unpooled(op, x.Dims)
 		}
 		planes := flattenable(x).Merge(2, x.Rank())
 		blank := n.Scalar(x.Held(), 0).Expand([]int{x.Size()}).To(x.Kind)

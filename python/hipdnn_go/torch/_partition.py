@@ -19,18 +19,13 @@ from torch.fx import Graph, GraphModule, Node
 from .. import _library as lib
 from . import _report
 from ._region import Options, Region
-from ._source import Refusal, Size, Source, evaluate, hint, is_item, operator_name, size_of
+from ._source import Refusal, Size, Source, evaluate, hint, is_item, operator_name, size_of, tensors_of
 
 aten = torch.ops.aten
 
 
 def partition(module: GraphModule, options: Options, may_fall_back: bool = True) -> GraphModule:
     return Partitioner(module, options, may_fall_back).rewritten()
-
-
-def tensors_of(node: Node) -> list[torch.Tensor]:
-    value = node.meta.get("val")
-    return [t for t in (value if isinstance(value, (list, tuple)) else [value]) if isinstance(t, torch.Tensor)]
 
 
 def device_of(graph: Graph) -> torch.device:

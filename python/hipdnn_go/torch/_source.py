@@ -11,7 +11,7 @@ import sympy
 import torch
 from torch._prims_common import is_non_overlapping_and_dense
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
 from torch.utils._sympy import functions
 
 LARGEST_SIZE = (1 << 30) - 1
@@ -117,8 +117,8 @@ class Source:
             if t.device != self.device:
                 raise Refusal(f"it runs on {t.device}, and the graph on {self.device}")
         names = [name if t is None else self.tensor(name, t) for name, t in named.items()]
-        if not is_view and not all(t is None or is_plain(t) for t in named.values()):
-            raise Refusal("its result has gaps, or lies within a larger tensor")
+        if not is_view and shows_memory_around(node):
+            raise Refusal("its result lies within a larger tensor, which as_strided or the caller can see")
         return [name if named[name] is not None else "" for name in names]
 
     def tensor(self, name: str, t: torch.Tensor) -> str:
@@ -172,9 +172,31 @@ class Source:
         raise Refusal(f"a size is computed by {type(size).__name__}")
 
 
+def tensors_of(node: Node) -> list[torch.Tensor]:
+    value = node.meta.get("val")
+    return [t for t in (value if isinstance(value, (list, tuple)) else [value]) if isinstance(t, torch.Tensor)]
+
+
+def shows_memory_around(node: Node) -> bool:
+    """PyTorch keeps the gaps and the offset of a view that it copies into. We write only the elements."""
+    pending, seen = [node], {node}
+    while pending:
+        holder = pending.pop()
+        is_view = is_item(holder) or getattr(holder.target, "is_view", False)
+        if not is_view and all(t.layout == torch.strided and is_plain(t) for t in tensors_of(holder)):
+            continue
+        if any(user.op == "output" or "as_strided" in str(user.target) for user in holder.users):
+            return True
+        pending += set(holder.users) - seen
+        seen.update(holder.users)
+    return False
+
+
 def is_plain(t: torch.Tensor) -> bool:
     """Whether a tensor fills its memory from the start. Telling must add no guard, since the graph has been traced."""
     if not statically_known_true(t.storage_offset() == 0):
+        return False
+    if has_free_unbacked_symbols(t):
         return False
     sizes, strides = ([hint(n) for n in numbers] for numbers in (t.shape, t.stride()))
     return bool(is_non_overlapping_and_dense(torch.empty_strided(sizes, strides, device="meta")))
