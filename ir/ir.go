@@ -72,8 +72,10 @@ type Buffer struct {
 	// Updated says that it is stored whole, then stored over in part, and may only then be loaded.
 	Updated bool
 
-	// Original is set in a variant's copy of a buffer, which differs only in what it assumes of the symbols.
+	// Original is set in a variant's copy of a buffer, which differs only in what it assumes of the symbols. It is also
+	// set in one slice of a buffer, which then begins Start bytes into that.
 	Original *Buffer
+	Start    *index.Dim
 	// These concern a Temp among run-time sizes. It lies just above the highest of the buffers Below, and takes room
 	// only where When holds. There it has at most Limit bytes, if that is not 0.
 	Below []*Buffer

@@ -13,6 +13,8 @@ func (d *differentiator) rearrangement(operation Operation, dy *Tensor) bool {
 	switch op := operation.(type) {
 	case *ReshapeOp:
 		d.accumulate(op.X, reshapedTo(dy, op.X.Dims...))
+	case *MaterialiseOp:
+		d.accumulate(op.X, dy)
 	case *TransposeOp:
 		inverse := make([]int, len(op.Axes))
 		for to, from := range op.Axes {

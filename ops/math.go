@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"hipdnn/ir"
+	"hipdnn/tensor"
 )
 
 func (m *MathOp) String() string { return cmp.Or(m.Function.String(), "math") }
@@ -53,4 +54,21 @@ func (m *MathOp) lower(l *lowering) {
 		b = l.Apply(ir.OpBitAnd, b, l.Const(kind, b.Dims, float64(kind.Bits()-1)))
 	}
 	l.write(m.Y, l.Apply(op, a, b))
+}
+
+func (b *BitcastOp) infer() error {
+	from, to := b.X.Type, b.Y.Type
+	if from.Bits() != to.Bits() || from.Bits() < 8 || to == tensor.Bool {
+		return fmt.Errorf("%w: the types %v and %v need the same number of whole bytes, and the second is no boolean",
+			ErrInvalid, from, to)
+	}
+	if to == tensor.F8E5M2 {
+		return fmt.Errorf("%w: a result of the type %v, since no other operation gives its infinities", ErrUnsupported,
+			to)
+	}
+	return b.Y.setDims(b.X.shape())
+}
+
+func (b *BitcastOp) lower(l *lowering) {
+	l.write(b.Y, l.Bitcast(l.Cast(l.read(b.X), b.X.Type), b.Y.Type))
 }

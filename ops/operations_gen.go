@@ -475,6 +475,14 @@ type MathOp struct {
 	Function Function `attr:"function"`
 }
 
+// BitcastOp reads the bits of each element of X as the type of Y, which has as many. It is not hipDNN's.
+type BitcastOp struct {
+	X *Tensor `in:"x"`
+	Y *Tensor `out:"y"`
+}
+
+func (*BitcastOp) String() string { return "bitcast" }
+
 // MatMulOp multiplies [..., M, K] by [..., K, N]. A transpose is a matter of strides.
 //
 // Along each batch axis, one length must divide the other. Each matrix of the shorter side then
@@ -742,6 +750,15 @@ type AddDimOp struct {
 }
 
 func (*AddDimOp) String() string { return "add_dim" }
+
+// MaterialiseOp hands on X through memory, so that what follows is not fused with what came before. The rounds of a
+// loop that is spelt out then become the same kernels. It is not hipDNN's.
+type MaterialiseOp struct {
+	X *Tensor `in:"x"`
+	Y *Tensor `out:"y"`
+}
+
+func (*MaterialiseOp) String() string { return "materialise" }
 
 // SoftmaxOp computes the softmax of P over its last axis. Stats is the logarithm of the sum of exponentials.
 type SoftmaxOp struct {

@@ -9,8 +9,9 @@ func (g *Graph) MustRound() map[*Tensor]bool {
 	compared, rounded := map[*Tensor]bool{}, map[*Tensor]bool{}
 	for _, n := range slices.Backward(g.Nodes) {
 		op, _ := n.Op.(*PointwiseOp)
-		if op != nil && op.Mode == ModeIdentity && op.In0.Type != op.Out.Type {
-			rounded[op.Out] = true
+		_, stored := n.Op.(*MaterialiseOp)
+		if stored || op != nil && op.Mode == ModeIdentity && op.In0.Type != op.Out.Type {
+			rounded[n.Outputs()[0]] = true
 		}
 		if Discretises(n.Op) || compared[n.Outputs()[0]] && KeepsValues(n.Op) {
 			for _, t := range n.Inputs() {
@@ -32,7 +33,7 @@ func Discretises(operation Operation) bool {
 		return op.Mode.compares() || op.Mode == ModeFloor || op.Mode == ModeCeil || truncates
 	case *MathOp:
 		return op.Function == FuncRound
-	case *SortOp:
+	case *SortOp, *BitcastOp:
 		return true
 	}
 	return false
@@ -41,7 +42,8 @@ func Discretises(operation Operation) bool {
 // KeepsValues reports whether an operation only moves or chooses among its inputs' elements, or changes their signs.
 func KeepsValues(operation Operation) bool {
 	switch op := operation.(type) {
-	case *ReshapeOp, *TransposeOp, *SliceOp, *PadOp, *ViewOp, *ConcatOp, *GatherOp, *UpdateSliceOp:
+	case *ReshapeOp, *TransposeOp, *SliceOp, *PadOp, *ViewOp, *ConcatOp, *GatherOp, *UpdateSliceOp,
+		*MaterialiseOp:
 		return true
 	case *ScatterOp:
 		return !op.Add

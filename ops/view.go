@@ -48,3 +48,9 @@ func (v *ViewOp) lower(l *lowering) {
 	y.Value = y.Type.Round(or(v.Value, 0))
 	l.write(v.Y, y)
 }
+
+func (m *MaterialiseOp) infer() error { return m.Y.setDims(m.X.shape()) }
+
+func (m *MaterialiseOp) lower(l *lowering) {
+	l.write(m.Y, l.Apply(ir.OpMaterialise, l.Cast(l.read(m.X), m.Y.Type)))
+}

@@ -38,6 +38,7 @@ var allPasses = []pass{
 	{name: "variants", run: makeVariants},
 	{name: "atomics", run: addAtomically},
 	{name: "workspace", run: assignWorkspace},
+	{name: "slice_buffers", run: sliceBuffers},
 }
 
 // Run fuses a module of one function for a chip, in place. It verifies the module after each pass,

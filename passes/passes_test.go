@@ -45,6 +45,7 @@ func TestOrder(t *testing.T) {
 	for _, c := range [][3]string{
 		{"materialise", "sink_views", "every later pass composes index maps, which must be small by then"},
 		{"sink_views", "simplify", "it can invert a reshape or a transpose, but not the two merged"},
+		{"workspace", "slice_buffers", "a slice lasts as long as its whole buffer"},
 		{"batched_gemv", "integer_gemm", "only what stays a contraction needs an instruction"},
 		{"match_attention", "chunk_softmax", "it would no longer know the softmax"},
 		{"match_attention", "batched_gemv", "attention with one query is a batch of products with a vector"},

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"hipdnn/ops"
+	"hipdnn/tensor"
 )
 
 // bitwise returns a function of two's complement integers. A shift takes its count modulo their bits.
@@ -50,4 +51,19 @@ func (e *evaluation) math(op *ops.MathOp) *values {
 		element = func(i int) bounded { return bitwise(op.Function, a, readA(i), readB(i)) }
 	}
 	return &values{dims: op.Y.Dims, cost: stepCost + e.inputCost(), at: element}
+}
+
+// bitcast can say nothing of an element whose input is in doubt, or is a NaN, whose bits are the device's choice.
+func (e *evaluation) bitcast(op *ops.BitcastOp) *values {
+	read := e.tensors[op.X].broadcast(op.Y.Dims)
+	return &values{dims: op.Y.Dims, cost: stepCost + e.inputCost(), at: func(i int) bounded {
+		x, cell := read(i), tensor.NewArray(op.X.Type, 1)
+		x.put(cell, 0)
+		cell.Type = op.Y.Type
+		y := elementOf(cell, 0)
+		if x.bound > 0 || math.IsNaN(x.value) {
+			y.bound = math.Inf(1)
+		}
+		return y
+	}}
 }

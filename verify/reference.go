@@ -174,6 +174,10 @@ func (e *evaluation) operate() bool {
 		e.store(op.Out, e.pointwise(op))
 	case *ops.MathOp:
 		e.store(op.Y, e.math(op))
+	case *ops.MaterialiseOp:
+		e.store(op.Y, &values{dims: op.Y.Dims, cost: e.inputCost(), at: e.tensors[op.X].broadcast(op.Y.Dims)})
+	case *ops.BitcastOp:
+		e.store(op.Y, e.bitcast(op))
 	case *ops.ReductionOp:
 		e.store(op.Out, e.reduce(op.Mode, e.arithmetic(op.In), e.tensors[op.In], op.Out.Dims))
 	case *ops.MatMulOp:
@@ -327,6 +331,8 @@ func (e *evaluation) traitsOf(t *ops.Tensor, own traits) traits {
 			op.Mode == ops.ModeReLUBwd
 	case *ops.MathOp:
 		own.jumps = own.jumps || op.Function == ops.FuncRound
+	case *ops.BitcastOp:
+		own.jumps = true
 	case *ops.ReshapeOp:
 		own.shares = t.Virtual && e.tensors[op.X].shares
 	}

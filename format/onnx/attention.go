@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"hipdnn/internal/graph/compose"
-
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
@@ -110,12 +109,16 @@ func rotary(n *node) *compose.Value {
 		}
 		return cache.NeedRank(3, 3).Insert(1)
 	}
-	cos, sin, half := angles(n.in(1)), angles(n.in(2)), length/2
+	return n.unheaded(rotated(x, angles(n.in(1)), angles(n.in(2)), length, n.flag("interleaved")))
+}
+
+// rotated turns the pairs among the first so many elements of each head.
+func rotated(x, cos, sin *compose.Value, length int, interleaved bool) *compose.Value {
+	half := length / 2
 	a, b, pairs := x.Slice(3, 0, half, 1), x.Slice(3, half, half, 1), 3
-	if n.flag("interleaved") {
+	if interleaved {
 		a, b, pairs = x.Slice(3, 0, half, 2), x.Slice(3, 1, half, 2), 4
 	}
-	turned := compose.Stack(pairs, a.Mul(cos).Sub(b.Mul(sin)).Result(x.Kind),
-		a.Mul(sin).Add(b.Mul(cos)).Result(x.Kind)).Merge(3, 5)
-	return n.unheaded(compose.Concat(3, turned, x.Slice(3, length, x.Dims[3]-length, 1)))
+	first, second := a.Mul(cos).Sub(b.Mul(sin)).Result(x.Kind), a.Mul(sin).Add(b.Mul(cos)).Result(x.Kind)
+	return compose.Concat(3, compose.Stack(pairs, first, second).Merge(3, 5), x.Slice(3, length, x.Dims[3]-length, 1))
 }

@@ -1,44 +1,17 @@
 package onnx
 
 import (
-	"cmp"
 	"math"
 
 	"hipdnn/internal/graph/compose"
-
 	"hipdnn/ops"
 	"hipdnn/tensor"
-	"hipdnn/tensor/dim"
 )
 
 var conversions = map[string]operator{
 	"Cast":     {6, func(n *node) *compose.Value { return n.convert(n.in(0), compose.Kind(n.integer("to", 0))) }},
 	"CastLike": {15, func(n *node) *compose.Value { return n.convert(n.in(0), n.in(1).Kind) }},
-	"QuantizeLinear": {10, func(n *node) *compose.Value {
-		scale, zero := n.spread(1), n.spread(2)
-		k := compose.Kind(n.integer("output_dtype", 0))
-		if zero != nil {
-			k = zero.Kind
-		}
-		quotient := n.in(0).Float().Div(scale)
-		return n.quantize(quotient.To(cmp.Or(compose.Kind(n.integer("precision", 0)), compose.Float)), zero,
-			cmp.Or(k, compose.Uint8))
-	}},
-	"DequantizeLinear": {10, func(n *node) *compose.Value {
-		scale := n.spread(1)
-		return n.in(0).Cast(tensor.F32).Minus(n.spread(2)).Mul(scale).
-			Result(cmp.Or(compose.Kind(n.integer("output_dtype", 0)), scale.Kind))
-	}},
-	"DynamicQuantizeLinear": {11, func(n *node) *compose.Value {
-		x, every := n.in(0), n.in(0).AxesOrAll(nil)
-		lo := x.Reduce(ops.ReduceMin, every...).AtMost(0).Reshape()
-		span := x.Maximum(every...).AtLeast(0).Reshape().Sub(lo)
-		scale := span.Unless(span.Equal(0), 1).Div(255)
-		zero := n.quantize(lo.Neg().Div(scale), nil, compose.Uint8)
-		n.set(1, scale)
-		n.set(2, zero)
-		return n.quantize(x.Div(scale), zero, compose.Uint8)
-	}},
+	"BitCast":  {26, func(n *node) *compose.Value { return bitcast(n.in(0), compose.Kind(n.integer("to", 0))) }},
 }
 
 // e8m0Factors turns rounding down to a power of two into each mode of rounding.
@@ -69,40 +42,22 @@ func (n *node) convert(x *compose.Value, k compose.Kind) *compose.Value {
 	return x.To(k)
 }
 
-// quantize rounds, adds an optional zero point and saturates.
-func (n *node) quantize(x, zero *compose.Value, k compose.Kind) *compose.Value {
-	info := k.Info()
-	if !info.Held.IsFloat() {
-		x = x.Round()
-	}
-	if zero != nil {
-		x = x.Add(zero)
-	}
-	n.ignore("saturate")
-	if info.Held.IsFloat() {
-		return n.convert(x.Loose(), k)
-	}
-	lo, hi := info.Limits()
-	out := x.AtLeast(lo).AtMost(hi).Cast(info.Held)
-	out.Kind = k
-	return out
-}
-
-// spread makes an optional scale or zero point broadcast with the first input.
-func (n *node) spread(input int) *compose.Value {
-	x, v, block := n.in(0), n.optional(input), n.integer("block_size", 0)
-	n.ignore("axis")
+// bitcast reads the bits of each element as another kind.
+func bitcast(x *compose.Value, k compose.Kind) *compose.Value {
+	from, to := x.Kind.Info(), k.Info()
+	compose.Need(from.Bits == to.Bits, "a type of %d bits cannot be read as one of %d", from.Bits, to.Bits)
 	switch {
-	case v == nil && input > 1:
-		return nil
-	case n.in(input).Size() == 1:
-		return v.Reshape()
-	case block == 0:
-		return v.Beside(x, n.axis(1))
+	case x.IsEmpty() || !from.Held.IsFloat() && !to.Held.IsFloat(): // since integers wrap
+		return x.To(k)
+	case from.Held.IsFloat() && to.Held.IsFloat() || from.Held.Bits() == to.Held.Bits():
+	case from.Bits == 32 && from.Held.IsFloat():
+		return bitcast(x, compose.Int32).To(k)
+	case from.Bits == 32:
+		return bitcast(x.To(compose.Int32), k)
+	default:
+		compose.Refuse(ops.ErrUnsupported, "reading floats of %d bits as integers, or the reverse", from.Bits)
 	}
-	axis := n.axis(1)
-	compose.Need(block > 0 && block <= compose.MaxSize && v.Rank() == x.Rank() &&
-		v.Dims[axis] == dim.Of(dim.Expr(x.Dims[axis]).CeilDiv(block)),
-		"the dims %v do not hold one value for each block of %d in %v", v.Dims, block, x.Dims)
-	return v.Repeat(axis, block).Slice(axis, 0, x.Dims[axis], 1)
+	y := x.Shaped(ops.Apply(&ops.BitcastOp{X: x.T, Y: new(ops.Tensor).As(to.Held)}).Y).Reshape(x.Dims...)
+	y.Kind = k
+	return y
 }

@@ -6,20 +6,14 @@ import (
 	"slices"
 
 	"hipdnn/internal/graph/compose"
-
 	"hipdnn/ops"
+	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
-// Control flow is spelt out, so its conditions and counts must follow from constants and shapes.
+// Control flow is spelt out, so a loop's condition and count must follow from constants and shapes.
 var controls = map[string]operator{
-	"If": {1, func(n *node) *compose.Value {
-		n.ignore("then_branch", "else_branch")
-		branch := "else_branch"
-		if n.in(0).Number() != 0 {
-			branch = "then_branch"
-		}
-		return n.setAll(n.enter(branch))
-	}},
+	"If":   {1, branch},
 	"Loop": {11, loop},
 	"Scan": {9, scanSlices},
 }
@@ -45,6 +39,51 @@ func (n *node) enter(name string, inputs ...*compose.Value) []*compose.Value {
 	return outputs
 }
 
+// branch computes both sides of a condition that depends on data, and chooses among their results.
+func branch(n *node) *compose.Value {
+	n.ignore("then_branch", "else_branch")
+	condition := n.in(0).Reshape()
+	if condition.CanBeKnown() {
+		if condition.Number() != 0 {
+			return n.setAll(n.enter("then_branch"))
+		}
+		return n.setAll(n.enter("else_branch"))
+	}
+	outer := n.taken
+	side := func(name string, taken *compose.Value) []*compose.Value {
+		n.taken = taken
+		if outer != nil {
+			n.taken = taken.And(outer)
+		}
+		return n.enter(name)
+	}
+	first, second := side("then_branch", condition), side("else_branch", condition.Not())
+	n.taken = outer
+	compose.Need(len(first) == len(second), "its branches have %d and %d outputs", len(first), len(second))
+	for i := range first {
+		n.set(i, n.choose(condition, first[i], second[i]))
+	}
+	return nil
+}
+
+// choose gives a count to each axis along which two results differ.
+func (n *node) choose(condition, a, b *compose.Value) *compose.Value {
+	followsFromSizes := !n.Varies(condition.T) && !n.HasCounts()
+	if n.isSequence(a) || n.isSequence(b) || a.Rank() != b.Rank() || followsFromSizes && !slices.Equal(a.Dims, b.Dims) {
+		compose.Refuse(ops.ErrUnsupported,
+			"a branch that is not the same at every call, and gives sequences or the dims "+
+				"%v and %v; give the inputs that decide it with --bind, or narrow the ranges", a.Dims, b.Dims)
+	}
+	dims, origin := slices.Clone(a.Dims), make([]int, a.Rank())
+	for axis, other := range b.Dims {
+		if other != dims[axis] {
+			length := n.SizeScalar(tensor.I32, dims[axis]).Where(condition, other)
+			dims[axis] = n.Count(length, max(dim.Most(dims[axis]), dim.Most(other)))
+		}
+	}
+	return a.Window(origin, dims, 0).Where(condition, b.Window(origin, dims, 0)).Result(a.Kind)
+}
+
 // call runs one of the model's own functions.
 func (n *node) call(f *graphProto) {
 	s := n.inner()
@@ -66,6 +105,14 @@ func stacked(rounds [][]*compose.Value, output, axis int) *compose.Value {
 	return compose.Stack(compose.Resolve(parts[0].Rank()+1, axis)[0], parts...)
 }
 
+func acrossRounds(values []*compose.Value, rounds int) []*compose.Value {
+	values = slices.Clone(values)
+	for i, v := range values {
+		values[i] = v.AcrossRounds(rounds)
+	}
+	return values
+}
+
 func loop(n *node) *compose.Value {
 	limit, truth := compose.MaxSize, compose.Table(n.Builder, compose.Bool, []int{1})
 	n.ignore("body")
@@ -78,8 +125,9 @@ func loop(n *node) *compose.Value {
 	for len(rounds) < limit && going.Number() != 0 {
 		outputs := n.enter("body",
 			append([]*compose.Value{compose.Table(n.Builder, compose.Int64, []int{len(rounds)}), going}, state...)...)
-		compose.Need(len(outputs) == 1+len(n.names) &&
-			len(n.names) >= len(state), "its body needs %d outputs", 1+len(n.names))
+		compose.Need(len(outputs) == 1+len(n.names) && len(n.names) >= len(state),
+			"its body needs %d outputs", 1+len(n.names))
+		copy(outputs[1:], acrossRounds(outputs[1:], len(rounds)))
 		state, rounds = outputs[1:][:len(state)], append(rounds, outputs[1:])
 		if n.optional(1) != nil {
 			going = outputs[0]
@@ -106,8 +154,9 @@ func scanSlices(n *node) *compose.Value {
 		if rounds := scanned[i].Static(0); backward[i] != 0 {
 			scanned[i] = scanned[i].Slice(0, rounds-1, rounds, -1)
 		}
-		compose.Need(scanned[i].Dims[0] == scanned[0].Dims[0] &&
-			!x.IsEmpty(), "its inputs need one length, and elements")
+		scanned[i] = scanned[i].AcrossRounds(scanned[i].Dims[0])
+		compose.Need(scanned[i].Dims[0] == scanned[0].Dims[0] && !x.IsEmpty(),
+			"its inputs need one length, and elements")
 	}
 	var rounds [][]*compose.Value
 	for t := range scanned[0].Dims[0] {
@@ -117,6 +166,7 @@ func scanSlices(n *node) *compose.Value {
 		}
 		outputs := n.enter("body", inputs...)
 		compose.Need(len(outputs) == len(n.names), "its body needs %d outputs", len(n.names))
+		outputs = acrossRounds(outputs, scanned[0].Dims[0])
 		state, rounds = outputs[:carried], append(rounds, outputs)
 	}
 	axes = n.list("scan_output_axes", len(n.names)-carried, 0, -compose.MaxRank)

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"hipdnn/internal/graph/compose"
-
 	"hipdnn/ops"
 )
 
@@ -25,7 +24,9 @@ func init() { // a literal would depend on itself, through control flow
 	operators = map[string]operator{}
 	for _, family := range []map[string]operator{
 		arithmetic, functions, activations, conversions, shapes, makers, lookups, reductions, products, pools, norms,
-		attentions, resamplers, recurrences, controls,
+		attentions, resamplers, recurrences, controls, sequences, selections, signals, regions, randoms, classics,
+		quantizations,
+		runtimeLayers, runtimeAttentions, runtimeQuantized,
 	} {
 		maps.Copy(operators, family)
 	}
@@ -36,6 +37,14 @@ type converter struct {
 	*compose.Builder
 	model *Model
 	where string // for errors
+
+	// sequences holds the items of each value that stands for a sequence. That of a missing optional has none.
+	sequences map[*compose.Value][]*compose.Value
+	missing   *compose.Value
+	// dequantized holds what each result of DequantizeLinear has come from.
+	dequantized map[*ops.Tensor]quantized
+	nonzeros    map[*ops.Tensor]*compose.Value // so that two results for one mask have one length
+	taken       *compose.Value                 // whether the current branch is, if that depends on data
 }
 
 func (b *converter) stored(t *tensorProto) *compose.Value {
@@ -71,26 +80,52 @@ func (s *scope) lookup(name string) *compose.Value {
 }
 
 func (m *Model) convert(o Options) (g *ops.Graph, err error) {
-	b := &converter{Builder: compose.NewBuilder(m.name, o.Inputs), model: m}
+	b := &converter{
+		Builder: compose.NewBuilder(m.name, o.Inputs), model: m, sequences: map[*compose.Value][]*compose.Value{},
+		dequantized: map[*ops.Tensor]quantized{}, nonzeros: map[*ops.Tensor]*compose.Value{},
+	}
 	defer compose.Catch(&err, func() string { return b.where })
 	top := &scope{values: map[string]*compose.Value{}, opset: m.opset}
 	b.declare(top, o)
-	hasOutput := false
-	for i, v := range b.run(m.graph, top) {
-		name := m.graph.outputs[i].name
-		b.where = fmt.Sprintf("output %q", name)
+	b.finish(b.run(m.graph, top))
+	return b.Graph, nil
+}
+
+// ShapeSuffix follows the name of an output whose shape depends on data, in that of another which lists its true dims.
+const ShapeSuffix = ".shape"
+
+// finish makes the model's results outputs.
+func (b *converter) finish(results []*compose.Value) {
+	outputs := b.model.graph.outputs
+	for i, v := range results {
+		b.where = fmt.Sprintf("output %q", outputs[i].name)
 		compose.Need(v != nil, "it has no name")
-		if v.IsEmpty() || slices.ContainsFunc(m.graph.outputs[:i], func(o valueInfo) bool { return o.name == name }) {
-			continue
+		if b.isSequence(v) {
+			compose.Refuse(ops.ErrUnsupported,
+				"a sequence or a missing value as an output; give out its tensors instead")
 		}
-		v.Output(name)
-		hasOutput = true
 	}
 	b.where = ""
-	if !hasOutput {
-		compose.Refuse(ops.ErrUnsupported, "no output of the model has an element")
+	results, shapes := b.PadCounts(results)
+	compose.Need(len(results) > 0, "it has no output")
+	given, allEmpty := map[string]bool{}, !slices.ContainsFunc(results, func(v *compose.Value) bool {
+		return !v.IsEmpty()
+	})
+	for i, v := range results {
+		name := outputs[i].name
+		if given[name] {
+			continue
+		}
+		given[name] = true
+		if allEmpty { // so that the graph has an output
+			shapes[i] = b.ShapeList(v.Dims)
+		} else if !v.IsEmpty() {
+			v.Output(name)
+		}
+		if shapes[i] != nil {
+			shapes[i].Output(name + ShapeSuffix)
+		}
 	}
-	return b.Graph, nil
 }
 
 // inputs parts the model's into those that a run gives, and the names of the constants: those that have an initializer,
@@ -114,10 +149,14 @@ func (m *Model) inputs(o Options) (given []valueInfo, fixed []string) {
 func (b *converter) declare(top *scope, o Options) {
 	inputs, fixed := b.model.inputs(o)
 	b.Graph.FixedInputs = fixed
-	sizes := b.bindDims(inputs, o)
 	for _, v := range inputs {
 		b.where = fmt.Sprintf("input %q", v.name)
 		v.kind.Info() // which refuses what is no tensor of numbers
+	}
+	b.where = ""
+	sizes := b.bindDims(inputs, o)
+	for _, v := range inputs {
+		b.where = fmt.Sprintf("input %q", v.name)
 		dims := make([]int, len(v.dims))
 		compose.Need(v.shaped, "it has no shape")
 		for axis, d := range v.dims {
@@ -174,11 +213,13 @@ func (b *converter) apply(p *nodeProto, s *scope) {
 	n.unread = maps.Clone(n.attributes)
 	b.Seal()
 	first := len(b.Graph.Nodes)
-	switch op, known := operators[p.op]; {
+	switch op, known := operatorAt(p.op, s.opset); {
 	case b.model.functions[p.op] != nil:
 		n.call(b.model.functions[p.op])
-	case !known || s.opset < op.since:
+	case !known:
 		compose.Refuse(ops.ErrUnsupported, "this operator at opset %d", s.opset)
+	case slices.ContainsFunc(n.inputs, b.isSequence) && !takesSequences(p.op):
+		compose.Refuse(ops.ErrInvalid, "an input is a sequence or a missing value, but must be a tensor")
 	case ordersIntegers[p.op] && n.optional(0) != nil && n.in(0).Kind == compose.Uint64:
 		n.inUnsignedOrder(op)
 	default:
@@ -215,15 +256,11 @@ func (m *Model) unsupported() error {
 		visited[g] = true
 		for _, p := range g.nodes {
 			name := strings.Trim(fmt.Sprintf("%.80q", p.op), `"`)
-			switch op, known := operators[p.op]; {
+			switch _, known := operatorAt(p.op, opset); {
 			case m.functions[p.op] != nil:
 				visit(m.functions[p.op], cmp.Or(m.functions[p.op].opset, opset))
-			case slices.Contains([]string{"NonZero", "Unique", "Compress", "NonMaxSuppression"}, p.op):
-				counts[name+", whose shape depends on its data"]++
 			case !known:
-				counts[name]++
-			case opset < op.since:
-				counts[fmt.Sprintf("%s of opset %d; convert the model to opset 13 or later", name, opset)]++
+				counts[name+wayOut(p.op, opset)]++
 			}
 			for _, a := range p.attributes {
 				visit(a.graph, opset)
@@ -239,4 +276,18 @@ func (m *Model) unsupported() error {
 		list += fmt.Sprintf("\n  %d × %s", counts[name], name)
 	}
 	return fmt.Errorf("%w: these operators of the model:%s", ops.ErrUnsupported, list)
+}
+
+// wayOut says what to do about an operator that the reader lacks.
+func wayOut(op string, opset int) string {
+	_, exists := operators[op]
+	switch {
+	case exists:
+		return fmt.Sprintf(" of opset %d; convert the model to a later one with onnx.version_converter", opset)
+	case strings.HasPrefix(op, runtimeDomain):
+		return "; use the model as it was before ONNX Runtime optimised it"
+	case strings.Contains(op, "."):
+		return "; export the model without this domain"
+	}
+	return "; cut it off with onnx.utils.extract_model, and do that part on the host"
 }

@@ -11,7 +11,6 @@ import (
 	"unicode"
 
 	"hipdnn/internal/graph/compose"
-
 	"hipdnn/tensor/dim"
 	"hipdnn/tensor/index"
 )

@@ -4,9 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"hipdnn/internal/graph/compose"
-
 	"hipdnn/internal/base/num"
+	"hipdnn/internal/graph/compose"
 	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
 )

@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"hipdnn/internal/graph/compose"
-
 	"hipdnn/ops"
 )
 

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"hipdnn/internal/graph/compose"
-
 	"hipdnn/tensor"
 )
 
@@ -29,7 +28,8 @@ func ReadTensor(data []byte) (a *tensor.Array, err error) {
 // Ports returns the names of a model's inputs and outputs, and whether all are tensors of numbers.
 func (m *Model) Ports() (inputs, outputs []string, numeric bool) {
 	numeric = true
-	for i, list := range [][]valueInfo{m.graph.inputs, m.graph.outputs} {
+	given, _ := m.inputs(Options{})
+	for i, list := range [][]valueInfo{given, m.graph.outputs} {
 		for _, v := range list {
 			names := [...]*[]string{&inputs, &outputs}[i]
 			*names, numeric = append(*names, v.name), numeric && v.kind != compose.Undefined && v.kind != compose.String

@@ -3,9 +3,8 @@ package onnx
 import (
 	"slices"
 
-	"hipdnn/internal/graph/compose"
-
 	"hipdnn/internal/base/num"
+	"hipdnn/internal/graph/compose"
 	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
 	"hipdnn/tensor/index"

@@ -2,7 +2,6 @@ package onnx
 
 import (
 	"hipdnn/internal/graph/compose"
-
 	"hipdnn/ops"
 )
 

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"hipdnn/internal/graph/compose"
-
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
@@ -19,7 +18,8 @@ var lookups = map[string]operator{
 		rows, places := n.rowsAt(n.in(0), n.in(1), n.integer("batch_dims", 0))
 		return rows.Gather(0, places)
 	}},
-	"ScatterElements": {11, scatterElements}, "ScatterND": {11, scatterND}, "TensorScatter": {24, tensorScatter},
+	"Scatter": {9, scatterElements}, "ScatterElements": {11, scatterElements},
+	"ScatterND": {11, scatterND}, "TensorScatter": {24, tensorScatter},
 	"OneHot": {11, func(n *node) *compose.Value {
 		depth, values := n.in(1).Length(), n.in(2).Reshape(2)
 		axis := compose.Resolve(n.in(0).Rank()+1, n.integer("axis", -1))[0]
@@ -41,6 +41,9 @@ var lookups = map[string]operator{
 // constant, and otherwise of the run that meets it.
 func (n *node) checked(indices *compose.Value, length int) *compose.Value {
 	compose.Need(!indices.Held().IsFloat(), "indices must be integers")
+	if n.taken != nil && !indices.IsFixed() {
+		indices = indices.Where(n.taken, 0)
+	}
 	switch {
 	case indices.IsFixed() && dim.IsSymbolic(length):
 		least := dim.Expr(length).Least()

@@ -64,10 +64,14 @@ func TestExportedModels(t *testing.T) {
 func TestTheManualListsTheOperators(t *testing.T) {
 	text, err := os.ReadFile("../../docs/onnx.md")
 	require.NoError(t, err)
-	_, section, _ := strings.Cut(string(text), "## Operators\n\n")
-	list, _, _ := strings.Cut(section, "\n\n")
-	assert.Equal(t, strings.Join(onnx.Operators(), " "),
-		strings.Join(regexp.MustCompile(`\w+`).FindAllString(list, -1), " "))
+	var listed []string
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z.]+)` \\| ([A-Z].*) \\|$").
+		FindAllStringSubmatch(string(text), -1) {
+		for name := range strings.SplitSeq(row[2], ", ") {
+			listed = append(listed, strings.Replace(row[1]+"."+name, "ai.onnx."+name, name, 1))
+		}
+	}
+	assert.ElementsMatch(t, onnx.Operators(), listed)
 }
 
 // requireSharpCheck has verify pass a whole model, and fail it when its output is 2% too large.

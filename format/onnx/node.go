@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"hipdnn/internal/graph/compose"
-
 	"hipdnn/ops"
 )
 

@@ -3,9 +3,8 @@ package onnx
 import (
 	"slices"
 
-	"hipdnn/internal/graph/compose"
-
 	"hipdnn/internal/base/num"
+	"hipdnn/internal/graph/compose"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
@@ -14,16 +13,7 @@ import (
 var norms = map[string]operator{
 	"BatchNormalization": {9, batchNorm},
 	"LayerNormalization": {1, layerNorm},
-	"RMSNormalization": {23, func(n *node) *compose.Value {
-		x := n.in(0)
-		scale, rest := n.trailing(n.in(1), 1)
-		n.ignore("stash_type")
-		y := n.Shaped(ops.Apply(&ops.RMSNormOp{X: x.Tensor(), Scale: scale.T, Epsilon: n.epsilon().T}).Y)
-		if rest != nil {
-			y = y.Mul(rest)
-		}
-		return y.Result(n.in(1).Kind)
-	}},
+	"RMSNormalization":   {23, rmsNorm},
 	"InstanceNormalization": {6, func(n *node) *compose.Value {
 		x := n.in(0)
 		return x.Standardised(n.epsilon(), compose.Spatial(x)...).Mul(n.in(1).Beside(x, 1)).Biased(n.in(2))
@@ -79,6 +69,17 @@ func (n *node) trailing(v *compose.Value, neutral float64) (parameter, rest *com
 		return x.Operand(neutral).Expand(dims), v
 	}
 	return v.Expand(dims).Reshape(dims...), nil
+}
+
+func rmsNorm(n *node) *compose.Value {
+	x := n.in(0)
+	scale, rest := n.trailing(n.in(1), 1)
+	n.ignore("stash_type")
+	y := n.Shaped(ops.Apply(&ops.RMSNormOp{X: x.Tensor(), Scale: scale.T, Epsilon: n.epsilon().T}).Y)
+	if rest != nil {
+		y = y.Mul(rest)
+	}
+	return y.Result(n.in(1).Kind)
 }
 
 func layerNorm(n *node) *compose.Value {

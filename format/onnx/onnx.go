@@ -14,10 +14,9 @@ import (
 	"slices"
 	"strings"
 
-	"hipdnn/internal/graph/compose"
-
 	"hipdnn/internal/base/limit"
 	"hipdnn/internal/base/mapped"
+	"hipdnn/internal/graph/compose"
 	"hipdnn/internal/graph/optimize"
 	"hipdnn/ops"
 	"hipdnn/tensor"

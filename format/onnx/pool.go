@@ -3,9 +3,8 @@ package onnx
 import (
 	"slices"
 
-	"hipdnn/internal/graph/compose"
-
 	"hipdnn/internal/base/num"
+	"hipdnn/internal/graph/compose"
 	"hipdnn/ops"
 	"hipdnn/tensor/dim"
 )
@@ -18,10 +17,10 @@ var pools = map[string]operator{
 	}},
 	"MaxPool": {1, maxPool},
 	"AveragePool": {1, func(n *node) *compose.Value {
-		return n.pool().Average(n.in(0), n.flag("count_include_pad"))
+		return n.pool(n.in(0)).Average(n.in(0), n.flag("count_include_pad"))
 	}},
 	"LpPool": {2, func(n *node) *compose.Value {
-		p := n.pool()
+		p := n.pool(n.in(0))
 		return p.Windows(n.in(0), 0).Norm(n.integer("p", 2), p.Within...).Drop(p.Within...)
 	}},
 	"MaxUnpool": {9, func(n *node) *compose.Value {
@@ -65,13 +64,12 @@ var pools = map[string]operator{
 	}},
 }
 
-func (n *node) pool() compose.Pool {
-	x := n.in(0)
+func (n *node) pool(x *compose.Value) compose.Pool {
 	return compose.NewPool(x, n.sliding(x, n.list("kernel_shape", len(compose.Spatial(x)), 0, 1)), n.flag("ceil_mode"))
 }
 
 func maxPool(n *node) *compose.Value {
-	x, p, byColumns := n.in(0), n.pool(), n.flag("storage_order")
+	x, p, byColumns := n.in(0), n.pool(n.in(0)), n.flag("storage_order")
 	if !n.wants(1) {
 		return p.Maximum(x)
 	}

@@ -4,9 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"hipdnn/internal/graph/compose"
-
 	"hipdnn/internal/base/num"
+	"hipdnn/internal/graph/compose"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
@@ -14,51 +13,35 @@ import (
 )
 
 var products = map[string]operator{
-	"MatMul": {1, func(n *node) *compose.Value { return n.in(0).Times(n.in(1)) }},
-	"Gemm":   {7, gemm},
-	"Einsum": {12, einsum},
-	"MatMulInteger": {10, func(n *node) *compose.Value {
-		return n.in(0).Minus(n.byRow(2)).Times(n.in(1).Minus(n.optional(3))).To(compose.Int32)
-	}},
-	"QLinearMatMul": {10, func(n *node) *compose.Value {
-		if n.in(7).Kind != compose.Uint8 {
-			compose.Refuse(ops.ErrUnsupported,
-				"a result that is not uint8, since the standard's text saturates it and its tests wrap it; "+
-					"quantise the model in the QDQ format")
-		}
-		sums := n.in(0).Minus(n.byRow(2)).Times(n.in(3).Sub(n.in(5)))
-		return n.quantize(sums.Cast(tensor.F32).Mul(n.byRow(1).Mul(n.in(4)).Div(n.byRow(6))), n.byRow(7), n.in(7).Kind)
-	}},
-	"Conv":          {1, func(n *node) *compose.Value { return n.conv(n.in(0), n.in(1), n.optional(2)) }},
+	"MatMul":        {1, func(n *node) *compose.Value { return n.product(n.in(0), n.in(1), false, false) }},
+	"Gemm":          {7, gemm},
+	"Einsum":        {12, einsum},
+	"Conv":          {1, conv},
 	"ConvTranspose": {1, convTranspose},
-	"ConvInteger": {10, func(n *node) *compose.Value {
-		w := n.in(1)
-		if n.optional(3) != nil {
-			w = w.Sub(n.in(3).Beside(w, 0))
-		}
-		return n.conv(n.in(0).Minus(n.optional(2)), w, nil).To(compose.Int32)
-	}},
-	"QLinearConv": {10, func(n *node) *compose.Value {
-		sums := n.conv(n.in(0).Sub(n.in(2)), n.in(3).Sub(n.in(5).Beside(n.in(3), 0)), n.optional(8))
-		return n.quantize(sums.Cast(tensor.F32).Mul(n.in(1).Mul(n.in(4).Beside(sums, 1)).Div(n.in(6))), n.in(7),
-			n.in(7).Kind)
-	}},
 }
 
-// byRow returns an optional input that may have a value for each row of a matrix.
-func (n *node) byRow(input int) *compose.Value {
-	v := n.optional(input)
-	if v != nil && v.Rank() == 1 && v.Size() > 1 {
-		return v.Insert(1)
+// transposedIf swaps the last two axes of a matrix, or of a batch of them.
+func transposedIf(swap bool, x *compose.Value) *compose.Value {
+	if !swap || x.Rank() < 2 {
+		return x
 	}
-	return v
+	return x.Shift(x.Rank()-1, x.Rank()-2)
+}
+
+// product multiplies in integers if both operands have been dequantised, with scales that can wait for the sums.
+func (n *node) product(a, b *compose.Value, transposeA, transposeB bool) *compose.Value {
+	x, w := n.dequantized[a.T].transposedIf(transposeA), n.dequantized[b.T].transposedIf(transposeB)
+	a, b = transposedIf(transposeA, a), transposedIf(transposeB, b)
+	if min(a.Rank(), b.Rank()) < 2 || !x.variesOnlyAlong(a, -1) || !w.variesOnlyAlong(b, b.Rank()-1) ||
+		dim.Most(a.Dims[a.Rank()-1]) > longestIntegerSum {
+		return a.Times(b)
+	}
+	return x.times(w)
 }
 
 func gemm(n *node) *compose.Value {
-	factor := func(input int, name string) *compose.Value {
-		return n.in(input).NeedRank(2, 2).Shift(num.Bit(n.flag(name)), 0)
-	}
-	y, beta := factor(0, "transA").Times(factor(1, "transB")).Scaled(n.real("alpha", 1)), n.real("beta", 1)
+	y := n.product(n.in(0).NeedRank(2, 2), n.in(1).NeedRank(2, 2), n.flag("transA"), n.flag("transB"))
+	y, beta := y.Scaled(n.real("alpha", 1)), n.real("beta", 1)
 	if c := n.optional(2); c != nil && beta != 0 {
 		compose.Need(slices.Equal(compose.Broadcast(y.Dims, c.Dims), y.Dims), "the addend %v must broadcast to %v",
 			c.Dims, y.Dims)
@@ -106,11 +89,23 @@ func (n *node) filters(x, w *compose.Value) []int {
 	return taps
 }
 
-func (n *node) conv(x, w, bias *compose.Value) *compose.Value {
+// convParams checks a convolution's operands, and returns its geometry.
+func (n *node) convParams(x, w *compose.Value) ops.ConvParams {
 	g := n.sliding(x, n.filters(x, w))
 	compose.Need(x.Dims[1] == w.Dims[1]*n.integer("group", 1), "the image %v and the filters %v do not make %d groups",
 		x.Dims, w.Dims, n.integer("group", 1))
-	return n.Shaped(ops.Conv(x.Tensor(), w.Tensor(), g.ConvParams)).Biased(bias)
+	return g.ConvParams
+}
+
+func conv(n *node) *compose.Value {
+	x, w := n.in(0), n.in(1)
+	p, image, filters := n.convParams(x, w), n.dequantized[x.T], n.dequantized[w.T]
+	if image.variesOnlyAlong(x, -1) && filters.variesOnlyAlong(w, 0) &&
+		dim.Product(w.Dims[1:]...) <= longestIntegerSum {
+		sums := image.Conv(filters.Codes, p).Cast(tensor.F32)
+		return sums.Mul(filters.scale.Beside(sums, 1).Mul(image.scale.Reshape())).Biased(n.optional(2))
+	}
+	return n.Shaped(ops.Conv(x.Tensor(), w.Tensor(), p)).Biased(n.optional(2))
 }
 
 func convTranspose(n *node) *compose.Value {

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"hipdnn/internal/graph/compose"
-
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/tensor/index"

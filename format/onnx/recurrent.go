@@ -3,14 +3,13 @@ package onnx
 import (
 	"slices"
 
-	"hipdnn/internal/graph/compose"
-
 	"hipdnn/internal/base/num"
+	"hipdnn/internal/graph/compose"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
 
-// Recurrent layers are spelt out, step by step.
+// Recurrent layers are spelt out, step by step, and the steps of a long one share their kernels.
 var recurrences = map[string]operator{
 	"RNN": recurrence(1, []string{"Tanh"}, func(c *cell, x *compose.Value, state []*compose.Value) []*compose.Value {
 		return []*compose.Value{c.activate(0, x.Add(c.recur(state[0], 0, 1)))}
@@ -51,6 +50,7 @@ type cell struct {
 	direction, width int
 	weights, bias    *compose.Value // of the state
 	activations      []ops.PointwiseMode
+	gates            map[int][]*compose.Value // the weights and the bias from a gate on, which every step shares
 }
 
 func (c *cell) gate(x *compose.Value, number int) *compose.Value {
@@ -59,8 +59,11 @@ func (c *cell) gate(x *compose.Value, number int) *compose.Value {
 
 // recur multiplies the state by the weights of some gates.
 func (c *cell) recur(h *compose.Value, first, count int) *compose.Value {
-	part := func(v *compose.Value) *compose.Value { return v.Slice(0, first*c.width, count*c.width, 1) }
-	return h.Times(part(c.weights).Shift(1, 0)).Add(part(c.bias))
+	if c.gates[first] == nil {
+		part := func(v *compose.Value) *compose.Value { return v.Slice(0, first*c.width, count*c.width, 1) }
+		c.gates[first] = []*compose.Value{part(c.weights).Shift(1, 0), part(c.bias)}
+	}
+	return h.Times(c.gates[first][0]).Add(c.gates[first][1])
 }
 
 func (c *cell) activate(number int, x *compose.Value) *compose.Value {
@@ -95,6 +98,7 @@ func recurrence(
 		results := make([][]*compose.Value, 2+gates/4)
 		for d := range directions {
 			c := &cell{layer: n, direction: d, width: width, weights: n.in(2).Item(0, d)}
+			c.gates = map[int][]*compose.Value{}
 			for _, name := range names[d*len(usual):][:len(usual)] {
 				m, known := activationModes[name]
 				c.activations = append(c.activations, m)
@@ -132,21 +136,28 @@ func (c *cell) unroll(
 	c.bias = biases.Item(0, 1)
 	inputs := x.Times(c.layer.in(1).Item(0, c.direction).Shift(1, 0)).Add(biases.Item(0, 0))
 	compose.CheckList(x.Static(0))
+	inputs = inputs.AcrossRounds(x.Dims[0])
 	times, outputs := num.Range(0, x.Dims[0]), make([]*compose.Value, x.Dims[0])
 	if backward {
 		slices.Reverse(times)
 	}
+	var running *compose.Value // for each step and batch
+	if lengths := c.layer.optional(4); lengths != nil {
+		running = lengths.Cast(tensor.I32).Beside(x, 1).More(x.Along(0)).Cast(tensor.I32).AcrossRounds(len(times))
+	}
 	for _, t := range times {
 		next := step(c, inputs.Item(0, t), state)
-		outputs[t] = next[0]
-		if lengths := c.layer.optional(4); lengths != nil {
-			running := lengths.Cast(tensor.I32).Beside(next[0], 0).More(t)
-			outputs[t] = next[0].Where(running, 0)
-			for i := range next {
-				next[i] = next[i].Where(running, state[i])
+		for i := range next {
+			if running != nil {
+				next[i] = next[i].Where(running.Item(0, t).More(0), state[i])
 			}
+			next[i] = next[i].AcrossRounds(len(times))
 		}
-		state = next
+		outputs[t], state = next[0], next
 	}
-	return append([]*compose.Value{compose.Stack(0, outputs...)}, state...)
+	all := compose.Stack(0, outputs...)
+	if running != nil {
+		all = all.Where(running.More(0), 0)
+	}
+	return append([]*compose.Value{all}, state...)
 }

@@ -77,8 +77,8 @@ func scan(since int, mode ops.ReductionMode, running func(x *compose.Value, axis
 }
 
 func topK(n *node) *compose.Value {
-	x, axis, k := n.in(0), n.axis(-1), n.in(1).Whole()
-	compose.Need(k >= 0 && compose.AtMost(k, x.Dims[axis]), "it cannot take %d of %d", k, x.Dims[axis])
+	x, axis, k := n.in(0), n.axis(-1), n.in(1).Length()
+	compose.Need(compose.AtMost(0, k) && compose.AtMost(k, x.Dims[axis]), "it cannot take %d of %d", k, x.Dims[axis])
 	n.ignore("sorted")
 	values, positions := x.Sorted(axis, k, n.integer("largest", 1) != 0)
 	n.set(1, positions.To(compose.Int64))

@@ -41,13 +41,14 @@ var vector = testkit.ONNX{}.Input("x", tensor.F32, 4).Output("y")
 
 func TestRefusalsNameTheirCause(t *testing.T) {
 	branch := testkit.ONNX{}.Node("z = Neg x").Output("z")
+	total := testkit.ONNX{}.Node("z = ReduceSum x", "keepdims", 0).Output("z")
 	for want, model := range map[string]testkit.ONNX{
-		"operators of the model:\n  2 × DFT\n" +
-			"  1 × NonZero, whose shape depends on its data\n  1 × Wibble": vector.Nodes(
-			"a = DFT x; b = NonZero a; c = DFT b; y = Wibble c"),
+		"operators of the model:\n  2 × Wibble; cut it off with onnx.utils.extract_model, and do that part on " +
+			"the host\n  1 × com.microsoft.Wobble; use the model as it was": vector.Nodes(
+			"a = Wibble x; b = com.microsoft.Wobble a; y = Wibble b"),
 		`["batch"] are not bound; set --dim batch=N`: testkit.Doubler(),
-		`(If): not supported: a shape or a branch depends on the data of the input "c"`: vector.Input(
-			"c", tensor.Bool).Node("y = If c", "then_branch", branch, "else_branch", branch),
+		`(If): not supported: a branch that is not the same at every call`: vector.Input(
+			"c", tensor.Bool).Node("y = If c", "then_branch", branch, "else_branch", total),
 		`the input "n"; if that is always the same, give it with --bind`: vector.Input(
 			"n", tensor.I64, 2).Node("y = Reshape x n"),
 		`the attributes ["slope"]`: vector.Node("y = Relu x", "slope", 2.0),

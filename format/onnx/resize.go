@@ -5,15 +5,15 @@ import (
 	"slices"
 	"strings"
 
-	"hipdnn/internal/graph/compose"
-
 	"hipdnn/internal/base/num"
+	"hipdnn/internal/graph/compose"
 	"hipdnn/ops"
 	"hipdnn/tensor/dim"
 )
 
 var resamplers = map[string]operator{
-	"Resize": {11, resize}, "GridSample": {16, gridSample}, "AffineGrid": {20, affineGrid},
+	"Resize": {11, resize}, "Upsample": {7, upsample},
+	"GridSample": {16, gridSample}, "AffineGrid": {20, affineGrid},
 }
 
 // resizing is how Resize maps one axis. It is separable, so each axis is a short sum of gathered slices.
@@ -32,6 +32,8 @@ func (r *resizing) source(transform string, i int) float64 {
 	switch {
 	case transform == "asymmetric":
 		at = x / scale
+	case transform == "tf_half_pixel_for_nn":
+		at = (x + 0.5) / scale
 	case transform == "half_pixel_symmetric":
 		at = float32(float32(r.size)/2*(1-length/(scale*float32(r.size)))) + (x+0.5)/scale - 0.5
 	case transform == "half_pixel", transform == "pytorch_half_pixel" && r.length > 1:
@@ -68,8 +70,8 @@ func (n *node) resizings(axes []int) []resizing {
 	if given(3) {
 		sizes = n.in(3).Reshape(len(axes)).Lengths()
 	}
-	compose.Need((scales == nil) != (sizes == nil) &&
-		!x.IsEmpty(), "it needs an input with elements, and either scales or sizes")
+	compose.Need((scales == nil) != (sizes == nil) && !x.IsEmpty(),
+		"it needs an input with elements, and either scales or sizes")
 	policy := n.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
 	for i, size := range sizes {
 		scale := float64(size) / float64(x.Dims[axes[i]])
@@ -123,10 +125,21 @@ type resizeMethod struct {
 // repeatsAtWholeScales reports whether the nearest element is then always the one that the result's lies in.
 func (m resizeMethod) repeatsAtWholeScales() bool {
 	return m.transform == "asymmetric" && m.rounding == "floor" ||
-		strings.Contains(m.transform, "half_pixel") && strings.HasPrefix(m.rounding, "round")
+		strings.Contains(m.transform, "half_pixel") && m.transform != "tf_half_pixel_for_nn" &&
+			strings.HasPrefix(m.rounding, "round")
 }
 
 func (m resizeMethod) crops() bool { return m.transform == "tf_crop_and_resize" }
+
+func (r *resizing) resize(x *compose.Value, axis int, how resizeMethod) *compose.Value {
+	switch {
+	case r.scale == 1 && r.from == 0 && r.to == 1:
+		return x
+	case r.isRanged():
+		return r.resizeRanged(x, axis, how)
+	}
+	return r.resizeFixed(x, axis, how)
+}
 
 // resizeFixed resizes one axis of x, whose lengths are constants.
 func (r *resizing) resizeFixed(x *compose.Value, axis int, how resizeMethod) *compose.Value {
@@ -163,7 +176,7 @@ func resize(n *node) *compose.Value {
 		mode:     n.choice("mode", "nearest", "linear", "cubic"),
 		rounding: n.choice("nearest_mode", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
 		transform: n.choice("coordinate_transformation_mode", "half_pixel", "half_pixel_symmetric",
-			"pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize"),
+			"pytorch_half_pixel", "align_corners", "asymmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"),
 		cubicA: n.real("cubic_coeff_a", -0.75), antialias: n.flag("antialias"),
 		excludeOutside: n.flag("exclude_outside"), extrapolation: n.real("extrapolation_value", 0),
 	}
@@ -173,13 +186,7 @@ func resize(n *node) *compose.Value {
 			r.from, r.to = region[i], region[len(axes)+i]
 			compose.Need(math.Abs(r.from)+math.Abs(r.to) < compose.MaxList, "its region %v is out of range", region)
 		}
-		switch {
-		case r.scale == 1 && r.from == 0 && r.to == 1:
-		case r.isRanged():
-			x = r.resizeRanged(x, axes[i], how)
-		default:
-			x = r.resizeFixed(x, axes[i], how)
-		}
+		x = r.resize(x, axes[i], how)
 	}
 	if k := n.in(0).Kind; how.mode != "nearest" && !k.Info().Held.IsFloat() {
 		return n.quantize(x.Float(), nil, k)

@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"hipdnn/internal/graph/compose"
-
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
@@ -46,6 +45,8 @@ func (r *resizing) sources(b *compose.Builder, transform string) *compose.Value 
 		return x.Div(scale)
 	case "half_pixel_symmetric":
 		return size.Div(2).Mul(length.Div(scale.Mul(size)).From(1)).Add(centred).Sub(0.5)
+	case "tf_half_pixel_for_nn":
+		return centred
 	case "half_pixel":
 		return centred.Sub(0.5)
 	case "pytorch_half_pixel":

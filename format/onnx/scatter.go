@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"hipdnn/internal/graph/compose"
-
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )

@@ -5,9 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"hipdnn/internal/graph/compose"
-
 	"hipdnn/internal/base/num"
+	"hipdnn/internal/graph/compose"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
@@ -18,11 +17,13 @@ var shapes = map[string]operator{
 	"Identity": unary(1, func(x *compose.Value) *compose.Value { return x }),
 	"Dropout": {7, func(n *node) *compose.Value {
 		n.ignore("seed", "ratio")
-		if n.optional(2) != nil && n.in(2).Number() != 0 && (n.optional(1) == nil || n.in(1).Number() != 0) {
-			compose.Refuse(ops.ErrUnsupported, "dropout in training mode")
+		rate := 0.0
+		if n.optional(2) != nil && n.in(2).Number() != 0 {
+			rate = cmp.Or(n.optional(1), n.Scalar(tensor.F32, 0.5)).Number()
 		}
-		n.set(1, compose.Table(n.Builder, compose.Bool, []int{1}).Expand(n.in(0).Dims))
-		return n.in(0)
+		y, kept := n.in(0).Dropout(rate)
+		n.set(1, kept)
+		return y
 	}},
 	"Reshape": {5, reshape},
 	"Flatten": {1, func(n *node) *compose.Value {
@@ -196,7 +197,7 @@ func reshape(n *node) *compose.Value {
 }
 
 func split(n *node) *compose.Value {
-	x, axis, lengths, start := n.in(0), n.axis(0), n.attribute("split").ints, 0
+	x, axis, lengths := n.in(0), n.axis(0), n.attribute("split").ints
 	if n.optional(1) != nil {
 		lengths = n.in(1).Lengths()
 	}
@@ -205,12 +206,7 @@ func split(n *node) *compose.Value {
 		lengths = append(slices.Repeat([]int{each}, parts-1), dim.Difference(x.Dims[axis], dim.Product(each, parts-1)))
 	}
 	compose.Need(len(lengths) == len(n.names), "it has %d outputs, but the lengths %v", len(n.names), lengths)
-	for i, length := range lengths {
-		n.set(i, x.Slice(axis, start, length, 1))
-		start = dim.Sum(start, length)
-	}
-	compose.Need(start == x.Dims[axis], "the lengths %v must add up to %d", lengths, x.Dims[axis])
-	return nil
+	return n.setAll(x.Parts(axis, lengths...))
 }
 
 func slice(n *node) *compose.Value {

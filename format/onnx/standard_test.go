@@ -2,10 +2,12 @@ package onnx_test
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,9 +40,33 @@ func run(t *testing.T, g *ops.Graph, device string, inputs arrays) arrays {
 	return outputs
 }
 
+// unpadded cuts each output whose shape depends on data to its true dims, and requires zeros beyond those.
+func unpadded(t *testing.T, outputs arrays) arrays {
+	outputs = maps.Clone(outputs)
+	for key, shape := range outputs {
+		name, isShape := strings.CutSuffix(key, onnx.ShapeSuffix)
+		if !isShape {
+			continue
+		}
+		delete(outputs, key)
+		dims, padded := tensor.Values[int](shape), outputs[name]
+		if slices.Contains(dims, 0) {
+			delete(outputs, name)
+			continue
+		}
+		live := &tensor.Desc{Type: padded.Type, Dims: dims, Strides: tensor.Packed(padded.Dims)}
+		outputs[name] = live.Gather(padded.Data)
+		again := make([]byte, len(padded.Data))
+		live.Scatter(again, outputs[name].Data)
+		require.Equal(t, again, padded.Data, "the padding of %s", name)
+	}
+	return outputs
+}
+
 // agree requires equal names and shapes, equal integers, and floats within the given distances.
 func agree(t *testing.T, want, got arrays, relative, absolute float64) {
 	t.Helper()
+	got = unpadded(t, got)
 	require.Len(t, got, len(want))
 	for name, w := range want {
 		require.NoError(t, got[name].Fits(&tensor.Desc{Type: w.Type, Dims: w.Dims}), name)
@@ -79,6 +105,14 @@ func corrected(name string) string {
 	case regexp.MustCompile(`^test_attention_.*qk_matmul_(softcap|bias|bias_.d_mask|bias_.d_mask_causal)$`).
 		MatchString(name):
 		return "differs: ONNX has since put the soft cap before the mask"
+	case strings.HasPrefix(name, "test_qlinearmatmul_") && strings.Contains(name, "_int8_"):
+		return "differs: it saturates, as the standard's text and ONNX Runtime do"
+	case strings.HasPrefix(name, "test_dft_inverse"):
+		return "differs: it expects a rounding error of 2e-7 where the result is 0"
+	case name == "test_adam_multiple":
+		return "differs: its results are for an epsilon that its node lacks"
+	case regexp.MustCompile(`^test_(bernoulli.*|training_dropout(_default)?(_mask)?)$`).MatchString(name):
+		return "differs: it expects NumPy's random numbers"
 	}
 	return ""
 }
@@ -109,20 +143,65 @@ func nodeTest(t *testing.T, dir string) string {
 	if !ties {
 		agree(t, want, run(t, g, "reference", inputs), 1e-3, 1e-7)
 	}
-	if ties || testkit.Turn(t.Name(), 0, 24) || testkit.Thorough() {
+	if ties || testkit.Turn(t.Name(), 0, 3) {
 		agree(t, want, run(t, g, testkit.Devices()[0], inputs), 1e-3, 1e-7)
 	}
 	return ""
+}
+
+// standardData returns the files of ONNX's own package that match a pattern.
+func standardData(t *testing.T, pattern string) []string {
+	python := testkit.Python(t, "onnx")
+	root := strings.TrimSpace(testkit.Run(t, ".", python, "-c", "import onnx; print(onnx.__path__[0])"))
+	paths, err := filepath.Glob(filepath.Join(root, "backend", "test", "data", pattern))
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	return paths
+}
+
+func TestTheStandardsExportsFromOldPyTorch(t *testing.T) {
+	testkit.Slow(t)
+	t.Parallel()
+	for _, dir := range standardData(t, "pytorch-*/test_*") {
+		t.Run(filepath.Base(dir), func(t *testing.T) {
+			t.Parallel()
+			require.Empty(t, nodeTest(t, dir))
+		})
+	}
+}
+
+// The standard's runner gives these networks a ramp from 0 to 1.
+func TestTheStandardsModelZoo(t *testing.T) {
+	testkit.Slow(t)
+	t.Parallel()
+	paths := standardData(t, "light/*.onnx")
+	for i, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			t.Parallel()
+			g, err := hipdnn.ReadGraph(path)
+			require.NoError(t, err)
+			if !testkit.Turn("zoo", i, len(paths)) {
+				return
+			}
+			data, err := os.ReadFile(strings.TrimSuffix(path, ".onnx") + "_output_0.pb")
+			require.NoError(t, err)
+			want, err := onnx.ReadTensor(data)
+			require.NoError(t, err)
+			input, output := g.Ports()[0], g.Ports()[1]
+			ramp := tensor.NewArray(tensor.F32, input.Dims...)
+			for i := range ramp.Len() {
+				ramp.Set(i, float64(i)/float64(ramp.Len()))
+			}
+			agree(t, arrays{output.Key: want}, run(t, g, testkit.Devices()[0], arrays{input.Key: ramp}), 1e-3, 1e-7)
+		})
+	}
 }
 
 // The stored list has every test that does not pass, so that no change to that set goes unseen.
 func TestTheStandardsNodeTests(t *testing.T) {
 	testkit.Slow(t)
 	t.Parallel()
-	python := testkit.Python(t, "onnx")
-	root := strings.TrimSpace(testkit.Run(t, ".", python, "-c", "import onnx; print(onnx.__path__[0])"))
-	dirs, err := filepath.Glob(filepath.Join(root, "backend", "test", "data", "node", "test_*"))
-	require.NoError(t, err)
+	dirs := standardData(t, "node/test_*")
 	outcomes := make([]string, len(dirs))
 	t.Run("each", func(t *testing.T) {
 		for i, dir := range dirs {

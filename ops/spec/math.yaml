@@ -23,3 +23,13 @@
     - {name: "Y", out: "y"}
     - {name: Function, attr: function, type: Function}
   example: 'A: in(2, 6), Function: ops.FuncCos'
+
+- struct: BitcastOp
+  node: ext.Bitcast
+  label: bitcast
+  doc: |
+    BitcastOp reads the bits of each element of X as the type of Y, which has as many. It is not hipDNN's.
+  fields:
+    - {name: X, in: x}
+    - {name: "Y", out: "y"}
+  example: 'X: in(2, 6).As(tensor.I32), Y: new(ops.Tensor).As(tensor.F32)'

@@ -83,3 +83,14 @@
     - {name: "Y", out: "y"}
     - {name: Value, attr: value, type: int}
   example: 'X: in(3).As(tensor.I32), Value: 4'
+
+- struct: MaterialiseOp
+  node: ext.Materialise
+  label: materialise
+  doc: |
+    MaterialiseOp hands on X through memory, so that what follows is not fused with what came before. The rounds of a
+    loop that is spelt out then become the same kernels. It is not hipDNN's.
+  fields:
+    - {name: X, in: x}
+    - {name: "Y", out: "y"}
+  example: 'X: in(2, 6)'

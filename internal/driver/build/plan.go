@@ -86,6 +86,9 @@ func (u *Unit) launch(k *kernel.Kernel, fused *ir.Func, places map[*ir.Buffer]pl
 	movesNothing := l.Copy && to.Replaces == from
 	for _, m := range k.Params {
 		arg := places[m.Buffer.Root()]
+		if start := m.Buffer.Start; start != nil {
+			arg.Offset = f.apply(plan.OpAdd, arg.Offset, f.of(*start))
+		}
 		if tma := m.TensorMap; tma != nil {
 			arg.TensorMap = &tensor.TMADescriptor{
 				Dims: f.ofAll(dim.Exprs(tma.Dims)), Strides: f.ofAll(dim.Exprs(tma.Strides)), Box: tma.Box,

@@ -16,10 +16,8 @@ import (
 	"hipdnn/tensor/index"
 )
 
-// The ports that a graph may have beside those of its source.
+// The ports that a graph may have beside those of its source and [compose.SeedPort].
 const (
-	// seedPort is one int64, from which all random numbers follow.
-	seedPort = "hipdnn.seed"
 	// validPort is one boolean, which says that no index was out of range.
 	validPort = "hipdnn.valid"
 	// sizePort, before a size's name, has that size as its length, since every size must be a dim of an input. Nothing
@@ -152,10 +150,7 @@ type converter struct {
 	sizes  map[string]index.Dim
 	values map[string]*compose.Value
 	inputs map[string]*ops.Tensor
-
-	seed  *compose.Value
-	draws int            // counts the operators that have used the seed
-	valid *compose.Value // whether all indices so far are in range, if there are any
+	valid  *compose.Value // whether all indices so far are in range, if there are any
 }
 
 // convert gives the sizes that have no range their present values.

@@ -93,15 +93,14 @@ func position(start, length int) int {
 	return dim.Of(dim.Expr(start).Add(dim.Expr(length)).Max(index.Zero))
 }
 
-func split(lengths string) operator {
-	return func(n *node) (parts []*compose.Value) {
-		x, start := n.tensor("self"), 0
-		n.ignore(lengths)
-		for i := range n.Results {
-			length := n.dims(i)[n.axis(x)]
-			parts, start = append(parts, x.Slice(n.axis(x), start, length, 1)), dim.Sum(start, length)
+func split(argument string) operator {
+	return func(n *node) []*compose.Value {
+		x, lengths := n.tensor("self"), make([]int, len(n.Results))
+		n.ignore(argument)
+		for i := range lengths {
+			lengths[i] = n.dims(i)[n.axis(x)]
 		}
-		return parts
+		return x.Parts(n.axis(x), lengths...)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
+	"hipdnn/tensor/index"
 )
 
 // Builder makes the graph of a model. It adds every node, and evaluates only what an operator must know.
@@ -22,6 +23,10 @@ type Builder struct {
 	noted     int                  // nodes that those two cover
 	steps     int
 	fresh     *ops.Tensor // the result that nothing reads yet
+
+	seed   *Value
+	draws  int                  // counts the operators that have used the seed
+	counts map[index.Dim]*Value // the lengths that depend on data, by their symbols
 }
 
 // Value is a tensor with a framework's shape and type. It may have no axes, and if it has no elements, T is nil.
@@ -37,6 +42,7 @@ type Value struct {
 func NewBuilder(name string, examples map[string]*tensor.Array) *Builder {
 	return &Builder{
 		Graph: ops.NewGraph(name), examples: examples, varying: map[*ops.Tensor]bool{},
+		counts: map[index.Dim]*Value{},
 		evaluator: optimize.SizeEvaluator{
 			Evaluator: &optimize.Evaluator{Writers: map[*ops.Tensor]*ops.Node{}}, Sized: map[*ops.Tensor]bool{},
 		},

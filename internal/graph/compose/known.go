@@ -3,8 +3,10 @@ package compose
 import (
 	"slices"
 
+	"hipdnn/internal/graph/optimize"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // IsFixed reports whether v follows from constants alone, and is small enough to compute.
@@ -44,7 +46,7 @@ func (b *Builder) bind(t *ops.Tensor, seen map[*ops.Tensor]bool) {
 		return
 	}
 	example := b.examples[t.Name]
-	if example == nil || t.Type.IsFloat() && t.Elements() > 2*MaxRank {
+	if !b.canBind(t, map[*ops.Tensor]bool{}) {
 		Refuse(ops.ErrUnsupported,
 			"a shape or a branch depends on the data of the input %q; if that is always the same, give it with "+
 				"--bind, or Options.Inputs in Go", t.Name)
@@ -70,3 +72,40 @@ func (v *Value) Number() float64 {
 
 // Whole reads one integer, and limits it so that sums with it cannot overflow.
 func (v *Value) Whole() int { return int(max(-MaxSize, min(v.Number(), MaxSize))) }
+
+// CanBeKnown reports whether [Value.Known] would succeed, as far as the inputs and the ranges of sizes go.
+func (v *Value) CanBeKnown() bool {
+	switch {
+	case v.IsEmpty() || v.data != nil:
+		return true
+	case !v.canBind(v.T, map[*ops.Tensor]bool{}):
+		return false
+	case !v.IsSized(v.T):
+		return true
+	}
+	v.bind(v.T, map[*ops.Tensor]bool{})
+	elements := v.evaluator.Sizes(v.T)
+	return elements != nil && !slices.Contains(elements, optimize.Unknown) && index.AllConst(elements...)
+}
+
+// canBind reports whether every input that t depends on has an example, and is not mere data.
+func (b *Builder) canBind(t *ops.Tensor, seen map[*ops.Tensor]bool) bool {
+	if seen[t] || !b.Varies(t) {
+		return true
+	}
+	seen[t] = true
+	if !t.Virtual {
+		return b.examples[t.Name] != nil && (!t.Type.IsFloat() || t.Elements() <= 2*MaxRank)
+	}
+	return !slices.ContainsFunc(b.evaluator.Writers[t].Inputs(), func(x *ops.Tensor) bool {
+		return !b.canBind(x, seen)
+	})
+}
+
+// Stored returns the elements of a constant of any size, or nil if v is computed.
+func (v *Value) Stored() *tensor.Array { return v.data }
+
+// IsAll reports whether v is known to hold nothing but one number.
+func (v *Value) IsAll(x float64) bool {
+	return v.IsFixed() && !slices.ContainsFunc(v.Floats(), func(element float64) bool { return element != x })
+}

@@ -249,3 +249,25 @@ func (v *Value) Pad(start, dims []int, filler *Value) *Value {
 	inside := v.Scalar(tensor.Bool, 1).Expand(v.Dims).Window(start, dims, 0)
 	return v.Window(start, dims, 0).Where(inside, filler.Reshape())
 }
+
+// Parts cuts an axis into pieces of some lengths.
+func (v *Value) Parts(axis int, lengths ...int) []*Value {
+	parts, start := make([]*Value, len(lengths)), 0
+	for i, length := range lengths {
+		parts[i], start = v.Slice(axis, start, length, 1), dim.Sum(start, length)
+	}
+	Need(start == v.Dims[axis], "the lengths %v must add up to %d", lengths, v.Dims[axis])
+	return parts
+}
+
+// leastRepeated is the fewest rounds of a loop that are better off sharing their kernels than fused with each other.
+const leastRepeated = 8
+
+// AcrossRounds takes what a loop of so many rounds slices, or carries from one to the next. In a long loop it keeps
+// that in memory, so that every round becomes the same kernels.
+func (v *Value) AcrossRounds(rounds int) *Value {
+	if rounds < leastRepeated || v.IsEmpty() || !v.Varies(v.T) {
+		return v
+	}
+	return v.Moved(ops.Apply(&ops.MaterialiseOp{X: v.T}).Y, v.Dims)
+}

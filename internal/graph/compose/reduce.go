@@ -65,7 +65,7 @@ func (v *Value) Norm(p int, axes ...int) *Value {
 
 // Locate returns the position of the first or last extreme or NaN along an axis.
 func (v *Value) Locate(mode ops.ReductionMode, axis int, last bool) *Value {
-	Need(AtMost(1, v.Dims[axis]), "the axis has no element to choose")
+	Need(AtMost(1, v.Dims[axis]) || v.isCounted(v.Dims[axis]), "the axis has no element to choose")
 	hits := v.Equal(v.Reduce(mode, axis)).Or(v.IsNaN())
 	if last {
 		return v.Along(axis).Where(hits, 0).Maximum(axis)

@@ -8,6 +8,7 @@ package fields
 import (
 	"reflect"
 	"strings"
+	"sync"
 )
 
 // Kind is the key of a field's tag.
@@ -30,18 +31,40 @@ type Field struct {
 
 // Of returns the fields of the struct that op points to, in order.
 func Of(op any) []Field {
-	var all []Field
-	for field, value := range reflect.ValueOf(op).Elem().Fields() {
-		if field.Anonymous {
-			all = append(all, Of(value.Addr().Interface())...)
-		}
+	value := reflect.ValueOf(op).Elem()
+	tagged := tagsOf(value.Type())
+	all := make([]Field, len(tagged))
+	for i, t := range tagged {
+		all[i] = t.Field
+		all[i].Value = value.FieldByIndex(t.path)
+	}
+	return all
+}
+
+// tag is a field without its value.
+type tag struct {
+	Field
+	path []int
+}
+
+// tags holds a []tag for each type. Parsing them anew would take most of the time that a large graph is worked on.
+var tags sync.Map
+
+func tagsOf(t reflect.Type) []tag {
+	if known, found := tags.Load(t); found {
+		all, _ := known.([]tag)
+		return all
+	}
+	var all []tag
+	for _, field := range reflect.VisibleFields(t) {
 		for _, kind := range [...]Kind{In, Out, Attr} {
-			if tag, ok := field.Tag.Lookup(string(kind)); ok {
-				name, optional := strings.CutSuffix(tag, ",optional")
-				all = append(all, Field{kind, name, optional, value})
+			if text, ok := field.Tag.Lookup(string(kind)); ok {
+				name, optional := strings.CutSuffix(text, ",optional")
+				all = append(all, tag{Field{Kind: kind, Name: name, Optional: optional}, field.Index})
 			}
 		}
 	}
+	tags.Store(t, all)
 	return all
 }
 

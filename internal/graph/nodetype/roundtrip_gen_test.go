@@ -109,6 +109,11 @@ func TestMathOpRoundTrips(t *testing.T) {
 	roundTrip(t, g, &ops.MathOp{A: in(2, 6), Function: ops.FuncCos})
 }
 
+func TestBitcastOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.BitcastOp{X: in(2, 6).As(tensor.I32), Y: new(ops.Tensor).As(tensor.F32)})
+}
+
 func TestMatMulOpRoundTrips(t *testing.T) {
 	g, in := newGraph()
 	roundTrip(t, g, &ops.MatMulOp{A: in(2, 3), B: in(3, 4)})
@@ -182,6 +187,11 @@ func TestViewOpRoundTrips(t *testing.T) {
 func TestAddDimOpRoundTrips(t *testing.T) {
 	g, in := newGraph()
 	roundTrip(t, g, &ops.AddDimOp{X: in(3).As(tensor.I32), Value: 4})
+}
+
+func TestMaterialiseOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.MaterialiseOp{X: in(2, 6)})
 }
 
 func TestSoftmaxOpRoundTrips(t *testing.T) {
