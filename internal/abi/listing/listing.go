@@ -114,7 +114,8 @@ func checksIndices(n *ops.Node) bool {
 
 // Of describes a finalized graph.
 func Of(engines []engine.Engine, g *ops.Graph, d *runtime.Device) Listing {
-	l := Listing{Version: 1, Device: d.Name, Dims: dimsOf(g), ChecksIndices: slices.ContainsFunc(g.Nodes, checksIndices)}
+	l := Listing{Version: 1, Device: d.Name, Dims: dimsOf(g)}
+	l.ChecksIndices = slices.ContainsFunc(g.Nodes, checksIndices)
 	for _, p := range g.Ports() {
 		largest := p.Desc
 		largest.Dims, largest.Strides = index.Mosts(dim.Exprs(p.Dims)), index.Mosts(dim.Exprs(p.Strides))
