@@ -118,7 +118,7 @@ func evaluate(g *ops.Graph, device *runtime.Device, buffers []Buffer, bytes []in
 				return err
 			}
 		}
-		if !p.Output {
+		if !p.Output || p.Partial {
 			arrays[p.Tensor] = layout(p).Gather(images[p.Tensor])
 			inputs[p.Key] = arrays[p.Tensor]
 		}

@@ -90,6 +90,8 @@ type Buffer struct {
 	RaggedLengths    []*Buffer
 	RowsOf           *Buffer      // the ragged buffer, if this is a Scalar that says how many rows that holds
 	Replaces         *Buffer      // the input that an Output must be able to share its memory with
+	MayLieOn         *Buffer      // likewise, although it is not declared to be that input's next value
+	Partial          bool         // an Output is only stored over in part
 	Check            *IndexCheck  // if this is a Temp that must last until the run has ended
 	Holds            *tensor.Desc // the graph's tensor that a function leaves here, if any
 	Exclusive        bool         // every user of that tensor sees just what the buffer holds

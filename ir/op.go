@@ -35,6 +35,11 @@ const (
 	OpRowSum
 	OpScoreSum
 
+	// See delta_rule.go for these.
+	OpDeltaRule
+	OpFinalState
+	OpCheckpoints
+
 	// These are only in kernel IR.
 	OpShuffleXor
 	OpMaxNumber // the greater of two floats, or the one that is not NaN
@@ -139,6 +144,9 @@ var opTable = [opCount]opInfo{
 	OpRowMax:      {name: "row_max", arity: 1, class: anchor},
 	OpRowSum:      {name: "row_sum", arity: 1, class: anchor},
 	OpScoreSum:    {name: "score_sum", arity: 1, class: anchor},
+	OpDeltaRule:   {name: "delta_rule", arity: deltaArgs, class: anchor},
+	OpFinalState:  {name: "final_state", arity: 1, class: anchor},
+	OpCheckpoints: {name: "checkpoints", arity: 2, class: anchor},
 	OpBitcast:     {name: "bitcast", arity: 1, class: anyType},
 	OpShuffleXor:  {name: "shuffle_xor", arity: 1},
 	OpMaxNumber:   {name: "max_number", arity: 2},

@@ -53,6 +53,9 @@ func (f *Func) Overwritable() map[*Buffer]*Buffer {
 			over[input] = stores[at].Buffer
 		}
 	}
+	if initial, final := f.stateInPlace(); initial != nil {
+		over[initial] = final
+	}
 	return over
 }
 

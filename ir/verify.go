@@ -113,6 +113,10 @@ func (n *Node) verify() error {
 		return n.verifyReduction()
 	case OpScores, OpScoreMatMul, OpAttention, OpRowMax, OpRowSum, OpScoreSum:
 		return n.verifyAttention()
+	case OpDeltaRule:
+		return n.verifyDeltaRule()
+	case OpFinalState, OpCheckpoints:
+		return n.verifyStates()
 	case OpShuffleXor:
 		return errors.New("is only for kernel IR")
 	}

@@ -186,9 +186,15 @@ func apply(op Operation) *Node {
 
 // resultType returns the type of a result that has none, or 0 to leave that to the graph's defaults.
 func resultType(n *Node, f fields.Field) tensor.Type {
-	if _, attention := n.Op.(*AttentionOp); attention && f.Optional { // 16 bits would spoil the gradient
-		return cmp.Or(n.ComputeType, tensor.F32)
-	} else if f.Name == "index" {
+	switch n.Op.(type) {
+	case *AttentionOp, *GdnOp, *KdaOp:
+		if f.Optional { // 16 bits would spoil a gradient or a state
+			return cmp.Or(n.ComputeType, tensor.F32)
+		}
+	case *RoutingOp:
+		return tensor.I32
+	}
+	if f.Name == "index" || f.Name == "indices" {
 		return tensor.I32
 	}
 	return n.ComputeType

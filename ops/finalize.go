@@ -220,6 +220,12 @@ func (n *Node) finish() error {
 			return fmt.Errorf("tensor %v: %w", t, err)
 		}
 	}
+	for _, t := range n.PartialOutputs() {
+		if !t.Virtual && (t.Ragged != nil || t.Type.Bits() < 8) {
+			return fmt.Errorf("%w: %v is written only in part, so it cannot be ragged or have elements that share bytes",
+				ErrUnsupported, t)
+		}
+	}
 	return nil
 }
 
@@ -230,8 +236,9 @@ func inferStrides(t *Tensor, n *Node) []int {
 	}
 	inputs := slices.DeleteFunc(n.Inputs(), func(x *Tensor) bool { return len(x.Dims) != len(t.Dims) })
 	switch op := n.Op.(type) {
-	case *MatMulOp, *TransposeOp, *ReshapeOp, *ViewOp, *GatherOp, *GroupedMatMulOp: // whose axes are not their inputs'
-		inputs = nil
+	case *MatMulOp, *TransposeOp, *ReshapeOp, *ViewOp, *GatherOp, *IndexSelectOp, *GroupedMatMulOp,
+		*PagedCacheStoreOp:
+		inputs = nil // their axes are not their inputs'
 	case *GroupedMatMulBackwardOp:
 		return tensor.Packed(t.Dims, 0, 2, 1)
 	case *QuantizeOp:

@@ -60,6 +60,16 @@ func (g *GatherOp) lower(l *lowering) {
 	}))
 }
 
+// AsGather returns the operation that this is, once its indices have been checked.
+func (s *IndexSelectOp) AsGather() *GatherOp { return (*GatherOp)(s) }
+
+func (s *IndexSelectOp) infer() error { return s.AsGather().infer() }
+
+func (s *IndexSelectOp) lower(l *lowering) {
+	l.reportStrayIndex(indexRange{indices: s.Indices, length: s.X.shape()[s.Axis]})
+	s.AsGather().lower(l)
+}
+
 // CheckIndex returns indices into an axis of some length, and has each run check that they are within it.
 func CheckIndex(indices *Tensor, length int) *Tensor {
 	return typedLike(indices, Apply(&CheckIndexOp{X: indices, Length: length}).Y)
@@ -82,6 +92,8 @@ type indexRange struct {
 	indices *Tensor
 	length  index.Dim
 	isStart bool
+	// skipsNegative says that any negative index is valid, and stands for no place.
+	skipsNegative bool
 }
 
 // reportStrayIndex leaves the greatest index that is out of range in the workspace, or else the least i64. The layers
@@ -97,6 +109,9 @@ func (l *lowering) reportStrayIndex(r indexRange) {
 		first = index.Zero
 	}
 	x := l.Cast(l.read(r.indices), f.kind)
+	if r.skipsNegative {
+		x, first = l.Apply(ir.OpMax, x, f.num(nowhere)), index.Const(nowhere)
+	}
 	ifBelow := func(limit index.Dim, a, b *ir.Node) *ir.Node {
 		return l.Apply(ir.OpSelect, l.Apply(ir.OpLt, x, f.size(limit)), a, b)
 	}

@@ -224,13 +224,19 @@ type Port struct {
 	// empty or not unique. An output that only copies an input may share its name.
 	Key    string
 	Output bool
+	// Partial says that a run writes only some of an output's elements, and leaves the others as its buffer has them.
+	Partial bool
 }
 
 // Ports returns the tensors that need buffers or are passed by value, in the order of Tensors.
 func (g *Graph) Ports() []Port {
 	written, used := g.written(), map[*Tensor]bool{}
 	echoes := map[*Tensor]bool{} // outputs that are copies of an input, under its name
+	partial := map[*Tensor]bool{}
 	for _, n := range g.Nodes {
+		for _, t := range n.PartialOutputs() {
+			partial[t] = t.Replaces == nil
+		}
 		if op, ok := n.Op.(*PointwiseOp); ok && op.Mode == ModeIdentity && op.In0 != nil && op.Out != nil {
 			echoes[op.Out] = !op.Out.Virtual && op.Out.Name == op.In0.Name && !written[op.In0]
 		}
@@ -249,7 +255,7 @@ func (g *Graph) Ports() []Port {
 		}
 		if !t.Virtual && !t.fixed() && (used[t] || written[t] || t.isPort) {
 			named[t.Name] = append(named[t.Name], len(ports))
-			ports = append(ports, Port{t, t.Name, written[t]})
+			ports = append(ports, Port{Tensor: t, Key: t.Name, Output: written[t], Partial: partial[t]})
 		}
 	}
 	// A uid that becomes a key also displaces a name that spells the same number.

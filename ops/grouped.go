@@ -12,8 +12,9 @@ import (
 	"hipdnn/tensor/index"
 )
 
+const mostGroups = 1 << 16
+
 func checkGroups(offsets *Tensor, matrices ...*Tensor) error {
-	const mostGroups = 1 << 16
 	for _, t := range matrices {
 		if len(t.Dims) != 3 || t.shape()[0] != index.One {
 			return fmt.Errorf("%w: %v must have dims [1, rows, columns]", ErrShape, t)
@@ -183,15 +184,16 @@ func (m *GroupedMatMulOp) lower(l *lowering) {
 	if m.Output.Type.Size() == 2 {
 		padded = l.Cast(padded, m.Output.Type)
 	}
-	source := m.sources(l)
+	source := m.sources(l, t.slot)
 	l.write(m.Output, l.Gather(padded, m.Output.shape(), func(view *ir.Node) []index.Expr {
 		c := ir.Coords(m.Output.shape())
 		return []index.Expr{view.Lookup(t.slot, source(view, c[1]), index.Const(-1), padded.Dims[0].Plus(-1)), c[2]}
 	}))
 }
 
-// sources returns a function from a row of the output to the routed row that it comes from.
-func (m *GroupedMatMulOp) sources(l *lowering) func(view *ir.Node, row index.Expr) index.Expr {
+// sources returns a function from a row of the output to the routed row that it comes from. A routed row with no
+// slot lies in no group, and its indices may hold anything.
+func (m *GroupedMatMulOp) sources(l *lowering, slots *ir.Node) func(view *ir.Node, row index.Expr) index.Expr {
 	if m.Mode != RouteScatter {
 		return func(_ *ir.Node, row index.Expr) index.Expr { return row }
 	}
@@ -200,6 +202,7 @@ func (m *GroupedMatMulOp) sources(l *lowering) func(view *ir.Node, row index.Exp
 	in := func(t *Tensor) *ir.Node { return l.Cast(l.Reshape(l.read(t), f.dims), f.kind) }
 	token, k, nowhere := in(m.TokenIndex), in(m.TokenKs), f.num(-1)
 	place := f.when(k, ir.OpLt, float64(m.TopK), f.add(f.scale(token, float64(m.TopK)), k), nowhere)
+	place = f.when(l.Cast(l.View(slots, f.dims, ir.Coords(f.dims)), f.kind), ir.OpLt, 0, nowhere, place)
 	target := l.Table(f.when(k, ir.OpLt, 0, nowhere, place))
 	inverse := l.Add(&ir.Node{Op: ir.OpInvert, Type: tensor.I32, Dims: f.dims, Args: []*ir.Node{target}})
 	return func(view *ir.Node, row index.Expr) index.Expr {

@@ -40,7 +40,7 @@ func (g *Graph) Lower() (*ir.Module, error) {
 		b.Name = p.Key
 		switch {
 		case p.Output:
-			b.Role = ir.Output
+			b.Role, b.Partial = ir.Output, p.Partial
 		case p.ByValue:
 			b.Role, b.Default = ir.Scalar, p.Constant
 		}

@@ -292,6 +292,107 @@ type CustomOp struct {
 	Data    []byte    `attr:"data,optional"`
 }
 
+// GateDomain says what the gate of a delta rule holds. Its values are hipDNN's numbers.
+type GateDomain uint8
+
+// The values of [GateDomain].
+const (
+	GateLog    GateDomain = 0 // the logarithm of the decay
+	GateLinear GateDomain = 1 // the decay itself
+)
+
+// String returns hipDNN's name for the value, or nothing if there is no such value.
+func (v GateDomain) String() string {
+	switch v {
+	case 0:
+		return "LOG"
+	case 1:
+		return "LINEAR"
+	}
+	return ""
+}
+
+// DeltaRuleParams holds what [GdnOp] and [KdaOp] share. The tokens of N sequences are packed along T. There are
+// HO = max(H, HV) heads of output, each with a state of V × K. docs/operations.md gives the recurrence.
+type DeltaRuleParams struct {
+	Q                   *Tensor    `in:"q"`                           // [T, H, K]
+	K                   *Tensor    `in:"k"`                           // [T, H or HV, K]
+	V                   *Tensor    `in:"v"`                           // [T, HV, V]
+	Gate                *Tensor    `in:"g"`                           // [T, HO], or for Kda [T, HO, K]
+	Beta                *Tensor    `in:"beta"`                        // [T, HO]
+	Offsets             *Tensor    `in:"cu_seqlens"`                  // [N+1], never falling: where each sequence starts, and the last ends
+	Initial             *Tensor    `in:"initial_state,optional"`      // [N, HO, V, K], or with StateRows a pool of any length
+	ALog                *Tensor    `in:"a_log,optional"`              // [HO]
+	DtBias              *Tensor    `in:"dt_bias,optional"`            // [HO], or for Kda [HO, K]
+	StateRows           *Tensor    `in:"state_indices,optional"`      // [N], each sequence's row in both pools
+	O                   *Tensor    `out:"o"`                          // [T, HO, V]
+	Final               *Tensor    `out:"final_state,optional"`       // like Initial
+	Checkpoints         *Tensor    `out:"state_checkpoints,optional"` // [T/CheckpointEvery + N, HO, V, K]
+	Scale               *float32   `attr:"scale,optional"`            // 1/sqrt(K) by default
+	HasFinal            bool       `attr:"output_final_state,optional"`
+	NormaliseQK         bool       `attr:"use_qk_l2norm,optional"`
+	CheckpointEvery     int        `attr:"checkpoint_every_n_tokens,optional"`
+	BetaSigmoid         bool       `attr:"use_beta_sigmoid,optional"`
+	NegativeEigenvalues bool       `attr:"allow_neg_eigval,optional"` // doubles that sigmoid
+	SafeGate            bool       `attr:"safe_gate,optional"`        // the gate holds logits
+	Domain              GateDomain `attr:"gate_domain,optional"`
+}
+
+// GdnOp is the gated delta rule of Gated DeltaNet, with one decay for each token and head.
+type GdnOp struct {
+	DeltaRuleParams
+	BatchInvariant bool `attr:"batch_invariant,optional"`         // it always is
+	Overwrites     bool `attr:"overwrite_initial_state,optional"` // the states may always share a buffer
+}
+
+func (*GdnOp) String() string { return "gdn" }
+
+// KdaOp is Kimi delta attention: a [GdnOp] with a decay for each channel of the keys.
+type KdaOp struct {
+	DeltaRuleParams
+	LowerBound     *float32 `attr:"gate_lower_bound,optional"`        // of a safe gate's logarithm; -5 by default
+	BatchInvariant bool     `attr:"batch_invariant,optional"`         // it always is
+	Overwrites     bool     `attr:"overwrite_initial_state,optional"` // the states may always share a buffer
+}
+
+func (*KdaOp) String() string { return "kda" }
+
+// ConvActivation is what follows a [CausalConvOp]. Its values are hipDNN's numbers.
+type ConvActivation uint8
+
+// The values of [ConvActivation].
+const (
+	ConvIdentity ConvActivation = 0
+	ConvSiLU     ConvActivation = 1
+)
+
+// String returns hipDNN's name for the value, or nothing if there is no such value.
+func (v ConvActivation) String() string {
+	switch v {
+	case 0:
+		return "IDENTITY"
+	case 1:
+		return "SILU"
+	}
+	return ""
+}
+
+// CausalConvOp filters each channel of packed sequences over its last W tokens, as in Mamba and Gated DeltaNet. The last
+// weight meets the current token. A state holds the W-1 tokens before a sequence, the oldest first.
+type CausalConvOp struct {
+	X          *Tensor        `in:"x"`                      // [T, C]
+	Weight     *Tensor        `in:"weight"`                 // [C, W]
+	Offsets    *Tensor        `in:"cu_seqlens"`             // [N+1], never falling: where each sequence starts, and the last ends
+	Y          *Tensor        `out:"y"`                     // [T, C]
+	Bias       *Tensor        `in:"bias,optional"`          // [C]
+	Initial    *Tensor        `in:"initial_state,optional"` // [N, C, W-1], or with StateRows a pool of any length
+	StateRows  *Tensor        `in:"state_indices,optional"` // [N], each sequence's row in both pools
+	Final      *Tensor        `out:"final_state,optional"`  // like Initial
+	Activation ConvActivation `attr:"activation,optional"`
+}
+
+func (*CausalConvOp) String() string { return "causal_conv1d" }
+
 // GatherOp replaces an axis of X by the axes of Indices, which say which slice to take. A negative index counts from the
 // end, and one out of range gives zeros. It is not hipDNN's.
 type GatherOp struct {
@@ -312,6 +413,16 @@ type CheckIndexOp struct {
 }
 
 func (*CheckIndexOp) String() string { return "check_index" }
+
+// IndexSelectOp is hipDNN's form of [GatherOp], in which an index out of range is an error of the run.
+type IndexSelectOp struct {
+	X       *Tensor `in:"x"`
+	Indices *Tensor `in:"indices"`
+	Y       *Tensor `out:"y"`
+	Axis    int     `attr:"axis,optional"`
+}
+
+func (*IndexSelectOp) String() string { return "index_select" }
 
 // Routing says how a grouped product finds its rows. Its values are hipDNN's numbers.
 type Routing uint8
@@ -366,6 +477,18 @@ type GroupedMatMulBackwardOp struct {
 }
 
 func (*GroupedMatMulBackwardOp) String() string { return "grouped_matmul_backward" }
+
+// RoutingOp sorts the tokens' choices by expert, token and rank, for a [GroupedMatMulOp]. Choices outside [0, Experts)
+// come last, beyond the last offset.
+type RoutingOp struct {
+	Choices    *Tensor `in:"topk_ids"`            // [S, k]
+	Offsets    *Tensor `out:"first_token_offset"` // [Experts+1, 1, 1]
+	TokenIndex *Tensor `out:"token_index"`        // [1, S*k, 1]
+	TokenKs    *Tensor `out:"token_ks"`           // [1, S*k, 1]
+	Experts    int     `attr:"num_experts"`
+}
+
+func (*RoutingOp) String() string { return "moe_routing" }
 
 // LayerNormOp normalises the last NormalizedDims axes by their mean and biased variance. If that count
 // is 0, it covers the axes that Scale spans.
@@ -679,6 +802,17 @@ type UpdateSliceOp struct {
 
 func (*UpdateSliceOp) String() string { return "update_slice" }
 
+// PagedCacheStoreOp writes tokens into the pages that attention reads. The rest of Cache, which must have its dims, keeps
+// its contents. A token whose slot is negative is skipped, one past the end is an error of the run, and no two may share one.
+type PagedCacheStoreOp struct {
+	X     *Tensor `in:"x"`              // [T, H, D] or [B, H, S, D]
+	Slots *Tensor `in:"slot_mapping"`   // [T] or [B, S]
+	Cache *Tensor `out:"container"`     // [pages, H, slots of a page, D]
+	Scale *Tensor `in:"scale,optional"` // one float that multiplies X
+}
+
+func (*PagedCacheStoreOp) String() string { return "paged_cache_store" }
+
 // ReshapeOp gives X the dims of Y, in row-major order.
 type ReshapeOp struct {
 	X *Tensor `in:"x"`
@@ -806,3 +940,18 @@ type UniformOp struct {
 }
 
 func (*UniformOp) String() string { return "uniform" }
+
+// TopKOp is hipDNN's form of [SortOp], along the last axis.
+type TopKOp struct {
+	X       *Tensor `in:"x"`
+	Indices *Tensor `out:"indices"`
+	Values  *Tensor `out:"values,optional"`
+	Count   int     `attr:"k"`
+	Largest *bool   `attr:"largest,optional"` // true by default
+}
+
+func (*TopKOp) String() string { return "topk" }
+
+func (op *TopKOp) setDefaults() {
+	op.Largest = cmp.Or(op.Largest, new(bool(true)))
+}

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"slices"
 
 	"hipdnn/internal/base/num"
@@ -147,12 +148,37 @@ func (c *axisClasses) addNode(n *Node) {
 				c.tieList(image, channels, t)
 			}
 		}
+	case *GdnOp:
+		c.addSequences(op.sequences(), op.O, op.Q, op.K, op.V, op.Gate, op.Beta)
+	case *KdaOp:
+		c.addSequences(op.sequences(), op.O, op.Q, op.K, op.V, op.Gate, op.Beta)
+	case *CausalConvOp:
+		c.addSequences(op.sequences(), op.Y, op.X)
+	case *PagedCacheStoreOp:
+		c.tieEach(0, op.X, op.Slots)
+		c.tie(op.X, 2, op.Slots, 1)
+	case *IndexSelectOp:
+		for axis := range op.Axis {
+			c.tieEach(axis, op.Y, op.X)
+		}
+		for axis := range op.Indices.Dims {
+			c.tie(op.Y, op.Axis+axis, op.Indices, axis)
+		}
 	case *TransposeOp:
 		for axis, from := range op.Axes {
 			c.tie(op.Y, axis, op.X, from)
 		}
 	default:
 		c.tieBroadcast(all...)
+	}
+}
+
+// addSequences ties the tokens of a recurrent layer's tensors, and the number of its sequences.
+func (c *axisClasses) addSequences(s sequences, result *Tensor, inputs ...*Tensor) {
+	c.tieEach(0, result, inputs...)
+	c.tieEach(0, s.initial, s.final)
+	if each := cmp.Or(s.rows, s.initial); each != nil {
+		c.oneMoreThanBatch(each, s.offsets)
 	}
 }
 

@@ -58,13 +58,36 @@ func (c chains) last(t *Tensor) *Tensor {
 	return last
 }
 
+// PartialOutputs returns the results of which the node writes only some elements. In an output, the others keep what its
+// buffer held, or if it replaces an input, what that holds. In a virtual tensor they are zeros.
+func (n *Node) PartialOutputs() []*Tensor {
+	var partial []*Tensor
+	switch op := n.Op.(type) {
+	case *PagedCacheStoreOp:
+		partial = []*Tensor{op.Cache}
+	case *GdnOp:
+		partial = []*Tensor{op.sequences().finalPool(), op.Checkpoints}
+	case *KdaOp:
+		partial = []*Tensor{op.sequences().finalPool(), op.Checkpoints}
+	case *CausalConvOp:
+		partial = []*Tensor{op.sequences().finalPool()}
+	}
+	return slices.DeleteFunc(partial, func(t *Tensor) bool { return t == nil })
+}
+
 // overwrite makes y the tensor x with some updates stored over it. A function gives the coordinate of each, and may
-// call the store's [ir.Node.Lookup] and set its Valid. No two updates may have one place.
+// call the store's [ir.Node.Lookup] and set its Valid. No two updates may have one place. If x is nil, it is what y
+// held before: see [Node.PartialOutputs].
 func (l *lowering) overwrite(x, y *Tensor, updates *ir.Node, place func(store *ir.Node) []index.Expr) {
 	b := l.chains.unfinished[x]
 	if b == nil {
 		b = l.updatedBuffer(l.chains.last(y))
-		l.Store(b, l.Cast(l.Reshape(l.read(x), b.Dims), y.Type))
+		switch {
+		case x != nil:
+			l.Store(b, l.Cast(l.Reshape(l.read(x), b.Dims), y.Type))
+		case b != l.buffers[y]:
+			l.Store(b, l.Const(b.Type, b.Dims, 0))
+		}
 	}
 	strides := b.Strides
 	if !slices.Equal(b.Dims, y.shape()) {

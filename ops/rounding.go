@@ -33,7 +33,7 @@ func Discretises(operation Operation) bool {
 		return op.Mode.compares() || op.Mode == ModeFloor || op.Mode == ModeCeil || truncates
 	case *MathOp:
 		return op.Function == FuncRound
-	case *SortOp, *BitcastOp:
+	case *SortOp, *TopKOp, *BitcastOp:
 		return true
 	}
 	return false
@@ -43,7 +43,7 @@ func Discretises(operation Operation) bool {
 func KeepsValues(operation Operation) bool {
 	switch op := operation.(type) {
 	case *ReshapeOp, *TransposeOp, *SliceOp, *PadOp, *ViewOp, *ConcatOp, *GatherOp, *UpdateSliceOp,
-		*MaterialiseOp:
+		*MaterialiseOp, *IndexSelectOp:
 		return true
 	case *ScatterOp:
 		return !op.Add

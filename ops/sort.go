@@ -49,6 +49,19 @@ func (s *SortOp) infer() error {
 	return cmp.Or(s.Values.setDims(dims), s.Indices.setDims(dims))
 }
 
+// AsSort returns the same operation in its general form. Where no values are wanted, they are a tensor of no graph.
+func (t *TopKOp) AsSort() *SortOp {
+	unwanted := &Tensor{Virtual: true, Desc: tensor.Desc{Type: t.X.Type, Dims: slices.Clone(t.Indices.Dims)}}
+	return &SortOp{
+		X: t.X, Values: cmp.Or(t.Values, unwanted), Indices: t.Indices, Axis: len(t.X.Dims) - 1, Count: t.Count,
+		Descending: t.Largest == nil || *t.Largest,
+	}
+}
+
+func (t *TopKOp) infer() error { return t.AsSort().infer() }
+
+func (t *TopKOp) lower(l *lowering) { t.AsSort().lower(l) }
+
 func (s *SortOp) lower(l *lowering) {
 	x, dims := l.read(s.X), s.Values.shape()
 	others := slices.Delete(s.X.shape(), s.Axis, s.Axis+1)

@@ -23,13 +23,13 @@ func (u *fusion) place(n *ir.Node) {
 		u.placeScores(n)
 	case ir.OpScoreMatMul, ir.OpAttention, ir.OpScoreSum:
 		u.placeAttention(n)
-	case ir.OpRowMax, ir.OpRowSum:
+	case ir.OpRowMax, ir.OpRowSum, ir.OpFinalState, ir.OpCheckpoints:
 		u.own(u.values[n.Args[0]].owner, n)
 	case ir.OpInvert: // its region has no dims, so that nothing joins it
 		u.materialiseForeignArgs(nil, n)
 		u.own(u.newRegion(nil), n)
 		u.materialise(n, "it is written in another order than it is computed")
-	case ir.OpSort, ir.OpMerge:
+	case ir.OpSort, ir.OpMerge, ir.OpDeltaRule:
 		u.materialiseForeignArgs(nil, n)
 		u.addAnchor(nil, n, n.Dims)
 	case ir.OpMaterialise:

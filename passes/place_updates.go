@@ -43,7 +43,11 @@ func (u *fusion) regionForUpdate(r *region, store *ir.Node) *region {
 		return other.Buffer == store.Buffer && u.storer[other] != nil && u.storer[other].order >= r.order
 	})
 	readsReplaced := func(other *region) bool { return slices.ContainsFunc(other.loads, isReplaced) }
-	if !isTooEarly && !slices.ContainsFunc(u.regions[r.order-1:], readsReplaced) {
+	readers := u.regions[r.order-1:]
+	if len(r.anchors) > 0 && r.anchors[0].Op == ir.OpDeltaRule { // which writes back the state that it has read
+		readers = readers[1:]
+	}
+	if !isTooEarly && !slices.ContainsFunc(readers, readsReplaced) {
 		return r
 	}
 	u.materialise(x, "the buffer that it updates is still in use")

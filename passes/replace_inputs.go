@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"cmp"
 	"slices"
 
 	"hipdnn/internal/backend/tile"
@@ -12,7 +13,7 @@ import (
 // of the input comes before the first writer of the output. Otherwise the late readers get a copy of the input.
 func replaceInputs(m *ir.Module, _ *target.Chip) {
 	for _, output := range m.Buffers {
-		input := output.Replaces
+		input := cmp.Or(output.Replaces, output.MayLieOn)
 		if input == nil {
 			continue
 		}

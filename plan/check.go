@@ -122,7 +122,11 @@ func (p *Plan) Takes(inputs map[string]*tensor.Array) error {
 		return err
 	}
 	for _, t := range p.Tensors {
-		if err := inputs[t.Name].Fits(&t.Desc); err != nil && !t.Output && (t.Default == nil || inputs[t.Name] != nil) {
+		isOptional, isGiven := t.Default != nil || t.Partial, inputs[t.Name] != nil
+		if t.Output && !t.Partial || isOptional && !isGiven {
+			continue
+		}
+		if err := inputs[t.Name].Fits(&t.Desc); err != nil {
 			return fmt.Errorf("input %q: %w", t.Name, err)
 		}
 	}

@@ -68,6 +68,7 @@ const (
 	tensorRaggedLengths
 	tensorConfined
 	tensorReplaces
+	tensorPartial
 )
 
 // The fields of Launch.

@@ -93,6 +93,8 @@ type Tensor struct {
 	Overwrites []int
 	// Replaces is the key of the input whose next value this output is, if any. The two may always share a buffer.
 	Replaces string
+	// Partial says that a run writes only some of an output's elements, and leaves the others as its buffer has them.
+	Partial bool
 }
 
 // Position returns that of the tensor with a key among the inputs or among the outputs, or -1.

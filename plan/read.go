@@ -151,6 +151,7 @@ func readTensor(t flatbuf.Table) Tensor {
 		RaggedLengths:    t.Strings(tensorRaggedLengths),
 		Confined:         t.Bool(tensorConfined),
 		Replaces:         t.String(tensorReplaces),
+		Partial:          t.Bool(tensorPartial),
 	}
 	if t.Has(tensorDefault) {
 		x.Default = new(tensor.F64.Decode(t.Bytes(tensorDefault)))

@@ -71,7 +71,7 @@ func (w *writer) tensor(t Tensor) flatbuf.Offset {
 	}
 	return w.builder.Table(t.UID, t.Name, int(t.Type), t.Dims, t.Strides, t.Alignment, t.Output, t.ByValue, fallback,
 		t.Ragged, t.RaggedMultiplier, t.Overwrites, flatbuf.Map(t.RaggedLengths, w.builder.CreateString), t.Confined,
-		t.Replaces)
+		t.Replaces, t.Partial)
 }
 
 func (w *writer) launch(l Launch) flatbuf.Offset {

@@ -84,14 +84,16 @@ func (b *Binding) upload(inputs map[string]*tensor.Array) error {
 	for i, t := range b.executable.plan.Tensors {
 		b.layouts = append(b.layouts, t.Layout(inputs))
 		switch {
-		case t.Output:
+		case t.Output && !t.Partial:
 		case t.ByValue && inputs[t.Name] == nil:
 			b.Buffers[i] = Buffer{}
 		case t.ByValue:
 			b.Buffers[i] = ScalarOf(inputs[t.Name])
 		default:
 			data := make([]byte, b.layouts[i].Bytes())
-			b.layouts[i].Scatter(data, inputs[t.Name].Data)
+			if given := inputs[t.Name]; given != nil { // otherwise it is a partial output, which starts as zeros
+				b.layouts[i].Scatter(data, given.Data)
+			}
 			if err := b.executable.device.Upload(b.Buffers[i], data); err != nil {
 				return err
 			}

@@ -200,7 +200,16 @@ func (s *Session) bindOutputs(e *Executable, buffers []Buffer) (swapped []string
 				buffers[i] = buffers[input]
 				continue
 			}
+			if t.Partial {
+				return nil, fmt.Errorf("%w: the output %q is written only in part, and cannot lie on the input %q",
+					ErrBuffer, t.Name, name)
+			}
 			in, swapped = s.spares, append(swapped, name)
+		}
+		if t.Partial {
+			if err := s.holdPartial(name, &t.Desc); err != nil {
+				return nil, err
+			}
 		}
 		r, err := s.place(in, name, &t.Desc)
 		if err != nil {
@@ -209,6 +218,18 @@ func (s *Session) bindOutputs(e *Executable, buffers []Buffer) (swapped []string
 		buffers[i] = r.memory.Buffer
 	}
 	return swapped, nil
+}
+
+// holdPartial makes sure of a tensor that a run writes only in part. If the session has none yet, it starts as zeros.
+func (s *Session) holdPartial(name string, d *tensor.Desc) error {
+	r := s.tensors[name]
+	if r == nil {
+		return s.upload(name, d, tensor.NewArray(d.Type, d.Dims...))
+	} else if !lieAlike(&r.Desc, d) {
+		return fmt.Errorf("%w: the output %q is written only in part, so the session's must be %s with strides %v",
+			ErrBuffer, name, tensor.Shape(d.Type, d.Dims), d.Strides)
+	}
+	return nil
 }
 
 // binding returns one for some buffers. If a program's last run had the same, its launches are captured.

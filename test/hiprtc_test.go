@@ -190,7 +190,8 @@ func compileInTurns(t *testing.T, turns int, graphs func(*testing.T) []*ops.Grap
 
 func everyOperation(t *testing.T) []*ops.Graph {
 	return slices.Concat(workloads(t, "small"), pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs(),
-		gradientGraphs(), layerGraphs(), narrowGraphs(), routedGraphs(), integerGraphs(), sortGraphs(), stateGraphs())
+		gradientGraphs(), layerGraphs(), narrowGraphs(), routedGraphs(), integerGraphs(), sortGraphs(), stateGraphs(),
+		deltaRuleGraphs(), servingGraphs())
 }
 
 func TestRealCompilersTakeEveryOperation(t *testing.T) {

@@ -253,7 +253,7 @@ func TestSortsAndUpdatesAreCleanUnderTheSanitizer(t *testing.T) {
 	if !isSanitized(t) {
 		return
 	}
-	for i, g := range slices.Concat(sortGraphs(), stateGraphs()) {
+	for i, g := range slices.Concat(sortGraphs(), stateGraphs(), deltaRuleGraphs(), servingGraphs()) {
 		if !testkit.Turn("", i, 3) {
 			continue
 		}

@@ -42,7 +42,11 @@ func (a algebra) number(v float64) *values {
 
 // apply takes one or two operands, of which the smaller broadcasts to the larger.
 func (a algebra) apply(mode ops.PointwiseMode, operands ...*values) *values {
-	f, x, y := functions[mode], operands[0], a.number(0)
+	return a.applyFunction(functions[mode], operands...)
+}
+
+func (a algebra) applyFunction(f function, operands ...*values) *values {
+	x, y := operands[0], a.number(0)
 	if len(operands) > 1 {
 		y = operands[1]
 	}

@@ -115,3 +115,25 @@ func (e *evaluation) groupedMatMulBackward(op *ops.GroupedMatMulBackwardOp) *val
 	}}
 	return e.uncheckedIfUnsure(out, op.Offsets)
 }
+
+func (e *evaluation) routing(op *ops.RoutingOp) {
+	byExpert := make([][]int, op.Experts+1) // the last holds the choices that are not routed
+	for i, choice := range e.tensors[op.Choices].all() {
+		expert := op.Experts
+		if choice.value >= 0 && choice.value < float64(op.Experts) {
+			expert = int(choice.value)
+		}
+		byExpert[expert] = append(byExpert[expert], i)
+	}
+	var order, offsets []int
+	for _, choices := range byExpert {
+		offsets, order = append(offsets, len(order)), append(order, choices...)
+	}
+	store := func(t *ops.Tensor, element func(i int) int) {
+		at := func(i int) bounded { return bounded{value: float64(element(i))} }
+		e.store(t, e.uncheckedIfUnsure(&values{dims: t.Dims, cost: readCost, at: at}, op.Choices))
+	}
+	store(op.Offsets, func(i int) int { return offsets[i] })
+	store(op.TokenIndex, func(i int) int { return order[i] / op.Choices.Dims[1] })
+	store(op.TokenKs, func(i int) int { return order[i] % op.Choices.Dims[1] })
+}

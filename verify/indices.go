@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -68,6 +69,48 @@ func (x indices) attention(op *ops.AttentionOp) {
 	x.set(op.Seed, func(int) int { return x.Int() >> 11 })
 }
 
+// distinct fills a tensor with places below a limit, no two alike. One in eight is -1, and so is any beyond the limit.
+func (x indices) distinct(t *ops.Tensor, limit int) {
+	places := x.Perm(limit)
+	x.set(t, func(i int) int {
+		if i >= limit || i > 0 && x.IntN(8) == 0 {
+			return -1
+		}
+		return places[i]
+	})
+}
+
+// sequences cuts all the tokens into some, and gives each a row in the pool of states if there is one.
+func (x indices) sequences(tokens int, offsets, rows, pool *ops.Tensor) {
+	x.cuts(offsets, tokens)
+	if a := x.arrays[offsets]; a != nil && a.Len() > 1 {
+		a.Set(a.Len()-1, float64(tokens))
+	}
+	if rows != nil {
+		x.distinct(rows, pool.Dims[0])
+	}
+}
+
+// deltaRule also draws the keys, gates and betas as a trained model has them. Otherwise the state would overflow.
+func (x indices) deltaRule(op *ops.DeltaRuleParams) {
+	x.sequences(op.O.Dims[0], op.Offsets, op.StateRows, op.Initial)
+	redraw := func(t *ops.Tensor, element func() float64) {
+		for i, a := 0, x.arrays[t]; a != nil && a.Type.IsFloat() && i < a.Len(); i++ {
+			a.Set(i, element())
+		}
+	}
+	const fastestDecay = 0.25
+	if !op.NormaliseQK {
+		redraw(op.K, func() float64 { return (2*x.Float64() - 1) * math.Sqrt(2/float64(op.K.Dims[2])) })
+	}
+	if !op.BetaSigmoid {
+		redraw(op.Beta, x.Float64)
+	}
+	if !op.SafeGate {
+		redraw(op.Gate, func() float64 { return truth(op.Domain == ops.GateLinear) - fastestDecay*x.Float64() })
+	}
+}
+
 func (x indices) fill(operation ops.Operation) {
 	switch op := operation.(type) {
 	case *ops.ResampleBackwardOp: // each is one that a forward pass could have written
@@ -81,6 +124,16 @@ func (x indices) fill(operation ops.Operation) {
 		x.attention(op.Forward())
 	case *ops.GatherOp:
 		x.set(op.Indices, func(int) int { return x.IntN(max(2*op.X.Dims[op.Axis], 1)) - op.X.Dims[op.Axis] })
+	case *ops.GdnOp:
+		x.deltaRule(&op.DeltaRuleParams)
+	case *ops.KdaOp:
+		x.deltaRule(&op.DeltaRuleParams)
+	case *ops.CausalConvOp:
+		x.sequences(op.X.Dims[0], op.Offsets, op.StateRows, op.Initial)
+	case *ops.PagedCacheStoreOp:
+		x.distinct(op.Slots, op.Cache.Dims[0]*op.Cache.Dims[2])
+	case *ops.RoutingOp: // a few are not routed
+		x.set(op.Choices, func(int) int { return x.IntN(op.Experts+2) - 1 })
 	case *ops.GroupedMatMulBackwardOp:
 		x.cuts(op.Offsets, op.Token.Dims[1])
 	case *ops.GroupedMatMulOp:
@@ -99,6 +152,8 @@ func (x indices) fill(operation ops.Operation) {
 func hasNoValidIndex(n *ops.Node) bool {
 	switch op := n.Op.(type) {
 	case *ops.ScatterOp:
+		return op.X.Dims[op.Axis] == 0 && hasElements(op.Indices)
+	case *ops.IndexSelectOp:
 		return op.X.Dims[op.Axis] == 0 && hasElements(op.Indices)
 	case *ops.UpdateSliceOp:
 		return op.Update.Dims[op.Axis] > op.X.Dims[op.Axis] && hasElements(op.Start)
@@ -122,6 +177,8 @@ func fillChecked(g *ops.Graph, arrays map[*ops.Tensor]*tensor.Array, seed uint64
 		switch op := n.Op.(type) {
 		case *ops.CheckIndexOp:
 			narrow(op.X, op.Length)
+		case *ops.IndexSelectOp:
+			narrow(op.Indices, op.X.Dims[op.Axis])
 		case *ops.ScatterOp:
 			narrow(op.Indices, op.X.Dims[op.Axis])
 		case *ops.UpdateSliceOp:

@@ -45,7 +45,7 @@ func Inputs(g *ops.Graph, seed uint64) (map[string]*tensor.Array, error) {
 	scales := weightScales(g)
 	roles, inputs, arrays := assignRoles(g), map[string]*tensor.Array{}, map[*ops.Tensor]*tensor.Array{}
 	for _, p := range g.Ports() {
-		if p.Output || p.Constant != nil { // a scalar keeps its default
+		if p.Output && !p.Partial || p.Constant != nil { // a scalar keeps its default
 			continue
 		}
 		a := drawArray(p.Tensor, roles[p.Tensor], cmp.Or(scales[p.Tensor], 1), seed)

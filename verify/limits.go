@@ -15,6 +15,8 @@ const (
 	mostElements = 1 << 31
 	mostWork     = 1 << 46 // which would take most of a day
 	elementBytes = 24      // of a bounded value
+
+	deltaRuleProducts = 8 // for each token and each element of the state, counting those of its bounds
 )
 
 // multiplications counts those of a node's matrix products.
@@ -32,6 +34,10 @@ func multiplications(n *ops.Node) int {
 		return op.Output.Elements() * op.Weight.Dims[1]
 	case *ops.GroupedMatMulBackwardOp:
 		return op.DOutput.Elements() * op.Token.Dims[2]
+	case *ops.GdnOp:
+		return op.O.Elements() * op.Q.Dims[2] * deltaRuleProducts
+	case *ops.KdaOp:
+		return op.O.Elements() * op.Q.Dims[2] * deltaRuleProducts
 	case *ops.AttentionOp:
 		return num.Product(op.ScoreDims()) * (op.Q.Dims[3] + op.V.Dims[3] + scoreCost)
 	case *ops.AttentionBackwardOp:

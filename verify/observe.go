@@ -65,7 +65,9 @@ func observe(
 		defer b.memory.Close()
 		all[i], buffers[i] = b, b.Buffer
 		switch a := inputs[t.Name]; {
-		case t.Output:
+		case t.Partial && a == nil:
+			t.Layout(inputs).Scatter(b.image[b.start:], tensor.NewArray(t.Type, t.Dims...).Data)
+		case t.Output && !t.Partial:
 		case t.ByValue && a == nil:
 			buffers[i] = runtime.Buffer{}
 		case t.ByValue:

@@ -62,7 +62,7 @@ type shortcuts struct {
 }
 
 // Reference computes a graph's outputs in float64, on all cores, and rounds them to their types.
-// Inputs and outputs are found by their keys: see [ops.Port].
+// Inputs and outputs are found by their keys: see [ops.Port]. What a partial output held before may be among the inputs.
 func Reference(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array) (map[string]*tensor.Array, error) {
 	g, err := g.For(inputs)
 	if err != nil {
@@ -130,7 +130,7 @@ func (e *evaluation) takeInputs(g *ops.Graph, inputs map[string]*tensor.Array) e
 		return fmt.Errorf("%w: %w", ops.ErrInvalid, err)
 	}
 	for _, p := range g.Ports() {
-		if p.Output || p.Constant != nil && inputs[p.Key] == nil {
+		if p.Output && !p.Partial || (p.Constant != nil || p.Partial) && inputs[p.Key] == nil {
 			continue
 		}
 		if err := inputs[p.Key].Fits(&p.Desc); err != nil {
@@ -212,6 +212,23 @@ func (e *evaluation) operate() bool {
 		e.updateSlice(op)
 	case *ops.SortOp:
 		e.sort(op)
+	case *ops.TopKOp:
+		e.sort(op.AsSort())
+	case *ops.IndexSelectOp:
+		e.checkIndices(op.Indices, op.X.Dims[op.Axis])
+		e.take(op.AsGather())
+	case *ops.GatherOp:
+		e.take(op)
+	case *ops.PagedCacheStoreOp:
+		e.pagedCacheStore(op)
+	case *ops.RoutingOp:
+		e.routing(op)
+	case *ops.GdnOp:
+		e.gdn(op)
+	case *ops.KdaOp:
+		e.kda(op)
+	case *ops.CausalConvOp:
+		e.causalConv(op)
 	case *ops.CumSumOp:
 		e.cumSum(op)
 	case *ops.UniformOp:
@@ -244,6 +261,14 @@ func (e *evaluation) load(t *ops.Tensor, a *tensor.Array) *values {
 	}
 	v.derivesFrom(t.Type)
 	return v
+}
+
+// contentsBefore returns the elements of a result that its node does not write: see [ops.Node.PartialOutputs].
+func (e *evaluation) contentsBefore(t *ops.Tensor) func(i int) bounded {
+	if before := e.arrays[cmp.Or(t.Replaces, t)]; before != nil {
+		return valuesOf(before, t.Dims).at
+	}
+	return func(int) bounded { return bounded{} }
 }
 
 func valuesOf(a *tensor.Array, dims []int) *values {

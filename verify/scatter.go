@@ -71,3 +71,27 @@ func (e *evaluation) updateSlice(op *ops.UpdateSliceOp) {
 		return b
 	})
 }
+
+func (e *evaluation) pagedCacheStore(op *ops.PagedCacheStoreOp) {
+	x, scale, before := e.tensors[op.X], e.tensors[op.Scale], e.contentsBefore(op.Cache)
+	heads, pageSize, channels := op.Cache.Dims[1], op.Cache.Dims[2], op.Cache.Dims[3]
+	tokens := map[int]int{} // by slot
+	for token, slot := range e.tensors[op.Slots].all() {
+		e.noteStray(slot, math.MinInt, op.Cache.Dims[0]*pageSize, tensor.IndexError)
+		tokens[int(max(slot.value, -1))] = token
+	}
+	a, multiply, perBatch := e.algebra().arithmetic, functions[ops.ModeMul], num.Product(op.Slots.Dims[1:])
+	cache := &values{dims: op.Cache.Dims, cost: stepCost + e.inputCost(), at: func(i int) bounded {
+		c := coordinate(i, op.Cache.Dims)
+		token, isWritten := tokens[c[0]*pageSize+c[2]]
+		if !isWritten {
+			return before(i)
+		}
+		b := x.at(((token/perBatch*heads+c[1])*perBatch+token%perBatch)*channels + c[3])
+		if scale != nil {
+			return multiply.apply(a, b, scale.at(0))
+		}
+		return b
+	}}
+	e.store(op.Cache, e.uncheckedIfUnsure(cache, op.Slots))
+}

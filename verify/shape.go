@@ -27,13 +27,17 @@ func (e *evaluation) gather(y *ops.Tensor, element func(coordinate []int) bounde
 	}})
 }
 
-// checkIndex hands the indices on, and notes the first that is surely out of range.
 func (e *evaluation) checkIndex(op *ops.CheckIndexOp) {
-	x := e.tensors[op.X]
+	e.checkIndices(op.X, op.Length)
+	e.store(op.Y, e.tensors[op.X].reshaped(op.Y.Dims))
+}
+
+// checkIndices notes the first that is surely outside an axis.
+func (e *evaluation) checkIndices(indices *ops.Tensor, length int) {
+	x := e.tensors[indices]
 	for i := range x.size() {
-		e.noteStray(x.at(i), -op.Length, op.Length, tensor.IndexError)
+		e.noteStray(x.at(i), -length, length, tensor.IndexError)
 	}
-	e.store(op.Y, x.reshaped(op.Y.Dims))
 }
 
 func (e *evaluation) addDim(op *ops.AddDimOp) {
@@ -99,21 +103,24 @@ func (e *evaluation) rearrange() bool {
 			}
 			return b
 		})
-	case *ops.GatherOp:
-		e.gather(op.Y, func(c []int) bounded {
-			end, size := op.Axis+len(op.Indices.Dims), float64(op.X.Dims[op.Axis])
-			named, _ := in[op.Indices].element(c[op.Axis:end])
-			if named.value < 0 {
-				named.value += size
-			}
-			b, _ := in[op.X].element(slices.Replace(c, op.Axis, end, int(max(-1, min(named.value, size)))))
-			if named.bound > 0 {
-				b.bound = math.Inf(1)
-			}
-			return b
-		})
 	default:
 		return false
 	}
 	return true
+}
+
+func (e *evaluation) take(op *ops.GatherOp) {
+	x, indices := e.tensors[op.X], e.tensors[op.Indices]
+	e.gather(op.Y, func(c []int) bounded {
+		end, size := op.Axis+len(op.Indices.Dims), float64(op.X.Dims[op.Axis])
+		named, _ := indices.element(c[op.Axis:end])
+		if named.value < 0 {
+			named.value += size
+		}
+		b, _ := x.element(slices.Replace(c, op.Axis, end, int(max(-1, min(named.value, size)))))
+		if named.bound > 0 {
+			b.bound = math.Inf(1)
+		}
+		return b
+	})
 }

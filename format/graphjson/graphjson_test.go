@@ -69,7 +69,6 @@ func TestRejects(t *testing.T) {
 		{`"name": "y"`, `"name": "y", "ext.data": "?"`, "expected base64"},
 		{`"name": "y"`, `"name": "y", "is_runtime_pass_by_value": true`, "cannot write a constant, or a scalar"},
 		{`"half"`, `"halve"`, `unknown value "halve"; choose from float, half,`},
-		{"ReductionAttributes", "GdnAttributes", "not supported: the operation Gdn; the supported ones are"},
 		{"ReductionAttributes", "Shuffle", `nodes[1].type: invalid graph: unknown value "Shuffle"`},
 		{`"operation": "sub"`, `"operation": "cube"`, "choose from abs, add,"},
 		{`"mode": "max"`, `"mode": "max", "attributes": {"mode": "min"}`, "also gives this field"},

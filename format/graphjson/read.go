@@ -104,15 +104,19 @@ func (o *object) operation() (ops.Operation, error) {
 	} else if v == nil {
 		return nil, invalid("the key is missing")
 	}
-	names := make([]string, len(nodetype.Upstream))
-	for i, t := range nodetype.Upstream {
+	types := nodetype.Upstream
+	if _, isName := v.(string); isName {
+		types = slices.Concat(types, nodetype.Unnumbered)
+	}
+	names := make([]string, len(types))
+	for i, t := range types {
 		names[i] = t.Name
 	}
 	number, err := lookUp(names, v)
 	if err != nil {
 		return nil, err
 	}
-	return nodetype.Upstream[number].New()
+	return types[number].New()
 }
 
 // node also reports whether the node asks for the scale 1/sqrt(D) by name.

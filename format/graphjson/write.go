@@ -107,10 +107,10 @@ func number(v float64) any {
 var sectionNames = map[fields.Kind]string{fields.In: "inputs", fields.Out: "outputs"}
 
 func writeNode(n *ops.Node) map[string]any {
-	kind, number := nodetype.Of(n.Op)
+	kind, _ := nodetype.Of(n.Op)
 	out := map[string]any{"name": n.Name, "type": kind.Name, "compute_data_type": typeName(n.ComputeType)}
 	form := forms[kind.Name]
-	if number > 0 {
+	if !kind.IsOurs() {
 		out["type"] = strings.Replace(kind.Name+"Attributes", "VarianceExtAttributes", "AttributesVarianceExt", 1)
 	}
 	sections := map[string]map[string]any{"": out}

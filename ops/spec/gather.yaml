@@ -22,3 +22,15 @@
     - {name: "Y", out: "y"}
     - {name: Length, attr: length, type: int}
   example: 'X: in(3).As(tensor.I32), Length: 4'
+
+- struct: IndexSelectOp
+  node: Gather
+  label: index_select
+  doc: |
+    IndexSelectOp is hipDNN's form of [GatherOp], in which an index out of range is an error of the run.
+  fields:
+    - {name: X, in: x}
+    - {name: Indices, in: indices}
+    - {name: "Y", out: "y"}
+    - {name: Axis, attr: axis, type: int, optional: true}
+  example: 'X: in(2, 4, 6, 6), Indices: in(3).As(tensor.I32), Axis: 1'

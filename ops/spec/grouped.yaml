@@ -43,3 +43,17 @@
     - {name: Offsets, in: first_token_offset}
     - {name: DWeight, out: dweight}
   example: 'DOutput: in(1, 6, 3), Token: in(1, 6, 4), Offsets: in(2, 1, 1).As(tensor.I32)'
+
+- struct: RoutingOp
+  node: MoeRouting
+  label: moe_routing
+  doc: |
+    RoutingOp sorts the tokens' choices by expert, token and rank, for a [GroupedMatMulOp]. Choices outside [0, Experts)
+    come last, beyond the last offset.
+  fields:
+    - {name: Choices, in: topk_ids, note: "[S, k]"}
+    - {name: Offsets, out: first_token_offset, note: "[Experts+1, 1, 1]"}
+    - {name: TokenIndex, out: token_index, note: "[1, S*k, 1]"}
+    - {name: TokenKs, out: token_ks, note: "[1, S*k, 1]"}
+    - {name: Experts, attr: num_experts, type: int}
+  example: 'Choices: in(5, 2).As(tensor.I32), Experts: 4'

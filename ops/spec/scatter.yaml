@@ -27,3 +27,16 @@
     - {name: "Y", out: "y"}
     - {name: Axis, attr: axis, type: int}
   example: 'X: in(2, 8, 6), Update: in(2, 3, 6), Start: in(2).As(tensor.I32), Axis: 1'
+
+- struct: PagedCacheStoreOp
+  node: PagedCacheStore
+  label: paged_cache_store
+  doc: |
+    PagedCacheStoreOp writes tokens into the pages that attention reads. The rest of Cache, which must have its dims, keeps
+    its contents. A token whose slot is negative is skipped, one past the end is an error of the run, and no two may share one.
+  fields:
+    - {name: X, in: x, note: "[T, H, D] or [B, H, S, D]"}
+    - {name: Slots, in: slot_mapping, note: "[T] or [B, S]"}
+    - {name: Cache, out: container, note: "[pages, H, slots of a page, D]"}
+    - {name: Scale, in: scale, optional: true, note: one float that multiplies X}
+  example: 'X: in(3, 2, 4), Slots: in(3).As(tensor.I32), Cache: ops.WithDims(5, 2, 8, 4)'

@@ -35,3 +35,16 @@
     - {name: Offset, in: offset, note: one integer}
     - {name: "Y", out: "y"}
   example: 'Seed: in(1).As(tensor.I64), Offset: in(1).As(tensor.I64), Y: ops.WithDims(2, 3)'
+
+- struct: TopKOp
+  node: Topk
+  label: topk
+  doc: |
+    TopKOp is hipDNN's form of [SortOp], along the last axis.
+  fields:
+    - {name: X, in: x}
+    - {name: Indices, out: indices}
+    - {name: Values, out: values, optional: true}
+    - {name: Count, attr: k, type: int}
+    - {name: Largest, attr: largest, type: "*bool", optional: true, default: "true", note: true by default}
+  example: 'X: in(2, 6), Values: &ops.Tensor{}, Count: 3, Largest: new(false)'

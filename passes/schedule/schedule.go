@@ -7,6 +7,7 @@ import (
 
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/kernels/attention"
+	"hipdnn/internal/backend/kernels/deltarule"
 	"hipdnn/internal/backend/kernels/gemm"
 	"hipdnn/internal/backend/kernels/pointwise"
 	"hipdnn/internal/backend/kernels/reduce"
@@ -37,6 +38,8 @@ func Kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 			reduce.Emit(g)
 		case ir.OpInvert:
 			pointwise.EmitInvert(g)
+		case ir.OpDeltaRule:
+			deltarule.Emit(g)
 		case ir.OpSort:
 			sorting.EmitSort(g)
 		case ir.OpMerge:

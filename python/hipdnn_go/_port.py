@@ -47,6 +47,7 @@ class Port:
         self.by_value: bool = fields["by_value"]
         self.optional: bool = fields["optional"]
         self.ragged: bool = fields.get("ragged", False)
+        self.partial: bool = fields.get("partial", False)
         self.seen: object = None  # the traits of the last PyTorch tensor that fitted
 
     def resized(self, numbers: Iterator[int]) -> Port:

@@ -160,9 +160,9 @@ class Program:
         if self.gpu >= 0 and not self._torch:
             raise TypeError(f"the output {port.name!r} must be given: there is no PyTorch for {self.device} to make it")
         if torch and (self._torch or any(isinstance(t, torch.Tensor) for t in given.values())):
-            return torch.empty_strided(
-                dims, strides, dtype=getattr(torch, name), device="cpu" if self.gpu < 0 else self.gpu
-            )
+            device = "cpu" if self.gpu < 0 else self.gpu
+            tensor = torch.empty_strided(dims, strides, dtype=getattr(torch, name), device=device)
+            return tensor.zero_() if port.partial else tensor
         numpy = importlib.import_module("numpy")
         dtype = numpy.dtype(name)
         return numpy.ndarray(dims, dtype, numpy.zeros(port.bytes, "uint8"), 0, [n * dtype.itemsize for n in strides])

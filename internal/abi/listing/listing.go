@@ -50,8 +50,9 @@ type Tensor struct {
 	Output   bool     `json:"output"`
 	ByValue  bool     `json:"by_value"`
 	Optional bool     `json:"optional"`
-	Shape    []string `json:"shape,omitempty"`  // the dims as arithmetic, if any depends on a run-time size
-	Ragged   bool     `json:"ragged,omitempty"` // its bytes then hold every batch at its longest
+	Shape    []string `json:"shape,omitempty"`   // the dims as arithmetic, if any depends on a run-time size
+	Ragged   bool     `json:"ragged,omitempty"`  // its bytes then hold every batch at its longest
+	Partial  bool     `json:"partial,omitempty"` // a run writes only some of this output
 }
 
 // Engine has its knobs, or why it does not take the graph.
@@ -106,7 +107,7 @@ func shapeOf(dims []int) (texts []string) {
 
 func checksIndices(n *ops.Node) bool {
 	switch n.Op.(type) {
-	case *ops.CheckIndexOp, *ops.ScatterOp, *ops.UpdateSliceOp:
+	case *ops.CheckIndexOp, *ops.ScatterOp, *ops.UpdateSliceOp, *ops.IndexSelectOp, *ops.PagedCacheStoreOp:
 		return true
 	}
 	return false
@@ -122,7 +123,7 @@ func Of(engines []engine.Engine, g *ops.Graph, d *runtime.Device) Listing {
 		l.Tensors = append(l.Tensors, Tensor{
 			UID: p.UID, Name: p.Key, Type: p.Type.String(), Dims: largest.Dims, Strides: largest.Strides,
 			Bytes: Bytes(&largest, p.Ragged != nil), Output: p.Output, ByValue: p.ByValue, Optional: p.Constant != nil,
-			Ragged: p.Ragged != nil, Shape: shapeOf(p.Dims),
+			Ragged: p.Ragged != nil, Shape: shapeOf(p.Dims), Partial: p.Partial,
 		})
 	}
 	ranked, _ := engine.Rank(engines, g, d) // each refusal is listed

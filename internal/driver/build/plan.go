@@ -59,6 +59,7 @@ func (u *Unit) placeBuffers(p *plan.Plan, f *formulas) map[*ir.Buffer]plan.Arg {
 			places[b] = plan.Arg{Tensor: len(p.Tensors), Offset: zero}
 			p.Tensors = append(p.Tensors, plan.Tensor{
 				Desc: f.desc(b), Output: b.Role == ir.Output, ByValue: b.Role == ir.Scalar, Default: b.Default,
+				Partial: b.Partial,
 			})
 			t := &p.Tensors[len(p.Tensors)-1]
 			if b.Replaces != nil {
@@ -147,6 +148,9 @@ func flops(f *ir.Func) index.Dim {
 			total = total.Add(index.Product(n.Loops()).Mul(2))
 		case n.Op == ir.OpScoreMatMul || n.Op == ir.OpAttention:
 			total = total.Add(n.Args[0].Elements().Times(n.Dims[len(n.Dims)-1]).Mul(2))
+		case n.Op == ir.OpDeltaRule:
+			const perStateElement = 7 // a decay, and three multiply-adds
+			total = total.Add(n.Elements().Times(n.Args[ir.DeltaKey].LastDim()).Mul(perStateElement))
 		case n.Op == ir.OpReduce:
 			total = total.Add(n.Args[0].Elements())
 		case n.Op.IsElementwise() && n.Op != ir.OpCast && n.Op != ir.OpMayRound:

@@ -18,9 +18,9 @@ type Type struct {
 
 func of[T ops.Operation](name string) Type { return Type{name, *new(T)} }
 
-// Of returns an operation's type and its number, which is 0 for an extension.
+// Of returns an operation's type and its number, which is 0 if it has none.
 func Of(op ops.Operation) (t Type, number int) {
-	all := slices.Concat(Upstream, Extensions)
+	all := slices.Concat(Upstream, Unnumbered, Extensions)
 	number = slices.IndexFunc(all, func(t Type) bool { return reflect.TypeOf(t.op) == reflect.TypeOf(op) })
 	t = all[number]
 	if number >= len(Upstream) {
@@ -28,6 +28,9 @@ func Of(op ops.Operation) (t Type, number int) {
 	}
 	return t, number
 }
+
+// IsOurs reports whether hipDNN lacks this type.
+func (t Type) IsOurs() bool { return slices.Contains(Extensions, t) }
 
 // Supported reports whether there is an operation of this type.
 func (t Type) Supported() bool { return t.op != nil }

@@ -64,6 +64,21 @@ func TestConvFilterGradOpRoundTrips(t *testing.T) {
 	roundTrip(t, g, &ops.ConvFilterGradOp{X: in(2, 4, 6, 6), DY: in(2, 3, 7, 3), DW: ops.WithDims(3, 4, 1, 1), ConvParams: ops.ConvParams{PrePadding: []int{1, 0}, Stride: []int{1, 2}, Mode: ops.Convolution}})
 }
 
+func TestGdnOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.GdnOp{DeltaRuleParams: ops.DeltaRuleParams{Q: in(5, 2, 4), K: in(5, 2, 4), V: in(5, 4, 3), Gate: in(5, 4), Beta: in(5, 4), Offsets: in(3).As(tensor.I32), Final: &ops.Tensor{}, HasFinal: true, Domain: ops.GateLinear}, BatchInvariant: true})
+}
+
+func TestKdaOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.KdaOp{DeltaRuleParams: ops.DeltaRuleParams{Q: in(5, 2, 4), K: in(5, 2, 4), V: in(5, 2, 3), Gate: in(5, 2, 4), Beta: in(5, 2), Offsets: in(3).As(tensor.I32), SafeGate: true}, LowerBound: new(float32(-3)), BatchInvariant: true})
+}
+
+func TestCausalConvOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.CausalConvOp{X: in(7, 6), Weight: in(6, 4), Offsets: in(3).As(tensor.I32), Final: &ops.Tensor{}, Activation: ops.ConvSiLU})
+}
+
 func TestGatherOpRoundTrips(t *testing.T) {
 	g, in := newGraph()
 	roundTrip(t, g, &ops.GatherOp{X: in(2, 4, 6, 6), Indices: in(3).As(tensor.I32), Axis: 1})
@@ -74,6 +89,11 @@ func TestCheckIndexOpRoundTrips(t *testing.T) {
 	roundTrip(t, g, &ops.CheckIndexOp{X: in(3).As(tensor.I32), Length: 4})
 }
 
+func TestIndexSelectOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.IndexSelectOp{X: in(2, 4, 6, 6), Indices: in(3).As(tensor.I32), Axis: 1})
+}
+
 func TestGroupedMatMulOpRoundTrips(t *testing.T) {
 	g, in := newGraph()
 	roundTrip(t, g, &ops.GroupedMatMulOp{Token: in(1, 6, 4), Weight: in(2, 4, 3), Offsets: in(2, 1, 1).As(tensor.I32)})
@@ -82,6 +102,11 @@ func TestGroupedMatMulOpRoundTrips(t *testing.T) {
 func TestGroupedMatMulBackwardOpRoundTrips(t *testing.T) {
 	g, in := newGraph()
 	roundTrip(t, g, &ops.GroupedMatMulBackwardOp{DOutput: in(1, 6, 3), Token: in(1, 6, 4), Offsets: in(2, 1, 1).As(tensor.I32)})
+}
+
+func TestRoutingOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.RoutingOp{Choices: in(5, 2).As(tensor.I32), Experts: 4})
 }
 
 func TestLayerNormOpRoundTrips(t *testing.T) {
@@ -154,6 +179,11 @@ func TestUpdateSliceOpRoundTrips(t *testing.T) {
 	roundTrip(t, g, &ops.UpdateSliceOp{X: in(2, 8, 6), Update: in(2, 3, 6), Start: in(2).As(tensor.I32), Axis: 1})
 }
 
+func TestPagedCacheStoreOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.PagedCacheStoreOp{X: in(3, 2, 4), Slots: in(3).As(tensor.I32), Cache: ops.WithDims(5, 2, 8, 4)})
+}
+
 func TestReshapeOpRoundTrips(t *testing.T) {
 	g, in := newGraph()
 	roundTrip(t, g, &ops.ReshapeOp{X: in(2, 6), Y: ops.WithDims(3, 4)})
@@ -212,4 +242,9 @@ func TestCumSumOpRoundTrips(t *testing.T) {
 func TestUniformOpRoundTrips(t *testing.T) {
 	g, in := newGraph()
 	roundTrip(t, g, &ops.UniformOp{Seed: in(1).As(tensor.I64), Offset: in(1).As(tensor.I64), Y: ops.WithDims(2, 3)})
+}
+
+func TestTopKOpRoundTrips(t *testing.T) {
+	g, in := newGraph()
+	roundTrip(t, g, &ops.TopKOp{X: in(2, 6), Values: &ops.Tensor{}, Count: 3, Largest: new(false)})
 }

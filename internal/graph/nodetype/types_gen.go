@@ -30,10 +30,19 @@ var Upstream = []Type{
 	21: of[*ops.ResampleBackwardOp]("ResampleBwd"),
 	22: of[*ops.GroupedMatMulOp]("MoeGroupedMatmul"),
 	23: of[*ops.GroupedMatMulBackwardOp]("MoeGroupedMatmulBwd"),
-	24: {Name: "Gdn"},
-	25: {Name: "Kda"},
+	24: of[*ops.GdnOp]("Gdn"),
+	25: of[*ops.KdaOp]("Kda"),
 	26: of[*ops.RopeOp]("Rope"),
 	27: of[*ops.SoftmaxOp]("Softmax"),
+}
+
+// Unnumbered holds hipDNN's types that have no settled number in its union, so that only JSON can hold them.
+var Unnumbered = []Type{
+	of[*ops.CausalConvOp]("CausalConv1d"),
+	of[*ops.IndexSelectOp]("Gather"),
+	of[*ops.RoutingOp]("MoeRouting"),
+	of[*ops.PagedCacheStoreOp]("PagedCacheStore"),
+	of[*ops.TopKOp]("Topk"),
 }
 
 // Extensions are our own types. They have no number, so only JSON can hold them, and upstream cannot read them.

@@ -59,7 +59,7 @@ func TestBadDescriptionsAreRefused(t *testing.T) {
 		`[{struct: A, nodes: B}]`:                                   "field nodes not found",
 		`[{struct: RopeOp}]`:                                        "name of its own",
 		`[{struct: A, node: B, number: 2}]`:                         "is taken",
-		`[{struct: A, node: B}]`:                                    "has a number",
+		`[{struct: A, node: ext.B, number: 99}]`:                    "may have a number",
 		`[{struct: A, fields: [{name: X, in: x, out: y}]}]`:         "one of in, out and attr",
 		`[{struct: A, fields: [{embed: Nothing}]}]`:                 "must embed",
 		`[{struct: A, fields: [{name: X, attr: x, type: uint16}]}]`: "cannot have the type uint16",

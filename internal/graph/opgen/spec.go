@@ -15,7 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// entry is an enum, a struct of attributes that others embed, an operation, or a node that is refused.
+// entry is an enum, a struct of fields that others embed, or an operation.
 type entry struct {
 	Enum, Struct string
 	Doc          string
@@ -24,7 +24,7 @@ type entry struct {
 	Values []struct{ Name, Text, Note string }
 
 	Node    string // hipDNN's name without Attributes, or ours after ext.
-	Number  int    // in hipDNN's union
+	Number  int    // in hipDNN's union, if it has one there
 	Label   string // for messages; without it, String is written by hand
 	Fields  []field
 	Builder *struct {
@@ -87,6 +87,9 @@ func (s spec) Numbered() spec {
 	slices.SortFunc(nodes, func(a, b entry) int { return a.Number - b.Number })
 	return nodes
 }
+
+// IsOurs reports whether a node is one that hipDNN lacks.
+func (e entry) IsOurs() bool { return strings.HasPrefix(e.Node, "ext.") }
 
 // Table returns the name of a node's table.
 func (e entry) Table() string {
@@ -193,10 +196,10 @@ func (s spec) check(e entry, earlier spec) error {
 	switch {
 	case name != "" && (taken || !token.IsIdentifier(name)), e.Enum != "" && e.Struct != "", name+e.Node == "":
 		return errors.New("an entry needs one name of its own, as an enum, a struct or a node")
-	case e.Node != "" &&
-		(!word.MatchString(e.Node) || (e.Number == 0) != strings.HasPrefix(e.Node, "ext.") || e.Number < 0 ||
-			e.Number > 255):
-		return errors.New("a node has a number from 1 to 255, or else a name that starts with ext")
+	case e.Node != "" && (!word.MatchString(e.Node) || e.Struct == ""):
+		return errors.New("a node needs a name of one word, and a struct")
+	case e.Number < 0 || e.Number > 255 || e.Number != 0 && e.IsOurs():
+		return errors.New("a node may have a number from 1 to 255, unless its name starts with ext")
 	case slices.ContainsFunc(earlier,
 		func(o entry) bool { return e.Number != 0 && o.Number == e.Number || e.Node != "" && o.Node == e.Node }):
 		return errors.New("its node's name or number is taken")

@@ -1,2 +1,0 @@
-- {node: Gdn, number: 24}
-- {node: Kda, number: 25}
