@@ -23,7 +23,8 @@ plugin:
 install: build library plugin
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" "$(OUT)/hipdnnc"
 	install -D -t "$(DESTDIR)$(PREFIX)/lib" "$(OUT)/libhipdnn_go.so" "$(OUT)/libhipdnn_go_plugin.so"
-	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/hipdnn_go" capi/include/hipdnn_go/*.h
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/hipdnn_go" capi/include/hipdnn_go/*.h capi/include/hipdnn_go/*.hpp
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include/hipdnn_go/frontend" capi/include/hipdnn_go/frontend/*.hpp
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/pkgconfig" capi/hipdnn_go.pc
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/cmake/hipdnn_go" capi/hipdnn_go-config.cmake
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/hipdnn_go" LICENSE format/graphbin/graph.fbs internal/abi/wire/engine.fbs
@@ -34,13 +35,8 @@ dist:
 	tar -C "$(OUT)" -czf "$(OUT)/hipdnn_go-linux-$$(go env GOARCH).tar.gz" hipdnn_go
 
 # Needs pip and setuptools.
-wheel: library
-	rm -rf "$(OUT)/python"
-	cp -r python "$(OUT)/python"
-	cp "$(OUT)/libhipdnn_go.so" "$(OUT)/python/hipdnn_go/"
-	cp LICENSE "$(OUT)/python/"
-	$(PYTHON) -m pip wheel -q --no-deps --no-build-isolation -w "$(OUT)" "$$(realpath "$(OUT)")/python" \
-		--config-settings=--build-option=--plat-name=linux_$$(uname -m)
+wheel:
+	$(PYTHON) -m pip wheel -q --no-deps --no-build-isolation -w "$(OUT)" .
 
 demo:
 	go run ./examples/convolution
@@ -54,10 +50,10 @@ lint:
 	go vet ./...
 	CGO_ENABLED=0 go build ./ops ./ir/... ./passes/... ./codegen/... ./format/... ./plan
 	golangci-lint run
-	clang-format --dry-run --Werror $$(find capi codegen examples internal jit runtime test -name '*.[ch]')
-	ruff check bench python
-	ruff format --check bench python
-	mypy bench python/hipdnn_go
+	clang-format --dry-run --Werror $$(find capi codegen examples internal jit runtime test -name '*.[ch]' -o -name '*.[ch]pp')
+	ruff check bench python setup.py
+	ruff format --check bench python setup.py
+	mypy bench python/hipdnn_go setup.py
 
 # Needs a GPU and PyTorch. Prints the table in docs/performance.md.
 bench: build

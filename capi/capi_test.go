@@ -3,6 +3,7 @@ package capi_test
 import (
 	"cmp"
 	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -61,6 +62,22 @@ func TestTheInstallation(t *testing.T) {
 		testkit.Run(t, project, testkit.Tool(t, "cmake"), "-S", ".", "-B", "build", "-DCMAKE_PREFIX_PATH="+prefix)
 		testkit.Run(t, project, "cmake", "--build", "build")
 		assert.Equal(t, "12 16 24 28\n", testkit.Run(t, project, "build/convolution"))
+	})
+	t.Run("CMake finds the C++ frontend", func(t *testing.T) {
+		project := t.TempDir()
+		require.NoError(t, os.CopyFS(project, os.DirFS("../examples/frontend")))
+		testkit.Run(t, project, testkit.Tool(t, "cmake"), "-S", ".", "-B", "build", "-DCMAKE_PREFIX_PATH="+prefix)
+		testkit.Run(t, project, "cmake", "--build", "build")
+		assert.Equal(t, "Both are right.\n", testkit.Run(t, project, "build/frontend"))
+	})
+	linked := []string{"-L", lib, "-lhipdnn_go", "-Wl,-rpath," + lib}
+	t.Run("the C++ frontend agrees with the library", func(t *testing.T) {
+		program := cc("frontend", append([]string{"-std=c++17", "testdata/frontend.cpp", "-lstdc++"}, linked...)...)
+		requireModesAsNamed(t, testkit.Run(t, ".", program))
+	})
+	t.Run("descriptors build a graph", func(t *testing.T) {
+		program := cc("descriptors", append([]string{"testdata/descriptors.c"}, linked...)...)
+		assert.Equal(t, "13 18 20 20\n", testkit.Run(t, ".", program))
 	})
 	t.Run("misuse gets a status", func(t *testing.T) {
 		t.Setenv("PKG_CONFIG_PATH", filepath.Join(lib, "pkgconfig"))
@@ -166,7 +183,24 @@ func TestTheInstallation(t *testing.T) {
 				testkit.Run(t, ".", program, plugin, path), choice)
 		}
 	})
-	t.Run("the wheel", func(t *testing.T) { testWheel(t, out, command) })
+	t.Run("the wheel", func(t *testing.T) { testWheel(t, out) })
+}
+
+// requireModesAsNamed takes a graph with a node for every mode of the headers, named after that.
+func requireModesAsNamed(t *testing.T, text string) {
+	var graph struct {
+		Nodes []struct {
+			Name      string
+			Operation ops.PointwiseMode
+			Mode      ops.ReductionMode
+		}
+	}
+	require.NoError(t, json.Unmarshal([]byte(text), &graph), text)
+	require.Len(t, graph.Nodes, int(ops.ModeTanh)+int(ops.ReduceMulNoZeros))
+	for _, n := range graph.Nodes {
+		assert.Equal(t, strings.ToLower(n.Name),
+			strings.TrimSuffix(cmp.Or(n.Mode.String(), n.Operation.String()), "_op"))
+	}
 }
 
 // hiddenRuntime copies the real libamdhip64 into a folder that nothing searches, under a name such as wheels give it.

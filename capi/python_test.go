@@ -16,7 +16,7 @@ import (
 )
 
 // testWheel installs the wheel into a clean folder, and runs the tests in python/tests there.
-func testWheel(t *testing.T, out, command string) {
+func testWheel(t *testing.T, out string) {
 	python := cmp.Or(os.Getenv("HIPDNN_TEST_PYTHON"), "python3")
 	// Setuptools fails after pip.
 	testkit.Need(t, exec.CommandContext(t.Context(), python, "-c", "import numpy, setuptools, pip").Run())
@@ -30,7 +30,7 @@ func testWheel(t *testing.T, out, command string) {
 		return string(said), err
 	}
 
-	said, err := run([]string{"HIPDNNC=" + command}, "-m", "unittest", "test_package")
+	said, err := run([]string{"HIPDNNC=" + filepath.Join(clean, "bin", "hipdnnc")}, "-m", "unittest", "test_package")
 	require.NoError(t, err, said)
 	assert.Regexp(t, `Ran [1-9]\d* tests`, said)
 	said, err = run(testkit.StandIn(t, "host,8,0", "host,8,0"), "-m", "unittest", "test_package.OnTheStandIn")

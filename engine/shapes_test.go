@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -120,6 +121,9 @@ func checkOverride(t *testing.T, p Plan, d *runtime.Device, g *ops.Graph) (layou
 		sized, err := own.At(call.sizes...)
 		require.NoError(t, err)
 		_, err = verify.Check(t.Context(), g, sized, inputs)
+		if errors.Is(err, verify.ErrUnchecked) { // one set of data may say too little, and this tries several
+			_, err = verify.CheckSeed(t.Context(), g, sized, 2)
+		}
 		require.NoError(t, err, "%v", g)
 		want, err := sized.Run(inputs)
 		require.NoError(t, err)
@@ -137,6 +141,12 @@ func checkOverrides(t *testing.T, g *ops.Graph, seed uint64) {
 	layouts, err := g.OverrideLayouts()
 	require.NoError(t, err)
 	p, d := built(t, Builtin()[0], g, devices[random.IntN(len(devices))])
+	data, err := Stored{Plan: p, Graph: g}.Marshal()
+	require.NoError(t, err)
+	restored, err := LoadPlan(data, d)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, restored.Plan.Close()) }()
+	p = restored.Plan
 	assert.Zero(t, checkOverride(t, p, d, shrunk(t, layouts[0], "kept", random)), "the fastest layout must serve")
 	checkOverride(t, p, d, shrunk(t, layouts[len(layouts)-1], "packed", random))
 	checkOverride(t, p, d, shrunk(t, layouts[len(layouts)-1], "spread", random))

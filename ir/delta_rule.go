@@ -59,7 +59,8 @@ func (n *Node) verifyStates() error {
 		return errors.New("takes a delta rule of its type")
 	}
 	switch state := scan.Args[DeltaInitial].Dims; {
-	case len(n.Dims) != len(state) || !slices.Equal(n.Dims[1:], state[1:]), n.Op == OpFinalState && n.Dims[0] != state[0]:
+	case len(n.Dims) != len(state) || !slices.Equal(n.Dims[1:], state[1:]),
+		n.Op == OpFinalState && n.Dims[0] != state[0]:
 		return errors.New("needs the dims of the state")
 	case n.Op == OpCheckpoints && (n.Run < 1 || !n.Args[1].isTable()):
 		return errors.New("needs a positive run, and a table")

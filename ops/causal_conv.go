@@ -23,8 +23,9 @@ func (c *CausalConvOp) infer() error {
 	}
 	tokens, channels, width := c.X.shape()[0], c.X.shape()[1], c.Weight.shape()[1]
 	return cmp.Or(
-		needStatic("the filter's width", width), checkIndexedAxis(new(1), c.Weight), needDims(c.Weight, channels, width),
-		needDims(c.Bias, channels), c.sequences().infer(tokens, channels, width.Plus(-1)),
+		needStatic("the filter's width", width), checkIndexedAxis(new(1), c.Weight),
+		needDims(c.Weight, channels, width), needDims(c.Bias, channels),
+		c.sequences().infer(tokens, channels, width.Plus(-1)),
 		checkWork(tokens, channels, width), c.Y.setDims(c.X.shape()),
 	)
 }

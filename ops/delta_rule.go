@@ -152,7 +152,8 @@ func (p *DeltaRuleParams) lowerScan(l *lowering, gate safeGate) {
 	})
 	l.overwrite(p.Checkpoints.Replaces, p.Checkpoints, checkpoints, func(store *ir.Node) []index.Expr {
 		at := ir.Coords(checkpoints.Dims)
-		store.Valid = index.AtMost(at[0].Plus(1), store.Lookup(firstCheckpoints, s.count(), index.Zero, checkpoints.Dims[0]))
+		count := store.Lookup(firstCheckpoints, s.count(), index.Zero, checkpoints.Dims[0])
+		store.Valid = index.AtMost(at[0].Plus(1), count)
 		return at
 	})
 }

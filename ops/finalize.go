@@ -222,7 +222,7 @@ func (n *Node) finish() error {
 	}
 	for _, t := range n.PartialOutputs() {
 		if !t.Virtual && (t.Ragged != nil || t.Type.Bits() < 8) {
-			return fmt.Errorf("%w: %v is written only in part, so it cannot be ragged or have elements that share bytes",
+			return fmt.Errorf("%w: %v is written only in part, so it cannot be ragged or have packed elements",
 				ErrUnsupported, t)
 		}
 	}

@@ -58,8 +58,8 @@ func (c chains) last(t *Tensor) *Tensor {
 	return last
 }
 
-// PartialOutputs returns the results of which the node writes only some elements. In an output, the others keep what its
-// buffer held, or if it replaces an input, what that holds. In a virtual tensor they are zeros.
+// PartialOutputs returns the results of which the node writes only some elements. In an output, the others keep what
+// its buffer held, or if it replaces an input, what that holds. In a virtual tensor they are zeros.
 func (n *Node) PartialOutputs() []*Tensor {
 	var partial []*Tensor
 	switch op := n.Op.(type) {

@@ -17,7 +17,8 @@ func (p *PagedCacheStoreOp) infer() error {
 	case len(x) != 3 && len(x) != 4:
 		return fmt.Errorf("%w: %v must have dims [T, H, D] or [B, H, S, D]", ErrShape, p.X)
 	case len(cache) != 4 || cache[1] != x[1] || cache[3] != x[len(x)-1]:
-		return fmt.Errorf("%w: %v must have dims [pages, %v, slots of a page, %v]", ErrShape, p.Cache, x[1], x[len(x)-1])
+		return fmt.Errorf("%w: %v must have dims [pages, %v, slots of a page, %v]",
+			ErrShape, p.Cache, x[1], x[len(x)-1])
 	case p.Scale != nil && p.Scale.count() != index.One:
 		return fmt.Errorf("%w: the scale must have one element", ErrShape)
 	case cache[0].Times(cache[2]).Most() > maxIndexed:

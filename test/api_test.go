@@ -175,10 +175,13 @@ func TestWhatUsersAreShownIsTheRecordedAPI(t *testing.T) {
 		require.NoError(t, err)
 		s.addPackage(p)
 	}
+	headers := readAll(t, "capi/include/hipdnn_go/*.h")
 	for _, folder := range []string{"capi/library", "capi/plugin"} {
 		for _, found := range regexp.MustCompile(`(?m)^//export (hipdnn\w+)`).
 			FindAllStringSubmatch(readAll(t, folder+"/*.go"), -1) {
-			s.lines = append(s.lines, folder+" exports "+found[1])
+			if strings.Contains(headers, found[1]+"(") { // the others serve the Python package alone
+				s.lines = append(s.lines, folder+" exports "+found[1])
+			}
 		}
 	}
 	testkit.Record(t, "testdata/api.txt", s.lines)

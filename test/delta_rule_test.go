@@ -113,7 +113,8 @@ func TestKnownDeltaRule(t *testing.T) {
 	// The state goes from (4, 2) by (2, 2) to (4, 2), and then by (4, 1) to (6, 3).
 	requireKnown := func(outputs arrays, err error) {
 		require.NoError(t, err)
-		assert.InDeltaSlice(t, []float64{6 / math.Sqrt2, 12 / math.Sqrt2, 0}, tensor.Values[float64](outputs["o"]), 1e-5)
+		scale := 1 / math.Sqrt2
+		assert.InDeltaSlice(t, []float64{6 * scale, 12 * scale, 0}, tensor.Values[float64](outputs["o"]), 1e-5)
 		assert.InDeltaSlice(t, []float64{6, 3, 5, 3}, tensor.Values[float64](outputs["final"]), 1e-5)
 	}
 	requireKnown(verify.Reference(t.Context(), g, inputs))

@@ -51,7 +51,8 @@ func servingGraphs() []*ops.Graph {
 	best := ops.Apply(&ops.TopKOp{X: experts.in(11, 6), Count: 2, Values: &ops.Tensor{}})
 	experts.out(best.Values)
 	experts.out(ops.Apply(&ops.TopKOp{X: experts.in(3, 40), Count: 5, Largest: new(false)}).Indices)
-	experts.out(ops.Apply(&ops.IndexSelectOp{X: experts.in(3, 9, 4), Indices: experts.in(2, 5).As(tensor.I64), Axis: 1}).Y)
+	rows := &ops.IndexSelectOp{X: experts.in(3, 9, 4), Indices: experts.in(2, 5).As(tensor.I64), Axis: 1}
+	experts.out(ops.Apply(rows).Y)
 	routes := ops.Apply(&ops.RoutingOp{Choices: best.Indices, Experts: 4}) // the other two are elsewhere
 	up := ops.Apply(&ops.GroupedMatMulOp{
 		Token: experts.in(1, 11, 8), Weight: experts.in(4, 8, 8), Offsets: routes.Offsets,
@@ -126,7 +127,8 @@ func TestKnownServingResults(t *testing.T) {
 	defer session.Close()
 	_, err := session.Run(program.Executable, inputs)
 	require.NoError(t, err)
-	outputs, err := session.Run(program.Executable, arrays{"slots": tensor.From(tensor.I32, []int{-1, 1, -1, -1})}, "cache")
+	second := arrays{"slots": tensor.From(tensor.I32, []int{-1, 1, -1, -1})}
+	outputs, err := session.Run(program.Executable, second, "cache")
 	require.NoError(t, err)
 	assert.Equal(t, []int{3, 2, 0, 1}, tensor.Values[int](outputs["cache"]))
 

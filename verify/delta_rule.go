@@ -191,13 +191,15 @@ func (d *deltaRule) row(sequence, head, row int) (result deltaRow) {
 	initial := make([]bounded, d.keySize)
 	for i := range initial {
 		element := (head*d.valueSize+row)*d.keySize + i
-		initial[i] = d.sequences.initialState(sequence, element, d.heads*d.valueSize*d.keySize).mayRound(d.arithmetic.kind)
+		given := d.sequences.initialState(sequence, element, d.heads*d.valueSize*d.keySize)
+		initial[i] = given.mayRound(d.arithmetic.kind)
 	}
 	state, scale := vectorOf(initial), parameter(d.Scale, 1/math.Sqrt(float64(d.keySize)))
 	start, end := d.sequences.edges[sequence], d.sequences.edges[sequence+1]
 	for token := start; token < end; token++ {
 		if d.Checkpoints != nil && (token-start)%d.CheckpointEvery == 0 {
-			result.checkpoints = append(result.checkpoints, vector{slices.Clone(state.elements), state.length, state.error})
+			kept := vector{slices.Clone(state.elements), state.length, state.error}
+			result.checkpoints = append(result.checkpoints, kept)
 		}
 		t := d.tokens(token*d.heads + head)
 		d.update(&state, t, d.channel(d.values, token, head, row))

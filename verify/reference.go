@@ -62,7 +62,7 @@ type shortcuts struct {
 }
 
 // Reference computes a graph's outputs in float64, on all cores, and rounds them to their types.
-// Inputs and outputs are found by their keys: see [ops.Port]. What a partial output held before may be among the inputs.
+// Inputs and outputs are found by their keys: see [ops.Port]. What a partial output held may be among the inputs.
 func Reference(ctx context.Context, g *ops.Graph, inputs map[string]*tensor.Array) (map[string]*tensor.Array, error) {
 	g, err := g.For(inputs)
 	if err != nil {

@@ -23,7 +23,8 @@ func (e *evaluation) sequences(tokens int, offsets, rows, initial *ops.Tensor) p
 	}
 	if !slices.IsSorted(s.edges) {
 		if e.badIndex == nil {
-			e.badIndex = fmt.Errorf("node %q: %w: the offsets in %v must not fall", e.node.Name, ops.ErrInvalid, offsets)
+			e.badIndex = fmt.Errorf("node %q: %w: the offsets in %v must not fall",
+				e.node.Name, ops.ErrInvalid, offsets)
 		}
 		slices.Sort(s.edges)
 	}

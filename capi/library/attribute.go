@@ -54,7 +54,9 @@ func parent(owner kind) attribute {
 			return err
 		},
 		get: func(d *descriptor, to elements) (int, error) {
-			if to.count > 0 {
+			if d.parent.kind != parentKinds[owner] {
+				return 0, fail(C.HIPDNN_STATUS_NOT_SUPPORTED, "a plan that was deserialized has no configuration")
+			} else if to.count > 0 {
 				cabi.Add(descriptors, d.parent, &view[uintptr](to)[0])
 			}
 			return 1, nil
@@ -89,27 +91,19 @@ func handleOf(owner kind) attribute {
 	}}
 }
 
+// attributes holds those that are not just a field: see [descriptor.field].
 var attributes = map[C.hipdnnBackendAttributeName_t]attribute{
 	C.HIPDNN_ATTR_OPERATIONGRAPH_HANDLE: handleOf(graphKind),
-	C.HIPDNN_ATTR_OPERATIONGRAPH_PREFERRED_ENGINE_ID_EXT: {
-		owner: graphKind, kind: C.HIPDNN_TYPE_INT64,
-		set: func(d *descriptor, from elements) error {
-			d.graph.PreferredEngine = new(view[int64](from)[0])
-			return nil
-		},
-		get: getting(func(d *descriptor) []int64 {
-			if d.graph.PreferredEngine == nil {
-				return nil
-			}
-			return []int64{*d.graph.PreferredEngine}
-		}),
+	C.HIPDNN_ATTR_OPERATIONGRAPH_OPS: {
+		owner: graphKind, kind: C.HIPDNN_TYPE_BACKEND_DESCRIPTOR, list: true, set: addOperations,
 	},
-	C.HIPDNN_ATTR_OPERATIONGRAPH_IS_OVERRIDE_SHAPE_ENABLED_EXT: {
-		owner: graphKind, kind: C.HIPDNN_TYPE_BOOLEAN, get: overridesShapes,
-		set: func(d *descriptor, from elements) error {
-			d.graph.OverrideShapes = view[byte](from)[0] != 0
-			return nil
-		},
+
+	C.HIPDNN_ATTR_TENSOR_VALUE_EXT: {
+		owner: tensorKind, kind: C.HIPDNN_TYPE_CHAR, list: true, set: setValue, get: getting(valueOf),
+	},
+	C.HIPDNN_ATTR_TENSOR_IS_BY_VALUE: {
+		owner: tensorKind, kind: C.HIPDNN_TYPE_BOOLEAN,
+		get: getting(func(d *descriptor) []bool { return []bool{valueOf(d) != nil} }),
 	},
 
 	C.HIPDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH: parent(heuristicKind),
@@ -229,7 +223,7 @@ func (d *descriptor) choose(given knob.Settings) error {
 
 func (d *descriptor) open() error {
 	if d.finalized.Load() {
-		return fail(C.HIPDNN_STATUS_NOT_INITIALIZED, "the %s is finalized, and cannot change", kindNames[d.kind])
+		return fail(C.HIPDNN_STATUS_NOT_INITIALIZED, "the %s is finalized, and cannot change", kindName(d.kind))
 	}
 	return nil
 }
@@ -238,14 +232,14 @@ func (d *descriptor) find(
 	name C.hipdnnBackendAttributeName_t, kind C.hipdnnBackendAttributeType_t, e elements, setting bool,
 ) (attribute, error) {
 	const most = 1 << 24
-	a := attributes[name]
+	a := d.attribute(name)
 	switch {
 	case a.owner != d.kind || setting && a.set == nil || !setting && a.get == nil:
 		verb := "get"
 		if setting {
 			verb = "set"
 		}
-		return a, fail(C.HIPDNN_STATUS_NOT_SUPPORTED, "the %s has no attribute %d to %s", kindNames[d.kind], name, verb)
+		return a, fail(C.HIPDNN_STATUS_NOT_SUPPORTED, "the %s has no attribute %d to %s", kindName(d.kind), name, verb)
 	case a.kind != kind:
 		return a, badParam("attribute %d has type %d, not %d", name, a.kind, kind)
 	case e.count < 0 || e.count > most || setting && e.count == 0 || !a.list && e.count > 1:
@@ -281,7 +275,7 @@ func hipdnnBackendGetAttribute(
 		a, err := d.find(name, kind, to, false)
 		switch {
 		case !d.finalized.Load():
-			return fail(C.HIPDNN_STATUS_NOT_INITIALIZED, "the %s is not finalized", kindNames[d.kind])
+			return fail(C.HIPDNN_STATUS_NOT_INITIALIZED, "the %s is not finalized", kindName(d.kind))
 		case err != nil:
 			return err
 		case room == 0 && count == nil:
@@ -305,7 +299,7 @@ func hipdnnSetKnob_go(given C.hipdnnBackendDescriptor_t, id, value C.const_text)
 		case id == nil || value == nil:
 			return cabi.Null("the knob or its value")
 		case d.kind != configKind:
-			return badParam("knobs belong to a configuration, not to a descriptor of the kind %q", kindNames[d.kind])
+			return badParam("knobs belong to a configuration, not to a descriptor of the kind %q", kindName(d.kind))
 		case err != nil:
 			return err
 		}

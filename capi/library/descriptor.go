@@ -26,8 +26,10 @@ import (
 	"hipdnn/internal/abi/cabi"
 	"hipdnn/internal/abi/listing"
 	"hipdnn/internal/graph/graphfile"
+	"hipdnn/internal/graph/nodetype"
 	"hipdnn/ops"
 	"hipdnn/runtime"
+	"hipdnn/tensor"
 )
 
 type kind = C.hipdnnBackendDescriptorType_t
@@ -39,11 +41,19 @@ const (
 	configKind    kind = C.HIPDNN_BACKEND_ENGINECFG_DESCRIPTOR
 	planKind      kind = C.HIPDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR
 	packKind      kind = C.HIPDNN_BACKEND_VARIANT_PACK_DESCRIPTOR
+	tensorKind    kind = C.HIPDNN_BACKEND_TENSOR_DESCRIPTOR
 )
 
 var kindNames = map[kind]string{
 	graphKind: "graph", heuristicKind: "heuristic", engineKind: "engine", configKind: "configuration", planKind: "plan",
-	packKind: "variant pack",
+	packKind: "variant pack", tensorKind: "tensor",
+}
+
+func kindName(k kind) string {
+	if operation, isOperation := nodetype.Descriptors[int(k)]; isOperation {
+		return "operation " + operation.Name
+	}
+	return kindNames[k]
 }
 
 // descriptor holds the fields of every kind. Once it is finalized, only its texts change.
@@ -55,6 +65,11 @@ type descriptor struct {
 
 	// parent is the graph of a heuristic or an engine, the engine of a configuration, and the configuration of a plan.
 	parent *descriptor
+
+	tensor     *ops.Tensor
+	value      *tensor.Array // of the tensor, until that is finalized
+	node       *ops.Node
+	operations []*descriptor // of a graph that is not deserialized
 
 	graph   *ops.Graph
 	handle  *handle
@@ -80,9 +95,9 @@ func ready(number uintptr, want kind) (*descriptor, error) {
 	case err != nil:
 		return nil, err
 	case d.kind != want:
-		return nil, badParam("a descriptor of the kind %q was given for the %s", kindNames[d.kind], kindNames[want])
+		return nil, badParam("a descriptor of the kind %q was given for the %s", kindName(d.kind), kindName(want))
 	case !d.finalized.Load():
-		return nil, fail(C.HIPDNN_STATUS_BAD_PARAM_NOT_FINALIZED, "the %s is not finalized", kindNames[want])
+		return nil, fail(C.HIPDNN_STATUS_BAD_PARAM_NOT_FINALIZED, "the %s is not finalized", kindName(want))
 	}
 	return d, nil
 }
@@ -122,16 +137,18 @@ func (d *descriptor) finalize() (err error) {
 	switch {
 	case d.kind == packKind:
 		return d.pack.finalize()
-	case g.handle == nil && d.kind == graphKind:
-		return badParam("the graph's handle is not set")
+	case d.kind == tensorKind:
+		return d.finalizeTensor()
+	case d.node != nil:
+		return d.finalizeOperation()
 	case d.kind == graphKind:
-		return nil
+		return d.finalizeGraph()
 	case d.parent == nil:
-		return badParam("the %s lacks its %s", kindNames[d.kind], kindNames[parentKinds[d.kind]])
+		return badParam("the %s lacks its %s", kindName(d.kind), kindName(parentKinds[d.kind]))
 	case d.number == nil && d.kind == heuristicKind:
-		return badParam("the %s lacks its mode", kindNames[d.kind])
+		return badParam("the %s lacks its mode", kindName(d.kind))
 	case d.number == nil && d.kind == engineKind:
-		return badParam("the %s lacks its id", kindNames[d.kind])
+		return badParam("the %s lacks its id", kindName(d.kind))
 	}
 	if d.device, err = g.handle.Device(); err != nil {
 		return err
@@ -182,14 +199,13 @@ func hipdnnBackendCreateAndDeserializeGraph_ext(
 //export hipdnnBackendCreateDescriptor
 func hipdnnBackendCreateDescriptor(k C.hipdnnBackendDescriptorType_t, to *C.hipdnnBackendDescriptor_t) status {
 	return guard("hipdnnBackendCreateDescriptor", func() error {
+		d := newDescriptor(k)
 		if to == nil {
 			return cabi.Null("the result")
-		} else if kindNames[k] == "" || k == graphKind {
-			return fail(C.HIPDNN_STATUS_NOT_SUPPORTED,
-				"descriptors of type %d are not supported; graphs come from hipdnnBackendCreateAndDeserializeGraph_ext",
-				k)
+		} else if d == nil {
+			return fail(C.HIPDNN_STATUS_NOT_SUPPORTED, "descriptors of type %d are not supported", k)
 		}
-		cabi.Add(descriptors, &descriptor{kind: k, settings: knob.Settings{}}, to)
+		cabi.Add(descriptors, d, to)
 		return nil
 	}, uintptr(k))
 }
@@ -211,7 +227,7 @@ func hipdnnBackendDestroyDescriptor(given C.hipdnnBackendDescriptor_t) status {
 func hipdnnBackendFinalize(given C.hipdnnBackendDescriptor_t) status {
 	return withDescriptor("hipdnnBackendFinalize", given, func(d *descriptor) error {
 		if d.finalized.Load() {
-			return badParam("the %s is finalized already", kindNames[d.kind])
+			return badParam("the %s is finalized already", kindName(d.kind))
 		}
 		err := d.finalize()
 		d.finalized.Store(err == nil)

@@ -173,13 +173,9 @@ func hipdnnLoadPlans_go(
 		}
 		pairs := unsafe.Slice(to, 2*len(all))
 		for i, s := range all {
-			g := &descriptor{kind: graphKind, graph: s.Graph, handle: h}
-			p := &descriptor{kind: planKind, parent: g, device: device, plan: s.Plan}
-			p.workspace = s.Plan.WorkspaceBytes()
-			for j, d := range []*descriptor{g, p} {
-				d.finalized.Store(true)
-				cabi.Add(descriptors, d, &pairs[2*i+j])
-			}
+			p := storedPlan(s, h, device)
+			cabi.Add(descriptors, p.parent, &pairs[2*i])
+			cabi.Add(descriptors, p, &pairs[2*i+1])
 		}
 		*count = C.size_t(len(all))
 		return nil

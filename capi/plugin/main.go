@@ -50,7 +50,7 @@ var (
 	ownVersion, interfaceVersion = C.CString(version.Number), C.CString("1.6.0")
 
 	handles  = &cabi.Table[*handle]{What: "the handle"}
-	contexts = &cabi.Table[engine.Plan]{What: "the execution context"}
+	contexts = &cabi.Table[engine.Stored]{What: "the execution context"}
 
 	callback atomic.Uintptr
 	severity atomic.Int32
@@ -90,8 +90,10 @@ func guard(name string, body func() error, args ...uintptr) status {
 	case is(err, cabi.ErrNull), is(err, cabi.ErrStale), is(err, runtime.ErrBuffer), is(err, runtime.ErrStream),
 		is(err, ops.ErrInvalid), is(err, ops.ErrShape), is(err, plan.ErrSize):
 		return C.HIPDNN_PLUGIN_STATUS_BAD_PARAM
-	case is(err, knob.ErrInvalid), is(err, engine.ErrUnknown), is(err, ops.ErrUnsupported):
+	case is(err, knob.ErrInvalid), is(err, engine.ErrUnknown), is(err, ops.ErrUnsupported), is(err, plan.ErrFormat):
 		return C.HIPDNN_PLUGIN_STATUS_INVALID_VALUE
+	case is(err, plan.ErrNoEntry):
+		return C.HIPDNN_PLUGIN_STATUS_NOT_APPLICABLE
 	}
 	return C.HIPDNN_PLUGIN_STATUS_INTERNAL_ERROR
 }
@@ -292,12 +294,15 @@ func hipdnnEnginePluginGetEngineDetails(
 
 //export hipdnnEnginePluginDestroyEngineDetails
 func hipdnnEnginePluginDestroyEngineDetails(h C.hipdnnEnginePluginHandle_t, details *C.hipdnnPluginConstData_t) status {
-	return withHandle("hipdnnEnginePluginDestroyEngineDetails", h, func(*handle) error {
-		if details != nil {
-			C.free(details.ptr)
-		}
-		return give(details, C.hipdnnPluginConstData_t{})
-	})
+	return withHandle("hipdnnEnginePluginDestroyEngineDetails", h, func(*handle) error { return release(details) })
+}
+
+// release frees bytes that the plugin has handed out.
+func release(data *C.hipdnnPluginConstData_t) error {
+	if data != nil {
+		C.free(data.ptr)
+	}
+	return give(data, C.hipdnnPluginConstData_t{})
 }
 
 //export hipdnnEnginePluginGetWorkspaceSize
@@ -327,7 +332,7 @@ func hipdnnEnginePluginCreateExecutionContext(
 		}
 		p, err := compiler.Build(context.Background(), g, device, settings)
 		if err == nil {
-			cabi.Add(contexts, p, to)
+			cabi.Add(contexts, engine.Stored{Plan: p, Graph: g}, to)
 		}
 		return err
 	})
@@ -342,7 +347,7 @@ func hipdnnEnginePluginDestroyExecutionContext(
 		if err != nil {
 			return err
 		}
-		return p.Close()
+		return p.Plan.Close()
 	})
 }
 
@@ -355,7 +360,7 @@ func hipdnnEnginePluginGetWorkspaceSizeFromExecutionContext(
 		if err != nil {
 			return err
 		}
-		return give(to, C.size_t(p.WorkspaceBytes()))
+		return give(to, C.size_t(p.Plan.WorkspaceBytes()))
 	})
 }
 
@@ -406,5 +411,5 @@ func (h *handle) execute(
 		return cabi.Null("the buffers")
 	}
 	given := unsafe.Slice((*engine.Buffer)(unsafe.Pointer(buffers)), count)
-	return engine.Execute(p, h.Stream(), uintptr(workspace), given, shapes)
+	return engine.Execute(p.Plan, h.Stream(), uintptr(workspace), given, shapes)
 }

@@ -3,28 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
-static int failures, logged;
+#include "expect.h"
 
-static void expect(int line, hipdnnStatus_t got, hipdnnStatus_t want, const char* words) {
-  char message[HIPDNN_ERROR_STRING_MAX_LENGTH];
-  hipdnnGetLastErrorString(message, sizeof message);
-  if (got != want || !strstr(message, words) || (!want && *message))
-    failures++, printf("line %d: %s: %s\n", line, hipdnnGetErrorString(got), message);
-}
-#define FAILS(call, status, words) expect(__LINE__, call, HIPDNN_STATUS_##status, words)
-#define OK(call) FAILS(call, SUCCESS, "")
-#define HOLDS(condition) \
-  expect(__LINE__, (condition) ? HIPDNN_STATUS_SUCCESS : HIPDNN_STATUS_INTERNAL_ERROR, HIPDNN_STATUS_SUCCESS, "")
-#define SET(d, name, type, ...) hipdnnBackendSetAttribute(d, HIPDNN_ATTR_##name, HIPDNN_TYPE_##type, __VA_ARGS__)
-#define GET(d, name, type, ...) hipdnnBackendGetAttribute(d, HIPDNN_ATTR_##name, HIPDNN_TYPE_##type, __VA_ARGS__)
-
-typedef hipdnnBackendDescriptor_t descriptor;
-
-static descriptor create(hipdnnBackendDescriptorType_t type) {
-  descriptor made = NULL;
-  OK(hipdnnBackendCreateDescriptor(type, &made));
-  return made;
-}
+static int logged;
 
 static void hear(hipdnnSeverity_t severity, const char* text) {
   logged += severity == HIPDNN_SEV_INFO && !strcmp(text, "plugin: the sum is 100% ready");
@@ -120,7 +101,7 @@ int main(int argc, char** argv) {
   HOLDS(paths == 1 && room == strlen(argv[2]) + 1);
 
   FAILS(hipdnnBackendCreateAndDeserializeGraph_ext(&graph, text, size / 2), BAD_PARAM, "JSON");
-  FAILS(hipdnnBackendCreateDescriptor((hipdnnBackendDescriptorType_t)14, &graph), NOT_SUPPORTED, "14");
+  FAILS(hipdnnBackendCreateDescriptor((hipdnnBackendDescriptorType_t)13, &graph), NOT_SUPPORTED, "13");
   OK(hipdnnBackendCreateAndDeserializeGraph_ext(&graph, text, size));
   FAILS(hipdnnBackendFinalize(graph), BAD_PARAM, "handle is not set");
   FAILS(hipdnnBackendFinalize(NULL), BAD_PARAM_NULL_POINTER, "descriptor");

@@ -27,6 +27,15 @@ int main(int count, char** arguments) {
   EXPECT(SUCCESS, hipdnnEnginePluginGetApplicableEngineIds, handle, &graph, &table.engine, 1, &engines);
   EXPECT(SUCCESS, hipdnnEnginePluginCreateExecutionContext, handle, &config, &graph, &context);
 
+  // What runs is the plan as it comes back from its bytes.
+  hipdnnPluginConstData_t saved;
+  EXPECT(SUCCESS, hipdnnEnginePluginSerializeExecutionContext, handle, context, &saved);
+  EXPECT(SUCCESS, hipdnnEnginePluginDestroyExecutionContext, handle, context);
+  const hipdnnPluginConstData_t cut = {saved.ptr, saved.size - 1};
+  EXPECT(INVALID_VALUE, hipdnnEnginePluginCreateExecutionContextFromSerialized, handle, &cut, &context);
+  EXPECT(SUCCESS, hipdnnEnginePluginCreateExecutionContextFromSerialized, handle, &saved, &context);
+  EXPECT(SUCCESS, hipdnnEnginePluginDestroySerializedExecutionContext, handle, &saved);
+
   _Alignas(16) float a[] = {1, 2, 3, 4}, b[] = {10, 20, 30, 40}, c[4] = {0};
   const hipdnnPluginDeviceBuffer_t buffers[] = {{1, a}, {2, b}, {3, c}};
   const int64_t uids[] = {3, 2, 1}, column[] = {2, 1};

@@ -18,7 +18,7 @@ import (
 func TestVersion(t *testing.T) {
 	assert.Regexp(t, `^hipdnnc version \d+\.\d+\.\d+ \(.*go1\.`, succeed(t, "version"))
 	assert.Equal(t, succeed(t, "version"), succeed(t, "--version"))
-	for _, path := range []string{"../../python/pyproject.toml", "../../capi/hipdnn_go.pc"} {
+	for _, path := range []string{"../../pyproject.toml", "../../capi/hipdnn_go.pc"} {
 		assert.Contains(t, string(read(t, path)), version.Number)
 	}
 }

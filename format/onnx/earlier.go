@@ -16,7 +16,8 @@ var earlier map[string]operator
 // operatorAt returns what a name means in an opset.
 func operatorAt(name string, opset int) (op operator, known bool) {
 	for _, table := range []map[string]operator{operators, earlier} {
-		if op, known = table[name]; known && opset >= op.since {
+		op, known = table[name]
+		if known && opset >= op.since {
 			return op, true
 		}
 	}

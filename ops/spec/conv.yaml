@@ -1,4 +1,5 @@
 - enum: ConvMode
+  cpp: {class: ConvolutionMode}
   doc: |
     ConvMode says which way round a filter is applied. Its values are hipDNN's numbers.
     The zero mode means CrossCorrelation.
@@ -30,3 +31,15 @@
     - {name: "Y", out: "y"}
     - {embed: ConvParams}
   example: 'X: in(2, 4, 6, 6), W: in(3, 4, 1, 1), ConvParams: ops.ConvParams{PrePadding: []int{1, 0}, Stride: []int{1, 2}, Mode: ops.Convolution}'
+  cpp: {method: conv_fprop, class: ConvFprop, setters: {padding: [pre_padding, post_padding], convolution_mode: [conv_mode]}}
+  descriptor: CONVOLUTION_FORWARD_DESCRIPTOR = 15
+  attributes:
+    w: OPERATION_CONVOLUTION_FORWARD_W = 1400
+    x: OPERATION_CONVOLUTION_FORWARD_X = 1401
+    "y": OPERATION_CONVOLUTION_FORWARD_Y = 1402
+    compute_data_type: CONVOLUTION_COMP_TYPE = 1500
+    conv_mode: CONVOLUTION_CONV_MODE = 1501
+    dilation: CONVOLUTION_DILATIONS = 1502
+    stride: CONVOLUTION_FILTER_STRIDES = 1503
+    post_padding: CONVOLUTION_POST_PADDINGS = 1504
+    pre_padding: CONVOLUTION_PRE_PADDINGS = 1505

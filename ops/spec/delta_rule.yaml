@@ -82,3 +82,15 @@
     - {name: Final, out: final_state, optional: true, note: like Initial}
     - {name: Activation, attr: activation, type: ConvActivation, optional: true}
   example: 'X: in(7, 6), Weight: in(6, 4), Offsets: in(3).As(tensor.I32), Final: &ops.Tensor{}, Activation: ops.ConvSiLU'
+  descriptor: CAUSAL_CONV1D_DESCRIPTOR_EXT = 44
+  attributes:
+    x: OPERATION_CAUSAL_CONV1D_X_EXT = 4400
+    weight: OPERATION_CAUSAL_CONV1D_WEIGHT_EXT = 4401
+    cu_seqlens: OPERATION_CAUSAL_CONV1D_CU_SEQLENS_EXT = 4402
+    "y": OPERATION_CAUSAL_CONV1D_Y_EXT = 4403
+    bias: OPERATION_CAUSAL_CONV1D_BIAS_EXT = 4404
+    initial_state: OPERATION_CAUSAL_CONV1D_INITIAL_STATE_EXT = 4405
+    state_indices: OPERATION_CAUSAL_CONV1D_STATE_INDICES_EXT = 4406
+    final_state: OPERATION_CAUSAL_CONV1D_FINAL_STATE_EXT = 4407
+    activation: OPERATION_CAUSAL_CONV1D_ACTIVATION_EXT = 4408
+    compute_data_type: CAUSAL_CONV1D_COMP_TYPE_EXT = 4409

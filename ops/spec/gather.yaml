@@ -10,6 +10,7 @@
     - {name: "Y", out: "y"}
     - {name: Axis, attr: axis, type: int}
   example: 'X: in(2, 4, 6, 6), Indices: in(3).As(tensor.I32), Axis: 1'
+  cpp: {method: gather_or_zero, class: GatherOrZero}
 
 - struct: CheckIndexOp
   node: ext.CheckIndex
@@ -34,3 +35,10 @@
     - {name: "Y", out: "y"}
     - {name: Axis, attr: axis, type: int, optional: true}
   example: 'X: in(2, 4, 6, 6), Indices: in(3).As(tensor.I32), Axis: 1'
+  cpp: {method: gather}
+  descriptor: GATHER_DESCRIPTOR_EXT = 42
+  attributes:
+    x: OPERATION_GATHER_XDESC_EXT = 4200
+    indices: OPERATION_GATHER_INDICES_DESC_EXT = 4201
+    "y": OPERATION_GATHER_YDESC_EXT = 4202
+    axis: OPERATION_GATHER_AXIS_EXT = 4203

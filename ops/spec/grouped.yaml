@@ -30,6 +30,18 @@
       GroupedMatMul multiplies the rows of token from offsets[e] up to offsets[e+1] by weight[e].
     takes: [token Token, weight Weight, offsets Offsets]
   example: 'Token: in(1, 6, 4), Weight: in(2, 4, 3), Offsets: in(2, 1, 1).As(tensor.I32)'
+  cpp: {method: moe_grouped_matmul}
+  descriptor: MOE_GROUPED_MATMUL_DESCRIPTOR = 37
+  attributes:
+    token: OPERATION_MOE_GROUPED_MATMUL_TOKEN_DESC = 3700
+    weight: OPERATION_MOE_GROUPED_MATMUL_WEIGHT_DESC = 3701
+    first_token_offset: OPERATION_MOE_GROUPED_MATMUL_FIRST_TOKEN_OFFSET_DESC = 3702
+    token_index: OPERATION_MOE_GROUPED_MATMUL_TOKEN_INDEX_DESC = 3703
+    token_ks: OPERATION_MOE_GROUPED_MATMUL_TOKEN_KS_DESC = 3704
+    output: OPERATION_MOE_GROUPED_MATMUL_OUTPUT_DESC = 3705
+    mode: OPERATION_MOE_GROUPED_MATMUL_MODE = 3706
+    top_k: OPERATION_MOE_GROUPED_MATMUL_TOP_K = 3707
+    compute_data_type: OPERATION_MOE_GROUPED_MATMUL_MATH_PREC = 3708
 
 - struct: GroupedMatMulBackwardOp
   node: MoeGroupedMatmulBwd
@@ -43,6 +55,14 @@
     - {name: Offsets, in: first_token_offset}
     - {name: DWeight, out: dweight}
   example: 'DOutput: in(1, 6, 3), Token: in(1, 6, 4), Offsets: in(2, 1, 1).As(tensor.I32)'
+  cpp: {method: moe_grouped_matmul_bwd}
+  descriptor: MOE_GROUPED_MATMUL_BWD_DESCRIPTOR = 38
+  attributes:
+    doutput: OPERATION_MOE_GROUPED_MATMUL_BWD_DOUTPUT_DESC = 3800
+    token: OPERATION_MOE_GROUPED_MATMUL_BWD_TOKEN_DESC = 3801
+    first_token_offset: OPERATION_MOE_GROUPED_MATMUL_BWD_FIRST_TOKEN_OFFSET_DESC = 3802
+    dweight: OPERATION_MOE_GROUPED_MATMUL_BWD_DWEIGHT_DESC = 3803
+    compute_data_type: OPERATION_MOE_GROUPED_MATMUL_BWD_MATH_PREC = 3804
 
 - struct: RoutingOp
   node: MoeRouting

@@ -1,4 +1,5 @@
 - enum: Function
+  cpp: {class: MathFunction}
   doc: |
     Function is an elementwise function that hipDNN lacks.
   values:
@@ -23,6 +24,7 @@
     - {name: "Y", out: "y"}
     - {name: Function, attr: function, type: Function}
   example: 'A: in(2, 6), Function: ops.FuncCos'
+  cpp: {method: math, takes: [a, b]}
 
 - struct: BitcastOp
   node: ext.Bitcast

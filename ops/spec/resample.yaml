@@ -47,6 +47,20 @@
       Pool pools the spatial axes of x.
     takes: [x X, p ResampleParams]
   example: 'X: in(2, 4, 6, 6), ResampleParams: ops.ResampleParams{Window: []int{2, 2}, Stride: []int{2, 2}, Mode: ops.PoolAverage}'
+  cpp: {setters: {padding: [pre_padding, post_padding]}}
+  descriptor: RESAMPLE_FWD_DESCRIPTOR = 32
+  attributes:
+    x: OPERATION_RESAMPLE_FWD_XDESC = 3300
+    "y": OPERATION_RESAMPLE_FWD_YDESC = 3301
+    index: OPERATION_RESAMPLE_FWD_IDXDESC = 3302
+    resample_mode: RESAMPLE_MODE = 3400
+    pre_padding: RESAMPLE_PRE_PADDINGS = 3401
+    post_padding: RESAMPLE_POST_PADDINGS = 3402
+    stride: RESAMPLE_STRIDES = 3403
+    window: RESAMPLE_WINDOW_DIMS = 3404
+    padding_mode: RESAMPLE_PADDING_MODE = 3405
+    generate_index: RESAMPLE_GENERATE_INDEX_EXT = 3406
+    compute_data_type: RESAMPLE_COMP_TYPE = 3407
 
 - struct: ResampleBackwardOp
   node: ResampleBwd
@@ -60,3 +74,16 @@
     - {name: Index, in: index, optional: true}
     - {embed: ResampleParams}
   example: 'DY: in(2, 4, 3, 3), DX: ops.WithDims(2, 4, 6, 6), ResampleParams: ops.ResampleParams{Window: []int{2, 2}, Stride: []int{2, 2}, Mode: ops.PoolAverage}'
+  cpp: {setters: {padding: [pre_padding, post_padding]}}
+  descriptor: RESAMPLE_BWD_DESCRIPTOR = 36
+  attributes:
+    resample_mode: RESAMPLE_MODE = 3400
+    pre_padding: RESAMPLE_PRE_PADDINGS = 3401
+    post_padding: RESAMPLE_POST_PADDINGS = 3402
+    stride: RESAMPLE_STRIDES = 3403
+    window: RESAMPLE_WINDOW_DIMS = 3404
+    padding_mode: RESAMPLE_PADDING_MODE = 3405
+    compute_data_type: RESAMPLE_COMP_TYPE = 3407
+    dy: OPERATION_RESAMPLE_BWD_DYDESC = 3408
+    dx: OPERATION_RESAMPLE_BWD_DXDESC = 3409
+    index: OPERATION_RESAMPLE_BWD_IDXDESC = 3410

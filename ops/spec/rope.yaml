@@ -18,3 +18,11 @@
       Rope turns the two halves of the last axis by the given angles.
     takes: [x X, angles Freqs]
   example: 'X: in(2, 8), Freqs: in(2, 4), Length: 4, Offset: new(0)'
+  descriptor: ROPE_FWD_DESCRIPTOR = 39
+  attributes:
+    x: OPERATION_ROPE_FWD_XDESC = 3900
+    freqs: OPERATION_ROPE_FWD_FREQSDESC = 3901
+    "y": OPERATION_ROPE_FWD_YDESC = 3902
+    output_scale: OPERATION_ROPE_FWD_OUTPUT_SCALE = 3903
+    rope_dim: OPERATION_ROPE_FWD_ROPE_DIM = 3904
+    rope_offset_ext: OPERATION_ROPE_FWD_ROPE_OFFSET_EXT = 3905

@@ -40,3 +40,9 @@
     - {name: Cache, out: container, note: "[pages, H, slots of a page, D]"}
     - {name: Scale, in: scale, optional: true, note: one float that multiplies X}
   example: 'X: in(3, 2, 4), Slots: in(3).As(tensor.I32), Cache: ops.WithDims(5, 2, 8, 4)'
+  descriptor: PAGED_CACHE_STORE_DESCRIPTOR_EXT = 43
+  attributes:
+    x: OPERATION_PAGED_CACHE_STORE_XDESC_EXT = 4300
+    slot_mapping: OPERATION_PAGED_CACHE_STORE_SLOT_MAPPING_DESC_EXT = 4301
+    container: OPERATION_PAGED_CACHE_STORE_CONTAINER_DESC_EXT = 4302
+    scale: OPERATION_PAGED_CACHE_STORE_SCALE_DESC_EXT = 4303

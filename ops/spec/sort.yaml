@@ -48,3 +48,10 @@
     - {name: Count, attr: k, type: int}
     - {name: Largest, attr: largest, type: "*bool", optional: true, default: "true", note: true by default}
   example: 'X: in(2, 6), Values: &ops.Tensor{}, Count: 3, Largest: new(false)'
+  descriptor: TOPK_DESCRIPTOR_EXT = 41
+  attributes:
+    x: OPERATION_TOPK_XDESC_EXT = 4100
+    indices: OPERATION_TOPK_INDICES_DESC_EXT = 4101
+    values: OPERATION_TOPK_VALUES_DESC_EXT = 4102
+    k: OPERATION_TOPK_K_EXT = 4103
+    largest: OPERATION_TOPK_LARGEST_EXT = 4104

@@ -1,7 +1,10 @@
-// The C library. It has those of hipDNN's backend calls that running a serialised graph needs. Names that end in _go
-// are ours alone. Every function may be called from any thread.
+// The C library. It has those of hipDNN's backend calls that building and running a graph need, with the numbers of
+// commit c58b477839c7 of ROCm/rocm-libraries. Names that end in _go are ours alone. Every function may be called from
+// any thread.
 #pragma once
 #include "common.h"
+#include "modes.h"
+#include "operations.h"
 
 typedef struct hipdnnHandle* hipdnnHandle_t;
 typedef struct HipdnnBackendDescriptor* hipdnnBackendDescriptor_t;
@@ -34,17 +37,33 @@ typedef enum {
   HIPDNN_BACKEND_ENGINECFG_DESCRIPTOR = 2,
   HIPDNN_BACKEND_ENGINEHEUR_DESCRIPTOR = 3,
   HIPDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR = 4,
-  HIPDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR = 10,  // made only by hipdnnBackendCreateAndDeserializeGraph_ext
-  HIPDNN_BACKEND_VARIANT_PACK_DESCRIPTOR = 11
+  HIPDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR = 10,
+  HIPDNN_BACKEND_VARIANT_PACK_DESCRIPTOR = 11,
+  HIPDNN_BACKEND_TENSOR_DESCRIPTOR = 14,
+  HIPDNN_GO_OPERATION_DESCRIPTORS
 } hipdnnBackendDescriptorType_t;
 
 typedef enum {
   HIPDNN_TYPE_HANDLE = 0,
+  HIPDNN_TYPE_DATA_TYPE = 1,
   HIPDNN_TYPE_BOOLEAN = 2,  // one byte
   HIPDNN_TYPE_INT64 = 3,
+  HIPDNN_TYPE_FLOAT = 4,
   HIPDNN_TYPE_VOID_PTR = 6,
   HIPDNN_TYPE_HEUR_MODE = 7,
   HIPDNN_TYPE_BACKEND_DESCRIPTOR = 13,
+  HIPDNN_TYPE_INT32 = 18,
+  HIPDNN_TYPE_CHAR = 19,
+  HIPDNN_TYPE_NORM_FWD_PHASE = 22,
+  HIPDNN_TYPE_CONVOLUTION_MODE = 24,
+  HIPDNN_TYPE_POINTWISE_MODE = 25,
+  HIPDNN_TYPE_DIAGONAL_ALIGNMENT_EXT = 26,
+  HIPDNN_TYPE_ATTENTION_IMPLEMENTATION_EXT = 27,
+  HIPDNN_TYPE_REDUCTION_OPERATOR_TYPE = 28,
+  HIPDNN_TYPE_RESAMPLE_MODE = 29,
+  HIPDNN_TYPE_PADDING_MODE = 30,
+  HIPDNN_TYPE_MOE_GROUPED_MATMUL_MODE = 31,
+  HIPDNN_TYPE_CAUSAL_CONV1D_ACTIVATION_EXT = 32,
   HIPDNN_TYPE_FLATBUFFER_DATA_STRUCT_EXT = 10000
 } hipdnnBackendAttributeType_t;
 
@@ -61,7 +80,12 @@ typedef enum {
   HIPDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE = 302,
   HIPDNN_ATTR_EXECUTION_PLAN_IS_OVERRIDE_SHAPE_ENABLED_EXT = 310,
   HIPDNN_ATTR_OPERATIONGRAPH_HANDLE = 600,
+  HIPDNN_ATTR_OPERATIONGRAPH_OPS = 601,  // each setting appends
+  HIPDNN_ATTR_OPERATIONGRAPH_COMPUTE_DATA_TYPE_EXT = 604,
+  HIPDNN_ATTR_OPERATIONGRAPH_INTERMEDIATE_DATA_TYPE_EXT = 605,
+  HIPDNN_ATTR_OPERATIONGRAPH_IO_DATA_TYPE_EXT = 606,
   HIPDNN_ATTR_OPERATIONGRAPH_PREFERRED_ENGINE_ID_EXT = 607,
+  HIPDNN_ATTR_OPERATIONGRAPH_NAME_EXT = 608,
   HIPDNN_ATTR_OPERATIONGRAPH_IS_OVERRIDE_SHAPE_ENABLED_EXT = 609,
   HIPDNN_ATTR_VARIANT_PACK_UNIQUE_IDS = 700,
   HIPDNN_ATTR_VARIANT_PACK_DATA_POINTERS = 701,
@@ -72,11 +96,25 @@ typedef enum {
   HIPDNN_ATTR_VARIANT_PACK_OVERRIDE_LENGTHS_EXT = 707,  // each tensor's rank
   HIPDNN_ATTR_ENGINE_OPERATION_GRAPH = 1000,
   HIPDNN_ATTR_ENGINE_GLOBAL_INDEX = 1001,  // the engine's id
+  HIPDNN_ATTR_TENSOR_UNIQUE_ID = 1300,
+  HIPDNN_ATTR_TENSOR_NAME_EXT = 1301,
+  HIPDNN_ATTR_TENSOR_DATA_TYPE = 1302,
+  HIPDNN_ATTR_TENSOR_DIMENSIONS = 1303,
+  HIPDNN_ATTR_TENSOR_STRIDES = 1304,
+  HIPDNN_ATTR_TENSOR_IS_VIRTUAL = 1305,
+  HIPDNN_ATTR_TENSOR_VALUE_EXT = 1306,    // the bytes of one element, after the type
+  HIPDNN_ATTR_TENSOR_IS_BY_VALUE = 1307,  // only to get: whether it has a value
+  HIPDNN_ATTR_TENSOR_IS_RUNTIME_PASS_BY_VALUE_EXT = 1308,
+  HIPDNN_ATTR_TENSOR_BYTE_ALIGNMENT = 1309,
+  HIPDNN_ATTR_TENSOR_RAGGED_OFFSET_DESC = 1310,
+  HIPDNN_ATTR_TENSOR_RAGGED_OFFSET_MULTIPLIER = 1311,
   HIPDNN_ATTR_KNOB_INFO_SERIALIZED_VALUE =
       60000,  // of an engine: a Knob for each, which lasts as long as the descriptor
   HIPDNN_ATTR_KNOB_CHOICE_SERIALIZED_VALUE = 60100,  // of a configuration: each a KnobSetting
   HIPDNN_ATTR_KNOB_INFO_SERIALIZED_VALUE_EXT = 60000,
-  HIPDNN_ATTR_KNOB_CHOICE_SERIALIZED_VALUE_EXT = 60100
+  HIPDNN_ATTR_KNOB_CHOICE_SERIALIZED_VALUE_EXT = 60100,
+  HIPDNN_ATTR_OPERATION_NAME_EXT = 60300,
+  HIPDNN_GO_OPERATION_ATTRIBUTES
 } hipdnnBackendAttributeName_t;
 
 typedef enum {
@@ -114,6 +152,18 @@ HIPDNN_GO_API hipdnnStatus_t hipdnnBackendGetAttribute(hipdnnBackendDescriptor_t
                                                        hipdnnBackendAttributeName_t name,
                                                        hipdnnBackendAttributeType_t type, int64_t room, int64_t* count,
                                                        void* elements);
+
+// Describes a tensor of a graph that is deserialized or finalized, with its type as hipDNN's files number it. The rank
+// is first that of the room for dims and for strides, which may be null.
+HIPDNN_GO_API hipdnnStatus_t hipdnnGetTensor_go(hipdnnBackendDescriptor_t graph, int64_t uid, int32_t* type,
+                                                int32_t* rank, int64_t* dims, int64_t* strides);
+
+// The bytes are a plan file, which needs no compiler. With null for them, the first call gives only their count.
+HIPDNN_GO_API hipdnnStatus_t hipdnnBackendGetSerializedExecutionPlan_ext(hipdnnBackendDescriptor_t plan, size_t room,
+                                                                         size_t* size, uint8_t* bytes);
+HIPDNN_GO_API hipdnnStatus_t hipdnnBackendCreateAndDeserializeExecutionPlan_ext(hipdnnHandle_t handle,
+                                                                                hipdnnBackendDescriptor_t* plan,
+                                                                                const uint8_t* bytes, size_t size);
 
 // Sets a knob of a configuration from text.
 HIPDNN_GO_API hipdnnStatus_t hipdnnSetKnob_go(hipdnnBackendDescriptor_t config, const char* id, const char* value);

@@ -81,3 +81,12 @@ HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginExecuteOpGraphWithOverrides
     hipdnnEnginePluginHandle_t handle, hipdnnEnginePluginExecutionContext_t context, void* workspace,
     const hipdnnPluginDeviceBuffer_t* buffers, uint32_t count, uint32_t overrides, const int64_t* uids,
     const uint32_t* ranks, const int64_t* const* dims, const int64_t* const* strides);
+
+// These three are optional, but go together. The bytes are the plugin's own, and it frees them.
+HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginSerializeExecutionContext(
+    hipdnnEnginePluginHandle_t handle, hipdnnEnginePluginExecutionContext_t context, hipdnnPluginConstData_t* bytes);
+HIPDNN_GO_API hipdnnPluginStatus_t
+hipdnnEnginePluginDestroySerializedExecutionContext(hipdnnEnginePluginHandle_t handle, hipdnnPluginConstData_t* bytes);
+HIPDNN_GO_API hipdnnPluginStatus_t hipdnnEnginePluginCreateExecutionContextFromSerialized(
+    hipdnnEnginePluginHandle_t handle, const hipdnnPluginConstData_t* bytes,
+    hipdnnEnginePluginExecutionContext_t* context);

@@ -120,11 +120,12 @@ func Knob(k knob.Knob) []byte {
 const (
 	compilesAtRunTime int32 = 0
 	canBeCaptured     int32 = 2
+	canBeSaved        int32 = 4
 )
 
 // Details writes the EngineDetails of one of our engines.
 func Details(engine int64, name string, knobs []knob.Knob) []byte {
-	behavior := []int32{compilesAtRunTime, canBeCaptured}
+	behavior := []int32{compilesAtRunTime, canBeCaptured, canBeSaved}
 	numerical := []int32{} // an empty list claims determinism, which a missing one does not
 	return finish(func(b flatbuf.Builder) flatbuf.Offset {
 		offered := flatbuf.Map(knobs, func(k knob.Knob) flatbuf.Offset { return writeKnob(b, k) })

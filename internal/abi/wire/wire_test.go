@@ -38,7 +38,7 @@ func TestDetailsFollowTheSchema(t *testing.T) {
 	text, data := throughFlatc(t, "EngineDetails", Details(7, "SEVEN", knobs))
 	assert.Regexp(t, `(?s)"engine_id": 7.*"a.whole".*"min_value": -4.*"step": 2.*"FloatValue".*"max_length": 3.*"on"`,
 		text)
-	assert.Regexp(t, `"behavior_notes": \[\s+0,\s+2\s+\],\s+"name": "SEVEN",\s+"numerical_notes": \[\s*\]`, text)
+	assert.Regexp(t, `"behavior_notes": \[\s+0,\s+2,\s+4\s+\],\s+"name": "SEVEN",\s+"numerical_notes": \[\s*\]`, text)
 	got, err := ReadDetails(data)
 	require.NoError(t, err)
 	for id, values := range map[string][2]any{

@@ -7,7 +7,7 @@ import (
 	"runtime/debug"
 )
 
-// Number is the project's version. python/pyproject.toml and capi/hipdnn_go.pc repeat it.
+// Number is the project's version. pyproject.toml and capi/hipdnn_go.pc repeat it.
 const Number = "0.1.0"
 
 // String gives the version, the commit if the build knows it, and the Go toolchain.

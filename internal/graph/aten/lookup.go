@@ -126,7 +126,8 @@ func (n *node) selection(allowed trust) selection {
 		length := x.Dims[axis]
 		indexed, rows = append(indexed, axis), dim.Product(rows, length)
 		at := n.checked(n.tensorOf(a), length, allowed).Position(length)
-		if valid = valid.And(at.Within(length)); s.places != nil {
+		valid = valid.And(at.Within(length))
+		if s.places != nil {
 			at = s.places.Mul(length).Add(at).Where(valid, rows)
 		}
 		s.places = at

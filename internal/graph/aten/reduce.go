@@ -16,7 +16,8 @@ func (n *node) reduced() (x *compose.Value, axes []int) {
 
 // summand converts to the result's kind, as PyTorch does before it adds or multiplies.
 func (n *node) summand(x *compose.Value) *compose.Value {
-	if x = x.To(n.kind(0)); x.Kind == compose.Bool {
+	x = x.To(n.kind(0))
+	if x.Kind == compose.Bool {
 		return x.Cast(tensor.I32)
 	}
 	return x

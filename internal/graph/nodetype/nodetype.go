@@ -55,6 +55,15 @@ func (t Type) New() (ops.Operation, error) {
 		ops.ErrUnsupported, t.Name, strings.Join(names, ", "))
 }
 
+// Descriptor is a type of node as hipDNN's C interface builds it.
+type Descriptor struct {
+	Type
+	Fields map[int]string // the name of the field that each attribute sets, or [ComputeTypeKey]
+}
+
+// ComputeTypeKey stands for the node's compute type, which is no field of its operation.
+const ComputeTypeKey = "compute_data_type"
+
 // UIDs returns the numbers by which files refer to tensors.
 func UIDs(tensors []*ops.Tensor) []int {
 	uids := make([]int, len(tensors))

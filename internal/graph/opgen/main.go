@@ -1,5 +1,6 @@
 // Opgen writes what the descriptions in ops/spec determine: structs and builders, the files' names and numbers for
-// them, the schema, the manual's table and a round-trip test. Run it with `go generate ./ops`.
+// them, the schema, the C descriptors, the C++ frontend, the manual's table and a round-trip test. Run it with
+// `go generate ./ops`.
 package main
 
 import (
@@ -22,10 +23,13 @@ import (
 //go:embed templates
 var templates embed.FS
 
-// outputs are the files, each from the template of its own name. Those that are not Go have a generated part.
+// outputs are the files, each from the template of its own name. Those that are not code have a generated part.
 var outputs = []struct{ part, path string }{
 	{"frontend", "ops/operations_gen.go"},
 	{"frontend", "docs/operations.md"},
+	{"frontend", "capi/include/hipdnn_go/frontend/operations.hpp"},
+	{"serialisation", "capi/include/hipdnn_go/operations.h"},
+	{"serialisation", "internal/graph/nodetype/descriptors_gen.go"},
 	{"serialisation", "internal/graph/nodetype/types_gen.go"},
 	{"serialisation", "internal/graph/nodetype/roundtrip_gen_test.go"},
 	{"serialisation", "format/graphbin/graph.fbs"},
@@ -55,7 +59,7 @@ func generate(root, only string, dry bool, report io.Writer) error {
 	}
 	changed := map[string][]byte{}
 	for _, out := range outputs {
-		// A Go file may be new, and any other will lack its markers.
+		// A file of code may be new, and any other will lack its markers.
 		old, _ := os.ReadFile(filepath.Join(root, out.path))
 		text, err := render(s, filepath.Base(out.path), old)
 		if err != nil {
@@ -102,6 +106,9 @@ func render(s spec, name string, old []byte) ([]byte, error) {
 		return nil, err
 	} else if strings.HasSuffix(name, ".go") {
 		return format.Source(text.Bytes())
+	}
+	if slices.Contains([]string{".h", ".hpp"}, filepath.Ext(name)) {
+		return text.Bytes(), nil
 	}
 	at := generatedPart.FindSubmatchIndex(old)
 	if at == nil {

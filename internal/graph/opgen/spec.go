@@ -32,6 +32,11 @@ type entry struct {
 		Takes     []string // each a parameter and its field
 	}
 	Example string // fields of a Go literal, in which in(dims...) makes an input of the graph g
+
+	Cpp cppNames
+	// Descriptor and Attributes are the node's in hipDNN's C interface. The latter are found by the keys of its fields.
+	Descriptor enumerator
+	Attributes map[string]enumerator
 }
 
 type field struct {
@@ -43,6 +48,9 @@ type field struct {
 }
 
 func (f field) GoType() string { return cmp.Or(f.Type, "*Tensor") }
+
+// Key returns the field's name in hipDNN's files.
+func (f field) Key() string { return f.In + f.Out + f.Attr }
 
 func (f field) Tag() string {
 	kind := "out"
@@ -56,7 +64,7 @@ func (f field) Tag() string {
 	if f.Optional {
 		optional = ",optional"
 	}
-	return fmt.Sprintf("`%s:%q`", kind, f.In+f.Out+f.Attr+optional)
+	return fmt.Sprintf("`%s:%q`", kind, f.Key()+optional)
 }
 
 type spec []entry
@@ -79,6 +87,14 @@ func (s spec) Flat(e entry) (all []field) {
 		}
 	}
 	return all
+}
+
+func (s spec) fieldOf(e entry, key string) (field, bool) {
+	all := s.Flat(e)
+	if i := slices.IndexFunc(all, func(f field) bool { return f.Key() == key }); i >= 0 {
+		return all[i], true
+	}
+	return field{}, false
 }
 
 // Numbered returns hipDNN's nodes in the order of its union.
@@ -205,7 +221,7 @@ func (s spec) check(e entry, earlier spec) error {
 		return errors.New("its node's name or number is taken")
 	}
 	for _, f := range s.Flat(e) {
-		if key := f.In + f.Out + f.Attr; !token.IsIdentifier(f.Name) || !word.MatchString(key) ||
+		if key := f.Key(); !token.IsIdentifier(f.Name) || !word.MatchString(key) ||
 			key != cmp.Or(f.In, f.Out, f.Attr) {
 			return fmt.Errorf(
 				"the field %q needs a name and one of in, out and attr, or must embed a struct that is described",
@@ -217,5 +233,5 @@ func (s spec) check(e entry, earlier spec) error {
 			return err
 		}
 	}
-	return nil
+	return s.checkDescriptor(e)
 }
