@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 
+	"hipdnn/internal/base/num"
+	"hipdnn/tensor"
 	"hipdnn/tensor/index"
 )
 
@@ -16,8 +18,20 @@ import (
 // It gives o, which is zero for a token outside every sequence. If its Value is not 0, q and k are first divided by the
 // root of that plus their sum of squares. See Yang et al., "Gated Delta Networks", 2025.
 //
-// An [OpFinalState] of it gives S after each sequence. An [OpCheckpoints] gives S before every Run-th token of each,
-// from the row on that its second argument, a table, holds for the sequence. Its other rows may hold anything.
+// If it has a Storage, it may round its operands and what it reads of the state to that type.
+//
+// An [OpChunkedDeltaRule] does the same for a chunk of tokens at a time. With a column for each token in V, Δ and O:
+//
+//	Δ = (V - S·Keyᵀ)·Solverᵀ
+//	O = S·Queryᵀ + Δ·Scoresᵀ
+//	S = S·diag(decay) + Δ·LastingKey
+//
+// Key and Query are decayed from the start of the chunk, and LastingKey to its end. Scores holds each query's product
+// with the keys up to its own. If A holds beta times each key's product with those before it, Solver is
+// (I + A)⁻¹·diag(beta). An [OpUnitLowerInverse] gives that inverse from the part of A below the diagonal.
+//
+// An [OpFinalState] of either scan gives S after each sequence. An [OpCheckpoints] gives S before every Run-th token of
+// each, from the row on that its second argument, a table, holds for the sequence. Its other rows may hold anything.
 
 // The arguments of an [OpDeltaRule].
 const (
@@ -30,6 +44,44 @@ const (
 	DeltaOffsets        // a table of where each sequence starts, and of where the last ends
 	deltaArgs
 )
+
+// Those of an [OpChunkedDeltaRule] are the same, but that the decay is each chunk's and the matrices have the dims
+// [chunks, heads, the tokens of a chunk, channels or tokens].
+const (
+	DeltaSolver      = DeltaBeta
+	DeltaLastingKey  = deltaArgs
+	DeltaScores      = deltaArgs + 1
+	DeltaFirstChunks = deltaArgs + 2 // a table with each sequence's
+	chunkedDeltaArgs = deltaArgs + 3
+)
+
+// IsDeltaRule reports whether op is either form of the scan.
+func (op Op) IsDeltaRule() bool { return op == OpDeltaRule || op == OpChunkedDeltaRule }
+
+func (n *Node) verifyChunkedDeltaRule() error {
+	keys := n.Args[DeltaKey]
+	for _, argument := range []int{DeltaQuery, DeltaKey, DeltaLastingKey, DeltaSolver, DeltaScores} {
+		x := n.Args[argument]
+		if !x.Type.IsHalf() || x.Type != keys.Type || len(x.Dims) != 4 || len(keys.Dims) != 4 ||
+			!slices.Equal(x.Dims[:3], keys.Dims[:3]) {
+			return errors.New("takes matrices of one 16-bit type, for the same chunks")
+		}
+	}
+	if len(n.Args[DeltaInitial].Dims) != 4 || !slices.Equal(n.Dims, n.Args[DeltaValue].Dims) ||
+		!n.Args[DeltaOffsets].isTable() || !n.Args[DeltaFirstChunks].isTable() {
+		return errors.New("gives the dims of its values, from a state and two tables")
+	}
+	return nil
+}
+
+func (n *Node) verifyUnitLowerInverse() error {
+	x, last := n.Args[0], len(n.Dims)-1
+	if n.Type != tensor.F32 || x.Type != n.Type || !slices.Equal(x.Dims, n.Dims) || last < 1 ||
+		n.Dims[last-1] != n.Dims[last] || !n.Dims[last].IsConst() || !num.IsPow2(n.Dims[last].Int()) {
+		return errors.New("takes and gives square matrices of f32, whose side is a power of two")
+	}
+	return nil
+}
 
 func (n *Node) verifyDeltaRule() error {
 	state := n.Args[DeltaInitial].Dims
@@ -55,7 +107,7 @@ func (n *Node) verifyDeltaRule() error {
 
 func (n *Node) verifyStates() error {
 	scan := n.Args[0]
-	if scan.Op != OpDeltaRule || scan.Type != n.Type {
+	if !scan.Op.IsDeltaRule() || scan.Type != n.Type {
 		return errors.New("takes a delta rule of its type")
 	}
 	switch state := scan.Args[DeltaInitial].Dims; {
@@ -71,7 +123,7 @@ func (n *Node) verifyStates() error {
 // stateInPlace returns the buffers of a delta rule's initial and final states, if the function reads the one for
 // nothing else and the other may lie on it. Each thread then writes just the elements that it has read.
 func (f *Func) stateInPlace() (initial, final *Buffer) {
-	at := slices.IndexFunc(f.Nodes, func(n *Node) bool { return n.Op == OpDeltaRule })
+	at := slices.IndexFunc(f.Nodes, func(n *Node) bool { return n.Op.IsDeltaRule() })
 	if at < 0 {
 		return nil, nil
 	}

@@ -115,6 +115,10 @@ func (n *Node) verify() error {
 		return n.verifyAttention()
 	case OpDeltaRule:
 		return n.verifyDeltaRule()
+	case OpChunkedDeltaRule:
+		return n.verifyChunkedDeltaRule()
+	case OpUnitLowerInverse:
+		return n.verifyUnitLowerInverse()
 	case OpFinalState, OpCheckpoints:
 		return n.verifyStates()
 	case OpShuffleXor:

@@ -105,7 +105,7 @@ func (p *DeltaRuleParams) inferDims(gatesChannels bool) error {
 
 func (g *GdnOp) lower(l *lowering) {
 	const linearAbove = 20
-	g.lowerScan(l, func(f formula, logit, rate *ir.Node) *ir.Node {
+	g.lowerScan(l, g.BatchInvariant, func(f formula, logit, rate *ir.Node) *ir.Node {
 		softplus := f.when(logit, ir.OpLe, linearAbove, f.Apply(ir.OpLog1p, f.Apply(ir.OpExp, logit)), logit)
 		return f.Apply(ir.OpNeg, f.mul(rate, softplus))
 	})
@@ -113,7 +113,7 @@ func (g *GdnOp) lower(l *lowering) {
 
 func (k *KdaOp) lower(l *lowering) {
 	const defaultLowerBound = -5
-	k.lowerScan(l, func(f formula, logit, rate *ir.Node) *ir.Node {
+	k.lowerScan(l, k.BatchInvariant, func(f formula, logit, rate *ir.Node) *ir.Node {
 		return f.scale(call{formula: f, x: f.mul(rate, logit)}.sigmoid(), or(k.LowerBound, defaultLowerBound))
 	})
 }
@@ -121,7 +121,7 @@ func (k *KdaOp) lower(l *lowering) {
 // safeGate returns the logarithm of a decay from g + dt_bias and exp(a_log).
 type safeGate func(f formula, logit, rate *ir.Node) *ir.Node
 
-func (p *DeltaRuleParams) lowerScan(l *lowering, gate safeGate) {
+func (p *DeltaRuleParams) lowerScan(l *lowering, isBatchInvariant bool, gate safeGate) {
 	const normEpsilon = 1e-6
 	kind, s, dims := l.floatType(p.Q, p.K, p.V), p.sequences(), p.O.shape()
 	state := []index.Dim{dims[1], dims[2], p.Q.shape()[2]}
@@ -137,6 +137,11 @@ func (p *DeltaRuleParams) lowerScan(l *lowering, gate safeGate) {
 	}})
 	if p.NormaliseQK {
 		scan.Value = normEpsilon
+	}
+	// Whether the scan then rounds depends on the number of sequences.
+	if operand := l.origin(p.Q); kind == tensor.F32 && operand.IsHalf() && operand == l.origin(p.K) &&
+		operand == l.origin(p.V) && !isBatchInvariant {
+		scan.Storage = operand
 	}
 	l.write(p.O, formula{l.Func, kind, dims}.scale(scan, or(p.Scale, 1/math.Sqrt(float64(p.Q.Dims[2])))))
 	if p.Final != nil {

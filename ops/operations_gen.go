@@ -341,7 +341,7 @@ type DeltaRuleParams struct {
 // GdnOp is the gated delta rule of Gated DeltaNet, with one decay for each token and head.
 type GdnOp struct {
 	DeltaRuleParams
-	BatchInvariant bool `attr:"batch_invariant,optional"`         // it always is
+	BatchInvariant bool `attr:"batch_invariant,optional"`         // it then goes token by token
 	Overwrites     bool `attr:"overwrite_initial_state,optional"` // the states may always share a buffer
 }
 
@@ -351,7 +351,7 @@ func (*GdnOp) String() string { return "gdn" }
 type KdaOp struct {
 	DeltaRuleParams
 	LowerBound     *float32 `attr:"gate_lower_bound,optional"`        // of a safe gate's logarithm; -5 by default
-	BatchInvariant bool     `attr:"batch_invariant,optional"`         // it always is
+	BatchInvariant bool     `attr:"batch_invariant,optional"`         // it then goes token by token
 	Overwrites     bool     `attr:"overwrite_initial_state,optional"` // the states may always share a buffer
 }
 

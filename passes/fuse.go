@@ -180,8 +180,8 @@ func whyNotFused(n *ir.Node, owner *region) string {
 		return "attention reads it, in tiles of its own"
 	case n.Op == ir.OpSort || n.Op == ir.OpMerge:
 		return "a sort needs keys that other workgroups compute"
-	case n.Op == ir.OpDeltaRule:
-		return "a scan reads it token by token"
+	case n.Op.IsDeltaRule(), n.Op == ir.OpUnitLowerInverse:
+		return "a recurrence reads it, in an order of its own"
 	case n.Op == ir.OpView && n.Elements().Typical() > n.Args[0].Elements().Typical():
 		return "other workgroups read it too, through a broadcast or a window"
 	case n.Op == ir.OpView:

@@ -17,6 +17,7 @@ type pass struct {
 
 // TestOrder holds the reasons for this order.
 var allPasses = []pass{
+	{name: "chunk_delta_rules", run: chunkDeltaRules, takesWorkspace: true},
 	{name: "materialise", run: materialise},
 	{name: "sink_views", run: sinkViews},
 	{name: "simplify", run: simplify},

@@ -43,6 +43,7 @@ func TestGolden(t *testing.T) {
 func TestOrder(t *testing.T) {
 	at := func(name string) int { return slices.IndexFunc(allPasses, func(p pass) bool { return p.name == name }) }
 	for _, c := range [][3]string{
+		{"chunk_delta_rules", "materialise", "it reads its arguments through several views"},
 		{"materialise", "sink_views", "every later pass composes index maps, which must be small by then"},
 		{"sink_views", "simplify", "it can invert a reshape or a transpose, but not the two merged"},
 		{"workspace", "slice_buffers", "a slice lasts as long as its whole buffer"},

@@ -29,7 +29,7 @@ func (u *fusion) place(n *ir.Node) {
 		u.materialiseForeignArgs(nil, n)
 		u.own(u.newRegion(nil), n)
 		u.materialise(n, "it is written in another order than it is computed")
-	case ir.OpSort, ir.OpMerge, ir.OpDeltaRule:
+	case ir.OpSort, ir.OpMerge, ir.OpDeltaRule, ir.OpChunkedDeltaRule, ir.OpUnitLowerInverse:
 		u.materialiseForeignArgs(nil, n)
 		u.addAnchor(nil, n, n.Dims)
 	case ir.OpMaterialise:

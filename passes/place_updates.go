@@ -44,7 +44,7 @@ func (u *fusion) regionForUpdate(r *region, store *ir.Node) *region {
 	})
 	readsReplaced := func(other *region) bool { return slices.ContainsFunc(other.loads, isReplaced) }
 	readers := u.regions[r.order-1:]
-	if len(r.anchors) > 0 && r.anchors[0].Op == ir.OpDeltaRule { // which writes back the state that it has read
+	if len(r.anchors) > 0 && r.anchors[0].Op.IsDeltaRule() { // which writes back the state that it has read
 		readers = readers[1:]
 	}
 	if !isTooEarly && !slices.ContainsFunc(readers, readsReplaced) {

@@ -34,6 +34,7 @@ const (
 	planDims
 	planSteps
 	planFormulas
+	planRoundsStates
 )
 
 // The fields of Dim.

@@ -39,6 +39,8 @@ type Plan struct {
 	TF32, Atomics bool
 	// These say likewise whether a product takes subnormal halves for zero, or rounds halves to bfloat16.
 	FlushesHalves, RoundsHalves bool
+	// RoundsStates says that a delta rule rounds its operands, and what it reads of its state, to 16 bits.
+	RoundsStates bool
 }
 
 // Weight is a tensor that a file's graph lists as an input, but that lies among the plan's constants.

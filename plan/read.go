@@ -116,6 +116,7 @@ func readPlan(t flatbuf.Table, constants, graphs blocks) *Plan {
 		Atomics:        t.Bool(planAtomics),
 		FlushesHalves:  t.Bool(planFlushesHalves),
 		RoundsHalves:   t.Bool(planRoundsHalves),
+		RoundsStates:   t.Bool(planRoundsStates),
 		IndexChecks:    flatbuf.Tables(t, planIndexChecks, readIndexCheck),
 		Taps:           flatbuf.Tables(t, planTaps, readTap),
 		FixedInputs:    t.Strings(planFixedInputs),

@@ -61,7 +61,8 @@ func (w *writer) plan(p *Plan) flatbuf.Offset {
 	steps := flatbuf.Map(p.Steps, func(s Step) flatbuf.Offset { return b.Table(int(s.Op), s.A, s.B) })
 	return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, w.constants.number(p.Constants),
 		flatbuf.Map(p.MoreCode, w.block), weights, w.graphs.number(p.Graph), p.TF32, p.Atomics, p.FlushesHalves,
-		p.RoundsHalves, checks, taps, flatbuf.Map(p.FixedInputs, b.CreateString), dims, steps, p.Formulas)
+		p.RoundsHalves, checks, taps, flatbuf.Map(p.FixedInputs, b.CreateString), dims, steps, p.Formulas,
+		p.RoundsStates)
 }
 
 func (w *writer) tensor(t Tensor) flatbuf.Offset {

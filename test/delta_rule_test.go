@@ -13,6 +13,7 @@ import (
 	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/tensor"
+	"hipdnn/test/testkit"
 	"hipdnn/verify"
 )
 
@@ -79,7 +80,13 @@ func deltaRuleGraphs() []*ops.Graph {
 	p := deltaCase{6, 3, 1, 1, 1, 1, 1, true, 5}.add(channels, ops.DeltaRuleParams{HasFinal: true})
 	p.Final.Replacing(p.Initial)
 	step, _ := decodingStep(3, 2, 128, false)
-	return []*ops.Graph{scalar.Graph, channels.Graph, step}
+	long := newBatch("long sequences", tensor.BF16)
+	deltaCase{200, 3, 1, 1, 2, 128, 24, false, 0}.add(long, ops.DeltaRuleParams{
+		HasFinal: true, CheckpointEvery: 64, NormaliseQK: true, BetaSigmoid: true, NegativeEigenvalues: true,
+	})
+	longChannels := newBatch("long sequences", tensor.F16)
+	deltaCase{130, 2, 1, 1, 1, 24, 70, true, 3}.add(longChannels, ops.DeltaRuleParams{HasFinal: true, SafeGate: true})
+	return []*ops.Graph{scalar.Graph, channels.Graph, step, long.Graph, longChannels.Graph}
 }
 
 func TestDeltaRules(t *testing.T) { check(t, deltaRuleGraphs()...) }
@@ -91,6 +98,32 @@ func TestDeltaRulesOfAnySize(t *testing.T) {
 	p := c.add(b, ops.DeltaRuleParams{HasFinal: true, CheckpointEvery: 16})
 	b.out(ops.Mul(p.O, ops.Swish(b.in(p.O.Dims...))))
 	inTurns(t, b.Name, 10, func(t *testing.T, device string) { checkOn(t, b.Graph, device) })
+}
+
+func TestLongSequencesRunOnTheMatrixCores(t *testing.T) {
+	t.Parallel()
+	b := newBatch("prefill", tensor.BF16)
+	p := deltaCase{b.Dim("tokens", 0, 150), 2, 1, 1, 1, 32, 16, false, 0}.add(b, ops.DeltaRuleParams{HasFinal: true})
+	onOneOf(t, b.Name, []string{"host:gfx942", "host:gfx1100", "host:gfx1201", "host:sm_90"}, 4,
+		func(t *testing.T, device string) {
+			program := compile(t, b.Graph, device)
+			require.True(t, program.Plan().RoundsStates)
+			// Some tokens lie outside the sequences, a state is wiped, and the keys repeat.
+			g, err := b.At(map[string]int{"tokens": 150})
+			require.NoError(t, err)
+			inputs, err := verify.Inputs(g, 1)
+			require.NoError(t, err)
+			inputs[p.Offsets.Name] = tensor.From(tensor.I32, []int{3, 70, 113})
+			inputs[p.Gate.Name].Set(40, math.Inf(-1))
+			for i, keys := 80*32, inputs[p.K.Name]; i < keys.Len(); i++ {
+				keys.Set(i, keys.At(i%64))
+			}
+			_, err = verify.Check(t.Context(), b.Graph, program.Executable, inputs)
+			require.NoError(t, err)
+			wrong := testkit.Altered(t, b.Graph, p.O.UID, testkit.Scaled(1.02))
+			_, err = verify.Check(t.Context(), b.Graph, compile(t, wrong, device).Executable, inputs)
+			require.ErrorIs(t, err, verify.ErrMismatch)
+		})
 }
 
 func TestKnownDeltaRule(t *testing.T) {

@@ -157,7 +157,9 @@ func (c *checker) where(t *ops.Tensor, launch int) string {
 
 func (c *checker) method(model errorModel, stored func(t *ops.Tensor, v *values) *values) method {
 	p := c.run.plan
-	allowed := shortcuts{tf32: p.TF32, flushHalves: p.FlushesHalves, roundHalves: p.RoundsHalves}
+	allowed := shortcuts{
+		tf32: p.TF32, flushHalves: p.FlushesHalves, roundHalves: p.RoundsHalves, roundStates: p.RoundsStates,
+	}
 	return method{errors: model, shortcuts: allowed, spent: c.spent, stored: stored}
 }
 

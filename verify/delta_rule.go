@@ -2,6 +2,7 @@ package verify
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	"hipdnn/internal/base/num"
@@ -10,6 +11,9 @@ import (
 
 // The delta rule is evaluated token by token, for one row of one state at a time. Bounds on single elements would grow
 // exponentially along a sequence, although each step contracts. So a row carries one bound, on its error's length.
+//
+// On the matrix cores, a scan rounds in many places to 16 bits. Its bounds then say little, so a perturbed run commits
+// such roundings token by token.
 
 // vector is exact elements, and how far from them the computed ones may lie, as a Euclidean distance.
 type vector struct {
@@ -62,6 +66,10 @@ type deltaRule struct {
 	queries, keys, values     *values
 	decays, betas             *values
 	tokens                    func(tokenAndHead int) deltaToken
+	// rounding is the relative error of each 16-bit operand, or 0 if there are none.
+	rounding float64
+	perturbs bool
+	seed     uint32
 }
 
 func (e *evaluation) gdn(op *ops.GdnOp) {
@@ -94,6 +102,12 @@ func (e *evaluation) deltaRule(op *ops.DeltaRuleParams, gate safeGate) {
 		keySize: op.Q.Dims[2], sequences: e.sequences(tokens, op.Offsets, op.StateRows, op.Initial),
 		queries: e.tensors[op.Q], keys: e.tensors[op.K], values: e.tensors[op.V],
 	}
+	for _, kind := range d.keys.narrow {
+		if e.method.shortcuts.roundStates {
+			d.rounding = max(d.rounding, kind.Epsilon())
+		}
+	}
+	d.perturbs, d.seed = e.method.errors == perturbValues || e.method.errors == dither, e.seedOf(op.O)
 	d.applyOptions(a, gate)
 	d.tokens = table(e, tokens*d.heads, d.keySize*(stepCost+e.inputCost()), d.token)
 	s, rowsOfState := d.sequences, d.heads*d.valueSize
@@ -196,14 +210,19 @@ func (d *deltaRule) row(sequence, head, row int) (result deltaRow) {
 	}
 	state, scale := vectorOf(initial), parameter(d.Scale, 1/math.Sqrt(float64(d.keySize)))
 	start, end := d.sequences.edges[sequence], d.sequences.edges[sequence+1]
+	jitter, greatest := d.jitter((sequence*d.heads+head)*d.valueSize+row), state.length
 	for token := start; token < end; token++ {
 		if d.Checkpoints != nil && (token-start)%d.CheckpointEvery == 0 {
 			kept := vector{slices.Clone(state.elements), state.length, state.error}
 			result.checkpoints = append(result.checkpoints, kept)
 		}
 		t := d.tokens(token*d.heads + head)
-		d.update(&state, t, d.channel(d.values, token, head, row))
-		output := d.dot(state, t.query)
+		d.update(&state, t, d.channel(d.values, token, head, row), jitter)
+		greatest = max(greatest, state.length)
+		if !d.perturbs { // a chunk may read the state as it was before it shrank
+			state.error += chunkRoundings * d.rounding * greatest
+		}
+		output := d.dot(state, t.query, jitter)
 		output.bound += state.error * t.query.longest()
 		result.outputs = append(result.outputs, openIfNaN(scale*output.value, math.Abs(scale)*output.bound))
 	}
@@ -211,17 +230,37 @@ func (d *deltaRule) row(sequence, head, row int) (result deltaRow) {
 	return result
 }
 
+// chunkRoundings covers those of the state, of the five matrices of a chunk, and of what passes between their products.
+const chunkRoundings = 16
+
+// jitter returns a source of factors that stand for the roundings to 16 bits, in a row of a state.
+func (d *deltaRule) jitter(row int) func() float64 {
+	if !d.perturbs || d.rounding == 0 {
+		return nil
+	}
+	random := rand.New(rand.NewPCG(uint64(d.seed), uint64(row)))
+	return func() float64 { return 1 + d.rounding*(2*random.Float64()-1) }
+}
+
+// jittered multiplies x by such a factor, if there are any.
+func jittered(x float64, jitter func() float64) float64 {
+	if jitter == nil {
+		return x
+	}
+	return x * jitter()
+}
+
 // dot returns the product of a row of the state with a vector. Its bound leaves out the row's own error.
-func (d *deltaRule) dot(state, v vector) (product bounded) {
+func (d *deltaRule) dot(state, v vector, jitter func() float64) (product bounded) {
 	for i, x := range state.elements {
-		product.value += x * v.elements[i]
+		product.value += jittered(x*v.elements[i], jitter)
 	}
 	product.bound = state.length * v.error
 	return d.arithmetic.result(product, sumRoundings(d.keySize), state.longest()*v.longest())
 }
 
 // update takes one token into a row of the state.
-func (d *deltaRule) update(state *vector, t deltaToken, value bounded) {
+func (d *deltaRule) update(state *vector, t deltaToken, value bounded, jitter func() float64) {
 	epsilon, key, beta := d.arithmetic.epsilon, t.key, math.Abs(t.beta.value)+t.beta.bound
 	for i, decay := range t.decays {
 		state.elements[i] *= decay
@@ -229,9 +268,9 @@ func (d *deltaRule) update(state *vector, t deltaToken, value bounded) {
 	state.error = state.error*(t.largestDecay+t.decayError) + state.length*(t.decayError+epsilon*t.largestDecay)
 	state.length *= t.largestDecay
 
-	recalled := d.dot(*state, key)
+	recalled := d.dot(*state, key, jitter)
 	miss := value.value - recalled.value
-	delta := t.beta.value * miss
+	delta := jittered(t.beta.value*miss, jitter)
 	deltaError := beta*(value.bound+recalled.bound) + t.beta.bound*math.Abs(miss) + 3*epsilon*math.Abs(delta)
 	// The error so far is multiplied by I - beta·k·kᵀ, which changes only its part along k.
 	squared := key.length * key.length
@@ -241,7 +280,7 @@ func (d *deltaRule) update(state *vector, t deltaToken, value bounded) {
 
 	var squares float64
 	for i, k := range key.elements {
-		state.elements[i] += delta * k
+		state.elements[i] += jittered(delta*k, jitter)
 		squares += state.elements[i] * state.elements[i]
 	}
 	state.length = math.Sqrt(squares)

@@ -59,6 +59,7 @@ type shortcuts struct {
 	tf32        bool // drop the low bits of floats
 	flushHalves bool // take subnormal halves for zero
 	roundHalves bool // round halves to bfloat16
+	roundStates bool // run a delta rule on the matrix cores
 }
 
 // Reference computes a graph's outputs in float64, on all cores, and rounds them to their types.

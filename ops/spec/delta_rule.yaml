@@ -40,7 +40,7 @@
     GdnOp is the gated delta rule of Gated DeltaNet, with one decay for each token and head.
   fields:
     - {embed: DeltaRuleParams}
-    - {name: BatchInvariant, attr: batch_invariant, type: bool, optional: true, note: it always is}
+    - {name: BatchInvariant, attr: batch_invariant, type: bool, optional: true, note: it then goes token by token}
     - {name: Overwrites, attr: overwrite_initial_state, type: bool, optional: true, note: the states may always share a buffer}
   example: 'DeltaRuleParams: ops.DeltaRuleParams{Q: in(5, 2, 4), K: in(5, 2, 4), V: in(5, 4, 3), Gate: in(5, 4), Beta: in(5, 4), Offsets: in(3).As(tensor.I32), Final: &ops.Tensor{}, HasFinal: true, Domain: ops.GateLinear}, BatchInvariant: true'
 
@@ -53,7 +53,7 @@
   fields:
     - {embed: DeltaRuleParams}
     - {name: LowerBound, attr: gate_lower_bound, type: "*float32", optional: true, note: "of a safe gate's logarithm; -5 by default"}
-    - {name: BatchInvariant, attr: batch_invariant, type: bool, optional: true, note: it always is}
+    - {name: BatchInvariant, attr: batch_invariant, type: bool, optional: true, note: it then goes token by token}
     - {name: Overwrites, attr: overwrite_initial_state, type: bool, optional: true, note: the states may always share a buffer}
   example: 'DeltaRuleParams: ops.DeltaRuleParams{Q: in(5, 2, 4), K: in(5, 2, 4), V: in(5, 2, 3), Gate: in(5, 2, 4), Beta: in(5, 2), Offsets: in(3).As(tensor.I32), SafeGate: true}, LowerBound: new(float32(-3)), BatchInvariant: true'
 

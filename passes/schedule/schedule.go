@@ -40,6 +40,10 @@ func Kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 			pointwise.EmitInvert(g)
 		case ir.OpDeltaRule:
 			deltarule.Emit(g)
+		case ir.OpChunkedDeltaRule:
+			deltarule.EmitChunked(g)
+		case ir.OpUnitLowerInverse:
+			deltarule.EmitInverse(g)
 		case ir.OpSort:
 			sorting.EmitSort(g)
 		case ir.OpMerge:

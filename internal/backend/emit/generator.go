@@ -43,8 +43,8 @@ func NewGenerator(f *ir.Func, name string, chip *target.Chip) *Generator {
 	var loads []*ir.Node
 	for _, n := range f.Nodes {
 		switch n.Op {
-		case ir.OpReduce, ir.OpContract, ir.OpInvert, ir.OpSort, ir.OpMerge, ir.OpDeltaRule,
-			ir.OpScoreMatMul, ir.OpAttention, ir.OpScoreSum:
+		case ir.OpReduce, ir.OpContract, ir.OpInvert, ir.OpSort, ir.OpMerge, ir.OpDeltaRule, ir.OpChunkedDeltaRule,
+			ir.OpUnitLowerInverse, ir.OpScoreMatMul, ir.OpAttention, ir.OpScoreSum:
 			g.Anchors = append(g.Anchors, n)
 		case ir.OpStore:
 			g.Stores = append(g.Stores, n)

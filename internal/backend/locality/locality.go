@@ -57,7 +57,8 @@ func (t Table) source(n *ir.Node) Source {
 	case ir.OpReduce, ir.OpContract:
 		return t.reduced(n)
 	case ir.OpScores, ir.OpScoreMatMul, ir.OpAttention, ir.OpRowMax, ir.OpRowSum, ir.OpScoreSum,
-		ir.OpSort, ir.OpMerge, ir.OpDeltaRule, ir.OpFinalState, ir.OpCheckpoints:
+		ir.OpSort, ir.OpMerge, ir.OpDeltaRule, ir.OpChunkedDeltaRule, ir.OpUnitLowerInverse,
+		ir.OpFinalState, ir.OpCheckpoints:
 		return Source{steps(n.Dims, ir.Coords(n.Dims), packed(n.Dims)), n.Elements().Typical()}
 	case ir.OpMaterialise:
 		if len(n.Axes) == 0 {

@@ -155,3 +155,12 @@ func (b *Builder) Slice(stem string, t Tile, part index.Expr, count int) Tile {
 		return Read(kernel.Ref{Mem: t.Regs, Index: part.Mul(l.Regs()).Add(e.reg)})
 	})
 }
+
+// PutSlice writes back a part that [Builder.Slice] has given.
+func (b *Builder) PutSlice(t Tile, part index.Expr, slice Tile) {
+	if slice.Regs != t.Regs {
+		b.Each(slice.Layout, func(e Element) {
+			b.Assign(kernel.Ref{Mem: t.Regs, Index: part.Mul(slice.Layout.Regs()).Add(e.reg)}, Read(slice.At(e)))
+		})
+	}
+}

@@ -111,6 +111,9 @@ func (u *Unit) launch(k *kernel.Kernel, fused *ir.Func, places map[*ir.Buffer]pl
 
 // noteShortcuts records in a plan what verifying it must allow for.
 func (u *Unit) noteShortcuts(p *plan.Plan) {
+	p.RoundsStates = slices.ContainsFunc(u.Module.Funcs, func(f *ir.Func) bool {
+		return slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool { return n.Op == ir.OpChunkedDeltaRule })
+	})
 	for _, k := range u.Distinct() {
 		kernel.Walk(k.Body, func(slot *kernel.Stmt) {
 			switch s := (*slot).(type) {
@@ -148,7 +151,7 @@ func flops(f *ir.Func) index.Dim {
 			total = total.Add(index.Product(n.Loops()).Mul(2))
 		case n.Op == ir.OpScoreMatMul || n.Op == ir.OpAttention:
 			total = total.Add(n.Args[0].Elements().Times(n.Dims[len(n.Dims)-1]).Mul(2))
-		case n.Op == ir.OpDeltaRule:
+		case n.Op.IsDeltaRule():
 			const perStateElement = 7 // a decay, and three multiply-adds
 			total = total.Add(n.Elements().Times(n.Args[ir.DeltaKey].LastDim()).Mul(perStateElement))
 		case n.Op == ir.OpReduce:
