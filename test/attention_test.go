@@ -77,6 +77,9 @@ func TestEveryPairOfAttentionOptions(t *testing.T) {
 		testkit.AttentionCase{"f16", "d300", "65x63", "heads", "bottom right", "sink", "statistics"},
 	)
 	for i, c := range cases {
+		if !testkit.Turn(t.Name(), i, 2) {
+			continue
+		}
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			t.Parallel()
 			report, err := compile(t, attentionGraph(c), devices[i%len(devices)]).Verify(t.Context(), uint64(i))

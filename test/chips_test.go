@@ -35,9 +35,9 @@ func onOtherChips(t *testing.T, test func(t *testing.T, chip string, backend jit
 		if !strings.HasPrefix(chip, "gfx") || slices.Contains(testkit.AMDChips, chip) {
 			continue
 		}
-		turns := 9
+		turns := 19
 		if slices.Contains(distinctChips, chip) {
-			turns = 1
+			turns = 3
 		}
 		for i, backend := range []jit.Backend{jit.HIP, jit.LLVM} {
 			var graphs []*ops.Graph

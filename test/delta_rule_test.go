@@ -12,6 +12,7 @@ import (
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/runtime"
+	"hipdnn/target"
 	"hipdnn/tensor"
 	"hipdnn/test/testkit"
 	"hipdnn/verify"
@@ -152,6 +153,21 @@ func TestKnownDeltaRule(t *testing.T) {
 	}
 	requireKnown(verify.Reference(t.Context(), g, inputs))
 	requireKnown(compile(t, g, "host").Run(inputs))
+}
+
+func TestChunkedScansAreValidOnEveryChip(t *testing.T) {
+	t.Parallel()
+	for i, arch := range target.Names() {
+		for _, keySize := range []int{8, 128, 256} {
+			b := newBatch("valid", []tensor.Type{tensor.F16, tensor.BF16}[i%2])
+			deltaCase{300, 2, 1, 1, 2, keySize, 40, i%3 == 0, 0}.add(b, ops.DeltaRuleParams{HasFinal: true})
+			u, err := build.Schedule(b.Graph, arch, jit.HIP)
+			require.NoError(t, err)
+			for _, k := range u.Distinct() {
+				require.NoError(t, k.Verify(u.Chip), "%s, with keys of %d", arch, keySize)
+			}
+		}
+	}
 }
 
 func TestADecodingStepIsOneLaunchInPlace(t *testing.T) {

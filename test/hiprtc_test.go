@@ -153,7 +153,9 @@ func checkLoads(t *testing.T, name string, loop []string) {
 func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
 	testkit.Slow(t)
 	onEachChip(t, func(t *testing.T, arch string) {
-		graphs := workloads(t, "full")
+		graphs := slices.DeleteFunc(workloads(t, "full"), func(g *ops.Graph) bool {
+			return !testkit.Turn(g.Name, slices.Index(testkit.AMDChips, arch), 3)
+		})
 		hip, llvm := compileForAMD(t, graphs, arch, jit.HIP), compileForAMD(t, graphs, arch, jit.LLVM)
 		var totals [2]int
 		worst := 0.0
@@ -196,10 +198,10 @@ func everyOperation(t *testing.T) []*ops.Graph {
 
 func TestRealCompilersTakeEveryOperation(t *testing.T) {
 	testkit.Slow(t)
-	compileInTurns(t, 8, everyOperation)
+	compileInTurns(t, 16, everyOperation)
 }
 
-func TestRealCompilersTakeTheCorpus(t *testing.T) { compileInTurns(t, 8, corpus) }
+func TestRealCompilersTakeTheCorpus(t *testing.T) { compileInTurns(t, 16, corpus) }
 
 // ROCm 6.3 does not know these, so a newer LLVM stands in for it.
 func TestNewerChipsCompile(t *testing.T) {

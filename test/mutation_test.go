@@ -128,7 +128,7 @@ func TestWrongOutputsOfDeepGraphsAndLongSumsAreCaught(t *testing.T) {
 			require.NoError(t, err)
 			assert.Zero(t, report.Open)
 			for i, factor := range []float64{1.02, 0, -1, 1.5, 0.98} {
-				if i == 0 || testkit.Thorough() {
+				if i == 0 || testkit.Turn(g.Name, i, 4) {
 					require.ErrorIs(t, checkAltered(t, g, outputsOf(g)[0].Tensor, testkit.Scaled(factor)),
 						verify.ErrMismatch, factor)
 				}

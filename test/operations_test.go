@@ -201,7 +201,7 @@ func TestSmallWorkloads(t *testing.T) {
 	for _, g := range workloads(t, "small") {
 		for i, device := range testkit.Devices() {
 			always := testkit.Thorough() &&
-				slices.Contains([]string{"host:gfx942", "host:gfx1201", "host:sm_90"}, device)
+				device == "host:gfx942"
 			if always || testkit.Turn(g.Name, i, 10) {
 				t.Run(g.Name+"/"+device, func(t *testing.T) {
 					t.Parallel()

@@ -54,10 +54,11 @@ func fault(err error) error {
 }
 
 var (
-	soakGraphs = flag.Int("soak.graphs", 0, "how many random graphs TestSoak verifies")
-	soakSeed   = flag.Int("soak.seed", 0, "that of the first")
-	soakDims   = flag.Bool("soak.dims", false, "give them run-time sizes, and pass over those that take none")
-	soakState  = flag.Bool("soak.state", false, "add sorts, scatters and outputs that replace inputs")
+	soakGraphs  = flag.Int("soak.graphs", 0, "how many random graphs TestSoak verifies")
+	soakSeed    = flag.Int("soak.seed", 0, "that of the first")
+	soakDims    = flag.Bool("soak.dims", false, "give them run-time sizes, and pass over those that take none")
+	soakState   = flag.Bool("soak.state", false, "add sorts, scatters and outputs that replace inputs")
+	soakServing = flag.Bool("soak.serving", false, "add recurrent layers and paged caches")
 )
 
 // TestSoak is a long search on all cores that goes on past failures, and counts the graphs that could not be checked.
@@ -74,6 +75,9 @@ func TestSoak(t *testing.T) {
 			g := testkit.Graphs().Example(seed)
 			if *soakState {
 				g = testkit.StatefulGraphs().Example(seed)
+			}
+			if *soakServing {
+				g = testkit.ServingGraphs().Example(seed)
 			}
 			if *soakDims {
 				g = testkit.Symbolic(g, uint64(seed))

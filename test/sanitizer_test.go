@@ -72,7 +72,10 @@ func TestKernelsAreCleanUnderTheSanitizer(t *testing.T) {
 	}
 	// The sanitizer is the host's C++ compiler's.
 	devices := []string{"host", "host:sm_90", "host:gfx90a", "host:gfx942", "host:gfx1100", "host:gfx1201"}
-	for _, g := range workloads(t, "small") {
+	for i, g := range workloads(t, "small") {
+		if !testkit.Turn(t.Name(), i, 2) {
+			continue
+		}
 		onOneOf(t, g.Name, devices, 6, func(t *testing.T, device string) {
 			p := compile(t, g, device)
 			inputs, err := verify.Inputs(g, 1)

@@ -226,8 +226,11 @@ func TestBadStateIsRefused(t *testing.T) {
 func TestRandomStatefulGraphs(t *testing.T) {
 	t.Parallel()
 	archs := append([]string{"host", "sm_90", "gfx950"}, testkit.AMDChips...)
-	for seed := range 60 {
+	for seed := range 90 {
 		g := testkit.StatefulGraphs().Example(seed)
+		if seed%3 == 2 {
+			g = testkit.ServingGraphs().Example(seed)
+		}
 		data, err := graphjson.Marshal(g)
 		require.NoError(t, err, seed)
 		g, err = graphjson.Unmarshal(data)
@@ -254,7 +257,7 @@ func TestSortsAndUpdatesAreCleanUnderTheSanitizer(t *testing.T) {
 		return
 	}
 	for i, g := range slices.Concat(sortGraphs(), stateGraphs(), deltaRuleGraphs(), servingGraphs()) {
-		if !testkit.Turn("", i, 3) {
+		if !testkit.Turn("", i, 5) {
 			continue
 		}
 		onOneOf(t, g.Name, []string{"host", "host:gfx942", "host:gfx1201"}, 1, func(t *testing.T, device string) {

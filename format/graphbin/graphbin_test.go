@@ -37,6 +37,15 @@ func samples(t *testing.T) (graphs []*ops.Graph) {
 			seen[kind.Name] = true
 		}
 	}
+	delta := ops.NewGraph("delta rules")
+	x, each := delta.Input("x", tensor.F16, 4, 2, 8), delta.Input("each", tensor.F32, 4, 2)
+	for i, gate := range []*ops.Tensor{each, x} {
+		o, _ := ops.DeltaRule(x, x, x, gate, each, delta.Input(fmt.Sprint("offsets", i), tensor.I32, 3), nil)
+		delta.Output(fmt.Sprint("o", i), o)
+		kind, _ := nodetype.Of(delta.Nodes[i].Op)
+		seen[kind.Name] = true
+	}
+	delta.PreferredEngine, graphs = new(int64(1)), append(graphs, delta)
 	for _, kind := range nodetype.Upstream {
 		require.Equal(t, kind.Supported(), seen[kind.Name], kind.Name)
 	}

@@ -53,7 +53,7 @@ func TestExportedModels(t *testing.T) {
 				assert.NotRegexp(t, c.lacks, operations(g))
 				want, got := readArrays(t, stem+".3.outputs"), run(t, g, device, readArrays(t, stem+".3.inputs"))
 				agree(t, want, got, 0, tolerances[precision]*largest(want["y"]))
-				if testkit.Thorough() {
+				if testkit.Turn(t.Name(), 0, 3) {
 					requireSharpCheck(t, g, device)
 				}
 			})

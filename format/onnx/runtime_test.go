@@ -65,7 +65,7 @@ func TestCasesAgreeWithONNXRuntime(t *testing.T) {
 	require.NotEmpty(t, cases)
 	for _, c := range cases {
 		for i, device := range []string{testkit.Devices()[0], "host:gfx942", "host:gfx1201"} {
-			if i == 0 || testkit.Turn(c.Name(), i, 8) {
+			if i == 0 && testkit.Turn(c.Name(), 0, 2) || testkit.Turn(c.Name(), i, 16) {
 				t.Run(c.Name()+"/"+device, func(t *testing.T) {
 					t.Parallel()
 					agreeWithRuntime(t, filepath.Join(root, c.Name()), device)

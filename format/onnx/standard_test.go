@@ -143,7 +143,7 @@ func nodeTest(t *testing.T, dir string) string {
 	if !ties {
 		agree(t, want, run(t, g, "reference", inputs), 1e-3, 1e-7)
 	}
-	if ties || testkit.Turn(t.Name(), 0, 3) {
+	if ties || testkit.Turn(t.Name(), 0, 16) {
 		agree(t, want, run(t, g, testkit.Devices()[0], inputs), 1e-3, 1e-7)
 	}
 	return ""

@@ -56,6 +56,13 @@ var Families = []Family{
 		})
 		g.Output("y", op.Output)
 	}},
+	{"delta rule", func(g *ops.Graph) {
+		in := func(name string, dims ...int) *ops.Tensor { return g.Input(name, tensor.BF16, dims...) }
+		o, state := ops.DeltaRule(in("q", 70, 1, 24), in("k", 70, 1, 24), in("v", 70, 2, 20), in("gate", 70, 2),
+			in("beta", 70, 2), g.Input("offsets", tensor.I32, 2), nil)
+		g.Output("o", o)
+		g.Output("state", state)
+	}},
 	{"attention", attention(1, 4, 2, 150, 64)},
 	{"attention gradient", func(g *ops.Graph) {
 		in := func(name string) *ops.Tensor { return g.Input(name, tensor.BF16, 2, 1, 70, 32) }

@@ -33,6 +33,7 @@ func withEntry(t *testing.T, text string) string {
 func TestThePartsAreWrittenApart(t *testing.T) {
 	root := withEntry(t,
 		`[{struct: TwiceOp, node: Twice, number: 28, example: "X: in(2)", builder: {name: Twice, takes: [x X]},
+		descriptor: TWICE = 99, attributes: {x: TWICE_X = 9900, y: TWICE_Y = 9901},
 		fields: [{name: X, in: x}, {name: Y, out: y},
 			{name: By, attr: by, type: "*int", optional: true, default: 2}]}]`)
 	written := func(only string, dry bool) string {
@@ -41,12 +42,15 @@ func TestThePartsAreWrittenApart(t *testing.T) {
 		return names.String()
 	}
 	assert.Len(t, strings.Fields(written("", true)), len(outputs))
-	assert.Equal(t, "ops/operations_gen.go\ndocs/operations.md\n", written("frontend", false))
-	assert.Len(t, strings.Fields(written("", false)), 3)
+	assert.Equal(t, "ops/operations_gen.go\ndocs/operations.md\ncapi/include/hipdnn_go/frontend/operations.hpp\n",
+		written("frontend", false))
+	assert.Len(t, strings.Fields(written("", false)), 5)
 	assert.Empty(t, written("", true))
 	for path, want := range map[string]string{
 		"ops/operations_gen.go": "cmp.Or(op.By, new(int(2)))", "format/graphbin/graph.fbs": "by: long = 2;",
-		"docs/operations.md": "| Twice | `TwiceOp` |",
+		"capi/include/hipdnn_go/frontend/operations.hpp": "Tensor twice(Tensor x, TwiceAttributes attributes)",
+		"capi/include/hipdnn_go/operations.h":            "HIPDNN_ATTR_TWICE_Y = 9901",
+		"docs/operations.md":                             "| Twice | `TwiceOp` |",
 	} {
 		data, err := os.ReadFile(filepath.Join(root, path))
 		require.NoError(t, err)
@@ -57,6 +61,8 @@ func TestThePartsAreWrittenApart(t *testing.T) {
 func TestBadDescriptionsAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		`[{struct: A, nodes: B}]`:                                   "field nodes not found",
+		`[{struct: A, attributes: {x: X = 9}}]`:                     "which is no field",
+		`[{struct: A, descriptor: 9}]`:                              "the form NAME = 15",
 		`[{struct: RopeOp}]`:                                        "name of its own",
 		`[{struct: A, node: B, number: 2}]`:                         "is taken",
 		`[{struct: A, node: ext.B, number: 99}]`:                    "may have a number",

@@ -121,7 +121,8 @@ func (c *chunked) allocate() {
 	add("lasting_keys", ir.DeltaLastingKey, emit.Rows)
 	stages := min(c.Chip.SharedBytes/stageBytes, mostStages)
 	lookahead := stages - 1
-	if !buffers.AllAsync() { // registers hold one step
+	// Registers hold one step, and a wave on AMD can wait only for all of its loads to the LDS.
+	if !buffers.AllAsync() || c.Chip.Dialect == target.AMD {
 		stages, lookahead = min(stages, 2), 1
 	}
 	for i, b := range buffers {
