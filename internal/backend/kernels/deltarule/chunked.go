@@ -79,14 +79,14 @@ func EmitChunked(g *emit.Generator) {
 	c.mma = firstMMA(g.Chip, atom, waves).NextGEMM(g.Chip, ChunkTokens).NextGEMM(g.Chip, ChunkTokens)
 	state := c.mma.C
 	state.Reg = slices.Concat(state.Reg, layout.Run(emit.Columns, ChunkTokens, keys.LastDim().Int()))
-	g.Kernel.Summary = fmt.Sprintf("Gated delta rule over %v tokens of %v sequences in chunks of %d, with %v states of "+
-		"%v x %v each. A workgroup holds %d rows of one.",
+	g.Kernel.Summary = fmt.Sprintf("Gated delta rule over %v tokens of %v sequences in chunks of %d, with %v states "+
+		"of %v x %v each. A workgroup holds %d rows of one.",
 		c.node.Dims[0], dims[0], ChunkTokens, dims[1], dims[2], dims[3], waves*atom.M)
 	c.run(state, waves*g.Chip.WaveSize, c.walk)
 }
 
-// waves returns how many a workgroup has. Fewer spread a sequence over more compute units, but leave each thread more of
-// a chunk to copy, which on AMD passes through its registers.
+// waves returns how many a workgroup has. Fewer spread a sequence over more compute units, but leave each thread more
+// of a chunk to copy, which on AMD passes through its registers.
 func (c *chunked) waves(atom *target.Atom) int {
 	const most = 4
 	if c.Chip.Dialect == target.AMD {

@@ -21,7 +21,8 @@ func EmitInverse(g *emit.Generator) {
 	space := emit.Space{Dims: n.Dims, Modes: [][]int{{rowAxis}, append(num.Range(0, rowAxis), rowAxis+1)}}
 	shape := layout.Coord{side, threads}
 	l := g.Blocked(shape, layout.Coord{side, 1}, emit.Columns, threads)
-	g.Kernel.Summary = fmt.Sprintf("Inverts %v triangular matrices of %d x %d.", index.Product(n.Dims[:rowAxis]), side, side)
+	g.Kernel.Summary = fmt.Sprintf("Inverts %v triangular matrices of %d x %d.",
+		index.Product(n.Dims[:rowAxis]), side, side)
 	g.Grid(space.Tiles(shape)[emit.Columns], threads, func(block index.Expr) {
 		matrices := g.Shared("matrices", n.Type, shape.Area(), 0)
 		element := func(row, column index.Expr) kernel.Ref {
