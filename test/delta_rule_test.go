@@ -170,6 +170,14 @@ func TestChunkedScansAreValidOnEveryChip(t *testing.T) {
 	}
 }
 
+// The last workgroup's stores are guarded, and the compiler would move all of the arithmetic behind that guard.
+func TestInvertingAFewChunksTakesNoScratchMemory(t *testing.T) {
+	t.Parallel()
+	b := newBatch("few", tensor.BF16)
+	deltaCase{70, 1, 1, 1, 2, 24, 20, false, 0}.add(b, ops.DeltaRuleParams{})
+	compileForAMD(t, []*ops.Graph{b.Graph}, "gfx1201", jit.HIP)
+}
+
 func TestADecodingStepIsOneLaunchInPlace(t *testing.T) {
 	t.Parallel()
 	for _, arch := range []string{"gfx942", "gfx1201", "sm_90"} {

@@ -168,6 +168,13 @@ func (b *Builder) PinMMAs(m TiledMMA, accumulators []Tile) {
 	b.Emit(barrier)
 }
 
+// PinResult is [Builder.PinLoads], and also keeps the arithmetic that leads to a register's value before it.
+func (b *Builder) PinResult(result kernel.Ref) {
+	if b.Chip.SchedBarrier {
+		b.Emit(&kernel.SchedBarrier{PinsLoads: true, Results: []kernel.Ref{result}})
+	}
+}
+
 // BetweenSchedBarriers runs body, and keeps the compiler from moving instructions into or out of it. Loads that were
 // issued before then have all of its time to arrive in.
 func (b *Builder) BetweenSchedBarriers(body func()) {

@@ -49,7 +49,7 @@ func EmitInverse(g *emit.Generator) {
 				term := tile.Apply(ir.OpMul, n.Type, factor, tile.Read(own(earlier)))
 				g.Assign(sum, tile.Apply(ir.OpSub, n.Type, tile.Read(sum), term))
 			})
-			g.SchedBarrier() // or the compiler would read the whole matrix first
+			g.PinResult(sum) // or the compiler would read the whole matrix first
 		}
 		g.Results[n] = inverse
 		g.NewEvaluator(shape).Store(l, g.Stores, at, guard)
