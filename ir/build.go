@@ -31,6 +31,20 @@ func (f *Func) Store(b *Buffer, x *Node) *Node {
 	return f.Add(&Node{Op: OpStore, Type: b.Type, Dims: b.Dims, Args: []*Node{f.Cast(x, b.Type)}, Buffer: b})
 }
 
+// LoadPart reads a buffer at the given function of Coords(dims).
+func (f *Func) LoadPart(b *Buffer, dims []index.Dim, at []index.Expr) *Node {
+	load := f.Load(b)
+	load.Dims, load.Map = dims, []index.Expr{index.Dot(at, b.Strides)}
+	return load
+}
+
+// StorePart writes x, converted if need be, to a buffer at the given function of x's coordinates.
+func (f *Func) StorePart(b *Buffer, x *Node, at []index.Expr) *Node {
+	store := f.Store(b, x)
+	store.Dims, store.Map = x.Dims, []index.Expr{index.Dot(at, b.Strides)}
+	return store
+}
+
 // Const is a tensor filled with one value.
 func (f *Func) Const(t tensor.Type, dims []index.Dim, value float64) *Node {
 	return f.Add(&Node{Op: OpConst, Type: t, Dims: dims, Value: t.Round(value)})

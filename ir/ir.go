@@ -71,6 +71,8 @@ type Buffer struct {
 
 	// Updated says that it is stored whole, then stored over in part, and may only then be loaded.
 	Updated bool
+	// Assembled says that it is stored in parts that do not overlap. A load reads only what the stores before it write.
+	Assembled bool
 
 	// Original is set in a variant's copy of a buffer, which differs only in what it assumes of the symbols. It is also
 	// set in one slice of a buffer, which then begins Start bytes into that.
@@ -107,6 +109,9 @@ type IndexCheck struct {
 
 // Root returns the module's own buffer that b stands for.
 func (b *Buffer) Root() *Buffer { return cmp.Or(b.Original, b) }
+
+// IsStoredInSteps reports whether the buffer's loads must wait for the stores that come before them.
+func (b *Buffer) IsStoredInSteps() bool { return b.Updated || b.Assembled }
 
 // Desc describes the buffer where each dim and stride has its greatest value.
 func (b *Buffer) Desc() *tensor.Desc {
@@ -187,6 +192,9 @@ type Func struct {
 	ReservedRegisters int
 }
 
+// IsFrugal reports whether the function must do without what trades workspace for speed.
+func (f *Func) IsFrugal() bool { return f.Choices != nil && f.Choices.Frugal }
+
 // Node is one value. Which fields count depends on Op.
 //
 // A reduction or contraction yields its remaining axes in order, reshaped to Dims. The arguments of
@@ -216,6 +224,8 @@ type Node struct {
 	// Tile, if it is set, pins the output tile of a contraction, because a reduction after it is split at that tile's
 	// edges.
 	Tile *[2]int
+	// Subkernel numbers the independent parts of a function, whose workgroups run side by side in one launch.
+	Subkernel int
 }
 
 // LastDim returns the length of the value's last axis.
@@ -228,11 +238,29 @@ func (n *Node) HasTables() bool { return len(n.Args) > 1 }
 // reduction of which each workgroup does a part. Its dims are [splits, the other axes..., the length of a split].
 func (n *Node) IsSplitView() bool { return n.Op == OpView && len(n.Axes) > 0 }
 
+// IsConcat reports whether the node is a select that joins two views along Axes[0]. It may be rounded to Storage.
+func (n *Node) IsConcat() bool { return n.Op == OpSelect && len(n.Axes) > 0 }
+
+// StoresOwnPart reports whether the node stores a part of a buffer that no other store touches.
+func (n *Node) StoresOwnPart() bool {
+	return n.Op == OpStore && len(n.Map) > 0 && n.Combine == 0 && !n.Buffer.Updated
+}
+
 // Hold notes that the node is the value of a graph's tensor, unless it is another's already, or is not computed.
 func (n *Node) Hold(t *tensor.Desc) {
 	if n.Holds == nil && t != nil && len(n.Args) > 0 && slices.Equal(n.Dims, dim.Exprs(t.Dims)) {
 		n.Holds = t
 	}
+}
+
+// WithArgs returns a copy with other arguments. It may become another value, so it holds no tensor of the graph.
+func (n *Node) WithArgs(arg func(*Node) *Node) *Node {
+	c := *n
+	c.Args, c.Holds = make([]*Node, len(n.Args)), nil
+	for i, a := range n.Args {
+		c.Args[i] = arg(a)
+	}
+	return &c
 }
 
 // Elements returns the number of elements in the value.

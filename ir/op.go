@@ -14,14 +14,13 @@ type Op uint8
 const (
 	OpLoad Op = iota + 1 // the contents of Buffer, from the offsets in Map[0] if there is one
 	// OpStore writes its first argument to Buffer, likewise, where Valid holds. With Combine, it adds to what is there.
-	// Any other arguments are index tables.
+	// Any other arguments are index tables. With Axes, it is one half of a store that has been cut along that axis.
 	OpStore
 	OpConst    // Value everywhere
 	OpIndex    // Map[0] at each coordinate
 	OpView     // the first argument at Map, or Value where Valid fails; any others are index tables
 	OpReduce   // reduces Axes with Combine
 	OpContract // sums the product of two arguments over Axes: a GEMM
-	OpInvert   // for an index table x, y[x[i]] = i; an element that no i names may hold anything
 	OpSort     // the least i64 keys along the last axis, ascending; there are as many as its own last dim says
 	// OpMerge merges pairs of ascending runs of Run keys. A row is all that has one place along axis 0. The result's
 	// rows may be shorter than the argument's, and then hold the first keys.
@@ -46,6 +45,11 @@ const (
 	OpShuffleXor
 	OpMaxNumber // the greater of two floats, or the one that is not NaN
 	OpHighHalf  // the high 16 bits of an f32 or an i32, as a bf16
+	OpAndOr     // (x & mask) | bits, in one instruction
+	// OpPermuteBytes picks four of the eight bytes of two words. Its third argument, a constant once the loops are
+	// unrolled, has a hexadecimal digit with the number of each.
+	OpPermuteBytes
+	OpPackedFMA // x*y + z, for each of the two 16-bit floats in three words
 
 	OpCast        // converts as tensor.Type.Round does
 	OpMayRound    // the argument, which may be rounded to Storage on its way through memory
@@ -137,7 +141,6 @@ var opTable = [opCount]opInfo{
 	OpView:             {name: "view", arity: 1},
 	OpReduce:           {name: "reduce", arity: 1, class: anchor},
 	OpContract:         {name: "contract", arity: 2, class: anchor},
-	OpInvert:           {name: "invert", arity: 1, class: anchor},
 	OpSort:             {name: "sort", arity: 1, class: anchor},
 	OpMerge:            {name: "merge", arity: 1, class: anchor},
 	OpScores:           {name: "scores", arity: 2, class: anchor},
@@ -155,6 +158,9 @@ var opTable = [opCount]opInfo{
 	OpShuffleXor:       {name: "shuffle_xor", arity: 1},
 	OpMaxNumber:        {name: "max_number", arity: 2},
 	OpHighHalf:         {name: "high_half", arity: 1},
+	OpAndOr:            {name: "and_or", arity: 3},
+	OpPermuteBytes:     {name: "permute_bytes", arity: 3},
+	OpPackedFMA:        {name: "packed_fma", arity: 3},
 	OpCast:             {"cast", 1, anyType, 1, func(x, _ float64) float64 { return x }},
 	OpMayRound:         {"may_round", 1, floating, 0, func(x, _ float64) float64 { return x }},
 	OpMaterialise:      {"materialise", 1, anyType, 0, func(x, _ float64) float64 { return x }},

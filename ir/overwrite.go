@@ -39,10 +39,10 @@ func (f *Func) Overwritable() map[*Buffer]*Buffer {
 	}
 	for i, n := range f.Nodes {
 		input := n.Buffer
-		if n.Op != OpLoad || input.Role != Input || input.Type.Bits() < 8 || input.Ragged != nil || seen[input] {
+		if n.Op != OpLoad || input.Role != Input || input.Type.Bits() < 8 || input.Ragged != nil || seen[input.Root()] {
 			continue
 		}
-		seen[input] = true
+		seen[input.Root()] = true
 		stores := storesInStep(f.Nodes[i:], input)
 		// Among several, as when an optimiser's state also moves the weights, only a declared replacement is looked
 		// for.
@@ -64,7 +64,7 @@ func (f *Func) Overwritable() map[*Buffer]*Buffer {
 func storesInStep(nodes []*Node, input *Buffer) (stores []*Node) {
 	source := map[*Node]index.Expr{} // the address of the element that a value depends on, over its coordinates
 	for _, n := range nodes {
-		if n.Op == OpLoad && n.Buffer == input {
+		if n.Op == OpLoad && n.Buffer.Root() == input.Root() {
 			if len(n.Args) > 0 {
 				return nil
 			}
@@ -98,7 +98,7 @@ func storesInStep(nodes []*Node, input *Buffer) (stores []*Node) {
 func (f *Func) mayLieOn(store *Node, input *Buffer) bool {
 	output := store.Buffer
 	return output.Role == Output && output.Type.Bits() == input.Type.Bits() &&
-		!slices.ContainsFunc(f.Nodes, func(n *Node) bool { return n != store && n.Buffer == output })
+		len(f.Accesses(OpStore, output.Root())) == 1 && len(f.Accesses(OpLoad, output.Root())) == 0
 }
 
 // areStoredTogether reports whether some stores have the same dims and follow from the same anchors. Every kernel then
@@ -107,7 +107,9 @@ func (f *Func) areStoredTogether(stores []*Node) bool {
 	if len(stores) == 1 {
 		return true
 	}
-	if slices.ContainsFunc(stores, func(store *Node) bool { return !slices.Equal(store.Dims, stores[0].Dims) }) {
+	if slices.ContainsFunc(stores, func(store *Node) bool {
+		return !slices.Equal(store.Dims, stores[0].Dims) || store.Subkernel != stores[0].Subkernel
+	}) {
 		return false
 	}
 	for i, anchor := range f.Nodes {

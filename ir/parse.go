@@ -128,6 +128,8 @@ func (p *parser) buffer(words []string) (err error) {
 			b.Offset, err = strconv.Atoi(value)
 		case key == "uid":
 			b.UID, err = strconv.ParseInt(value, 10, 64)
+		case key == "assembled":
+			b.Assembled, err = strconv.ParseBool(value)
 		case key == "updated":
 			b.Updated, err = strconv.ParseBool(value)
 		default:
@@ -176,6 +178,8 @@ func (n *Node) parseAttribute(text string, vars map[string]index.Expr) (err erro
 		n.Axes, err = parseList(value, strconv.Atoi)
 	case "run":
 		n.Run, err = strconv.Atoi(value)
+	case "subkernel":
+		n.Subkernel, err = strconv.Atoi(value)
 	case "tile":
 		n.Tile, err = parseTile(value)
 	case "storage":

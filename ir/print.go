@@ -30,6 +30,9 @@ func (m *Module) String() string {
 		if b.Updated {
 			out.WriteString(" updated=true")
 		}
+		if b.Assembled {
+			out.WriteString(" assembled=true")
+		}
 		out.WriteString(label(b.Name))
 		if b.Reason != "" {
 			out.WriteString(" # " + b.Reason)
@@ -84,6 +87,9 @@ func (n *Node) Attributes() string {
 	}
 	if n.Tile != nil {
 		out += " tile=" + list(n.Tile[:])
+	}
+	if n.Subkernel != 0 {
+		out += " subkernel=" + strconv.Itoa(n.Subkernel)
 	}
 	return out
 }

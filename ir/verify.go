@@ -45,9 +45,11 @@ func (f *Func) verify(written map[*Buffer]bool) error {
 		case err != nil:
 		case slices.ContainsFunc(n.Args, func(a *Node) bool { return !defined[a] || a.Op == OpStore }):
 			err = errors.New("an argument is no earlier value")
+		case !f.continuesSubkernels(i):
+			err = errors.New("subkernels must count up from 0, and share no value")
 		case n.Buffer != nil && !declared:
 			err = errors.New("the buffer is not in the module")
-		case n.Op == OpLoad && !ready && (!stored[buffer] || !buffer.Updated):
+		case n.Op == OpLoad && !ready && (!stored[buffer] || !buffer.IsStoredInSteps()):
 			err = errors.New("no earlier function stores the buffer")
 		case n.Op == OpStore && (ready && !f.IsVariant || stored[buffer]) && !n.mayStoreAgain():
 			err = errors.New("the buffer is an input, or stored twice")
@@ -66,10 +68,10 @@ func (f *Func) verify(written map[*Buffer]bool) error {
 	return nil
 }
 
-// mayStoreAgain reports whether a store writes one part of an output or of an updated buffer, or adds to a temporary.
+// mayStoreAgain reports whether a store writes one part of a buffer that takes several, or adds to a temporary.
 func (n *Node) mayStoreAgain() bool {
 	return len(n.Map) > 0 &&
-		(n.Buffer.Role == Output || n.Buffer.Updated || n.Buffer.Role == Temp && n.Combine == OpAdd)
+		(n.Buffer.Role == Output || n.Buffer.IsStoredInSteps() || n.Buffer.Role == Temp && n.Combine == OpAdd)
 }
 
 func validShape(t tensor.Type, dims []index.Dim) bool {
@@ -93,10 +95,6 @@ func (n *Node) verify() error {
 	switch n.Op {
 	case OpLoad, OpStore:
 		return n.verifyAccess()
-	case OpInvert:
-		if n.Type != tensor.I32 || len(n.Dims) != 1 || !n.Args[0].isTable() {
-			return errors.New("must be i32 with one axis, and take a table")
-		}
 	case OpSort, OpMerge:
 		return n.verifySort()
 	case OpIndex:
@@ -159,8 +157,7 @@ func (n *Node) verifySort() error {
 }
 
 func (n *Node) isTable() bool {
-	return n != nil && n.Type == tensor.I32 &&
-		(n.Op == OpLoad || n.Op == OpConst || n.Op == OpMaterialise || n.Op == OpInvert)
+	return n != nil && n.Type == tensor.I32 && (n.Op == OpLoad || n.Op == OpConst || n.Op == OpMaterialise)
 }
 
 func (n *Node) verifyElementwise() error {
@@ -186,6 +183,8 @@ func (n *Node) verifyElementwise() error {
 		return fmt.Errorf("is not defined for %v", operand)
 	case n.Op == OpMaterialise && len(n.Axes) > 0 && (len(n.Axes) > 1 || n.Axes[0] < 0 || n.Axes[0] >= len(n.Dims)):
 		return errors.New("takes at most one of its axes")
+	case n.IsConcat() && (len(n.Axes) > 1 || n.Axes[0] < 0 || n.Axes[0] >= len(n.Dims) || !n.Storage.Valid()):
+		return errors.New("a concatenation needs one of its axes, and a storage type")
 	case n.Op == OpMayRound && !n.Storage.IsFloat():
 		return errors.New("needs a floating-point storage type")
 	}

@@ -81,7 +81,8 @@ func (n *Node) PartialOutputs() []*Tensor {
 func (l *lowering) overwrite(x, y *Tensor, updates *ir.Node, place func(store *ir.Node) []index.Expr) {
 	b := l.chains.unfinished[x]
 	if b == nil {
-		b = l.updatedBuffer(l.chains.last(y))
+		b = l.bufferForParts(l.chains.last(y))
+		b.Updated = true
 		switch {
 		case x != nil:
 			l.Store(b, l.Cast(l.Reshape(l.read(x), b.Dims), y.Type))
@@ -100,8 +101,8 @@ func (l *lowering) overwrite(x, y *Tensor, updates *ir.Node, place func(store *i
 	l.handOn(y, b)
 }
 
-// updatedBuffer returns a tensor's own, if that can be stored to element by element, or else a temporary.
-func (l *lowering) updatedBuffer(t *Tensor) *ir.Buffer {
+// bufferForParts returns a tensor's own, if that can be stored to element by element, or else a temporary.
+func (l *lowering) bufferForParts(t *Tensor) *ir.Buffer {
 	b := l.buffers[t]
 	if t.Virtual || t.Ragged != nil || t.Type.Bits() < 8 {
 		b = &ir.Buffer{
@@ -114,18 +115,23 @@ func (l *lowering) updatedBuffer(t *Tensor) *ir.Buffer {
 		}
 		l.module.Buffers = append(l.module.Buffers, b)
 	}
-	b.Updated = true
 	return b
 }
 
 // handOn notes that a buffer now holds a version of a chain.
 func (l *lowering) handOn(t *Tensor, b *ir.Buffer) {
-	switch {
-	case l.chains.next[t] != nil:
+	if l.chains.next[t] != nil {
 		l.chains.unfinished[t] = b
-	case b == l.buffers[t]:
+	} else {
+		l.finish(t, b)
+	}
+}
+
+// finish makes what a buffer holds the value of a tensor.
+func (l *lowering) finish(t *Tensor, b *ir.Buffer) {
+	if b == l.buffers[t] {
 		l.values[t] = l.Load(b)
-	default:
+	} else {
 		l.write(t, l.Load(b))
 	}
 }

@@ -186,5 +186,7 @@ func (c *ConcatOp) lower(l *lowering) {
 		side = ir.Coords(dims)[c.Axis].Div(length)
 	}
 	inA := l.Apply(ir.OpLt, l.Index(dims, side), l.Const(tensor.I32, dims, 1))
-	l.write(c.Y, l.Apply(ir.OpSelect, inA, a, l.placed(c.B, c.Y, before)))
+	y := l.Apply(ir.OpSelect, inA, a, l.placed(c.B, c.Y, before))
+	y.Axes, y.Storage = []int{c.Axis}, c.Y.Type
+	l.write(c.Y, y)
 }

@@ -57,7 +57,8 @@ func matchSplitSum(f *ir.Func) (partials *ir.Buffer, store *ir.Node) {
 		return nil, nil
 	}
 	load, sum, store := f.Nodes[0], f.Nodes[1], f.Nodes[2]
-	if load.Op != ir.OpLoad || load.Buffer.Role != ir.Temp || sum.Op != ir.OpReduce || sum.Combine != ir.OpAdd ||
+	if load.Op != ir.OpLoad || load.Buffer.Role != ir.Temp || load.Buffer.IsStoredInSteps() ||
+		sum.Op != ir.OpReduce || sum.Combine != ir.OpAdd ||
 		!slices.Equal(sum.Axes, []int{0}) ||
 		store.Type != tensor.F32 || store.Buffer.Role != ir.Output || len(store.Map) > 0 ||
 		store.Buffer.Ragged != nil ||

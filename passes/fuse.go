@@ -72,6 +72,7 @@ type value struct {
 
 type fusion struct {
 	chip     *target.Chip
+	frugal   bool // see [tunable.Choices]
 	analysis schedule.Analysis
 	regions  []*region
 	stores   []*ir.Node
@@ -81,6 +82,8 @@ type fusion struct {
 	reasons  map[*ir.Node]string    // why it is materialised, for inspect and dumps
 	readers  map[*ir.Node][]*region // of each value in memory
 	outputs  map[*ir.Node]bool      // the values that go to memory in any case
+
+	storesSoFar map[*ir.Buffer][]*ir.Node
 }
 
 // fuse cuts a function into one for each kernel. Every value stays in registers, unless its user needs it in other
@@ -88,9 +91,10 @@ type fusion struct {
 func fuse(m *ir.Module, chip *target.Chip) {
 	f := m.Funcs[0]
 	u := &fusion{
-		chip: chip, analysis: schedule.Analyse(f, chip),
+		chip: chip, frugal: f.IsFrugal(), analysis: schedule.Analyse(f, chip),
 		values: map[*ir.Node]value{}, writer: map[*ir.Node]*region{}, reasons: map[*ir.Node]string{},
 		readers: map[*ir.Node][]*region{}, outputs: map[*ir.Node]bool{}, storer: map[*ir.Node]*region{},
+		storesSoFar: map[*ir.Buffer][]*ir.Node{},
 	}
 	u.stores = slices.DeleteFunc(slices.Clone(f.Nodes), func(n *ir.Node) bool { return n.Op != ir.OpStore })
 	for _, store := range u.stores {

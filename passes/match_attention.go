@@ -228,7 +228,7 @@ func (p *attentionPattern) build(f *ir.Func, copies map[*ir.Node]*ir.Node) *ir.N
 			return copies[n]
 		}
 		if onScores[n] == nil {
-			onScores[n] = f.Add(withArgs(n, rebuild))
+			onScores[n] = f.Add(n.WithArgs(rebuild))
 		}
 		return onScores[n]
 	}

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"hipdnn/internal/backend/locality"
-	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/tensor"
@@ -78,7 +77,7 @@ func (c *regionCopier) copyOf(n *ir.Node) *ir.Node {
 			cast.Name, cast.Origin, cast.Holds = n.Name, n.Origin, n.Holds
 		}
 	default:
-		x = c.out.Add(withArgs(n, c.copyOf))
+		x = c.out.Add(n.WithArgs(c.copyOf))
 		x.Holds = n.Holds
 		if n.Op == ir.OpContract { // a tile stays pinned only if the epilogue does reduce
 			x.Tile = (*[2]int)(c.region.tile)
@@ -132,10 +131,7 @@ func (c *regionCopier) addStores() {
 
 // storeTemporary writes a value to a new buffer, which keeps the memory order of the data that the value comes from.
 func (c *regionCopier) storeTemporary(n *ir.Node) *ir.Buffer {
-	b := &ir.Buffer{
-		Role: ir.Temp, Name: n.Name, Type: n.Type, Dims: n.Dims, Alignment: tile.VectorBytes,
-		Strides: index.Packed(n.Dims, tensor.Order(c.outliner.strides[n].Strides)...),
-	}
+	b := newTemporary(c.outliner.module, n, n.Type, c.outliner.strides[n].Strides)
 	if n.Op == ir.OpMayRound {
 		b.Type = n.Storage
 	}
@@ -147,7 +143,6 @@ func (c *regionCopier) storeTemporary(n *ir.Node) *ir.Buffer {
 	}
 	c.out.Store(b, x)
 	c.out.Attribute(0, n.Origin)
-	c.outliner.module.Buffers = append(c.outliner.module.Buffers, b)
 	return b
 }
 

@@ -18,11 +18,13 @@ type pass struct {
 // TestOrder holds the reasons for this order.
 var allPasses = []pass{
 	{name: "chunk_delta_rules", run: chunkDeltaRules, takesWorkspace: true},
+	{name: "concatenate", run: concatenateInPlace},
 	{name: "materialise", run: materialise},
 	{name: "sink_views", run: sinkViews},
 	{name: "simplify", run: simplify},
 	{name: "split_sorts", run: splitSorts},
 	{name: "match_attention", run: matchAttention},
+	{name: "split_projections", run: splitProjections},
 	{name: "chunk_softmax", run: chunkSoftmax, takesWorkspace: true},
 	{name: "batched_gemv", run: batchedGEMVToReduction},
 	{name: "merge_conv_groups", run: mergeConvGroups, takesWorkspace: true},
@@ -35,11 +37,13 @@ var allPasses = []pass{
 	{name: "split_kv", run: splitKV, takesWorkspace: true},
 	{name: "simplify_again", run: simplify},
 	{name: "fuse", run: fuse},
+	{name: "inline_norms", run: inlineNorms},
 	{name: "replace_inputs", run: replaceInputs},
 	{name: "variants", run: makeVariants},
 	{name: "atomics", run: addAtomically},
-	{name: "workspace", run: assignWorkspace},
 	{name: "slice_buffers", run: sliceBuffers},
+	{name: "fuse_horizontally", run: fuseHorizontally, takesWorkspace: true},
+	{name: "workspace", run: assignWorkspace},
 }
 
 // Run fuses a module of one function for a chip, in place. It verifies the module after each pass,
@@ -51,7 +55,7 @@ func Run(m *ir.Module, chip *target.Chip, after func(pass string)) error {
 	if err := m.Verify(); err != nil {
 		return fmt.Errorf("before the passes: %w", err)
 	}
-	frugal := m.Funcs[0].Choices != nil && m.Funcs[0].Choices.Frugal
+	frugal := m.Funcs[0].IsFrugal()
 	for _, p := range allPasses {
 		if !frugal || !p.takesWorkspace {
 			p.run(m, chip)
@@ -89,19 +93,9 @@ func rewrite(f *ir.Func, replace func(out *ir.Func, old, n *ir.Node) *ir.Node) {
 	out, mapped := &ir.Func{}, make(map[*ir.Node]*ir.Node, len(f.Nodes))
 	for _, old := range f.Nodes {
 		first := len(out.Nodes)
-		mapped[old] = replace(out, old, withArgs(old, func(a *ir.Node) *ir.Node { return mapped[a] }))
+		mapped[old] = replace(out, old, old.WithArgs(func(a *ir.Node) *ir.Node { return mapped[a] }))
 		mapped[old].Hold(old.Holds)
 		out.Attribute(first, old.Origin)
 	}
 	f.Nodes = out.Nodes
-}
-
-// withArgs returns a copy of n with other arguments. It may become another value, so it holds no tensor of the graph.
-func withArgs(n *ir.Node, arg func(*ir.Node) *ir.Node) *ir.Node {
-	c := *n
-	c.Args, c.Holds = make([]*ir.Node, len(n.Args)), nil
-	for i, a := range n.Args {
-		c.Args[i] = arg(a)
-	}
-	return &c
 }

@@ -15,6 +15,7 @@ func (u *fusion) place(n *ir.Node) {
 	case ir.OpLoad:
 		u.placeLoad(n)
 	case ir.OpStore:
+		u.noteStore(n)
 	case ir.OpContract:
 		u.placeGEMM(n)
 	case ir.OpReduce:
@@ -25,10 +26,6 @@ func (u *fusion) place(n *ir.Node) {
 		u.placeAttention(n)
 	case ir.OpRowMax, ir.OpRowSum, ir.OpFinalState, ir.OpCheckpoints:
 		u.own(u.values[n.Args[0]].owner, n)
-	case ir.OpInvert: // its region has no dims, so that nothing joins it
-		u.materialiseForeignArgs(nil, n)
-		u.own(u.newRegion(nil), n)
-		u.materialise(n, "it is written in another order than it is computed")
 	case ir.OpSort, ir.OpMerge, ir.OpDeltaRule, ir.OpChunkedDeltaRule, ir.OpUnitLowerInverse:
 		u.materialiseForeignArgs(nil, n)
 		u.addAnchor(nil, n, n.Dims)
@@ -231,7 +228,7 @@ func (u *fusion) placeGEMM(n *ir.Node) {
 			// A view came first and gave its reason, but this is the real one.
 			u.reasons[source] = whyNotFused(n, writer)
 		}
-		if !isGoodPrologue(source, u.valueIn(nil, source), problem.Access(side).Reads) {
+		if !u.isGoodPrologue(source, problem.Access(side).Reads) {
 			u.materialise(x, "as a prologue, every tile of a GEMM would compute it again")
 		}
 	}
@@ -243,12 +240,13 @@ func (u *fusion) placeGEMM(n *ir.Node) {
 
 // isGoodPrologue reports whether an operand is best computed in the GEMM, which does so each time that it reads an
 // element.
-func isGoodPrologue(operand *ir.Node, v value, reads int) bool {
+func (u *fusion) isGoodPrologue(operand *ir.Node, reads int) bool {
 	const (
 		mostLoads = 3
 		// In instructions: sending one element through memory costs about the first, and a launch about the second.
 		memoryCost, launchCost = 32, 1 << 24
 	)
+	v := u.valueIn(nil, operand)
 	if len(v.loads) > mostLoads || v.cost > 4*memoryCost {
 		return false
 	}
@@ -257,6 +255,10 @@ func isGoodPrologue(operand *ir.Node, v value, reads int) bool {
 		slices.ContainsFunc(v.loads, func(x *ir.Node) bool {
 			return x.Type.Size() == 1 && x.Elements() == operand.Elements()
 		})
+	// But TMA can only copy, and a GEMM without it takes longer from the second read on than a pass through memory.
+	if dequantises && u.chip.TMA && !u.frugal && reads > 1 && reads*v.cost*operand.Elements().Typical() > launchCost {
+		return false
+	}
 	return dequantises || reads*v.cost <= memoryCost+launchCost/operand.Elements().Typical()
 }
 

@@ -20,15 +20,23 @@ func (u *fusion) placeCopies() {
 	}
 }
 
-// placeLoad makes the load of an updated buffer wait for that buffer's stores.
+// noteStore keeps a store for the loads that follow it. One that fills an updated buffer with a constant gets a region
+// at once, so that it comes before the kernels that compute the updates.
+func (u *fusion) noteStore(store *ir.Node) {
+	b := store.Buffer
+	if b.Updated && len(store.Map) == 0 && store.Args[0].Op == ir.OpConst {
+		u.addStore(u.newRegion(nil), store)
+	}
+	u.storesSoFar[b] = append(u.storesSoFar[b], store)
+}
+
+// placeLoad makes a load wait for the stores to its buffer that come before it.
 func (u *fusion) placeLoad(load *ir.Node) {
 	v := value{loads: []*ir.Node{load}}
-	if load.Buffer.Updated {
-		for _, store := range u.stores {
-			if store.Buffer == load.Buffer {
-				u.placeStore(store)
-				v.readyAfter = u.storer[store].order
-			}
+	if load.Buffer.IsStoredInSteps() {
+		for _, store := range u.storesSoFar[load.Buffer] {
+			u.placeStore(store)
+			v.readyAfter = max(v.readyAfter, u.storer[store].order)
 		}
 	}
 	u.values[load] = v
@@ -40,7 +48,8 @@ func (u *fusion) regionForUpdate(r *region, store *ir.Node) *region {
 	x, replaced := store.Args[0], store.Buffer.Replaces
 	isReplaced := func(n *ir.Node) bool { return n.Op == ir.OpLoad && n.Buffer == replaced }
 	isTooEarly := slices.ContainsFunc(u.stores, func(other *ir.Node) bool {
-		return other.Buffer == store.Buffer && u.storer[other] != nil && u.storer[other].order >= r.order
+		return other.Buffer == store.Buffer && u.storer[other] != nil && u.storer[other].order >= r.order &&
+			!areHalvesOfOneUpdate(store, other)
 	})
 	readsReplaced := func(other *region) bool { return slices.ContainsFunc(other.loads, isReplaced) }
 	readers := u.regions[r.order-1:]
@@ -52,4 +61,9 @@ func (u *fusion) regionForUpdate(r *region, store *ir.Node) *region {
 	}
 	u.materialise(x, "the buffer that it updates is still in use")
 	return u.newRegion(x.Dims)
+}
+
+// areHalvesOfOneUpdate reports whether two stores come from one that [splitProjections] has cut, and so cannot overlap.
+func areHalvesOfOneUpdate(a, b *ir.Node) bool {
+	return len(a.Axes) > 0 && len(b.Axes) > 0 && a.Origin == b.Origin
 }

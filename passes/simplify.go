@@ -23,7 +23,7 @@ func simplify(m *ir.Module, _ *target.Chip) {
 	var add func(out *ir.Func, _, n *ir.Node) *ir.Node
 	add = func(out *ir.Func, _, n *ir.Node) *ir.Node {
 		if n.Op == ir.OpCast && isViewOfRoundable(n.Args[0], n.Type) { // so that a kernel finds a view of plain memory
-			view := withArgs(n.Args[0], func(a *ir.Node) *ir.Node { return a })
+			view := n.Args[0].WithArgs(func(a *ir.Node) *ir.Node { return a })
 			view.Type, view.Args[0] = n.Type, add(out, nil, new(ir.Func).Cast(view.Args[0], n.Type))
 			n = view
 		}
@@ -148,7 +148,7 @@ func foldCast(n *ir.Node) *ir.Node {
 	case x.Type == n.Type:
 		return x
 	case widens(x), x.Op == ir.OpMayRound && x.Storage == n.Type:
-		direct := withArgs(n, func(*ir.Node) *ir.Node { return x.Args[0] })
+		direct := n.WithArgs(func(*ir.Node) *ir.Node { return x.Args[0] })
 		direct.Name = cmp.Or(n.Name, x.Name)
 		return direct
 	}

@@ -35,7 +35,7 @@ func sinkViews(m *ir.Module, _ *target.Chip) {
 			}
 		}
 		for _, cast := range slices.Backward(casts[:castsPassed]) {
-			source = f.Add(withArgs(cast, func(*ir.Node) *ir.Node { return source }))
+			source = f.Add(cast.WithArgs(func(*ir.Node) *ir.Node { return source }))
 			source.Dims = n.Dims
 		}
 		n.Args[0] = source

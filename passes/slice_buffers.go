@@ -22,7 +22,7 @@ func sliceBuffers(m *ir.Module, _ *target.Chip) {
 	}
 	for _, f := range m.Funcs {
 		for _, load := range f.Nodes {
-			if load.Op == ir.OpLoad && readers[load.Buffer.Root()] >= leastReaders {
+			if load.Op == ir.OpLoad && len(load.Map) == 0 && readers[load.Buffer.Root()] >= leastReaders {
 				sliceLoad(f, load)
 			}
 		}

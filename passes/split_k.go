@@ -138,7 +138,7 @@ func (s split) combine() ir.Op { return cmp.Or(s.node.Combine, ir.OpAdd) }
 
 // build adds the partial node and the reduction that combines its results.
 func (s split) build(f *ir.Func) *ir.Node {
-	partial := withArgs(s.node, func(x *ir.Node) *ir.Node { return s.view(f, x) })
+	partial := s.node.WithArgs(func(x *ir.Node) *ir.Node { return s.view(f, x) })
 	partial.Axes = []int{len(s.node.Kept()) + 1}
 	partial.Dims = slices.Concat([]index.Dim{s.count}, s.node.Dims)
 	total := f.Reduce(s.combine(), f.Add(partial), []int{0}, s.node.Dims)

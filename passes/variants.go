@@ -181,7 +181,7 @@ func (v variant) build(m *ir.Module, f *ir.Func, chip *target.Chip) []*ir.Func {
 	own.IsVariant = true
 	part, nodes := &ir.Module{Funcs: []*ir.Func{own}}, slices.Clone(own.Nodes)
 	isPinned := func(n *ir.Node) bool { return n.IsSplitView() || n.Tile != nil || n.AddsAtomically() }
-	if !slices.ContainsFunc(nodes, isPinned) && (f.Choices == nil || !f.Choices.Frugal) {
+	if !slices.ContainsFunc(nodes, isPinned) && !f.IsFrugal() {
 		chunkSoftmax(part, chip)
 		splitK(part, chip)
 		splitKV(part, chip)

@@ -47,6 +47,14 @@ func (a *Atom) IsFMA() bool { return a.Name == "" }
 // Instruction returns the atom that stands for one machine instruction: a itself, or its packed dot product.
 func (a *Atom) Instruction() *Atom { return cmp.Or(a.PackedDot, a) }
 
+// Swapped describes the atom with A and B exchanged, so that it computes the transposed product.
+func (a *Atom) Swapped() *Atom {
+	s := *a
+	s.M, s.N, s.TypeA, s.TypeB = a.N, a.M, a.TypeB, a.TypeA
+	s.A, s.B, s.C = a.B, a.A, a.C.Transposed()
+	return &s
+}
+
 // Bases along the first and the second coordinate.
 func rows(from, to int) []layout.Coord { return layout.Run(0, from, to) }
 func cols(from, to int) []layout.Coord { return layout.Run(1, from, to) }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"hipdnn/ir/layout"
+	"hipdnn/tensor"
 )
 
 const kib, mib = 1 << 10, 1 << 20
@@ -69,7 +70,7 @@ func amdChip(waveSize int, atoms []*Atom) Chip {
 		Dialect: AMD, WaveSize: waveSize, MaxThreads: threads, MatrixThreads: threads,
 		MaxBlocks:   math.MaxUint32 / threads, // a launch has fewer than 2^32 threads
 		SharedBytes: 64 * kib, Banks: layout.Banks{Count: 32, ServedTogether: pairedQuads},
-		Atoms: slices.Clip(atoms), SchedBarrier: true, MemoryBytes: 4,
+		Atoms: slices.Clip(atoms), SchedBarrier: true, MemoryBytes: 4, PackedHalves: []tensor.Type{tensor.F16},
 	}
 }
 
@@ -148,13 +149,14 @@ func nvidiaChip(waves, sharedBytes, halfFLOPs int, atoms []*Atom) Chip {
 		MaxBlocks:   1 << 23, // as AMD must, a launch stays under 2^32 threads
 		SharedBytes: sharedBytes, Banks: layout.Banks{Count: 32},
 		Occupancy: Occupancy{Waves: waves, Registers: 512, Granule: 8, SharedBytes: sharedBytes + kib, ComputeUnits: 1},
-		Atoms:     slices.Clip(atoms), TF32: mmaTF32, LdMatrix: true,
-		AsyncCopies: []AsyncCopy{{Bytes: 4}, {Bytes: 8}, {Bytes: 16}},
+		Atoms:     slices.Clip(atoms), TF32: mmaTF32, LdMatrix: true, SlowIntegerToFloat: true, MemoryBytes: 8,
+		PackedHalves: []tensor.Type{tensor.F16, tensor.BF16},
+		AsyncCopies:  []AsyncCopy{{Bytes: 4}, {Bytes: 8}, {Bytes: 16}},
 	}
 }
 
 func hopperChip() Chip {
 	c := nvidiaChip(16, 227*kib, 4096, hopper)
-	c.WarpGroupWaves, c.TMA, c.ArchSpecificName = 4, true, "sm_90a"
+	c.WarpGroupWaves, c.TMA, c.ArchSpecificName, c.MemoryBytes = 4, true, "sm_90a", 14
 	return c
 }

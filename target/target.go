@@ -40,7 +40,7 @@ type Chip struct {
 	XCDs          int // chiplets with an L2 each, over which workgroups are dealt in turn; 0 means 1
 	CacheBytes    int // of one XCD's L2
 	HalfFLOPs     int // for each compute unit and clock, in GEMMs of halves with float accumulators
-	MemoryBytes   int // that device memory delivers, for each compute unit and clock; only AMD's heuristics ask
+	MemoryBytes   int // that device memory delivers, for each compute unit and clock
 	SharedBytes   int // of shared memory (LDS) that one workgroup may use
 	Banks         layout.Banks
 	Occupancy     Occupancy
@@ -69,6 +69,11 @@ type Chip struct {
 	TransposingRead bool
 	// ConvertsBF16 says that one instruction rounds floats to bfloat16.
 	ConvertsBF16 bool
+	// PackedHalves lists the 16-bit floats of which one instruction multiplies and adds two.
+	PackedHalves []tensor.Type
+	// SlowIntegerToFloat says that converting an integer has a fraction of the rate of other arithmetic. See "Arithmetic
+	// Instructions" in the CUDA C++ Programming Guide.
+	SlowIntegerToFloat bool
 
 	// AsyncCopies lists the instructions that copy from global to shared memory and bypass registers.
 	AsyncCopies []AsyncCopy

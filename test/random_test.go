@@ -54,11 +54,12 @@ func fault(err error) error {
 }
 
 var (
-	soakGraphs  = flag.Int("soak.graphs", 0, "how many random graphs TestSoak verifies")
-	soakSeed    = flag.Int("soak.seed", 0, "that of the first")
-	soakDims    = flag.Bool("soak.dims", false, "give them run-time sizes, and pass over those that take none")
-	soakState   = flag.Bool("soak.state", false, "add sorts, scatters and outputs that replace inputs")
-	soakServing = flag.Bool("soak.serving", false, "add recurrent layers and paged caches")
+	soakGraphs   = flag.Int("soak.graphs", 0, "how many random graphs TestSoak verifies")
+	soakSeed     = flag.Int("soak.seed", 0, "that of the first")
+	soakDims     = flag.Bool("soak.dims", false, "give them run-time sizes, and pass over those that take none")
+	soakState    = flag.Bool("soak.state", false, "add sorts, scatters and outputs that replace inputs")
+	soakServing  = flag.Bool("soak.serving", false, "add recurrent layers and paged caches")
+	soakDecoding = flag.Bool("soak.decoding", false, "draw the layers of a language model for a few tokens instead")
 )
 
 // TestSoak is a long search on all cores that goes on past failures, and counts the graphs that could not be checked.
@@ -78,6 +79,9 @@ func TestSoak(t *testing.T) {
 			}
 			if *soakServing {
 				g = testkit.ServingGraphs().Example(seed)
+			}
+			if *soakDecoding {
+				g = testkit.DecodingGraphs().Example(seed)
 			}
 			if *soakDims {
 				g = testkit.Symbolic(g, uint64(seed))

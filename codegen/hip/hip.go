@@ -55,7 +55,7 @@ func (p *printer) kernel(k *kernel.Kernel) {
 		bounds = fmt.Sprintf("__launch_bounds__(%d, 1)", k.AllThreads())
 	}
 	if k.MinWavesPerSIMD > 0 {
-		bounds = fmt.Sprintf("__launch_bounds__(%d, %d)", k.Threads, k.MinWavesPerSIMD)
+		bounds = fmt.Sprintf("__launch_bounds__(%d, %d)", k.Threads, leastResident(p.chip, k))
 	}
 	if k.Cluster > 0 {
 		bounds += fmt.Sprintf(" __cluster_dims__(%d, 1, 1)", k.Cluster)
@@ -82,6 +82,16 @@ func (p *printer) kernel(k *kernel.Kernel) {
 	p.body(k.Body)
 	p.indent--
 	p.line("}")
+}
+
+// leastResident returns the second argument of __launch_bounds__. To HIP it counts the waves on a SIMD, and to CUDA the
+// workgroups on a compute unit.
+func leastResident(chip *target.Chip, k *kernel.Kernel) int {
+	const simds = 4
+	if chip.Dialect == target.AMD {
+		return k.MinWavesPerSIMD
+	}
+	return k.MinWavesPerSIMD * simds * chip.WaveSize / k.Threads
 }
 
 // DynamicShared returns the bytes of shared memory that a kernel's launch must ask for. AMD kernels
@@ -125,7 +135,11 @@ func (p *printer) stmt(s kernel.Stmt) {
 	case *kernel.Let:
 		p.line("const %v %s = %s;", s.Value.Type, s.Value.Name, definition(s.Value))
 	case *kernel.Assign:
-		p.line("%s = %s;", ref(s.Dst), value(s.Value))
+		if s.Width() > 1 {
+			p.line("set_word(&%s, %s);", ref(s.Dst), value(s.Value))
+		} else {
+			p.line("%s = %s;", ref(s.Dst), value(s.Value))
+		}
 	case *kernel.Copy:
 		if s.UsesBufferLoad(p.chip) {
 			p.bufferLoad(s)

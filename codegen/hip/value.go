@@ -64,7 +64,8 @@ var (
 	// These have wrappers in the prelude, where C++ would overflow, trap, drop a NaN or be slow.
 	anyType = map[ir.Op]string{
 		ir.OpMin: "minimum", ir.OpMax: "maximum", ir.OpExp2: "fast_exp2", ir.OpRcp: "fast_rcp",
-		ir.OpMaxNumber: "__builtin_fmaxf", ir.OpHighHalf: "high_half",
+		ir.OpMaxNumber: "__builtin_fmaxf", ir.OpHighHalf: "high_half", ir.OpAndOr: "and_or",
+		ir.OpPermuteBytes: "permute_bytes",
 	}
 	integer = map[ir.Op]string{
 		ir.OpAdd: "wrapping_add", ir.OpSub: "wrapping_sub", ir.OpMul: "wrapping_mul", ir.OpDiv: "wrapping_div",
@@ -100,6 +101,8 @@ func definition(v *kernel.Value) string {
 	switch op := v.Op; {
 	case op == ir.OpConst:
 		return constant(v.Type, v.Const)
+	case v.ReadsWord():
+		return "word_at(&" + ref(v.Ref) + ")"
 	case op == ir.OpLoad:
 		return ref(v.Ref)
 	case op == ir.OpIndex && v.Type == tensor.Bool:
@@ -110,6 +113,8 @@ func definition(v *kernel.Value) string {
 		return expr(v.Ref.Index)
 	case op == ir.OpShuffleXor:
 		return fmt.Sprintf("shuffle_xor<%d>(%s)", v.LaneMask, value(v.Args[0]))
+	case op == ir.OpPackedFMA:
+		return call("packed_fma_"+v.Halves.String(), v.Args...)
 	case op == ir.OpCast:
 		return cast(v.Type, v.Args[0].Type, value(v.Args[0]))
 	case op == ir.OpBitcast && v.Type.Size() == 1:

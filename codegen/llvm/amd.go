@@ -138,3 +138,14 @@ func (f *function) gatherHalfWaves(s *kernel.GatherHalfWaves) {
 		f.store(at(s.Dst, s.Width+i), f.NewSelect(high, mine, theirs), perWord)
 	}
 }
+
+// permuteBytes is v_perm_b32, whose selector has a byte where the IR's has a hexadecimal digit.
+func (f *function) permuteBytes(first, second, selector value.Value) value.Value {
+	const digitBits, digitMask = 4, 0xf
+	var spread value.Value = i32(0)
+	for i := range wordBytes {
+		digit := f.NewAnd(selector, i32(digitMask<<(digitBits*i)))
+		spread = f.NewOr(spread, f.NewShl(digit, i32(digitBits*i)))
+	}
+	return f.call("llvm.amdgcn.perm", types.I32, second, first, spread)
+}

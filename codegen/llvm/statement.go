@@ -32,7 +32,7 @@ func (f *function) body(body []kernel.Stmt) {
 		case *kernel.Let:
 			f.values[s.Value] = f.named(s.Value.Name, f.compute(s.Value))
 		case *kernel.Assign:
-			f.store(s.Dst, f.stored(f.value(s.Value)), 1)
+			f.store(s.Dst, f.stored(f.value(s.Value)), s.Width())
 		case *kernel.Copy:
 			f.move(s)
 		case *kernel.Barrier:

@@ -72,7 +72,7 @@ func (f *function) compute(v *kernel.Value) value.Value {
 	case ir.OpConst:
 		return number(v.Type, v.Const)
 	case ir.OpLoad:
-		x := f.load(v.Ref, storage(v.Type), 1)
+		x := f.load(v.Ref, storage(v.Type), v.Type.Size()/v.Ref.Mem.Type.Size())
 		if v.Type == tensor.Bool {
 			return f.NewICmp(enum.IPredNE, x, constant.NewInt(types.I8, 0))
 		}
@@ -88,6 +88,15 @@ func (f *function) compute(v *kernel.Value) value.Value {
 		return f.call("llvm.maxnum.f32", types.Float, args...)
 	case ir.OpHighHalf:
 		return f.NewTrunc(f.NewLShr(f.NewBitCast(args[0], types.I32), i32(16)), types.I16)
+	case ir.OpAndOr:
+		return f.NewOr(f.NewAnd(args[0], args[1]), args[2])
+	case ir.OpPermuteBytes:
+		return f.permuteBytes(args[0], args[1], args[2])
+	case ir.OpPackedFMA:
+		pair := vector(types.Half, 2)
+		sum := f.call("llvm.fma.v2f16", pair, f.NewBitCast(args[0], pair), f.NewBitCast(args[1], pair),
+			f.NewBitCast(args[2], pair))
+		return f.NewBitCast(sum, types.I32)
 	case ir.OpCast:
 		return f.cast(v.Type, v.Args[0].Type, args[0])
 	case ir.OpBitcast:
@@ -242,7 +251,7 @@ func (f *function) cast(to, from tensor.Type, x value.Value) value.Value {
 		return f.cast(to, tensor.F32, f.cast(tensor.F32, from, x))
 	case from == tensor.I8, from == tensor.I16:
 		return f.cast(to, tensor.I32, f.NewSExt(x, types.I32))
-	case from.Size() == 1:
+	case from.Size() <= 2:
 		return f.cast(to, tensor.I32, f.NewZExt(x, types.I32))
 	case to.IsHalf() && from != tensor.F32:
 		return f.cast(to, tensor.F32, f.roundToOdd(f.cast(tensor.F64, from, x)))

@@ -92,7 +92,7 @@ func (r Ref) Split() (lane, scalar, immediate index.Expr) {
 // Value is a scalar. Its Op is an elementwise operation on Args, or one of:
 //
 //	ir.OpConst       Const
-//	ir.OpLoad        the element at Ref
+//	ir.OpLoad        the element at Ref, or in registers of bytes, the i32 that starts there
 //	ir.OpIndex       Ref.Index, or with type bool, whether Guard holds
 //	ir.OpShuffleXor  Args[0], as the lane with the number lane ^ LaneMask holds it
 type Value struct {
@@ -104,6 +104,12 @@ type Value struct {
 	Ref      Ref
 	Guard    index.Guard
 	LaneMask int
+	Halves   tensor.Type // of an ir.OpPackedFMA
+}
+
+// ReadsWord reports whether the value is a load of four bytes as one i32.
+func (v *Value) ReadsWord() bool {
+	return v.Op == ir.OpLoad && v.Type == tensor.I32 && v.Ref.Mem.Space == Register && v.Ref.Mem.Type.Size() == 1
 }
 
 // Stmt is one of the statement types below.
@@ -131,10 +137,18 @@ type BindValue struct {
 // Let computes a named value.
 type Let struct{ Value *Value }
 
-// Assign writes one element.
+// Assign writes one element, or in registers of 16-bit floats, the two that an ir.OpPackedFMA gives.
 type Assign struct {
 	Dst   Ref
 	Value *Value
+}
+
+// Width returns the number of elements that are written.
+func (a *Assign) Width() int {
+	if a.Value.Op == ir.OpPackedFMA && a.Dst.Mem.Space == Register && a.Dst.Mem.Type == a.Value.Halves {
+		return 2
+	}
+	return 1
 }
 
 // Copy moves Width neighbouring elements, aligned to their size in memory or to 16 bytes. Where

@@ -139,8 +139,9 @@ func (v *verifier) statement(s Stmt, control variation) {
 		v.define(s.Value.Name, definition{value: s.Value})
 	case *Assign:
 		v.value(s.Value)
-		v.store(s.Dst, 1)
-		v.require(s.Value.Type == s.Dst.Mem.Type, "a %v is assigned to an array of %v", s.Value.Type, s.Dst.Mem.Type)
+		v.store(s.Dst, s.Width())
+		v.require(s.Value.Type == s.Dst.Mem.Type || s.Width() > 1,
+			"a %v is assigned to an array of %v", s.Value.Type, s.Dst.Mem.Type)
 	case *Copy:
 		v.copy(s)
 	case *AsyncCommit:
@@ -360,15 +361,16 @@ func (v *verifier) operation(x *Value) {
 	switch x.Op {
 	case ir.OpConst:
 	case ir.OpLoad:
-		v.ref(x.Ref, 1)
-		v.require(x.Type == x.Ref.Mem.Type, "an array of %v is read as %v", x.Ref.Mem.Type, x.Type)
+		v.ref(x.Ref, max(x.Type.Size()/x.Ref.Mem.Type.Size(), 1))
+		v.require(x.Type == x.Ref.Mem.Type || x.ReadsWord(), "an array of %v is read as %v", x.Ref.Mem.Type, x.Type)
 	case ir.OpIndex:
 		v.guard(x.Guard)
 		v.index(cmp.Or(x.Ref.Index, index.Const(0)))
 	case ir.OpShuffleXor:
 		v.require(len(x.Args) == 1 && x.LaneMask > 0 && x.LaneMask < v.chip.WaveSize,
 			"a shuffle must read one value from another lane of its wave")
-	case ir.OpMaxNumber, ir.OpHighHalf:
+	case ir.OpMaxNumber, ir.OpHighHalf, ir.OpAndOr, ir.OpPermuteBytes, ir.OpPackedFMA:
+		v.need(x.Op != ir.OpPackedFMA || slices.Contains(v.chip.PackedHalves, x.Halves))
 		v.require(len(x.Args) == x.Op.Arity() && x.Args[0].Type.Size() == tensor.F32.Size(),
 			"%v takes %d values of 32 bits", x.Op, x.Op.Arity())
 	default:

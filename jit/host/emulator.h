@@ -289,3 +289,24 @@ static inline int emulated_ds_swizzle(int x, int pattern) {
 }
 #define __builtin_amdgcn_mov_dpp emulated_mov_dpp
 #define __builtin_amdgcn_ds_swizzle emulated_ds_swizzle
+
+// Of the selectors, only those that number a byte are emulated. The second word has the bytes from 0 to 3.
+static inline unsigned emulated_perm(unsigned high, unsigned low, unsigned selector) {
+  const unsigned long long bytes = (unsigned long long)high << 32 | low;
+  unsigned result = 0;
+  for (int shift = 0; shift < 32; shift += 8) result |= (bytes >> 8 * (selector >> shift & 7) & 0xff) << shift;
+  return result;
+}
+#define __builtin_amdgcn_perm emulated_perm
+
+// It rounds twice, so it is right only where a float holds the exact result.
+template <class Half>
+int emulated_packed_fma(int x, int y, int z, float (*widen)(Half), Half (*round)(float)) {
+  struct Pair {
+    Half halves[2];
+  };
+  const Pair a = __builtin_bit_cast(Pair, x), b = __builtin_bit_cast(Pair, y);
+  Pair sum = __builtin_bit_cast(Pair, z);
+  for (int i = 0; i < 2; i++) sum.halves[i] = round(widen(a.halves[i]) * widen(b.halves[i]) + widen(sum.halves[i]));
+  return __builtin_bit_cast(int, sum);
+}

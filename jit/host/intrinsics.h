@@ -18,6 +18,9 @@ BIND emulated_update_dpp_i32(int* y, void*, const int* x, const int* control) {
   *y = emulated_mov_dpp(*x, *control, 15, 15, true);
 }
 BIND emulated_ds_swizzle(int* y, const int* x, const int* pattern) { *y = emulated_ds_swizzle(*x, *pattern); }
+BIND emulated_perm(unsigned* y, const unsigned* high, const unsigned* low, const unsigned* selector) {
+  *y = emulated_perm(*high, *low, *selector);
+}
 BIND emulated_sched_barrier(void*) {}
 BIND emulated_sched_group_barrier(void*) {}
 BIND emulated_s_setprio(void*) {}

@@ -4,6 +4,7 @@ package schedule
 
 import (
 	"fmt"
+	"strings"
 
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/kernels/attention"
@@ -12,49 +13,79 @@ import (
 	"hipdnn/internal/backend/kernels/pointwise"
 	"hipdnn/internal/backend/kernels/reduce"
 	"hipdnn/internal/backend/kernels/sorting"
+	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/ident"
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/target"
 )
 
-// Kernels returns a kernel for each function of a fused module. A function's first anchor chooses its family.
+// Kernels returns a kernel for each function of a fused module.
 func Kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 	kernels := make([]*kernel.Kernel, len(m.Funcs))
 	for i, f := range m.Funcs {
-		g := emit.NewGenerator(f, fmt.Sprintf("%s_kernel%d", ident.Stem(f.Name, "graph"), i), chip)
-		var anchor ir.Op
-		if len(g.Anchors) > 0 {
-			anchor = g.Anchors[0].Op
-		}
-		switch anchor {
-		case ir.OpContract:
-			gemm.Emit(g)
-		case ir.OpAttention, ir.OpScoreMatMul:
-			attention.Emit(g)
-		case ir.OpScoreSum:
-			attention.EmitBiasGradient(g)
-		case ir.OpReduce:
-			reduce.Emit(g)
-		case ir.OpInvert:
-			pointwise.EmitInvert(g)
-		case ir.OpDeltaRule:
-			deltarule.Emit(g)
-		case ir.OpChunkedDeltaRule:
-			deltarule.EmitChunked(g)
-		case ir.OpUnitLowerInverse:
-			deltarule.EmitInverse(g)
-		case ir.OpSort:
-			sorting.EmitSort(g)
-		case ir.OpMerge:
-			sorting.EmitMerge(g)
-		default:
-			pointwise.Emit(g)
+		b := tile.New(chip, fmt.Sprintf("%s_kernel%d", ident.Stem(f.Name, "graph"), i))
+		if subkernels := f.Subkernels(); len(subkernels) > 1 {
+			emitSideBySide(b, subkernels)
+		} else {
+			emitFamily(newGenerator(b, f))
 		}
 		if len(f.Symbols()) > 0 {
-			g.Kernel.FindSizes()
+			b.Kernel.FindSizes()
 		}
-		kernels[i] = g.Kernel
+		kernels[i] = b.Kernel
 	}
 	return kernels
+}
+
+// AsSubkernel returns a function's kernel as it would be scheduled beside others.
+func AsSubkernel(f *ir.Func, chip *target.Chip) *kernel.Kernel {
+	b := tile.New(chip, "subkernel")
+	emitSubkernel(b, f)
+	return b.Kernel
+}
+
+func emitSubkernel(b *tile.Builder, f *ir.Func) {
+	g := newGenerator(b, f)
+	g.FixedThreads = b.Chip.MaxThreads
+	emitFamily(g)
+}
+
+func emitSideBySide(b *tile.Builder, subkernels []*ir.Func) {
+	var summaries []string
+	b.SideBySide(len(subkernels), func(i int) {
+		emitSubkernel(b, subkernels[i])
+		summaries = append(summaries, b.Kernel.Summary)
+	})
+	b.Kernel.Summary = fmt.Sprintf("%d subkernels side by side. %s", len(subkernels), strings.Join(summaries, " "))
+}
+
+// emitFamily lets a function's first anchor choose its family.
+func emitFamily(g *emit.Generator) {
+	var anchor ir.Op
+	if len(g.Anchors) > 0 {
+		anchor = g.Anchors[0].Op
+	}
+	switch anchor {
+	case ir.OpContract:
+		gemm.Emit(g)
+	case ir.OpAttention, ir.OpScoreMatMul:
+		attention.Emit(g)
+	case ir.OpScoreSum:
+		attention.EmitBiasGradient(g)
+	case ir.OpReduce:
+		reduce.Emit(g)
+	case ir.OpDeltaRule:
+		deltarule.Emit(g)
+	case ir.OpChunkedDeltaRule:
+		deltarule.EmitChunked(g)
+	case ir.OpUnitLowerInverse:
+		deltarule.EmitInverse(g)
+	case ir.OpSort:
+		sorting.EmitSort(g)
+	case ir.OpMerge:
+		sorting.EmitMerge(g)
+	default:
+		pointwise.Emit(g)
+	}
 }

@@ -49,6 +49,12 @@ __device__ inline To bit_cast(From from) {
   __builtin_memcpy(&to, &from, sizeof to);
   return to;
 }
+//: word_at
+__device__ inline i32 word_at(const void* bytes) {
+  i32 word;
+  __builtin_memcpy(&word, bytes, sizeof word);
+  return word;
+}
 //: infinity
 __device__ inline f32 infinity() { return bit_cast<f32>(0x7f800000u); }
 //: quiet_nan
@@ -66,6 +72,28 @@ typedef _Float16 f16;
 __device__ inline f32 from_f16(f16 x) { return f32(x); }
 //: to_f16
 __device__ inline f16 to_f16(f32 x) { return f16(x); }
+//: set_word
+__device__ inline void set_word(void* halves, i32 word) { __builtin_memcpy(halves, &word, sizeof word); }
+//: and_or
+__device__ inline i32 and_or(i32 x, i32 mask, i32 bits) { return (x & mask) | bits; }
+//: permute_bytes
+
+// Each hexadecimal digit of the selector numbers a byte of the two words. v_perm_b32 takes a byte for each.
+__device__ inline i32 permute_bytes(i32 first, i32 second, i32 selector) {
+  const u32 spread = (selector & 0xf) | (selector & 0xf0) << 4 | (selector & 0xf00) << 8 | (selector & 0xf000) << 12;
+  return __builtin_amdgcn_perm(second, first, spread);
+}
+//: packed_fma_f16
+__device__ inline i32 packed_fma_f16(i32 x, i32 y, i32 z) {
+#ifdef __AMDGCN__
+  typedef f16 Pair __attribute__((ext_vector_type(2)));
+  return bit_cast<i32>(__builtin_elementwise_fma(bit_cast<Pair>(x), bit_cast<Pair>(y), bit_cast<Pair>(z)));
+#else
+  return emulated_packed_fma(x, y, z, from_f16, to_f16);
+#endif
+}
+//: packed_fma_bf16
+__device__ inline i32 packed_fma_bf16(i32 x, i32 y, i32 z) { return emulated_packed_fma(x, y, z, from_bf16, to_bf16); }
 //: round_to_odd
 
 // Narrows so that rounding the result to 16 bits gives what rounding x would.

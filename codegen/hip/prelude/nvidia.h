@@ -18,9 +18,28 @@ __device__ inline f16 to_f16(f32 x) {
 }
 //: to_bf16
 __device__ inline bf16 to_bf16(f32 x) {
-  u32 pair;
-  asm("cvt.rn.bf16x2.f32 %0, 0f00000000, %1;" : "=r"(pair) : "f"(x));
-  return {u16(pair)};
+  bf16 y;  // ptxas merges two of these into one instruction
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y.bits) : "f"(x));
+  return y;
+}
+//: and_or
+__device__ inline i32 and_or(i32 x, i32 mask, i32 bits) {  // from C, two constants would take two instructions
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(x) : "r"(mask), "r"(bits));
+  return x;
+}
+//: permute_bytes
+__device__ inline i32 permute_bytes(i32 first, i32 second, i32 selector) {
+  return __byte_perm(first, second, selector);
+}
+//: packed_fma_f16
+__device__ inline i32 packed_fma_f16(i32 x, i32 y, i32 z) {
+  asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(x) : "r"(y), "r"(z));
+  return x;
+}
+//: packed_fma_bf16
+__device__ inline i32 packed_fma_bf16(i32 x, i32 y, i32 z) {
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(x) : "r"(y), "r"(z));
+  return x;
 }
 //: minimum
 template <class T>

@@ -1,6 +1,8 @@
 package emit
 
 import (
+	"maps"
+
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/ident"
 	"hipdnn/ir"
@@ -19,7 +21,9 @@ type Element struct {
 }
 
 func (ev *Evaluator) element(at tile.Element) *Element {
-	return &Element{At: at, ev: ev, bindings: at.Bindings(ev.Vars), values: map[*Term]*kernel.Value{}}
+	e := &Element{At: at, ev: ev, bindings: at.Bindings(ev.Vars), values: map[*Term]*kernel.Value{}}
+	maps.Copy(e.bindings, ev.substitutes)
+	return e
 }
 
 // Value returns the value of a term. Outside the term's guard it may be anything.
@@ -47,7 +51,7 @@ func (e *Element) compute(t *Term) *kernel.Value {
 		return tile.Read(g.Results[n].At(e.At))
 	}
 	if t.Tile.Regs != nil {
-		return tile.Read(t.Tile.At(e.At))
+		return g.Element(t.Tile, e.At)
 	}
 	switch n.Op {
 	case ir.OpConst:
@@ -89,9 +93,18 @@ func (e *Element) arithmetic(t *Term) *kernel.Value {
 	}
 	// A cast of a register or of a named value is short enough to be spelt out where it is used.
 	x := args[0]
-	cast := g.Cast(x, n.Type)
+	cast := e.converted(t.Args[0], n.Type)
 	if cast == x || len(x.Args) == 0 || x.Name != "" {
 		return cast
 	}
 	return g.Let(name, cast)
+}
+
+// converted returns the value of a term in another type.
+func (e *Element) converted(t *Term, to tensor.Type) *kernel.Value {
+	x := e.Value(t)
+	if to.IsFloat() && t.Tile.HoldsIntegerWords() {
+		x = e.ev.g.IntegerAsFloat(t.Tile, e.At)
+	}
+	return e.ev.cast(t.Node, x, to)
 }

@@ -25,9 +25,12 @@ type Evaluator struct {
 	Loads  []*Term
 	Stores []*Term
 
-	g        *Generator
-	layout   layout.Layout
-	zeroFill bool
+	g          *Generator
+	layout     layout.Layout
+	zeroFill   bool
+	inMainloop bool
+	// substitutes gives values to variables, other than Vars, that the terms were bound with.
+	substitutes map[index.Expr]index.Expr
 }
 
 // Term is a node at a coordinate. Its value matters only where its guard holds.
@@ -117,6 +120,7 @@ func (t *Term) PlainLoad() *Term {
 
 // MarkMainloop says that the bound loads are repeated in a loop: see [tile.Access].
 func (ev *Evaluator) MarkMainloop() {
+	ev.inMainloop = true
 	for _, t := range ev.Loads {
 		t.Access.InMainloop = true
 	}
@@ -137,6 +141,30 @@ func (ev *Evaluator) Load(l layout.Layout, zeroFill bool) {
 		}
 		ev.g.Origin = t.Node.Origin
 		t.Tile = ev.g.Load(BufferName(t.Node.Buffer), l, a)
+	}
+}
+
+// Allocate declares the registers that [Evaluator.Reload] fills. Elements outside a load's guard will be zero.
+func (ev *Evaluator) Allocate(l layout.Layout) {
+	ev.layout, ev.zeroFill = l, true
+	for _, t := range ev.Loads {
+		ev.g.Origin = t.Node.Origin
+		t.Tile = ev.g.DeclareFor(BufferName(t.Node.Buffer), l, t.Access)
+	}
+}
+
+// Substitute gives a value to a variable that the terms were bound with, for what is emitted next. So one set of
+// registers serves every step of a loop.
+func (ev *Evaluator) Substitute(variable, value index.Expr) {
+	ev.substitutes = map[index.Expr]index.Expr{variable: value}
+}
+
+// Reload reads every bound load into the registers from [Evaluator.Allocate].
+func (ev *Evaluator) Reload() {
+	for _, t := range ev.Loads {
+		a := t.Access
+		a.Offset, a.Guard = a.Offset.Subst(ev.substitutes), a.Guard.Subst(ev.substitutes)
+		ev.g.LoadInto(t.Tile, a)
 	}
 }
 
@@ -204,10 +232,13 @@ func (ev *Evaluator) Store(l layout.Layout, stores []*ir.Node, at []index.Expr, 
 // MMAOperand computes a term as a tile of a matrix instruction's type, with zeros outside the term's guard. If the term
 // is a plain load, it must have been loaded with zeroFill.
 func (ev *Evaluator) MMAOperand(name string, t *Term, operandType tensor.Type, l layout.Layout) tile.Tile {
+	if pairs, done := ev.dequantizeInPairs(name, t, operandType, l); done {
+		return pairs
+	}
 	return ev.g.Map(name, operandType, l, func(at tile.Element) *kernel.Value {
 		if load := t.PlainLoad(); load != nil {
-			return ev.g.Cast(ev.element(at).Value(load), operandType)
+			return ev.element(at).converted(load, operandType)
 		}
-		return ev.g.Cast(ev.element(at).Guarded(t, 0), operandType)
+		return ev.cast(t.Node, ev.element(at).Guarded(t, 0), operandType)
 	})
 }

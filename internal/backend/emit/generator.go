@@ -3,6 +3,8 @@
 package emit
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"hipdnn/internal/backend/locality"
@@ -31,19 +33,28 @@ type Generator struct {
 	WaveRegisters int
 	// Results holds the register tile of each anchor that has been computed, from which an [Evaluator] reads it.
 	Results map[*ir.Node]tile.Tile
+	// FixedThreads, unless it is 0, is the size that the workgroup must have, because other functions share the kernel.
+	// GEMMs choose their own in any case.
+	FixedThreads int
+	// Prologue, unless it is nil, emits the code that leaves a GEMV's A in shared memory.
+	Prologue func()
+
+	precisions map[*ir.Node]precision
 }
 
-// NewGenerator starts a kernel with a parameter for each of a function's buffers, those that it loads first.
-func NewGenerator(f *ir.Func, name string, chip *target.Chip) *Generator {
+// NewGenerator gives a kernel a parameter for each of a function's buffers, those that it loads first. Some buffers
+// may have their place in shared memory instead.
+func NewGenerator(b *tile.Builder, f *ir.Func, inShared map[*ir.Buffer]*kernel.Memory) *Generator {
 	g := &Generator{
-		Builder: tile.New(chip, name), Nodes: f.Nodes, Choices: f.Choices, Locality: locality.Of(f),
+		Builder: b, Nodes: f.Nodes, Choices: f.Choices, Locality: locality.Of(f),
 		Params: map[*ir.Buffer]*kernel.Memory{}, Results: map[*ir.Node]tile.Tile{},
-		WaveRegisters: target.WaveRegisters - f.ReservedRegisters,
+		WaveRegisters: target.WaveRegisters - f.ReservedRegisters, precisions: map[*ir.Node]precision{},
 	}
+	maps.Copy(g.Params, inShared)
 	var loads []*ir.Node
 	for _, n := range f.Nodes {
 		switch n.Op {
-		case ir.OpReduce, ir.OpContract, ir.OpInvert, ir.OpSort, ir.OpMerge, ir.OpDeltaRule, ir.OpChunkedDeltaRule,
+		case ir.OpReduce, ir.OpContract, ir.OpSort, ir.OpMerge, ir.OpDeltaRule, ir.OpChunkedDeltaRule,
 			ir.OpUnitLowerInverse, ir.OpScoreMatMul, ir.OpAttention, ir.OpScoreSum:
 			g.Anchors = append(g.Anchors, n)
 		case ir.OpStore:
@@ -61,7 +72,8 @@ func NewGenerator(f *ir.Func, name string, chip *target.Chip) *Generator {
 			paramType = paramType.Carrier()
 		}
 		g.Origin = n.Origin
-		g.Params[n.Buffer] = g.Param(BufferName(n.Buffer), n.Buffer, paramType, n.Op == ir.OpStore)
+		written := slices.ContainsFunc(g.Stores, func(store *ir.Node) bool { return store.Buffer == n.Buffer })
+		g.Params[n.Buffer] = g.Param(BufferName(n.Buffer), n.Buffer, paramType, written)
 	}
 	return g
 }
@@ -108,7 +120,7 @@ func (g *Generator) Follow(n *ir.Node, at []index.Expr) ([]index.Expr, index.Gua
 
 // ThreadsFor returns the size of a workgroup that has so many items of parallel work.
 func (g *Generator) ThreadsFor(items int) int {
-	return num.Clamp(num.CeilPow2(items), g.Chip.WaveSize, g.Chip.MaxThreads)
+	return cmp.Or(g.FixedThreads, num.Clamp(num.CeilPow2(items), g.Chip.WaveSize, g.Chip.MaxThreads))
 }
 
 // Blocked is [layout.Blocked] for a workgroup of so many threads.

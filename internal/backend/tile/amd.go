@@ -159,6 +159,9 @@ func (b *Builder) PinLoads() {
 
 // PinMMAs is [Builder.PinLoads], and also keeps the matrix instructions before it from following later loads.
 func (b *Builder) PinMMAs(m TiledMMA, accumulators []Tile) {
+	if !b.Chip.SchedBarrier {
+		return
+	}
 	barrier := &kernel.SchedBarrier{PinsLoads: true}
 	for _, t := range accumulators {
 		for first := 0; first < t.Regs.Len; first += m.Atom.C.Regs() {
@@ -240,4 +243,17 @@ func (b *Builder) RoundHalfAway(x *kernel.Value, keepNaN bool) *kernel.Value {
 	binade := Apply(ir.OpBitcast, tensor.F32, Bits(ir.OpBitAnd, word(x), signBit|exponentMask))
 	half := Apply(ir.OpMul, tensor.F32, binade, Const(tensor.F32, tensor.BF16.Epsilon()))
 	return Apply(ir.OpHighHalf, tensor.BF16, Apply(ir.OpAdd, tensor.F32, x, half))
+}
+
+// TruncateToBF16 converts a float that bfloat16 holds exactly.
+func (b *Builder) TruncateToBF16(x *kernel.Value) *kernel.Value {
+	return Apply(ir.OpHighHalf, tensor.BF16, x)
+}
+
+// RoundNumberToBF16 rounds a float to the nearest even, as a cast does. A NaN stays one only if its low half is zero.
+func (b *Builder) RoundNumberToBF16(x *kernel.Value) *kernel.Value {
+	const halfWord, almostHalf = 16, 1<<15 - 1
+	bits := b.Let("unrounded", word(x))
+	odd := Bits(ir.OpBitAnd, Bits(ir.OpShr, bits, halfWord), 1)
+	return Apply(ir.OpHighHalf, tensor.BF16, Apply(ir.OpAdd, tensor.I32, Bits(ir.OpAdd, bits, almostHalf), odd))
 }

@@ -33,6 +33,9 @@ type Builder struct {
 	perLane, unrolled map[index.Expr]bool
 	wave              index.Expr // once it has been asked for
 
+	// innerGrid, unless it is nil, takes the place of a launch: see [Builder.SideBySide] and [Builder.Inline].
+	innerGrid func(count index.Dim, threads int, body func(block index.Expr))
+
 	values, variables int // that have been named
 }
 
@@ -61,43 +64,6 @@ func New(chip *target.Chip, name string) *Builder {
 
 // innermost returns the depth of the scope that statements are appended to.
 func (b *Builder) innermost() int { return len(b.scopes) - 1 }
-
-// Grid runs body once for each of count workgroups. If the chip cannot launch so many, each workgroup takes several in
-// a grid-stride loop.
-func (b *Builder) Grid(count index.Dim, threads int, body func(block index.Expr)) {
-	k, most := b.Kernel, b.Chip.MaxBlocksOf(threads)
-	k.Blocks, k.Threads = count.Min(index.Const(most)), threads
-	k.Block, k.Thread = index.Var("block", k.Blocks), index.Var("tid", threads)
-	b.perLane[k.Thread] = true
-	if count.Most() <= most {
-		body(k.Block)
-	} else {
-		b.DynamicLoop("grid_step", count.CeilDiv(most), func(step index.Expr) {
-			block := step.Mul(most).Add(k.Block)
-			b.If(index.Below(block, count), func() {
-				body(b.bindInRange("work_item", block, count))
-				b.Barrier() // the next item uses the same shared memory
-			})
-		})
-	}
-	k.Body = b.scopes[0].body
-}
-
-// GridByXCD is [Builder.Grid] for workgroups that share data with those of nearby numbers. The hardware deals
-// workgroups to the XCDs in turn, and each XCD has its own L2. So they are renumbered, to give each XCD a run of
-// neighbours.
-func (b *Builder) GridByXCD(count index.Dim, threads int, body func(block index.Expr)) {
-	xcds := b.Chip.XCDs
-	if xcds < 2 || count.Typical() < b.Chip.ComputeUnits {
-		b.Grid(count, threads, body)
-		return
-	}
-	perXCD := count.CeilDiv(xcds)
-	b.Grid(perXCD.Mul(xcds), threads, func(block index.Expr) {
-		remapped := block.Mod(xcds).Times(perXCD).Add(block.Div(xcds))
-		b.If(index.Below(remapped, count), func() { body(b.bindInRange("xcd_block", remapped, count)) })
-	})
-}
 
 // Lane returns the thread's number within its wave.
 func (b *Builder) Lane() index.Expr { return b.Kernel.Thread.Mod(b.Chip.WaveSize) }

@@ -1,9 +1,12 @@
 package tile
 
 import (
+	"slices"
+
 	"hipdnn/internal/base/num"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
+	"hipdnn/tensor"
 	"hipdnn/tensor/index"
 )
 
@@ -86,24 +89,43 @@ func (b *Builder) element(a Access, e Element) (kernel.Ref, index.Guard) {
 
 // Load reads a tile. Along an axis that is broadcast, a thread reads the element once.
 func (b *Builder) Load(stem string, l layout.Layout, a Access) Tile {
+	t := b.DeclareFor(stem, l, a)
+	b.LoadInto(t, a)
+	return t
+}
+
+// DeclareFor makes the tile that [Builder.Load] would return, with undefined contents.
+func (b *Builder) DeclareFor(stem string, l layout.Layout, a Access) Tile {
 	for axis, extent := range l.Shape() {
 		if a.Mem.Space == kernel.Global { // a tile in shared memory is never broadcast
 			l = l.Without(axis, 1, a.longestRun(axis, 0, num.CeilPow2(extent)))
 		}
 	}
-	l, width := a.widest(l)
-	t := b.Declare(stem, a.Mem.Type, l)
-	b.vectors(l, width, func(e Element) {
-		if a.Mem.Type.Bits() < 8 {
-			b.unpack(t, a, e, width)
+	var t Tile
+	t.Layout, t.width = a.widest(l)
+	bits, count := a.Mem.Type.Bits(), l.Regs()
+	t.inWords = a.InMainloop && !b.Chip.IsCPU() && byteBits%bits == 0 && a.Mem.Type != tensor.Bool &&
+		t.width*bits >= wordBits
+	if t.inWords {
+		count = count * bits / byteBits
+	}
+	t.Regs = b.registers(stem, a.Mem.Type, count)
+	return t
+}
+
+// LoadInto fills a tile from [Builder.DeclareFor]. The access must allow the same vectors as the one given there.
+func (b *Builder) LoadInto(t Tile, a Access) {
+	perByte := max(byteBits/a.Mem.Type.Bits(), 1)
+	b.vectors(t.Layout, t.width, func(e Element) {
+		if a.Mem.Type.Bits() < byteBits && !t.inWords {
+			b.unpack(t, a, e, t.width)
 			return
 		}
 		at := e.Bindings(a.Vars)
-		c := b.read(a, a.Offset.Subst(at), width)
-		c.Dst, c.Guard = t.At(e), b.loadGuard(a, a.Guard.Subst(at))
+		c := b.read(a, a.Offset.Subst(at).Div(perByte), t.width/perByte)
+		c.Dst, c.Guard = kernel.Ref{Mem: t.Regs, Index: t.At(e).Index.Div(perByte)}, b.loadGuard(a, a.Guard.Subst(at))
 		b.Emit(c)
 	})
-	return t
 }
 
 // Store writes a tile. Of the threads that hold the same element, one writes it.
@@ -136,10 +158,19 @@ func (b *Builder) CopyAsync(l layout.Layout, width int, shared, global Access) {
 	})
 }
 
-// Move copies a tile to another of its layout, as whole vectors. A loop then carries those, and not their elements.
-func (b *Builder) Move(dst, src Tile) {
-	width := min(VectorBytes/src.Regs.Type.Size(), src.Layout.Regs())
-	b.vectors(src.Layout, width, func(e Element) { b.Emit(&kernel.Copy{Dst: dst.At(e), Src: src.At(e), Width: width}) })
+// Reorder returns a tile with its registers numbered as in a layout of the same elements. It moves them in the longest
+// runs that both have.
+func (b *Builder) Reorder(t Tile, l layout.Layout) Tile {
+	if slices.Equal(t.Layout.Reg, l.Reg) {
+		return t
+	}
+	commonBits := 0
+	for t.Layout.Reg[commonBits] == l.Reg[commonBits] {
+		commonBits++
+	}
+	width, out := min(1<<commonBits, VectorBytes/t.Regs.Type.Size()), b.Declare("reordered", t.Regs.Type, l)
+	b.vectors(l, width, func(e Element) { b.Emit(&kernel.Copy{Dst: out.At(e), Src: t.At(e), Width: width}) })
+	return out
 }
 
 // Slice returns one of count equal parts of a tile. The layout's repeats, and then its last register bits, select

@@ -55,9 +55,29 @@ func FragmentK(atom *target.Atom, chip *target.Chip) int {
 func NewTiledMMA(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord, k int) TiledMMA {
 	m := tileAtom(chip, atom, shape, waves, k)
 	if !m.ldmatrix && atom.Scaling == nil { // scales belong to blocks of the instruction's own order
-		m.packK()
+		m.packK(k)
 	}
 	return m
+}
+
+// NewRegisterMMA lays out one wave's tile, for fragments that come straight from global memory. Within each vectorK of
+// its K, a thread's elements are neighbours. Its atom is [FlatAtom]'s.
+func NewRegisterMMA(chip *target.Chip, atom *target.Atom, shape layout.Coord, vectorK, k int) TiledMMA {
+	flat := FlatAtom(atom)
+	m := tileAtom(chip, flat, shape, layout.Coord{1, 1}, k)
+	if flat != atom {
+		m.swapped = atom
+	}
+	m.packK(vectorK)
+	return m
+}
+
+// FlatAtom swaps the operands of an atom that has more rows than columns, which wastes less on a few rows.
+func FlatAtom(atom *target.Atom) *target.Atom {
+	if atom.M > atom.N && atom.TypeA == atom.TypeB {
+		return atom.Swapped()
+	}
+	return atom
 }
 
 func tileAtom(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord, k int) TiledMMA {
@@ -98,12 +118,14 @@ func (m TiledMMA) OfScales() TiledMMA {
 	return m
 }
 
-// packK permutes k so that each thread's values are neighbours, and can be read as one vector. Doing the same to both
-// operands only reorders the sum.
-func (m *TiledMMA) packK() {
+// packK permutes k within runs of a length, so that each thread's values are neighbours, and can be read as one vector.
+// Doing the same to both operands only reorders the sum.
+func (m *TiledMMA) packK(length int) {
 	newStep, next := map[int]int{}, 1
 	for _, c := range slices.Concat(m.Operands[A].Reg, m.Operands[A].Lane) {
-		if c[axisK] != 0 {
+		if c[axisK] >= length {
+			newStep[c[axisK]] = c[axisK]
+		} else if c[axisK] != 0 {
 			newStep[c[axisK]] = next
 			next *= 2
 		}

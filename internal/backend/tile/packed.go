@@ -53,3 +53,20 @@ func (b *Builder) unpack(t Tile, a Access, e Element, width int) {
 			Apply(ir.OpBitcast, kind, Apply(ir.OpCast, tensor.U8, code)))
 	})
 }
+
+// Element returns the value of an element of any tile.
+func (b *Builder) Element(t Tile, e Element) *kernel.Value {
+	if !t.inWords {
+		return Read(t.At(e))
+	}
+	holder, shift := t.wordOf(e)
+	code := Bits(ir.OpBitAnd, Apply(ir.OpShr, tensor.I32, holder, b.Index(shift)), lowBits(t.Regs.Type.Bits()))
+	return Apply(ir.OpBitcast, t.Regs.Type, Apply(ir.OpCast, tensor.U8, code))
+}
+
+// wordOf returns the word that holds an element, and at which bit that starts.
+func (t Tile) wordOf(e Element) (holder *kernel.Value, shift index.Expr) {
+	firstBit := t.At(e).Index.Mul(t.Regs.Type.Bits())
+	first := kernel.Ref{Mem: t.Regs, Index: firstBit.Div(wordBits).Mul(wordBits / byteBits)}
+	return &kernel.Value{Op: ir.OpLoad, Type: tensor.I32, Ref: first}, firstBit.Mod(wordBits)
+}

@@ -20,10 +20,7 @@ func NewRowwiseMMA(chip *target.Chip, atom *target.Atom, shape layout.Coord, wav
 	if slices.EqualFunc(atom.C.Lane, atom.A.Lane, sameRow) {
 		return NewTiledMMA(chip, atom, shape, layout.Coord{waves, 1}, k)
 	}
-	transposed := *atom
-	transposed.M, transposed.N = atom.N, atom.M
-	transposed.A, transposed.B, transposed.C = atom.B, atom.A, atom.C.Transposed()
-	m := NewTiledMMA(chip, &transposed, shape, layout.Coord{waves, 1}, k)
+	m := NewTiledMMA(chip, atom.Swapped(), shape, layout.Coord{waves, 1}, k)
 	m.swapped = atom
 	if !atom.IsFMA() && atom.PackedDot == nil {
 		m.packN()

@@ -17,6 +17,11 @@ type Tile struct {
 	Regs   *kernel.Memory
 	// Scales holds those of a fragment for a block-scaled matrix instruction, in [TiledMMA.OfScales]'s layout.
 	Scales *kernel.Memory
+
+	width int // of the vectors in which it is loaded
+	// inWords says that its narrow elements stay packed as they were loaded, so that nothing waits for the load before
+	// they are used. [Builder.Element] reads them.
+	inWords bool
 }
 
 // Element is one of a thread's elements, inside [Builder.Each].
@@ -34,9 +39,13 @@ func (t Tile) At(e Element) kernel.Ref {
 
 // Declare makes a tile with undefined contents.
 func (b *Builder) Declare(stem string, t tensor.Type, l layout.Layout) Tile {
-	m := &kernel.Memory{Name: b.label(stem+"_regs", b.innermost()), Space: kernel.Register, Type: t, Len: l.Regs()}
+	return Tile{Layout: l, Regs: b.registers(stem, t, l.Regs())}
+}
+
+func (b *Builder) registers(stem string, t tensor.Type, count int) *kernel.Memory {
+	m := &kernel.Memory{Name: b.label(stem+"_regs", b.innermost()), Space: kernel.Register, Type: t, Len: count}
 	b.Emit(&kernel.Declare{Mem: m})
-	return Tile{Layout: l, Regs: m}
+	return m
 }
 
 // Fill makes a tile that holds one value.

@@ -2,6 +2,7 @@ package build
 
 import (
 	"fmt"
+	"slices"
 
 	"hipdnn/ir"
 	"hipdnn/passes"
@@ -156,10 +157,17 @@ func (f *formulas) desc(b *ir.Buffer) tensor.Desc {
 	return d
 }
 
-// bytesMoved returns the size of a buffer without its gaps, and with elements that share an address counted once.
-func (f *formulas) bytesMoved(b *ir.Buffer) int {
-	if d := b.Desc(); b.IsStatic() {
+// bytesMoved returns the size of a buffer without its gaps, and with elements that share an address counted once. Of
+// one that is stored in steps, only the parts that a function moves count.
+func (f *formulas) bytesMoved(b *ir.Buffer, fused *ir.Func) int {
+	elements := b.Elements()
+	if b.IsStoredInSteps() {
+		elements = index.Zero
+		for _, n := range slices.Concat(fused.Accesses(ir.OpLoad, b.Root()), fused.Accesses(ir.OpStore, b.Root())) {
+			elements = elements.Add(n.Elements())
+		}
+	} else if d := b.Desc(); b.IsStatic() {
 		return f.constant(min(d.Bytes(), d.DenseBytes()))
 	}
-	return f.apply(plan.OpMin, f.of(b.Size()), f.of(b.Elements().Mul(b.Type.Bits()).CeilDiv(8)))
+	return f.apply(plan.OpMin, f.of(b.Size()), f.of(elements.Mul(b.Type.Bits()).CeilDiv(8)))
 }

@@ -2,11 +2,9 @@ package build
 
 import (
 	"context"
-	"fmt"
 	"regexp"
 	"runtime"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -24,31 +22,6 @@ import (
 	"hipdnn/tensor/index"
 )
 
-// signature describes all of a function that its kernel depends on, and lists its buffers in the order of their first
-// use.
-func signature(f *ir.Func) (text string, buffers []*ir.Buffer) {
-	var out strings.Builder
-	fmt.Fprint(&out, f.ReservedRegisters)
-	for _, s := range f.Symbols() {
-		fmt.Fprint(&out, " ", s, s.Least(), s.Most(), s.Typical())
-	}
-	numbers := make(map[*ir.Node]int, len(f.Nodes))
-	for i, n := range f.Nodes {
-		numbers[n] = i
-		fmt.Fprint(&out, "\n", n.Op, n.Type, n.Dims, n.Attributes())
-		for _, a := range n.Args {
-			fmt.Fprint(&out, " ", numbers[a])
-		}
-		if b := n.Buffer; b != nil {
-			if !slices.Contains(buffers, b) {
-				buffers = append(buffers, b)
-			}
-			fmt.Fprint(&out, " @", slices.Index(buffers, b), b.Role, b.Type, b.Dims, b.Strides, b.Alignment)
-		}
-	}
-	return out.String(), buffers
-}
-
 // kernels schedules equal functions once, as the layers of a model are.
 func kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 	type original struct {
@@ -59,7 +32,7 @@ func kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 	originals, buffers := make([]*original, len(m.Funcs)), make([][]*ir.Buffer, len(m.Funcs))
 	for i, f := range m.Funcs {
 		var text string
-		text, buffers[i] = signature(f)
+		text, buffers[i] = f.Signature()
 		if known[text] == nil {
 			known[text], distinct.Funcs = &original{len(distinct.Funcs), buffers[i]}, append(distinct.Funcs, f)
 		}

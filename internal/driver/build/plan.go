@@ -23,9 +23,10 @@ func (u *Unit) Plan() *plan.Plan {
 		FixedInputs: u.Module.FixedInputs,
 	}
 	places := u.placeBuffers(template, f)
+	lastStores := lastStores(u.Module)
 	for i, k := range u.Kernels {
 		template.Launches = append(template.Launches, u.launch(k, u.Module.Funcs[i], places, f))
-		template.Taps = append(template.Taps, taps(u.Module.Funcs[i], i, places, f)...)
+		template.Taps = append(template.Taps, taps(u.Module.Funcs[i], i, lastStores, places, f)...)
 	}
 	for pair := range overwrites(u.Module) {
 		t := &template.Tensors[places[pair.output].Tensor]
@@ -85,6 +86,7 @@ func (u *Unit) launch(k *kernel.Kernel, fused *ir.Func, places map[*ir.Buffer]pl
 	from, to := fused.Copies()
 	l.Copy = from != nil
 	movesNothing := l.Copy && to.Replaces == from
+	counted := map[*ir.Buffer]bool{} // subkernels may each have a parameter for one buffer
 	for _, m := range k.Params {
 		arg := places[m.Buffer.Root()]
 		if start := m.Buffer.Start; start != nil {
@@ -94,8 +96,8 @@ func (u *Unit) launch(k *kernel.Kernel, fused *ir.Func, places map[*ir.Buffer]pl
 			arg.TensorMap = &tensor.TMADescriptor{
 				Dims: f.ofAll(dim.Exprs(tma.Dims)), Strides: f.ofAll(dim.Exprs(tma.Strides)), Box: tma.Box,
 			}
-		} else if !arg.Rows && !movesNothing {
-			l.BytesMoved = f.apply(plan.OpAdd, l.BytesMoved, f.bytesMoved(m.Buffer))
+		} else if !arg.Rows && !movesNothing && !counted[m.Buffer] {
+			l.BytesMoved, counted[m.Buffer] = f.apply(plan.OpAdd, l.BytesMoved, f.bytesMoved(m.Buffer, fused)), true
 		}
 		l.Args = append(l.Args, arg)
 	}
@@ -128,10 +130,24 @@ func (u *Unit) noteShortcuts(p *plan.Plan) {
 	}
 }
 
-// taps lists the graph's tensors that a launch leaves in memory.
-func taps(fused *ir.Func, launch int, places map[*ir.Buffer]plan.Arg, f *formulas) (all []plan.Tap) {
+func lastStores(m *ir.Module) map[*ir.Buffer]*ir.Node {
+	last := map[*ir.Buffer]*ir.Node{}
+	for _, f := range m.Funcs {
+		for _, n := range f.Nodes {
+			if n.Op == ir.OpStore {
+				last[n.Buffer.Root()] = n
+			}
+		}
+	}
+	return last
+}
+
+// taps lists the graph's tensors that a launch leaves in memory. One that is stored in steps is complete after the last.
+func taps(
+	fused *ir.Func, launch int, lastStores map[*ir.Buffer]*ir.Node, places map[*ir.Buffer]plan.Arg, f *formulas,
+) (all []plan.Tap) {
 	for _, n := range fused.Nodes {
-		if b := n.Buffer; n.Op == ir.OpStore && b.Holds != nil {
+		if b := n.Buffer; n.Op == ir.OpStore && b.Holds != nil && (!b.IsStoredInSteps() || lastStores[b.Root()] == n) {
 			place := places[b.Root()]
 			all = append(all, plan.Tap{
 				Desc:   tensor.Desc{UID: b.Holds.UID, Type: b.Type, Dims: f.ofAll(b.Dims), Strides: f.ofAll(b.Strides)},

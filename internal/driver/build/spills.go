@@ -1,6 +1,7 @@
 package build
 
 import (
+	"slices"
 	"strings"
 
 	"go.uber.org/zap"
@@ -38,6 +39,10 @@ func (u *Unit) shrinkSpillingKernels(p *plan.Plan) (changed bool, err error) {
 	if len(spilling) == 0 {
 		return false, nil
 	}
+	if u.separateSubkernels(spilling) {
+		u.Kernels = kernels(u.Module, u.Chip)
+		return true, nil
+	}
 	for before := u.Source(); u.Source() == before; u.Kernels = kernels(u.Module, u.Chip) {
 		reserved := false
 		for _, i := range spilling {
@@ -50,4 +55,17 @@ func (u *Unit) shrinkSpillingKernels(p *plan.Plan) (changed bool, err error) {
 		}
 	}
 	return true, nil
+}
+
+// separateSubkernels gives each subkernel of some functions a launch of its own, and reports whether there were any.
+// With fewer registers, they might no longer agree on the size of a workgroup.
+func (u *Unit) separateSubkernels(positions []int) (separated bool) {
+	for _, i := range slices.Backward(positions) {
+		subkernels := u.Module.Funcs[i].Subkernels()
+		for _, n := range u.Module.Funcs[i].Nodes {
+			n.Subkernel = 0
+		}
+		u.Module.Funcs, separated = slices.Replace(u.Module.Funcs, i, i+1, subkernels...), separated || len(subkernels) > 1
+	}
+	return separated
 }

@@ -45,7 +45,7 @@ func Emit(g *emit.Generator) {
 	k, p := newGEMM(g)
 	traits := k.traits()
 	r := p.request(traits)
-	if !r.picked && p.suitsGEMV() {
+	if !r.picked && p.SuitsGEMV() {
 		k.emitGEMV(p)
 		return
 	}

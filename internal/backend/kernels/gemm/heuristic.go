@@ -125,7 +125,7 @@ func (p Problem) SplitK() int {
 	tiles, units, splits := p.tileCount(layout.Coord{baseTile, baseTile}), p.chip.ComputeUnits, 1
 	mayBePersistent := p.chip.WarpGroupWaves > 0 && p.node.Args[0].Type.Size() == 2 && min(p.M(), p.N()) > baseTile/2
 	switch {
-	case p.suitsGEMV():
+	case p.SuitsGEMV():
 		splits = p.gemvSplitK()
 	case p.hasCostModel() && tiles < mostTilesToSplit*units:
 		splits = p.costModel(p.plainTraits()).bestSplitK()

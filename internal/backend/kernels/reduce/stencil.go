@@ -115,7 +115,7 @@ func (s *stencil) emit() {
 	probe, _ := g.Probe(s.space, n.Args[0])
 	width := min(probe.VectorWidth(rows), num.FloorPow2(accumulatorBytes/n.Type.Size()/s.outputs),
 		num.FloorPow2(inputsInRegisters/s.space.Dims[s.tapAxis].Int()))
-	threads := g.Chip.MaxThreads
+	threads := g.ThreadsFor(g.Chip.MaxThreads)
 	shape := layout.Coord{width * threads, 1}
 	l := g.Blocked(shape, layout.Coord{width, 1}, rows, threads)
 

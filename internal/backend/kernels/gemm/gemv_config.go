@@ -1,0 +1,169 @@
+package gemm
+
+import (
+	"math"
+	"slices"
+
+	"hipdnn/internal/backend/emit"
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
+	"hipdnn/ir"
+	"hipdnn/ir/layout"
+	"hipdnn/target"
+)
+
+// gemvConfig is the schedule of a [gemv].
+type gemvConfig struct {
+	tile    layout.Coord // M and N of a workgroup
+	waves   int
+	slots   int
+	slotK   int // that one wave's slot covers
+	vectorK int // that a wave covers if each lane loads one vector of B
+}
+
+// SuitsGEMV reports whether one atom holds all the rows, and the fragments of both operands are runs of memory.
+func (p Problem) SuitsGEMV() bool {
+	const leastK = 512
+	bits, mostRows := p.storedBits(), p.atom.M
+	if !p.hasCostModel() && bits >= p.atom.TypeB.Bits() { // with more rows, asynchronous copies serve as well
+		mostRows /= 2
+	}
+	hasMatrixCores := p.hasCostModel() || p.chip.LdMatrix && p.atom.TypeA.Size() <= 2
+	if !hasMatrixCores || bits == 0 || p.M() > mostRows || p.N() < tile.FlatAtom(p.atom).N || p.K() < leastK || p.node.Tile != nil ||
+		p.atom.Scaling != nil {
+		return false
+	}
+	wholeVectors := func(side int) bool {
+		access := p.Access(side)
+		return access.VectorBytes == tile.VectorBytes && slices.Contains(p.KAxes(), access.FastestAxis)
+	}
+	return wholeVectors(tile.A) && wholeVectors(tile.B)
+}
+
+// storedBits returns the size of B's elements in memory. For dequantised weights, that is the size of their codes. It is
+// 0 if B is computed in any other way, or its elements straddle bytes.
+func (p Problem) storedBits() int {
+	const mostNodes, leastBlock = 32, 16 // of the prologue, and of the elements that share a scale
+	b := p.node.Args[tile.B]
+	for b.Op == ir.OpView {
+		b = b.Args[0]
+	}
+	var large []*ir.Node
+	pending := []*ir.Node{b}
+	for visited := 0; len(pending) > 0; visited++ {
+		n := pending[0]
+		pending = pending[1:]
+		switch {
+		case visited == mostNodes:
+			return 0
+		case n.Op == ir.OpView:
+			pending = append(pending, n.Args[0])
+		case n.Op.IsElementwise() && n.Op != ir.OpMaterialise:
+			pending = append(pending, n.Args...)
+		case n.Op != ir.OpConst && n.Op != ir.OpIndex && n.Elements().Typical()*leastBlock > b.Elements().Typical():
+			large = append(large, n)
+		}
+	}
+	if len(large) != 1 || large[0] != b && large[0].Type.Size() > 1 || !num.IsPow2(large[0].Type.Bits()) {
+		return 0
+	}
+	return large[0].Type.Bits()
+}
+
+// gemvSplitK splits K only if there are too few columns for their compute units to draw the memory's whole bandwidth.
+func (p Problem) gemvSplitK() int {
+	const leastK = 2048 // of one split
+	tiles := p.tileCount(layout.Coord{p.gemvRows(), tile.FlatAtom(p.atom).N})
+	if tiles*l2BytesPerCycle >= p.chip.ComputeUnits*p.chip.MemoryBytes {
+		return 1
+	}
+	return max(min(p.chip.ComputeUnits/tiles, p.K()/leastK), 1)
+}
+
+// GEMVWorkgroups returns how many the kernel of a function has if that is a GEMV, and otherwise 0.
+func GEMVWorkgroups(g *emit.Generator) int {
+	k, p := newGEMM(g)
+	if !p.SuitsGEMV() || p.request(k.traits()).picked {
+		return 0
+	}
+	return p.tileCount(p.gemvTile(len(k.nodes)))
+}
+
+func (k *gemm) gemvConfig(p Problem) gemvConfig {
+	const (
+		fewestSlots, mostSlots = 2, 4
+		fewestWaves            = 4
+		cacheLineBytes         = 128
+	)
+	chip, atom := p.chip, tile.FlatAtom(p.atom)
+	bits, lanesAlongK := min(p.storedBits(), atom.TypeB.Bits()), 1<<len(layout.Moving(atom.B.Lane, kAxis))
+	c := gemvConfig{
+		tile: p.gemvTile(len(k.nodes)), waves: fewestWaves, slots: mostSlots,
+		vectorK: max(lanesAlongK*tile.VectorBytes*8/bits, atom.K),
+	}
+	fewTiles := p.tileCount(c.tile) < 2*chip.ComputeUnits
+	if fewTiles && p.K() >= fewestSlots*c.vectorK*chip.MatrixWaves() || k.g.FixedThreads > 0 {
+		c.waves = chip.MatrixWaves()
+	}
+	c.slotK = max(cacheLineBytes*8/bits, c.vectorK)
+	for k.slotRegisters(c, atom, bits) > p.gemvSlotRegisters() || c.slots*c.slotK*c.waves > num.CeilPow2(p.K()) {
+		switch {
+		case c.slotK > c.vectorK:
+			c.slotK /= 2
+		case c.slots > fewestSlots:
+			c.slots /= 2
+		default:
+			return c
+		}
+	}
+	return c
+}
+
+const gemvWavesPerSIMD = 4
+
+// gemvSlotRegisters leaves room for [gemvWavesPerSIMD]. Where loads cannot be pinned, the compiler copies the slots.
+func (p Problem) gemvSlotRegisters() int {
+	const others = 32
+	registers := min(p.chip.Occupancy.Registers/gemvWavesPerSIMD-others, p.waveRegisters/2)
+	if !p.chip.SchedBarrier {
+		return registers / 2
+	}
+	return registers
+}
+
+func (p Problem) gemvRows() int { return max(tile.FlatAtom(p.atom).M, num.CeilPow2(p.M())) }
+
+// gemvTile weighs how often the workgroups read A, which comes from L2, against how evenly they fill the chip.
+func (p Problem) gemvTile(gemms int) (best layout.Coord) {
+	const (
+		mostColumns, mostBytes = 64, 64 // of all GEMMs together, and of those for one k
+		l2Speedup              = 4      // over memory
+		leastRows              = 4      // since a load of A takes its time even if most lanes idle
+	)
+	aBytes, fewest := float64(max(p.M(), leastRows)*p.atom.TypeA.Size()), math.Inf(1)
+	for shape := (layout.Coord{p.gemvRows(), tile.FlatAtom(p.atom).N}); ; shape[modeN] *= 2 {
+		columns := gemms * shape[modeN]
+		bBytes := columns * p.storedBits() / 8
+		if best != (layout.Coord{}) && (columns > mostColumns || bBytes > mostBytes || shape[modeN] >= 2*p.N()) {
+			return best
+		}
+		if time := (1 + aBytes/l2Speedup/float64(bBytes)) / p.chip.Fill(p.tileCount(shape)); time < fewest {
+			best, fewest = shape, time
+		}
+	}
+}
+
+// slotRegisters estimates those of a thread that all its slots take.
+func (k *gemm) slotRegisters(c gemvConfig, atom *target.Atom, bits int) int {
+	const registerBits = 32
+	atomsK := c.slotK / atom.K
+	a := atomsK * atom.A.Regs() * atom.TypeA.Bits() / registerBits
+	if k.g.Prologue != nil {
+		a = 0
+	}
+	b := atomsK * atom.B.Regs() * bits / registerBits
+	if bits < atom.TypeB.Bits() {
+		b += c.slotK / c.vectorK << len(layout.Moving(atom.B.Reg, emit.Rows)) // for scales
+	}
+	return c.slots * (a*c.tile[modeM]/atom.M + b*len(k.nodes)*c.tile[modeN]/atom.N)
+}

@@ -1,0 +1,166 @@
+package passes
+
+import (
+	"cmp"
+	"slices"
+
+	"hipdnn/ir"
+	"hipdnn/ir/kernel"
+	"hipdnn/passes/schedule"
+	"hipdnn/target"
+	"hipdnn/tensor/index"
+)
+
+// fuseHorizontally gives independent functions one launch, in which each has a range of the workgroups. Examples are
+// the stride phases of a data gradient, the projections of Q, K and V, and an optimiser's small tensors. Inductor calls
+// the result a combo kernel.
+func fuseHorizontally(m *ir.Module, chip *target.Chip) {
+	const lookBack = 4 // launches; moving further would keep temporaries alive for long
+	u := horizontalFusion{chip: chip, signatures: map[*ir.Func]string{}, scheduled: map[string]*kernel.Kernel{}}
+	var launches []*launch
+	for _, f := range m.Funcs {
+		next, joined := newLaunch(f), false
+		for _, earlier := range slices.Backward(launches[max(len(launches)-lookBack, 0):]) {
+			if next.dependsOn(earlier) {
+				break
+			}
+			if u.canShare(earlier, next) {
+				earlier.join(next)
+				joined = true
+				break
+			}
+		}
+		if !joined {
+			launches = append(launches, next)
+		}
+	}
+	m.Funcs = nil
+	for _, l := range launches {
+		for i, f := range l.funcs[1:] {
+			for _, n := range f.Nodes {
+				l.funcs[0].Add(n).Subkernel = i + 1
+			}
+		}
+		m.Funcs = append(m.Funcs, l.funcs[0])
+	}
+}
+
+// launch is some functions that run side by side, with their loads and stores.
+type launch struct {
+	funcs    []*ir.Func
+	accesses []*ir.Node
+}
+
+func newLaunch(f *ir.Func) *launch {
+	accesses := slices.DeleteFunc(slices.Clone(f.Nodes), func(n *ir.Node) bool { return n.Buffer == nil })
+	return &launch{funcs: []*ir.Func{f}, accesses: accesses}
+}
+
+func (l *launch) join(other *launch) {
+	l.funcs, l.accesses = append(l.funcs, other.funcs...), append(l.accesses, other.accesses...)
+}
+
+func (l *launch) dependsOn(earlier *launch) bool {
+	return slices.ContainsFunc(l.accesses, func(a *ir.Node) bool {
+		return slices.ContainsFunc(earlier.accesses, func(b *ir.Node) bool { return mustKeepOrder(a, b) })
+	})
+}
+
+// mustKeepOrder reports whether two accesses may meet in memory, and one of them writes.
+func mustKeepOrder(a, b *ir.Node) bool {
+	memory := func(n *ir.Node) *ir.Buffer {
+		root := n.Buffer.Root()
+		return cmp.Or(root.Replaces, root.MayLieOn, root)
+	}
+	if memory(a) != memory(b) || a.Op == ir.OpLoad && b.Op == ir.OpLoad {
+		return false
+	}
+	return !a.StoresOwnPart() || !b.StoresOwnPart() || a.Buffer.Root() != b.Buffer.Root()
+}
+
+type horizontalFusion struct {
+	chip       *target.Chip
+	signatures map[*ir.Func]string
+	scheduled  map[string]*kernel.Kernel // by signature
+}
+
+// canShare reports whether one kernel can hold two launches, and slow neither.
+func (u horizontalFusion) canShare(l, next *launch) bool {
+	const mostSubkernels = 8
+	first, f := l.funcs[0], next.funcs[0]
+	kind := subkernelKindOf(f)
+	if kind == noSubkernel || kind != subkernelKindOf(first) || len(l.funcs) == mostSubkernels ||
+		len(l.accesses)+len(next.accesses) > maxLoadedValues ||
+		slices.ContainsFunc(l.funcs, func(other *ir.Func) bool { return !runAtSameSizes(f, other) }) {
+		return false
+	}
+	own := u.schedule(f)
+	kernels, sharedBytes := []*kernel.Kernel{own}, own.SharedBytes
+	for _, other := range l.funcs {
+		k := u.schedule(other)
+		kernels, sharedBytes = append(kernels, k), max(sharedBytes, k.SharedBytes)
+	}
+	return !slices.ContainsFunc(kernels, func(k *kernel.Kernel) bool {
+		fits := k.Threads == own.Threads && k.MinWavesPerSIMD == own.MinWavesPerSIMD && k.WarpGroups == 0 &&
+			k.Blocks.Most() <= u.chip.MaxBlocksOf(k.Threads)/mostSubkernels
+		return !fits || u.losesOccupancy(k, kind, sharedBytes)
+	})
+}
+
+// losesOccupancy reports whether a subkernel may take more rounds than it would alone. The kernel has the most
+// registers and shared memory that any subkernel needs. A GEMM's registers go with its shared memory, but nothing is
+// known of another's, which must therefore be small.
+func (u horizontalFusion) losesOccupancy(k *kernel.Kernel, kind subkernelKind, sharedBytes int) bool {
+	const surelyResident = 4 // workgroups on a compute unit
+	resident := func(bytes int) int {
+		return min(max(u.chip.Occupancy.SharedBytes/max(bytes, 1), 1), surelyResident)
+	}
+	oneRound := k.Blocks.Typical() <= resident(sharedBytes)*u.chip.ComputeUnits
+	onlyFills := !slices.ContainsFunc(k.Params, func(m *kernel.Memory) bool { return !m.Written })
+	return !oneRound && !onlyFills && (kind != gemmSubkernel || resident(sharedBytes) < resident(k.SharedBytes))
+}
+
+func (u horizontalFusion) schedule(f *ir.Func) *kernel.Kernel {
+	if u.signatures[f] == "" {
+		u.signatures[f], _ = f.Signature()
+	}
+	signature := u.signatures[f]
+	if u.scheduled[signature] == nil {
+		u.scheduled[signature] = schedule.AsSubkernel(f, u.chip)
+	}
+	return u.scheduled[signature]
+}
+
+// runAtSameSizes reports whether two functions have one guard, and assume the same of each run-time size.
+func runAtSameSizes(a, b *ir.Func) bool {
+	symbols := a.Symbols()
+	return a.IsVariant == b.IsVariant && slices.Equal(a.When, b.When) &&
+		!slices.ContainsFunc(b.Symbols(), func(s index.Dim) bool {
+			return slices.ContainsFunc(symbols, func(own index.Dim) bool { return own.Name() == s.Name() && own != s })
+		})
+}
+
+// subkernelKind sorts functions by the resources that their kernels take. Only those of one kind share a launch.
+type subkernelKind uint8
+
+const (
+	noSubkernel    subkernelKind = iota
+	lightSubkernel               // pointwise, or of reductions
+	gemmSubkernel
+)
+
+func subkernelKindOf(f *ir.Func) subkernelKind {
+	if from, _ := f.Copies(); from != nil { // which the runtime may leave out
+		return noSubkernel
+	}
+	if slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool { return n.Op == ir.OpContract }) {
+		return gemmSubkernel
+	}
+	// A split view has pinned the workgroup's size.
+	if slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool {
+		return n.Op.IsAnchor() && n.Op != ir.OpReduce || n.IsSplitView()
+	}) {
+		return noSubkernel
+	}
+	return lightSubkernel
+}
