@@ -95,15 +95,22 @@ func (u horizontalFusion) canShare(l, next *launch) bool {
 		return false
 	}
 	own := u.schedule(f)
-	kernels, sharedBytes := []*kernel.Kernel{own}, own.SharedBytes
+	sharedBytes := own.SharedBytes
 	for _, other := range l.funcs {
-		k := u.schedule(other)
-		kernels, sharedBytes = append(kernels, k), max(sharedBytes, k.SharedBytes)
+		sharedBytes = max(sharedBytes, u.schedule(other).SharedBytes)
 	}
-	return !slices.ContainsFunc(kernels, func(k *kernel.Kernel) bool {
+	return !slices.ContainsFunc(slices.Concat(l.funcs, next.funcs), func(each *ir.Func) bool {
+		k := u.schedule(each)
 		fits := k.Threads == own.Threads && k.MinWavesPerSIMD == own.MinWavesPerSIMD && k.WarpGroups == 0 &&
 			k.Blocks.Most() <= u.chip.MaxBlocksOf(k.Threads)/mostSubkernels
-		return !fits || u.losesOccupancy(k, kind, sharedBytes)
+		return !fits || waitsForData(each) && u.losesOccupancy(k, kind, sharedBytes)
+	})
+}
+
+// waitsForData reports whether a function stores more than constants and indices, so that it has latency to hide.
+func waitsForData(f *ir.Func) bool {
+	return slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool {
+		return n.Op == ir.OpStore && n.Args[0].Op != ir.OpConst && n.Args[0].Op != ir.OpIndex
 	})
 }
 
@@ -116,8 +123,7 @@ func (u horizontalFusion) losesOccupancy(k *kernel.Kernel, kind subkernelKind, s
 		return min(max(u.chip.Occupancy.SharedBytes/max(bytes, 1), 1), surelyResident)
 	}
 	oneRound := k.Blocks.Typical() <= resident(sharedBytes)*u.chip.ComputeUnits
-	onlyFills := !slices.ContainsFunc(k.Params, func(m *kernel.Memory) bool { return !m.Written })
-	return !oneRound && !onlyFills && (kind != gemmSubkernel || resident(sharedBytes) < resident(k.SharedBytes))
+	return !oneRound && (kind != gemmSubkernel || resident(sharedBytes) < resident(k.SharedBytes))
 }
 
 func (u horizontalFusion) schedule(f *ir.Func) *kernel.Kernel {

@@ -31,6 +31,7 @@ var allPasses = []pass{
 	{name: "merge_gradient_groups", run: mergeGradientGroups, takesWorkspace: true},
 	{name: "split_correlations", run: splitCorrelations, takesWorkspace: true},
 	{name: "integer_gemm", run: accumulateInIntegers},
+	{name: "widen_bytes", run: widenBytes, takesWorkspace: true},
 	{name: "repack", run: repack, takesWorkspace: true},
 	{name: "split_k", run: splitK, takesWorkspace: true},
 	{name: "atomic_dq", run: markAtomicDQ, takesWorkspace: true},

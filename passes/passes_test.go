@@ -57,6 +57,7 @@ func TestOrder(t *testing.T) {
 		{"batched_gemv", "split_correlations", "it finds the reductions that depthwise gradients have become"},
 		{"split_correlations", "split_k", "which would flatten the axis that the taps slide along"},
 		{"merge_gradient_groups", "repack", "merged groups are read in whole vectors as they lie"},
+		{"integer_gemm", "widen_bytes", "8-bit integers have instructions of their own"},
 		{"repack", "split_k", "the parts of a sum follow its new order"},
 		{"atomic_dq", "split_kv", "a dQ that is added in memory needs no splits"},
 		{"split_k", "simplify_again", "it stacks views on views"},

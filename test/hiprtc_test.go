@@ -193,7 +193,7 @@ func compileInTurns(t *testing.T, turns int, graphs func(*testing.T) []*ops.Grap
 func everyOperation(t *testing.T) []*ops.Graph {
 	return slices.Concat(workloads(t, "small"), pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs(),
 		gradientGraphs(), layerGraphs(), narrowGraphs(), routedGraphs(), integerGraphs(), sortGraphs(), stateGraphs(),
-		deltaRuleGraphs(), servingGraphs())
+		deltaRuleGraphs(), servingGraphs(), gemvGraphs(), assembledGraphs())
 }
 
 func TestRealCompilersTakeEveryOperation(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/internal/driver/build"
@@ -60,6 +61,30 @@ func TestTeams(t *testing.T) {
 			t.Parallel()
 			require.NoError(t, verifyUnit(t, b.Graph, onFourUnits(t, b.Graph, option)))
 		})
+	}
+}
+
+func TestIntegerProductsUseWGMMAAndTMA(t *testing.T) {
+	t.Parallel()
+	b := newBatch("bytes", tensor.I8)
+	b.IOType = tensor.I32
+	b.out(ops.MatMul(b.in(520, 336), b.in(336, 136).As(tensor.U8).Ordered(1, 0)))
+	b.Nodes[0].ComputeType = tensor.I32
+	u := onFourUnits(t, b.Graph, "128 x 128 x 128, 8 waves, 6 stages, ping-pong")
+	require.Contains(t, u.Source(), "m64n128k32.s32.s8.u8")
+	require.Len(t, kernel.Statements[*kernel.TMALoad](u.Kernels[0]), 2)
+	require.NoError(t, verifyUnit(t, b.Graph, u))
+}
+
+func TestLargeProductsOfNarrowFloatsAreWidenedForWGMMA(t *testing.T) {
+	fp8, int4 := newBatch("fp8", tensor.F8E4M3), newBatch("int4", tensor.BF16)
+	fp8.out(fp8.linear(fp8.in(2048, 4096), fp8.in(4096, 4096))).As(tensor.BF16)
+	int4.out(int4.linear(int4.in(1024, 4096), int4.narrow(tensor.I4, int4.kind, 4096, 4096, 128)))
+	for _, b := range []batch{fp8, int4} {
+		for _, u := range schedules(t, b.Graph) {
+			assert.Equal(t, u.Chip.TMA, u.Module.WorkspaceBytes() >= 2*4096*4096, "%s on %s", b.Name, u.Arch)
+			assert.Equal(t, u.Chip.TMA, u.Kernels[len(u.Kernels)-1].WarpGroups > 0, "%s on %s", b.Name, u.Arch)
+		}
 	}
 }
 

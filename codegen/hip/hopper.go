@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"hipdnn/ir/kernel"
+	"hipdnn/tensor"
 	"hipdnn/tensor/index"
 )
 
@@ -100,13 +101,21 @@ func wgmmaName(s *kernel.WGMMA) string {
 	if s.A.Mem.Space == kernel.Register {
 		sources = "rs"
 	}
-	return fmt.Sprintf("wgmma_m64n%dk16_%v_%s", s.N, s.Atom.TypeA, sources)
+	types := s.Atom.TypeA.String()
+	if s.Atom.TypeA.Size() == 1 {
+		types += "_" + s.Atom.TypeB.String()
+	}
+	return fmt.Sprintf("wgmma_m64n%dk%d_%s_%s", s.N, s.Atom.K, types, sources)
 }
 
 // wgmmaPart wraps the instruction that a statement needs. See "wgmma.mma_async" in the PTX ISA.
 func wgmmaPart(s *kernel.WGMMA) part {
 	var asm asmOperands
-	accumulators, outputs := asm.array("+f", "c", s.N/2)
+	atom, constraint := s.Atom, "+f"
+	if !atom.Accumulator.IsFloat() {
+		constraint = "+r"
+	}
+	accumulators, outputs := asm.array(constraint, "c", s.N/2)
 	b, accumulate, transposeA, transposeB := asm.next(), asm.next(), asm.next(), asm.next()
 	var paramA, setup, a, inputA, transposes string
 	if s.A.Mem.Space == kernel.Register { // which cannot be transposed
@@ -119,13 +128,19 @@ func wgmmaPart(s *kernel.WGMMA) part {
 		a, inputA = asm.next(), `"l"(a)`
 	}
 	head := fmt.Sprintf("\ntemplate <bool TransposeA, bool TransposeB>\n"+
-		"__device__ inline void %s(f32* c, %s, u64 b, bool accumulate) {\n", wgmmaName(s), paramA)
-	instruction := fmt.Sprintf("wgmma.mma_async.sync.aligned.m64n%dk16.f32.%v.%[2]v", s.N, s.Atom.TypeA)
+		"__device__ inline void %s(%v* c, %s, u64 b, bool accumulate) {\n", wgmmaName(s), atom.Accumulator, paramA)
+	types, modifiers := fmt.Sprintf("f32.%v.%v", atom.TypeA, atom.TypeB), ", 1, 1, "+transposes
+	if !atom.Accumulator.IsFloat() { // whose operands can be neither negated nor transposed
+		types, modifiers = "s32."+ptxIntegers[atom.TypeA]+"."+ptxIntegers[atom.TypeB], ""
+	}
 	body := fmt.Sprintf(`  asm volatile("{.reg .pred p; setp.ne.b32 p, %s, 0;"
-      "%s %s, %s, %s, p, 1, 1, %s;}"
+      "wgmma.mma_async.sync.aligned.m64n%dk%d.%s %s, %s, %s, p%s;}"
       : %s
       : "l"(b), "r"(i32(accumulate)), "n"(i32(TransposeA)), "n"(i32(TransposeB)), %s);
-`, accumulate, instruction, accumulators, a, b, transposes, outputs, inputA)
-	emulated := fmt.Sprintf("  wgmma<%d, %v, TransposeA, TransposeB>(c, a, b, accumulate);\n", s.N, s.Atom.TypeA)
+`, accumulate, s.N, atom.K, types, accumulators, a, b, modifiers, outputs, inputA)
+	emulated := fmt.Sprintf("  wgmma<%d, %v, %v, TransposeA, TransposeB>(c, a, b, accumulate);\n",
+		s.N, atom.TypeA, atom.TypeB)
 	return part{name: wgmmaName(s), portable: head + emulated + "}\n", nvrtc: head + setup + body + "}\n"}
 }
+
+var ptxIntegers = map[tensor.Type]string{tensor.I8: "s8", tensor.U8: "u8"}

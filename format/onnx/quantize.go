@@ -102,7 +102,7 @@ func dequantizeLinear(n *node) *compose.Value {
 	q := quantized{compose.Codes{Values: x, Zero: n.spread(2)}, n.spread(1)}
 	k := cmp.Or(compose.Kind(n.integer("output_dtype", 0)), q.scale.Kind)
 	if x.Kind == compose.Uint4 && x.Stored() != nil { // which would otherwise take a byte for each
-		q.Values = n.nibbles(x.Stored(), 8, x.Dims).Add(nibbleOffset)
+		return centred(n.nibbles(x.Stored(), 8, x.Dims), nibbleOffset, q.Zero, 0).Mul(q.scale).Result(k)
 	}
 	y := q.floats().Result(k)
 	if (x.Kind == compose.Int8 || x.Kind == compose.Uint8) && !y.IsEmpty() &&

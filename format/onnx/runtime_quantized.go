@@ -100,39 +100,55 @@ func (n *node) bits() int {
 }
 
 // unpacked gives each byte's fields of so many bits their own places along the last axis, the lowest first. A constant
-// stays at 4 bits an element.
-func (n *node) unpacked(x *compose.Value, bits int) *compose.Value {
+// stays at 4 bits an element, and is then short of its values by an offset.
+func (n *node) unpacked(x *compose.Value, bits int) (fields *compose.Value, offset int) {
 	last, perByte := x.NeedRank(1, compose.MaxRank-1).Rank()-1, 8/bits
 	switch {
 	case bits == 8:
-		return x
+		return x, 0
 	case x.Stored() != nil && x.Kind == compose.Uint8:
-		return n.nibbles(x.Stored(), bits, compose.With(x.Dims, last, x.Dims[last]*perByte)).Add(nibbleOffset)
+		return n.nibbles(x.Stored(), bits, compose.With(x.Dims, last, x.Dims[last]*perByte)), nibbleOffset
 	}
-	fields := x.Insert(last+1).Math(ops.FuncShiftRight, n.Iota(perByte, 0).Mul(bits)).Math(ops.FuncBitAnd, 1<<bits-1)
-	return fields.Merge(last, last+2)
+	fields = x.Insert(last+1).Math(ops.FuncShiftRight, n.Iota(perByte, 0).Mul(bits)).Math(ops.FuncBitAnd, 1<<bits-1)
+	return fields.Merge(last, last+2), 0
+}
+
+// centred returns codes less their zero points, in floats, where each is short of its value by an offset. The codes
+// meet only one subtraction, or none, since a GEMM repeats that for every weight.
+func centred(codes *compose.Value, offset int, zeros *compose.Value, zeroOffset int) *compose.Value {
+	codes = codes.Cast(tensor.F32)
+	switch {
+	case zeros == nil && offset == zeroOffset:
+		return codes
+	case zeros == nil:
+		return codes.Sub(zeroOffset - offset)
+	case offset == zeroOffset:
+		return codes.Sub(zeros.Cast(tensor.F32))
+	}
+	return codes.Sub(zeros.Cast(tensor.F32).Add(zeroOffset - offset))
 }
 
 func matMulNBits(n *node) *compose.Value {
 	depth, columns, block, bits := n.count("K"), n.count("N"), n.count("block_size"), n.bits()
 	n.ignore("accuracy_level") // which allows less, and does not ask for it
 	blocks := num.CeilDiv(depth, block)
-	codes := n.unpacked(n.in(1).Reshape(columns, n.in(1).Size()/columns), bits).Reshape(columns, blocks*block)
-	scales, zeros := n.in(2).Reshape(columns, blocks), n.Scalar(tensor.I32, float64(int(1)<<(bits-1)))
+	codes, offset := n.unpacked(n.in(1).Reshape(columns, n.in(1).Size()/columns), bits)
+	scales, zeros, zeroOffset := n.in(2).Reshape(columns, blocks), n.optional(3), 1<<(bits-1)
 	spread := func(v *compose.Value) *compose.Value { return v.Repeat(1, block).Slice(1, 0, depth, 1) }
 	if groups := n.optional(4); groups != nil {
 		groups = n.checked(groups.NeedRank(1, 1).Slice(0, 0, depth, 1), blocks)
 		spread = func(v *compose.Value) *compose.Value { return v.Gather(1, groups) }
 	}
-	if given := n.optional(3); given != nil {
-		zeros = given.Reshape(columns, given.Size()/columns)
-		if given.Kind == compose.Uint8 {
-			zeros = n.unpacked(zeros, bits)
+	if zeros != nil {
+		zeros, zeroOffset = zeros.Reshape(columns, zeros.Size()/columns), 0
+		if n.in(3).Kind == compose.Uint8 {
+			zeros, zeroOffset = n.unpacked(zeros, bits)
 		}
 		compose.Need(zeros.Dims[1] >= blocks, "it needs a zero point for each of %d blocks", blocks)
 		zeros = spread(zeros.Slice(1, 0, blocks, 1))
 	}
-	weights := codes.Slice(1, 0, depth, 1).Sub(zeros).Mul(spread(scales)).Result(n.in(0).Kind)
+	codes = codes.Reshape(columns, blocks*block).Slice(1, 0, depth, 1)
+	weights := centred(codes, offset, zeros, zeroOffset).Mul(spread(scales)).Result(n.in(0).Kind)
 	return plus(n.in(0).Times(weights.Shift(1, 0)), n.optional(5))
 }
 
@@ -142,32 +158,23 @@ func gatherBlocks(n *node) *compose.Value {
 	axis, blocked := codes.Axis(n.integer("gather_axis", 0)), codes.Axis(n.integer("quantize_axis", 1))
 	block, bits := n.list("block_size", 1, 128, 1)[0], n.bits()
 	scales.NeedRank(codes.Rank(), codes.Rank())
-	offset := 0
-	var y *compose.Value
-	switch {
-	case codes.Kind == compose.Uint8 && codes.Stored() != nil && bits < 8:
-		last := codes.Rank() - 1
-		y, offset = n.nibbles(codes.Stored(), bits, compose.With(codes.Dims, last, codes.Dims[last]*8/bits)),
-			nibbleOffset
-	case codes.Kind == compose.Uint8:
-		y = n.unpacked(codes, bits)
-	case codes.Kind == compose.Uint4 && codes.Stored() != nil:
+	y, offset, zeroOffset := codes, 0, 0
+	if codes.Kind == compose.Uint8 {
+		y, offset = n.unpacked(codes, bits)
+	} else if codes.Kind == compose.Uint4 && codes.Stored() != nil {
 		y, offset = n.nibbles(codes.Stored(), 8, codes.Dims), nibbleOffset
-	default:
-		y = codes
 	}
 	dims, indices := y.Dims, n.checked(n.in(1), y.Dims[axis])
 	spread := func(v *compose.Value) *compose.Value {
 		return v.Repeat(blocked, block).Slice(blocked, 0, dims[blocked], 1).Gather(axis, indices)
 	}
-	y = y.Gather(axis, indices).Add(offset)
-	switch {
-	case zeros != nil && codes.Kind == compose.Uint8:
-		y = y.Sub(spread(n.unpacked(zeros, bits)))
-	case zeros != nil:
-		y = y.Sub(spread(zeros))
-	case codes.Kind == compose.Uint8:
-		y = y.Sub(1 << (bits - 1))
+	if zeros != nil && codes.Kind == compose.Uint8 {
+		zeros, zeroOffset = n.unpacked(zeros, bits)
+	} else if codes.Kind == compose.Uint8 {
+		zeroOffset = 1 << (bits - 1)
 	}
-	return y.Mul(spread(scales)).Result(scales.Kind)
+	if zeros != nil {
+		zeros = spread(zeros)
+	}
+	return centred(y.Gather(axis, indices), offset, zeros, zeroOffset).Mul(spread(scales)).Result(scales.Kind)
 }

@@ -90,7 +90,7 @@ static bool has_ended(void* word, int phase) {
 
 struct Product {
   Collective run;
-  float* c;
+  void* c;
   unsigned long long a, b;
   unsigned short fragment[8];
   bool accumulate;
@@ -103,34 +103,39 @@ static thread_local struct {
 static auto& own_wgmmas() { return products[group->member][group->fiber->thread.x]; }
 
 template <class T>
-float matrix_element(unsigned long long description, bool transposed, int own, int k) {
+auto matrix_element(unsigned long long description, bool transposed, int own, int k) {
   const unsigned line = 256 >> (description >> 62), panels = (description >> 16 & 0x3fff) * 16,
                  sets = (description >> 32 & 0x3fff) * 16;
-  const unsigned across = transposed ? k : own, along = 2 * (transposed ? own : k);
+  const unsigned across = transposed ? k : own, along = sizeof(T) * (transposed ? own : k);
   return operand(*(const T*)(group->shared + swizzled((description & 0x3fff) * 16 + along / line * panels +
                                                           across / 8 * sets + across % 8 * line + along % line,
                                                       line)));
 }
 
-template <int N, class T, bool TransposeA, bool TransposeB>
+// One instruction takes 32 bytes along K. Only 16-bit operands can be transposed, and only they come from registers here.
+template <int N, class TypeA, class TypeB, bool TransposeA, bool TransposeB>
 void run_wgmma(void* const* lanes) {
+  static_assert(sizeof(TypeA) == 2 || !(TransposeA || TransposeB));
+  typedef decltype(operand(TypeA())) Sum;
+  constexpr int K = 32 / sizeof(TypeA);
   const Product& first = *(Product*)lanes[0];
-  float A[16][16], B[16][N], C[16][N];
-  for (int k = 0; k < 16; k++) {
-    for (int n = 0; n < N; n++) B[k][n] = matrix_element<T>(first.b, TransposeB, n, k);
-    for (int m = 0; m < 16 && first.a; m++) A[m][k] = matrix_element<T>(first.a, TransposeA, 16 * first.wave + m, k);
+  Sum A[16][K], B[K][N], C[16][N];
+  for (int k = 0; k < K; k++) {
+    for (int n = 0; n < N; n++) B[k][n] = matrix_element<TypeB>(first.b, TransposeB, n, k);
+    for (int m = 0; m < 16 && first.a; m++)
+      A[m][k] = matrix_element<TypeA>(first.a, TransposeA, 16 * first.wave + m, k);
   }
   for (int i = 0; i < WAVE_SIZE; i++) {
     const Product& p = *(Product*)lanes[i];
     for (int e = 0; e < 8 && !p.a; e++)
-      A[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)] = operand(((const T*)p.fragment)[e]);
+      A[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)] = operand(((const TypeA*)p.fragment)[e]);
     for (int e = 0; e < N / 2; e++)
-      C[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)] = p.accumulate ? p.c[e] : 0;
+      C[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)] = p.accumulate ? ((Sum*)p.c)[e] : 0;
   }
   multiply_add(C, A, B);
   for (int i = 0; i < WAVE_SIZE; i++)
     for (int e = 0; e < N / 2; e++)
-      ((Product*)lanes[i])->c[e] = C[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)];
+      ((Sum*)((Product*)lanes[i])->c)[e] = C[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)];
 }
 
 }  // namespace host
@@ -148,11 +153,11 @@ unsigned long long matrix_descriptor(const T* shared, int offset) {
          ((const unsigned char*)host::aligned(shared + offset, 16) - host::group->shared) / 16;
 }
 
-template <int N, class T, bool TransposeA, bool TransposeB, class A>
-void wgmma(float* c, A a, unsigned long long b, bool accumulate) {
+template <int N, class TypeA, class TypeB, bool TransposeA, bool TransposeB, class A>
+void wgmma(void* c, A a, unsigned long long b, bool accumulate) {
   auto& own = host::own_wgmmas();
   if (own.last - own.first == 64) host::fail("too many wgmma are pending");
-  host::Product& p = own.all[own.last++ % 64] = {host::run_wgmma<N, T, TransposeA, TransposeB>,
+  host::Product& p = own.all[own.last++ % 64] = {host::run_wgmma<N, TypeA, TypeB, TransposeA, TransposeB>,
                                                  c,
                                                  0,
                                                  b,

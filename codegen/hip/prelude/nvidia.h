@@ -174,6 +174,11 @@ __device__ inline void fence_registers(f32 (&regs)[N]) {
 #pragma unroll
   for (int i = 0; i < N; ++i) asm volatile("" : "+f"(regs[i])::"memory");
 }
+template <int N>
+__device__ inline void fence_registers(i32 (&regs)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) asm volatile("" : "+r"(regs[i])::"memory");
+}
 template <class T, int N>
 __device__ inline void fence_registers(T (&regs)[N]) {
 #pragma unroll

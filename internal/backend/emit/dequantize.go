@@ -24,7 +24,7 @@ func (ev *Evaluator) dequantizeInPairs(name string, t *Term, to tensor.Type, l l
 		return tile.Tile{}, false
 	}
 	axis := slices.Index(l.Reg[0][:], 1)
-	if axis < 0 || !ev.servesPairs(d.zeroPoint, axis) || !ev.servesPairs(d.scale, axis) {
+	if axis < 0 || !servesPairs(d.zeroPoint, axis) || !servesPairs(d.scale, axis) {
 		return tile.Tile{}, false
 	}
 	factors := func(at tile.Element) (zeroPoint, scale *kernel.Value) {
@@ -69,27 +69,51 @@ func (ev *Evaluator) matchDequantization(t *Term, to tensor.Type) (d dequantizat
 
 // exactSource returns the load that a term only moves and converts to f32, or nil.
 func exactSource(t *Term) *Term {
-	for t.Node.Op == ir.OpView && len(t.Valid) == 0 || t.Node.Op == ir.OpCast && t.Node.Type == tensor.F32 {
-		t = t.Args[0]
-	}
+	t = behindConversions(t)
 	if t.PlainLoad() != t {
 		return nil
 	}
 	return t
 }
 
+func behindConversions(t *Term) *Term {
+	for t.Node.Op == ir.OpView && len(t.Valid) == 0 || t.Node.Op == ir.OpCast && t.Node.Type == tensor.F32 {
+		t = t.Args[0]
+	}
+	return t
+}
+
 // isSmallInteger reports whether a zero point is an integer whose difference from any code a type holds exactly.
 func isSmallInteger(zeroPoint *Term, holder, codes tensor.Type) bool {
-	source := exactSource(zeroPoint)
-	if source == nil || source.Node.Type.IsFloat() {
-		return false
-	}
-	least, most := source.Node.Type.Limits()
+	least, most, isInteger := integerRange(zeroPoint)
 	leastCode, mostCode := codes.Limits()
-	return math.Max(mostCode-least, most-leastCode) <= 1/holder.Epsilon()
+	return isInteger && max(mostCode-least, most-leastCode, most, -least) <= 1/holder.Epsilon()
+}
+
+// integerRange returns the bounds of a term that is an integer from memory, a constant one, or their sum.
+func integerRange(t *Term) (least, most float64, isInteger bool) {
+	t = behindConversions(t)
+	switch n := t.Node; {
+	case n.Op == ir.OpConst:
+		return n.Value, n.Value, n.Value == math.Trunc(n.Value)
+	case n.Op == ir.OpAdd && t.Args[1].Node.Op == ir.OpConst:
+		least, most, isInteger = integerRange(t.Args[0])
+		shift, _, isWhole := integerRange(t.Args[1])
+		return least + shift, most + shift, isInteger && isWhole
+	case t.PlainLoad() == t && !n.Type.IsFloat():
+		least, most = n.Type.Limits()
+		return least, most, true
+	}
+	return 0, 0, false
 }
 
 // servesPairs reports whether a factor is absent, or is the same for each two neighbours along an axis.
-func (ev *Evaluator) servesPairs(factor *Term, axis int) bool {
-	return factor == nil || exactSource(factor).Access.RepeatsAlong(axis, 2)
+func servesPairs(factor *Term, axis int) bool {
+	if factor == nil {
+		return true
+	}
+	if factor.Node.Op == ir.OpLoad {
+		return factor.Access.RepeatsAlong(axis, 2)
+	}
+	return !slices.ContainsFunc(factor.Args, func(arg *Term) bool { return !servesPairs(arg, axis) })
 }

@@ -149,7 +149,7 @@ func (ev *Evaluator) Allocate(l layout.Layout) {
 	ev.layout, ev.zeroFill = l, true
 	for _, t := range ev.Loads {
 		ev.g.Origin = t.Node.Origin
-		t.Tile = ev.g.DeclareFor(BufferName(t.Node.Buffer), l, t.Access)
+		t.Tile = ev.g.DeclareFor(BufferName(t.Node.Buffer), l, t.Access, true)
 	}
 }
 

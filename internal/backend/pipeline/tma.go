@@ -24,6 +24,9 @@ const (
 	maxTMAStride = 1 << 40
 )
 
+// tmaElementBytes is the size of every tensor map's elements. Bytes go in pairs.
+const tmaElementBytes = 2
+
 // tensorMap is an operand as TMA sees it.
 type tensorMap struct {
 	param *kernel.Memory
@@ -184,9 +187,11 @@ func (x box) describe(axes []int, elementSize int) *tensor.TMADescriptor {
 	fastest := axes[0]
 	contiguous := x.offsets[fastest] == x.column && m.Strides[0] == elementSize
 	aligned := x.at[fastest].Sub(x.column).MultipleOf(tile.VectorBytes / elementSize)
-	if !contiguous || !aligned || flatRow != x.row || rows != x.rows {
+	perElement := tmaElementBytes / elementSize
+	if !contiguous || !aligned || flatRow != x.row || rows != x.rows || !x.dims[fastest].MultipleOf(perElement) {
 		return nil
 	}
+	m.Dims[0], m.Strides[0], m.Box[0] = dim.Of(x.dims[fastest].Div(perElement)), tmaElementBytes, m.Box[0]/perElement
 	return m
 }
 
@@ -214,7 +219,9 @@ func (b *Buffer) loadPanel(step index.Expr, corner layout.Point, locate Locator)
 		Dst: kernel.Ref{Mem: b.memory, Index: b.Access(corner, corner, step).Offset},
 		Src: b.tma.param, MBarrier: b.fullBarrier(step), Multicast: b.Multicast,
 	}
-	for _, e := range num.Pick(mergedPlace(source, b.tma.merged), b.tma.axes) {
+	coords := num.Pick(mergedPlace(source, b.tma.merged), b.tma.axes)
+	coords[0] = coords[0].Div(tmaElementBytes / b.Type.Size())
+	for _, e := range coords {
 		load.Coords = append(load.Coords, b.g.NameIndex("tma_coord", e))
 	}
 	b.g.Emit(load)

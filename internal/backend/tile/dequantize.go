@@ -26,7 +26,7 @@ func (b *Builder) unsigned(t Tile, word *kernel.Value) (biased *kernel.Value, bi
 	if least == 0 {
 		return word, 0
 	}
-	return Bits(ir.OpBitXor, word, repeated(-int(least), t.Regs.Type.Bits())), -int(least)
+	return b.Let("unsigned", Bits(ir.OpBitXor, word, repeated(-int(least), t.Regs.Type.Bits()))), -int(least)
 }
 
 // repeated returns a word in which each field of so many bits has one value.
@@ -74,8 +74,8 @@ func (b *Builder) DequantizeInPairs(
 ) Tile {
 	out, unit := b.Declare(stem, to, l), float64(unitPlace(to))
 	both := func(half *kernel.Value) *kernel.Value {
-		bits := b.Cast(Apply(ir.OpBitcast, tensor.U16, half), tensor.I32)
-		return Apply(ir.OpPermuteBytes, tensor.I32, bits, bits, wordConst(lowHalfTwice))
+		bits := b.Let("half", b.Cast(Apply(ir.OpBitcast, tensor.U16, half), tensor.I32))
+		return b.Let("twice", Apply(ir.OpPermuteBytes, tensor.I32, bits, bits, wordConst(lowHalfTwice)))
 	}
 	constant := func(value float64) *kernel.Value {
 		bits := tensor.From(to, []float64{value}).Data
@@ -89,7 +89,8 @@ func (b *Builder) DequantizeInPairs(
 	b.vectors(l, 2, func(e Element) {
 		pair, bias := b.integerPair(codes, e)
 		mask := wordConst(repeated(lowBits(codes.Regs.Type.Bits()), halfWordBits))
-		pair = fma(Apply(ir.OpAndOr, tensor.I32, pair, mask, constant(unit)), constant(1), constant(-unit-float64(bias)))
+		pair = b.Let("biased", Apply(ir.OpAndOr, tensor.I32, pair, mask, constant(unit)))
+		pair = fma(pair, constant(1), constant(-unit-float64(bias)))
 		zeroPoint, scale := factors(e)
 		if zeroPoint != nil {
 			pair = fma(both(b.Cast(zeroPoint, to)), constant(-1), pair)
@@ -117,5 +118,5 @@ func (b *Builder) integerPair(codes Tile, e Element) (pair *kernel.Value, bias i
 	if bits := codes.Regs.Type.Bits(); bits < byteBits { // the two share a byte
 		second, selector = Bits(ir.OpShr, holder, bits), shift.Div(byteBits).Mul(lowBytes).Plus(highHalfFromSecondWord)
 	}
-	return Apply(ir.OpPermuteBytes, tensor.I32, holder, second, b.Index(selector)), bias
+	return b.Let("pair", Apply(ir.OpPermuteBytes, tensor.I32, holder, second, b.Index(selector))), bias
 }

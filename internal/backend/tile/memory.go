@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"hipdnn/internal/base/num"
+	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
@@ -89,13 +90,14 @@ func (b *Builder) element(a Access, e Element) (kernel.Ref, index.Guard) {
 
 // Load reads a tile. Along an axis that is broadcast, a thread reads the element once.
 func (b *Builder) Load(stem string, l layout.Layout, a Access) Tile {
-	t := b.DeclareFor(stem, l, a)
+	t := b.DeclareFor(stem, l, a, false)
 	b.LoadInto(t, a)
 	return t
 }
 
-// DeclareFor makes the tile that [Builder.Load] would return, with undefined contents.
-func (b *Builder) DeclareFor(stem string, l layout.Layout, a Access) Tile {
+// DeclareFor makes the tile that [Builder.Load] would return, with undefined contents. If a loop carries it, narrow
+// elements that are loaded singly get a word each. To pack them, the compiler would wait for the loads at once.
+func (b *Builder) DeclareFor(stem string, l layout.Layout, a Access, carried bool) Tile {
 	for axis, extent := range l.Shape() {
 		if a.Mem.Space == kernel.Global { // a tile in shared memory is never broadcast
 			l = l.Without(axis, 1, a.longestRun(axis, 0, num.CeilPow2(extent)))
@@ -108,6 +110,10 @@ func (b *Builder) DeclareFor(stem string, l layout.Layout, a Access) Tile {
 		t.width*bits >= wordBits
 	if t.inWords {
 		count = count * bits / byteBits
+	} else if carried && t.width == 1 && count > 1 && bits >= byteBits && bits < wordBits &&
+		a.Mem.Type != tensor.Bool {
+		t.widenedFrom, t.Regs = a.Mem.Type, b.registers(stem, tensor.I32, count)
+		return t
 	}
 	t.Regs = b.registers(stem, a.Mem.Type, count)
 	return t
@@ -124,7 +130,13 @@ func (b *Builder) LoadInto(t Tile, a Access) {
 		at := e.Bindings(a.Vars)
 		c := b.read(a, a.Offset.Subst(at).Div(perByte), t.width/perByte)
 		c.Dst, c.Guard = kernel.Ref{Mem: t.Regs, Index: t.At(e).Index.Div(perByte)}, b.loadGuard(a, a.Guard.Subst(at))
+		if t.widenedFrom == 0 {
+			b.Emit(c)
+			return
+		}
+		c.Dst = kernel.Ref{Mem: b.registers("narrow", t.widenedFrom, 1), Index: index.Zero}
 		b.Emit(c)
+		b.Assign(t.At(e), b.Cast(Apply(ir.OpBitcast, unsignedLike(t.widenedFrom), Read(c.Dst)), tensor.I32))
 	})
 }
 

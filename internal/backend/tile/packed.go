@@ -56,12 +56,27 @@ func (b *Builder) unpack(t Tile, a Access, e Element, width int) {
 
 // Element returns the value of an element of any tile.
 func (b *Builder) Element(t Tile, e Element) *kernel.Value {
-	if !t.inWords {
-		return Read(t.At(e))
+	switch {
+	case t.widenedFrom != 0:
+		return fromLowBits(Read(t.At(e)), t.widenedFrom)
+	case t.inWords:
+		holder, shift := t.wordOf(e)
+		return fromLowBits(Apply(ir.OpShr, tensor.I32, holder, b.Index(shift)), t.Regs.Type)
 	}
-	holder, shift := t.wordOf(e)
-	code := Bits(ir.OpBitAnd, Apply(ir.OpShr, tensor.I32, holder, b.Index(shift)), lowBits(t.Regs.Type.Bits()))
-	return Apply(ir.OpBitcast, t.Regs.Type, Apply(ir.OpCast, tensor.U8, code))
+	return Read(t.At(e))
+}
+
+// fromLowBits returns the value of a narrow type that a word holds in its low bits.
+func fromLowBits(word *kernel.Value, t tensor.Type) *kernel.Value {
+	return Apply(ir.OpBitcast, t, Apply(ir.OpCast, unsignedLike(t), Bits(ir.OpBitAnd, word, lowBits(t.Bits()))))
+}
+
+// unsignedLike returns the unsigned integer with the size of a type of one or two bytes.
+func unsignedLike(t tensor.Type) tensor.Type {
+	if t.Size() == 1 {
+		return tensor.U8
+	}
+	return tensor.U16
 }
 
 // wordOf returns the word that holds an element, and at which bit that starts.

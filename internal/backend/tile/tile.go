@@ -22,6 +22,8 @@ type Tile struct {
 	// inWords says that its narrow elements stay packed as they were loaded, so that nothing waits for the load before
 	// they are used. [Builder.Element] reads them.
 	inWords bool
+	// widenedFrom, unless it is 0, is the type of its elements, of which each has a word to itself.
+	widenedFrom tensor.Type
 }
 
 // Element is one of a thread's elements, inside [Builder.Each].

@@ -8,6 +8,7 @@ import (
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
 	"hipdnn/target"
+	"hipdnn/tensor"
 )
 
 // config is the schedule of a GEMM kernel.
@@ -84,8 +85,24 @@ type request struct {
 }
 
 // usesWGMMA reports whether the chip has wgmma for these operands, and M fills more than half of one.
-func (p Problem) usesWGMMA() bool {
-	return p.chip.WarpGroupWaves > 0 && p.atom.TypeA.Size() == 2 && p.M() > p.wgmmaRows()/2
+func (p Problem) usesWGMMA() bool { return p.hasWGMMA() && p.M() > p.wgmmaRows()/2 }
+
+// hasWGMMA leaves out the 8-bit floats, whose wgmma keeps only about 14 bits of its sums.
+func (p Problem) hasWGMMA() bool {
+	integers := p.atom.TypeA.Size() == 1 && !p.atom.Accumulator.IsFloat()
+	return p.chip.WarpGroupWaves > 0 && (p.atom.TypeA.Size() == 2 || integers)
+}
+
+// wgmmaK returns the elements in one line of the widest swizzle.
+func (p Problem) wgmmaK() int { return wgmmaLineBytes / p.atom.TypeA.Size() }
+
+const wgmmaLineBytes = 128
+
+// IsFasterInHalves reports whether the operands are 8-bit floats that many tiles read, and that only as 16-bit floats
+// could use wgmma. One pass that widens them then costs less than it saves.
+func (p Problem) IsFasterInHalves() bool {
+	return p.chip.WarpGroupWaves > 0 && p.node.Args[tile.A].Type.Size() == 1 && p.node.Type == tensor.F32 &&
+		min(p.M(), p.N()) > 2*baseTile
 }
 
 func (p Problem) wgmmaRows() int { return p.chip.WarpGroupWaves * p.atom.M }
@@ -96,7 +113,7 @@ func (p Problem) fitConfig(r request, t traits) config {
 	const leastN = 16
 	waveTile := layout.Coord{p.atom.M, max(p.atom.N, leastN)} // the least that one wave, or one warp group, can take
 	if c.wgmma {
-		waveTile[modeM] = p.wgmmaRows()
+		waveTile[modeM], c.fragmentK = p.wgmmaRows(), p.atom.K
 	} else if p.atom.IsFMA() && p.atom.TypeA.Size() == 4 && !p.chip.IsCPU() {
 		c.fragmentK = 1 // these fragments are read as vectors along M and N
 	}

@@ -147,7 +147,7 @@ func (v *gemv) multiply(accumulators []tile.Tile, slot int, step index.Expr) {
 // fragments returns what has been loaded as the matrix instruction takes it.
 func (s slotted) fragments() tile.Tile {
 	b, load := s.operand.buffer, s.term.PlainLoad()
-	if load != nil && load.Node.Type == b.Type && load.Tile.Layout.Regs() == s.layout.Regs() {
+	if load != nil && load.Tile.Regs.Type == b.Type && load.Tile.Layout.Regs() == s.layout.Regs() {
 		return s.operand.gemm.g.Reorder(load.Tile, s.layout)
 	}
 	return s.ev.MMAOperand(b.Name+"_fragments", s.term, b.Type, s.layout)

@@ -43,7 +43,7 @@ func (p Problem) defaultTile(t traits) tunable.Option {
 // whose tensor cores then idle in the epilogue. Smaller tiles share a compute unit, and so suit a short K.
 func (p Problem) defaultWGMMATile(t traits) tunable.Option {
 	const longK = 768
-	o := tunable.Option{M: baseTile, N: baseTile, K: 64, Waves: 2 * p.chip.WarpGroupWaves, Stages: 3}
+	o := tunable.Option{M: baseTile, N: baseTile, K: p.wgmmaK(), Waves: 2 * p.chip.WarpGroupWaves, Stages: 3}
 	// TMA cannot gather an im2col view, so the long side goes to the other operand.
 	longMode, longSide := modeN, &o.N
 	if p.isIm2col(modeN) && t.gemms == 1 {
@@ -74,9 +74,9 @@ func (p Problem) bestSpecializedTile(t traits) (best tunable.Option, found bool)
 		baseTiles >= multicastTilesPerComputeUnit*p.chip.ComputeUnits
 	fewest := math.Inf(1)
 	for _, o := range []tunable.Option{
-		{M: 128, N: 256, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
-		{M: 256, N: 128, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
-		{M: 128, N: 128, K: 64, Waves: 8, Stages: 6, Specialization: tunable.PingPong, Multicast: multicast},
+		{M: 128, N: 256, K: p.wgmmaK(), Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
+		{M: 256, N: 128, K: p.wgmmaK(), Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
+		{M: 128, N: 128, K: p.wgmmaK(), Waves: 8, Stages: 6, Specialization: tunable.PingPong, Multicast: multicast},
 	} {
 		halfEmpty := o.M >= 2*p.M()
 		if halfEmpty || t.narrowCopies && o.Specialization != tunable.PingPong {
@@ -92,7 +92,7 @@ func (p Problem) bestSpecializedTile(t traits) (best tunable.Option, found bool)
 // specializedCycles estimates the time of a warp-specialised kernel.
 func (p Problem) specializedCycles(o tunable.Option, t traits) float64 {
 	const (
-		// In one cycle, a compute unit does so many multiply-adds, or so many of the epilogue's instructions.
+		// In one cycle, a compute unit does so many multiply-adds of halves, or so many of the epilogue's instructions.
 		mmaRate, epilogueRate = 2048, 128
 		// The cost of bringing in one element of an operand, in multiply-adds, is the weight times one of these.
 		loadWeight, tmaLoad, im2colLoad = 8, 2, 3
@@ -107,7 +107,7 @@ func (p Problem) specializedCycles(o tunable.Option, t traits) float64 {
 	}
 	// These are for one element of the output tile.
 	loads := float64(loadCost(modeM)+loadCost(modeN)*t.gemms) / float64(shape.Area()*t.gemms)
-	mainloop := float64(num.RoundUp(p.K(), o.K)*t.gemms) / mmaRate * (1 + loadWeight*loads)
+	mainloop := float64(num.RoundUp(p.K(), o.K)*t.gemms*p.atom.TypeA.Size()/2) / mmaRate * (1 + loadWeight*loads)
 	epilogue := float64(t.epilogueCost) / epilogueRate
 
 	tilesEach := float64(num.CeilDiv(p.tileCount(shape), p.chip.ComputeUnits))
@@ -123,7 +123,7 @@ func (p Problem) SplitK() int {
 	const leastK, offeredLeastK = 512, 128 // of one split
 	const mostTilesToSplit = 4             // for each compute unit
 	tiles, units, splits := p.tileCount(layout.Coord{baseTile, baseTile}), p.chip.ComputeUnits, 1
-	mayBePersistent := p.chip.WarpGroupWaves > 0 && p.node.Args[0].Type.Size() == 2 && min(p.M(), p.N()) > baseTile/2
+	mayBePersistent := p.hasWGMMA() && min(p.M(), p.N()) > baseTile/2
 	switch {
 	case p.SuitsGEMV():
 		splits = p.gemvSplitK()

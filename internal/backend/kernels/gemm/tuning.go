@@ -46,7 +46,11 @@ func (p Problem) offeredTiles(t traits) []tunable.Option {
 	const mostRanked = 24
 	switch {
 	case p.usesWGMMA():
-		return wgmmaTiles()
+		tiles := wgmmaTiles()
+		for i := range tiles { // which are for halves
+			tiles[i].K = tiles[i].K * 2 / p.atom.TypeA.Size()
+		}
+		return tiles
 	case p.hasCostModel():
 		ranked := p.costModel(t).ranked()
 		return ranked[:min(len(ranked), mostRanked)]

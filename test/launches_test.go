@@ -1,0 +1,132 @@
+package test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"hipdnn/internal/driver/build"
+	"hipdnn/ir"
+	"hipdnn/jit"
+	"hipdnn/ops"
+	"hipdnn/tensor"
+)
+
+// denseBlock has so many layers, each of which reads the results of all before it.
+func (b batch) denseBlock(images, side, layers, growth int) *ops.Tensor {
+	conv := func(x *ops.Tensor, filters int) *ops.Tensor {
+		return ops.Conv(x, b.in(filters, x.Dims[1], 1, 1).ChannelsLast(), ops.ConvParams{}).As(b.kind)
+	}
+	features := []*ops.Tensor{conv(b.in(images, 8, side, side).ChannelsLast(), 2*growth)}
+	all := func() *ops.Tensor { return ops.Concat(1, features[0], features[1:]...) }
+	for range layers {
+		x := all()
+		features = append(features, conv(ops.ReLU(ops.Mul(x, b.in(1, x.Dims[1], 1, 1))), growth))
+	}
+	return ops.Mean(all(), 2, 3)
+}
+
+func assembledGraphs() []*ops.Graph {
+	b := newBatch("assembled", tensor.F16)
+	b.out(b.denseBlock(2, 5, 3, 8))
+	x := b.in(5, 24)
+	heads := ops.Transpose(ops.Reshape(ops.MatMul(x, b.in(24, 30)), 5, 3, 10), 1, 0, 2)
+	joined := b.out(ops.Concat(1, b.in(3, 7, 10), heads))
+	b.out(ops.Sum(joined, 1))
+	sum := ops.Sum(x, 1)
+	b.out(ops.Exp(ops.Concat(1, sum, ops.MatMul(x, b.in(24, 3)).As(tensor.F32), sum)))
+	return []*ops.Graph{b.Graph}
+}
+
+func TestConcatenationsInPlace(t *testing.T) { check(t, assembledGraphs()...) }
+
+func TestADenseBlockWritesEachResultOnce(t *testing.T) {
+	const layers = 24
+	b := newBatch("dense", tensor.F16)
+	b.out(b.denseBlock(16, 14, layers, 32))
+	for _, u := range schedules(t, b.Graph) {
+		assembled := slices.DeleteFunc(slices.Clone(u.Module.Buffers), func(b *ir.Buffer) bool { return !b.Assembled })
+		require.Len(t, assembled, 1, u.Arch)
+		assert.Equal(t, 1, assembled[0].Strides[1].Int(), "the channels stay last")
+		stores := 0
+		for _, f := range u.Module.Funcs {
+			stores += len(f.Accesses(ir.OpStore, assembled[0]))
+			assert.LessOrEqual(t, len(f.Accesses(ir.OpLoad, assembled[0])), 1)
+		}
+		assert.Equal(t, layers+1, stores, u.Arch)
+		assert.NotContains(t, u.Module.String(), "select")
+	}
+}
+
+func TestStridePhasesShareALaunch(t *testing.T) {
+	for _, arch := range []string{"gfx942", "gfx950", "gfx1201"} {
+		u, err := build.Schedule(workload(t, "full", "conv_dgrad"), arch, jit.HIP)
+		require.NoError(t, err)
+		require.Len(t, u.Kernels, 1, arch)
+		assert.True(t, strings.HasPrefix(u.Kernels[0].Summary, "4 subkernels"), u.Kernels[0].Summary)
+	}
+}
+
+func TestExpertsTakeTwoLaunchesAndNoCopy(t *testing.T) {
+	for _, rows := range []int{32, 128, 16384} {
+		for _, mode := range []ops.Routing{ops.RouteNone, ops.RouteGather, ops.RouteScatter} {
+			b := newBatch("experts", tensor.BF16)
+			ints := func(count int) *ops.Tensor { return b.in(count).As(tensor.I32) }
+			op := &ops.GroupedMatMulOp{
+				Token: b.in(1, rows, 2048), Weight: b.in(64, 2048, 1536).Ordered(0, 2, 1), Offsets: ints(64), Mode: mode,
+			}
+			if mode != ops.RouteNone {
+				op.TokenIndex = ints(rows)
+			}
+			if mode == ops.RouteScatter {
+				op.TokenKs, op.TopK = ints(rows), 8
+			}
+			b.out(ops.Apply(op).Output)
+			for _, u := range schedules(t, b.Graph) {
+				assert.Equal(t, 2, launchesInPlace(u), "%d rows by %v on %s", rows, mode, u.Arch)
+				assert.Less(t, u.Module.WorkspaceBytes(), 1<<17)
+			}
+		}
+	}
+}
+
+func TestOfRowsScatteredToOnePlaceOneWinsWhole(t *testing.T) {
+	const rows, columns = 40, 600
+	g := ops.NewGraph("rivals")
+	g.Output("y", ops.Apply(&ops.GroupedMatMulOp{
+		Token: g.Input("x", tensor.F32, 1, rows, 1), Weight: g.Input("w", tensor.F32, 2, 1, columns),
+		Offsets: g.Input("offsets", tensor.I32, 2), TokenIndex: g.Input("tokens", tensor.I32, rows),
+		TokenKs: g.Input("ks", tensor.I32, rows), TopK: 1, Mode: ops.RouteScatter,
+	}).Output)
+	x := make([]int, rows)
+	for i := range x {
+		x[i] = i + 1
+	}
+	t.Parallel()
+	inTurns(t, "rivals", 5, func(t *testing.T, device string) {
+		got, err := compile(t, g, device).Run(arrays{
+			"x": tensor.From(tensor.F32, x, 1, rows, 1), "offsets": tensor.From(tensor.I32, []int{3, 20}),
+			"w":      tensor.From(tensor.F32, slices.Repeat([]int{1}, 2*columns), 2, 1, columns),
+			"tokens": tensor.From(tensor.I32, make([]int, rows)), "ks": tensor.From(tensor.I32, make([]int, rows)),
+		})
+		require.NoError(t, err)
+		y := tensor.Values[int](got["y"])
+		assert.Greater(t, y[0], 3, "the first three rows lie in no group")
+		assert.Equal(t, slices.Concat(slices.Repeat(y[:1], columns), make([]int, (rows-1)*columns)), y)
+	})
+}
+
+func TestSmallIndependentKernelsShareLaunches(t *testing.T) {
+	b := newBatch("updates", tensor.F32)
+	for i := range 8 {
+		weights := b.in(100 + i)
+		b.out(ops.Sub(weights, b.in(100+i))).Replacing(weights)
+	}
+	for _, u := range schedules(t, b.Graph) {
+		assert.Len(t, u.Kernels, 1, u.Arch)
+	}
+	checkOn(t, b.Graph, "host")
+}
