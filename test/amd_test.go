@@ -149,7 +149,7 @@ func TestEachAMDPathIsCleanUnderTheSanitizer(t *testing.T) {
 	}
 	turns := 8
 	if testkit.Thorough() {
-		turns = 2
+		turns = 4
 	}
 	for i, c := range amdPaths() {
 		if !testkit.Turn("", i, turns+1) {

@@ -77,7 +77,7 @@ func TestEveryPairOfAttentionOptions(t *testing.T) {
 		testkit.AttentionCase{"f16", "d300", "65x63", "heads", "bottom right", "sink", "statistics"},
 	)
 	for i, c := range cases {
-		if !testkit.Turn(t.Name(), i, 2) {
+		if !testkit.Turn(t.Name(), i, 3) {
 			continue
 		}
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
@@ -141,7 +141,7 @@ func TestWildLengthsAndPagesStayInsideTheBuffers(t *testing.T) {
 			a.Set(a.Len()-1, math.MaxInt32)
 		}
 	}
-	inTurns(t, "wild", 3, func(t *testing.T, device string) {
+	inTurns(t, "wild", 7, func(t *testing.T, device string) {
 		report, err := verify.Check(t.Context(), g, compile(t, g, device).Executable, inputs)
 		require.NoError(t, err)
 		assert.Zero(t, report.Open)

@@ -63,7 +63,7 @@ func slowCases(t testing.TB) (graphs []*ops.Graph) {
 	return graphs
 }
 
-func TestChainsOfMovesAreRight(t *testing.T) { checkInTurns(t, 10, slowCases(t)) }
+func TestChainsOfMovesAreRight(t *testing.T) { check(t, slowCases(t)...) }
 
 func TestChainsOfMovesNeedNoScratch(t *testing.T) {
 	t.Parallel()

@@ -35,9 +35,9 @@ func onOtherChips(t *testing.T, test func(t *testing.T, chip string, backend jit
 		if !strings.HasPrefix(chip, "gfx") || slices.Contains(testkit.AMDChips, chip) {
 			continue
 		}
-		turns := 19
+		turns := 37
 		if slices.Contains(distinctChips, chip) {
-			turns = 3
+			turns = 7
 		}
 		for i, backend := range []jit.Backend{jit.HIP, jit.LLVM} {
 			var graphs []*ops.Graph

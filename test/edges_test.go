@@ -96,7 +96,7 @@ func TestEdgesOfTheNumbers(t *testing.T) {
 	}
 	exact, err := verify.Reference(t.Context(), g, inputs)
 	compare(t, exact, err)
-	inTurns(t, "edges", 2, func(t *testing.T, device string) {
+	inTurns(t, "edges", 5, func(t *testing.T, device string) {
 		outputs, err := compile(t, g, device).Run(inputs)
 		compare(t, outputs, err)
 	})

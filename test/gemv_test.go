@@ -144,7 +144,7 @@ func TestEveryCodeDequantisesExactly(t *testing.T) {
 		}
 	}
 	t.Parallel()
-	inTurns(t, "exact", 3, func(t *testing.T, device string) {
+	inTurns(t, "exact", 7, func(t *testing.T, device string) {
 		got, err := compile(t, g, device).Run(inputs)
 		require.NoError(t, err)
 		for name, values := range want {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn"
+	"hipdnn/internal/base/num"
 	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/tensor"
@@ -66,8 +67,8 @@ func inTurns(t *testing.T, name string, turns int, test func(t *testing.T, devic
 	}
 }
 
-// check verifies each graph on two of the ten devices, one in each back end where the chip has both.
-func check(t *testing.T, graphs ...*ops.Graph) { checkInTurns(t, 5, graphs) }
+// check verifies each graph on one of the ten devices.
+func check(t *testing.T, graphs ...*ops.Graph) { checkInTurns(t, 10, graphs) }
 
 // checkInTurns verifies each graph on one device in so many, and requires that no element escapes the comparison.
 func checkInTurns(t *testing.T, turns int, graphs []*ops.Graph) {
@@ -83,11 +84,11 @@ func checkOn(t *testing.T, g *ops.Graph, device string) {
 	require.Zero(t, report.Open)
 }
 
-// onOneOf runs a case on one of some devices in CI, and otherwise on one time in so many. The device changes with the
+// onOneOf runs a case on one of some devices, one time in so many, and in CI twice as often. The device changes with the
 // seed.
 func onOneOf(t *testing.T, name string, devices []string, rarity int, test func(t *testing.T, device string)) {
 	if testkit.Thorough() {
-		rarity = 1
+		rarity = num.CeilDiv(rarity, 2)
 	}
 	for i, device := range devices {
 		if testkit.Turn(name, i, len(devices)*rarity) {

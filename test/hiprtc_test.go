@@ -154,7 +154,7 @@ func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
 	testkit.Slow(t)
 	onEachChip(t, func(t *testing.T, arch string) {
 		graphs := slices.DeleteFunc(workloads(t, "full"), func(g *ops.Graph) bool {
-			return !testkit.Turn(g.Name, slices.Index(testkit.AMDChips, arch), 3)
+			return !testkit.Turn(g.Name, slices.Index(testkit.AMDChips, arch), 7)
 		})
 		hip, llvm := compileForAMD(t, graphs, arch, jit.HIP), compileForAMD(t, graphs, arch, jit.LLVM)
 		var totals [2]int

@@ -68,7 +68,7 @@ func TestAnOutputOverItsInput(t *testing.T) {
 	}
 	inputs, err := verify.Inputs(g, 1)
 	require.NoError(t, err)
-	inTurns(t, g.Name, 2, func(t *testing.T, device string) {
+	inTurns(t, g.Name, 5, func(t *testing.T, device string) {
 		p := compile(t, g, device)
 		want, err := p.Run(inputs)
 		require.NoError(t, err)

@@ -51,7 +51,7 @@ func TestInt64IsExact(t *testing.T) {
 	require.NoError(t, err)
 	g, err := graphbin.Unmarshal(asBinary)
 	require.NoError(t, err)
-	inTurns(t, "int64", 3, func(t *testing.T, device string) {
+	inTurns(t, "int64", 7, func(t *testing.T, device string) {
 		outputs, err := compile(t, g, device).Run(arrays{
 			"x": tensor.From(tensor.I64, []int64{later, 7, math.MinInt64 / 2}),
 		})

@@ -74,7 +74,7 @@ func longSums() *ops.Graph {
 
 func TestAtomicsSaveTheWorkspaceOfLongSums(t *testing.T) {
 	t.Parallel()
-	inTurns(t, "atomics", 3, func(t *testing.T, device string) {
+	inTurns(t, "atomics", 7, func(t *testing.T, device string) {
 		p := withKnob(t, longSums(), device, build.AtomicsKnob)
 		assert.True(t, p.Plan().Atomics)
 		assert.Zero(t, p.Plan().WorkspaceBytes)

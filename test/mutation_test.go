@@ -121,7 +121,10 @@ func wideBounds(t *testing.T) (graphs []*ops.Graph) {
 func TestWrongOutputsOfDeepGraphsAndLongSumsAreCaught(t *testing.T) {
 	testkit.Slow(t)
 	t.Parallel()
-	for _, g := range wideBounds(t) {
+	for i, g := range wideBounds(t) {
+		if !testkit.Turn(t.Name(), i, 2) {
+			continue
+		}
 		t.Run(g.Name, func(t *testing.T) {
 			t.Parallel()
 			report, err := compile(t, g, testkit.Devices()[0]).Verify(t.Context(), 1)

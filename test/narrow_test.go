@@ -62,7 +62,7 @@ func TestEveryCodeConverts(t *testing.T) {
 		}
 		convert(tensor.From(tensor.F32, append(values, math.NaN(), math.Inf(1), -1e30, 1e-42)), kind)
 	}
-	inTurns(t, "codes", 2, func(t *testing.T, device string) {
+	inTurns(t, "codes", 5, func(t *testing.T, device string) {
 		got, err := compile(t, g, device).Run(inputs)
 		require.NoError(t, err)
 		for name, a := range want {

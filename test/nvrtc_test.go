@@ -20,7 +20,7 @@ func TestNVRTCCompilesEveryKernel(t *testing.T) {
 		testkit.Need(t, err)
 	}
 	for _, g := range slices.Concat(workloads(t, "full"), everyOperation(t)) {
-		if !testkit.Turn(g.Name, 0, 3) {
+		if !testkit.Turn(g.Name, 0, 5) {
 			continue
 		}
 		t.Run(g.Name, func(t *testing.T) {

@@ -18,14 +18,14 @@ import (
 	"hipdnn/verify"
 )
 
-func TestPointwise(t *testing.T)        { checkInTurns(t, 10, pointwiseGraphs()) }
+func TestPointwise(t *testing.T)        { checkInTurns(t, 20, pointwiseGraphs()) }
 func TestReductions(t *testing.T)       { check(t, reductionGraphs()...) }
 func TestMatMul(t *testing.T)           { check(t, matMulGraphs()...) }
 func TestConvolution(t *testing.T)      { check(t, convGraphs()...) }
-func TestRepackedOperands(t *testing.T) { checkInTurns(t, 10, repackedGraphs()) }
+func TestRepackedOperands(t *testing.T) { check(t, repackedGraphs()...) }
 func TestConvGradients(t *testing.T)    { check(t, gradientGraphs()...) }
 func TestLayers(t *testing.T)           { check(t, layerGraphs()...) }
-func TestCorpus(t *testing.T)           { checkInTurns(t, 10, corpus(t)) }
+func TestCorpus(t *testing.T)           { checkInTurns(t, 20, corpus(t)) }
 
 // Values worked out from the definitions pin the reference as well as the kernels.
 func TestKnownValues(t *testing.T) {
@@ -160,7 +160,7 @@ func TestKnownValues(t *testing.T) {
 	}
 	exact, err := verify.Reference(t.Context(), g, inputs)
 	compare(t, exact, err)
-	inTurns(t, "known", 3, func(t *testing.T, device string) {
+	inTurns(t, "known", 7, func(t *testing.T, device string) {
 		outputs, err := compile(t, g, device).Run(inputs)
 		compare(t, outputs, err)
 	})

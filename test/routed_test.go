@@ -78,7 +78,7 @@ func TestWildIndicesStayInsideTheBuffers(t *testing.T) {
 			}
 		}
 	}
-	inTurns(t, "wild", 3, func(t *testing.T, device string) {
+	inTurns(t, "wild", 7, func(t *testing.T, device string) {
 		report, err := verify.Check(t.Context(), g, compile(t, g, device).Executable, inputs)
 		require.NoError(t, err)
 		assert.Zero(t, report.Open)

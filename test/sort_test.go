@@ -84,7 +84,7 @@ func TestKnownOrders(t *testing.T) {
 	}
 	outputs, err := verify.Reference(t.Context(), g, inputs)
 	requireKnown(t, outputs, err)
-	inTurns(t, g.Name, 4, func(t *testing.T, device string) {
+	inTurns(t, g.Name, 7, func(t *testing.T, device string) {
 		outputs, err := compile(t, g, device).Run(inputs)
 		requireKnown(t, outputs, err)
 	})

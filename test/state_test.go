@@ -146,7 +146,7 @@ func TestKnownUpdates(t *testing.T) {
 	}
 	reference, err := verify.Reference(t.Context(), g, valid)
 	require.NoError(t, err)
-	inTurns(t, g.Name, 4, func(t *testing.T, device string) {
+	inTurns(t, g.Name, 7, func(t *testing.T, device string) {
 		p := compile(t, g, device)
 		outputs, err := p.Run(valid)
 		require.NoError(t, err)

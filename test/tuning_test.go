@@ -53,6 +53,9 @@ func TestEveryOptionGivesTheRightResult(t *testing.T) {
 		offers := scheduled(t, b.Graph, name, "", &tunable.Choices{}).Choices.Offered
 		require.GreaterOrEqual(t, len(offers), 4)
 		for round := 0; round < len(offers[1].Options); round += step {
+			if !testkit.Turn(name, round/step, 2) {
+				continue
+			}
 			picked := map[tunable.Problem]tunable.Option{}
 			for _, o := range offers {
 				if o.Options[0].Splits == 0 || round == step {

@@ -14,6 +14,7 @@ import (
 	"hipdnn"
 	"hipdnn/format/onnx"
 	"hipdnn/format/tensorfile"
+	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/test/testkit"
@@ -42,6 +43,9 @@ func TestExportedModels(t *testing.T) {
 		{"llama", "rmsnorm.*attention.*swish", "softmax|sqrt", "gfx90a"},
 	} {
 		for device, precision := range map[string]tensor.Type{"host": tensor.F32, "host:" + c.chip: tensor.F16} {
+			if !testkit.Turn(c.name, num.Bit(device == "host"), 2) {
+				continue
+			}
 			t.Run(c.name+"/"+device, func(t *testing.T) {
 				t.Parallel()
 				stem := filepath.Join(dir, c.name)

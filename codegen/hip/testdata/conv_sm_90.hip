@@ -167,6 +167,11 @@ __device__ inline void fence_registers(f32 (&regs)[N]) {
 #pragma unroll
   for (int i = 0; i < N; ++i) asm volatile("" : "+f"(regs[i])::"memory");
 }
+template <int N>
+__device__ inline void fence_registers(i32 (&regs)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) asm volatile("" : "+r"(regs[i])::"memory");
+}
 template <class T, int N>
 __device__ inline void fence_registers(T (&regs)[N]) {
 #pragma unroll
@@ -258,7 +263,7 @@ __device__ inline void tma_load(void* shared, const TensorMap* tensor, i64* mbar
 
 template <bool TransposeA, bool TransposeB>
 __device__ inline void wgmma_m64n128k16_f16_ss(f32* c, u64 a, u64 b, bool accumulate) {
-  wgmma<128, f16, TransposeA, TransposeB>(c, a, b, accumulate);
+  wgmma<128, f16, f16, TransposeA, TransposeB>(c, a, b, accumulate);
 }
 #else
 

@@ -1,6 +1,8 @@
 package tile
 
 import (
+	"cmp"
+
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
@@ -40,7 +42,7 @@ func (b *Builder) WGMMA(m TiledMMA, accumulators Tile, sources [2]WGMMASource, a
 	warpGroup := b.Kernel.Thread.Div(b.Chip.WarpGroupWaves * b.Chip.WaveSize)
 	warpGroupRows, workgroupRows := b.Chip.WarpGroupWaves*m.Atom.M, b.Waves()*m.Atom.M
 	b.Unrolled("m", m.AtomRows(), func(row index.Expr) {
-		s := &kernel.WGMMA{Atom: m.Atom, N: m.C.Shape()[B], Accumulate: accumulate}
+		s := &kernel.WGMMA{Atom: m.Atom, N: cmp.Or(m.LiveColumns, m.C.Shape()[B]), Accumulate: accumulate}
 		s.B = b.descriptor(sources[B], index.Const(0))
 		if a := sources[A]; a.Mem.Space == kernel.Register {
 			s.A.Ref = kernel.Ref{Mem: a.Mem, Index: a.Base.Add(row.Mul(m.Atom.A.Regs()))}

@@ -30,6 +30,9 @@ type TiledMMA struct {
 	K        int              // that one call of [Builder.MMA] covers
 	Operands [2]layout.Layout // of the fragments: (m, k) and (n, k)
 	C        layout.Layout    // of the accumulators: (m, n)
+	// LiveColumns, unless it is 0, counts the first columns, which alone are computed. The waves must lie one above
+	// another.
+	LiveColumns int
 
 	ldmatrix        bool
 	transposingRead bool         // the LDS can transpose the operands as it is read
@@ -237,6 +240,9 @@ func (b *Builder) MMA(m TiledMMA, accumulators Tile, fragments [2]Tile) {
 func (b *Builder) MMAColumns(m TiledMMA, accumulators Tile, fragments [2]Tile, part, parts int) {
 	atomsK, atomsN := m.K/m.Atom.K, m.atomsAlong(B)
 	first, end := part*atomsN/parts, (part+1)*atomsN/parts
+	if m.LiveColumns > 0 {
+		end = min(end, m.LiveColumns/m.Atom.N)
+	}
 	emit := func(k, row, n index.Expr) {
 		column := n.Plus(first)
 		position := [...]index.Expr{A: row, B: column}

@@ -293,8 +293,10 @@ func (f *flash) multiplyPV(operands []tile.Tile, step index.Expr) {
 	reads, mmas := 0, 0
 	for i, p := range f.pvGEMMs {
 		g.Origin = p.node.Origin
-		reads += s.config.N / p.mma.K * p.values.ReadInstructions(p.valuesRead())
-		mmas += s.config.N / p.mma.K * p.mma.Instructions()
+		width, live := p.mma.C.Shape()[columns], f.liveChannels(p)
+		reads += s.config.N / p.mma.K * p.values.ReadInstructions(p.valuesRead()) * live / width
+		mmas += s.config.N / p.mma.K * p.mma.Instructions() * live / width
+		p.mma.LiveColumns = live
 		// One result may be narrower than the other. Its spare splits then compute the first columns again, and store
 		// nothing.
 		firstChannel := f.firstChannel(p).Mod(s.paddedHeadDim(p.values.Value))
@@ -318,6 +320,19 @@ func (f *flash) multiplyPV(operands []tile.Tile, step index.Expr) {
 	}
 	s.interleave(reads, mmas)
 	s.waitForWGMMA(accumulators)
+}
+
+// liveChannels returns how many of a PV GEMM's columns must be computed. Its tile is padded to a power of two, and for
+// a head of 80, 96 or 192, the atoms that hold only padding are left out. The compiler then drops their reads too.
+func (f *flash) liveChannels(p *pvGEMM) int {
+	width, step := p.mma.C.Shape()[columns], p.mma.Atom.N
+	if f.scores.config.WGMMA {
+		step = p.values.Layout.Panel
+	}
+	if f.scores.config.HeadDimSplits > 1 || f.g.Chip.IsCPU() {
+		return width
+	}
+	return min(num.RoundUp(p.node.LastDim().Int(), step), width)
 }
 
 // firstChannel returns where the workgroup's share of a result starts along the head dimension.

@@ -2,6 +2,7 @@ package reduce
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"hipdnn/internal/backend/emit"
@@ -12,8 +13,9 @@ import (
 	"hipdnn/tensor/index"
 )
 
-// outputsPerThread is how many neighbouring outputs of a stencil one thread usually computes.
-const outputsPerThread = 4
+// outputsPerThread is how many neighbouring outputs of a stencil one thread usually computes. For a filter with many
+// taps, it may take up to mostOutputsOfWideFilters.
+const outputsPerThread, mostOutputsOfWideFilters = 4, 8
 
 // A window from LongWindow to LongestWindow elements is part of a filter's gradient. There the outputs are the taps,
 // and one thread takes a whole row of up to MostOutputsPerThread.
@@ -65,11 +67,38 @@ func findStencil(g *emit.Generator, space emit.Space) (best *stencil) {
 			if space.Dims[slideAxis].Least() < outputs || taps < 2 || taps > mostTaps {
 				continue
 			}
-			s := &stencil{g: g, reduction: n, outputs: outputs, slideAxis: slideAxis, tapAxis: tapAxis}
+			own := outputs
+			if window < LongWindow {
+				own = cheapestRun(g, space, slideAxis, taps)
+			}
+			s := &stencil{g: g, reduction: n, outputs: own, slideAxis: slideAxis, tapAxis: tapAxis}
 			s.space = emit.Space{Dims: space.Dims, Modes: [][]int{without(rows, slideAxis), without(columns, tapAxis)}}
 			if share, fits := s.shareOfLoads(); fits && share < leastShare {
 				best, leastShare = s, share
 			}
+		}
+	}
+	return best
+}
+
+// cheapestRun returns the number of outputs for each thread that takes the fewest instructions along an axis. Longer runs
+// share more loads, but the last may overlap the one before, and there must be threads for the whole chip.
+func cheapestRun(g *emit.Generator, space emit.Space, slideAxis, taps int) (best int) {
+	const (
+		leastTaps = 5
+		loadCost  = 2 // in multiply-adds, for its address, its guard and its conversion
+		// leastOutputs, for each compute unit, make about two waves on each SIMD if a thread takes a vector of four.
+		leastOutputs = 2048
+	)
+	length, fewest := space.Dims[slideAxis], math.MaxInt
+	if taps < leastTaps || !length.IsConst() {
+		return outputsPerThread
+	}
+	best = outputsPerThread
+	for run := outputsPerThread; run <= min(mostOutputsOfWideFilters, length.Int()); run++ {
+		cost := length.CeilDiv(run).Int() * (run*taps + loadCost*(run+2*taps-1))
+		if cost < fewest && space.Size(rows).Typical()/run >= leastOutputs*g.Chip.ComputeUnits {
+			best, fewest = run, cost
 		}
 	}
 	return best
