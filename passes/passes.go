@@ -25,6 +25,7 @@ var allPasses = []pass{
 	{name: "split_sorts", run: splitSorts},
 	{name: "match_attention", run: matchAttention},
 	{name: "split_projections", run: splitProjections},
+	{name: "extend_epilogues", run: extendEpilogues},
 	{name: "chunk_softmax", run: chunkSoftmax, takesWorkspace: true},
 	{name: "batched_gemv", run: batchedGEMVToReduction},
 	{name: "merge_conv_groups", run: mergeConvGroups, takesWorkspace: true},

@@ -45,7 +45,7 @@ func TestOrder(t *testing.T) {
 	for _, c := range [][3]string{
 		{"chunk_delta_rules", "materialise", "it reads its arguments through several views"},
 		{"materialise", "sink_views", "every later pass composes index maps, which must be small by then"},
-		{"sink_views", "simplify", "it can invert a reshape or a transpose, but not the two merged"},
+		{"sink_views", "simplify", "with run-time sizes it can invert a reshape or a transpose, but not the two merged"},
 		{"slice_buffers", "fuse_horizontally", "which then schedules one kernel for all the rounds of a loop"},
 		{"concatenate", "materialise", "it would cut a long concatenation"},
 		{"batched_gemv", "integer_gemm", "only what stays a contraction needs an instruction"},
@@ -67,6 +67,7 @@ func TestOrder(t *testing.T) {
 		{"inline_norms", "replace_inputs", "a norm's inputs are then read by later kernels"},
 		{"match_attention", "split_projections", "it would take the product of one query for a projection"},
 		{"split_projections", "split_k", "which hides a GEMV behind a reduction"},
+		{"match_attention", "extend_epilogues", "it looks for a softmax in the scores' own order"},
 		{"fuse", "replace_inputs", "it needs the order of the kernels"},
 		{"replace_inputs", "variants", "it would take one variant for a late reader of what another has replaced"},
 		{"variants", "atomics", "it makes split sums too"},

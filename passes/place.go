@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"hipdnn/internal/backend/kernels/attention"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/tensor/index"
 )
@@ -66,6 +67,9 @@ func (u *fusion) placeElementwise(n *ir.Node) {
 		return
 	}
 	u.materialiseForeignArgs(nil, n)
+	if isSlidingWindow(n) {
+		u.limitWindowPrologue(n)
+	}
 	if v := u.computedIn(nil, n); len(v.loads) > maxLoadedValues || v.depth > maxDepth {
 		const mostArgs = 3
 		for _, arg := range n.Args {
@@ -75,6 +79,31 @@ func (u *fusion) placeElementwise(n *ir.Node) {
 		}
 	}
 	u.values[n] = u.computedIn(nil, n)
+}
+
+// isSlidingWindow reports whether a view shows each element several times, at positions that two of its axes add up to.
+func isSlidingWindow(n *ir.Node) bool {
+	const leastOverlap = 4
+	if n.Op != ir.OpView || n.Elements().Typical() < leastOverlap*n.Args[0].Elements().Typical() {
+		return false
+	}
+	return slices.ContainsFunc(n.Map, func(e index.Expr) bool {
+		terms, _ := e.Terms()
+		unitSteps := slices.DeleteFunc(terms, func(t index.Term) bool {
+			return t.Atom.Kind() != index.KindVar || num.Abs(t.Weight) != 1
+		})
+		return len(unitSteps) > 1
+	})
+}
+
+// limitWindowPrologue materialises what a window slides over, if computing that for each tap would cost more.
+func (u *fusion) limitWindowPrologue(window *ir.Node) {
+	const tapsPerRead = 3 // since a thread shares its reads among neighbouring outputs
+	source := window.Args[0]
+	reads := window.Elements().Typical() / source.Elements().Typical() / tapsPerRead
+	if !u.isGoodPrologue(source, reads) {
+		u.materialise(source, "each tap of a window would compute it again")
+	}
 }
 
 // findOwner returns the region that can compute an elementwise operation or a view from its registers, or nil.

@@ -3,7 +3,6 @@ package passes
 import (
 	"slices"
 
-	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/target"
 	"hipdnn/tensor/index"
@@ -41,23 +40,4 @@ func sinkViews(m *ir.Module, _ *target.Chip) {
 		n.Args[0] = source
 		return f.Add(n)
 	})
-}
-
-// inverse returns where a view that reshapes or transposes puts each element of its argument, or else nil.
-func inverse(n *ir.Node) []index.Expr {
-	if n.Op != ir.OpView || len(n.Valid) > 0 || n.Elements() != n.Args[0].Elements() {
-		return nil
-	}
-	from, own := n.Args[0].Dims, ir.Coords(n.Dims)
-	if slices.Equal(n.Map, ir.Reshaped(own, n.Dims, from)) {
-		return ir.Reshaped(ir.Coords(from), from, n.Dims)
-	}
-	axes := make([]int, len(own))
-	for axis, v := range own {
-		axes[axis] = slices.Index(n.Map, v)
-		if axes[axis] < 0 || from[axes[axis]] != n.Dims[axis] {
-			return nil
-		}
-	}
-	return num.Pick(ir.Coords(from), axes)
 }

@@ -23,7 +23,8 @@ func Run(g *ops.Graph, precision tensor.Type, pool *Pool) (*ops.Graph, error) {
 	}
 	for _, pass := range []func(){
 		e.foldConstants, e.delayBroadcasts, e.raiseActivations, e.raiseNorms, e.raiseAttention,
-		e.findFloats, e.foldBatchNorms, e.findFloats, e.prepareWeights, e.orderRows, e.findFloats, e.narrow,
+		e.findFloats, e.foldBatchNorms, e.foldLoneBatchNorms,
+		e.findFloats, e.prepareWeights, e.orderRows, e.findFloats, e.narrow,
 	} {
 		pass()
 		if err := cmp.Or(e.err, g.Err()); err != nil {

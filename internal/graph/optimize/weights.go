@@ -7,6 +7,7 @@ import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 // stored returns how t lies in a constant of floats, if it only rearranges one.
@@ -109,19 +110,40 @@ func (e *editor) foldBatchNorms() {
 		if !ok || norm == nil || norm.X != y || e.floats.products[n.Op] {
 			continue
 		}
-		var lists [5][]float64
-		for i, t := range []*ops.Tensor{norm.Scale, norm.Bias, norm.Mean, norm.Variance, bias} {
-			lists[i] = e.list(t, perChannel[0])
-			if lists[i] == nil {
-				ok = false
-			}
-		}
-		if ok {
+		if lists, ok := e.normLists(norm, bias); ok {
 			var shifts []float64
 			w.factors, shifts = normFactors(lists, e.number(norm.Epsilon))
 			w.steps = append([]int{1}, make([]int, len(w.dims)-1)...)
 			folded := ops.Conv(conv.X, e.laid(filterOrder(conv.W), w), conv.ConvParams)
 			e.replace(norm.Y, ops.Add(folded, Constant(e.g, tensor.From(tensor.F32, shifts, perChannel...))))
+		}
+	}
+}
+
+// normLists returns a norm's parameters and a bias before it, for each channel, if they are all constants.
+func (e *editor) normLists(norm *ops.BatchNormVarianceOp, bias *ops.Tensor) (lists [5][]float64, areConstant bool) {
+	for i, t := range []*ops.Tensor{norm.Scale, norm.Bias, norm.Mean, norm.Variance, bias} {
+		lists[i] = e.list(t, norm.X.Dims[1])
+		if lists[i] == nil {
+			return lists, false
+		}
+	}
+	return lists, true
+}
+
+// foldLoneBatchNorms turns each other batch norm of 16-bit floats into one multiply-add, which is cheap enough for the
+// prologue of a convolution. In floats it would lose bits where the mean is far from zero.
+func (e *editor) foldLoneBatchNorms() {
+	for _, n := range e.g.Nodes {
+		norm, _ := n.Op.(*ops.BatchNormVarianceOp)
+		if norm == nil || !e.typeFor(norm.X.Type).IsHalf() || dim.IsSymbolic(norm.X.Dims[1]) {
+			continue
+		}
+		if lists, ok := e.normLists(norm, nil); ok {
+			perChannel := append([]int{norm.X.Dims[1]}, slices.Repeat([]int{1}, len(norm.X.Dims)-2)...)
+			factors, shifts := normFactors(lists, e.number(norm.Epsilon))
+			scaled := ops.Mul(norm.X, Constant(e.g, tensor.From(tensor.F32, factors, perChannel...))).As(tensor.F32)
+			e.replace(norm.Y, ops.Add(scaled, Constant(e.g, tensor.From(tensor.F32, shifts, perChannel...))))
 		}
 	}
 }
