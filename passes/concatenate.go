@@ -103,20 +103,9 @@ func isInAnchorsKernel(n *ir.Node, known map[*ir.Node]bool) bool {
 		return true
 	case n.Op == ir.OpView:
 		return known[n.Args[0]] && inverse(n) != nil
-	case n.Op == ir.OpMaterialise || n.IsConcat() || !n.Op.IsElementwise():
-		return false
 	}
-	inSameOrder := func(arg *ir.Node) bool {
-		return known[arg] && (n.Op == ir.OpCast || behindRounding(arg).Op != ir.OpView)
-	}
-	return slices.ContainsFunc(n.Args, inSameOrder) || n.Op == ir.OpMayRound && known[n.Args[0]]
-}
-
-func behindRounding(x *ir.Node) *ir.Node {
-	for x.Op == ir.OpCast || x.Op == ir.OpMayRound {
-		x = x.Args[0]
-	}
-	return x
+	return n.Op.IsElementwise() && n.Op != ir.OpMaterialise && !n.IsConcat() &&
+		slices.ContainsFunc(n.Args, func(arg *ir.Node) bool { return known[arg] })
 }
 
 // takesParts reports whether a store writes the whole of a plain output.

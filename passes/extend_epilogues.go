@@ -26,7 +26,7 @@ func extendEpilogues(m *ir.Module, chip *target.Chip) {
 	// inAnchor holds the new nodes that an anchor's kernel computes, each with that anchor's position.
 	inAnchor := map[*ir.Node]int{}
 	rewrite(f, func(out *ir.Func, old, n *ir.Node) *ir.Node {
-		if n.Op == ir.OpContract || n.Op == ir.OpAttention {
+		if n.Op == ir.OpContract || n.Op == ir.OpReduce || n.Op == ir.OpAttention {
 			inAnchor[n] = len(out.Nodes) + 1
 		}
 		if !n.Op.IsElementwise() || n.Op == ir.OpMaterialise {

@@ -110,6 +110,13 @@ func (p *projection) findExits() (gains bool) {
 	return gains
 }
 
+func behindRounding(x *ir.Node) *ir.Node {
+	for x.Op == ir.OpCast || x.Op == ir.OpMayRound {
+		x = x.Args[0]
+	}
+	return x
+}
+
 // canEndAt reports whether a user takes a value that it could also read from memory, and not as scores or as a table.
 func canEndAt(n, user *ir.Node) bool {
 	switch user.Op {

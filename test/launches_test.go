@@ -38,10 +38,16 @@ func assembledGraphs() []*ops.Graph {
 	b.out(ops.Sum(joined, 1))
 	sum := ops.Sum(x, 1)
 	b.out(ops.Exp(ops.Concat(1, sum, ops.MatMul(x, b.in(24, 3)).As(tensor.F32), sum)))
-	return []*ops.Graph{b.Graph}
+
+	moved := newBatch("moved_epilogues", tensor.F16)
+	moved.out(moved.convNeXtBlock(moved.convNeXtBlock(moved.in(2, 8, 9, 9).ChannelsLast())))
+	windows := ops.Reshape(ops.MatMul(moved.in(2*3*2*4, 16), moved.in(16, 8)), 2, 3, 2, 4, 8)
+	image := ops.Reshape(ops.Transpose(windows, 0, 2, 1, 3, 4), 4, 12, 8)
+	moved.out(ops.Tanh(ops.Add(image, moved.in(4, 12, 8))))
+	return []*ops.Graph{b.Graph, moved.Graph}
 }
 
-func TestConcatenationsInPlace(t *testing.T) { check(t, assembledGraphs()...) }
+func TestConcatenationsAndEpiloguesBehindViews(t *testing.T) { check(t, assembledGraphs()...) }
 
 func TestADenseBlockWritesEachResultOnce(t *testing.T) {
 	const layers = 24
@@ -58,6 +64,32 @@ func TestADenseBlockWritesEachResultOnce(t *testing.T) {
 		}
 		assert.Equal(t, layers+1, stores, u.Arch)
 		assert.NotContains(t, u.Module.String(), "select")
+	}
+}
+
+// convNeXtBlock goes from images with their channels last to rows and back, as PyTorch exports it.
+func (b batch) convNeXtBlock(x *ops.Tensor) *ops.Tensor {
+	channels := x.Dims[1]
+	rows := ops.Transpose(ops.Conv(x, b.in(channels, 1, 7, 7).Ordered(2, 3, 1, 0), ops.Padded(3, 3)), 0, 2, 3, 1)
+	rows = ops.MatMul(ops.LayerNorm(rows, b.in(channels), b.in(channels), 1e-6).As(b.kind), b.in(channels, channels))
+	return ops.Add(ops.Mul(ops.Transpose(rows, 0, 3, 1, 2), b.in(channels, 1, 1)), x).As(b.kind)
+}
+
+func TestResidualsAfterTransposesJoinTheEpilogue(t *testing.T) {
+	const blocks = 6
+	b := newBatch("convnext", tensor.F16)
+	x := b.in(16, 96, 56, 56).ChannelsLast()
+	for range blocks {
+		x = b.convNeXtBlock(x)
+	}
+	b.out(x).ChannelsLast()
+	for _, u := range schedules(t, b.Graph) {
+		require.Len(t, u.Kernels, 3*blocks, u.Arch)
+		for block := range blocks {
+			depthwise := u.Kernels[3*block]
+			assert.Contains(t, depthwise.Summary, "Slides a window", u.Arch)
+			assert.Len(t, depthwise.Params, 3, "its image is one tensor")
+		}
 	}
 }
 

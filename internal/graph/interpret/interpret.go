@@ -16,11 +16,11 @@ import (
 	"hipdnn/tensor/index"
 )
 
-// Takes reports whether [Run] can compute an operation. Attention has kernels of its own, but no interpreter, and a
-// dim may have no value yet.
+// Takes reports whether [Run] can compute an operation. Attention and the delta rules have kernels of their own, but
+// no interpreter, and a dim may have no value yet.
 func Takes(op ops.Operation) bool {
 	switch op.(type) {
-	case *ops.AttentionOp, *ops.AttentionBackwardOp, *ops.GroupedMatMulOp, *ops.AddDimOp:
+	case *ops.AttentionOp, *ops.AttentionBackwardOp, *ops.GdnOp, *ops.KdaOp, *ops.GroupedMatMulOp, *ops.AddDimOp:
 		return false
 	}
 	return true
@@ -39,12 +39,18 @@ func Run(g *ops.Graph) (map[string]*tensor.Array, error) {
 		for i, a := range n.Args {
 			args[i] = values[a]
 		}
-		if n.Op == ir.OpStore {
+		switch {
+		case n.Op == ir.OpStore:
 			if memory[n.Buffer] == nil {
 				memory[n.Buffer] = make([]byte, n.Buffer.Bytes())
 			}
 			store(n, args, memory[n.Buffer])
-		} else if values[n], err = evaluate(n, args); err != nil {
+		case n.Op == ir.OpLoad && memory[n.Buffer] != nil: // of a tensor that has been updated
+			values[n] = n.Buffer.Desc().Gather(memory[n.Buffer])
+		default:
+			values[n], err = evaluate(n, args)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -76,12 +82,29 @@ func evaluate(n *ir.Node, args []*tensor.Array) (*tensor.Array, error) {
 		view(n, args, out)
 	case n.Op == ir.OpReduce || n.Op == ir.OpContract:
 		reduce(n, args, out)
+	case n.Op == ir.OpSort:
+		sortRows(args[0], out)
 	case n.Op.IsElementwise():
 		scalar(n, args, out)
 	default:
 		return nil, fmt.Errorf("%w: computing %v while a model is read", ops.ErrUnsupported, n.Op)
 	}
 	return out, nil
+}
+
+// sortRows gives each row of out the least keys of that row of x.
+func sortRows(x, out *tensor.Array) {
+	length, kept := x.Dims[len(x.Dims)-1], out.Dims[len(out.Dims)-1]
+	keys := make([]int64, length)
+	for row := range x.Len() / length {
+		for i := range keys {
+			keys[i] = x.Integer(row*length + i)
+		}
+		slices.Sort(keys)
+		for i, key := range keys[:kept] {
+			out.SetInteger(row*kept+i, key)
+		}
+	}
 }
 
 func copyElement(to *tensor.Array, i int, from *tensor.Array, j int) {
