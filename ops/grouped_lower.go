@@ -195,8 +195,9 @@ func (m *GroupedMatMulOp) storeRows(l *lowering, t tiles, routes *scatterRoutes,
 	row := t.row(store, at[0], at[1], rows)
 	if routes != nil {
 		target := routes.target(store, row)
-		store.Valid = store.Valid.And(index.AtMost(index.One, store.Lookup(t.multiplies, at[0], index.Zero, index.One))).
-			And(index.Below(store.Lookup(routes.winners, target, index.Zero, rows).Sub(row), 1))
+		multiplies := index.AtMost(index.One, store.Lookup(t.multiplies, at[0], index.Zero, index.One))
+		wins := index.Below(store.Lookup(routes.winners, target, index.Zero, rows).Sub(row), 1)
+		store.Valid = store.Valid.And(multiplies).And(wins)
 		row = target
 	}
 	store.Dims, store.Valid = products.Dims, store.Valid.And(index.Below(row, rows))

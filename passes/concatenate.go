@@ -98,10 +98,10 @@ func findConcatenations(f *ir.Func) (found []*concatenation) {
 // isInAnchorsKernel reports whether the kernel of a GEMM, a reduction or attention could store a value from its
 // registers. It is given the answers for the value's arguments.
 func isInAnchorsKernel(n *ir.Node, known map[*ir.Node]bool) bool {
-	switch {
-	case n.Op == ir.OpContract || n.Op == ir.OpReduce || n.Op == ir.OpAttention:
+	switch n.Op {
+	case ir.OpContract, ir.OpReduce, ir.OpAttention:
 		return true
-	case n.Op == ir.OpView:
+	case ir.OpView:
 		return known[n.Args[0]] && inverse(n) != nil
 	}
 	return n.Op.IsElementwise() && n.Op != ir.OpMaterialise && !n.IsConcat() &&

@@ -45,7 +45,7 @@ func TestOrder(t *testing.T) {
 	for _, c := range [][3]string{
 		{"chunk_delta_rules", "materialise", "it reads its arguments through several views"},
 		{"materialise", "sink_views", "every later pass composes index maps, which must be small by then"},
-		{"sink_views", "simplify", "with run-time sizes it can invert a reshape or a transpose, but not the two merged"},
+		{"sink_views", "simplify", "with run-time sizes it inverts a reshape or a transpose, but not the two merged"},
 		{"slice_buffers", "fuse_horizontally", "which then schedules one kernel for all the rounds of a loop"},
 		{"concatenate", "materialise", "it would cut a long concatenation"},
 		{"batched_gemv", "integer_gemm", "only what stays a contraction needs an instruction"},

@@ -194,16 +194,19 @@ func (p *projection) readBy(exit *ir.Node, pieces ...piece) (read []piece, possi
 	if exit.Op == ir.OpStore {
 		exit = exit.Args[0]
 	}
-	possible = index.AllConst(exit.Dims...) && !slices.ContainsFunc(pieces, func(part piece) bool { return !visit(exit, part) })
+	fails := func(part piece) bool { return !visit(exit, part) }
+	possible = index.AllConst(exit.Dims...) && !slices.ContainsFunc(pieces, fails)
 	return seen[p.gemv], possible
 }
 
 func neverHolds(g index.Guard) bool {
-	return slices.ContainsFunc(g, func(b index.Bound) bool { return b.Expr.Most() < 0 || b.Expr.Least() >= b.Size.Most() })
+	return slices.ContainsFunc(g, func(b index.Bound) bool {
+		return b.Expr.Most() < 0 || b.Expr.Least() >= b.Size.Most()
+	})
 }
 
-// operandOf returns the dims and the map of the view of an operand that gives a piece of the GEMV's result. Its axes are
-// the piece's, and then those of K.
+// operandOf returns the dims and the map of the view of an operand that gives a piece of the GEMV's result. Its axes
+// are the piece's, and then those of K.
 func (p *projection) operandOf(part piece, x *ir.Node) (dims []index.Dim, at []index.Expr) {
 	loops, kept := p.gemv.Loops(), p.gemv.Kept()
 	dims = slices.Concat(part.dims, num.Pick(loops, p.gemv.Axes))

@@ -71,8 +71,8 @@ type Chip struct {
 	ConvertsBF16 bool
 	// PackedHalves lists the 16-bit floats of which one instruction multiplies and adds two.
 	PackedHalves []tensor.Type
-	// SlowIntegerToFloat says that converting an integer has a fraction of the rate of other arithmetic. See "Arithmetic
-	// Instructions" in the CUDA C++ Programming Guide.
+	// SlowIntegerToFloat says that converting an integer has a fraction of the rate of other arithmetic. See
+	// "Arithmetic Instructions" in the CUDA C++ Programming Guide.
 	SlowIntegerToFloat bool
 
 	// AsyncCopies lists the instructions that copy from global to shared memory and bypass registers.

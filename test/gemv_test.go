@@ -32,7 +32,8 @@ func (b batch) withZeroPoints(codes tensor.Type, rows, length, block int) *ops.T
 	return ops.Reshape(ops.Mul(centred, b.in(rows, length/block, 1)).As(b.kind), rows, length)
 }
 
-// rotaryStep projects normed tokens to queries, keys and values, turns the first two, and writes the last two to caches.
+// rotaryStep projects normed tokens to queries, keys and values, turns the first two, and writes the last two to
+// caches.
 func (b batch) rotaryStep(tokens, width, heads, keyHeads, size int) {
 	x := ops.RMSNorm(b.in(tokens, width).As(tensor.F32), b.in(width), 1e-5).As(b.kind)
 	all := ops.Reshape(b.linear(x, b.in((heads+2*keyHeads)*size, width)), tokens, -1, size)
@@ -114,7 +115,8 @@ func TestANormARotaryEmbeddingAndTheCachesJoinTheProjection(t *testing.T) {
 	}
 }
 
-// With the identity as A, a GEMV gives back its weights, each of which must have been rounded once, to the nearest even.
+// With the identity as A, a GEMV gives back its weights, each of which must have been rounded once, to the nearest
+// even.
 func TestEveryCodeDequantisesExactly(t *testing.T) {
 	const rows, columns, length = 8, 64, 512
 	g, inputs, want := ops.NewGraph("exact"), arrays{}, map[string][]float64{}

@@ -84,8 +84,8 @@ func checkOn(t *testing.T, g *ops.Graph, device string) {
 	require.Zero(t, report.Open)
 }
 
-// onOneOf runs a case on one of some devices, one time in so many, and in CI twice as often. The device changes with the
-// seed.
+// onOneOf runs a case on one of some devices, one time in so many, and in CI twice as often. The device changes with
+// the seed.
 func onOneOf(t *testing.T, name string, devices []string, rarity int, test func(t *testing.T, device string)) {
 	if testkit.Thorough() {
 		rarity = num.CeilDiv(rarity, 2)

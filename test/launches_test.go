@@ -108,7 +108,8 @@ func TestExpertsTakeTwoLaunchesAndNoCopy(t *testing.T) {
 			b := newBatch("experts", tensor.BF16)
 			ints := func(count int) *ops.Tensor { return b.in(count).As(tensor.I32) }
 			op := &ops.GroupedMatMulOp{
-				Token: b.in(1, rows, 2048), Weight: b.in(64, 2048, 1536).Ordered(0, 2, 1), Offsets: ints(64), Mode: mode,
+				Token: b.in(1, rows, 2048), Weight: b.in(64, 2048, 1536).Ordered(0, 2, 1), Offsets: ints(64),
+				Mode: mode,
 			}
 			if mode != ops.RouteNone {
 				op.TokenIndex = ints(rows)

@@ -112,7 +112,8 @@ auto matrix_element(unsigned long long description, bool transposed, int own, in
                                                       line)));
 }
 
-// One instruction takes 32 bytes along K. Only 16-bit operands can be transposed, and only they come from registers here.
+// One instruction takes 32 bytes along K. Only 16-bit operands can be transposed, and only they come from registers
+// here.
 template <int N, class TypeA, class TypeB, bool TransposeA, bool TransposeB>
 void run_wgmma(void* const* lanes) {
   static_assert(sizeof(TypeA) == 2 || !(TransposeA || TransposeB));

@@ -142,7 +142,8 @@ func lastStores(m *ir.Module) map[*ir.Buffer]*ir.Node {
 	return last
 }
 
-// taps lists the graph's tensors that a launch leaves in memory. One that is stored in steps is complete after the last.
+// taps lists the graph's tensors that a launch leaves in memory. One that is stored in steps is complete after the
+// last.
 func taps(
 	fused *ir.Func, launch int, lastStores map[*ir.Buffer]*ir.Node, places map[*ir.Buffer]plan.Arg, f *formulas,
 ) (all []plan.Tap) {

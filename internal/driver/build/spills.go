@@ -65,7 +65,8 @@ func (u *Unit) separateSubkernels(positions []int) (separated bool) {
 		for _, n := range u.Module.Funcs[i].Nodes {
 			n.Subkernel = 0
 		}
-		u.Module.Funcs, separated = slices.Replace(u.Module.Funcs, i, i+1, subkernels...), separated || len(subkernels) > 1
+		u.Module.Funcs = slices.Replace(u.Module.Funcs, i, i+1, subkernels...)
+		separated = separated || len(subkernels) > 1
 	}
 	return separated
 }

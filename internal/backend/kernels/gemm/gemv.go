@@ -14,9 +14,9 @@ import (
 // is that of reading B, and passing B through shared memory would only add barriers.
 //
 // The waves of a workgroup share out K, and load their fragments straight from global memory. Each keeps a few slots of
-// loads, and loads one again as soon as it has multiplied it, so that the others are always in flight. A slot holds what
-// memory does. Narrow weights are converted only on their way into the matrix instruction. The waves' sums meet in the
-// epilogue.
+// loads, and loads one again as soon as it has multiplied it, so that the others are always in flight. A slot holds
+// what memory does. Narrow weights are converted only on their way into the matrix instruction. The waves' sums meet in
+// the epilogue.
 //
 // A may also lie in shared memory, where a norm has left it: see [emit.Generator.Prologue].
 type gemv struct {

@@ -29,8 +29,8 @@ func (p Problem) SuitsGEMV() bool {
 		mostRows /= 2
 	}
 	hasMatrixCores := p.hasCostModel() || p.chip.LdMatrix && p.atom.TypeA.Size() <= 2
-	if !hasMatrixCores || bits == 0 || p.M() > mostRows || p.N() < tile.FlatAtom(p.atom).N || p.K() < leastK || p.node.Tile != nil ||
-		p.atom.Scaling != nil {
+	hasShape := p.M() <= mostRows && p.N() >= tile.FlatAtom(p.atom).N && p.K() >= leastK
+	if !hasMatrixCores || !hasShape || bits == 0 || p.node.Tile != nil || p.atom.Scaling != nil {
 		return false
 	}
 	wholeVectors := func(side int) bool {
@@ -40,8 +40,8 @@ func (p Problem) SuitsGEMV() bool {
 	return wholeVectors(tile.A) && wholeVectors(tile.B)
 }
 
-// storedBits returns the size of B's elements in memory. For dequantised weights, that is the size of their codes. It is
-// 0 if B is computed in any other way, or its elements straddle bytes.
+// storedBits returns the size of B's elements in memory. For dequantised weights, that is the size of their codes. It
+// is 0 if B is computed in any other way, or its elements straddle bytes.
 func (p Problem) storedBits() int {
 	const mostNodes, leastBlock = 32, 16 // of the prologue, and of the elements that share a scale
 	b := p.node.Args[tile.B]

@@ -81,8 +81,8 @@ func findStencil(g *emit.Generator, space emit.Space) (best *stencil) {
 	return best
 }
 
-// cheapestRun returns the number of outputs for each thread that takes the fewest instructions along an axis. Longer runs
-// share more loads, but the last may overlap the one before, and there must be threads for the whole chip.
+// cheapestRun returns the number of outputs for each thread that takes the fewest instructions along an axis. Longer
+// runs share more loads, but the last may overlap the one before, and there must be threads for the whole chip.
 func cheapestRun(g *emit.Generator, space emit.Space, slideAxis, taps int) (best int) {
 	const (
 		leastTaps = 5
