@@ -32,13 +32,15 @@ def images(side: int) -> Callable[[int], Inputs]:
 
 def calibrated(model: torch.nn.Module, side: int) -> Model:
     """Gives batch norm the statistics of random images, without which the signal dies out or overflows."""
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.momentum = None
-            torch.nn.init.uniform_(layer.weight, 0.2, 0.6)
-            torch.nn.init.normal_(layer.bias, 0, 0.2)
+    momenta = {layer: layer.momentum for layer in model.modules() if isinstance(layer, torch.nn.BatchNorm2d)}
+    for layer in momenta:
+        layer.momentum = 1.0
+        torch.nn.init.uniform_(layer.weight, 0.2, 0.6)
+        torch.nn.init.normal_(layer.bias, 0, 0.2)
     with torch.no_grad():
         model.train()(torch.randn(16, 3, side, side))
+    for layer, momentum in momenta.items():
+        layer.momentum = momentum
     return model, images(side)
 
 

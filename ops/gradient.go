@@ -18,7 +18,9 @@ import (
 // depends on a tensor through an operation that has no gradient, the graph's error names the operation.
 func Gradients(loss *Tensor, wrt ...*Tensor) []*Tensor {
 	g := graphOf(append([]*Tensor{loss}, wrt...)...)
-	d := &differentiator{g: g, varies: map[*Tensor]bool{}, gradients: map[*Tensor]*Tensor{}}
+	d := &differentiator{
+		g: g, varies: map[*Tensor]bool{}, gradients: map[*Tensor]*Tensor{}, sliced: map[*Tensor][]*SliceOp{},
+	}
 	if g.err == nil {
 		if err := d.run(loss, wrt); err != nil {
 			g.fail(err)
@@ -45,7 +47,8 @@ type differentiator struct {
 	g         *Graph
 	varies    map[*Tensor]bool // with the tensors that gradients are wanted for
 	gradients map[*Tensor]*Tensor
-	wide      tensor.Type // of constants and statistics
+	sliced    map[*Tensor][]*SliceOp // the users whose gradients are not in that sum yet
+	wide      tensor.Type            // of constants and statistics
 
 	node *Node // whose rule is being applied
 	// fresh counts the graph's tensors before that rule. Those after are the rule's own.
@@ -78,7 +81,11 @@ func (d *differentiator) run(loss *Tensor, wrt []*Tensor) error {
 	}
 	nodes := slices.Clone(d.g.Nodes)
 	d.gradients[loss] = broadcastTo(d.constant(1), loss.Dims)
-	return d.backward(nodes)
+	if err := d.backward(nodes); err != nil {
+		return err
+	}
+	d.joinSlices(wrt)
+	return nil
 }
 
 // backward applies the rules of some nodes, the last first.
@@ -90,6 +97,7 @@ func (d *differentiator) backward(nodes []*Node) error {
 		}
 	}
 	for _, n := range slices.Backward(nodes) {
+		d.joinSlices(n.Outputs())
 		matters := slices.ContainsFunc(n.Outputs(), func(t *Tensor) bool { return d.gradients[t] != nil })
 		if !matters || !slices.ContainsFunc(n.Inputs(), func(t *Tensor) bool { return d.varies[t] }) {
 			continue

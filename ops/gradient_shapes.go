@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"slices"
 
 	"hipdnn/internal/base/num"
@@ -22,7 +23,7 @@ func (d *differentiator) rearrangement(operation Operation, dy *Tensor) bool {
 		}
 		d.accumulate(op.X, Transpose(dy, inverse...))
 	case *SliceOp:
-		d.slice(op, dy)
+		d.sliced[op.X] = append(d.sliced[op.X], op)
 	case *PadOp:
 		d.accumulate(op.X, window(dy, op.Before, op.X.Dims))
 	case *ConcatOp:
@@ -47,6 +48,41 @@ func (d *differentiator) rearrangement(operation Operation, dy *Tensor) bool {
 		return false
 	}
 	return true
+}
+
+// joinSlices passes back the gradients of all slices of some tensors. Where those split an axis, as Q, K and V do that
+// of a merged projection, that is a concatenation, which the kernels before it can write in place.
+func (d *differentiator) joinSlices(tensors []*Tensor) {
+	for _, x := range tensors {
+		parts := d.sliced[x]
+		delete(d.sliced, x)
+		d.fresh = len(d.g.Tensors)
+		slices.SortStableFunc(parts, func(a, b *SliceOp) int { return cmp.Compare(a.Start, b.Start) })
+		var gradients []*Tensor
+		for _, part := range parts {
+			gradients = append(gradients, d.gradients[part.Y])
+		}
+		differs := func(t *Tensor) bool { return t.Type != gradients[0].Type }
+		if splitAnAxis(parts) && !slices.ContainsFunc(gradients, differs) {
+			d.accumulate(x, Concat(parts[0].Axis, gradients[0], gradients[1:]...))
+			continue
+		}
+		for i, part := range parts {
+			d.slice(part, gradients[i])
+		}
+	}
+}
+
+// splitAnAxis reports whether several slices follow one another along an axis, from its start to its end.
+func splitAnAxis(parts []*SliceOp) bool {
+	end := 0
+	for _, part := range parts {
+		if part.Axis != parts[0].Axis || part.Step != 1 || part.Start != end {
+			return false
+		}
+		end = part.End
+	}
+	return len(parts) > 1 && end == parts[0].X.Dims[parts[0].Axis]
 }
 
 // window returns the part of x that has some dims and starts at a coordinate. Beyond x it is zero.

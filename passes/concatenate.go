@@ -99,7 +99,7 @@ func findConcatenations(f *ir.Func) (found []*concatenation) {
 // registers. It is given the answers for the value's arguments.
 func isInAnchorsKernel(n *ir.Node, known map[*ir.Node]bool) bool {
 	switch n.Op {
-	case ir.OpContract, ir.OpReduce, ir.OpAttention:
+	case ir.OpContract, ir.OpReduce, ir.OpAttention, ir.OpScoreMatMul:
 		return true
 	case ir.OpView:
 		return known[n.Args[0]] && inverse(n) != nil

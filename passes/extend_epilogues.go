@@ -17,12 +17,7 @@ import (
 // Otherwise each user would compute the sum again, and in a network of such blocks, all the sums before it.
 func extendEpilogues(m *ir.Module, chip *target.Chip) {
 	f, changed := m.Funcs[0], false
-	strides, uses := locality.Of(f), map[*ir.Node]int{}
-	for _, n := range f.Nodes {
-		for _, arg := range n.Args {
-			uses[arg]++
-		}
-	}
+	strides, users, waitsFor := locality.Of(f), usersOf(f), latestAnchors(f)
 	// inAnchor holds the new nodes that an anchor's kernel computes, each with that anchor's position.
 	inAnchor := map[*ir.Node]int{}
 	rewrite(f, func(out *ir.Func, old, n *ir.Node) *ir.Node {
@@ -40,7 +35,11 @@ func extendEpilogues(m *ir.Module, chip *target.Chip) {
 		}
 		view := n.Args[latest]
 		// Another user would need the view's argument in memory too, unless this node is only that value's rounding.
-		addsAStore := uses[old.Args[latest]] > 1 && n.Op != ir.OpCast && n.Op != ir.OpMayRound
+		staysBehind := func(user *ir.Node) bool {
+			return user != old && user.Op != ir.OpStore && (!user.Op.IsElementwise() || waitsFor[user] != waitsFor[old])
+		}
+		addsAStore := n.Op != ir.OpCast && n.Op != ir.OpMayRound &&
+			slices.ContainsFunc(users[old.Args[latest]], staysBehind)
 		if view.Op != ir.OpView || inAnchor[view.Args[0]] == 0 || addsAStore ||
 			!sharesFastestAxis(old, old.Args[latest], strides) || inverse(view) == nil {
 			inAnchor[n] = inAnchor[view]

@@ -83,6 +83,9 @@ type fusion struct {
 	readers  map[*ir.Node][]*region // of each value in memory
 	outputs  map[*ir.Node]bool      // the values that go to memory in any case
 
+	cuts    map[*ir.Node]bool // see [epilogueCuts]
+	repacks map[*ir.Node]bool // the nodes that pad a value or change its order, for a GEMM
+
 	storesSoFar map[*ir.Buffer][]*ir.Node
 }
 
@@ -96,9 +99,11 @@ func fuse(m *ir.Module, chip *target.Chip) {
 		readers: map[*ir.Node][]*region{}, outputs: map[*ir.Node]bool{}, storer: map[*ir.Node]*region{},
 		storesSoFar: map[*ir.Buffer][]*ir.Node{},
 	}
+	u.cuts = epilogueCuts(f, u.analysis)
+	u.repacks = findRepacks(f, u.analysis.Locality)
 	u.stores = slices.DeleteFunc(slices.Clone(f.Nodes), func(n *ir.Node) bool { return n.Op != ir.OpStore })
 	for _, store := range u.stores {
-		if len(store.Map) == 0 {
+		if len(store.Map) == 0 || storesReshaped(store, u.analysis.Locality) {
 			u.outputs[store.Args[0]] = true
 		}
 	}
@@ -284,7 +289,7 @@ func (u *fusion) latestRegion(v value, suits func(r *region) bool) *region {
 func (u *fusion) findWriter(n *ir.Node) *region {
 	v := u.valueIn(nil, n)
 	r := u.findSibling(v, n.Elements().Typical(), func(r *region) bool {
-		return slices.Equal(r.dims, n.Dims) && (len(r.anchors) == 0 || r.isReduction()) &&
+		return slices.Equal(r.dims, n.Dims) && (len(r.anchors) == 0 || r.isReduction() && !u.repacks[n]) &&
 			len(r.stores)+len(r.materialised) < maxStores
 	})
 	if r == nil {

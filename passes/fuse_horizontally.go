@@ -15,25 +15,26 @@ import (
 // the stride phases of a data gradient, the projections of Q, K and V, and an optimiser's small tensors. Inductor calls
 // the result a combo kernel.
 func fuseHorizontally(m *ir.Module, chip *target.Chip) {
-	const lookBack = 4 // launches; moving further would keep temporaries alive for long
 	u := horizontalFusion{chip: chip, signatures: map[*ir.Func]string{}, scheduled: map[string]*kernel.Kernel{}}
-	var launches []*launch
-	for _, f := range m.Funcs {
-		next, joined := newLaunch(f), false
-		for _, earlier := range slices.Backward(launches[max(len(launches)-lookBack, 0):]) {
-			if next.dependsOn(earlier) {
-				break
-			}
-			if u.canShare(earlier, next) {
-				earlier.join(next)
-				joined = true
-				break
-			}
+	var launches, postponed []*launch
+	addPostponed := func() {
+		for _, l := range postponed {
+			launches = u.add(launches, l)
 		}
-		if !joined {
-			launches = append(launches, next)
+		postponed = nil
+	}
+	for _, f := range m.Funcs {
+		next := newLaunch(f)
+		if len(postponed) == mostSubkernels || slices.ContainsFunc(postponed, next.dependsOn) {
+			addPostponed()
+		}
+		if next.canWait() {
+			postponed = append(postponed, next)
+		} else {
+			launches = u.add(launches, next)
 		}
 	}
+	addPostponed()
 	m.Funcs = nil
 	for _, l := range launches {
 		for i, f := range l.funcs[1:] {
@@ -43,6 +44,26 @@ func fuseHorizontally(m *ir.Module, chip *target.Chip) {
 		}
 		m.Funcs = append(m.Funcs, l.funcs[0])
 	}
+}
+
+const mostSubkernels = 8
+
+// add joins a launch to an earlier one if it can, and otherwise puts it last.
+func (u horizontalFusion) add(launches []*launch, next *launch) []*launch {
+	lookBack := 4 // launches; moving further would keep temporaries alive for long
+	if !slices.ContainsFunc(next.accesses, func(n *ir.Node) bool { return n.Buffer.Role == ir.Temp }) {
+		lookBack = 32
+	}
+	for _, earlier := range slices.Backward(launches[max(len(launches)-lookBack, 0):]) {
+		if next.dependsOn(earlier) {
+			break
+		}
+		if u.canShare(earlier, next) {
+			earlier.join(next)
+			return launches
+		}
+	}
+	return append(launches, next)
 }
 
 // launch is some functions that run side by side, with their loads and stores.
@@ -58,6 +79,19 @@ func newLaunch(f *ir.Func) *launch {
 
 func (l *launch) join(other *launch) {
 	l.funcs, l.accesses = append(l.funcs, other.funcs...), append(l.accesses, other.accesses...)
+}
+
+// canWait reports whether a launch only makes outputs of small temporaries, as the last step of a bias's gradient does.
+// It costs little to keep those until there are more such launches.
+func (l *launch) canWait() bool {
+	const mostBytes = 2 << 20
+	return subkernelKindOf(l.funcs[0]) == lightSubkernel && !l.funcs[0].IsVariant &&
+		!slices.ContainsFunc(l.accesses, func(n *ir.Node) bool {
+			if n.Op == ir.OpStore {
+				return n.Buffer.Role != ir.Output
+			}
+			return n.Buffer.Role != ir.Temp || n.Buffer.Bytes() > mostBytes
+		})
 }
 
 func (l *launch) dependsOn(earlier *launch) bool {
@@ -86,7 +120,6 @@ type horizontalFusion struct {
 
 // canShare reports whether one kernel can hold two launches, and slow neither.
 func (u horizontalFusion) canShare(l, next *launch) bool {
-	const mostSubkernels = 8
 	first, f := l.funcs[0], next.funcs[0]
 	kind := subkernelKindOf(f)
 	if kind == noSubkernel || kind != subkernelKindOf(first) || len(l.funcs) == mostSubkernels ||
@@ -99,12 +132,19 @@ func (u horizontalFusion) canShare(l, next *launch) bool {
 	for _, other := range l.funcs {
 		sharedBytes = max(sharedBytes, u.schedule(other).SharedBytes)
 	}
-	return !slices.ContainsFunc(slices.Concat(l.funcs, next.funcs), func(each *ir.Func) bool {
+	all := slices.Concat(l.funcs, next.funcs)
+	takeFewRegisters := sharedBytes == 0 && !slices.ContainsFunc(all, computes)
+	return !slices.ContainsFunc(all, func(each *ir.Func) bool {
 		k := u.schedule(each)
 		fits := k.Threads == own.Threads && k.MinWavesPerSIMD == own.MinWavesPerSIMD && k.WarpGroups == 0 &&
 			k.Blocks.Most() <= u.chip.MaxBlocksOf(k.Threads)/mostSubkernels
-		return !fits || waitsForData(each) && u.losesOccupancy(k, kind, sharedBytes)
+		return !fits || !takeFewRegisters && waitsForData(each) && u.losesOccupancy(k, kind, sharedBytes)
 	})
+}
+
+// computes reports whether a function does more than convert tensors, as mixed precision does with every weight.
+func computes(f *ir.Func) bool {
+	return slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool { return n.Buffer == nil && n.Op != ir.OpCast })
 }
 
 // waitsForData reports whether a function stores more than constants and indices, so that it has latency to hide.

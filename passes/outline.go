@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"hipdnn/internal/backend/locality"
+	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/tensor"
@@ -17,6 +18,8 @@ type outliner struct {
 	module  *ir.Module
 	strides locality.Table
 	buffers map[*ir.Node]*ir.Buffer // of the materialised values
+	// reshaped holds, for each of those buffers that is an output in another shape, the store that fills it.
+	reshaped map[*ir.Buffer]*ir.Node
 	// rounded holds the optional roundings that some user will see. A value has one rounding, so then all users do.
 	rounded map[rounding]bool
 }
@@ -26,7 +29,7 @@ func (u *fusion) outline(m *ir.Module) {
 	whole := m.Funcs[0]
 	o := &outliner{
 		fusion: u, module: m, strides: u.analysis.Locality,
-		buffers: map[*ir.Node]*ir.Buffer{}, rounded: map[rounding]bool{},
+		buffers: map[*ir.Node]*ir.Buffer{}, reshaped: map[*ir.Buffer]*ir.Node{}, rounded: map[rounding]bool{},
 	}
 	for _, n := range whole.Nodes {
 		if n.Op == ir.OpCast || n.Op == ir.OpMayRound && u.writer[n] != nil {
@@ -91,6 +94,9 @@ func (c *regionCopier) copyOf(n *ir.Node) *ir.Node {
 func (c *regionCopier) load(n *ir.Node) *ir.Node {
 	first := len(c.out.Nodes)
 	x := c.out.Load(c.outliner.buffers[n])
+	if store := c.outliner.reshaped[x.Buffer]; store != nil {
+		x = c.out.View(x, store.Dims, coordinatesOf(store.Map[0], store.Buffer))
+	}
 	if n.Type.Bits() < 8 {
 		x = c.out.Bitcast(x, n.Type)
 	}
@@ -106,8 +112,11 @@ func (c *regionCopier) addStores() {
 	for _, store := range c.region.stores {
 		c.copyOf(store)
 		x := store.Args[0]
-		if len(store.Map) > 0 || store.Buffer.Updated {
+		if len(store.Map) > 0 && !storesReshaped(store, c.outliner.strides) || store.Buffer.Updated {
 			continue
+		}
+		if len(store.Map) > 0 {
+			c.outliner.reshaped[store.Buffer] = store
 		}
 		if store.Buffer.Ragged == nil {
 			stored[roundingOf(x)] = store.Buffer
@@ -127,6 +136,31 @@ func (c *regionCopier) addStores() {
 		buffers[n] = stored[key]
 		buffers[n].Reason = cmp.Or(buffers[n].Reason, u.reasons[n])
 	}
+}
+
+// storesReshaped reports whether a store fills an output that is a reshape or a transpose of its value, and can serve
+// as that value's temporary. It must be contiguous along the axis that a temporary would be.
+func storesReshaped(store *ir.Node, strides locality.Table) bool {
+	x, b := store.Args[0], store.Buffer
+	if !store.StoresOwnPart() || len(store.Valid) > 0 || store.HasTables() || b.Assembled || b.Ragged != nil ||
+		b.Alignment < tile.VectorBytes || !b.Type.IsHalf() && b.Type != tensor.F32 || len(x.Dims) == 0 {
+		return false
+	}
+	order := strides.Order(x, num.Range(0, len(x.Dims)))
+	fastest := ir.Coords(x.Dims)[order[len(order)-1]]
+	return x.Elements() == index.Product(b.Dims) && locality.Stride(store.Map[0], fastest) == 1 &&
+		index.Dot(ir.Coords(b.Dims), b.Strides) == index.Dot(ir.Coords(b.Dims), index.Packed(b.Dims, memoryOrder(b)...))
+}
+
+func memoryOrder(b *ir.Buffer) []int { return tensor.Order(index.Typicals(b.Strides)) }
+
+// coordinatesOf returns those of the element at an offset in a buffer that has no gaps.
+func coordinatesOf(offset index.Expr, b *ir.Buffer) []index.Expr {
+	at, order := make([]index.Expr, len(b.Dims)), memoryOrder(b)
+	for i, e := range index.Unflatten(offset, num.Pick(b.Dims, order)) {
+		at[order[i]] = e
+	}
+	return at
 }
 
 // storeTemporary writes a value to a new buffer, which keeps the memory order of the data that the value comes from.

@@ -12,6 +12,9 @@ import (
 
 // place decides which region computes a node, by the node's kind. Stores are placed last, by [fusion.placeStore].
 func (u *fusion) place(n *ir.Node) {
+	if u.repacks[n] {
+		u.takeFromReduction(n.Args[0])
+	}
 	switch n.Op {
 	case ir.OpLoad:
 		u.placeLoad(n)
@@ -37,6 +40,10 @@ func (u *fusion) place(n *ir.Node) {
 	default:
 		u.placeElementwise(n)
 	}
+	if u.cuts[n] && u.values[n].owner != nil {
+		u.materialise(n, "a reduction needs elements that other workgroups compute")
+		u.values[n] = u.valueIn(nil, n)
+	}
 }
 
 // whyRequested says why an earlier pass has asked for a value to be materialised.
@@ -59,7 +66,12 @@ func (u *fusion) placeElementwise(n *ir.Node) {
 		u.rematerialise(n)
 		return
 	}
-	if r := u.findOwner(n); r != nil {
+	r := u.findOwner(n)
+	if n.Op.IsElementwise() && n.Op != ir.OpMaterialise {
+		u.handOverSources(n, r)
+		r = u.findOwner(n)
+	}
+	if r != nil {
 		if n.IsSplitView() {
 			u.addPartialReduction(r)
 		}
@@ -122,7 +134,7 @@ func (u *fusion) findOwner(n *ir.Node) *region {
 			return u.splitsAtTiles(r, n)
 		})
 	}
-	if len(latest.anchors) == 0 {
+	if len(latest.anchors) == 0 || u.repacks[n] && latest.isReduction() && slices.Equal(n.Dims, latest.dims) {
 		return nil
 	}
 	sameThreads := n.Op != ir.OpView || latest.broadcastsRows(n) || u.splitsAtTiles(latest, n)
@@ -194,53 +206,6 @@ func (u *fusion) placeReduction(n *ir.Node) {
 	u.addAnchor(r, n, x.Dims)
 }
 
-// lightenHandOver looks for a way around materialising the argument of a reduction that cannot join the argument's
-// owner.
-func (u *fusion) lightenHandOver(reduction *ir.Node, owner *region) {
-	const mostSteps = 16
-	x := reduction.Args[0]
-	isSquare := x.Op == ir.OpMul && x.Args[0] == x.Args[1]
-	if isSquare && !owner.isReduction() { // a norm needs the value itself again, and its square is no smaller
-		u.materialise(x.Args[0], whyNotFused(reduction, owner))
-	}
-	// Writing x and reading it back moves its bytes twice.
-	cheaperToRecompute := owner.isReduction() && bytesOf(owner.loads...) <= 2*bytesOf(x)
-	if cheaperToRecompute || u.followsFromMemory(owner, x, new(mostSteps)) {
-		u.disown(x)
-	}
-}
-
-// followsFromMemory reports whether a region computes a node, within some steps, from values that reach memory anyway.
-func (u *fusion) followsFromMemory(r *region, n *ir.Node, stepsLeft *int) bool {
-	*stepsLeft--
-	if u.values[n].owner != r || u.outputs[n] || u.writer[n] != nil {
-		return true
-	}
-	if *stepsLeft <= 0 || !n.Op.IsElementwise() {
-		return false
-	}
-	for _, arg := range n.Args {
-		if !u.followsFromMemory(r, arg, stepsLeft) {
-			return false
-		}
-	}
-	return true
-}
-
-// disown rematerialises a full-size value that a region owns, and those before it. Only the results of the region's
-// anchors, and its outputs, then go through memory.
-func (u *fusion) disown(n *ir.Node) {
-	r := u.values[n].owner
-	if r == nil || u.writer[n] != nil || !slices.Equal(n.Dims, r.dims) || n.Op.IsAnchor() ||
-		u.outputs[n] && !r.isReduction() {
-		return
-	}
-	for _, arg := range n.Args {
-		u.disown(arg)
-	}
-	u.rematerialise(n)
-}
-
 func bytesOf(nodes ...*ir.Node) (bytes int) {
 	for _, n := range nodes {
 		bytes += n.Elements().Mul(n.Type.Bits()).Div(8).Typical()
@@ -274,10 +239,17 @@ func (u *fusion) isGoodPrologue(operand *ir.Node, reads int) bool {
 		mostLoads = 3
 		// In instructions: sending one element through memory costs about the first, and a launch about the second.
 		memoryCost, launchCost = 32, 1 << 24
+		byteCost               = 2 // of one more that is read from L2
 	)
 	v := u.valueIn(nil, operand)
 	if len(v.loads) > mostLoads || v.cost > 4*memoryCost {
 		return false
+	}
+	if u.outputs[operand] && v.cost > 0 && reads > 1 { // it reaches memory anyway
+		return false
+	}
+	if from := operand.Args; operand.Op == ir.OpCast && len(v.loads) == 1 && v.loads[0].Type == from[0].Type {
+		v.cost += byteCost * max(from[0].Type.Size()-operand.Type.Size(), 0)
 	}
 	// Dequantising in the GEMM saves bytes at every read.
 	dequantises := v.cost <= memoryCost && bytesOf(v.loads...) < bytesOf(operand) &&

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"hipdnn/internal/backend/kernels/gemm"
+	"hipdnn/internal/backend/locality"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
@@ -55,6 +56,21 @@ func repackOperands(f *ir.Func, n *ir.Node, accesses [2]gemm.OperandAccess) {
 			n.Args[side] = zeroPadded(f, x, axis, index.Const(padded))
 		}
 	}
+}
+
+// findRepacks returns the nodes in which [repack] pads a value, or makes another of its axes contiguous.
+func findRepacks(f *ir.Func, strides locality.Table) map[*ir.Node]bool {
+	repacks := map[*ir.Node]bool{}
+	for _, n := range f.Nodes {
+		if n.Op != ir.OpMaterialise || len(n.Axes) == 0 {
+			continue
+		}
+		x := n.Args[0]
+		order := strides.Order(x, num.Range(0, len(x.Dims)))
+		repacks[n] = order[len(order)-1] != n.Axes[0]
+		repacks[x] = repacks[x] || x.Op == ir.OpView && len(x.Valid) > 0
+	}
+	return repacks
 }
 
 // longestPlainKAxis returns the longest summed axis that is one whole axis behind both operands, or -1.

@@ -22,7 +22,8 @@ func simplify(m *ir.Module, _ *target.Chip) {
 	seen, kept := map[key]*ir.Node{}, map[*ir.Node]bool{}
 	var add func(out *ir.Func, _, n *ir.Node) *ir.Node
 	add = func(out *ir.Func, _, n *ir.Node) *ir.Node {
-		if n.Op == ir.OpCast && isViewOfRoundable(n.Args[0], n.Type) { // so that a kernel finds a view of plain memory
+		// A cast goes before a view, so that a kernel finds a view of plain memory.
+		if n.Op == ir.OpCast && (isViewOfRoundable(n.Args[0], n.Type) || narrowsMovedValue(n)) {
 			view := n.Args[0].WithArgs(func(a *ir.Node) *ir.Node { return a })
 			view.Type, view.Args[0] = n.Type, add(out, nil, new(ir.Func).Cast(view.Args[0], n.Type))
 			n = view
@@ -51,6 +52,13 @@ func simplify(m *ir.Module, _ *target.Chip) {
 func isViewOfRoundable(n *ir.Node, storage tensor.Type) bool {
 	return n.Op == ir.OpView && !n.IsSplitView() && n.Args[0].Op == ir.OpMayRound && n.Args[0].Storage == storage &&
 		storage.Round(n.Value) == n.Value
+}
+
+// narrowsMovedValue reports whether a cast narrows a reshape or a transpose of a value that some kernel computes.
+func narrowsMovedValue(cast *ir.Node) bool {
+	view := cast.Args[0]
+	return view.Op == ir.OpView && cast.Type.IsHalf() && view.Type == tensor.F32 && view.Args[0].Op.IsElementwise() &&
+		view.Args[0].Op != ir.OpMaterialise && inverse(view) != nil
 }
 
 func dropDead(f *ir.Func) {

@@ -88,14 +88,15 @@ func (p *splitPlan) afterGEMMs(f *ir.Func) {
 // needs a reduction of a GEMM's result, as a normalised one does, cannot.
 func (p *splitPlan) epilogues(f *ir.Func) map[*ir.Node]*ir.Node {
 	gemmOf, needsReduction := map[*ir.Node]*ir.Node{}, map[*ir.Node]bool{}
+	cuts := epilogueCuts(f, p.analysis)
 	for _, n := range f.Nodes {
-		if n.Op == ir.OpContract && p.splits[n] < 2 {
+		if n.Op == ir.OpContract && p.splits[n] < 2 && !cuts[n] {
 			gemmOf[n] = n
 			continue
 		}
 		needsReduction[n] = n.Op == ir.OpReduce && gemmOf[n.Args[0]] != nil ||
 			slices.ContainsFunc(n.Args, func(arg *ir.Node) bool { return needsReduction[arg] })
-		if needsReduction[n] || !n.Op.IsElementwise() || n.Op == ir.OpMaterialise {
+		if needsReduction[n] || !n.Op.IsElementwise() || n.Op == ir.OpMaterialise || cuts[n] {
 			continue
 		}
 		for _, arg := range n.Args {

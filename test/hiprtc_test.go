@@ -26,6 +26,7 @@ var (
 	kernelListing     = regexp.MustCompile(`(?m)^(\w+): .* (\d+) of scratch\n((?: .*\n)+)`)
 	matrixInstruction = regexp.MustCompile(`v_(mfma|wmma|dot2c?)_\w+`)
 	branch            = regexp.MustCompile(`(?m)^  (\w+)\ts_c?branch.* ; to (\w+)$`)
+	programEnd        = regexp.MustCompile(`(?m)^  (\w+)\ts_endpgm`)
 )
 
 // takesShortAtom reports whether a node is a product for which a chip has an instruction with 16-bit operands.
@@ -105,7 +106,7 @@ func innerLoop(code string) (loop []string) {
 	// A loop is the union of the backward branches that overlap.
 	var spans [][2]string
 	for _, b := range branch.FindAllStringSubmatch(code, -1) {
-		if from, to := b[1], b[2]; to <= from {
+		if from, to := b[1], b[2]; to <= from && !endsBetween(code, to, from) {
 			for len(spans) > 0 && spans[len(spans)-1][1] >= to {
 				to, spans = min(to, spans[len(spans)-1][0]), spans[:len(spans)-1]
 			}
@@ -122,6 +123,13 @@ func innerLoop(code string) (loop []string) {
 		}
 	}
 	return loop
+}
+
+// endsBetween reports whether a kernel ends between two addresses. A subkernel may branch back to that end.
+func endsBetween(code, first, last string) bool {
+	return slices.ContainsFunc(programEnd.FindAllStringSubmatch(code, -1), func(end []string) bool {
+		return first <= end[1] && end[1] <= last
+	})
 }
 
 func matrixInstructions(lines []string) []string {
@@ -193,7 +201,7 @@ func compileInTurns(t *testing.T, turns int, graphs func(*testing.T) []*ops.Grap
 func everyOperation(t *testing.T) []*ops.Graph {
 	return slices.Concat(workloads(t, "small"), pointwiseGraphs(), reductionGraphs(), matMulGraphs(), convGraphs(),
 		gradientGraphs(), layerGraphs(), narrowGraphs(), routedGraphs(), integerGraphs(), sortGraphs(), stateGraphs(),
-		deltaRuleGraphs(), servingGraphs(), gemvGraphs(), assembledGraphs())
+		deltaRuleGraphs(), servingGraphs(), gemvGraphs(), assembledGraphs(), trainingGraphs())
 }
 
 func TestRealCompilersTakeEveryOperation(t *testing.T) {

@@ -57,7 +57,12 @@ func (b *Buffer) findTensorMap() *tensorMap {
 	}
 	x := b.arbitraryBox()
 	buffer := x.load.Node.Buffer
-	if len(x.load.Node.Map) > 0 || buffer.Alignment < tile.VectorBytes || !x.isZeroOnlyOutsideTensor() {
+	if len(x.load.Node.Map) > 0 || buffer.Alignment < tile.VectorBytes {
+		return nil
+	}
+	x.mergeAxes()
+	x.findOffsets()
+	if !x.isZeroOnlyOutsideTensor() {
 		return nil
 	}
 	axes := x.axes()
@@ -79,7 +84,10 @@ func (b *Buffer) arbitraryBox() box {
 		index.Var("down", tiles[emit.Rows]), index.Var("across", tiles[emit.Columns]),
 		index.Var("batch", b.Space.Size(emit.Batch)))
 	x.load = ev.Bind(b.Value, at, guard).PlainLoad()
-	x.mergeAxes()
+	return x
+}
+
+func (x *box) findOffsets() {
 	for _, e := range x.at {
 		terms, _ := e.Terms()
 		terms = slices.DeleteFunc(terms, func(t index.Term) bool {
@@ -87,7 +95,6 @@ func (b *Buffer) arbitraryBox() box {
 		})
 		x.offsets = append(x.offsets, index.Sum(terms, 0))
 	}
-	return x
 }
 
 // mergeAxes joins neighbouring axes between which a tile's rows wrap round at a run-time size, as those of a batch of

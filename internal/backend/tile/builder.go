@@ -226,6 +226,16 @@ func (b *Builder) Shared(stem string, t tensor.Type, length, offset int) *kernel
 	return m
 }
 
+// ReuseShared waits until every wave is done with the shared memory from an offset on, and emits code whose new arrays
+// start there.
+func (b *Builder) ReuseShared(offset int, body func()) {
+	before := b.Kernel.SharedBytes
+	b.Barrier()
+	b.Kernel.SharedBytes = offset
+	body()
+	b.Kernel.SharedBytes = max(b.Kernel.SharedBytes, before)
+}
+
 // Const returns a constant.
 func Const(t tensor.Type, value float64) *kernel.Value {
 	return &kernel.Value{Op: ir.OpConst, Type: t, Const: value}

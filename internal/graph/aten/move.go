@@ -32,15 +32,17 @@ func converting(from string, ignored ...string) operator {
 
 var moves = map[string]operator{
 	"aten.view": reshaping("size"), "aten.squeeze": reshaping("dim"), "aten.unsqueeze": reshaping("dim"),
-	"aten.alias": reshaping(), "aten.detach": reshaping(),
+	"aten.alias": reshaping(),
 	"aten.clone": converting("self"), "aten._to_copy": converting("self"), "aten.lift_fresh_copy": converting("self"),
 	"aten.copy": converting("src", "self"), "aten.copy_": converting("src", "self"),
 	"aten.expand": converting("self", "size", "implicit"), "prims.convert_element_type": converting("a"),
 
 	"aten.permute": single(func(n *node) *compose.Value { return n.tensor("self").Transpose(n.integers("dims")...) }),
-	"aten.t":       single(func(n *node) *compose.Value { return swap(n.ranked("self"), 0, -1).Reshape(n.dims(0)...) }),
-	"aten.transpose": single(func(n *node) *compose.Value {
-		return swap(n.ranked("self"), n.integer("dim0", 0), n.integer("dim1", 0)).Reshape(n.dims(0)...)
+	"aten.t": single(func(n *node) *compose.Value {
+		x := n.ranked("self")
+		axes := num.Range(0, x.Rank())
+		slices.Reverse(axes)
+		return x.Transpose(axes...).Reshape(n.dims(0)...)
 	}),
 	"aten.slice": single(func(n *node) *compose.Value {
 		x := n.tensor("self")
@@ -73,13 +75,6 @@ var moves = map[string]operator{
 		x, repeats := n.tensor("self"), n.sizes("repeats")
 		return x.Reshape(append(compose.Ones(len(repeats)-x.Rank()), x.Dims...)...).Tile(repeats)
 	}),
-}
-
-func swap(x *compose.Value, a, b int) *compose.Value {
-	axes := num.Range(0, x.Rank())
-	a, b = x.Axis(a), x.Axis(b)
-	axes[a], axes[b] = b, a
-	return x.Transpose(axes...)
 }
 
 // position resolves a start that may count from the end of an axis.

@@ -82,10 +82,6 @@ var reductions = map[string]operator{
 		n.ignore("half_to_float")
 		return n.fitted(0, n.ranked("self").Softmax(n.axis(n.ranked("self"))))
 	}),
-	"aten._log_softmax": single(func(n *node) *compose.Value {
-		n.ignore("half_to_float")
-		return n.fitted(0, n.ranked("self").LogSoftmax(n.axis(n.ranked("self"))))
-	}),
 	"aten.sort": func(n *node) []*compose.Value {
 		n.ignore("stable")
 		return n.sorted(n.flag("descending"))

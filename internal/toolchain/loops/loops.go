@@ -64,7 +64,7 @@ func Find(listing string) (found []Loop) {
 	all, seen := parse(listing), map[int64]bool{}
 	for end, branch := range slices.Backward(all) {
 		start := slices.IndexFunc(all[:end], func(in instruction) bool { return in.address == branch.target })
-		if start < 0 || seen[branch.target] {
+		if start < 0 || seen[branch.target] || slices.ContainsFunc(all[start:end], instruction.endsProgram) {
 			continue
 		}
 		seen[branch.target] = true
@@ -75,6 +75,9 @@ func Find(listing string) (found []Loop) {
 	slices.Reverse(found)
 	return found
 }
+
+// endsProgram tells a loop from a subkernel's branch back to the kernel's end.
+func (in instruction) endsProgram() bool { return in.name == "s_endpgm" }
 
 func count(body []instruction) (l Loop) {
 	for _, in := range body {

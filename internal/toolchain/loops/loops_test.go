@@ -44,4 +44,5 @@ func TestAWaitCoversOnlyTheOlderLoads(t *testing.T) {
 
 func TestOnlyBackwardBranchesAroundMatrixInstructionsAreLoops(t *testing.T) {
 	assert.Empty(t, Find(listing("s_cbranch_scc1 1 ; to 00008", mfma, "v_mov_b32 v0, 0", "s_branch 65534 ; to 00008")))
+	assert.Empty(t, Find(listing("s_endpgm", mfma, "s_branch 65533 ; to 00000")), "a branch back to the end")
 }

@@ -63,7 +63,8 @@ func (r *reduction) add(corner layout.Point) {
 	})
 }
 
-// store writes the partial results, which start at an offset along the mode that is kept.
+// store writes the partial results, which start at an offset along the mode that is kept. The waves exchange
+// theirs in the staging area, since a large tile's mainloop leaves no other shared memory.
 func (r *reduction) store(offset index.Expr) {
 	k, kept := r.epilogue.gemm, otherMode(r.mode)
 	for i, store := range r.stores {
@@ -73,6 +74,8 @@ func (r *reduction) store(offset index.Expr) {
 			partials.Layout = partials.Layout.Transposed()
 		}
 		split := k.corner[r.mode].Div(k.config.tile[r.mode])
-		ev.StorePartialReduction(store, partials, split, k.nodes[0].Result(at), guard)
+		k.g.ReuseShared(r.epilogue.staging[0].Offset, func() {
+			ev.StorePartialReduction(store, partials, split, k.nodes[0].Result(at), guard)
+		})
 	}
 }
