@@ -171,7 +171,11 @@ func (s *attentionLowering) logits(q, k *ir.Node) *ir.Node {
 
 // masked returns x with a value wherever a query does not see a key.
 func (s *attentionLowering) masked(x *ir.Node, value float64) *ir.Node {
-	op, blocks := s.op, s.blockMaskTable()
+	op, blocks := s.op, s.blockMask()
+	var table *ir.Node
+	if blocks != nil {
+		table = s.Table(blocks)
+	}
 	view := s.l.Gather(x, s.dims, func(view *ir.Node) []index.Expr {
 		c := ir.Coords(s.dims)
 		i, j := c[axisQuery], c[axisKey]
@@ -191,7 +195,7 @@ func (s *attentionLowering) masked(x *ir.Node, value float64) *ir.Node {
 			at := ir.Broadcasted([]index.Expr{
 				c[axisBatch], s.head(c, blocks.Dims[1]), i.Div(maskBlock), j.Div(maskBlock),
 			}, blocks.Dims)
-			bit := view.Lookup(blocks, index.Flatten(at, blocks.Dims), index.Zero, index.One)
+			bit := view.Lookup(table, index.Flatten(at, blocks.Dims), index.Zero, index.One)
 			view.Valid = view.Valid.And(index.Below(bit.Plus(-1), 1))
 		}
 		return c
@@ -200,8 +204,8 @@ func (s *attentionLowering) masked(x *ir.Node, value float64) *ir.Node {
 	return view
 }
 
-// blockMaskTable returns the block mask as a table with an element for each bit, or nil.
-func (s *attentionLowering) blockMaskTable() *ir.Node {
+// blockMask returns the block mask with an element for each bit, or nil.
+func (s *attentionLowering) blockMask() *ir.Node {
 	if s.op.BlockMask == nil {
 		return nil
 	}
@@ -210,7 +214,7 @@ func (s *attentionLowering) blockMaskTable() *ir.Node {
 	at, block := ir.Coords(dims), ir.Coords(dims)[3]
 	at[3] = block.Div(8)
 	shifted := s.Apply(ir.OpShr, s.View(bytes, dims, ir.Broadcasted(at, bytes.Dims)), s.Index(dims, block.Mod(8)))
-	return s.Table(s.Apply(ir.OpBitAnd, shifted, s.Const(tensor.I32, dims, 1)))
+	return s.Apply(ir.OpBitAnd, shifted, s.Const(tensor.I32, dims, 1))
 }
 
 // mix is a bijection of 32-bit words in which each bit of the result depends on all of the argument's. Its constants

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	goruntime "runtime"
@@ -19,6 +20,7 @@ import (
 	"hipdnn/internal/driver/build"
 	"hipdnn/ir"
 	"hipdnn/jit"
+	"hipdnn/ops"
 	"hipdnn/runtime"
 	"hipdnn/test/testkit"
 	"hipdnn/verify"
@@ -127,6 +129,30 @@ func TestRandomGraphsAreScheduled(t *testing.T) {
 			require.NotPanics(t, func() { u.Source() }, "%s: %v", arch, g)
 		}
 	})
+}
+
+var largeGraphCount = flag.Int("large.graphs", 60, "how many random graphs of real models' sizes are scheduled")
+
+// Only these sizes get the largest tiles, which leave a kernel no room to spare.
+func TestLargeRandomGraphsAreScheduled(t *testing.T) {
+	t.Parallel()
+	chips := append([]string{"sm_90", "sm_86", "gfx950", "gfx1030"}, testkit.AMDChips...)
+	for seed := range *largeGraphCount {
+		draw := func() *ops.Graph { return testkit.LargeGraphs().Example(*soakSeed + seed) }
+		g, differentiated, arch := draw(), draw(), chips[seed%len(chips)]
+		withGradients(differentiated)
+		if seed%3 == 0 && differentiated.Err() == nil {
+			g = differentiated
+		}
+		if seed%5 == 0 {
+			g = cmp.Or(testkit.Symbolic(g, uint64(seed)), g)
+		}
+		u, err := build.Schedule(g, arch, jit.HIP)
+		require.NoError(t, err, "%s: %v", arch, g)
+		for _, k := range u.Distinct() {
+			require.NoError(t, k.Verify(u.Chip), "%s: %v", arch, g)
+		}
+	}
 }
 
 // Both stay within the reference's bounds, which leave them no room to differ but by rounding.

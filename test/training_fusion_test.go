@@ -9,6 +9,7 @@ import (
 
 	"hipdnn/internal/driver/build"
 	"hipdnn/ir"
+	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 )
@@ -123,6 +124,17 @@ func TestAReductionDoesNotRepack(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestColumnSumsOfLongRowsFitInSharedMemory(t *testing.T) {
+	b := newBatch("column_sums", tensor.I8)
+	x := b.in(1024, 4096)
+	centred := ops.Cast(ops.Sub(x, ops.Sum(x, 1)), tensor.F32)
+	b.out(ops.Sum(centred, 0)).As(tensor.F32)
+	b.out(ops.Sum(ops.Mul(centred, centred), 0)).As(tensor.F32)
+	u, err := build.Schedule(b.Graph, "gfx1030", jit.HIP)
+	require.NoError(t, err)
+	assert.NoError(t, u.Kernels[0].Verify(u.Chip))
 }
 
 func TestTheLastStepsOfSmallSumsShareALaunch(t *testing.T) {

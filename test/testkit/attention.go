@@ -218,7 +218,7 @@ func (r *random) spelt(x *ops.Tensor) *ops.Tensor {
 		return r.input(dims)
 	}
 	depth := x.Dims[rank-1]
-	keys := r.size(min(4*mostElements/(x.Elements()/depth), 4*mostElements/(x.Elements()/x.Dims[rank-2])))
+	keys := r.size(min(4*r.mostElements/(x.Elements()/depth), 4*r.mostElements/(x.Elements()/x.Dims[rank-2])))
 	scores := ops.MatMul(x, operand(depth, keys))
 	for range r.between(0, 2) {
 		scores = pick(r, r.pointwise, ops.Tanh, func(s *ops.Tensor) *ops.Tensor {
@@ -231,5 +231,5 @@ func (r *random) spelt(x *ops.Tensor) *ops.Tensor {
 		weights = ops.Div(e, ops.Sum(e, -1))
 	}
 	return ops.MatMul(weights,
-		operand(scores.Dims[rank-1], r.size(mostElements/(scores.Elements()/scores.Dims[rank-1])/8)))
+		operand(scores.Dims[rank-1], r.size(r.mostElements/(scores.Elements()/scores.Dims[rank-1])/8)))
 }

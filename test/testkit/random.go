@@ -45,11 +45,22 @@ func Graphs() *rapid.Generator[*ops.Graph] {
 	})
 }
 
-func newRandom(t *rapid.T) *random {
-	r := &random{T: t, g: ops.NewGraph("random")}
+// LargeGraphs is [Graphs] at the sizes of real models, which get other schedules, and take too long to run on a CPU.
+func LargeGraphs() *rapid.Generator[*ops.Graph] {
+	return rapid.Custom(func(t *rapid.T) *ops.Graph {
+		r := newRandomUpTo(t, largeElements)
+		r.build(r.anyOperation)
+		return r.g
+	})
+}
+
+func newRandom(t *rapid.T) *random { return newRandomUpTo(t, smallElements) }
+
+func newRandomUpTo(t *rapid.T, mostElements int) *random {
+	r := &random{T: t, g: ops.NewGraph("random"), mostElements: mostElements}
 	r.kind = pick(r, tensor.F16, tensor.BF16, tensor.F32, tensor.F16, tensor.BF16, tensor.F32, tensor.F64,
 		tensor.I8, pick(r, RareTypes[:8]...))
-	r.values = []*ops.Tensor{r.input(r.dims(r.between(1, 5), mostElements))}
+	r.values = []*ops.Tensor{r.input(r.dims(r.between(1, 5), r.mostElements))}
 	return r
 }
 
@@ -83,13 +94,16 @@ func (r *random) anyOperation(x *ops.Tensor) *ops.Tensor {
 		pick(r, r.gather, r.chain, r.custom, r.statistics, r.spelt, pick(r, r.spelt, r.attention)))(x)
 }
 
-const mostElements = 40000
+// The limits on the elements of a tensor, for graphs that are run and for those that are only scheduled.
+const smallElements, largeElements = 40000, 40000 << 10
 
 type random struct {
 	*rapid.T
 	g      *ops.Graph
 	kind   tensor.Type
 	values []*ops.Tensor
+
+	mostElements int
 }
 
 // between draws evenly. Rapid's own integers lean toward the ends of their range.
@@ -104,6 +118,9 @@ func pick[T any](r *random, items ...T) T { return items[r.between(0, len(items)
 func (r *random) size(limit int) int {
 	sizes := []int{
 		1, 2, 3, 4, 5, 7, 8, 8, 12, 16, 16, 24, 32, 33, 40, 64, 72, 127, 128, 200, 256, 1000, 1024, 4100, 20000,
+	}
+	if r.mostElements == largeElements {
+		sizes = []int{1, 3, 14, 32, 56, 64, 96, 128, 197, 256, 320, 512, 768, 1000, 1024, 3072, 4096, 16384, 50257}
 	}
 	return pick(r, slices.DeleteFunc(sizes, func(n int) bool { return n > max(limit, 1) })...)
 }
@@ -225,7 +242,7 @@ func (r *random) matMul(x *ops.Tensor) *ops.Tensor {
 	}
 	depth := x.Dims[rank-1-side]
 	dims[rank-2+side], dims[rank-1-side] = depth,
-		r.size(min(mostElements/(x.Elements()/depth), 8*mostElements/depth/num.Product(dims[:rank-2])))
+		r.size(min(r.mostElements/(x.Elements()/depth), 8*r.mostElements/depth/num.Product(dims[:rank-2])))
 	if side == 0 && r.oneIn(4) {
 		return ops.Mul(ops.MatMul(x, r.input(dims)), ops.MatMul(x, r.input(dims)))
 	} else if side == 0 {
@@ -247,8 +264,8 @@ func (r *random) conv(x *ops.Tensor) *ops.Tensor {
 		taps = append(taps, min(r.between(1, 4), (size+pre+post-1)/dilation+1))
 		positions *= num.CeilDiv(size+pre+post, stride)
 	}
-	filters := groups * r.size(min(mostElements/positions, 8*mostElements/x.Dims[1]/num.Product(taps))/groups)
-	if positions*filters > 4*mostElements {
+	filters := groups * r.size(min(r.mostElements/positions, 8*r.mostElements/x.Dims[1]/num.Product(taps))/groups)
+	if positions*filters > 4*r.mostElements {
 		return r.reduce(x)
 	}
 	return ops.Conv(x, r.input(slices.Concat([]int{filters, x.Dims[1] / groups}, taps)), p)

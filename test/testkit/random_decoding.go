@@ -13,7 +13,7 @@ import (
 // DecodingGraphs draws the layers of a language model for a few tokens, with sums long enough for the GEMV family.
 func DecodingGraphs() *rapid.Generator[*ops.Graph] {
 	return rapid.Custom(func(t *rapid.T) *ops.Graph {
-		r := &random{T: t, g: ops.NewGraph("decoding")}
+		r := &random{T: t, g: ops.NewGraph("decoding"), mostElements: smallElements}
 		r.kind = pick(r, tensor.F16, tensor.BF16, tensor.BF16, pick(r, tensor.F16, tensor.F32))
 		r.g.IOType = r.kind
 		x := r.plain(pick(r, r.kind, tensor.F32), pick(r, 1, 1, 1, 2, 3, 4, 7, 8, 13, 16), r.longSum())

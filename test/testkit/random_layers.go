@@ -154,7 +154,7 @@ func (r *random) rearrange(x *ops.Tensor) *ops.Tensor {
 		return ops.Transpose(x, r.order(rank)...)
 	case r.oneIn(3):
 		return ops.Reshape(x, pick(r, []int{-1, size}, []int{size, 1, -1}, []int{x.Dims[0], -1})...)
-	case r.oneIn(3) || x.Elements() > mostElements:
+	case r.oneIn(3) || x.Elements() > r.mostElements:
 		start := r.between(0, size-1)
 		return ops.Apply(pick(r, &ops.SliceOp{
 			X: x, Axis: axis, Start: start, End: size, Step: r.between(1, 2),

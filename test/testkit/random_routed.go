@@ -38,7 +38,7 @@ func (r *random) grouped(x *ops.Tensor) *ops.Tensor {
 		x = r.input([]int{1, x.Elements() / last, last})
 	}
 	rows, depth, experts := x.Dims[1], x.Dims[2], pick(r, 1, 2, 3, 8)
-	columns := r.size(min(mostElements/rows, mostElements/depth/experts))
+	columns := r.size(min(r.mostElements/rows, r.mostElements/depth/experts))
 	if r.oneIn(3) {
 		return ops.Apply(&ops.GroupedMatMulBackwardOp{
 			DOutput: r.input([]int{1, rows, columns}), Token: x, Offsets: r.inputOf(tensor.I32, experts, 1, 1),

@@ -57,7 +57,9 @@ func (b *Builder) read(a Access, offset index.Expr, width int) *kernel.Copy {
 			} else {
 				c.Src = b.ref(a.Mem, own)
 			}
-			return c
+			if c.Src.Index.Least() >= 0 { // which hoisting a quotient by a run-time size can leave unproven
+				return c
+			}
 		}
 	}
 	if a.Mem.Space == kernel.Shared {

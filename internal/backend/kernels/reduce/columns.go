@@ -104,6 +104,6 @@ func (c *columnSums) store(space emit.Space, split index.Expr) {
 		sums.Layout = sums.Layout.Transposed()
 		ev := c.g.NewEvaluator(layout.Coord{sums.Layout.Shape()[rows], 1})
 		at, guard := space.Point(emit.Unused, ev.Vars[rows])
-		ev.StorePartialReduction(store, sums, split, at, guard)
+		c.g.ReuseShared(0, func() { ev.StorePartialReduction(store, sums, split, at, guard) })
 	}
 }
