@@ -37,6 +37,12 @@ func dynamicLayers() (graphs []*ops.Graph) {
 		op.CausalBottomRight = true
 		return ops.Apply(op).O
 	})
+	add("blocks", func(g *ops.Graph, m, n int) *ops.Tensor {
+		return ops.Apply(&ops.AttentionOp{
+			Q: g.Input("q", tensor.F16, 1, 2, m, 32), K: g.Input("k", tensor.F16, 1, 2, n, 32),
+			V: g.Input("v", tensor.F16, 1, 2, n, 32), BlockMask: g.Input("mask", tensor.U8, 1, 2, 1, 1),
+		}).O
+	})
 	add("image", func(g *ops.Graph, m, n int) *ops.Tensor {
 		x, w := g.Input("x", tensor.F16, 1, 8, m, n).ChannelsLast(),
 			g.Input("w", tensor.F16, 16, 8, 3, 3).ChannelsLast()
