@@ -116,6 +116,23 @@ class Backend(unittest.TestCase):
         self.assertFalse(got[2].any())
         self.assert_all_compiled()
 
+    def test_a_global_pool_with_channels_last_stays_in_its_region(self):
+        def function(x):
+            return F.adaptive_avg_pool2d(x.tanh(), 1)
+
+        x = randn(2, 8, 3, 5).to(memory_format=torch.channels_last).requires_grad_()
+        got, want = compiled(function)(x), function(x)
+        assert_close(got, want, check_stride=True)
+        assert_close(gradients(got, x), gradients(want, x))
+        self.assert_all_compiled()
+
+    def test_a_cross_entropy_saves_its_logits_and_no_floats_of_their_size(self):
+        x, labels = randn(8, 50, dtype=torch.bfloat16, requires_grad=True), torch.arange(8, device=DEVICE)
+        saved = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+            compiled(lambda x: F.cross_entropy(x.float(), labels))(x)
+        self.assertEqual([t.dtype for t in saved if t.numel() == x.numel()], [torch.bfloat16])
+
     def test_inputs_change_in_place(self):
         def function(cache, row, at):
             before = cache.sum(1)
