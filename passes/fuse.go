@@ -32,6 +32,9 @@ const (
 	maxPartialReductions = 4
 )
 
+// In instructions: sending one element through memory costs about the first, and a launch about the second.
+const memoryCost, launchCost = 32, 1 << 24
+
 // region is a future kernel. Its anchors are reductions over the same rows, contractions that share an operand, or
 // attention. A region without anchors is a pointwise kernel.
 type region struct {
@@ -83,6 +86,7 @@ type fusion struct {
 	readers  map[*ir.Node][]*region // of each value in memory
 	outputs  map[*ir.Node]bool      // the values that go to memory in any case
 
+	users   map[*ir.Node][]*ir.Node
 	cuts    map[*ir.Node]bool // see [epilogueCuts]
 	repacks map[*ir.Node]bool // the nodes that pad a value or change its order, for a GEMM
 
@@ -99,7 +103,7 @@ func fuse(m *ir.Module, chip *target.Chip) {
 		readers: map[*ir.Node][]*region{}, outputs: map[*ir.Node]bool{}, storer: map[*ir.Node]*region{},
 		storesSoFar: map[*ir.Buffer][]*ir.Node{},
 	}
-	u.cuts = epilogueCuts(f, u.analysis)
+	u.users, u.cuts = usersOf(f), epilogueCuts(f, u.analysis)
 	u.repacks = findRepacks(f, u.analysis.Locality)
 	u.stores = slices.DeleteFunc(slices.Clone(f.Nodes), func(n *ir.Node) bool { return n.Op != ir.OpStore })
 	for _, store := range u.stores {

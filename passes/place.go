@@ -91,6 +91,7 @@ func (u *fusion) placeElementwise(n *ir.Node) {
 		}
 	}
 	u.values[n] = u.computedIn(nil, n)
+	u.materialiseIfRepeated(n)
 }
 
 // isSlidingWindow reports whether a view shows each element several times, at positions that two of its axes add up to.
@@ -237,9 +238,7 @@ func (u *fusion) placeGEMM(n *ir.Node) {
 func (u *fusion) isGoodPrologue(operand *ir.Node, reads int) bool {
 	const (
 		mostLoads = 3
-		// In instructions: sending one element through memory costs about the first, and a launch about the second.
-		memoryCost, launchCost = 32, 1 << 24
-		byteCost               = 2 // of one more that is read from L2
+		byteCost  = 2 // in instructions, of one more that is read from L2
 	)
 	v := u.valueIn(nil, operand)
 	if len(v.loads) > mostLoads || v.cost > 4*memoryCost {

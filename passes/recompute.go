@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"hipdnn/ir"
+	"hipdnn/tensor/index"
 )
 
 // A value that one region owns and another needs goes through memory. This file finds where it takes fewer bytes to
@@ -14,8 +15,14 @@ import (
 func (u *fusion) lightenHandOver(reduction *ir.Node, owner *region) {
 	const mostSteps = 16
 	x := reduction.Args[0]
-	if isSquare(x) && !owner.isReduction() { // a norm needs the value itself again, and its square is no smaller
+	mergesSplits := owner.isReduction() && !slices.Equal(x.Dims, owner.dims)
+	if isSquare(x) && (!owner.isReduction() || mergesSplits) {
+		// A norm needs the value itself again, and its square is no smaller.
 		u.materialise(x.Args[0], whyNotFused(reduction, owner))
+		if mergesSplits && !u.reachesMemory(x) {
+			u.rematerialise(x)
+			return
+		}
 	}
 	if owner.isReduction() && owner.isCheaperToRecompute(x) || u.followsFromMemory(owner, x, new(mostSteps)) {
 		u.disown(x)
@@ -57,10 +64,7 @@ func (u *fusion) disown(n *ir.Node) {
 // pad those nor store them transposed at speed.
 func (u *fusion) takeFromReduction(x *ir.Node) {
 	owner := u.values[x].owner
-	if owner == nil || !owner.isReduction() || !slices.Equal(x.Dims, owner.dims) {
-		return
-	}
-	if owner.isCheaperToRecompute(x) {
+	if owner != nil && owner.isReduction() && owner.isCheaperToRecompute(x) {
 		u.disown(x)
 	}
 }
@@ -96,7 +100,40 @@ func (u *fusion) handOverSources(user *ir.Node, r *region) {
 	}
 }
 
-func (u *fusion) reachesMemory(n *ir.Node) bool { return u.writer[n] != nil || u.outputs[n] }
+// materialiseIfRepeated sends a costly value through memory if broadcasts would compute it many times over, as every
+// head of every layer would a rotary embedding's cosines.
+func (u *fusion) materialiseIfRepeated(n *ir.Node) {
+	const leastCost, leastRepeats = 24, 8
+	v := u.valueIn(nil, n)
+	isScalar := n.Elements() == index.One // which each thread computes only once
+	if u.values[n].owner != nil || v.fromScores || v.cost < leastCost || isScalar {
+		return
+	}
+	computed := 0
+	for _, view := range u.users[n] {
+		elements := view.Elements().Typical()
+		if view.Op != ir.OpView || elements < leastRepeats*n.Elements().Typical() || !u.isUsedElementwise(view) {
+			continue
+		}
+		if u.latestRegion(value{}, func(r *region) bool { return index.Product(r.dims) == view.Elements() }) != nil {
+			return // a region after that one would keep the user out of its epilogue
+		}
+		computed += elements * len(u.users[view])
+	}
+	if computed > launchCost/v.cost {
+		u.materialise(n, "its broadcasts would compute it many times over")
+	}
+}
+
+func (u *fusion) isUsedElementwise(n *ir.Node) bool {
+	return !slices.ContainsFunc(u.users[n], func(user *ir.Node) bool { return !user.Op.IsElementwise() })
+}
+
+// reachesMemory reports whether a value is stored in any case, or a cast that would share its buffer is.
+func (u *fusion) reachesMemory(n *ir.Node) bool {
+	isStored := func(x *ir.Node) bool { return roundingOf(x) == roundingOf(n) && (u.writer[x] != nil || u.outputs[x]) }
+	return isStored(n) || n.Op == ir.OpMayRound && slices.ContainsFunc(u.users[n.Args[0]], isStored)
+}
 
 // sourcesOf returns the values that x follows from, if a region hands over the nearest that are narrow or in memory. It
 // reports whether few instructions lie between.
@@ -109,8 +146,8 @@ func (u *fusion) sourcesOf(x *ir.Node, owner *region) (sources []*ir.Node, isNea
 		case u.values[n].owner != owner:
 			v := u.valueIn(nil, n)
 			sources, cost = union(sources, v.loads), cost+v.cost
-		case u.reachesMemory(n) || n.Op.IsAnchor() || !slices.Equal(n.Dims, owner.dims) || n.Op == ir.OpMayRound ||
-			withoutWidening(n).Type.IsHalf():
+		case u.reachesMemory(n) || n.Op.IsAnchor() || !slices.Equal(n.Dims, owner.dims) ||
+			n != x && n.Op == ir.OpMayRound || withoutWidening(n).Type.IsHalf():
 			sources = union(sources, []*ir.Node{n})
 		default:
 			pending, cost = union(pending, n.Args), cost+max(n.Op.Cost(), 1)

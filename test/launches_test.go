@@ -93,6 +93,31 @@ func TestResidualsAfterTransposesJoinTheEpilogue(t *testing.T) {
 	}
 }
 
+func TestBroadcastCosinesAreComputedOnce(t *testing.T) {
+	b := newBatch("rotary", tensor.BF16)
+	cosines := ops.Math(ops.FuncCos, b.in(512, 1, 64).As(tensor.F32), nil)
+	x := b.in(8, 512, 32, 64)
+	for range 3 {
+		x = ops.MatMul(ops.Mul(x, cosines).As(b.kind), b.in(64, 64)).As(b.kind)
+	}
+	b.out(x)
+	for _, u := range schedules(t, b.Graph) {
+		assert.Equal(t, 1, strings.Count(u.Module.String(), "= cos "), u.Arch)
+	}
+}
+
+func TestASquareOfMergedSplitsIsNotStored(t *testing.T) {
+	b := newBatch("squares", tensor.BF16)
+	x := ops.Add(ops.MatMul(b.in(128, 8192), b.in(8192, 1024)), b.in(128, 1024)).As(b.kind)
+	b.out(ops.RMSNorm(x, b.in(1024), 1e-5))
+	for _, u := range schedules(t, b.Graph) {
+		for _, temporary := range temporariesOf(u, 1) {
+			holdsSplits := len(temporary.Dims) == 3
+			assert.True(t, temporary.Type == b.kind || holdsSplits, u.Arch)
+		}
+	}
+}
+
 func TestStridePhasesShareALaunch(t *testing.T) {
 	for _, arch := range []string{"gfx942", "gfx950", "gfx1201"} {
 		u, err := build.Schedule(workload(t, "full", "conv_dgrad"), arch, jit.HIP)

@@ -62,6 +62,7 @@ var (
 	soakState    = flag.Bool("soak.state", false, "add sorts, scatters and outputs that replace inputs")
 	soakServing  = flag.Bool("soak.serving", false, "add recurrent layers and paged caches")
 	soakDecoding = flag.Bool("soak.decoding", false, "draw the layers of a language model for a few tokens instead")
+	soakTraining = flag.Bool("soak.training", false, "add their gradients, and pass over those that have none")
 )
 
 // TestSoak is a long search on all cores that goes on past failures, and counts the graphs that could not be checked.
@@ -85,7 +86,10 @@ func TestSoak(t *testing.T) {
 			if *soakDecoding {
 				g = testkit.DecodingGraphs().Example(seed)
 			}
-			if *soakDims {
+			if *soakTraining && (len(withGradients(g)) == 0 || g.Err() != nil) {
+				g = nil
+			}
+			if *soakDims && g != nil {
 				g = testkit.Symbolic(g, uint64(seed))
 			}
 			if g == nil {
