@@ -101,7 +101,7 @@ class Backend(unittest.TestCase):
         assert_close((got, gradients(got, x)), (want, gradients(want, x)))
         report = hipdnn_go.torch.report()
         self.assertEqual({f.operator for f in report.fallbacks}, {"aten.lgamma", "aten.digamma"})
-        self.assertIn("1 × aten.lgamma: not supported: this operator", str(report))
+        self.assertIn("1 × aten.digamma: not supported: this operator", str(report))
 
     def test_views_share_memory_and_strides_are_eagers(self):
         def function(x, y):
