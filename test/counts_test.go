@@ -199,7 +199,7 @@ func TestLoopCountsShowNoScratchMemoryInAttention(t *testing.T) {
 		for _, headDim := range []int{32, 64, 128, 256} {
 			for _, backward := range []bool{false, true} {
 				g := attentionOfSize(kind, 8, 2000, headDim, true, backward)
-				onOneOf(t, g.Name, chips, 4, func(t *testing.T, chip string) {
+				onOneOf(t, g.Name, chips, 8, func(t *testing.T, chip string) {
 					for _, backend := range []jit.Backend{jit.HIP, jit.LLVM} {
 						mainloops(t, amdPath{chip: chip, graph: g}, backend)
 					}

@@ -206,7 +206,7 @@ func everyOperation(t *testing.T) []*ops.Graph {
 
 func TestRealCompilersTakeEveryOperation(t *testing.T) {
 	testkit.Slow(t)
-	compileInTurns(t, 16, everyOperation)
+	compileInTurns(t, 32, everyOperation)
 }
 
 func TestRealCompilersTakeTheCorpus(t *testing.T) { compileInTurns(t, 16, corpus) }

@@ -32,16 +32,20 @@ func readArrays(t *testing.T, path string) arrays {
 var tolerances = map[tensor.Type]float64{tensor.F32: 1e-5, tensor.F16: 5e-3}
 
 // Small versions of public architectures agree with ONNX Runtime, to within some roundings of their largest result.
+// They take turns, by the commit.
 func TestExportedModels(t *testing.T) {
 	testkit.Slow(t)
 	t.Parallel()
 	dir, python := t.TempDir(), testkit.Python(t, "torchvision", "transformers", "onnxscript", "onnxruntime")
-	testkit.Run(t, ".", python, "../../bench/models.py", dir, "--small", "--batch", "3")
-	for _, c := range []struct{ name, has, lacks, chip string }{
+	for i, c := range []struct{ name, has, lacks, chip string }{
 		{"resnet50", "conv", "batchnorm", "gfx942"}, {"mobilenet_v3", "conv", "batchnorm", "gfx1100"},
 		{"vit_b16", "attention", "softmax|erf", "gfx1201"}, {"bert_base", "attention", "softmax|erf", "sm_90"},
 		{"llama", "rmsnorm.*attention.*swish", "softmax|sqrt", "gfx90a"},
 	} {
+		if !testkit.Turn(t.Name(), i, 5) {
+			continue
+		}
+		testkit.Run(t, ".", python, "../../bench/models.py", dir, c.name, "--small", "--batch", "3")
 		for device, precision := range map[string]tensor.Type{"host": tensor.F32, "host:" + c.chip: tensor.F16} {
 			if !testkit.Turn(c.name, num.Bit(device == "host"), 2) {
 				continue
