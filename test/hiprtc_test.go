@@ -162,7 +162,8 @@ func TestBothBackEndsMakeTheSameInnerLoops(t *testing.T) {
 	testkit.Slow(t)
 	onEachChip(t, func(t *testing.T, arch string) {
 		graphs := slices.DeleteFunc(workloads(t, "full"), func(g *ops.Graph) bool {
-			return !testkit.Turn(g.Name, slices.Index(testkit.AMDChips, arch), 7)
+			surelyLoops := g.Name == "gemm_batched" // since a sample may hold no kernel that does
+			return !surelyLoops && !testkit.Turn(g.Name, slices.Index(testkit.AMDChips, arch), 12)
 		})
 		hip, llvm := compileForAMD(t, graphs, arch, jit.HIP), compileForAMD(t, graphs, arch, jit.LLVM)
 		var totals [2]int
