@@ -216,8 +216,11 @@ class Backend(unittest.TestCase):
             assert_close(torch.autograd.grad(weights, v, dy)[0], weights.mT @ dy)
 
     def test_attention_within_a_branch(self):
+        def attend(q):
+            return F.scaled_dot_product_attention(q, q, q).contiguous()  # both branches must give the same strides
+
         def function(q):
-            return torch.cond(q.sum() > 0, lambda q: F.scaled_dot_product_attention(q, q, q), torch.sin, (q,))
+            return torch.cond(q.sum() > 0, attend, torch.sin, (q,))
 
         q = randn(1, 2, 4, 8).abs()
         assert_close(compiled(function)(q), F.scaled_dot_product_attention(q, q, q))
@@ -245,6 +248,7 @@ class Backend(unittest.TestCase):
         self.assertEqual(self.builds.call_count, 4, "a forward and a backward graph for each bucket")
         self.assert_all_compiled()
 
+    @unittest.skipUnless(DEVICE == "cpu", "once a GPU is in use, Dynamo itself cannot trace in a forked process")
     def test_a_data_loaders_forked_workers(self):
         fast = compiled(lambda x: x * 2)
         fast(torch.zeros(3))

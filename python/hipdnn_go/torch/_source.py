@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 
 import sympy
 import torch
-from torch._prims_common import is_non_overlapping_and_dense
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true
 from torch.utils._sympy import functions
@@ -199,9 +198,9 @@ def is_plain(t: torch.Tensor) -> bool:
     if has_free_unbacked_symbols(t):
         return False
     sizes, strides = ([hint(n) for n in numbers] for numbers in (t.shape, t.stride()))
-    return bool(is_non_overlapping_and_dense(torch.empty_strided(sizes, strides, device="meta")))
+    return bool(torch.ops.aten.is_non_overlapping_and_dense(torch.empty_strided(sizes, strides, device="meta")))
 
 
 def hint(n: int | torch.SymInt) -> int:
     """Gives the value that a size had when the graph was traced."""
-    return n if isinstance(n, int) else int(n.node.shape_env.size_hint(n.node.expr))
+    return n if isinstance(n, int) else int(n.node.hint)
