@@ -76,6 +76,15 @@ func inputsAt(t testing.TB, g *ops.Graph, sizes map[string]int) arrays {
 	return inputs
 }
 
+func TestTheExtremesOfNoIntegersAreTheEndsOfTheirRange(t *testing.T) {
+	g := ops.NewGraph("extremes")
+	x := g.Input("x", tensor.I32, g.Dim("n", 0, 3))
+	for name, mode := range map[string]ops.ReductionMode{"greatest": ops.ReduceMax, "least": ops.ReduceMin} {
+		g.Output(name, ops.Reduce(mode, x).As(tensor.F32))
+	}
+	check(t, g)
+}
+
 func TestLayersServeEverySize(t *testing.T) { check(t, dynamicLayers()...) }
 
 // lastRows returns the means of the columns of past and x together, and as many of the last rows as x has.

@@ -36,6 +36,16 @@ func reduceRow(mode ops.ReductionMode, a arithmetic, row []bounded) bounded {
 		return f.apply(a, x, y)
 	}
 	none := func(bounded) bounded { return bounded{} }
+	if len(row) == 0 && a.integer() { // an integer has no infinity to start from
+		least := int64(-1) << (a.integerBits - 1)
+		switch mode {
+		case ops.ReduceMax, ops.ReduceAbsMax:
+			return fromInteger(least)
+		case ops.ReduceMin:
+			return fromInteger(^least)
+		default:
+		}
+	}
 	switch mode {
 	case ops.ReduceAvg:
 		return then(ops.ModeDiv, sum(a, row), bounded{value: float64(len(row))})
