@@ -82,8 +82,11 @@ static bool has_ended(void* word, int phase) {
     else
       tma_loads.all[kept++] = tma_loads.all[i];
   tma_loads.count = kept;
-  for (Fiber* f = group->fibers; f < group->fibers + group->threads; f++)
-    while (f->first_copy < f->last_copy && f->copies[f->first_copy % f->MAX_COPIES].mbarrier == word) f->land_copy();
+  for (Fiber* f = group->fibers; f < group->fibers + group->threads; f++) {
+    int end = f->last_copy;  // an arrival follows all of a thread's earlier copies
+    while (end > f->first_copy && f->copies[(end - 1) % f->MAX_COPIES].mbarrier != word) end--;
+    while (f->first_copy < end) f->land_copy();
+  }
   mbarrier.bytes = 0, mbarrier.missing = mbarrier.count, mbarrier.phase ^= 1;
   return true;
 }
@@ -200,7 +203,7 @@ static inline void cp_async_mbarrier_arrive(long long* mbarrier) {
   mbarrier_arrive(mbarrier);
 }
 
-template <int Rank, int Multicast, class... Places>
+template <int Rank, int Multicast, bool Streams, class... Places>
 void tma_load(void* shared, const TensorMap* tensor, long long* mbarrier, Places... at) {
   using namespace host;
   const unsigned to = (unsigned char*)shared - group->shared;
