@@ -83,6 +83,7 @@ const (
 	launchFLOPs
 	launchModule
 	launchCopy
+	launchDependent
 )
 
 // The fields of Arg.

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	version    = 6
+	version    = 7
 	identifier = "HDNP"
 )
 

@@ -183,6 +183,21 @@ func TestVersion6StillOpens(t *testing.T) {
 	}
 }
 
+func dependent() *File {
+	f := stateful()
+	f.Plans[0].Launches[1].Dependent = true
+	return f
+}
+
+func TestVersion7StillOpens(t *testing.T) {
+	data, err := os.ReadFile("testdata/version7.plan")
+	require.NoError(t, err)
+	got, err := Unmarshal(data)
+	require.NoError(t, err)
+	assert.Equal(t, dependent(), got)
+	assert.Equal(t, data, dependent().Marshal())
+}
+
 func TestFlatcReadsItWithTheSchema(t *testing.T) {
 	dir := t.TempDir()
 	testkit.Run(t, ".", testkit.Tool(t, "flatc"), "--json", "--strict-json", "-o", dir, "plan.fbs", "--",
@@ -214,8 +229,8 @@ func TestDamageIsRefused(t *testing.T) {
 	_, err := Unmarshal(data[:len(data)-1])
 	assert.ErrorContains(t, err, `truncated or altered`)
 	assert.ErrorContains(t, err, `name code for ["gfx942" "host"]`)
-	_, err = Unmarshal(slices.Concat(sample("gfx942").pieces(7)...))
-	assert.ErrorContains(t, err, `format version 7, and this program reads versions 1 to 6`)
+	_, err = Unmarshal(slices.Concat(sample("gfx942").pieces(8)...))
+	assert.ErrorContains(t, err, `format version 8, and this program reads versions 1 to 7`)
 
 	outside := sample("host")
 	outside.Plans[0].Launches[0].Args[0].Tensor = 2

@@ -145,6 +145,9 @@ type Launch struct {
 	// Copy says that all it does is to copy its first argument, an input, to its second, an output of the same layout.
 	// It is left out if they share a buffer.
 	Copy bool
+	// Dependent says that the kernel itself waits for the launch before it, so that it may be started earlier. That
+	// never goes for the first launch of a run.
+	Dependent bool
 
 	// The size of the tensors that it reads and writes, and its arithmetic with a multiply-add as two.
 	BytesMoved, FLOPs int

@@ -171,6 +171,7 @@ func readLaunch(t flatbuf.Table) Launch {
 		FLOPs:       t.Int(launchFLOPs),
 		Module:      t.Int(launchModule),
 		Copy:        t.Bool(launchCopy),
+		Dependent:   t.Bool(launchDependent),
 	}
 }
 

@@ -77,7 +77,8 @@ func (w *writer) tensor(t Tensor) flatbuf.Offset {
 
 func (w *writer) launch(l Launch) flatbuf.Offset {
 	args := flatbuf.Map(l.Args, w.arg)
-	return w.builder.Table(l.Kernel, l.Blocks, l.Threads, l.SharedBytes, args, l.BytesMoved, l.FLOPs, l.Module, l.Copy)
+	return w.builder.Table(
+		l.Kernel, l.Blocks, l.Threads, l.SharedBytes, args, l.BytesMoved, l.FLOPs, l.Module, l.Copy, l.Dependent)
 }
 
 func (w *writer) arg(a Arg) flatbuf.Offset {

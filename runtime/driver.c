@@ -150,14 +150,39 @@ static unsigned blocks_of(const launch* l, const argument* args, const buffer* b
   return values[l->blocks] > 0 ? (unsigned)values[l->blocks] : 0;
 }
 
+// Starts a kernel as soon as the one before it on the stream allows.
+static int launch_early(const driver* api, const launch* l, unsigned blocks, handle stream, void** args) {
+  enum { PROGRAMMATIC_STREAM_SERIALIZATION = 6 };
+  // These are CUlaunchAttribute and CUlaunchConfig.
+  const struct {
+    int id;
+    _Alignas(8) int value[16];
+  } early = {PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+  const struct {
+    unsigned grid[3], block[3], shared;
+    handle stream;
+    const void* attributes;
+    unsigned count;
+  } config = {{blocks, 1, 1}, {l->threads, 1, 1}, l->shared, stream, &early, 1};
+  return api->launch_with(&config, l->function, args, NULL);
+}
+
+// A dependent kernel reads the plan's inputs before it waits. So the first launch, which follows whatever wrote those,
+// never starts early.
 static const char* launch_all(const driver* api, handle stream, RUN_PARAMETERS) {
   frame f;
+  int follows_ours = 0;
   for (const launch* l = launches; l < launches + count; args += l->args, l++) {
     const unsigned blocks = blocks_of(l, args, buffers, values);
     if (!blocks) continue;
     const char* error = fill_frame(api, &f, args, l->args, buffers, workspace, values);
     if (error) return error;
-    TRY(api, launch(l->function, blocks, 1, 1, l->threads, 1, 1, l->shared, stream, f.pointers, NULL));
+    const int code =
+        l->is_dependent && follows_ours && api->launch_with
+            ? launch_early(api, l, blocks, stream, f.pointers)
+            : api->launch(l->function, blocks, 1, 1, l->threads, 1, 1, l->shared, stream, f.pointers, NULL);
+    if (code) return describe(api, code);
+    follows_ours = 1;
   }
   return NULL;
 }
@@ -181,6 +206,9 @@ typedef struct {
   void **args, **extra;
 } cuda_node;
 
+// This is a CUgraphEdgeData from the programmatic port, of the programmatic type.
+static const unsigned char programmatic_edge[8] = {1, 0, 1};
+
 // The graph is built node by node. Capturing a stream would break the synchronous copies of every other thread.
 static const char* chain_nodes(const driver* api, handle graph, RUN_PARAMETERS) {
   frame f;
@@ -194,7 +222,12 @@ static const char* chain_nodes(const driver* api, handle graph, RUN_PARAMETERS) 
     const cuda_node cuda = {l->function, {blocks, 1, 1}, {l->threads, 1, 1}, l->shared, f.pointers, NULL};
     const void* parameters = api->device_properties ? (const void*)&hip : &cuda;
     const handle before = last;
-    TRY(api, graph_add_kernel(&last, graph, before ? &before : NULL, before != 0, parameters));
+    if (l->is_dependent && before && api->graph_add_edges) {
+      TRY(api, graph_add_kernel(&last, graph, NULL, 0, parameters));
+      TRY(api, graph_add_edges(graph, &before, &last, programmatic_edge, 1));
+    } else {
+      TRY(api, graph_add_kernel(&last, graph, before ? &before : NULL, before != 0, parameters));
+    }
   }
   return NULL;
 }

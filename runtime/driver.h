@@ -46,10 +46,12 @@ typedef struct {
   int (*device_properties)(void* properties, int device);
   int (*stream_device)(handle stream, int* device);
 
-  // CUDA's alone. Drivers before CUDA 12 lack the last.
+  // CUDA's alone. Drivers before CUDA 12 lack the encoder, and those before 12.3 what follows it.
   int (*stream_context)(handle stream, handle* context);
   int (*function_attribute)(handle function, int attribute, int value);
   tensor_map_encoder encode_tensor_map;
+  int (*launch_with)(const void* config, handle function, void** args, void** extra);
+  int (*graph_add_edges)(handle graph, const handle* from, const handle* to, const void* kinds, size_t count);
 
   // The host's alone.
   int (*module_load_sized)(handle* module, const void* image, size_t bytes);
@@ -68,8 +70,9 @@ typedef struct {
 typedef struct {
   handle function;
   unsigned blocks, threads, shared, args;
-  unsigned is_copy;  // of its first argument to its second
-} launch;            // without blocks it is left out; among run-time sizes, the blocks are a position among the values
+  unsigned is_copy;       // of its first argument to its second
+  unsigned is_dependent;  // it may start while the launch before it still runs
+} launch;  // without blocks it is left out; among run-time sizes, the blocks are a position among the values
 
 // A run is a plan's launches, the arguments of one after another, the memory that those refer to, and the values that
 // follow from run-time sizes, or NULL.

@@ -125,6 +125,7 @@ func (c *loaded) executable(p *plan.Plan) *Executable {
 		e.launches = append(e.launches, C.launch{
 			function: c.functions[l.Kernel], blocks: C.uint(l.Blocks), threads: C.uint(l.Threads),
 			shared: C.uint(l.SharedBytes), args: C.uint(len(l.Args)), is_copy: C.uint(num.Bit(l.Copy)),
+			is_dependent: C.uint(num.Bit(l.Dependent)),
 		})
 		for j, a := range l.Args {
 			// An offset into the constants or into a tensor is the same at every size.

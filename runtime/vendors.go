@@ -149,6 +149,9 @@ func (v *vendor) bind(path string) (*C.driver, error) {
 	if newer, err := dl.Bind(path, "cuTensorMapEncodeTiled"); err == nil {
 		api.encode_tensor_map = (*[0]byte)(newer[0])
 	}
+	if newer, err := dl.Bind(path, "cuLaunchKernelEx", "cuGraphAddDependencies_v2"); err == nil {
+		api.launch_with, api.graph_add_edges = (*[0]byte)(newer[0]), (*[0]byte)(newer[1])
+	}
 	return api, nil
 }
 

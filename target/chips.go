@@ -100,7 +100,7 @@ func cdna2Chip() Chip {
 // genericCDNA3Chip has what gfx942 and gfx950 have in common. That leaves out TF32 and the 8-bit floats.
 func genericCDNA3Chip() Chip {
 	c := cdnaChip(cdnaWithIntegers)
-	c.XCDs, c.HalfFLOPs = 8, 2048
+	c.XCDs, c.HalfFLOPs, c.StreamingLoads = 8, 2048, true
 	return c
 }
 
@@ -158,5 +158,6 @@ func nvidiaChip(waves, sharedBytes, halfFLOPs int, atoms []*Atom) Chip {
 func hopperChip() Chip {
 	c := nvidiaChip(16, 227*kib, 4096, hopper)
 	c.WarpGroupWaves, c.TMA, c.ArchSpecificName, c.MemoryBytes = 4, true, "sm_90a", 14
+	c.DependentLaunch, c.StreamingLoads = true, true
 	return c
 }

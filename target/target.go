@@ -75,12 +75,17 @@ type Chip struct {
 	// "Arithmetic Instructions" in the CUDA C++ Programming Guide.
 	SlowIntegerToFloat bool
 
+	// StreamingLoads says that a load can tell the caches to give up its line first.
+	StreamingLoads bool
+
 	// AsyncCopies lists the instructions that copy from global to shared memory and bypass registers.
 	AsyncCopies []AsyncCopy
 
 	// These stand for instructions of the PTX ISA.
 	LdMatrix bool // ldmatrix
 	TMA      bool // cp.async.bulk.tensor, with mbarriers and clusters
+	// DependentLaunch stands for griddepcontrol, with which a kernel starts while the one before it still runs.
+	DependentLaunch bool
 	// WarpGroupWaves counts the waves that run one wgmma together. It is 0 on a chip without wgmma.
 	WarpGroupWaves int
 	// ArchSpecificName is the target that NVRTC needs for those instructions, if that is not the chip's own name.

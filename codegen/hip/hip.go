@@ -200,10 +200,12 @@ func move(c *kernel.Copy) string {
 	store := c.Dst.Mem.Space != kernel.Register
 	var plain string
 	switch {
+	case c.Streams():
+		return fmt.Sprintf("load_once<%d>(&%s, &%s, %s)", c.Width, dst, src, holds)
 	case c.Async():
 		return fmt.Sprintf("cp_async<%d>(&%s, &%s, %s)", c.Width, dst, src, holds)
 	case !store && c.Src.Mem.Space == kernel.Register:
-		return fmt.Sprintf("__builtin_memcpy(&%s, &%s, %d)", dst, src, c.Width*c.Src.Mem.Type.Size())
+		return fmt.Sprintf("copy_registers<%d>(&%s, &%s)", c.Width, dst, src)
 	case c.Atomic:
 		plain = fmt.Sprintf("add_atomically(&%s, %s)", dst, src)
 	case c.Width == 1 && !store && len(c.Guard) > 0:

@@ -24,6 +24,10 @@ func (p *printer) hopperStmt(s kernel.Stmt) {
 	case *kernel.WGMMAWait:
 		p.line("wgmma_wait<%d>();", s.Pending)
 		p.fenceRegisters(s.Registers)
+	case *kernel.LaunchDependents:
+		p.line("launch_dependents();")
+	case *kernel.GridDependencyWait:
+		p.line("grid_dependency_wait();")
 	case *kernel.ProxyFence:
 		p.line("fence_proxy_async();")
 	case *kernel.MBarrierInit:
@@ -39,7 +43,7 @@ func (p *printer) hopperStmt(s kernel.Stmt) {
 		for i, e := range s.Coords {
 			coords[i] = expr(e)
 		}
-		p.line("tma_load<%d, %d>(&%s, &%s, &%s, %s);", len(coords), max(s.Multicast, 1),
+		p.line("tma_load<%d, %d, %t>(&%s, &%s, &%s, %s);", len(coords), max(s.Multicast, 1), s.Src.Streamed,
 			ref(s.Dst), s.Src.Name, ref(s.MBarrier), strings.Join(coords, ", "))
 	default:
 		panic(fmt.Sprintf("hip: unknown statement %T", s))

@@ -46,6 +46,14 @@ type module struct {
 	chip      *target.Chip
 	declared  map[string]*ll.Func
 	readScope ll.Metadata
+	streaming *metadata.Tuple
+}
+
+func (m *module) nonTemporal() *metadata.Tuple {
+	if m.streaming == nil {
+		m.streaming = m.tuple(i32(1))
+	}
+	return m.streaming
 }
 
 func (m *module) tuple(fields ...metadata.Field) *metadata.Tuple {

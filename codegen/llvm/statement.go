@@ -87,6 +87,14 @@ func (f *function) load(r kernel.Ref, t types.Type, width int) value.Value {
 	return v
 }
 
+func (f *function) loadSource(c *kernel.Copy, t types.Type) value.Value {
+	v := f.load(c.Src, t, c.Width)
+	if load, ok := v.(*ll.InstLoad); ok && c.Streams() {
+		load.Metadata = ll.Metadata{{Name: "nontemporal", Node: f.module.nonTemporal()}}
+	}
+	return v
+}
+
 func (f *function) store(r kernel.Ref, v value.Value, width int) {
 	to, alignment := f.address(r, v.Type(), width)
 	f.NewStore(v, to).Align = alignment
@@ -116,11 +124,11 @@ func (f *function) move(c *kernel.Copy) {
 		return
 	}
 	if c.Dst.Mem.Space != kernel.Register || len(c.Guard) == 0 {
-		f.when(c.Guard, func() { f.store(c.Dst, f.load(c.Src, t, c.Width), c.Width) })
+		f.when(c.Guard, func() { f.store(c.Dst, f.loadSource(c, t), c.Width) })
 		return
 	}
 	incoming := []*ll.Incoming{ll.NewIncoming(constant.NewZeroInitializer(t), f.Block)}
-	f.when(c.Guard, func() { incoming = append(incoming, ll.NewIncoming(f.load(c.Src, t, c.Width), f.Block)) })
+	f.when(c.Guard, func() { incoming = append(incoming, ll.NewIncoming(f.loadSource(c, t), f.Block)) })
 	f.store(c.Dst, f.NewPhi(incoming...), c.Width)
 }
 

@@ -31,6 +31,8 @@ type Kernel struct {
 	// Cluster, unless it is 0, counts the neighbouring workgroups that run together and can reach each other's
 	// mbarriers.
 	Cluster int
+	// Dependent says that it may start while the kernel before it still runs: see [Kernel.MakeDependent].
+	Dependent bool
 
 	// MinWavesPerSIMD, unless it is 0, limits the registers so that so many waves fit on a SIMD. With 2 on CDNA, the
 	// compiler keeps accumulators in ordinary registers, and moves nothing to or from AGPRs.
@@ -70,6 +72,7 @@ type Memory struct {
 	Buffer    *ir.Buffer            // behind a parameter
 	Written   bool                  // whether the kernel stores to a Global array
 	MayAlias  bool                  // whether the caller may pass the same memory for another parameter
+	Streamed  bool                  // whether a run reads each element once, so that the caches need not keep it
 	TensorMap *tensor.TMADescriptor // of a parameter that only a [TMALoad] reads
 }
 
@@ -232,6 +235,13 @@ func (f *For) Steps() index.Expr {
 
 // Async reports whether the copy goes straight from global to shared memory.
 func (c *Copy) Async() bool { return c.Src.Mem.Space == Global && c.Dst.Mem.Space == Shared }
+
+// Streams reports whether the copy loads a whole vector that the caches need not keep. An asynchronous one never
+// does: with a cache hint, ptxas 13.0 may turn cp.async into an illegal instruction.
+func (c *Copy) Streams() bool {
+	const vectorBytes = 16
+	return c.Src.Mem.Streamed && !c.Async() && c.Width*c.Src.Mem.Type.Size() == vectorBytes
+}
 
 // Index returns an i32 that is passed by value, for use in indices.
 func (m *Memory) Index() index.Expr { return index.Ranged(m.Name, -math.MaxInt32, math.MaxInt32) }

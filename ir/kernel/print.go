@@ -132,6 +132,10 @@ func describe(s Stmt) (text string, inner []Stmt) {
 		return "wgmma_commit", nil
 	case *WGMMAWait:
 		return fmt.Sprintf("wgmma_wait %d", s.Pending), nil
+	case *LaunchDependents:
+		return "launch_dependents", nil
+	case *GridDependencyWait:
+		return "grid_dependency_wait", nil
 	case *ProxyFence:
 		return "proxy_fence", nil
 	case *MBarrierInit:

@@ -1,10 +1,8 @@
 package kernel
 
 import (
-	"reflect"
 	"slices"
 
-	"hipdnn/target"
 	"hipdnn/tensor"
 	"hipdnn/tensor/index"
 )
@@ -46,36 +44,5 @@ func (k *Kernel) FindSizes() {
 			k.Sizes = append(k.Sizes, size)
 		}
 	}
-	visitIndices(reflect.ValueOf(k.Body), map[*Value]bool{}, func(e index.Expr) { e.Walk(note) })
-}
-
-// visitIndices finds the indices in statements and values. It goes by reflection, so that it cannot miss a new field.
-func visitIndices(v reflect.Value, seen map[*Value]bool, visit func(index.Expr)) {
-	if !v.IsValid() || v.IsZero() {
-		return
-	}
-	switch x := v.Interface().(type) {
-	case index.Expr:
-		visit(x)
-		return
-	case *Memory, *target.Atom:
-		return
-	case *Value:
-		if seen[x] {
-			return
-		}
-		seen[x] = true
-	}
-	switch v.Kind() {
-	case reflect.Pointer, reflect.Interface:
-		visitIndices(v.Elem(), seen, visit)
-	case reflect.Slice, reflect.Array:
-		for i := range v.Len() {
-			visitIndices(v.Index(i), seen, visit)
-		}
-	case reflect.Struct:
-		for i := range v.NumField() {
-			visitIndices(v.Field(i), seen, visit)
-		}
-	}
+	inspect(k.Body, func(e index.Expr) { e.Walk(note) }, func(*Memory) {})
 }

@@ -36,6 +36,19 @@ template <class T>
 __device__ inline u32 buffer_offset(i32 index, bool valid) {
   return valid ? u32(index) * u32(sizeof(T)) : 0x80000000u;
 }
+//: load_once
+
+// Sets the load's nt bit.
+template <int N, class T>
+__device__ inline void load_once(T* regs, const T* memory, bool valid) {
+#ifdef __AMDGCN__
+  typename Vector<N * sizeof(T)>::type v = {};
+  if (valid) v = __builtin_nontemporal_load((const decltype(v)*)memory);
+  __builtin_memcpy(regs, &v, sizeof v);
+#else
+  load<N>(regs, memory, valid);
+#endif
+}
 //: buffer_load
 
 __device__ u8 buffer_load_1(i32x4, u32, i32, i32) __asm("llvm.amdgcn.raw.buffer.load.i8");

@@ -173,6 +173,11 @@ struct Vector<2> {
 #else
 #define ALIGNED __builtin_assume_aligned
 #endif
+//: copy_registers
+template <int N, class T>
+__device__ inline void copy_registers(T* to, const T* from) {
+  __builtin_memcpy(to, from, N * sizeof(T));
+}
 //: load
 
 template <int N, class T>
@@ -182,6 +187,16 @@ __device__ inline void load(T* regs, const T* memory, bool valid = true) {
   if (valid) v = *(const V*)ALIGNED(memory, sizeof v);
   __builtin_memcpy(regs, &v, sizeof v);
 }
+//: evict_first
+//: load_once
+template <int N, class T>
+__device__ inline void load_once(T* regs, const T* memory, bool valid) {
+  load<N>(regs, memory, valid);
+}
+//: launch_dependents
+__device__ inline void launch_dependents() {}  // the emulator runs one kernel after another
+//: grid_dependency_wait
+__device__ inline void grid_dependency_wait() {}
 //: store
 
 template <int N, class T>

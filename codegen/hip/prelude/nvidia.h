@@ -102,6 +102,36 @@ template <>
 struct Vector<16> {
   typedef uint4 type;
 };
+//: copy_registers
+// Of a memcpy from one array of structs to another, NVRTC 13.0 may copy only the first element.
+template <int N, class T>
+__device__ inline void copy_registers(T* to, const T* from) {
+  if constexpr (N == 1) {
+    *to = *from;
+  } else {
+    typename Vector<N * sizeof(T)>::type words;
+    memcpy(&words, from, sizeof words);
+    memcpy(to, &words, sizeof words);
+  }
+}
+//: evict_first
+__device__ inline u64 evict_first() {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+//: load_once
+
+// Loads 16 bytes whose line L2 may give up before any other.
+template <int N, class T>
+__device__ inline void load_once(T* regs, const T* memory, bool valid = true) {
+  uint4 v = {};
+  if (valid)
+    asm volatile("ld.global.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+                 : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+                 : "l"(__cvta_generic_to_global(memory)), "l"(evict_first()));
+  memcpy(regs, &v, sizeof v);
+}
 //: add_atomically
 __device__ inline void add_atomically(f32* total, f32 x) { atomicAdd(total, x); }
 //: shuffle_xor
@@ -200,6 +230,10 @@ __device__ inline void wgmma_wait() {
 }
 //: fence_proxy_async
 __device__ inline void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+//: launch_dependents
+__device__ inline void launch_dependents() { asm volatile("griddepcontrol.launch_dependents;"); }
+//: grid_dependency_wait
+__device__ inline void grid_dependency_wait() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
 //: TensorMap
 struct alignas(64) TensorMap {
   u64 opaque[16];
@@ -268,18 +302,21 @@ __device__ inline void mbarrier_wait(i64* mbarrier, u32 phase) {
 }
 //: tma_load
 
-template <int Rank, int Multicast>
+template <int Rank, int Multicast, bool Once = false>
 __device__ inline void tma_load(void* shared, const TensorMap* tensor, i64* mbarrier, i32 a, i32 b, i32 c = 0,
                                 i32 d = 0, i32 e = 0) {
   const u32 to = __cvta_generic_to_shared(shared), done = __cvta_generic_to_shared(mbarrier);
-#define START(rank, kind, list, mask)                                                                         \
-  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes" kind       \
-               " [%0], [%1, " list "], [%2]" mask ";" ::"r"(to),                                              \
-               "l"(tensor), "r"(done), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e), "h"(u16((1 << Multicast) - 1)) \
+#define START(rank, kind, list, mask)                                                                          \
+  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes" kind        \
+               " [%0], [%1, " list "], [%2]" mask ";" ::"r"(to),                                               \
+               "l"(tensor), "r"(done), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e), "h"(u16((1 << Multicast) - 1)), \
+               "l"(Once ? evict_first() : 0)                                                                   \
                : "memory")
 #define COPY(rank, list)                              \
   if constexpr (Multicast > 1)                        \
     START(rank, ".multicast::cluster", list, ", %8"); \
+  else if constexpr (Once)                            \
+    START(rank, ".L2::cache_hint", list, ", %9");     \
   else                                                \
     START(rank, "", list, "")
   if constexpr (Rank == 2)

@@ -124,6 +124,13 @@ __device__ inline void load(T* regs, const T* memory, bool valid = true) {
   if (valid) v = *(const V*)ALIGNED(memory, sizeof v);
   __builtin_memcpy(regs, &v, sizeof v);
 }
+#ifdef __CUDACC__
+__device__ inline u64 evict_first() {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+#endif
 
 template <int N, class T>
 __device__ inline void store(T* memory, const T* regs) {
@@ -233,18 +240,21 @@ __device__ inline void mbarrier_wait(i64* mbarrier, u32 phase) {
       : "memory");
 }
 
-template <int Rank, int Multicast>
+template <int Rank, int Multicast, bool Once = false>
 __device__ inline void tma_load(void* shared, const TensorMap* tensor, i64* mbarrier, i32 a, i32 b, i32 c = 0,
                                 i32 d = 0, i32 e = 0) {
   const u32 to = __cvta_generic_to_shared(shared), done = __cvta_generic_to_shared(mbarrier);
-#define START(rank, kind, list, mask)                                                                         \
-  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes" kind       \
-               " [%0], [%1, " list "], [%2]" mask ";" ::"r"(to),                                              \
-               "l"(tensor), "r"(done), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e), "h"(u16((1 << Multicast) - 1)) \
+#define START(rank, kind, list, mask)                                                                          \
+  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.mbarrier::complete_tx::bytes" kind        \
+               " [%0], [%1, " list "], [%2]" mask ";" ::"r"(to),                                               \
+               "l"(tensor), "r"(done), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e), "h"(u16((1 << Multicast) - 1)), \
+               "l"(Once ? evict_first() : 0)                                                                   \
                : "memory")
 #define COPY(rank, list)                              \
   if constexpr (Multicast > 1)                        \
     START(rank, ".multicast::cluster", list, ", %8"); \
+  else if constexpr (Once)                            \
+    START(rank, ".L2::cache_hint", list, ", %9");     \
   else                                                \
     START(rank, "", list, "")
   if constexpr (Rank == 2)
@@ -346,7 +356,7 @@ extern "C" __global__ __launch_bounds__(384, 1) void conv_kernel0(
         }
         if (tid < 1) {
           mbarrier_arrive_expect_tx(&full_mbarrier_shared[step % 6], 16384);
-          tma_load<4, 1>(&b_shared[(step % 6) * 8192], &filters_tensor_map, &full_mbarrier_shared[step % 6], 0, tma_coord, position, position2);
+          tma_load<4, 1, false>(&b_shared[(step % 6) * 8192], &filters_tensor_map, &full_mbarrier_shared[step % 6], 0, tma_coord, position, position2);
         }
         cp_async_mbarrier_arrive(&full_mbarrier_shared[step % 6]);
       }

@@ -2,6 +2,7 @@ package build
 
 import (
 	"context"
+	"fmt"
 	"regexp"
 	"runtime"
 	"slices"
@@ -25,36 +26,51 @@ import (
 // kernels schedules equal functions once, as the layers of a model are.
 func kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 	type original struct {
-		number  int
-		buffers []*ir.Buffer
+		number   int // among the distinct functions
+		position int // among all
 	}
-	distinct, known := &ir.Module{}, map[string]*original{}
-	originals, buffers := make([]*original, len(m.Funcs)), make([][]*ir.Buffer, len(m.Funcs))
+	streamed := streamedBuffers(m, chip)
+	distinct, known := &ir.Module{}, map[string]original{}
+	originals, buffers := make([]original, len(m.Funcs)), make([][]*ir.Buffer, len(m.Funcs))
 	for i, f := range m.Funcs {
 		var text string
 		text, buffers[i] = f.Signature()
-		if known[text] == nil {
-			known[text], distinct.Funcs = &original{len(distinct.Funcs), buffers[i]}, append(distinct.Funcs, f)
+		for _, b := range buffers[i] {
+			text += fmt.Sprint(" ", streamed[i][b])
+		}
+		if _, isKnown := known[text]; !isKnown {
+			known[text], distinct.Funcs = original{len(distinct.Funcs), i}, append(distinct.Funcs, f)
 		}
 		originals[i] = known[text]
 	}
 	scheduled, all := schedule.Kernels(distinct, chip), make([]*kernel.Kernel, len(m.Funcs))
-	for i, k := range scheduled {
-		markAliases(k, distinct.Funcs[i])
-	}
 	for i, o := range originals {
-		all[i] = scheduled[o.number]
-		if distinct.Funcs[o.number] == m.Funcs[i] {
+		k := scheduled[o.number]
+		if o.position != i {
+			all[i] = withBuffers(k, buffers[o.position], buffers[i])
 			continue
 		}
-		all[i] = new(*all[i])
-		all[i].Params = slices.Clone(all[i].Params)
-		for j, param := range all[i].Params {
-			all[i].Params[j] = new(*param)
-			all[i].Params[j].Buffer = buffers[i][slices.Index(o.buffers, param.Buffer)]
+		markAliases(k, m.Funcs[i])
+		for _, param := range k.Params {
+			param.Streamed = streamed[i][param.Buffer]
 		}
+		if chip.DependentLaunch && len(m.Funcs) > 1 {
+			k.MakeDependent()
+		}
+		all[i] = k
 	}
 	return all
+}
+
+// withBuffers returns a copy of a kernel whose parameters stand for other buffers.
+func withBuffers(k *kernel.Kernel, own, others []*ir.Buffer) *kernel.Kernel {
+	repeat := *k
+	repeat.Params = slices.Clone(k.Params)
+	for i, param := range k.Params {
+		repeat.Params[i] = new(*param)
+		repeat.Params[i].Buffer = others[slices.Index(own, param.Buffer)]
+	}
+	return &repeat
 }
 
 // Distinct returns the kernels without their repeats.

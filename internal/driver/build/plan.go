@@ -82,6 +82,7 @@ func (u *Unit) launch(k *kernel.Kernel, fused *ir.Func, places map[*ir.Buffer]pl
 	l := plan.Launch{
 		Kernel: k.Name, Blocks: f.where(fused.When, f.of(k.Blocks)), Threads: k.AllThreads(),
 		SharedBytes: hip.DynamicShared(u.Chip, k), BytesMoved: f.constant(0), FLOPs: f.of(flops(fused)),
+		Dependent: k.Dependent,
 	}
 	from, to := fused.Copies()
 	l.Copy = from != nil
