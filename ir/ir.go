@@ -127,19 +127,24 @@ func (b *Buffer) IsStatic() bool { return index.AllConst(b.Dims...) && index.All
 // Elements returns the number of elements.
 func (b *Buffer) Elements() index.Dim { return index.Product(b.Dims) }
 
-// Size returns the bytes of the buffer, or more if it is empty.
+// Size returns the bytes of the buffer.
 func (b *Buffer) Size() index.Dim {
 	if b.IsStatic() || b.Ragged != nil {
 		return index.Const(b.Bytes())
 	}
-	span := b.Elements()
-	if !b.isDense() {
-		span = index.One
-		for axis, n := range b.Dims {
-			span = span.Add(n.Plus(-1).Max(index.Zero).Times(b.Strides[axis]))
-		}
+	return b.Span().Mul(b.Type.Bits()).CeilDiv(8)
+}
+
+// Span returns how many elements lie from the first to the last, with any gaps. It is 0 if the buffer is empty.
+func (b *Buffer) Span() index.Dim {
+	if b.isDense() {
+		return b.Elements()
 	}
-	return span.Mul(b.Type.Bits()).CeilDiv(8)
+	span := index.One
+	for axis, n := range b.Dims {
+		span = span.Add(n.Plus(-1).Max(index.Zero).Times(b.Strides[axis]))
+	}
+	return span.Times(b.Elements().Min(index.One))
 }
 
 func (b *Buffer) isDense() bool {

@@ -77,9 +77,16 @@ func dropDead(f *ir.Func) {
 // fold returns a simpler node with exactly the same value, or nil. That is an earlier node, or a new
 // one whose arguments are.
 func fold(n *ir.Node) *ir.Node {
+	if n.Op == ir.OpView || n.Op.IsElementwise() {
+		if folded := foldIndexArithmetic(n); folded != nil {
+			return folded
+		}
+	}
 	switch {
 	case n.Op == ir.OpView:
-		return foldView(n)
+		return cmp.Or(foldIndexTable(n), foldView(n))
+	case n.Op == ir.OpReduce && n.Args[0].Op == ir.OpConst && n.Args[0].Value == n.Combine.Identity(n.Type):
+		return new(ir.Func).Const(n.Type, n.Dims, n.Args[0].Value)
 	case n.Op == ir.OpReduce && n.Elements() == n.Args[0].Elements():
 		return new(ir.Func).Reshape(n.Args[0], n.Dims)
 	case !n.Op.IsElementwise(), n.Op == ir.OpBitcast:
@@ -171,9 +178,9 @@ func foldIdentity(n *ir.Node) *ir.Node {
 	negativeZero := math.Copysign(0, -1) // adding +0 would turn -0 into +0
 	switch {
 	case (n.Op == ir.OpMul || n.Op == ir.OpDiv) && is(1, 1), n.Op == ir.OpSub && is(1, 0), n.Op == ir.OpAdd &&
-		is(1, negativeZero):
+		is(1, negativeZero), n.Op == ir.OpAnd && is(1, 1):
 		return n.Args[0]
-	case n.Op == ir.OpMul && is(0, 1), n.Op == ir.OpAdd && is(0, negativeZero):
+	case n.Op == ir.OpMul && is(0, 1), n.Op == ir.OpAdd && is(0, negativeZero), n.Op == ir.OpAnd && is(0, 1):
 		return n.Args[1]
 	case n.Op == ir.OpSelect && n.Args[0].Op == ir.OpConst && n.Args[0].Value != 0:
 		return n.Args[1]

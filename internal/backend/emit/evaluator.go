@@ -133,11 +133,10 @@ func (ev *Evaluator) Load(l layout.Layout, zeroFill bool) {
 	for _, t := range ev.Loads {
 		a := t.Access
 		guardedBroadcast := func(v index.Expr) bool { return a.Guard.Uses(v) && !a.Offset.Uses(v) }
-		sizeIsKnown := t.Node.Buffer.Ragged == nil && t.Node.Buffer.IsStatic()
-		if !zeroFill && sizeIsKnown && slices.ContainsFunc(ev.Vars[:], guardedBroadcast) {
+		if b := t.Node.Buffer; !zeroFill && b.Ragged == nil && slices.ContainsFunc(ev.Vars[:], guardedBroadcast) {
 			// Staying inside the buffer is enough. The guard then no longer changes along the broadcast axis, so a
 			// thread reads the element once.
-			a.Guard = index.Below(a.Offset, a.Mem.Len)
+			a.Guard = index.Below(a.Offset, b.Span())
 		}
 		ev.g.Origin = t.Node.Origin
 		t.Tile = ev.g.Load(BufferName(t.Node.Buffer), l, a)
