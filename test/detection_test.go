@@ -120,13 +120,14 @@ func TestAMissingWaitForTheCopyEngineOrAGroupIsCaught(t *testing.T) {
 	t.Parallel()
 	b := newBatch("group", tensor.BF16)
 	b.out(ops.MatMul(b.in(128, 512), b.in(512, 64)))
+	noRoomToSpecialize := func(c *target.Chip) { c.SharedBytes = 64 << 10 }
 	for _, fault := range []func(*kernel.Stmt){
 		remove[*kernel.MBarrierWait](0, new(0)), remove[*kernel.WGMMAWait](0, new(0)),
 		remove[*kernel.WGMMAWait](1, new(0)), remove[*kernel.Barrier](0, new(0)),
 	} {
-		require.Error(t, altered(t, b.Graph, "sm_90", nil, fault))
+		require.Error(t, altered(t, b.Graph, "sm_90", noRoomToSpecialize, fault))
 	}
-	require.NoError(t, altered(t, b.Graph, "sm_90", nil, nil))
+	require.NoError(t, altered(t, b.Graph, "sm_90", noRoomToSpecialize, nil))
 }
 
 func TestADroppedLastStepIsCaught(t *testing.T) {

@@ -27,10 +27,9 @@ func onFourUnits(t *testing.T, g *ops.Graph, option string) *build.Unit {
 	for range 2 { // the first finds the problems
 		u := &build.Unit{Arch: "host:sm_90", Backend: "hip", Chip: chip, Choices: &tunable.Choices{Picked: picked}}
 		require.NoError(t, u.Schedule(g, nil))
-		if len(picked) > 0 {
-			require.True(t, slices.ContainsFunc(u.Kernels, func(k *kernel.Kernel) bool {
-				return k.WarpGroups > 0
-			}), option)
+		if len(picked) > 0 || option == tunable.DefaultName {
+			isSpecialized := func(k *kernel.Kernel) bool { return k.WarpGroups > 0 }
+			require.True(t, slices.ContainsFunc(u.Kernels, isSpecialized), option)
 			return u
 		}
 		for _, o := range u.Choices.Offered {
@@ -56,6 +55,8 @@ func TestTeams(t *testing.T) {
 		"128 x 256 x 64, 8 waves, 4 stages, cooperative, multicast",
 		"128 x 128 x 64, 8 waves, 6 stages, ping-pong, multicast",
 		"64 x 256 x 64, 4 waves, 4 stages, ping-pong", "256 x 128 x 64, 8 waves, 4 stages, cooperative",
+		"128 x 192 x 64, 8 waves, 4 stages, cooperative, multicast", "128 x 96 x 64, 8 waves, 6 stages, ping-pong",
+		"128 x 160 x 64, 8 waves, 4 stages, cooperative", "64 x 64 x 64, 4 waves, 8 stages, ping-pong",
 	} {
 		t.Run(option, func(t *testing.T) {
 			t.Parallel()
@@ -100,4 +101,43 @@ func TestEveryMissingSignalBetweenTeamsIsCaught(t *testing.T) {
 		require.Error(t, verifyUnit(t, b.Graph, u), "wait %d", number)
 	}
 	require.NoError(t, verifyUnit(t, b.Graph, onFourUnits(t, b.Graph, option)))
+}
+
+// Each graph gives four workgroups several tiles, some of them cut short.
+func TestWarpSpecializedAttention(t *testing.T) {
+	t.Parallel()
+	attend := func(name string, heads, queries, keys, size int, change func(b batch, op *ops.AttentionOp)) *ops.Graph {
+		b := newBatch(name, tensor.BF16)
+		op := &ops.AttentionOp{Q: b.in(2, heads, queries, size), K: b.in(2, 2, keys, size), V: b.in(2, 2, keys, size)}
+		change(b, op)
+		b.out(ops.Apply(op).O)
+		if op.Stats != nil {
+			b.out(op.Stats).As(tensor.F32)
+		}
+		return b.Graph
+	}
+	graphs := []*ops.Graph{
+		attend("full", 2, 200, 1030, 128, func(_ batch, op *ops.AttentionOp) { op.Stats = &ops.Tensor{} }),
+		attend("an odd number of causal tiles", 2, 600, 1100, 128, func(_ batch, op *ops.AttentionOp) {
+			op.Causal = true
+		}),
+		attend("tiles that see no key", 2, 1400, 1030, 128, func(_ batch, op *ops.AttentionOp) {
+			op.CausalBottomRight = true
+		}),
+		attend("grouped heads in a window", 4, 250, 1700, 80, func(_ batch, op *ops.AttentionOp) {
+			op.Left, op.Right = new(100), new(300)
+		}),
+		attend("three heads in a group", 6, 170, 1024, 128, func(batch, *ops.AttentionOp) {}),
+		attend("a bias on wide heads", 2, 130, 700, 192, func(b batch, op *ops.AttentionOp) {
+			op.Bias = b.in(1, 1, 130, 700)
+		}),
+	}
+	for i, g := range graphs {
+		if testkit.Turn("", i, len(graphs)) {
+			t.Run(g.Name, func(t *testing.T) {
+				t.Parallel()
+				require.NoError(t, verifyUnit(t, g, onFourUnits(t, g, tunable.DefaultName)))
+			})
+		}
+	}
 }

@@ -122,6 +122,14 @@ type Option struct {
 	WGMMA         bool      `json:"wgmma,omitzero"`
 }
 
+// Describe returns what a kernel's summary adds for the specialisation.
+func (s Specialization) Describe() string {
+	if s == Unspecialized {
+		return ""
+	}
+	return ", warp-specialised, " + string(s)
+}
+
 // DefaultName is the name of the zero [Option].
 const DefaultName = "default"
 

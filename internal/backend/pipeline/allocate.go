@@ -39,9 +39,10 @@ func (b *Buffer) Allocate(config Config, reads ...Read) {
 	b.spreadCopy(shape)
 	if config.WGMMA {
 		const swizzleAlignment = 1024 // the 128-byte swizzle repeats after eight rows
-		b.Layout = layout.TMASwizzle(shape, b.sharedFast, b.Type.Size())
-		if b.g.Chip.TMA && !config.NoTMA {
-			b.tma = b.findTensorMap()
+		b.Layout = b.wgmmaLayout(shape)
+		if m := b.findTensorMap(config.Tile); m != nil && !config.NoTMA {
+			m.param = b.g.TensorMapParam(emit.BufferName(m.buffer), b.g.Params[m.buffer], m.descriptor)
+			b.tma = m
 		}
 		b.reserve(shape.Area(), swizzleAlignment)
 		return
@@ -61,6 +62,11 @@ func (b *Buffer) Allocate(config Config, reads ...Read) {
 		t.chooseSwizzle(shape, written, own)
 		t.reserve(shape.Area(), 1)
 	}
+}
+
+func (b *Buffer) wgmmaLayout(shape layout.Coord) layout.Shared {
+	shape[emit.Rows] = num.CeilPow2(shape[emit.Rows])
+	return layout.TMASwizzle(shape, b.sharedFast, b.Type.Size())
 }
 
 func (b *Buffer) reserve(stageElements, alignment int) {

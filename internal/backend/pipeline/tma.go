@@ -8,6 +8,7 @@ import (
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
+	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
@@ -29,8 +30,10 @@ const tmaElementBytes = 2
 
 // tensorMap is an operand as TMA sees it.
 type tensorMap struct {
-	param *kernel.Memory
-	axes  []int // of the operand's tensor, from the tensor map's fastest to its slowest
+	buffer     *ir.Buffer
+	descriptor *tensor.TMADescriptor
+	param      *kernel.Memory // once it has been added to the kernel
+	axes       []int          // of the operand's tensor, from the tensor map's fastest to its slowest
 	// merged marks the axes of the tensor that count as one with the axis before.
 	merged []bool
 }
@@ -49,13 +52,18 @@ type box struct {
 	offsets     []index.Expr // how far that place lies from the box's corner, along each axis of the tensor
 }
 
-// findTensorMap adds a tensor map to the kernel's parameters. It returns nil unless index algebra shows that every
-// panel of every tile is a box of the tensor, and that the operand is zero exactly where that box leaves the tensor.
-func (b *Buffer) findTensorMap() *tensorMap {
-	if !b.Async || b.Layout.Shape[otherAxis(b.globalFast)] > maxBoxLength {
+// SuitsTMA reports whether TMA could copy tiles of a shape for wgmma.
+func (b *Buffer) SuitsTMA(shape layout.Coord) bool { return b.findTensorMap(shape) != nil }
+
+// findTensorMap returns nil unless index algebra shows that every panel of every tile is a box of the tensor, and that
+// the operand is zero exactly where that box leaves the tensor.
+func (b *Buffer) findTensorMap(shape layout.Coord) *tensorMap {
+	panelWidth := b.wgmmaLayout(shape).Panel
+	if !b.g.Chip.TMA || !b.Async || shape[otherAxis(b.globalFast)] > maxBoxLength ||
+		shape[b.globalFast]%panelWidth != 0 {
 		return nil
 	}
-	x := b.arbitraryBox()
+	x := b.arbitraryBox(shape, panelWidth)
 	buffer := x.load.Node.Buffer
 	if len(x.load.Node.Map) > 0 || buffer.Alignment < tile.VectorBytes {
 		return nil
@@ -70,12 +78,11 @@ func (b *Buffer) findTensorMap() *tensorMap {
 	if descriptor == nil {
 		return nil
 	}
-	param := b.g.TensorMapParam(emit.BufferName(buffer), b.g.Params[buffer], descriptor)
-	return &tensorMap{param: param, axes: axes, merged: x.merged}
+	return &tensorMap{buffer: buffer, descriptor: descriptor, axes: axes, merged: x.merged}
 }
 
-func (b *Buffer) arbitraryBox() box {
-	shape, panelWidth, slow := b.Layout.Shape, b.Layout.Panel, otherAxis(b.globalFast)
+func (b *Buffer) arbitraryBox(shape layout.Coord, panelWidth int) box {
+	slow := otherAxis(b.globalFast)
 	ev, tiles := b.g.NewEvaluator(shape), b.Space.Tiles(shape)
 	x := box{row: ev.Vars[slow], column: index.Var("along", panelWidth), rows: shape[slow]}
 	place := ev.Vars
@@ -131,7 +138,16 @@ func (x box) isZeroOnlyOutsideTensor() bool {
 	for axis, e := range x.at {
 		bounds = bounds.And(index.Below(e, x.dims[axis]))
 	}
-	return len(bounds.And(x.load.Guard)) == len(bounds)
+	// A bound on the rows may be one on their slower axis, as where each token has a row for each of four heads.
+	isImplied := func(b index.Bound) bool {
+		for group := 1; group <= x.rows && b.Size.MultipleOf(group); group *= 2 {
+			if len(bounds.And(index.Below(b.Expr.Div(group), b.Size.Div(group)))) == len(bounds) {
+				return true
+			}
+		}
+		return false
+	}
+	return !slices.ContainsFunc(x.load.Guard, func(b index.Bound) bool { return !isImplied(b) })
 }
 
 // axes orders the tensor's axes by how soon they advance, as first the column and then the row counts up. It leaves out
@@ -205,7 +221,7 @@ func (x box) describe(axes []int, elementSize int) *tensor.TMADescriptor {
 // fetchByTMA has one thread start the copies of a step's tile, one for each panel. With multicast, the workgroups of
 // the cluster take turns to issue them, but each expects the bytes on its own mbarrier.
 func (b *Buffer) fetchByTMA(step index.Expr, locate Locator) {
-	g, shape := b.g, b.Layout.Shape
+	g, shape := b.g, layout.Coord{b.rows, b.Layout.Shape[emit.Columns]}
 	g.ElectOne(func() {
 		g.Emit(&kernel.MBarrierArrive{MBarrier: b.fullBarrier(step), ExpectBytes: shape.Area() * b.Type.Size()})
 		ownTurn := index.Below(step.Add(g.Kernel.Block).Mod(max(b.Multicast, 1)), 1)

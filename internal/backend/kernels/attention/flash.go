@@ -25,6 +25,7 @@ import (
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
+	"hipdnn/ir/tunable"
 	"hipdnn/tensor"
 	"hipdnn/tensor/index"
 )
@@ -57,13 +58,16 @@ type pvGEMM struct {
 func Emit(g *emit.Generator) {
 	s := newScores(g)
 	first := g.Anchors[0]
-	f := &flash{g: g, scores: s, kvSplits: first.Elements().Over(index.Product(first.Remaining())).Int()}
+	f := &flash{g: g, scores: s, kvSplits: s.problem.kvSplits()}
 	g.Kernel.Summary = fmt.Sprintf(
 		"Flash attention, %s, over %v x %v scores in a batch of %v and %d KV splits, with tiles of %d x %d in %d "+
-			"stages.",
+			"stages%s.",
 		passes[first.Op], s.space.Size(rows), s.space.Size(columns), s.space.Size(modeBatch), f.kvSplits,
-		s.config.M, s.config.N, s.config.Stages)
-
+		workgroupRows(s.config), s.config.N, s.config.Stages, s.config.Specialization.Describe())
+	if s.config.Specialization != tunable.Unspecialized {
+		f.emitWarpSpecialized()
+		return
+	}
 	g.Kernel.MinWavesPerSIMD = s.minWavesPerSIMD()
 	rowTiles, interleaved := s.space.Tiles(s.tile())[rows], f.interleavedBatches()
 	grid := []index.Dim{s.space.Size(modeBatch).Div(interleaved), index.Const(f.kvSplits), rowTiles,
@@ -80,6 +84,7 @@ func Emit(g *emit.Generator) {
 		s.corner[modeBatch] = g.NameIndex("batch", outerBatch.Mul(interleaved).Add(innerBatch))
 		s.corner[modeSummed] = index.Const(0)
 		f.allocate()
+		f.zeroAccumulators()
 		f.mainloop()
 		f.epilogue()
 	})
@@ -93,7 +98,11 @@ func (f *flash) interleavedBatches() int {
 		return 1
 	}
 	streamedBytes := s.space.Size(columns).Mul(len(s.streams)).Times(f.g.Anchors[0].LastDim()).Mul(s.atom.TypeA.Size())
-	count := num.Clamp(f.g.Chip.CacheBytes/2/streamedBytes.Typical(), 1, s.space.Size(modeBatch).Typical())
+	// With fewer workgroups than this between two long ones, the last long ones would run on alone.
+	const leastRounds = 4
+	chip, batch := f.g.Chip, s.space.Size(modeBatch).Typical()
+	toFillXCD := min(leastRounds*chip.ComputeUnits/s.space.Tiles(s.tile())[rows].Typical(), batch) / max(chip.XCDs, 1)
+	count := num.Clamp(max(chip.CacheBytes/2/streamedBytes.Typical(), toFillXCD), 1, batch)
 	for !s.space.Size(modeBatch).MultipleOf(count) {
 		count--
 	}
@@ -111,14 +120,13 @@ func (p *pvGEMM) exchangeRead() pipeline.Read {
 // needsExchange reports whether P must pass through shared memory between the two GEMMs.
 func needsExchange(qk tile.TiledMMA) bool { return !qk.ChainsInRegisters() && !qk.GathersHalfWaves() }
 
-// allocate declares the accumulators, and lays out shared memory.
+// allocate lays out shared memory.
 func (f *flash) allocate() {
 	g, s := f.g, f.scores
 	reads := map[*pipeline.Buffer][]pipeline.Read{}
 	for _, n := range g.Anchors {
 		g.Origin = n.Origin
 		p := &pvGEMM{node: n, mma: s.mma.NextGEMM(g.Chip, s.outputWidth(n, s.config)), values: s.streamOf[valuesOf(n)]}
-		p.accumulators = g.Fill("acc", n.Type, p.mma.C, 0)
 		reads[p.values] = append(reads[p.values], p.valuesRead())
 		if needsExchange(s.mma) {
 			p.exchange = pipeline.NewExchangeBuffer(g, "p", s.atom, columns)
@@ -132,8 +140,15 @@ func (f *flash) allocate() {
 	if s.dQ != nil {
 		s.dQ.prepare(f)
 	}
-	if s.problem.isForward() {
-		f.softmax = newOnlineSoftmax(g, s.mma.C)
+}
+
+func (f *flash) zeroAccumulators() {
+	for _, p := range f.pvGEMMs {
+		f.g.Origin = p.node.Origin
+		p.accumulators = f.g.Fill("acc", p.node.Type, p.mma.C, 0)
+	}
+	if f.scores.problem.isForward() {
+		f.softmax = newOnlineSoftmax(f.g, f.scores.mma.C)
 	}
 }
 
@@ -229,14 +244,22 @@ func (f *flash) step(t scoreTile) {
 		}
 		return
 	}
+	p, rescale := f.probabilities(t)
+	f.softmax.rescale(f.pvGEMMs[0].accumulators, rescale)
+	f.multiplyPV(f.toOperands([]tile.Tile{p}), t.step)
+}
+
+// probabilities returns a forward pass's P for one tile, and the factors by which the accumulators must be rescaled.
+func (f *flash) probabilities(t scoreTile) (p, rescale tile.Tile) {
+	g := f.g
 	dropout := g.Anchors[0].Args[2] // a factor for each probability, after the row sums have been taken
-	computed := s.compute([]*ir.Node{f.softmax.input}, []*ir.Node{dropout}, t)
-	p := computed.tiles[0]
-	f.softmax.update(p, f.pvGEMMs[0].accumulators)
+	computed := f.scores.compute([]*ir.Node{f.softmax.input}, []*ir.Node{dropout}, t)
+	p = computed.tiles[0]
+	rescale = f.softmax.update(p)
 	if f.softmax.hasDropout() {
 		computed.ev.ForEach(nil, func(e *emit.Element) { g.Accumulate(p, e.At, ir.OpMul, e.Value(computed.later[0])) })
 	}
-	f.multiplyPV(f.toOperands(computed.tiles), t.step)
+	return p, rescale
 }
 
 // toOperands rounds each P to the matrix instruction's type. It stays in registers, or goes to its exchange buffer.
@@ -282,13 +305,24 @@ func (f *flash) round(x *kernel.Value) *kernel.Value {
 
 // multiplyPV runs the PV GEMMs on a step's stage.
 func (f *flash) multiplyPV(operands []tile.Tile, step index.Expr) {
-	g, s, zero := f.g, f.scores, index.Const(0)
-	var accumulators []tile.Tile
-	for _, p := range f.pvGEMMs {
-		accumulators = append(accumulators, p.accumulators)
+	f.startPV(operands, step)
+	if f.scores.config.WGMMA {
+		f.g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(f.accumulators()...)})
 	}
+}
+
+func (f *flash) accumulators() (all []tile.Tile) {
+	for _, p := range f.pvGEMMs {
+		all = append(all, p.accumulators)
+	}
+	return all
+}
+
+// startPV is [flash.multiplyPV], but does not wait for wgmma.
+func (f *flash) startPV(operands []tile.Tile, step index.Expr) {
+	g, s, zero := f.g, f.scores, index.Const(0)
 	if s.config.WGMMA {
-		g.Emit(&kernel.WGMMAFence{Registers: tile.Registers(slices.Concat(operands, accumulators)...)})
+		g.Emit(&kernel.WGMMAFence{Registers: tile.Registers(slices.Concat(operands, f.accumulators())...)})
 	}
 	reads, mmas := 0, 0
 	for i, p := range f.pvGEMMs {
@@ -319,7 +353,9 @@ func (f *flash) multiplyPV(operands []tile.Tile, step index.Expr) {
 		})
 	}
 	s.interleave(reads, mmas)
-	s.waitForWGMMA(accumulators)
+	if s.config.WGMMA {
+		g.Emit(&kernel.WGMMACommit{})
+	}
 }
 
 // liveChannels returns how many of a PV GEMM's columns must be computed. Its tile is padded to a power of two, and for

@@ -65,6 +65,7 @@ func (s *scores) candidates() (all []tunable.Option) {
 			all = append(all, c)
 		}
 	}
+	all = s.specializedConfigs()
 	for _, size := range s.wgmmaSizes() {
 		// Q is never in registers: NVRTC 13.0 may overwrite those of a wgmma operand that a loop keeps.
 		add(size, tunable.Option{Stages: 2, HeadDimSplits: 1, WGMMA: true}, tunable.InSharedMemory)
@@ -139,6 +140,10 @@ func (s *scores) wgmmaSizes() (sizes []tileSize) {
 			sizes = append(sizes, tall)
 		}
 	}
+	// With heads this large, a compute unit has room for one workgroup only.
+	if s.problem.anchors[0].LastDim().Int() > 128 || s.streams[0].Value.LastDim().Int() > 128 {
+		sizes = append([]tileSize{{1, 64, twoGroups}}, sizes...)
+	}
 	return append(sizes,
 		tileSize{1, 64, oneGroup}, tileSize{1, 32, oneGroup}, wide, tall, tileSize{1, 64, twoGroups},
 		tileSize{1, 128, oneGroup})
@@ -198,14 +203,14 @@ func SplitKV(anchor *ir.Node, chip *target.Chip, choices *tunable.Choices) int {
 	space := newProblem(anchor).space
 	batch, rowCount, length := space.Size(modeBatch).Typical(), space.Size(rows).Typical(),
 		space.Size(columns).Typical()
-	workgroups, wanted := num.CeilDiv(rowCount, typicalTileRows)*batch, 2*chip.ComputeUnits
-	if rowCount <= fewRows && !chip.IsCPU() { // such workgroups have few waves
-		wanted *= 2
+	workgroups, wanted, most := num.CeilDiv(rowCount, typicalTileRows)*batch, 2*chip.ComputeUnits, length/leastColumns
+	if rowCount <= fewRows && !chip.IsCPU() { // such workgroups have few waves, and wait for each step's loads
+		const mostShortSplits = 32
+		wanted, most = 2*wanted, max(most, min(length/offeredLeastColumns, mostShortSplits))
 	}
 	if workgroups >= wanted {
 		return 1
 	}
 	key := tunable.Problem{Kind: tunable.AttentionSplit, Pass: passes[anchor.Op], Batch: batch, M: rowCount, N: length}
-	return choices.PickSplits(key, max(min(wanted/workgroups, length/leastColumns), 1), length/offeredLeastColumns,
-		length)
+	return choices.PickSplits(key, max(min(wanted/workgroups, most), 1), length/offeredLeastColumns, length)
 }

@@ -90,7 +90,7 @@ func (s *scores) tileRanges() (visible, unmasked tileRange) {
 		at[axes[0]] = token[mode]
 	}
 	firstQuery := s.corner[rows].Over(perToken[rows])
-	lastQuery := s.corner[rows].Plus(s.config.M - 1).Min(s.space.Size(rows).Plus(-1)).Over(perToken[rows])
+	lastQuery := s.corner[rows].Plus(workgroupRows(s.config) - 1).Min(s.space.Size(rows).Plus(-1)).Over(perToken[rows])
 
 	// narrow keeps the tiles in which slope*key + rest >= 0 fails for at most so many columns.
 	narrow := func(r *tileRange, slope int, rest index.Expr, mayFail int) {

@@ -47,6 +47,7 @@ type scores struct {
 type resident struct {
 	value     *ir.Node
 	buffer    *pipeline.Buffer
+	stage     index.Expr // of the buffer
 	registers tile.Tile
 }
 
@@ -168,9 +169,7 @@ func (s *scores) loadResidents(lookahead int) {
 		case tunable.InRegisters:
 			q.registers = s.loadFromGlobal(q.value, s.mma.OperandUpTo(tile.A, s.paddedHeadDim(q.value)), zero)
 		case tunable.InSharedMemory:
-			q.buffer = s.newBuffer("q", q.value, rows, headAxis)
-			shape := layout.Coord{s.config.M, s.paddedHeadDim(q.value)}
-			q.buffer.Allocate(s.bufferConfig(shape, 1), s.qkRead(tile.A))
+			q = s.allocateResident(n, 1)
 			s.residentBuffers = append(s.residentBuffers, q.buffer)
 		}
 		s.residents = append(s.residents, q)
@@ -181,6 +180,14 @@ func (s *scores) loadResidents(lookahead int) {
 	for _, b := range s.residentBuffers {
 		b.Fetch(zero, s.locate(b.Value, rows, s.corner[rows], zero))()
 	}
+}
+
+// allocateResident gives the Q of a QK GEMM a buffer in shared memory.
+func (s *scores) allocateResident(qk *ir.Node, stages int) resident {
+	q := resident{value: s.problem.resident(qk), stage: index.Zero}
+	q.buffer = s.newBuffer("q", q.value, rows, headAxis)
+	q.buffer.Allocate(s.bufferConfig(layout.Coord{s.config.M, s.paddedHeadDim(q.value)}, stages), s.qkRead(tile.A))
+	return q
 }
 
 // loadFromGlobal reads fragments of Q straight from global memory.
@@ -211,9 +218,9 @@ func (s *scores) fetch(step, kvTile index.Expr, needed index.Guard) {
 	})
 }
 
-// multiplyQK runs the QK GEMMs on a step's stage.
-func (s *scores) multiplyQK(step index.Expr) {
-	g, zero := s.g, index.Const(0)
+// multiplyQK runs the QK GEMMs on a tile's stage.
+func (s *scores) multiplyQK(t scoreTile) {
+	g, step, zero := s.g, t.step, index.Const(0)
 	accumulators := make([]tile.Tile, len(s.problem.qkGEMMs))
 	for i, n := range s.problem.qkGEMMs {
 		g.Origin = n.Origin
@@ -234,7 +241,7 @@ func (s *scores) multiplyQK(step index.Expr) {
 			corner := layout.Point{zero, kBlock.Mul(s.mma.K)}
 			if s.config.WGMMA {
 				sources := [2]tile.WGMMASource{
-					q.buffer.WGMMASource(headAxis, zero, corner), k.WGMMASource(headAxis, step, corner),
+					q.buffer.WGMMASource(headAxis, q.stage, corner), k.WGMMASource(headAxis, step, corner),
 				}
 				g.WGMMA(s.mma, accumulators[i], sources, index.AtMost(index.Const(1), kBlock))
 				return
@@ -250,7 +257,15 @@ func (s *scores) multiplyQK(step index.Expr) {
 		mmas += blocks * s.mma.Instructions()
 	}
 	s.interleave(reads, mmas)
-	s.waitForWGMMA(accumulators)
+	if !s.config.WGMMA {
+		return
+	}
+	g.Emit(&kernel.WGMMACommit{})
+	if t.waitForQK != nil {
+		t.waitForQK(accumulators)
+	} else {
+		g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(accumulators...)})
+	}
 }
 
 // loopOverK is [emit.Generator.LoopOverK], but keeps the loop rolled on RDNA. There a fragment takes many registers,
@@ -264,13 +279,6 @@ func (s *scores) loopOverK(mma tile.TiledMMA, length int, aInRegisters bool, bod
 	}
 }
 
-func (s *scores) waitForWGMMA(accumulators []tile.Tile) {
-	if s.config.WGMMA {
-		s.g.Emit(&kernel.WGMMACommit{})
-		s.g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(accumulators...)})
-	}
-}
-
 // scoreTile names one tile of scores.
 type scoreTile struct {
 	step   index.Expr // of the pipeline, whose stage holds the tile's K and V
@@ -280,6 +288,8 @@ type scoreTile struct {
 	// prefetch, unless it is nil, starts a later step's loads. They follow this step's own, since loads return in
 	// order.
 	prefetch func()
+	// waitForQK, unless it is nil, takes the place of the wait for the QK GEMMs' wgmma. It may start other work first.
+	waitForQK func(accumulators []tile.Tile)
 }
 
 // computedScores holds functions of one tile of scores.
@@ -306,7 +316,7 @@ func (s *scores) compute(functions, later []*ir.Node, t scoreTile) computedScore
 		t.prefetch()
 	}
 	g.PinLoads()
-	s.multiplyQK(t.step)
+	s.multiplyQK(t)
 	g.SchedBarrier()
 	for _, n := range functions {
 		out.tiles = append(out.tiles, g.Declare("scores", n.Type, l))

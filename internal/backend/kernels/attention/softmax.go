@@ -53,8 +53,9 @@ func f32(op ir.Op, args ...*kernel.Value) *kernel.Value {
 
 func constant(v float64) *kernel.Value { return tile.Const(tensor.F32, tensor.F32.Round(v)) }
 
-// update turns a tile of scores into unnormalised probabilities, in place.
-func (m *onlineSoftmax) update(scores, accumulators tile.Tile) {
+// update turns a tile of scores into unnormalised probabilities, in place. It returns the factor for each row by which
+// the accumulators must be rescaled.
+func (m *onlineSoftmax) update(scores tile.Tile) tile.Tile {
 	g, perRow := m.g, m.rowMax.Layout
 	g.Origin = m.node.Origin
 	maxOp := m.maxOp()
@@ -77,9 +78,13 @@ func (m *onlineSoftmax) update(scores, accumulators tile.Tile) {
 		g.Assign(scores.At(e), shiftedExp(scores, e))
 		g.Accumulate(m.rowSum, e, ir.OpAdd, tile.Read(scores.At(e)))
 	})
-	m.ifMaxGrew(rescale, func() {
-		g.Each(accumulators.Layout, func(e tile.Element) {
-			g.Accumulate(accumulators, e, ir.OpMul, tile.Read(rescale.At(e)))
+	return rescale
+}
+
+func (m *onlineSoftmax) rescale(accumulators, factors tile.Tile) {
+	m.ifMaxGrew(factors, func() {
+		m.g.Each(accumulators.Layout, func(e tile.Element) {
+			m.g.Accumulate(accumulators, e, ir.OpMul, tile.Read(factors.At(e)))
 		})
 	})
 }

@@ -82,6 +82,12 @@ func (p problem) streamed(qk *ir.Node) *ir.Node { return qk.Args[argQueries+argK
 // valuesOf returns the V of an anchor's PV GEMM.
 func valuesOf(anchor *ir.Node) *ir.Node { return anchor.Args[1] }
 
+// kvSplits returns how many workgroups share the columns of each row.
+func (p problem) kvSplits() int {
+	first := p.anchors[0]
+	return first.Elements().Over(index.Product(first.Remaining())).Int()
+}
+
 func (p problem) isForward() bool { return p.anchors[0].Op == ir.OpAttention }
 
 func (p problem) isBiasGradient() bool { return p.anchors[0].Op == ir.OpScoreSum }

@@ -34,12 +34,21 @@ func (s *scores) isLegal(c tunable.Option) bool {
 	const mostAtomRows, mostColumns, mostStages, mostRegisters = 2, 128, 3, 256
 	chip := s.g.Chip
 	places := []tunable.Residence{tunable.InGlobalMemory, tunable.InSharedMemory, tunable.InRegisters}
-	isForGEMM := c.Splits != 0 || c.K != 0 || c.Specialization != tunable.Unspecialized || c.Multicast
+	isForGEMM := c.Splits != 0 || c.K != 0 || c.Multicast
 	inRange := num.IsPow2In(c.Waves, 1, chip.MatrixWaves()) &&
 		num.IsPow2In(c.M, c.Waves*s.atom.M, mostAtomRows*c.Waves*s.atom.M) &&
 		num.IsPow2In(c.N, s.leastColumns(), mostColumns) && num.IsPow2In(c.HeadDimSplits, 1, mostHeadDimSplits) &&
 		c.Stages >= 1 && c.Stages <= mostStages && slices.Contains(places, c.Q)
 	suitsWGMMA := s.canUseWGMMA() && c.Waves >= chip.WarpGroupWaves && c.Q == tunable.InSharedMemory &&
 		c.Stages > 1 && c.HeadDimSplits == 1
-	return !chip.IsCPU() && !isForGEMM && inRange && (!c.WGMMA || suitsWGMMA) && s.fits(c, mostRegisters)
+	if chip.IsCPU() || isForGEMM || !inRange || c.WGMMA && !suitsWGMMA {
+		return false
+	}
+	switch c.Specialization {
+	case tunable.Unspecialized:
+		return s.fits(c, mostRegisters)
+	case tunable.Cooperative:
+		return c.WGMMA && c.Waves == chip.WarpGroupWaves && s.canSpecialize(c) && s.fits(c, s.registerBudget(c))
+	}
+	return false
 }

@@ -70,7 +70,10 @@ func (s *scores) residentUsage(c tunable.Option) (u usage) {
 		case tunable.InRegisters:
 			u.registers += mma.OperandUpTo(tile.A, headDim).Regs() * size / registerBytes
 		case tunable.InSharedMemory:
-			u.sharedBytes += c.M * headDim * size
+			u.sharedBytes += workgroupRows(c) * headDim * size
+		}
+		if c.Specialization != tunable.Unspecialized { // the P of the step before
+			u.registers += mma.C.Regs() * size / registerBytes
 		}
 	}
 	for _, n := range s.scoreTensors() {

@@ -51,12 +51,10 @@ func (c config) describeSpecialization() string {
 	switch {
 	case c.pingPong:
 		return ", ping-pong"
-	case c.specialization == tunable.Unspecialized:
-		return ""
 	case c.multicast:
-		return ", warp-specialised, " + string(c.specialization) + ", multicast"
+		return c.specialization.Describe() + ", multicast"
 	}
-	return ", warp-specialised, " + string(c.specialization)
+	return c.specialization.Describe()
 }
 
 // traits is what the heuristics know of a fused kernel's operands and epilogue.
@@ -68,6 +66,8 @@ type traits struct {
 	copyRegisters [2]float64
 	// powerOfTwoM is needed where M is contiguous in A, and where the epilogue reduces.
 	powerOfTwoM bool
+	powerOfTwoN bool // is needed where the epilogue reduces
+	bAlongK     bool // K is contiguous in every B
 	// canSpecialize says besides that all tiles take the same number of steps, and that the epilogue does not reduce.
 	canSpecialize bool
 	narrowCopies  bool // some copies move less than a whole vector
@@ -84,8 +84,14 @@ type request struct {
 	picked bool // by a tuner or a knob
 }
 
-// usesWGMMA reports whether the chip has wgmma for these operands, and M fills more than half of one.
-func (p Problem) usesWGMMA() bool { return p.hasWGMMA() && p.M() > p.wgmmaRows()/2 }
+// usesWGMMA reports whether the chip has wgmma for these operands, and M fills more than half of one. Fewer rows will
+// do beside a large B that TMA can bring, since reading that takes all the time.
+func (p Problem) usesWGMMA() bool {
+	if !p.hasWGMMA() {
+		return false
+	}
+	return p.M() > p.wgmmaRows()/2 || min(p.N(), p.K()) >= 2*baseTile && p.storedBits() == p.atom.TypeB.Bits()
+}
 
 // hasWGMMA leaves out the 8-bit floats, whose wgmma keeps only about 14 bits of its sums.
 func (p Problem) hasWGMMA() bool {
@@ -144,7 +150,9 @@ func (p Problem) request(t traits) request {
 	if !p.usesWGMMA() {
 		return request{option: p.defaultTile(t)}
 	}
-	if option, found := p.bestSpecializedTile(t); found {
+	if m, ok := p.model(t).(wgmmaModel); ok {
+		option := fastest(m, 1).option
+		option.Multicast = m.multicasts(option)
 		return request{option: option, exact: true}
 	}
 	return request{option: p.defaultWGMMATile(t)}
@@ -194,7 +202,8 @@ func spreadWaves(shape, least layout.Coord, count, gemms int) layout.Coord {
 
 func (p Problem) stageBytes(c *config, t traits) int {
 	// A copy may round a number of rows that is no power of two up to one.
-	return num.CeilPow2(c.tile[modeM])*p.rowBytes(tile.A, c.tileK) + t.gemms*c.tile[modeN]*p.rowBytes(tile.B, c.tileK)
+	return num.CeilPow2(c.tile[modeM])*p.rowBytes(tile.A, c.tileK) +
+		t.gemms*num.CeilPow2(c.tile[modeN])*p.rowBytes(tile.B, c.tileK)
 }
 
 // rowBytes returns what so many elements along K of one operand take, with any scales.

@@ -78,9 +78,8 @@ func (p Problem) minWavesPerSIMD(c config, t traits) int {
 	return wantedWavesPerSIMD
 }
 
-// candidate is a tile config that fits the chip.
+// candidate is what a tile config takes of the chip.
 type candidate struct {
-	option   tunable.Option
 	resident float64 // workgroups on a compute unit
 	// These are the cycles that one K step takes of the busiest unit, and of the others.
 	busiest, others float64
@@ -93,13 +92,14 @@ type costModel struct {
 	m, n, k    int
 	batch      int
 	im2col     bool
-	candidates []candidate
+	fitting    []tunable.Option
+	candidates map[tunable.Option]candidate
 }
 
 func (p Problem) costModel(t traits) costModel {
 	model := costModel{
 		problem: p, traits: t, m: p.M(), n: p.N(), k: p.K(), batch: p.Batch(),
-		im2col: p.isIm2col(modeM) || p.isIm2col(modeN),
+		im2col: p.isIm2col(modeM) || p.isIm2col(modeN), candidates: map[tunable.Option]candidate{},
 	}
 	fragmentK := tile.FragmentK(p.atom, p.chip)
 	longestK := max(num.CeilPow2(model.k), fragmentK)
@@ -175,19 +175,34 @@ func (model *costModel) consider(c config) {
 	}
 	busiest := max(matrix, lds, l2)
 	lds *= 2 // its instructions also take issue slots, and the waves wait for them
-	model.candidates = append(model.candidates, candidate{
-		option: tunable.Option{
-			M: c.tile[modeM], N: c.tile[modeN] * t.gemms, K: c.tileK, Waves: waves, Stages: c.stages,
-		},
+	o := tunable.Option{M: c.tile[modeM], N: c.tile[modeN] * t.gemms, K: c.tileK, Waves: waves, Stages: c.stages}
+	model.fitting = append(model.fitting, o)
+	model.candidates[o] = candidate{
 		resident: float64(occupancy(c.stages)) / float64(chip.Occupancy.ComputeUnits),
 		busiest:  busiest, others: matrix + lds + l2 - busiest, waves: waves,
-	})
+	}
 }
 
-// cycles estimates the time of the GEMM with a candidate, if each sum is split among so many workgroups.
-func (model costModel) cycles(c candidate, splits int) float64 {
+func (model costModel) options() []tunable.Option { return model.fitting }
+
+// candidate also serves a tile config that was chosen for other sizes.
+func (model costModel) candidate(o tunable.Option) candidate {
+	if _, known := model.candidates[o]; !known {
+		p, t := model.problem, model.traits
+		c := config{tile: layout.Coord{o.M, o.N / t.gemms}, tileK: o.K, fragmentK: tile.FragmentK(p.atom, p.chip)}
+		c.waves = spreadWaves(c.tile, layout.Coord{p.atom.M, p.atom.N}, o.Waves, t.gemms)
+		model.fitting = nil // of this copy
+		model.consider(c)
+	}
+	return model.candidates[o]
+}
+
+func (model costModel) cycles(o tunable.Option, splits int) float64 {
 	const lanesPerCycle, partialBytes = 64, 4
-	chip, o := model.problem.chip, c.option
+	chip, c := model.problem.chip, model.candidate(o)
+	if c.waves == 0 {
+		return math.Inf(1)
+	}
 	tiles := model.batch * splits * num.CeilDiv(model.m, o.M) * num.CeilDiv(model.n, o.N/model.traits.gemms)
 	tilesEach := float64(num.CeilDiv(tiles, chip.ComputeUnits))
 	together := min(c.resident, tilesEach)
@@ -218,8 +233,8 @@ func (model costModel) cycles(c candidate, splits int) float64 {
 // ranked returns the tile configs, the fastest first.
 func (model costModel) ranked() (options []tunable.Option) {
 	cycles := map[tunable.Option]float64{}
-	for _, c := range model.candidates {
-		options, cycles[c.option] = append(options, c.option), model.cycles(c, 1)
+	for _, o := range model.fitting {
+		options, cycles[o] = append(options, o), model.cycles(o, 1)
 	}
 	slices.SortStableFunc(options, func(a, b tunable.Option) int { return cmp.Compare(cycles[a], cycles[b]) })
 	return options
@@ -235,17 +250,4 @@ func (model costModel) bestTile() tunable.Option {
 		M: p.atom.M, N: p.atom.N * model.traits.gemms, K: tile.FragmentK(p.atom, p.chip),
 		Waves: p.chip.MatrixWaves(), Stages: 2,
 	}
-}
-
-func (model costModel) bestSplitK() (best int) {
-	const leastK, growth = 256, 8 // of one split; the numbers that are tried lie at most an eighth apart
-	best, fewest := 1, math.Inf(1)
-	for splits := 1; splits <= min(model.k/leastK, 2*model.problem.chip.ComputeUnits); splits += max(splits/growth, 1) {
-		for _, c := range model.candidates {
-			if cycles := model.cycles(c, splits); cycles < fewest {
-				best, fewest = splits, cycles
-			}
-		}
-	}
-	return best
 }

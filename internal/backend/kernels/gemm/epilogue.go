@@ -68,25 +68,31 @@ func (e *epilogue) run(accumulators []tile.Tile, stagingCopy index.Expr) {
 	// not.
 	overM := e.newReduction(modeM)
 	g.Unrolled("subtile", e.subtiles, func(subtile index.Expr) {
-		g.Barrier()
-		// The partial sums of a GEMV's waves count as further rows.
-		vars, corner := tile.Vars(layout.Coord{e.partials * e.subtile[modeM], e.subtile[modeN]}), e.corner(subtile)
-		for i, n := range k.nodes {
-			g.Origin = n.Origin
-			g.Store(g.Slice("subtile", accumulators[i], subtile, e.subtiles), e.access(i, vars, vars))
-		}
-		g.Barrier()
-		if len(k.stores) > 0 {
-			e.readBack(l, corner, func(ev *emit.Evaluator, at []index.Expr, guard index.Guard) {
-				ev.Store(l, k.stores, at, guard)
-			})
-		}
-		overM.add(corner)
-		overN := e.newReduction(modeN)
-		overN.add(corner)
-		overN.store(corner[modeM])
+		isLive := index.Below(e.corner(subtile)[modeN], k.config.tile[modeN])
+		g.If(isLive, func() { e.runSubtile(accumulators, subtile, l, overM) })
 	})
 	overM.store(index.Const(0))
+}
+
+func (e *epilogue) runSubtile(accumulators []tile.Tile, subtile index.Expr, l layout.Layout, overM *reduction) {
+	k, g := e.gemm, e.gemm.g
+	g.Barrier()
+	// The partial sums of a GEMV's waves count as further rows.
+	vars, corner := tile.Vars(layout.Coord{e.partials * e.subtile[modeM], e.subtile[modeN]}), e.corner(subtile)
+	for i, n := range k.nodes {
+		g.Origin = n.Origin
+		g.Store(g.Slice("subtile", accumulators[i], subtile, e.subtiles), e.access(i, vars, vars))
+	}
+	g.Barrier()
+	if len(k.stores) > 0 {
+		e.readBack(l, corner, func(ev *emit.Evaluator, at []index.Expr, guard index.Guard) {
+			ev.Store(l, k.stores, at, guard)
+		})
+	}
+	overM.add(corner)
+	overN := e.newReduction(modeN)
+	overN.add(corner)
+	overN.store(corner[modeM])
 }
 
 // access returns the access to a place in the staged subtile of one GEMM.
@@ -128,6 +134,9 @@ func (e *epilogue) outputLayout() (l layout.Layout, fastAxis int) {
 	}
 	vector, chunk := layout.Coord{1, 1}, e.subtile
 	vector[fastAxis] = min(probe.VectorWidth(fastAxis), probe.ElementsPerThread(), chunk[fastAxis])
+	if e.partials > 1 { // a GEMV's tile is so small that every element can have a thread
+		vector[fastAxis] = min(vector[fastAxis], max(chunk.Area()/threads, 1))
+	}
 	for chunk.Area() > max(perThread*threads, chunk[fastAxis]) {
 		chunk[otherMode(fastAxis)] /= 2
 	}

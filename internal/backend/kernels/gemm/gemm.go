@@ -15,6 +15,7 @@ import (
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
@@ -61,7 +62,7 @@ func Emit(g *emit.Generator) {
 		k.emitWarpSpecialized()
 		return
 	}
-	k.mma = tile.NewTiledMMA(g.Chip, k.atom, c.tile, c.waves, c.fragmentK)
+	k.mma = k.newMMA(c.tile, c.waves)
 	g.GridByXCD(k.tileCount(), c.waves.Area()*g.Chip.WaveSize, func(block index.Expr) {
 		k.moveToTile(block)
 		accumulators := k.mainloop()
@@ -71,6 +72,16 @@ func Emit(g *emit.Generator) {
 		}
 		k.newEpilogue(staging).run(accumulators, index.Const(0))
 	})
+}
+
+// newMMA pads to a power of two the columns, of which wgmma may take any multiple of 8.
+func (k *gemm) newMMA(shape, waves layout.Coord) tile.TiledMMA {
+	padded := layout.Coord{shape[modeM], num.CeilPow2(shape[modeN])}
+	mma := tile.NewTiledMMA(k.g.Chip, k.atom, padded, waves, k.config.fragmentK)
+	if padded != shape {
+		mma.LiveColumns = shape[modeN]
+	}
+	return mma
 }
 
 func newGEMM(g *emit.Generator) (*gemm, Problem) {
@@ -117,6 +128,8 @@ func (k *gemm) traits() traits {
 	a := k.operands[0]
 	t.powerOfTwoM = !a.buffer.IsContiguousAlongK() || a.scales != nil && !a.scales.buffer.IsContiguousAlongK()
 	reduces := len(k.reductions[modeM])+len(k.reductions[modeN]) > 0
+	t.powerOfTwoN = reduces
+	t.bAlongK = !slices.ContainsFunc(k.operands[1:], func(o *operand) bool { return !o.buffer.IsContiguousAlongK() })
 	t.canSpecialize = k.space.Size(modeK).IsConst() && t.async &&
 		!reduces && !k.nodes[0].Args[0].HasTables() && copyBytes >= tile.VectorBytes/2
 
@@ -205,5 +218,8 @@ func (k *gemm) point(from offsets) ([]index.Expr, index.Guard) {
 // outputPoint returns the coordinate in the contraction's result of a place in the current tile.
 func (k *gemm) outputPoint(place layout.Point) ([]index.Expr, index.Guard) {
 	at, guard := k.point(offsets{modeM: place[modeM], modeN: place[modeN]})
+	if k.mma.LiveColumns > 0 {
+		guard = guard.And(index.Below(place[modeN], k.mma.LiveColumns))
+	}
 	return k.nodes[0].Result(at), guard
 }

@@ -68,8 +68,12 @@ func (v *gemv) mainloop() []tile.Tile {
 		for _, o := range k.operands {
 			v.slots[slot] = append(v.slots[slot], v.allocate(o, slot))
 		}
-		v.load(slot, index.Const(0))
-		g.PinLoads() // in another order than the mainloop's, its first wait would have to cover more
+	}
+	if g.Chip.DependentLaunch { // then the weights can be on their way before the kernel that writes A has ended
+		v.fill(tile.B)
+		v.fill(tile.A)
+	} else {
+		v.fill(tile.A, tile.B)
 	}
 	if g.Prologue != nil {
 		g.Comment("Compute A into shared memory, while B is on its way.")
@@ -83,7 +87,7 @@ func (v *gemv) mainloop() []tile.Tile {
 			g.PinLoads()
 			v.multiply(accumulators, slot, step)
 			g.PinMMAs(k.mma, accumulators) // so that the loads can take the slot's own registers
-			v.load(slot, step.Plus(1))
+			v.load(slot, step.Plus(1), tile.A, tile.B)
 		}
 		g.PinLoads()
 	})
@@ -121,9 +125,17 @@ func (v *gemv) allocate(o *operand, slot int) slotted {
 	return s
 }
 
-func (v *gemv) load(slot int, step index.Expr) {
+// fill loads the operands on some sides into every slot.
+func (v *gemv) fill(sides ...int) {
+	for slot := range v.slots {
+		v.load(slot, index.Const(0), sides...)
+		v.gemm.g.PinLoads() // in another order than the mainloop's, its first wait would have to cover more
+	}
+}
+
+func (v *gemv) load(slot int, step index.Expr, sides ...int) {
 	for _, s := range v.slots[slot] {
-		if !s.inShared {
+		if !s.inShared && slices.Contains(sides, s.operand.side) {
 			s.ev.Substitute(v.step, step)
 			s.ev.Reload()
 		}

@@ -10,6 +10,8 @@ import (
 	"hipdnn/ir"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
+	"hipdnn/tensor"
+	"hipdnn/tensor/index"
 )
 
 // gemvConfig is the schedule of a [gemv].
@@ -38,6 +40,13 @@ func (p Problem) SuitsGEMV() bool {
 		return access.VectorBytes == tile.VectorBytes && slices.Contains(p.KAxes(), access.FastestAxis)
 	}
 	return wholeVectors(tile.A) && wholeVectors(tile.B)
+}
+
+// SuitsReductions reports whether a GPU would do the product by plain arithmetic within the time of a launch.
+func (p Problem) SuitsReductions() bool {
+	const productsPerComputeUnit = 1 << 16
+	return !p.chip.IsCPU() && p.node.Type == tensor.F32 && p.storedBits() >= p.atom.TypeB.Bits() &&
+		index.Product(p.node.Loops()).Typical() <= productsPerComputeUnit*p.chip.ComputeUnits
 }
 
 // storedBits returns the size of B's elements in memory. For dequantised weights, that is the size of their codes. It

@@ -103,16 +103,21 @@ func (p Problem) Tile() layout.Coord {
 		return *p.node.Tile
 	}
 	t := p.plainTraits()
-	t.powerOfTwoM = true
+	t.powerOfTwoM, t.async, t.canSpecialize = true, false, false
 	shape := p.fitConfig(p.request(t), t).tile
-	shape[modeM] = num.CeilPow2(shape[modeM]) // a tuner's or a knob's may not be one
-	return shape
+	return layout.Coord{num.CeilPow2(shape[modeM]), num.CeilPow2(shape[modeN])} // a tuner's or a knob's may be none
 }
 
 // plainTraits guesses a kernel's traits before fusion.
 func (p Problem) plainTraits() traits {
 	const registerBytes, addressRegisters = 4, 2
 	t := traits{gemms: 1}
+	if p.usesWGMMA() { // the operands of a large GEMM are made plain, if they are not
+		a, b := p.Access(tile.A), p.Access(tile.B)
+		t.epilogueCost, t.bAlongK = stagingCost, slices.Contains(p.KAxes(), b.FastestAxis)
+		t.async = min(a.VectorBytes, b.VectorBytes) >= tile.VectorBytes/2 && p.storedBits() >= p.atom.TypeB.Bits()
+		t.canSpecialize = p.space.Size(modeK).IsConst() && !p.node.Args[tile.A].HasTables()
+	}
 	for side := 0; side < len(t.copyRegisters) && p.hasCostModel(); side++ {
 		access, size := p.Access(side), p.node.Args[side].Type.Size()
 		perVector := addressRegisters + num.CeilDiv(access.VectorBytes, registerBytes)

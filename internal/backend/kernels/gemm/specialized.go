@@ -41,7 +41,7 @@ func (k *gemm) emitWarpSpecialized() {
 	if k.config.multicast {
 		cluster = clusterSize
 	}
-	k.mma = tile.NewTiledMMA(g.Chip, k.atom, consumerTile, layout.Coord{g.Chip.WarpGroupWaves, 1}, k.config.fragmentK)
+	k.mma = k.newMMA(consumerTile, layout.Coord{g.Chip.WarpGroupWaves, 1})
 	blocks := k.tileCount().Min(index.Const(g.Chip.ComputeUnits / clusterSize * clusterSize))
 	g.WarpSpecializedGrid(blocks, consumers, cluster, func(block index.Expr) {
 		s.tiles = k.tileCount().Plus(blocks.Most() - 1).Sub(block).Div(blocks.Most())

@@ -104,28 +104,21 @@ func (p Problem) checkKnob(c config, t traits) {
 		fmt.Sprintf("the %v: %s", p.describe(tunable.GEMMTile), reason))
 }
 
+// wgmmaTiles lists the model's candidates and a few more, with and without multicast where that is possible.
 func wgmmaTiles() (all []tunable.Option) {
-	for _, multicast := range []bool{true, false} {
-		for _, o := range []tunable.Option{
-			{M: 128, N: 256, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
-			{M: 128, N: 128, K: 64, Waves: 8, Stages: 6, Specialization: tunable.PingPong},
-			{M: 64, N: 256, K: 64, Waves: 4, Stages: 4, Specialization: tunable.PingPong},
-			{M: 256, N: 128, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
-			{M: 256, N: 64, K: 64, Waves: 8, Stages: 4, Specialization: tunable.PingPong},
-		} {
-			o.Multicast = multicast
+	for _, o := range slices.Concat(wgmmaCandidates, []tunable.Option{
+		{M: 64, N: 256, K: 64, Waves: 4, Stages: 4, Specialization: tunable.PingPong},
+		{M: 256, N: 64, K: 64, Waves: 8, Stages: 4, Specialization: tunable.PingPong},
+		{M: 128, N: 128, K: 64, Waves: 4, Stages: 3},
+		{M: 128, N: 128, K: 32, Waves: 4, Stages: 4},
+	}) {
+		all = append(all, o)
+		if o.Specialization != tunable.Unspecialized && o.M*o.N >= baseTile*baseTile {
+			o.Multicast = true
 			all = append(all, o)
 		}
 	}
-	return append(all, []tunable.Option{
-		{M: 128, N: 256, K: 64, Waves: 8, Stages: 4},
-		{M: 128, N: 128, K: 64, Waves: 8, Stages: 3},
-		{M: 128, N: 128, K: 64, Waves: 4, Stages: 3},
-		{M: 128, N: 128, K: 32, Waves: 4, Stages: 4},
-		{M: 128, N: 64, K: 64, Waves: 4, Stages: 4},
-		{M: 64, N: 128, K: 64, Waves: 4, Stages: 4},
-		{M: 64, N: 64, K: 64, Waves: 4, Stages: 6},
-	}...)
+	return all
 }
 
 func plainTiles(chip *target.Chip, operand tensor.Type) (all []tunable.Option) {
@@ -188,7 +181,9 @@ func (p Problem) isLegal(o tunable.Option) bool {
 	isForAttention := o.Splits != 0 || o.HeadDimSplits != 0 || o.Q != "" || o.WGMMA
 	validM := num.IsPow2In(o.M, max(leastSide, p.atom.M), mostTileSide) ||
 		p.hasCostModel() && o.M > 0 && o.M < mostTileSide && o.M%oddRows == 0
-	inRange := validM && num.IsPow2In(o.N, leastSide, mostTileSide) && num.IsPow2In(o.K, leastK, mostTileK) &&
+	validN := num.IsPow2In(o.N, leastSide, mostTileSide) ||
+		p.usesWGMMA() && o.N > 0 && o.N < mostTileSide && o.N%oddRows == 0
+	inRange := validM && validN && num.IsPow2In(o.K, leastK, mostTileK) &&
 		num.IsPow2In(o.Waves, 1, p.chip.MatrixWaves()) && o.Stages >= fewestStages && o.Stages <= mostStages
 	switch {
 	case isForAttention || !inRange:
@@ -213,5 +208,6 @@ func (p Problem) isLegalForWGMMA(o tunable.Option) bool {
 	default:
 		return false
 	}
-	return o.M >= p.wgmmaRows() && o.Waves >= p.chip.WarpGroupWaves && o.M*o.N <= mostAccumulators*waves*p.chip.WaveSize
+	return o.M >= p.wgmmaRows() && o.Waves >= p.chip.WarpGroupWaves &&
+		o.M*num.CeilPow2(o.N) <= mostAccumulators*waves*p.chip.WaveSize
 }

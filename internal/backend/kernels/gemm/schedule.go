@@ -1,0 +1,93 @@
+package gemm
+
+import (
+	"math"
+
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
+	"hipdnn/ir/layout"
+	"hipdnn/ir/tunable"
+)
+
+// model estimates the times of one problem.
+type model interface {
+	// options lists the tile configs to choose from.
+	options() []tunable.Option
+	// cycles estimates the time with a tile config, if each sum is split among so many workgroups.
+	cycles(o tunable.Option, splits int) float64
+}
+
+// model returns nil where rules of thumb choose the tiles.
+func (p Problem) model(t traits) model {
+	switch {
+	case p.hasCostModel():
+		return p.costModel(t)
+	case p.usesWGMMA() && t.async && p.node.Tile == nil:
+		return wgmmaModel{p, t}
+	}
+	return nil
+}
+
+// Schedule is how a contraction is computed.
+type Schedule struct {
+	isGEMV bool
+	option tunable.Option
+	splits int
+}
+
+// fastest returns a model's best schedule among those with up to so many splits. It has no option if none fits.
+func fastest(m model, mostSplits int) Schedule {
+	const growth = 8 // the numbers of splits that are tried lie at most an eighth apart
+	best, fewest, options := Schedule{splits: 1}, math.Inf(1), m.options()
+	for splits := 1; splits <= max(mostSplits, 1); splits += max(splits/growth, 1) {
+		for _, o := range options {
+			if cycles := m.cycles(o, splits); cycles < fewest {
+				best, fewest = Schedule{option: o, splits: splits}, cycles
+			}
+		}
+	}
+	return best
+}
+
+func (p Problem) mostSplits() int {
+	const leastK, mostRounds = 256, 4 // of one split; of tiles, beyond which splitting gains nothing
+	if p.tileCount(layout.Coord{baseTile, baseTile}) >= mostRounds*p.chip.ComputeUnits {
+		return 1
+	}
+	return min(p.K()/leastK, 2*p.chip.ComputeUnits)
+}
+
+// Estimator tells how a contraction, at its typical sizes, fares under the schedule of the same one at other sizes.
+type Estimator struct {
+	// Best is the contraction's own schedule.
+	Best    Schedule
+	problem Problem
+	model   model
+}
+
+// Estimator returns one, and whether the chip has a model for these operands.
+func (p Problem) Estimator() (Estimator, bool) {
+	e := Estimator{problem: p, model: p.model(p.plainTraits())}
+	if e.model == nil {
+		return e, false
+	}
+	e.Best = fastest(e.model, p.mostSplits())
+	e.Best.isGEMV = p.SuitsGEMV()
+	return e, e.Best.option != tunable.Option{}
+}
+
+// Slowdown returns how many times as long a schedule takes as the best.
+func (e Estimator) Slowdown(s Schedule) float64 {
+	// A tiled kernel takes so much longer on the few rows of a GEMV. Each tile of its rows reads the weights again.
+	const tiledOverGEMV, furtherPass = 1.2, 0.3
+	p := e.problem
+	if s.isGEMV {
+		passes := num.CeilDiv(p.M(), tile.FlatAtom(p.atom).M)
+		return 1 + furtherPass*float64(passes-1)
+	}
+	slowdown := max(e.model.cycles(s.option, s.splits)/e.model.cycles(e.Best.option, e.Best.splits), 1)
+	if e.Best.isGEMV {
+		return slowdown * tiledOverGEMV
+	}
+	return slowdown
+}

@@ -1,0 +1,179 @@
+package gemm
+
+import (
+	"math"
+
+	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
+	"hipdnn/ir/layout"
+	"hipdnn/ir/tunable"
+)
+
+// This file chooses tiles and split-K for wgmma, where both operands bypass registers. Its constants are in cycles, and
+// are fitted to times on an H100: see docs/performance.md.
+const (
+	wgmmaLaunchCycles = 7300
+	// secondLaunchCycles are those of the kernel that adds up the splits, and partialCycles come on top for each term.
+	secondLaunchCycles, partialCycles = 2560, 0.003
+	memoryBytesPerCycle               = 1190
+
+	// These make a K step. It takes so much for each accumulator, and for each byte that TMA or cp.async brings.
+	mmaCycles, tmaCycles, cpAsyncCycles = 0.0233, 0.0152, 0.0231
+	// It also waits for its loads, for less if more are in flight, and without specialisation at a barrier.
+	stepLatency, stepBarrier = 640, 280
+
+	// An epilogue takes so much for each accumulator, for each instruction on one, and to load a residual.
+	accumulatorCycles, instructionCycles, residualCycles = 0.105, 0.0046, 0.142
+	// It takes so much longer in a lone warp group.
+	loneWarpGroup = 1.45
+	// These shares of it are not hidden by another workgroup's mainloop, or the other ping-pong consumer's.
+	exposedBesideWorkgroup, exposedInPingPong = 0.69, 0.78
+	// refillCycles pass from the end of a workgroup to the first product of the next.
+	refillCycles = 1220
+)
+
+// wgmmaCandidates are the tile configs that were the fastest on some shapes, for halves.
+var wgmmaCandidates = []tunable.Option{
+	{M: 128, N: 256, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
+	{M: 256, N: 128, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
+	{M: 128, N: 192, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
+	{M: 128, N: 160, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
+	{M: 128, N: 128, K: 64, Waves: 8, Stages: 6, Specialization: tunable.Cooperative},
+	{M: 256, N: 64, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
+	{M: 128, N: 128, K: 64, Waves: 8, Stages: 6, Specialization: tunable.PingPong},
+	{M: 128, N: 96, K: 64, Waves: 8, Stages: 6, Specialization: tunable.PingPong},
+	{M: 128, N: 64, K: 64, Waves: 8, Stages: 8, Specialization: tunable.PingPong},
+	{M: 64, N: 128, K: 64, Waves: 4, Stages: 8, Specialization: tunable.PingPong},
+	{M: 64, N: 64, K: 64, Waves: 4, Stages: 8, Specialization: tunable.PingPong},
+	{M: 128, N: 256, K: 64, Waves: 8, Stages: 4},
+	{M: 128, N: 128, K: 64, Waves: 8, Stages: 3},
+	{M: 128, N: 64, K: 64, Waves: 4, Stages: 4},
+	{M: 64, N: 128, K: 64, Waves: 4, Stages: 4},
+	{M: 64, N: 64, K: 64, Waves: 4, Stages: 6},
+	{M: 64, N: 64, K: 64, Waves: 4, Stages: 4},
+	{M: 64, N: 32, K: 64, Waves: 4, Stages: 8},
+}
+
+type wgmmaModel struct {
+	problem Problem
+	traits  traits
+}
+
+// options lists the candidates that the kernel can have, and that are not much larger than the problem.
+func (model wgmmaModel) options() (all []tunable.Option) {
+	const panelColumns, leastColumns = 64, 32
+	p, t := model.problem, model.traits
+	for _, o := range wgmmaCandidates {
+		width, isSpecialized := o.N/t.gemms, o.Specialization != tunable.Unspecialized
+		switch {
+		case isSpecialized && !t.canSpecialize, o.M > max(num.CeilPow2(p.M()), p.wgmmaRows()):
+		case width < leastColumns, width > max(num.CeilPow2(p.N()), panelColumns):
+		// TMA must be able to bring just the columns that are used.
+		case !num.IsPow2(width) && (t.powerOfTwoN || p.isIm2col(modeN) || width%panelColumns != 0 && !t.bAlongK):
+		// The producer keeps an address for each narrow copy, which leaves the consumers few registers.
+		case t.narrowCopies && t.canSpecialize && (o.Specialization != tunable.PingPong || o.M < min(p.M(), baseTile)):
+		default:
+			o.K = p.wgmmaK()
+			all = append(all, o)
+		}
+	}
+	return all
+}
+
+// overlapped returns the time of two kinds of work that hide each other in part.
+func overlapped(a, b float64) float64 { return math.Cbrt(a*a*a + b*b*b) }
+
+func (model wgmmaModel) cycles(o tunable.Option, splits int) float64 {
+	p, t := model.problem, model.traits
+	shape := layout.Coord{o.M, min(o.N/t.gemms, num.CeilPow2(p.N()))}
+	tilesEach := num.CeilDiv(p.tileCount(shape)*splits, p.chip.ComputeUnits)
+	steps := num.CeilDiv(num.CeilDiv(p.K(), splits), o.K)
+	resident := model.residentWorkgroups(o, steps)
+	together := min(resident, tilesEach)
+	mainloop := float64(steps) * model.stepCycles(o, shape, together)
+	epilogue := model.epilogueCycles(shape, splits)
+	if o.Specialization == tunable.PingPong || together*o.Waves <= p.chip.WarpGroupWaves {
+		epilogue *= loneWarpGroup
+	}
+
+	var busy float64
+	switch {
+	case o.Specialization == tunable.PingPong:
+		busy = mainloop + epilogue + float64(tilesEach-1)*overlapped(mainloop, exposedInPingPong*epilogue)
+	case together > 1:
+		busy = float64(tilesEach) * (mainloop + exposedBesideWorkgroup*epilogue)
+	default:
+		busy = float64(tilesEach) * (mainloop + epilogue)
+	}
+	if o.Specialization == tunable.Unspecialized {
+		busy += float64(num.CeilDiv(tilesEach, resident)-1) * refillCycles
+	}
+	cycles := wgmmaLaunchCycles + overlapped(busy, model.bytes()/memoryBytesPerCycle)
+	if splits > 1 {
+		cycles += secondLaunchCycles + partialCycles*float64(splits*p.Batch())*float64(p.M()*p.N())
+	}
+	return cycles
+}
+
+func (model wgmmaModel) residentWorkgroups(o tunable.Option, steps int) int {
+	const otherRegisters = 48
+	if o.Specialization != tunable.Unspecialized {
+		return 1
+	}
+	chip := model.problem.chip
+	registers := o.M*o.N/(o.Waves*chip.WaveSize) + otherRegisters
+	return max(chip.ResidentWorkgroups(registers, min(o.Stages, steps)*(o.M+o.N)*wgmmaLineBytes, o.Waves), 1)
+}
+
+// stepCycles returns what a compute unit takes for one K step of one of so many workgroups that share it.
+func (model wgmmaModel) stepCycles(o tunable.Option, shape layout.Coord, together int) float64 {
+	const stagesInUse = 2 // one is being read, and the last wgmma on another may still run
+	shape[modeN] *= model.traits.gemms
+	var loads float64
+	for _, side := range []int{tile.A, tile.B} {
+		perByte := tmaCycles
+		if model.problem.isIm2col(side) {
+			perByte = cpAsyncCycles
+		}
+		loads += float64(shape[side]*wgmmaLineBytes) * perByte
+	}
+	waiting := stepLatency / float64(o.Stages-stagesInUse)
+	if o.Specialization == tunable.Unspecialized {
+		waiting += stepBarrier
+	}
+	return overlapped(overlapped(float64(shape.Area())*mmaCycles, loads), waiting/float64(together))
+}
+
+func (model wgmmaModel) epilogueCycles(shape layout.Coord, splits int) float64 {
+	const subtileColumns = 64
+	t := model.traits
+	each := float64(t.gemms)*accumulatorCycles + stagingCost*instructionCycles
+	if splits == 1 {
+		each += float64(t.epilogueCost-stagingCost) * instructionCycles
+		each += float64(num.Bit(t.epilogueLoadsResidual)) * residualCycles
+	}
+	return each * float64(shape[modeM]*num.RoundUp(shape[modeN], min(shape[modeN], subtileColumns)))
+}
+
+// bytes returns what must cross from memory or to it.
+func (model wgmmaModel) bytes() float64 {
+	const resultBytes, window = 2, 9
+	p, t := model.problem, model.traits
+	rows := [2]float64{float64(p.M()), float64(p.N() * t.gemms)}
+	for side := range rows {
+		if p.isIm2col(side) { // of which most comes from the caches
+			rows[side] /= window
+		}
+	}
+	operands := (rows[tile.A] + rows[tile.B]) * float64(p.K()*p.atom.TypeA.Size())
+	results := float64(p.M()) * float64(p.N()*resultBytes*(1+num.Bit(t.epilogueLoadsResidual)))
+	return float64(p.Batch()) * (operands + results)
+}
+
+// multicasts reports whether two workgroups should share each copy of B, which pays where L2 limits many small tiles.
+func (model wgmmaModel) multicasts(o tunable.Option) bool {
+	const longestK, leastRounds = 1024, 8
+	p, shape := model.problem, layout.Coord{o.M, o.N / model.traits.gemms}
+	return o.Specialization == tunable.PingPong && o.M == baseTile && !p.isIm2col(modeM) && p.K() <= longestK &&
+		p.tileCount(shape) >= leastRounds*p.chip.ComputeUnits
+}
