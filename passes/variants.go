@@ -1,6 +1,7 @@
 package passes
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -24,7 +25,7 @@ var (
 )
 
 const (
-	mostVariants = 4
+	mostVariants = 5
 	// leastWorkRatio is by how much the work must grow from one variant's typical sizes to the next's.
 	leastWorkRatio = 3
 	// narrowBytes is the most that a buffer may span, so that every kind of load can take 32-bit offsets.
@@ -38,12 +39,17 @@ func isLeftToVariants(f *ir.Func, anchor *ir.Node) bool {
 
 func makeVariants(m *ir.Module, chip *target.Chip) {
 	var funcs []*ir.Func
+	plans := map[string][]variant{} // of equal functions, as the layers of a model are
 	for _, f := range m.Funcs {
 		if len(f.Symbols()) == 0 {
 			funcs = append(funcs, f)
 			continue
 		}
-		for _, v := range planVariants(f, m.Typical) {
+		signature, _ := f.Signature()
+		if plans[signature] == nil {
+			plans[signature] = planVariants(f, m.Typical, chip)
+		}
+		for _, v := range plans[signature] {
 			funcs = append(funcs, v.build(m, f, chip)...)
 		}
 	}
@@ -80,25 +86,21 @@ func workOf(f *ir.Func) (work index.Dim, points []float64) {
 	return work, points
 }
 
-func planVariants(f *ir.Func, typical map[string][]int) (variants []variant) {
+func planVariants(f *ir.Func, typical map[string][]int, chip *target.Chip) (variants []variant) {
 	work, points := workOf(f)
 	limits, excess := narrowRanges(f)
-	choices := typicalSizes(f.Symbols(), limits, points, typical)
-	workAt := func(symbols map[index.Dim]index.Dim) float64 { return float64(work.Resize(symbols).Typical()) }
-	slices.SortStableFunc(choices, func(a, b map[index.Dim]index.Dim) int { return int(workAt(a) - workAt(b)) })
-	for _, symbols := range choices {
-		v := variant{symbols: symbols, work: work}
-		if len(variants) > 0 {
-			previous := &variants[len(variants)-1]
-			if workAt(symbols) < leastWorkRatio*workAt(previous.symbols) {
-				continue
-			}
-			previous.workLimit = int(math.Sqrt(workAt(previous.symbols) * workAt(symbols)))
-			previous.when = previous.when.And(index.Below(work, previous.workLimit))
-			v.when = index.AtMost(index.Const(previous.workLimit), work)
+	variants = variantsByCost(f, work, limits, typical, chip)
+	if variants == nil {
+		variants = variantsAtPoints(work, typicalSizes(f.Symbols(), limits, points, typical))
+	}
+	least := 0
+	for i := range variants {
+		v := &variants[i]
+		v.when = index.AtMost(index.Const(least), work).And(index.AtMost(excess, index.Zero))
+		if v.workLimit > 0 {
+			v.when = v.when.And(index.Below(work, v.workLimit))
 		}
-		v.when = v.when.And(index.AtMost(excess, index.Zero))
-		variants = append(variants, v)
+		least = v.workLimit
 	}
 	if excess != index.Zero {
 		whole := map[index.Dim]index.Dim{}
@@ -106,6 +108,23 @@ func planVariants(f *ir.Func, typical map[string][]int) (variants []variant) {
 			whole[s] = index.Symbol(s.Name(), s.Least(), s.Most(), unaligned(s.Most()))
 		}
 		variants = append(variants, variant{symbols: whole, when: index.AtMost(index.One, excess)})
+	}
+	return variants
+}
+
+// variantsAtPoints has one for each choice of typical sizes that differs enough from the one before.
+func variantsAtPoints(work index.Dim, choices []map[index.Dim]index.Dim) (variants []variant) {
+	workAt := func(symbols map[index.Dim]index.Dim) float64 { return float64(work.Resize(symbols).Typical()) }
+	slices.SortStableFunc(choices, func(a, b map[index.Dim]index.Dim) int { return cmp.Compare(workAt(a), workAt(b)) })
+	for _, symbols := range choices {
+		if len(variants) > 0 {
+			previous := &variants[len(variants)-1]
+			if workAt(symbols) < leastWorkRatio*workAt(previous.symbols) {
+				continue
+			}
+			previous.workLimit = int(math.Sqrt(workAt(previous.symbols) * workAt(symbols)))
+		}
+		variants = append(variants, variant{symbols: symbols, work: work})
 	}
 	return variants
 }
@@ -158,6 +177,9 @@ func typicalSizes(
 		for _, s := range symbols {
 			least := float64(max(s.Least(), 1))
 			value := unaligned(int(least * math.Pow(float64(limits[s])/least, points[pick(len(points))])))
+			if points[pick(len(points))] == 0 { // or several symbols together would never be few enough for a GEMV
+				value = int(least)
+			}
 			if values := slices.Sorted(slices.Values(given[s.Name()])); len(values) > 0 {
 				value = unaligned(values[pick(len(values))])
 			}

@@ -1,0 +1,106 @@
+package passes
+
+import (
+	"math"
+	"slices"
+
+	"hipdnn/internal/backend/kernels/gemm"
+	"hipdnn/ir"
+	"hipdnn/passes/schedule"
+	"hipdnn/target"
+	"hipdnn/tensor/index"
+)
+
+// Where the chip has a cost model, a GEMM's variants follow from that. Sizes are sampled along the ranges. The samples
+// are then cut into the fewest runs in which the schedule of one serves all well enough.
+
+const (
+	samplesOfRanges = 28
+	// tolerableSlowdown is what a variant may lose at any sample, against that sample's own schedule.
+	tolerableSlowdown = 1.12
+)
+
+// sample is a GEMM at one choice of typical sizes.
+type sample struct {
+	symbols map[index.Dim]index.Dim
+	work    float64
+	gemm.Estimator
+}
+
+// variantsByCost returns nil unless the function is a GEMM with a model, and the graph leaves its typical sizes open.
+func variantsByCost(
+	f *ir.Func, work index.Dim, limits map[index.Dim]int, typical map[string][]int, chip *target.Chip,
+) (variants []variant) {
+	position := slices.IndexFunc(f.Nodes, func(n *ir.Node) bool { return n.Op == ir.OpContract })
+	isGiven := func(s index.Dim) bool { return len(typical[s.Name()]) > 0 }
+	if position < 0 || work.IsConst() || slices.ContainsFunc(f.Symbols(), isGiven) {
+		return nil
+	}
+	points := make([]float64, samplesOfRanges)
+	for i := range points {
+		points[i] = float64(i) / (samplesOfRanges - 1)
+	}
+	var samples []sample
+	for _, symbols := range typicalSizes(f.Symbols(), limits, points, nil) {
+		s := sample{symbols: symbols, work: float64(work.Resize(symbols).Typical())}
+		if len(samples) > 0 && s.work <= samples[len(samples)-1].work {
+			continue
+		}
+		sized := f.Resized(symbols)
+		if estimator, ok := schedule.Analyse(sized, chip).GEMM(sized.Nodes[position]).Estimator(); ok {
+			s.Estimator = estimator
+			samples = append(samples, s)
+		}
+	}
+	if len(samples) == 0 {
+		return nil
+	}
+	for _, r := range cutIntoRuns(samples) {
+		v := variant{symbols: samples[r.chosen].symbols, work: work}
+		if r.end < len(samples) {
+			v.workLimit = int(math.Ceil(math.Sqrt(samples[r.end-1].work * samples[r.end].work)))
+		}
+		variants = append(variants, v)
+	}
+	return variants
+}
+
+// sampleRun takes the samples from the end of the run before it, and serves them with the schedule of a chosen one.
+type sampleRun struct{ chosen, end int }
+
+// cover is the best way to serve the first samples with some number of runs.
+type cover struct {
+	runs        []sampleRun
+	loss, worst float64 // the sum of the squares of what the samples lose, and the greatest slowdown
+}
+
+// cutIntoRuns adds runs, by dynamic programming, until no sample loses too much.
+func cutIntoRuns(samples []sample) []sampleRun {
+	slowdowns := make([][]float64, len(samples)) // with each sample's schedule, at each sample
+	for chosen := range samples {
+		for _, at := range samples {
+			slowdowns[chosen] = append(slowdowns[chosen], at.Slowdown(samples[chosen].Best))
+		}
+	}
+	covers := slices.Repeat([]cover{{loss: math.Inf(1)}}, len(samples)+1) // by their end
+	covers[0].loss = 0
+	for range mostVariants {
+		next := slices.Clone(covers)
+		for start, before := range covers[:len(samples)] {
+			for chosen := start; chosen < len(samples); chosen++ {
+				loss, worst := before.loss, before.worst
+				for last, slowdown := range slowdowns[chosen][start:] {
+					loss, worst = loss+(slowdown-1)*(slowdown-1), max(worst, slowdown)
+					if end := start + last + 1; end > chosen && loss < next[end].loss {
+						next[end] = cover{append(slices.Clip(before.runs), sampleRun{chosen, end}), loss, worst}
+					}
+				}
+			}
+		}
+		covers = next
+		if whole := covers[len(samples)]; whole.runs != nil && whole.worst <= tolerableSlowdown {
+			break
+		}
+	}
+	return covers[len(samples)].runs
+}
