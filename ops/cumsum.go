@@ -35,8 +35,10 @@ const prefixBlock = 16
 func (p prefixSum) of(x, segments *ir.Node) *ir.Node {
 	length := x.Dims[p.axis]
 	itself := func(i index.Expr) index.Expr { return i }
-	if length.Most() <= prefixBlock {
-		return p.withinBlocks(x, segments, length, itself)
+	// A small tensor takes longer blocks, if that saves the launches for their totals.
+	const longestBlock, mostElements = 64, 4096
+	if length.Most() <= prefixBlock || length.Most() <= longestBlock && x.Elements().Most() <= mostElements {
+		return p.withinBlocks(x, segments, length, max(length.Most(), 1), itself)
 	}
 	blocks := length.CeilDiv(prefixBlock)
 	blockEnd := func(block index.Expr) index.Expr { return block.Mul(prefixBlock).Plus(prefixBlock - 1) }
@@ -45,24 +47,26 @@ func (p prefixSum) of(x, segments *ir.Node) *ir.Node {
 		dims := []index.Dim{blocks}
 		lastSegments = p.View(segments, dims, []index.Expr{blockEnd(ir.Coords(dims)[0])})
 	}
-	totals := p.of(p.withinBlocks(x, segments, blocks, blockEnd), lastSegments)
+	totals := p.of(p.withinBlocks(x, segments, blocks, prefixBlock, blockEnd), lastSegments)
 
 	at := ir.Coords(x.Dims)
 	place, previous := at[p.axis], at[p.axis].Div(prefixBlock).Plus(-1)
 	before := p.View(totals, x.Dims, slices.Replace(at, p.axis, p.axis+1, previous))
 	before = p.ifSameSegment(before, segments, place, blockEnd(previous))
-	return p.Apply(ir.OpAdd, p.withinBlocks(x, segments, length, itself), before)
+	return p.Apply(ir.OpAdd, p.withinBlocks(x, segments, length, prefixBlock, itself), before)
 }
 
 // withinBlocks returns, for each of so many places along the axis, the sum from the start of its block up to it.
-func (p prefixSum) withinBlocks(x, segments *ir.Node, count index.Dim, place func(i index.Expr) index.Expr) *ir.Node {
+func (p prefixSum) withinBlocks(
+	x, segments *ir.Node, count index.Dim, block int, place func(i index.Expr) index.Expr,
+) *ir.Node {
 	dims := slices.Replace(slices.Clone(x.Dims), p.axis, p.axis+1, count)
-	loops := append(slices.Clone(dims), index.Const(min(prefixBlock, x.Dims[p.axis].Most())))
+	loops := append(slices.Clone(dims), index.Const(min(block, x.Dims[p.axis].Most())))
 	at := ir.Coords(loops)
 	last, offset := place(at[p.axis]), at[len(dims)]
-	term := last.Div(prefixBlock).Mul(prefixBlock).Add(offset)
+	term := last.Div(block).Mul(block).Add(offset)
 	terms := p.Gather(x, loops, func(view *ir.Node) []index.Expr {
-		view.Valid = index.AtMost(offset, last.Mod(prefixBlock))
+		view.Valid = index.AtMost(offset, last.Mod(block))
 		return slices.Replace(at[:len(dims)], p.axis, p.axis+1, term)
 	})
 	return p.Reduce(ir.OpAdd, p.ifSameSegment(terms, segments, last, term), []int{len(dims)}, dims)

@@ -95,7 +95,7 @@ func TestSortsTakeFewLaunches(t *testing.T) {
 	for _, arch := range []string{"gfx942", "sm_90"} {
 		// The last launch of each gathers the values.
 		for g, want := range map[*ops.Graph]int{
-			sortGraph(tensor.F32, 0, 50, 128256): 3, sortGraph(tensor.F32, 0, 1<<20, 1<<20): 10,
+			sortGraph(tensor.F32, 0, 50, 128256): 4, sortGraph(tensor.F32, 0, 1<<20, 1<<20): 10,
 		} {
 			u, err := build.Schedule(g, arch, jit.HIP)
 			require.NoError(t, err)

@@ -1,6 +1,8 @@
 package reduce
 
 import (
+	"slices"
+
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/locality"
 	"hipdnn/internal/base/num"
@@ -19,6 +21,13 @@ func spaceOf(n *ir.Node, strides locality.Table) (space emit.Space, fastAxis int
 	x, kept := n.Args[0], n.Kept()
 	space = emit.Space{Dims: x.Dims, Modes: [][]int{rows: strides.Order(x, kept), columns: strides.Order(x, n.Axes)}}
 	if strides.Faster(x, n.Axes, kept) || space.Size(rows) == index.One {
+		// Rows that share the largest operand, as in a small matrix product, go to one workgroup.
+		slices.SortStableFunc(space.Modes[rows], func(a, b int) int {
+			isBroadcast := func(axis int) int {
+				return num.Bit(strides[x].Strides[axis] == 0 && x.Dims[axis] != index.One)
+			}
+			return isBroadcast(a) - isBroadcast(b)
+		})
 		return space, columns
 	}
 	return space, rows
@@ -77,6 +86,12 @@ func chooseLayout(
 	vector[fastAxis] = min(probe.VectorWidth(fastAxis), budget, widestVector,
 		num.CeilPow2(space.Size(fastAxis).Typical()))
 	vectorsInFlight := max(min(budget, elementsInFlight)/vector[fastAxis], 1)
+	// A small reduction takes as long as one thread does, so it is spread over as many as there are.
+	elements, rowLength := space.Size(rows).Times(space.Size(columns)).Typical(), space.Size(columns).Typical()
+	if !g.Chip.IsCPU() && elements <= g.Chip.ComputeUnits*g.Chip.MaxThreads*widestVector &&
+		rowLength <= g.Chip.MaxThreads*vector[fastAxis] {
+		vectorsInFlight = max(widestVector/2/vector[fastAxis], 1)
+	}
 	if g.Chip.IsCPU() {
 		widths := layout.Coord{rows: cpuAdjacentRows, columns: cpuAdjacentColumns}
 		vector[fastAxis] = min(num.CeilPow2(space.Size(fastAxis).Typical()), widths[fastAxis])

@@ -34,9 +34,14 @@ func ChunkLength(length, wanted int, chip *target.Chip) (chunk int, merged bool)
 		return LongestRow, true
 	}
 	chunk = max(num.CeilPow2(wanted*leastShrinkage), cpuSpan)
-	// A short chunk takes fewer steps for each key. On a GPU, a launch costs more than those do.
-	for !chip.IsCPU() && chunk < LongestRow && (length <= LongestRow || num.CeilDiv(length, chunk)*wanted > chunk) {
-		chunk *= 2
+	if chip.IsCPU() {
+		return chunk, false
+	}
+	// A short chunk takes fewer steps for each key. On a GPU, a launch costs as much as sorting so many.
+	const worthALaunch, wantedShrinkage = 1024, 16
+	chunk = num.Clamp(num.CeilPow2(wanted*wantedShrinkage), worthALaunch, LongestRow)
+	if length <= min(2*chunk, LongestRow) {
+		return max(length, chunk), false
 	}
 	return chunk, false
 }
@@ -54,7 +59,7 @@ func EmitSort(g *emit.Generator) {
 	sort := g.Anchors[0]
 	in, out := rowsOf(sort.Args[0]), rowsOf(sort)
 	b := &bitonic{Generator: g, width: max(num.CeilPow2(in.Size(emit.Columns).Most()), 2)}
-	b.threads = g.ThreadsFor(in.Size(emit.Rows).Typical() * b.width / groupKeys)
+	b.threads = g.ThreadsFor(num.CeilDiv(in.Size(emit.Rows).Typical(), g.Chip.ComputeUnits) * b.width / groupKeys)
 	b.height = max(max(b.threads*groupKeys, cpuSpan)/b.width, 1)
 	g.Kernel.Summary = fmt.Sprintf("Bitonic sort of %v rows of %v keys, of which it keeps %v.",
 		in.Size(emit.Rows), in.Size(emit.Columns), out.Size(emit.Columns))
