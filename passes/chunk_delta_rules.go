@@ -50,6 +50,8 @@ type chunker struct {
 	firstChunks, starts, ends *ir.Node
 	// decayed holds the logarithm of the decay from the start of the chunk, up to and including each token.
 	decayed *ir.Node
+	// forgetsSlowly says that the decay over half a chunk, and its inverse, are far within a float's range.
+	forgetsSlowly bool
 }
 
 func newChunker(f *ir.Func, scan *ir.Node) *chunker {
@@ -64,16 +66,57 @@ func newChunker(f *ir.Func, scan *ir.Node) *chunker {
 	} else {
 		logarithms = f.Apply(ir.OpLog, logarithms)
 	}
+	c.forgetsSlowly = isBoundedGate(logarithms)
 	logarithms = c.inChunks(f.Apply(ir.OpMax, logarithms, f.Const(scan.Type, logarithms.Dims, leastLogarithm)))
-	logarithms = f.Apply(ir.OpMaterialise, logarithms)
-	loops := append(slices.Clone(logarithms.Dims), index.Const(chunkTokens))
-	terms := f.Gather(logarithms, loops, func(view *ir.Node) []index.Expr {
+	if logarithms.LastDim() == index.One || scan.Type != tensor.F32 {
+		c.decayed = f.Apply(ir.OpMaterialise, c.runningSums(logarithms))
+	} else {
+		c.decayed = f.Apply(ir.OpMaterialise, c.runningSumsByProduct(logarithms))
+	}
+	return c
+}
+
+// isBoundedGate reports whether log decays are a sigmoid times a small negative number, as Kda's safe gate is.
+func isBoundedGate(logarithms *ir.Node) bool {
+	const leastBound = -5 // half a chunk then decays by e^-80
+	isConst := func(n *ir.Node, least, most float64) bool {
+		return n.Op == ir.OpConst && n.Value >= least && n.Value <= most
+	}
+	if logarithms.Op != ir.OpMul || !isConst(logarithms.Args[1], leastBound, 0) || logarithms.Args[0].Op != ir.OpRcp {
+		return false
+	}
+	sum := logarithms.Args[0].Args[0]
+	return sum.Op == ir.OpAdd && sum.Args[0].Op == ir.OpExp && isConst(sum.Args[1], 1, 1)
+}
+
+// runningSums adds to each token's values those of the tokens before it in its chunk.
+func (c *chunker) runningSums(x *ir.Node) *ir.Node {
+	x = c.Apply(ir.OpMaterialise, x)
+	loops := append(slices.Clone(x.Dims), index.Const(chunkTokens))
+	terms := c.Gather(x, loops, func(view *ir.Node) []index.Expr {
 		at := ir.Coords(loops)
 		view.Valid = index.AtMost(at[4], at[2])
 		return []index.Expr{at[0], at[1], at[4], at[3]}
 	})
-	c.decayed = f.Apply(ir.OpMaterialise, f.Reduce(ir.OpAdd, terms, []int{4}, logarithms.Dims))
-	return c
+	return c.Reduce(ir.OpAdd, terms, []int{4}, x.Dims)
+}
+
+// runningSumsByProduct is [chunker.runningSums] on the matrix cores, as the product with a triangle of ones. Each float
+// is the sum of two bfloat16, which hold 16 of its bits.
+func (c *chunker) runningSumsByProduct(x *ir.Node) *ir.Node {
+	const pieces = 2
+	// The loops are [chunks, heads, later token, channels, pieces, earlier token].
+	triangle := index.Dims(1, 1, chunkTokens, 1, pieces, chunkTokens)
+	at := ir.Coords(triangle)
+	ones := c.Cast(c.Apply(ir.OpLe, c.Index(triangle, at[5]), c.Index(triangle, at[2])), tensor.BF16)
+
+	dims := []index.Dim{x.Dims[0], x.Dims[1], index.One, x.Dims[3], index.Const(pieces), index.Const(chunkTokens)}
+	at = ir.Coords(dims)
+	whole := c.View(x, dims, []index.Expr{at[0], at[1], at[5], at[3]})
+	rest := c.Apply(ir.OpSub, whole, c.Cast(c.Cast(whole, tensor.BF16), x.Type))
+	isFirst := c.Apply(ir.OpLt, c.Index(dims, at[4]), c.Const(tensor.I32, dims, 1))
+	parts := c.Cast(c.Apply(ir.OpSelect, isFirst, whole, rest), tensor.BF16)
+	return c.Contract(x.Type, ones, parts, []int{4, 5}, x.Dims)
 }
 
 // findChunks makes the tables. Each is a reduction over the sequences.
@@ -150,27 +193,47 @@ func (c *chunker) asRow(x *ir.Node) *ir.Node {
 }
 
 // scores returns the product of each query or key with each key that lies at least so many tokens before it, decayed
-// from the one to the other.
-func (c *chunker) scores(argument, distance int) *ir.Node {
+// from the one to the other, and normalised.
+func (c *chunker) scores(argument, distance int, laterNorms, keyNorms *ir.Node) *ir.Node {
 	square := c.dims(index.Const(chunkTokens))
-	// Pairs have the axes [chunks, heads, later token, earlier token, channels].
-	asLater := func(x *ir.Node) *ir.Node { return c.Reshape(x, slices.Insert(slices.Clone(x.Dims), 3, index.One)) }
-	asEarlier := func(x *ir.Node) *ir.Node { return c.Reshape(x, slices.Insert(slices.Clone(x.Dims), 2, index.One)) }
 	operand := func(argument int) *ir.Node { return c.inChunks(c.Cast(c.node.Args[argument], c.node.Storage)) }
-	later, earlier := asLater(operand(argument)), asEarlier(operand(ir.DeltaKey))
+	later, earlier := operand(argument), operand(ir.DeltaKey)
 	loops := append(slices.Clone(square), c.decayed.LastDim())
 	decays := c.Apply(ir.OpExp,
-		c.Apply(ir.OpSub, c.Broadcast(asLater(c.decayed), loops), c.Broadcast(asEarlier(c.decayed), loops)))
+		c.Apply(ir.OpSub, c.Broadcast(c.asLater(c.decayed), loops), c.Broadcast(c.asEarlier(c.decayed), loops)))
 	var scores *ir.Node
-	if c.decayed.LastDim() == index.One {
-		scores = c.times(c.Contract(c.node.Type, later, earlier, []int{4}, square), c.Reshape(decays, square))
-	} else { // each channel's decay could be split between the two factors, but those might then overflow
-		terms := c.times(decays, c.Cast(later, c.node.Type), c.Cast(earlier, c.node.Type))
-		scores = c.Reduce(ir.OpAdd, terms, []int{4}, square)
+	switch {
+	case c.decayed.LastDim() == index.One:
+		scores = c.times(c.products(later, earlier), c.Reshape(decays, square), laterNorms, c.asRow(keyNorms))
+	case c.forgetsSlowly && keyNorms != nil && c.node.Storage == tensor.BF16:
+		// Each channel's decay is split between the two factors, at the middle of the chunk.
+		at := ir.Coords(c.decayed.Dims)
+		middle := c.View(c.decayed, c.decayed.Dims, []index.Expr{at[0], at[1], index.Const(chunkTokens/2 - 1), at[3]})
+		factor := func(x, norms, from, to *ir.Node) *ir.Node {
+			x = c.times(c.Cast(x, c.node.Type), norms, c.Apply(ir.OpExp, c.Apply(ir.OpSub, to, from)))
+			return c.Apply(ir.OpMaterialise, c.Cast(x, c.node.Storage))
+		}
+		scores = c.products(factor(later, laterNorms, middle, c.decayed), factor(earlier, keyNorms, c.decayed, middle))
+	default: // those factors might overflow
+		terms := c.times(decays, c.Cast(c.asLater(later), c.node.Type), c.Cast(c.asEarlier(earlier), c.node.Type))
+		scores = c.times(c.Reduce(ir.OpAdd, terms, []int{4}, square), laterNorms, c.asRow(keyNorms))
 	}
 	at := ir.Coords(square)
 	isBefore := c.Apply(ir.OpLe, c.Index(square, at[3].Plus(distance)), c.Index(square, at[2]))
 	return c.Apply(ir.OpSelect, isBefore, scores, c.Const(c.node.Type, square, 0))
+}
+
+// Pairs of tokens have the axes [chunks, heads, later token, earlier token, channels].
+func (c *chunker) asLater(x *ir.Node) *ir.Node {
+	return c.Reshape(x, slices.Insert(slices.Clone(x.Dims), 3, index.One))
+}
+
+func (c *chunker) asEarlier(x *ir.Node) *ir.Node {
+	return c.Reshape(x, slices.Insert(slices.Clone(x.Dims), 2, index.One))
+}
+
+func (c *chunker) products(later, earlier *ir.Node) *ir.Node {
+	return c.Contract(c.node.Type, c.asLater(later), c.asEarlier(earlier), []int{4}, c.dims(index.Const(chunkTokens)))
 }
 
 func (c *chunker) scan(keySize int) *ir.Node {
@@ -194,9 +257,8 @@ func (c *chunker) scan(keySize int) *ir.Node {
 	chunked.Args[ir.DeltaKey] = operand(c.times(keys, keyNorms, fromStart), keySize)
 	lasting := c.times(keys, keyNorms, c.Apply(ir.OpExp, c.Apply(ir.OpSub, toEnd, c.decayed)))
 	chunked.Args[ir.DeltaLastingKey] = operand(lasting, keySize)
-	scores := c.times(c.scores(ir.DeltaQuery, 0), queryNorms, c.asRow(keyNorms))
-	chunked.Args[ir.DeltaScores] = operand(scores, chunkTokens)
-	system := c.times(c.scores(ir.DeltaKey, 1), betas, keyNorms, c.asRow(keyNorms))
+	chunked.Args[ir.DeltaScores] = operand(c.scores(ir.DeltaQuery, 0, queryNorms, keyNorms), chunkTokens)
+	system := c.times(c.scores(ir.DeltaKey, 1, keyNorms, keyNorms), betas)
 	inverse := c.Add(&ir.Node{Op: ir.OpUnitLowerInverse, Type: n.Type, Dims: system.Dims, Args: []*ir.Node{system}})
 	chunked.Args[ir.DeltaSolver] = operand(c.times(inverse, c.asRow(betas)), chunkTokens)
 	return c.Add(chunked)

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"hipdnn/internal/backend/locality"
-	"hipdnn/internal/backend/tile"
 	"hipdnn/ir"
 	"hipdnn/target"
 	"hipdnn/tensor"
@@ -66,11 +65,8 @@ func (c *concatenation) axis() int { return c.node.Axes[0] }
 // findConcatenations returns those that are worth assembling in memory.
 func findConcatenations(f *ir.Func) (found []*concatenation) {
 	fromAnchor, stores, isInner := map[*ir.Node]bool{}, map[*ir.Node]*ir.Node{}, map[*ir.Node]bool{}
-	uses := map[*ir.Node]int{}
+	users := usersOf(f)
 	for _, n := range f.Nodes {
-		for _, arg := range n.Args {
-			uses[arg]++
-		}
 		fromAnchor[n] = isInAnchorsKernel(n, fromAnchor)
 		if n.Op == ir.OpStore && takesParts(n) {
 			if whole := concatBehind(n.Args[0], n.Type); whole != nil {
@@ -84,7 +80,7 @@ func findConcatenations(f *ir.Func) (found []*concatenation) {
 		}
 		for _, view := range n.Args[1:] {
 			if inner := innerConcat(n, view); inner != nil {
-				isInner[inner] = hasOneUse(view.Args[0], inner, uses)
+				isInner[inner] = hasOneUse(view.Args[0], inner, users)
 			}
 		}
 		c := &concatenation{node: n, store: stores[n]}
@@ -138,11 +134,11 @@ func innerConcat(outer, view *ir.Node) *ir.Node {
 }
 
 // hasOneUse reports whether each value from one back to another, along the first arguments, is used once.
-func hasOneUse(from, to *ir.Node, uses map[*ir.Node]int) bool {
-	for from != to && uses[from] == 1 {
+func hasOneUse(from, to *ir.Node, users map[*ir.Node][]*ir.Node) bool {
+	for from != to && len(users[from]) == 1 {
 		from = from.Args[0]
 	}
-	return uses[from] == 1
+	return len(users[from]) == 1
 }
 
 // addParts lists the leaves of a tree, and reports whether there are few enough.
@@ -242,14 +238,4 @@ func (a *assembly) place(dims []index.Dim, part int) []index.Expr {
 		at[a.axis] = at[a.axis].Add(before.Dims[a.axis])
 	}
 	return at
-}
-
-// newTemporary adds a buffer for a value, with its axes in the order of some strides.
-func newTemporary(m *ir.Module, n *ir.Node, t tensor.Type, strides []int) *ir.Buffer {
-	b := &ir.Buffer{
-		Role: ir.Temp, Name: n.Name, Type: t, Dims: n.Dims, Alignment: tile.VectorBytes,
-		Strides: index.Packed(n.Dims, tensor.Order(strides)...),
-	}
-	m.Buffers = append(m.Buffers, b)
-	return b
 }

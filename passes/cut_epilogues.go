@@ -120,16 +120,6 @@ func (e *epilogues) isCheapToComputeLater(x *ir.Node) bool {
 
 func isSquare(x *ir.Node) bool { return x.Op == ir.OpMul && x.Args[0] == x.Args[1] }
 
-func usersOf(f *ir.Func) map[*ir.Node][]*ir.Node {
-	users := map[*ir.Node][]*ir.Node{}
-	for _, n := range f.Nodes {
-		for _, arg := range n.Args {
-			users[arg] = append(users[arg], n)
-		}
-	}
-	return users
-}
-
 // latestAnchors returns for each node the last anchor that it waits for, if there is one.
 func latestAnchors(f *ir.Func) map[*ir.Node]*ir.Node {
 	latest, rank := map[*ir.Node]*ir.Node{}, map[*ir.Node]int{}

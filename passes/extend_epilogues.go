@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"hipdnn/internal/backend/locality"
-	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/target"
 )
@@ -73,11 +72,7 @@ func anchorBehind(x *ir.Node, inAnchor map[*ir.Node]int) int {
 
 // sharesFastestAxis reports whether all large arguments of a node are contiguous along the same axis as one of them.
 func sharesFastestAxis(n, one *ir.Node, strides locality.Table) bool {
-	fastest := func(x *ir.Node) int {
-		order := strides.Order(x, num.Range(0, len(x.Dims)))
-		return order[len(order)-1]
-	}
 	return !slices.ContainsFunc(n.Args, func(arg *ir.Node) bool {
-		return strides[arg].Elements >= n.Elements().Typical() && fastest(arg) != fastest(one)
+		return strides[arg].Elements >= n.Elements().Typical() && strides.FastestAxis(arg) != strides.FastestAxis(one)
 	})
 }

@@ -35,11 +35,16 @@ func batchedGEMVToReduction(m *ir.Module, chip *target.Chip) {
 				n.Args[side] = repacked(f, x, wanted, x.Dims[wanted])
 			}
 		}
-		factor := func(x *ir.Node) *ir.Node { return f.Cast(f.Broadcast(x, n.Loops()), n.Type) }
-		sum := f.Reduce(ir.OpAdd, f.Apply(ir.OpMul, factor(n.Args[tile.A]), factor(n.Args[tile.B])), n.Axes, n.Dims)
-		sum.Name = n.Name
-		return sum
+		return sumOfProducts(f, n)
 	})
+}
+
+// sumOfProducts adds a multiplication and a reduction that stand for a contraction.
+func sumOfProducts(f *ir.Func, n *ir.Node) *ir.Node {
+	factor := func(x *ir.Node) *ir.Node { return f.Cast(f.Broadcast(x, n.Loops()), n.Type) }
+	sum := f.Reduce(ir.OpAdd, f.Apply(ir.OpMul, factor(n.Args[tile.A]), factor(n.Args[tile.B])), n.Axes, n.Dims)
+	sum.Name = n.Name
+	return sum
 }
 
 // accumulateInIntegers gives a float GEMM of 8-bit integers to an integer matrix instruction, if no sum can overflow.
@@ -71,8 +76,7 @@ func widenBytes(m *ir.Module, chip *target.Chip) {
 			wide := f.Apply(ir.OpMaterialise, f.Cast(source, tensor.BF16))
 			wide.Name, n.Args[side] = source.Name, wide
 			oldSource, _ := behind(old.Args[side])
-			order := analysis.Locality.Order(oldSource, num.Range(0, len(source.Dims)))
-			wide.Axes = order[len(order)-1:] // so that it keeps its order in memory
+			wide.Axes = []int{analysis.Locality.FastestAxis(oldSource)} // so that it keeps its order in memory
 			if x.Op == ir.OpView {
 				view := *x
 				view.Type, view.Args = tensor.BF16, slices.Concat([]*ir.Node{wide}, x.Args[1:])

@@ -146,8 +146,7 @@ func storesReshaped(store *ir.Node, strides locality.Table) bool {
 		b.Alignment < tile.VectorBytes || !b.Type.IsHalf() && b.Type != tensor.F32 || len(x.Dims) == 0 {
 		return false
 	}
-	order := strides.Order(x, num.Range(0, len(x.Dims)))
-	fastest := ir.Coords(x.Dims)[order[len(order)-1]]
+	fastest := ir.Coords(x.Dims)[strides.FastestAxis(x)]
 	return x.Elements() == index.Product(b.Dims) && locality.Stride(store.Map[0], fastest) == 1 &&
 		index.Dot(ir.Coords(b.Dims), b.Strides) == index.Dot(ir.Coords(b.Dims), index.Packed(b.Dims, memoryOrder(b)...))
 }

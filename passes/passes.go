@@ -88,16 +88,3 @@ func Separate(m *ir.Module) {
 		return n
 	})
 }
-
-// rewrite rebuilds a function in order. For each node it calls replace with a copy whose arguments
-// have been replaced already. That adds what it needs to out, and returns the node's new value.
-func rewrite(f *ir.Func, replace func(out *ir.Func, old, n *ir.Node) *ir.Node) {
-	out, mapped := &ir.Func{}, make(map[*ir.Node]*ir.Node, len(f.Nodes))
-	for _, old := range f.Nodes {
-		first := len(out.Nodes)
-		mapped[old] = replace(out, old, old.WithArgs(func(a *ir.Node) *ir.Node { return mapped[a] }))
-		mapped[old].Hold(old.Holds)
-		out.Attribute(first, old.Origin)
-	}
-	f.Nodes = out.Nodes
-}

@@ -55,12 +55,15 @@ func (b pieceBuilder) buildNode(n *ir.Node, part piece, build func(*ir.Node, pie
 			return b.out.View(b.values[x], dims, at)
 		}
 	}
-	x := b.out.Add(n.WithArgs(operand))
+	x := n.WithArgs(operand)
 	x.Dims = part.dims
 	if n == b.gemv {
 		x.Axes = num.Range(len(part.dims), len(x.Args[0].Dims))
+		if b.asReductions {
+			return sumOfProducts(b.out, x)
+		}
 	}
-	return x
+	return b.out.Add(x)
 }
 
 // stores adds a store for each piece of what another wrote, and returns the last.

@@ -66,8 +66,7 @@ func findRepacks(f *ir.Func, strides locality.Table) map[*ir.Node]bool {
 			continue
 		}
 		x := n.Args[0]
-		order := strides.Order(x, num.Range(0, len(x.Dims)))
-		repacks[n] = order[len(order)-1] != n.Axes[0]
+		repacks[n] = strides.FastestAxis(x) != n.Axes[0]
 		repacks[x] = repacks[x] || x.Op == ir.OpView && len(x.Valid) > 0
 	}
 	return repacks

@@ -18,22 +18,29 @@ import (
 //
 //	low, high = x·W[first halves], x·W[second halves]
 //	y[first halves], y[second halves] = low·cos - high·sin, high·cos + low·sin
+//
+// An LSTM's cell reads four, one for each gate. If the product is small, they become reductions over the same rows, so
+// that a step is one launch.
 func splitProjections(m *ir.Module, chip *target.Chip) {
 	f := m.Funcs[0]
-	analysis, users := schedule.Analyse(f, chip), map[*ir.Node][]*ir.Node{}
-	for _, n := range f.Nodes {
-		for _, arg := range n.Args {
-			users[arg] = append(users[arg], n)
-		}
-	}
+	analysis, users := schedule.Analyse(f, chip), usersOf(f)
 	splitOf := map[*ir.Node]*projection{} // by each value and store that it takes over
 	for _, n := range f.Nodes {
-		if n.Op != ir.OpContract || !index.AllConst(n.Loops()...) || !analysis.GEMM(n).SuitsGEMV() {
+		if n.Op != ir.OpContract || !index.AllConst(n.Loops()...) {
+			continue
+		}
+		problem := analysis.GEMM(n)
+		isGEMV, isSmall := problem.SuitsGEMV(), problem.SuitsReductions()
+		if !isGEMV && !isSmall {
 			continue
 		}
 		p := &projection{gemv: n, users: users, follows: map[*ir.Node]bool{}, pieces: map[*ir.Node][]piece{}}
 		isTaken := func(exit *ir.Node) bool { return splitOf[exit] != nil }
-		if p.findExits() && p.cutIntoPieces() && !slices.ContainsFunc(p.exits, isTaken) {
+		if !p.findExits() || slices.ContainsFunc(p.exits, isTaken) {
+			continue
+		}
+		p.asReductions = isSmall && !p.cutIntoPieces(maxGEMMs)
+		if p.asReductions && p.cutIntoPieces(mostGates) || isGEMV && p.cutIntoPieces(maxGEMMs) {
 			for _, exit := range p.exits {
 				splitOf[exit] = p
 			}
@@ -59,6 +66,8 @@ func splitProjections(m *ir.Module, chip *target.Chip) {
 	simplify(m, chip)
 }
 
+const mostGates = 4
+
 // projection is a GEMV, with the elementwise work and the views that follow from it.
 type projection struct {
 	gemv    *ir.Node
@@ -67,6 +76,8 @@ type projection struct {
 	// exits are where that work ends: the stores, and the values that other kernels read.
 	exits  []*ir.Node
 	pieces map[*ir.Node][]piece // of each exit
+	// asReductions says that the pieces of the product are computed without the matrix cores.
+	asReductions bool
 }
 
 // piece is a part of a value: for each coordinate of some dims, the value's own.
@@ -128,9 +139,9 @@ func canEndAt(n, user *ir.Node) bool {
 	return true
 }
 
-// cutIntoPieces reports whether each exit, or each half of it, can be the epilogue of GEMVs of its own, without any
-// column being computed twice.
-func (p *projection) cutIntoPieces() bool {
+// cutIntoPieces reports whether each exit, or each half of it, can be the epilogue of up to so many products of its
+// own, without any column being computed twice.
+func (p *projection) cutIntoPieces(mostProducts int) bool {
 	var all []piece
 	for _, exit := range p.exits {
 		if exit.Op == ir.OpStore && (exit.Buffer.Updated && len(exit.Map) == 0 || exit.Buffer.Ragged != nil) {
@@ -139,11 +150,12 @@ func (p *projection) cutIntoPieces() bool {
 		whole := piece{exit.Dims, ir.Coords(exit.Dims)}
 		p.pieces[exit] = []piece{whole}
 		read, possible := p.readBy(exit, whole)
-		if (!possible || len(read) > 1) && exit.LastDim().MultipleOf(2) && exit.Type.Bits() >= 8 {
+		needsHalves := !possible || len(read) > 1 && mostProducts == maxGEMMs
+		if needsHalves && exit.LastDim().MultipleOf(2) && exit.Type.Bits() >= 8 {
 			p.pieces[exit] = halves(exit.Dims)
 			read, possible = p.readBy(exit, p.pieces[exit]...)
 		}
-		if !possible || len(read) > maxGEMMs {
+		if !possible || len(read) > mostProducts {
 			return false
 		}
 		all = withPieces(all, read)

@@ -87,6 +87,7 @@ func deltaRuleGraphs() []*ops.Graph {
 	})
 	longChannels := newBatch("long sequences", tensor.F16)
 	deltaCase{130, 2, 1, 1, 1, 24, 70, true, 3}.add(longChannels, ops.DeltaRuleParams{HasFinal: true, SafeGate: true})
+	deltaCase{100, 1, 1, 1, 1, 32, 16, true, 0}.add(long, ops.DeltaRuleParams{NormaliseQK: true, SafeGate: true})
 	return []*ops.Graph{scalar.Graph, channels.Graph, step, long.Graph, longChannels.Graph}
 }
 
@@ -125,6 +126,24 @@ func TestLongSequencesRunOnTheMatrixCores(t *testing.T) {
 			_, err = verify.Check(t.Context(), b.Graph, compile(t, wrong, device).Executable, inputs)
 			require.ErrorIs(t, err, verify.ErrMismatch)
 		})
+}
+
+// The factors of the scores then reach the ends of bfloat16's range.
+func TestKdaWithItsGateAtTheBound(t *testing.T) {
+	t.Parallel()
+	b := newBatch("forgetful", tensor.BF16)
+	p := deltaCase{96, 1, 1, 1, 1, 32, 16, true, 0}.add(b, ops.DeltaRuleParams{NormaliseQK: true, SafeGate: true})
+	inputs, err := verify.Inputs(b.Graph, 1)
+	require.NoError(t, err)
+	inputs[p.Offsets.Name] = tensor.From(tensor.I32, []int{0, 96})
+	for i := range inputs[p.Gate.Name].Len() {
+		inputs[p.Gate.Name].Set(i, []float64{1000, 1000, -1000}[i%3])
+		inputs[p.K.Name].Set(i, 1e6*inputs[p.K.Name].At(i))
+	}
+	inTurns(t, b.Name, 5, func(t *testing.T, device string) {
+		_, err := verify.Check(t.Context(), b.Graph, compile(t, b.Graph, device).Executable, inputs)
+		require.NoError(t, err)
+	})
 }
 
 func TestKnownDeltaRule(t *testing.T) {

@@ -34,3 +34,20 @@ func TestTheStepsOfALongLayerShareTheirKernels(t *testing.T) {
 	}
 	assert.LessOrEqual(t, distinct(100), distinct(10)+3, "only the stacking of the results may take more")
 }
+
+func TestAStepOfASmallLSTMIsOneLaunch(t *testing.T) {
+	t.Parallel()
+	const steps, launchesAround = 100, 8
+	model := testkit.ONNX{}.Input("x", tensor.F32, steps, 3, 8).Weights("w", -0.3, 1, 160, 8).
+		Weights("r", -0.1, 1, 160, 40).Node("y = LSTM x w r", "hidden_size", 40).Output("y")
+	m, err := onnx.Unmarshal(model.Model())
+	require.NoError(t, err)
+	g, err := m.Graph(onnx.Options{})
+	require.NoError(t, err)
+	p, err := hipdnn.Compile(t.Context(), g, hipdnn.WithDevice("host:gfx942"))
+	require.NoError(t, err)
+	defer p.Close()
+	assert.LessOrEqual(t, len(p.Plan().Launches), steps+launchesAround)
+	_, err = p.Verify(t.Context(), 1)
+	require.NoError(t, err)
+}

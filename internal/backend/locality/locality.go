@@ -34,6 +34,12 @@ func (t Table) Order(n *ir.Node, axes []int) []int {
 	return num.Pick(axes, tensor.Order(num.Pick(t[n].Strides, axes)))
 }
 
+// FastestAxis returns the last of all a node's axes in their [Table.Order]. The node must have one.
+func (t Table) FastestAxis(n *ir.Node) int {
+	order := t.Order(n, num.Range(0, len(n.Dims)))
+	return order[len(order)-1]
+}
+
 // Step returns the least stride among some axes of a node, or 0 if none moves.
 func (t Table) Step(n *ir.Node, axes []int) int {
 	if order := t.Order(n, axes); len(order) > 0 {
