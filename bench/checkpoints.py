@@ -59,6 +59,8 @@ def make_model(family: str, full: bool) -> Any:
     if family == "qwen3":
         options["head_dim"] = 64 if full else 32
     torch.manual_seed(0)
+    if full and torch.cuda.is_available():
+        torch.set_default_device("cuda")
     model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(family, **options))
     # Its own start, with tiny weights, no bias and scales of 1, would hide most faults.
     for name, weight in model.named_parameters():

@@ -17,7 +17,7 @@ HEAD_SIZE, WARM_UP_STEPS, WEIGHT_DECAY = 32, 20, 0.01
 STATE = (".mean", ".square", ".master", "steps")
 
 
-def logits(weights: dict[str, torch.Tensor], tokens: torch.Tensor) -> torch.Tensor:
+def logits(weights: dict[str, torch.Tensor], tokens: torch.Tensor, head_size: int = HEAD_SIZE) -> torch.Tensor:
     def norm(name: str, x: torch.Tensor) -> torch.Tensor:
         return F.layer_norm(x, x.shape[-1:], weights[name + ".scale"], weights[name + ".bias"])
 
@@ -27,7 +27,7 @@ def logits(weights: dict[str, torch.Tensor], tokens: torch.Tensor) -> torch.Tens
     x = weights["embedding"][tokens] + weights["positions"]
     for layer in range(sum(name.endswith("qkv.weight") for name in weights)):
         block = f"block{layer}."
-        heads = linear(block + "qkv", norm(block + "norm1", x)).unflatten(2, (-1, HEAD_SIZE)).transpose(1, 2)
+        heads = linear(block + "qkv", norm(block + "norm1", x)).unflatten(2, (-1, head_size)).transpose(1, 2)
         q, k, v = heads.chunk(3, 1)
         x = x + linear(
             block + "out", F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2)

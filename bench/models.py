@@ -100,7 +100,22 @@ def llama(small: bool) -> Model:
     return First(LlamaForCausalLM(config)), lambda batch: {"input_ids": torch.randint(words, (batch, length))}
 
 
-MODELS = {f.__name__: f for f in (resnet50, mobilenet_v3, vit_b16, bert_base, llama)}
+def convnext_t(small: bool) -> Model:
+    from torchvision.models import convnext
+
+    blocks = [convnext.CNBlockConfig(16, 32, 1), convnext.CNBlockConfig(32, None, 1)]
+    model = convnext.ConvNeXt(blocks, num_classes=10) if small else convnext.convnext_tiny()
+    return model, images(32 if small else 224)
+
+
+def densenet121(small: bool) -> Model:
+    from torchvision.models import densenet
+
+    model = densenet.DenseNet(8, (2, 2), 16, num_classes=10) if small else densenet.densenet121()
+    return calibrated(model, 32 if small else 224)
+
+
+MODELS = {f.__name__: f for f in (resnet50, mobilenet_v3, vit_b16, bert_base, llama, convnext_t, densenet121)}
 
 
 def build(name: str, small: bool) -> Model:

@@ -146,7 +146,8 @@ func readAll(t *testing.T, patterns ...string) string {
 		for _, path := range paths {
 			text, err := os.ReadFile(path)
 			require.NoError(t, err)
-			if !slices.Contains(insidePages, filepath.Base(path)) {
+			testsAnExample := strings.HasPrefix(path, "examples") && strings.HasSuffix(path, "_test.go")
+			if !slices.Contains(insidePages, filepath.Base(path)) && !testsAnExample {
 				all.Write(text)
 			}
 		}

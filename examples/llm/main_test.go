@@ -36,7 +36,7 @@ func seeded(t *testing.T, family string) (o options, expected []expectation) {
 	return o, expected
 }
 
-func start(t *testing.T, o options, batch int) *generator {
+func start(t testing.TB, o options, batch int) *generator {
 	g, err := newGenerator(t.Context(), o, batch)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, g.close()) })

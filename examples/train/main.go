@@ -34,7 +34,7 @@ type options struct {
 }
 
 func main() {
-	var o options
+	o := options{gpt: gpt{vocabulary: 256, headSize: 32}}
 	flag.StringVar(&o.device, "device", "", "hip, cuda, host, or an emulated chip; by default the first GPU")
 	flag.StringVar(&o.precision, "type", tensor.BF16.String(), "of the matrices: bf16 or f32")
 	flag.StringVar(&o.checkpoint, "checkpoint", "", "the `file` to go on from, if it is there, and to write in the end")

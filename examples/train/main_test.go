@@ -46,7 +46,7 @@ func TestTheLossFollowsPyTorchsAndResumesBitForBit(t *testing.T) {
 		t.Run(c.precision, func(t *testing.T) {
 			dir := t.TempDir()
 			o := options{device: "host", precision: c.precision,
-				gpt: gpt{layers: 2, heads: 2, context: 24, batch: 4, rate: 1e-3}}
+				gpt: gpt{layers: 2, heads: 2, context: 24, batch: 4, vocabulary: 256, headSize: 32, rate: 1e-3}}
 			whole, starts := take(t, o, steps)
 			assert.Less(t, whole[steps-1], whole[0]/2)
 
@@ -76,4 +76,20 @@ func TestTheLossFollowsPyTorchsAndResumesBitForBit(t *testing.T) {
 			assert.ErrorContains(t, run(t.Context(), o, text, nil), "other tensors than this model has")
 		})
 	}
+}
+
+// BenchmarkGPT2Step needs a GPU. bench/gpt_step.py times the same in PyTorch.
+func BenchmarkGPT2Step(b *testing.B) {
+	const warmUp = 3
+	o := options{precision: "bf16", steps: warmUp + b.N, gpt: gpt{
+		layers: 12, heads: 12, context: 1024, batch: 16, vocabulary: 50257, headSize: 64, rate: 1e-4,
+	}}
+	require.NoError(b, run(b.Context(), o, text, func(step int, _ float64, _ *runtime.Session) {
+		switch step {
+		case warmUp - 1:
+			b.ResetTimer()
+		case o.steps - 1:
+			b.StopTimer()
+		}
+	}))
 }

@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	vocabulary, headSize = 256, 32
 	warmUpSteps          = 20
 	weightDecay, epsilon = 0.01, 1e-5
 )
@@ -20,6 +19,7 @@ const (
 // gpt is a decoder like GPT-2, whose embedding also gives the logits.
 type gpt struct {
 	layers, heads, context, batch int
+	vocabulary, headSize          int
 	rate                          float64
 	kind                          tensor.Type // of the matrices and of what they multiply
 
@@ -62,8 +62,8 @@ func (m *gpt) weight(name string, kind tensor.Type, dims ...int) *ops.Tensor {
 }
 
 func (m *gpt) logits(tokens *ops.Tensor) *ops.Tensor {
-	width := m.heads * headSize
-	embedding := m.weight("embedding", m.kind, vocabulary, width)
+	width := m.heads * m.headSize
+	embedding := m.weight("embedding", m.kind, m.vocabulary, width)
 	x := ops.Add(ops.Gather(embedding, 0, tokens), m.weight("positions", tensor.F32, m.context, width))
 	for layer := range m.layers {
 		name := fmt.Sprint("block", layer, ".")
@@ -85,8 +85,8 @@ func (m *gpt) linear(name string, x *ops.Tensor, outputs int) *ops.Tensor {
 }
 
 func (m *gpt) attend(name string, x *ops.Tensor) *ops.Tensor {
-	heads := ops.Transpose(ops.Reshape(m.linear(name+"qkv", x, 3*x.Dims[2]), m.batch, m.context, -1, headSize), 0, 2, 1,
-		3)
+	projected := m.linear(name+"qkv", x, 3*x.Dims[2])
+	heads := ops.Transpose(ops.Reshape(projected, m.batch, m.context, -1, m.headSize), 0, 2, 1, 3)
 	part := func(i int) *ops.Tensor { return ops.Slice(heads, 1, i*m.heads, (i+1)*m.heads) }
 	mixed := ops.Attention(part(0), part(1), part(2), ops.AttentionParams{Causal: true}).As(m.kind)
 	return m.linear(name+"out", ops.Reshape(ops.Transpose(mixed, 0, 2, 1, 3), x.Dims...), x.Dims[2])
