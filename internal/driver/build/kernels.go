@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -129,13 +130,18 @@ func (u *Unit) Assembly(ctx context.Context) (string, error) {
 // modules deals the kernels out to code objects. Their number does not depend on the machine, so that its output does
 // not.
 func (u *Unit) modules() [][]*kernel.Kernel {
-	const each, most = 8, 16
+	const each, leastForVariants, most = 8, 4, 16
 	distinct := u.Distinct()
 	// AMD's compiler holds one lock for its whole process.
 	if u.isForRealAMDChip() && !rtc.Isolated() || u.Whole {
 		return [][]*kernel.Kernel{distinct}
 	}
-	modules := make([][]*kernel.Kernel, min(num.CeilDiv(len(distinct), each), most))
+	count := min(num.CeilDiv(len(distinct), each), most)
+	// Even one layer has several large variants. The host's compiler takes too long to start for this to pay.
+	if u.Module != nil && len(u.Module.Dims) > 0 && !strings.HasPrefix(u.Arch, "host") {
+		count = max(count, min(len(distinct), leastForVariants))
+	}
+	modules := make([][]*kernel.Kernel, count)
 	for i, k := range distinct {
 		modules[i%len(modules)] = append(modules[i%len(modules)], k)
 	}

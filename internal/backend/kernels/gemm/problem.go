@@ -37,6 +37,10 @@ type Problem struct {
 	atom    *target.Atom
 	choices *tunable.Choices
 
+	// These are kept, since the cost models ask for them often.
+	typical [modeCount]int
+	im2col  [2]bool
+
 	waveRegisters int // see [emit.Generator.WaveRegisters]
 }
 
@@ -65,37 +69,41 @@ func NewProblem(n *ir.Node, strides locality.Table, chip *target.Chip, choices *
 	if choices != nil && choices.TF32 && chip.TF32 != nil && n.Type == tensor.F32 && a.Type == tensor.F32 {
 		atom = chip.TF32
 	}
-	return Problem{
+	p := Problem{
 		node: n, space: emit.Space{Dims: n.Loops(), Modes: modes}, strides: strides, chip: chip, atom: atom,
 		choices: choices, waveRegisters: target.WaveRegisters,
 	}
+	for mode := range p.typical {
+		p.typical[mode] = p.space.Size(mode).Typical()
+	}
+	for side, x := range []*ir.Node{a, b} {
+		p.im2col[side] = x.Op == ir.OpView && x.Elements().Typical() >= x.Args[0].Elements().Mul(2).Typical()
+	}
+	return p
 }
 
 // M returns the rows of each output matrix. It and the other sizes are typical ones, for heuristics.
-func (p Problem) M() int { return p.space.Size(modeM).Typical() }
+func (p Problem) M() int { return p.typical[modeM] }
 
 // N returns the columns of each output matrix.
-func (p Problem) N() int { return p.space.Size(modeN).Typical() }
+func (p Problem) N() int { return p.typical[modeN] }
 
 // K returns the length of each sum.
-func (p Problem) K() int { return p.space.Size(modeK).Typical() }
+func (p Problem) K() int { return p.typical[modeK] }
 
 // Batch returns the number of output matrices.
-func (p Problem) Batch() int { return p.space.Size(modeBatch).Typical() }
+func (p Problem) Batch() int { return p.typical[modeBatch] }
 
 // KAxes returns the axes that are summed, from the slowest to the fastest.
 func (p Problem) KAxes() []int { return p.space.Modes[modeK] }
 
 // tileCount returns how many tiles of a shape cover the output.
 func (p Problem) tileCount(shape layout.Coord) int {
-	return num.Product(index.Typicals(p.space.Tiles(shape))) * p.Batch()
+	return num.CeilDiv(p.M(), shape[modeM]) * num.CeilDiv(p.N(), shape[modeN]) * p.Batch()
 }
 
 // isIm2col reports whether an operand is a view that shows elements several times, as a convolution's image is.
-func (p Problem) isIm2col(side int) bool {
-	x := p.node.Args[side]
-	return x.Op == ir.OpView && x.Elements().Typical() >= x.Args[0].Elements().Mul(2).Typical()
-}
+func (p Problem) isIm2col(side int) bool { return p.im2col[side] }
 
 // Tile returns the output tile of a kernel whose epilogue reduces. It is the node's own, if one is pinned there.
 func (p Problem) Tile() layout.Coord {
