@@ -14,6 +14,7 @@ import (
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/test/testkit"
+	"hipdnn/verify"
 )
 
 func (b batch) linear(x, weights *ops.Tensor) *ops.Tensor {
@@ -189,4 +190,12 @@ func TestRandomDecodingGraphsAreScheduled(t *testing.T) {
 			require.NotEmpty(t, u.Source())
 		}
 	}
+}
+
+// On the third set of data, two logits lie a thousand apart, and are sums of terms that come to 700,000 in bfloat16.
+func TestASoftmaxThatRoundingTipsIsNoMismatch(t *testing.T) {
+	t.Parallel()
+	const seed = 7031
+	_, err := compile(t, testkit.DecodingGraphs().Example(seed), "host:gfx942").Verify(t.Context(), seed)
+	require.ErrorIs(t, err, verify.ErrUnchecked)
 }

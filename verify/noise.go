@@ -215,6 +215,8 @@ func (c *checker) judge(k *comparison, runs []*evaluation) (sharp bool, err erro
 			fmt.Sprintf("an element is off by %.3g, where rounding explains %.3g", found.greatest, peakLimit))
 	case math.Abs(found.gain) > gainLimit && (jumps || c.run.plan.FlushesHalves):
 		return false, nil // truncating and flushing err in one direction, which the perturbed runs do not
+	case math.Abs(found.gain) > gainLimit && k.unbounded > 0 && allowance*noise.spread > 1:
+		return false, nil // a steep softmax has tipped in the runs, and may tip otherwise in the program
 	case math.Abs(found.gain) > gainLimit:
 		return false, c.mismatch(k, fmt.Sprintf("it is %.4g times what it should be, where rounding explains %.2g%%",
 			1+found.gain, 100*gainLimit))
