@@ -126,7 +126,7 @@ func (t *attention) biasGradient(dims []int, head func(number int) *gradientHead
 	dims = slices.Concat(slices.Repeat([]int{1}, 4-len(dims)), dims)
 	served := make([]int, len(dims))
 	for axis, n := range dims {
-		served[axis] = t.dims[axis] / n
+		served[axis] = t.dims[axis] / max(n, 1)
 	}
 	count := num.Product(served)
 	return &values{cost: t.rowCost(count), at: func(i int) bounded {

@@ -46,9 +46,9 @@ template <class T>
 __device__ inline T minimum(T a, T b) {
   return a < b || a != a ? a : b;
 }
-__device__ inline i32 minimum(
-    i32 a, i32 b) {  // ptxas 13.0 may drop a negation when it merges two max.s32 or min.s32 into VIMNMX3
-  asm("{.reg .pred p; setp.lt.s32 p, %0, %1; selp.s32 %0, %0, %1, p;}" : "+r"(a) : "r"(b));
+// It selects by a mask, since ptxas 13.0 goes wrong when it merges other instructions into a VIMNMX.
+__device__ inline i32 minimum(i32 a, i32 b) {
+  asm("{.reg .b32 m; set.lt.u32.s32 m, %0, %1; lop3.b32 %0, m, %0, %1, 0xca;}" : "+r"(a) : "r"(b));
   return a;
 }
 __device__ inline f32 minimum(f32 a, f32 b) {
@@ -60,9 +60,9 @@ template <class T>
 __device__ inline T maximum(T a, T b) {
   return a > b || a != a ? a : b;
 }
-__device__ inline i32 maximum(
-    i32 a, i32 b) {  // ptxas 13.0 may drop a negation when it merges two max.s32 or min.s32 into VIMNMX3
-  asm("{.reg .pred p; setp.gt.s32 p, %0, %1; selp.s32 %0, %0, %1, p;}" : "+r"(a) : "r"(b));
+// It selects by a mask, since ptxas 13.0 goes wrong when it merges other instructions into a VIMNMX.
+__device__ inline i32 maximum(i32 a, i32 b) {
+  asm("{.reg .b32 m; set.gt.u32.s32 m, %0, %1; lop3.b32 %0, m, %0, %1, 0xca;}" : "+r"(a) : "r"(b));
   return a;
 }
 __device__ inline f32 maximum(f32 a, f32 b) {
