@@ -79,8 +79,9 @@ func TestADependentKernelWaitsBeforeItUsesWhatOthersWrite(t *testing.T) {
 func TestOnlyTheLastReadOfALargeTensorStreams(t *testing.T) {
 	t.Parallel()
 	b := newBatch("two passes", tensor.F32)
-	x, tiled := b.in(8192, 4096), b.in(4096, 4096)
-	b.out(ops.Sub(x, ops.Sum(x)))
+	x, tiled, copied := b.in(8192, 4096), b.in(4096, 4096), b.in(2048, 4096)
+	b.out(ops.Sum(ops.ReLU(ops.Sub(x, ops.Sum(x)))))
+	b.out(ops.ReLU(copied))
 	b.out(ops.MatMul(tiled, tiled))
 	for _, arch := range []string{"gfx942", "sm_90"} {
 		u, err := build.Schedule(b.Graph, arch, jit.HIP)
@@ -93,6 +94,7 @@ func TestOnlyTheLastReadOfALargeTensorStreams(t *testing.T) {
 		}
 		assert.Equal(t, []bool{false, true}, streams[x.Name], arch)
 		assert.NotContains(t, streams[tiled.Name], true, arch)
+		assert.NotContains(t, streams[copied.Name], true, arch)
 	}
 }
 
@@ -111,7 +113,7 @@ func assembly(t *testing.T, g *ops.Graph, arch string, backend jit.Backend) stri
 func TestRealCompilersMakeStreamingLoads(t *testing.T) {
 	t.Parallel()
 	b := newBatch("stream", tensor.F16)
-	b.out(ops.ReLU(b.in(1 << 24)))
+	b.out(ops.Sum(b.in(4096, 4096), 1))
 	for _, backend := range []jit.Backend{jit.HIP, jit.LLVM} {
 		assert.Regexp(t, `global_load_dwordx4 .* nt\b`, assembly(t, b.Graph, "gfx942", backend))
 	}

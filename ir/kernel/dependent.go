@@ -21,9 +21,9 @@ func (*GridDependencyWait) stmt() {}
 
 // MakeDependent makes the kernel wait for the one before it, as late as it can: just before it uses memory that a
 // launch writes. Until then it can set up, and load weights. Every thread waits before it ends, so that the end of a
-// kernel also tells of all the earlier ones. The next kernel may start only after that wait: otherwise a whole chain of
-// waiting kernels takes the compute units from the one that runs.
-func (k *Kernel) MakeDependent() {
+// kernel also tells of all the earlier ones. With launchesNext the next kernel may start after that wait, and otherwise
+// as this one's workgroups end. Any earlier, a chain of waiting kernels takes the compute units from the one that runs.
+func (k *Kernel) MakeDependent(launchesNext bool) {
 	changing := map[string]bool{}
 	for _, m := range k.Params {
 		if role := m.Buffer.Role; role == ir.Temp || role == ir.Output {
@@ -31,7 +31,11 @@ func (k *Kernel) MakeDependent() {
 			changing[m.Name], m.MayAlias = true, true
 		}
 	}
-	body, waits := waitBeforeUse(k.Body, changing)
+	wait := []Stmt{&GridDependencyWait{}}
+	if launchesNext {
+		wait = append(wait, &LaunchDependents{})
+	}
+	body, waits := waitBeforeUse(k.Body, changing, wait)
 	if !waits {
 		body = append(body, &GridDependencyWait{})
 	}
@@ -39,16 +43,16 @@ func (k *Kernel) MakeDependent() {
 }
 
 // waitBeforeUse returns statements with waits among them, and whether every thread that runs them passes one.
-func waitBeforeUse(body []Stmt, changing map[string]bool) (_ []Stmt, waits bool) {
+func waitBeforeUse(body []Stmt, changing map[string]bool, wait []Stmt) (_ []Stmt, waits bool) {
 	for i, s := range body {
 		if !usesAny(s, changing) {
 			continue
 		}
 		if branch, ok := s.(*If); ok && !usesAny(branch.Guard, changing) {
-			branch.Body, _ = waitBeforeUse(branch.Body, changing)
+			branch.Body, _ = waitBeforeUse(branch.Body, changing, wait)
 			continue
 		}
-		return slices.Insert(body, i, Stmt(&GridDependencyWait{}), Stmt(&LaunchDependents{})), true
+		return slices.Insert(body, i, wait...), true
 	}
 	return body, false
 }

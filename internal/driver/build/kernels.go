@@ -56,11 +56,18 @@ func kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 			param.Streamed = streamed[i][param.Buffer]
 		}
 		if chip.DependentLaunch && len(m.Funcs) > 1 {
-			k.MakeDependent()
+			k.MakeDependent(isBrief(m.Funcs[i]))
 		}
 		all[i] = k
 	}
 	return all
+}
+
+// isBrief reports whether a function takes about as long as a launch does. Only then does it pay to start the next
+// kernel beside it.
+func isBrief(f *ir.Func) bool {
+	const mostBytes = 10 << 20
+	return bytesMoved(f, ir.OpLoad)+bytesMoved(f, ir.OpStore) < mostBytes
 }
 
 // withBuffers returns a copy of a kernel whose parameters stand for other buffers.

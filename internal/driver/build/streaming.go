@@ -17,14 +17,14 @@ func streamedBuffers(m *ir.Module, chip *target.Chip) []map[*ir.Buffer]bool {
 	}
 	for i, f := range slices.Backward(m.Funcs) {
 		all[i] = map[*ir.Buffer]bool{}
-		repeated := repeatedlyRead(f)
+		repeated, written := repeatedlyRead(f), bytesMoved(f, ir.OpStore)
 		runsToo := func(later *ir.Func) bool { return later != f && (!later.IsVariant || !f.IsVariant) }
 		for _, n := range f.Nodes {
 			if n.Op != ir.OpLoad {
 				continue
 			}
 			b := n.Buffer
-			all[i][b] = isWorthStreaming(b, chip) && !repeated[n] &&
+			all[i][b] = isWorthStreaming(b, written, chip) && !repeated[n] &&
 				!slices.ContainsFunc(laterReaders[b.Root()], runsToo)
 			laterReaders[b.Root()] = append(laterReaders[b.Root()], f)
 		}
@@ -32,14 +32,26 @@ func streamedBuffers(m *ir.Module, chip *target.Chip) []map[*ir.Buffer]bool {
 	return all
 }
 
-// isWorthStreaming reports whether a buffer would crowd the cache. What a launch has just written is in the cache
-// already, where the next temporary will overwrite it, unless it is larger.
-func isWorthStreaming(b *ir.Buffer, chip *target.Chip) bool {
-	const cacheShare = 32
-	if b.Role == ir.Temp || b.Role == ir.Output {
-		return b.Size().Typical() >= chip.CacheBytes
+// isWorthStreaming reports whether a buffer would crowd the cache, for a function that writes so many bytes. On an
+// H100, the hint slows a kernel that writes about as much as it reads, or that reads many times the cache.
+func isWorthStreaming(b *ir.Buffer, written int, chip *target.Chip) bool {
+	const cacheShare, readsPerWrite, mostBytes = 32, 8, 256 << 20
+	least := chip.CacheBytes / cacheShare
+	if b.Role == ir.Temp || b.Role == ir.Output { // it is in the cache, where the next temporary will overwrite it
+		least = chip.CacheBytes
 	}
-	return b.Size().Typical() >= chip.CacheBytes/cacheShare
+	bytes := b.Size().Typical()
+	return bytes >= max(least, readsPerWrite*written) && bytes < mostBytes
+}
+
+// bytesMoved returns those of a function's loads or stores. Of a buffer that is only updated, it counts what changes.
+func bytesMoved(f *ir.Func, op ir.Op) (bytes int) {
+	for _, n := range f.Nodes {
+		if n.Op == op {
+			bytes += min(n.Elements().Typical()*n.Type.Bits()/8, n.Buffer.Size().Typical())
+		}
+	}
+	return bytes
 }
 
 // repeatedlyRead returns the nodes of which a function's kernel may need an element at several times or places.

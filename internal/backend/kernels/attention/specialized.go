@@ -240,8 +240,8 @@ func (k *specialized) softmaxStep(t rowTile, step index.Expr, startPV func()) (p
 	})
 }
 
-// specializedConfigs returns the warp-specialised tile configs that are worth trying, the best first. With small heads
-// or few steps, several plain workgroups on a compute unit are faster.
+// specializedConfigs returns the warp-specialised tile configs that are worth trying, the best first. With small heads,
+// few steps or no rows for the second consumer, several plain workgroups on a compute unit are faster.
 func (s *scores) specializedConfigs() (all []tunable.Option) {
 	const leastFill, leastWork, smallHeadDim = 0.8, 128 * 1024, 64
 	if !s.canUseWGMMA() {
@@ -252,6 +252,9 @@ func (s *scores) specializedConfigs() (all []tunable.Option) {
 		return nil
 	}
 	waves := s.g.Chip.WarpGroupWaves
+	if s.space.Size(rows).Typical() <= waves*s.atom.M {
+		return nil
+	}
 	for _, width := range []int{128, 64} {
 		c := tunable.Option{
 			M: waves * s.atom.M, N: width, Waves: waves, Stages: 2, HeadDimSplits: 1,
