@@ -86,9 +86,10 @@ def rounded_to_four_bits(model: Any) -> Any:
     for layer in model.modules():
         if isinstance(layer, torch.nn.Linear):
             blocks = layer.weight.unflatten(1, (-1, SCALE_BLOCK))
-            exact = blocks.abs().amax(2, keepdim=True) / 7
-            near = exact.bfloat16()
-            scales = torch.where(near < exact, near.nextafter(torch.full_like(near, torch.inf)), near).float()
+            greatest = blocks.abs().amax(2, keepdim=True)
+            near = (greatest / 7).bfloat16()
+            too_small = near.float() * 7 < greatest  # which is exact, where a GPU's division by a scalar is not
+            scales = torch.where(too_small, near.nextafter(torch.full_like(near, torch.inf)), near).float()
             layer.weight = torch.nn.Parameter(((blocks / scales).round() * scales).flatten(1))
     return model
 
