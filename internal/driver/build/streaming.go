@@ -33,7 +33,7 @@ func streamedBuffers(m *ir.Module, chip *target.Chip) []map[*ir.Buffer]bool {
 }
 
 // isWorthStreaming reports whether a buffer would crowd the cache, for a function that writes so many bytes. On an
-// H100, the hint slows a kernel that writes about as much as it reads, or that reads many times the cache.
+// H100, the hint slows a kernel that writes about as much as it reads, and gains nothing for the largest buffers.
 func isWorthStreaming(b *ir.Buffer, written int, chip *target.Chip) bool {
 	const cacheShare, readsPerWrite, mostBytes = 32, 8, 256 << 20
 	least := chip.CacheBytes / cacheShare
