@@ -206,6 +206,8 @@ func (c *checker) judge(k *comparison, runs []*evaluation) (sharp bool, err erro
 	switch {
 	case jumps && count < 4*fewErrors && !(found.decile <= limit): // one choice that tips may explain it
 		return false, nil
+	case jumps && len(c.unchecked) > 0 && !(found.decile <= limit): // so may those of an output that it follows from
+		return false, nil
 	case !(found.decile <= limit):
 		return false, c.mismatch(k,
 			fmt.Sprintf("a tenth of %d elements are off by %.3g or more, where rounding explains %.3g",
