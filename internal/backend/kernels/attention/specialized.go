@@ -33,7 +33,7 @@ type specialized struct {
 // not depend on the data.
 func (s *scores) canSpecialize(c tunable.Option) bool {
 	_, mask := ir.Mask(s.problem.anchors[0].Args[0], s.problem.maskedValue())
-	if !s.problem.isForward() || len(s.problem.qkGEMMs) != 1 || len(s.streams) != 2 || !s.canUseWGMMA() ||
+	if !s.problem.isForward() || len(s.problem.qkGEMMs) != 1 || len(s.streams) != 2 ||
 		mask != nil && mask.HasTables() {
 		return false
 	}

@@ -89,8 +89,6 @@ type candidate struct {
 type costModel struct {
 	problem    Problem
 	traits     traits
-	m, n, k    int
-	batch      int
 	im2col     bool
 	fitting    []tunable.Option
 	candidates map[tunable.Option]candidate
@@ -98,11 +96,11 @@ type costModel struct {
 
 func (p Problem) costModel(t traits) costModel {
 	model := costModel{
-		problem: p, traits: t, m: p.M(), n: p.N(), k: p.K(), batch: p.Batch(),
+		problem: p, traits: t,
 		im2col: p.isIm2col(modeM) || p.isIm2col(modeN), candidates: map[tunable.Option]candidate{},
 	}
 	fragmentK := tile.FragmentK(p.atom, p.chip)
-	longestK := max(num.CeilPow2(model.k), fragmentK)
+	longestK := max(num.CeilPow2(p.K()), fragmentK)
 	for _, shape := range model.shapes() {
 		for waves := p.chip.MatrixWaves(); waves >= 1; waves /= 2 {
 			c := config{tile: shape, fragmentK: fragmentK}
@@ -129,10 +127,10 @@ func (model costModel) shapes() (shapes []layout.Coord) {
 		return []layout.Coord{*p.node.Tile}
 	}
 	for _, m := range []int{256, 224, 192, 160, 128, 96, 64, 32, 16} {
-		if m > max(num.CeilPow2(model.m), p.atom.M) || !num.IsPow2(m) && model.traits.powerOfTwoM {
+		if m > max(num.CeilPow2(p.M()), p.atom.M) || !num.IsPow2(m) && model.traits.powerOfTwoM {
 			continue
 		}
-		for n := min(mostTileSide/model.traits.gemms, max(num.CeilPow2(model.n), p.atom.N)); n >= p.atom.N; n /= 2 {
+		for n := min(mostTileSide/model.traits.gemms, max(num.CeilPow2(p.N()), p.atom.N)); n >= p.atom.N; n /= 2 {
 			shapes = append(shapes, layout.Coord{m, n})
 		}
 	}
@@ -199,14 +197,14 @@ func (model costModel) candidate(o tunable.Option) candidate {
 
 func (model costModel) cycles(o tunable.Option, splits int) float64 {
 	const lanesPerCycle, partialBytes = 64, 4
-	chip, c := model.problem.chip, model.candidate(o)
+	p, chip, c := model.problem, model.problem.chip, model.candidate(o)
 	if c.waves == 0 {
 		return math.Inf(1)
 	}
-	tiles := model.batch * splits * num.CeilDiv(model.m, o.M) * num.CeilDiv(model.n, o.N/model.traits.gemms)
+	tiles := splits * p.tileCount(layout.Coord{o.M, o.N / model.traits.gemms})
 	tilesEach := float64(num.CeilDiv(tiles, chip.ComputeUnits))
 	together := min(c.resident, tilesEach)
-	steps := float64(num.CeilDiv(num.CeilDiv(model.k, splits), o.K))
+	steps := float64(num.CeilDiv(num.CeilDiv(p.K(), splits), o.K))
 
 	step := c.busiest + exposedShare*c.others + barrierCycles/max(together, 1)
 	if busySIMDs := together * float64(c.waves*chip.Occupancy.ComputeUnits); busySIMDs < simds {
@@ -219,13 +217,13 @@ func (model costModel) cycles(o tunable.Option, splits int) float64 {
 	cycles := max(work, waiting) + exposedShare*min(work, waiting)/2
 
 	bandwidth := float64(chip.ComputeUnits * chip.MemoryBytes)
-	operandBytes := float64(model.batch) * float64(model.m+model.n) * float64(model.k*model.problem.atom.TypeA.Size())
+	operandBytes := float64(p.Batch()) * float64(p.M()+p.N()) * float64(p.K()*p.atom.TypeA.Size())
 	if model.im2col {
 		operandBytes = 0 // most come from the caches
 	}
 	cycles = max(cycles, operandBytes/bandwidth+exposedShare*cycles)
 	if splits > 1 { // the partial sums are written and read
-		cycles += launchCycles + 2*partialBytes*float64(splits*model.batch)*float64(model.m*model.n)/bandwidth
+		cycles += launchCycles + 2*partialBytes*float64(splits*p.Batch())*float64(p.M()*p.N())/bandwidth
 	}
 	return cycles
 }

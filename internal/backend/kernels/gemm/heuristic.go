@@ -64,15 +64,19 @@ func (p Problem) defaultWGMMATile(t traits) tunable.Option {
 func (p Problem) SplitK() int {
 	const leastK, offeredLeastK = 512, 128 // of one split
 	tiles, units, splits := p.tileCount(layout.Coord{baseTile, baseTile}), p.chip.ComputeUnits, 1
-	switch m := p.model(p.plainTraits()); {
-	case p.SuitsGEMV():
-		splits = p.gemvSplitK()
-	case m != nil && p.mostSplits() > 1:
-		splits = fastest(m, p.mostSplits()).splits
+	pick := func(splits int) int {
+		return p.choices.PickSplits(p.describe(tunable.GEMMSplit), splits, p.K()/offeredLeastK, p.K())
+	}
+	if p.SuitsGEMV() {
+		return pick(p.gemvSplitK())
+	}
+	switch m, most := p.model(p.plainTraits()), p.mostSplits(); {
+	case m != nil && most > 1:
+		splits = fastest(m, most).splits
 	case tiles >= 2*units:
 		return 1
 	case m == nil && tiles < units:
 		splits = max(min(2*units/tiles, p.K()/leastK), 1)
 	}
-	return p.choices.PickSplits(p.describe(tunable.GEMMSplit), splits, p.K()/offeredLeastK, p.K())
+	return pick(splits)
 }
