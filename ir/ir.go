@@ -225,7 +225,9 @@ type Node struct {
 	Axes    []int        // ascending
 	Combine Op
 	Storage tensor.Type
-	Run     int
+	// Run is the length of a merge's runs. On a contraction, it is the most terms that a matrix instruction may sum by
+	// itself if it rounds worse than an addition does, and says that this is exact enough.
+	Run int
 	// Tile, if it is set, pins the output tile of a contraction, because a reduction after it is split at that tile's
 	// edges.
 	Tile *[2]int

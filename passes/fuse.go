@@ -292,7 +292,8 @@ func (u *fusion) latestRegion(v value, suits func(r *region) bool) *region {
 // findWriter gives a value without an owner to a region that will write it: a sibling, or else a new one.
 func (u *fusion) findWriter(n *ir.Node) *region {
 	v := u.valueIn(nil, n)
-	r := u.findSibling(v, n.Elements().Typical(), func(r *region) bool {
+	mayBePadded := n.Elements().Typical()/2 + 1
+	r := u.findSibling(v, mayBePadded, func(r *region) bool {
 		return slices.Equal(r.dims, n.Dims) && (len(r.anchors) == 0 || r.isReduction() && !u.repacks[n]) &&
 			len(r.stores)+len(r.materialised) < maxStores
 	})

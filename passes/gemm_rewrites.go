@@ -62,31 +62,6 @@ func accumulateInIntegers(m *ir.Module, chip *target.Chip) {
 	})
 }
 
-// widenBytes copies the 8-bit floats of a large GEMM to bfloat16, which holds them all, on a chip where that is faster.
-func widenBytes(m *ir.Module, chip *target.Chip) {
-	const leastMultiplications = 1 << 30
-	analysis := schedule.Analyse(m.Funcs[0], chip)
-	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
-		if n.Op != ir.OpContract || index.Product(n.Loops()).Typical() < leastMultiplications ||
-			!analysis.GEMM(old).IsFasterInHalves() {
-			return f.Add(n)
-		}
-		for side, x := range n.Args {
-			source, _ := behind(x)
-			wide := f.Apply(ir.OpMaterialise, f.Cast(source, tensor.BF16))
-			wide.Name, n.Args[side] = source.Name, wide
-			oldSource, _ := behind(old.Args[side])
-			wide.Axes = []int{analysis.Locality.FastestAxis(oldSource)} // so that it keeps its order in memory
-			if x.Op == ir.OpView {
-				view := *x
-				view.Type, view.Args = tensor.BF16, slices.Concat([]*ir.Node{wide}, x.Args[1:])
-				n.Args[side] = f.Add(&view)
-			}
-		}
-		return f.Add(n)
-	})
-}
-
 // mergeConvGroups joins neighbours in a large batch of thin GEMMs, such as a convolution's small groups, into one GEMM
 // with a block-diagonal B. Threads then read whole vectors of A, and the zeros fill columns of the matrix instruction
 // that would idle.

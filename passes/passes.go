@@ -18,6 +18,7 @@ type pass struct {
 // TestOrder holds the reasons for this order.
 var allPasses = []pass{
 	{name: "chunk_delta_rules", run: chunkDeltaRules, takesWorkspace: true},
+	{name: "factor_scales", run: factorScales},
 	{name: "concatenate", run: concatenateInPlace},
 	{name: "materialise", run: materialise},
 	{name: "sink_views", run: sinkViews},
@@ -32,7 +33,8 @@ var allPasses = []pass{
 	{name: "merge_gradient_groups", run: mergeGradientGroups, takesWorkspace: true},
 	{name: "split_correlations", run: splitCorrelations, takesWorkspace: true},
 	{name: "integer_gemm", run: accumulateInIntegers},
-	{name: "widen_bytes", run: widenBytes, takesWorkspace: true},
+	{name: "byte_products", run: chooseByteProducts, takesWorkspace: true},
+	{name: "split_floats", run: splitFloats, takesWorkspace: true},
 	{name: "repack", run: repack, takesWorkspace: true},
 	{name: "split_k", run: splitK, takesWorkspace: true},
 	{name: "atomic_dq", run: markAtomicDQ, takesWorkspace: true},

@@ -44,6 +44,7 @@ func TestOrder(t *testing.T) {
 	at := func(name string) int { return slices.IndexFunc(allPasses, func(p pass) bool { return p.name == name }) }
 	for _, c := range [][3]string{
 		{"chunk_delta_rules", "materialise", "it reads its arguments through several views"},
+		{"factor_scales", "simplify", "which makes a rounding that may be left out look like one that must not"},
 		{"materialise", "sink_views", "every later pass composes index maps, which must be small by then"},
 		{"sink_views", "simplify", "with run-time sizes it inverts a reshape or a transpose, but not the two merged"},
 		{"slice_buffers", "fuse_horizontally", "which then schedules one kernel for all the rounds of a loop"},
@@ -57,7 +58,8 @@ func TestOrder(t *testing.T) {
 		{"batched_gemv", "split_correlations", "it finds the reductions that depthwise gradients have become"},
 		{"split_correlations", "split_k", "which would flatten the axis that the taps slide along"},
 		{"merge_gradient_groups", "repack", "merged groups are read in whole vectors as they lie"},
-		{"integer_gemm", "widen_bytes", "8-bit integers have instructions of their own"},
+		{"integer_gemm", "byte_products", "8-bit integers have instructions of their own"},
+		{"split_floats", "split_k", "which then knows the longer sum"},
 		{"repack", "split_k", "the parts of a sum follow its new order"},
 		{"atomic_dq", "split_kv", "a dQ that is added in memory needs no splits"},
 		{"split_k", "simplify_again", "it stacks views on views"},

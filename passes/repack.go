@@ -115,15 +115,20 @@ func zeroPadded(f *ir.Func, x *ir.Node, axis int, length index.Dim) *ir.Node {
 
 // repacked is [zeroPadded], but reads a copy of x's source in which that axis is contiguous.
 func repacked(f *ir.Func, x *ir.Node, axis int, length index.Dim) *ir.Node {
-	source, at := behind(x)
+	source, _ := behind(x)
 	contiguous := sourceAxis(x, axis)
 	packed := f.Apply(ir.OpMaterialise, zeroPadded(f, source, contiguous, length))
 	packed.Axes, packed.Name = []int{contiguous}, source.Name
+	return readFrom(f, x, packed, axis, length)
+}
 
+// readFrom returns x as a view of another source, in which the axis behind one of x has a new length.
+func readFrom(f *ir.Func, x, source *ir.Node, axis int, length index.Dim) *ir.Node {
+	_, at := behind(x)
 	dims, at := slices.Clone(x.Dims), slices.Clone(at)
 	dims[axis] = length
-	at[contiguous] = ir.Coords(dims)[axis]
-	view := f.View(packed, dims, at)
+	at[sourceAxis(x, axis)] = ir.Coords(dims)[axis]
+	view := f.View(source, dims, at)
 	view.Valid, view.Value = x.Valid, x.Value
 	if x.Op == ir.OpView {
 		view.Args = append(view.Args, x.Args[1:]...) // its index tables

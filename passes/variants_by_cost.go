@@ -15,7 +15,7 @@ import (
 // are then cut into the fewest runs in which the schedule of one serves all well enough.
 
 const (
-	samplesOfRanges = 28
+	samplesOfRanges = 56
 	// tolerableSlowdown is what a variant may lose at any sample, against that sample's own schedule.
 	tolerableSlowdown = 1.12
 )
@@ -23,7 +23,7 @@ const (
 // sample is a GEMM at one choice of typical sizes.
 type sample struct {
 	symbols map[index.Dim]index.Dim
-	work    float64
+	sizes   gemm.Sizes
 	gemm.Estimator
 }
 
@@ -41,13 +41,13 @@ func variantsByCost(
 		points[i] = float64(i) / (samplesOfRanges - 1)
 	}
 	var samples []sample
+	problem := schedule.Analyse(f, chip).GEMM(f.Nodes[position])
 	for _, symbols := range typicalSizes(f.Symbols(), limits, points, nil) {
-		s := sample{symbols: symbols, work: float64(work.Resize(symbols).Typical())}
-		if len(samples) > 0 && s.work <= samples[len(samples)-1].work {
+		s := sample{symbols: symbols, sizes: problem.SizesAt(symbols)}
+		if len(samples) > 0 && s.sizes.Work() <= samples[len(samples)-1].sizes.Work() {
 			continue
 		}
-		sized := f.Resized(symbols)
-		if estimator, ok := schedule.Analyse(sized, chip).GEMM(sized.Nodes[position]).Estimator(); ok {
+		if estimator, ok := problem.Estimator(s.sizes); ok {
 			s.Estimator = estimator
 			samples = append(samples, s)
 		}
@@ -55,14 +55,31 @@ func variantsByCost(
 	if len(samples) == 0 {
 		return nil
 	}
-	for _, r := range cutIntoRuns(samples) {
+	runs := cutIntoRuns(samples)
+	for i, r := range runs {
 		v := variant{symbols: samples[r.chosen].symbols, work: work}
 		if r.end < len(samples) {
-			v.workLimit = int(math.Ceil(math.Sqrt(samples[r.end-1].work * samples[r.end].work)))
+			v.workLimit = handOver(problem, samples[r.end-1].sizes, samples[r.end].sizes,
+				samples[r.chosen].Best, samples[runs[i+1].chosen].Best)
 		}
 		variants = append(variants, v)
 	}
 	return variants
+}
+
+// handOver returns the work, between two sizes, from which the next schedule is faster than the one before. That is
+// often a cliff, where the tiles need one more round of the compute units.
+func handOver(problem gemm.Problem, below, above gemm.Sizes, before, next gemm.Schedule) int {
+	const bisections = 6
+	for range bisections {
+		middle := below.Halfway(above)
+		if e, ok := problem.Estimator(middle); !ok || e.Slowdown(before) <= e.Slowdown(next) {
+			below = middle
+		} else {
+			above = middle
+		}
+	}
+	return int(below.Work()) + 1
 }
 
 // sampleRun takes the samples from the end of the run before it, and serves them with the schedule of a chosen one.

@@ -64,6 +64,10 @@ func (p *Plan) lacks(a Arg) bool {
 		if rank < 1 || rank > maxTensorMapRank || len(m.Strides) != rank || len(m.Box) != rank {
 			return true
 		}
+		spatial := len(m.Steps)
+		if spatial > 0 && spatial != rank-2 || len(m.Lower) != spatial || len(m.Upper) != spatial {
+			return true
+		}
 	}
 	if a.Rows && (a.Tensor < 0 || a.Tensor >= len(p.Tensors) || !p.Tensors[a.Tensor].Compact()) {
 		return true

@@ -35,6 +35,7 @@ const (
 	planSteps
 	planFormulas
 	planRoundsStates
+	planShortensSums
 )
 
 // The fields of Dim.
@@ -94,6 +95,9 @@ const (
 	argStrides
 	argBox
 	argRows
+	argLower
+	argUpper
+	argSteps
 )
 
 // The fields of Tap.

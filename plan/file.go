@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	version    = 7
+	version    = 8
 	identifier = "HDNP"
 )
 

@@ -195,7 +195,31 @@ func TestVersion7StillOpens(t *testing.T) {
 	got, err := Unmarshal(data)
 	require.NoError(t, err)
 	assert.Equal(t, dependent(), got)
-	assert.Equal(t, data, dependent().Marshal())
+}
+
+func gathering() *File {
+	f := dependent()
+	p := f.Plans[0]
+	p.ShortensSums = true
+	p.Launches[0].Args[0].TensorMap = &tensor.TMADescriptor{
+		Dims: []int{64, 9, 2}, Strides: []int{2, 128, 1152}, Box: []int{64, 128, 1},
+		Lower: []int{-1}, Upper: []int{-2}, Steps: []int{2},
+	}
+	return f
+}
+
+func TestVersion8StillOpens(t *testing.T) {
+	data, err := os.ReadFile("testdata/version8.plan")
+	require.NoError(t, err)
+	got, err := Unmarshal(data)
+	require.NoError(t, err)
+	assert.Equal(t, gathering(), got)
+	assert.Equal(t, data, gathering().Marshal())
+
+	damaged := gathering()
+	damaged.Plans[0].Launches[0].Args[0].TensorMap.Steps = []int{1, 1, 1, 1}
+	_, err = Unmarshal(damaged.Marshal())
+	assert.ErrorIs(t, err, ErrFormat)
 }
 
 func TestFlatcReadsItWithTheSchema(t *testing.T) {
@@ -229,8 +253,8 @@ func TestDamageIsRefused(t *testing.T) {
 	_, err := Unmarshal(data[:len(data)-1])
 	assert.ErrorContains(t, err, `truncated or altered`)
 	assert.ErrorContains(t, err, `name code for ["gfx942" "host"]`)
-	_, err = Unmarshal(slices.Concat(sample("gfx942").pieces(8)...))
-	assert.ErrorContains(t, err, `format version 8, and this program reads versions 1 to 7`)
+	_, err = Unmarshal(slices.Concat(sample("gfx942").pieces(9)...))
+	assert.ErrorContains(t, err, `format version 9, and this program reads versions 1 to 8`)
 
 	outside := sample("host")
 	outside.Plans[0].Launches[0].Args[0].Tensor = 2

@@ -41,6 +41,8 @@ type Plan struct {
 	FlushesHalves, RoundsHalves bool
 	// RoundsStates says that a delta rule rounds its operands, and what it reads of its state, to 16 bits.
 	RoundsStates bool
+	// ShortensSums says that a product of 8-bit floats keeps only 14 bits within each run of 128 terms.
+	ShortensSums bool
 }
 
 // Weight is a tensor that a file's graph lists as an input, but that lies among the plan's constants.

@@ -117,6 +117,7 @@ func readPlan(t flatbuf.Table, constants, graphs blocks) *Plan {
 		FlushesHalves:  t.Bool(planFlushesHalves),
 		RoundsHalves:   t.Bool(planRoundsHalves),
 		RoundsStates:   t.Bool(planRoundsStates),
+		ShortensSums:   t.Bool(planShortensSums),
 		IndexChecks:    flatbuf.Tables(t, planIndexChecks, readIndexCheck),
 		Taps:           flatbuf.Tables(t, planTaps, readTap),
 		FixedInputs:    t.Strings(planFixedInputs),
@@ -178,7 +179,10 @@ func readLaunch(t flatbuf.Table) Launch {
 func readArg(t flatbuf.Table) Arg {
 	a := Arg{Tensor: t.Int(argTensor), Offset: t.Int(argOffset), Rows: t.Bool(argRows)}
 	if t.Has(argDims) {
-		a.TensorMap = &tensor.TMADescriptor{Dims: t.Ints(argDims), Strides: t.Ints(argStrides), Box: t.Ints(argBox)}
+		a.TensorMap = &tensor.TMADescriptor{
+			Dims: t.Ints(argDims), Strides: t.Ints(argStrides), Box: t.Ints(argBox),
+			Lower: t.Ints(argLower), Upper: t.Ints(argUpper), Steps: t.Ints(argSteps),
+		}
 	}
 	return a
 }

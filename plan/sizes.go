@@ -40,7 +40,8 @@ func (p *Plan) mapNumbers(replace func(n int) int) *Plan {
 			a := &l.Args[j]
 			a.Offset = replace(a.Offset)
 			if m := a.TensorMap; m != nil {
-				a.TensorMap = &tensor.TMADescriptor{Dims: all(m.Dims), Strides: all(m.Strides), Box: m.Box}
+				a.TensorMap = new(*m)
+				a.TensorMap.Dims, a.TensorMap.Strides = all(m.Dims), all(m.Strides)
 			}
 		}
 	}

@@ -62,7 +62,7 @@ func (w *writer) plan(p *Plan) flatbuf.Offset {
 	return b.Table(p.Arch, p.Name, tensors, p.WorkspaceBytes, launches, p.Code, w.constants.number(p.Constants),
 		flatbuf.Map(p.MoreCode, w.block), weights, w.graphs.number(p.Graph), p.TF32, p.Atomics, p.FlushesHalves,
 		p.RoundsHalves, checks, taps, flatbuf.Map(p.FixedInputs, b.CreateString), dims, steps, p.Formulas,
-		p.RoundsStates)
+		p.RoundsStates, p.ShortensSums)
 }
 
 func (w *writer) tensor(t Tensor) flatbuf.Offset {
@@ -83,7 +83,7 @@ func (w *writer) launch(l Launch) flatbuf.Offset {
 
 func (w *writer) arg(a Arg) flatbuf.Offset {
 	if m := a.TensorMap; m != nil {
-		return w.builder.Table(a.Tensor, a.Offset, m.Dims, m.Strides, m.Box)
+		return w.builder.Table(a.Tensor, a.Offset, m.Dims, m.Strides, m.Box, false, m.Lower, m.Upper, m.Steps)
 	}
 	return w.builder.Table(a.Tensor, a.Offset, nil, nil, nil, a.Rows)
 }

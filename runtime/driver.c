@@ -97,6 +97,8 @@ const char* drv_elapsed(device d, float* ms, handle start, handle end) {
   CALL_ON_DEVICE(d, event_elapsed(ms, start, end));
 }
 
+const char* drv_copy(device d, handle to, handle from, size_t bytes) { CALL_ON_DEVICE(d, copy(to, from, bytes, 0)); }
+
 const char* drv_fill(device d, handle to, unsigned char value, size_t bytes, handle stream) {
   CALL_ON_DEVICE(d, fill(to, value, bytes, stream));
 }
@@ -136,7 +138,7 @@ static const char* fill_frame(const driver* api, frame* f, const argument* args,
   f->count = f->map_count = 0;
   for (const argument* a = args; a < args + count; a++) {
     const buffer b = a->buffer >= 0 ? buffers[a->buffer] : (buffer){a->buffer == -1 ? workspace : 0, 0};
-    if (a->rank && !api->encode_tensor_map && !api->module_load_sized)
+    if (a->rank && !api->encode_tensor_map.tiled && !api->module_load_sized)
       return "the driver has no tensor maps; install one for CUDA 12 or later";
     const int code = add_argument(f, a, b, values, api->encode_tensor_map);
     if (code) return describe(api, code);

@@ -24,6 +24,7 @@ typedef struct {
   int (*release)(handle address);
   int (*upload)(handle to, const void* from, size_t bytes, handle stream);
   int (*download)(void* to, handle from, size_t bytes, handle stream);
+  int (*copy)(handle to, handle from, size_t bytes, handle stream);
   int (*fill)(handle to, unsigned char value, size_t bytes, handle stream);
   int (*module_load)(handle* module, const void* image);
   int (*module_unload)(handle module);
@@ -95,6 +96,7 @@ const char* drv_alloc(device d, handle* address, size_t bytes);
 const char* drv_release(device d, handle address);
 const char* drv_upload(device d, handle to, const void* from, size_t bytes);
 const char* drv_download(device d, void* to, handle from, size_t bytes);
+const char* drv_copy(device d, handle to, handle from, size_t bytes);
 const char* drv_fill(device d, handle to, unsigned char value, size_t bytes, handle stream);
 
 const char* drv_load(device d, handle* module, const void* image, size_t bytes);

@@ -10,6 +10,7 @@ import "C"
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -157,11 +158,14 @@ func argument(p *plan.Plan, a plan.Arg) C.argument {
 		span, pitch := p.Tensors[a.Tensor].Row()
 		arg.span, arg.pitch = C.int64_t(span), C.int64_t(pitch)
 	}
-	for i := 0; a.TensorMap != nil && i < len(a.TensorMap.Dims); i++ {
-		arg.dims[i] = C.uint64_t(a.TensorMap.Dims[i])
-		arg.strides[i] = C.uint64_t(a.TensorMap.Strides[i])
-		arg.box[i] = C.uint(a.TensorMap.Box[i])
-		arg.rank++
+	if m := a.TensorMap; m != nil {
+		arg.rank = C.uint(len(m.Dims))
+		for i := range m.Dims {
+			arg.dims[i], arg.strides[i], arg.box[i] = C.uint64_t(m.Dims[i]), C.uint64_t(m.Strides[i]), C.uint(m.Box[i])
+		}
+		for i := range m.Steps {
+			arg.lower[i], arg.upper[i], arg.steps[i] = C.int(m.Lower[i]), C.int(m.Upper[i]), C.int(m.Steps[i])
+		}
 	}
 	return arg
 }
@@ -252,20 +256,30 @@ func (e *Executable) CheckIndices(s Stream, workspace Buffer) error {
 	if err := e.device.Sync(s); err != nil {
 		return err
 	}
-	stray := tensor.NewArray(tensor.I64, 1)
+	stray := make([]byte, strayBytes)
 	for _, c := range e.plan.IndexChecks {
-		if err := e.device.Download(stray.Data, Buffer{
-			workspace.Address + uintptr(c.Offset), len(stray.Data),
-		}); err != nil {
+		if err := e.device.Download(stray, workspace.Slice(c.Offset, strayBytes)); err != nil {
 			return err
 		}
-		if index := stray.Integer(0); index != math.MinInt64 && c.IsStart {
-			return fmt.Errorf("node %q: %w", c.Node, tensor.StartError(index, c.Length))
-		} else if index != math.MinInt64 {
-			return fmt.Errorf("node %q: %w", c.Node, tensor.IndexError(index, c.Length))
+		if err := strayError(c, stray); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// An index check leaves an int64 in the workspace: an index that is out of range, or else the least there is.
+const strayBytes = 8
+
+func strayError(c plan.IndexCheck, stray []byte) error {
+	switch index := int64(binary.LittleEndian.Uint64(stray)); {
+	case index == math.MinInt64:
+		return nil
+	case c.IsStart:
+		return fmt.Errorf("node %q: %w", c.Node, tensor.StartError(index, c.Length))
+	default:
+		return fmt.Errorf("node %q: %w", c.Node, tensor.IndexError(index, c.Length))
+	}
 }
 
 func (e *Executable) checkStream(s Stream) error {

@@ -41,6 +41,10 @@ static int download(void* to, handle from, size_t bytes, handle stream) {
   memcpy(to, (void*)from, bytes);
   return 0;
 }
+static int copy(handle to, handle from, size_t bytes, handle stream) {
+  memcpy((void*)to, (void*)from, bytes);
+  return 0;
+}
 static int fill(handle to, unsigned char value, size_t bytes, handle stream) {
   memset((void*)to, value, bytes);
   return 0;
@@ -136,6 +140,7 @@ const driver* host_driver(void) {
       .release = release,
       .upload = upload,
       .download = download,
+      .copy = copy,
       .fill = fill,
       .module_load_sized = module_load_sized,
       .module_unload = module_unload,

@@ -105,3 +105,10 @@ func (d *Device) Fill(s Stream, b Buffer, value byte) error {
 		return C.drv_fill(d.c, C.handle(b.Address), C.uchar(value), C.size_t(b.Bytes), C.handle(s))
 	})
 }
+
+// copyWithin queues, on the default stream, the filling of a buffer from the start of another.
+func (d *Device) copyWithin(to, from Buffer) error {
+	return d.transfer("copy", from, to.Bytes, func() *C.char {
+		return C.drv_copy(d.c, C.handle(to.Address), C.handle(from.Address), C.size_t(to.Bytes))
+	})
+}

@@ -26,6 +26,7 @@ type Session struct {
 	// spares holds where the next value of an input goes, if it cannot be written over the present one.
 	spares    map[string]*resident
 	workspace resident
+	outbox    outbox
 	// lastRuns holds each program's latest arguments, so that a run which repeats them can be replayed.
 	lastRuns map[*loaded]*Binding
 }
@@ -265,7 +266,8 @@ func (s *Session) Bytes() int {
 }
 
 func (s *Session) residents() []*resident {
-	return slices.AppendSeq(slices.AppendSeq([]*resident{&s.workspace}, maps.Values(s.tensors)), maps.Values(s.spares))
+	own := []*resident{&s.workspace, &s.outbox.resident}
+	return slices.AppendSeq(slices.AppendSeq(own, maps.Values(s.tensors)), maps.Values(s.spares))
 }
 
 // Close frees every tensor. It does not close the programs. Closing it again does nothing.

@@ -20,25 +20,21 @@ import (
 func (s *Session) Run(
 	e *Executable, inputs map[string]*tensor.Array, fetch ...string,
 ) (outputs map[string]*tensor.Array, err error) {
-	if e == nil || s.device == nil || e.device.Name != s.device.Name {
-		return nil, fmt.Errorf("%w: the program must be loaded on the session's device", ErrBuffer)
-	}
 	err = s.locked(func() error {
-		sized, err := s.sizedFor(e, inputs)
+		b, swapped, err := s.queue(e, inputs, fetch)
 		if err != nil {
 			return err
 		}
-		for _, name := range fetch {
-			if sized.plan.Position(name, true) < 0 {
-				return fmt.Errorf("%w: the program has no output %q", ErrNoTensor, name)
-			}
-		}
-		if err := s.run(e, sized, inputs); err != nil {
+		if err := s.device.Sync(0); err != nil {
 			return err
 		}
+		if err := b.executable.CheckIndices(0, b.Workspace); err != nil {
+			return err
+		}
+		s.swap(swapped)
 		outputs = map[string]*tensor.Array{}
 		for _, name := range fetch {
-			output := &sized.plan.Tensors[sized.plan.Position(name, true)]
+			output := &b.Plan().Tensors[b.Plan().Position(name, true)]
 			if outputs[name], err = s.download(s.home(output)); err != nil {
 				return err
 			}
@@ -135,32 +131,43 @@ func lieAlike(a, b *tensor.Desc) bool {
 	return true
 }
 
-func (s *Session) run(e, sized *Executable, inputs map[string]*tensor.Array) error {
+// queue starts a run. It returns its binding, and the names whose next values it leaves in spares.
+func (s *Session) queue(
+	e *Executable, inputs map[string]*tensor.Array, fetch []string,
+) (b *Binding, swapped []string, err error) {
+	if e == nil || s.device == nil || e.device.Name != s.device.Name {
+		return nil, nil, fmt.Errorf("%w: the program must be loaded on the session's device", ErrBuffer)
+	}
+	sized, err := s.sizedFor(e, inputs)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, name := range fetch {
+		if sized.plan.Position(name, true) < 0 {
+			return nil, nil, fmt.Errorf("%w: the program has no output %q", ErrNoTensor, name)
+		}
+	}
 	buffers := make([]Buffer, len(sized.plan.Tensors))
 	if err := s.workspace.reserve(s.device, sized.plan.WorkspaceBytes); err != nil {
-		return fmt.Errorf("the workspace: %w", err)
+		return nil, nil, fmt.Errorf("the workspace: %w", err)
 	}
 	if err := s.bindInputs(sized.plan, inputs, buffers); err != nil {
-		return err
+		return nil, nil, err
 	}
-	swapped, err := s.bindOutputs(sized, buffers)
-	if err != nil {
-		return err
+	if swapped, err = s.bindOutputs(sized, buffers); err != nil {
+		return nil, nil, err
 	}
-	b, err := s.binding(e, sized, buffers)
-	if err != nil {
-		return err
+	if b, err = s.binding(e, sized, buffers); err != nil {
+		return nil, nil, err
 	}
-	if err := errors.Join(b.Execute(0), s.device.Sync(0)); err != nil {
-		return err
-	}
-	if err := sized.CheckIndices(0, b.Workspace); err != nil {
-		return err
-	}
-	for _, name := range swapped {
+	return b, swapped, b.Execute(0)
+}
+
+// swap makes the spares of some names their tensors.
+func (s *Session) swap(names []string) {
+	for _, name := range names {
 		s.tensors[name], s.spares[name] = s.spares[name], s.tensors[name]
 	}
-	return nil
 }
 
 func (s *Session) bindInputs(p *plan.Plan, inputs map[string]*tensor.Array, buffers []Buffer) error {
@@ -246,7 +253,9 @@ func (s *Session) binding(e, sized *Executable, buffers []Buffer) (*Binding, err
 		if program != e.loaded && !program.isClosed() {
 			return false
 		}
-		err = errors.Join(err, b.forget())
+		if b.captured() { // and perhaps still running
+			err = errors.Join(err, s.device.Sync(0), b.forget())
+		}
 		return true
 	})
 	s.lastRuns[e.loaded] = &Binding{Buffers: buffers, Workspace: memory.Buffer, executable: sized, memory: memory}

@@ -45,10 +45,10 @@ var vendors = []*vendor{
 		name: "hip", library: dl.HIP, signs: []*dl.Library{dl.HIP},
 		symbols: `hipInit hipDrvGetErrorString hipRuntimeGetVersion hipGetDeviceCount hipDeviceGet hipDeviceGetName
 			hipDeviceGetAttribute hipDeviceTotalMem hipGetDevice hipDevicePrimaryCtxRetain hipCtxGetCurrent
-			hipCtxSetCurrent hipMalloc hipFree hipMemcpyHtoDAsync hipMemcpyDtoHAsync hipMemsetD8Async hipModuleLoadData
-			hipModuleUnload hipModuleGetFunction hipModuleLaunchKernel hipStreamSynchronize hipEventCreateWithFlags
-			hipEventDestroy hipEventRecord hipEventElapsedTime hipGraphCreate hipGraphAddKernelNode hipGraphDestroy
-			hipGraphInstantiateWithFlags hipGraphLaunch hipGraphExecDestroy
+			hipCtxSetCurrent hipMalloc hipFree hipMemcpyHtoDAsync hipMemcpyDtoHAsync hipMemcpyDtoDAsync hipMemsetD8Async
+			hipModuleLoadData hipModuleUnload hipModuleGetFunction hipModuleLaunchKernel hipStreamSynchronize
+			hipEventCreateWithFlags hipEventDestroy hipEventRecord hipEventElapsedTime hipGraphCreate
+			hipGraphAddKernelNode hipGraphDestroy hipGraphInstantiateWithFlags hipGraphLaunch hipGraphExecDestroy
 			hipGetDevicePropertiesR0600 hipStreamGetDevice`,
 		attributes: attributes{major: 23, minor: 61, computeUnits: 63, xcds: 10018, cacheBytes: 19, clockKHz: 5},
 		release:    func(version int) string { return fmt.Sprintf("%d.%d", version/10_000_000, version/100_000%100) },
@@ -57,10 +57,10 @@ var vendors = []*vendor{
 		name: "cuda", library: dl.CUDADriver, signs: []*dl.Library{dl.CUDADriver, dl.CUDARuntime},
 		symbols: `cuInit cuGetErrorString cuDriverGetVersion cuDeviceGetCount cuDeviceGet cuDeviceGetName
 			cuDeviceGetAttribute cuDeviceTotalMem_v2 cuCtxGetDevice cuDevicePrimaryCtxRetain cuCtxGetCurrent
-			cuCtxSetCurrent cuMemAlloc_v2 cuMemFree_v2 cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemsetD8Async
-			cuModuleLoadData cuModuleUnload cuModuleGetFunction cuLaunchKernel cuStreamSynchronize cuEventCreate
-			cuEventDestroy_v2 cuEventRecord cuEventElapsedTime cuGraphCreate cuGraphAddKernelNode cuGraphDestroy
-			cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy
+			cuCtxSetCurrent cuMemAlloc_v2 cuMemFree_v2 cuMemcpyHtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoDAsync_v2
+			cuMemsetD8Async cuModuleLoadData cuModuleUnload cuModuleGetFunction cuLaunchKernel cuStreamSynchronize
+			cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventElapsedTime cuGraphCreate cuGraphAddKernelNode
+			cuGraphDestroy cuGraphInstantiateWithFlags cuGraphLaunch cuGraphExecDestroy
 			- - cuStreamGetCtx cuFuncSetAttribute`,
 		attributes: attributes{major: 75, minor: 76, computeUnits: 16, cacheBytes: 38, clockKHz: 13},
 		release:    func(version int) string { return fmt.Sprintf("%d.%d", version/1000, version/10%100) },
@@ -146,8 +146,8 @@ func (v *vendor) bind(path string) (*C.driver, error) {
 		}
 		table[i] = found[0]
 	}
-	if newer, err := dl.Bind(path, "cuTensorMapEncodeTiled"); err == nil {
-		api.encode_tensor_map = (*[0]byte)(newer[0])
+	if newer, err := dl.Bind(path, "cuTensorMapEncodeTiled", "cuTensorMapEncodeIm2col"); err == nil {
+		api.encode_tensor_map.tiled, api.encode_tensor_map.im2col = (*[0]byte)(newer[0]), (*[0]byte)(newer[1])
 	}
 	if newer, err := dl.Bind(path, "cuLaunchKernelEx", "cuGraphAddDependencies_v2"); err == nil {
 		api.launch_with, api.graph_add_edges = (*[0]byte)(newer[0]), (*[0]byte)(newer[1])

@@ -195,6 +195,9 @@ func Shape(t Type, dims []int) string {
 // from fastest to slowest. In shared memory a box is swizzled over lines as long as its first axis.
 type TMADescriptor struct {
 	Dims, Strides, Box []int // strides are in bytes
+	// With these, for each axis between the first and the last, the map is for the im2col mode. It then copies Box[0]
+	// channels of Box[1] pixels, which lie Steps apart, from Lower up to Upper beyond the end of the axis.
+	Lower, Upper, Steps []int
 }
 
 // IsRowMajor reports whether the tensor's buffer holds the same bytes as its array.

@@ -42,17 +42,24 @@ func altered(
 
 func verifyUnit(t *testing.T, g *ops.Graph, u *build.Unit) error {
 	t.Helper()
+	_, err := verify.CheckSeed(t.Context(), g, loadUnit(t, u), 1)
+	return err
+}
+
+func loadUnit(t *testing.T, u *build.Unit) *runtime.Executable {
+	t.Helper()
 	p, err := u.Compile(t.Context())
 	require.NoError(t, err)
-	device, err := runtime.Open(p.Arch)
+	name := p.Arch
+	if name == "sm_90" {
+		name = "cuda"
+	}
+	device, err := runtime.Open(name)
 	require.NoError(t, err)
 	e, err := device.Load(p)
 	require.NoError(t, err)
-	defer e.Close()
-	inputs, err := verify.Inputs(g, 1)
-	require.NoError(t, err)
-	_, err = verify.Check(t.Context(), g, e, inputs)
-	return err
+	t.Cleanup(func() { require.NoError(t, e.Close()) })
+	return e
 }
 
 // remove drops the statement of type S with the given number, and counts them all.

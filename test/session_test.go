@@ -147,6 +147,42 @@ func TestPairedTensorsMayGrowOrSwap(t *testing.T) {
 	assert.ErrorContains(t, err, `would both stay as "past"`)
 }
 
+func TestRepeatFetchesEveryRunAndStopsAtABadIndex(t *testing.T) {
+	t.Parallel()
+	p := compile(t, tally(3), "host")
+	s := newSession(t, p)
+	require.NoError(t, errors.Join(s.Zero("log", tensor.F32, 3), s.Zero("count", tensor.I32, 1)))
+	runs, err := s.Repeat(p.Executable, 5, arrays{"x": floats([]float64{2})}, "sum")
+	require.ErrorIs(t, err, tensor.ErrIndex)
+	require.ErrorContains(t, err, "no room from 3 on")
+	require.Len(t, runs, 3)
+	for i, outputs := range runs {
+		assert.Equal(t, float64(2*(i+1)), outputs["sum"].At(0))
+	}
+	_, err = s.Repeat(p.Executable, -1, nil)
+	assert.ErrorIs(t, err, runtime.ErrBuffer)
+}
+
+func TestRepeatFollowsATensorThatOutgrowsItsRange(t *testing.T) {
+	t.Parallel()
+	const row = 100_000 // so that the outputs together, and then each alone, are too large to wait on the device
+	g := ops.NewGraph("growing")
+	past := g.Input("past", tensor.F32, g.Dim("n", 1, 4), row)
+	g.Output("present", ops.Concat(0, past, ops.Add(ops.Slice(past, 0, 0, 1), g.DimValue(past.Dims[0]))))
+	p := compile(t, g, "host")
+	s := newSession(t, p)
+	s.Pair("present", "past")
+	require.NoError(t, s.Zero("past", tensor.F32, 1, row))
+	runs, err := s.Repeat(p.Executable, 6, nil, "present")
+	require.ErrorIs(t, err, plan.ErrSize)
+	require.Len(t, runs, 4)
+	for i, outputs := range runs {
+		present := outputs["present"]
+		assert.Equal(t, []int{i + 2, row}, present.Dims)
+		assert.Equal(t, float64(i+1), present.At(present.Len()-1))
+	}
+}
+
 func TestTenThousandStepsLeaveMemoryFlatOnHIP(t *testing.T) {
 	if !testkit.OnStandIn(t, "host,304,8") {
 		return

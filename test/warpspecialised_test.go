@@ -16,6 +16,21 @@ import (
 	"hipdnn/test/testkit"
 )
 
+// onFewUnits schedules a graph for a chip so small that it counts as large. It runs on the emulator, or if the tests are
+// given an H100 and the chip is that, there.
+func onFewUnits(t *testing.T, g *ops.Graph, arch string, units int) *build.Unit {
+	t.Helper()
+	chip, err := target.Lookup(arch)
+	require.NoError(t, err)
+	chip.ComputeUnits, chip.MemoryBytes = units, 4*chip.MemoryBytes
+	u := &build.Unit{Arch: "host:" + arch, Backend: "hip", Chip: chip, Choices: &tunable.Choices{}}
+	if arch == "sm_90" && slices.Contains(testkit.Devices(), "cuda") {
+		u.Arch = arch
+	}
+	require.NoError(t, u.Schedule(g, nil))
+	return u
+}
+
 // onFourUnits schedules a graph for a small Hopper, so that each workgroup has several tiles, with an option for every
 // contraction.
 func onFourUnits(t *testing.T, g *ops.Graph, option string) *build.Unit {
@@ -79,7 +94,7 @@ func TestIntegerProductsUseWGMMAAndTMA(t *testing.T) {
 
 func TestLargeProductsOfNarrowFloatsAreWidenedForWGMMA(t *testing.T) {
 	fp8, int4 := newBatch("fp8", tensor.F8E4M3), newBatch("int4", tensor.BF16)
-	fp8.out(fp8.linear(fp8.in(2048, 4096), fp8.in(4096, 4096))).As(tensor.BF16)
+	fp8.out(fp8.linear(fp8.in(2048, 4096), fp8.in(4096, 4096))).As(tensor.F32)
 	int4.out(int4.linear(int4.in(1024, 4096), int4.narrow(tensor.I4, int4.kind, 4096, 4096, 128)))
 	for _, b := range []batch{fp8, int4} {
 		for _, u := range schedules(t, b.Graph) {

@@ -159,6 +159,7 @@ func (c *checker) method(model errorModel, stored func(t *ops.Tensor, v *values)
 	p := c.run.plan
 	allowed := shortcuts{
 		tf32: p.TF32, flushHalves: p.FlushesHalves, roundHalves: p.RoundsHalves, roundStates: p.RoundsStates,
+		shortenSums: p.ShortensSums,
 	}
 	return method{errors: model, shortcuts: allowed, spent: c.spent, stored: stored}
 }

@@ -34,6 +34,7 @@ type dots struct {
 func (e *evaluation) dots(a, b *ops.Tensor) dots {
 	sides := [2]*values{e.tensors[a], e.tensors[b]}
 	d := dots{arithmetic: e.arithmetic(a, b), shortcuts: e.method.shortcuts, bounds: e.method.errors != ignoreErrors}
+	d.shortenSums = d.shortenSums && a.Type.Size() == 1 && b.Type.Size() == 1
 	for side, v := range sides {
 		d.costs[side] = v.cost + gatherCost
 		if d.kind == tensor.F32 && v.coded {
@@ -145,6 +146,9 @@ func (d *dots) dot(a, b *factor) bounded {
 	if finite(farthest) {
 		out.bound += d.truncations(len(a.values)) * d.epsilon * farthest
 	}
+	if d.shortenSums {
+		out.bound += shortSumError(a, b, out.value)
+	}
 	return d.result(out, sumRoundings(len(a.values)), min(magnitude, farthest+partialSumSpread*termsNorm))
 }
 
@@ -157,6 +161,14 @@ func (d *dots) truncations(terms int) float64 {
 		return 0
 	}
 	return 2 * float64(min(terms, longest)/termsEach)
+}
+
+// shortSumError is for Hopper's product of 8-bit floats, which cuts each term off 13 bits below the sum of its run so
+// far. Terms of both signs give errors that grow as a random walk does, and terms of one sign lose a share of the sum.
+func shortSumError(a, b *factor, sum float64) float64 {
+	const run, lastPlace = 128, 0x1p-13
+	walk := a.norm*b.norm/math.Sqrt(float64(max(len(a.values), 1))) + a.largest*b.largest
+	return lastPlace * (2*math.Sqrt(run)*walk + run/4*math.Abs(sum))
 }
 
 func plainDot(x, y []float64) float64 {

@@ -60,6 +60,7 @@ type shortcuts struct {
 	flushHalves bool // take subnormal halves for zero
 	roundHalves bool // round halves to bfloat16
 	roundStates bool // run a delta rule on the matrix cores
+	shortenSums bool // keep 14 bits of a short sum of 8-bit floats
 }
 
 // Reference computes a graph's outputs in float64, on all cores, and rounds them to their types.

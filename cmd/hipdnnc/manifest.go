@@ -182,12 +182,15 @@ func spellAll(p *plan.Plan, numbers []int) (all []any) {
 
 func argument(p *plan.Plan, a plan.Arg) map[string]any {
 	if b := a.TensorMap; b != nil {
-		return map[string]any{
-			"tensor_map": map[string]any{
-				"of": argument(p, plan.Arg{Tensor: a.Tensor, Offset: a.Offset}), "dims": spellAll(p, b.Dims),
-				"strides": spellAll(p, b.Strides), "box": b.Box,
-			},
+		fields := map[string]any{
+			"of": argument(p, plan.Arg{Tensor: a.Tensor, Offset: a.Offset}), "dims": spellAll(p, b.Dims),
+			"strides": spellAll(p, b.Strides), "box": b.Box,
 		}
+		if len(b.Steps) == 0 {
+			return map[string]any{"tensor_map": fields}
+		}
+		fields["lower"], fields["upper"], fields["steps"] = b.Lower, b.Upper, b.Steps
+		return map[string]any{"im2col_map": fields}
 	}
 	switch a.Tensor {
 	case plan.Workspace:

@@ -2,6 +2,7 @@ package hip
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"hipdnn/ir/kernel"
@@ -39,15 +40,22 @@ func (p *printer) hopperStmt(s kernel.Stmt) {
 	case *kernel.WarpSpecialize:
 		p.warpSpecialize(s)
 	case *kernel.TMALoad:
-		coords := make([]string, len(s.Coords))
-		for i, e := range s.Coords {
-			coords[i] = expr(e)
-		}
-		p.line("tma_load<%d, %d, %t>(&%s, &%s, &%s, %s);", len(coords), max(s.Multicast, 1), s.Src.Streamed,
-			ref(s.Dst), s.Src.Name, ref(s.MBarrier), strings.Join(coords, ", "))
+		p.tmaLoad(s)
 	default:
 		panic(fmt.Sprintf("hip: unknown statement %T", s))
 	}
+}
+
+func (p *printer) tmaLoad(s *kernel.TMALoad) {
+	var place []string
+	for _, e := range slices.Concat(s.Coords, s.Offsets) {
+		place = append(place, expr(e))
+	}
+	function := fmt.Sprintf("tma_load<%d, %d, %t>", len(s.Coords), max(s.Multicast, 1), s.Src.Streamed)
+	if len(s.Offsets) > 0 {
+		function = fmt.Sprintf("tma_load_im2col<%d, %d>", len(s.Coords), max(s.Multicast, 1))
+	}
+	p.line("%s(&%s, &%s, &%s, %s);", function, ref(s.Dst), s.Src.Name, ref(s.MBarrier), strings.Join(place, ", "))
 }
 
 func (p *printer) fenceRegisters(arrays []*kernel.Memory) {
@@ -135,7 +143,9 @@ func wgmmaPart(s *kernel.WGMMA) part {
 		"__device__ inline void %s(%v* c, %s, u64 b, bool accumulate) {\n", wgmmaName(s), atom.Accumulator, paramA)
 	types, modifiers := fmt.Sprintf("f32.%v.%v", atom.TypeA, atom.TypeB), ", 1, 1, "+transposes
 	if !atom.Accumulator.IsFloat() { // whose operands can be neither negated nor transposed
-		types, modifiers = "s32."+ptxIntegers[atom.TypeA]+"."+ptxIntegers[atom.TypeB], ""
+		types, modifiers = "s32."+ptxBytes[atom.TypeA]+"."+ptxBytes[atom.TypeB], ""
+	} else if atom.TypeA.Size() == 1 {
+		types, modifiers = "f32."+ptxBytes[atom.TypeA]+"."+ptxBytes[atom.TypeB], ", 1, 1"
 	}
 	body := fmt.Sprintf(`  asm volatile("{.reg .pred p; setp.ne.b32 p, %s, 0;"
       "wgmma.mma_async.sync.aligned.m64n%dk%d.%s %s, %s, %s, p%s;}"
@@ -143,8 +153,16 @@ func wgmmaPart(s *kernel.WGMMA) part {
       : "l"(b), "r"(i32(accumulate)), "n"(i32(TransposeA)), "n"(i32(TransposeB)), %s);
 `, accumulate, s.N, atom.K, types, accumulators, a, b, modifiers, outputs, inputA)
 	emulated := fmt.Sprintf("  wgmma<%d, %v, %v, TransposeA, TransposeB>(c, a, b, accumulate);\n",
-		s.N, atom.TypeA, atom.TypeB)
+		s.N, emulatedType(atom.TypeA), emulatedType(atom.TypeB))
 	return part{name: wgmmaName(s), portable: head + emulated + "}\n", nvrtc: head + setup + body + "}\n"}
 }
 
-var ptxIntegers = map[tensor.Type]string{tensor.I8: "s8", tensor.U8: "u8"}
+var ptxBytes = map[tensor.Type]string{tensor.I8: "s8", tensor.U8: "u8", tensor.F8E4M3: "e4m3", tensor.F8E5M2: "e5m2"}
+
+// emulatedType names an operand's type for the emulator, to which the kernels' 8-bit floats would be plain bytes.
+func emulatedType(t tensor.Type) string {
+	if t.IsSmallFloat() {
+		return "host::" + ptxBytes[t]
+	}
+	return t.String()
+}

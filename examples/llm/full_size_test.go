@@ -15,7 +15,9 @@ func fullSize(t testing.TB) options {
 	if folder == "" {
 		t.Skip("set HIPDNN_TEST_CHECKPOINT")
 	}
-	return options{folder: folder, precision: "bf16", cacheTokens: 4096, temperature: 0.7, topK: 50, topP: 0.9}
+	return options{
+		folder: folder, precision: "bf16", cacheTokens: 4096, chunkTokens: 4096, temperature: 0.7, topK: 50, topP: 0.9,
+	}
 }
 
 func TestFullSizeLogitsAgreeWithTransformers(t *testing.T) {
@@ -43,7 +45,7 @@ func TestTenThousandTokensLeaveMemoryFlat(t *testing.T) {
 // BenchmarkToken times the tokens that follow 1,024 cached ones, with the cache's write, the sampling and the copy to
 // the host. Each sequence of the batch gets one.
 func BenchmarkToken(b *testing.B) {
-	const cached, warmUp = 1024, 4
+	const cached, warmUp = 1024, 1 + burst
 	for _, c := range []struct {
 		batch   int
 		fourBit bool

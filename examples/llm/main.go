@@ -25,6 +25,7 @@ type options struct {
 	folder, device, precision string
 	fourBit                   bool
 	cacheTokens, newTokens    int
+	chunkTokens               int
 	temperature, topP         float64
 	topK                      int
 	seed                      int64
@@ -39,6 +40,7 @@ func main() {
 	flag.IntVar(&o.cacheTokens, "cache", 4096, "how many `tokens` the cache holds, for all prompts together")
 	flag.IntVar(&o.newTokens, "n", 256, "the most `tokens` to add to each prompt")
 	flag.Float64Var(&o.temperature, "temperature", 0.7, "0 always takes the likeliest token")
+	flag.IntVar(&o.chunkTokens, "chunk", 4096, "the most `tokens` of a prompt that one run takes")
 	flag.IntVar(&o.topK, "top-k", 50, "draw among so many of the likeliest tokens; 0 is all")
 	flag.Float64Var(&o.topP, "top-p", 0.9, "and among the fewest of those that have this share of the probability")
 	flag.Int64Var(&o.seed, "seed", 0, "of the draws")

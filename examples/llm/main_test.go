@@ -29,10 +29,12 @@ type expectation struct {
 
 // seeded saves a small checkpoint with random weights. Its first prompt is longer than a chunk.
 func seeded(t *testing.T, family string) (o options, expected []expectation) {
-	o = options{folder: t.TempDir(), device: "host", precision: "f32", cacheTokens: 1900, topK: 50, topP: 1}
+	o = options{
+		folder: t.TempDir(), device: "host", precision: "f32", cacheTokens: 1900, chunkTokens: 1024, topK: 50, topP: 1,
+	}
 	testkit.Run(t, ".", testkit.Python(t, "transformers"), "../../bench/checkpoints.py", family, o.folder)
 	require.NoError(t, readJSON(o.folder, "expected.json", &expected))
-	require.Greater(t, len(expected[0].Tokens), chunkTokens)
+	require.Greater(t, len(expected[0].Tokens), o.chunkTokens)
 	return o, expected
 }
 

@@ -10,8 +10,6 @@ import (
 
 const (
 	pageSize = 64 // tokens
-	// chunkTokens is the most of a prompt that one run takes.
-	chunkTokens = 1024
 	// scaleBlock is how many 4-bit weights share a scale.
 	scaleBlock = 32
 )
@@ -24,12 +22,14 @@ type model struct {
 	fourBit bool
 	pages   int
 	topK    int
+	// chunkTokens is the most of a prompt that one run takes.
+	chunkTokens int
 }
 
 // promptGraph adds some tokens of one sequence to the cache, and draws the token that follows them.
 func (m *model) promptGraph() *ops.Graph {
 	g := ops.NewGraph("prompt")
-	tokens := g.Input("prompt", tensor.I32, 1, g.Dim("length", 1, chunkTokens))
+	tokens := g.Input("prompt", tensor.I32, 1, g.Dim("length", 1, m.chunkTokens))
 	p := m.newPass(g, tokens, g.Input("prompt_start", tensor.I32, 1, 1),
 		g.Input("prompt_pages", tensor.I32, 1, m.pages))
 	g.Output("first_token", p.sample(p.run()))

@@ -20,7 +20,7 @@ func stepLaunches(t *testing.T, arch string, layers int, fourBit bool) int {
 			KeyHeads: 8, HeadSize: 64, Epsilon: 1e-5, TiedHead: true, Rope: rope{Theta: 5e5},
 		},
 		weights: weights{Checkpoint: &tensorfile.Checkpoint{}},
-		kind:    tensor.BF16, fourBit: fourBit, pages: 32, topK: 50,
+		kind:    tensor.BF16, fourBit: fourBit, pages: 32, topK: 50, chunkTokens: 1024,
 	}
 	u, err := build.Schedule(m.stepGraph(1), arch, jit.HIP)
 	require.NoError(t, err)

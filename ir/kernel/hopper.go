@@ -72,6 +72,7 @@ type TMALoad struct {
 	Dst, MBarrier Ref
 	Src           *Memory
 	Coords        []index.Expr
+	Offsets       []index.Expr // in the im2col mode, by which each pixel moves along the spatial axes
 	Multicast     int
 }
 

@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"hipdnn/ir"
@@ -146,7 +147,8 @@ func describe(s Stmt) (text string, inner []Stmt) {
 	case *WarpSpecialize:
 		return "producer", s.Producer
 	case *TMALoad:
-		return fmt.Sprintf("tma_load %v <- %s%v mbarrier %v", s.Dst, s.Src.Name, s.Coords, s.MBarrier), nil
+		place := slices.Concat(s.Coords, s.Offsets)
+		return fmt.Sprintf("tma_load %v <- %s%v mbarrier %v", s.Dst, s.Src.Name, place, s.MBarrier), nil
 	case *MBarrierWait:
 		return fmt.Sprintf("mbarrier_wait %v phase %v", s.MBarrier, s.Phase), nil
 	case *For:

@@ -273,9 +273,10 @@ func (v *verifier) hopperStatement(s Stmt, control variation) {
 		v.arrays(s.Src)
 		v.refIn(Shared, s.Dst, 1)
 		v.refIn(Shared, s.MBarrier, 1)
-		v.require(s.Src.TensorMap != nil && len(s.Coords) == len(s.Src.TensorMap.Dims),
+		v.require(s.Src.TensorMap != nil && len(s.Coords) == len(s.Src.TensorMap.Dims) &&
+			len(s.Offsets) == len(s.Src.TensorMap.Steps),
 			"TMA needs a tensor map, and a coordinate for each of its axes")
-		for _, e := range s.Coords {
+		for _, e := range slices.Concat(s.Coords, s.Offsets) {
 			v.index(e)
 		}
 	case *WarpSpecialize:

@@ -198,9 +198,10 @@ func swizzleTerms(vectorBits, bankBits, allBits int) (all []SwizzleTerm) {
 
 // TMASwizzle returns the placement that TMA writes and wgmma reads: panels with lines of 32, 64 or 128 bytes, in which
 // bits 7 and up of an address are XORed into bits 4 and up. See "Swizzling Modes" in the PTX ISA.
-func TMASwizzle(shape Coord, fast, elementSize int) Shared {
+// The lines are as long as they may be, up to so many bytes.
+func TMASwizzle(shape Coord, fast, elementSize, lineBytes int) Shared {
 	const unit, widest = 16, 128
-	bytes := min(shape[fast]*elementSize, widest)
+	bytes := min(lineBytes, widest)
 	return Shared{
 		Shape: shape, Fast: fast, Vec: unit / elementSize, PerPhase: widest / bytes, MaxPhase: bytes / unit,
 		Panel: bytes / elementSize,

@@ -7,6 +7,7 @@ struct TensorMap {
   const unsigned char* base;
   long long strides[5];
   int dims[5], box[5];
+  short lower[3], upper[3], steps[3];  // of the im2col mode
 };
 
 namespace host {
@@ -27,7 +28,7 @@ struct TMALoad {
   unsigned char* shared;
   unsigned to;
   TensorMap from;
-  int rank, at[5];
+  int rank, at[8];  // the coordinates, and any offsets of the im2col mode
 };
 enum { MAX_TMA_LOADS = 256 };
 static thread_local struct {
@@ -45,14 +46,27 @@ T* in_cluster_rank(T* place, int member) {
   return (T*)(other.shared + ((unsigned char*)place - group->shared));
 }
 
+// Moves to the next pixel of the im2col mode's bounding box, or the first one of the next image.
+static void next_pixel(const TensorMap& map, int rank, int* pixel) {
+  for (int axis = 1; axis < rank - 1; axis++) {
+    if ((pixel[axis] += map.steps[axis - 1]) < map.dims[axis] + map.upper[axis - 1]) return;
+    pixel[axis] = map.lower[axis - 1];
+  }
+  pixel[rank - 1]++;
+}
+
 static void land(const TMALoad& c, bool poison) {
   int elements = 1;
   for (int axis = 0; axis < c.rank; axis++) elements *= c.from.box[axis];
+  const bool im2col = c.from.steps[0] > 0;
+  int pixel[5] = {c.at[0], c.at[1], c.at[2], c.at[3], c.at[4]};
   for (int i = 0; i < elements; i++) {
     long long offset = 0;
     bool inside = true;
+    if (im2col && i > 0 && i % c.from.box[0] == 0) next_pixel(c.from, c.rank, pixel);
     for (int axis = 0, rest = i; axis < c.rank; rest /= c.from.box[axis++]) {
-      const long long place = c.at[axis] + rest % c.from.box[axis];
+      long long place = c.at[axis] + rest % c.from.box[axis];
+      if (im2col && axis > 0) place = pixel[axis] + (axis < c.rank - 1 ? c.at[c.rank + axis - 1] : 0);
       inside &= place >= 0 && place < c.from.dims[axis], offset += place * c.from.strides[axis];
     }
     *(unsigned short*)(c.shared + swizzled(c.to + 2 * i, 2 * c.from.box[0])) =
@@ -115,6 +129,24 @@ auto matrix_element(unsigned long long description, bool transposed, int own, in
                                                       line)));
 }
 
+// With 8-bit floats, each term and the sum keep only 13 bits below the leading one of the largest.
+template <int N, int K>
+void multiply_add_briefly(float (&C)[16][N], const float (&A)[16][K], const float (&B)[K][N]) {
+  const auto cut = [](double x, double largest) {
+    if (largest == 0 || !__builtin_isfinite(largest)) return x;
+    const double place = __builtin_ldexp(1, __builtin_ilogb(largest) - 13);
+    return __builtin_trunc(x / place) * place;
+  };
+  for (int m = 0; m < 16; m++)
+    for (int n = 0; n < N; n++) {
+      double largest = __builtin_fabs(C[m][n]);
+      for (int k = 0; k < K; k++) largest = __builtin_fmax(largest, __builtin_fabs(A[m][k] * B[k][n]));
+      double sum = cut(C[m][n], largest);
+      for (int k = 0; k < K; k++) sum += cut(A[m][k] * B[k][n], largest);
+      C[m][n] = cut(sum, __builtin_fabs(sum));
+    }
+}
+
 // One instruction takes 32 bytes along K. Only 16-bit operands can be transposed, and only they come from registers
 // here.
 template <int N, class TypeA, class TypeB, bool TransposeA, bool TransposeB>
@@ -136,7 +168,10 @@ void run_wgmma(void* const* lanes) {
     for (int e = 0; e < N / 2; e++)
       C[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)] = p.accumulate ? ((Sum*)p.c)[e] : 0;
   }
-  multiply_add(C, A, B);
+  if constexpr (sizeof(TypeA) == 1 && Sum(0.5) != 0)
+    multiply_add_briefly(C, A, B);
+  else
+    multiply_add(C, A, B);
   for (int i = 0; i < WAVE_SIZE; i++)
     for (int e = 0; e < N / 2; e++)
       ((Sum*)((Product*)lanes[i])->c)[e] = C[i / 4 + 8 * (e / 2 % 2)][2 * (i % 4) + e % 2 + 8 * (e / 4)];
@@ -218,6 +253,15 @@ void tma_load(void* shared, const TensorMap* tensor, long long* mbarrier, Places
                                              {int(at)...}},
          true);
   }
+}
+
+template <int Rank, int Multicast, class... Places>
+void tma_load_im2col(void* shared, const TensorMap* tensor, long long* mbarrier, Places... at) {
+  const int place[] = {int(at)...};
+  for (int axis = 1; axis < Rank - 1; axis++)
+    if (place[axis] < tensor->lower[axis - 1] || place[axis] >= tensor->dims[axis] + tensor->upper[axis - 1])
+      host::fail("a TMA load starts outside its bounding box");
+  tma_load<Rank, Multicast, false>(shared, tensor, mbarrier, at...);
 }
 
 static inline void mbarrier_wait(long long* mbarrier, int phase) {

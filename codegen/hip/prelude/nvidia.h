@@ -330,3 +330,30 @@ __device__ inline void tma_load(void* shared, const TensorMap* tensor, i64* mbar
 #undef COPY
 #undef START
 }
+//: tma_load_im2col
+
+// The place is a coordinate along each axis, and then an offset along each but the first and the last.
+template <int Rank, int Multicast, class... Place>
+__device__ inline void tma_load_im2col(void* shared, const TensorMap* tensor, i64* mbarrier, Place... place) {
+  const u32 to = __cvta_generic_to_shared(shared), done = __cvta_generic_to_shared(mbarrier);
+  const i32 at[8] = {i32(place)...};
+#define START(rank, kind, list, offsets, mask)                                                                    \
+  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes" kind    \
+               " [%0], [%1, " list "], [%2], " offsets mask ";" ::"r"(to),                                        \
+               "l"(tensor), "r"(done), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]),                \
+               "h"(u16(at[Rank])), "h"(u16(at[Rank + 1])), "h"(u16(at[Rank + 2])), "h"(u16((1 << Multicast) - 1)) \
+               : "memory")
+#define COPY(rank, list, offsets)                               \
+  if constexpr (Multicast > 1)                                  \
+    START(rank, ".multicast::cluster", list, offsets, ", %11"); \
+  else                                                          \
+    START(rank, "", list, offsets, "")
+  if constexpr (Rank == 3)
+    COPY("3d", "{%3, %4, %5}", "{%8}");
+  else if constexpr (Rank == 4)
+    COPY("4d", "{%3, %4, %5, %6}", "{%8, %9}");
+  else
+    COPY("5d", "{%3, %4, %5, %6, %7}", "{%8, %9, %10}");
+#undef COPY
+#undef START
+}

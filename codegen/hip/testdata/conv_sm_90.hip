@@ -146,18 +146,6 @@ __device__ inline u8* dynamic_shared() {
   return bytes;
 }
 
-// Starts to copy N elements, or zeros, from global to shared memory.
-template <int N, class T>
-__device__ inline void cp_async(T* shared, const T* global, bool valid) {
-  constexpr int bytes = N * sizeof(T);
-  const u32 to = __cvta_generic_to_shared(shared), read = valid ? bytes : 0;
-  if constexpr (bytes == 16)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(read) : "memory");
-  else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(global), "r"(read), "n"(bytes)
-                 : "memory");
-}
-
 // Builds wgmma's matrix descriptor (PTX ISA, "Matrix Descriptor Format"). In units of 16 bytes, it holds the start in
 // bits 0-13, the distance between panels in bits 16-29, and that between sets of eight lines in bits 32-45. Bits 62-63
 // give the swizzle.
@@ -205,10 +193,6 @@ __device__ inline void mbarrier_init(i64* mbarrier, u32 count) {
 }
 __device__ inline void mbarrier_arrive(i64* mbarrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(u32(__cvta_generic_to_shared(mbarrier))) : "memory");
-}
-__device__ inline void cp_async_mbarrier_arrive(i64* mbarrier) {
-  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(u32(__cvta_generic_to_shared(mbarrier)))
-               : "memory");
 }
 // The shuffle shows the compiler that the lanes agree.
 template <int Threads>
@@ -268,6 +252,32 @@ __device__ inline void tma_load(void* shared, const TensorMap* tensor, i64* mbar
 #undef COPY
 #undef START
 }
+
+// The place is a coordinate along each axis, and then an offset along each but the first and the last.
+template <int Rank, int Multicast, class... Place>
+__device__ inline void tma_load_im2col(void* shared, const TensorMap* tensor, i64* mbarrier, Place... place) {
+  const u32 to = __cvta_generic_to_shared(shared), done = __cvta_generic_to_shared(mbarrier);
+  const i32 at[8] = {i32(place)...};
+#define START(rank, kind, list, offsets, mask)                                                                    \
+  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes" kind    \
+               " [%0], [%1, " list "], [%2], " offsets mask ";" ::"r"(to),                                        \
+               "l"(tensor), "r"(done), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]),                \
+               "h"(u16(at[Rank])), "h"(u16(at[Rank + 1])), "h"(u16(at[Rank + 2])), "h"(u16((1 << Multicast) - 1)) \
+               : "memory")
+#define COPY(rank, list, offsets)                               \
+  if constexpr (Multicast > 1)                                  \
+    START(rank, ".multicast::cluster", list, offsets, ", %11"); \
+  else                                                          \
+    START(rank, "", list, offsets, "")
+  if constexpr (Rank == 3)
+    COPY("3d", "{%3, %4, %5}", "{%8}");
+  else if constexpr (Rank == 4)
+    COPY("4d", "{%3, %4, %5, %6}", "{%8, %9}");
+  else
+    COPY("5d", "{%3, %4, %5, %6, %7}", "{%8, %9, %10}");
+#undef COPY
+#undef START
+}
 #endif
 #ifndef __CUDACC__
 
@@ -293,6 +303,7 @@ extern "C" __global__ __launch_bounds__(384, 1) void conv_kernel0(
     const f16* __restrict__ filters_ptr,
     const f16* __restrict__ bias_ptr,
     f16* __restrict__ y_ptr,
+    const __grid_constant__ TensorMap image_tensor_map,
     const __grid_constant__ TensorMap filters_tensor_map) {
   u8* const shared = dynamic_shared();
   f16* const a_shared = (f16*)(shared + 0);
@@ -313,7 +324,7 @@ extern "C" __global__ __launch_bounds__(384, 1) void conv_kernel0(
   if (tid + warp_group < 1) {
     #pragma unroll
     for (int i = 0; i < 6; ++i) {
-      mbarrier_init(&full_mbarrier_shared[i], 129);
+      mbarrier_init(&full_mbarrier_shared[i], 2);
     }
     fence_proxy_async();
   }
@@ -326,49 +337,41 @@ extern "C" __global__ __launch_bounds__(384, 1) void conv_kernel0(
   }
   __syncthreads();
   if (warp_group == 2) { // the producer
-    setmaxnreg_dec<88>();
+    setmaxnreg_dec<40>();
 
     // Producer: fill each stage as soon as it is empty.
     const int work_count = (-block + 259) / 132 + 2;
-    const int shared_offset = (tid / 8) * 64 + ((tid % 8) ^ (tid / 8 % 8)) * 8;
-    const int flat2 = tid / 8;
-    #pragma unroll 1
-    for (int work = 0; work < work_count; ++work) {
-      const int flat = work * 132 + block;
-      const int tile = minimum(flat, 391);
-      const int image_offset = (tile / 14) * 57344 + (tile % 7) * 8192 + tid * 8;
-      const int flat3 = (tile % 7) * 128 + flat2;
-      const int flat5 = (tile / 14) * 32;
-      const int tma_coord = (tile / 7 % 2) * 128;
+    if (tid < 32) {
       #pragma unroll 1
-      for (int k_tile = 0; k_tile < 9; ++k_tile) {
-        const int step = work * 9 + k_tile;
-        mbarrier_wait(&empty_mbarrier_shared[step % 6], (step / 6 + 1) % 2);
-        const int shared_offset2 = (step % 6) * 8192 + shared_offset;
-        const int image_offset2 = (k_tile / 3) * 1792 + (k_tile % 3) * 64 + image_offset;
-        const int position = k_tile / 3;
-        const int position2 = k_tile % 3;
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          const int flat4 = i * 16 + flat3;
-          const int flat6 = flat4 / 28 + flat5;
-          cp_async<8>(&a_shared[i * 1024 + shared_offset2], &image_ptr[i * 1024 + image_offset2 - 1856], u32(flat6 % 28 + position - 1) < 28 && u32(flat4 % 28 + position2 - 1) < 28);
+      for (int work = 0; work < work_count; ++work) {
+        const int flat = work * 132 + block;
+        const int tile = minimum(flat, 391);
+        const int flat2 = (tile % 7) * 32;
+        const int tma_coord = (flat2 % 7) * 4 - 1;
+        const int flat3 = (tile / 14) * 32 + flat2 / 7;
+        const int tma_coord2 = flat3 % 28 - 1;
+        const int flat4 = (tile / 14) * 56 + (tile % 7) * 8;
+        const int tma_coord3 = flat4 / 49;
+        const int tma_coord4 = (tile / 7 % 2) * 128;
+        #pragma unroll 1
+        for (int k_tile = 0; k_tile < 9; ++k_tile) {
+          const int step = work * 9 + k_tile;
+          mbarrier_wait(&empty_mbarrier_shared[step % 6], (step / 6 + 1) % 2);
+          const int tma_offset = k_tile % 3;
+          const int tma_offset2 = k_tile / 3;
+          if (tid < 1) {
+            mbarrier_arrive_expect_tx(&full_mbarrier_shared[step % 6], 16384);
+            tma_load_im2col<4, 1>(&a_shared[(step % 6) * 8192], &image_tensor_map, &full_mbarrier_shared[step % 6], 0, tma_coord, tma_coord2, tma_coord3, tma_offset, tma_offset2);
+          }
+          if (tid < 1) {
+            mbarrier_arrive_expect_tx(&full_mbarrier_shared[step % 6], 16384);
+            tma_load<4, 1, false>(&b_shared[(step % 6) * 8192], &filters_tensor_map, &full_mbarrier_shared[step % 6], 0, tma_coord4, tma_offset2, tma_offset);
+          }
         }
-        if (tid < 1) {
-          mbarrier_arrive_expect_tx(&full_mbarrier_shared[step % 6], 16384);
-          tma_load<4, 1, false>(&b_shared[(step % 6) * 8192], &filters_tensor_map, &full_mbarrier_shared[step % 6], 0, tma_coord, position, position2);
-        }
-        cp_async_mbarrier_arrive(&full_mbarrier_shared[step % 6]);
       }
     }
-
-    // Producer tail: stay until every copy has landed, and no other workgroup will arrive here.
-    #pragma unroll 1
-    for (int stage = 0; stage < 6; ++stage) {
-      mbarrier_wait(&empty_mbarrier_shared[(((-block + 259) / 132) * 9 + stage) % 6], (((-block + 259) / 132) * 9 + stage) / 6 % 2);
-    }
   } else { // a consumer
-    setmaxnreg_inc<208>();
+    setmaxnreg_inc<232>();
     const int consumer = warp_group;
     const int flat = (-block + 259) / 132 - consumer + 1;
     const int work_count = flat / 2 + 1;
@@ -391,7 +394,6 @@ extern "C" __global__ __launch_bounds__(384, 1) void conv_kernel0(
       for (int k_tile = 0; k_tile < 9; ++k_tile) {
         const int step = first_step + k_tile;
         mbarrier_wait(&full_mbarrier_shared[step % 6], step / 6 % 2);
-        fence_proxy_async();
         fence_registers(acc_regs);
         wgmma_fence();
         const int shared_offset = (step % 6) * 8192;

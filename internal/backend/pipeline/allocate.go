@@ -40,9 +40,8 @@ func (b *Buffer) Allocate(config Config, reads ...Read) {
 	if config.WGMMA {
 		const swizzleAlignment = 1024 // the 128-byte swizzle repeats after eight rows
 		b.Layout = b.wgmmaLayout(shape)
-		if m := b.findTensorMap(config.Tile); m != nil && !config.NoTMA {
-			m.param = b.g.TensorMapParam(emit.BufferName(m.buffer), b.g.Params[m.buffer], m.descriptor)
-			b.tma = m
+		if !config.NoTMA {
+			b.useTMA(config.Tile)
 		}
 		b.reserve(shape.Area(), swizzleAlignment)
 		return
@@ -64,9 +63,22 @@ func (b *Buffer) Allocate(config Config, reads ...Read) {
 	}
 }
 
+// useTMA leaves the copies to TMA, if it can make them in either of its modes.
+func (b *Buffer) useTMA(shape layout.Coord) {
+	b.tma = b.findTensorMap(shape)
+	if b.tma == nil {
+		b.tma = b.findIm2col(shape)
+	}
+	if b.tma == nil {
+		return
+	}
+	b.tma.param = b.g.TensorMapParam(emit.BufferName(b.tma.buffer), b.g.Params[b.tma.buffer], b.tma.descriptor)
+	b.Layout = layout.TMASwizzle(b.Layout.Shape, b.sharedFast, b.Type.Size(), b.tma.descriptor.Box[0]*tmaElementBytes)
+}
+
 func (b *Buffer) wgmmaLayout(shape layout.Coord) layout.Shared {
 	shape[emit.Rows] = num.CeilPow2(shape[emit.Rows])
-	return layout.TMASwizzle(shape, b.sharedFast, b.Type.Size())
+	return layout.TMASwizzle(shape, b.sharedFast, b.Type.Size(), shape[b.sharedFast]*b.Type.Size())
 }
 
 func (b *Buffer) reserve(stageElements, alignment int) {

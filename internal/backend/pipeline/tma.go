@@ -25,6 +25,9 @@ const (
 	maxTMAStride = 1 << 40
 )
 
+// narrowLineBytes are those of the panels of a tile that whole lines do not cover.
+const narrowLineBytes = 64
+
 // tmaElementBytes is the size of every tensor map's elements. Bytes go in pairs.
 const tmaElementBytes = 2
 
@@ -34,8 +37,12 @@ type tensorMap struct {
 	descriptor *tensor.TMADescriptor
 	param      *kernel.Memory // once it has been added to the kernel
 	axes       []int          // of the operand's tensor, from the tensor map's fastest to its slowest
-	// merged marks the axes of the tensor that count as one with the axis before.
-	merged []bool
+	merged     [][]int        // the buffer's own axes that make up each of those
+	im2col     *im2col        // stands for those two in that mode
+}
+
+func isTMAStride(bytes index.Dim) bool {
+	return bytes.Least() > 0 && bytes.MultipleOf(tile.VectorBytes) && bytes.Most() < maxTMAStride
 }
 
 // box is one panel of an arbitrary tile, followed through the operand's views to the tensor in memory. A panel has rows
@@ -45,7 +52,7 @@ type box struct {
 	// These are the tensor's, and the box's place in it, after some axes have been merged.
 	dims, strides []index.Dim
 	at            []index.Expr
-	merged        []bool
+	merged        [][]int
 
 	row, column index.Expr // the variables for a place in the panel
 	rows        int
@@ -59,6 +66,9 @@ func (b *Buffer) SuitsTMA(shape layout.Coord) bool { return b.findTensorMap(shap
 // the operand is zero exactly where that box leaves the tensor.
 func (b *Buffer) findTensorMap(shape layout.Coord) *tensorMap {
 	panelWidth := b.wgmmaLayout(shape).Panel
+	if shape[b.globalFast]%panelWidth != 0 && panelWidth*b.Type.Size() > narrowLineBytes {
+		panelWidth /= 2
+	}
 	if !b.g.Chip.TMA || !b.Async || shape[otherAxis(b.globalFast)] > maxBoxLength ||
 		shape[b.globalFast]%panelWidth != 0 {
 		return nil
@@ -68,17 +78,24 @@ func (b *Buffer) findTensorMap(shape layout.Coord) *tensorMap {
 	if len(x.load.Node.Map) > 0 || buffer.Alignment < tile.VectorBytes {
 		return nil
 	}
-	x.mergeAxes()
+	if m := x.tensorMap(b.Type.Size(), false); m != nil {
+		return m
+	}
+	return x.tensorMap(b.Type.Size(), true)
+}
+
+func (x box) tensorMap(elementSize int, mergesAxes bool) *tensorMap {
+	x.findAxes(mergesAxes)
 	x.findOffsets()
 	if !x.isZeroOnlyOutsideTensor() {
 		return nil
 	}
 	axes := x.axes()
-	descriptor := x.describe(axes, b.Type.Size())
+	descriptor := x.describe(axes, elementSize)
 	if descriptor == nil {
 		return nil
 	}
-	return &tensorMap{buffer: buffer, descriptor: descriptor, axes: axes, merged: x.merged}
+	return &tensorMap{buffer: x.load.Node.Buffer, descriptor: descriptor, axes: axes, merged: x.merged}
 }
 
 func (b *Buffer) arbitraryBox(shape layout.Coord, panelWidth int) box {
@@ -104,30 +121,26 @@ func (x *box) findOffsets() {
 	}
 }
 
-// mergeAxes joins neighbouring axes between which a tile's rows wrap round at a run-time size, as those of a batch of
-// sequences do.
-func (x *box) mergeAxes() {
+// findAxes lists the tensor's. With merges, it joins those that follow each other in memory, and between which a tile's
+// rows may wrap round, as those of a batch of images or sequences do.
+func (x *box) findAxes(merges bool) {
 	buffer := x.load.Node.Buffer
-	for axis, e := range x.load.At {
-		length, stride, last := buffer.Dims[axis], buffer.Strides[axis], len(x.dims)-1
-		wraps := axis > 0 && e.Kind() == index.KindRemainder && x.strides[last] == stride.Times(length)
-		x.merged = append(x.merged, wraps)
-		if wraps {
+	for _, axis := range tensor.Order(index.Typicals(buffer.Strides)) {
+		e, length, stride, last := x.load.At[axis], buffer.Dims[axis], buffer.Strides[axis], len(x.dims)-1
+		if merges && last >= 0 && x.strides[last] == stride.Times(length) && e.Uses(x.row) && e.IsBelow(length) {
 			x.dims[last], x.strides[last] = x.dims[last].Times(length), stride
+			x.merged[last] = append(x.merged[last], axis)
 		} else {
 			x.dims, x.strides = append(x.dims, length), append(x.strides, stride)
+			x.merged = append(x.merged, []int{axis})
 		}
 	}
 	x.at = mergedPlace(x.load, x.merged)
 }
 
-func mergedPlace(load *emit.Term, merged []bool) (at []index.Expr) {
-	for axis, e := range load.At {
-		if merged[axis] {
-			at[len(at)-1] = at[len(at)-1].Times(load.Node.Buffer.Dims[axis]).Add(e)
-		} else {
-			at = append(at, e)
-		}
+func mergedPlace(load *emit.Term, merged [][]int) (at []index.Expr) {
+	for _, axes := range merged {
+		at = append(at, index.Flatten(num.Pick(load.At, axes), num.Pick(load.Node.Buffer.Dims, axes)))
 	}
 	return at
 }
@@ -198,7 +211,7 @@ func (x box) describe(axes []int, elementSize int) *tensor.TMADescriptor {
 			return nil
 		}
 		if i > 0 {
-			if stride.Least() == 0 || !stride.MultipleOf(tile.VectorBytes) || stride.Most() >= maxTMAStride {
+			if !isTMAStride(stride) {
 				return nil
 			}
 			flatRow = flatRow.Add(x.offsets[axis].Mul(rows))
@@ -216,6 +229,21 @@ func (x box) describe(axes []int, elementSize int) *tensor.TMADescriptor {
 	}
 	m.Dims[0], m.Strides[0], m.Box[0] = dim.Of(x.dims[fastest].Div(perElement)), tmaElementBytes, m.Box[0]/perElement
 	return m
+}
+
+// TMAMayStartEvery reports whether TMA copies the tiles, and could from any row that is a multiple of a step.
+func (b *Buffer) TMAMayStartEvery(step int) bool {
+	switch {
+	case !b.UsesTMA():
+		return false
+	case b.tma.im2col != nil:
+		return b.globalFast == emit.Columns
+	case b.globalFast == emit.Rows:
+		return b.tma.descriptor.Dims[0] == dim.Of(b.Space.Size(emit.Rows)) && step*b.Type.Size() >= tile.VectorBytes
+	}
+	// The rows must run along one axis of the tensor map, and over all of it.
+	d := b.tma.descriptor
+	return d.Box[1] == b.rows && d.Dims[1] == dim.Of(b.Space.Size(emit.Rows))
 }
 
 // fetchByTMA has one thread start the copies of a step's tile, one for each panel. With multicast, the workgroups of
@@ -237,11 +265,16 @@ func (b *Buffer) fetchByTMA(step index.Expr, locate Locator) {
 
 func (b *Buffer) loadPanel(step index.Expr, corner layout.Point, locate Locator) {
 	at, guard := locate(corner)
-	source := b.g.NewEvaluator(b.Layout.Shape).Bind(b.Value, at, guard).PlainLoad()
 	load := &kernel.TMALoad{
 		Dst: kernel.Ref{Mem: b.memory, Index: b.Access(corner, corner, step).Offset},
 		Src: b.tma.param, MBarrier: b.fullBarrier(step), Multicast: b.Multicast,
 	}
+	if b.tma.im2col != nil {
+		b.placeIm2col(load, at)
+		b.g.Emit(load)
+		return
+	}
+	source := b.g.NewEvaluator(b.Layout.Shape).Bind(b.Value, at, guard).PlainLoad()
 	coords := num.Pick(mergedPlace(source, b.tma.merged), b.tma.axes)
 	coords[0] = coords[0].Div(tmaElementBytes / b.Type.Size())
 	for _, e := range coords {

@@ -30,7 +30,7 @@ func kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 		number   int // among the distinct functions
 		position int // among all
 	}
-	streamed := streamedBuffers(m, chip)
+	streamed, launchesNext := streamedBuffers(m, chip), earlyLaunches(m, chip)
 	distinct, known := &ir.Module{}, map[string]original{}
 	originals, buffers := make([]original, len(m.Funcs)), make([][]*ir.Buffer, len(m.Funcs))
 	for i, f := range m.Funcs {
@@ -56,18 +56,32 @@ func kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 			param.Streamed = streamed[i][param.Buffer]
 		}
 		if chip.DependentLaunch && len(m.Funcs) > 1 {
-			k.MakeDependent(isBrief(m.Funcs[i]))
+			k.MakeDependent(launchesNext[i])
 		}
 		all[i] = k
 	}
 	return all
 }
 
-// isBrief reports whether a function takes about as long as a launch does. Only then does it pay to start the next
-// kernel beside it.
-func isBrief(f *ir.Func) bool {
+// earlyLaunches says of each function whether the next may start beside it. That pays only where both take about as
+// long as a launch does. The workgroups of a longer one would be spread unevenly over the compute units.
+func earlyLaunches(m *ir.Module, chip *target.Chip) []bool {
 	const mostBytes = 10 << 20
-	return bytesMoved(f, ir.OpLoad)+bytesMoved(f, ir.OpStore) < mostBytes
+	isBrief := func(f *ir.Func) bool { return bytesMoved(f, ir.OpLoad)+bytesMoved(f, ir.OpStore) < mostBytes }
+	early, anyLong := make([]bool, len(m.Funcs)), map[string]bool{}
+	if !chip.DependentLaunch {
+		return early
+	}
+	signatures := make([]string, len(m.Funcs))
+	for i, f := range m.Funcs { // equal functions decide alike, so that they still share a kernel
+		signatures[i], _ = f.Signature()
+		hasLongNext := i+1 < len(m.Funcs) && !f.IsVariant && !isBrief(m.Funcs[i+1])
+		anyLong[signatures[i]] = anyLong[signatures[i]] || !isBrief(f) || hasLongNext
+	}
+	for i := range early {
+		early[i] = !anyLong[signatures[i]]
+	}
+	return early
 }
 
 // withBuffers returns a copy of a kernel whose parameters stand for other buffers.

@@ -94,9 +94,8 @@ func (u *Unit) launch(k *kernel.Kernel, fused *ir.Func, places map[*ir.Buffer]pl
 			arg.Offset = f.apply(plan.OpAdd, arg.Offset, f.of(*start))
 		}
 		if tma := m.TensorMap; tma != nil {
-			arg.TensorMap = &tensor.TMADescriptor{
-				Dims: f.ofAll(dim.Exprs(tma.Dims)), Strides: f.ofAll(dim.Exprs(tma.Strides)), Box: tma.Box,
-			}
+			arg.TensorMap = new(*tma)
+			arg.TensorMap.Dims, arg.TensorMap.Strides = f.ofAll(dim.Exprs(tma.Dims)), f.ofAll(dim.Exprs(tma.Strides))
 		} else if !arg.Rows && !movesNothing && !counted[m.Buffer] {
 			l.BytesMoved, counted[m.Buffer] = f.apply(plan.OpAdd, l.BytesMoved, f.bytesMoved(m.Buffer, fused)), true
 		}
@@ -124,6 +123,8 @@ func (u *Unit) noteShortcuts(p *plan.Plan) {
 				p.TF32 = p.TF32 || s.Atom == u.Chip.TF32
 				p.FlushesHalves = p.FlushesHalves || s.Atom.TypeA == tensor.F16 && u.Chip.FlushesHalves
 				p.RoundsHalves = p.RoundsHalves || s.Atom.TypeA == tensor.BF16 && u.Chip.HalvesAs == tensor.BF16
+			case *kernel.WGMMA:
+				p.ShortensSums = p.ShortensSums || s.Atom.TypeA.Size() == 1 && s.Atom.TypeA.IsFloat()
 			case *kernel.Copy:
 				p.Atomics = p.Atomics || s.Atomic
 			}

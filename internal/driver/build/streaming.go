@@ -15,6 +15,7 @@ func streamedBuffers(m *ir.Module, chip *target.Chip) []map[*ir.Buffer]bool {
 	if !chip.StreamingLoads {
 		return all
 	}
+	streamed := map[*ir.Buffer]int{}
 	for i, f := range slices.Backward(m.Funcs) {
 		all[i] = map[*ir.Buffer]bool{}
 		repeated, written := repeatedlyRead(f), bytesMoved(f, ir.OpStore)
@@ -27,21 +28,34 @@ func streamedBuffers(m *ir.Module, chip *target.Chip) []map[*ir.Buffer]bool {
 			all[i][b] = isWorthStreaming(b, written, chip) && !repeated[n] &&
 				!slices.ContainsFunc(laterReaders[b.Root()], runsToo)
 			laterReaders[b.Root()] = append(laterReaders[b.Root()], f)
+			if all[i][b] {
+				streamed[b.Root()] = b.Size().Typical()
+			}
 		}
+	}
+	total := 0
+	for _, bytes := range streamed {
+		total += bytes
+	}
+	if total >= mostStreamedBytes {
+		clear(all)
 	}
 	return all
 }
 
+// mostStreamedBytes is for a whole plan. What the hint keeps in the cache counts for little beside so much, and on an
+// H100 it then costs more than it gains.
+const mostStreamedBytes = 256 << 20
+
 // isWorthStreaming reports whether a buffer would crowd the cache, for a function that writes so many bytes. On an
-// H100, the hint slows a kernel that writes about as much as it reads, and gains nothing for the largest buffers.
+// H100, the hint slows a kernel that writes about as much as it reads.
 func isWorthStreaming(b *ir.Buffer, written int, chip *target.Chip) bool {
-	const cacheShare, readsPerWrite, mostBytes = 32, 8, 256 << 20
+	const cacheShare, readsPerWrite = 32, 8
 	least := chip.CacheBytes / cacheShare
 	if b.Role == ir.Temp || b.Role == ir.Output { // it is in the cache, where the next temporary will overwrite it
 		least = chip.CacheBytes
 	}
-	bytes := b.Size().Typical()
-	return bytes >= max(least, readsPerWrite*written) && bytes < mostBytes
+	return b.Size().Typical() >= max(least, readsPerWrite*written)
 }
 
 // bytesMoved returns those of a function's loads or stores. Of a buffer that is only updated, it counts what changes.

@@ -112,6 +112,9 @@ int hipMemcpyHtoDAsync(void* to, const void* from, size_t bytes, uintptr_t strea
 int hipMemcpyDtoHAsync(void* to, const void* from, size_t bytes, uintptr_t stream) {
   return memcpy(to, from, bytes), OK;
 }
+int hipMemcpyDtoDAsync(void* to, const void* from, size_t bytes, uintptr_t stream) {
+  return memcpy(to, from, bytes), OK;
+}
 int hipMemsetD8Async(void* to, unsigned char value, size_t bytes, uintptr_t stream) {
   return memset(to, value, bytes), OK;
 }

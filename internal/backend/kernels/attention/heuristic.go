@@ -79,6 +79,9 @@ func (s *scores) candidates() (all []tunable.Option) {
 		for _, size := range []tileSize{
 			{2, 64, 4}, {2, 32, 4}, {1, 64, 4}, {1, 32, 8}, {1, 32, 4}, {1, 16, 8}, {1, 16, 4},
 		} {
+			if s.atom.IsFMA() && size.waves > 4 { // several small workgroups hide each other's barriers
+				continue
+			}
 			add(size, tunable.Option{Stages: 2, HeadDimSplits: splits}, tunable.InRegisters, tunable.InSharedMemory)
 		}
 		add(tileSize{1, 16, 4}, tunable.Option{Stages: 1, HeadDimSplits: splits}, tunable.InSharedMemory,

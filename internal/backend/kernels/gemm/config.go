@@ -8,7 +8,6 @@ import (
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
 	"hipdnn/target"
-	"hipdnn/tensor"
 )
 
 // config is the schedule of a GEMM kernel.
@@ -24,7 +23,8 @@ type config struct {
 	reads    readOrder
 
 	wgmma         bool
-	wgmmaInFlight int // steps whose wgmma may still be running when the next step starts
+	promotes      bool // see [gemm.multiplyAndPromote]
+	wgmmaInFlight int  // steps whose wgmma may still be running when the next step starts
 
 	specialization tunable.Specialization
 	multicast      bool
@@ -67,7 +67,6 @@ type traits struct {
 	// powerOfTwoM is needed where M is contiguous in A, and where the epilogue reduces.
 	powerOfTwoM bool
 	powerOfTwoN bool // is needed where the epilogue reduces
-	bAlongK     bool // K is contiguous in every B
 	// canSpecialize says besides that all tiles take the same number of steps, and that the epilogue does not reduce.
 	canSpecialize bool
 	narrowCopies  bool // some copies move less than a whole vector
@@ -93,10 +92,10 @@ func (p Problem) usesWGMMA() bool {
 	return p.M() > p.wgmmaRows()/2 || min(p.N(), p.K()) >= 2*baseTile && p.storedBits() == p.atom.TypeB.Bits()
 }
 
-// hasWGMMA leaves out the 8-bit floats, whose wgmma keeps only about 14 bits of its sums.
+// hasWGMMA leaves out the 8-bit floats, unless their sums may be promoted.
 func (p Problem) hasWGMMA() bool {
-	integers := p.atom.TypeA.Size() == 1 && !p.atom.Accumulator.IsFloat()
-	return p.chip.WarpGroupWaves > 0 && (p.atom.TypeA.Size() == 2 || integers)
+	bytes := p.atom.TypeA.Size() == 1 && (!p.atom.Accumulator.IsFloat() || p.node.Run > 0)
+	return p.chip.WarpGroupWaves > 0 && (p.atom.TypeA.Size() == 2 || bytes)
 }
 
 // wgmmaK returns the elements in one line of the widest swizzle.
@@ -104,18 +103,11 @@ func (p Problem) wgmmaK() int { return wgmmaLineBytes / p.atom.TypeA.Size() }
 
 const wgmmaLineBytes = 128
 
-// IsFasterInHalves reports whether the operands are 8-bit floats that many tiles read, and that only as 16-bit floats
-// could use wgmma. One pass that widens them then costs less than it saves.
-func (p Problem) IsFasterInHalves() bool {
-	return p.chip.WarpGroupWaves > 0 && p.node.Args[tile.A].Type.Size() == 1 && p.node.Type == tensor.F32 &&
-		min(p.M(), p.N()) > 2*baseTile
-}
-
 func (p Problem) wgmmaRows() int { return p.chip.WarpGroupWaves * p.atom.M }
 
 // fitConfig fits a requested tile config to the problem and the chip.
 func (p Problem) fitConfig(r request, t traits) config {
-	c := config{wgmma: p.usesWGMMA(), fragmentK: tile.FragmentK(p.atom, p.chip)}
+	c := config{wgmma: p.usesWGMMA(), promotes: p.promotes(), fragmentK: tile.FragmentK(p.atom, p.chip)}
 	const leastN = 16
 	waveTile := layout.Coord{p.atom.M, max(p.atom.N, leastN)} // the least that one wave, or one warp group, can take
 	if c.wgmma {
@@ -276,7 +268,7 @@ func (p Problem) fitStages(c *config, r request, t traits) {
 		stages = smallTileStages // there are few workgroups, so each must keep more loads in flight
 	}
 	c.stages = num.Clamp(p.chip.SharedBytes/p.stageBytes(c, t), leastStages(r, t), stages)
-	if c.wgmma && c.stages >= stagesToOverlapWGMMA {
+	if c.wgmma && !c.promotes && c.stages >= stagesToOverlapWGMMA {
 		c.wgmmaInFlight = 1
 	}
 }

@@ -39,6 +39,9 @@ type gemm struct {
 	reductions [2][]*ir.Node
 
 	corner [modeCount]index.Expr // of the current output tile, in each mode
+	// Along a mode with a step, tiles start at multiples of that, and store only from firstOwn on: see findShifts.
+	shiftSteps [2]int
+	firstOwn   [2]index.Expr
 }
 
 // Emit builds the kernel of a function whose first anchor is a contraction.
@@ -129,7 +132,6 @@ func (k *gemm) traits() traits {
 	t.powerOfTwoM = !a.buffer.IsContiguousAlongK() || a.scales != nil && !a.scales.buffer.IsContiguousAlongK()
 	reduces := len(k.reductions[modeM])+len(k.reductions[modeN]) > 0
 	t.powerOfTwoN = reduces
-	t.bAlongK = !slices.ContainsFunc(k.operands[1:], func(o *operand) bool { return !o.buffer.IsContiguousAlongK() })
 	t.canSpecialize = k.space.Size(modeK).IsConst() && t.async &&
 		!reduces && !k.nodes[0].Args[0].HasTables() && copyBytes >= tile.VectorBytes/2
 
@@ -188,6 +190,33 @@ func (k *gemm) moveToTile(number index.Expr) {
 	k.corner[down] = bandNumber.Mul(band).Add(rowInBand).Mul(k.config.tile[down])
 	k.corner[across] = column.Mul(k.config.tile[across])
 	k.corner[modeK], k.corner[modeBatch] = index.Const(0), batch
+	for mode, step := range k.shiftSteps {
+		if step > 0 {
+			last := k.space.Size(mode).Plus(-k.config.tile[mode]).Max(index.Zero)
+			k.firstOwn[mode] = k.corner[mode]
+			k.corner[mode] = k.g.NameIndex("corner", k.corner[mode].Div(step).Min(last.Div(step))).Mul(step)
+		}
+	}
+}
+
+// findShifts decides along which modes the last tile moves back to end at the edge. It then repeats a part of its
+// neighbour's work, but TMA is slower to fill rows with zeros than to copy them.
+func (k *gemm) findShifts() {
+	const widestVector = 16
+	for mode := range k.shiftSteps {
+		size, step := k.space.Size(mode), widestVector
+		if size.MultipleOf(k.config.tile[mode]) || size.Most() < k.config.tile[mode] ||
+			len(k.reductions[modeM])+len(k.reductions[modeN]) > 0 {
+			continue
+		}
+		for !size.MultipleOf(step) {
+			step /= 2
+		}
+		isFixed := func(o *operand) bool { return o.side == mode && !o.buffer.TMAMayStartEvery(step) }
+		if !slices.ContainsFunc(k.operands, isFixed) {
+			k.shiftSteps[mode] = step
+		}
+	}
 }
 
 // band returns the most tiles, of so many along one mode, into bands of which they can be cut.
@@ -220,6 +249,11 @@ func (k *gemm) outputPoint(place layout.Point) ([]index.Expr, index.Guard) {
 	at, guard := k.point(offsets{modeM: place[modeM], modeN: place[modeN]})
 	if k.mma.LiveColumns > 0 {
 		guard = guard.And(index.Below(place[modeN], k.mma.LiveColumns))
+	}
+	for mode, step := range k.shiftSteps {
+		if step > 0 {
+			guard = guard.And(index.AtMost(k.firstOwn[mode].Div(step), k.corner[mode].Add(place[mode]).Div(step)))
+		}
 	}
 	return k.nodes[0].Result(at), guard
 }

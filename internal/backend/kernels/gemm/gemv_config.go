@@ -35,11 +35,13 @@ func (p Problem) SuitsGEMV() bool {
 	if !hasMatrixCores || !hasShape || bits == 0 || p.node.Tile != nil || p.atom.Scaling != nil {
 		return false
 	}
-	wholeVectors := func(side int) bool {
-		access := p.Access(side)
-		return access.VectorBytes == tile.VectorBytes && slices.Contains(p.KAxes(), access.FastestAxis)
-	}
-	return wholeVectors(tile.A) && wholeVectors(tile.B)
+	return p.liesAlongK(tile.A) && p.liesAlongK(tile.B)
+}
+
+// liesAlongK reports whether an operand can be read in whole vectors along K.
+func (p Problem) liesAlongK(side int) bool {
+	access := p.Access(side)
+	return access.VectorBytes == tile.VectorBytes && slices.Contains(p.KAxes(), access.FastestAxis)
 }
 
 // SuitsReductions reports whether a GPU would do the product by plain arithmetic within the time of a launch.

@@ -24,8 +24,8 @@ func (p Problem) defaultTile(t traits) tunable.Option {
 	case p.chip.IsCPU():
 		o.K = cpuRowBytes / max(size, floatBytes)
 	case p.atom.Accumulator.Size() == 8 && !p.atom.IsFMA() && t.async:
-		// Smaller tiles would read shared memory more often than it can feed the matrix cores.
-		o.K, o.Stages = asyncRowBytes/size, 3
+		// Two workgroups share a compute unit. Smaller tiles would read shared memory faster than it can be.
+		o.N, o.K, o.Waves, o.Stages = baseTile/2, asyncRowBytes/size, 4, 3
 	case p.atom.Accumulator.Size() == 8: // doubles take twice the registers
 		o.M, o.N, o.K = baseTile/2, baseTile/2, 16
 	case p.atom.IsFMA() && p.tileCount(layout.Coord{baseTile / 2, baseTile / 2}) < p.chip.ComputeUnits/2:
@@ -45,14 +45,13 @@ func (p Problem) defaultTile(t traits) tunable.Option {
 func (p Problem) defaultWGMMATile(t traits) tunable.Option {
 	const longK = 768
 	o := tunable.Option{M: baseTile, N: baseTile, K: p.wgmmaK(), Waves: 2 * p.chip.WarpGroupWaves, Stages: 3}
-	// TMA cannot gather an im2col view, so the long side goes to the other operand.
 	longMode, longSide := modeN, &o.N
-	if p.isIm2col(modeN) && t.gemms == 1 {
+	if p.threadsGather(modeN) && t.gemms == 1 { // so that TMA brings the long side
 		longMode, longSide = modeM, &o.M
 	}
 	plentyOfTiles := p.tileCount(layout.Coord{baseTile, baseTile})*t.gemms >= 3*p.chip.ComputeUnits/2
 	switch {
-	case p.K() >= longK && p.space.Size(longMode).Mul(t.gemms).Typical() > baseTile && plentyOfTiles:
+	case p.K() >= longK && !p.promotes() && p.space.Size(longMode).Mul(t.gemms).Typical() > baseTile && plentyOfTiles:
 		*longSide, o.Stages = 2*baseTile, 4
 	case t.async && p.N()*t.gemms <= baseTile/2:
 		o.Waves = p.chip.WarpGroupWaves

@@ -66,7 +66,7 @@ func (k *gemm) fetch(step, kTile index.Expr) {
 
 // consume is one step of the mainloop.
 func (k *gemm) consume(step index.Expr, accumulators []tile.Tile, prefetch func()) {
-	if k.config.wgmma { // which is asynchronous, so it starts first
+	if k.config.wgmma && !k.config.promotes { // which is asynchronous, so it starts first
 		k.multiply(step, accumulators)
 		prefetch()
 		k.pipe.Commit(step)
@@ -116,7 +116,11 @@ func (k *gemm) phases(accumulators []tile.Tile) (phases []pipeline.Phase) {
 func (k *gemm) multiply(step index.Expr, accumulators []tile.Tile) {
 	if k.config.wgmma {
 		k.buffers().WaitTMA(step)
-		k.startWGMMA(step, index.Const(0), accumulators, index.Const(1))
+		if k.config.promotes {
+			k.multiplyAndPromote(step, index.Zero, accumulators, func() {})
+		} else {
+			k.startWGMMA(k.mma, step, index.Zero, accumulators, index.One)
+		}
 		return
 	}
 	k.g.LoopOverK(k.mma, k.config.tileK, func(kBlock index.Expr) {
@@ -140,7 +144,9 @@ func (k *gemm) multiply(step index.Expr, accumulators []tile.Tile) {
 
 // startWGMMA starts to multiply a step's K tiles, from a row of A on. Where stepsDone is 0, the first instruction
 // overwrites the accumulators, so they need no zeroing.
-func (k *gemm) startWGMMA(step, firstRow index.Expr, accumulators []tile.Tile, stepsDone index.Expr) {
+func (k *gemm) startWGMMA(
+	mma tile.TiledMMA, step, firstRow index.Expr, accumulators []tile.Tile, stepsDone index.Expr,
+) {
 	g := k.g
 	g.Emit(&kernel.WGMMAFence{Registers: tile.Registers(accumulators...)})
 	g.LoopOverK(k.mma, k.config.tileK, func(kBlock index.Expr) {
@@ -149,7 +155,7 @@ func (k *gemm) startWGMMA(step, firstRow index.Expr, accumulators []tile.Tile, s
 		a := k.operands[0].buffer.WGMMASource(kAxis, step, layout.Point{firstRow, firstK})
 		for i, o := range k.operands[1:] {
 			b := o.buffer.WGMMASource(kAxis, step, layout.Point{index.Const(0), firstK})
-			g.WGMMA(k.mma, accumulators[i], [2]tile.WGMMASource{a, b}, accumulate)
+			g.WGMMA(mma, accumulators[i], [2]tile.WGMMASource{a, b}, accumulate)
 		}
 	})
 	g.Emit(&kernel.WGMMACommit{})

@@ -2,9 +2,11 @@ package gemm
 
 import (
 	"slices"
+	"sync"
 
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/locality"
+	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
@@ -38,8 +40,10 @@ type Problem struct {
 	choices *tunable.Choices
 
 	// These are kept, since the cost models ask for them often.
-	typical [modeCount]int
-	im2col  [2]bool
+	typical  [modeCount]int
+	im2col   [2]bool
+	gathered [2]bool
+	accesses [2]func() OperandAccess
 
 	waveRegisters int // see [emit.Generator.WaveRegisters]
 }
@@ -77,7 +81,12 @@ func NewProblem(n *ir.Node, strides locality.Table, chip *target.Chip, choices *
 		p.typical[mode] = p.space.Size(mode).Typical()
 	}
 	for side, x := range []*ir.Node{a, b} {
+		p.accesses[side] = sync.OnceValue(func() OperandAccess { return p.findAccess(side) })
 		p.im2col[side] = x.Op == ir.OpView && x.Elements().Typical() >= x.Args[0].Elements().Mul(2).Typical()
+		if p.im2col[side] {
+			channels := x.Dims[strides.FastestAxis(x)]
+			p.gathered[side] = !chip.TMA || x.Type.Size() != 2 || !channels.MultipleOf(pipeline.LeastIm2colChannels)
+		}
 	}
 	return p
 }
@@ -105,6 +114,9 @@ func (p Problem) tileCount(shape layout.Coord) int {
 // isIm2col reports whether an operand is a view that shows elements several times, as a convolution's image is.
 func (p Problem) isIm2col(side int) bool { return p.im2col[side] }
 
+// threadsGather reports whether an operand is an im2col view whose channels TMA cannot copy.
+func (p Problem) threadsGather(side int) bool { return p.gathered[side] }
+
 // Tile returns the output tile of a kernel whose epilogue reduces. It is the node's own, if one is pinned there.
 func (p Problem) Tile() layout.Coord {
 	if p.node.Tile != nil {
@@ -122,7 +134,7 @@ func (p Problem) plainTraits() traits {
 	t := traits{gemms: 1}
 	if p.usesWGMMA() { // the operands of a large GEMM are made plain, if they are not
 		a, b := p.Access(tile.A), p.Access(tile.B)
-		t.epilogueCost, t.bAlongK = stagingCost, slices.Contains(p.KAxes(), b.FastestAxis)
+		t.epilogueCost = stagingCost
 		t.async = min(a.VectorBytes, b.VectorBytes) >= tile.VectorBytes/2 && p.storedBits() >= p.atom.TypeB.Bits()
 		t.canSpecialize = p.space.Size(modeK).IsConst() && !p.node.Args[tile.A].HasTables()
 	}
@@ -178,7 +190,9 @@ type OperandAccess struct {
 
 // Access describes the reads of [tile.A] or [tile.B]. It takes whatever lies behind the operand's views to be in
 // memory, laid out like the data that it comes from.
-func (p Problem) Access(side int) OperandAccess {
+func (p Problem) Access(side int) OperandAccess { return p.accesses[side]() }
+
+func (p Problem) findAccess(side int) OperandAccess {
 	x, vars := p.node.Args[side], tile.Vars(emit.ProbeShape)
 	at, guard := operandSpace(p.space, side).AnyTile(vars)
 	source := x

@@ -7,6 +7,7 @@ import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
+	"hipdnn/tensor/index"
 )
 
 // model estimates the times of one problem.
@@ -57,7 +58,7 @@ func (p Problem) mostSplits() int {
 	return min(p.K()/leastK, 2*p.chip.ComputeUnits)
 }
 
-// Estimator tells how a contraction, at its typical sizes, fares under the schedule of the same one at other sizes.
+// Estimator tells how a contraction, at some sizes, fares under the schedule of the same one at other sizes.
 type Estimator struct {
 	// Best is the contraction's own schedule.
 	Best    Schedule
@@ -65,8 +66,31 @@ type Estimator struct {
 	model   model
 }
 
-// Estimator returns one, and whether the chip has a model for these operands.
-func (p Problem) Estimator() (Estimator, bool) {
+// Sizes are a contraction's M, N, K and batch.
+type Sizes [modeCount]int
+
+// SizesAt returns those where the symbols stand for others, with typical values of their own.
+func (p Problem) SizesAt(symbols map[index.Dim]index.Dim) (sizes Sizes) {
+	for mode := range sizes {
+		sizes[mode] = p.space.Size(mode).Resize(symbols).Typical()
+	}
+	return sizes
+}
+
+// Halfway returns the geometric means of two sets of sizes.
+func (s Sizes) Halfway(other Sizes) Sizes {
+	for mode := range s {
+		s[mode] = int(math.Sqrt(float64(s[mode]) * float64(other[mode])))
+	}
+	return s
+}
+
+// Work returns the number of multiplications.
+func (s Sizes) Work() float64 { return float64(s[modeM]*s[modeN]) * float64(s[modeK]*s[modeBatch]) }
+
+// Estimator returns one for some sizes, and whether the chip has a model for these operands.
+func (p Problem) Estimator(sizes Sizes) (Estimator, bool) {
+	p.typical = sizes
 	e := Estimator{problem: p, model: p.model(p.plainTraits())}
 	if e.model == nil {
 		return e, false

@@ -69,6 +69,7 @@ func (s *specialized) allocate() *epilogue {
 			o.buffer.Multicast = g.Kernel.Cluster
 		}
 	}
+	k.findShifts()
 	e := k.newEpilogue(stagingArea{
 		offset: g.Kernel.SharedBytes, bytes: consumerStagingBytes, copies: consumers,
 		mostSubtiles: k.mma.C.Regs() / k.atom.C.Regs(),
@@ -133,7 +134,11 @@ func (s *specialized) consume(e *epilogue, consumer index.Expr) {
 			})
 			i = i.Mul(consumers).Add(consumer)
 		}
-		accumulators := s.mainloop(g.NameIndex("first_step", i.Mul(k.kSteps().Int())), firstRow, consumer)
+		mainloop := s.mainloop
+		if k.config.promotes {
+			mainloop = s.promotingMainloop
+		}
+		accumulators := mainloop(g.NameIndex("first_step", i.Mul(k.kSteps().Int())), firstRow, consumer)
 		s.moveToTile(i)
 		k.corner[modeM] = k.corner[modeM].Add(firstRow)
 		e.run(accumulators, consumer)
@@ -151,16 +156,34 @@ func (s *specialized) mainloop(firstStep, firstRow, consumer index.Expr) (accumu
 	g.Loop("k_tile", k.kSteps().Int(), func(kTile index.Expr) {
 		step := g.NameIndex("step", firstStep.Add(kTile))
 		k.pipe.Wait(step)
-		k.startWGMMA(step, firstRow, accumulators, kTile)
+		k.startWGMMA(k.mma, step, firstRow, accumulators, kTile)
 		g.Emit(&kernel.WGMMAWait{Pending: 1})
 		previous := step.Plus(k.config.stages - 1) // in the stage of step - 1, and never negative
 		g.If(index.AtMost(index.Const(1), kTile), func() { k.pipe.Release(previous) })
 	})
-	if s.pingPong() {
-		other := kernel.Ref{Mem: s.turn, Index: consumer.Plus(1).Mod(consumers)}
-		g.If(index.Below(g.Lane(), 1), func() { g.Emit(&kernel.MBarrierArrive{MBarrier: other}) })
-	}
+	s.passTurn(consumer)
 	g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(accumulators...)})
 	k.pipe.Release(firstStep.Plus(k.kSteps().Int() - 1))
 	return accumulators
+}
+
+// promotingMainloop is [specialized.mainloop] with each step's sums promoted.
+func (s *specialized) promotingMainloop(firstStep, firstRow, consumer index.Expr) []tile.Tile {
+	k, g := s.gemm, s.gemm.g
+	accumulators := k.zeroAccumulators()
+	g.Loop("k_tile", k.kSteps().Int(), func(kTile index.Expr) {
+		step := g.NameIndex("step", firstStep.Add(kTile))
+		k.pipe.Wait(step)
+		k.multiplyAndPromote(step, firstRow, accumulators, func() { k.pipe.Release(step) })
+	})
+	s.passTurn(consumer)
+	return accumulators
+}
+
+// passTurn lets the other ping-pong consumer start its mainloop.
+func (s *specialized) passTurn(consumer index.Expr) {
+	if g := s.gemm.g; s.pingPong() {
+		other := kernel.Ref{Mem: s.turn, Index: consumer.Plus(1).Mod(consumers)}
+		g.If(index.Below(g.Lane(), 1), func() { g.Emit(&kernel.MBarrierArrive{MBarrier: other}) })
+	}
 }

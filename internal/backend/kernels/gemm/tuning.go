@@ -108,7 +108,7 @@ func (p Problem) checkKnob(c config, t traits) {
 func wgmmaTiles() (all []tunable.Option) {
 	for _, o := range slices.Concat(wgmmaCandidates, []tunable.Option{
 		{M: 64, N: 256, K: 64, Waves: 4, Stages: 4, Specialization: tunable.PingPong},
-		{M: 256, N: 64, K: 64, Waves: 8, Stages: 4, Specialization: tunable.PingPong},
+		{M: 64, N: 192, K: 64, Waves: 4, Stages: 4, Specialization: tunable.PingPong},
 		{M: 128, N: 128, K: 64, Waves: 4, Stages: 3},
 		{M: 128, N: 128, K: 32, Waves: 4, Stages: 4},
 	}) {
@@ -208,6 +208,6 @@ func (p Problem) isLegalForWGMMA(o tunable.Option) bool {
 	default:
 		return false
 	}
-	return o.M >= p.wgmmaRows() && o.Waves >= p.chip.WarpGroupWaves &&
+	return o.M >= p.wgmmaRows() && (!p.promotes() || o.N <= mostPromotedColumns) && o.Waves >= p.chip.WarpGroupWaves &&
 		o.M*num.CeilPow2(o.N) <= mostAccumulators*waves*p.chip.WaveSize
 }

@@ -21,6 +21,8 @@ const (
 	mmaCycles, tmaCycles, cpAsyncCycles = 0.0233, 0.0152, 0.0231
 	// It also waits for its loads, for less if more are in flight, and without specialisation at a barrier.
 	stepLatency, stepBarrier = 640, 280
+	// Threads that gather windows take so long to turn to another tile.
+	gatherSetupCycles = 300
 
 	// An epilogue takes so much for each accumulator, for each instruction on one, and to load a residual.
 	accumulatorCycles, instructionCycles, residualCycles = 0.105, 0.0046, 0.142
@@ -40,6 +42,7 @@ var wgmmaCandidates = []tunable.Option{
 	{M: 128, N: 160, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
 	{M: 128, N: 128, K: 64, Waves: 8, Stages: 6, Specialization: tunable.Cooperative},
 	{M: 256, N: 64, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
+	{M: 256, N: 64, K: 64, Waves: 8, Stages: 4, Specialization: tunable.PingPong},
 	{M: 128, N: 128, K: 64, Waves: 8, Stages: 6, Specialization: tunable.PingPong},
 	{M: 128, N: 96, K: 64, Waves: 8, Stages: 6, Specialization: tunable.PingPong},
 	{M: 128, N: 64, K: 64, Waves: 8, Stages: 8, Specialization: tunable.PingPong},
@@ -68,10 +71,11 @@ func (model wgmmaModel) options() (all []tunable.Option) {
 		switch {
 		case isSpecialized && !t.canSpecialize, o.M > max(num.CeilPow2(p.M()), p.wgmmaRows()):
 		case width < leastColumns, width > max(num.CeilPow2(p.N()), panelColumns):
+		case p.promotes() && (o.N > mostPromotedColumns || o.Specialization == tunable.PingPong):
 		// TMA must be able to bring just the columns that are used.
-		case !num.IsPow2(width) && (t.powerOfTwoN || p.isIm2col(modeN) || width%panelColumns != 0 && !t.bAlongK):
+		case !num.IsPow2(width) && (t.powerOfTwoN || p.threadsGather(modeN) || width%leastColumns != 0):
 		// The producer keeps an address for each narrow copy, which leaves the consumers few registers.
-		case t.narrowCopies && t.canSpecialize && (o.Specialization != tunable.PingPong || o.M < min(p.M(), baseTile)):
+		case t.narrowCopies && t.canSpecialize && (o.Specialization != tunable.PingPong || o.M < min(p.M(), baseTile) || o.M > baseTile):
 		default:
 			o.K = p.wgmmaK()
 			all = append(all, o)
@@ -91,6 +95,9 @@ func (model wgmmaModel) cycles(o tunable.Option, splits int) float64 {
 	resident := model.residentWorkgroups(o, steps)
 	together := min(resident, tilesEach)
 	mainloop := float64(steps) * model.stepCycles(o, shape, together)
+	if p.threadsGather(modeM) {
+		mainloop += gatherSetupCycles
+	}
 	epilogue := model.epilogueCycles(shape, splits)
 	if o.Specialization == tunable.PingPong || together*o.Waves <= p.chip.WarpGroupWaves {
 		epilogue *= loneWarpGroup
@@ -108,7 +115,7 @@ func (model wgmmaModel) cycles(o tunable.Option, splits int) float64 {
 	if o.Specialization == tunable.Unspecialized {
 		busy += float64(num.CeilDiv(tilesEach, resident)-1) * refillCycles
 	}
-	cycles := wgmmaLaunchCycles + overlapped(busy, model.bytes()/memoryBytesPerCycle)
+	cycles := wgmmaLaunchCycles + overlapped(busy, model.bytes(shape)/memoryBytesPerCycle)
 	if splits > 1 {
 		cycles += secondLaunchCycles + partialCycles*float64(splits*p.Batch())*float64(p.M()*p.N())
 	}
@@ -132,7 +139,7 @@ func (model wgmmaModel) stepCycles(o tunable.Option, shape layout.Coord, togethe
 	var loads float64
 	for _, side := range []int{tile.A, tile.B} {
 		perByte := tmaCycles
-		if model.problem.isIm2col(side) {
+		if model.problem.threadsGather(side) {
 			perByte = cpAsyncCycles
 		}
 		loads += float64(shape[side]*wgmmaLineBytes) * perByte
@@ -156,8 +163,8 @@ func (model wgmmaModel) epilogueCycles(shape layout.Coord, splits int) float64 {
 }
 
 // bytes returns what must cross from memory or to it.
-func (model wgmmaModel) bytes() float64 {
-	const resultBytes, window = 2, 9
+func (model wgmmaModel) bytes(shape layout.Coord) float64 {
+	const resultBytes, window, lineColumns, cutLineCost = 2, 9, 64, 12
 	p, t := model.problem, model.traits
 	rows := [2]float64{float64(p.M()), float64(p.N() * t.gemms)}
 	for side := range rows {
@@ -167,6 +174,9 @@ func (model wgmmaModel) bytes() float64 {
 	}
 	operands := (rows[tile.A] + rows[tile.B]) * float64(p.K()*p.atom.TypeA.Size())
 	results := float64(p.M()) * float64(p.N()*resultBytes*(1+num.Bit(t.epilogueLoadsResidual)))
+	if p.N()%lineColumns != 0 && p.N() > shape[modeN] { // two tiles then write the parts of one cache line
+		results *= 1 + cutLineCost/float64(shape[modeN])
+	}
 	return float64(p.Batch()) * (operands + results)
 }
 

@@ -60,7 +60,8 @@ func (c config) forEachTile(g *emit.Generator, body func(*emit.Evaluator, layout
 // main input is contiguous. It is 0 if the input and the output are contiguous along the same axis.
 func transposedAxes(g *emit.Generator, order []int) int {
 	out, value := g.Stores[0], g.Stores[0].Args[0]
-	if g.Locality[value].Elements < out.Elements().Typical() || g.Locality.Step(value, order) == 0 {
+	isBroadcast := 2*g.Locality[value].Elements <= out.Elements().Typical() // and not only padded
+	if isBroadcast || g.Locality.Step(value, order) == 0 {
 		return 0
 	}
 	inputOrder := g.Locality.Order(value, order)

@@ -1,0 +1,92 @@
+package gemm
+
+import (
+	"cmp"
+
+	"hipdnn/internal/backend/tile"
+	"hipdnn/ir"
+	"hipdnn/ir/kernel"
+	"hipdnn/tensor"
+	"hipdnn/tensor/index"
+)
+
+// wgmma rounds its sums toward zero, and for 8-bit floats keeps only 14 bits of them. Where that would show, each K
+// tile is summed from zero, and then added to the accumulators by ordinary additions. The DeepSeek-V3 report calls this
+// promotion. A contraction asks for it with [ir.Node.Run].
+
+// PromotedRun returns the terms of a K tile, for operands of a type.
+func PromotedRun(operand tensor.Type) int { return wgmmaLineBytes / operand.Size() }
+
+func (p Problem) promotes() bool { return p.node.Run > 0 && p.usesWGMMA() }
+
+// mostPromotedColumns leaves registers for one more row of atoms.
+const mostPromotedColumns = 128
+
+// multiplyAndPromote adds the product of a step's K tiles to the accumulators, from a row of A on, and waits for it.
+// Another warp group has the tensor cores while this one adds. It calls release once the stage has been read.
+func (k *gemm) multiplyAndPromote(step, firstRow index.Expr, accumulators []tile.Tile, release func()) {
+	g, rows := k.g, k.mma.AtomRows()
+	shape := k.mma.C.Shape()
+	shape[modeM] /= rows
+	oneRow := tile.NewTiledMMA(g.Chip, k.atom, shape, [2]int{g.Waves(), 1}, k.config.fragmentK)
+	oneRow.LiveColumns = k.mma.LiveColumns
+	for row := range rows {
+		var sums []tile.Tile
+		for _, n := range k.nodes {
+			sums = append(sums, g.Declare("sum", n.Type, oneRow.C))
+		}
+		k.startWGMMA(oneRow, step, firstRow.Plus(row*shape[modeM]), sums, index.Const(0))
+		g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(sums...)})
+		if row == rows-1 {
+			release()
+		}
+		live := oneRow.C.Regs() * cmp.Or(oneRow.LiveColumns, shape[modeN]) / shape[modeN]
+		for i, sum := range sums {
+			g.Unrolled("i", live, func(register index.Expr) {
+				total := kernel.Ref{Mem: accumulators[i].Regs, Index: register.Plus(row * oneRow.C.Regs())}
+				term := kernel.Ref{Mem: sum.Regs, Index: register}
+				g.Assign(total, tile.Apply(ir.OpAdd, sum.Regs.Type, tile.Read(total), tile.Read(term)))
+			})
+		}
+	}
+}
+
+// IsLargeInBytes reports whether the chip has wgmma, and the operands are 8-bit floats that many tiles read.
+func (p Problem) IsLargeInBytes() bool {
+	return p.chip.WarpGroupWaves > 0 && p.node.Args[tile.A].Type.Size() == 1 && p.node.Type == tensor.F32 &&
+		min(p.M(), p.N()) > 2*baseTile
+}
+
+// SuitsByteWGMMA reports whether wgmma has these 8-bit operands, and they lie in whole vectors along K.
+func (p Problem) SuitsByteWGMMA() bool {
+	return p.atom.TypeA == p.node.Args[tile.A].Type && p.atom.TypeB == p.node.Args[tile.B].Type &&
+		p.liesAlongK(tile.A) && p.liesAlongK(tile.B)
+}
+
+// IsFasterInPlanes reports whether a product of floats takes longer than it does to copy each operand to planes of
+// bfloat16, and to multiply so many pairs of those.
+func (p Problem) IsFasterInPlanes(products int) bool {
+	const (
+		floatFLOPs   = 256 // of a compute unit in a clock, on every GPU that has much faster halves
+		copiedBytes  = 10  // for each element: it is read, and its planes are written
+		shareOfPeak  = 0.7 // that either kind of product reaches
+		leastSpeedup = 1.1
+	)
+	chip, a, b := p.chip, p.node.Args[tile.A], p.node.Args[tile.B]
+	padsWithZeros := func(x *ir.Node) bool { return x.Op != ir.OpView || x.Value == 0 && !x.HasTables() }
+	if a.Type != tensor.F32 || b.Type != tensor.F32 || p.node.Type != tensor.F32 || p.atom == chip.TF32 ||
+		chip.HalfFLOPs < 2*products*floatFLOPs || !padsWithZeros(a) || !padsWithZeros(b) ||
+		min(p.M(), p.N()) < baseTile/2 {
+		return false
+	}
+	elements := 0
+	for _, x := range p.node.Args {
+		if x.Op == ir.OpView {
+			x = x.Args[0]
+		}
+		elements += x.Elements().Typical()
+	}
+	work := 2 * float64(p.Batch()*p.K()) * float64(p.M()*p.N()) / float64(chip.ComputeUnits) / shareOfPeak
+	copying := launchCycles + float64(elements*copiedBytes)/float64(chip.ComputeUnits*chip.MemoryBytes)
+	return work/floatFLOPs > leastSpeedup*(copying+work*float64(products)/float64(chip.HalfFLOPs))
+}

@@ -1,0 +1,63 @@
+package passes
+
+import (
+	"slices"
+
+	"hipdnn/internal/backend/kernels/gemm"
+	"hipdnn/ir"
+	"hipdnn/passes/schedule"
+	"hipdnn/target"
+	"hipdnn/tensor"
+	"hipdnn/tensor/index"
+)
+
+// chooseByteProducts gives the large GEMMs of 8-bit floats to wgmma. Its instruction for those keeps 14 bits of a sum,
+// so it serves only results that are then rounded to fewer. For any other, the operands are copied to bfloat16, which
+// holds them all.
+func chooseByteProducts(m *ir.Module, chip *target.Chip) {
+	const leastMultiplications = 1 << 23 // for each compute unit
+	analysis, rounded := schedule.Analyse(m.Funcs[0], chip), roundedToHalves(m.Funcs[0])
+	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
+		if n.Op != ir.OpContract || index.Product(n.Loops()).Typical() < leastMultiplications*chip.ComputeUnits ||
+			!analysis.GEMM(old).IsLargeInBytes() {
+			return f.Add(n)
+		}
+		if rounded[old] && analysis.GEMM(old).SuitsByteWGMMA() {
+			n.Run = gemm.PromotedRun(n.Args[0].Type)
+			return f.Add(n)
+		}
+		for side, x := range n.Args {
+			oldSource, _ := behind(old.Args[side])
+			n.Args[side] = widened(f, x, analysis.Locality.FastestAxis(oldSource))
+		}
+		return f.Add(n)
+	})
+}
+
+// widened reads a copy in bfloat16 of what lies behind an operand. That keeps its fastest axis.
+func widened(f *ir.Func, x *ir.Node, fastestAxis int) *ir.Node {
+	source, _ := behind(x)
+	wide := f.Apply(ir.OpMaterialise, f.Cast(source, tensor.BF16))
+	wide.Name, wide.Axes = source.Name, []int{fastestAxis}
+	if x.Op != ir.OpView {
+		return wide
+	}
+	view := *x
+	view.Type, view.Args = tensor.BF16, slices.Concat([]*ir.Node{wide}, x.Args[1:])
+	return f.Add(&view)
+}
+
+// roundedToHalves returns the values of which every use leads, by elementwise work alone, to a float of 16 bits or
+// fewer.
+func roundedToHalves(f *ir.Func) map[*ir.Node]bool {
+	rounded, users := map[*ir.Node]bool{}, usersOf(f)
+	isNarrow := func(t tensor.Type) bool { return t.IsFloat() && t.Size() <= 2 }
+	for _, n := range slices.Backward(f.Nodes) {
+		rounded[n] = !slices.ContainsFunc(users[n], func(user *ir.Node) bool {
+			rounds := user.Op == ir.OpCast && isNarrow(user.Type) || user.Op == ir.OpMayRound && isNarrow(user.Storage)
+			passesOn := (user.Op == ir.OpView || user.Op.IsElementwise()) && user.Type == n.Type
+			return !rounds && (!passesOn || !rounded[user])
+		})
+	}
+	return rounded
+}
