@@ -32,16 +32,33 @@ func (c *ConvFilterGradOp) lower(l *lowering) {
 	groups, first, summed := x.Dims[1].Over(channels), 3+len(taps), slices.Concat(dy.Dims[:1], dy.Dims[2:])
 	filters := dy.Dims[1].Over(groups)
 
-	loopsY := slices.Concat([]index.Dim{groups, filters, index.One}, slices.Repeat(index.Dims(1), len(taps)), summed)
-	loopsX := slices.Concat([]index.Dim{groups, index.One, channels}, taps, summed)
+	tapsY, tapsX := slices.Repeat(index.Dims(1), len(taps)), taps
+	shiftsGradient := c.shiftsGradient(filters, channels)
+	if shiftsGradient {
+		tapsY, tapsX, summed = tapsX, tapsY, slices.Concat(x.Dims[:1], x.Dims[2:])
+	}
+	loopsY := slices.Concat([]index.Dim{groups, filters, index.One}, tapsY, summed)
+	loopsX := slices.Concat([]index.Dim{groups, index.One, channels}, tapsX, summed)
 	inY, inX := ir.Coords(loopsY), ir.Coords(loopsX)
 	atY := slices.Concat([]index.Expr{inY[first], inY[0].Times(filters).Add(inY[1])}, inY[first+1:])
-	atX := []index.Expr{inX[first], inX[0].Times(channels).Add(inX[2])}
+	atX := slices.Concat([]index.Expr{inX[first], inX[0].Times(channels).Add(inX[2])}, inX[first+1:])
 	for i, size := range taps {
-		atX = append(atX, c.under(i, inX[first+1+i], c.turned(inX[3+i], size)))
+		if shiftsGradient {
+			atY[2+i] = atY[2+i].Sub(c.under(i, index.Zero, c.turned(inY[3+i], size)))
+		} else {
+			atX[2+i] = c.under(i, atX[2+i], c.turned(inX[3+i], size))
+		}
 	}
 	l.write(c.DW,
 		l.Contract(sum, l.View(dy, loopsY, atY), l.View(x, loopsX, atX), num.Range(first, len(loopsX)), c.DW.shape()))
+}
+
+// shiftsGradient reports whether the taps should move the gradient, and not the image. What they move is read once for
+// each, so it had better be the one with far fewer channels. That needs a stride of 1.
+func (c *ConvFilterGradOp) shiftsGradient(filters, channels index.Dim) bool {
+	const leastRatio = 4
+	return slices.Max(c.Stride) == 1 && leastRatio*filters.Typical() <= channels.Typical() &&
+		slices.Equal(c.X.shape()[2:], c.DY.shape()[2:])
 }
 
 // phases is one axis of a data gradient, for a run of phases that have the same number of taps.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"hipdnn/internal/backend/kernels/gemm"
+	"hipdnn/internal/backend/tile"
 	"hipdnn/ir"
 	"hipdnn/passes/schedule"
 	"hipdnn/target"
@@ -15,15 +16,19 @@ import (
 // so it serves only results that are then rounded to fewer. For any other, the operands are copied to bfloat16, which
 // holds them all.
 func chooseByteProducts(m *ir.Module, chip *target.Chip) {
-	const leastMultiplications = 1 << 23 // for each compute unit
+	// A copy pays if many tiles read it, and each compute unit has so much to do.
+	const leastSide, leastMultiplications = 256, 1 << 23
 	analysis, rounded := schedule.Analyse(m.Funcs[0], chip), roundedToHalves(m.Funcs[0])
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
-		if n.Op != ir.OpContract || index.Product(n.Loops()).Typical() < leastMultiplications*chip.ComputeUnits ||
-			!analysis.GEMM(old).IsLargeInBytes() {
+		if n.Op != ir.OpContract || n.Type != tensor.F32 || n.Args[tile.A].Type.Size() != 1 || chip.WarpGroupWaves == 0 {
 			return f.Add(n)
 		}
-		if rounded[old] && analysis.GEMM(old).SuitsByteWGMMA() {
-			n.Run = gemm.PromotedRun(n.Args[0].Type)
+		p := analysis.GEMM(old)
+		if rounded[old] && p.SuitsByteWGMMA() {
+			n.Run = gemm.PromotedRun(n.Args[tile.A].Type)
+			return f.Add(n)
+		}
+		if min(p.M(), p.N()) <= leastSide || index.Product(n.Loops()).Typical() < leastMultiplications*chip.ComputeUnits {
 			return f.Add(n)
 		}
 		for side, x := range n.Args {

@@ -84,7 +84,8 @@ type fusion struct {
 	writer   map[*ir.Node]*region   // of each materialised value
 	reasons  map[*ir.Node]string    // why it is materialised, for inspect and dumps
 	readers  map[*ir.Node][]*region // of each value in memory
-	outputs  map[*ir.Node]bool      // the values that go to memory in any case
+	passing  map[*ir.Node]passing
+	outputs  map[*ir.Node]bool // the values that go to memory in any case
 
 	users   map[*ir.Node][]*ir.Node
 	cuts    map[*ir.Node]bool // see [epilogueCuts]
@@ -101,7 +102,7 @@ func fuse(m *ir.Module, chip *target.Chip) {
 		chip: chip, frugal: f.IsFrugal(), analysis: schedule.Analyse(f, chip),
 		values: map[*ir.Node]value{}, writer: map[*ir.Node]*region{}, reasons: map[*ir.Node]string{},
 		readers: map[*ir.Node][]*region{}, outputs: map[*ir.Node]bool{}, storer: map[*ir.Node]*region{},
-		storesSoFar: map[*ir.Buffer][]*ir.Node{},
+		storesSoFar: map[*ir.Buffer][]*ir.Node{}, passing: map[*ir.Node]passing{},
 	}
 	u.users, u.cuts = usersOf(f), epilogueCuts(f, u.analysis)
 	u.repacks = findRepacks(f, u.analysis.Locality)
@@ -236,6 +237,9 @@ func (u *fusion) rematerialise(n *ir.Node) {
 // own makes a region a node's owner.
 func (u *fusion) own(r *region, n *ir.Node) {
 	u.takeOn(r, u.computedIn(r, n))
+	if n.Op.IsElementwise() && slices.Equal(n.Dims, r.dims) {
+		u.noteArgs(n, passing{r, ir.Coords(n.Dims)})
+	}
 	u.materialiseForeignArgs(r, n)
 	u.values[n] = value{owner: r}
 }

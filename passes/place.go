@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"hipdnn/internal/backend/kernels/attention"
+	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/tensor/index"
@@ -214,6 +215,10 @@ func bytesOf(nodes ...*ir.Node) (bytes int) {
 	return bytes
 }
 
+// mostHiddenConversions is how often a producer warp group may convert each weight. Beyond that, a pass that converts
+// them all beforehand costs little beside the product.
+const mostHiddenConversions = 16
+
 func (u *fusion) placeGEMM(n *ir.Node) {
 	u.materialiseForeignArgs(nil, n)
 	problem := u.analysis.GEMM(n)
@@ -223,7 +228,11 @@ func (u *fusion) placeGEMM(n *ir.Node) {
 			// A view came first and gave its reason, but this is the real one.
 			u.reasons[source] = whyNotFused(n, writer)
 		}
-		if !u.isGoodPrologue(source, problem.Access(side).Reads) {
+		reads := problem.Access(side).Reads
+		if side == tile.B && problem.ProducerConverts() && reads <= mostHiddenConversions {
+			reads = 1
+		}
+		if !u.isGoodPrologue(source, reads) {
 			u.materialise(x, "as a prologue, every tile of a GEMM would compute it again")
 		}
 	}
@@ -329,6 +338,10 @@ func sameMask(a, b *ir.Node) bool {
 // placeStore gives the store of an output to the region that has its value in registers, if it can.
 func (u *fusion) placeStore(store *ir.Node) {
 	if u.storer[store] != nil {
+		return
+	}
+	if r := u.storeInPassing(store); r != nil {
+		u.addStore(r, store)
 		return
 	}
 	x, tables := store.Args[0], store.Args[1:]

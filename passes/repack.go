@@ -14,40 +14,129 @@ import (
 )
 
 // repack copies the operands of a large GEMM into a better layout, if they would otherwise be read many times and
-// element by element: an NCHW image, say, or a matrix with an odd pitch. One axis of K becomes contiguous. It is padded
-// with zeros to whole vectors, or where that costs little, to whole cache lines.
+// element by element: an NCHW image, say, or a matrix with an odd pitch. Usually one axis of K becomes contiguous, and is
+// padded with zeros.
 func repack(m *ir.Module, chip *target.Chip) {
 	const leastMultiplications = 1 << 28 // from which one more launch costs little
 	analysis := schedule.Analyse(m.Funcs[0], chip)
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
-		if n.Op == ir.OpContract && !chip.IsCPU() && index.Product(n.Loops()).Typical() >= leastMultiplications {
-			problem := analysis.GEMM(old)
-			repackOperands(f, n, [2]gemm.OperandAccess{problem.Access(tile.A), problem.Access(tile.B)})
+		if n.Op != ir.OpContract || chip.IsCPU() || index.Product(n.Loops()).Typical() < leastMultiplications {
+			return f.Add(n)
+		}
+		problem := analysis.GEMM(old)
+		accesses := [2]gemm.OperandAccess{problem.Access(tile.A), problem.Access(tile.B)}
+		for side, a := range accesses {
+			if isSlowForTMA(n.Args[side], a, chip) {
+				accesses[side].VectorBytes = 0
+			}
+		}
+		if min(accesses[tile.A].VectorBytes, accesses[tile.B].VectorBytes) >= leastVectorBytes {
+			return f.Add(n)
+		}
+		if side, found := hugeOddOperand(n, accesses); found {
+			return withPaddedResult(f, n, side, accesses[side].FastestAxis)
+		}
+		axis := longestPlainKAxis(n)
+		isShort := axis < 0 || n.Loops()[axis].Int()*n.Args[0].Type.Size() < 2*tile.VectorBytes
+		isDone := isShort && repackAlongResult(f, n, accesses)
+		if !isDone && axis >= 0 {
+			repackAlongK(f, n, axis, accesses)
 		}
 		return f.Add(n)
 	})
 }
 
-func repackOperands(f *ir.Func, n *ir.Node, accesses [2]gemm.OperandAccess) {
-	const leastReads, leastVectorBytes, cacheLineBytes = 3, 4, 128
-	axis := longestPlainKAxis(n)
-	if axis < 0 || min(accesses[tile.A].VectorBytes, accesses[tile.B].VectorBytes) >= leastVectorBytes {
-		return
+// An operand is worth a copy if its vectors have fewer bytes than the first, and it is read as often as the second.
+const leastVectorBytes, leastReads = 4, 3
+
+// isSlowForTMA reports whether most of a matrix's lines lie across two cache lines, which halves TMA's rate, and so many
+// tiles read it that a copy costs less.
+func isSlowForTMA(x *ir.Node, a gemm.OperandAccess, chip *target.Chip) bool {
+	const manyReads, mostStraddling, shortPitch = 32, 0.5, 1024
+	return chip.TMA && x.Type.Size() == 2 && !repeatsElements(x) && a.Reads >= manyReads && a.PitchBytes >= shortPitch &&
+		a.StraddlingShare() > mostStraddling
+}
+
+func repeatsElements(x *ir.Node) bool {
+	source, _ := behind(x)
+	return x.Elements().Typical() > source.Elements().Typical()
+}
+
+// hugeOddOperand finds a 16-bit operand that lies along an odd M or N and dwarfs the result, as the gradient of a
+// language model's logits does in that of its weights. Another product has often padded it already.
+func hugeOddOperand(n *ir.Node, accesses [2]gemm.OperandAccess) (side int, found bool) {
+	const leastRatio = 8
+	for side, a := range accesses {
+		x, axis := n.Args[side], a.FastestAxis
+		found = a.VectorBytes < leastVectorBytes && a.Reads >= leastReads && x.Type.Size() == 2 && !repeatsElements(x) &&
+			accesses[1-side].VectorBytes == tile.VectorBytes && isOwnPlainAxis(n, side, axis) &&
+			x.Elements().Typical() >= leastRatio*n.Elements().Typical()
+		if found {
+			return side, true
+		}
 	}
+	return 0, false
+}
+
+// isOwnPlainAxis reports whether an axis has a fixed length, belongs to one operand alone, and is a whole one behind it.
+func isOwnPlainAxis(n *ir.Node, side, axis int) bool {
+	return axis >= 0 && !slices.Contains(n.Axes, axis) && n.Args[1-side].Dims[axis] == index.One &&
+		n.Args[side].Dims[axis].IsConst() && sourceAxis(n.Args[side], axis) >= 0
+}
+
+// withPaddedResult pads an operand's own axis, and so the result, of which it returns the part that was asked for.
+func withPaddedResult(f *ir.Func, n *ir.Node, side, axis int) *ir.Node {
+	x, dims, kept := n.Args[side], n.Dims, num.Pick(n.Loops(), n.Kept())
+	n.Args[side] = repacked(f, x, axis, index.Const(paddedLength(x.Dims[axis].Int(), x.Type.Size())))
+	n.Dims = num.Pick(n.Loops(), n.Kept())
+	return f.View(f.Add(n), dims, ir.Reshaped(ir.Coords(dims), dims, kept))
+}
+
+// repackAlongResult makes an axis of M or N contiguous, as the channels of a small batch of images in a filter's
+// gradient. It reports whether every operand that needs it has one of whole vectors.
+func repackAlongResult(f *ir.Func, n *ir.Node, accesses [2]gemm.OperandAccess) bool {
+	axes := [2]int{-1, -1}
+	for side, x := range n.Args {
+		if accesses[side].VectorBytes == tile.VectorBytes {
+			continue
+		}
+		axes[side] = slices.IndexFunc(num.Range(0, len(x.Dims)), func(axis int) bool {
+			// The first axis of an image is its batch, along which no window has neighbours.
+			return isOwnPlainAxis(n, side, axis) && sourceAxis(x, axis) > 0 && x.Dims[axis].MultipleOf(tile.VectorBytes/x.Type.Size())
+		})
+		if axes[side] < 0 || x.Type.Size() != 2 || accesses[side].Reads < leastReads-1 {
+			return false
+		}
+	}
+	for side, axis := range axes {
+		if x := n.Args[side]; axis >= 0 {
+			n.Args[side] = repacked(f, x, axis, x.Dims[axis])
+		}
+	}
+	return true
+}
+
+// paddedLength rounds up to whole vectors, or where that costs little, to whole cache lines.
+func paddedLength(length, elementSize int) int {
+	const cacheLineBytes, mostWaste = 128, 8
+	padded := num.RoundUp(length, min(num.CeilPow2(length), tile.VectorBytes/elementSize))
+	if wholeLines := num.RoundUp(padded, cacheLineBytes/elementSize); wholeLines-padded <= padded/mostWaste {
+		return wholeLines
+	}
+	return padded
+}
+
+func repackAlongK(f *ir.Func, n *ir.Node, axis int, accesses [2]gemm.OperandAccess) {
 	length, size := n.Loops()[axis].Int(), n.Args[0].Type.Size()
-	padded := num.RoundUp(length, min(num.CeilPow2(length), tile.VectorBytes/size))
+	padded := paddedLength(length, size)
 	var copied [2]bool
 	for side, a := range accesses {
 		contiguousAlongOtherK := a.FastestAxis != axis && slices.Contains(n.Axes, a.FastestAxis)
-		needsPadding := a.FastestAxis == axis && padded > length
+		needsPadding := a.FastestAxis == axis && length%min(num.CeilPow2(length), tile.VectorBytes/size) != 0
 		copied[side] = a.VectorBytes < leastVectorBytes || contiguousAlongOtherK || needsPadding
 		if copied[side] && a.Reads < leastReads {
 			return
 		}
-	}
-	wholeLines := num.RoundUp(padded, cacheLineBytes/size)
-	if copied[tile.A] && copied[tile.B] && wholeLines-padded <= padded/8 {
-		padded = wholeLines
 	}
 	for side, x := range n.Args {
 		if copied[side] {

@@ -74,7 +74,7 @@ func (p *splitPlan) afterGEMMs(f *ir.Func) {
 			continue
 		}
 		gemm := gemmOf[n.Args[0]]
-		if gemm == nil || p.splits[n] < 2 && written[gemm] {
+		if gemm == nil || written[gemm] && (p.splits[n] < 2 || epilogueCost(n.Args[0]) > memoryCost/2) {
 			continue
 		}
 		p.tileExtents[n] = p.analysis.WorkgroupExtent(gemm, n.Axes)
@@ -82,6 +82,24 @@ func (p *splitPlan) afterGEMMs(f *ir.Func) {
 			p.pinnedTiles[gemm] = new([2]int(p.analysis.GEMM(gemm).Tile()))
 		}
 	}
+}
+
+// epilogueCost counts the instructions from a GEMM's result to a value. An epilogue that both stores and reduces the
+// value runs them twice.
+func epilogueCost(n *ir.Node) (cost int) {
+	seen := map[*ir.Node]bool{}
+	var visit func(n *ir.Node)
+	visit = func(n *ir.Node) {
+		if seen[n] || !n.Op.IsElementwise() && n.Op != ir.OpView || n.Op == ir.OpMaterialise || cost > memoryCost {
+			return
+		}
+		seen[n], cost = true, cost+n.Op.Cost()
+		for _, arg := range n.Args {
+			visit(arg)
+		}
+	}
+	visit(n)
+	return cost
 }
 
 // epilogues returns, for each value that could be part of an unsplit GEMM's epilogue, that GEMM. A value that also

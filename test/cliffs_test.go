@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -41,9 +42,34 @@ func oddTransposes() *ops.Graph {
 	return b.Graph
 }
 
+// thinFilterGradient has few filters. With its channels first and one image, no axis of K can become contiguous.
+func thinFilterGradient() *ops.Graph {
+	b := newBatch("thin_wgrad", tensor.F16)
+	p := ops.ConvParams{PrePadding: []int{3, 0}, PostPadding: []int{1, 2}, Dilation: []int{2, 1}, Mode: ops.Convolution}
+	op := &ops.ConvFilterGradOp{X: b.in(1, 400, 55, 57), DY: b.in(1, 24, 55, 57), ConvParams: p}
+	op.DW = ops.WithDims(24, 400, 3, 3)
+	b.out(ops.Apply(op).DW)
+	return b.Graph
+}
+
+func oddPlanes() *ops.Graph {
+	b := newBatch("odd_planes", tensor.F16)
+	b.out(ops.Add(ops.Mul(b.in(4, 6, 5, 7), b.in(6, 1, 1).As(tensor.F32)), b.in(4, 1, 1, 1)))
+	return b.Graph
+}
+
+func oddWeightGradient() *ops.Graph {
+	b := newBatch("odd_wgrad", tensor.BF16)
+	b.out(ops.Add(ops.MatMul(b.in(331, 3200).Ordered(1, 0), b.in(3200, 264)), b.in(264)))
+	return b.Graph
+}
+
 func mechanisms() []mechanism {
 	return []mechanism{
 		{oddTransposes(), "through shared memory"},
+		{thinFilterGradient(), "GEMM of M=216, N=400"},
+		{oddPlanes(), "_ends_regs"},
+		{oddWeightGradient(), "GEMM of M=336"},
 		{filterGradient(tensor.F16, []int{7, 72, 29, 26}, 1, 7, 1), "outputs, 7 x "},
 		{filterGradient(tensor.F32, []int{20, 256, 41, 41}, 1, 3, 1), "outputs, 3 x "},
 		{filterGradient(tensor.BF16, []int{9, 200, 51, 45}, 1, 5, 2), "outputs, 5 x "},
@@ -57,12 +83,10 @@ func TestMechanismsAreTaken(t *testing.T) {
 		for _, arch := range []string{"gfx942", "gfx1201", "sm_90"} {
 			u, err := build.Schedule(m.graph, arch, jit.HIP)
 			require.NoError(t, err)
-			summaries := ""
 			for _, k := range u.Distinct() {
 				require.NoError(t, k.Verify(u.Chip))
-				summaries += k.Summary + "\n"
 			}
-			assert.Contains(t, summaries, m.shows, "%s on %s", m.graph.Name, arch)
+			assert.True(t, strings.Contains(u.Source(), m.shows), "%s on %s lacks %q", m.graph.Name, arch, m.shows)
 		}
 	}
 	u, err := build.Schedule(matMul(tensor.F64, "kn", 256, 256, 64), "sm_90", jit.HIP)

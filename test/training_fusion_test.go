@@ -114,6 +114,29 @@ func TestSavedActivationsAreTheOnlyCopies(t *testing.T) {
 	}
 }
 
+func TestBothGradientsOfManyLogitsShareOneCopy(t *testing.T) {
+	for _, u := range schedules(t, logitGradients(8192, 4001, 768)) {
+		assert.Len(t, temporariesOf(u, 8192*4001), 1, u.Arch)
+	}
+}
+
+// droppedProjection saves the mask of a dropout, which has other dims than the GEMM before it.
+func droppedProjection() *ops.Graph {
+	b := newBatch("dropped_projection", tensor.BF16)
+	y := ops.Reshape(ops.MatMul(b.in(3*40, 64), b.in(64, 72)), 3, 40, 72)
+	draws := ops.Uniform(b.in(1).As(tensor.I64), b.in(1).As(tensor.I64), y.Dims...)
+	kept := b.out(ops.Pointwise(ops.ModeCmpGe, draws, b.Scalar(0.25))).As(tensor.Bool)
+	b.out(ops.Mul(y, kept))
+	return b.Graph
+}
+
+func TestAnEpilogueStoresTheMaskThatItComputes(t *testing.T) {
+	for _, u := range schedules(t, droppedProjection()) {
+		assert.Len(t, u.Kernels, 1, u.Arch)
+	}
+	check(t, droppedProjection())
+}
+
 func TestAReductionDoesNotRepack(t *testing.T) {
 	for _, u := range schedules(t, logitGradients(4096, 4001, 768)) {
 		require.Len(t, temporariesOf(u, 4096*4001), 2, u.Arch)

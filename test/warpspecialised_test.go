@@ -92,15 +92,42 @@ func TestIntegerProductsUseWGMMAAndTMA(t *testing.T) {
 	require.NoError(t, verifyUnit(t, b.Graph, u))
 }
 
-func TestLargeProductsOfNarrowFloatsAreWidenedForWGMMA(t *testing.T) {
+func TestHugeProductsOfNarrowOperandsAreWidenedForWGMMA(t *testing.T) {
 	fp8, int4 := newBatch("fp8", tensor.F8E4M3), newBatch("int4", tensor.BF16)
 	fp8.out(fp8.linear(fp8.in(2048, 4096), fp8.in(4096, 4096))).As(tensor.F32)
-	int4.out(int4.linear(int4.in(1024, 4096), int4.narrow(tensor.I4, int4.kind, 4096, 4096, 128)))
+	int4.out(int4.linear(int4.in(4096, 4096), int4.narrow(tensor.I4, int4.kind, 4096, 4096, 128)))
 	for _, b := range []batch{fp8, int4} {
 		for _, u := range schedules(t, b.Graph) {
 			assert.Equal(t, u.Chip.TMA, u.Module.WorkspaceBytes() >= 2*4096*4096, "%s on %s", b.Name, u.Arch)
 			assert.Equal(t, u.Chip.TMA, u.Kernels[len(u.Kernels)-1].WarpGroups > 0, "%s on %s", b.Name, u.Arch)
 		}
+	}
+}
+
+func TestTheProducerConvertsNarrowWeights(t *testing.T) {
+	t.Parallel()
+	for name, build := range map[string]func(b batch){
+		"int4": func(b batch) { b.out(b.linear(b.in(300, 448), b.narrow(tensor.I4, b.kind, 264, 448, 64))) },
+		"a gate with zero points": func(b batch) {
+			x := b.in(40, 384)
+			project := func() *ops.Tensor { return b.linear(x, b.withZeroPoints(tensor.U8, 328, 384, 128)) }
+			b.out(ops.Mul(project(), project()))
+		},
+		"fp8, run-time rows and a short last step": func(b batch) {
+			b.out(b.linear(b.in(b.Dim("rows", 33, 200), 352), b.narrow(tensor.F8E4M3, tensor.F32, 256, 352, 32)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := newBatch(name, tensor.BF16)
+			build(b)
+			u := onFewUnits(t, b.Graph, "sm_90", 2)
+			assert.Zero(t, u.Module.WorkspaceBytes())
+			for _, k := range u.Kernels {
+				assert.Positive(t, k.WarpGroups, k.Summary)
+			}
+			require.NoError(t, verifyUnit(t, b.Graph, u))
+		})
 	}
 }
 

@@ -71,7 +71,7 @@ func (m *gpt) logits(tokens *ops.Tensor) *ops.Tensor {
 		inner := ops.GELU(m.linear(name+"up", m.norm(name+"norm2", x), 4*width)).As(m.kind)
 		x = ops.Add(x, m.linear(name+"down", inner, width))
 	}
-	return ops.MatMul(m.norm("norm", x), ops.Transpose(embedding, 1, 0))
+	return ops.MatMul(m.norm("norm", x), ops.Transpose(embedding, 1, 0)).As(m.kind)
 }
 
 func (m *gpt) norm(name string, x *ops.Tensor) *ops.Tensor {

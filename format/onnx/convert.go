@@ -37,6 +37,8 @@ type converter struct {
 	*compose.Builder
 	model *Model
 	where string // for errors
+	// guessesRanges says that the ranges are on trial, and not the user's.
+	guessesRanges bool
 
 	// sequences holds the items of each value that stands for a sequence. That of a missing optional has none.
 	sequences map[*compose.Value][]*compose.Value
@@ -83,6 +85,7 @@ func (m *Model) convert(o Options) (g *ops.Graph, err error) {
 	b := &converter{
 		Builder: compose.NewBuilder(m.name, o.Inputs), model: m, sequences: map[*compose.Value][]*compose.Value{},
 		dequantized: map[*ops.Tensor]quantized{}, nonzeros: map[*ops.Tensor]*compose.Value{},
+		guessesRanges: o.guessesRanges,
 	}
 	defer compose.Catch(&err, func() string { return b.where })
 	top := &scope{values: map[string]*compose.Value{}, opset: m.opset}

@@ -117,6 +117,9 @@ func TestRangesMeanWhatValuesDo(t *testing.T) {
 			Node("y = GridSample x wide", "padding_mode", "reflection"),
 		"lstm": image().Input("steps", tensor.F32, 3, "n", 4).Weights("W", 0.3, 1, 8, 4).Weights("R", 0.3, 1, 8, 2).
 			Nodes("states = LSTM steps W R; m = ReduceMin x; total = ReduceSum states; y = Add m total"),
+		"steps both ways": image().Input("steps", tensor.F32, "h", "n", 4).Weights("W", 0.3, 2, 6, 4).
+			Weights("R", 0.3, 2, 6, 2).Node("all last = GRU steps W R", "direction", "bidirectional").
+			Nodes("m = ReduceMin x; sum = Add all last; y = Add m sum"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			ranges := []ops.Dim{{Name: "n", Min: 1, Max: 3}, {Name: "h", Min: 3, Max: 9}, {Name: "w", Min: 4, Max: 70}}
@@ -164,14 +167,23 @@ func TestWhatARangeCannotServeIsRefused(t *testing.T) {
 			Node("y = Conv x filters", "auto_pad", "SAME_UPPER", "strides", []int{2, 2}),
 		"a range for axis 0":  image().Nodes("y = Squeeze x"),
 		"no multiple of 1/64": scaled(1, 1.1).Nodes("y = Resize x none by"),
-		"a range for axis 0 of the dims [h n 4]": image().Weights("W", 0.3, 1, 2, 4).Weights("R", 0.3, 1, 2, 2).
-			Input("steps", tensor.F32, "h", "n", 4).Nodes("y = RNN steps W R"),
 		"[[n 4 h w] [n 4 w h]] do not broadcast": image().Node("t = Transpose x", "perm", []int{0, 1, 3, 2}).
 			Nodes("y = Add x t"),
 	} {
 		_, err := graph(model.Model(), onnx.Options{Ranges: ranges})
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestARecurrentLayerIsGivenOnlyAShortRange(t *testing.T) {
+	t.Parallel()
+	m, err := onnx.Unmarshal(testkit.ONNX{}.Input("x", tensor.F32, "steps", 1, 4).Weights("W", 0.3, 1, 2, 4).
+		Weights("R", 0.3, 1, 2, 2).Nodes("y = RNN x W R").Output("y").Model())
+	require.NoError(t, err)
+	o := m.Widen(onnx.Options{}, map[string]int{"steps": 5})
+	assert.True(t, o.Takes(map[string]int{"steps": 32}))
+	assert.False(t, o.Takes(map[string]int{"steps": 33}))
+	assert.Equal(t, map[string]int{"steps": 100}, m.Widen(o, map[string]int{"steps": 100}).Dims)
 }
 
 func compileModel(t *testing.T, path, device string, o onnx.Options) *hipdnn.Program {

@@ -45,6 +45,8 @@ type Options struct {
 	// Inputs are examples. They give the dimensions that Dims lacks, and one that decides a shape becomes a constant.
 	// An input that has a default stays an input only if it has an example here.
 	Inputs map[string]*tensor.Array
+
+	guessesRanges bool // see [Model.Widen]
 }
 
 // Is reports whether data starts as a model does, with its version.

@@ -118,6 +118,7 @@ func (m *Model) Widen(o Options, sizes map[string]int) Options {
 }
 
 func (m *Model) converts(o Options) bool {
+	o.guessesRanges = true
 	g, err := m.convert(o)
 	if err == nil {
 		_, err = g.Finalize()

@@ -7,6 +7,7 @@ import (
 	"hipdnn/internal/graph/compose"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 )
 
 // Recurrent layers are spelt out, step by step, and the steps of a long one share their kernels.
@@ -135,16 +136,17 @@ func (c *cell) unroll(
 	}
 	c.bias = biases.Item(0, 1)
 	inputs := x.Times(c.layer.in(1).Item(0, c.direction).Shift(1, 0)).Add(biases.Item(0, 0))
-	compose.CheckList(x.Static(0))
-	inputs = inputs.AcrossRounds(x.Dims[0])
-	times, outputs := num.Range(0, x.Dims[0]), make([]*compose.Value, x.Dims[0])
+	steps := dim.Most(x.Dims[0])
+	compose.CheckList(steps)
+	if dim.IsSymbolic(x.Dims[0]) && steps > mostGuessedSteps && c.layer.guessesRanges {
+		x.Static(0)
+	}
+	inputs = inputs.Window([]int{0, 0, 0}, compose.With(inputs.Dims, 0, steps), 0).AcrossRounds(steps)
+	times, outputs := num.Range(0, steps), make([]*compose.Value, steps)
 	if backward {
 		slices.Reverse(times)
 	}
-	var running *compose.Value // for each step and batch
-	if lengths := c.layer.optional(4); lengths != nil {
-		running = lengths.Cast(tensor.I32).Beside(x, 1).More(x.Along(0)).Cast(tensor.I32).AcrossRounds(len(times))
-	}
+	running := c.running(x.Dims[0], inputs)
 	for _, t := range times {
 		next := step(c, inputs.Item(0, t), state)
 		for i := range next {
@@ -159,5 +161,22 @@ func (c *cell) unroll(
 	if running != nil {
 		all = all.Where(running.More(0), 0)
 	}
-	return append([]*compose.Value{all}, state...)
+	return append([]*compose.Value{all.Slice(0, 0, x.Dims[0], 1)}, state...)
+}
+
+// mostGuessedSteps limits a range of lengths that the user has not asked for, since every run takes all its steps.
+const mostGuessedSteps = 32
+
+// running returns whether each step of some inputs lies within each sequence, or nil if all do. No sequence is longer
+// than a length, which may be a run-time size.
+func (c *cell) running(length int, inputs *compose.Value) *compose.Value {
+	lengths := c.layer.optional(4)
+	if lengths == nil && !dim.IsSymbolic(length) {
+		return nil
+	}
+	ends := c.layer.SizeScalar(tensor.I32, length).Expand(inputs.Dims[1:2])
+	if lengths != nil {
+		ends = lengths.Cast(tensor.I32).AtMost(ends)
+	}
+	return ends.Beside(inputs, 1).More(inputs.Along(0)).Cast(tensor.I32).AcrossRounds(inputs.Dims[0])
 }

@@ -215,6 +215,27 @@ class Backend(unittest.TestCase):
             dy = randn(1, 2, 16, 16)
             assert_close(torch.autograd.grad(weights, v, dy)[0], weights.mT @ dy)
 
+    def test_only_a_constant_causal_mask_is_replaced(self):
+        def attend(q, k, v, mask_of):
+            places = torch.arange(20, device=DEVICE)
+            return F.scaled_dot_product_attention(q, k, v, mask_of(places[:, None] - places))
+
+        tensors = [randn(2, 2, 20, 16, requires_grad=True) for _ in range(3)]
+        causal = torch.ones(20, 20, dtype=torch.bool, device=DEVICE).tril()
+        for mask_of, replaced in (
+            (lambda past: past >= 0, True),
+            (lambda past: torch.where(past >= 0, 0.0, torch.finfo().min).expand(2, 1, 20, 20), True),
+            (lambda past: past >= -1, False),
+            (lambda past: (past >= 0)[-1:], False),
+            (lambda past: causal, False),
+        ):
+            torch._dynamo.reset()
+            with unittest.mock.patch.object(hipdnn_go.torch, "partition", wraps=hipdnn_go.torch.partition) as seen:
+                got, want = compiled(attend)(*tensors, mask_of), attend(*tensors, mask_of)
+                assert_close((got, gradients(got, *tensors)), (want, gradients(want, *tensors)))
+            nodes = [n for call in seen.call_args_list for n in call.args[0].graph.nodes if "hipdnn" in str(n.target)]
+            self.assertEqual([n.args[3] is None for n in nodes], [replaced] * 2)
+
     def test_attention_within_a_branch(self):
         def attend(q):
             return F.scaled_dot_product_attention(q, q, q).contiguous()  # both branches must give the same strides

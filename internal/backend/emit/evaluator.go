@@ -139,7 +139,11 @@ func (ev *Evaluator) Load(l layout.Layout, zeroFill bool) {
 			a.Guard = index.Below(a.Offset, b.Span())
 		}
 		ev.g.Origin = t.Node.Origin
-		t.Tile = ev.g.Load(BufferName(t.Node.Buffer), l, a)
+		if pieces, done := ev.g.LoadPiecewise(BufferName(t.Node.Buffer), l, a); done {
+			t.Tile = pieces
+		} else {
+			t.Tile = ev.g.Load(BufferName(t.Node.Buffer), l, a)
+		}
 	}
 }
 

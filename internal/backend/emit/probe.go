@@ -35,9 +35,14 @@ func (ev *Evaluator) VectorWidth(axis int) int {
 // ElementsPerThread returns how many elements of every load and store a thread can hold at once without spilling. It is
 // a power of two.
 func (ev *Evaluator) ElementsPerThread() int {
+	const registers = 96
+	return num.FloorPow2(ev.ElementsWithin(registers))
+}
+
+// ElementsWithin returns how many elements of every load and store so many registers hold, and at least 1.
+func (ev *Evaluator) ElementsWithin(registers int) int {
 	const (
 		registerBytes     = 4
-		budgetBytes       = 96 * registerBytes
 		leastElementBytes = 2
 		// The polynomial of a library function of doubles keeps many values alive.
 		doubleFunctionBytes = 32
@@ -51,5 +56,5 @@ func (ev *Evaluator) ElementsPerThread() int {
 			bytes += doubleFunctionBytes * len(terms)
 		}
 	}
-	return num.FloorPow2(max(budgetBytes/max(bytes, registerBytes), 1))
+	return max(registers*registerBytes/max(bytes, registerBytes), 1)
 }

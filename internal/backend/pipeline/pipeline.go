@@ -86,7 +86,9 @@ func (p *Pipeline) Fetch(step index.Expr, needed index.Guard, locate func(b *Buf
 	}
 	p.g.If(needed, func() {
 		for _, b := range p.streams {
-			p.stores = append(p.stores, b.Fetch(step, locate(b)))
+			if b.Async || p.full == nil { // a producer fills the others through its [Slots]
+				p.stores = append(p.stores, b.Fetch(step, locate(b)))
+			}
 		}
 	})
 	if p.full == nil && p.buffers().ThreadsCopy() {
@@ -113,7 +115,7 @@ func (p *Pipeline) Wait(step index.Expr) {
 		return
 	}
 	p.g.Emit(&kernel.MBarrierWait{MBarrier: p.barrierOf(p.full, step), Phase: p.lap(step).Mod(2)})
-	if p.streams.ThreadsCopy() {
+	if slices.ContainsFunc(p.streams, func(b *Buffer) bool { return !b.UsesTMA() }) {
 		p.g.Emit(&kernel.ProxyFence{})
 	}
 }

@@ -12,6 +12,8 @@ func (p *Pipeline) Specialize(readers int) {
 	for _, b := range p.streams {
 		if b.UsesTMA() {
 			fullArrivals++
+		} else if !b.Async {
+			fullArrivals += g.Kernel.Threads
 		}
 	}
 	if p.streams.ThreadsCopy() {

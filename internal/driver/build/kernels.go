@@ -30,7 +30,7 @@ func kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 		number   int // among the distinct functions
 		position int // among all
 	}
-	streamed, launchesNext := streamedBuffers(m, chip), earlyLaunches(m, chip)
+	streamed := streamedBuffers(m, chip)
 	distinct, known := &ir.Module{}, map[string]original{}
 	originals, buffers := make([]original, len(m.Funcs)), make([][]*ir.Buffer, len(m.Funcs))
 	for i, f := range m.Funcs {
@@ -45,6 +45,13 @@ func kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 		originals[i] = known[text]
 	}
 	scheduled, all := schedule.Kernels(distinct, chip), make([]*kernel.Kernel, len(m.Funcs))
+	isBrief := func(i int) bool { return mayStartEarly(m.Funcs[i], scheduled[originals[i].number], chip) }
+	holdsBackNext := make([]bool, len(scheduled))
+	for i, f := range m.Funcs { // what follows a variant is another that does not run with it
+		if chip.DependentLaunch && (!isBrief(i) || i+1 < len(m.Funcs) && !f.IsVariant && !isBrief(i+1)) {
+			holdsBackNext[originals[i].number] = true
+		}
+	}
 	for i, o := range originals {
 		k := scheduled[o.number]
 		if o.position != i {
@@ -56,32 +63,21 @@ func kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 			param.Streamed = streamed[i][param.Buffer]
 		}
 		if chip.DependentLaunch && len(m.Funcs) > 1 {
-			k.MakeDependent(launchesNext[i])
+			k.MakeDependent(!holdsBackNext[o.number])
 		}
 		all[i] = k
 	}
 	return all
 }
 
-// earlyLaunches says of each function whether the next may start beside it. That pays only where both take about as
-// long as a launch does. The workgroups of a longer one would be spread unevenly over the compute units.
-func earlyLaunches(m *ir.Module, chip *target.Chip) []bool {
-	const mostBytes = 10 << 20
-	isBrief := func(f *ir.Func) bool { return bytesMoved(f, ir.OpLoad)+bytesMoved(f, ir.OpStore) < mostBytes }
-	early, anyLong := make([]bool, len(m.Funcs)), map[string]bool{}
-	if !chip.DependentLaunch {
-		return early
+// mayStartEarly reports whether a kernel is brief enough to start beside another, or to have one start beside it. The
+// workgroups of a longer one would then be spread unevenly over the compute units, unless each takes a whole one.
+func mayStartEarly(f *ir.Func, k *kernel.Kernel, chip *target.Chip) bool {
+	mostBytes := 3 << 20
+	if k.SharedBytes > chip.SharedBytes/2 {
+		mostBytes = 10 << 20
 	}
-	signatures := make([]string, len(m.Funcs))
-	for i, f := range m.Funcs { // equal functions decide alike, so that they still share a kernel
-		signatures[i], _ = f.Signature()
-		hasLongNext := i+1 < len(m.Funcs) && !f.IsVariant && !isBrief(m.Funcs[i+1])
-		anyLong[signatures[i]] = anyLong[signatures[i]] || !isBrief(f) || hasLongNext
-	}
-	for i := range early {
-		early[i] = !anyLong[signatures[i]]
-	}
-	return early
+	return bytesMoved(f, ir.OpLoad)+bytesMoved(f, ir.OpStore) < mostBytes
 }
 
 // withBuffers returns a copy of a kernel whose parameters stand for other buffers.

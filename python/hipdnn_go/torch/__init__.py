@@ -15,6 +15,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
 from .. import _library as lib
+from ._masks import replace_causal_masks
 from ._operators import decompositions, keeping_operators_whole
 from ._partition import partition
 from ._region import FORKED, Options
@@ -38,7 +39,7 @@ def backend(
     compile_graph = functools.partial(_compile_graph, options=Options(**(options or {})))
     trace = aot_autograd(
         fw_compiler=compile_graph,
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=_cut_joint_graph,
         decompositions=decompositions,
         keep_inference_input_mutations=True,
     )
@@ -46,5 +47,10 @@ def backend(
         return trace(module, example_inputs)
 
 
+def _cut_joint_graph(module: GraphModule, *args: Any, **options: Any) -> tuple[GraphModule, GraphModule]:
+    """After the cut, the backward graph would see a mask only as an input."""
+    return min_cut_rematerialization_partition(replace_causal_masks(module), *args, **options)
+
+
 def _compile_graph(module: GraphModule, _inputs: Sequence[Any], options: Options) -> Callable[..., Any]:
-    return make_boxed_func(partition(module, options).forward)
+    return make_boxed_func(partition(replace_causal_masks(module), options).forward)

@@ -137,10 +137,13 @@ func (s *scores) wgmmaSizes() (sizes []tileSize) {
 	manyRows := s.space.Size(rows).Times(s.space.Size(modeBatch)).Typical() >=
 		manyRowsPerComputeUnit*s.g.Chip.ComputeUnits
 	if manyRows && s.problem.isForward() && len(s.scoreTensors()) == 0 {
-		if s.problem.anchors[0].LastDim().Int() <= smallHeadDim {
-			sizes = append(sizes, wide)
-		} else {
+		// With a mask, a wide tile takes so many registers that a compute unit holds only one workgroup.
+		needsNoMask := len(s.maskBounds()) == 0 && s.space.Size(columns).MultipleOf(wide.columns) &&
+			s.problem.anchors[0].Args[2].Op == ir.OpConst
+		if s.problem.anchors[0].LastDim().Int() > smallHeadDim {
 			sizes = append(sizes, tall)
+		} else if needsNoMask {
+			sizes = append(sizes, wide)
 		}
 	}
 	// With heads this large, a compute unit has room for one workgroup only.

@@ -243,7 +243,7 @@ func (k *specialized) softmaxStep(t rowTile, step index.Expr, startPV func()) (p
 // specializedConfigs returns the warp-specialised tile configs that are worth trying, the best first. With small heads,
 // few steps or no rows for the second consumer, several plain workgroups on a compute unit are faster.
 func (s *scores) specializedConfigs() (all []tunable.Option) {
-	const leastFill, leastWork, smallHeadDim = 0.8, 128 * 1024, 64
+	const leastFill, leastWork, smallHeadDim = 0.5, 32 * 1024, 64
 	if !s.canUseWGMMA() {
 		return nil
 	}

@@ -62,6 +62,8 @@ type traits struct {
 	gemms int // that share A, and so share the tile's width
 	// async says that every operand bypasses registers on its way to shared memory.
 	async, anyAsync bool
+	// converts says that A does, and that each B is narrow weights, which a producer warp group could convert.
+	converts bool
 	// copyRegisters is [pipeline.Buffer.CopyRegisters] of A and of B.
 	copyRegisters [2]float64
 	// powerOfTwoM is needed where M is contiguous in A, and where the epilogue reduces.
@@ -84,18 +86,26 @@ type request struct {
 }
 
 // usesWGMMA reports whether the chip has wgmma for these operands, and M fills more than half of one. Fewer rows will
-// do beside a large B that TMA can bring, since reading that takes all the time.
+// do beside a large B that a producer can bring, since reading that takes all the time.
 func (p Problem) usesWGMMA() bool {
 	if !p.hasWGMMA() {
 		return false
 	}
-	return p.M() > p.wgmmaRows()/2 || min(p.N(), p.K()) >= 2*baseTile && p.storedBits() == p.atom.TypeB.Bits()
+	return p.M() > p.wgmmaRows()/2 || min(p.N(), p.K()) >= 2*baseTile && p.storedBits() > 0
 }
 
 // hasWGMMA leaves out the 8-bit floats, unless their sums may be promoted.
 func (p Problem) hasWGMMA() bool {
 	bytes := p.atom.TypeA.Size() == 1 && (!p.atom.Accumulator.IsFloat() || p.node.Run > 0)
 	return p.chip.WarpGroupWaves > 0 && (p.atom.TypeA.Size() == 2 || bytes)
+}
+
+// ProducerConverts reports whether B is narrow weights, and the kernel can have a producer warp group to convert them.
+func (p Problem) ProducerConverts() bool {
+	if !p.usesWGMMA() || p.storedBits() == 0 || p.storedBits() >= p.atom.TypeB.Bits() {
+		return false
+	}
+	return p.space.Size(modeK).IsConst() && !p.node.Args[tile.A].HasTables() && p.liesAlongK(tile.B)
 }
 
 // wgmmaK returns the elements in one line of the widest swizzle.
@@ -144,7 +154,7 @@ func (p Problem) request(t traits) request {
 	}
 	if m, ok := p.model(t).(wgmmaModel); ok {
 		option := fastest(m, 1).option
-		option.Multicast = m.multicasts(option)
+		option.Multicast = option.Multicast || m.isHelpedByMulticast(option)
 		return request{option: option, exact: true}
 	}
 	return request{option: p.defaultWGMMATile(t)}
@@ -254,7 +264,7 @@ func (p Problem) specialize(c *config, r request, t traits) bool {
 	if c.tile[modeM] == p.wgmmaRows() { // too few rows for two consumers
 		c.specialization = tunable.PingPong
 	}
-	c.multicast = r.option.Multicast && p.space.Tiles(c.tile)[modeM].MultipleOf(clusterSize)
+	c.multicast = r.option.Multicast && !t.converts && p.space.Tiles(c.tile)[modeM].MultipleOf(clusterSize)
 	return true
 }
 

@@ -47,7 +47,7 @@ type gemm struct {
 // Emit builds the kernel of a function whose first anchor is a contraction.
 func Emit(g *emit.Generator) {
 	k, p := newGEMM(g)
-	traits := k.traits()
+	traits := k.traits(p)
 	r := p.request(traits)
 	if !r.picked && p.SuitsGEMV() {
 		k.emitGEMV(p)
@@ -115,7 +115,7 @@ func newGEMM(g *emit.Generator) (*gemm, Problem) {
 const stagingCost = 5
 
 // traits sums up the operands and the epilogue for the heuristics.
-func (k *gemm) traits() traits {
+func (k *gemm) traits(p Problem) traits {
 	narrowest := slices.MinFunc(k.operands, func(a, b *operand) int {
 		return a.buffer.VectorWidth - b.buffer.VectorWidth
 	})
@@ -132,7 +132,10 @@ func (k *gemm) traits() traits {
 	t.powerOfTwoM = !a.buffer.IsContiguousAlongK() || a.scales != nil && !a.scales.buffer.IsContiguousAlongK()
 	reduces := len(k.reductions[modeM])+len(k.reductions[modeN]) > 0
 	t.powerOfTwoN = reduces
-	t.canSpecialize = k.space.Size(modeK).IsConst() && t.async &&
+	isAsync := func(o *operand) bool { return o.buffer.Async }
+	t.converts = p.ProducerConverts() && !reduces && a.buffer.Async && !t.narrowCopies &&
+		!slices.ContainsFunc(k.operands[1:], isAsync)
+	t.canSpecialize = k.space.Size(modeK).IsConst() && (t.async || t.converts) &&
 		!reduces && !k.nodes[0].Args[0].HasTables() && copyBytes >= tile.VectorBytes/2
 
 	ev := k.g.NewEvaluator(emit.ProbeShape)

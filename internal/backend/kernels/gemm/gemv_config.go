@@ -94,7 +94,7 @@ func (p Problem) gemvSplitK() int {
 // GEMVWorkgroups returns how many the kernel of a function has if that is a GEMV, and otherwise 0.
 func GEMVWorkgroups(g *emit.Generator) int {
 	k, p := newGEMM(g)
-	if !p.SuitsGEMV() || p.request(k.traits()).picked {
+	if !p.SuitsGEMV() || p.request(k.traits(p)).picked {
 		return 0
 	}
 	return p.tileCount(p.gemvTile(len(k.nodes)))

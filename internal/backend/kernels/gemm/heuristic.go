@@ -32,11 +32,24 @@ func (p Problem) defaultTile(t traits) tunable.Option {
 		// Each step then waits for its loads, so the tiles are many and their steps few.
 		o.M, o.N, o.K = baseTile/4, baseTile/4, asyncRowBytes/floatBytes
 	case p.atom.IsFMA():
-		o.K = 8
+		shape := p.widenedToThinSide()
+		o.M, o.N, o.K = shape[modeM], shape[modeN], 8
 	case t.async:
 		o.K, o.Stages, o.Waves = asyncRowBytes/size, 3, 4
 	}
 	return o
+}
+
+// widenedToThinSide returns the usual tile, twice as long if its other side will shrink to half or less. Each thread
+// so keeps its share of the accumulators.
+func (p Problem) widenedToThinSide() layout.Coord {
+	switch {
+	case p.N() <= baseTile/2:
+		return layout.Coord{2 * baseTile, baseTile}
+	case p.M() <= baseTile/2:
+		return layout.Coord{baseTile, 2 * baseTile}
+	}
+	return layout.Coord{baseTile, baseTile}
 }
 
 // defaultWGMMATile is for operands that pass through registers, and for epilogues that reduce. A 128 x 256 tile reads
@@ -75,6 +88,9 @@ func (p Problem) SplitK() int {
 	case tiles >= 2*units:
 		return 1
 	case m == nil && tiles < units:
+		if p.atom.IsFMA() {
+			tiles = p.tileCount(p.widenedToThinSide())
+		}
 		splits = max(min(2*units/tiles, p.K()/leastK), 1)
 	}
 	return pick(splits)

@@ -82,7 +82,9 @@ func NewProblem(n *ir.Node, strides locality.Table, chip *target.Chip, choices *
 	}
 	for side, x := range []*ir.Node{a, b} {
 		p.accesses[side] = sync.OnceValue(func() OperandAccess { return p.findAccess(side) })
-		p.im2col[side] = x.Op == ir.OpView && x.Elements().Typical() >= x.Args[0].Elements().Mul(2).Typical()
+		// The planes of floats are each shown twice on average, and that is no window.
+		leastRepeats := 2 + 2*num.Bit(n.Run > 0 && x.Type.Size() == 2)
+		p.im2col[side] = x.Op == ir.OpView && x.Elements().Typical() >= x.Args[0].Elements().Mul(leastRepeats).Typical()
 		if p.im2col[side] {
 			channels := x.Dims[strides.FastestAxis(x)]
 			p.gathered[side] = !chip.TMA || x.Type.Size() != 2 || !channels.MultipleOf(pipeline.LeastIm2colChannels)
@@ -123,7 +125,7 @@ func (p Problem) Tile() layout.Coord {
 		return *p.node.Tile
 	}
 	t := p.plainTraits()
-	t.powerOfTwoM, t.async, t.canSpecialize = true, false, false
+	t.powerOfTwoM, t.async, t.converts, t.canSpecialize = true, false, false, false
 	shape := p.fitConfig(p.request(t), t).tile
 	return layout.Coord{num.CeilPow2(shape[modeM]), num.CeilPow2(shape[modeN])} // a tuner's or a knob's may be none
 }
@@ -136,6 +138,7 @@ func (p Problem) plainTraits() traits {
 		a, b := p.Access(tile.A), p.Access(tile.B)
 		t.epilogueCost = stagingCost
 		t.async = min(a.VectorBytes, b.VectorBytes) >= tile.VectorBytes/2 && p.storedBits() >= p.atom.TypeB.Bits()
+		t.converts = p.ProducerConverts()
 		t.canSpecialize = p.space.Size(modeK).IsConst() && !p.node.Args[tile.A].HasTables()
 	}
 	for side := 0; side < len(t.copyRegisters) && p.hasCostModel(); side++ {
@@ -185,7 +188,13 @@ func (p Problem) reducedMode(axes []int) int {
 type OperandAccess struct {
 	FastestAxis int // the axis with the least stride, or -1
 	VectorBytes int // that a thread can load at once
+	PitchBytes  int // from one run along that axis to the next
 	Reads       int // of each element in memory, by all the tiles together
+}
+
+// StraddlingShare returns that of the operand's runs of a cache line's length that lie in two lines.
+func (a OperandAccess) StraddlingShare() float64 {
+	return 1 - float64(num.GCD(a.PitchBytes, wgmmaLineBytes))/wgmmaLineBytes
 }
 
 // Access describes the reads of [tile.A] or [tile.B]. It takes whatever lies behind the operand's views to be in
@@ -214,6 +223,7 @@ func (p Problem) findAccess(side int) OperandAccess {
 	}
 	if order := p.strides.Order(x, num.Range(0, len(x.Dims))); p.strides.Step(x, order) > 0 {
 		o.FastestAxis = order[len(order)-1]
+		o.PitchBytes = p.strides.Step(x, order[:len(order)-1]) * x.Type.Size()
 	}
 	return o
 }

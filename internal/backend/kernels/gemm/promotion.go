@@ -51,15 +51,11 @@ func (k *gemm) multiplyAndPromote(step, firstRow index.Expr, accumulators []tile
 	}
 }
 
-// IsLargeInBytes reports whether the chip has wgmma, and the operands are 8-bit floats that many tiles read.
-func (p Problem) IsLargeInBytes() bool {
-	return p.chip.WarpGroupWaves > 0 && p.node.Args[tile.A].Type.Size() == 1 && p.node.Type == tensor.F32 &&
-		min(p.M(), p.N()) > 2*baseTile
-}
-
-// SuitsByteWGMMA reports whether wgmma has these 8-bit operands, and they lie in whole vectors along K.
+// SuitsByteWGMMA reports whether wgmma has these 8-bit operands, they lie in whole vectors along K, and B is too
+// large for the time of a launch to hide its reading.
 func (p Problem) SuitsByteWGMMA() bool {
-	return p.atom.TypeA == p.node.Args[tile.A].Type && p.atom.TypeB == p.node.Args[tile.B].Type &&
+	return min(p.N(), p.K()) >= 2*baseTile && !p.SuitsGEMV() && p.atom.TypeA.IsFloat() &&
+		p.atom.TypeA == p.node.Args[tile.A].Type && p.atom.TypeB == p.node.Args[tile.B].Type &&
 		p.liesAlongK(tile.A) && p.liesAlongK(tile.B)
 }
 

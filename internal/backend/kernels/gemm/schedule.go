@@ -23,7 +23,7 @@ func (p Problem) model(t traits) model {
 	switch {
 	case p.hasCostModel():
 		return p.costModel(t)
-	case p.usesWGMMA() && t.async && p.node.Tile == nil:
+	case p.usesWGMMA() && (t.async || t.converts) && p.node.Tile == nil:
 		return wgmmaModel{p, t}
 	}
 	return nil

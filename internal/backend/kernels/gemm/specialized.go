@@ -1,8 +1,11 @@
 package gemm
 
 import (
+	"slices"
+
 	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
@@ -16,8 +19,9 @@ const (
 	consumerStagingBytes = 16 << 10
 
 	// A producer that computes addresses for cp.async needs more registers than one that only issues TMA.
-	tmaProducerRegisters     = 40
-	cpAsyncProducerRegisters = 88
+	tmaProducerRegisters        = 40
+	cpAsyncProducerRegisters    = 88
+	convertingProducerRegisters = 104
 )
 
 // specialized is Hopper's warp-specialised persistent GEMM, as in CUTLASS's cooperative and ping-pong kernels.
@@ -47,7 +51,9 @@ func (k *gemm) emitWarpSpecialized() {
 		s.tiles = k.tileCount().Plus(blocks.Most() - 1).Sub(block).Div(blocks.Most())
 		epilogue := s.allocate()
 		registers := tmaProducerRegisters
-		if s.usesCpAsync() {
+		if s.converts() {
+			registers = convertingProducerRegisters
+		} else if s.usesCpAsync() {
 			registers = cpAsyncProducerRegisters
 		}
 		g.WarpSpecialize(registers, s.produce, func(consumer index.Expr) { s.consume(epilogue, consumer) })
@@ -57,6 +63,9 @@ func (k *gemm) emitWarpSpecialized() {
 // usesCpAsync reports whether some operand is beyond TMA, as a convolution's im2col view is. All the producer's threads
 // then copy it.
 func (s *specialized) usesCpAsync() bool { return s.gemm.buffers().ThreadsCopy() }
+
+// converts reports whether the producer's threads take each B through their registers.
+func (s *specialized) converts() bool { return !s.gemm.buffers().AllAsync() }
 
 func (s *specialized) pingPong() bool { return s.gemm.config.specialization == tunable.PingPong }
 
@@ -95,25 +104,67 @@ func (s *specialized) moveToTile(i index.Expr) {
 func (s *specialized) produce() {
 	k, g := s.gemm, s.gemm.g
 	activeThreads := g.Chip.WaveSize
-	if s.usesCpAsync() {
+	if s.usesCpAsync() || s.converts() {
 		activeThreads = g.Kernel.Threads
 	}
 	g.Comment("Producer: fill each stage as soon as it is empty.")
 	g.If(index.Below(g.Kernel.Thread, activeThreads), func() {
 		g.DynamicLoop("work", s.tiles, func(i index.Expr) {
 			s.moveToTile(i)
-			g.Loop("k_tile", k.kSteps().Int(), func(kTile index.Expr) {
-				step := g.NameIndex("step", i.Mul(k.kSteps().Int()).Add(kTile))
-				k.pipe.Acquire(step)
-				k.fetch(step, kTile)
-				k.pipe.Commit(step)
-			})
+			firstStep := i.Mul(k.kSteps().Int())
+			if s.converts() {
+				s.convertTiles(firstStep)
+			} else {
+				g.Loop("k_tile", k.kSteps().Int(), func(kTile index.Expr) { s.fill(firstStep, kTile) })
+			}
 		})
 		if s.usesCpAsync() || k.config.multicast {
 			g.Comment("Producer tail: stay until every copy has landed, and no other workgroup will arrive here.")
 			g.Loop("stage", k.config.stages, func(stage index.Expr) {
 				k.pipe.Acquire(s.tiles.Mul(k.kSteps().Int()).Add(stage))
 			})
+		}
+	})
+}
+
+// fill starts the copies of a K tile, once its stage is empty, and returns its step.
+func (s *specialized) fill(firstStep, kTile index.Expr) index.Expr {
+	k := s.gemm
+	step := k.g.NameIndex("step", firstStep.Add(kTile))
+	k.pipe.Acquire(step)
+	k.fetch(step, kTile)
+	k.pipe.Commit(step)
+	return step
+}
+
+// convertTiles is the producer's loop along K if it converts B. The slots take turns.
+func (s *specialized) convertTiles(firstStep index.Expr) {
+	k, g, steps := s.gemm, s.gemm.g, s.gemm.kSteps().Int()
+	var weights []*pipeline.Slots
+	for _, o := range k.operands[1:] {
+		weights = append(weights, o.buffer.NewSlots(steps, func(kTile index.Expr) pipeline.Locator {
+			return o.locate(kTile.Mul(k.config.tileK))
+		}))
+	}
+	slots := slices.MinFunc(weights, func(a, b *pipeline.Slots) int { return a.Len() - b.Len() }).Len()
+	load := func(slot int, kTile index.Expr) {
+		for _, w := range weights {
+			w.Load(slot, kTile)
+		}
+	}
+	for slot := range slots {
+		load(slot, index.Const(slot))
+	}
+	g.Loop("round", num.CeilDiv(steps, slots), func(round index.Expr) {
+		for slot := range slots {
+			kTile := round.Mul(slots).Plus(slot)
+			g.If(index.Below(kTile, steps), func() {
+				step := s.fill(firstStep, kTile)
+				for _, w := range weights {
+					w.Store(slot, kTile, step)
+				}
+			})
+			load(slot, kTile.Plus(slots))
 		}
 	})
 }

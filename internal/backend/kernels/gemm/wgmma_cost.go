@@ -2,6 +2,7 @@ package gemm
 
 import (
 	"math"
+	"slices"
 
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
@@ -17,12 +18,20 @@ const (
 	secondLaunchCycles, partialCycles = 2560, 0.003
 	memoryBytesPerCycle               = 1190
 
-	// These make a K step. It takes so much for each accumulator, and for each byte that TMA or cp.async brings.
-	mmaCycles, tmaCycles, cpAsyncCycles = 0.0233, 0.0152, 0.0231
-	// It also waits for its loads, for less if more are in flight, and without specialisation at a barrier.
+	// These make a K step. It takes so much for each accumulator, and so many times that if no other warp group
+	// multiplies while this one promotes its sums.
+	mmaCycles, exposedPromotion = 0.0233, 1.9
+	// It takes so much for each byte that TMA brings as a box or as windows, and that threads gather or convert. A
+	// producer that gathers other pixels in every step takes longer.
+	tmaCycles, im2colCycles, cpAsyncCycles, conversionCycles, newPixelsCycles = 0.0152, 0.0205, 0.0231, 0.025, 0.05
+	// A line of a tile takes so much more if it lies in two cache lines, and so many times as long if it is half a one.
+	straddlingCost, narrowPanels = 0.87, 1.2
+	// Multicast leaves this share of B's time, but the workgroups wait for each other.
+	multicastShare, multicastCycles = 0.54, 113
+	// A step also waits for its loads, for less if more are in flight, and without specialisation at a barrier.
 	stepLatency, stepBarrier = 640, 280
 	// Threads that gather windows take so long to turn to another tile.
-	gatherSetupCycles = 300
+	gatherSetupCycles = 150
 
 	// An epilogue takes so much for each accumulator, for each instruction on one, and to load a residual.
 	accumulatorCycles, instructionCycles, residualCycles = 0.105, 0.0046, 0.142
@@ -71,7 +80,8 @@ func (model wgmmaModel) options() (all []tunable.Option) {
 		switch {
 		case isSpecialized && !t.canSpecialize, o.M > max(num.CeilPow2(p.M()), p.wgmmaRows()):
 		case width < leastColumns, width > max(num.CeilPow2(p.N()), panelColumns):
-		case p.promotes() && (o.N > mostPromotedColumns || o.Specialization == tunable.PingPong):
+		case p.promotes() && o.N > mostPromotedColumns:
+		case t.converts && (!isSpecialized || o.N > baseTile || !num.IsPow2(width)):
 		// TMA must be able to bring just the columns that are used.
 		case !num.IsPow2(width) && (t.powerOfTwoN || p.threadsGather(modeN) || width%leastColumns != 0):
 		// The producer keeps an address for each narrow copy, which leaves the consumers few registers.
@@ -79,6 +89,10 @@ func (model wgmmaModel) options() (all []tunable.Option) {
 		default:
 			o.K = p.wgmmaK()
 			all = append(all, o)
+			if model.mayMulticast(o) {
+				o.Multicast = true
+				all = append(all, o)
+			}
 		}
 	}
 	return all
@@ -99,7 +113,7 @@ func (model wgmmaModel) cycles(o tunable.Option, splits int) float64 {
 		mainloop += gatherSetupCycles
 	}
 	epilogue := model.epilogueCycles(shape, splits)
-	if o.Specialization == tunable.PingPong || together*o.Waves <= p.chip.WarpGroupWaves {
+	if model.isLoneWarpGroup(o, together) {
 		epilogue *= loneWarpGroup
 	}
 
@@ -135,20 +149,46 @@ func (model wgmmaModel) residentWorkgroups(o tunable.Option, steps int) int {
 // stepCycles returns what a compute unit takes for one K step of one of so many workgroups that share it.
 func (model wgmmaModel) stepCycles(o tunable.Option, shape layout.Coord, together int) float64 {
 	const stagesInUse = 2 // one is being read, and the last wgmma on another may still run
-	shape[modeN] *= model.traits.gemms
-	var loads float64
-	for _, side := range []int{tile.A, tile.B} {
-		perByte := tmaCycles
-		if model.problem.threadsGather(side) {
-			perByte = cpAsyncCycles
-		}
-		loads += float64(shape[side]*wgmmaLineBytes) * perByte
+	loads := float64(shape[modeM]*wgmmaLineBytes) * model.byteCycles(o, tile.A, shape[modeM])
+	loads += float64(model.traits.gemms*shape[modeN]*wgmmaLineBytes) * model.byteCycles(o, tile.B, shape[modeN])
+	products := float64(model.traits.gemms*shape.Area()) * mmaCycles
+	if model.problem.promotes() && model.isLoneWarpGroup(o, together) {
+		products *= exposedPromotion
 	}
 	waiting := stepLatency / float64(o.Stages-stagesInUse)
 	if o.Specialization == tunable.Unspecialized {
 		waiting += stepBarrier
 	}
-	return overlapped(overlapped(float64(shape.Area())*mmaCycles, loads), waiting/float64(together))
+	return overlapped(overlapped(products, loads), waiting/float64(together)) +
+		float64(num.Bit(o.Multicast))*multicastCycles
+}
+
+func (model wgmmaModel) isLoneWarpGroup(o tunable.Option, together int) bool {
+	return o.Specialization == tunable.PingPong || together*o.Waves <= model.problem.chip.WarpGroupWaves
+}
+
+// byteCycles returns what one byte takes to reach shared memory, of an operand's tile with so many rows.
+func (model wgmmaModel) byteCycles(o tunable.Option, side, rows int) float64 {
+	p := model.problem
+	access, cycles := p.Access(side), tmaCycles
+	alongK := slices.Contains(p.KAxes(), access.FastestAxis)
+	switch {
+	case side == tile.B && model.traits.converts:
+		return conversionCycles
+	case p.threadsGather(side) && !alongK && o.Specialization != tunable.Unspecialized:
+		return newPixelsCycles
+	case p.threadsGather(side):
+		return cpAsyncCycles
+	case p.isIm2col(side):
+		cycles = im2colCycles
+	}
+	if !alongK && rows%p.wgmmaK() != 0 {
+		cycles *= narrowPanels
+	}
+	if side == tile.B && o.Multicast {
+		cycles *= multicastShare
+	}
+	return cycles * (1 + straddlingCost*access.StraddlingShare())
 }
 
 func (model wgmmaModel) epilogueCycles(shape layout.Coord, splits int) float64 {
@@ -164,13 +204,16 @@ func (model wgmmaModel) epilogueCycles(shape layout.Coord, splits int) float64 {
 
 // bytes returns what must cross from memory or to it.
 func (model wgmmaModel) bytes(shape layout.Coord) float64 {
-	const resultBytes, window, lineColumns, cutLineCost = 2, 9, 64, 12
+	const resultBytes, window, lineColumns, cutLineCost = 2, 9, 64, 6
 	p, t := model.problem, model.traits
 	rows := [2]float64{float64(p.M()), float64(p.N() * t.gemms)}
 	for side := range rows {
 		if p.isIm2col(side) { // of which most comes from the caches
 			rows[side] /= window
 		}
+	}
+	if t.converts {
+		rows[tile.B] *= float64(p.storedBits()) / float64(p.atom.TypeB.Bits())
 	}
 	operands := (rows[tile.A] + rows[tile.B]) * float64(p.K()*p.atom.TypeA.Size())
 	results := float64(p.M()) * float64(p.N()*resultBytes*(1+num.Bit(t.epilogueLoadsResidual)))
@@ -180,10 +223,19 @@ func (model wgmmaModel) bytes(shape layout.Coord) float64 {
 	return float64(p.Batch()) * (operands + results)
 }
 
-// multicasts reports whether two workgroups should share each copy of B, which pays where L2 limits many small tiles.
-func (model wgmmaModel) multicasts(o tunable.Option) bool {
-	const longestK, leastRounds = 1024, 8
-	p, shape := model.problem, layout.Coord{o.M, o.N / model.traits.gemms}
-	return o.Specialization == tunable.PingPong && o.M == baseTile && !p.isIm2col(modeM) && p.K() <= longestK &&
-		p.tileCount(shape) >= leastRounds*p.chip.ComputeUnits
+// mayMulticast reports whether two workgroups, one above the other, can share each copy of B.
+func (model wgmmaModel) mayMulticast(o tunable.Option) bool {
+	p := model.problem
+	return o.Specialization != tunable.Unspecialized && o.M*o.N >= baseTile*baseTile && !p.threadsGather(modeN) &&
+		!model.traits.converts && p.space.Size(modeM).CeilDiv(o.M).MultipleOf(clusterSize)
+}
+
+// isHelpedByMulticast reports whether a ping-pong kernel has so many tiles, with so little to multiply for what they
+// store, that L2 limits it. The model has no term for that.
+func (model wgmmaModel) isHelpedByMulticast(o tunable.Option) bool {
+	const shortK, costlyEpilogue, leastRounds = 512, 16, 8
+	p, t := model.problem, model.traits
+	isShort := p.K() <= shortK || p.K() <= 2*shortK && t.epilogueCost >= costlyEpilogue
+	return o.Specialization == tunable.PingPong && o.M == baseTile && !p.isIm2col(modeM) && isShort &&
+		p.tileCount(layout.Coord{o.M, o.N / t.gemms}) >= leastRounds*p.chip.ComputeUnits
 }

@@ -78,6 +78,8 @@ func chooseLayout(
 	const (
 		widestVector     = 8
 		elementsInFlight = 32 // that one thread loads in a step
+		// A row may take so many registers of each thread, since reading it again costs more than fewer waves do.
+		residentRegisters = 160
 		// A CPU's vectors need no alignment, so these widths serve every tensor.
 		cpuAdjacentRows, cpuAdjacentColumns = 64, 8
 	)
@@ -114,7 +116,7 @@ func chooseLayout(
 	shape := layout.Coord{vector[rows] * threads / threadsPerRow, vector[columns] * threadsPerRow}
 	l = g.Blocked(shape, vector, fastAxis, threads)
 	repeats := num.CeilDiv(space.Size(columns).Typical(), shape[columns])
-	rowFits := repeats <= max(budget/vector[fastAxis], 1)
+	rowFits := repeats <= max(probe.ElementsWithin(residentRegisters)/vector[fastAxis], 1)
 	if !severalPasses || !rowFits {
 		steps := num.CeilDiv(repeats, vectorsInFlight)
 		repeats = num.CeilDiv(repeats, steps)

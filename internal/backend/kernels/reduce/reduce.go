@@ -37,7 +37,7 @@ type rowKernel struct {
 // Emit builds the kernel of a function whose anchors are reductions.
 func Emit(g *emit.Generator) {
 	k := &rowKernel{g: g, columnSums: separateColumnSums(g)}
-	space, fastAxis := spaceOf(g.Anchors[0], g.Locality)
+	space, fastAxis := spaceOf(k.leadingAnchor(), g.Locality)
 	k.space = space
 	if k.columnSums.any() {
 		fastAxis = columns
@@ -62,6 +62,17 @@ func Emit(g *emit.Generator) {
 			}
 		})
 		k.columnSums.store(space, block)
+	})
+}
+
+// leadingAnchor returns the reduction whose order the threads follow: the one that reads most.
+func (k *rowKernel) leadingAnchor() *ir.Node {
+	g := k.g
+	if k.columnSums.any() { // whose splits have been cut for the first
+		return g.Anchors[0]
+	}
+	return slices.MaxFunc(g.Anchors, func(a, b *ir.Node) int {
+		return g.Locality[a.Args[0]].Elements - g.Locality[b.Args[0]].Elements
 	})
 }
 
