@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"hipdnn/internal/base/limit"
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/passes/schedule"
@@ -128,9 +129,13 @@ func (u horizontalFusion) canShare(l, next *launch) bool {
 		return false
 	}
 	own := u.schedule(f)
-	sharedBytes := own.SharedBytes
+	sharedBytes, tensorMaps := own.SharedBytes, own.TensorMaps()
 	for _, other := range l.funcs {
-		sharedBytes = max(sharedBytes, u.schedule(other).SharedBytes)
+		k := u.schedule(other)
+		sharedBytes, tensorMaps = max(sharedBytes, k.SharedBytes), tensorMaps+k.TensorMaps()
+	}
+	if tensorMaps > limit.TensorMaps {
+		return false
 	}
 	all := slices.Concat(l.funcs, next.funcs)
 	takeFewRegisters := sharedBytes == 0 && !slices.ContainsFunc(all, computes)

@@ -17,7 +17,7 @@ import (
 // element by element: an NCHW image, say, or a matrix with an odd pitch. Usually one axis of K becomes contiguous, and is
 // padded with zeros.
 func repack(m *ir.Module, chip *target.Chip) {
-	const leastMultiplications = 1 << 28 // from which one more launch costs little
+	const leastMultiplications = 1 << 26 // from which one more launch costs little
 	analysis := schedule.Analyse(m.Funcs[0], chip)
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
 		if n.Op != ir.OpContract || chip.IsCPU() || index.Product(n.Loops()).Typical() < leastMultiplications {

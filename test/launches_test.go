@@ -127,6 +127,18 @@ func TestStridePhasesShareALaunch(t *testing.T) {
 	}
 }
 
+func TestSmallGatesShareLaunchesWithinTheLimitOnTensorMaps(t *testing.T) {
+	t.Parallel()
+	b := newBatch("gates", tensor.BF16)
+	for i := range 8 {
+		x := b.in(70+i, 64)
+		b.out(ops.Mul(b.linear(x, b.in(40, 64)), b.linear(x, b.in(40, 64))))
+	}
+	u := onFewUnits(t, b.Graph, "sm_90", 16)
+	assert.Len(t, u.Kernels, 2, "each gate has three tensor maps")
+	require.NoError(t, verifyUnit(t, b.Graph, u))
+}
+
 func TestExpertsTakeTwoLaunchesAndNoCopy(t *testing.T) {
 	for _, rows := range []int{32, 128, 16384} {
 		for _, mode := range []ops.Routing{ops.RouteNone, ops.RouteGather, ops.RouteScatter} {

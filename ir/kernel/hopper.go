@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"hipdnn/internal/base/num"
 	"hipdnn/target"
 	"hipdnn/tensor/index"
 )
@@ -94,3 +95,11 @@ func (*MBarrierArrive) stmt() {}
 func (*MBarrierWait) stmt()   {}
 func (*TMALoad) stmt()        {}
 func (*WarpSpecialize) stmt() {}
+
+// TensorMaps counts those among the kernel's parameters.
+func (k *Kernel) TensorMaps() (count int) {
+	for _, m := range k.Params {
+		count += num.Bit(m.TensorMap != nil)
+	}
+	return count
+}

@@ -13,6 +13,9 @@ const (
 	Work    = 1 << 56 // multiplications in one node
 )
 
+// TensorMaps is the most that one launch may take: MAX_MAPS in runtime/arguments.h.
+const TensorMaps = 16
+
 // Limits of files.
 const (
 	GraphBytes    = 1<<31 - 1 // as FlatBuffers and protobuf have it

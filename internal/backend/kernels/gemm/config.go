@@ -71,7 +71,9 @@ type traits struct {
 	powerOfTwoN bool // is needed where the epilogue reduces
 	// canSpecialize says besides that all tiles take the same number of steps, and that the epilogue does not reduce.
 	canSpecialize bool
-	narrowCopies  bool // some copies move less than a whole vector
+	// isSmallSubkernel says that the kernel should be one warp group, so that it fits beside any other such.
+	isSmallSubkernel bool
+	narrowCopies     bool // some copies move less than a whole vector
 
 	epilogueCost          int // in instructions, for one accumulator
 	epilogueLoadsResidual bool

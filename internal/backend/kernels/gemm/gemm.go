@@ -138,6 +138,10 @@ func (k *gemm) traits(p Problem) traits {
 	t.canSpecialize = k.space.Size(modeK).IsConst() && (t.async || t.converts) &&
 		!reduces && !k.nodes[0].Args[0].HasTables() && copyBytes >= tile.VectorBytes/2
 
+	// Warp specialisation gains a GEMM with so few tiles less than a shared launch does.
+	fewTiles := p.tileCount(layout.Coord{baseTile / 2, baseTile / 2}) <= p.chip.ComputeUnits
+	t.isSmallSubkernel = k.g.FixedThreads > 0 && fewTiles && t.async
+
 	ev := k.g.NewEvaluator(emit.ProbeShape)
 	for _, store := range k.stores {
 		ev.Bind(store, ir.Coords(store.Dims), nil)

@@ -73,19 +73,24 @@ type wgmmaModel struct {
 
 // options lists the candidates that the kernel can have, and that are not much larger than the problem.
 func (model wgmmaModel) options() (all []tunable.Option) {
-	const panelColumns, leastColumns = 64, 32
+	const panelColumns, leastColumns, shortK = 64, 32, 256
 	p, t := model.problem, model.traits
+	// The producer keeps an address for each narrow copy, which leaves the consumers few registers.
+	needsPingPong := t.narrowCopies && t.canSpecialize && !t.isSmallSubkernel
 	for _, o := range wgmmaCandidates {
 		width, isSpecialized := o.N/t.gemms, o.Specialization != tunable.Unspecialized
+		isPingPong := o.Specialization == tunable.PingPong
 		switch {
 		case isSpecialized && !t.canSpecialize, o.M > max(num.CeilPow2(p.M()), p.wgmmaRows()):
 		case width < leastColumns, width > max(num.CeilPow2(p.N()), panelColumns):
+		case t.isSmallSubkernel && (isSpecialized || o.Waves > p.chip.WarpGroupWaves):
 		case p.promotes() && o.N > mostPromotedColumns:
 		case t.converts && (!isSpecialized || o.N > baseTile || !num.IsPow2(width)):
 		// TMA must be able to bring just the columns that are used.
 		case !num.IsPow2(width) && (t.powerOfTwoN || p.threadsGather(modeN) || width%leastColumns != 0):
-		// The producer keeps an address for each narrow copy, which leaves the consumers few registers.
-		case t.narrowCopies && t.canSpecialize && (o.Specialization != tunable.PingPong || o.M < min(p.M(), baseTile) || o.M > baseTile):
+		case needsPingPong && (!isPingPong || o.M < min(p.M(), baseTile) || o.M > baseTile):
+		// Ping-pong consumers write the parts of a cache line far apart in time, which counts where stores are all.
+		case isPingPong && !needsPingPong && model.cutsLines(baseTile) && p.K() <= shortK:
 		default:
 			o.K = p.wgmmaK()
 			all = append(all, o)
@@ -204,7 +209,7 @@ func (model wgmmaModel) epilogueCycles(shape layout.Coord, splits int) float64 {
 
 // bytes returns what must cross from memory or to it.
 func (model wgmmaModel) bytes(shape layout.Coord) float64 {
-	const resultBytes, window, lineColumns, cutLineCost = 2, 9, 64, 6
+	const resultBytes, window, cutLineCost = 2, 9, 6
 	p, t := model.problem, model.traits
 	rows := [2]float64{float64(p.M()), float64(p.N() * t.gemms)}
 	for side := range rows {
@@ -217,10 +222,16 @@ func (model wgmmaModel) bytes(shape layout.Coord) float64 {
 	}
 	operands := (rows[tile.A] + rows[tile.B]) * float64(p.K()*p.atom.TypeA.Size())
 	results := float64(p.M()) * float64(p.N()*resultBytes*(1+num.Bit(t.epilogueLoadsResidual)))
-	if p.N()%lineColumns != 0 && p.N() > shape[modeN] { // two tiles then write the parts of one cache line
+	if model.cutsLines(shape[modeN]) {
 		results *= 1 + cutLineCost/float64(shape[modeN])
 	}
 	return float64(p.Batch()) * (operands + results)
+}
+
+// cutsLines reports whether two tiles of that width write the parts of one cache line.
+func (model wgmmaModel) cutsLines(width int) bool {
+	const lineColumns = 64
+	return model.problem.N()%lineColumns != 0 && model.problem.N() > width
 }
 
 // mayMulticast reports whether two workgroups, one above the other, can share each copy of B.

@@ -139,3 +139,14 @@ func threadsAlongRows(chip *target.Chip, vectors layout.Coord, rowsPerThread, th
 	}
 	return adjacent
 }
+
+// minWavesPerSIMD returns [kernel.Kernel.MinWavesPerSIMD] for a kernel of one pass. NVIDIA's compiler, given no aim,
+// takes so many registers for a step's loads that too few waves are left to keep the memory busy.
+func minWavesPerSIMD(g *emit.Generator, probe *emit.Evaluator) int {
+	const waves, leastElementsPerThread = 4, 8
+	if g.Chip.IsCPU() || g.Chip.SchedBarrier || g.FixedThreads > 0 ||
+		probe.ElementsPerThread() < leastElementsPerThread {
+		return 0
+	}
+	return waves
+}

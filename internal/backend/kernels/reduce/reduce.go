@@ -48,6 +48,9 @@ func Emit(g *emit.Generator) {
 	k.sortIntoPasses()
 	probe, _ := g.Probe(space, inputsOf(k.allWork())...)
 	l, threads := chooseLayout(g, plannedSpace(space, len(k.passes) > 1), fastAxis, probe, len(k.passes) > 1)
+	if len(k.passes) == 1 {
+		g.Kernel.MinWavesPerSIMD = minWavesPerSIMD(g, probe)
+	}
 	l, rowTiles := k.columnSums.widen(l, space)
 	k.layout = l
 	g.Kernel.Summary = fmt.Sprintf("Reduces %v rows of %v elements, %d in each workgroup.",
