@@ -9,11 +9,12 @@ import unittest.mock
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
 import hipdnn_go.torch
-from hipdnn_go.torch import _region
+from hipdnn_go.torch import _region, _release
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -124,6 +125,24 @@ class Backend(unittest.TestCase):
         got, want = compiled(function)(x), function(x)
         assert_close(got, want, check_stride=True)
         assert_close(gradients(got, x), gradients(want, x))
+        self.assert_all_compiled()
+
+    def test_a_large_backward_pass_frees_activations_before_it_ends(self):
+        self.enterContext(unittest.mock.patch.object(_release, "LEAST_SAVED_BYTES", 1))
+        model = nn.Sequential(*(layer for _ in range(8) for layer in (nn.Linear(32, 32), nn.Tanh()))).to(DEVICE)
+        x, call, storages, freed = randn(64, 32), _region.Region.__call__, [], []
+
+        def watch(region, sizes, tensors):
+            freed.append(sum(storage.expired() for storage in storages))
+            storages.extend(StorageWeakRef(t.untyped_storage()) for t in tensors)
+            return call(region, sizes, tensors)
+
+        output = compiled(model)(x)
+        with unittest.mock.patch.object(_region.Region, "__call__", watch):
+            got = gradients(output, *model.parameters())
+        assert_close(got, gradients(model(x), *model.parameters()))
+        self.assertEqual(len(freed), 2)
+        self.assertGreater(freed[1], 0)
         self.assert_all_compiled()
 
     def test_a_cross_entropy_saves_its_logits_and_no_floats_of_their_size(self):

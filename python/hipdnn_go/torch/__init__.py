@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from functorch.compile import make_boxed_func, min_cut_rematerialization_partition
+from functorch.compile import min_cut_rematerialization_partition
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
@@ -19,6 +19,7 @@ from ._masks import replace_causal_masks
 from ._operators import decompositions, keeping_operators_whole
 from ._partition import partition
 from ._region import FORKED, Options
+from ._release import consuming_inputs
 from ._report import Fallback, Report, record, report
 from ._source import operator_name
 
@@ -38,7 +39,8 @@ def backend(
         return module.forward
     compile_graph = functools.partial(_compile_graph, options=Options(**(options or {})))
     trace = aot_autograd(
-        fw_compiler=compile_graph,
+        fw_compiler=functools.partial(compile_graph, is_backward=False),
+        bw_compiler=functools.partial(compile_graph, is_backward=True),
         partition_fn=_cut_joint_graph,
         decompositions=decompositions,
         keep_inference_input_mutations=True,
@@ -52,5 +54,7 @@ def _cut_joint_graph(module: GraphModule, *args: Any, **options: Any) -> tuple[G
     return min_cut_rematerialization_partition(replace_causal_masks(module), *args, **options)
 
 
-def _compile_graph(module: GraphModule, _inputs: Sequence[Any], options: Options) -> Callable[..., Any]:
-    return make_boxed_func(partition(replace_causal_masks(module), options).forward)
+def _compile_graph(
+    module: GraphModule, _inputs: Sequence[Any], options: Options, is_backward: bool
+) -> Callable[..., Any]:
+    return consuming_inputs(partition(replace_causal_masks(module), options, is_backward=is_backward))

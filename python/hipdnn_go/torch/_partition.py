@@ -19,13 +19,16 @@ from torch.fx import Graph, GraphModule, Node
 from .. import _library as lib
 from . import _report
 from ._region import Options, Region
+from ._release import find_cut
 from ._source import Refusal, Size, Source, evaluate, hint, is_item, operator_name, size_of, tensors_of
 
 aten = torch.ops.aten
 
 
-def partition(module: GraphModule, options: Options, may_fall_back: bool = True) -> GraphModule:
-    return Partitioner(module, options, may_fall_back).rewritten()
+def partition(
+    module: GraphModule, options: Options, may_fall_back: bool = True, is_backward: bool = False
+) -> GraphModule:
+    return Partitioner(module, options, may_fall_back).rewritten(is_backward)
 
 
 def device_of(graph: Graph) -> torch.device:
@@ -104,7 +107,9 @@ class Partitioner:
             elif not self.is_size(read):
                 yield read
 
-    def rewritten(self) -> GraphModule:
+    def rewritten(self, is_backward: bool) -> GraphModule:
+        work = [n for n in self.nodes if n in self.lowered and not self.is_view(n)]
+        cut = find_cut(work, self.bases) if is_backward else None
         steps: list[Node | list[Node]] = []
         runs: dict[Node, list[Node]] = {}
         for node in self.nodes:
@@ -115,7 +120,7 @@ class Partitioner:
             if node not in self.lowered:
                 steps.append(node)
                 continue
-            if not is_item(node) and not (steps and isinstance(steps[-1], list)):
+            if node is cut or not (is_item(node) or (steps and isinstance(steps[-1], list))):
                 steps.append([])
             run: Any = runs[node.all_input_nodes[0]] if is_item(node) else steps[-1]
             run.append(node)
