@@ -194,6 +194,9 @@ func TestTuningKeepsWhatItFoundWhenInterrupted(t *testing.T) {
 	require.NoError(t, err)
 }
 
+var repeatedGraphs = flag.String("repeat.graphs", "testdata/workloads/full/*.json",
+	"the files that TestAThousandRunsGiveTheSameBits runs")
+
 // On a GPU, a race in a pipeline shows as bits that change. A second graph sums each output's words, so that little is
 // downloaded.
 func TestAThousandRunsGiveTheSameBits(t *testing.T) {
@@ -201,7 +204,13 @@ func TestAThousandRunsGiveTheSameBits(t *testing.T) {
 	if strings.HasPrefix(name, "host") {
 		t.Skip("HIPDNN_TEST_DEVICES must start with a GPU")
 	}
-	for _, g := range workloads(t, "full") {
+	paths, err := filepath.Glob(*repeatedGraphs)
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		t.Log(path)
+		g, err := hipdnn.ReadGraph(path)
+		require.NoError(t, err)
 		inputs, err := verify.Inputs(g, 1)
 		require.NoError(t, err)
 		p := compile(t, g, name)
