@@ -242,3 +242,23 @@ func TestWorkloadsTakeRunTimeSizes(t *testing.T) {
 		})
 	}
 }
+
+// TMA fetches the first tiles of K before it knows how many there are. Those beyond a short K are not zeros, where it is
+// a split or a slice.
+func TestAShortKLeavesOutWhatFollowsIt(t *testing.T) {
+	t.Parallel()
+	split := newBatch("split", tensor.F16)
+	k := split.Declare(ops.Dim{Name: "k", Min: 8, Max: 1200, Multiple: 8})
+	split.out(ops.MatMul(split.in(64, k), split.in(k, 64)))
+
+	sliced := newBatch("sliced", tensor.F16)
+	k = sliced.Declare(ops.Dim{Name: "k", Min: 64, Max: 256, Multiple: 64})
+	sliced.out(ops.MatMul(ops.Slice(sliced.in(200, 256), 1, 0, k), ops.Slice(sliced.in(256, 72), 0, 0, k)))
+	sliced.out(ops.ReLU(sliced.in(k)))
+
+	for _, g := range []*ops.Graph{split.Graph, sliced.Graph} {
+		u := onFewUnits(t, g, "sm_90", 132)
+		assert.Contains(t, u.Source(), "tma_load<", g.Name)
+		assert.NoError(t, verifyUnit(t, g, u), g.Name)
+	}
+}

@@ -68,3 +68,14 @@ func TestTMAGathersWindows(t *testing.T) {
 		})
 	}
 }
+
+func TestThreadsGatherAnImageThatIsLessAlignedThanTMANeeds(t *testing.T) {
+	t.Parallel()
+	b := newBatch("half aligned", tensor.BF16)
+	x := b.in(3, 64, 9, 11).ChannelsLast()
+	x.Alignment = 8
+	b.out(ops.Conv(x, b.in(40, 64, 3, 3).ChannelsLast(), ops.Padded(1, 1))).ChannelsLast()
+	u := onFewUnits(t, b.Graph, "sm_90", 16)
+	assert.NotContains(t, u.Source(), "tma_load_im2col")
+	require.NoError(t, verifyUnit(t, b.Graph, u))
+}

@@ -76,6 +76,15 @@ static void land(const TMALoad& c, bool poison) {
   }
 }
 
+// The driver refuses to encode a tensor map that is outside these limits.
+static void check_encodable(const TensorMap& map, int rank) {
+  const int longest_box = map.steps[0] > 0 ? 1024 : 256;
+  bool valid = (unsigned long long)map.base % 16 == 0 && map.box[0] % 8 == 0;
+  for (int axis = 0; axis < rank; axis++)
+    valid &= map.dims[axis] > 0 && map.box[axis] <= longest_box && (axis == 0 || map.strides[axis] % 16 == 0);
+  if (!valid) fail("a tensor map is misaligned, empty or has too long a box");
+}
+
 static int bytes_of(const TMALoad& c) {
   int bytes = 2;
   for (int axis = 0; axis < c.rank; axis++) bytes *= c.from.box[axis];
@@ -242,6 +251,7 @@ template <int Rank, int Multicast, bool Streams, class... Places>
 void tma_load(void* shared, const TensorMap* tensor, long long* mbarrier, Places... at) {
   using namespace host;
   const unsigned to = (unsigned char*)shared - group->shared;
+  check_encodable(*tensor, Rank);
   for (int m = 0; m < Multicast; m++) {
     const int member = Multicast > 1 ? m : group->member;
     if (to % 128 || tma_loads.count == MAX_TMA_LOADS) fail("a TMA load is misaligned, or too many are pending");

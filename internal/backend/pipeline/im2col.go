@@ -68,6 +68,9 @@ func (b *Buffer) findIm2colOfPanels(shape layout.Coord, panelWidth int) *tensorM
 	positions[slow], positions[b.globalFast] = x.pixel, x.panel.Mul(panelWidth).Add(x.column)
 	at, guard := b.Space.Point(positions...)
 	x.load = b.g.NewEvaluator(shape).Bind(b.Value, at, guard).PlainLoad()
+	if !isTMASource(x.load) {
+		return nil
+	}
 
 	// Rows beyond the operand's may hold anything, unless they are summed.
 	mayRunOn := slow != b.KAxis || pixels.MultipleOf(shape[slow])

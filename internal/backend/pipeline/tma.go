@@ -45,6 +45,11 @@ func isTMAStride(bytes index.Dim) bool {
 	return bytes.Least() > 0 && bytes.MultipleOf(tile.VectorBytes) && bytes.Most() < maxTMAStride
 }
 
+// isTMASource reports whether a load reads a tensor by its own axes, from an address that a tensor map can hold.
+func isTMASource(load *emit.Term) bool {
+	return len(load.Node.Map) == 0 && load.Node.Buffer.Alignment >= tile.VectorBytes
+}
+
 // box is one panel of an arbitrary tile, followed through the operand's views to the tensor in memory. A panel has rows
 // of up to 128 bytes: see [layout.Shared].
 type box struct {
@@ -74,8 +79,7 @@ func (b *Buffer) findTensorMap(shape layout.Coord) *tensorMap {
 		return nil
 	}
 	x := b.arbitraryBox(shape, panelWidth)
-	buffer := x.load.Node.Buffer
-	if len(x.load.Node.Map) > 0 || buffer.Alignment < tile.VectorBytes {
+	if !isTMASource(x.load) {
 		return nil
 	}
 	if m := x.tensorMap(b.Type.Size(), false); m != nil {

@@ -41,11 +41,24 @@ func (k *gemm) mainloop() (accumulators []tile.Tile) {
 
 	g.Comment("Drain the pipeline.")
 	k.pipe.WaitAll()
-	g.Loop("k_tile", lookahead, func(step index.Expr) { k.multiply(step.Add(steadySteps), accumulators) })
+	k.drain(steadySteps, lookahead, accumulators)
 	if k.config.wgmma {
 		g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(accumulators...)})
 	}
 	return accumulators
+}
+
+// drain multiplies the tiles that were fetched last. A K of run-time length may have fewer. Threads fill the others with
+// zeros, but TMA copies whatever follows in the tensor, such as the next split of K. Those copies are only waited for.
+func (k *gemm) drain(first index.Expr, fetched int, accumulators []tile.Tile) {
+	count := index.Const(fetched)
+	if slices.ContainsFunc(k.buffers(), (*pipeline.Buffer).UsesTMA) {
+		count = count.Min(k.kSteps())
+	}
+	k.g.DynamicLoop("k_tile", count, func(step index.Expr) { k.multiply(step.Add(first), accumulators) })
+	if count.Least() < fetched {
+		k.g.Loop("k_tile", fetched, func(step index.Expr) { k.buffers().WaitTMA(step.Add(first)) })
+	}
 }
 
 func (k *gemm) zeroAccumulators() (accumulators []tile.Tile) {
