@@ -96,7 +96,7 @@ type Chip struct {
 
 // Fill returns the share of the compute units that have one of so many workgroups, over all rounds.
 func (c *Chip) Fill(workgroups int) float64 {
-	return float64(workgroups) / float64(num.RoundUp(workgroups, c.ComputeUnits))
+	return float64(workgroups) / float64(num.RoundUp(max(workgroups, 1), c.ComputeUnits))
 }
 
 // AsyncCopy is NVIDIA's cp.async of one size, or AMD's buffer load to the LDS.

@@ -108,3 +108,14 @@ func TestAGeneratedGoPackageTakesSizes(t *testing.T) {
 	assert.Regexp(t, `seq is 0, outside its range of 1..8\n\{\[12 24 36\]\} <nil>`,
 		testkit.Run(t, dir, "go", "run", "."))
 }
+
+func TestAManifestListsVariantsThatTheLargestSizesDoNotLaunch(t *testing.T) {
+	testkit.NeedHipRTC(t)
+	model := testkit.ONNX{}.Input("x", tensor.F16, "rows", 256).Input("w", tensor.F16, 256, 256).
+		Nodes("y = MatMul x w").Output("y")
+	file := filepath.Join(t.TempDir(), "net.plan")
+	succeed(t, "compile", model.Save(t), "--dim", "rows=1..4096", "--arch", "gfx942", "-o", file)
+	var listed struct{ Launches []struct{ Fill float64 } }
+	require.NoError(t, json.Unmarshal([]byte(succeed(t, "inspect", file, "--json")), &listed))
+	assert.Contains(t, listed.Launches, struct{ Fill float64 }{0})
+}
