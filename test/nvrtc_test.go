@@ -19,8 +19,10 @@ func TestNVRTCCompilesEveryKernel(t *testing.T) {
 	if _, err := jit.New("sm_90", jit.HIP); errors.Is(err, jit.ErrMissing) {
 		testkit.Need(t, err)
 	}
-	for _, g := range slices.Concat(workloads(t, "full"), everyOperation(t)) {
-		if !testkit.Turn(g.Name, 0, 5) {
+	const crashingSeed = 5959 // on which ptxas 13.0 crashed, where a branch converted a zero
+	crashing := testkit.Symbolic(testkit.Graphs().Example(crashingSeed), crashingSeed)
+	for _, g := range append(slices.Concat(workloads(t, "full"), everyOperation(t)), crashing) {
+		if g != crashing && !testkit.Turn(g.Name, 0, 5) {
 			continue
 		}
 		t.Run(g.Name, func(t *testing.T) {

@@ -179,6 +179,8 @@ func constant(t tensor.Type, v float64) string {
 		return fmt.Sprintf("%v(%du)", t, binary.LittleEndian.Uint64(bits[:]))
 	case !t.IsFloat():
 		return fmt.Sprintf("%v(%d)", t, int(v))
+	case t.IsHalf() && math.Float64bits(v) == 0: // a conversion is inline PTX, which NVRTC cannot fold
+		return t.String() + "()"
 	case t.Size() == 2, t == tensor.F64 && (math.IsNaN(v) || math.IsInf(v, 0)):
 		return cast(t, tensor.F32, constant(tensor.F32, v))
 	case math.IsNaN(v):
