@@ -37,6 +37,7 @@ func (e *evaluation) dithered(t *ops.Tensor, i int, b bounded) bounded {
 // errorStatistics describes how some values differ from the exact ones.
 type errorStatistics struct {
 	decile, greatest float64 // of the errors' sizes: the ninth decile, and the maximum
+	rare             float64 // the size that one error in thirty exceeds
 	gain             float64 // the part of the errors that is proportional to the values
 	spread           float64 // the root mean square of the rest, over that of the values
 }
@@ -53,7 +54,7 @@ func statisticsOf(exact []element, other func(n int) float64) (s errorStatistics
 		x, d := e.want.value/scale, (got-e.want.value)/scale
 		xx, xd, dd = xx+x*x, xd+x*d, dd+d*d
 	}
-	s.decile, s.greatest = quantile(sizes, 0.9), quantile(sizes, 1)
+	s.decile, s.rare, s.greatest = quantile(sizes, 0.9), quantile(sizes, 0.97), quantile(sizes, 1)
 	if xx > 0 {
 		s.gain, s.spread = xd/xx, math.Sqrt(max(dd-xd*xd/xx, 0)/xx)
 	}
@@ -167,8 +168,9 @@ func (c *checker) noiseOf(k *comparison, runs []*evaluation) (exact []element, n
 		}
 		s := statisticsOf(base, func(n int) float64 { return values[n] })
 		noise = errorStatistics{
-			max(noise.decile, s.decile), max(noise.greatest, s.greatest), max(noise.gain, math.Abs(s.gain)),
-			max(noise.spread, s.spread),
+			decile: max(noise.decile, s.decile), rare: max(noise.rare, s.rare),
+			greatest: max(noise.greatest, s.greatest), gain: max(noise.gain, math.Abs(s.gain)),
+			spread: max(noise.spread, s.spread),
 		}
 	}
 	return exact, noise
@@ -203,10 +205,11 @@ func (c *checker) judge(k *comparison, runs []*evaluation) (sharp bool, err erro
 	}
 	gainLimit := leastGain +
 		scarcity*(3*noise.gain+4*max(noise.spread, found.spread)/math.Sqrt(min(count, independent)))
+	// Choices that tip may explain large errors: among few elements, or after an output that could not be checked. And
+	// where the runs tip half of the near ties, a program may tip them all.
+	mayHaveTipped := jumps && (count < 4*fewErrors || len(c.unchecked) > 0 || found.decile <= noise.rare)
 	switch {
-	case jumps && count < 4*fewErrors && !(found.decile <= limit): // one choice that tips may explain it
-		return false, nil
-	case jumps && len(c.unchecked) > 0 && !(found.decile <= limit): // so may those of an output that it follows from
+	case mayHaveTipped && !(found.decile <= limit):
 		return false, nil
 	case !(found.decile <= limit):
 		return false, c.mismatch(k,
