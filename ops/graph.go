@@ -105,12 +105,10 @@ func (n *Node) Outputs() []*Tensor { return n.tensors(fields.Out) }
 
 func (n *Node) tensors(kind fields.Kind) []*Tensor {
 	var found []*Tensor
-	for _, f := range fields.Of(n.Op) {
-		if f.Kind == kind {
-			for _, slot := range slots(f) {
-				if *slot != nil {
-					found = append(found, *slot)
-				}
+	for f := range fields.OfKind(n.Op, kind) {
+		for _, slot := range slots(f) {
+			if *slot != nil {
+				found = append(found, *slot)
 			}
 		}
 	}

@@ -6,6 +6,7 @@
 package fields
 
 import (
+	"iter"
 	"reflect"
 	"strings"
 	"sync"
@@ -39,6 +40,22 @@ func Of(op any) []Field {
 		all[i].Value = value.FieldByIndex(t.path)
 	}
 	return all
+}
+
+// OfKind yields those of one kind, in order. It allocates nothing, since graphs are walked through it.
+func OfKind(op any, kind Kind) iter.Seq[Field] {
+	return func(yield func(Field) bool) {
+		value := reflect.ValueOf(op).Elem()
+		for _, t := range tagsOf(value.Type()) {
+			if t.Kind != kind {
+				continue
+			}
+			t.Value = value.FieldByIndex(t.path)
+			if !yield(t.Field) {
+				return
+			}
+		}
+	}
 }
 
 // tag is a field without its value.

@@ -147,8 +147,8 @@ func (e *editor) fail(kind error, format string, args ...any) {
 
 // slots returns the places in an operation that hold tensors. Models have no operation with a list of them.
 func slots(op ops.Operation, kind fields.Kind) (places []**ops.Tensor) {
-	for _, f := range fields.Of(op) {
-		if slot, ok := reflect.TypeAssert[**ops.Tensor](f.Value.Addr()); ok && f.Kind == kind && *slot != nil {
+	for f := range fields.OfKind(op, kind) {
+		if slot, ok := reflect.TypeAssert[**ops.Tensor](f.Value.Addr()); ok && *slot != nil {
 			places = append(places, slot)
 		}
 	}
