@@ -1,12 +1,14 @@
 package aten_test
 
 import (
+	"fmt"
 	"testing"
 
 	json "github.com/go-json-experiment/json/v1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"hipdnn/internal/driver/build"
 	"hipdnn/internal/graph/aten"
 	"hipdnn/ops"
 	"hipdnn/tensor"
@@ -72,4 +74,35 @@ func TestANodeThatMightMeanSomethingElseIsRefused(t *testing.T) {
 	s.Outputs[0].Tensor = "missing"
 	_, err := s.Graph()
 	assert.ErrorIs(t, err, ops.ErrInvalid)
+}
+
+func TestLayersWithDropoutShareTheirKernels(t *testing.T) {
+	const layers = 6
+	s := &aten.Source{Tensors: map[string]aten.Tensor{}}
+	square := func(kind string) aten.Tensor {
+		return aten.Tensor{Type: kind, Dims: []string{"512", "512"}, Strides: []string{"512", "1"}}
+	}
+	x := "x"
+	s.Tensors[x], s.Tensors["w"] = square("float32"), square("float32")
+	for layer := range layers {
+		product, y, kept := fmt.Sprint("product", layer), fmt.Sprint("y", layer), fmt.Sprint("kept", layer)
+		s.Tensors[product], s.Tensors[y], s.Tensors[kept] = square("float32"), square("float32"), square("bool")
+		s.Nodes = append(s.Nodes,
+			aten.Node{
+				Name: product, Operator: "aten.mm", Results: []string{product},
+				Arguments: map[string]*aten.Argument{"self": {Tensor: x}, "mat2": {Tensor: "w"}},
+			},
+			aten.Node{
+				Name: y, Operator: "aten.native_dropout", Results: []string{y, kept},
+				Arguments: map[string]*aten.Argument{"input": {Tensor: product}, "p": {Real: "0.5"}},
+			})
+		x = y
+	}
+	require.NoError(t, json.Unmarshal([]byte(`[{"tensor": "`+x+`"}]`), &s.Outputs))
+	g, err := s.Graph()
+	require.NoError(t, err)
+	u, err := build.Schedule(g, "gfx942", "hip")
+	require.NoError(t, err)
+	assert.GreaterOrEqual(t, len(u.Kernels), layers)
+	assert.Less(t, len(u.Distinct()), layers)
 }

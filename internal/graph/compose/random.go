@@ -19,9 +19,10 @@ func (b *Builder) Uniform(dims []int) *Value {
 	if b.seed == nil {
 		b.seed = b.Input(SeedPort, Int64, nil)
 	}
-	offset := b.Scalar(tensor.I64, float64(b.draws)*spacing)
+	// As a literal, the offset would give each layer of a model kernels of its own.
+	offset := b.Graph.Const("", tensor.From(tensor.I64, []int64{int64(b.draws) * spacing}))
 	b.draws++
-	return b.Shaped(ops.Uniform(b.seed.T, offset.T, Ranked(dims)...)).Reshape(dims...)
+	return b.Shaped(ops.Uniform(b.seed.T, offset, Ranked(dims)...)).Reshape(dims...)
 }
 
 // Normal returns floats with a mean of 0 and a variance of 1, by the Box-Muller transform.
