@@ -3,6 +3,7 @@
 import copy
 import os
 import tempfile
+import threading
 import unittest
 import unittest.mock
 
@@ -144,6 +145,21 @@ class Backend(unittest.TestCase):
         self.assertEqual(len(freed), 2)
         self.assertGreater(freed[1], 0)
         self.assert_all_compiled()
+
+    def test_the_regions_of_a_graph_compile_at_the_same_time(self):
+        both, build = threading.Barrier(2, timeout=60), _region.build
+
+        def meet(*args):
+            both.wait()
+            return build(*args)
+
+        def function(x):
+            return torch.special.bessel_j0(x.tanh()).exp()
+
+        x = randn(9)
+        with unittest.mock.patch.object(_region, "build", meet), unittest.mock.patch("os.cpu_count", lambda: 2):
+            assert_close(compiled(function)(x), function(x))
+        self.assertEqual(self.builds.call_count, 2)
 
     def test_a_cross_entropy_saves_its_logits_and_no_floats_of_their_size(self):
         x, labels = randn(8, 50, dtype=torch.bfloat16, requires_grad=True), torch.arange(8, device=DEVICE)

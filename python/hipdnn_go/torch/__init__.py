@@ -1,7 +1,7 @@
 """The back end of `torch.compile(model, backend="hipdnn")`.
 
 AOTAutograd gives graphs of ATen operators, forward and backward. `_partition` cuts each into regions that the library
-takes, and leaves the rest to PyTorch. A `_region` compiles at its first call.
+takes, and leaves the rest to PyTorch. The regions compile at the first call.
 """
 
 from __future__ import annotations

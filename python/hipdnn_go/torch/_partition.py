@@ -18,7 +18,7 @@ from torch.fx import Graph, GraphModule, Node
 
 from .. import _library as lib
 from . import _report
-from ._region import Options, Region
+from ._region import Options, Region, compile_together
 from ._release import find_cut
 from ._source import Refusal, Size, Source, evaluate, hint, is_item, operator_name, size_of, tensors_of
 
@@ -63,6 +63,7 @@ class Partitioner:
         self.lowered = self.survey()
         self.graph = Graph()
         self.copies: dict[Node, Node] = {}
+        self.uncompiled: list[Region] = []  # of those whose sizes are fixed
 
     def survey(self) -> set[Node]:
         """Returns the nodes that the library takes, and reports the others."""
@@ -177,7 +178,13 @@ class Partitioner:
                 source.add(node)
         region = Region(source, list(inside), list(inputs), outputs, self.options, self.may_fall_back)
 
+        uncompiled = self.uncompiled
+        if not source.symbols:
+            uncompiled.append(region)
+
         def hipdnn_region(sizes: tuple[int, ...], tensors: tuple[torch.Tensor, ...]) -> list[torch.Tensor]:
+            if len(uncompiled) > 1:
+                compile_together(uncompiled)
             return region(sizes, tensors)
 
         arguments = (self.values(source.symbols), tuple(self.copied(n) for n in inputs))

@@ -6,6 +6,7 @@ import functools
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import torch
@@ -206,6 +207,14 @@ class Region:
             call: Any = node.target
             known[node] = call(*map_arg(node.args, read), **map_arg(node.kwargs, read))
         return [known[n] for n in self.outputs]
+
+
+def compile_together(regions: list[Region]) -> None:
+    """Empties a list of regions with fixed sizes. In turn, each would wait for its own slowest kernel."""
+    taken, regions[:] = regions[:], []
+    if not lib.is_forked():
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            list(threads.map(lambda region: region.call_at(()), taken))
 
 
 def is_update(node: Node) -> bool:
