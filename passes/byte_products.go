@@ -20,7 +20,8 @@ func chooseByteProducts(m *ir.Module, chip *target.Chip) {
 	const leastSide, leastMultiplications = 256, 1 << 23
 	analysis, rounded := schedule.Analyse(m.Funcs[0], chip), roundedToHalves(m.Funcs[0])
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
-		if n.Op != ir.OpContract || n.Type != tensor.F32 || n.Args[tile.A].Type.Size() != 1 || chip.WarpGroupWaves == 0 {
+		if n.Op != ir.OpContract || n.Type != tensor.F32 || n.Args[tile.A].Type.Size() != 1 ||
+			chip.WarpGroupWaves == 0 {
 			return f.Add(n)
 		}
 		p := analysis.GEMM(old)
@@ -28,7 +29,8 @@ func chooseByteProducts(m *ir.Module, chip *target.Chip) {
 			n.Run = gemm.PromotedRun(n.Args[tile.A].Type)
 			return f.Add(n)
 		}
-		if min(p.M(), p.N()) <= leastSide || index.Product(n.Loops()).Typical() < leastMultiplications*chip.ComputeUnits {
+		if min(p.M(), p.N()) <= leastSide ||
+			index.Product(n.Loops()).Typical() < leastMultiplications*chip.ComputeUnits {
 			return f.Add(n)
 		}
 		for side, x := range n.Args {

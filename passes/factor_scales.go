@@ -21,7 +21,8 @@ func factorScales(m *ir.Module, chip *target.Chip) {
 			return f.Add(n)
 		}
 		a, b := findScaledBytes(old, tile.A, users), findScaledBytes(old, tile.B, users)
-		if a == nil || b == nil || len(a.scales)+len(b.scales) == 0 || !multipliesBytes(chip, a.node.Type, b.node.Type) {
+		if a == nil || b == nil || len(a.scales)+len(b.scales) == 0 ||
+			!multipliesBytes(chip, a.node.Type, b.node.Type) {
 			return f.Add(n)
 		}
 		for side, operand := range []*scaledBytes{a, b} {

@@ -14,8 +14,8 @@ import (
 )
 
 // repack copies the operands of a large GEMM into a better layout, if they would otherwise be read many times and
-// element by element: an NCHW image, say, or a matrix with an odd pitch. Usually one axis of K becomes contiguous, and is
-// padded with zeros.
+// element by element: an NCHW image, say, or a matrix with an odd pitch. Usually one axis of K becomes contiguous, and
+// is padded with zeros.
 func repack(m *ir.Module, chip *target.Chip) {
 	const leastMultiplications = 1 << 26 // from which one more launch costs little
 	analysis := schedule.Analyse(m.Funcs[0], chip)
@@ -49,12 +49,12 @@ func repack(m *ir.Module, chip *target.Chip) {
 // An operand is worth a copy if its vectors have fewer bytes than the first, and it is read as often as the second.
 const leastVectorBytes, leastReads = 4, 3
 
-// isSlowForTMA reports whether most of a matrix's lines lie across two cache lines, which halves TMA's rate, and so many
-// tiles read it that a copy costs less.
+// isSlowForTMA reports whether most of a matrix's lines lie across two cache lines, which halves TMA's rate, and so
+// many tiles read it that a copy costs less.
 func isSlowForTMA(x *ir.Node, a gemm.OperandAccess, chip *target.Chip) bool {
 	const manyReads, mostStraddling, shortPitch = 32, 0.5, 1024
-	return chip.TMA && x.Type.Size() == 2 && !repeatsElements(x) && a.Reads >= manyReads && a.PitchBytes >= shortPitch &&
-		a.StraddlingShare() > mostStraddling
+	return chip.TMA && x.Type.Size() == 2 && !repeatsElements(x) && a.Reads >= manyReads &&
+		a.PitchBytes >= shortPitch && a.StraddlingShare() > mostStraddling
 }
 
 func repeatsElements(x *ir.Node) bool {
@@ -68,8 +68,8 @@ func hugeOddOperand(n *ir.Node, accesses [2]gemm.OperandAccess) (side int, found
 	const leastRatio = 8
 	for side, a := range accesses {
 		x, axis := n.Args[side], a.FastestAxis
-		found = a.VectorBytes < leastVectorBytes && a.Reads >= leastReads && x.Type.Size() == 2 && !repeatsElements(x) &&
-			accesses[1-side].VectorBytes == tile.VectorBytes && isOwnPlainAxis(n, side, axis) &&
+		found = a.VectorBytes < leastVectorBytes && a.Reads >= leastReads && x.Type.Size() == 2 &&
+			!repeatsElements(x) && accesses[1-side].VectorBytes == tile.VectorBytes && isOwnPlainAxis(n, side, axis) &&
 			x.Elements().Typical() >= leastRatio*n.Elements().Typical()
 		if found {
 			return side, true
@@ -78,7 +78,7 @@ func hugeOddOperand(n *ir.Node, accesses [2]gemm.OperandAccess) (side int, found
 	return 0, false
 }
 
-// isOwnPlainAxis reports whether an axis has a fixed length, belongs to one operand alone, and is a whole one behind it.
+// isOwnPlainAxis reports whether an axis has a fixed length, is one operand's alone, and is a whole one behind it.
 func isOwnPlainAxis(n *ir.Node, side, axis int) bool {
 	return axis >= 0 && !slices.Contains(n.Axes, axis) && n.Args[1-side].Dims[axis] == index.One &&
 		n.Args[side].Dims[axis].IsConst() && sourceAxis(n.Args[side], axis) >= 0
@@ -102,7 +102,8 @@ func repackAlongResult(f *ir.Func, n *ir.Node, accesses [2]gemm.OperandAccess) b
 		}
 		axes[side] = slices.IndexFunc(num.Range(0, len(x.Dims)), func(axis int) bool {
 			// The first axis of an image is its batch, along which no window has neighbours.
-			return isOwnPlainAxis(n, side, axis) && sourceAxis(x, axis) > 0 && x.Dims[axis].MultipleOf(tile.VectorBytes/x.Type.Size())
+			return isOwnPlainAxis(n, side, axis) && sourceAxis(x, axis) > 0 &&
+				x.Dims[axis].MultipleOf(tile.VectorBytes/x.Type.Size())
 		})
 		if axes[side] < 0 || x.Type.Size() != 2 || accesses[side].Reads < leastReads-1 {
 			return false

@@ -243,8 +243,8 @@ func TestWorkloadsTakeRunTimeSizes(t *testing.T) {
 	}
 }
 
-// TMA fetches the first tiles of K before it knows how many there are. Those beyond a short K are not zeros, where it is
-// a split or a slice.
+// TMA fetches the first tiles of K before it knows how many there are. Those beyond a short K are not zeros, where it
+// is a split or a slice.
 func TestAShortKLeavesOutWhatFollowsIt(t *testing.T) {
 	t.Parallel()
 	split := newBatch("split", tensor.F16)

@@ -48,8 +48,8 @@ func (k *gemm) mainloop() (accumulators []tile.Tile) {
 	return accumulators
 }
 
-// drain multiplies the tiles that were fetched last. A K of run-time length may have fewer. Threads fill the others with
-// zeros, but TMA copies whatever follows in the tensor, such as the next split of K. Those copies are only waited for.
+// drain multiplies the tiles that were fetched last. A K of run-time length may have fewer. Threads fill the others
+// with zeros, but TMA copies whatever follows in the tensor, such as the next split of K. Those are only waited for.
 func (k *gemm) drain(first index.Expr, fetched int, accumulators []tile.Tile) {
 	count := index.Const(fetched)
 	if slices.ContainsFunc(k.buffers(), (*pipeline.Buffer).UsesTMA) {
