@@ -90,10 +90,11 @@ func TestRandomGraphsWithDimsSurviveTheTextForms(t *testing.T) {
 
 // Seeds 919 and 1252 have the gradient of an empty bias. In 2432, ptxas skipped the last tile of a causal attention.
 // In 3321, a convolution reads integers that were truncated from values next to 1, and in 4457 a GELU is
-// truncated next to whole numbers.
+// truncated next to whole numbers. On sm_90, TMA read past a short K in 3468, and took a misaligned tensor in the last
+// two.
 func TestRandomGraphsWithDimsThatOnceFailed(t *testing.T) {
 	testkit.Slow(t)
-	for _, seed := range []int{919, 1252, 2432, 3321, 4457} {
+	for _, seed := range []int{919, 1252, 2432, 3321, 3468, 4457, 6544, 6873} {
 		g := testkit.Symbolic(testkit.Graphs().Example(seed), uint64(seed))
 		_, err := compile(t, g, testkit.Devices()[0]).Verify(t.Context(), uint64(seed))
 		assert.NoError(t, fault(err), seed)
