@@ -16,8 +16,8 @@ import (
 	"hipdnn/test/testkit"
 )
 
-// onFewUnits schedules a graph for a chip so small that it counts as large. It runs on the emulator, or if the tests are
-// given an H100 and the chip is that, there.
+// onFewUnits schedules a graph for a chip so small that it counts as large. It runs on the emulator, or if the tests
+// are given an H100 and the chip is that, there.
 func onFewUnits(t *testing.T, g *ops.Graph, arch string, units int) *build.Unit {
 	t.Helper()
 	chip, err := target.Lookup(arch)
