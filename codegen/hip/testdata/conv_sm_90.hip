@@ -258,11 +258,11 @@ template <int Rank, int Multicast, class... Place>
 __device__ inline void tma_load_im2col(void* shared, const TensorMap* tensor, i64* mbarrier, Place... place) {
   const u32 to = __cvta_generic_to_shared(shared), done = __cvta_generic_to_shared(mbarrier);
   const i32 at[8] = {i32(place)...};
-#define START(rank, kind, list, offsets, mask)                                                                    \
-  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes" kind    \
-               " [%0], [%1, " list "], [%2], " offsets mask ";" ::"r"(to),                                        \
-               "l"(tensor), "r"(done), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]),                \
-               "h"(u16(at[Rank])), "h"(u16(at[Rank + 1])), "h"(u16(at[Rank + 2])), "h"(u16((1 << Multicast) - 1)) \
+#define START(rank, kind, list, offsets, mask)                                                                         \
+  asm volatile("cp.async.bulk.tensor." rank ".shared::cluster.global.im2col.mbarrier::complete_tx::bytes" kind         \
+               " [%0], [%1, " list "], [%2], " offsets mask ";" ::"r"(to),                                             \
+               "l"(tensor), "r"(done), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "h"(u16(at[Rank])), \
+               "h"(u16(at[Rank + 1])), "h"(u16(at[Rank + 2])), "h"(u16((1 << Multicast) - 1))                          \
                : "memory")
 #define COPY(rank, list, offsets)                               \
   if constexpr (Multicast > 1)                                  \
