@@ -17,8 +17,9 @@ import field
 import workloads as w
 from workloads import BF16, F16, F32
 
+Builder = Callable[..., None]
 # A name, a builder, a data type and the builder's arguments.
-Drawn = tuple[str, Callable[..., None], str, tuple[Any, ...]]
+Drawn = tuple[str, Builder, str, tuple[Any, ...]]
 # Larger graphs would show nothing new, and smaller ones only the time of a launch.
 LEAST_PRODUCTS, MOST_PRODUCTS = 1 << 27, 1 << 37
 LEAST_ELEMENTS, MOST_ELEMENTS = 1 << 20, 1 << 27
@@ -38,9 +39,13 @@ class Sampler(random.Random):
 
     def matmul(self) -> Drawn | None:
         m, k, n = self.size(64, 65536), self.width(64, 16384), self.width(64, 16384)
-        name, build = self.choice(
-            [("gemm", w.gemm), ("linear", field.linear), ("gelu", w.linear_bias_gelu), ("gated", w.swiglu_mlp)]
-        )
+        kinds: dict[str, Builder] = {
+            "gemm": w.gemm,
+            "linear": field.linear,
+            "gelu": w.linear_bias_gelu,
+            "gated": w.swiglu_mlp,
+        }
+        name, build = self.choice(list(kinds.items()))
         dtype = self.choice([F16, F16, BF16, BF16, F32])
         if self.random() < 0.2:
             name, build, (m, k) = "wgrad", partial(w.gemm, a=w.TRANSPOSED), (k, m)
@@ -49,10 +54,11 @@ class Sampler(random.Random):
 
     def decode(self) -> Drawn | None:
         if self.random() < 0.5:
-            name, build = self.choice([("gemv", field.linear), ("norm_gemv", field.norm_linear)])
+            kinds: dict[str, Builder] = {"gemv": field.linear, "norm_gemv": field.norm_linear}
+            name, build = self.choice(list(kinds.items()))
             return name, build, self.half(), (self.size(1, 64), self.width(1024, 16384), self.width(1024, 32768))
         batch, heads, keys, d = self.size(1, 128), self.size(1, 16), self.size(256, 32768), self.choice([64, 128])
-        size = (batch, heads * self.choice([1, 4, 8]), heads, 1, keys, d, d, {})
+        size: tuple[Any, ...] = (batch, heads * self.choice([1, 4, 8]), heads, 1, keys, d, d, {})
         fits = LEAST_ELEMENTS <= batch * heads * keys * d <= MOST_ELEMENTS
         return ("decode", field.attention, self.half(), size) if fits else None
 
@@ -91,7 +97,8 @@ class Sampler(random.Random):
     def memory(self) -> Drawn | None:
         rows = [w.bias_gelu, w.swiglu, w.column_sum, w.softmax, w.add_rmsnorm, w.layernorm, w.layernorm_bwd]
         images = [w.batchnorm_train_relu, w.batchnorm_bwd, w.bn_add_relu_nchw, w.maxpool, w.to_channels_last]
-        build: Callable[..., None] = self.choice([*rows, field.transpose, *images])
+        builders: list[Any] = [*rows, field.transpose, *images]
+        build = self.choice(builders)
         size: tuple[int, ...] = (self.size(16, 262144), self.width(64, 32768))
         elements = math.prod(size)
         if build in images:
