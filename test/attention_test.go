@@ -240,7 +240,7 @@ func TestDropoutKeepsItsShareAndFollowsTheSeed(t *testing.T) {
 // With two tiles of keys, only the first step fetches another. NVRTC 13.0 would work out that one's stage wrongly.
 func TestTheOnlyPrefetchKnowsItsStage(t *testing.T) {
 	// Copied by threads, and by TMA.
-	for kind, size := range map[tensor.Type][3]int{tensor.F32: {1, 16, 40}, tensor.F16: {600, 128, 200}} {
+	for kind, size := range map[tensor.Type][3]int{tensor.F32: {1, 16, 40}, tensor.F16: {600, 128, 256}} {
 		b, heads, rows, keys := newBatch("two tiles", kind), size[0], size[1], size[2]
 		b.out(ops.Apply(&ops.AttentionOp{
 			Q: b.in(1, heads, rows, 64), K: b.in(1, heads, keys, 64).Ordered(0, 1, 3, 2), V: b.in(1, heads, keys, 16),
@@ -250,5 +250,6 @@ func TestTheOnlyPrefetchKnowsItsStage(t *testing.T) {
 		source := u.Source()
 		assert.Contains(t, source, "if (u32(-step) < 1)", kind)
 		assert.NotContains(t, source, "(step + 1) % 2", kind)
+		assert.Equal(t, kind == tensor.F16, strings.Contains(source, "tma_load<"), kind)
 	}
 }
