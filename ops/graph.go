@@ -180,9 +180,8 @@ func (g *Graph) String() string {
 	}
 	for _, n := range g.Nodes {
 		fmt.Fprintf(&out, "  %s = %v", join(n.Outputs()), n)
-		for _, f := range fields.Of(n.Op) {
-			if f.Kind == fields.Attr && f.Optional && !f.Value.IsZero() &&
-				(f.Value.Kind() != reflect.Slice || f.Value.Len() > 0) {
+		for f := range fields.OfKind(n.Op, fields.Attr) {
+			if f.Optional && !f.Value.IsZero() && (f.Value.Kind() != reflect.Slice || f.Value.Len() > 0) {
 				fmt.Fprintf(&out, " %s=%v", f.Name, reflect.Indirect(f.Value))
 			}
 		}

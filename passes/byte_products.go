@@ -18,10 +18,12 @@ import (
 func chooseByteProducts(m *ir.Module, chip *target.Chip) {
 	// A copy pays if many tiles read it, and each compute unit has so much to do.
 	const leastSide, leastMultiplications = 256, 1 << 23
+	if chip.WarpGroupWaves == 0 {
+		return
+	}
 	analysis, rounded := schedule.Analyse(m.Funcs[0], chip), roundedToHalves(m.Funcs[0])
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
-		if n.Op != ir.OpContract || n.Type != tensor.F32 || n.Args[tile.A].Type.Size() != 1 ||
-			chip.WarpGroupWaves == 0 {
+		if n.Op != ir.OpContract || n.Type != tensor.F32 || n.Args[tile.A].Type.Size() != 1 {
 			return f.Add(n)
 		}
 		p := analysis.GEMM(old)

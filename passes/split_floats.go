@@ -22,10 +22,14 @@ const planes, planeProducts = 3, 6
 func splitFloats(m *ir.Module, chip *target.Chip) {
 	analysis, stored := schedule.Analyse(m.Funcs[0], chip), storedPlanes{}
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
-		if n.Op != ir.OpContract || !analysis.GEMM(old).IsFasterInPlanes(planeProducts) {
+		if n.Op != ir.OpContract {
 			return f.Add(n)
 		}
-		p, axis := analysis.GEMM(old), longestPlainKAxis(n)
+		p := analysis.GEMM(old)
+		if !p.IsFasterInPlanes(planeProducts) {
+			return f.Add(n)
+		}
+		axis := longestPlainKAxis(n)
 		accesses := [2]gemm.OperandAccess{p.Access(tile.A), p.Access(tile.B)}
 		order, length := planeOrder(n, accesses, axis)
 		if slices.Contains(order[:], -1) {

@@ -135,9 +135,8 @@ func assignRoles(g *ops.Graph) map[*ops.Tensor]role {
 	}
 	for _, n := range slices.Backward(g.Nodes) {
 		wanted := roles[n.Outputs()[0]]
-		for _, f := range fields.Of(n.Op) {
-			if t, ok := reflect.TypeAssert[*ops.Tensor](f.Value); ok && f.Kind == fields.In &&
-				positiveRoles.MatchString(f.Name) {
+		for f := range fields.OfKind(n.Op, fields.In) {
+			if t, ok := reflect.TypeAssert[*ops.Tensor](f.Value); ok && positiveRoles.MatchString(f.Name) {
 				ask(positive, t)
 			}
 		}

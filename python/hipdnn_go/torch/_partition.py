@@ -109,8 +109,9 @@ class Partitioner:
                 yield read
 
     def rewritten(self, is_backward: bool) -> GraphModule:
-        work = [n for n in self.nodes if n in self.lowered and not self.is_view(n)]
-        cut = find_cut(work, self.bases) if is_backward else None
+        cut = None
+        if is_backward:
+            cut = find_cut([n for n in self.nodes if n in self.lowered and not self.is_view(n)], self.bases)
         steps: list[Node | list[Node]] = []
         runs: dict[Node, list[Node]] = {}
         for node in self.nodes:

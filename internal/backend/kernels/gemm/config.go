@@ -107,7 +107,7 @@ func (p Problem) ProducerConverts() bool {
 	if !p.usesWGMMA() || p.storedBits() == 0 || p.storedBits() >= p.atom.TypeB.Bits() {
 		return false
 	}
-	return p.space.Size(modeK).IsConst() && !p.node.Args[tile.A].HasTables() && p.liesAlongK(tile.B)
+	return p.hasFixedSteps() && p.liesAlongK(tile.B)
 }
 
 // wgmmaK returns the elements in one line of the widest swizzle.

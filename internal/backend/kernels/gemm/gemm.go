@@ -114,6 +114,9 @@ func newGEMM(g *emit.Generator) (*gemm, Problem) {
 // stagingCost counts the instructions that take an accumulator through shared memory and out.
 const stagingCost = 5
 
+// reduces reports whether the epilogue does.
+func (k *gemm) reduces() bool { return len(k.reductions[modeM])+len(k.reductions[modeN]) > 0 }
+
 // traits sums up the operands and the epilogue for the heuristics.
 func (k *gemm) traits(p Problem) traits {
 	narrowest := slices.MinFunc(k.operands, func(a, b *operand) int {
@@ -130,13 +133,12 @@ func (k *gemm) traits(p Problem) traits {
 	}
 	a := k.operands[0]
 	t.powerOfTwoM = !a.buffer.IsContiguousAlongK() || a.scales != nil && !a.scales.buffer.IsContiguousAlongK()
-	reduces := len(k.reductions[modeM])+len(k.reductions[modeN]) > 0
+	reduces := k.reduces()
 	t.powerOfTwoN = reduces
 	isAsync := func(o *operand) bool { return o.buffer.Async }
 	t.converts = p.ProducerConverts() && !reduces && a.buffer.Async && !t.narrowCopies &&
 		!slices.ContainsFunc(k.operands[1:], isAsync)
-	t.canSpecialize = k.space.Size(modeK).IsConst() && (t.async || t.converts) &&
-		!reduces && !k.nodes[0].Args[0].HasTables() && copyBytes >= tile.VectorBytes/2
+	t.canSpecialize = p.hasFixedSteps() && (t.async || t.converts) && !reduces && copyBytes >= tile.VectorBytes/2
 
 	// Warp specialisation gains a GEMM with so few tiles less than a shared launch does.
 	fewTiles := p.tileCount(layout.Coord{baseTile / 2, baseTile / 2}) <= p.chip.ComputeUnits
@@ -212,8 +214,7 @@ func (k *gemm) findShifts() {
 	const widestVector = 16
 	for mode := range k.shiftSteps {
 		size, step := k.space.Size(mode), widestVector
-		if size.MultipleOf(k.config.tile[mode]) || size.Most() < k.config.tile[mode] ||
-			len(k.reductions[modeM])+len(k.reductions[modeN]) > 0 {
+		if size.MultipleOf(k.config.tile[mode]) || size.Most() < k.config.tile[mode] || k.reduces() {
 			continue
 		}
 		for !size.MultipleOf(step) {

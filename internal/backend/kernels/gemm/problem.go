@@ -113,6 +113,11 @@ func (p Problem) tileCount(shape layout.Coord) int {
 	return num.CeilDiv(p.M(), shape[modeM]) * num.CeilDiv(p.N(), shape[modeN]) * p.Batch()
 }
 
+// hasFixedSteps reports whether every tile takes the same steps along K, in every run.
+func (p Problem) hasFixedSteps() bool {
+	return p.space.Size(modeK).IsConst() && !p.node.Args[tile.A].HasTables()
+}
+
 // isIm2col reports whether an operand is a view that shows elements several times, as a convolution's image is.
 func (p Problem) isIm2col(side int) bool { return p.im2col[side] }
 
@@ -139,7 +144,7 @@ func (p Problem) plainTraits() traits {
 		t.epilogueCost = stagingCost
 		t.async = min(a.VectorBytes, b.VectorBytes) >= tile.VectorBytes/2 && p.storedBits() >= p.atom.TypeB.Bits()
 		t.converts = p.ProducerConverts()
-		t.canSpecialize = p.space.Size(modeK).IsConst() && !p.node.Args[tile.A].HasTables()
+		t.canSpecialize = p.hasFixedSteps()
 	}
 	for side := 0; side < len(t.copyRegisters) && p.hasCostModel(); side++ {
 		access, size := p.Access(side), p.node.Args[side].Type.Size()

@@ -113,7 +113,7 @@ func wgmmaTiles() (all []tunable.Option) {
 		{M: 128, N: 128, K: 32, Waves: 4, Stages: 4},
 	}) {
 		all = append(all, o)
-		if o.Specialization != tunable.Unspecialized && o.M*o.N >= baseTile*baseTile {
+		if suitsMulticast(o) {
 			o.Multicast = true
 			all = append(all, o)
 		}

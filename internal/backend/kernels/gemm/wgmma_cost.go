@@ -234,11 +234,16 @@ func (model wgmmaModel) cutsLines(width int) bool {
 	return model.problem.N()%lineColumns != 0 && model.problem.N() > width
 }
 
+// suitsMulticast reports whether a tile config has a producer, and is large enough to gain.
+func suitsMulticast(o tunable.Option) bool {
+	return o.Specialization != tunable.Unspecialized && o.M*o.N >= baseTile*baseTile
+}
+
 // mayMulticast reports whether two workgroups, one above the other, can share each copy of B.
 func (model wgmmaModel) mayMulticast(o tunable.Option) bool {
 	p := model.problem
-	return o.Specialization != tunable.Unspecialized && o.M*o.N >= baseTile*baseTile && !p.threadsGather(modeN) &&
-		!model.traits.converts && p.space.Size(modeM).CeilDiv(o.M).MultipleOf(clusterSize)
+	return suitsMulticast(o) && !p.threadsGather(modeN) && !model.traits.converts &&
+		p.space.Size(modeM).CeilDiv(o.M).MultipleOf(clusterSize)
 }
 
 // isHelpedByMulticast reports whether a ping-pong kernel has so many tiles, with so little to multiply for what they
