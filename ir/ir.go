@@ -195,6 +195,8 @@ type Func struct {
 	Choices *tunable.Choices
 	// ReservedRegisters are kept back from the tiles of its kernel, because the kernel spilled with them.
 	ReservedRegisters int
+	// Backwards has its workgroups start from the end of the data.
+	Backwards bool
 }
 
 // IsFrugal reports whether the function must do without what trades workspace for speed.
@@ -241,6 +243,15 @@ func (n *Node) LastDim() index.Dim { return n.Dims[len(n.Dims)-1] }
 // HasTables reports whether a view or a store looks up indices in further arguments: see [Node.Lookup].
 func (n *Node) HasTables() bool { return len(n.Args) > 1 }
 
+// BlockScales returns a contraction's further arguments, by which each of its products is multiplied too. They are
+// broadcast as its operands are, and along its one summed axis they change only every Run terms.
+func (n *Node) BlockScales() []*Node {
+	if n.Op != OpContract {
+		return nil
+	}
+	return n.Args[n.Op.Arity():]
+}
+
 // IsSplitView reports whether the node is a view that splits some axes of its argument among workgroups, for a
 // reduction of which each workgroup does a part. Its dims are [splits, the other axes..., the length of a split].
 func (n *Node) IsSplitView() bool { return n.Op == OpView && len(n.Axes) > 0 }
@@ -276,7 +287,7 @@ func (n *Node) Elements() index.Dim { return index.Product(n.Dims) }
 // Loops returns the extents that a reduction or contraction runs over.
 func (n *Node) Loops() []index.Dim {
 	loops := slices.Clone(n.Args[0].Dims)
-	for axis, size := range n.Args[len(n.Args)-1].Dims {
+	for axis, size := range n.Args[len(n.Args)-1-len(n.BlockScales())].Dims {
 		if size != index.One {
 			loops[axis] = size
 		}

@@ -212,7 +212,7 @@ func (op Op) IsElementwise() bool { return opTable[op].class != movement && !op.
 // IsAnchor reports whether op combines many elements, and so decides how its kernel spreads them over threads.
 func (op Op) IsAnchor() bool { return opTable[op].class == anchor }
 
-// Arity returns the number of op's arguments, without any index tables.
+// Arity returns the number of op's arguments, without any index tables or block scales.
 func (op Op) Arity() int { return opTable[op].arity }
 
 // Cost estimates the instructions that op takes for one element.

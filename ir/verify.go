@@ -87,7 +87,8 @@ func (n *Node) verify() error {
 	switch {
 	case !validShape(n.Type, n.Dims):
 		return errors.New("needs a type and positive dims")
-	case len(n.Args) != opTable[n.Op].arity && (n.Op != OpView && n.Op != OpStore || len(n.Args) == 0):
+	case len(n.Args) < n.Op.Arity(),
+		len(n.Args) > n.Op.Arity() && !slices.Contains([]Op{OpView, OpStore, OpContract}, n.Op):
 		return fmt.Errorf("takes %d arguments, not %d", opTable[n.Op].arity, len(n.Args))
 	case n.Op.IsElementwise():
 		return n.verifyElementwise()
@@ -215,10 +216,15 @@ func (n *Node) verifyMap() (err error) {
 }
 
 func (n *Node) verifyReduction() error {
-	a, b := n.Args[0], n.Args[len(n.Args)-1]
+	a, b := n.Args[0], n.Args[n.Op.Arity()-1]
+	isMisshapen := func(scale *Node) bool {
+		return scale.Type != n.Type || !slices.Equal(scale.Dims, a.Dims) && !slices.Equal(scale.Dims, b.Dims)
+	}
 	switch {
 	case !computable(n.Type):
 		return fmt.Errorf("is not defined for %v", n.Type)
+	case len(n.BlockScales()) > 0 && (n.Run < 1 || len(n.Axes) != 1 || slices.ContainsFunc(n.BlockScales(), isMisshapen)):
+		return errors.New("block scales need a run, one summed axis, the result's type and an operand's dims")
 	case n.Op == OpReduce && (a.Type != n.Type || !slices.Contains([]Op{OpAdd, OpMul, OpMin, OpMax}, n.Combine)):
 		return errors.New("needs its argument's type, and add, mul, min or max to combine with")
 	case n.Tile != nil && (n.Op != OpContract || !num.IsPow2(n.Tile[0]) || !num.IsPow2(n.Tile[1])):

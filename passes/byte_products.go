@@ -23,7 +23,8 @@ func chooseByteProducts(m *ir.Module, chip *target.Chip) {
 	}
 	analysis, rounded := schedule.Analyse(m.Funcs[0], chip), roundedToHalves(m.Funcs[0])
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
-		if n.Op != ir.OpContract || n.Type != tensor.F32 || n.Args[tile.A].Type.Size() != 1 {
+		if n.Op != ir.OpContract || n.Type != tensor.F32 || n.Args[tile.A].Type.Size() != 1 ||
+			len(n.BlockScales()) > 0 {
 			return f.Add(n)
 		}
 		p := analysis.GEMM(old)

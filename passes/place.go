@@ -215,21 +215,21 @@ func bytesOf(nodes ...*ir.Node) (bytes int) {
 	return bytes
 }
 
-// mostHiddenConversions is how often a producer warp group may convert each weight. Beyond that, a pass that converts
+// mostHiddenConversions is how often the tiles of such a kernel may convert each weight. Beyond that, a pass that converts
 // them all beforehand costs little beside the product.
-const mostHiddenConversions = 16
+const mostHiddenConversions = 32
 
 func (u *fusion) placeGEMM(n *ir.Node) {
 	u.materialiseForeignArgs(nil, n)
 	problem := u.analysis.GEMM(n)
-	for side, x := range n.Args {
+	for side, x := range n.Args[:n.Op.Arity()] {
 		source := behindViews(x)
 		if writer := u.writer[source]; writer != nil && source.Op != ir.OpMaterialise {
 			// A view came first and gave its reason, but this is the real one.
 			u.reasons[source] = whyNotFused(n, writer)
 		}
 		reads := problem.Access(side).Reads
-		if side == tile.B && problem.ProducerConverts() && reads <= mostHiddenConversions {
+		if side == tile.B && problem.ConvertsWeightsOnce() && reads <= mostHiddenConversions {
 			reads = 1
 		}
 		if !u.isGoodPrologue(source, reads) {
@@ -274,7 +274,7 @@ func (u *fusion) isGoodPrologue(operand *ir.Node, reads int) bool {
 // canShareA reports whether two contractions have the same A, and differ in nothing but the values of B.
 func (u *fusion) canShareA(a, b *ir.Node) bool {
 	return a.Args[0] == b.Args[0] && a.Args[1].Type == b.Args[1].Type && slices.Equal(a.Args[1].Dims, b.Args[1].Dims) &&
-		a.Type == b.Type && slices.Equal(a.Dims, b.Dims) && slices.Equal(a.Axes, b.Axes) &&
+		len(a.Args) == len(b.Args) && a.Type == b.Type && slices.Equal(a.Dims, b.Dims) && slices.Equal(a.Axes, b.Axes) &&
 		slices.Equal(u.analysis.ReducedAxes(a), u.analysis.ReducedAxes(b))
 }
 

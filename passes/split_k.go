@@ -41,6 +41,9 @@ func splitK(m *ir.Module, chip *target.Chip) {
 		if !atTiles {
 			s.length = s.terms().CeilDiv(p.splits[old]).RoundUp(alignment)
 		}
+		if len(n.BlockScales()) > 0 {
+			s.length = s.length.RoundUp(n.Run)
+		}
 		s.count = index.Const(p.splits[old])
 		if length, isConst := s.length.Constant(); isConst {
 			s.count = s.terms().CeilDiv(length)

@@ -8,10 +8,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"hipdnn/internal/base/num"
 	"hipdnn/internal/driver/build"
 	"hipdnn/ir/kernel"
 	"hipdnn/ops"
 	"hipdnn/tensor"
+	"hipdnn/tensor/dim"
 	"hipdnn/test/testkit"
 	"hipdnn/verify"
 )
@@ -27,6 +29,47 @@ func operandTypes(u *build.Unit) (types []tensor.Type) {
 		}
 	}
 	return slices.Compact(types)
+}
+
+func TestBlockScalesMultiplyTheSumsOfBytes(t *testing.T) {
+	t.Parallel()
+	// As DeepSeek-V3 has them: a scale for 128 activations, and for 128 x 128 weights.
+	operand := func(b batch, kind tensor.Type, rows, length, rowsInBlock int) *ops.Tensor {
+		scales := b.in(dim.Of(dim.Expr(rows).CeilDiv(rowsInBlock)), num.CeilDiv(length, 128)).As(tensor.F32)
+		return ops.Dequantize(b.in(rows, length).As(kind), scales, int32(rowsInBlock), 128)
+	}
+	cases := map[string]func(b batch, kind tensor.Type){
+		"odd sizes": func(b batch, kind tensor.Type) {
+			b.out(b.linear(operand(b, kind, 150, 400, 1), operand(b, kind, 328, 400, 128)))
+		},
+		"a gate, with scales for each row of weights": func(b batch, kind tensor.Type) {
+			x := operand(b, kind, 70, 256, 1)
+			b.out(ops.Mul(b.linear(x, operand(b, kind, 136, 256, 1)), b.linear(x, operand(b, kind, 136, 256, 1))))
+		},
+		"a long sum": func(b batch, kind tensor.Type) {
+			b.out(b.linear(operand(b, kind, 20, 4224, 1), operand(b, kind, 64, 4224, 32)))
+		},
+		"run-time rows": func(b batch, kind tensor.Type) {
+			b.out(b.linear(operand(b, kind, b.Dim("rows", 20, 200), 256, 1), operand(b, kind, 256, 256, 128)))
+		},
+	}
+	for name, build := range cases {
+		for i, arch := range []string{"gfx942", "gfx950", "gfx1201", "sm_90"} {
+			t.Run(name+"/"+arch, func(t *testing.T) {
+				t.Parallel()
+				b, kind := newBatch(name, tensor.BF16), tensor.F8E4M3
+				if arch == "gfx942" {
+					kind = tensor.F8E4M3FNUZ
+				}
+				build(b, kind)
+				u := onFewUnits(t, b.Graph, arch, 4)
+				require.Equal(t, []tensor.Type{kind}, operandTypes(u))
+				if testkit.Turn(name, i, 4) {
+					require.NoError(t, verifyUnit(t, b.Graph, u))
+				}
+			})
+		}
+	}
 }
 
 // planeGraphs are float products that are large for a chip of one compute unit.

@@ -104,7 +104,7 @@ func TestHugeProductsOfNarrowOperandsAreWidenedForWGMMA(t *testing.T) {
 	}
 }
 
-func TestTheProducerConvertsNarrowWeights(t *testing.T) {
+func TestConsumersConvertNarrowWeights(t *testing.T) {
 	t.Parallel()
 	for name, build := range map[string]func(b batch){
 		"int4": func(b batch) { b.out(b.linear(b.in(300, 448), b.narrow(tensor.I4, b.kind, 264, 448, 64))) },

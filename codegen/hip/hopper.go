@@ -3,7 +3,6 @@ package hip
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"hipdnn/ir/kernel"
 	"hipdnn/tensor"
@@ -41,21 +40,22 @@ func (p *printer) hopperStmt(s kernel.Stmt) {
 		p.warpSpecialize(s)
 	case *kernel.TMALoad:
 		p.tmaLoad(s)
+	case *kernel.TMAStore:
+		p.line("tma_store<%d>(&%s, &%s, %s);", len(s.Coords), s.Dst.Name, ref(s.Src), exprs(s.Coords))
+	case *kernel.TMAStoreWait:
+		p.line("tma_store_wait();")
 	default:
 		panic(fmt.Sprintf("hip: unknown statement %T", s))
 	}
 }
 
 func (p *printer) tmaLoad(s *kernel.TMALoad) {
-	var place []string
-	for _, e := range slices.Concat(s.Coords, s.Offsets) {
-		place = append(place, expr(e))
-	}
+	place := exprs(slices.Concat(s.Coords, s.Offsets))
 	function := fmt.Sprintf("tma_load<%d, %d, %t>", len(s.Coords), max(s.Multicast, 1), s.Src.Streamed)
 	if len(s.Offsets) > 0 {
 		function = fmt.Sprintf("tma_load_im2col<%d, %d>", len(s.Coords), max(s.Multicast, 1))
 	}
-	p.line("%s(&%s, &%s, &%s, %s);", function, ref(s.Dst), s.Src.Name, ref(s.MBarrier), strings.Join(place, ", "))
+	p.line("%s(&%s, &%s, &%s, %s);", function, ref(s.Dst), s.Src.Name, ref(s.MBarrier), place)
 }
 
 func (p *printer) fenceRegisters(arrays []*kernel.Memory) {

@@ -77,6 +77,17 @@ type TMALoad struct {
 	Multicast     int
 }
 
+// TMAStore is cp.async.bulk.tensor toward global memory, and a commit. It starts to copy a box to a tensor map, with
+// its corner at Coords. Elements outside the tensor are dropped.
+type TMAStore struct {
+	Dst    *Memory
+	Src    Ref
+	Coords []index.Expr
+}
+
+// TMAStoreWait is cp.async.bulk.wait_group.read. It blocks until this thread's stores have read their shared memory.
+type TMAStoreWait struct{}
+
 // WarpSpecialize first waits for every warp group of the cluster. Then the last warp group gives up all but
 // ProducerRegisters of each thread's registers (setmaxnreg), and runs Producer. The others share the rest, and run
 // Consumer.
@@ -94,6 +105,8 @@ func (*MBarrierInit) stmt()   {}
 func (*MBarrierArrive) stmt() {}
 func (*MBarrierWait) stmt()   {}
 func (*TMALoad) stmt()        {}
+func (*TMAStore) stmt()       {}
+func (*TMAStoreWait) stmt()   {}
 func (*WarpSpecialize) stmt() {}
 
 // TensorMaps counts those among the kernel's parameters.

@@ -73,7 +73,7 @@ type Memory struct {
 	Written   bool                  // whether the kernel stores to a Global array
 	MayAlias  bool                  // whether the caller may pass the same memory for another parameter
 	Streamed  bool                  // whether a run reads each element once, so that the caches need not keep it
-	TensorMap *tensor.TMADescriptor // of a parameter that only a [TMALoad] reads
+	TensorMap *tensor.TMADescriptor // of a parameter that only TMA uses
 }
 
 // Ref is an element of an array.
@@ -140,7 +140,8 @@ type BindValue struct {
 // Let computes a named value.
 type Let struct{ Value *Value }
 
-// Assign writes one element, or in registers of 16-bit floats, the two that an ir.OpPackedFMA gives.
+// Assign writes one element. In registers, it may write the two halves of an ir.OpPackedFMA, or the four bytes of an
+// ir.OpPermuteBytes.
 type Assign struct {
 	Dst   Ref
 	Value *Value
@@ -148,8 +149,11 @@ type Assign struct {
 
 // Width returns the number of elements that are written.
 func (a *Assign) Width() int {
-	if a.Value.Op == ir.OpPackedFMA && a.Dst.Mem.Space == Register && a.Dst.Mem.Type == a.Value.Halves {
-		return 2
+	to := a.Dst.Mem
+	isHalves := a.Value.Op == ir.OpPackedFMA && to.Type == a.Value.Halves
+	isBytes := a.Value.Op == ir.OpPermuteBytes && to.Type.Size() == 1
+	if to.Space == Register && (isHalves || isBytes) {
+		return a.Value.Type.Size() / to.Type.Size()
 	}
 	return 1
 }

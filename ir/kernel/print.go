@@ -149,6 +149,10 @@ func describe(s Stmt) (text string, inner []Stmt) {
 	case *TMALoad:
 		place := slices.Concat(s.Coords, s.Offsets)
 		return fmt.Sprintf("tma_load %v <- %s%v mbarrier %v", s.Dst, s.Src.Name, place, s.MBarrier), nil
+	case *TMAStore:
+		return fmt.Sprintf("tma_store %s%v <- %v", s.Dst.Name, s.Coords, s.Src), nil
+	case *TMAStoreWait:
+		return "tma_store_wait", nil
 	case *MBarrierWait:
 		return fmt.Sprintf("mbarrier_wait %v phase %v", s.MBarrier, s.Phase), nil
 	case *For:

@@ -270,19 +270,27 @@ func (v *verifier) hopperStatement(s Stmt, control variation) {
 		v.refIn(Shared, s.MBarrier, 1)
 		v.index(s.Phase)
 	case *TMALoad:
-		v.arrays(s.Src)
 		v.refIn(Shared, s.Dst, 1)
 		v.refIn(Shared, s.MBarrier, 1)
-		v.require(s.Src.TensorMap != nil && len(s.Coords) == len(s.Src.TensorMap.Dims) &&
-			len(s.Offsets) == len(s.Src.TensorMap.Steps),
-			"TMA needs a tensor map, and a coordinate for each of its axes")
-		for _, e := range slices.Concat(s.Coords, s.Offsets) {
-			v.index(e)
-		}
+		v.box(s.Src, s.Coords, s.Offsets)
+	case *TMAStore:
+		v.refIn(Shared, s.Src, 1)
+		v.require(s.Dst.Written, "%s is read-only", s.Dst.Name)
+		v.box(s.Dst, s.Coords, nil)
 	case *WarpSpecialize:
 		v.require(v.kernel.WarpGroups > 1, "the workgroup has no warp groups")
 		v.block(s.Producer, control)
 		v.block(s.Consumer, control)
+	}
+}
+
+func (v *verifier) box(param *Memory, coords, offsets []index.Expr) {
+	v.arrays(param)
+	m := param.TensorMap
+	v.require(m != nil && len(coords) == len(m.Dims) && len(offsets) == len(m.Steps),
+		"TMA needs a tensor map, and a coordinate for each of its axes")
+	for _, e := range slices.Concat(coords, offsets) {
+		v.index(e)
 	}
 }
 

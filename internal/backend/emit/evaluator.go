@@ -90,12 +90,18 @@ func (ev *Evaluator) access(t *Term) tile.Access {
 func (ev *Evaluator) bindStore(t *Term) {
 	ev.Stores = append(ev.Stores, t)
 	t.Args = []*Term{ev.Bind(t.Node.Args[0], t.At, t.Guard)}
-	t.Access = ev.access(t)
-	t.Access.Atomic = t.Node.Combine == ir.OpAdd
-	if len(t.Node.Map) > 0 {
-		offset, valid := ev.g.Follow(t.Node, t.At)
-		t.Access.Offset, t.Access.Guard = offset[0], t.Guard.And(valid)
+	t.Access = ev.StoreAccess(t.Node, t.At, t.Guard)
+}
+
+// StoreAccess returns where a store writes its value at a coordinate. It binds nothing.
+func (ev *Evaluator) StoreAccess(store *ir.Node, at []index.Expr, guard index.Guard) tile.Access {
+	a := ev.access(&Term{Node: store, At: at, Guard: guard})
+	a.Atomic = store.Combine == ir.OpAdd
+	if len(store.Map) > 0 {
+		offset, valid := ev.g.Follow(store, at)
+		a.Offset, a.Guard = offset[0], guard.And(valid)
 	}
+	return a
 }
 
 // BindAll binds some nodes at one coordinate, and returns their terms in order.

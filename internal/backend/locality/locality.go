@@ -87,7 +87,7 @@ func (t Table) source(n *ir.Node) Source {
 
 // reduced orders a result like the first argument, with any axes that only the second has innermost.
 func (t Table) reduced(n *ir.Node) Source {
-	a, b, kept, loops := n.Args[0], n.Args[len(n.Args)-1], n.Kept(), n.Loops()
+	a, b, kept, loops := n.Args[0], n.Args[n.Op.Arity()-1], n.Kept(), n.Loops()
 	own := slices.DeleteFunc(slices.Clone(kept), func(axis int) bool { return a.Dims[axis] != loops[axis] })
 	other := slices.DeleteFunc(slices.Clone(kept), func(axis int) bool { return a.Dims[axis] == loops[axis] })
 	strides := packed(loops, slices.Concat(n.Axes, t.Order(a, own), t.Order(b, other))...)

@@ -211,6 +211,11 @@ func (b *Buffer) stageOffset(step index.Expr) index.Expr {
 	return step.Mod(b.stages).Mul(b.memory.Len / b.stages)
 }
 
+// Ref returns the element at a place in the stage of a step.
+func (b *Buffer) Ref(place layout.Point, step index.Expr) kernel.Ref {
+	return kernel.Ref{Mem: b.memory, Index: b.Access(place, place, step).Offset}
+}
+
 // Access returns the access to a place in the stage of a step. The place is written in vars.
 func (b *Buffer) Access(vars, place layout.Point, step index.Expr) tile.Access {
 	return tile.Access{Vars: vars, Mem: b.memory, Offset: b.stageOffset(step).Add(b.Layout.Offset(place))}

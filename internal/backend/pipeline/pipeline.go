@@ -86,9 +86,7 @@ func (p *Pipeline) Fetch(step index.Expr, needed index.Guard, locate func(b *Buf
 	}
 	p.g.If(needed, func() {
 		for _, b := range p.streams {
-			if b.Async || p.full == nil { // a producer fills the others through its [Slots]
-				p.stores = append(p.stores, b.Fetch(step, locate(b)))
-			}
+			p.stores = append(p.stores, b.Fetch(step, locate(b)))
 		}
 	})
 	if p.full == nil && p.buffers().ThreadsCopy() {

@@ -12,8 +12,6 @@ func (p *Pipeline) Specialize(readers int) {
 	for _, b := range p.streams {
 		if b.UsesTMA() {
 			fullArrivals++
-		} else if !b.Async {
-			fullArrivals += g.Kernel.Threads
 		}
 	}
 	if p.streams.ThreadsCopy() {

@@ -22,6 +22,8 @@ type Builder struct {
 	Chip   *target.Chip
 	Kernel *kernel.Kernel
 	Origin int // of the values and arrays that are made next, as in ir.Node
+	// Backwards has [Builder.Grid] deal out the work from its end.
+	Backwards bool
 
 	scopes []*scope
 	depth  map[index.Expr]int        // the scope that defines each variable
@@ -80,6 +82,8 @@ func (b *Builder) Emit(s kernel.Stmt) {
 		s.MBarrier.Index, s.Phase = b.substitutePinned(s.MBarrier.Index), b.substitutePinned(s.Phase)
 	case *kernel.TMALoad:
 		s.MBarrier.Index, s.Dst.Index = b.substitutePinned(s.MBarrier.Index), b.substitutePinned(s.Dst.Index)
+	case *kernel.TMAStore:
+		s.Src.Index = b.substitutePinned(s.Src.Index)
 	}
 	top := b.scopes[b.innermost()]
 	top.body = append(top.body, s)

@@ -5,6 +5,10 @@ import "hipdnn/tensor/index"
 // Grid runs body once for each of count workgroups. If the chip cannot launch so many, each workgroup takes several in
 // a grid-stride loop.
 func (b *Builder) Grid(count index.Dim, threads int, body func(block index.Expr)) {
+	if b.Backwards && count.Most() > 1 {
+		forwards := body
+		body = func(block index.Expr) { forwards(b.bindInRange("from_end", count.Plus(-1).Sub(block), count)) }
+	}
 	if b.innerGrid != nil {
 		b.innerGrid(count, threads, body)
 		return

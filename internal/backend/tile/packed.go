@@ -1,6 +1,8 @@
 package tile
 
 import (
+	"slices"
+
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
@@ -82,6 +84,37 @@ func unsignedLike(t tensor.Type) tensor.Type {
 // wordOf returns the word that holds an element, and at which bit that starts.
 func (t Tile) wordOf(e Element) (holder *kernel.Value, shift index.Expr) {
 	firstBit := t.At(e).Index.Mul(t.Regs.Type.Bits())
-	first := kernel.Ref{Mem: t.Regs, Index: firstBit.Div(wordBits).Mul(wordBits / byteBits)}
-	return &kernel.Value{Op: ir.OpLoad, Type: tensor.I32, Ref: first}, firstBit.Mod(wordBits)
+	return wordAt(t.Regs, firstBit.Div(wordBits).Mul(wordBits/byteBits)), firstBit.Mod(wordBits)
+}
+
+// GatherPairs reads 4- or 8-bit elements from bytes in shared memory, for a layout in which four neighbouring lanes take
+// turns with pairs of columns. Each reads whole vectors, and picks out its own pairs as a word. A function gives the byte
+// at a row and a column.
+func (b *Builder) GatherPairs(stem string, kind tensor.Type, l layout.Layout, byteAt func(layout.Point) kernel.Ref) Tile {
+	const lanes, lowHalves = 4, 0x5410
+	perByte, pairBytes := byteBits/kind.Bits(), 2*kind.Bits()/byteBits
+	l.Reg = slices.Concat(num.Pick(l.Reg, layout.Moving(l.Reg, axisK)), num.Pick(l.Reg, layout.Moving(l.Reg, axisMN)))
+	t := Tile{Layout: l, Regs: b.registers(stem, kind, l.Regs()/perByte), inWords: true}
+	// Of two words, a lane takes two neighbouring bytes, or one from each.
+	first, toSecond := b.Lane().Mod(lanes).Mul(pairBytes), 1
+	if pairBytes == 1 {
+		toSecond = wordBits / byteBits
+	}
+	selector := b.Index(first.Add(first.Plus(toSecond).Mul(0x10)))
+	b.vectors(l, wordBits/kind.Bits(), func(e Element) {
+		from := byteAt(layout.Point{e.Point[axisMN], e.Point[axisK].Div(VectorBytes * perByte).Mul(VectorBytes)})
+		vector := b.registers("vector", from.Mem.Type, VectorBytes)
+		b.Emit(&kernel.Copy{Dst: kernel.Ref{Mem: vector, Index: index.Zero}, Src: b.ref(from.Mem, from.Index), Width: VectorBytes})
+		own := func(firstByte int) *kernel.Value {
+			return Apply(ir.OpPermuteBytes, tensor.I32, wordAt(vector, index.Const(firstByte)),
+				wordAt(vector, index.Const(firstByte+wordBits/byteBits)), selector)
+		}
+		b.Assign(kernel.Ref{Mem: t.Regs, Index: e.reg.Div(perByte)},
+			Apply(ir.OpPermuteBytes, tensor.I32, own(0), own(VectorBytes/2), wordConst(lowHalves)))
+	})
+	return t
+}
+
+func wordAt(bytes *kernel.Memory, first index.Expr) *kernel.Value {
+	return &kernel.Value{Op: ir.OpLoad, Type: tensor.I32, Ref: kernel.Ref{Mem: bytes, Index: first}}
 }

@@ -28,6 +28,16 @@ type config struct {
 
 	specialization tunable.Specialization
 	multicast      bool
+	// convertsWeights makes the weights wgmma's A: see [specialized.convertingMainloop].
+	convertsWeights bool
+}
+
+// wgmmaMode returns the mode that the matrix instruction's rows span.
+func (c config) wgmmaMode() int {
+	if c.convertsWeights {
+		return modeN
+	}
+	return modeM
 }
 
 // readOrder says how a step's reads of fragments lie among its matrix instructions.
@@ -51,6 +61,8 @@ func (c config) describeSpecialization() string {
 	switch {
 	case c.pingPong:
 		return ", ping-pong"
+	case c.convertsWeights:
+		return c.specialization.Describe() + ", weights from registers"
 	case c.multicast:
 		return c.specialization.Describe() + ", multicast"
 	}
@@ -62,7 +74,7 @@ type traits struct {
 	gemms int // that share A, and so share the tile's width
 	// async says that every operand bypasses registers on its way to shared memory.
 	async, anyAsync bool
-	// converts says that A does, and that each B is narrow weights, which a producer warp group could convert.
+	// converts says that A does, and that each B is narrow weights, which the consumer warp groups could convert.
 	converts bool
 	// copyRegisters is [pipeline.Buffer.CopyRegisters] of A and of B.
 	copyRegisters [2]float64
@@ -102,8 +114,8 @@ func (p Problem) hasWGMMA() bool {
 	return p.chip.WarpGroupWaves > 0 && (p.atom.TypeA.Size() == 2 || bytes)
 }
 
-// ProducerConverts reports whether B is narrow weights, and the kernel can have a producer warp group to convert them.
-func (p Problem) ProducerConverts() bool {
+// ConvertsWeightsOnce reports whether B is narrow weights that a kernel can convert beside its wgmma, at little cost.
+func (p Problem) ConvertsWeightsOnce() bool {
 	if !p.usesWGMMA() || p.storedBits() == 0 || p.storedBits() >= p.atom.TypeB.Bits() {
 		return false
 	}
@@ -119,6 +131,9 @@ func (p Problem) wgmmaRows() int { return p.chip.WarpGroupWaves * p.atom.M }
 
 // fitConfig fits a requested tile config to the problem and the chip.
 func (p Problem) fitConfig(r request, t traits) config {
+	if t.converts && r.option.Specialization != tunable.Unspecialized {
+		return p.convertingConfig(r.option, t)
+	}
 	c := config{wgmma: p.usesWGMMA(), promotes: p.promotes(), fragmentK: tile.FragmentK(p.atom, p.chip)}
 	const leastN = 16
 	waveTile := layout.Coord{p.atom.M, max(p.atom.N, leastN)} // the least that one wave, or one warp group, can take
@@ -226,6 +241,13 @@ func leastStages(r request, t traits) int {
 	return 2
 }
 
+func (p Problem) longestTileK() int {
+	if p.hasBlockScales() {
+		return p.node.Run
+	}
+	return mostTileK
+}
+
 // fitTileK shortens the K tile until the fewest stages fit in shared memory, and a tile on its way there fits in
 // registers.
 func (p Problem) fitTileK(c *config, r request, t traits) {
@@ -241,6 +263,7 @@ func (p Problem) fitTileK(c *config, r request, t traits) {
 	}
 	limitedByRegisters := !r.exact && !t.async && !p.chip.IsCPU()
 	c.tileK = num.Clamp(num.CeilPow2(p.K()), max(c.fragmentK, min(r.option.K, leastK)), r.option.K)
+	c.tileK = min(c.tileK, p.longestTileK())
 	for c.tileK > c.fragmentK {
 		fitsRegisters := !limitedByRegisters || slices.Max(c.tile[:])*c.tileK <= inFlight
 		if fitsRegisters && leastStages(r, t)*p.stageBytes(c, t) <= p.chip.SharedBytes {
@@ -250,10 +273,16 @@ func (p Problem) fitTileK(c *config, r request, t traits) {
 	}
 }
 
+// roomForStages returns the shared memory that a warp-specialised kernel has for them.
+func (p Problem) roomForStages() int {
+	const barrierBytes = 1 << 10
+	return p.chip.SharedBytes - consumers*consumerStagingBytes - barrierBytes
+}
+
 // specialize makes the kernel warp-specialised if that is requested and possible, and reports whether it has.
 func (p Problem) specialize(c *config, r request, t traits) bool {
-	const fewestStages, shallowStages, barrierBytes = 3, 8, 1 << 10
-	room := p.chip.SharedBytes - consumers*consumerStagingBytes - barrierBytes
+	const fewestStages, shallowStages = 3, 8
+	room := p.roomForStages()
 	if !t.canSpecialize || r.option.Specialization == tunable.Unspecialized || fewestStages*p.stageBytes(c, t) > room {
 		return false
 	}
@@ -266,7 +295,7 @@ func (p Problem) specialize(c *config, r request, t traits) bool {
 	if c.tile[modeM] == p.wgmmaRows() { // too few rows for two consumers
 		c.specialization = tunable.PingPong
 	}
-	c.multicast = r.option.Multicast && !t.converts && p.space.Tiles(c.tile)[modeM].MultipleOf(clusterSize)
+	c.multicast = r.option.Multicast && p.space.Tiles(c.tile)[modeM].MultipleOf(clusterSize)
 	return true
 }
 

@@ -37,7 +37,7 @@ func (p Problem) hasCostModel() bool {
 
 // suitsPingPong reports whether a workgroup has two waves on each SIMD, and a step two K blocks to alternate with.
 func (p Problem) suitsPingPong(c config) bool {
-	return p.chip.PingPong && c.waves.Area() == wantedWavesPerSIMD*simds && c.tileK >= 2*c.fragmentK &&
+	return p.chip.PingPong && !p.promotes() && c.waves.Area() == wantedWavesPerSIMD*simds && c.tileK >= 2*c.fragmentK &&
 		c.tile[modeN] >= 2*c.waves[modeN]*p.atom.N
 }
 
@@ -57,6 +57,9 @@ func (p Problem) registers(c config, t traits) int {
 	const registerBytes = 4
 	threads := c.waves.Area() * p.chip.WaveSize
 	accumulators := t.gemms * c.tile.Area() * p.atom.Accumulator.Size() / registerBytes / threads
+	if p.promotes() { // a step's sums, and a scale for each row
+		accumulators += accumulators + c.tile[modeM]/c.waves[modeM]/p.atom.M*p.atom.C.Regs()
+	}
 	copies := float64(c.tile[modeM])*t.copyRegisters[tile.A] + float64(t.gemms*c.tile[modeN])*t.copyRegisters[tile.B]
 	fragments := p.fragmentBytes(c, t) / registerBytes / p.chip.WaveSize
 	return accumulators + fragments + int(copies)*c.tileK/threads + spareRegisters
@@ -100,7 +103,7 @@ func (p Problem) costModel(t traits) costModel {
 		im2col: p.isIm2col(modeM) || p.isIm2col(modeN), candidates: map[tunable.Option]candidate{},
 	}
 	fragmentK := tile.FragmentK(p.atom, p.chip)
-	longestK := max(num.CeilPow2(p.K()), fragmentK)
+	longestK := min(max(num.CeilPow2(p.K()), fragmentK), p.longestTileK())
 	for _, shape := range model.shapes() {
 		for waves := p.chip.MatrixWaves(); waves >= 1; waves /= 2 {
 			c := config{tile: shape, fragmentK: fragmentK}
@@ -108,7 +111,7 @@ func (p Problem) costModel(t traits) costModel {
 			if c.waves.Area() != waves {
 				continue
 			}
-			for c.tileK = fragmentK; c.tileK <= min(longestK, mostTileK); c.tileK *= 2 {
+			for c.tileK = fragmentK; c.tileK <= longestK; c.tileK *= 2 {
 				model.consider(c)
 			}
 			if waves <= simds { // fewer would leave SIMDs idle

@@ -3,6 +3,7 @@ package gemm
 import (
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/locality"
+	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
@@ -26,6 +27,9 @@ type epilogue struct {
 	// partials counts the partial sums of each element, which lie in the staging area one after another.
 	partials int
 	base     index.Expr // where this warp group's copy of the staging area starts
+
+	stagesResults bool                // see [gemm.canStageResults]
+	tma           *pipeline.TMAOutput // nil unless it stores those
 }
 
 // stagingArea is the shared memory that an epilogue may use.
@@ -38,16 +42,22 @@ type stagingArea struct {
 
 // newEpilogue halves the subtile until it fits the area, or cannot be cut further, and allocates it.
 func (k *gemm) newEpilogue(area stagingArea) *epilogue {
-	l, size := k.mma.C, k.nodes[0].Type.Size()
+	l, size := k.accumulatorLayout(), k.nodes[0].Type.Size()
 	e := &epilogue{gemm: k, subtiles: max(l.Repeat, 1), partials: max(area.partials, 1)}
 	l.Repeat, l.Step = 0, layout.Coord{}
-	e.subtile = l.Shape()
-	for len(k.nodes)*e.subtile.Area()*size > area.bytes && e.subtiles < area.mostSubtiles {
+	e.subtile, e.stagesResults = l.Shape(), e.partials == 1 && k.canStageResults()
+	staged := k.nodes
+	if e.stagesResults {
+		staged, size = k.stores, k.stores[0].Type.Size()
+	}
+	// TMA cannot leave out a subtile's last rows.
+	cutsRows := func() bool { return e.stagesResults && k.config.tile[modeM]%e.subtile[modeM] != 0 }
+	for (len(staged)*e.subtile.Area()*size > area.bytes || cutsRows()) && e.subtiles < area.mostSubtiles {
 		l.Reg = l.Reg[:len(l.Reg)-1]
 		e.subtile, e.subtiles = l.Shape(), 2*e.subtiles
 	}
 	elements := area.copies * e.partials * e.subtile.Area()
-	for i, n := range k.nodes {
+	for i, n := range staged {
 		k.g.Origin = n.Origin
 		e.staging = append(e.staging, k.g.Shared("epilogue", n.Type, elements, area.offset+i*elements*size))
 	}
@@ -57,10 +67,13 @@ func (k *gemm) newEpilogue(area stagingArea) *epilogue {
 // run finishes the current output tile, in the copy of the staging area with a number.
 func (e *epilogue) run(accumulators []tile.Tile, stagingCopy index.Expr) {
 	k, g := e.gemm, e.gemm.g
-	size := k.nodes[0].Type.Size()
+	size := e.staging[0].Type.Size()
 	l, fastAxis := e.outputLayout()
 	e.swizzle = layout.Swizzle(e.subtile, fastAxis, size, g.Chip.Banks,
-		tile.BankPattern(k.mma.C, fastAxis, size), tile.BankPattern(l, fastAxis, size))
+		tile.BankPattern(k.accumulatorLayout(), fastAxis, size), tile.BankPattern(l, fastAxis, size))
+	if e.stagesResults {
+		e.useTMA(fastAxis)
+	}
 	e.base = stagingCopy.Mul(e.subtile.Area())
 
 	g.Comment("Epilogue: pass the accumulators through shared memory into the output's layout.")
@@ -68,14 +81,17 @@ func (e *epilogue) run(accumulators []tile.Tile, stagingCopy index.Expr) {
 	// not.
 	overM := e.newReduction(modeM)
 	g.Unrolled("subtile", e.subtiles, func(subtile index.Expr) {
-		isLive := index.Below(e.corner(subtile)[modeN], k.config.tile[modeN])
-		g.If(isLive, func() { e.runSubtile(accumulators, subtile, l, overM) })
+		g.If(k.isLive(e.corner(subtile)), func() { e.runSubtile(accumulators, subtile, l, overM) })
 	})
 	overM.store(index.Const(0))
 }
 
 func (e *epilogue) runSubtile(accumulators []tile.Tile, subtile index.Expr, l layout.Layout, overM *reduction) {
 	k, g := e.gemm, e.gemm.g
+	if e.stagesResults {
+		e.stageResults(accumulators, subtile, l)
+		return
+	}
 	g.Barrier()
 	// The partial sums of a GEMV's waves count as further rows.
 	vars, corner := tile.Vars(layout.Coord{e.partials * e.subtile[modeM], e.subtile[modeN]}), e.corner(subtile)
@@ -106,8 +122,8 @@ func (e *epilogue) access(gemm int, vars, place layout.Point) tile.Access {
 
 // corner returns where the subtile with a number starts in the tile.
 func (e *epilogue) corner(subtile index.Expr) layout.Point {
-	across := e.gemm.mma.C.Shape()[modeN] / e.subtile[modeN]
-	return layout.Point{subtile.Div(across).Mul(e.subtile[modeM]), subtile.Mod(across).Mul(e.subtile[modeN])}
+	l := e.gemm.accumulatorLayout()
+	return l.At(subtile.Mul(l.Regs()/e.subtiles), index.Zero)
 }
 
 // outputLayout spreads over the threads as much of a subtile as they finish at once, and says along which axis the
@@ -143,16 +159,24 @@ func (e *epilogue) outputLayout() (l layout.Layout, fastAxis int) {
 	return k.g.Blocked(chunk, vector, fastAxis, threads), fastAxis
 }
 
+// forEachChunk loops over a subtile in chunks of one layout. It gives body the place in the subtile, in the variables of
+// an evaluator.
+func (e *epilogue) forEachChunk(l layout.Layout, body func(ev *emit.Evaluator, place layout.Point)) {
+	g, chunk := e.gemm.g, l.Shape()
+	counts := []int{e.subtile[modeM] / chunk[modeM], e.subtile[modeN] / chunk[modeN]}
+	g.Loop("chunk", num.Product(counts), func(number index.Expr) {
+		ev, position := g.NewEvaluator(chunk), index.Unflatten(number, counts)
+		body(ev, layout.Point{position[modeM].Mul(chunk[modeM]), position[modeN].Mul(chunk[modeN])}.Add(ev.Vars))
+	})
+}
+
 // readBack loops over the staged subtile that starts at a corner, in chunks of one layout. For each chunk it makes the
 // accumulators the GEMMs' results, and calls use with their coordinate in the output.
 func (e *epilogue) readBack(
 	l layout.Layout, corner layout.Point, use func(ev *emit.Evaluator, at []index.Expr, guard index.Guard),
 ) {
-	g, chunk := e.gemm.g, l.Shape()
-	counts := []int{e.subtile[modeM] / chunk[modeM], e.subtile[modeN] / chunk[modeN]}
-	g.Loop("chunk", num.Product(counts), func(number index.Expr) {
-		ev, position := g.NewEvaluator(chunk), index.Unflatten(number, counts)
-		place := layout.Point{position[modeM].Mul(chunk[modeM]), position[modeN].Mul(chunk[modeN])}.Add(ev.Vars)
+	g := e.gemm.g
+	e.forEachChunk(l, func(ev *emit.Evaluator, place layout.Point) {
 		for i, n := range e.gemm.nodes {
 			g.Origin = n.Origin
 			sum := g.Load("gemm", l, e.access(i, ev.Vars, place))

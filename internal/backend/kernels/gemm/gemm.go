@@ -65,7 +65,7 @@ func Emit(g *emit.Generator) {
 		k.emitWarpSpecialized()
 		return
 	}
-	k.mma = k.newMMA(c.tile, c.waves)
+	k.layOut(c.tile, c.waves)
 	g.GridByXCD(k.tileCount(), c.waves.Area()*g.Chip.WaveSize, func(block index.Expr) {
 		k.moveToTile(block)
 		accumulators := k.mainloop()
@@ -77,14 +77,30 @@ func Emit(g *emit.Generator) {
 	})
 }
 
-// newMMA pads to a power of two the columns, of which wgmma may take any multiple of 8.
-func (k *gemm) newMMA(shape, waves layout.Coord) tile.TiledMMA {
-	padded := layout.Coord{shape[modeM], num.CeilPow2(shape[modeN])}
-	mma := tile.NewTiledMMA(k.g.Chip, k.atom, padded, waves, k.config.fragmentK)
-	if padded != shape {
-		mma.LiveColumns = shape[modeN]
+// layOut spreads a tile's accumulators over some waves. It pads to a power of two the instruction's columns, of which
+// wgmma may take any multiple of 8.
+func (k *gemm) layOut(shape, waves layout.Coord) {
+	rows, columns := shape[k.config.wgmmaMode()], shape[otherMode(k.config.wgmmaMode())]
+	k.mma = tile.NewTiledMMA(k.g.Chip, k.atom, layout.Coord{rows, num.CeilPow2(columns)}, waves, k.config.fragmentK)
+	if !num.IsPow2(columns) {
+		k.mma.LiveColumns = columns
 	}
-	return mma
+}
+
+// accumulatorLayout says where in the output tile each accumulator lies.
+func (k *gemm) accumulatorLayout() layout.Layout {
+	if k.config.convertsWeights {
+		return k.mma.C.Transposed()
+	}
+	return k.mma.C
+}
+
+// isLive returns the guard that a place in the tile is not one that [gemm.layOut] has added.
+func (k *gemm) isLive(place layout.Point) index.Guard {
+	if k.mma.LiveColumns == 0 {
+		return nil
+	}
+	return index.Below(place[otherMode(k.config.wgmmaMode())], k.mma.LiveColumns)
 }
 
 func newGEMM(g *emit.Generator) (*gemm, Problem) {
@@ -135,10 +151,9 @@ func (k *gemm) traits(p Problem) traits {
 	t.powerOfTwoM = !a.buffer.IsContiguousAlongK() || a.scales != nil && !a.scales.buffer.IsContiguousAlongK()
 	reduces := k.reduces()
 	t.powerOfTwoN = reduces
-	isAsync := func(o *operand) bool { return o.buffer.Async }
-	t.converts = p.ProducerConverts() && !reduces && a.buffer.Async && !t.narrowCopies &&
-		!slices.ContainsFunc(k.operands[1:], isAsync)
-	t.canSpecialize = p.hasFixedSteps() && (t.async || t.converts) && !reduces && copyBytes >= tile.VectorBytes/2
+	t.converts = p.ConvertsWeightsOnce() && !reduces && k.canStageCodes()
+	t.narrowCopies = t.narrowCopies && !t.converts
+	t.canSpecialize = p.hasFixedSteps() && !reduces && (t.converts || t.async && copyBytes >= tile.VectorBytes/2)
 
 	// Warp specialisation gains a GEMM with so few tiles less than a shared launch does.
 	fewTiles := p.tileCount(layout.Coord{baseTile / 2, baseTile / 2}) <= p.chip.ComputeUnits
@@ -148,15 +163,23 @@ func (k *gemm) traits(p Problem) traits {
 	for _, store := range k.stores {
 		ev.Bind(store, ir.Coords(store.Dims), nil)
 	}
+	t.epilogueCost += costOf(ev)
 	for n := range ev.Terms {
-		if n.Op.IsElementwise() {
-			t.epilogueCost += n.Op.Cost()
-		}
 		if n.Op == ir.OpLoad && n.Elements().Typical() >= k.nodes[0].Elements().Typical() {
 			t.epilogueLoadsResidual = true
 		}
 	}
 	return t
+}
+
+// costOf counts the instructions that an evaluator's terms take for one element.
+func costOf(ev *emit.Evaluator) (cost int) {
+	for n := range ev.Terms {
+		if n.Op.IsElementwise() {
+			cost += n.Op.Cost()
+		}
+	}
+	return cost
 }
 
 // streams returns all that passes through shared memory: the operands, and then any scales.
@@ -255,9 +278,7 @@ func (k *gemm) point(from offsets) ([]index.Expr, index.Guard) {
 // outputPoint returns the coordinate in the contraction's result of a place in the current tile.
 func (k *gemm) outputPoint(place layout.Point) ([]index.Expr, index.Guard) {
 	at, guard := k.point(offsets{modeM: place[modeM], modeN: place[modeN]})
-	if k.mma.LiveColumns > 0 {
-		guard = guard.And(index.Below(place[modeN], k.mma.LiveColumns))
-	}
+	guard = guard.And(k.isLive(place))
 	for mode, step := range k.shiftSteps {
 		if step > 0 {
 			guard = guard.And(index.AtMost(k.firstOwn[mode].Div(step), k.corner[mode].Add(place[mode]).Div(step)))

@@ -32,7 +32,7 @@ func (p Problem) SuitsGEMV() bool {
 	}
 	hasMatrixCores := p.hasCostModel() || p.chip.LdMatrix && p.atom.TypeA.Size() <= 2
 	hasShape := p.M() <= mostRows && p.N() >= tile.FlatAtom(p.atom).N && p.K() >= leastK
-	if !hasMatrixCores || !hasShape || bits == 0 || p.node.Tile != nil || p.atom.Scaling != nil {
+	if !hasMatrixCores || !hasShape || bits == 0 || p.node.Tile != nil || p.atom.Scaling != nil || p.hasBlockScales() {
 		return false
 	}
 	return p.liesAlongK(tile.A) && p.liesAlongK(tile.B)
@@ -47,7 +47,8 @@ func (p Problem) liesAlongK(side int) bool {
 // SuitsReductions reports whether a GPU would do the product by plain arithmetic within the time of a launch.
 func (p Problem) SuitsReductions() bool {
 	const productsPerComputeUnit = 1 << 16
-	return !p.chip.IsCPU() && p.node.Type == tensor.F32 && p.storedBits() >= p.atom.TypeB.Bits() &&
+	return !p.chip.IsCPU() && p.node.Type == tensor.F32 && !p.hasBlockScales() &&
+		p.storedBits() >= p.atom.TypeB.Bits() &&
 		index.Product(p.node.Loops()).Typical() <= productsPerComputeUnit*p.chip.ComputeUnits
 }
 

@@ -34,6 +34,8 @@ func (p Problem) defaultTile(t traits) tunable.Option {
 	case p.atom.IsFMA():
 		shape := p.widenedToThinSide()
 		o.M, o.N, o.K = shape[modeM], shape[modeN], 8
+	case p.promotes():
+		o.K = ScaledRun
 	case t.async:
 		o.K, o.Stages, o.Waves = asyncRowBytes/size, 3, 4
 	}

@@ -86,6 +86,10 @@ func (k *gemm) consume(step index.Expr, accumulators []tile.Tile, prefetch func(
 		k.g.Emit(&kernel.WGMMAWait{Pending: k.config.wgmmaInFlight})
 		return
 	}
+	if k.config.promotes && !k.config.wgmma {
+		k.multiplyAndScale(step, accumulators, prefetch)
+		return
+	}
 	prefetch()
 	k.g.BetweenSchedBarriers(func() { k.multiply(step, accumulators) })
 	k.pinMMAs(accumulators)
@@ -130,12 +134,19 @@ func (k *gemm) multiply(step index.Expr, accumulators []tile.Tile) {
 	if k.config.wgmma {
 		k.buffers().WaitTMA(step)
 		if k.config.promotes {
-			k.multiplyAndPromote(step, index.Zero, accumulators, func() {})
+			k.multiplyAndPromote(step, step, index.Zero, accumulators, func() {})
 		} else {
 			k.startWGMMA(k.mma, step, index.Zero, accumulators, index.One)
 		}
-		return
+	} else if k.config.promotes {
+		k.multiplyAndScale(step, accumulators, func() {})
+	} else {
+		k.multiplyFragments(step, accumulators)
 	}
+}
+
+// multiplyFragments is [gemm.multiply] for instructions that take both operands from registers.
+func (k *gemm) multiplyFragments(step index.Expr, accumulators []tile.Tile) {
 	k.g.LoopOverK(k.mma, k.config.tileK, func(kBlock index.Expr) {
 		a := k.operands[0].loadFragment(step, kBlock)
 		for i, b := range k.operands[1:] {

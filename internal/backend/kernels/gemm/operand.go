@@ -21,6 +21,7 @@ type operand struct {
 	origin int // of its contraction, for dumps
 	// kPerColumn is 1, unless a column of the buffer is a byte of two 4-bit elements, or the scale of a block.
 	kPerColumn int
+	isBytes    bool     // see [gemm.newByteOperand]
 	scales     *operand // of a block-scaled operand
 }
 
@@ -62,7 +63,7 @@ func (o *operand) allocate(stages int) {
 // locate places the operand's tile at a position along K.
 func (o *operand) locate(firstK index.Expr) pipeline.Locator {
 	return func(place layout.Point) ([]index.Expr, index.Guard) {
-		if k := o.gemm; k.atom.Scaling != nil {
+		if k := o.gemm; o.isBytes {
 			return o.buffer.Space.Point(
 				k.corner[o.side].Add(place[emit.Rows]), firstK.Div(o.kPerColumn).Add(place[kAxis]), k.corner[modeBatch])
 		}

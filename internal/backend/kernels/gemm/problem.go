@@ -143,7 +143,7 @@ func (p Problem) plainTraits() traits {
 		a, b := p.Access(tile.A), p.Access(tile.B)
 		t.epilogueCost = stagingCost
 		t.async = min(a.VectorBytes, b.VectorBytes) >= tile.VectorBytes/2 && p.storedBits() >= p.atom.TypeB.Bits()
-		t.converts = p.ProducerConverts()
+		t.converts = p.ConvertsWeightsOnce()
 		t.canSpecialize = p.hasFixedSteps()
 	}
 	for side := 0; side < len(t.copyRegisters) && p.hasCostModel(); side++ {

@@ -1,11 +1,8 @@
 package gemm
 
 import (
-	"slices"
-
 	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
-	"hipdnn/internal/base/num"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
@@ -19,9 +16,8 @@ const (
 	consumerStagingBytes = 16 << 10
 
 	// A producer that computes addresses for cp.async needs more registers than one that only issues TMA.
-	tmaProducerRegisters        = 40
-	cpAsyncProducerRegisters    = 88
-	convertingProducerRegisters = 104
+	tmaProducerRegisters     = 40
+	cpAsyncProducerRegisters = 88
 )
 
 // specialized is Hopper's warp-specialised persistent GEMM, as in CUTLASS's cooperative and ping-pong kernels.
@@ -40,20 +36,21 @@ func (k *gemm) emitWarpSpecialized() {
 	g, s := k.g, &specialized{gemm: k}
 	consumerTile, cluster := k.config.tile, 0
 	if k.config.specialization == tunable.Cooperative {
-		consumerTile[modeM] /= consumers
+		consumerTile[k.config.wgmmaMode()] /= consumers
 	}
 	if k.config.multicast {
 		cluster = clusterSize
 	}
-	k.mma = k.newMMA(consumerTile, layout.Coord{g.Chip.WarpGroupWaves, 1})
+	k.layOut(consumerTile, layout.Coord{g.Chip.WarpGroupWaves, 1})
+	if k.config.convertsWeights {
+		k.stageCodes()
+	}
 	blocks := k.tileCount().Min(index.Const(g.Chip.ComputeUnits / clusterSize * clusterSize))
 	g.WarpSpecializedGrid(blocks, consumers, cluster, func(block index.Expr) {
 		s.tiles = k.tileCount().Plus(blocks.Most() - 1).Sub(block).Div(blocks.Most())
 		epilogue := s.allocate()
 		registers := tmaProducerRegisters
-		if s.converts() {
-			registers = convertingProducerRegisters
-		} else if s.usesCpAsync() {
+		if s.usesCpAsync() {
 			registers = cpAsyncProducerRegisters
 		}
 		g.WarpSpecialize(registers, s.produce, func(consumer index.Expr) { s.consume(epilogue, consumer) })
@@ -63,9 +60,6 @@ func (k *gemm) emitWarpSpecialized() {
 // usesCpAsync reports whether some operand is beyond TMA, as a convolution's im2col view is. All the producer's threads
 // then copy it.
 func (s *specialized) usesCpAsync() bool { return s.gemm.buffers().ThreadsCopy() }
-
-// converts reports whether the producer's threads take each B through their registers.
-func (s *specialized) converts() bool { return !s.gemm.buffers().AllAsync() }
 
 func (s *specialized) pingPong() bool { return s.gemm.config.specialization == tunable.PingPong }
 
@@ -104,7 +98,7 @@ func (s *specialized) moveToTile(i index.Expr) {
 func (s *specialized) produce() {
 	k, g := s.gemm, s.gemm.g
 	activeThreads := g.Chip.WaveSize
-	if s.usesCpAsync() || s.converts() {
+	if s.usesCpAsync() {
 		activeThreads = g.Kernel.Threads
 	}
 	g.Comment("Producer: fill each stage as soon as it is empty.")
@@ -112,11 +106,12 @@ func (s *specialized) produce() {
 		g.DynamicLoop("work", s.tiles, func(i index.Expr) {
 			s.moveToTile(i)
 			firstStep := i.Mul(k.kSteps().Int())
-			if s.converts() {
-				s.convertTiles(firstStep)
-			} else {
-				g.Loop("k_tile", k.kSteps().Int(), func(kTile index.Expr) { s.fill(firstStep, kTile) })
-			}
+			g.Loop("k_tile", k.kSteps().Int(), func(kTile index.Expr) {
+				step := g.NameIndex("step", firstStep.Add(kTile))
+				k.pipe.Acquire(step)
+				k.fetch(step, kTile)
+				k.pipe.Commit(step)
+			})
 		})
 		if s.usesCpAsync() || k.config.multicast {
 			g.Comment("Producer tail: stay until every copy has landed, and no other workgroup will arrive here.")
@@ -127,53 +122,11 @@ func (s *specialized) produce() {
 	})
 }
 
-// fill starts the copies of a K tile, once its stage is empty, and returns its step.
-func (s *specialized) fill(firstStep, kTile index.Expr) index.Expr {
-	k := s.gemm
-	step := k.g.NameIndex("step", firstStep.Add(kTile))
-	k.pipe.Acquire(step)
-	k.fetch(step, kTile)
-	k.pipe.Commit(step)
-	return step
-}
-
-// convertTiles is the producer's loop along K if it converts B. The slots take turns.
-func (s *specialized) convertTiles(firstStep index.Expr) {
-	k, g, steps := s.gemm, s.gemm.g, s.gemm.kSteps().Int()
-	var weights []*pipeline.Slots
-	for _, o := range k.operands[1:] {
-		weights = append(weights, o.buffer.NewSlots(steps, func(kTile index.Expr) pipeline.Locator {
-			return o.locate(kTile.Mul(k.config.tileK))
-		}))
-	}
-	slots := slices.MinFunc(weights, func(a, b *pipeline.Slots) int { return a.Len() - b.Len() }).Len()
-	load := func(slot int, kTile index.Expr) {
-		for _, w := range weights {
-			w.Load(slot, kTile)
-		}
-	}
-	for slot := range slots {
-		load(slot, index.Const(slot))
-	}
-	g.Loop("round", num.CeilDiv(steps, slots), func(round index.Expr) {
-		for slot := range slots {
-			kTile := round.Mul(slots).Plus(slot)
-			g.If(index.Below(kTile, steps), func() {
-				step := s.fill(firstStep, kTile)
-				for _, w := range weights {
-					w.Store(slot, kTile, step)
-				}
-			})
-			load(slot, kTile.Plus(slots))
-		}
-	})
-}
-
-// consume runs one consumer. Cooperative consumers each take half the rows of every tile. Ping-pong consumers each take
-// every other tile.
+// consume runs one consumer. Cooperative consumers each take half of every tile. Ping-pong consumers each take every
+// other tile.
 func (s *specialized) consume(e *epilogue, consumer index.Expr) {
 	k, g := s.gemm, s.gemm.g
-	tiles, firstRow := s.tiles, consumer.Mul(k.mma.C.Shape()[modeM])
+	tiles, firstRow := s.tiles, consumer.Mul(k.mma.C.Shape()[tile.A])
 	if s.pingPong() {
 		tiles, firstRow = s.tiles.Sub(consumer).Plus(consumers-1).Div(consumers), index.Const(0)
 	}
@@ -186,14 +139,17 @@ func (s *specialized) consume(e *epilogue, consumer index.Expr) {
 			i = i.Mul(consumers).Add(consumer)
 		}
 		mainloop := s.mainloop
+		s.moveToTile(i)
 		if k.config.promotes {
 			mainloop = s.promotingMainloop
+		} else if k.config.convertsWeights {
+			mainloop = s.convertingMainloop
 		}
 		accumulators := mainloop(g.NameIndex("first_step", i.Mul(k.kSteps().Int())), firstRow, consumer)
-		s.moveToTile(i)
-		k.corner[modeM] = k.corner[modeM].Add(firstRow)
+		k.corner[k.config.wgmmaMode()] = k.corner[k.config.wgmmaMode()].Add(firstRow)
 		e.run(accumulators, consumer)
 	})
+	e.finish()
 }
 
 // mainloop multiplies one output tile. One wgmma batch stays in flight, so each step releases the previous step's
@@ -225,7 +181,7 @@ func (s *specialized) promotingMainloop(firstStep, firstRow, consumer index.Expr
 	g.Loop("k_tile", k.kSteps().Int(), func(kTile index.Expr) {
 		step := g.NameIndex("step", firstStep.Add(kTile))
 		k.pipe.Wait(step)
-		k.multiplyAndPromote(step, firstRow, accumulators, func() { k.pipe.Release(step) })
+		k.multiplyAndPromote(step, kTile, firstRow, accumulators, func() { k.pipe.Release(step) })
 	})
 	s.passTurn(consumer)
 	return accumulators

@@ -169,11 +169,11 @@ func TileNames(chip *target.Chip) (names []string) {
 	return names
 }
 
-const mostTileSide, mostTileK = 256, 256
+const mostTileSide, mostTileK, mostStages = 256, 256, 8
 
 // isLegal reports whether the kernel can be built with a tile config.
 func (p Problem) isLegal(o tunable.Option) bool {
-	const leastK, mostStages, oddRows = 4, 8, 32
+	const leastK, oddRows = 4, 32
 	leastSide, fewestStages := 32, 2
 	if p.hasCostModel() {
 		leastSide, fewestStages = p.atom.M, 1

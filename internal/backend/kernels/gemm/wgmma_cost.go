@@ -21,9 +21,11 @@ const (
 	// These make a K step. It takes so much for each accumulator, and so many times that if no other warp group
 	// multiplies while this one promotes its sums.
 	mmaCycles, exposedPromotion = 0.0233, 1.9
-	// It takes so much for each byte that TMA brings as a box or as windows, and that threads gather or convert. A
+	// It takes so much for each byte that TMA brings as a box or as windows, and that threads gather. A
 	// producer that gathers other pixels in every step takes longer.
-	tmaCycles, im2colCycles, cpAsyncCycles, conversionCycles, newPixelsCycles = 0.0152, 0.0205, 0.0231, 0.025, 0.05
+	tmaCycles, im2colCycles, cpAsyncCycles, newPixelsCycles = 0.0152, 0.0205, 0.0231, 0.05
+	// conversionCycles are for a row of narrow weights.
+	conversionCycles = 2.5
 	// A line of a tile takes so much more if it lies in two cache lines, and so many times as long if it is half a one.
 	straddlingCost, narrowPanels = 0.87, 1.2
 	// Multicast leaves this share of B's time, but the workgroups wait for each other.
@@ -75,6 +77,9 @@ type wgmmaModel struct {
 func (model wgmmaModel) options() (all []tunable.Option) {
 	const panelColumns, leastColumns, shortK = 64, 32, 256
 	p, t := model.problem, model.traits
+	if t.converts {
+		return p.convertingOptions(t)
+	}
 	// The producer keeps an address for each narrow copy, which leaves the consumers few registers.
 	needsPingPong := t.narrowCopies && t.canSpecialize && !t.isSmallSubkernel
 	for _, o := range wgmmaCandidates {
@@ -85,7 +90,6 @@ func (model wgmmaModel) options() (all []tunable.Option) {
 		case width < leastColumns, width > max(num.CeilPow2(p.N()), panelColumns):
 		case t.isSmallSubkernel && (isSpecialized || o.Waves > p.chip.WarpGroupWaves):
 		case p.promotes() && o.N > mostPromotedColumns:
-		case t.converts && (!isSpecialized || o.N > baseTile || !num.IsPow2(width)):
 		// TMA must be able to bring just the columns that are used.
 		case !num.IsPow2(width) && (t.powerOfTwoN || p.threadsGather(modeN) || width%leastColumns != 0):
 		case needsPingPong && (!isPingPong || o.M < min(p.M(), baseTile) || o.M > baseTile):
@@ -159,6 +163,8 @@ func (model wgmmaModel) stepCycles(o tunable.Option, shape layout.Coord, togethe
 	products := float64(model.traits.gemms*shape.Area()) * mmaCycles
 	if model.problem.promotes() && model.isLoneWarpGroup(o, together) {
 		products *= exposedPromotion
+	} else if model.traits.converts {
+		products = overlapped(products, float64(model.traits.gemms*shape[modeN])*conversionCycles)
 	}
 	waiting := stepLatency / float64(o.Stages-stagesInUse)
 	if o.Specialization == tunable.Unspecialized {
@@ -179,7 +185,7 @@ func (model wgmmaModel) byteCycles(o tunable.Option, side, rows int) float64 {
 	alongK := slices.Contains(p.KAxes(), access.FastestAxis)
 	switch {
 	case side == tile.B && model.traits.converts:
-		return conversionCycles
+		return tmaCycles * float64(p.storedBits()) / float64(p.atom.TypeB.Bits())
 	case p.threadsGather(side) && !alongK && o.Specialization != tunable.Unspecialized:
 		return newPixelsCycles
 	case p.threadsGather(side):
@@ -242,7 +248,7 @@ func suitsMulticast(o tunable.Option) bool {
 // mayMulticast reports whether two workgroups, one above the other, can share each copy of B.
 func (model wgmmaModel) mayMulticast(o tunable.Option) bool {
 	p := model.problem
-	return suitsMulticast(o) && !p.threadsGather(modeN) && !model.traits.converts &&
+	return suitsMulticast(o) && !p.threadsGather(modeN) &&
 		p.space.Size(modeM).CeilDiv(o.M).MultipleOf(clusterSize)
 }
 
