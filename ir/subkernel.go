@@ -35,7 +35,7 @@ func (f *Func) continuesSubkernels(position int) bool {
 // use.
 func (f *Func) Signature() (text string, buffers []*Buffer) {
 	var out strings.Builder
-	fmt.Fprint(&out, f.ReservedRegisters)
+	fmt.Fprint(&out, f.ReservedRegisters, f.Backwards)
 	for _, s := range f.Symbols() {
 		fmt.Fprint(&out, " ", s, s.Least(), s.Most(), s.Typical())
 	}

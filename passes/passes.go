@@ -47,6 +47,7 @@ var allPasses = []pass{
 	{name: "atomics", run: addAtomically},
 	{name: "slice_buffers", run: sliceBuffers},
 	{name: "fuse_horizontally", run: fuseHorizontally, takesWorkspace: true},
+	{name: "directions", run: alternateDirections},
 	{name: "workspace", run: assignWorkspace},
 }
 

@@ -25,6 +25,7 @@ func Kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 	kernels := make([]*kernel.Kernel, len(m.Funcs))
 	for i, f := range m.Funcs {
 		b := tile.New(chip, fmt.Sprintf("%s_kernel%d", ident.Stem(f.Name, "graph"), i))
+		b.Backwards = f.Backwards
 		if subkernels := f.Subkernels(); len(subkernels) > 1 {
 			emitSideBySide(b, subkernels)
 		} else {
