@@ -146,11 +146,20 @@ func (s *scores) allocateStreams(pvReads map[*pipeline.Buffer][]pipeline.Read) {
 		if slices.ContainsFunc(s.problem.qkGEMMs, func(n *ir.Node) bool { return s.problem.streamed(n) == b.Value }) {
 			reads = append(reads, s.qkRead(tile.B))
 		}
-		config := s.bufferConfig(layout.Coord{s.config.N, s.paddedHeadDim(b.Value)}, s.config.Stages)
+		config := s.bufferConfig(layout.Coord{s.config.N, s.paddedHeadDim(b.Value)}, s.stages())
 		config.TransposedCopy = s.wantsTransposedCopy(b) && s.usage(s.config).transposedCopies
 		s.g.Origin = b.Value.Origin
 		b.Allocate(config, reads...)
 	}
+}
+
+// stages returns those of the streams. A single step needs only one, if nothing is fetched past it.
+func (s *scores) stages() int {
+	isSpecialized := s.config.Specialization != tunable.Unspecialized
+	if s.space.Tiles(s.tile())[columns].Most() == 1 && s.streams.AllAsync() && !isSpecialized {
+		return 1
+	}
+	return s.config.Stages
 }
 
 // wantsTransposedCopy reports whether a stream is also the V of a PV GEMM, which would read it element by element.

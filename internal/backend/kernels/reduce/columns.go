@@ -29,12 +29,11 @@ type columnSums struct {
 // RowsForColumnSums returns how many of a reduction's rows one workgroup should take if it also sums down the columns.
 // It returns 0 if that would not work well, as where a row does not fit in registers.
 func RowsForColumnSums(n *ir.Node, strides locality.Table, chip *target.Chip) int {
-	const mostPerThread, leastPerLane, leastRows, workgroupsPerComputeUnit = 32, 8, 32, 4
+	const mostPerThread, leastLength, leastRows, workgroupsPerComputeUnit = 32, 64, 32, 4
 	space, fastAxis := spaceOf(n, strides)
 	length, isConst := space.Size(columns).Constant()
 	if !isConst || fastAxis != columns || length > mostPerThread*chip.MaxThreads ||
-		length < leastPerLane*chip.WaveSize ||
-		Splits(n, strides, chip) > 1 {
+		length < leastLength || Splits(n, strides, chip) > 1 {
 		return 0
 	}
 	return max(num.CeilPow2(space.Size(rows).Div(workgroupsPerComputeUnit*chip.ComputeUnits).Typical()), leastRows)
