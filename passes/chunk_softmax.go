@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"hipdnn/ir"
+	"hipdnn/passes/schedule"
 	"hipdnn/target"
 	"hipdnn/tensor/index"
 )
@@ -22,7 +23,8 @@ func chunkSoftmax(m *ir.Module, chip *target.Chip) {
 		exponentials := unrounded(n.Args[0])
 		scores, rowMax := matchShiftedExp(exponentials)
 		if scores != nil && reducesRows(n, ir.OpAdd, exponentials) && slices.Equal(n.Dims, rowMax.Dims) &&
-			scores.Elements().Typical() >= max(leastRow*n.Elements().Typical(), leastElements) {
+			scores.Elements().Typical() >= max(leastRow*n.Elements().Typical(), leastElements) &&
+			!schedule.Analyse(m.Funcs[0], chip).SuitsCluster(n) {
 			maxOf[n], isMax[rowMax] = rowMax, true
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/limit"
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
@@ -138,13 +139,25 @@ func (u horizontalFusion) canShare(l, next *launch) bool {
 		return false
 	}
 	all := slices.Concat(l.funcs, next.funcs)
+	if own.WarpGroups > 0 {
+		return sourceOfA(f) != nil && sourceOfA(f) == sourceOfA(first) && schedule.Shares(all, u.chip) != nil
+	}
 	takeFewRegisters := sharedBytes == 0 && !slices.ContainsFunc(all, computes)
 	return !slices.ContainsFunc(all, func(each *ir.Func) bool {
 		k := u.schedule(each)
 		fits := k.Threads == own.Threads && k.MinWavesPerSIMD == own.MinWavesPerSIMD && k.WarpGroups == 0 &&
-			k.Blocks.Most() <= u.chip.MaxBlocksOf(k.Threads)/mostSubkernels
+			k.Cluster == 0 && k.Blocks.Most() <= u.chip.MaxBlocksOf(k.Threads)/mostSubkernels
 		return !fits || !takeFewRegisters && waitsForData(each) && u.losesOccupancy(k, kind, sharedBytes)
 	})
+}
+
+// sourceOfA returns the buffer that the A of a function's GEMMs shows, or nil.
+func sourceOfA(f *ir.Func) *ir.Buffer {
+	gemm := f.Nodes[slices.IndexFunc(f.Nodes, func(n *ir.Node) bool { return n.Op == ir.OpContract })]
+	if b := behindViews(gemm.Args[tile.A]).Buffer; b != nil {
+		return b.Root()
+	}
+	return nil
 }
 
 // computes reports whether a function does more than convert tensors, as mixed precision does with every weight.

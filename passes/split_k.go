@@ -32,7 +32,7 @@ func splitK(m *ir.Module, chip *target.Chip) {
 	p.besideRowReductions(f)
 	rewrite(f, func(out *ir.Func, old, n *ir.Node) *ir.Node {
 		atTiles := p.tileExtents[old] > 0
-		if (p.splits[old] < 2 || isLeftToVariants(f, old)) && !atTiles {
+		if (p.splits[old] < 2 || isLeftToVariants(f, old) || p.analysis.SuitsCluster(old)) && !atTiles {
 			n.Tile = p.pinnedTiles[old]
 			return out.Add(n)
 		}

@@ -158,6 +158,6 @@ func nvidiaChip(waves, sharedBytes, halfFLOPs int, atoms []*Atom) Chip {
 func hopperChip() Chip {
 	c := nvidiaChip(16, 227*kib, 4096, hopper)
 	c.WarpGroupWaves, c.TMA, c.ArchSpecificName, c.MemoryBytes = 4, true, "sm_90a", 14
-	c.DependentLaunch, c.StreamingLoads = true, true
+	c.DependentLaunch, c.StreamingLoads, c.ClusterSize = true, true, 8
 	return c
 }

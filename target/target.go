@@ -84,6 +84,8 @@ type Chip struct {
 	// These stand for instructions of the PTX ISA.
 	LdMatrix bool // ldmatrix
 	TMA      bool // cp.async.bulk.tensor, with mbarriers and clusters
+	// ClusterSize is the most workgroups that can run together and read each other's shared memory, or 0.
+	ClusterSize int
 	// DependentLaunch stands for griddepcontrol, with which a kernel starts while the one before it still runs.
 	DependentLaunch bool
 	// WarpGroupWaves counts the waves that run one wgmma together. It is 0 on a chip without wgmma.

@@ -42,6 +42,10 @@ func (p *printer) hopperStmt(s kernel.Stmt) {
 		p.tmaLoad(s)
 	case *kernel.TMAStore:
 		p.line("tma_store<%d>(&%s, &%s, %s);", len(s.Coords), s.Dst.Name, ref(s.Src), exprs(s.Coords))
+	case *kernel.ClusterBarrier:
+		p.line("cluster_barrier();")
+	case *kernel.ClusterLoad:
+		p.line("%s = *in_cluster(&%s, %s);", ref(s.Dst), ref(s.Src), expr(s.Rank))
 	case *kernel.TMAStoreWait:
 		p.line("tma_store_wait();")
 	default:

@@ -88,6 +88,16 @@ type TMAStore struct {
 // TMAStoreWait is cp.async.bulk.wait_group.read. It blocks until this thread's stores have read their shared memory.
 type TMAStoreWait struct{}
 
+// ClusterBarrier is barrier.cluster. It is a [Barrier] for all the workgroups of a cluster.
+type ClusterBarrier struct{}
+
+// ClusterLoad reads an element from the shared memory of the cluster's workgroup with a rank (mapa). That workgroup must
+// not have ended.
+type ClusterLoad struct {
+	Dst, Src Ref
+	Rank     index.Expr
+}
+
 // WarpSpecialize first waits for every warp group of the cluster. Then the last warp group gives up all but
 // ProducerRegisters of each thread's registers (setmaxnreg), and runs Producer. The others share the rest, and run
 // Consumer.
@@ -107,6 +117,8 @@ func (*MBarrierWait) stmt()   {}
 func (*TMALoad) stmt()        {}
 func (*TMAStore) stmt()       {}
 func (*TMAStoreWait) stmt()   {}
+func (*ClusterBarrier) stmt() {}
+func (*ClusterLoad) stmt()    {}
 func (*WarpSpecialize) stmt() {}
 
 // TensorMaps counts those among the kernel's parameters.

@@ -29,7 +29,7 @@ type Kernel struct {
 	WarpGroups int
 	WarpGroup  index.Expr
 	// Cluster, unless it is 0, counts the neighbouring workgroups that run together and can reach each other's
-	// mbarriers.
+	// shared memory.
 	Cluster int
 	// Dependent says that it may start while the kernel before it still runs: see [Kernel.MakeDependent].
 	Dependent bool

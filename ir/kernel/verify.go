@@ -273,6 +273,12 @@ func (v *verifier) hopperStatement(s Stmt, control variation) {
 		v.refIn(Shared, s.Dst, 1)
 		v.refIn(Shared, s.MBarrier, 1)
 		v.box(s.Src, s.Coords, s.Offsets)
+	case *ClusterBarrier:
+		v.require(control <= uniform && v.kernel.Cluster > 0, "only all the threads of a cluster may reach its barrier")
+	case *ClusterLoad:
+		v.refIn(Register, s.Dst, 1)
+		v.refIn(Shared, s.Src, 1)
+		v.index(s.Rank)
 	case *TMAStore:
 		v.refIn(Shared, s.Src, 1)
 		v.require(s.Dst.Written, "%s is read-only", s.Dst.Name)

@@ -152,7 +152,7 @@ static const char* run(void (*kernel)(void**), void** args, __UINT64_TYPE__* nex
     STACK = (128 << 10) + 320,
     MARGIN = 1024,
     POISON = 0xff,
-    MAX_MEMBERS = 2,
+    MAX_MEMBERS = 8,
     MAX_WAVES = MAX_MEMBERS * 1024 / WAVE_SIZE
   };  // an odd stack size spreads the stacks over the cache
   const int count = members * threads, waves = count / WAVE_SIZE, pitch = (shared_bytes + 63) / 64 * 64 + 2 * MARGIN;

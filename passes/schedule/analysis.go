@@ -52,6 +52,11 @@ func (a Analysis) Splits(n *ir.Node) int {
 	return 1
 }
 
+// SuitsCluster reports whether a node is a reduction whose kernel would split it by itself, within a cluster.
+func (a Analysis) SuitsCluster(n *ir.Node) bool {
+	return n.Op == ir.OpReduce && reduce.SuitsCluster(n, a.Locality, a.chip)
+}
+
 // WorkgroupExtent returns how many elements along some axes one workgroup of an anchor's kernel holds, and so can
 // reduce on the side. It returns 0 if that kernel cannot reduce those axes. They are axes of a contraction's result, or
 // of a reduction's argument.

@@ -42,20 +42,41 @@ func Kernels(m *ir.Module, chip *target.Chip) []*kernel.Kernel {
 // AsSubkernel returns a function's kernel as it would be scheduled beside others.
 func AsSubkernel(f *ir.Func, chip *target.Chip) *kernel.Kernel {
 	b := tile.New(chip, "subkernel")
-	emitSubkernel(b, f)
+	emitFamily(newSubkernel(b, f))
 	return b.Kernel
 }
 
-func emitSubkernel(b *tile.Builder, f *ir.Func) {
+func newSubkernel(b *tile.Builder, f *ir.Func) *emit.Generator {
 	g := newGenerator(b, f)
 	g.FixedThreads = b.Chip.MaxThreads
-	emitFamily(g)
+	return g
+}
+
+// Shares returns the compute units of each of some functions that run side by side, or nil unless all are persistent
+// GEMMs.
+func Shares(subkernels []*ir.Func, chip *target.Chip) []int {
+	var generators []*emit.Generator
+	for _, f := range subkernels {
+		g := newSubkernel(tile.New(chip, "subkernel"), f)
+		if chip.WarpGroupWaves == 0 || len(g.Anchors) == 0 || g.Anchors[0].Op != ir.OpContract {
+			return nil
+		}
+		generators = append(generators, g)
+	}
+	return gemm.ShareComputeUnits(generators)
 }
 
 func emitSideBySide(b *tile.Builder, subkernels []*ir.Func) {
 	var summaries []string
+	chip, shares := b.Chip, Shares(subkernels, b.Chip)
 	b.SideBySide(len(subkernels), func(i int) {
-		emitSubkernel(b, subkernels[i])
+		if shares != nil {
+			b.Chip = new(*chip)
+			b.Chip.ComputeUnits = shares[i]
+		}
+		g := newSubkernel(b, subkernels[i])
+		g.HasShare = shares != nil
+		emitFamily(g)
 		summaries = append(summaries, b.Kernel.Summary)
 	})
 	b.Kernel.Summary = fmt.Sprintf("%d subkernels side by side. %s", len(subkernels), strings.Join(summaries, " "))

@@ -265,6 +265,12 @@ __device__ inline void cluster_barrier() {
   asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::
                    : "memory");
 }
+//: in_cluster
+template <class T>
+__device__ inline T* in_cluster(T* shared, u32 member) {
+  asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(member));
+  return shared;
+}
 //: warp_group_index
 // The shuffle shows the compiler that the lanes agree.
 template <int Threads>

@@ -36,6 +36,8 @@ type Generator struct {
 	// FixedThreads, unless it is 0, is the size that the workgroup must have, because other functions share the kernel.
 	// GEMMs choose their own in any case.
 	FixedThreads int
+	// HasShare says that the chip is a share of the compute units, beside other persistent subkernels.
+	HasShare bool
 	// Prologue, unless it is nil, emits the code that leaves a GEMV's A in shared memory.
 	Prologue func()
 

@@ -34,6 +34,7 @@ type Builder struct {
 	// unrolled those that are constants once the loops are unrolled.
 	perLane, unrolled map[index.Expr]bool
 	wave              index.Expr // once it has been asked for
+	block             index.Expr // of a warp-specialised grid
 
 	// innerGrid, unless it is nil, takes the place of a launch: see [Builder.SideBySide] and [Builder.Inline].
 	innerGrid func(count index.Dim, threads int, body func(block index.Expr))

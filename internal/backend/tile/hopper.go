@@ -3,6 +3,7 @@ package tile
 import (
 	"cmp"
 
+	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor"
@@ -83,9 +84,14 @@ func (b *Builder) MBarriers(stem string, count, arrivals int) *kernel.Memory {
 // size, or with 0, in none. Its body must end with [Builder.WarpSpecialize].
 func (b *Builder) WarpSpecializedGrid(count index.Dim, consumers, cluster int, body func(block index.Expr)) {
 	k := b.Kernel
+	if k.WarpGroups == 0 { // or an earlier subkernel has named it
+		k.WarpGroup = b.variable("warp_group", 0, consumers, 0)
+	}
 	k.WarpGroups, k.Cluster = consumers+1, cluster
-	k.WarpGroup = b.variable("warp_group", 0, k.WarpGroups-1, 0)
-	b.Grid(count, b.Chip.WarpGroupWaves*b.Chip.WaveSize, body)
+	b.Grid(count, b.Chip.WarpGroupWaves*b.Chip.WaveSize, func(block index.Expr) {
+		b.block = block
+		body(block)
+	})
 }
 
 // WarpSpecialize gives the warp groups their roles. The producer keeps so many registers for each thread.
@@ -94,7 +100,7 @@ func (b *Builder) WarpSpecialize(producerRegisters int, producer func(), consume
 	role := func(body func()) []kernel.Stmt {
 		return b.nested(func() {
 			// Hoist no index out of a role, or the other role would compute it too, and keep it in a register.
-			b.depth[k.Thread], b.depth[k.Block] = b.innermost(), b.innermost()
+			b.depth[k.Thread], b.depth[b.block] = b.innermost(), b.innermost()
 			body()
 		})
 	}
@@ -110,4 +116,28 @@ func (b *Builder) TensorMapParam(stem string, of *kernel.Memory, tensorMap *tens
 	param.Name, param.TensorMap = b.label(stem+"_tensor_map", 0), tensorMap
 	b.Kernel.Params = append(b.Kernel.Params, &param)
 	return &param
+}
+
+// ReduceAcrossCluster combines the results of [Builder.Reduce] among a cluster's workgroups, in the order of their
+// ranks. A [kernel.ClusterBarrier] must follow before any of them ends.
+func (b *Builder) ReduceAcrossCluster(results []Tile, ops []ir.Op) {
+	var places []Access
+	for _, t := range results {
+		vars := Vars(t.Layout.Shape())
+		shared := b.Shared("cluster", t.Regs.Type, t.Layout.Shape().Area(), b.Kernel.SharedBytes)
+		places = append(places, Access{Vars: vars, Mem: shared, Offset: vars[0]})
+		b.Store(t, places[len(places)-1])
+	}
+	b.Emit(&kernel.ClusterBarrier{})
+	for i, t := range results {
+		b.Each(t.Layout, func(e Element) {
+			own, _ := b.element(places[i], e)
+			partial := kernel.Ref{Mem: b.registers("member", t.Regs.Type, 1), Index: index.Zero}
+			b.Emit(&kernel.ClusterLoad{Dst: t.At(e), Src: own, Rank: index.Zero})
+			b.Unrolled("rank", b.Kernel.Cluster-1, func(rank index.Expr) {
+				b.Emit(&kernel.ClusterLoad{Dst: partial, Src: own, Rank: rank.Plus(1)})
+				b.Accumulate(t, e, ops[i], Read(partial))
+			})
+		})
+	}
 }

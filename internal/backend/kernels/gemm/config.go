@@ -85,7 +85,9 @@ type traits struct {
 	canSpecialize bool
 	// isSmallSubkernel says that the kernel should be one warp group, so that it fits beside any other such.
 	isSmallSubkernel bool
-	narrowCopies     bool // some copies move less than a whole vector
+	// hasShare says that it must be warp-specialised, and in no cluster: see [ShareComputeUnits].
+	hasShare     bool
+	narrowCopies bool // some copies move less than a whole vector
 
 	epilogueCost          int // in instructions, for one accumulator
 	epilogueLoadsResidual bool

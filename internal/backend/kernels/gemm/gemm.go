@@ -141,7 +141,7 @@ func (k *gemm) traits(p Problem) traits {
 	copyBytes := narrowest.buffer.VectorWidth * narrowest.buffer.Type.Size()
 	t := traits{
 		gemms: len(k.nodes), async: k.buffers().AllAsync(), narrowCopies: copyBytes < tile.VectorBytes,
-		epilogueCost: stagingCost,
+		epilogueCost: stagingCost, hasShare: k.g.HasShare,
 	}
 	for _, o := range k.operands {
 		t.copyRegisters[o.side] = max(t.copyRegisters[o.side], o.buffer.CopyRegisters/float64(o.kPerColumn))

@@ -26,8 +26,9 @@ const (
 // consumer warp groups only multiply and run epilogues. The steps count on from one tile to the next, so the producer
 // loads the next tile during an epilogue.
 type specialized struct {
-	gemm  *gemm
-	tiles index.Expr // how many output tiles this workgroup computes
+	gemm          *gemm
+	block, blocks index.Expr // this workgroup, and how many there are
+	tiles         index.Expr // how many output tiles this workgroup computes
 	// turn has an mbarrier for each ping-pong consumer, which orders their mainloops.
 	turn *kernel.Memory
 }
@@ -45,9 +46,9 @@ func (k *gemm) emitWarpSpecialized() {
 	if k.config.convertsWeights {
 		k.stageCodes()
 	}
-	blocks := k.tileCount().Min(index.Const(g.Chip.ComputeUnits / clusterSize * clusterSize))
-	g.WarpSpecializedGrid(blocks, consumers, cluster, func(block index.Expr) {
-		s.tiles = k.tileCount().Plus(blocks.Most() - 1).Sub(block).Div(blocks.Most())
+	s.blocks = k.tileCount().Min(index.Const(g.Chip.ComputeUnits - g.Chip.ComputeUnits%max(cluster, 1)))
+	g.WarpSpecializedGrid(s.blocks, consumers, cluster, func(block index.Expr) {
+		s.block, s.tiles = block, k.tileCount().Plus(s.blocks.Most()-1).Sub(block).Div(s.blocks.Most())
 		epilogue := s.allocate()
 		registers := tmaProducerRegisters
 		if s.usesCpAsync() {
@@ -91,7 +92,7 @@ func (s *specialized) allocate() *epilogue {
 func (s *specialized) moveToTile(i index.Expr) {
 	k, g := s.gemm, s.gemm.g
 	// The minimum changes nothing at run time. It tells the index simplifier the number's range.
-	number := i.Mul(g.Kernel.Blocks.Most()).Add(g.Kernel.Block).Min(k.tileCount().Plus(-1).Max(index.Zero))
+	number := i.Mul(s.blocks.Most()).Add(s.block).Min(k.tileCount().Plus(-1).Max(index.Zero))
 	k.moveToTile(g.NameIndex("tile", number))
 }
 

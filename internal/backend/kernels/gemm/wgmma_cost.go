@@ -87,6 +87,7 @@ func (model wgmmaModel) options() (all []tunable.Option) {
 		isPingPong := o.Specialization == tunable.PingPong
 		switch {
 		case isSpecialized && !t.canSpecialize, o.M > max(num.CeilPow2(p.M()), p.wgmmaRows()):
+		case t.hasShare && !isSpecialized:
 		case width < leastColumns, width > max(num.CeilPow2(p.N()), panelColumns):
 		case t.isSmallSubkernel && (isSpecialized || o.Waves > p.chip.WarpGroupWaves):
 		case p.promotes() && o.N > mostPromotedColumns:
@@ -248,7 +249,7 @@ func suitsMulticast(o tunable.Option) bool {
 // mayMulticast reports whether two workgroups, one above the other, can share each copy of B.
 func (model wgmmaModel) mayMulticast(o tunable.Option) bool {
 	p := model.problem
-	return suitsMulticast(o) && !p.threadsGather(modeN) &&
+	return suitsMulticast(o) && !p.threadsGather(modeN) && !model.traits.hasShare &&
 		p.space.Size(modeM).CeilDiv(o.M).MultipleOf(clusterSize)
 }
 
@@ -258,6 +259,6 @@ func (model wgmmaModel) isHelpedByMulticast(o tunable.Option) bool {
 	const shortK, costlyEpilogue, leastRounds = 512, 16, 8
 	p, t := model.problem, model.traits
 	isShort := p.K() <= shortK || p.K() <= 2*shortK && t.epilogueCost >= costlyEpilogue
-	return o.Specialization == tunable.PingPong && o.M == baseTile && !p.isIm2col(modeM) && isShort &&
+	return o.Specialization == tunable.PingPong && o.M == baseTile && !p.isIm2col(modeM) && isShort && !t.hasShare &&
 		p.tileCount(layout.Coord{o.M, o.N / t.gemms}) >= leastRounds*p.chip.ComputeUnits
 }

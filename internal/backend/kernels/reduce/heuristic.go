@@ -70,16 +70,19 @@ func plannedSpace(space emit.Space, severalPasses bool) emit.Space {
 	return planned
 }
 
+const (
+	elementsInFlight = 32 // that one thread loads in a step
+	// A row may take so many registers of each thread, since reading it again costs more than fewer waves do.
+	residentRegisters = 160
+)
+
 // chooseLayout spreads rows over a workgroup. If the kernel makes several passes, it tries harder to keep whole rows in
 // registers.
 func chooseLayout(
 	g *emit.Generator, space emit.Space, fastAxis int, probe *emit.Evaluator, severalPasses bool,
 ) (l layout.Layout, threads int) {
 	const (
-		widestVector     = 8
-		elementsInFlight = 32 // that one thread loads in a step
-		// A row may take so many registers of each thread, since reading it again costs more than fewer waves do.
-		residentRegisters = 160
+		widestVector = 8
 		// A CPU's vectors need no alignment, so these widths serve every tensor.
 		cpuAdjacentRows, cpuAdjacentColumns = 64, 8
 	)

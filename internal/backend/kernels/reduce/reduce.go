@@ -11,6 +11,7 @@ import (
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/ir"
+	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor/index"
 )
@@ -28,6 +29,9 @@ type rowKernel struct {
 	g      *emit.Generator
 	space  emit.Space
 	layout layout.Layout // of the tile that a workgroup reads in one step
+	// members counts the workgroups that take turns with the steps along a row, and member is this one.
+	members int
+	member  index.Expr
 
 	passes     [][]*ir.Node // the reductions and the stores of whole rows, by the pass that computes them
 	rowResults []*ir.Node   // the stores that take one value for each row
@@ -47,7 +51,8 @@ func Emit(g *emit.Generator) {
 	}
 	k.sortIntoPasses()
 	probe, _ := g.Probe(space, inputsOf(k.allWork())...)
-	l, threads := chooseLayout(g, plannedSpace(space, len(k.passes) > 1), fastAxis, probe, len(k.passes) > 1)
+	k.members = k.clusterSize(probe)
+	l, threads := chooseLayout(g, shareOf(plannedSpace(space, len(k.passes) > 1), k.members), fastAxis, probe, len(k.passes) > 1)
 	if len(k.passes) == 1 {
 		g.Kernel.MinWavesPerSIMD = minWavesPerSIMD(g, probe)
 	}
@@ -56,7 +61,12 @@ func Emit(g *emit.Generator) {
 	g.Kernel.Summary = fmt.Sprintf("Reduces %v rows of %v elements, %d in each workgroup.",
 		space.Size(rows), space.Size(columns), rowTiles*l.Shape()[rows])
 
-	g.Grid(space.Tiles(l.Shape())[rows].CeilDiv(rowTiles), threads, func(block index.Expr) {
+	if k.members > 1 {
+		g.Kernel.Cluster = k.members
+		g.Kernel.Summary += fmt.Sprintf(" A cluster of %d shares each row.", k.members)
+	}
+	g.Grid(space.Tiles(l.Shape())[rows].CeilDiv(rowTiles).Mul(k.members), threads, func(block index.Expr) {
+		block, k.member = block.Div(k.members), block.Mod(k.members)
 		k.columnSums.start(l)
 		g.Loop("row_tile", rowTiles, func(i index.Expr) {
 			k.reduceRows(block.Mul(rowTiles).Add(i))
@@ -65,6 +75,9 @@ func Emit(g *emit.Generator) {
 			}
 		})
 		k.columnSums.store(space, block)
+		if k.members > 1 {
+			g.Emit(&kernel.ClusterBarrier{})
+		}
 	})
 }
 
@@ -125,7 +138,7 @@ type loadedTile struct {
 func (k *rowKernel) load(work []*ir.Node, rowTile, step index.Expr) loadedTile {
 	shape := k.layout.Shape()
 	t := loadedTile{ev: k.g.NewEvaluator(shape), terms: map[*ir.Node]*emit.Term{}}
-	at, guard := k.space.TilePoint(t.ev.Vars, shape, rowTile, step)
+	at, guard := k.space.TilePoint(t.ev.Vars, shape, rowTile, step.Mul(k.members).Add(k.member))
 	for i, term := range t.ev.BindAll(inputsOf(work), at, guard) {
 		t.terms[work[i]] = term
 	}
@@ -136,7 +149,7 @@ func (k *rowKernel) load(work []*ir.Node, rowTile, step index.Expr) loadedTile {
 // reduceRows runs all the passes over one tile of rows.
 func (k *rowKernel) reduceRows(rowTile index.Expr) {
 	g, shape := k.g, k.layout.Shape()
-	if k.space.Tiles(shape)[columns].Most() == 1 {
+	if k.space.Tiles(shape)[columns].Most() <= k.members {
 		resident := k.load(k.allWork(), rowTile, index.Const(0))
 		for _, pass := range k.passes {
 			k.runPass(pass, func(index.Expr) loadedTile { return resident })
@@ -151,7 +164,8 @@ func (k *rowKernel) reduceRows(rowTile index.Expr) {
 		g.Comment("Write one value for each row.")
 		ev := g.NewEvaluator(layout.Coord{shape[rows], 1})
 		at, guard := k.space.Point(rowTile.Mul(shape[rows]).Add(ev.Vars[rows]))
-		ev.Store(k.layout.Collapse(columns), k.rowResults, g.Anchors[0].Result(at), guard)
+		ev.Store(k.layout.Collapse(columns), k.rowResults, g.Anchors[0].Result(at),
+			guard.And(index.Below(k.member, 1)))
 	}
 }
 
@@ -159,7 +173,7 @@ func (k *rowKernel) reduceRows(rowTile index.Expr) {
 // at the end.
 func (k *rowKernel) runPass(work []*ir.Node, load func(step index.Expr) loadedTile) {
 	const mostAccumulators = 8 // for each row, in one thread; several hide the latency of an addition
-	g, width := k.g, k.layout.Shape()[columns]
+	g, width := k.g, k.layout.Shape()[columns]*k.members
 	_, vector := k.layout.Along(columns)
 	accumulatorLayout := k.layout.Without(columns, min(vector, mostAccumulators), math.MaxInt)
 	reductions := slices.DeleteFunc(slices.Clone(work), func(n *ir.Node) bool { return n.Op != ir.OpReduce })
@@ -210,9 +224,14 @@ func (k *rowKernel) runPass(work []*ir.Node, load func(step index.Expr) loadedTi
 	g.DynamicLoop("step", steps.Sub(done).Min(index.Const(blockSteps)), func(step index.Expr) {
 		accumulate(totals, step.Add(done))
 	})
+	var combines []ir.Op
 	for i, n := range reductions {
 		g.Origin = n.Origin
-		g.Results[n] = g.Reduce(emit.ReductionName(n), totals[i], n.Combine)
+		totals[i], combines = g.Reduce(emit.ReductionName(n), totals[i], n.Combine), append(combines, n.Combine)
+		g.Results[n] = totals[i]
+	}
+	if k.members > 1 && len(reductions) > 0 {
+		g.ReduceAcrossCluster(totals, combines)
 	}
 }
 

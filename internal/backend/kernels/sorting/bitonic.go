@@ -64,7 +64,7 @@ func EmitSort(g *emit.Generator) {
 	g.Kernel.Summary = fmt.Sprintf("Bitonic sort of %v rows of %v keys, of which it keeps %v.",
 		in.Size(emit.Rows), in.Size(emit.Columns), out.Size(emit.Columns))
 	g.Grid(in.Size(emit.Rows).CeilDiv(b.height), b.threads, func(block index.Expr) {
-		b.keys = g.Shared("keys", tensor.I64, b.padded(index.Const(b.height*b.width)).Int(), 0)
+		b.keys = g.Shared("keys", tensor.I64, padded(b.Chip, index.Const(b.height*b.width)).Int(), 0)
 		b.forEachSpan(in, b.width, block, func(s span) {
 			key := s.ev.Bind(sort.Args[0], s.at, s.guard)
 			s.ev.Load(s.layout, false)
@@ -118,16 +118,16 @@ func (b *bitonic) forEachSpan(space emit.Space, columns int, block index.Expr, b
 }
 
 // padded leaves a gap after each round of the banks, so that threads which are a power of two apart use different ones.
-func (b *bitonic) padded(position index.Expr) index.Expr {
+func padded(chip *target.Chip, position index.Expr) index.Expr {
 	const keysPerRound = 16
-	if b.Chip.IsCPU() {
+	if chip.IsCPU() {
 		return position
 	}
 	return position.Add(position.Div(keysPerRound))
 }
 
 func (b *bitonic) key(position index.Expr) kernel.Ref {
-	return kernel.Ref{Mem: b.keys, Index: b.padded(position)}
+	return kernel.Ref{Mem: b.keys, Index: padded(b.Chip, position)}
 }
 
 // sortRows makes runs of twice the length again and again. Every other run descends, so that each pair is bitonic.

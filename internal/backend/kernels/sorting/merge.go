@@ -13,21 +13,21 @@ import (
 	"hipdnn/tensor/index"
 )
 
-// pair is two neighbouring runs of a row in memory, and how far one thread has got in merging them.
+// pair is two sorted runs, and how far one thread has got in merging them.
 type pair struct {
 	*emit.Generator
-	load       *ir.Node
-	row, start index.Expr
-	run        int
+	// key reads from the first run or the second. Beyond its end there is padding.
+	key     func(second bool, i index.Expr) *kernel.Value
+	longest int // that a run may be, which is a power of two
 	// taken is the register that counts the keys which have come from the first run.
 	taken kernel.Ref
 }
 
 // EmitMerge emits the kernel for an [ir.OpMerge]. Each thread gives a few neighbouring keys of the result. It finds by
 // bisection how many of those before them come from each run, and goes on from there (Green, McColl and Bader, "GPU
-// Merge Path", 2012).
+// Merge Path", 2012). On a GPU it does so in shared memory, to which the workgroup has copied its parts of the runs.
 func EmitMerge(g *emit.Generator) {
-	const gpuKeysPerThread = 4
+	const gpuKeysPerThread = 8
 	merge := g.Anchors[0]
 	out := emit.Space{Dims: merge.Dims, Modes: [][]int{{0}, num.Range(1, len(merge.Dims))}}
 	perThread := layout.Coord{1, gpuKeysPerThread}
@@ -40,13 +40,12 @@ func EmitMerge(g *emit.Generator) {
 	g.Kernel.Summary = fmt.Sprintf("Merges runs of %d keys in pairs, in %v rows.", merge.Run, out.Size(emit.Rows))
 	g.Grid(index.Product(tiles), threads, func(block index.Expr) {
 		numbers, l := index.Unflatten(block, tiles), g.Blocked(shape, perThread, emit.Columns, threads)
-		first := numbers[emit.Columns].Mul(shape.Area()).Add(g.Kernel.Thread.Mul(perThread.Area()))
+		first := numbers[emit.Columns].Mul(shape.Area())
 		given := g.NameIndex("given", first.Mod(2*merge.Run))
 		g.Origin = merge.Origin
-		p := pair{
-			Generator: g, load: merge.Args[0], run: merge.Run, row: numbers[emit.Rows],
-			start: g.NameIndex("pair_start", first.Div(2*merge.Run).Mul(2*merge.Run)),
-			taken: kernel.Ref{Mem: g.Fill("taken", tensor.I32, layout.Layout{}, 0).Regs, Index: index.Const(0)},
+		p := pairInMemory(g, merge, numbers[emit.Rows], g.NameIndex("pair_start", first.Div(2*merge.Run).Mul(2*merge.Run)))
+		if threads > 1 {
+			p, given = p.copyToShared(given, shape.Area()), g.Kernel.Thread.Mul(perThread.Area())
 		}
 		p.bisect(given)
 		g.Results[merge] = g.Map("merged", tensor.I64, l, func(e tile.Element) *kernel.Value {
@@ -58,35 +57,86 @@ func EmitMerge(g *emit.Generator) {
 	})
 }
 
-// key reads from the first run or the second. Beyond its end, or the row's, there is padding.
-func (p pair) key(second bool, i index.Expr) *kernel.Value {
-	length := index.Product(p.load.Dims[1:])
-	position := p.start.Add(i).Plus(num.Bit(second) * p.run)
-	safe := p.NameIndex("position", position.Between(index.Zero, length.Plus(-1).Max(index.Zero)))
-	at := append([]index.Expr{p.row}, index.Unflatten(safe, p.load.Dims[1:])...)
-	read := tile.Read(kernel.Ref{Mem: p.Params[p.load.Buffer], Index: p.load.Address(at)})
-	return p.Let("key", p.Where(index.Below(i, p.run).And(index.Below(position, length)), read, ir.LastKey))
+// pairInMemory returns the two runs of a merge's argument that start at a position of a row.
+func pairInMemory(g *emit.Generator, merge *ir.Node, row, start index.Expr) *pair {
+	load := merge.Args[0]
+	length := index.Product(load.Dims[1:])
+	return &pair{Generator: g, longest: merge.Run, key: func(second bool, i index.Expr) *kernel.Value {
+		position := start.Add(i).Plus(num.Bit(second) * merge.Run)
+		safe := g.NameIndex("position", position.Between(index.Zero, length.Plus(-1).Max(index.Zero)))
+		at := append([]index.Expr{row}, index.Unflatten(safe, load.Dims[1:])...)
+		read := tile.Read(kernel.Ref{Mem: g.Params[load.Buffer], Index: load.Address(at)})
+		return g.Let("key", g.Where(index.Below(i, merge.Run).And(index.Below(position, length)), read, ir.LastKey))
+	}}
 }
 
-func (p pair) advance(where *kernel.Value, keys int) {
+// copyToShared returns the parts of the runs that give so many keys, after some others.
+func (p *pair) copyToShared(given index.Expr, count int) *pair {
+	taken := p.searchTogether(given, count)
+	fromFirst := p.NameIndex("from_first", taken[1].Sub(taken[0]).Clamp(0, count))
+	starts, lengths := [2]index.Expr{taken[0], given.Sub(taken[0])}, [2]index.Expr{fromFirst, index.Const(count).Sub(fromFirst)}
+	shared := p.Shared("keys", tensor.I64, padded(p.Chip, index.Const(count)).Int(), p.Kernel.SharedBytes)
+	place := func(i index.Expr) kernel.Ref { return kernel.Ref{Mem: shared, Index: padded(p.Chip, i)} }
+	p.Unrolled("i", count/p.Kernel.Threads, func(round index.Expr) {
+		i := round.Mul(p.Kernel.Threads).Add(p.Kernel.Thread)
+		// Each run is read at its part's nearest end in place of anything beyond that, which costs no bandwidth.
+		first, second := p.key(false, starts[0].Add(i.Min(fromFirst))), p.key(true, starts[1].Add(i.Sub(fromFirst).Max(index.Zero)))
+		p.Assign(place(i), tile.Apply(ir.OpSelect, tensor.I64, p.Predicate(index.AtMost(i.Plus(1), fromFirst)), first, second))
+	})
+	p.Barrier()
+	return &pair{Generator: p.Generator, longest: count, key: func(second bool, i index.Expr) *kernel.Value {
+		position := p.NameIndex("position", i.Add(fromFirst.Mul(num.Bit(second))).Clamp(0, count-1))
+		inRun := index.AtMost(i.Plus(1), lengths[num.Bit(second)])
+		return p.Let("key", p.Where(inRun, tile.Read(place(position)), ir.LastKey))
+	}}
+}
+
+// searchTogether is [pair.bisect] by the whole workgroup, for the two ends of a span. In each round, every thread
+// tries another count.
+func (p *pair) searchTogether(given index.Expr, span int) (taken [2]index.Expr) {
+	p.Comment("Find where the merge path enters this workgroup's span, and where it leaves.")
+	threads := p.Kernel.Threads
+	l := p.Blocked(layout.Coord{len(taken), threads}, layout.Coord{len(taken), 1}, emit.Columns, threads)
+	taken = [2]index.Expr{index.Zero, index.Zero}
+	for reach := p.longest; reach > 1; reach = num.CeilDiv(reach, threads) {
+		step, holds := num.CeilDiv(reach, threads), p.Declare("holds", tensor.I32, l)
+		for end := range taken {
+			trial := taken[end].Add(p.Kernel.Thread.Plus(1).Mul(step))
+			p.Assign(kernel.Ref{Mem: holds.Regs, Index: index.Const(end)},
+				p.Cast(p.takesAtLeast(trial, given.Plus(end*span)), tensor.I32))
+		}
+		counts := p.Reduce("count", holds, ir.OpAdd)
+		for end := range taken {
+			count := p.IndexOf("count", tile.Read(kernel.Ref{Mem: counts.Regs, Index: index.Const(end)}), 0, reach/step)
+			taken[end] = taken[end].Add(count.Mul(step))
+		}
+	}
+	return taken
+}
+
+// takesAtLeast returns whether some number of so many least keys, or more, are in the first run.
+func (p *pair) takesAtLeast(trial, given index.Expr) *kernel.Value {
+	inOrder := tile.Apply(ir.OpLe, tensor.Bool, p.key(false, trial.Plus(-1)), p.key(true, given.Sub(trial)))
+	return p.Where(index.AtMost(trial, given.Min(index.Const(p.longest))), inOrder, 0)
+}
+
+func (p *pair) advance(where *kernel.Value, keys int) {
 	further := tile.Apply(ir.OpAdd, tensor.I32, tile.Read(p.taken), tile.Const(tensor.I32, float64(keys)))
 	p.Assign(p.taken, tile.Apply(ir.OpSelect, tensor.I32, where, further, tile.Read(p.taken)))
 }
 
 // bisect finds, bit by bit, how many of so many least keys are in the first run.
-func (p pair) bisect(given index.Expr) {
+func (p *pair) bisect(given index.Expr) {
 	p.Comment("Find where the merge path crosses this thread's diagonal.")
-	for step := p.run; step > 0; step /= 2 {
-		trial := p.IndexOf("taken", tile.Read(p.taken), 0, p.run).Plus(step)
-		inOrder := tile.Apply(ir.OpLe, tensor.Bool, p.key(false, trial.Plus(-1)), p.key(true, given.Sub(trial)))
-		possible := index.AtMost(trial, given.Min(index.Const(p.run)))
-		p.advance(p.Where(possible, inOrder, 0), step)
+	p.taken = kernel.Ref{Mem: p.Fill("taken", tensor.I32, layout.Layout{}, 0).Regs, Index: index.Zero}
+	for step := p.longest; step > 0; step /= 2 {
+		p.advance(p.takesAtLeast(p.IndexOf("taken", tile.Read(p.taken), 0, p.longest).Plus(step), given), step)
 	}
 }
 
 // next returns the key that follows so many others.
-func (p pair) next(given index.Expr) *kernel.Value {
-	taken := p.IndexOf("taken", tile.Read(p.taken), 0, 2*p.run)
+func (p *pair) next(given index.Expr) *kernel.Value {
+	taken := p.IndexOf("taken", tile.Read(p.taken), 0, 2*p.longest)
 	x, y := p.key(false, taken), p.key(true, given.Sub(taken))
 	p.advance(tile.Apply(ir.OpLe, tensor.Bool, x, y), 1)
 	return tile.Apply(ir.OpMin, tensor.I64, x, y)
