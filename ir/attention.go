@@ -96,7 +96,7 @@ func isOperand(x *Node, scores []index.Dim, broadcast int) bool {
 	rank := len(scores)
 	return rank >= 2 && len(x.Dims) == rank+1 && x.Dims[rank].IsConst() && x.Dims[rank].Most() <= MaxHead &&
 		(broadcast < 0 || x.Dims[broadcast] == index.One) &&
-		slices.Contains([]tensor.Type{tensor.F16, tensor.BF16, tensor.F32}, x.Type) &&
+		x.Type.IsFloat() && x.Type.Bits() >= 8 && x.Type != tensor.F64 &&
 		slices.EqualFunc(x.Dims[:rank], scores, func(own, all index.Dim) bool { return own == all || own == index.One })
 }
 

@@ -49,11 +49,16 @@ func widened(f *ir.Func, x *ir.Node, fastestAxis int) *ir.Node {
 	source, _ := behind(x)
 	wide := f.Apply(ir.OpMaterialise, f.Cast(source, tensor.BF16))
 	wide.Name, wide.Axes = source.Name, []int{fastestAxis}
+	return withSource(f, x, wide)
+}
+
+// withSource returns an operand with another value, of any type, in place of what lies behind it.
+func withSource(f *ir.Func, x, source *ir.Node) *ir.Node {
 	if x.Op != ir.OpView {
-		return wide
+		return source
 	}
 	view := *x
-	view.Type, view.Args = tensor.BF16, slices.Concat([]*ir.Node{wide}, x.Args[1:])
+	view.Type, view.Args = source.Type, slices.Concat([]*ir.Node{source}, x.Args[1:])
 	return f.Add(&view)
 }
 

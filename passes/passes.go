@@ -34,6 +34,7 @@ var allPasses = []pass{
 	{name: "split_correlations", run: splitCorrelations, takesWorkspace: true},
 	{name: "integer_gemm", run: accumulateInIntegers},
 	{name: "byte_products", run: chooseByteProducts, takesWorkspace: true},
+	{name: "byte_attention", run: chooseByteAttention},
 	{name: "split_floats", run: splitFloats, takesWorkspace: true},
 	{name: "repack", run: repack, takesWorkspace: true},
 	{name: "split_k", run: splitK, takesWorkspace: true},

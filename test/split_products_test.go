@@ -72,6 +72,35 @@ func TestBlockScalesMultiplyTheSumsOfBytes(t *testing.T) {
 	}
 }
 
+func TestAttentionMultipliesQueriesAndKeysAsBytes(t *testing.T) {
+	t.Parallel()
+	for name, size := range map[string]struct{ queries, head int }{"prefill": {150, 128}, "decoding": {1, 80}} {
+		for i, arch := range []string{"gfx942", "gfx950", "gfx1201", "sm_90"} {
+			t.Run(name+"/"+arch, func(t *testing.T) {
+				t.Parallel()
+				b := newBatch(name, tensor.F8E4M3)
+				if arch == "gfx942" {
+					b = newBatch(name, tensor.F8E4M3FNUZ)
+				}
+				op := &ops.AttentionOp{
+					Q: b.in(1, 4, size.queries, size.head), K: b.in(1, 2, 200, size.head), V: b.in(1, 2, 200, size.head),
+				}
+				op.CausalBottomRight, op.DescaleK = true, b.in(1, 1, 1, 1).As(tensor.F32)
+				b.out(ops.Apply(op).O).As(tensor.BF16)
+				u, want := onFewUnits(t, b.Graph, arch, 2), []tensor.Type{b.kind, tensor.BF16}
+				if arch == "sm_90" {
+					want = want[1:]
+				}
+				require.Equal(t, want, operandTypes(u))
+				assert.Equal(t, name == "prefill", u.Module.WorkspaceBytes() >= 2*2*200*size.head, "V is widened once")
+				if testkit.Turn(name, i, 4) {
+					require.NoError(t, verifyUnit(t, b.Graph, u))
+				}
+			})
+		}
+	}
+}
+
 // planeGraphs are float products that are large for a chip of one compute unit.
 func planeGraphs() (graphs []*ops.Graph) {
 	add := func(name string, build func(b batch)) {

@@ -3,6 +3,7 @@ package hip
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"hipdnn/ir/kernel"
 	"hipdnn/tensor"
@@ -40,26 +41,21 @@ func (p *printer) hopperStmt(s kernel.Stmt) {
 		p.warpSpecialize(s)
 	case *kernel.TMALoad:
 		p.tmaLoad(s)
-	case *kernel.TMAStore:
-		p.line("tma_store<%d>(&%s, &%s, %s);", len(s.Coords), s.Dst.Name, ref(s.Src), exprs(s.Coords))
-	case *kernel.ClusterBarrier:
-		p.line("cluster_barrier();")
-	case *kernel.ClusterLoad:
-		p.line("%s = *in_cluster(&%s, %s);", ref(s.Dst), ref(s.Src), expr(s.Rank))
-	case *kernel.TMAStoreWait:
-		p.line("tma_store_wait();")
 	default:
 		panic(fmt.Sprintf("hip: unknown statement %T", s))
 	}
 }
 
 func (p *printer) tmaLoad(s *kernel.TMALoad) {
-	place := exprs(slices.Concat(s.Coords, s.Offsets))
+	var place []string
+	for _, e := range slices.Concat(s.Coords, s.Offsets) {
+		place = append(place, expr(e))
+	}
 	function := fmt.Sprintf("tma_load<%d, %d, %t>", len(s.Coords), max(s.Multicast, 1), s.Src.Streamed)
 	if len(s.Offsets) > 0 {
 		function = fmt.Sprintf("tma_load_im2col<%d, %d>", len(s.Coords), max(s.Multicast, 1))
 	}
-	p.line("%s(&%s, &%s, &%s, %s);", function, ref(s.Dst), s.Src.Name, ref(s.MBarrier), place)
+	p.line("%s(&%s, &%s, &%s, %s);", function, ref(s.Dst), s.Src.Name, ref(s.MBarrier), strings.Join(place, ", "))
 }
 
 func (p *printer) fenceRegisters(arrays []*kernel.Memory) {

@@ -15,14 +15,6 @@ import (
 
 func expr(e index.Expr) string { return e.Format("i64") }
 
-func exprs(all []index.Expr) string {
-	texts := make([]string, len(all))
-	for i, e := range all {
-		texts[i] = expr(e)
-	}
-	return strings.Join(texts, ", ")
-}
-
 func indexType(e index.Expr) string {
 	if e.Wide() {
 		return "i64"

@@ -270,33 +270,19 @@ func (v *verifier) hopperStatement(s Stmt, control variation) {
 		v.refIn(Shared, s.MBarrier, 1)
 		v.index(s.Phase)
 	case *TMALoad:
+		v.arrays(s.Src)
 		v.refIn(Shared, s.Dst, 1)
 		v.refIn(Shared, s.MBarrier, 1)
-		v.box(s.Src, s.Coords, s.Offsets)
-	case *ClusterBarrier:
-		v.require(control <= uniform && v.kernel.Cluster > 0, "only all the threads of a cluster may reach its barrier")
-	case *ClusterLoad:
-		v.refIn(Register, s.Dst, 1)
-		v.refIn(Shared, s.Src, 1)
-		v.index(s.Rank)
-	case *TMAStore:
-		v.refIn(Shared, s.Src, 1)
-		v.require(s.Dst.Written, "%s is read-only", s.Dst.Name)
-		v.box(s.Dst, s.Coords, nil)
+		v.require(s.Src.TensorMap != nil && len(s.Coords) == len(s.Src.TensorMap.Dims) &&
+			len(s.Offsets) == len(s.Src.TensorMap.Steps),
+			"TMA needs a tensor map, and a coordinate for each of its axes")
+		for _, e := range slices.Concat(s.Coords, s.Offsets) {
+			v.index(e)
+		}
 	case *WarpSpecialize:
 		v.require(v.kernel.WarpGroups > 1, "the workgroup has no warp groups")
 		v.block(s.Producer, control)
 		v.block(s.Consumer, control)
-	}
-}
-
-func (v *verifier) box(param *Memory, coords, offsets []index.Expr) {
-	v.arrays(param)
-	m := param.TensorMap
-	v.require(m != nil && len(coords) == len(m.Dims) && len(offsets) == len(m.Steps),
-		"TMA needs a tensor map, and a coordinate for each of its axes")
-	for _, e := range slices.Concat(coords, offsets) {
-		v.index(e)
 	}
 }
 

@@ -23,18 +23,18 @@ struct MBarrier {
   short missing;
   unsigned short count : 15, phase : 1;
 };
-struct TMACopy {
-  void* owner;  // the mbarrier of a load, or the fiber of a store
+struct TMALoad {
+  MBarrier* mbarrier;
   unsigned char* shared;
-  unsigned start;
-  TensorMap map;
+  unsigned to;
+  TensorMap from;
   int rank, at[8];  // the coordinates, and any offsets of the im2col mode
 };
-enum { MAX_TMA_COPIES = 256 };
+enum { MAX_TMA_LOADS = 256 };
 static thread_local struct {
-  TMACopy all[MAX_TMA_COPIES];
+  TMALoad all[MAX_TMA_LOADS];
   int count;
-} tma_loads, tma_stores;
+} tma_loads;
 
 // Returns the same place in another workgroup of the cluster, which must not have ended.
 template <class T>
@@ -55,31 +55,25 @@ static void next_pixel(const TensorMap& map, int rank, int* pixel) {
   pixel[rank - 1]++;
 }
 
-// Visits each element of a copy's box in shared memory, with its place in the tensor, or null if it lies outside.
-template <class Visit>
-void each_element(const TMACopy& c, Visit visit) {
+static void land(const TMALoad& c, bool poison) {
   int elements = 1;
-  for (int axis = 0; axis < c.rank; axis++) elements *= c.map.box[axis];
-  const bool im2col = c.map.steps[0] > 0;
+  for (int axis = 0; axis < c.rank; axis++) elements *= c.from.box[axis];
+  const bool im2col = c.from.steps[0] > 0;
   int pixel[5] = {c.at[0], c.at[1], c.at[2], c.at[3], c.at[4]};
   for (int i = 0; i < elements; i++) {
     long long offset = 0;
     bool inside = true;
-    if (im2col && i > 0 && i % c.map.box[0] == 0) next_pixel(c.map, c.rank, pixel);
-    for (int axis = 0, rest = i; axis < c.rank; rest /= c.map.box[axis++]) {
-      long long place = c.at[axis] + rest % c.map.box[axis];
+    if (im2col && i > 0 && i % c.from.box[0] == 0) next_pixel(c.from, c.rank, pixel);
+    for (int axis = 0, rest = i; axis < c.rank; rest /= c.from.box[axis++]) {
+      long long place = c.at[axis] + rest % c.from.box[axis];
       if (im2col && axis > 0) place = pixel[axis] + (axis < c.rank - 1 ? c.at[c.rank + axis - 1] : 0);
-      inside &= place >= 0 && place < c.map.dims[axis], offset += place * c.map.strides[axis];
+      inside &= place >= 0 && place < c.from.dims[axis], offset += place * c.from.strides[axis];
     }
-    visit(*(unsigned short*)(c.shared + swizzled(c.start + 2 * i, 2 * c.map.box[0])),
-          inside ? (unsigned short*)(c.map.base + offset) : nullptr);
+    *(unsigned short*)(c.shared + swizzled(c.to + 2 * i, 2 * c.from.box[0])) =
+        poison   ? 0xffff
+        : inside ? *(const unsigned short*)(c.from.base + offset)
+                 : 0;
   }
-}
-
-static void land(const TMACopy& c, bool poison) {
-  each_element(c, [=](unsigned short& shared, unsigned short* global) {
-    shared = poison ? 0xffff : global ? *global : 0;
-  });
 }
 
 // The driver refuses to encode a tensor map that is outside these limits.
@@ -91,9 +85,9 @@ static void check_encodable(const TensorMap& map, int rank) {
   if (!valid) fail("a tensor map is misaligned, empty or has too long a box");
 }
 
-static int bytes_of(const TMACopy& c) {
+static int bytes_of(const TMALoad& c) {
   int bytes = 2;
-  for (int axis = 0; axis < c.rank; axis++) bytes *= c.map.box[axis];
+  for (int axis = 0; axis < c.rank; axis++) bytes *= c.from.box[axis];
   return bytes;
 }
 
@@ -103,10 +97,10 @@ static bool has_ended(void* word, int phase) {
   if (mbarrier.phase != phase) return true;
   int kept = 0, coming = 0;
   for (int i = 0; i < tma_loads.count; i++)
-    coming += tma_loads.all[i].owner == word ? bytes_of(tma_loads.all[i]) : 0;
+    coming += tma_loads.all[i].mbarrier == word ? bytes_of(tma_loads.all[i]) : 0;
   if (mbarrier.missing || coming != mbarrier.bytes) return false;
   for (int i = 0; i < tma_loads.count; i++)
-    if (tma_loads.all[i].owner == word)
+    if (tma_loads.all[i].mbarrier == word)
       land(tma_loads.all[i], false);
     else
       tma_loads.all[kept++] = tma_loads.all[i];
@@ -233,7 +227,7 @@ void wgmma_wait() {
 }
 
 static inline void mbarrier_init(long long* mbarrier, int count) {
-  *(host::MBarrier*)mbarrier = {0, short(count), (unsigned short)count}, host::tma_loads.count = host::tma_stores.count = 0;
+  *(host::MBarrier*)mbarrier = {0, short(count), (unsigned short)count}, host::tma_loads.count = 0;
 }
 static inline void mbarrier_arrive(long long* mbarrier) {
   host::MBarrier& s = *(host::MBarrier*)mbarrier;
@@ -260,7 +254,7 @@ void tma_load(void* shared, const TensorMap* tensor, long long* mbarrier, Places
   check_encodable(*tensor, Rank);
   for (int m = 0; m < Multicast; m++) {
     const int member = Multicast > 1 ? m : group->member;
-    if (to % 128 || tma_loads.count == MAX_TMA_COPIES) fail("a TMA load is misaligned, or too many are pending");
+    if (to % 128 || tma_loads.count == MAX_TMA_LOADS) fail("a TMA load is misaligned, or too many are pending");
     land(tma_loads.all[tma_loads.count++] = {in_cluster_rank((MBarrier*)mbarrier, member),
                                              in_cluster_rank(group->shared, member),
                                              to,
@@ -280,36 +274,11 @@ void tma_load_im2col(void* shared, const TensorMap* tensor, long long* mbarrier,
   tma_load<Rank, Multicast, false>(shared, tensor, mbarrier, at...);
 }
 
-template <int Rank, class... Places>
-void tma_store(const TensorMap* tensor, const void* shared, Places... at) {
-  using namespace host;
-  const unsigned from = (const unsigned char*)shared - group->shared;
-  check_encodable(*tensor, Rank);
-  if (from % 128 || tma_stores.count == MAX_TMA_COPIES || ((at < 0) || ...))
-    fail("a TMA store is misaligned or starts before its tensor, or too many are pending");
-  tma_stores.all[tma_stores.count++] = {group->fiber, group->shared, from, *tensor, Rank, {int(at)...}};
-}
-
-static inline void tma_store_wait() {
-  using namespace host;
-  int kept = 0;
-  for (int i = 0; i < tma_stores.count; i++)
-    if (tma_stores.all[i].owner != group->fiber)
-      tma_stores.all[kept++] = tma_stores.all[i];
-    else
-      each_element(tma_stores.all[i], [](unsigned short& shared, unsigned short* global) {
-        if (global) *global = shared;
-      });
-  tma_stores.count = kept;
-}
-
 static inline void mbarrier_wait(long long* mbarrier, int phase) {
   host::Fiber& f = *host::group->fiber;
   f.ready = host::has_ended, f.awaited = mbarrier, f.span = phase;
   host::pause(f.WAITING);
 }
-
-#define in_cluster host::in_cluster_rank
 
 static inline void cluster_barrier() { host::barrier(host::group->members * host::group->threads); }
 template <int Threads>

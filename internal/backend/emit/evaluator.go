@@ -209,6 +209,25 @@ func (ev *Evaluator) HoistRowInvariants() {
 	}
 }
 
+// HoistBefore computes the floats that follow from earlier anchors alone, and that meet one anchor's result later.
+func (ev *Evaluator) HoistBefore(anchor *ir.Node) (hoisted []tile.Tile) {
+	early, late := map[*Term]bool{}, map[*Term]bool{}
+	for _, n := range ev.g.Nodes {
+		for _, t := range ev.Terms[n] {
+			late[t] = n == anchor || slices.ContainsFunc(t.Args, func(arg *Term) bool { return late[arg] })
+			early[t] = n.Op.IsAnchor() || slices.ContainsFunc(t.Args, func(arg *Term) bool { return early[arg] })
+			for _, arg := range t.Args {
+				if late[t] && early[arg] && !late[arg] && arg.Tile.Regs == nil && arg.Node.Type == tensor.F32 &&
+					!arg.Node.Op.IsAnchor() {
+					arg.Tile = ev.Map("early", arg)
+					hoisted = append(hoisted, arg.Tile)
+				}
+			}
+		}
+	}
+	return hoisted
+}
+
 // ForEach runs body, unless it is nil, for each of a thread's elements. In the same loop it computes the given stores,
 // which it then writes.
 func (ev *Evaluator) ForEach(stores []*Term, body func(e *Element)) {
@@ -229,6 +248,11 @@ func (ev *Evaluator) ForEach(stores []*Term, body func(e *Element)) {
 	for _, t := range stores {
 		g.Store(t.Tile, t.Access)
 	}
+}
+
+// Map computes a term as a tile, in the layout of the loads.
+func (ev *Evaluator) Map(name string, t *Term) tile.Tile {
+	return ev.g.Map(name, t.Node.Type, ev.layout, func(at tile.Element) *kernel.Value { return ev.element(at).Value(t) })
 }
 
 // Store takes all three steps for some stores at one coordinate.

@@ -270,7 +270,7 @@ func (b *Buffer) fetchByTMA(step index.Expr, locate Locator) {
 func (b *Buffer) loadPanel(step index.Expr, corner layout.Point, locate Locator) {
 	at, guard := locate(corner)
 	load := &kernel.TMALoad{
-		Dst: b.Ref(corner, step),
+		Dst: kernel.Ref{Mem: b.memory, Index: b.Access(corner, corner, step).Offset},
 		Src: b.tma.param, MBarrier: b.fullBarrier(step), Multicast: b.Multicast,
 	}
 	if b.tma.im2col != nil {
@@ -279,16 +279,10 @@ func (b *Buffer) loadPanel(step index.Expr, corner layout.Point, locate Locator)
 		return
 	}
 	source := b.g.NewEvaluator(b.Layout.Shape).Bind(b.Value, at, guard).PlainLoad()
-	load.Coords = b.tma.coords(b.g, source)
-	b.g.Emit(load)
-}
-
-// coords returns those of the box whose corner a load or a store names.
-func (m *tensorMap) coords(g *emit.Generator, corner *emit.Term) []index.Expr {
-	coords := num.Pick(mergedPlace(corner, m.merged), m.axes)
-	coords[0] = coords[0].Div(tmaElementBytes / m.buffer.Type.Size())
-	for i, e := range coords {
-		coords[i] = g.NameIndex("tma_coord", e)
+	coords := num.Pick(mergedPlace(source, b.tma.merged), b.tma.axes)
+	coords[0] = coords[0].Div(tmaElementBytes / b.Type.Size())
+	for _, e := range coords {
+		load.Coords = append(load.Coords, b.g.NameIndex("tma_coord", e))
 	}
-	return coords
+	b.g.Emit(load)
 }

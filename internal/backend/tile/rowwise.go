@@ -23,9 +23,24 @@ func NewRowwiseMMA(chip *target.Chip, atom *target.Atom, shape layout.Coord, wav
 	m := NewTiledMMA(chip, atom.Swapped(), shape, layout.Coord{waves, 1}, k)
 	m.swapped = atom
 	if !atom.IsFMA() && atom.PackedDot == nil {
-		m.packN()
+		m.packN(m.chainK())
 	}
 	return m
+}
+
+// WithAtom returns a rowwise MMA with the same accumulators, for an instruction of the same M and N.
+func (m TiledMMA) WithAtom(chip *target.Chip, atom *target.Atom) TiledMMA {
+	if atom == cmp.Or(m.swapped, m.Atom) {
+		return m
+	}
+	shape, waves, k := m.C.Shape(), layout.Coord{1 << len(m.C.Wave), 1}, FragmentK(atom, chip)
+	if m.swapped == nil {
+		return NewTiledMMA(chip, atom, shape, waves, k)
+	}
+	other := NewTiledMMA(chip, atom.Swapped(), shape, waves, k)
+	other.swapped = atom
+	other.packN(m.chainK())
+	return other
 }
 
 // chainK returns the K of the GEMM that follows a rowwise MMA, if the accumulators chain in registers.
@@ -38,8 +53,8 @@ func (m TiledMMA) chainK() int {
 
 // packN permutes the columns so that each thread's accumulators are neighbours, as far as the next GEMM's K. That GEMM
 // then reads its B as whole vectors.
-func (m *TiledMMA) packN() {
-	newStep, next, length := map[int]int{}, 1, m.chainK()
+func (m *TiledMMA) packN(length int) {
+	newStep, next := map[int]int{}, 1
 	for _, c := range slices.Concat(m.C.Reg, m.C.Lane) {
 		if c[B] != 0 && c[B] < length {
 			newStep[c[B]] = next

@@ -44,6 +44,7 @@ func (f *flash) storeResult(p *pvGEMM, stores []*ir.Node) {
 	if g.Chip.IsCPU() || f.softmax != nil && f.softmax.statisticsReachOutput() { // those are not cut into chunks
 		chunks = 1
 	}
+	staging := f.newStaging(p, stores)
 	g.Unrolled("chunk", chunks, func(chunk index.Expr) {
 		for _, other := range f.pvGEMMs {
 			if slices.Equal(other.node.Dims, p.node.Dims) {
@@ -53,10 +54,24 @@ func (f *flash) storeResult(p *pvGEMM, stores []*ir.Node) {
 		l := g.Results[p.node].Layout
 		ev := g.NewEvaluator(l.Shape())
 		place := p.accumulators.Layout.At(chunk.Mul(l.Regs()), index.Const(0)).Add(ev.Vars)
-		channel := f.firstChannel(p).Add(place[columns])
-		at, guard := f.outputPoint(p.node, p.node.Dims, place[rows], channel)
-		ev.Store(l, stores, at, guard.And(index.Below(channel, p.node.LastDim())))
+		at, guard := f.resultPoint(p, place)
+		if staging == nil {
+			ev.Store(l, stores, at, guard)
+			return
+		}
+		value := ev.Bind(stores[0].Args[0], at, guard)
+		ev.Load(l, false)
+		g.Store(ev.Map("results", value), staging.at(ev.Vars, place))
 	})
+	if staging != nil {
+		staging.store(stores[0], func(place layout.Point) ([]index.Expr, index.Guard) { return f.resultPoint(p, place) })
+	}
+}
+
+func (f *flash) resultPoint(p *pvGEMM, place layout.Point) ([]index.Expr, index.Guard) {
+	channel := f.firstChannel(p).Add(place[columns])
+	at, guard := f.outputPoint(p.node, p.node.Dims, place[rows], channel)
+	return at, guard.And(index.Below(channel, p.node.LastDim()))
 }
 
 // storeRowStatistics writes the stores with one value for each row, such as the log-sum-exp.

@@ -224,7 +224,10 @@ func (f *flash) consume(tiles kvLoop, step index.Expr, prefetch func()) {
 	number := f.kvTile(tiles, step)
 	visible, _ := s.blockMask(number)
 	f.g.If(visible, func() {
-		f.step(scoreTile{step: step, number: number, needsMask: tiles.unmasked.excludes(number), prefetch: prefetch})
+		f.step(scoreTile{
+			step: step, number: number, needsMask: tiles.unmasked.excludes(number), prefetch: prefetch,
+			waitAgain: func() { s.streams[:1].WaitTMA(step) },
+		})
 	})
 	f.g.SchedBarrier()
 }

@@ -12,6 +12,7 @@ import (
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
 	"hipdnn/target"
+	"hipdnn/tensor"
 	"hipdnn/tensor/index"
 )
 
@@ -30,6 +31,8 @@ type scores struct {
 	config  tunable.Option
 	atom    *target.Atom
 	mma     tile.TiledMMA
+	// qk is mma, unless Q and K have 8 bits. It then has their instruction, and the same accumulators.
+	qk tile.TiledMMA
 
 	streams  pipeline.Buffers // of K and V
 	streamOf map[*ir.Node]*pipeline.Buffer
@@ -57,7 +60,7 @@ func newScores(g *emit.Generator) *scores {
 	s := &scores{g: g, problem: p, space: p.space, dQ: dQ, streamOf: map[*ir.Node]*pipeline.Buffer{}}
 	operand := first.Args[0]
 	switch {
-	case len(p.qkGEMMs) > 0:
+	case len(p.qkGEMMs) > 0 && p.qkGEMMs[0].Args[argQueries].Type.Size() > 1:
 		operand = p.qkGEMMs[0].Args[argQueries]
 	case !p.isBiasGradient():
 		operand = valuesOf(first)
@@ -73,7 +76,19 @@ func newScores(g *emit.Generator) *scores {
 	}
 	s.config = s.chooseConfig()
 	s.mma = s.qkMMA(s.config)
+	s.qk = s.mma
+	if len(p.qkGEMMs) > 0 {
+		s.qk = s.mma.WithAtom(g.Chip, s.atomFor(p.qkGEMMs[0].Args[argQueries]))
+	}
 	return s
+}
+
+// atomFor returns the instruction that takes an operand.
+func (s *scores) atomFor(x *ir.Node) *target.Atom {
+	if x.Type.Size() == 1 {
+		return s.g.Chip.Atom(x.Type, tensor.F32)
+	}
+	return s.atom
 }
 
 func (s *scores) qkMMA(c tunable.Option) tile.TiledMMA {
@@ -103,7 +118,7 @@ func (s *scores) newBuffer(name string, x *ir.Node, mode, kAxis int) *pipeline.B
 		space.Dims[axis] = s.space.Dims[axis]
 	}
 	return pipeline.NewBuffer(s.g, pipeline.Operand{
-		Name: name, Value: x, Type: s.atom.TypeA, Space: space, Atom: s.atom, KAxis: kAxis,
+		Name: name, Value: x, Type: s.atomFor(x).TypeA, Space: space, Atom: s.atomFor(x), KAxis: kAxis,
 	})
 }
 
@@ -115,7 +130,7 @@ func (s *scores) bufferConfig(shape layout.Coord, stages int) pipeline.Config {
 
 // paddedHeadDim returns the width of an operand's tiles.
 func (s *scores) paddedHeadDim(x *ir.Node) int {
-	return max(num.CeilPow2(x.LastDim().Int()), tile.FragmentK(s.atom, s.g.Chip), s.atom.N, leastTileSide)
+	return max(num.CeilPow2(x.LastDim().Int()), tile.FragmentK(s.atomFor(x), s.g.Chip), s.atom.N, leastTileSide)
 }
 
 // point returns a coordinate of the scores, from a row within the workgroup's tile and an absolute column.
@@ -136,7 +151,7 @@ func (s *scores) locate(x *ir.Node, mode int, firstToken, firstChannel index.Exp
 
 // qkRead says how the QK GEMMs read a resident or a streamed tile.
 func (s *scores) qkRead(side int) pipeline.Read {
-	return pipeline.Read{MMA: s.mma, Side: side, KAxis: headAxis}
+	return pipeline.Read{MMA: s.qk, Side: side, KAxis: headAxis}
 }
 
 // allocateStreams lays out the streamed operands, given how the PV GEMMs read them.
@@ -176,7 +191,7 @@ func (s *scores) loadResidents(lookahead int) {
 		s.g.Origin = q.value.Origin
 		switch s.config.Q {
 		case tunable.InRegisters:
-			q.registers = s.loadFromGlobal(q.value, s.mma.OperandUpTo(tile.A, s.paddedHeadDim(q.value)), zero)
+			q.registers = s.loadFromGlobal(q.value, s.qk.OperandUpTo(tile.A, s.paddedHeadDim(q.value)), zero)
 		case tunable.InSharedMemory:
 			q = s.allocateResident(n, 1)
 			s.residentBuffers = append(s.residentBuffers, q.buffer)
@@ -205,19 +220,19 @@ func (s *scores) loadFromGlobal(x *ir.Node, l layout.Layout, firstChannel index.
 	at, guard := s.locate(x, rows, s.corner[rows], firstChannel)(ev.Vars)
 	term := ev.Bind(x, at, guard)
 	ev.Load(l, term.PlainLoad() != nil)
-	return ev.MMAOperand("q_fragment", term, s.atom.TypeA, l)
+	return ev.MMAOperand("q_fragment", term, s.atomFor(x).TypeA, l)
 }
 
 // residentFragment returns one block of Q along the head dimension.
 func (s *scores) residentFragment(q resident, kBlock index.Expr) tile.Tile {
-	zero, firstChannel := index.Const(0), kBlock.Mul(s.mma.K)
+	zero, firstChannel := index.Const(0), kBlock.Mul(s.qk.K)
 	switch s.config.Q {
 	case tunable.InRegisters:
-		return s.g.Slice("q_block", q.registers, kBlock, s.paddedHeadDim(q.value)/s.mma.K)
+		return s.g.Slice("q_block", q.registers, kBlock, s.paddedHeadDim(q.value)/s.qk.K)
 	case tunable.InSharedMemory:
 		return q.buffer.LoadFragment(s.qkRead(tile.A), zero, layout.Point{zero, firstChannel})
 	}
-	return s.loadFromGlobal(q.value, s.mma.Operands[tile.A], firstChannel)
+	return s.loadFromGlobal(q.value, s.qk.Operands[tile.A], firstChannel)
 }
 
 // fetch starts to load the K and V tiles with a number into a step's stage, at least where they are needed.
@@ -227,16 +242,16 @@ func (s *scores) fetch(step, kvTile index.Expr, needed index.Guard) {
 	})
 }
 
-// multiplyQK runs the QK GEMMs on a tile's stage.
-func (s *scores) multiplyQK(t scoreTile) {
+// multiplyQK runs the QK GEMMs on a tile's stage, for the terms of an evaluator.
+func (s *scores) multiplyQK(t scoreTile, ev *emit.Evaluator) {
 	g, step, zero := s.g, t.step, index.Const(0)
 	accumulators := make([]tile.Tile, len(s.problem.qkGEMMs))
 	for i, n := range s.problem.qkGEMMs {
 		g.Origin = n.Origin
 		if s.config.WGMMA { // whose first instruction overwrites them
-			accumulators[i] = g.Declare("qk", n.Type, s.mma.C)
+			accumulators[i] = g.Declare("qk", n.Type, s.qk.C)
 		} else {
-			accumulators[i] = g.Fill("qk", n.Type, s.mma.C, 0)
+			accumulators[i] = g.Fill("qk", n.Type, s.qk.C, 0)
 		}
 		g.Results[n] = accumulators[i]
 	}
@@ -246,35 +261,44 @@ func (s *scores) multiplyQK(t scoreTile) {
 	for i, n := range s.problem.qkGEMMs {
 		q, k := s.residents[i], s.streamOf[s.problem.streamed(n)]
 		g.Origin = n.Origin
-		s.loopOverK(s.mma, q.value.LastDim().Int(), s.config.Q == tunable.InRegisters, func(kBlock index.Expr) {
-			corner := layout.Point{zero, kBlock.Mul(s.mma.K)}
+		s.loopOverK(s.qk, q.value.LastDim().Int(), s.config.Q == tunable.InRegisters, func(kBlock index.Expr) {
+			corner := layout.Point{zero, kBlock.Mul(s.qk.K)}
 			if s.config.WGMMA {
 				sources := [2]tile.WGMMASource{
 					q.buffer.WGMMASource(headAxis, q.stage, corner), k.WGMMASource(headAxis, step, corner),
 				}
-				g.WGMMA(s.mma, accumulators[i], sources, index.AtMost(index.Const(1), kBlock))
+				g.WGMMA(s.qk, accumulators[i], sources, index.AtMost(index.Const(1), kBlock))
 				return
 			}
 			a := s.residentFragment(q, kBlock)
-			g.MMA(s.mma, accumulators[i], [2]tile.Tile{a, k.LoadFragment(s.qkRead(tile.B), step, corner)})
+			g.MMA(s.qk, accumulators[i], [2]tile.Tile{a, k.LoadFragment(s.qkRead(tile.B), step, corner)})
 		})
+		if s.config.WGMMA {
+			g.Emit(&kernel.WGMMACommit{})
+		}
 	}
 	reads, mmas := 0, 0
 	for i, n := range s.problem.qkGEMMs {
-		blocks := num.CeilDiv(s.residents[i].value.LastDim().Int(), s.mma.K)
+		blocks := num.CeilDiv(s.residents[i].value.LastDim().Int(), s.qk.K)
 		reads += blocks * s.streamOf[s.problem.streamed(n)].ReadInstructions(s.qkRead(tile.B))
-		mmas += blocks * s.mma.Instructions()
+		mmas += blocks * s.qk.Instructions()
 	}
 	s.interleave(reads, mmas)
 	if !s.config.WGMMA {
 		return
 	}
-	g.Emit(&kernel.WGMMACommit{})
 	if t.waitForQK != nil {
 		t.waitForQK(accumulators)
-	} else {
-		g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(accumulators...)})
+		return
 	}
+	last := len(accumulators) - 1
+	if last > 0 { // a backward pass computes P while dO·Vᵀ runs
+		g.Emit(&kernel.WGMMAWait{Pending: 1, Registers: tile.Registers(accumulators[:last]...)})
+		early := ev.HoistBefore(s.problem.qkGEMMs[last])
+		g.Emit(&kernel.WGMMAWait{Pending: 1, Registers: tile.Registers(early...)})
+		t.waitAgain()
+	}
+	g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(accumulators[max(last, 0):]...)})
 }
 
 // loopOverK is [emit.Generator.LoopOverK], but keeps the loop rolled on RDNA. There a fragment takes many registers,
@@ -299,6 +323,8 @@ type scoreTile struct {
 	prefetch func()
 	// waitForQK, unless it is nil, takes the place of the wait for the QK GEMMs' wgmma. It may start other work first.
 	waitForQK func(accumulators []tile.Tile)
+	// waitAgain repeats the wait for the step's stage, which has passed. The compiler moves no work across that.
+	waitAgain func()
 }
 
 // computedScores holds functions of one tile of scores.
@@ -325,7 +351,7 @@ func (s *scores) compute(functions, later []*ir.Node, t scoreTile) computedScore
 		t.prefetch()
 	}
 	g.PinLoads()
-	s.multiplyQK(t)
+	s.multiplyQK(t, ev)
 	g.SchedBarrier()
 	for _, n := range functions {
 		out.tiles = append(out.tiles, g.Declare("scores", n.Type, l))

@@ -19,10 +19,10 @@ type usage struct {
 func (s *scores) usage(c tunable.Option) usage {
 	u := s.residentUsage(c)
 	u.lookahead = c.Stages - 1
-	size, threads := s.atom.TypeA.Size(), c.Waves*s.g.Chip.WaveSize
+	threads := c.Waves * s.g.Chip.WaveSize
 	inFlight, copyBytes, anyAsync := 0, 0, false
 	for _, b := range s.streams {
-		elements := c.N * s.paddedHeadDim(b.Value)
+		elements, size := c.N*s.paddedHeadDim(b.Value), b.Type.Size()
 		u.sharedBytes += c.Stages * elements * size
 		anyAsync = anyAsync || b.Async
 		if s.hasAMDMatrixCores() {
@@ -65,14 +65,15 @@ func (s *scores) residentUsage(c tunable.Option) (u usage) {
 	}
 	for _, n := range s.problem.qkGEMMs { // the scores, and Q
 		u.registers += mma.C.Regs()
-		headDim := s.paddedHeadDim(s.problem.resident(n))
+		q := s.problem.resident(n)
+		headDim, size := s.paddedHeadDim(q), s.atomFor(q).TypeA.Size()
 		switch c.Q {
 		case tunable.InRegisters:
 			u.registers += mma.OperandUpTo(tile.A, headDim).Regs() * size / registerBytes
 		case tunable.InSharedMemory:
 			u.sharedBytes += workgroupRows(c) * headDim * size
 		}
-		if c.Specialization != tunable.Unspecialized { // the P of the step before
+		if c.Specialization != tunable.Unspecialized && s.problem.isForward() { // the P of the step before
 			u.registers += mma.C.Regs() * size / registerBytes
 		}
 	}
