@@ -121,7 +121,7 @@ func (n norm) divide(x *ir.Node, count index.Dim) *ir.Node {
 // moments returns the mean and the biased variance, without cancellation.
 func (n norm) moments(x *ir.Node) (mean, variance *ir.Node) {
 	const sampled, longRow = 32, 1 << 16
-	if n.kind == tensor.F32 && slices.Equal(n.statistics, n.parameters) && isProduct(x, 16) {
+	if n.kind == tensor.F32 && slices.Equal(n.statistics, n.parameters) && isProduct(x) {
 		// Both sums can then start in the contraction's epilogue. In f64, the subtraction has 29 bits to spare.
 		n.settle(x, map[*ir.Node]bool{})
 		wide := n
@@ -169,7 +169,8 @@ func (f formula) settle(x *ir.Node, seen map[*ir.Node]bool) {
 }
 
 // isProduct reports whether x follows element by element from a contraction, which it looks for among a few nodes.
-func isProduct(x *ir.Node, budget int) bool {
+func isProduct(x *ir.Node) bool {
+	budget := 16
 	for queue := []*ir.Node{x}; len(queue) > 0 && budget > 0; queue, budget = queue[1:], budget-1 {
 		if queue[0].Op == ir.OpContract {
 			return true

@@ -64,6 +64,9 @@ func (t *TopKOp) lower(l *lowering) { t.AsSort().lower(l) }
 
 func (s *SortOp) lower(l *lowering) {
 	x, dims := l.read(s.X), s.Values.shape()
+	if isProduct(x) { // or its kernel would store the keys, which are longer
+		x = l.Apply(ir.OpMaterialise, x)
+	}
 	others := slices.Delete(s.X.shape(), s.Axis, s.Axis+1)
 	rowDims := []index.Dim{index.Product(others), x.Dims[s.Axis]}
 	at := ir.Coords(rowDims)

@@ -1,6 +1,8 @@
 package passes
 
 import (
+	"math"
+
 	"hipdnn/internal/backend/kernels/sorting"
 	"hipdnn/ir"
 	"hipdnn/target"
@@ -14,8 +16,35 @@ func splitSorts(m *ir.Module, chip *target.Chip) {
 		if n.Op != ir.OpSort {
 			return f.Add(n)
 		}
-		return sortInChunks(f, n.Args[0], n.LastDim(), chip)
+		return sortInChunks(f, contenders(f, n.Args[0], n.LastDim(), chip), n.LastDim(), chip)
 	})
+}
+
+// contenders drops most keys of long rows of which few are wanted. It cuts each row into groups, and keeps as many as
+// keys are wanted: those with the least minima. Finding the minima takes one comparison for each key, and a sort dozens.
+func contenders(f *ir.Func, keys *ir.Node, count index.Dim, chip *target.Chip) *ir.Node {
+	const group, leastShrinkage, keysWorthALaunch = 32, 8, 4096 // for each compute unit
+	rows, length := keys.Dims[0], keys.Dims[1]
+	if !count.IsConst() || length.Least() < leastShrinkage*group*count.Int() ||
+		keys.Elements().Typical() < keysWorthALaunch*chip.ComputeUnits {
+		return keys
+	}
+	dims := []index.Dim{rows, length.CeilDiv(group), index.Const(group)}
+	at := ir.Coords(dims)
+	groups := f.View(keys, dims, []index.Expr{at[0], at[1].Mul(group).Add(at[2])})
+	groups.Value = ir.LastKey
+	minima := f.Apply(ir.OpMaterialise, f.Reduce(ir.OpMin, groups, []int{2}, dims[:2]))
+	best := sortInChunks(f, minima, count, chip)
+	columns := f.Table(f.Apply(ir.OpBitAnd, best, f.Const(best.Type, best.Dims, math.MaxInt32)))
+
+	dims = []index.Dim{rows, count.Mul(group)}
+	kept := f.Gather(keys, dims, func(view *ir.Node) []index.Expr {
+		row, place := ir.Coords(dims)[0], ir.Coords(dims)[1]
+		column := view.Lookup(columns, row.Times(count).Add(place.Div(group)), index.Zero, length.Plus(-1))
+		return []index.Expr{row, column.Div(group).Mul(group).Add(place.Mod(group))}
+	})
+	kept.Value = ir.LastKey
+	return kept
 }
 
 // sortInChunks returns the least keys in each row of a matrix.

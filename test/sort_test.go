@@ -25,7 +25,7 @@ func sortGraph(kind tensor.Type, axis, count int, dims ...int) *ops.Graph {
 }
 
 // sortGraphs takes each way of sorting: by a reduction, in one workgroup, by chunks that offer their best, by merging,
-// and word by word.
+// word by word, and among the groups with the least minima.
 func sortGraphs() []*ops.Graph {
 	sums := ops.NewGraph("prefix sums")
 	sums.Output("long", ops.CumSum(sums.Input("a", tensor.F32, 2, 4500), 1))
@@ -35,7 +35,7 @@ func sortGraphs() []*ops.Graph {
 		sortGraph(tensor.F16, 1, 1, 3, 9000), sortGraph(tensor.BF16, 1, 5, 4, 5, 33), sortGraph(tensor.F32, 1, 50, 2,
 			9001),
 		sortGraph(tensor.F32, 0, 12289, 12289), sortGraph(tensor.I8, 1, 2000, 2, 5000),
-		sortGraph(tensor.F64, 1, 20, 3, 100), sums,
+		sortGraph(tensor.F64, 1, 20, 3, 100), sums, sortGraph(tensor.BF16, 1, 6, 500, 2001),
 	}
 }
 
