@@ -3,6 +3,7 @@ package passes
 import (
 	"slices"
 
+	"hipdnn/internal/backend/kernels/gemm"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
@@ -13,15 +14,19 @@ import (
 )
 
 // batchedGEMVToReduction turns a batch of matrix-vector products, such as a depthwise convolution, into a multiply and
-// a reduction. A matrix instruction would mostly idle on them, and could not read along the batch.
+// a reduction. A matrix instruction would mostly idle on them, and could not read along the batch. It does the same to a
+// single one: see [suitsRowReductions].
 func batchedGEMVToReduction(m *ir.Module, chip *target.Chip) {
 	const largeResult, smallShare = 1 << 20, 256
-	analysis := schedule.Analyse(m.Funcs[0], chip)
+	analysis, anchors := schedule.Analyse(m.Funcs[0], chip), latestAnchors(m.Funcs[0])
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
 		if n.Op != ir.OpContract {
 			return f.Add(n)
 		}
 		p := analysis.GEMM(old)
+		if suitsRowReductions(old, p, anchors) {
+			return sumOfProducts(f, n)
+		}
 		if min(p.M(), p.N()) > 1 || p.Batch() == 1 {
 			return f.Add(n)
 		}
@@ -37,6 +42,22 @@ func batchedGEMVToReduction(m *ir.Module, chip *target.Chip) {
 		}
 		return sumOfProducts(f, n)
 	})
+}
+
+// suitsRowReductions reports whether a product is one vector times plain weights. Small workgroups that each read a few
+// whole rows of those draw more bandwidth than a GEMV's do. A vector that comes from a norm stays with the GEMV, which
+// can compute that norm too, unless the matrix is huge.
+func suitsRowReductions(n *ir.Node, p gemm.Problem, latestAnchors map[*ir.Node]*ir.Node) bool {
+	const hugeMatrix = 1 << 26 // elements
+	vector, weights := behindViews(n.Args[tile.A]), behindViews(n.Args[tile.B])
+	if !index.AllConst(n.Loops()...) || p.M() != 1 || weights.Op != ir.OpLoad || !weights.Type.IsHalf() || !p.SuitsGEMV() {
+		return false
+	}
+	anchor := latestAnchors[vector]
+	if anchor == nil {
+		return vector.Op == ir.OpLoad
+	}
+	return anchor.Op != ir.OpReduce || p.N()*p.K() >= hugeMatrix
 }
 
 // sumOfProducts adds a multiplication and a reduction that stand for a contraction.

@@ -70,9 +70,12 @@ func variantsByCost(
 // handOver returns the work, between two sizes, from which the next schedule is faster than the one before. That is
 // often a cliff, where the tiles need one more round of the compute units.
 func handOver(problem gemm.Problem, below, above gemm.Sizes, before, next gemm.Schedule) int {
-	const bisections = 6
-	for range bisections {
+	const mostBisections = 12
+	for range mostBisections {
 		middle := below.Halfway(above)
+		if middle == below || middle == above {
+			break
+		}
 		if e, ok := problem.Estimator(middle); !ok || e.Slowdown(before) <= e.Slowdown(next) {
 			below = middle
 		} else {

@@ -39,6 +39,10 @@ func (p *printer) hopperStmt(s kernel.Stmt) {
 		p.line("mbarrier_wait(&%s, %s);", ref(s.MBarrier), expr(s.Phase))
 	case *kernel.WarpSpecialize:
 		p.warpSpecialize(s)
+	case *kernel.ClusterBarrier:
+		p.line("cluster_barrier();")
+	case *kernel.ClusterLoad:
+		p.line("%s = *in_cluster(&%s, %s);", ref(s.Dst), ref(s.Src), expr(s.Rank))
 	case *kernel.TMALoad:
 		p.tmaLoad(s)
 	default:

@@ -77,17 +77,6 @@ type TMALoad struct {
 	Multicast     int
 }
 
-// TMAStore is cp.async.bulk.tensor toward global memory, and a commit. It starts to copy a box to a tensor map, with
-// its corner at Coords. Elements outside the tensor are dropped.
-type TMAStore struct {
-	Dst    *Memory
-	Src    Ref
-	Coords []index.Expr
-}
-
-// TMAStoreWait is cp.async.bulk.wait_group.read. It blocks until this thread's stores have read their shared memory.
-type TMAStoreWait struct{}
-
 // ClusterBarrier is barrier.cluster. It is a [Barrier] for all the workgroups of a cluster.
 type ClusterBarrier struct{}
 
@@ -115,8 +104,6 @@ func (*MBarrierInit) stmt()   {}
 func (*MBarrierArrive) stmt() {}
 func (*MBarrierWait) stmt()   {}
 func (*TMALoad) stmt()        {}
-func (*TMAStore) stmt()       {}
-func (*TMAStoreWait) stmt()   {}
 func (*ClusterBarrier) stmt() {}
 func (*ClusterLoad) stmt()    {}
 func (*WarpSpecialize) stmt() {}

@@ -73,7 +73,7 @@ type Memory struct {
 	Written   bool                  // whether the kernel stores to a Global array
 	MayAlias  bool                  // whether the caller may pass the same memory for another parameter
 	Streamed  bool                  // whether a run reads each element once, so that the caches need not keep it
-	TensorMap *tensor.TMADescriptor // of a parameter that only TMA uses
+	TensorMap *tensor.TMADescriptor // of a parameter that only a [TMALoad] reads
 }
 
 // Ref is an element of an array.

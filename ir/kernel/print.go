@@ -149,6 +149,10 @@ func describe(s Stmt) (text string, inner []Stmt) {
 	case *TMALoad:
 		place := slices.Concat(s.Coords, s.Offsets)
 		return fmt.Sprintf("tma_load %v <- %s%v mbarrier %v", s.Dst, s.Src.Name, place, s.MBarrier), nil
+	case *ClusterBarrier:
+		return "cluster_barrier", nil
+	case *ClusterLoad:
+		return fmt.Sprintf("cluster_load %v <- %v rank %v", s.Dst, s.Src, s.Rank), nil
 	case *MBarrierWait:
 		return fmt.Sprintf("mbarrier_wait %v phase %v", s.MBarrier, s.Phase), nil
 	case *For:

@@ -269,6 +269,12 @@ func (v *verifier) hopperStatement(s Stmt, control variation) {
 	case *MBarrierWait:
 		v.refIn(Shared, s.MBarrier, 1)
 		v.index(s.Phase)
+	case *ClusterBarrier:
+		v.require(control <= uniform && v.kernel.Cluster > 0, "only all the threads of a cluster may reach its barrier")
+	case *ClusterLoad:
+		v.refIn(Register, s.Dst, 1)
+		v.refIn(Shared, s.Src, 1)
+		v.index(s.Rank)
 	case *TMALoad:
 		v.arrays(s.Src)
 		v.refIn(Shared, s.Dst, 1)

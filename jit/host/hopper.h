@@ -280,6 +280,8 @@ static inline void mbarrier_wait(long long* mbarrier, int phase) {
   host::pause(f.WAITING);
 }
 
+#define in_cluster host::in_cluster_rank
+
 static inline void cluster_barrier() { host::barrier(host::group->members * host::group->threads); }
 template <int Threads>
 int warp_group_index() {

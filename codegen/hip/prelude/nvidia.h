@@ -122,12 +122,12 @@ __device__ inline u64 evict_first() {
 }
 //: load_once
 
-// Loads 16 bytes whose line L2 may give up before any other.
+// Loads 16 bytes whose line L2 may give up before any other. It fetches 256 at a time, which suits the memory.
 template <int N, class T>
 __device__ inline void load_once(T* regs, const T* memory, bool valid = true) {
   uint4 v = {};
   if (valid)
-    asm volatile("ld.global.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+    asm volatile("ld.global.L2::cache_hint.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
                  : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
                  : "l"(__cvta_generic_to_global(memory)), "l"(evict_first()));
   memcpy(regs, &v, sizeof v);
@@ -363,25 +363,3 @@ __device__ inline void tma_load_im2col(void* shared, const TensorMap* tensor, i6
 #undef COPY
 #undef START
 }
-//: tma_store
-template <int Rank>
-__device__ inline void tma_store(const TensorMap* tensor, const void* shared, i32 a, i32 b, i32 c = 0, i32 d = 0,
-                                 i32 e = 0) {
-  const u32 from = __cvta_generic_to_shared(shared);
-#define COPY(rank, list)                                                                                       \
-  asm volatile("cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group [%0, " list "], [%1];" ::"l"(tensor), \
-               "r"(from), "r"(a), "r"(b), "r"(c), "r"(d), "r"(e)                                               \
-               : "memory")
-  if constexpr (Rank == 2)
-    COPY("2d", "{%2, %3}");
-  else if constexpr (Rank == 3)
-    COPY("3d", "{%2, %3, %4}");
-  else if constexpr (Rank == 4)
-    COPY("4d", "{%2, %3, %4, %5}");
-  else
-    COPY("5d", "{%2, %3, %4, %5, %6}");
-#undef COPY
-  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
-}
-//: tma_store_wait
-__device__ inline void tma_store_wait() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }

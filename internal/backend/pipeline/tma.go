@@ -270,7 +270,7 @@ func (b *Buffer) fetchByTMA(step index.Expr, locate Locator) {
 func (b *Buffer) loadPanel(step index.Expr, corner layout.Point, locate Locator) {
 	at, guard := locate(corner)
 	load := &kernel.TMALoad{
-		Dst: kernel.Ref{Mem: b.memory, Index: b.Access(corner, corner, step).Offset},
+		Dst: b.Ref(corner, step),
 		Src: b.tma.param, MBarrier: b.fullBarrier(step), Multicast: b.Multicast,
 	}
 	if b.tma.im2col != nil {

@@ -83,8 +83,6 @@ func (b *Builder) Emit(s kernel.Stmt) {
 		s.MBarrier.Index, s.Phase = b.substitutePinned(s.MBarrier.Index), b.substitutePinned(s.Phase)
 	case *kernel.TMALoad:
 		s.MBarrier.Index, s.Dst.Index = b.substitutePinned(s.MBarrier.Index), b.substitutePinned(s.Dst.Index)
-	case *kernel.TMAStore:
-		s.Src.Index = b.substitutePinned(s.Src.Index)
 	}
 	top := b.scopes[b.innermost()]
 	top.body = append(top.body, s)

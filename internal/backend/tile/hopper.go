@@ -110,7 +110,7 @@ func (b *Builder) WarpSpecialize(producerRegisters int, producer func(), consume
 	b.Emit(s)
 }
 
-// TensorMapParam adds a parameter through which TMA reaches the buffer of another.
+// TensorMapParam adds a parameter through which TMA reads the buffer of another.
 func (b *Builder) TensorMapParam(stem string, of *kernel.Memory, tensorMap *tensor.TMADescriptor) *kernel.Memory {
 	param := *of
 	param.Name, param.TensorMap = b.label(stem+"_tensor_map", 0), tensorMap

@@ -185,6 +185,11 @@ func (b *Builder) Reorder(t Tile, l layout.Layout) Tile {
 	return out
 }
 
+// CopyPairs overwrites a tile of 16-bit elements with another of the same layout, a whole register at a time.
+func (b *Builder) CopyPairs(to, from Tile) {
+	b.vectors(to.Layout, 2, func(e Element) { b.Emit(&kernel.Copy{Dst: to.At(e), Src: from.At(e), Width: 2}) })
+}
+
 // Slice returns one of count equal parts of a tile. The layout's repeats, and then its last register bits, select
 // the part.
 func (b *Builder) Slice(stem string, t Tile, part index.Expr, count int) Tile {

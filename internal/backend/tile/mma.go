@@ -8,6 +8,7 @@ import (
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/target"
+	"hipdnn/tensor"
 	"hipdnn/tensor/index"
 )
 
@@ -57,7 +58,9 @@ func FragmentK(atom *target.Atom, chip *target.Chip) int {
 // NewTiledMMA lays out an M x N tile of accumulators for waves[0] x waves[1] waves.
 func NewTiledMMA(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord, k int) TiledMMA {
 	m := tileAtom(chip, atom, shape, waves, k)
-	if !m.ldmatrix && atom.Scaling == nil { // scales belong to blocks of the instruction's own order
+	// Scales belong to blocks of the instruction's own order. mma.sync wants the registers of doubles in that order too,
+	// and moving them there takes longer than narrow reads do.
+	if !m.ldmatrix && atom.Scaling == nil && (!chip.LdMatrix || atom.IsFMA() || atom.TypeA != tensor.F64) {
 		m.packK(k)
 	}
 	return m

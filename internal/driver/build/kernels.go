@@ -147,7 +147,7 @@ func (u *Unit) Assembly(ctx context.Context) (string, error) {
 // modules deals the kernels out to code objects. Their number does not depend on the machine, so that its output does
 // not.
 func (u *Unit) modules() [][]*kernel.Kernel {
-	const each, leastForVariants, most = 8, 4, 16
+	const each, leastForVariants, most = 8, 8, 16
 	distinct := u.Distinct()
 	// AMD's compiler holds one lock for its whole process.
 	if u.isForRealAMDChip() && !rtc.Isolated() || u.Whole {

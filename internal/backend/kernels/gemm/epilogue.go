@@ -3,7 +3,6 @@ package gemm
 import (
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/locality"
-	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
@@ -28,8 +27,7 @@ type epilogue struct {
 	partials int
 	base     index.Expr // where this warp group's copy of the staging area starts
 
-	stagesResults bool                // see [gemm.canStageResults]
-	tma           *pipeline.TMAOutput // nil unless it stores those
+	stagesResults bool // see [gemm.canStageResults]
 }
 
 // stagingArea is the shared memory that an epilogue may use.
@@ -50,9 +48,7 @@ func (k *gemm) newEpilogue(area stagingArea) *epilogue {
 	if e.stagesResults {
 		staged, size = k.stores, k.stores[0].Type.Size()
 	}
-	// TMA cannot leave out a subtile's last rows.
-	cutsRows := func() bool { return e.stagesResults && k.config.tile[modeM]%e.subtile[modeM] != 0 }
-	for (len(staged)*e.subtile.Area()*size > area.bytes || cutsRows()) && e.subtiles < area.mostSubtiles {
+	for len(staged)*e.subtile.Area()*size > area.bytes && e.subtiles < area.mostSubtiles {
 		l.Reg = l.Reg[:len(l.Reg)-1]
 		e.subtile, e.subtiles = l.Shape(), 2*e.subtiles
 	}
@@ -71,9 +67,6 @@ func (e *epilogue) run(accumulators []tile.Tile, stagingCopy index.Expr) {
 	l, fastAxis := e.outputLayout()
 	e.swizzle = layout.Swizzle(e.subtile, fastAxis, size, g.Chip.Banks,
 		tile.BankPattern(k.accumulatorLayout(), fastAxis, size), tile.BankPattern(l, fastAxis, size))
-	if e.stagesResults {
-		e.useTMA(fastAxis)
-	}
 	e.base = stagingCopy.Mul(e.subtile.Area())
 
 	g.Comment("Epilogue: pass the accumulators through shared memory into the output's layout.")

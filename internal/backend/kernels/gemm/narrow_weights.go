@@ -89,78 +89,103 @@ func (k *gemm) stageCodes() {
 	}
 }
 
-// weights is one B in a consumer's registers. What it needs beside its codes, such as scales, comes straight from global
-// memory, a step ahead.
+// stepHalves is into how many parts a consumer cuts a step. It converts one while wgmma multiplies the other.
+const stepHalves = 2
+
+// weights is one B's half of a step, in a consumer's registers. What it needs beside its codes, such as scales, comes
+// straight from global memory, a step ahead.
 type weights struct {
 	operand     *operand
+	corner      layout.Point // in the step's tile
 	ev          *emit.Evaluator
 	term, codes *emit.Term
-	layout      layout.Layout
+	converted   tile.Tile
 }
 
-// convertingMainloop is [specialized.mainloop] for narrow weights. While one consumer converts, the other multiplies.
+// convertingMainloop is [specialized.mainloop] for narrow weights.
 func (s *specialized) convertingMainloop(firstStep, firstRow, _ index.Expr) (accumulators []tile.Tile) {
 	k, g, steps := s.gemm, s.gemm.g, s.gemm.kSteps().Int()
 	anyTile := index.Var("any_k_tile", max(steps, 2))
-	var all []weights
+	var halves [stepHalves][]weights
 	for i, n := range k.nodes {
 		g.Origin = n.Origin
 		accumulators = append(accumulators, g.Declare("acc", n.Type, k.accumulatorLayout()))
-		all = append(all, k.newWeights(i, firstRow, anyTile))
-	}
-	loadScales := func(kTile index.Expr) {
-		for _, w := range all {
-			w.ev.Substitute(anyTile, kTile)
+		for half := range halves {
+			w := k.newWeights(i, layout.Point{firstRow, index.Const(half * k.config.tileK / stepHalves)}, anyTile)
+			w.ev.Substitute(anyTile, index.Zero)
 			w.ev.Reload()
+			halves[half] = append(halves[half], w)
 		}
 	}
-	loadScales(index.Zero)
 	g.Loop("k_tile", steps, func(kTile index.Expr) {
 		step := g.NameIndex("step", firstStep.Add(kTile))
 		k.pipe.Wait(step)
-		var converted []tile.Tile
-		for _, w := range all {
-			w.ev.Substitute(anyTile, kTile)
-			converted = append(converted, w.convert(step, firstRow))
-		}
-		g.Emit(&kernel.WGMMAFence{Registers: tile.Registers(slices.Concat(converted, accumulators)...)})
-		g.LoopOverK(k.mma, k.config.tileK, func(kBlock index.Expr) {
-			activations := k.operands[0].buffer.WGMMASource(kAxis, step, layout.Point{index.Zero, kBlock.Mul(k.mma.K)})
-			for i, sums := range accumulators {
-				g.WGMMA(k.mma, sums, [2]tile.WGMMASource{k.mma.RegisterOperand(converted[i], kBlock), activations},
-					index.AtMost(index.One, kTile.Add(kBlock)))
+		for half, all := range halves {
+			for _, w := range all {
+				w.ev.Substitute(anyTile, kTile)
+				w.convert(step)
+				w.ev.Substitute(anyTile, g.NameIndex("next_k_tile", kTile.Plus(1).Min(index.Const(steps-1))))
+				w.ev.Reload()
 			}
-		})
-		g.Emit(&kernel.WGMMACommit{})
-		loadScales(g.NameIndex("next_k_tile", kTile.Plus(1).Min(index.Const(steps-1))))
-		g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(slices.Concat(converted, accumulators)...)})
-		k.pipe.Release(step)
+			k.multiplyConverted(all, step, accumulators, kTile.Plus(half))
+			g.Emit(&kernel.WGMMAWait{Pending: 1, Registers: convertedOf(halves[1-half])})
+			if half == 0 {
+				s.releasePrevious(step, kTile)
+			}
+		}
 	})
+	g.Emit(&kernel.WGMMAWait{Registers: slices.Concat(convertedOf(halves[1]), tile.Registers(accumulators...))})
+	k.pipe.Release(firstStep.Plus(steps - 1))
 	return accumulators
 }
 
-func (k *gemm) newWeights(gemm int, firstRow, kTile index.Expr) weights {
-	w := weights{operand: k.operands[1+gemm], layout: k.mma.OperandUpTo(tile.A, k.config.tileK)}
-	w.ev = k.g.NewEvaluator(w.layout.Shape())
-	at, guard := k.point(offsets{
-		modeN: firstRow.Add(w.ev.Vars[emit.Rows]), modeK: kTile.Mul(k.config.tileK).Add(w.ev.Vars[kAxis]),
-	})
+func convertedOf(all []weights) (registers []*kernel.Memory) {
+	for _, w := range all {
+		registers = append(registers, w.converted.Regs)
+	}
+	return registers
+}
+
+func (k *gemm) newWeights(gemm int, corner layout.Point, kTile index.Expr) weights {
+	l := k.mma.OperandUpTo(tile.A, k.config.tileK/stepHalves)
+	w := weights{operand: k.operands[1+gemm], corner: corner, ev: k.g.NewEvaluator(l.Shape())}
+	place := corner.Add(w.ev.Vars)
+	at, guard := k.point(offsets{modeN: place[emit.Rows], modeK: kTile.Mul(k.config.tileK).Add(place[kAxis])})
 	w.term = w.ev.Bind(k.nodes[gemm].Args[tile.B], at, guard)
 	// A row beyond the matrix may hold anything, since its sums are not stored.
-	w.term.Guard = slices.DeleteFunc(slices.Clone(guard), func(b index.Bound) bool { return !b.Expr.Uses(w.ev.Vars[kAxis]) })
+	w.term.Guard = slices.DeleteFunc(slices.Clone(guard), func(b index.Bound) bool {
+		return !b.Expr.Uses(w.ev.Vars[kAxis])
+	})
 	w.codes = largestLoad(w.ev)
 	w.ev.Loads = slices.DeleteFunc(w.ev.Loads, func(load *emit.Term) bool { return load == w.codes })
 	w.ev.MarkMainloop()
-	w.ev.Allocate(w.layout)
+	w.ev.Allocate(l)
+	w.converted = k.g.Fill("weights", k.atom.TypeB, l, 0)
 	return w
 }
 
-// convert returns a consumer's rows of a step's weights, as wgmma's A.
-func (w weights) convert(step, firstRow index.Expr) tile.Tile {
-	k, b := w.operand.gemm, w.operand.buffer
-	w.codes.Tile = k.g.GatherPairs("codes", w.codes.Node.Type, w.layout, func(place layout.Point) kernel.Ref {
-		place[emit.Rows] = place[emit.Rows].Add(firstRow)
-		return b.Ref(place, step)
+// convert makes wgmma's A from the codes in a step's stage.
+func (w weights) convert(step index.Expr) {
+	g, l, kind := w.operand.gemm.g, w.converted.Layout, w.converted.Regs.Type
+	corner := layout.Point{w.corner[emit.Rows], w.corner[kAxis].Div(w.operand.kPerColumn)}
+	w.codes.Tile = g.GatherPairs("codes", w.codes.Node.Type, l, func(place layout.Point) kernel.Ref {
+		return w.operand.buffer.Ref(corner.Add(place), step)
 	})
-	return w.ev.MMAOperand("weights", w.term, k.atom.TypeB, w.layout)
+	g.CopyPairs(w.converted, w.ev.MMAOperand("converted", w.term, kind, l))
+}
+
+// multiplyConverted is [gemm.startWGMMA] for half a step, after so many others.
+func (k *gemm) multiplyConverted(all []weights, step index.Expr, accumulators []tile.Tile, halvesDone index.Expr) {
+	g := k.g
+	g.Emit(&kernel.WGMMAFence{Registers: slices.Concat(convertedOf(all), tile.Registers(accumulators...))})
+	g.LoopOverK(k.mma, k.config.tileK/stepHalves, func(kBlock index.Expr) {
+		for i, w := range all {
+			corner := layout.Point{index.Zero, w.corner[kAxis].Add(kBlock.Mul(k.mma.K))}
+			sources := [2]tile.WGMMASource{
+				k.mma.RegisterOperand(w.converted, kBlock), k.operands[0].buffer.WGMMASource(kAxis, step, corner),
+			}
+			g.WGMMA(k.mma, accumulators[i], sources, index.AtMost(index.One, halvesDone.Add(kBlock)))
+		}
+	})
+	g.Emit(&kernel.WGMMACommit{})
 }

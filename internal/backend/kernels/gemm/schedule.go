@@ -80,7 +80,7 @@ func (p Problem) SizesAt(symbols map[index.Dim]index.Dim) (sizes Sizes) {
 // Halfway returns the geometric means of two sets of sizes.
 func (s Sizes) Halfway(other Sizes) Sizes {
 	for mode := range s {
-		s[mode] = int(math.Sqrt(float64(s[mode]) * float64(other[mode])))
+		s[mode] = int(math.Round(math.Sqrt(float64(s[mode]) * float64(other[mode]))))
 	}
 	return s
 }

@@ -150,7 +150,6 @@ func (s *specialized) consume(e *epilogue, consumer index.Expr) {
 		k.corner[k.config.wgmmaMode()] = k.corner[k.config.wgmmaMode()].Add(firstRow)
 		e.run(accumulators, consumer)
 	})
-	e.finish()
 }
 
 // mainloop multiplies one output tile. One wgmma batch stays in flight, so each step releases the previous step's
@@ -166,13 +165,18 @@ func (s *specialized) mainloop(firstStep, firstRow, consumer index.Expr) (accumu
 		k.pipe.Wait(step)
 		k.startWGMMA(k.mma, step, firstRow, accumulators, kTile)
 		g.Emit(&kernel.WGMMAWait{Pending: 1})
-		previous := step.Plus(k.config.stages - 1) // in the stage of step - 1, and never negative
-		g.If(index.AtMost(index.Const(1), kTile), func() { k.pipe.Release(previous) })
+		s.releasePrevious(step, kTile)
 	})
 	s.passTurn(consumer)
 	g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(accumulators...)})
 	k.pipe.Release(firstStep.Plus(k.kSteps().Int() - 1))
 	return accumulators
+}
+
+func (s *specialized) releasePrevious(step, kTile index.Expr) {
+	k := s.gemm
+	previous := step.Plus(k.config.stages - 1) // in the stage of step - 1, and never negative
+	k.g.If(index.AtMost(index.One, kTile), func() { k.pipe.Release(previous) })
 }
 
 // promotingMainloop is [specialized.mainloop] with each step's sums promoted.

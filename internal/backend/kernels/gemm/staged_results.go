@@ -4,17 +4,13 @@ import (
 	"slices"
 
 	"hipdnn/internal/backend/emit"
-	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
-	"hipdnn/internal/base/num"
-	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
-	"hipdnn/ir/tunable"
 	"hipdnn/tensor/index"
 )
 
 // An epilogue that loads no more than a row or a column, such as a bias, can run in the accumulators' own layout. What
-// then passes through shared memory is its 16-bit results, which are half as many bytes. TMA can store them from there.
+// then passes through shared memory is its 16-bit results, which are half as many bytes.
 
 // canStageResults reports whether the epilogue is such.
 func (k *gemm) canStageResults() bool {
@@ -31,44 +27,12 @@ func (k *gemm) canStageResults() bool {
 	return !slices.ContainsFunc(probe.Loads, isMatrix) && (k.config.wgmma || costOf(probe) <= mostCost)
 }
 
-// useTMA leaves the stores to TMA, if the subtiles are boxes of the output.
-func (e *epilogue) useTMA(fastAxis int) {
-	const widestPanel, narrowestPanel = 64, 32
-	k := e.gemm
-	width, slowAxis := num.GCD(min(e.subtile[fastAxis], widestPanel), k.config.tile[fastAxis]), otherMode(fastAxis)
-	cutsRows := k.config.tile[slowAxis]%e.subtile[slowAxis] != 0
-	if k.config.specialization == tunable.Unspecialized || width < narrowestPanel || cutsRows {
-		return
-	}
-	e.tma = pipeline.NewTMAOutput(k.g, k.stores[0], e.subtile, fastAxis, width, e.locate(index.Var("subtile", e.subtiles)))
-	if e.tma != nil {
-		e.swizzle = e.tma.Layout
-	}
-}
-
-// locate places a subtile in the output. A tile that has moved back from the edge then stores its neighbour's part too,
-// with the same values.
-func (e *epilogue) locate(subtile index.Expr) pipeline.Locator {
-	return func(place layout.Point) ([]index.Expr, index.Guard) {
-		place = e.corner(subtile).Add(place)
-		at, guard := e.gemm.point(offsets{modeM: place[modeM], modeN: place[modeN]})
-		return e.gemm.nodes[0].Result(at), guard
-	}
-}
-
-// stageResults finishes one subtile. Without TMA, the threads store it in chunks of a layout.
+// stageResults finishes one subtile, and stores it in chunks of a layout.
 func (e *epilogue) stageResults(accumulators []tile.Tile, subtile index.Expr, l layout.Layout) {
 	k, g, corner := e.gemm, e.gemm.g, e.corner(subtile)
 	results, vars := e.results(accumulators, subtile), tile.Vars(e.subtile)
-	e.finish()
 	g.Barrier()
 	g.Store(results, e.access(0, vars, vars))
-	if e.tma != nil {
-		e.tma.Start(kernel.Ref{Mem: e.staging[0], Index: e.base}, e.locate(subtile), func(panel layout.Point) index.Guard {
-			return k.isLive(corner.Add(panel))
-		})
-		return
-	}
 	g.Barrier()
 	e.forEachChunk(l, func(ev *emit.Evaluator, place layout.Point) {
 		at, guard := k.outputPoint(corner.Add(place))
@@ -84,17 +48,8 @@ func (e *epilogue) results(accumulators []tile.Tile, subtile index.Expr) tile.Ti
 		g.Results[n] = g.Slice("subtile", accumulators[i], subtile, e.subtiles)
 	}
 	ev, l, store := g.NewEvaluator(e.subtile), g.Results[k.nodes[0]].Layout, k.stores[0]
-	at, guard := e.locate(subtile)(ev.Vars)
+	at, guard := k.outputPoint(e.corner(subtile).Add(ev.Vars))
 	value := ev.Bind(store.Args[0], at, guard)
 	ev.Load(l, false)
-	results := g.Declare("results", store.Type, l)
-	ev.ForEach(nil, func(element *emit.Element) { g.Assign(results.At(element.At), element.Value(value)) })
-	return results
-}
-
-// finish waits until TMA has read what has been staged. A workgroup must do so before it ends.
-func (e *epilogue) finish() {
-	if e.tma != nil {
-		e.tma.Wait()
-	}
+	return ev.Map("results", value)
 }

@@ -25,17 +25,21 @@ func (c config) wastesSectors(g *emit.Generator) bool {
 		min(c.space.Size(rows).Typical(), c.space.Size(columns).Typical()) >= leastSide
 }
 
-// throughShared returns the config for square tiles, whose side spans a cache line of halves.
+// throughShared returns the config for tiles that write long runs, since a sector that is written in part costs most.
 func (c config) throughShared(g *emit.Generator) config {
-	const mostSide = 64
+	const mostElements, mostColumns, leastRows = 8192, 256, 16
 	probe, _ := g.Probe(c.space, g.Stores...)
 	c.threads = g.Chip.MaxThreads
-	for axis := range c.tile {
-		c.tile[axis] = min(mostSide, num.CeilPow2(c.space.Size(axis).Typical()))
+	area := min(mostElements, probe.ElementsPerThread()*c.threads)
+	length := c.space.Size(columns).Typical()
+	c.tile[columns] = min(mostColumns, num.CeilPow2(length), area/leastRows)
+	for c.tile[columns] > mostColumns/4 && num.RoundUp(length, c.tile[columns]) > length+length/4 {
+		c.tile[columns] /= 2
 	}
-	for c.tile.Area() > probe.ElementsPerThread()*c.threads {
-		longer := num.Bit(c.tile[columns] > c.tile[rows])
-		c.tile[longer] /= 2
+	c.tile[rows] = min(area/c.tile[columns], num.CeilPow2(c.space.Size(rows).Typical()))
+	for c.tile.Area() > mostElements/4 && c.tile[rows] > leastRows &&
+		index.Product(c.space.Tiles(c.tile)).Typical() < 2*g.Chip.ComputeUnits {
+		c.tile[rows] /= 2
 	}
 	for axis := range c.tile {
 		c.perThread[axis] = min(probe.VectorWidth(axis), c.tile.Area()/c.threads)
