@@ -96,8 +96,8 @@ func (hostCXX) unit(chip *target.Chip, source string, kernels []*kernel.Kernel) 
 	case target.NVIDIA:
 		out.WriteString(emulatorHeader + nvidiaHeader)
 	}
-	if slices.ContainsFunc(kernels,
-		func(k *kernel.Kernel) bool { return len(kernel.Statements[*kernel.WGMMA](k)) > 0 }) {
+	needsHopper := func(k *kernel.Kernel) bool { return k.Cluster > 0 || len(kernel.Statements[*kernel.WGMMA](k)) > 0 }
+	if slices.ContainsFunc(kernels, needsHopper) {
 		out.WriteString(hopperHeader)
 	}
 	out.WriteString("#line 1 \"kernels.hip\"\n" + source)

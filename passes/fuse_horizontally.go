@@ -139,13 +139,14 @@ func (u horizontalFusion) canShare(l, next *launch) bool {
 		return false
 	}
 	all := slices.Concat(l.funcs, next.funcs)
-	if own.WarpGroups > 0 {
-		return sourceOfA(f) != nil && sourceOfA(f) == sourceOfA(first) && schedule.Shares(all, u.chip) != nil
+	if slices.ContainsFunc(all, func(each *ir.Func) bool { return u.schedule(each).WarpGroups > 0 }) {
+		readsAnother := func(other *ir.Func) bool { return sourceOfA(other) != sourceOfA(f) }
+		return sourceOfA(f) != nil && !slices.ContainsFunc(l.funcs, readsAnother) && schedule.Shares(all, u.chip) != nil
 	}
 	takeFewRegisters := sharedBytes == 0 && !slices.ContainsFunc(all, computes)
 	return !slices.ContainsFunc(all, func(each *ir.Func) bool {
 		k := u.schedule(each)
-		fits := k.Threads == own.Threads && k.MinWavesPerSIMD == own.MinWavesPerSIMD && k.WarpGroups == 0 &&
+		fits := k.Threads == own.Threads && k.MinWavesPerSIMD == own.MinWavesPerSIMD &&
 			k.Cluster == 0 && k.Blocks.Most() <= u.chip.MaxBlocksOf(k.Threads)/mostSubkernels
 		return !fits || !takeFewRegisters && waitsForData(each) && u.losesOccupancy(k, kind, sharedBytes)
 	})

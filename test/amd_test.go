@@ -87,7 +87,7 @@ func amdPaths() []amdPath {
 		{"gfx950", mxMatMul(f4, f8, 33, 17, 96, 32), nil, "scaled_mma"},
 		{"gfx942", matMul(tensor.BF16, "kk", 3, 50, 2200), nil, "GEMV of"},
 		{"gfx950", matMul(tensor.F16, "kk", 16, 32, 4608), nil, "GEMV of"},
-		{"gfx1201", matMul(tensor.F16, "kk", 1, 40, 1032), nil, "GEMV of"},
+		{"gfx1201", matMul(tensor.F16, "kk", 2, 40, 1032), nil, "GEMV of"},
 		{"gfx1100", matMul(tensor.BF16, "kn", 140, 136, 100), nil, "sched_group_barrier"},
 		{"gfx942", attentionCase("bf16", "d128", "130x300", "grouped", "causal"), nil, "ballot"},
 		{"gfx950", attentionCase("bf16", "d64", "130x300", "heads", "window"), nil, "load_transposed(&"},

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"hipdnn/format/graphbin"
+	"hipdnn/internal/driver/build"
+	"hipdnn/jit"
 	"hipdnn/ops"
 	"hipdnn/plan"
 	"hipdnn/runtime"
@@ -261,4 +263,15 @@ func TestAShortKLeavesOutWhatFollowsIt(t *testing.T) {
 		assert.Contains(t, u.Source(), "tma_load<", g.Name)
 		assert.NoError(t, verifyUnit(t, g, u), g.Name)
 	}
+}
+
+// At 2,048 rows the wide tiles just fill one round of the compute units, and one more row takes a second.
+func TestAVariantServesUpToItsLastFullRound(t *testing.T) {
+	t.Parallel()
+	b := newBatch("cliff", tensor.BF16)
+	b.out(b.linear(b.in(b.Dim("rows", 1, 4096), 8192), b.in(2048, 8192)))
+	u, err := build.Schedule(b.Graph, "sm_90", jit.HIP)
+	require.NoError(t, err)
+	assert.Contains(t, u.SourceAt(map[string]int{"rows": 2048}), "tiles of 128 x 256")
+	assert.NotContains(t, u.SourceAt(map[string]int{"rows": 2049}), "tiles of 128 x 256")
 }

@@ -119,7 +119,7 @@ func TestASquareOfMergedSplitsIsNotStored(t *testing.T) {
 }
 
 func TestStridePhasesShareALaunch(t *testing.T) {
-	for _, arch := range []string{"gfx942", "gfx950", "gfx1201"} {
+	for _, arch := range []string{"gfx942", "gfx950", "gfx1201", "sm_90"} {
 		u, err := build.Schedule(workload(t, "full", "conv_dgrad"), arch, jit.HIP)
 		require.NoError(t, err)
 		require.Len(t, u.Kernels, 1, arch)

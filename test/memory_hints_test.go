@@ -124,7 +124,7 @@ func TestRealCompilersMakeStreamingLoads(t *testing.T) {
 func TestNVRTCMovesAGEMVsFragmentsInWholeRegisters(t *testing.T) {
 	t.Parallel()
 	b := newBatch("gemv", tensor.BF16)
-	b.out(b.linear(b.in(1, 4096), b.in(14336, 4096)))
+	b.out(b.linear(b.in(2, 4096), b.in(14336, 4096)))
 	listing := assembly(t, b.Graph, "sm_90", jit.HIP)
 	assert.NotContains(t, listing[:strings.LastIndex(listing, "mma.sync")], "{%rs")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"flag"
+	"fmt"
 	goruntime "runtime"
 	"runtime/debug"
 	"slices"
@@ -62,6 +63,7 @@ var (
 	soakState    = flag.Bool("soak.state", false, "add sorts, scatters and outputs that replace inputs")
 	soakServing  = flag.Bool("soak.serving", false, "add recurrent layers and paged caches")
 	soakDecoding = flag.Bool("soak.decoding", false, "draw the layers of a language model for a few tokens instead")
+	soakTiled    = flag.Bool("soak.tiled", false, "draw layers of a few tiles instead, for a chip of few compute units")
 	soakTraining = flag.Bool("soak.training", false, "add their gradients, and pass over those that have none")
 )
 
@@ -73,7 +75,6 @@ func TestSoak(t *testing.T) {
 	var group errgroup.Group
 	var unchecked, passedOver atomic.Int64
 	group.SetLimit(goruntime.GOMAXPROCS(0))
-	chosen := options(t, testkit.Devices()[0])
 	for seed := *soakSeed; seed < *soakSeed+*soakGraphs; seed++ {
 		group.Go(func() error {
 			g := testkit.Graphs().Example(seed)
@@ -85,6 +86,9 @@ func TestSoak(t *testing.T) {
 			}
 			if *soakDecoding {
 				g = testkit.DecodingGraphs().Example(seed)
+			}
+			if *soakTiled {
+				g = testkit.TiledGraphs().Example(seed)
 			}
 			if *soakTraining && (len(withGradients(g)) == 0 || g.Err() != nil) {
 				g = nil
@@ -101,11 +105,7 @@ func TestSoak(t *testing.T) {
 					t.Errorf("seed %d: %v\n%s\n%v", seed, cause, debug.Stack(), g)
 				}
 			}()
-			p, err := hipdnn.Compile(t.Context(), g, chosen...)
-			if err == nil {
-				_, err = p.Verify(t.Context(), uint64(seed))
-				err = errors.Join(err, p.Close())
-			}
+			err := soak(t, g, seed)
 			if fault(err) != nil {
 				t.Errorf("seed %d: %v\n%v", seed, err, g)
 			} else if err != nil {
@@ -117,6 +117,41 @@ func TestSoak(t *testing.T) {
 	}
 	require.NoError(t, group.Wait())
 	t.Logf("%d of %d graphs could not be checked", unchecked.Load(), *soakGraphs-int(passedOver.Load()))
+}
+
+func soak(t *testing.T, g *ops.Graph, seed int) error {
+	t.Helper()
+	device := testkit.Devices()[0]
+	if *soakTiled {
+		return verifyOnFewUnits(t, g, device, seed)
+	}
+	p, err := hipdnn.Compile(t.Context(), g, options(t, device)...)
+	if err != nil {
+		return err
+	}
+	_, err = p.Verify(t.Context(), uint64(seed))
+	return errors.Join(err, p.Close())
+}
+
+// verifyOnFewUnits takes an emulated chip or an H100, and the number of its compute units from a seed.
+func verifyOnFewUnits(t *testing.T, g *ops.Graph, device string, seed int) error {
+	t.Helper()
+	const unitCounts = 8
+	arch := strings.NewReplacer("host:", "", "cuda", "sm_90").Replace(device)
+	return verifyUnit(t, g, onFewUnits(t, g, arch, 2+seed%unitCounts))
+}
+
+func TestRandomLayersOfAFewTilesMatchTheReference(t *testing.T) {
+	testkit.Slow(t)
+	t.Parallel()
+	for i, device := range []string{"host:gfx942", "host:gfx1201", "host:sm_90"} {
+		seed := int(testkit.Seed()%(1<<20)) + i
+		t.Run(fmt.Sprint(device, "/", seed), func(t *testing.T) {
+			t.Parallel()
+			g := testkit.TiledGraphs().Example(seed)
+			require.NoError(t, fault(verifyOnFewUnits(t, g, device, seed)), "%v", g)
+		})
+	}
 }
 
 // Without a compiler to wait for, this sees far more graphs in the same time.

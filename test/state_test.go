@@ -118,9 +118,9 @@ func TestAnUpdateInPlaceCostsOnlyWhatItWrites(t *testing.T) {
 func TestAProjectionAfterSplitAttentionIsAGEMV(t *testing.T) {
 	t.Parallel()
 	g := ops.NewGraph("decoding")
-	cache := g.Input("cache", tensor.BF16, 1, 8, 4096, 64)
-	o := ops.Attention(g.Input("q", tensor.BF16, 1, 32, 1, 64), cache, cache, ops.AttentionParams{}).As(tensor.BF16)
-	g.Output("y", ops.MatMul(ops.Reshape(o, 1, -1), g.Input("w", tensor.BF16, 2048, 2048).Ordered(1, 0)))
+	cache := g.Input("cache", tensor.BF16, 2, 8, 4096, 64)
+	o := ops.Attention(g.Input("q", tensor.BF16, 2, 32, 1, 64), cache, cache, ops.AttentionParams{}).As(tensor.BF16)
+	g.Output("y", ops.MatMul(ops.Reshape(o, 2, -1), g.Input("w", tensor.BF16, 2048, 2048).Ordered(1, 0)))
 	u, err := build.Schedule(g, "gfx942", jit.HIP)
 	require.NoError(t, err)
 	require.Len(t, u.Kernels, 3)

@@ -95,7 +95,7 @@ func TestIntegerProductsUseWGMMAAndTMA(t *testing.T) {
 func TestHugeProductsOfNarrowOperandsAreWidenedForWGMMA(t *testing.T) {
 	fp8, int4 := newBatch("fp8", tensor.F8E4M3), newBatch("int4", tensor.BF16)
 	fp8.out(fp8.linear(fp8.in(2048, 4096), fp8.in(4096, 4096))).As(tensor.F32)
-	int4.out(int4.linear(int4.in(4096, 4096), int4.narrow(tensor.I4, int4.kind, 4096, 4096, 128)))
+	int4.out(int4.linear(int4.in(8192, 4096), int4.narrow(tensor.I4, int4.kind, 4096, 4096, 128)))
 	for _, b := range []batch{fp8, int4} {
 		for _, u := range schedules(t, b.Graph) {
 			assert.Equal(t, u.Chip.TMA, u.Module.WorkspaceBytes() >= 2*4096*4096, "%s on %s", b.Name, u.Arch)
@@ -129,6 +129,22 @@ func TestConsumersConvertNarrowWeights(t *testing.T) {
 			require.NoError(t, verifyUnit(t, b.Graph, u))
 		})
 	}
+}
+
+func TestPersistentStridePhasesShareTheComputeUnits(t *testing.T) {
+	t.Parallel()
+	b := newBatch("phases", tensor.F16)
+	p := ops.Padded(1, 1)
+	p.Stride = []int{2, 2}
+	b.out(ops.Apply(&ops.ConvDataGradOp{
+		DY: b.in(9, 128, 14, 14).ChannelsLast(), W: b.in(128, 72, 3, 3).ChannelsLast(), DX: ops.WithDims(9, 72, 28, 27),
+		ConvParams: p,
+	}).DX).ChannelsLast()
+	u := onFewUnits(t, b.Graph, "sm_90", 7)
+	require.Len(t, u.Kernels, 1)
+	assert.Len(t, kernel.Statements[*kernel.WarpSpecialize](u.Kernels[0]), 4)
+	assert.Equal(t, 7, u.Kernels[0].Blocks.Int())
+	require.NoError(t, verifyUnit(t, b.Graph, u))
 }
 
 func TestEveryMissingSignalBetweenTeamsIsCaught(t *testing.T) {

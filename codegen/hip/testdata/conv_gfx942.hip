@@ -119,7 +119,7 @@ extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
   alignas(16) __shared__ u8 shared[49152];
   f16* const a_shared = (f16*)(shared + 0);
   f16* const b_shared = (f16*)(shared + 16384);
-  f32* const epilogue_shared = (f32*)(shared + 0);
+  f16* const epilogue_shared = (f16*)(shared + 0);
   const int block = blockIdx.x;
   const int tid = threadIdx.x;
   f32 acc_regs[48];
@@ -311,48 +311,45 @@ extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
   __builtin_amdgcn_sched_barrier(0);
 
   // Epilogue: pass the accumulators through shared memory into the output's layout.
-  const int swizzle3 = (tid / 64 % 2) * 4 + tid / 4 % 4;
-  const int swizzle4 = (tid / 16 % 2) * 4;
-  const int swizzle5 = tid / 128 % 2;
-  const int shared_offset7 = (tid / 256) * 4096 + (tid / 16 % 4) * 1024 + (tid / 128 % 2) * 32 + tid % 4;
-  const int swizzle6 = (tid % 4) * 2;
-  const int swizzle7 = tid / 32 % 8;
-  const int swizzle8 = tid / 4 % 8;
-  const int shared_offset9 = (tid / 4) * 32;
-  const int bias_offset = (tid % 32) * 8;
+  const int bias_offset = (tid / 64 % 4) * 16 + tid % 16;
+  const int shared_offset7 = (tid / 256) * 4096 + (tid / 16 % 4) * 1024 + (tid / 128 % 2) * 32 + ((tid / 64 % 2) ^ (tid / 16 % 2)) * 16 + tid % 16;
+  const int shared_offset9 = (tid / 4) * 32 + ((tid / 2 % 2) ^ (tid / 128 % 2)) * 16 + (tid % 2) * 8;
   const int y_offset = block * 24576 + tid * 8;
   #pragma unroll
   for (int subtile = 0; subtile < 3; ++subtile) {
-    __syncthreads();
     f32 subtile_regs[16];
     #pragma unroll
     for (int i = 0; i < 16; ++i) {
       subtile_regs[i] = acc_regs[subtile * 16 + i];
     }
-    #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      (epilogue_shared + (((swizzle3 ^ (i % 4 + swizzle4)) ^ ((i / 4) * 2 + swizzle5)) * 4 + shared_offset7))[(i % 4) * 256 + (i / 4) * 64] = subtile_regs[i];
-    }
-    __syncthreads();
-    f32 gemm_regs[16];
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      load<4>(&gemm_regs[i * 4], &(epilogue_shared + ((((i % 2 + swizzle6) ^ swizzle7) ^ swizzle8) * 4 + shared_offset9))[(i / 2) * 4096]);
-    }
-    f16 bias_regs[8];
-    buffer_load<8>(&bias_regs[0], buffer_descriptor<0x20000>(bias_ptr, 0, 512), bias_offset, 0, block * 3 + subtile < 784);
-    f16 y_regs[16];
-    #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      const f32 biased_1 = gemm_regs[i] + from_f16(bias_regs[i % 8]);
-      const f32 y_2 = maximum(biased_1, 0.0f);
-      y_regs[i] = to_f16(y_2);
-    }
-    const int y_offset2 = subtile * 8192 + y_offset;
+    f16 bias_regs[4];
     const int position3 = block * 3 + subtile;
     #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      buffer_load<1>(&bias_regs[i], buffer_descriptor<0x20000>(bias_ptr, 0, 512), i * 64 + bias_offset, 0, position3 < 784);
+    }
+    f16 results_regs[16];
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      const f32 biased_1 = subtile_regs[i] + from_f16(bias_regs[i / 4]);
+      const f32 y_2 = maximum(biased_1, 0.0f);
+      results_regs[i] = to_f16(y_2);
+    }
+    __syncthreads();
+    #pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      (epilogue_shared + (shared_offset7))[(i % 4) * 256 + (i / 4) * 64] = results_regs[i];
+    }
+    __syncthreads();
+    f16 results_regs2[16];
+    #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      if (position3 < 784) store<8>(&y_ptr[i * 4096 + y_offset2], &y_regs[i * 8]);
+      load<8>(&results_regs2[i * 8], &(epilogue_shared + (shared_offset9))[i * 4096]);
+    }
+    const int y_offset2 = subtile * 8192 + y_offset;
+    #pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      if (position3 < 784) store<8>(&y_ptr[i * 4096 + y_offset2], &results_regs2[i * 8]);
     }
   }
 }

@@ -308,7 +308,7 @@ extern "C" __global__ __launch_bounds__(384, 1) void conv_kernel0(
   u8* const shared = dynamic_shared();
   f16* const a_shared = (f16*)(shared + 0);
   f16* const b_shared = (f16*)(shared + 98304);
-  f32* const epilogue_shared = (f32*)(shared + 196608);
+  f16* const epilogue_shared = (f16*)(shared + 196608);
   i64* const turn_mbarrier_shared = (i64*)(shared + 229376);
   i64* const full_mbarrier_shared = (i64*)(shared + 229392);
   i64* const empty_mbarrier_shared = (i64*)(shared + 229440);
@@ -375,19 +375,18 @@ extern "C" __global__ __launch_bounds__(384, 1) void conv_kernel0(
     const int consumer = warp_group;
     const int flat = (-block + 259) / 132 - consumer + 1;
     const int work_count = flat / 2 + 1;
-    const int position = tid % 32;
     const int flat2 = consumer * 132 + block;
-    const int swizzle = tid / 2 % 2;
-    const int swizzle2 = (tid / 4 % 4) * 2;
-    const int shared_offset3 = consumer * 4096 + (tid / 32) * 1024 + (tid / 4 % 8) * 64 + (tid % 2) * 2;
-    const int swizzle3 = (tid % 4) * 2;
-    const int swizzle4 = tid / 4 % 8;
-    const int shared_offset4 = consumer * 4096 + (tid / 4) * 32;
-    const int bias_offset = (tid % 8) * 8;
-    const int y_offset = (tid / 8) * 256 + (tid % 8) * 8;
+    const int position = tid % 32;
+    const int bias_offset = (tid % 4) * 2;
+    const int swizzle = tid / 4 % 8;
+    const int shared_offset3 = consumer * 8192 + (tid / 32) * 2048 + (tid / 4 % 8) * 128 + (tid % 4) * 2;
+    const int shared_offset4 = consumer * 8192 + (tid / 8) * 64 + ((tid % 8) ^ (tid / 16)) * 8;
+    const int y_offset = (tid / 16) * 256 + (tid % 16) * 8;
     #pragma unroll 1
     for (int work = 0; work < work_count; ++work) {
       mbarrier_wait(&turn_mbarrier_shared[consumer], (consumer + work + 1) % 2);
+      const int flat3 = work * 264 + flat2;
+      const int tile = minimum(flat3, 391);
       const int first_step = work * 18 + consumer * 9;
       f32 acc_regs[128];
       #pragma unroll 1
@@ -421,43 +420,49 @@ extern "C" __global__ __launch_bounds__(384, 1) void conv_kernel0(
       if (position < 1) {
         mbarrier_arrive(&empty_mbarrier_shared[(first_step + 2) % 6]);
       }
-      const int flat3 = work * 264 + flat2;
-      const int tile = minimum(flat3, 391);
 
       // Epilogue: pass the accumulators through shared memory into the output's layout.
       const int bias_offset2 = (tile / 7 % 2) * 128 + bias_offset;
       const int y_offset2 = (tile / 14) * 229376 + (tile % 7) * 32768 + (tile / 7 % 2) * 128 + y_offset;
       #pragma unroll
-      for (int subtile = 0; subtile < 4; ++subtile) {
-        warp_group_barrier<128>(warp_group);
-        f32 subtile_regs[32];
+      for (int subtile = 0; subtile < 2; ++subtile) {
+        f32 subtile_regs[64];
         #pragma unroll
-        for (int i = 0; i < 32; ++i) {
-          subtile_regs[i] = acc_regs[subtile * 32 + i];
+        for (int i = 0; i < 64; ++i) {
+          subtile_regs[i] = acc_regs[subtile * 64 + i];
         }
+        f16 bias_regs[32];
         #pragma unroll
         for (int i = 0; i < 16; ++i) {
-          store<2>(&epilogue_shared[(i % 2) * 512 + (i / 8) * 32 + (((i / 2 % 4) * 2 + swizzle) ^ (i / 8 + swizzle2)) * 4 + shared_offset3], &subtile_regs[i * 2]);
+          load<2>(&bias_regs[i * 2], &bias_ptr[i * 8 + bias_offset2]);
+        }
+        f16 results_regs[64];
+        #pragma unroll
+        for (int i = 0; i < 64; ++i) {
+          const f32 biased_1 = subtile_regs[i] + from_f16(bias_regs[(i / 4) * 2 + i % 2]);
+          const f32 y_2 = maximum(biased_1, 0.0f);
+          results_regs[i] = to_f16(y_2);
         }
         warp_group_barrier<128>(warp_group);
-        f32 gemm_regs[32];
-        #pragma unroll
-        for (int i = 0; i < 8; ++i) {
-          load<4>(&gemm_regs[i * 4], &epilogue_shared[(i / 2) * 1024 + ((i % 2 + swizzle3) ^ swizzle4) * 4 + shared_offset4]);
-        }
-        f16 bias_regs[8];
-        load<8>(&bias_regs[0], &bias_ptr[(subtile % 2) * 64 + bias_offset2]);
-        f16 y_regs[32];
         #pragma unroll
         for (int i = 0; i < 32; ++i) {
-          const f32 biased_1 = gemm_regs[i] + from_f16(bias_regs[i % 8]);
-          const f32 y_2 = maximum(biased_1, 0.0f);
-          y_regs[i] = to_f16(y_2);
+          store<2>(&epilogue_shared[(i % 2) * 1024 + (i / 16) * 64 + ((i / 2 % 8) ^ swizzle) * 8 + shared_offset3], &results_regs[i * 2]);
         }
-        const int y_offset3 = (subtile / 2) * 16384 + (subtile % 2) * 64 + y_offset2;
-        #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          store<8>(&y_ptr[i * 4096 + y_offset3], &y_regs[i * 8]);
+        warp_group_barrier<128>(warp_group);
+        const int y_offset3 = subtile * 16384 + y_offset2;
+        #pragma unroll 1
+        for (int chunk = 0; chunk < 2; ++chunk) {
+          f16 results_regs2[32];
+          const int shared_offset = chunk * 4096 + shared_offset4;
+          #pragma unroll
+          for (int i = 0; i < 4; ++i) {
+            load<8>(&results_regs2[i * 8], &epilogue_shared[i * 1024 + shared_offset]);
+          }
+          const int y_offset4 = chunk * 8192 + y_offset3;
+          #pragma unroll
+          for (int i = 0; i < 4; ++i) {
+            store<8>(&y_ptr[i * 2048 + y_offset4], &results_regs2[i * 8]);
+          }
         }
       }
     }

@@ -297,7 +297,8 @@ func (p Problem) specialize(c *config, r request, t traits) bool {
 	if c.tile[modeM] == p.wgmmaRows() { // too few rows for two consumers
 		c.specialization = tunable.PingPong
 	}
-	c.multicast = r.option.Multicast && p.space.Tiles(c.tile)[modeM].MultipleOf(clusterSize)
+	c.multicast = r.option.Multicast && p.chip.ComputeUnits >= clusterSize &&
+		p.space.Tiles(c.tile)[modeM].MultipleOf(clusterSize)
 	return true
 }
 

@@ -157,7 +157,7 @@ func (k *gemm) traits(p Problem) traits {
 
 	// Warp specialisation gains a GEMM with so few tiles less than a shared launch does.
 	fewTiles := p.tileCount(layout.Coord{baseTile / 2, baseTile / 2}) <= p.chip.ComputeUnits
-	t.isSmallSubkernel = k.g.FixedThreads > 0 && fewTiles && t.async
+	t.isSmallSubkernel = k.g.FixedThreads > 0 && fewTiles && t.async && !t.hasShare
 
 	ev := k.g.NewEvaluator(emit.ProbeShape)
 	for _, store := range k.stores {
