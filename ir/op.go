@@ -50,6 +50,8 @@ const (
 	// unrolled, has a hexadecimal digit with the number of each.
 	OpPermuteBytes
 	OpPackedFMA // x*y + z, for each of the two 16-bit floats in three words
+	// OpPackHalves rounds two floats to 16 bits each, and gives them as one i32.
+	OpPackHalves
 
 	OpCast        // converts as tensor.Type.Round does
 	OpMayRound    // the argument, which may be rounded to Storage on its way through memory
@@ -161,6 +163,7 @@ var opTable = [opCount]opInfo{
 	OpAndOr:            {name: "and_or", arity: 3},
 	OpPermuteBytes:     {name: "permute_bytes", arity: 3},
 	OpPackedFMA:        {name: "packed_fma", arity: 3},
+	OpPackHalves:       {name: "pack_halves", arity: 2},
 	OpCast:             {"cast", 1, anyType, 1, func(x, _ float64) float64 { return x }},
 	OpMayRound:         {"may_round", 1, floating, 0, func(x, _ float64) float64 { return x }},
 	OpMaterialise:      {"materialise", 1, anyType, 0, func(x, _ float64) float64 { return x }},

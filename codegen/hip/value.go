@@ -113,8 +113,8 @@ func definition(v *kernel.Value) string {
 		return expr(v.Ref.Index)
 	case op == ir.OpShuffleXor:
 		return fmt.Sprintf("shuffle_xor<%d>(%s)", v.LaneMask, value(v.Args[0]))
-	case op == ir.OpPackedFMA:
-		return call("packed_fma_"+v.Halves.String(), v.Args...)
+	case v.Halves != 0:
+		return call(op.String()+"_"+v.Halves.String(), v.Args...)
 	case op == ir.OpCast:
 		return cast(v.Type, v.Args[0].Type, value(v.Args[0]))
 	case op == ir.OpBitcast && v.Type.Size() == 1:

@@ -107,7 +107,7 @@ type Value struct {
 	Ref      Ref
 	Guard    index.Guard
 	LaneMask int
-	Halves   tensor.Type // of an ir.OpPackedFMA
+	Halves   tensor.Type // of an ir.OpPackedFMA or an ir.OpPackHalves
 }
 
 // ReadsWord reports whether the value is a load of four bytes as one i32.
@@ -140,7 +140,7 @@ type BindValue struct {
 // Let computes a named value.
 type Let struct{ Value *Value }
 
-// Assign writes one element. In registers, it may write the two halves of an ir.OpPackedFMA, or the four bytes of an
+// Assign writes one element. In registers, it may write the two of a value with Halves, or the four bytes of an
 // ir.OpPermuteBytes.
 type Assign struct {
 	Dst   Ref
@@ -150,7 +150,7 @@ type Assign struct {
 // Width returns the number of elements that are written.
 func (a *Assign) Width() int {
 	to := a.Dst.Mem
-	isHalves := a.Value.Op == ir.OpPackedFMA && to.Type == a.Value.Halves
+	isHalves := a.Value.Halves != 0 && to.Type == a.Value.Halves
 	isBytes := a.Value.Op == ir.OpPermuteBytes && to.Type.Size() == 1
 	if to.Space == Register && (isHalves || isBytes) {
 		return a.Value.Type.Size() / to.Type.Size()

@@ -376,7 +376,8 @@ func (v *verifier) operation(x *Value) {
 	case ir.OpShuffleXor:
 		v.require(len(x.Args) == 1 && x.LaneMask > 0 && x.LaneMask < v.chip.WaveSize,
 			"a shuffle must read one value from another lane of its wave")
-	case ir.OpMaxNumber, ir.OpHighHalf, ir.OpAndOr, ir.OpPermuteBytes, ir.OpPackedFMA:
+	case ir.OpMaxNumber, ir.OpHighHalf, ir.OpAndOr, ir.OpPermuteBytes, ir.OpPackedFMA, ir.OpPackHalves:
+		v.need(x.Op != ir.OpPackHalves || v.chip.WarpGroupWaves > 0)
 		v.need(x.Op != ir.OpPackedFMA || slices.Contains(v.chip.PackedHalves, x.Halves))
 		v.require(len(x.Args) == x.Op.Arity() && x.Args[0].Type.Size() == tensor.F32.Size(),
 			"%v takes %d values of 32 bits", x.Op, x.Op.Arity())

@@ -72,6 +72,16 @@ typedef _Float16 f16;
 __device__ inline f32 from_f16(f16 x) { return f32(x); }
 //: to_f16
 __device__ inline f16 to_f16(f32 x) { return f16(x); }
+//: pack_halves_f16
+__device__ inline i32 pack_halves_f16(f32 low, f32 high) {
+  const f16 halves[] = {to_f16(low), to_f16(high)};
+  return word_at(halves);
+}
+//: pack_halves_bf16
+__device__ inline i32 pack_halves_bf16(f32 low, f32 high) {
+  const bf16 halves[] = {to_bf16(low), to_bf16(high)};
+  return word_at(halves);
+}
 //: set_word
 __device__ inline void set_word(void* halves, i32 word) { __builtin_memcpy(halves, &word, sizeof word); }
 //: and_or

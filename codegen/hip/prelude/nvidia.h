@@ -41,6 +41,18 @@ __device__ inline i32 packed_fma_bf16(i32 x, i32 y, i32 z) {
   asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(x) : "r"(y), "r"(z));
   return x;
 }
+//: pack_halves_f16
+__device__ inline i32 pack_halves_f16(f32 low, f32 high) {
+  i32 both;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+  return both;
+}
+//: pack_halves_bf16
+__device__ inline i32 pack_halves_bf16(f32 low, f32 high) {
+  i32 both;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+  return both;
+}
 //: minimum
 template <class T>
 __device__ inline T minimum(T a, T b) {

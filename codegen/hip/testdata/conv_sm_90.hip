@@ -10,6 +10,11 @@ typedef unsigned u32;
 typedef long long i64;
 typedef unsigned long long u64;
 typedef float f32;
+__device__ inline i32 word_at(const void* bytes) {
+  i32 word;
+  __builtin_memcpy(&word, bytes, sizeof word);
+  return word;
+}
 #ifndef __CUDACC__
 typedef _Float16 f16;
 #else
@@ -35,6 +40,19 @@ __device__ inline f16 to_f16(f32 x) {
   return y;
 }
 #endif // __CUDACC__
+#ifndef __CUDACC__
+__device__ inline i32 pack_halves_f16(f32 low, f32 high) {
+  const f16 halves[] = {to_f16(low), to_f16(high)};
+  return word_at(halves);
+}
+#else
+__device__ inline i32 pack_halves_f16(f32 low, f32 high) {
+  i32 both;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+  return both;
+}
+#endif // __CUDACC__
+__device__ inline void set_word(void* halves, i32 word) { __builtin_memcpy(halves, &word, sizeof word); }
 #ifndef __CUDACC__
 template <class T>
 __device__ inline T minimum(T a, T b) {
@@ -438,10 +456,12 @@ extern "C" __global__ __launch_bounds__(384, 1) void conv_kernel0(
         }
         f16 results_regs[64];
         #pragma unroll
-        for (int i = 0; i < 64; ++i) {
-          const f32 biased_1 = subtile_regs[i] + from_f16(bias_regs[(i / 4) * 2 + i % 2]);
+        for (int i = 0; i < 32; ++i) {
+          const f32 biased_1 = subtile_regs[i * 2] + from_f16(bias_regs[(i / 2) * 2]);
           const f32 y_2 = maximum(biased_1, 0.0f);
-          results_regs[i] = to_f16(y_2);
+          const f32 biased_3 = subtile_regs[i * 2 + 1] + from_f16(bias_regs[(i / 2) * 2 + 1]);
+          const f32 y_4 = maximum(biased_3, 0.0f);
+          set_word(&results_regs[i * 2], pack_halves_f16(y_2, y_4));
         }
         warp_group_barrier<128>(warp_group);
         #pragma unroll

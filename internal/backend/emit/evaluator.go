@@ -252,7 +252,14 @@ func (ev *Evaluator) ForEach(stores []*Term, body func(e *Element)) {
 
 // Map computes a term as a tile, in the layout of the loads.
 func (ev *Evaluator) Map(name string, t *Term) tile.Tile {
-	return ev.g.Map(name, t.Node.Type, ev.layout, func(at tile.Element) *kernel.Value { return ev.element(at).Value(t) })
+	g, n := ev.g, t.Node
+	valueOf := func(t *Term) func(at tile.Element) *kernel.Value {
+		return func(at tile.Element) *kernel.Value { return ev.element(at).Value(t) }
+	}
+	if g.Chip.WarpGroupWaves > 0 && n.Op == ir.OpCast && n.Type.IsHalf() && n.Args[0].Type == tensor.F32 {
+		return g.RoundInPairs(name, n.Type, ev.layout, valueOf(t.Args[0]))
+	}
+	return g.Map(name, n.Type, ev.layout, valueOf(t))
 }
 
 // Store takes all three steps for some stores at one coordinate.

@@ -141,3 +141,16 @@ func (b *Builder) ReduceAcrossCluster(results []Tile, ops []ir.Op) {
 		})
 	}
 }
+
+// RoundInPairs is [Builder.Map] for floats that are rounded to 16 bits, two with each instruction. If single
+// conversions read the accumulators of wgmma, ptxas 13.0 may serialise the whole mainloop.
+func (b *Builder) RoundInPairs(stem string, to tensor.Type, l layout.Layout, value func(e Element) *kernel.Value) Tile {
+	out := b.Declare(stem, to, l)
+	b.vectors(l, 2, func(low Element) {
+		high := Element{l, low.reg.Plus(1), l.At(low.reg.Plus(1), b.Kernel.Thread)}
+		both := Apply(ir.OpPackHalves, tensor.I32, value(low), value(high))
+		both.Halves = to
+		b.Assign(out.At(low), both)
+	})
+	return out
+}
