@@ -146,7 +146,8 @@ func (s *scaledBytes) takeScale(axes []int) bool {
 func (p placed) repeatsInBlocks(axis int) bool {
 	block, within := index.Var("block", p.dims[axis].CeilDiv(gemm.ScaledRun)), index.Var("within", gemm.ScaledRun)
 	split := map[index.Expr]index.Expr{ir.Coords(p.dims)[axis]: block.Mul(gemm.ScaledRun).Add(within)}
-	return p.dims[axis].IsConst() && !slices.ContainsFunc(p.at, func(e index.Expr) bool { return e.Subst(split).Uses(within) })
+	changesWithin := func(e index.Expr) bool { return e.Subst(split).Uses(within) }
+	return p.dims[axis].IsConst() && !slices.ContainsFunc(p.at, changesWithin)
 }
 
 // atResult returns where a scale lies for each element of a contraction's result.

@@ -50,7 +50,8 @@ func batchedGEMVToReduction(m *ir.Module, chip *target.Chip) {
 func suitsRowReductions(n *ir.Node, p gemm.Problem, latestAnchors map[*ir.Node]*ir.Node) bool {
 	const hugeMatrix = 1 << 26 // elements
 	vector, weights := behindViews(n.Args[tile.A]), behindViews(n.Args[tile.B])
-	if !index.AllConst(n.Loops()...) || p.M() != 1 || weights.Op != ir.OpLoad || !weights.Type.IsHalf() || !p.SuitsGEMV() {
+	hasPlainWeights := weights.Op == ir.OpLoad && weights.Type.IsHalf()
+	if !index.AllConst(n.Loops()...) || p.M() != 1 || !hasPlainWeights || !p.SuitsGEMV() {
 		return false
 	}
 	anchor := latestAnchors[vector]

@@ -58,8 +58,8 @@ func FragmentK(atom *target.Atom, chip *target.Chip) int {
 // NewTiledMMA lays out an M x N tile of accumulators for waves[0] x waves[1] waves.
 func NewTiledMMA(chip *target.Chip, atom *target.Atom, shape, waves layout.Coord, k int) TiledMMA {
 	m := tileAtom(chip, atom, shape, waves, k)
-	// Scales belong to blocks of the instruction's own order. mma.sync wants the registers of doubles in that order too,
-	// and moving them there takes longer than narrow reads do.
+	// Scales belong to blocks of the instruction's own order. mma.sync wants the registers of doubles in that order
+	// too, and moving them there takes longer than narrow reads do.
 	if !m.ldmatrix && atom.Scaling == nil && (!chip.LdMatrix || atom.IsFMA() || atom.TypeA != tensor.F64) {
 		m.packK(k)
 	}

@@ -87,10 +87,12 @@ func (t Tile) wordOf(e Element) (holder *kernel.Value, shift index.Expr) {
 	return wordAt(t.Regs, firstBit.Div(wordBits).Mul(wordBits/byteBits)), firstBit.Mod(wordBits)
 }
 
-// GatherPairs reads 4- or 8-bit elements from bytes in shared memory, for a layout in which four neighbouring lanes take
-// turns with pairs of columns. Each reads whole vectors, and picks out its own pairs as a word. A function gives the byte
-// at a row and a column.
-func (b *Builder) GatherPairs(stem string, kind tensor.Type, l layout.Layout, byteAt func(layout.Point) kernel.Ref) Tile {
+// GatherPairs reads 4- or 8-bit elements from bytes in shared memory, for a layout in which four neighbouring lanes
+// take turns with pairs of columns. Each reads whole vectors, and picks out its own pairs as a word. A function gives
+// the byte at a row and a column.
+func (b *Builder) GatherPairs(
+	stem string, kind tensor.Type, l layout.Layout, byteAt func(layout.Point) kernel.Ref,
+) Tile {
 	const lanes, lowHalves = 4, 0x5410
 	perByte, pairBytes := byteBits/kind.Bits(), 2*kind.Bits()/byteBits
 	l.Reg = slices.Concat(num.Pick(l.Reg, layout.Moving(l.Reg, axisK)), num.Pick(l.Reg, layout.Moving(l.Reg, axisMN)))
@@ -104,7 +106,8 @@ func (b *Builder) GatherPairs(stem string, kind tensor.Type, l layout.Layout, by
 	b.vectors(l, wordBits/kind.Bits(), func(e Element) {
 		from := byteAt(layout.Point{e.Point[axisMN], e.Point[axisK].Div(VectorBytes * perByte).Mul(VectorBytes)})
 		vector := b.registers("vector", from.Mem.Type, VectorBytes)
-		b.Emit(&kernel.Copy{Dst: kernel.Ref{Mem: vector, Index: index.Zero}, Src: b.ref(from.Mem, from.Index), Width: VectorBytes})
+		whole := kernel.Ref{Mem: vector, Index: index.Zero}
+		b.Emit(&kernel.Copy{Dst: whole, Src: b.ref(from.Mem, from.Index), Width: VectorBytes})
 		own := func(firstByte int) *kernel.Value {
 			return Apply(ir.OpPermuteBytes, tensor.I32, wordAt(vector, index.Const(firstByte)),
 				wordAt(vector, index.Const(firstByte+wordBits/byteBits)), selector)

@@ -152,8 +152,8 @@ func (e *epilogue) outputLayout() (l layout.Layout, fastAxis int) {
 	return k.g.Blocked(chunk, vector, fastAxis, threads), fastAxis
 }
 
-// forEachChunk loops over a subtile in chunks of one layout. It gives body the place in the subtile, in the variables of
-// an evaluator.
+// forEachChunk loops over a subtile in chunks of one layout. It gives body the place in the subtile, in the variables
+// of an evaluator.
 func (e *epilogue) forEachChunk(l layout.Layout, body func(ev *emit.Evaluator, place layout.Point)) {
 	g, chunk := e.gemm.g, l.Shape()
 	counts := []int{e.subtile[modeM] / chunk[modeM], e.subtile[modeN] / chunk[modeN]}

@@ -133,14 +133,15 @@ func (k *gemm) phases(accumulators []tile.Tile) (phases []pipeline.Phase) {
 func (k *gemm) multiply(step index.Expr, accumulators []tile.Tile) {
 	if k.config.wgmma {
 		k.buffers().WaitTMA(step)
-		if k.config.promotes {
-			k.multiplyAndPromote(step, step, index.Zero, accumulators, func() {})
-		} else {
-			k.startWGMMA(k.mma, step, index.Zero, accumulators, index.One)
-		}
-	} else if k.config.promotes {
+	}
+	switch {
+	case k.config.wgmma && k.config.promotes:
+		k.multiplyAndPromote(step, step, index.Zero, accumulators, func() {})
+	case k.config.wgmma:
+		k.startWGMMA(k.mma, step, index.Zero, accumulators, index.One)
+	case k.config.promotes:
 		k.multiplyAndScale(step, accumulators, func() {})
-	} else {
+	default:
 		k.multiplyFragments(step, accumulators)
 	}
 }

@@ -45,8 +45,9 @@ func (p Problem) convertingConfig(o tunable.Option, t traits) config {
 	if c.tile[modeM]*t.gemms <= shortRows {
 		c.tileK *= 2
 	}
-	stageBytes := num.CeilPow2(c.tile[modeM])*p.rowBytes(tile.A, c.tileK) + t.gemms*c.tile[modeN]*c.tileK*p.storedBits()/8
-	c.stages = min(p.roomForStages()/stageBytes, o.Stages)
+	activationBytes := num.CeilPow2(c.tile[modeM]) * p.rowBytes(tile.A, c.tileK)
+	codeBytes := t.gemms * c.tile[modeN] * c.tileK * p.storedBits() / 8
+	c.stages = min(p.roomForStages()/(activationBytes+codeBytes), o.Stages)
 	return c
 }
 
@@ -83,9 +84,8 @@ func (k *gemm) probeCodes(n *ir.Node) *emit.Term {
 func (k *gemm) stageCodes() {
 	for i, n := range k.nodes {
 		perByte := 8 / k.probeCodes(n).Node.Type.Bits()
-		k.operands[1+i] = k.newByteOperand(n, tile.B, "codes", perByte, func(ev *emit.Evaluator, _ *emit.Term) *emit.Term {
-			return largestLoad(ev)
-		})
+		codesOf := func(ev *emit.Evaluator, _ *emit.Term) *emit.Term { return largestLoad(ev) }
+		k.operands[1+i] = k.newByteOperand(n, tile.B, "codes", perByte, codesOf)
 	}
 }
 

@@ -52,7 +52,8 @@ func Emit(g *emit.Generator) {
 	k.sortIntoPasses()
 	probe, _ := g.Probe(space, inputsOf(k.allWork())...)
 	k.members = k.clusterSize(probe)
-	l, threads := chooseLayout(g, shareOf(plannedSpace(space, len(k.passes) > 1), k.members), fastAxis, probe, len(k.passes) > 1)
+	share := shareOf(plannedSpace(space, len(k.passes) > 1), k.members)
+	l, threads := chooseLayout(g, share, fastAxis, probe, len(k.passes) > 1)
 	if len(k.passes) == 1 {
 		g.Kernel.MinWavesPerSIMD = minWavesPerSIMD(g, probe)
 	}

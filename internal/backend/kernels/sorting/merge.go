@@ -43,7 +43,8 @@ func EmitMerge(g *emit.Generator) {
 		first := numbers[emit.Columns].Mul(shape.Area())
 		given := g.NameIndex("given", first.Mod(2*merge.Run))
 		g.Origin = merge.Origin
-		p := pairInMemory(g, merge, numbers[emit.Rows], g.NameIndex("pair_start", first.Div(2*merge.Run).Mul(2*merge.Run)))
+		pairStart := g.NameIndex("pair_start", first.Div(2*merge.Run).Mul(2*merge.Run))
+		p := pairInMemory(g, merge, numbers[emit.Rows], pairStart)
 		if threads > 1 {
 			p, given = p.copyToShared(given, shape.Area()), g.Kernel.Thread.Mul(perThread.Area())
 		}
@@ -74,14 +75,17 @@ func pairInMemory(g *emit.Generator, merge *ir.Node, row, start index.Expr) *pai
 func (p *pair) copyToShared(given index.Expr, count int) *pair {
 	taken := p.searchTogether(given, count)
 	fromFirst := p.NameIndex("from_first", taken[1].Sub(taken[0]).Clamp(0, count))
-	starts, lengths := [2]index.Expr{taken[0], given.Sub(taken[0])}, [2]index.Expr{fromFirst, index.Const(count).Sub(fromFirst)}
+	starts := [2]index.Expr{taken[0], given.Sub(taken[0])}
+	lengths := [2]index.Expr{fromFirst, index.Const(count).Sub(fromFirst)}
 	shared := p.Shared("keys", tensor.I64, padded(p.Chip, index.Const(count)).Int(), p.Kernel.SharedBytes)
 	place := func(i index.Expr) kernel.Ref { return kernel.Ref{Mem: shared, Index: padded(p.Chip, i)} }
 	p.Unrolled("i", count/p.Kernel.Threads, func(round index.Expr) {
 		i := round.Mul(p.Kernel.Threads).Add(p.Kernel.Thread)
 		// Each run is read at its part's nearest end in place of anything beyond that, which costs no bandwidth.
-		first, second := p.key(false, starts[0].Add(i.Min(fromFirst))), p.key(true, starts[1].Add(i.Sub(fromFirst).Max(index.Zero)))
-		p.Assign(place(i), tile.Apply(ir.OpSelect, tensor.I64, p.Predicate(index.AtMost(i.Plus(1), fromFirst)), first, second))
+		first := p.key(false, starts[0].Add(i.Min(fromFirst)))
+		second := p.key(true, starts[1].Add(i.Sub(fromFirst).Max(index.Zero)))
+		isInFirst := p.Predicate(index.AtMost(i.Plus(1), fromFirst))
+		p.Assign(place(i), tile.Apply(ir.OpSelect, tensor.I64, isInFirst, first, second))
 	})
 	p.Barrier()
 	return &pair{Generator: p.Generator, longest: count, key: func(second bool, i index.Expr) *kernel.Value {
