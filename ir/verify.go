@@ -223,7 +223,8 @@ func (n *Node) verifyReduction() error {
 	switch {
 	case !computable(n.Type):
 		return fmt.Errorf("is not defined for %v", n.Type)
-	case len(n.BlockScales()) > 0 && (n.Run < 1 || len(n.Axes) != 1 || slices.ContainsFunc(n.BlockScales(), isMisshapen)):
+	case len(n.BlockScales()) > 0 && (n.Run < 1 || len(n.Axes) != 1),
+		slices.ContainsFunc(n.BlockScales(), isMisshapen):
 		return errors.New("block scales need a run, one summed axis, the result's type and an operand's dims")
 	case n.Op == OpReduce && (a.Type != n.Type || !slices.Contains([]Op{OpAdd, OpMul, OpMin, OpMax}, n.Combine)):
 		return errors.New("needs its argument's type, and add, mul, min or max to combine with")

@@ -9,9 +9,9 @@ import (
 	"hipdnn/tensor"
 )
 
-// chooseByteAttention serves attention whose Q, K and V are 8-bit floats, which the lowering has widened. Q·Kᵀ goes back
-// to the bytes where an instruction sums those exactly. What must stay wide is converted once beforehand, if many tiles
-// read it. The weights keep their 16 bits, so that is V in any case.
+// chooseByteAttention serves attention whose Q, K and V are 8-bit floats, which the lowering has widened. Q·Kᵀ goes
+// back to the bytes where an instruction sums those exactly. What must stay wide is converted once beforehand, if many
+// tiles read it. The weights keep their 16 bits, so that is V in any case.
 func chooseByteAttention(m *ir.Module, chip *target.Chip) {
 	const leastReads = 256 // of each key, by the queries
 	whole := m.Funcs[0]

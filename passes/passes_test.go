@@ -59,6 +59,8 @@ func TestOrder(t *testing.T) {
 		{"split_correlations", "split_k", "which would flatten the axis that the taps slide along"},
 		{"merge_gradient_groups", "repack", "merged groups are read in whole vectors as they lie"},
 		{"integer_gemm", "byte_products", "8-bit integers have instructions of their own"},
+		{"match_attention", "byte_attention", "it looks for the scores"},
+		{"fuse_horizontally", "directions", "it needs the final order of the launches"},
 		{"split_floats", "split_k", "which then knows the longer sum"},
 		{"repack", "split_k", "the parts of a sum follow its new order"},
 		{"atomic_dq", "split_kv", "a dQ that is added in memory needs no splits"},

@@ -215,8 +215,8 @@ func bytesOf(nodes ...*ir.Node) (bytes int) {
 	return bytes
 }
 
-// mostHiddenConversions is how often the tiles of such a kernel may convert each weight. Beyond that, a pass that converts
-// them all beforehand costs little beside the product.
+// mostHiddenConversions is how often the tiles of such a kernel may convert each weight. Beyond that, a pass that
+// converts them all beforehand costs little beside the product.
 const mostHiddenConversions = 32
 
 func (u *fusion) placeGEMM(n *ir.Node) {

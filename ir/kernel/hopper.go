@@ -80,8 +80,8 @@ type TMALoad struct {
 // ClusterBarrier is barrier.cluster. It is a [Barrier] for all the workgroups of a cluster.
 type ClusterBarrier struct{}
 
-// ClusterLoad reads an element from the shared memory of the cluster's workgroup with a rank (mapa). That workgroup must
-// not have ended.
+// ClusterLoad reads an element from the shared memory of the cluster's workgroup with a rank (mapa). That workgroup
+// must not have ended.
 type ClusterLoad struct {
 	Dst, Src Ref
 	Rank     index.Expr

@@ -91,7 +91,9 @@ func (r *random) tiledAttention() *ops.Tensor {
 	}
 	op.Stats = &ops.Tensor{}
 	ops.Apply(op)
-	gradient := &ops.AttentionBackwardOp{Q: q, K: op.K, V: op.V, O: op.O, DO: r.packed(kind, q.Dims...), Stats: op.Stats}
+	gradient := &ops.AttentionBackwardOp{
+		Q: q, K: op.K, V: op.V, O: op.O, DO: r.packed(kind, q.Dims...), Stats: op.Stats,
+	}
 	gradient.Causal = op.Causal
 	ops.Apply(gradient)
 	r.g.Output("dk", gradient.DK)

@@ -64,7 +64,9 @@ func (f *flash) storeResult(p *pvGEMM, stores []*ir.Node) {
 		g.Store(ev.Map("results", value), staging.at(ev.Vars, place))
 	})
 	if staging != nil {
-		staging.store(stores[0], func(place layout.Point) ([]index.Expr, index.Guard) { return f.resultPoint(p, place) })
+		staging.store(stores[0], func(place layout.Point) ([]index.Expr, index.Guard) {
+			return f.resultPoint(p, place)
+		})
 	}
 }
 

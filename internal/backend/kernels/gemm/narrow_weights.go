@@ -23,8 +23,8 @@ func (p Problem) convertingOptions(t traits) (all []tunable.Option) {
 	for _, rows := range []int{32, 64, 96, 128, 160, 192, 224, 256} {
 		if rows*t.gemms <= mostTileSide {
 			all = append(all, tunable.Option{
-				M: rows, N: t.gemms * consumers * p.wgmmaRows(), K: p.wgmmaK(), Waves: consumers * p.chip.WarpGroupWaves,
-				Stages: mostStages, Specialization: tunable.Cooperative,
+				M: rows, N: t.gemms * consumers * p.wgmmaRows(), K: p.wgmmaK(),
+				Waves: consumers * p.chip.WarpGroupWaves, Stages: mostStages, Specialization: tunable.Cooperative,
 			})
 		}
 		if rows >= p.M() {

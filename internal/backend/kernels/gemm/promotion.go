@@ -39,7 +39,9 @@ type promotion struct {
 func (k *gemm) newPromotions(l layout.Layout, kTile, firstRow index.Expr) (all []promotion) {
 	for _, n := range k.nodes {
 		p := promotion{g: k.g, ev: k.g.NewEvaluator(l.Shape())}
-		place := offsets{modeM: firstRow.Add(p.ev.Vars[modeM]), modeN: p.ev.Vars[modeN], modeK: kTile.Mul(k.config.tileK)}
+		place := offsets{
+			modeM: firstRow.Add(p.ev.Vars[modeM]), modeN: p.ev.Vars[modeN], modeK: kTile.Mul(k.config.tileK),
+		}
 		for _, scale := range n.BlockScales() {
 			own := maps.Clone(place)
 			for _, mode := range []int{modeM, modeN} {

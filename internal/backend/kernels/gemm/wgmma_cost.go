@@ -90,7 +90,8 @@ func (model wgmmaModel) options() (all []tunable.Option) {
 		case t.hasShare && !isSpecialized:
 		case width < leastColumns, width > max(num.CeilPow2(p.N()), panelColumns):
 		case t.isSmallSubkernel && (isSpecialized || o.Waves > p.chip.WarpGroupWaves):
-		case p.promotes() && o.N > mostPromotedColumns, p.hasBlockScales() && o.M > baseTile: // whose scales would spill
+		case p.promotes() && o.N > mostPromotedColumns,
+			p.hasBlockScales() && o.M > baseTile: // whose scales would spill
 		// TMA must be able to bring just the columns that are used.
 		case !num.IsPow2(width) && (t.powerOfTwoN || p.threadsGather(modeN) || width%leastColumns != 0):
 		case needsPingPong && (!isPingPong || o.M < min(p.M(), baseTile) || o.M > baseTile):
