@@ -25,6 +25,7 @@ var allPasses = []pass{
 	{name: "simplify", run: simplify},
 	{name: "split_sorts", run: splitSorts},
 	{name: "match_attention", run: matchAttention},
+	{name: "hoist_slices", run: hoistSlices},
 	{name: "split_projections", run: splitProjections},
 	{name: "extend_epilogues", run: extendEpilogues},
 	{name: "chunk_softmax", run: chunkSoftmax, takesWorkspace: true},

@@ -61,6 +61,8 @@ func TestOrder(t *testing.T) {
 		{"integer_gemm", "byte_products", "8-bit integers have instructions of their own"},
 		{"match_attention", "byte_attention", "it looks for the scores"},
 		{"fuse_horizontally", "directions", "it needs the final order of the launches"},
+		{"match_attention", "hoist_slices", "it would cut the queries out of a softmax's products"},
+		{"hoist_slices", "batched_gemv", "a product that is left with one row is a GEMV"},
 		{"split_floats", "split_k", "which then knows the longer sum"},
 		{"repack", "split_k", "the parts of a sum follow its new order"},
 		{"atomic_dq", "split_kv", "a dQ that is added in memory needs no splits"},

@@ -19,32 +19,27 @@ const (
 	tmaProducerRegisters, cpAsyncProducerRegisters = 24, 40
 )
 
-// specialized follows FlashAttention-3 (Shah and others, 2024), on Hopper.
+// specialized is the forward pass of FlashAttention-3 (Shah and others, 2024), on Hopper.
 //
 // One workgroup stays on each compute unit, and loops over tiles of rows. A producer warp group brings Q, K and V by
 // TMA. Two consumer warp groups each take a tile config's rows, and share K and V. A consumer starts the QK GEMM of one
 // step together with the PV GEMM of the step before, and computes the softmax while the second runs.
-//
-// The two kernels of a backward pass have the same roles, which halves what they read from L2. Their consumers have no
-// registers for two steps, and only overlap with each other.
 type specialized struct {
 	*flash
-	queries *pipeline.Pipeline // with a stage for each consumer
-	// streams has one pipeline for K and one for V. In a backward pass, where both last a whole step, they share one.
-	streams []*pipeline.Pipeline
+	queries, keys, values *pipeline.Pipeline // the first has a stage for each consumer
 }
 
 // canSpecialize requires that TMA can bring K and V, that Q bypasses registers too, and that the work of a tile does
 // not depend on the data.
 func (s *scores) canSpecialize(c tunable.Option) bool {
 	_, mask := ir.Mask(s.problem.anchors[0].Args[0], s.problem.maskedValue())
-	if len(s.problem.qkGEMMs) == 0 || s.problem.isForward() && (len(s.problem.qkGEMMs) != 1 || len(s.streams) != 2) ||
+	if !s.problem.isForward() || len(s.problem.qkGEMMs) != 1 || len(s.streams) != 2 ||
 		mask != nil && mask.HasTables() {
 		return false
 	}
-	needsRegisters := func(qk *ir.Node) bool { return !s.newBuffer("q", s.problem.resident(qk), rows, headAxis).Async }
+	q := s.newBuffer("q", s.problem.resident(s.problem.qkGEMMs[0]), rows, headAxis)
 	lacksTMA := func(b *pipeline.Buffer) bool { return !b.SuitsTMA(layout.Coord{c.N, s.paddedHeadDim(b.Value)}) }
-	return !slices.ContainsFunc(s.problem.qkGEMMs, needsRegisters) && !slices.ContainsFunc(s.streams, lacksTMA)
+	return q.Async && !slices.ContainsFunc(s.streams, lacksTMA)
 }
 
 // workgroupRows returns the rows that share the tiles of K and V.
@@ -86,32 +81,22 @@ func (f *flash) emitWarpSpecialized() {
 }
 
 // threadsCopyQ reports whether a tile of Q is no box, as when seven heads share their keys.
-func (k *specialized) threadsCopyQ() bool { return k.scores.residentBuffers.ThreadsCopy() }
+func (k *specialized) threadsCopyQ() bool { return !k.scores.residents[0].buffer.UsesTMA() }
 
 func (k *specialized) allocate() {
 	g, s, waves := k.g, k.scores, k.g.Chip.WarpGroupWaves
 	k.flash.allocate()
-	for _, qk := range s.problem.qkGEMMs {
-		q := s.allocateResident(qk, consumers)
-		s.residents, s.residentBuffers = append(s.residents, q), append(s.residentBuffers, q.buffer)
-	}
-	specialize := func(buffers pipeline.Buffers, stages, readers int) *pipeline.Pipeline {
-		p := pipeline.New(g, stages, stages, buffers)
+	q := s.allocateResident(s.problem.qkGEMMs[0], consumers)
+	s.residents = []resident{q}
+	specialize := func(b *pipeline.Buffer, stages, readers int) *pipeline.Pipeline {
+		p := pipeline.New(g, stages, stages, pipeline.Buffers{b})
 		p.Specialize(readers)
 		return p
 	}
-	k.queries = specialize(s.residentBuffers, consumers, waves)
-	together := len(s.streams)
-	if s.problem.isForward() {
-		together = 1
-	}
-	for buffers := range slices.Chunk(s.streams, together) {
-		k.streams = append(k.streams, specialize(buffers, s.config.Stages, consumers*waves))
-	}
+	k.queries = specialize(q.buffer, consumers, waves)
+	k.keys = specialize(s.streams[0], s.config.Stages, consumers*waves)
+	k.values = specialize(s.streams[1], s.config.Stages, consumers*waves)
 }
-
-func (k *specialized) keys() *pipeline.Pipeline   { return k.streams[0] }
-func (k *specialized) values() *pipeline.Pipeline { return k.streams[len(k.streams)-1] }
 
 // rowTile is one of a workgroup's tiles of rows. The pipelines' steps count on from one to the next.
 type rowTile struct {
@@ -185,9 +170,8 @@ func (k *specialized) produce() {
 			})
 			g.DynamicLoop("step", t.steps, func(step index.Expr) {
 				firstToken := k.kvTile(t.kvLoop, step).Mul(s.config.N)
-				for _, p := range k.streams {
-					fill(p, t.firstStep.Add(step), columns, firstToken)
-				}
+				fill(k.keys, t.firstStep.Add(step), columns, firstToken)
+				fill(k.values, t.firstStep.Add(step), columns, firstToken)
 			})
 		})
 	})
@@ -201,29 +185,12 @@ func (k *specialized) consume(consumer index.Expr) {
 	g, s := k.g, k.scores
 	k.forEachTile(func(t rowTile) {
 		s.corner[rows] = s.corner[rows].Add(consumer.Mul(s.config.M))
-		for i := range s.residents {
-			s.residents[i].stage = consumer
-		}
+		s.residents[0].stage = consumer
 		k.zeroAccumulators()
 		k.queries.Wait(t.firstQueryStep.Add(consumer))
-		if s.problem.isForward() {
-			g.If(index.AtMost(t.steps, index.Zero), func() { k.queries.Release(consumer) })
-			g.If(index.AtMost(index.One, t.steps), func() { k.mainloop(t, consumer) })
-		} else {
-			k.backwardMainloop(t)
-			k.queries.Release(consumer)
-		}
+		g.If(index.AtMost(t.steps, index.Zero), func() { k.queries.Release(consumer) })
+		g.If(index.AtMost(index.One, t.steps), func() { k.mainloop(t, consumer) })
 		k.epilogue()
-	})
-}
-
-func (k *specialized) backwardMainloop(t rowTile) {
-	k.g.DynamicLoop("step", t.steps, func(step index.Expr) {
-		number, kvStep := k.kvTile(t.kvLoop, step), t.firstStep.Add(step)
-		wait := func() { k.keys().Wait(kvStep) }
-		wait()
-		k.step(scoreTile{step: kvStep, number: number, needsMask: t.unmasked.excludes(number), waitAgain: wait})
-		k.keys().Release(kvStep)
 	})
 }
 
@@ -233,19 +200,19 @@ func (k *specialized) mainloop(t rowTile, consumer index.Expr) {
 	scores, _ := k.softmaxStep(t, index.Zero, nil)
 	p := k.toOperands([]tile.Tile{scores})
 	startPV := func(step index.Expr) {
-		k.values().Wait(t.firstStep.Add(step))
+		k.values.Wait(t.firstStep.Add(step))
 		k.startPV(p, t.firstStep.Add(step))
 	}
 	finishPV := func(step index.Expr) {
 		g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(accumulators, p[0])})
-		k.values().Release(t.firstStep.Add(step))
+		k.values.Release(t.firstStep.Add(step))
 	}
 	last := g.NameIndex("last_step", t.steps.Plus(-1).Max(index.Zero))
 	g.DynamicLoop("step", last, func(previous index.Expr) {
 		scores, rescale := k.softmaxStep(t, previous.Plus(1), func() { startPV(previous) })
 		// Neither of these waits. They keep the compiler from moving the softmax to after the wait for the PV GEMM.
 		g.Emit(&kernel.WGMMAWait{Pending: 1, Registers: tile.Registers(scores)})
-		k.values().Wait(t.firstStep.Add(previous))
+		k.values.Wait(t.firstStep.Add(previous))
 		finishPV(previous)
 		k.softmax.rescale(accumulators, rescale)
 		g.Each(p[0].Layout, func(e tile.Element) { g.Assign(p[0].At(e), k.round(tile.Read(scores.At(e)))) })
@@ -258,7 +225,7 @@ func (k *specialized) mainloop(t rowTile, consumer index.Expr) {
 // softmaxStep is [flash.probabilities] for a step of a tile. If startPV is not nil, that follows the QK GEMM at once.
 func (k *specialized) softmaxStep(t rowTile, step index.Expr, startPV func()) (p, rescale tile.Tile) {
 	g, number, kvStep := k.g, k.kvTile(t.kvLoop, step), t.firstStep.Add(step)
-	k.keys().Wait(kvStep)
+	k.keys.Wait(kvStep)
 	waitForQK := func(accumulators []tile.Tile) {
 		wait := &kernel.WGMMAWait{Registers: tile.Registers(accumulators...)}
 		if startPV != nil {
@@ -266,7 +233,7 @@ func (k *specialized) softmaxStep(t rowTile, step index.Expr, startPV func()) (p
 			wait.Pending = 1
 		}
 		g.Emit(wait)
-		k.keys().Release(kvStep)
+		k.keys.Release(kvStep)
 	}
 	return k.probabilities(scoreTile{
 		step: kvStep, number: number, needsMask: t.unmasked.excludes(number), waitForQK: waitForQK,
@@ -289,12 +256,8 @@ func (s *scores) specializedConfigs() (all []tunable.Option) {
 		return nil
 	}
 	for _, width := range []int{128, 64} {
-		stages := 2
-		if !s.problem.isForward() && width < 128 {
-			stages = 3
-		}
 		c := tunable.Option{
-			M: waves * s.atom.M, N: width, Waves: waves, Stages: stages, HeadDimSplits: 1,
+			M: waves * s.atom.M, N: width, Waves: waves, Stages: 2, HeadDimSplits: 1,
 			Q: tunable.InSharedMemory, WGMMA: true, Specialization: tunable.Cooperative,
 		}
 		if s.g.Chip.Fill(index.Product(s.itemGrid(c)).Typical()) >= leastFill && s.canSpecialize(c) {
