@@ -14,8 +14,8 @@ import (
 )
 
 // batchedGEMVToReduction turns a batch of matrix-vector products, such as a depthwise convolution, into a multiply and
-// a reduction. A matrix instruction would mostly idle on them, and could not read along the batch. It does the same to a
-// single one: see [suitsRowReductions].
+// a reduction. A matrix instruction would mostly idle on them, and could not read along the batch. It does the same
+// to a single one: see [suitsRowReductions].
 func batchedGEMVToReduction(m *ir.Module, chip *target.Chip) {
 	const largeResult, smallShare = 1 << 20, 256
 	analysis, anchors := schedule.Analyse(m.Funcs[0], chip), latestAnchors(m.Funcs[0])

@@ -274,8 +274,8 @@ func (u *fusion) isGoodPrologue(operand *ir.Node, reads int) bool {
 // canShareA reports whether two contractions have the same A, and differ in nothing but the values of B.
 func (u *fusion) canShareA(a, b *ir.Node) bool {
 	return a.Args[0] == b.Args[0] && a.Args[1].Type == b.Args[1].Type && slices.Equal(a.Args[1].Dims, b.Args[1].Dims) &&
-		len(a.Args) == len(b.Args) && a.Type == b.Type && slices.Equal(a.Dims, b.Dims) && slices.Equal(a.Axes, b.Axes) &&
-		slices.Equal(u.analysis.ReducedAxes(a), u.analysis.ReducedAxes(b))
+		len(a.Args) == len(b.Args) && a.Type == b.Type && slices.Equal(a.Dims, b.Dims) &&
+		slices.Equal(a.Axes, b.Axes) && slices.Equal(u.analysis.ReducedAxes(a), u.analysis.ReducedAxes(b))
 }
 
 func behindViews(x *ir.Node) *ir.Node {

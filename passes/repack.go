@@ -5,7 +5,6 @@ import (
 
 	"hipdnn/internal/backend/kernels/gemm"
 	"hipdnn/internal/backend/locality"
-	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
@@ -33,7 +32,6 @@ func repack(m *ir.Module, chip *target.Chip) {
 			}
 		}
 		if min(accesses[tile.A].VectorBytes, accesses[tile.B].VectorBytes) >= leastVectorBytes {
-			padChannels(f, n, accesses, chip)
 			return f.Add(n)
 		}
 		if side, found := hugeOddOperand(n, accesses); found {
@@ -58,26 +56,6 @@ func isSlowForTMA(x *ir.Node, a gemm.OperandAccess, chip *target.Chip) bool {
 	const manyReads, mostStraddling, shortPitch = 32, 0.5, 1024
 	return chip.TMA && x.Type.Size() == 2 && !repeatsElements(x) && a.Reads >= manyReads &&
 		a.PitchBytes >= shortPitch && a.StraddlingShare() > mostStraddling
-}
-
-// padChannels rounds a convolution's channels up to whole panels of TMA's im2col mode, if that adds few products. It
-// copies nothing, since TMA supplies the zeros.
-func padChannels(f *ir.Func, n *ir.Node, accesses [2]gemm.OperandAccess, chip *target.Chip) {
-	const narrowPanel, widePanel, mostWaste = pipeline.LeastIm2colChannels, 64, 7
-	image, axis := n.Args[tile.A], accesses[tile.A].FastestAxis
-	if !chip.TMA || image.Type.Size() != 2 || !repeatsElements(image) || axis != longestPlainKAxis(n) || axis < 0 ||
-		min(accesses[tile.A].VectorBytes, accesses[tile.B].VectorBytes) < tile.VectorBytes {
-		return
-	}
-	channels := image.Dims[axis].Int()
-	for _, panel := range []int{widePanel, narrowPanel} {
-		if padded := num.RoundUp(channels, panel); padded-channels <= channels/mostWaste {
-			for side, x := range n.Args {
-				n.Args[side] = zeroPadded(f, x, axis, index.Const(padded))
-			}
-			return
-		}
-	}
 }
 
 func repeatsElements(x *ir.Node) bool {

@@ -21,7 +21,8 @@ func splitSorts(m *ir.Module, chip *target.Chip) {
 }
 
 // contenders drops most keys of long rows of which few are wanted. It cuts each row into groups, and keeps as many as
-// keys are wanted: those with the least minima. Finding the minima takes one comparison for each key, and a sort dozens.
+// keys are wanted: those with the least minima. Finding the minima takes one comparison for each key, and a sort
+// dozens.
 func contenders(f *ir.Func, keys *ir.Node, count index.Dim, chip *target.Chip) *ir.Node {
 	const group, leastShrinkage, keysWorthALaunch = 32, 8, 4096 // for each compute unit
 	rows, length := keys.Dims[0], keys.Dims[1]

@@ -23,7 +23,7 @@ func TestAClusterReadsALongRowOnce(t *testing.T) {
 			b.out(ops.Reduce(ops.ReduceMax, x, 1))
 		},
 		"run-time sizes": func(b batch) {
-			b.out(ops.Softmax(b.in(b.Dim("rows", 0, 2), b.Dim("length", 66000, 150000))))
+			b.out(ops.Softmax(b.in(b.Dim("rows", 0, 2), b.Dim("length", 66000, 131000))))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

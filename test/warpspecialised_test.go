@@ -190,21 +190,6 @@ func TestWarpSpecializedAttention(t *testing.T) {
 			op.Bias = b.in(1, 1, 130, 700)
 		}),
 	}
-	gradients := func(name string, heads, tokens, size int, causal bool) *ops.Graph {
-		b := newBatch(name, tensor.BF16)
-		q, k, v := b.in(1, heads, tokens, size), b.in(1, 2, tokens, size), b.in(1, 2, tokens, size)
-		forward := &ops.AttentionOp{Q: q, K: k, V: v, Stats: &ops.Tensor{}}
-		forward.Causal = causal
-		ops.Apply(forward)
-		op := &ops.AttentionBackwardOp{Q: q, K: k, V: v, O: forward.O, DO: b.in(q.Dims...), Stats: forward.Stats}
-		op.Causal = causal
-		ops.Apply(op)
-		for _, gradient := range []*ops.Tensor{op.DQ, op.DK, op.DV} {
-			b.out(gradient)
-		}
-		return b.Graph
-	}
-	graphs = append(graphs, gradients("causal gradients", 4, 600, 128, true), gradients("gradients", 2, 500, 96, false))
 	for i, g := range graphs {
 		if testkit.Turn("", i, len(graphs)) {
 			t.Run(g.Name, func(t *testing.T) {

@@ -15,7 +15,6 @@ func streamedBuffers(m *ir.Module, chip *target.Chip) []map[*ir.Buffer]bool {
 	if !chip.StreamingLoads {
 		return all
 	}
-	streamed := map[*ir.Buffer]int{}
 	for i, f := range slices.Backward(m.Funcs) {
 		all[i] = map[*ir.Buffer]bool{}
 		repeated, written := repeatedlyRead(f), bytesMoved(f, ir.OpStore)
@@ -28,24 +27,10 @@ func streamedBuffers(m *ir.Module, chip *target.Chip) []map[*ir.Buffer]bool {
 			all[i][b] = isWorthStreaming(b, written, chip) && !repeated[n] &&
 				!slices.ContainsFunc(laterReaders[b.Root()], runsToo)
 			laterReaders[b.Root()] = append(laterReaders[b.Root()], f)
-			if all[i][b] {
-				streamed[b.Root()] = b.Size().Typical()
-			}
 		}
-	}
-	total := 0
-	for _, bytes := range streamed {
-		total += bytes
-	}
-	if total >= mostStreamedBytes {
-		clear(all)
 	}
 	return all
 }
-
-// mostStreamedBytes is for a whole plan. What the hint keeps in the cache counts for little beside so much, and on an
-// H100 it then costs more than it gains.
-const mostStreamedBytes = 256 << 20
 
 // isWorthStreaming reports whether a buffer would crowd the cache, for a function that writes so many bytes. On an
 // H100, the hint slows a kernel that writes about as much as it reads.

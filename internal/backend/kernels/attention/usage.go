@@ -73,7 +73,7 @@ func (s *scores) residentUsage(c tunable.Option) (u usage) {
 		case tunable.InSharedMemory:
 			u.sharedBytes += workgroupRows(c) * headDim * size
 		}
-		if c.Specialization != tunable.Unspecialized && s.problem.isForward() { // the P of the step before
+		if c.Specialization != tunable.Unspecialized { // the P of the step before
 			u.registers += mma.C.Regs() * size / registerBytes
 		}
 	}

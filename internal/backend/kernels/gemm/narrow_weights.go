@@ -36,13 +36,13 @@ func (p Problem) convertingOptions(t traits) (all []tunable.Option) {
 
 // convertingConfig takes only the rows and the stages from an option.
 func (p Problem) convertingConfig(o tunable.Option, t traits) config {
-	const shortRows = 128 // beside which a step is long enough to read half a cache line of each row of codes
+	const shortTile = 128 * 128 // rows times K, up to which steps grow, so that they read more of each row of codes
 	c := config{
 		tile:  layout.Coord{min(o.M, mostTileSide/t.gemms), consumers * p.wgmmaRows()},
 		tileK: p.wgmmaK(), fragmentK: p.atom.K, waves: layout.Coord{p.chip.WarpGroupWaves, 1},
 		wgmma: true, convertsWeights: true, specialization: tunable.Cooperative,
 	}
-	if c.tile[modeM]*t.gemms <= shortRows {
+	for c.tile[modeM]*t.gemms*2*c.tileK <= shortTile && c.tileK < 4*p.wgmmaK() {
 		c.tileK *= 2
 	}
 	activationBytes := num.CeilPow2(c.tile[modeM]) * p.rowBytes(tile.A, c.tileK)

@@ -1,6 +1,9 @@
 package reduce
 
 import (
+	"fmt"
+	"slices"
+
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/locality"
 	"hipdnn/internal/base/num"
@@ -13,12 +16,19 @@ import (
 // no second launch, and a row that is too long for the registers of one workgroup is still read once.
 
 // mostPerClusterThread is how many elements of a row a thread of a cluster keeps.
-const mostPerClusterThread = 96
+const mostPerClusterThread = 64
 
-// SuitsCluster reports whether a reduction's rows are contiguous, and short enough for one cluster.
+// SuitsCluster reports whether a reduction's rows are short enough for one cluster, and lie in long runs of memory.
 func SuitsCluster(n *ir.Node, strides locality.Table, chip *target.Chip) bool {
 	space, fastAxis := spaceOf(n, strides)
-	return fastAxis == columns && space.Size(columns).Typical() <= chip.ClusterSize*chip.MaxThreads*mostPerClusterThread
+	run := 1
+	for _, axis := range slices.Backward(space.Modes[columns]) {
+		if strides[n.Args[0]].Strides[axis] == run {
+			run *= space.Dims[axis].Typical()
+		}
+	}
+	return fastAxis == columns && run >= chip.MaxThreads &&
+		space.Size(columns).Typical() <= chip.ClusterSize*chip.MaxThreads*mostPerClusterThread
 }
 
 // clusterSize returns how many workgroups share each row.
@@ -32,7 +42,24 @@ func (k *rowKernel) clusterSize(probe *emit.Evaluator) int {
 	if !readsTwice && Splits(n, g.Locality, g.Chip) == 1 {
 		return 1
 	}
-	return min(num.CeilPow2(num.CeilDiv(length, elementsInFlight*g.Chip.MaxThreads)), g.Chip.ClusterSize)
+	perThread := elementsInFlight
+	if k.hasManyRows() {
+		perThread = mostPerClusterThread
+	}
+	return min(num.CeilPow2(num.CeilDiv(length, perThread*g.Chip.MaxThreads)), g.Chip.ClusterSize)
+}
+
+func (k *rowKernel) hasManyRows() bool { return k.space.Size(rows).Typical() >= k.g.Chip.ComputeUnits }
+
+// formClusters launches the kernel in clusters. Those spend much time at barriers, so as many as the registers for one
+// tensor's rows allow should share a compute unit.
+func (k *rowKernel) formClusters(probe *emit.Evaluator) {
+	const wavesPerSIMD = 6
+	k.g.Kernel.Cluster = k.members
+	k.g.Kernel.Summary += fmt.Sprintf(" A cluster of %d shares each row.", k.members)
+	if k.hasManyRows() && len(probe.Loads) == 1 && probe.Loads[0].Node.Type.IsHalf() {
+		k.g.Kernel.MinWavesPerSIMD = wavesPerSIMD
+	}
 }
 
 // shareOf returns a space of the size that each of so many workgroups takes.

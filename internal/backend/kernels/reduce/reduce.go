@@ -63,8 +63,7 @@ func Emit(g *emit.Generator) {
 		space.Size(rows), space.Size(columns), rowTiles*l.Shape()[rows])
 
 	if k.members > 1 {
-		g.Kernel.Cluster = k.members
-		g.Kernel.Summary += fmt.Sprintf(" A cluster of %d shares each row.", k.members)
+		k.formClusters(probe)
 	}
 	g.Grid(space.Tiles(l.Shape())[rows].CeilDiv(rowTiles).Mul(k.members), threads, func(block index.Expr) {
 		block, k.member = block.Div(k.members), block.Mod(k.members)
