@@ -20,7 +20,7 @@ import (
 const (
 	// LongestRow is the most keys that one workgroup sorts. They take half of an AMD compute unit's LDS.
 	LongestRow = 4096
-	// groupKeys is how many keys a thread holds at a time. It does three steps of the network between two barriers.
+	// groupKeys is how many keys a thread holds at least. It then does three steps of the network between two barriers.
 	groupKeys = 8
 	// cpuSpan is how many keys a CPU's workgroup takes at a time, so that its loops are worth vectorising.
 	cpuSpan = 256
@@ -132,13 +132,17 @@ func (b *bitonic) key(position index.Expr) kernel.Ref {
 
 // sortRows makes runs of twice the length again and again. Every other run descends, so that each pair is bitonic.
 func (b *bitonic) sortRows() {
-	first := min(groupKeys, b.width)
+	group := groupKeys
+	if !b.Chip.IsCPU() && b.width >= 2*groupKeys*b.threads { // which leaves no thread idle
+		group *= 2
+	}
+	first := min(group, b.width)
 	b.Comment("Each thread sorts some neighbours.")
 	b.pass(first, first, first, b.sortRegisters)
 	for run := 2 * first; run <= b.width; run *= 2 {
 		b.Comment(fmt.Sprintf("Merge into runs of %d.", run))
-		for reach := run; reach > 1; reach /= groupKeys {
-			b.pass(run, reach, min(groupKeys, reach), b.mergeRegisters)
+		for reach := run; reach > 1; reach /= group {
+			b.pass(run, reach, min(group, reach), b.mergeRegisters)
 		}
 	}
 }
@@ -166,8 +170,9 @@ func (b *bitonic) pass(run, reach, count int, order func(keys []*kernel.Value)) 
 
 func (b *bitonic) compareAndSwap(keys []*kernel.Value, low, high int) {
 	x, y := keys[low], keys[high]
-	keys[low] = b.Let("key", tile.Apply(ir.OpMin, tensor.I64, x, y))
-	keys[high] = b.Let("key", tile.Apply(ir.OpMax, tensor.I64, x, y))
+	inOrder := b.Let("in_order", tile.Apply(ir.OpLe, tensor.Bool, x, y))
+	keys[low] = b.Let("key", tile.Apply(ir.OpSelect, tensor.I64, inOrder, x, y))
+	keys[high] = b.Let("key", tile.Apply(ir.OpSelect, tensor.I64, inOrder, y, x))
 }
 
 // mergeRegisters sorts a bitonic sequence.

@@ -44,9 +44,10 @@ func EmitMerge(g *emit.Generator) {
 		given := g.NameIndex("given", first.Mod(2*merge.Run))
 		g.Origin = merge.Origin
 		pairStart := g.NameIndex("pair_start", first.Div(2*merge.Run).Mul(2*merge.Run))
-		p := pairInMemory(g, merge, numbers[emit.Rows], pairStart)
+		r := runs{Generator: g, merge: merge, row: numbers[emit.Rows], start: pairStart}
+		p := r.inMemory()
 		if threads > 1 {
-			p, given = p.copyToShared(given, shape.Area()), g.Kernel.Thread.Mul(perThread.Area())
+			p, given = r.copyToShared(given, shape.Area()), g.Kernel.Thread.Mul(perThread.Area())
 		}
 		p.bisect(given)
 		g.Results[merge] = g.Map("merged", tensor.I64, l, func(e tile.Element) *kernel.Value {
@@ -58,41 +59,64 @@ func EmitMerge(g *emit.Generator) {
 	})
 }
 
-// pairInMemory returns the two runs of a merge's argument that start at a position of a row.
-func pairInMemory(g *emit.Generator, merge *ir.Node, row, start index.Expr) *pair {
-	load := merge.Args[0]
-	length := index.Product(load.Dims[1:])
-	return &pair{Generator: g, longest: merge.Run, key: func(second bool, i index.Expr) *kernel.Value {
-		position := start.Add(i).Plus(num.Bit(second) * merge.Run)
-		safe := g.NameIndex("position", position.Between(index.Zero, length.Plus(-1).Max(index.Zero)))
-		at := append([]index.Expr{row}, index.Unflatten(safe, load.Dims[1:])...)
-		read := tile.Read(kernel.Ref{Mem: g.Params[load.Buffer], Index: load.Address(at)})
-		return g.Let("key", g.Where(index.Below(i, merge.Run).And(index.Below(position, length)), read, ir.LastKey))
+// runs is two neighbouring runs of a merge's argument, in memory.
+type runs struct {
+	*emit.Generator
+	merge      *ir.Node
+	row, start index.Expr
+}
+
+// key reads at an offset from the start, where a guard holds. Elsewhere, and beyond the row, there is padding.
+func (r runs) key(offset index.Expr, guard index.Guard) *kernel.Value {
+	load := r.merge.Args[0]
+	length, position := index.Product(load.Dims[1:]), r.start.Add(offset)
+	safe := r.NameIndex("position", position.Between(index.Zero, length.Plus(-1).Max(index.Zero)))
+	at := append([]index.Expr{r.row}, index.Unflatten(safe, load.Dims[1:])...)
+	read := tile.Read(kernel.Ref{Mem: r.Params[load.Buffer], Index: load.Address(at)})
+	return r.Let("key", r.Where(guard.And(index.Below(position, length)), read, ir.LastKey))
+}
+
+func (r runs) inMemory() *pair {
+	run := r.merge.Run
+	return &pair{Generator: r.Generator, longest: run, key: func(second bool, i index.Expr) *kernel.Value {
+		return r.key(i.Plus(num.Bit(second)*run), index.Below(i, run))
 	}}
 }
 
-// copyToShared returns the parts of the runs that give so many keys, after some others.
-func (p *pair) copyToShared(given index.Expr, count int) *pair {
-	taken := p.searchTogether(given, count)
-	fromFirst := p.NameIndex("from_first", taken[1].Sub(taken[0]).Clamp(0, count))
-	starts := [2]index.Expr{taken[0], given.Sub(taken[0])}
-	lengths := [2]index.Expr{fromFirst, index.Const(count).Sub(fromFirst)}
-	shared := p.Shared("keys", tensor.I64, padded(p.Chip, index.Const(count)).Int(), p.Kernel.SharedBytes)
-	place := func(i index.Expr) kernel.Ref { return kernel.Ref{Mem: shared, Index: padded(p.Chip, i)} }
-	p.Unrolled("i", count/p.Kernel.Threads, func(round index.Expr) {
-		i := round.Mul(p.Kernel.Threads).Add(p.Kernel.Thread)
-		// Each run is read at its part's nearest end in place of anything beyond that, which costs no bandwidth.
-		first := p.key(false, starts[0].Add(i.Min(fromFirst)))
-		second := p.key(true, starts[1].Add(i.Sub(fromFirst).Max(index.Zero)))
-		isInFirst := p.Predicate(index.AtMost(i.Plus(1), fromFirst))
-		p.Assign(place(i), tile.Apply(ir.OpSelect, tensor.I64, isInFirst, first, second))
+// copyToShared returns the parts of the runs that give so many keys, after some others. A key of padding lies before,
+// between and after the parts, so that reading them needs no guard.
+func (r runs) copyToShared(given index.Expr, count int) *pair {
+	const paddings = 3
+	taken := r.inMemory().searchTogether(given, count)
+	fromFirst := r.within("from_first", taken[1].Sub(taken[0]), count)
+	gap := r.within("gap", given.Sub(taken[0]).Plus(r.merge.Run).Sub(taken[1]), 2*r.merge.Run)
+	shared := r.Shared("keys", tensor.I64, padded(r.Chip, index.Const(count+paddings)).Int(), r.Kernel.SharedBytes)
+	slot := func(i index.Expr) kernel.Ref { return kernel.Ref{Mem: shared, Index: padded(r.Chip, i)} }
+	r.Unrolled("i", count/r.Kernel.Threads, func(round index.Expr) {
+		i := round.Mul(r.Kernel.Threads).Add(r.Kernel.Thread)
+		isSecond := r.IndexOf("is_second", r.Cast(r.Predicate(index.AtMost(fromFirst, i)), tensor.I32), 0, 1)
+		skipped := r.IndexOf("skipped", r.Where(index.AtMost(fromFirst, i), r.Index(gap), 0), 0, 2*r.merge.Run)
+		r.Assign(slot(i.Add(isSecond).Plus(1)), r.key(taken[0].Add(i, skipped), nil))
 	})
-	p.Barrier()
-	return &pair{Generator: p.Generator, longest: count, key: func(second bool, i index.Expr) *kernel.Value {
-		position := p.NameIndex("position", i.Add(fromFirst.Mul(num.Bit(second))).Clamp(0, count-1))
-		inRun := index.AtMost(i.Plus(1), lengths[num.Bit(second)])
-		return p.Let("key", p.Where(inRun, tile.Read(place(position)), ir.LastKey))
+	ends := [2]index.Expr{fromFirst.Plus(1), index.Const(count + paddings - 1)}
+	r.If(index.Below(r.Kernel.Thread, 1), func() {
+		for _, i := range []index.Expr{index.Zero, ends[0], ends[1]} {
+			r.Assign(slot(i), tile.Const(tensor.I64, ir.LastKey))
+		}
+	})
+	r.Barrier()
+	return &pair{Generator: r.Generator, longest: count, key: func(second bool, i index.Expr) *kernel.Value {
+		position := i.Plus(1).Min(ends[0])
+		if second {
+			position = ends[0].Add(i).Plus(1).Min(ends[1])
+		}
+		return r.Let("key", tile.Read(slot(r.within("position", position, ends[1].Int()))))
 	}}
+}
+
+// within names an index that the algorithm keeps between 0 and a limit.
+func (r runs) within(stem string, e index.Expr, most int) index.Expr {
+	return r.IndexOf(stem, r.Index(e), 0, most)
 }
 
 // searchTogether is [pair.bisect] by the whole workgroup, for the two ends of a span. In each round, every thread
@@ -106,8 +130,10 @@ func (p *pair) searchTogether(given index.Expr, span int) (taken [2]index.Expr) 
 		step, holds := num.CeilDiv(reach, threads), p.Declare("holds", tensor.I32, l)
 		for end := range taken {
 			trial := taken[end].Add(p.Kernel.Thread.Plus(1).Mul(step))
+			before := given.Plus(end * span)
+			isPossible := index.AtMost(trial, before.Min(index.Const(p.longest)))
 			p.Assign(kernel.Ref{Mem: holds.Regs, Index: index.Const(end)},
-				p.Cast(p.takesAtLeast(trial, given.Plus(end*span)), tensor.I32))
+				p.Cast(p.Where(isPossible, p.takesAtLeast(trial, before), 0), tensor.I32))
 		}
 		counts := p.Reduce("count", holds, ir.OpAdd)
 		for end := range taken {
@@ -118,23 +144,25 @@ func (p *pair) searchTogether(given index.Expr, span int) (taken [2]index.Expr) 
 	return taken
 }
 
-// takesAtLeast returns whether some number of so many least keys, or more, are in the first run.
+// takesAtLeast returns whether some number of so many least keys, or more, are in the first run. The number must be
+// neither more than those, nor than a run holds.
 func (p *pair) takesAtLeast(trial, given index.Expr) *kernel.Value {
-	inOrder := tile.Apply(ir.OpLe, tensor.Bool, p.key(false, trial.Plus(-1)), p.key(true, given.Sub(trial)))
-	return p.Where(index.AtMost(trial, given.Min(index.Const(p.longest))), inOrder, 0)
+	return tile.Apply(ir.OpLe, tensor.Bool, p.key(false, trial.Plus(-1)), p.key(true, given.Sub(trial)))
 }
 
-func (p *pair) advance(where *kernel.Value, keys int) {
-	further := tile.Apply(ir.OpAdd, tensor.I32, tile.Read(p.taken), tile.Const(tensor.I32, float64(keys)))
-	p.Assign(p.taken, tile.Apply(ir.OpSelect, tensor.I32, where, further, tile.Read(p.taken)))
+// takeWhere sets the count of keys from the first run, if a condition holds.
+func (p *pair) takeWhere(holds *kernel.Value, count index.Expr) {
+	p.Assign(p.taken, tile.Apply(ir.OpSelect, tensor.I32, holds, p.Index(count), tile.Read(p.taken)))
 }
 
-// bisect finds, bit by bit, how many of so many least keys are in the first run.
+// bisect finds how many of so many least keys are in the first run.
 func (p *pair) bisect(given index.Expr) {
 	p.Comment("Find where the merge path crosses this thread's diagonal.")
 	p.taken = kernel.Ref{Mem: p.Fill("taken", tensor.I32, layout.Layout{}, 0).Regs, Index: index.Zero}
+	most := given.Min(index.Const(p.longest))
 	for step := p.longest; step > 0; step /= 2 {
-		p.advance(p.takesAtLeast(p.IndexOf("taken", tile.Read(p.taken), 0, p.longest).Plus(step), given), step)
+		trial := p.NameIndex("trial", p.IndexOf("taken", tile.Read(p.taken), 0, p.longest).Plus(step).Min(most))
+		p.takeWhere(p.takesAtLeast(trial, given), trial)
 	}
 }
 
@@ -142,6 +170,7 @@ func (p *pair) bisect(given index.Expr) {
 func (p *pair) next(given index.Expr) *kernel.Value {
 	taken := p.IndexOf("taken", tile.Read(p.taken), 0, 2*p.longest)
 	x, y := p.key(false, taken), p.key(true, given.Sub(taken))
-	p.advance(tile.Apply(ir.OpLe, tensor.Bool, x, y), 1)
-	return tile.Apply(ir.OpMin, tensor.I64, x, y)
+	inOrder := p.Let("in_order", tile.Apply(ir.OpLe, tensor.Bool, x, y))
+	p.takeWhere(inOrder, taken.Plus(1))
+	return tile.Apply(ir.OpSelect, tensor.I64, inOrder, x, y)
 }
