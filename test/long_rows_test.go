@@ -23,7 +23,7 @@ func TestAClusterReadsALongRowOnce(t *testing.T) {
 			b.out(ops.Reduce(ops.ReduceMax, x, 1))
 		},
 		"run-time sizes": func(b batch) {
-			b.out(ops.Softmax(b.in(b.Dim("rows", 0, 2), b.Dim("length", 66000, 131000))))
+			b.out(ops.Softmax(b.in(b.Dim("rows", 0, 2), b.Dim("length", 66000, 150000))))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -83,4 +83,19 @@ func TestOneRowTimesAMatrixIsAReductionUnlessItIsNormalised(t *testing.T) {
 		}
 	}
 	onEachDevice(t, func(t *testing.T, device string) { checkOn(t, plain.Graph, device) })
+}
+
+func TestALargeTransposeTakesSquaresThroughSharedMemory(t *testing.T) {
+	t.Parallel()
+	for arch, kind := range map[string]tensor.Type{"gfx942": tensor.F16, "sm_90": tensor.F32} {
+		b := newBatch("squares", kind)
+		b.out(ops.ReLU(b.in(3, 128, 8, 24))).ChannelsLast()
+		chip, err := target.Lookup(arch)
+		require.NoError(t, err)
+		chip.CacheBytes = 1 << 16
+		u := &build.Unit{Arch: "host:" + arch, Backend: "hip", Chip: chip}
+		require.NoError(t, u.Schedule(b.Graph, nil))
+		assert.Contains(t, u.Kernels[0].Summary, "in tiles of 64 x 64", arch)
+		require.NoError(t, verifyUnit(t, b.Graph, u), arch)
+	}
 }

@@ -211,8 +211,11 @@ func SplitKV(anchor *ir.Node, chip *target.Chip, choices *tunable.Choices) int {
 		space.Size(columns).Typical()
 	workgroups, wanted, most := num.CeilDiv(rowCount, typicalTileRows)*batch, 2*chip.ComputeUnits, length/leastColumns
 	if rowCount <= fewRows && !chip.IsCPU() { // such workgroups have few waves, and wait for each step's loads
-		const mostShortSplits = 32
+		const mostShortSplits, smallHeadDim = 64, 64
 		wanted, most = 2*wanted, max(most, min(length/offeredLeastColumns, mostShortSplits))
+		if anchor.LastDim().Typical() <= smallHeadDim { // of which a step loads half as much
+			wanted *= 2
+		}
 	}
 	if workgroups >= wanted {
 		return 1

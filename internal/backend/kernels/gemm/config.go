@@ -174,6 +174,9 @@ func (p Problem) request(t traits) request {
 	if m, ok := p.model(t).(wgmmaModel); ok {
 		option := fastest(m, 1).option
 		option.Multicast = option.Multicast || m.isHelpedByMulticast(option)
+		if m.isHelpedByLongerSteps(option) {
+			option.K *= 2
+		}
 		return request{option: option, exact: true}
 	}
 	return request{option: p.defaultWGMMATile(t)}

@@ -15,7 +15,7 @@ import (
 const (
 	wgmmaLaunchCycles = 7300
 	// secondLaunchCycles are those of the kernel that adds up the splits, and partialCycles come on top for each term.
-	secondLaunchCycles, partialCycles = 2560, 0.003
+	secondLaunchCycles, partialCycles = 1540, 0.0018
 	memoryBytesPerCycle               = 1190
 
 	// These make a K step. It takes so much for each accumulator, and so many times that if no other warp group
@@ -262,4 +262,13 @@ func (model wgmmaModel) isHelpedByMulticast(o tunable.Option) bool {
 	isShort := p.K() <= shortK || p.K() <= 2*shortK && t.epilogueCost >= costlyEpilogue
 	return o.Specialization == tunable.PingPong && o.M == baseTile && !p.isIm2col(modeM) && isShort && !t.hasShare &&
 		p.tileCount(layout.Coord{o.M, o.N / t.gemms}) >= leastRounds*p.chip.ComputeUnits
+}
+
+// isHelpedByLongerSteps reports whether a kernel only streams long rows of weights. Memory serves those faster two
+// cache lines at a time.
+func (model wgmmaModel) isHelpedByLongerSteps(o tunable.Option) bool {
+	const longK = 1024
+	p, t := model.problem, model.traits
+	return p.M() <= p.wgmmaRows()/2 && p.K() >= longK && o.N <= baseTile && p.liesAlongK(tile.B) &&
+		!p.promotes() && !t.converts && !t.narrowCopies && !t.isSmallSubkernel
 }

@@ -40,6 +40,10 @@ func Emit(g *emit.Generator) {
 		emitThroughShared(g, c.throughShared(g))
 		return
 	}
+	if rowAxes > 0 && c.suitsSquares(g) {
+		emitThroughShared(g, c.inSquares(g))
+		return
+	}
 	g.Kernel.Summary = fmt.Sprintf("Pointwise over %v elements, %d for each thread.",
 		out.Elements(), c.tile.Area()/c.threads)
 	c.forEachTile(g, func(ev *emit.Evaluator, l layout.Layout, at []index.Expr, guard index.Guard) {

@@ -41,10 +41,36 @@ func (c config) throughShared(g *emit.Generator) config {
 		index.Product(c.space.Tiles(c.tile)).Typical() < 2*g.Chip.ComputeUnits {
 		c.tile[rows] /= 2
 	}
+	return c.withVectors(probe)
+}
+
+func (c config) withVectors(probe *emit.Evaluator) config {
 	for axis := range c.tile {
 		c.perThread[axis] = min(probe.VectorWidth(axis), c.tile.Area()/c.threads)
 	}
 	return c
+}
+
+// squareSide is that of a tile which reads and writes whole cache lines of 16-bit elements with each instruction.
+const squareSide = 64
+
+// suitsSquares reports whether a plain transpose is so large that such tiles repay their way through shared memory.
+func (c config) suitsSquares(g *emit.Generator) bool {
+	probe, _ := g.Probe(c.space, g.Stores...)
+	out := g.Stores[0]
+	fills := func(axis int) bool {
+		length := c.space.Size(axis)
+		return length.IsConst() && length.MultipleOf(squareSide) &&
+			probe.VectorWidth(axis)*out.Type.Size() >= tile.VectorBytes
+	}
+	return !g.Chip.IsCPU() && g.FixedThreads == 0 && len(g.Stores) == 1 && len(probe.Loads) == 1 && fills(rows) &&
+		fills(columns) && out.Elements().Typical()*out.Type.Size() >= g.Chip.CacheBytes/2
+}
+
+func (c config) inSquares(g *emit.Generator) config {
+	probe, _ := g.Probe(c.space, g.Stores...)
+	c.tile, c.threads = layout.Coord{squareSide, squareSide}, g.Chip.MaxThreads/2
+	return c.withVectors(probe)
 }
 
 func emitThroughShared(g *emit.Generator, c config) {

@@ -15,8 +15,9 @@ import (
 // The workgroups of a cluster can share a row, and combine their results through shared memory. A split sum then needs
 // no second launch, and a row that is too long for the registers of one workgroup is still read once.
 
-// mostPerClusterThread is how many elements of a row a thread of a cluster keeps.
-const mostPerClusterThread = 64
+// A thread of a cluster keeps so many elements of a row: where there are rows for several clusters on each compute unit,
+// and at most.
+const perClusterThread, mostPerClusterThread = 64, 96
 
 // SuitsCluster reports whether a reduction's rows are short enough for one cluster, and lie in long runs of memory.
 func SuitsCluster(n *ir.Node, strides locality.Table, chip *target.Chip) bool {
@@ -44,7 +45,7 @@ func (k *rowKernel) clusterSize(probe *emit.Evaluator) int {
 	}
 	perThread := elementsInFlight
 	if k.hasManyRows() {
-		perThread = mostPerClusterThread
+		perThread = perClusterThread
 	}
 	return min(num.CeilPow2(num.CeilDiv(length, perThread*g.Chip.MaxThreads)), g.Chip.ClusterSize)
 }
@@ -57,7 +58,8 @@ func (k *rowKernel) formClusters(probe *emit.Evaluator) {
 	const wavesPerSIMD = 6
 	k.g.Kernel.Cluster = k.members
 	k.g.Kernel.Summary += fmt.Sprintf(" A cluster of %d shares each row.", k.members)
-	if k.hasManyRows() && len(probe.Loads) == 1 && probe.Loads[0].Node.Type.IsHalf() {
+	isShort := k.space.Size(columns).Typical() <= k.members*k.g.Chip.MaxThreads*perClusterThread
+	if k.hasManyRows() && isShort && len(probe.Loads) == 1 && probe.Loads[0].Node.Type.IsHalf() {
 		k.g.Kernel.MinWavesPerSIMD = wavesPerSIMD
 	}
 }
