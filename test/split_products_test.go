@@ -83,7 +83,8 @@ func TestAttentionMultipliesQueriesAndKeysAsBytes(t *testing.T) {
 					b = newBatch(name, tensor.F8E4M3FNUZ)
 				}
 				op := &ops.AttentionOp{
-					Q: b.in(1, 4, size.queries, size.head), K: b.in(1, 2, 200, size.head), V: b.in(1, 2, 200, size.head),
+					Q: b.in(1, 4, size.queries, size.head),
+					K: b.in(1, 2, 200, size.head), V: b.in(1, 2, 200, size.head),
 				}
 				op.CausalBottomRight, op.DescaleK = true, b.in(1, 1, 1, 1).As(tensor.F32)
 				b.out(ops.Apply(op).O).As(tensor.BF16)

@@ -15,8 +15,7 @@ import (
 // The workgroups of a cluster can share a row, and combine their results through shared memory. A split sum then needs
 // no second launch, and a row that is too long for the registers of one workgroup is still read once.
 
-// A thread of a cluster keeps so many elements of a row: where there are rows for several clusters on each compute unit,
-// and at most.
+// A thread of a cluster keeps so many elements of a row: where the rows are many, and at most.
 const perClusterThread, mostPerClusterThread = 64, 96
 
 // SuitsCluster reports whether a reduction's rows are short enough for one cluster, and lie in long runs of memory.
