@@ -89,12 +89,8 @@ func TestALargeTransposeTakesSquaresThroughSharedMemory(t *testing.T) {
 	t.Parallel()
 	for arch, kind := range map[string]tensor.Type{"gfx942": tensor.F16, "sm_90": tensor.F32} {
 		b := newBatch("squares", kind)
-		b.out(ops.ReLU(b.in(3, 128, 8, 24))).ChannelsLast()
-		chip, err := target.Lookup(arch)
-		require.NoError(t, err)
-		chip.CacheBytes = 1 << 16
-		u := &build.Unit{Arch: "host:" + arch, Backend: "hip", Chip: chip}
-		require.NoError(t, u.Schedule(b.Graph, nil))
+		b.out(ops.ReLU(b.in(33, 128, 8, 24))).ChannelsLast()
+		u := onFewUnits(t, b.Graph, arch, 8)
 		assert.Contains(t, u.Kernels[0].Summary, "in tiles of 64 x 64", arch)
 		require.NoError(t, verifyUnit(t, b.Graph, u), arch)
 	}

@@ -56,6 +56,7 @@ const squareSide = 64
 
 // suitsSquares reports whether a plain transpose is so large that such tiles repay their way through shared memory.
 func (c config) suitsSquares(g *emit.Generator) bool {
+	const leastPerComputeUnit = 24
 	probe, _ := g.Probe(c.space, g.Stores...)
 	out := g.Stores[0]
 	fills := func(axis int) bool {
@@ -64,7 +65,7 @@ func (c config) suitsSquares(g *emit.Generator) bool {
 			probe.VectorWidth(axis)*out.Type.Size() >= tile.VectorBytes
 	}
 	return !g.Chip.IsCPU() && g.FixedThreads == 0 && len(g.Stores) == 1 && len(probe.Loads) == 1 && fills(rows) &&
-		fills(columns) && out.Elements().Typical()*out.Type.Size() >= g.Chip.CacheBytes/2
+		fills(columns) && out.Elements().Typical() >= leastPerComputeUnit*squareSide*squareSide*g.Chip.ComputeUnits
 }
 
 func (c config) inSquares(g *emit.Generator) config {
