@@ -1,14 +1,19 @@
 package test
 
 import (
+	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ops"
 	"hipdnn/tensor"
 	"hipdnn/tensor/dim"
+	"hipdnn/test/testkit"
 )
 
 func TestOnlyTheRowsThatAreReadAreComputed(t *testing.T) {
@@ -62,5 +67,34 @@ func TestOnlyTheRowsThatAreReadAreComputed(t *testing.T) {
 			}
 			onEachDevice(t, func(t *testing.T, device string) { checkOn(t, b.Graph, device) })
 		})
+	}
+}
+
+// sliceOutputs keeps a few positions along one axis of each output.
+func sliceOutputs(g *ops.Graph, seed int) {
+	random := rand.New(rand.NewPCG(uint64(seed), 0))
+	for _, t := range slices.Clone(g.Tensors) {
+		isOutput := !t.Virtual && slices.ContainsFunc(g.Nodes, func(n *ops.Node) bool {
+			return slices.Contains(n.Outputs(), t)
+		})
+		if !isOutput || t.Replaces != nil || t.Ragged != nil || len(t.Dims) == 0 || slices.Min(t.Dims) < 1 {
+			continue
+		}
+		axis := random.IntN(len(t.Dims))
+		start := random.IntN(t.Dims[axis])
+		count := 1 + random.IntN(num.CeilDiv(t.Dims[axis]-start, 2))
+		t.Virtual = true
+		g.Output(t.Name+"_slice", ops.Slice(t, axis, start, start+count)).As(t.Type)
+	}
+}
+
+func TestSlicesOfRandomGraphsMatchTheReference(t *testing.T) {
+	t.Parallel()
+	const graphs = 4
+	for i := range graphs {
+		seed := int(testkit.Seed()%(1<<20)) + i
+		g := testkit.Graphs().Example(seed)
+		sliceOutputs(g, seed)
+		require.NoError(t, fault(soak(t, g, seed)), "seed %d: %v", seed, g)
 	}
 }

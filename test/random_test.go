@@ -64,6 +64,7 @@ var (
 	soakServing  = flag.Bool("soak.serving", false, "add recurrent layers and paged caches")
 	soakDecoding = flag.Bool("soak.decoding", false, "draw the layers of a language model for a few tokens instead")
 	soakTiled    = flag.Bool("soak.tiled", false, "draw layers of a few tiles instead, for a chip of few compute units")
+	soakSliced   = flag.Bool("soak.sliced", false, "keep only a slice of each output")
 	soakTraining = flag.Bool("soak.training", false, "add their gradients, and pass over those that have none")
 )
 
@@ -89,6 +90,9 @@ func TestSoak(t *testing.T) {
 			}
 			if *soakTiled {
 				g = testkit.TiledGraphs().Example(seed)
+			}
+			if *soakSliced {
+				sliceOutputs(g, seed)
 			}
 			if *soakTraining && (len(withGradients(g)) == 0 || g.Err() != nil) {
 				g = nil
