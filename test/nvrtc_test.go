@@ -9,6 +9,7 @@ import (
 
 	"hipdnn/internal/driver/build"
 	"hipdnn/jit"
+	"hipdnn/ops"
 	"hipdnn/test/testkit"
 )
 
@@ -19,10 +20,13 @@ func TestNVRTCCompilesEveryKernel(t *testing.T) {
 	if _, err := jit.New("sm_90", jit.HIP); errors.Is(err, jit.ErrMissing) {
 		testkit.Need(t, err)
 	}
-	const crashingSeed = 5959 // on which ptxas 13.0 crashed, where a branch converted a zero
-	crashing := testkit.Symbolic(testkit.Graphs().Example(crashingSeed), crashingSeed)
-	for _, g := range append(slices.Concat(workloads(t, "full"), everyOperation(t)), crashing) {
-		if g != crashing && !testkit.Turn(g.Name, 0, 5) {
+	// On these, ptxas 13.0 crashed where a guard compared the result of a lop3 with zero.
+	crashing := []*ops.Graph{
+		testkit.Symbolic(testkit.Graphs().Example(5959), 5959),
+		testkit.StatefulGraphs().Example(7028), testkit.StatefulGraphs().Example(7031),
+	}
+	for _, g := range slices.Concat(workloads(t, "full"), everyOperation(t), crashing) {
+		if !slices.Contains(crashing, g) && !testkit.Turn(g.Name, 0, 5) {
 			continue
 		}
 		t.Run(g.Name, func(t *testing.T) {
