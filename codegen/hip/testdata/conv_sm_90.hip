@@ -65,7 +65,9 @@ __device__ inline T minimum(T a, T b) {
 }
 // It selects by a mask, since ptxas 13.0 goes wrong when it merges other instructions into a VIMNMX.
 __device__ inline i32 minimum(i32 a, i32 b) {
-  asm("{.reg .b32 m; set.lt.u32.s32 m, %0, %1; lop3.b32 %0, m, %0, %1, 0xca;}" : "+r"(a) : "r"(b));
+  asm("{.reg .b32 m, d; set.lt.u32.s32 m, %0, %1; xor.b32 d, %0, %1; and.b32 d, d, m; xor.b32 %0, %1, d;}"
+      : "+r"(a)
+      : "r"(b));
   return a;
 }
 __device__ inline f32 minimum(f32 a, f32 b) {
@@ -85,7 +87,9 @@ __device__ inline T maximum(T a, T b) {
 }
 // It selects by a mask, since ptxas 13.0 goes wrong when it merges other instructions into a VIMNMX.
 __device__ inline i32 maximum(i32 a, i32 b) {
-  asm("{.reg .b32 m; set.gt.u32.s32 m, %0, %1; lop3.b32 %0, m, %0, %1, 0xca;}" : "+r"(a) : "r"(b));
+  asm("{.reg .b32 m, d; set.gt.u32.s32 m, %0, %1; xor.b32 d, %0, %1; and.b32 d, d, m; xor.b32 %0, %1, d;}"
+      : "+r"(a)
+      : "r"(b));
   return a;
 }
 __device__ inline f32 maximum(f32 a, f32 b) {
