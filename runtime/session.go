@@ -1,13 +1,17 @@
 package runtime
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"hipdnn/internal/base/limit"
+	"hipdnn/plan"
 	"hipdnn/tensor"
 )
 
@@ -225,33 +229,40 @@ type Weights interface {
 	Read(name string) (*tensor.Array, error)
 }
 
-// Load uploads those of a program's inputs that the session lacks and the weights have, one at a time. Each is laid out
-// as the program wants it, and floats are converted to its type.
+// Load uploads those of a program's inputs that the session lacks and the weights have. It reads each while the one
+// before is on its way. Each is laid out as the program wants it, and floats are converted to its type.
 func (s *Session) Load(e *Executable, weights Weights) error {
 	if e == nil || weights == nil {
 		return fmt.Errorf("%w: loading needs a program and weights", ErrBuffer)
 	}
 	return s.locked(func() error {
-		for _, t := range e.plan.Tensors {
-			if t.Output || t.ByValue || s.tensors[t.Name] != nil || !weights.Has(t.Name) {
-				continue
-			}
-			a, err := weights.Read(t.Name)
-			if err != nil {
+		wanted := slices.DeleteFunc(slices.Clone(e.plan.Tensors), func(t plan.Tensor) bool {
+			return t.Output || t.ByValue || s.tensors[t.Name] != nil || !weights.Has(t.Name)
+		})
+		var previous errgroup.Group
+		for _, t := range wanted {
+			a, err := readWeight(weights, &t.Desc)
+			if err := cmp.Or(previous.Wait(), err); err != nil {
 				return err
 			}
-			if a != nil && a.Type != t.Type && a.Type.IsFloat() && t.Type.IsFloat() && slices.Equal(a.Dims, t.Dims) {
-				a = a.Converted(t.Type)
-			}
-			if err := a.Fits(&t.Desc); err != nil {
-				return fmt.Errorf("%w: weight %q: %w", ErrBuffer, t.Name, err)
-			}
-			if err := s.upload(t.Name, &t.Desc, a); err != nil {
-				return err
-			}
+			previous.Go(func() error { return s.upload(t.Name, &t.Desc, a) })
 		}
-		return nil
+		return previous.Wait()
 	})
+}
+
+func readWeight(weights Weights, d *tensor.Desc) (*tensor.Array, error) {
+	a, err := weights.Read(d.Name)
+	if err != nil {
+		return nil, err
+	}
+	if a != nil && a.Type != d.Type && a.Type.IsFloat() && d.Type.IsFloat() && slices.Equal(a.Dims, d.Dims) {
+		a = a.Converted(d.Type)
+	}
+	if err := a.Fits(d); err != nil {
+		return nil, fmt.Errorf("%w: weight %q: %w", ErrBuffer, d.Name, err)
+	}
+	return a, nil
 }
 
 // Bytes returns how much device memory the session holds, with its workspace.

@@ -85,3 +85,17 @@ func countTo(length int) (tokens []int) {
 	}
 	return tokens
 }
+
+// BenchmarkWarmStart times all that comes before the prompt, once the compiler's cache is full.
+func BenchmarkWarmStart(b *testing.B) {
+	o := fullSize(b)
+	open := func() {
+		g, err := newGenerator(b.Context(), o, 1)
+		require.NoError(b, err)
+		require.NoError(b, g.close())
+	}
+	open()
+	for b.Loop() {
+		open()
+	}
+}

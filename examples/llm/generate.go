@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,18 +56,18 @@ func newGenerator(ctx context.Context, o options, batch int) (_ *generator, err 
 	return g, nil
 }
 
-// start compiles both programs at once, and fills the session.
+// start fills the session while the program for prompts, which takes longer, still compiles.
 func (g *generator) start(ctx context.Context, o options, batch int) error {
-	var compiles errgroup.Group
-	compiles.Go(func() (err error) {
+	var prompt errgroup.Group
+	prompt.Go(func() (err error) {
 		g.prompt, err = hipdnn.Compile(ctx, g.promptGraph(), hipdnn.WithDevice(o.device))
 		return err
 	})
-	compiles.Go(func() (err error) {
-		g.step, err = hipdnn.Compile(ctx, g.stepGraph(batch), hipdnn.WithDevice(o.device))
-		return err
-	})
-	if err := compiles.Wait(); err != nil {
+	return cmp.Or(g.startSession(ctx, o, batch), prompt.Wait())
+}
+
+func (g *generator) startSession(ctx context.Context, o options, batch int) (err error) {
+	if g.step, err = hipdnn.Compile(ctx, g.stepGraph(batch), hipdnn.WithDevice(o.device)); err != nil {
 		return err
 	}
 	s := runtime.NewSession(g.step.Device())
