@@ -42,6 +42,13 @@ func oddTransposes() *ops.Graph {
 	return b.Graph
 }
 
+// oddFloatTranspose reads whole vectors, and would write runs of one sector's length that each lie in two.
+func oddFloatTranspose() *ops.Graph {
+	b := newBatch("odd_float_transpose", tensor.F32)
+	b.out(ops.Transpose(b.in(301, 128), 1, 0))
+	return b.Graph
+}
+
 // thinFilterGradient has few filters. With its channels first and one image, no axis of K can become contiguous.
 func thinFilterGradient() *ops.Graph {
 	b := newBatch("thin_wgrad", tensor.F16)
@@ -67,6 +74,7 @@ func oddWeightGradient() *ops.Graph {
 func mechanisms() []mechanism {
 	return []mechanism{
 		{oddTransposes(), "through shared memory"},
+		{oddFloatTranspose(), "through shared memory"},
 		{thinFilterGradient(), "GEMM of M=216, N=400"},
 		{oddPlanes(), "_ends_regs"},
 		{oddWeightGradient(), "GEMM of M=336"},

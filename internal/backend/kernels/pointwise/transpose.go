@@ -16,12 +16,14 @@ import (
 // bytes to many cache lines. The tile then passes through shared memory, so that the lanes follow the input as they
 // read and the output as they write (Harris, "An Efficient Matrix Transpose in CUDA C/C++", 2013).
 
-// wastesSectors reports whether a transposing config writes less than memory's least unit at a time, though the rows
-// and the columns are long enough to do better.
+// wastesSectors reports whether a transposing config writes only parts of memory's least unit, though the rows and the
+// columns are long enough to do better. A run of single elements need not start where a sector does.
 func (c config) wastesSectors(g *emit.Generator) bool {
 	const sectorBytes, leastSide = 32, 32
 	bits := g.Stores[0].Type.Bits()
-	return !g.Chip.IsCPU() && bits >= 8 && c.tile[columns]*bits < sectorBytes*8 &&
+	runBytes := c.tile[columns] * bits / 8
+	isShort := runBytes < sectorBytes || runBytes == sectorBytes && c.perThread[columns] == 1
+	return !g.Chip.IsCPU() && bits >= 8 && isShort &&
 		min(c.space.Size(rows).Typical(), c.space.Size(columns).Typical()) >= leastSide
 }
 
