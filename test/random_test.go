@@ -78,28 +78,7 @@ func TestSoak(t *testing.T) {
 	group.SetLimit(goruntime.GOMAXPROCS(0))
 	for seed := *soakSeed; seed < *soakSeed+*soakGraphs; seed++ {
 		group.Go(func() error {
-			g := testkit.Graphs().Example(seed)
-			if *soakState {
-				g = testkit.StatefulGraphs().Example(seed)
-			}
-			if *soakServing {
-				g = testkit.ServingGraphs().Example(seed)
-			}
-			if *soakDecoding {
-				g = testkit.DecodingGraphs().Example(seed)
-			}
-			if *soakTiled {
-				g = testkit.TiledGraphs().Example(seed)
-			}
-			if *soakSliced {
-				sliceOutputs(g, seed)
-			}
-			if *soakTraining && (len(withGradients(g)) == 0 || g.Err() != nil) {
-				g = nil
-			}
-			if *soakDims && g != nil {
-				g = testkit.Symbolic(g, uint64(seed))
-			}
+			g := graphToSoak(seed)
 			if g == nil {
 				passedOver.Add(1)
 				return nil
@@ -121,6 +100,32 @@ func TestSoak(t *testing.T) {
 	}
 	require.NoError(t, group.Wait())
 	t.Logf("%d of %d graphs could not be checked", unchecked.Load(), *soakGraphs-int(passedOver.Load()))
+}
+
+// graphToSoak draws the kind of graph that the flags ask for, or returns nil if the seed gives none.
+func graphToSoak(seed int) *ops.Graph {
+	graphs := testkit.Graphs()
+	switch {
+	case *soakTiled:
+		graphs = testkit.TiledGraphs()
+	case *soakDecoding:
+		graphs = testkit.DecodingGraphs()
+	case *soakServing:
+		graphs = testkit.ServingGraphs()
+	case *soakState:
+		graphs = testkit.StatefulGraphs()
+	}
+	g := graphs.Example(seed)
+	if *soakSliced {
+		sliceOutputs(g, seed)
+	}
+	if *soakTraining && (len(withGradients(g)) == 0 || g.Err() != nil) {
+		return nil
+	}
+	if *soakDims {
+		return testkit.Symbolic(g, uint64(seed))
+	}
+	return g
 }
 
 func soak(t *testing.T, g *ops.Graph, seed int) error {
