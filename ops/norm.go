@@ -26,16 +26,13 @@ func trailing(dims []index.Dim, count int) normShape {
 // fit gives each tensor without dims the ones wanted. Others may differ from those only in axes of
 // length 1, or by being flat. A nil tensor passes.
 func fit(dims []index.Dim, tensors ...*Tensor) error {
-	squeezed := func(dims []index.Dim) []index.Dim {
-		return slices.DeleteFunc(slices.Clone(dims), func(n index.Dim) bool { return n == index.One })
-	}
 	for _, t := range tensors {
 		switch {
 		case t == nil:
 		case len(t.Dims) == 0:
 			t.Dims = dim.OfAll(dims)
-		case !slices.Equal(squeezed(t.shape()), squeezed(dims)) &&
-			!slices.Equal(squeezed(t.shape()), []index.Dim{index.Product(dims)}):
+		case !slices.Equal(index.Squeezed(t.shape()), index.Squeezed(dims)) &&
+			!slices.Equal(index.Squeezed(t.shape()), []index.Dim{index.Product(dims)}):
 			return fmt.Errorf("%w: %v must have dims %v", ErrShape, t, dims)
 		}
 	}

@@ -3,6 +3,7 @@ package passes
 import (
 	"math"
 	"slices"
+	"sync"
 
 	"hipdnn/ir"
 	"hipdnn/passes/schedule"
@@ -15,6 +16,7 @@ import (
 // afterwards.
 func chunkSoftmax(m *ir.Module, chip *target.Chip) {
 	const leastRow, leastElements = 1 << 15, 1 << 22
+	analysis := sync.OnceValue(func() schedule.Analysis { return schedule.Analyse(m.Funcs[0], chip) })
 	maxOf, isMax := map[*ir.Node]*ir.Node{}, map[*ir.Node]bool{}
 	for _, n := range m.Funcs[0].Nodes {
 		if n.Op != ir.OpReduce || isLeftToVariants(m.Funcs[0], n) {
@@ -24,7 +26,7 @@ func chunkSoftmax(m *ir.Module, chip *target.Chip) {
 		scores, rowMax := matchShiftedExp(exponentials)
 		if scores != nil && reducesRows(n, ir.OpAdd, exponentials) && slices.Equal(n.Dims, rowMax.Dims) &&
 			scores.Elements().Typical() >= max(leastRow*n.Elements().Typical(), leastElements) &&
-			!schedule.Analyse(m.Funcs[0], chip).SuitsCluster(n) {
+			!analysis().SuitsCluster(n) {
 			maxOf[n], isMax[rowMax] = rowMax, true
 		}
 	}

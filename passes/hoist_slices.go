@@ -132,13 +132,9 @@ func canSlice(n *ir.Node) bool {
 	case ir.OpView:
 		return !n.HasTables() && !n.IsSplitView()
 	case ir.OpReduce, ir.OpContract: // unless it reshapes its result
-		return slices.Equal(withoutOnes(num.Pick(n.Loops(), n.Kept())), withoutOnes(n.Dims))
+		return slices.Equal(index.Squeezed(num.Pick(n.Loops(), n.Kept())), index.Squeezed(n.Dims))
 	}
 	return n.Op.IsElementwise() && !n.IsConcat()
-}
-
-func withoutOnes(dims []index.Dim) []index.Dim {
-	return slices.DeleteFunc(slices.Clone(dims), func(length index.Dim) bool { return length == index.One })
 }
 
 // operandPart returns what a node reads of an argument, for a part of its own value.

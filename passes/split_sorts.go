@@ -30,15 +30,12 @@ func contenders(f *ir.Func, keys *ir.Node, count index.Dim, chip *target.Chip) *
 		keys.Elements().Typical() < keysWorthALaunch*chip.ComputeUnits {
 		return keys
 	}
-	dims := []index.Dim{rows, length.CeilDiv(group), index.Const(group)}
-	at := ir.Coords(dims)
-	groups := f.View(keys, dims, []index.Expr{at[0], at[1].Mul(group).Add(at[2])})
-	groups.Value = ir.LastKey
-	minima := f.Apply(ir.OpMaterialise, f.Reduce(ir.OpMin, groups, []int{2}, dims[:2]))
+	groups := inChunks(f, keys, group)
+	minima := f.Apply(ir.OpMaterialise, f.Reduce(ir.OpMin, groups, []int{2}, groups.Dims[:2]))
 	best := sortInChunks(f, minima, count, chip)
 	columns := f.Table(f.Apply(ir.OpBitAnd, best, f.Const(best.Type, best.Dims, math.MaxInt32)))
 
-	dims = []index.Dim{rows, count.Mul(group)}
+	dims := []index.Dim{rows, count.Mul(group)}
 	kept := f.Gather(keys, dims, func(view *ir.Node) []index.Expr {
 		row, place := ir.Coords(dims)[0], ir.Coords(dims)[1]
 		column := view.Lookup(columns, row.Times(count).Add(place.Div(group)), index.Zero, length.Plus(-1))
@@ -48,6 +45,15 @@ func contenders(f *ir.Func, keys *ir.Node, count index.Dim, chip *target.Chip) *
 	return kept
 }
 
+// inChunks cuts each row of a matrix of keys into chunks, and pads the last of them.
+func inChunks(f *ir.Func, keys *ir.Node, chunk int) *ir.Node {
+	dims := []index.Dim{keys.Dims[0], keys.Dims[1].CeilDiv(chunk), index.Const(chunk)}
+	at := ir.Coords(dims)
+	chunks := f.View(keys, dims, []index.Expr{at[0], at[1].Mul(chunk).Add(at[2])})
+	chunks.Value = ir.LastKey
+	return chunks
+}
+
 // sortInChunks returns the least keys in each row of a matrix.
 func sortInChunks(f *ir.Func, keys *ir.Node, count index.Dim, chip *target.Chip) *ir.Node {
 	rows, length := keys.Dims[0], keys.Dims[1]
@@ -55,10 +61,8 @@ func sortInChunks(f *ir.Func, keys *ir.Node, count index.Dim, chip *target.Chip)
 	if length.Most() <= chunk {
 		return f.Sort(keys, count)
 	}
-	dims := []index.Dim{rows, length.CeilDiv(chunk), index.Const(chunk)}
-	at := ir.Coords(dims)
-	chunks := f.View(keys, dims, []index.Expr{at[0], at[1].Mul(chunk).Add(at[2])})
-	chunks.Value = ir.LastKey
+	chunks := inChunks(f, keys, chunk)
+	dims := chunks.Dims
 	if !merged {
 		offered := f.Sort(chunks, index.Const(count.Most()))
 		return sortInChunks(f, f.Reshape(offered, []index.Dim{rows, dims[1].Mul(count.Most())}), count, chip)

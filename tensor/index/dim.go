@@ -175,3 +175,8 @@ func ResizeAll(all []Expr, symbols map[Dim]Dim) []Expr {
 	}
 	return mapDims(all, func(e Expr) Expr { return e.Resize(symbols) })
 }
+
+// Squeezed returns the dims that are not 1.
+func Squeezed(dims []Dim) []Dim {
+	return slices.DeleteFunc(slices.Clone(dims), func(n Dim) bool { return n == One })
+}

@@ -50,8 +50,7 @@ func (r *random) tiledConv() *ops.Tensor {
 	if r.oneIn(3) {
 		return ops.Apply(&ops.ConvFilterGradOp{X: x, DY: dy, DW: ops.WithDims(w.Dims...), ConvParams: p}).DW
 	}
-	dx := ops.Apply(&ops.ConvDataGradOp{DY: dy, W: w, DX: ops.WithDims(x.Dims...), ConvParams: p}).DX
-	return dx
+	return ops.Apply(&ops.ConvDataGradOp{DY: dy, W: w, DX: ops.WithDims(x.Dims...), ConvParams: p}).DX
 }
 
 func (r *random) tiledLinear() *ops.Tensor {

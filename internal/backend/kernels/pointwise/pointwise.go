@@ -40,9 +40,11 @@ func Emit(g *emit.Generator) {
 		emitThroughShared(g, c.throughShared(g))
 		return
 	}
-	if rowAxes > 0 && c.suitsSquares(g) {
-		emitThroughShared(g, c.inSquares(g))
-		return
+	if rowAxes > 0 {
+		if squares, suits := c.inSquares(g); suits {
+			emitThroughShared(g, squares)
+			return
+		}
 	}
 	g.Kernel.Summary = fmt.Sprintf("Pointwise over %v elements, %d for each thread.",
 		out.Elements(), c.tile.Area()/c.threads)

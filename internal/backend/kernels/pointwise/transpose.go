@@ -56,24 +56,23 @@ func (c config) withVectors(probe *emit.Evaluator) config {
 // squareSide is that of a tile which reads and writes whole cache lines of 16-bit elements with each instruction.
 const squareSide = 64
 
-// suitsSquares reports whether a plain transpose is so large that such tiles repay their way through shared memory.
-func (c config) suitsSquares(g *emit.Generator) bool {
+// inSquares returns the config for such tiles, and whether a plain transpose is so large that they repay their way
+// through shared memory.
+func (c config) inSquares(g *emit.Generator) (config, bool) {
 	const leastPerComputeUnit = 24
-	probe, _ := g.Probe(c.space, g.Stores...)
 	out := g.Stores[0]
+	isLarge := out.Elements().Typical() >= leastPerComputeUnit*squareSide*squareSide*g.Chip.ComputeUnits
+	if g.Chip.IsCPU() || g.FixedThreads > 0 || len(g.Stores) > 1 || !isLarge {
+		return c, false
+	}
+	probe, _ := g.Probe(c.space, g.Stores...)
 	fills := func(axis int) bool {
 		length := c.space.Size(axis)
 		return length.IsConst() && length.MultipleOf(squareSide) &&
 			probe.VectorWidth(axis)*out.Type.Size() >= tile.VectorBytes
 	}
-	return !g.Chip.IsCPU() && g.FixedThreads == 0 && len(g.Stores) == 1 && len(probe.Loads) == 1 && fills(rows) &&
-		fills(columns) && out.Elements().Typical() >= leastPerComputeUnit*squareSide*squareSide*g.Chip.ComputeUnits
-}
-
-func (c config) inSquares(g *emit.Generator) config {
-	probe, _ := g.Probe(c.space, g.Stores...)
 	c.tile, c.threads = layout.Coord{squareSide, squareSide}, g.Chip.MaxThreads/2
-	return c.withVectors(probe)
+	return c.withVectors(probe), len(probe.Loads) == 1 && fills(rows) && fills(columns)
 }
 
 func emitThroughShared(g *emit.Generator, c config) {
