@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	"hipdnn/plan"
 )
@@ -95,13 +96,45 @@ func (e *Executable) checkBuffers(workspace Buffer, buffers []Buffer) error {
 		if err := e.apart(n, b, &e.scratch, workspace); err != nil {
 			return err
 		}
-		for j := 0; n.written && j < len(buffers); j++ {
-			if err := e.apart(n, b, &e.needs[j], buffers[j]); err != nil {
+	}
+	return e.checkOverlaps(buffers)
+}
+
+// positionLists keeps [Executable.checkOverlaps] from allocating.
+var positionLists = sync.Pool{New: func() any { return new([]int) }}
+
+// checkOverlaps sorts the buffers by address, so that each meets only those that start within it.
+func (e *Executable) checkOverlaps(buffers []Buffer) error {
+	list, _ := positionLists.Get().(*[]int)
+	defer positionLists.Put(list)
+	*list = (*list)[:0]
+	for i := range buffers {
+		*list = append(*list, i)
+	}
+	byAddress := *list
+	slices.SortStableFunc(byAddress, func(i, j int) int { return cmp.Compare(buffers[i].Address, buffers[j].Address) })
+	for place, i := range byAddress {
+		end := buffers[i].Address + e.needs[i].extent(buffers[i])
+		for _, j := range byAddress[place+1:] {
+			if buffers[j].Address >= end {
+				break
+			}
+			if err := e.checkPair(min(i, j), max(i, j), buffers); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (e *Executable) checkPair(i, j int, buffers []Buffer) error {
+	if !e.needs[i].written {
+		i, j = j, i
+	}
+	if !e.needs[i].written {
+		return nil
+	}
+	return e.apart(&e.needs[i], buffers[i], &e.needs[j], buffers[j])
 }
 
 func (n *need) check(b Buffer) error {
