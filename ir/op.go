@@ -101,6 +101,9 @@ const (
 // LastKey pads the rows of an [OpSort] or an [OpMerge]. As a constant of the IR, it stands for the greatest i64.
 const LastKey float64 = math.MaxInt64
 
+// KeyColumnMask selects the bits of a key that hold its column. The bits to sort by lie above them.
+const KeyColumnMask = math.MaxInt32
+
 // class says what kind of operation one is. All but the first two are elementwise: they apply to each element of
 // arguments with equal dims. Their class says which types they take and give.
 type class uint8

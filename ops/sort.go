@@ -112,7 +112,7 @@ func (l *lowering) order(ranks *ir.Node, count index.Dim) *ir.Node {
 		} else {
 			keys = l.Sort(keys, count)
 		}
-		return l.Cast(l.Apply(ir.OpBitAnd, keys, l.Const(tensor.I64, keys.Dims, math.MaxInt32)), tensor.I32)
+		return l.Cast(l.Apply(ir.OpBitAnd, keys, l.Const(tensor.I64, keys.Dims, ir.KeyColumnMask)), tensor.I32)
 	}
 	switch {
 	case ranks.Type == tensor.I32:

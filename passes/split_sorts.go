@@ -1,8 +1,6 @@
 package passes
 
 import (
-	"math"
-
 	"hipdnn/internal/backend/kernels/sorting"
 	"hipdnn/ir"
 	"hipdnn/target"
@@ -33,7 +31,7 @@ func contenders(f *ir.Func, keys *ir.Node, count index.Dim, chip *target.Chip) *
 	groups := inChunks(f, keys, group)
 	minima := f.Apply(ir.OpMaterialise, f.Reduce(ir.OpMin, groups, []int{2}, groups.Dims[:2]))
 	best := sortInChunks(f, minima, count, chip)
-	columns := f.Table(f.Apply(ir.OpBitAnd, best, f.Const(best.Type, best.Dims, math.MaxInt32)))
+	columns := f.Table(f.Apply(ir.OpBitAnd, best, f.Const(best.Type, best.Dims, ir.KeyColumnMask)))
 
 	dims := []index.Dim{rows, count.Mul(group)}
 	kept := f.Gather(keys, dims, func(view *ir.Node) []index.Expr {
