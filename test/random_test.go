@@ -48,6 +48,15 @@ func TestRandomGraphsMatchTheReference(t *testing.T) {
 	})
 }
 
+// Rounding may carry many of this graph's tangents across a pole, so that their greatest error is mere chance.
+func TestPolesRaiseNoFalseAlarm(t *testing.T) {
+	t.Parallel()
+	const seed = 9136
+	g := testkit.TiledGraphs().Example(seed)
+	require.Contains(t, g.String(), "tan(")
+	require.NoError(t, fault(verifyOnFewUnits(t, g, "host:sm_90", seed)))
+}
+
 // fault lets pass a graph that could not be checked, as one of random operations may overflow on any data.
 func fault(err error) error {
 	if errors.Is(err, verify.ErrUnchecked) {

@@ -355,7 +355,7 @@ func (e *evaluation) traitsOf(t *ops.Tensor, own traits) traits {
 		own.shares = t.Virtual && (op.Mode == ops.ModeDiv || passesOn)
 		truncates := !t.Type.IsFloat() && define(op).integer == nil // whatever its inputs are, it computes in floats
 		own.jumps = own.jumps || truncates || op.Mode == ops.ModeFloor || op.Mode == ops.ModeCeil ||
-			op.Mode == ops.ModeReLUBwd
+			op.Mode == ops.ModeReLUBwd || op.Mode == ops.ModeTan
 	case *ops.MathOp:
 		own.jumps = own.jumps || op.Function == ops.FuncRound
 	case *ops.BitcastOp:

@@ -38,7 +38,8 @@ type traits struct {
 	coded  bool // it comes from floats of 8 bits or fewer, or was dequantised
 	// shares says that it holds quotients, such as a softmax, which attention may round before it divides.
 	shares bool
-	// jumps says that it follows from a choice, such as an argmax, which the least error may tip.
+	// jumps says that it follows from a choice, such as an argmax, which the least error may tip, or from a tangent,
+	// which that may carry across a pole.
 	jumps bool
 	// depth counts the matrix products in a row since the last tensor that was read from memory.
 	depth int
