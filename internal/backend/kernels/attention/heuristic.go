@@ -124,7 +124,7 @@ func (s *scores) canUseWGMMA() bool {
 
 // wgmmaSizes returns the sizes to try with wgmma, the best first, as tuning on an H100 has found them.
 func (s *scores) wgmmaSizes() (sizes []tileSize) {
-	const manyRowsPerComputeUnit, smallHeadDim = 512, 64
+	const manyRowsPerComputeUnit = 512
 	oneGroup, twoGroups := s.g.Chip.WarpGroupWaves, 2*s.g.Chip.WarpGroupWaves
 	if !s.canUseWGMMA() || num.CeilPow2(s.space.Size(rows).Typical()) < oneGroup*s.atom.M {
 		return nil
@@ -201,25 +201,4 @@ func (s *scores) registerBudget(c tunable.Option) int {
 		budget /= 2
 	}
 	return budget
-}
-
-// SplitKV returns among how many workgroups an anchor's columns should be split, so that they fill the chip.
-func SplitKV(anchor *ir.Node, chip *target.Chip, choices *tunable.Choices) int {
-	const typicalTileRows, fewRows, leastColumns, offeredLeastColumns = 64, 32, 256, 64
-	space := newProblem(anchor).space
-	batch, rowCount, length := space.Size(modeBatch).Typical(), space.Size(rows).Typical(),
-		space.Size(columns).Typical()
-	workgroups, wanted, most := num.CeilDiv(rowCount, typicalTileRows)*batch, 2*chip.ComputeUnits, length/leastColumns
-	if rowCount <= fewRows && !chip.IsCPU() { // such workgroups have few waves, and wait for each step's loads
-		const mostShortSplits, smallHeadDim = 64, 64
-		wanted, most = 2*wanted, max(most, min(length/offeredLeastColumns, mostShortSplits))
-		if anchor.LastDim().Typical() <= smallHeadDim { // of which a step loads half as much
-			wanted *= 2
-		}
-	}
-	if workgroups >= wanted {
-		return 1
-	}
-	key := tunable.Problem{Kind: tunable.AttentionSplit, Pass: passes[anchor.Op], Batch: batch, M: rowCount, N: length}
-	return choices.PickSplits(key, max(min(wanted/workgroups, most), 1), length/offeredLeastColumns, length)
 }

@@ -240,19 +240,27 @@ func (k *specialized) softmaxStep(t rowTile, step index.Expr, startPV func()) (p
 	})
 }
 
-// specializedConfigs returns the warp-specialised tile configs that are worth trying, the best first. With small heads,
-// few steps or no rows for the second consumer, several plain workgroups on a compute unit are faster.
+// leastSpecializedFill is the share of the compute units that must have work.
+const leastSpecializedFill = 0.5
+
+// gainsBySpecializing reports whether a tile of rows has work enough. With small heads or few steps, several plain
+// workgroups on a compute unit are faster.
+func gainsBySpecializing(headDim, length int) bool {
+	const leastWork = 32 * 1024
+	return headDim > smallHeadDim && headDim*length >= leastWork
+}
+
+// specializedConfigs returns the warp-specialised tile configs that are worth trying, the best first.
 func (s *scores) specializedConfigs() (all []tunable.Option) {
-	const leastFill, leastWork, smallHeadDim = 0.5, 32 * 1024, 64
 	if !s.canUseWGMMA() {
 		return nil
 	}
 	headDim, length := s.streams[0].Value.LastDim().Int(), s.space.Size(columns).Typical()/s.problem.kvSplits()
-	if headDim <= smallHeadDim || headDim*length < leastWork {
+	if !gainsBySpecializing(headDim, length) {
 		return nil
 	}
 	waves := s.g.Chip.WarpGroupWaves
-	if s.space.Size(rows).Typical() <= waves*s.atom.M {
+	if s.space.Size(rows).Typical() <= waves*s.atom.M { // the second consumer would have no rows
 		return nil
 	}
 	for _, width := range []int{128, 64} {
@@ -260,7 +268,7 @@ func (s *scores) specializedConfigs() (all []tunable.Option) {
 			M: waves * s.atom.M, N: width, Waves: waves, Stages: 2, HeadDimSplits: 1,
 			Q: tunable.InSharedMemory, WGMMA: true, Specialization: tunable.Cooperative,
 		}
-		if s.g.Chip.Fill(index.Product(s.itemGrid(c)).Typical()) >= leastFill && s.canSpecialize(c) {
+		if s.g.Chip.Fill(index.Product(s.itemGrid(c)).Typical()) >= leastSpecializedFill && s.canSpecialize(c) {
 			all = append(all, c)
 		}
 	}
