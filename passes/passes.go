@@ -29,6 +29,7 @@ var allPasses = []pass{
 	{name: "split_projections", run: splitProjections},
 	{name: "extend_epilogues", run: extendEpilogues},
 	{name: "chunk_softmax", run: chunkSoftmax, takesWorkspace: true},
+	{name: "chunk_variances", run: chunkVariances, takesWorkspace: true},
 	{name: "batched_gemv", run: batchedGEMVToReduction},
 	{name: "merge_conv_groups", run: mergeConvGroups, takesWorkspace: true},
 	{name: "merge_gradient_groups", run: mergeGradientGroups, takesWorkspace: true},

@@ -51,6 +51,7 @@ func TestOrder(t *testing.T) {
 		{"concatenate", "materialise", "it would cut a long concatenation"},
 		{"batched_gemv", "integer_gemm", "only what stays a contraction needs an instruction"},
 		{"match_attention", "chunk_softmax", "it would no longer know the softmax"},
+		{"chunk_variances", "split_k", "which would hide the two sums behind views"},
 		{"match_attention", "batched_gemv", "attention with one query is a batch of products with a vector"},
 		{"batched_gemv", "merge_conv_groups", "a depthwise convolution needs no zeros"},
 		{"simplify", "batched_gemv", "dead contractions need no rewriting, and folded views show the true strides"},

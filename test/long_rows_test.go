@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -85,13 +86,46 @@ func TestOneRowTimesAMatrixIsAReductionUnlessItIsNormalised(t *testing.T) {
 	onEachDevice(t, func(t *testing.T, device string) { checkOn(t, plain.Graph, device) })
 }
 
-func TestALargeTransposeTakesSquaresThroughSharedMemory(t *testing.T) {
+func TestALargeTransposeTakesWholeLinesThroughSharedMemory(t *testing.T) {
 	t.Parallel()
 	for arch, kind := range map[string]tensor.Type{"gfx942": tensor.F16, "sm_90": tensor.F32} {
-		b := newBatch("squares", kind)
+		b := newBatch("lines", kind)
 		b.out(ops.ReLU(b.in(33, 128, 8, 24))).ChannelsLast()
 		u := onFewUnits(t, b.Graph, arch, 8)
-		assert.Contains(t, u.Kernels[0].Summary, "in tiles of 64 x 64", arch)
+		assert.Contains(t, u.Kernels[0].Summary, fmt.Sprintf("in tiles of %d x 128", 128/kind.Size()), arch)
 		require.NoError(t, verifyUnit(t, b.Graph, u), arch)
+	}
+}
+
+func TestALargeWorkgroupHoldsALongRow(t *testing.T) {
+	t.Parallel()
+	b := newBatch("long rows", tensor.F32)
+	b.out(ops.RMSNorm(b.in(5, 15488), b.in(15488), 1e-5))
+	for _, arch := range []string{"gfx942", "gfx1201", "sm_90"} {
+		u := onFewUnits(t, b.Graph, arch, 2)
+		assert.Equal(t, 2*u.Chip.MaxThreads, u.Kernels[0].Threads, arch)
+		require.NoError(t, verifyUnit(t, b.Graph, u), arch)
+	}
+}
+
+// The mean is far from zero, so a sum of plain squares would lose the variance.
+func TestAMeanAndAVarianceShareOneReading(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		dims, order, axes []int
+	}{
+		"a batch norm":               {[]int{9, 72, 13, 11}, []int{0, 2, 3, 1}, []int{0, 2, 3}},
+		"groups with channels last":  {[]int{1, 4, 6, 12001}, []int{0, 3, 1, 2}, []int{2, 3}},
+		"groups with channels first": {[]int{1, 2, 3, 70001}, []int{0, 1, 2, 3}, []int{2, 3}},
+	} {
+		b := newBatch(name, tensor.F32)
+		x := ops.Add(b.in(c.dims...).Ordered(c.order...), b.Scalar(1000))
+		centred := ops.Sub(x, ops.Mean(x, c.axes...))
+		b.out(ops.Mean(ops.Mul(centred, centred), c.axes...))
+		for _, arch := range []string{"gfx942", "sm_90"} {
+			u := onFewUnits(t, b.Graph, arch, 8)
+			assert.Len(t, u.Kernels, 2, "%s on %s", name, arch)
+			require.NoError(t, verifyUnit(t, b.Graph, u), "%s on %s", name, arch)
+		}
 	}
 }

@@ -41,8 +41,8 @@ func Emit(g *emit.Generator) {
 		return
 	}
 	if rowAxes > 0 {
-		if squares, suits := c.inSquares(g); suits {
-			emitThroughShared(g, squares)
+		if lines, suits := c.inLines(g); suits {
+			emitThroughShared(g, lines)
 			return
 		}
 	}

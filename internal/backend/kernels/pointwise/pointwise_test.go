@@ -14,7 +14,7 @@ import (
 
 func transpose() *ops.Graph {
 	g := ops.NewGraph("transpose")
-	g.Output("y", ops.ReLU(g.Input("x", tensor.F16, 32, 64, 56, 56))).ChannelsLast()
+	g.Output("y", ops.ReLU(g.Input("x", tensor.F16, 128, 16, 56, 56))).ChannelsLast()
 	return g
 }
 

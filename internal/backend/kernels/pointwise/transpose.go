@@ -19,12 +19,18 @@ import (
 // wastesSectors reports whether a transposing config writes only parts of memory's least unit, though the rows and the
 // columns are long enough to do better. A run of single elements need not start where a sector does.
 func (c config) wastesSectors(g *emit.Generator) bool {
-	const sectorBytes, leastSide = 32, 32
+	const sectorBytes = 32
 	bits := g.Stores[0].Type.Bits()
 	runBytes := c.tile[columns] * bits / 8
 	isShort := runBytes < sectorBytes || runBytes == sectorBytes && c.perThread[columns] == 1
-	return !g.Chip.IsCPU() && bits >= 8 && isShort &&
-		min(c.space.Size(rows).Typical(), c.space.Size(columns).Typical()) >= leastSide
+	return !g.Chip.IsCPU() && bits >= 8 && isShort && c.hasLongSides()
+}
+
+// leastSide is that of a transpose which may pass through shared memory.
+const leastSide = 32
+
+func (c config) hasLongSides() bool {
+	return min(c.space.Size(rows).Typical(), c.space.Size(columns).Typical()) >= leastSide
 }
 
 // throughShared returns the config for tiles that write long runs, since a sector that is written in part costs most.
@@ -53,26 +59,24 @@ func (c config) withVectors(probe *emit.Evaluator) config {
 	return c
 }
 
-// squareSide is that of a tile which reads and writes whole cache lines of 16-bit elements with each instruction.
-const squareSide = 64
-
-// inSquares returns the config for such tiles, and whether a plain transpose is so large that they repay their way
-// through shared memory.
-func (c config) inSquares(g *emit.Generator) (config, bool) {
-	const leastPerComputeUnit = 24
+// inLines returns the config for tiles that read a whole cache line of each column, and whether those repay their way
+// through shared memory. They do where the output's vectors are narrow, and in any plain transpose with a launch of
+// its own.
+func (c config) inLines(g *emit.Generator) (config, bool) {
+	const lineBytes, mostColumns, mostElements, leastTilesPerComputeUnit = 128, 128, 8192, 1
 	out := g.Stores[0]
-	isLarge := out.Elements().Typical() >= leastPerComputeUnit*squareSide*squareSide*g.Chip.ComputeUnits
-	if g.Chip.IsCPU() || g.FixedThreads > 0 || len(g.Stores) > 1 || !isLarge {
+	if g.Chip.IsCPU() || out.Type.Bits() < 8 || !c.hasLongSides() ||
+		out.Elements().Typical() < leastTilesPerComputeUnit*mostElements*g.Chip.ComputeUnits {
 		return c, false
 	}
 	probe, _ := g.Probe(c.space, g.Stores...)
-	fills := func(axis int) bool {
-		length := c.space.Size(axis)
-		return length.IsConst() && length.MultipleOf(squareSide) &&
-			probe.VectorWidth(axis)*out.Type.Size() >= tile.VectorBytes
-	}
-	c.tile, c.threads = layout.Coord{squareSide, squareSide}, g.Chip.MaxThreads/2
-	return c.withVectors(probe), len(probe.Loads) == 1 && fills(rows) && fills(columns)
+	isPlain := len(probe.Loads) == 1 && len(g.Stores) == 1 && g.FixedThreads == 0
+	isNarrow := probe.VectorWidth(columns)*out.Type.Size() < tile.VectorBytes/2
+	c.threads = g.Chip.MaxThreads
+	area := min(mostElements, probe.ElementsPerThread()*c.threads)
+	c.tile[rows] = min(lineBytes/max(out.Type.Size(), 2), num.CeilPow2(c.space.Size(rows).Typical()))
+	c.tile[columns] = min(mostColumns, area/c.tile[rows], num.CeilPow2(c.space.Size(columns).Typical()))
+	return c.withVectors(probe), (isPlain || isNarrow) && c.tile[columns] >= leastSide && c.tile.Area() >= c.threads
 }
 
 func emitThroughShared(g *emit.Generator, c config) {

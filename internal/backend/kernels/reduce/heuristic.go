@@ -104,6 +104,10 @@ func chooseLayout(
 	vectors := layout.Coord(index.Typicals(space.Tiles(vector)))
 	threadsForOneStep := num.CeilDiv(vectors[columns], vectorsInFlight)
 	threads = g.ThreadsFor(vectors[rows] * threadsForOneStep)
+	if severalPasses && fastAxis == columns && wantsLargeWorkgroup(g, space, probe) {
+		threads *= 2
+		threadsForOneStep = threads
+	}
 
 	threadsPerRow := min(num.CeilPow2(threadsForOneStep), threads)
 	if fastAxis == columns {
@@ -126,6 +130,16 @@ func chooseLayout(
 	}
 	l.Repeat, l.Step = repeats, layout.Coord{0, shape[columns]}
 	return l, threads
+}
+
+// wantsLargeWorkgroup reports whether many long rows should each have twice the usual threads. Their registers then
+// hold a row that would be read twice, or whose share would leave a compute unit few waves.
+func wantsLargeWorkgroup(g *emit.Generator, space emit.Space, probe *emit.Evaluator) bool {
+	const usualMost, registersInLarge = 64, 128 // elements and registers of a thread
+	perThread := num.CeilDiv(space.Size(columns).Typical(), g.Chip.MaxThreads)
+	return !g.Chip.IsCPU() && g.FixedThreads == 0 && space.Size(rows).Typical() >= 2*g.Chip.ComputeUnits &&
+		perThread > min(usualMost, probe.ElementsWithin(residentRegisters)) &&
+		perThread <= 2*min(usualMost, probe.ElementsWithin(registersInLarge))
 }
 
 // threadsAlongRows returns how many neighbouring threads take neighbouring rows, where the rows are contiguous.
