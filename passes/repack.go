@@ -128,6 +128,14 @@ func paddedLength(length, elementSize int) int {
 	return padded
 }
 
+// isWorthACopy asks for fewer reads where a sum runs along a long axis, since a mainloop that loads single elements
+// waits for them in every step. With a small operand, no other workgroups hide that.
+func isWorthACopy(x *ir.Node, a gemm.OperandAccess, length int) bool {
+	const longAxis, smallOperand = 448, 1 << 22
+	return a.Reads >= leastReads || length >= longAxis && a.FastestAxis >= 0 && a.VectorBytes < leastVectorBytes &&
+		(a.Reads > 1 || x.Elements().Typical() <= smallOperand)
+}
+
 func repackAlongK(f *ir.Func, n *ir.Node, axis int, accesses [2]gemm.OperandAccess) {
 	length, size := n.Loops()[axis].Int(), n.Args[0].Type.Size()
 	padded := paddedLength(length, size)
@@ -136,7 +144,7 @@ func repackAlongK(f *ir.Func, n *ir.Node, axis int, accesses [2]gemm.OperandAcce
 		contiguousAlongOtherK := a.FastestAxis != axis && slices.Contains(n.Axes, a.FastestAxis)
 		needsPadding := a.FastestAxis == axis && length%min(num.CeilPow2(length), tile.VectorBytes/size) != 0
 		copied[side] = a.VectorBytes < leastVectorBytes || contiguousAlongOtherK || needsPadding
-		if copied[side] && a.Reads < leastReads {
+		if copied[side] && !isWorthACopy(n.Args[side], a, length) {
 			return
 		}
 	}

@@ -55,7 +55,7 @@ func splitFloats(m *ir.Module, chip *target.Chip) {
 // planeOrder returns the axis along which each operand's planes should lie, or -1 if none gives whole vectors. That is
 // its own fastest if it does, and otherwise a plain axis of K, for which it also returns a padded length.
 func planeOrder(n *ir.Node, accesses [2]gemm.OperandAccess, plainAxis int) (order [2]int, length index.Dim) {
-	const vector, line = tile.VectorBytes / 2, 64 // in elements
+	const vector = tile.VectorBytes / 2 // in elements
 	for side, a := range accesses {
 		x, other := n.Args[side], accesses[1-side].FastestAxis
 		disagrees := a.FastestAxis != other && slices.Contains(n.Axes, a.FastestAxis) && a.FastestAxis != plainAxis
@@ -72,10 +72,7 @@ func planeOrder(n *ir.Node, accesses [2]gemm.OperandAccess, plainAxis int) (orde
 	if !slices.Contains(order[:], plainAxis) {
 		return order, length
 	}
-	if wholeLines := length.RoundUp(line); wholeLines.Int()-length.Int() <= length.Int()/8 {
-		return order, wholeLines
-	}
-	return order, length.RoundUp(vector)
+	return order, index.Const(paddedLength(num.RoundUp(length.Int(), vector), tensor.BF16.Size()))
 }
 
 // withPaddedSource lengthens an axis of an operand, and the axis behind it, with zeros.

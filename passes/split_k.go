@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"hipdnn/internal/backend/kernels/gemm"
+
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/passes/schedule"
@@ -17,7 +19,6 @@ import (
 // It also splits a reduction at the edges of another kernel's tiles, so that this kernel's workgroups can compute the
 // partial results from their registers: see [splitPlan.afterGEMMs] and [splitPlan.besideRowReductions].
 func splitK(m *ir.Module, chip *target.Chip) {
-	const alignment = 64 // of each split's start, which keeps its vectors aligned and its K tiles whole
 	f := m.Funcs[0]
 	p := &splitPlan{
 		analysis: schedule.Analyse(f, chip),
@@ -39,7 +40,7 @@ func splitK(m *ir.Module, chip *target.Chip) {
 		s := split{node: n, axes: p.analysis.ReducedAxes(old), length: index.Const(p.tileExtents[old]),
 			atTiles: atTiles}
 		if !atTiles {
-			s.length = s.terms().CeilDiv(p.splits[old]).RoundUp(alignment)
+			s.length = s.terms().CeilDiv(p.splits[old]).RoundUp(gemm.SplitAlignment)
 		}
 		if len(n.BlockScales()) > 0 {
 			s.length = s.length.RoundUp(n.Run)

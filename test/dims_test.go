@@ -272,6 +272,6 @@ func TestAVariantServesUpToItsLastFullRound(t *testing.T) {
 	b.out(b.linear(b.in(b.Dim("rows", 1, 4096), 8192), b.in(2048, 8192)))
 	u, err := build.Schedule(b.Graph, "sm_90", jit.HIP)
 	require.NoError(t, err)
-	assert.Contains(t, u.SourceAt(map[string]int{"rows": 2048}), "tiles of 128 x 256")
-	assert.NotContains(t, u.SourceAt(map[string]int{"rows": 2049}), "tiles of 128 x 256")
+	assert.Contains(t, u.SourceAt(map[string]int{"rows": 1280}), "tiles of 128 x 160")
+	assert.NotContains(t, u.SourceAt(map[string]int{"rows": 1281}), "tiles of 128 x 160")
 }

@@ -110,22 +110,25 @@ func planeGraphs() (graphs []*ops.Graph) {
 		graphs = append(graphs, b.Graph)
 	}
 	add("a biased batch", func(b batch) {
-		b.out(ops.ReLU(ops.Add(ops.MatMul(b.in(2, 300, 256), b.in(2, 256, 264)), b.in(264))))
+		b.out(ops.ReLU(ops.Add(ops.MatMul(b.in(2, 380, 256), b.in(2, 256, 248)), b.in(248))))
 	})
 	add("odd sizes and a prologue", func(b batch) {
-		b.out(ops.MatMul(ops.Tanh(b.in(301, 251).Ordered(1, 0)), b.in(251, 263)))
+		b.out(ops.MatMul(ops.Tanh(b.in(509, 251).Ordered(1, 0)), b.in(251, 247)))
 	})
 	add("a gate", func(b batch) {
-		x := b.in(280, 264)
-		b.out(ops.Mul(b.linear(x, b.in(264, 264)), b.linear(x, b.in(264, 264))))
+		x := b.in(380, 264)
+		b.out(ops.Mul(b.linear(x, b.in(248, 264)), b.linear(x, b.in(248, 264))))
 	})
-	add("a convolution", func(b batch) { b.out(ops.Conv(b.in(4, 64, 9, 9), b.in(136, 64, 3, 3), ops.Padded(1, 1))) })
+	add("a convolution", func(b batch) { b.out(ops.Conv(b.in(6, 64, 9, 9), b.in(128, 64, 3, 3), ops.Padded(1, 1))) })
+	add("a convolution with a halo", func(b batch) {
+		b.out(ops.Conv(b.in(2, 64, 9, 41).ChannelsLast(), b.in(64, 64, 3, 3).ChannelsLast(), ops.Padded(1, 1)))
+	})
 	add("a filter's gradient", func(b batch) {
 		x, dy := b.in(4, 40, 9, 11).ChannelsLast(), b.in(4, 200, 9, 11).ChannelsLast()
 		op := &ops.ConvFilterGradOp{X: x, DY: dy, DW: ops.WithDims(200, 40, 3, 3), ConvParams: ops.Padded(1, 1)}
 		b.out(ops.Apply(op).DW)
 	})
-	add("run-time sizes", func(b batch) { b.out(b.linear(b.in(b.Dim("rows", 250, 400), 264), b.in(264, 264))) })
+	add("run-time sizes", func(b batch) { b.out(b.linear(b.in(b.Dim("rows", 370, 390), 264), b.in(248, 264))) })
 	return graphs
 }
 

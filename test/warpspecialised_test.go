@@ -72,6 +72,7 @@ func TestTeams(t *testing.T) {
 		"64 x 256 x 64, 4 waves, 4 stages, ping-pong", "256 x 128 x 64, 8 waves, 4 stages, cooperative",
 		"128 x 192 x 64, 8 waves, 4 stages, cooperative, multicast", "128 x 96 x 64, 8 waves, 6 stages, ping-pong",
 		"128 x 160 x 64, 8 waves, 4 stages, cooperative", "64 x 64 x 64, 4 waves, 8 stages, ping-pong",
+		"192 x 192 x 64, 12 waves, 4 stages, cooperative, multicast",
 	} {
 		t.Run(option, func(t *testing.T) {
 			t.Parallel()

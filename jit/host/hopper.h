@@ -125,8 +125,13 @@ struct Product {
 static thread_local struct {
   Product all[64];
   int first, last, batches;
-} products[2][256];
+} products[2][3 * 128];  // for each workgroup of a cluster, and each thread of its consumers
 static auto& own_wgmmas() { return products[group->member][group->fiber->thread.x]; }
+static inline void finish_oldest_wgmma() {
+  auto& own = own_wgmmas();
+  Product& oldest = own.all[own.first++ % 64];
+  meet(oldest.run, &oldest);
+}
 
 template <class T>
 auto matrix_element(unsigned long long description, bool transposed, int own, int k) {
@@ -204,7 +209,7 @@ unsigned long long matrix_descriptor(const T* shared, int offset) {
 template <int N, class TypeA, class TypeB, bool TransposeA, bool TransposeB, class A>
 void wgmma(void* c, A a, unsigned long long b, bool accumulate) {
   auto& own = host::own_wgmmas();
-  if (own.last - own.first == 64) host::fail("too many wgmma are pending");
+  if (own.last - own.first == 64) host::finish_oldest_wgmma();  // as the hardware stalls when its queue is full
   host::Product& p = own.all[own.last++ % 64] = {host::run_wgmma<N, TypeA, TypeB, TransposeA, TransposeB>,
                                                  c,
                                                  0,
@@ -221,9 +226,8 @@ void wgmma(void* c, A a, unsigned long long b, bool accumulate) {
 
 template <int Pending>
 void wgmma_wait() {
-  for (auto& own = host::own_wgmmas(); own.first < own.last && own.all[own.first % 64].batch < own.batches - Pending;
-       own.first++)
-    host::meet(own.all[own.first % 64].run, &own.all[own.first % 64]);
+  auto& own = host::own_wgmmas();
+  while (own.first < own.last && own.all[own.first % 64].batch < own.batches - Pending) host::finish_oldest_wgmma();
 }
 
 static inline void mbarrier_init(long long* mbarrier, int count) {

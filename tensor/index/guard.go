@@ -12,6 +12,13 @@ type Bound struct {
 	Size Dim
 }
 
+// NeverHolds reports whether the ranges of its terms show that.
+func (b Bound) NeverHolds() bool {
+	_, most := b.Expr.Range()
+	leastExcess, _ := b.Expr.Sub(b.Size).Range()
+	return most < 0 || leastExcess >= 0
+}
+
 // Guard is a conjunction of bounds. The empty guard always holds.
 type Guard []Bound
 

@@ -109,16 +109,18 @@ __device__ inline void mma_16x16x16_f16(f32* c, const f16* a, const f16* b) {
   __builtin_memcpy(c, &z, sizeof z);
 }
 
-// GEMM of M=25088, N=256, K=576 in a batch of 1, with tiles of 96 x 256 x 64 in 1 stages, ping-pong.
-// Launch 262 workgroups of 512 threads, with 0 bytes of dynamic shared memory.
+// GEMM of M=25984, N=256, K=192 in a batch of 1, with tiles of 192 x 128 x 32 in 1 stages, ping-pong. Each tile of the padded image serves 3 taps.
+// Launch 274 workgroups of 512 threads, with 0 bytes of dynamic shared memory.
 extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
     const f16* __restrict__ image_ptr,
     const f16* __restrict__ filters_ptr,
     const f16* __restrict__ bias_ptr,
     f16* __restrict__ y_ptr) {
-  alignas(16) __shared__ u8 shared[49152];
+  alignas(16) __shared__ u8 shared[40960];
   f16* const a_shared = (f16*)(shared + 0);
   f16* const b_shared = (f16*)(shared + 16384);
+  f16* const b_shared2 = (f16*)(shared + 24576);
+  f16* const b_shared3 = (f16*)(shared + 32768);
   f16* const epilogue_shared = (f16*)(shared + 0);
   const int block = blockIdx.x;
   const int tid = threadIdx.x;
@@ -130,28 +132,28 @@ extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
 
   // Prologue: fill the first stages of the pipeline.
   f16 image_regs[16];
-  const int position = block * 96 + tid / 8;
-  const int position2 = tid / 8;
+  const int flat = (block / 2) * 190 + tid / 4;
+  const int image_offset = (tid % 4) * 8;
+  const int position = tid / 4;
   #pragma unroll
   for (int i = 0; i < 2; ++i) {
-    const int flat = i * 64 + position;
-    buffer_load<8>(&image_regs[i * 8], buffer_descriptor<0x20000>(image_ptr, block * 6144 - 1856, 2147483647), i * 4096 + tid * 8, 0, i * 64 + position < 25088 && i * 64 + position2 < 96 && u32(flat / 28 % 28 - 1) < 28 && u32(flat % 28 - 1) < 28);
+    const int flat2 = i * 128 + flat;
+    buffer_load<8>(&image_regs[i * 8], buffer_descriptor<0x20000>(image_ptr, -1856, 2147483647), (flat2 / 29) * 1792 + (flat2 % 29) * 64 + image_offset, 0, i * 128 + flat < 25984 && i * 128 + position < 192 && u32(flat2 / 29 % 28 - 1) < 28 && u32(flat2 % 29 - 1) < 28);
   }
-  f16 filters_regs[32];
-  const int filters_offset = (tid / 8) * 576 + (tid % 8) * 8;
-  #pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    buffer_load<8>(&filters_regs[i * 8], buffer_descriptor<0x20000>(filters_ptr, 0, 2147483647), filters_offset, i * 36864, true);
-  }
-  const int shared_offset = (tid / 8) * 64 + ((tid % 8) ^ (tid / 8 % 8)) * 8;
+  f16 filters_regs[8];
+  buffer_load<8>(&filters_regs[0], buffer_descriptor<0x20000>(filters_ptr, (block % 2) * 73728, 2147483647), (tid / 4) * 576 + (tid % 4) * 8, 0, true);
+  f16 filters_regs2[8];
+  buffer_load<8>(&filters_regs2[0], buffer_descriptor<0x20000>(filters_ptr, (block % 2) * 73728 + 64, 2147483647), (tid / 4) * 576 + (tid % 4) * 8, 0, true);
+  f16 filters_regs3[8];
+  buffer_load<8>(&filters_regs3[0], buffer_descriptor<0x20000>(filters_ptr, (block % 2) * 73728 + 128, 2147483647), (tid / 4) * 576 + (tid % 4) * 8, 0, true);
+  const int shared_offset = (tid / 4) * 32 + ((tid / 2 % 2) ^ (tid / 8 % 2)) * 16 + (tid % 2) * 8;
   #pragma unroll
   for (int i = 0; i < 2; ++i) {
     store<8>(&(a_shared + (shared_offset))[i * 4096], &image_regs[i * 8]);
   }
-  #pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    store<8>(&(b_shared + (shared_offset))[i * 4096], &filters_regs[i * 8]);
-  }
+  store<8>(&b_shared[(tid / 4) * 32 + ((tid / 2 % 2) ^ (tid / 8 % 2)) * 16 + (tid % 2) * 8], &filters_regs[0]);
+  store<8>(&b_shared2[(tid / 4) * 32 + ((tid / 2 % 2) ^ (tid / 8 % 2)) * 16 + (tid % 2) * 8], &filters_regs2[0]);
+  store<8>(&b_shared3[(tid / 4) * 32 + ((tid / 2 % 2) ^ (tid / 8 % 2)) * 16 + (tid % 2) * 8], &filters_regs3[0]);
 
   // Mainloop: multiply one stage while a later one is loaded.
   const int wave = __builtin_amdgcn_readfirstlane(tid / 64);
@@ -161,35 +163,39 @@ extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
     phase_barrier<0xc07f>();
     __builtin_amdgcn_sched_barrier(0);
   }
-  const int shared_offset2 = (tid / 256) * 1024 + (tid % 16) * 64 + ((tid / 16 % 4) ^ (tid % 8)) * 8;
-  const int shared_offset3 = (tid / 64 % 4) * 1024 + (tid % 16) * 64 + ((tid / 16 % 4) ^ (tid % 8)) * 8;
-  const int shared_offset4 = (tid / 256) * 1024 + (tid % 16) * 64 + ((tid / 16 % 4 + 4) ^ (tid % 8)) * 8;
-  const int shared_offset5 = (tid / 64 % 4) * 1024 + (tid % 16) * 64 + ((tid / 16 % 4 + 4) ^ (tid % 8)) * 8;
+  const int base2 = (block % 2) * 73728;
+  const int filters_offset = (tid / 4) * 576 + (tid % 4) * 8;
+  const int shared_offset2 = (tid / 256) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (tid / 2 % 2)) * 16 + (tid / 16 % 2) * 8;
+  const int shared_offset3 = (tid / 64 % 4) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (tid / 2 % 2)) * 16 + (tid / 16 % 2) * 8;
+  const int flat3 = tid % 16 + 1;
+  const int shared_offset4 = (tid / 256) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (flat3 / 2 % 2)) * 16 + (tid / 16 % 2) * 8;
+  const int flat4 = tid / 2 % 8 + 1;
+  const int shared_offset5 = (tid / 256) * 512 + (tid % 16) * 32 + ((tid / 32 % 2) ^ (flat4 % 2)) * 16 + (tid / 16 % 2) * 8;
   #pragma unroll 1
-  for (int k_tile = 0; k_tile < 8; ++k_tile) {
+  for (int k_tile = 0; k_tile < 5; ++k_tile) {
     f16 image_regs2[16];
-    const int base = block * 6144 + ((k_tile + 1) / 3) * 1792 + ((k_tile + 1) % 3) * 64 - 1856;
-    const int position3 = (k_tile + 1) / 3;
-    const int position4 = (k_tile + 1) % 3;
+    const int base = ((k_tile + 1) / 2) * 1792 + ((k_tile + 1) % 2) * 32 - 1856;
+    const int position2 = (k_tile + 1) / 2;
     #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      const int flat = i * 64 + position;
-      buffer_load<8>(&image_regs2[i * 8], buffer_descriptor<0x20000>(image_ptr, base, 2147483647), i * 4096 + tid * 8, 0, i * 64 + position < 25088 && i * 64 + position2 < 96 && u32(flat / 28 % 28 + position3 - 1) < 28 && u32(flat % 28 + position4 - 1) < 28);
+      const int flat2 = i * 128 + flat;
+      buffer_load<8>(&image_regs2[i * 8], buffer_descriptor<0x20000>(image_ptr, base, 2147483647), (flat2 / 29) * 1792 + (flat2 % 29) * 64 + image_offset, 0, i * 128 + flat < 25984 && i * 128 + position < 192 && u32(flat2 / 29 % 28 + position2 - 1) < 28 && u32(flat2 % 29 - 1) < 28);
     }
-    f16 filters_regs2[32];
+    f16 filters_regs4[8];
+    buffer_load<8>(&filters_regs4[0], buffer_descriptor<0x20000>(filters_ptr, ((k_tile + 1) / 2) * 192 + ((k_tile + 1) % 2) * 32 + base2, 2147483647), filters_offset, 0, true);
+    f16 filters_regs5[8];
+    buffer_load<8>(&filters_regs5[0], buffer_descriptor<0x20000>(filters_ptr, ((k_tile + 1) / 2) * 192 + ((k_tile + 1) % 2) * 32 + base2 + 64, 2147483647), filters_offset, 0, true);
+    f16 filters_regs6[8];
+    buffer_load<8>(&filters_regs6[0], buffer_descriptor<0x20000>(filters_ptr, ((k_tile + 1) / 2) * 192 + ((k_tile + 1) % 2) * 32 + base2 + 128, 2147483647), filters_offset, 0, true);
+    f16 a_fragment_regs[48];
     #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      buffer_load<8>(&filters_regs2[i * 8], buffer_descriptor<0x20000>(filters_ptr, k_tile * 64 + 64, 2147483647), filters_offset, i * 36864, true);
+    for (int i = 0; i < 6; ++i) {
+      load<8>(&a_fragment_regs[i * 8], &(a_shared + (shared_offset2))[i * 1024]);
     }
-    f16 a_fragment_regs[24];
+    f16 b_fragment_regs[16];
     #pragma unroll
-    for (int i = 0; i < 3; ++i) {
-      load<8>(&a_fragment_regs[i * 8], &(a_shared + (shared_offset2))[i * 2048]);
-    }
-    f16 b_fragment_regs[32];
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      load<8>(&b_fragment_regs[i * 8], &(b_shared + (shared_offset3))[i * 4096]);
+    for (int i = 0; i < 2; ++i) {
+      load<8>(&b_fragment_regs[i * 8], &(b_shared + (shared_offset3))[i * 2048]);
     }
     __builtin_amdgcn_sched_barrier(0);
     phase_barrier<0xc07f>();
@@ -198,10 +204,10 @@ extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
     #pragma unroll
     for (int k = 0; k < 2; ++k) {
       #pragma unroll
-      for (int m = 0; m < 3; ++m) {
+      for (int m = 0; m < 6; ++m) {
         #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-          mma_16x16x16_f16(&acc_regs[m * 16 + n * 4], &a_fragment_regs[m * 8 + k * 4], &b_fragment_regs[n * 8 + k * 4]);
+        for (int n = 0; n < 2; ++n) {
+          mma_16x16x16_f16(&acc_regs[m * 8 + n * 4], &a_fragment_regs[m * 8 + k * 4], &b_fragment_regs[n * 8 + k * 4]);
         }
       }
     }
@@ -209,15 +215,15 @@ extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
     __builtin_amdgcn_sched_barrier(0);
     phase_barrier<0xc07f>();
     __builtin_amdgcn_sched_barrier(0);
-    f16 a_fragment_regs2[24];
+    f16 a_fragment_regs2[48];
     #pragma unroll
-    for (int i = 0; i < 3; ++i) {
-      load<8>(&a_fragment_regs2[i * 8], &(a_shared + (shared_offset4))[i * 2048]);
+    for (int i = 0; i < 6; ++i) {
+      load<8>(&a_fragment_regs2[i * 8], &(a_shared + (shared_offset4))[i * 1024 + 32]);
     }
-    f16 b_fragment_regs2[32];
+    f16 b_fragment_regs2[16];
     #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      load<8>(&b_fragment_regs2[i * 8], &(b_shared + (shared_offset5))[i * 4096]);
+    for (int i = 0; i < 2; ++i) {
+      load<8>(&b_fragment_regs2[i * 8], &(b_shared2 + (shared_offset3))[i * 2048]);
     }
     __builtin_amdgcn_sched_barrier(0);
     phase_barrier<0xc07f>();
@@ -226,11 +232,36 @@ extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
     #pragma unroll
     for (int k = 0; k < 2; ++k) {
       #pragma unroll
-      for (int m = 0; m < 3; ++m) {
+      for (int m = 0; m < 6; ++m) {
         #pragma unroll
         for (int n = 0; n < 2; ++n) {
-          mma_16x16x16_f16(&acc_regs[m * 16 + n * 4], &a_fragment_regs2[m * 8 + k * 4], &b_fragment_regs2[n * 8 + k * 4]);
+          mma_16x16x16_f16(&acc_regs[m * 8 + n * 4], &a_fragment_regs2[m * 8 + k * 4], &b_fragment_regs2[n * 8 + k * 4]);
         }
+      }
+    }
+    __builtin_amdgcn_s_setprio(0);
+    __builtin_amdgcn_sched_barrier(0);
+    phase_barrier<0xc07f>();
+    __builtin_amdgcn_sched_barrier(0);
+    f16 a_fragment_regs3[48];
+    #pragma unroll
+    for (int i = 0; i < 6; ++i) {
+      load<8>(&a_fragment_regs3[i * 8], &(a_shared + (shared_offset5))[i * 1024 + 64]);
+    }
+    f16 b_fragment_regs3[16];
+    #pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      load<8>(&b_fragment_regs3[i * 8], &(b_shared3 + (shared_offset3))[i * 2048]);
+    }
+    __builtin_amdgcn_sched_barrier(0);
+    phase_barrier<0xc07f>();
+    __builtin_amdgcn_sched_barrier(0);
+    __builtin_amdgcn_s_setprio(1);
+    #pragma unroll
+    for (int k = 0; k < 2; ++k) {
+      #pragma unroll
+      for (int m = 0; m < 6; ++m) {
+        mma_16x16x16_f16(&acc_regs[m * 8], &a_fragment_regs3[m * 8 + k * 4], &b_fragment_regs3[k * 4]);
       }
     }
     __builtin_amdgcn_s_setprio(0);
@@ -241,10 +272,9 @@ extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
     for (int i = 0; i < 2; ++i) {
       store<8>(&(a_shared + (shared_offset))[i * 4096], &image_regs2[i * 8]);
     }
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      store<8>(&(b_shared + (shared_offset))[i * 4096], &filters_regs2[i * 8]);
-    }
+    store<8>(&b_shared[shared_offset], &filters_regs4[0]);
+    store<8>(&b_shared2[shared_offset], &filters_regs5[0]);
+    store<8>(&b_shared3[shared_offset], &filters_regs6[0]);
     __builtin_amdgcn_sched_barrier(0);
     phase_barrier<0xc07f>();
     __builtin_amdgcn_sched_barrier(0);
@@ -252,11 +282,8 @@ extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
     #pragma unroll
     for (int k = 0; k < 2; ++k) {
       #pragma unroll
-      for (int m = 0; m < 3; ++m) {
-        #pragma unroll
-        for (int n = 0; n < 2; ++n) {
-          mma_16x16x16_f16(&acc_regs[m * 16 + n * 4 + 8], &a_fragment_regs2[m * 8 + k * 4], &b_fragment_regs2[n * 8 + k * 4 + 16]);
-        }
+      for (int m = 0; m < 6; ++m) {
+        mma_16x16x16_f16(&acc_regs[m * 8 + 4], &a_fragment_regs3[m * 8 + k * 4], &b_fragment_regs3[k * 4 + 8]);
       }
     }
     __builtin_amdgcn_s_setprio(0);
@@ -272,84 +299,110 @@ extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
 
   // Drain the pipeline.
   __syncthreads();
-  const int swizzle = tid / 16 % 4;
-  const int swizzle2 = tid % 8;
-  const int shared_offset6 = (tid / 256) * 1024 + (tid % 16) * 64;
-  const int shared_offset8 = (tid / 64 % 4) * 1024 + (tid % 16) * 64;
+  f16 a_fragment_regs[48];
   #pragma unroll
-  for (int k_block = 0; k_block < 2; ++k_block) {
-    f16 a_fragment_regs[24];
-    const int shared_offset7 = ((k_block * 4 + swizzle) ^ swizzle2) * 8 + shared_offset6;
+  for (int i = 0; i < 6; ++i) {
+    load<8>(&a_fragment_regs[i * 8], &(a_shared + (shared_offset2))[i * 1024]);
+  }
+  f16 b_fragment_regs[16];
+  #pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    load<8>(&b_fragment_regs[i * 8], &(b_shared + (shared_offset3))[i * 2048]);
+  }
+  #pragma unroll
+  for (int k = 0; k < 2; ++k) {
     #pragma unroll
-    for (int i = 0; i < 3; ++i) {
-      load<8>(&a_fragment_regs[i * 8], &(a_shared + (shared_offset7))[i * 2048]);
-    }
-    f16 b_fragment_regs[32];
-    const int shared_offset9 = ((k_block * 4 + swizzle) ^ swizzle2) * 8 + shared_offset8;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      load<8>(&b_fragment_regs[i * 8], &(b_shared + (shared_offset9))[i * 4096]);
-    }
-    #pragma unroll
-    for (int k = 0; k < 2; ++k) {
+    for (int m = 0; m < 6; ++m) {
       #pragma unroll
-      for (int m = 0; m < 3; ++m) {
-        #pragma unroll
-        for (int n = 0; n < 4; ++n) {
-          mma_16x16x16_f16(&acc_regs[m * 16 + n * 4], &a_fragment_regs[m * 8 + k * 4], &b_fragment_regs[n * 8 + k * 4]);
-        }
+      for (int n = 0; n < 2; ++n) {
+        mma_16x16x16_f16(&acc_regs[m * 8 + n * 4], &a_fragment_regs[m * 8 + k * 4], &b_fragment_regs[n * 8 + k * 4]);
       }
     }
   }
-  __builtin_amdgcn_sched_group_barrier(0x100, 7, 0);
+  f16 a_fragment_regs2[48];
   #pragma unroll
-  for (int i = 0; i < 7; ++i) {
+  for (int i = 0; i < 6; ++i) {
+    load<8>(&a_fragment_regs2[i * 8], &(a_shared + (shared_offset4))[i * 1024 + 32]);
+  }
+  f16 b_fragment_regs2[16];
+  #pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    load<8>(&b_fragment_regs2[i * 8], &(b_shared2 + (shared_offset3))[i * 2048]);
+  }
+  #pragma unroll
+  for (int k = 0; k < 2; ++k) {
+    #pragma unroll
+    for (int m = 0; m < 6; ++m) {
+      #pragma unroll
+      for (int n = 0; n < 2; ++n) {
+        mma_16x16x16_f16(&acc_regs[m * 8 + n * 4], &a_fragment_regs2[m * 8 + k * 4], &b_fragment_regs2[n * 8 + k * 4]);
+      }
+    }
+  }
+  f16 a_fragment_regs3[48];
+  #pragma unroll
+  for (int i = 0; i < 6; ++i) {
+    load<8>(&a_fragment_regs3[i * 8], &(a_shared + (shared_offset5))[i * 1024 + 64]);
+  }
+  f16 b_fragment_regs3[16];
+  #pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    load<8>(&b_fragment_regs3[i * 8], &(b_shared3 + (shared_offset3))[i * 2048]);
+  }
+  #pragma unroll
+  for (int k = 0; k < 2; ++k) {
+    #pragma unroll
+    for (int m = 0; m < 6; ++m) {
+      #pragma unroll
+      for (int n = 0; n < 2; ++n) {
+        mma_16x16x16_f16(&acc_regs[m * 8 + n * 4], &a_fragment_regs3[m * 8 + k * 4], &b_fragment_regs3[n * 8 + k * 4]);
+      }
+    }
+  }
+  __builtin_amdgcn_sched_group_barrier(0x100, 8, 0);
+  #pragma unroll
+  for (int i = 0; i < 16; ++i) {
     __builtin_amdgcn_sched_group_barrier(0x8, 3, 0);
     __builtin_amdgcn_sched_group_barrier(0x100, 1, 0);
   }
-  __builtin_amdgcn_sched_group_barrier(0x8, 27, 0);
+  __builtin_amdgcn_sched_group_barrier(0x8, 24, 0);
   __builtin_amdgcn_sched_barrier(0);
 
   // Epilogue: pass the accumulators through shared memory into the output's layout.
-  const int bias_offset = (tid / 64 % 4) * 16 + tid % 16;
-  const int shared_offset7 = (tid / 256) * 4096 + (tid / 16 % 4) * 1024 + (tid / 128 % 2) * 32 + ((tid / 64 % 2) ^ (tid / 16 % 2)) * 16 + tid % 16;
-  const int shared_offset9 = (tid / 4) * 32 + ((tid / 2 % 2) ^ (tid / 128 % 2)) * 16 + (tid % 2) * 8;
-  const int y_offset = block * 24576 + tid * 8;
+  const int bias_offset = (block % 2) * 128 + (tid / 64 % 4) * 16 + tid % 16;
+  const int shared_offset6 = (tid / 256) * 2048 + (tid / 16 % 4) * 512 + (tid / 128 % 2) * 32 + ((tid / 64 % 2) ^ (tid / 16 % 2)) * 16 + tid % 16;
+  const int shared_offset7 = (tid / 4) * 32 + ((tid / 2 % 2) ^ (tid / 64 % 2)) * 16 + (tid % 2) * 8;
+  const int flat2 = (block / 2) * 190 + tid / 16;
+  const int y_offset = (block % 2) * 128 + (tid % 16) * 8;
+  const int position2 = tid / 16;
   #pragma unroll
-  for (int subtile = 0; subtile < 3; ++subtile) {
-    f32 subtile_regs[16];
+  for (int subtile = 0; subtile < 6; ++subtile) {
+    f32 subtile_regs[8];
     #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      subtile_regs[i] = acc_regs[subtile * 16 + i];
+    for (int i = 0; i < 8; ++i) {
+      subtile_regs[i] = acc_regs[subtile * 8 + i];
     }
-    f16 bias_regs[4];
-    const int position3 = block * 3 + subtile;
+    f16 bias_regs[2];
     #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      buffer_load<1>(&bias_regs[i], buffer_descriptor<0x20000>(bias_ptr, 0, 512), i * 64 + bias_offset, 0, position3 < 784);
+    for (int i = 0; i < 2; ++i) {
+      bias_regs[i] = bias_ptr[i * 64 + bias_offset];
     }
-    f16 results_regs[16];
+    f16 results_regs[8];
     #pragma unroll
-    for (int i = 0; i < 16; ++i) {
+    for (int i = 0; i < 8; ++i) {
       const f32 biased_1 = subtile_regs[i] + from_f16(bias_regs[i / 4]);
       const f32 y_2 = maximum(biased_1, 0.0f);
       results_regs[i] = to_f16(y_2);
     }
     __syncthreads();
     #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      (epilogue_shared + (shared_offset7))[(i % 4) * 256 + (i / 4) * 64] = results_regs[i];
+    for (int i = 0; i < 8; ++i) {
+      (epilogue_shared + (shared_offset6))[(i % 4) * 128 + (i / 4) * 64] = results_regs[i];
     }
     __syncthreads();
-    f16 results_regs2[16];
-    #pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      load<8>(&results_regs2[i * 8], &(epilogue_shared + (shared_offset9))[i * 4096]);
-    }
-    const int y_offset2 = subtile * 8192 + y_offset;
-    #pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      if (position3 < 784) store<8>(&y_ptr[i * 4096 + y_offset2], &results_regs2[i * 8]);
-    }
+    f16 results_regs2[8];
+    load<8>(&results_regs2[0], &epilogue_shared[shared_offset7]);
+    const int flat5 = subtile * 32 + flat2;
+    if (subtile * 32 + flat2 < 25984 && flat5 % 29 < 28 && subtile * 32 + position2 < 190) store<8>(&y_ptr[(flat5 / 29) * 7168 + (flat5 % 29) * 256 + y_offset], &results_regs2[0]);
   }
 }

@@ -23,6 +23,16 @@ const Batch = 2
 type Space struct {
 	Dims  []index.Dim
 	Modes [][]int
+	// Fixed gives the places along axes that are in no mode, where those are not 0.
+	Fixed map[int]int
+	// Unpadded gives the true lengths of axes whose Dims are rounded up.
+	Unpadded []AxisLength
+}
+
+// AxisLength is the length of one axis.
+type AxisLength struct {
+	Axis   int
+	Length index.Dim
 }
 
 // Size returns the number of positions in a mode.
@@ -30,16 +40,20 @@ func (s Space) Size(mode int) index.Dim { return index.Product(num.Pick(s.Dims, 
 
 // Typical returns the space at the sizes that heuristics assume.
 func (s Space) Typical() Space {
-	return Space{Dims: index.Dims(index.Typicals(s.Dims)...), Modes: s.Modes}
+	s.Dims = index.Dims(index.Typicals(s.Dims)...)
+	return s
 }
 
 // Unused is the position in a mode that does not matter, such as K in a GEMM's epilogue. Unlike 0, it is in range even
 // where a run-time size makes the mode empty.
 var Unused index.Expr
 
-// Point maps a position in each mode to a coordinate, with the guard that all are in range. Other axes are 0.
+// Point maps a position in each mode to a coordinate, with the guard that all are in range.
 func (s Space) Point(positions ...index.Expr) (at []index.Expr, guard index.Guard) {
 	at = slices.Repeat([]index.Expr{index.Const(0)}, len(s.Dims))
+	for axis, place := range s.Fixed {
+		at[axis] = index.Const(place)
+	}
 	for mode, position := range positions {
 		if position == Unused {
 			continue
@@ -49,6 +63,9 @@ func (s Space) Point(positions ...index.Expr) (at []index.Expr, guard index.Guar
 			at[axes[i]] = e
 		}
 		guard = guard.And(index.Below(position, s.Size(mode)))
+	}
+	for _, u := range s.Unpadded {
+		guard = guard.And(index.Below(at[u.Axis], u.Length))
 	}
 	return at, guard
 }

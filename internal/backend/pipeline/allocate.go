@@ -17,6 +17,9 @@ type Config struct {
 	Stages int
 	WGMMA  bool // the tiles are read by wgmma, which fixes their swizzle
 	NoTMA  bool
+	// HaloRows says that neighbouring tiles overlap by so many rows, and that a read may run that far beyond its stage.
+	// Another buffer must then follow this one.
+	HaloRows int
 	// TransposedCopy stores each tile twice, for GEMMs that sum along different axes of it.
 	TransposedCopy bool
 	// Written is the layout from which an exchange buffer is filled.
@@ -40,10 +43,8 @@ func (b *Buffer) Allocate(config Config, reads ...Read) {
 	if config.WGMMA {
 		const swizzleAlignment = 1024 // the 128-byte swizzle repeats after eight rows
 		b.Layout = b.wgmmaLayout(shape)
-		if !config.NoTMA {
-			b.useTMA(config.Tile)
-		}
-		b.reserve(shape.Area(), swizzleAlignment)
+		b.useTMA(config)
+		b.reserve(b.Layout.Shape.Area(), swizzleAlignment, config)
 		return
 	}
 	written := b.copyLayout
@@ -55,25 +56,44 @@ func (b *Buffer) Allocate(config Config, reads ...Read) {
 		b.copyLayout = b.g.LaneOrderLayout(b.Layout, b.VectorWidth)
 	}
 	b.dropSpareRows()
-	b.reserve(b.copyLayout.Shape().Area(), 1)
+	b.reserve(b.copyLayout.Shape().Area(), 1, config)
 	if t := b.transposed; t != nil {
 		own := slices.DeleteFunc(slices.Clone(reads), func(r Read) bool { return b.source(r) != t })
 		t.chooseSwizzle(shape, written, own)
-		t.reserve(shape.Area(), 1)
+		t.reserve(shape.Area(), 1, config)
 	}
 }
 
-// useTMA leaves the copies to TMA, if it can make them in either of its modes.
-func (b *Buffer) useTMA(shape layout.Coord) {
-	b.tma = b.findTensorMap(shape)
-	if b.tma == nil {
-		b.tma = b.findIm2col(shape)
+// WGMMAStageBytes returns what [Buffer.Allocate] would take for each stage. Threads copy a power of two of rows.
+func (b *Buffer) WGMMAStageBytes(config Config) int {
+	shape := config.Tile
+	if !num.IsPow2(shape[emit.Rows]) && b.findTMA(config) == nil {
+		shape[emit.Rows] = num.CeilPow2(shape[emit.Rows])
 	}
+	return shape.Area() * b.Type.Size()
+}
+
+// findTMA returns nil unless TMA can copy the tiles in either of its modes. Only im2col can start at any pixel.
+func (b *Buffer) findTMA(config Config) *tensorMap {
+	if config.NoTMA {
+		return nil
+	}
+	if config.HaloRows == 0 {
+		if m := b.findTensorMap(config.Tile); m != nil {
+			return m
+		}
+	}
+	return b.findIm2col(config.Tile)
+}
+
+// useTMA leaves the copies to TMA, if it can make them.
+func (b *Buffer) useTMA(config Config) {
+	b.tma = b.findTMA(config)
 	if b.tma == nil {
 		return
 	}
 	b.tma.param = b.g.TensorMapParam(emit.BufferName(b.tma.buffer), b.g.Params[b.tma.buffer], b.tma.descriptor)
-	b.Layout = layout.TMASwizzle(b.Layout.Shape, b.sharedFast, b.Type.Size(), b.tma.descriptor.Box[0]*tmaElementBytes)
+	b.Layout = layout.TMASwizzle(config.Tile, b.sharedFast, b.Type.Size(), b.tma.descriptor.Box[0]*tmaElementBytes)
 }
 
 func (b *Buffer) wgmmaLayout(shape layout.Coord) layout.Shared {
@@ -81,8 +101,10 @@ func (b *Buffer) wgmmaLayout(shape layout.Coord) layout.Shared {
 	return layout.TMASwizzle(shape, b.sharedFast, b.Type.Size(), shape[b.sharedFast]*b.Type.Size())
 }
 
-func (b *Buffer) reserve(stageElements, alignment int) {
+func (b *Buffer) reserve(stageElements, alignment int, config Config) {
+	b.stageElements = stageElements
 	b.memory = b.g.Shared(b.Name, b.Type, b.stages*stageElements, num.RoundUp(b.g.Kernel.SharedBytes, alignment))
+	b.memory.Len += config.HaloRows * config.Tile[emit.Columns]
 }
 
 func (b *Buffer) chooseSwizzle(shape layout.Coord, written layout.Layout, reads []Read) {

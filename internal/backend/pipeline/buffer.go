@@ -42,15 +42,16 @@ type Buffer struct {
 	globalFast int           // the tile's contiguous axis in global memory
 	sharedFast int           // and in shared memory
 	copyLayout layout.Layout // says which thread copies which element
-	rows       int           // of a tile, which Layout rounds up to a power of two
+	rows       int           // of a tile, which Layout rounds up to a power of two unless TMA copies it
 	memory     *kernel.Memory
 	// transposed, unless it is nil, holds each tile once more, contiguous along the other axis.
-	transposed *Buffer
-	laneOrder  bool           // its asynchronous copies write in lane order
-	full       *kernel.Memory // has an mbarrier for each stage, on which its TMA copies complete
-	stages     int
-	wgmma      bool
-	tma        *tensorMap // nil unless TMA copies the tiles
+	transposed    *Buffer
+	laneOrder     bool           // its asynchronous copies write in lane order
+	full          *kernel.Memory // has an mbarrier for each stage, on which its TMA copies complete
+	stages        int
+	stageElements int
+	wgmma         bool
+	tma           *tensorMap // nil unless TMA copies the tiles
 }
 
 // NewBuffer decides how an operand's tiles travel. [Buffer.Allocate] must follow, once their shape is known.
@@ -208,7 +209,7 @@ func (b *Buffer) Fetch(step index.Expr, locate Locator) (store func()) {
 }
 
 func (b *Buffer) stageOffset(step index.Expr) index.Expr {
-	return step.Mod(b.stages).Mul(b.memory.Len / b.stages)
+	return step.Mod(b.stages).Mul(b.stageElements)
 }
 
 // Ref returns the element at a place in the stage of a step.

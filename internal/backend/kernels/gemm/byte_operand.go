@@ -41,7 +41,7 @@ func (k *gemm) newByteOperand(
 		Name: name, Value: view, Type: tensor.U8, Space: emit.Space{Dims: dims, Modes: [][]int{{0}, {1}, {2}}},
 		Atom: k.atom, KAxis: kAxis,
 	})
-	return &operand{gemm: k, buffer: buffer, side: side, origin: n.Origin, kPerColumn: kPerColumn, isBytes: true}
+	return &operand{gemm: k, buffer: buffer, side: side, origin: n.Origin, kPerColumn: kPerColumn}
 }
 
 // asBytes returns a load's buffer as one of bytes, and the load's place in that. It keeps the axes if each row is whole

@@ -27,6 +27,7 @@ type config struct {
 	wgmmaInFlight int  // steps whose wgmma may still be running when the next step starts
 
 	specialization tunable.Specialization
+	consumers      int // warp groups
 	multicast      bool
 	// convertsWeights makes the weights wgmma's A: see [specialized.convertingMainloop].
 	convertsWeights bool
@@ -85,6 +86,7 @@ type traits struct {
 	canSpecialize bool
 	// isSmallSubkernel says that the kernel should be one warp group, so that it fits beside any other such.
 	isSmallSubkernel bool
+	isSubkernel      bool
 	// hasShare says that it must be warp-specialised, and in no cluster: see [ShareComputeUnits].
 	hasShare     bool
 	narrowCopies bool // some copies move less than a whole vector
@@ -131,16 +133,25 @@ const wgmmaLineBytes = 128
 
 func (p Problem) wgmmaRows() int { return p.chip.WarpGroupWaves * p.atom.M }
 
+// leastWaveTile returns the least that one wave, or one warp group, can take.
+func (p Problem) leastWaveTile() layout.Coord {
+	const leastN = 16
+	least := layout.Coord{p.atom.M, max(p.atom.N, leastN)}
+	if p.usesWGMMA() {
+		least[modeM] = p.wgmmaRows()
+	}
+	return least
+}
+
 // fitConfig fits a requested tile config to the problem and the chip.
 func (p Problem) fitConfig(r request, t traits) config {
 	if t.converts && r.option.Specialization != tunable.Unspecialized {
 		return p.convertingConfig(r.option, t)
 	}
 	c := config{wgmma: p.usesWGMMA(), promotes: p.promotes(), fragmentK: tile.FragmentK(p.atom, p.chip)}
-	const leastN = 16
-	waveTile := layout.Coord{p.atom.M, max(p.atom.N, leastN)} // the least that one wave, or one warp group, can take
+	waveTile := p.leastWaveTile()
 	if c.wgmma {
-		waveTile[modeM], c.fragmentK = p.wgmmaRows(), p.atom.K
+		c.fragmentK = p.atom.K
 	} else if p.atom.IsFMA() && p.atom.TypeA.Size() == 4 && !p.chip.IsCPU() {
 		c.fragmentK = 1 // these fragments are read as vectors along M and N
 	}
@@ -152,6 +163,10 @@ func (p Problem) fitConfig(r request, t traits) config {
 	}
 	p.fitTileK(&c, r, t)
 	if !p.specialize(&c, r, t) {
+		if c.wgmma && !num.IsPow2(c.tile[modeM]) { // only consumers can be three warp groups
+			r.option.M, r.option.Waves = baseTile, usualConsumers*p.chip.WarpGroupWaves
+			return p.fitConfig(r, t)
+		}
 		p.fitStages(&c, r, t)
 	}
 	if p.hasCostModel() {
@@ -165,13 +180,17 @@ func (p Problem) request(t traits) request {
 	if option, picked := p.pickedTile(t); picked {
 		return request{option: option, exact: true, picked: true}
 	}
-	if p.hasCostModel() {
-		return request{option: p.costModel(t).bestTile(), exact: true}
-	}
-	if !p.usesWGMMA() {
-		return request{option: p.defaultTile(t)}
-	}
-	if m, ok := p.model(t).(wgmmaModel); ok {
+	return p.modelledRequest(t)
+}
+
+// modelledRequest takes the tile config of the cost model, or where there is none, of the rules of thumb.
+func (p Problem) modelledRequest(t traits) request {
+	switch m := p.model(t).(type) {
+	case costModel:
+		return request{option: m.bestTile(), exact: true}
+	case fmaModel:
+		return request{option: fastest(m, 1).option, exact: true}
+	case wgmmaModel:
 		option := fastest(m, 1).option
 		option.Multicast = option.Multicast || m.isHelpedByMulticast(option)
 		if m.isHelpedByLongerSteps(option) {
@@ -179,7 +198,10 @@ func (p Problem) request(t traits) request {
 		}
 		return request{option: option, exact: true}
 	}
-	return request{option: p.defaultWGMMATile(t)}
+	if p.usesWGMMA() {
+		return request{option: p.defaultWGMMATile(t)}
+	}
+	return request{option: p.defaultTile(t)}
 }
 
 // fitTile shrinks the output tile to the problem, and unless it is exact, until there is one for most compute units.
@@ -227,7 +249,7 @@ func spreadWaves(shape, least layout.Coord, count, gemms int) layout.Coord {
 func (p Problem) stageBytes(c *config, t traits) int {
 	// A copy may round a number of rows that is no power of two up to one.
 	return num.CeilPow2(c.tile[modeM])*p.rowBytes(tile.A, c.tileK) +
-		t.gemms*num.CeilPow2(c.tile[modeN])*p.rowBytes(tile.B, c.tileK)
+		p.tilesOfB(t)*num.CeilPow2(c.tile[modeN])*p.rowBytes(tile.B, c.tileK)
 }
 
 // rowBytes returns what so many elements along K of one operand take, with any scales.
@@ -278,17 +300,29 @@ func (p Problem) fitTileK(c *config, r request, t traits) {
 	}
 }
 
+// fewestSpecializedStages let the producer fill one while wgmma still reads the one before the current.
+const fewestSpecializedStages = 3
+
 // roomForStages returns the shared memory that a warp-specialised kernel has for them.
 func (p Problem) roomForStages() int {
 	const barrierBytes = 1 << 10
-	return p.chip.SharedBytes - consumers*consumerStagingBytes - barrierBytes
+	return p.chip.SharedBytes - consumersStagingBytes - barrierBytes
+}
+
+// consumers returns how many warp groups a warp-specialised kernel has for tiles of so many rows.
+func (p Problem) consumers(rows int) int {
+	if num.IsPow2(rows) {
+		return usualConsumers
+	}
+	return rows / p.wgmmaRows()
 }
 
 // specialize makes the kernel warp-specialised if that is requested and possible, and reports whether it has.
 func (p Problem) specialize(c *config, r request, t traits) bool {
-	const fewestStages, shallowStages = 3, 8
+	const shallowStages = 8
 	room := p.roomForStages()
-	if !t.canSpecialize || r.option.Specialization == tunable.Unspecialized || fewestStages*p.stageBytes(c, t) > room {
+	if !t.canSpecialize || r.option.Specialization == tunable.Unspecialized ||
+		fewestSpecializedStages*p.stageBytes(c, t) > room {
 		return false
 	}
 	stages := r.option.Stages
@@ -300,8 +334,8 @@ func (p Problem) specialize(c *config, r request, t traits) bool {
 	if c.tile[modeM] == p.wgmmaRows() { // too few rows for two consumers
 		c.specialization = tunable.PingPong
 	}
-	c.multicast = r.option.Multicast && p.chip.ComputeUnits >= clusterSize &&
-		p.space.Tiles(c.tile)[modeM].MultipleOf(clusterSize)
+	c.consumers = p.consumers(c.tile[modeM])
+	c.multicast = r.option.Multicast && p.chip.ComputeUnits >= clusterSize && p.M() > c.tile[modeM]
 	return true
 }
 

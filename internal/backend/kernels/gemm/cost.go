@@ -21,6 +21,7 @@ const (
 	loadLatency     = 800 // in cycles, from device memory
 	barrierCycles   = 100 // for which the matrix cores idle, unless another workgroup uses them
 	launchCycles    = 4000
+	floatFLOPs      = 256 // of a compute unit in a clock, on every GPU that has much faster halves
 	// exposedShare is how much of the work of the less busy units does not hide behind that of the busiest.
 	exposedShare = 0.25
 
@@ -37,8 +38,8 @@ func (p Problem) hasCostModel() bool {
 
 // suitsPingPong reports whether a workgroup has two waves on each SIMD, and a step two K blocks to alternate with.
 func (p Problem) suitsPingPong(c config) bool {
-	return p.chip.PingPong && !p.promotes() && c.waves.Area() == wantedWavesPerSIMD*simds && c.tileK >= 2*c.fragmentK &&
-		c.tile[modeN] >= 2*c.waves[modeN]*p.atom.N
+	return p.chip.PingPong && !p.promotes() && c.waves.Area() == wantedWavesPerSIMD*simds &&
+		p.halo.taps()*c.tileK >= 2*c.fragmentK && c.tile[modeN] >= 2*c.waves[modeN]*p.atom.N
 }
 
 // fragmentBytes returns what a wave reads from the LDS for one K block. RDNA 3 reads each element into two lanes.
@@ -60,7 +61,8 @@ func (p Problem) registers(c config, t traits) int {
 	if p.promotes() { // a step's sums, and a scale for each row
 		accumulators += accumulators + c.tile[modeM]/c.waves[modeM]/p.atom.M*p.atom.C.Regs()
 	}
-	copies := float64(c.tile[modeM])*t.copyRegisters[tile.A] + float64(t.gemms*c.tile[modeN])*t.copyRegisters[tile.B]
+	copies := float64(c.tile[modeM])*t.copyRegisters[tile.A] +
+		float64(p.tilesOfB(t)*c.tile[modeN])*t.copyRegisters[tile.B]
 	fragments := p.fragmentBytes(c, t) / registerBytes / p.chip.WaveSize
 	return accumulators + fragments + int(copies)*c.tileK/threads + spareRegisters
 }
@@ -112,7 +114,10 @@ func (p Problem) costModel(t traits) costModel {
 				continue
 			}
 			for c.tileK = fragmentK; c.tileK <= longestK; c.tileK *= 2 {
-				model.consider(c)
+				o, cost := model.evaluate(c)
+				if cost.waves > 0 {
+					model.fitting, model.candidates[o] = append(model.fitting, o), cost
+				}
 			}
 			if waves <= simds { // fewer would leave SIMDs idle
 				break
@@ -140,10 +145,10 @@ func (model costModel) shapes() (shapes []layout.Coord) {
 	return shapes
 }
 
-// consider adds a config if it leaves room for two waves on each SIMD. One stage keeps every LDS address constant,
-// but takes a second barrier. So there are two where nothing else would hide that, and where loads go straight to the
-// LDS.
-func (model *costModel) consider(c config) {
+// evaluate gives a config its stages, and returns what it then takes. That is nothing unless it leaves room for two
+// waves on each SIMD. One stage keeps every LDS address constant, but takes a second barrier. So there are two where
+// nothing else would hide that, and where loads go straight to the LDS.
+func (model costModel) evaluate(c config) (tunable.Option, candidate) {
 	p, t := model.problem, model.traits
 	chip, waves, registers := p.chip, c.waves.Area(), p.registers(c, t)
 	occupancy := func(stages int) int {
@@ -158,17 +163,19 @@ func (model *costModel) consider(c config) {
 		c.stages = 2
 	}
 	if occupancy(c.stages)*waves < min(wantedWavesPerSIMD*simds, simds*waves) {
-		return
+		return tunable.Option{}, candidate{}
 	}
-	const floatSlowdown, bankBytes = 8, 4
+	const bankBytes, tf32Slowdown = 4, 2
 	size := p.atom.TypeA.Size()
 	rate := chip.HalfFLOPs * 2 / size
-	if size > 2 {
-		rate = chip.HalfFLOPs / floatSlowdown
+	if p.atom == chip.TF32 {
+		rate = chip.HalfFLOPs / tf32Slowdown
+	} else if size > 2 {
+		rate = floatFLOPs
 	}
-	loaded := c.tile[modeM]*p.rowBytes(tile.A, c.tileK) + t.gemms*c.tile[modeN]*p.rowBytes(tile.B, c.tileK)
-	read := waves * p.fragmentBytes(c, t) * c.tileK / c.fragmentK
-	matrix := float64(2*t.gemms*c.tile.Area()*c.tileK) / float64(rate)
+	loaded := c.tile[modeM]*p.rowBytes(tile.A, c.tileK) + p.tilesOfB(t)*c.tile[modeN]*p.rowBytes(tile.B, c.tileK)
+	read := p.halo.taps() * waves * p.fragmentBytes(c, t) * c.tileK / c.fragmentK
+	matrix := float64(2*p.tilesOfB(t)*c.tile.Area()*c.tileK) / float64(rate)
 	lds, l2 := float64(loaded+read)/float64(chip.Banks.Count*bankBytes), float64(loaded)/l2BytesPerCycle
 	const cacheLineBytes, partLineCost = 128, 1.1
 	if p.rowBytes(tile.B, c.tileK) < cacheLineBytes { // each step then takes only part of a line
@@ -177,8 +184,7 @@ func (model *costModel) consider(c config) {
 	busiest := max(matrix, lds, l2)
 	lds *= 2 // its instructions also take issue slots, and the waves wait for them
 	o := tunable.Option{M: c.tile[modeM], N: c.tile[modeN] * t.gemms, K: c.tileK, Waves: waves, Stages: c.stages}
-	model.fitting = append(model.fitting, o)
-	model.candidates[o] = candidate{
+	return o, candidate{
 		resident: float64(occupancy(c.stages)) / float64(chip.Occupancy.ComputeUnits),
 		busiest:  busiest, others: matrix + lds + l2 - busiest, waves: waves,
 	}
@@ -188,14 +194,16 @@ func (model costModel) options() []tunable.Option { return model.fitting }
 
 // candidate also serves a tile config that was chosen for other sizes.
 func (model costModel) candidate(o tunable.Option) candidate {
-	if _, known := model.candidates[o]; !known {
-		p, t := model.problem, model.traits
-		c := config{tile: layout.Coord{o.M, o.N / t.gemms}, tileK: o.K, fragmentK: tile.FragmentK(p.atom, p.chip)}
-		c.waves = spreadWaves(c.tile, layout.Coord{p.atom.M, p.atom.N}, o.Waves, t.gemms)
-		model.fitting = nil // of this copy
-		model.consider(c)
+	if cost, known := model.candidates[o]; known {
+		return cost
 	}
-	return model.candidates[o]
+	p, t := model.problem, model.traits
+	c := config{tile: layout.Coord{o.M, o.N / t.gemms}, tileK: o.K, fragmentK: tile.FragmentK(p.atom, p.chip)}
+	c.waves = spreadWaves(c.tile, layout.Coord{p.atom.M, p.atom.N}, o.Waves, t.gemms)
+	if fitted, cost := model.evaluate(c); fitted == o {
+		return cost
+	}
+	return candidate{}
 }
 
 func (model costModel) cycles(o tunable.Option, splits int) float64 {

@@ -29,16 +29,20 @@ type gemm struct {
 	nodes  []*ir.Node // the contractions, which share A
 	space  emit.Space
 	atom   *target.Atom
+	halo   halo
 	config config
 	mma    tile.TiledMMA
 	pipe   *pipeline.Pipeline
 
-	operands []*operand // A, and then each B
+	operands []*operand // A, and then each B: one for each GEMM, or with a halo for each tap
 	stores   []*ir.Node
 	// reductions holds the stores of the epilogue's partial reductions, by the mode that they reduce: M or N.
 	reductions [2][]*ir.Node
 
-	corner [modeCount]index.Expr // of the current output tile, in each mode
+	corner    [modeCount]index.Expr // of the current output tile, in each mode
+	isOwnTile index.Guard           // see [gemm.tiles]
+	// consumerRow is where in the tile the rows of a cooperative consumer start. Its corner includes that.
+	consumerRow index.Expr
 	// Along a mode with a step, tiles start at multiples of that, and store only from firstOwn on: see findShifts.
 	shiftSteps [2]int
 	firstOwn   [2]index.Expr
@@ -53,7 +57,15 @@ func Emit(g *emit.Generator) {
 		k.emitGEMV(p)
 		return
 	}
+	if !r.picked && len(p.otherForms(traits)) > 0 && p.model(traits) != nil {
+		p, _ = p.fastestForm(traits, 1)
+		r = p.modelledRequest(traits)
+		k.takeOperands(p)
+	}
 	k.config = p.fitConfig(r, traits)
+	if k.config.specialization != tunable.Unspecialized {
+		k.addStages(p, r.option.Stages)
+	}
 	p.checkKnob(k.config, traits)
 	c := k.config
 	g.Kernel.MinWavesPerSIMD = p.minWavesPerSIMD(c, traits)
@@ -61,6 +73,9 @@ func Emit(g *emit.Generator) {
 		"GEMM of M=%v, N=%v, K=%v in a batch of %v, with tiles of %d x %d x %d in %d stages%s.",
 		k.space.Size(modeM), k.space.Size(modeN), k.space.Size(modeK), k.space.Size(modeBatch).Mul(len(k.nodes)),
 		c.tile[modeM], c.tile[modeN], c.tileK, c.stages, c.describeSpecialization())
+	if k.halo.taps() > 1 {
+		g.Kernel.Summary += fmt.Sprintf(" Each tile of the padded image serves %d taps.", k.halo.taps())
+	}
 	if c.specialization != tunable.Unspecialized {
 		k.emitWarpSpecialized()
 		return
@@ -107,7 +122,7 @@ func newGEMM(g *emit.Generator) (*gemm, Problem) {
 	first := g.Anchors[0]
 	p := NewProblem(first, g.Locality, g.Chip, g.Choices)
 	p.waveRegisters = g.WaveRegisters
-	k := &gemm{g: g, space: p.space, atom: p.atom}
+	k := &gemm{g: g, space: p.space, atom: p.atom, consumerRow: index.Zero}
 	k.nodes = slices.DeleteFunc(slices.Clone(g.Anchors), func(n *ir.Node) bool { return n.Op != ir.OpContract })
 	for _, store := range g.Stores {
 		if value := store.Args[0]; value.Op == ir.OpReduce {
@@ -120,11 +135,28 @@ func newGEMM(g *emit.Generator) (*gemm, Problem) {
 	if atom := k.findScaledAtom(); atom != nil {
 		k.atom, p.atom = atom, atom
 	}
-	k.operands = []*operand{k.newOperand(first, tile.A)}
-	for _, n := range k.nodes {
-		k.operands = append(k.operands, k.newOperand(n, tile.B))
-	}
+	k.takeOperands(p)
 	return k, p
+}
+
+// takeOperands describes A and each B, in a problem's space.
+func (k *gemm) takeOperands(p Problem) {
+	k.space, k.halo = p.space, p.halo
+	k.operands = []*operand{k.newOperand(k.nodes[0], tile.A, k.halo.tapOfA())}
+	for tap := range k.halo.taps() {
+		for _, n := range k.nodes {
+			k.operands = append(k.operands, k.newOperand(n, tile.B, tap))
+		}
+	}
+}
+
+// operandsOfTap returns the row of A's tile at which a tap starts, and the B of each GEMM for it.
+func (k *gemm) operandsOfTap(tap int) (firstRow index.Expr, b []*operand) {
+	firstRow = index.Zero
+	if k.halo.taps() > 1 {
+		firstRow = index.Const(k.halo.firstRows[tap])
+	}
+	return firstRow, k.operands[1+tap*len(k.nodes):][:len(k.nodes)]
 }
 
 // stagingCost counts the instructions that take an accumulator through shared memory and out.
@@ -157,19 +189,37 @@ func (k *gemm) traits(p Problem) traits {
 
 	// Warp specialisation gains a GEMM with so few tiles less than a shared launch does.
 	fewTiles := p.tileCount(layout.Coord{baseTile / 2, baseTile / 2}) <= p.chip.ComputeUnits
-	t.isSmallSubkernel = k.g.FixedThreads > 0 && fewTiles && t.async && !t.hasShare
+	t.isSubkernel = k.g.FixedThreads > 0
+	t.isSmallSubkernel = t.isSubkernel && fewTiles && t.async && !t.hasShare
 
 	ev := k.g.NewEvaluator(emit.ProbeShape)
 	for _, store := range k.stores {
 		ev.Bind(store, ir.Coords(store.Dims), nil)
 	}
-	t.epilogueCost += costOf(ev)
+	t.epilogueCost += costOf(ev) + k.narrowStoreCost()
 	for n := range ev.Terms {
 		if n.Op == ir.OpLoad && n.Elements().Typical() >= k.nodes[0].Elements().Typical() {
 			t.epilogueLoadsResidual = true
 		}
 	}
 	return t
+}
+
+// narrowStoreCost counts the instructions, for one accumulator, of storing a result whose rows allow no vectors.
+func (k *gemm) narrowStoreCost() int {
+	const perStore = 12 // with its address and its guard, and with the time that it holds up the next
+	if len(k.stores) == 0 {
+		return 0
+	}
+	ev := k.g.NewEvaluator(emit.ProbeShape)
+	results := emit.Space{Dims: k.space.Dims, Modes: num.Pick(k.space.Modes, []int{modeM, modeN, modeBatch})}
+	at, guard := results.AnyTile(ev.Vars)
+	access := ev.StoreAccess(k.stores[0], k.nodes[0].Result(at), guard)
+	width := max(access.Width(modeM), access.Width(modeN))
+	if width*k.stores[0].Type.Size() >= tile.VectorBytes/2 {
+		return 0
+	}
+	return perStore / width
 }
 
 // costOf counts the instructions that an evaluator's terms take for one element.
@@ -183,9 +233,11 @@ func costOf(ev *emit.Evaluator) (cost int) {
 }
 
 // streams returns all that passes through shared memory: the operands, and then any scales.
-func (k *gemm) streams() []*operand {
-	all := slices.Clone(k.operands)
-	for _, o := range k.operands {
+func (k *gemm) streams() []*operand { return withScales(k.operands) }
+
+func withScales(operands []*operand) []*operand {
+	all := slices.Clone(operands)
+	for _, o := range operands {
 		if o.scales != nil {
 			all = append(all, o.scales)
 		}
@@ -200,67 +252,7 @@ func (k *gemm) buffers() (all pipeline.Buffers) {
 	return all
 }
 
-func (k *gemm) tileCount() index.Dim {
-	return k.space.Size(modeBatch).Times(index.Product(k.space.Tiles(k.config.tile)))
-}
-
 func (k *gemm) kSteps() index.Dim { return k.space.Size(modeK).CeilDiv(k.config.tileK) }
-
-// moveToTile makes the output tile with a number the current one. The numbers run down a band of up to eight tiles
-// before they move across, so workgroups that run at the same time share operands in L2. CUTLASS calls this threadblock
-// swizzling, and Triton's matmul tutorial GROUP_SIZE_M.
-func (k *gemm) moveToTile(number index.Expr) {
-	tiles, down, across := k.space.Tiles(k.config.tile), modeM, modeN
-	band := k.band(tiles[modeM])
-	poorlyCut := !k.config.wgmma && band < tallestBand/2 && tiles[modeN].Typical() > tallestBand
-	if (poorlyCut || !tiles[modeM].IsConst() && !k.config.multicast) && k.band(tiles[modeN]) > band {
-		down, across, band = modeN, modeM, k.band(tiles[modeN]) // the rows have no good divisor
-	}
-	digits := index.Unflatten(number,
-		[]index.Dim{k.space.Size(modeBatch), tiles[down].Div(band), tiles[across], index.Const(band)})
-	batch, bandNumber, column, rowInBand := digits[0], digits[1], digits[2], digits[3]
-	k.corner[down] = bandNumber.Mul(band).Add(rowInBand).Mul(k.config.tile[down])
-	k.corner[across] = column.Mul(k.config.tile[across])
-	k.corner[modeK], k.corner[modeBatch] = index.Const(0), batch
-	for mode, step := range k.shiftSteps {
-		if step > 0 {
-			last := k.space.Size(mode).Plus(-k.config.tile[mode]).Max(index.Zero)
-			k.firstOwn[mode] = k.corner[mode]
-			k.corner[mode] = k.g.NameIndex("corner", k.corner[mode].Div(step).Min(last.Div(step))).Mul(step)
-		}
-	}
-}
-
-// findShifts decides along which modes the last tile moves back to end at the edge. It then repeats a part of its
-// neighbour's work, but TMA is slower to fill rows with zeros than to copy them.
-func (k *gemm) findShifts() {
-	const widestVector = 16
-	for mode := range k.shiftSteps {
-		size, step := k.space.Size(mode), widestVector
-		if size.MultipleOf(k.config.tile[mode]) || size.Most() < k.config.tile[mode] || k.reduces() {
-			continue
-		}
-		for !size.MultipleOf(step) {
-			step /= 2
-		}
-		isFixed := func(o *operand) bool { return o.side == mode && !o.buffer.TMAMayStartEvery(step) }
-		if !slices.ContainsFunc(k.operands, isFixed) {
-			k.shiftSteps[mode] = step
-		}
-	}
-}
-
-// band returns the most tiles, of so many along one mode, into bands of which they can be cut.
-func (k *gemm) band(tiles index.Dim) int {
-	band := tallestBand
-	// The workgroups of a cluster must lie one above the other.
-	for !tiles.MultipleOf(band) || k.config.multicast && band%clusterSize != 0 {
-		band--
-	}
-	return band
-}
-
-const tallestBand = 8
 
 // offsets gives distances from the current tile's corner, by mode.
 type offsets map[int]index.Expr
@@ -278,7 +270,8 @@ func (k *gemm) point(from offsets) ([]index.Expr, index.Guard) {
 // outputPoint returns the coordinate in the contraction's result of a place in the current tile.
 func (k *gemm) outputPoint(place layout.Point) ([]index.Expr, index.Guard) {
 	at, guard := k.point(offsets{modeM: place[modeM], modeN: place[modeN]})
-	guard = guard.And(k.isLive(place))
+	guard = guard.And(k.isLive(place)).And(k.isOwnTile)
+	guard = guard.And(k.halo.isStored(at, k.consumerRow.Add(place[modeM]), k.config.tile[modeM]))
 	for mode, step := range k.shiftSteps {
 		if step > 0 {
 			guard = guard.And(index.AtMost(k.firstOwn[mode].Div(step), k.corner[mode].Add(place[mode]).Div(step)))

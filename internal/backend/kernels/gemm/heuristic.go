@@ -86,7 +86,8 @@ func (p Problem) SplitK() int {
 	}
 	switch m, most := p.model(p.plainTraits()), p.mostSplits(); {
 	case m != nil && most > 1:
-		splits = fastest(m, most).splits
+		_, best := p.fastestForm(p.plainTraits(), most)
+		splits = best.splits
 	case tiles >= 2*units:
 		return 1
 	case m == nil && tiles < units:

@@ -102,18 +102,20 @@ func (k *gemm) pinMMAs(accumulators []tile.Tile) {
 	}
 }
 
-// phases cuts a step for the ping-pong, with one phase for each K block.
+// phases cuts a step for the ping-pong, with one phase for each K block of each tap.
 func (k *gemm) phases(accumulators []tile.Tile) (phases []pipeline.Phase) {
 	blocks := k.config.tileK / k.mma.K
-	for block := range blocks {
+	for phase := range blocks * k.halo.taps() {
 		runs := 1
-		if block == blocks-1 {
+		if phase == blocks*k.halo.taps()-1 {
 			runs = 2
 		}
+		block := index.Const(phase % blocks)
+		firstRow, operands := k.operandsOfTap(phase / blocks)
 		phases = append(phases, func(step index.Expr) (multiply []func()) {
-			var fragments []tile.Tile
-			for _, o := range k.operands {
-				fragments = append(fragments, o.loadFragment(step, index.Const(block)))
+			fragments := []tile.Tile{k.operands[0].loadFragment(step, firstRow, block)}
+			for _, o := range operands {
+				fragments = append(fragments, o.loadFragment(step, index.Zero, block))
 			}
 			for run := range runs {
 				multiply = append(multiply, func() {
@@ -138,7 +140,7 @@ func (k *gemm) multiply(step index.Expr, accumulators []tile.Tile) {
 	case k.config.wgmma && k.config.promotes:
 		k.multiplyAndPromote(step, step, index.Zero, accumulators, func() {})
 	case k.config.wgmma:
-		k.startWGMMA(k.mma, step, index.Zero, accumulators, index.One)
+		k.startWGMMA(k.mma, step, index.Zero, k.halo.allTaps(), accumulators, index.One)
 	case k.config.promotes:
 		k.multiplyAndScale(step, accumulators, func() {})
 	default:
@@ -148,18 +150,21 @@ func (k *gemm) multiply(step index.Expr, accumulators []tile.Tile) {
 
 // multiplyFragments is [gemm.multiply] for instructions that take both operands from registers.
 func (k *gemm) multiplyFragments(step index.Expr, accumulators []tile.Tile) {
-	k.g.LoopOverK(k.mma, k.config.tileK, func(kBlock index.Expr) {
-		a := k.operands[0].loadFragment(step, kBlock)
-		for i, b := range k.operands[1:] {
-			k.g.MMA(k.mma, accumulators[i], [2]tile.Tile{a, b.loadFragment(step, kBlock)})
-		}
-		if k.config.reads == blockByBlock {
-			k.g.SchedBarrier()
-		}
-	})
+	for tap := range k.halo.taps() {
+		firstRow, operands := k.operandsOfTap(tap)
+		k.g.LoopOverK(k.mma, k.config.tileK, func(kBlock index.Expr) {
+			a := k.operands[0].loadFragment(step, firstRow, kBlock)
+			for i, b := range operands {
+				k.g.MMA(k.mma, accumulators[i], [2]tile.Tile{a, b.loadFragment(step, index.Zero, kBlock)})
+			}
+			if k.config.reads == blockByBlock {
+				k.g.SchedBarrier()
+			}
+		})
+	}
 	if k.config.reads == interleaved {
-		reads, blocks := 0, k.config.tileK/k.mma.K
-		for _, o := range k.streams() {
+		reads, blocks := 0, k.halo.taps()*k.config.tileK/k.mma.K
+		for _, o := range withScales(k.operands[:1+len(k.nodes)]) {
 			reads += o.buffer.ReadInstructions(o.read())
 		}
 		k.g.Interleave(reads, blocks*reads, blocks*k.mma.Instructions()*len(k.nodes))
@@ -167,22 +172,25 @@ func (k *gemm) multiplyFragments(step index.Expr, accumulators []tile.Tile) {
 	}
 }
 
-// startWGMMA starts to multiply a step's K tiles, from a row of A on. Where stepsDone is 0, the first instruction
-// overwrites the accumulators, so they need no zeroing.
+// startWGMMA starts to multiply a step's K tiles for some taps, from a row of A on. Where stepsDone is 0, the first
+// instruction overwrites the accumulators, so they need no zeroing.
 func (k *gemm) startWGMMA(
-	mma tile.TiledMMA, step, firstRow index.Expr, accumulators []tile.Tile, stepsDone index.Expr,
+	mma tile.TiledMMA, step, firstRow index.Expr, taps []int, accumulators []tile.Tile, stepsDone index.Expr,
 ) {
 	g := k.g
 	g.Emit(&kernel.WGMMAFence{Registers: tile.Registers(accumulators...)})
-	g.LoopOverK(k.mma, k.config.tileK, func(kBlock index.Expr) {
-		firstK := kBlock.Mul(k.config.fragmentK)
-		accumulate := index.AtMost(index.Const(1), stepsDone.Add(kBlock))
-		a := k.operands[0].buffer.WGMMASource(kAxis, step, layout.Point{firstRow, firstK})
-		for i, o := range k.operands[1:] {
-			b := o.buffer.WGMMASource(kAxis, step, layout.Point{index.Const(0), firstK})
-			g.WGMMA(mma, accumulators[i], [2]tile.WGMMASource{a, b}, accumulate)
-		}
-	})
+	for tapsDone, tap := range taps {
+		tapRow, operands := k.operandsOfTap(tap)
+		g.LoopOverK(k.mma, k.config.tileK, func(kBlock index.Expr) {
+			firstK := kBlock.Mul(k.config.fragmentK)
+			accumulate := index.AtMost(index.One, stepsDone.Add(kBlock).Plus(tapsDone))
+			a := k.operands[0].buffer.WGMMASource(kAxis, step, layout.Point{firstRow.Add(tapRow), firstK})
+			for i, o := range operands {
+				b := o.buffer.WGMMASource(kAxis, step, layout.Point{index.Zero, firstK})
+				g.WGMMA(mma, accumulators[i], [2]tile.WGMMASource{a, b}, accumulate)
+			}
+		})
+	}
 	g.Emit(&kernel.WGMMACommit{})
 }
 

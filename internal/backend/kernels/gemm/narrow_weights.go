@@ -23,8 +23,8 @@ func (p Problem) convertingOptions(t traits) (all []tunable.Option) {
 	for _, rows := range []int{32, 64, 96, 128, 160, 192, 224, 256} {
 		if rows*t.gemms <= mostTileSide {
 			all = append(all, tunable.Option{
-				M: rows, N: t.gemms * consumers * p.wgmmaRows(), K: p.wgmmaK(),
-				Waves: consumers * p.chip.WarpGroupWaves, Stages: mostStages, Specialization: tunable.Cooperative,
+				M: rows, N: t.gemms * usualConsumers * p.wgmmaRows(), K: p.wgmmaK(),
+				Waves: usualConsumers * p.chip.WarpGroupWaves, Stages: mostStages, Specialization: tunable.Cooperative,
 			})
 		}
 		if rows >= p.M() {
@@ -38,9 +38,9 @@ func (p Problem) convertingOptions(t traits) (all []tunable.Option) {
 func (p Problem) convertingConfig(o tunable.Option, t traits) config {
 	const shortTile = 128 * 128 // rows times K, up to which steps grow, so that they read more of each row of codes
 	c := config{
-		tile:  layout.Coord{min(o.M, mostTileSide/t.gemms), consumers * p.wgmmaRows()},
+		tile:  layout.Coord{min(o.M, mostTileSide/t.gemms), usualConsumers * p.wgmmaRows()},
 		tileK: p.wgmmaK(), fragmentK: p.atom.K, waves: layout.Coord{p.chip.WarpGroupWaves, 1},
-		wgmma: true, convertsWeights: true, specialization: tunable.Cooperative,
+		wgmma: true, convertsWeights: true, specialization: tunable.Cooperative, consumers: usualConsumers,
 	}
 	for c.tile[modeM]*t.gemms*2*c.tileK <= shortTile && c.tileK < 4*p.wgmmaK() {
 		c.tileK *= 2

@@ -21,20 +21,21 @@ type operand struct {
 	origin int // of its contraction, for dumps
 	// kPerColumn is 1, unless a column of the buffer is a byte of two 4-bit elements, or the scale of a block.
 	kPerColumn int
-	isBytes    bool     // see [gemm.newByteOperand]
 	scales     *operand // of a block-scaled operand
 }
 
 // operandSpace returns the modes that one operand spans.
 func operandSpace(s emit.Space, side int) emit.Space {
-	return emit.Space{Dims: s.Dims, Modes: [][]int{s.Modes[side], s.Modes[modeK], s.Modes[modeBatch]}}
+	s.Modes = [][]int{s.Modes[side], s.Modes[modeK], s.Modes[modeBatch]}
+	return s
 }
 
-func (k *gemm) newOperand(n *ir.Node, side int) *operand {
+func (k *gemm) newOperand(n *ir.Node, side, tap int) *operand {
 	o := pipeline.Operand{
 		Name: "a", Value: n.Args[side], Type: k.atom.TypeA, Space: operandSpace(k.space, side),
 		Atom: k.atom, KAxis: kAxis, Broadcast: side == tile.A,
 	}
+	o.Space.Fixed = k.halo.at(tap)
 	if side == tile.B {
 		o.Name, o.Type = "b", k.atom.TypeB
 	}
@@ -53,31 +54,37 @@ func (o *operand) read() pipeline.Read {
 }
 
 func (o *operand) allocate(stages int) {
-	c := o.gemm.config
 	o.gemm.g.Origin = o.origin
-	o.buffer.Allocate(
-		pipeline.Config{Tile: layout.Coord{c.tile[o.side], c.tileK / o.kPerColumn}, Stages: stages, WGMMA: c.wgmma},
-		o.read())
+	o.buffer.Allocate(o.bufferConfig(stages), o.read())
+}
+
+func (o *operand) bufferConfig(stages int) pipeline.Config {
+	c := o.gemm.config
+	config := pipeline.Config{
+		Tile: layout.Coord{c.tile[o.side], c.tileK / o.kPerColumn}, Stages: stages, WGMMA: c.wgmma,
+	}
+	if o.side == tile.A {
+		config.HaloRows = o.gemm.halo.rows()
+	}
+	return config
 }
 
 // locate places the operand's tile at a position along K.
 func (o *operand) locate(firstK index.Expr) pipeline.Locator {
 	return func(place layout.Point) ([]index.Expr, index.Guard) {
-		if k := o.gemm; o.isBytes {
-			return o.buffer.Space.Point(
-				k.corner[o.side].Add(place[emit.Rows]), firstK.Div(o.kPerColumn).Add(place[kAxis]), k.corner[modeBatch])
-		}
-		return o.gemm.point(offsets{o.side: place[emit.Rows], modeK: firstK.Add(place[kAxis])})
+		corner := o.gemm.corner
+		return o.buffer.Space.Point(
+			corner[o.side].Add(place[emit.Rows]), firstK.Div(o.kPerColumn).Add(place[kAxis]), corner[modeBatch])
 	}
 }
 
-// loadFragment reads one block along K of a step's tile into registers.
-func (o *operand) loadFragment(step, kBlock index.Expr) tile.Tile {
+// loadFragment reads one block along K of a step's tile into registers, from a row on.
+func (o *operand) loadFragment(step, firstRow, kBlock index.Expr) tile.Tile {
 	o.gemm.g.Origin = o.origin
-	corner := layout.Point{index.Const(0), kBlock.Mul(o.gemm.config.fragmentK / o.kPerColumn)}
+	corner := layout.Point{firstRow, kBlock.Mul(o.gemm.config.fragmentK / o.kPerColumn)}
 	fragment := o.buffer.LoadFragment(o.read(), step, corner)
 	if o.scales != nil {
-		fragment.Scales = o.scales.loadFragment(step, kBlock).Regs
+		fragment.Scales = o.scales.loadFragment(step, firstRow, kBlock).Regs
 	}
 	return fragment
 }

@@ -38,6 +38,7 @@ type Problem struct {
 	chip    *target.Chip
 	atom    *target.Atom
 	choices *tunable.Choices
+	halo    halo
 
 	// These are kept, since the cost models ask for them often.
 	typical  [modeCount]int
@@ -85,12 +86,14 @@ func NewProblem(n *ir.Node, strides locality.Table, chip *target.Chip, choices *
 		// The planes of floats are each shown twice on average, and that is no window.
 		leastRepeats := 2 + 2*num.Bit(n.Run > 0 && x.Type.Size() == 2)
 		p.im2col[side] = x.Op == ir.OpView && x.Elements().Typical() >= x.Args[0].Elements().Mul(leastRepeats).Typical()
-		if p.im2col[side] {
-			channels := x.Dims[strides.FastestAxis(x)]
-			p.gathered[side] = !chip.TMA || x.Type.Size() != 2 || !channels.MultipleOf(pipeline.LeastIm2colChannels)
-		}
+		p.gathered[side] = p.im2col[side] && (x.Type.Size() != 2 || !p.suitsIm2colTMA(x))
 	}
 	return p
+}
+
+// suitsIm2colTMA reports whether an image's channels fill the panels that TMA gathers.
+func (p Problem) suitsIm2colTMA(x *ir.Node) bool {
+	return p.chip.TMA && x.Dims[p.strides.FastestAxis(x)].MultipleOf(pipeline.LeastIm2colChannels)
 }
 
 // M returns the rows of each output matrix. It and the other sizes are typical ones, for heuristics.
@@ -110,8 +113,11 @@ func (p Problem) KAxes() []int { return p.space.Modes[modeK] }
 
 // tileCount returns how many tiles of a shape cover the output.
 func (p Problem) tileCount(shape layout.Coord) int {
-	return num.CeilDiv(p.M(), shape[modeM]) * num.CeilDiv(p.N(), shape[modeN]) * p.Batch()
+	return num.CeilDiv(p.M(), shape[modeM]-p.halo.rows()) * num.CeilDiv(p.N(), shape[modeN]) * p.Batch()
 }
+
+// tilesOfB counts those in a stage.
+func (p Problem) tilesOfB(t traits) int { return t.gemms * p.halo.taps() }
 
 // hasFixedSteps reports whether every tile takes the same steps along K, in every run.
 func (p Problem) hasFixedSteps() bool {

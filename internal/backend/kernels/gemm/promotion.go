@@ -92,15 +92,16 @@ func (k *gemm) multiplyAndPromote(step, kTile, firstRow index.Expr, accumulators
 	shape[modeM] /= rows
 	oneRow := tile.NewTiledMMA(g.Chip, k.atom, shape, [2]int{g.Waves(), 1}, k.config.fragmentK)
 	oneRow.LiveColumns = k.mma.LiveColumns
-	for row := range rows {
+	for run := range rows * k.halo.taps() {
+		row, tap := run%rows, run/rows
 		promotions := k.newPromotions(oneRow.C, kTile, firstRow.Plus(row*shape[modeM]))
 		var sums []tile.Tile
 		for _, n := range k.nodes {
 			sums = append(sums, g.Declare("sum", n.Type, oneRow.C))
 		}
-		k.startWGMMA(oneRow, step, firstRow.Plus(row*shape[modeM]), sums, index.Const(0))
+		k.startWGMMA(oneRow, step, firstRow.Plus(row*shape[modeM]), []int{tap}, sums, index.Const(0))
 		g.Emit(&kernel.WGMMAWait{Registers: tile.Registers(sums...)})
-		if row == rows-1 {
+		if run == rows*k.halo.taps()-1 {
 			release()
 		}
 		live := oneRow.C.Regs() * cmp.Or(oneRow.LiveColumns, shape[modeN]) / shape[modeN]
@@ -127,32 +128,4 @@ func (p Problem) SuitsByteWGMMA() bool {
 	return min(p.N(), p.K()) >= 2*baseTile && !p.SuitsGEMV() && p.atom.TypeA.IsFloat() &&
 		p.atom.TypeA == p.node.Args[tile.A].Type && p.atom.TypeB == p.node.Args[tile.B].Type &&
 		p.liesAlongK(tile.A) && p.liesAlongK(tile.B)
-}
-
-// IsFasterInPlanes reports whether a product of floats takes longer than it does to copy each operand to planes of
-// bfloat16, and to multiply so many pairs of those.
-func (p Problem) IsFasterInPlanes(products int) bool {
-	const (
-		floatFLOPs   = 256 // of a compute unit in a clock, on every GPU that has much faster halves
-		copiedBytes  = 10  // for each element: it is read, and its planes are written
-		shareOfPeak  = 0.7 // that either kind of product reaches
-		leastSpeedup = 1.1
-	)
-	chip, a, b := p.chip, p.node.Args[tile.A], p.node.Args[tile.B]
-	padsWithZeros := func(x *ir.Node) bool { return x.Op != ir.OpView || x.Value == 0 && !x.HasTables() }
-	if a.Type != tensor.F32 || b.Type != tensor.F32 || p.node.Type != tensor.F32 || p.atom == chip.TF32 ||
-		chip.HalfFLOPs < 2*products*floatFLOPs || !padsWithZeros(a) || !padsWithZeros(b) ||
-		min(p.M(), p.N()) < baseTile/2 {
-		return false
-	}
-	elements := 0
-	for _, x := range p.node.Args {
-		if x.Op == ir.OpView {
-			x = x.Args[0]
-		}
-		elements += x.Elements().Typical()
-	}
-	work := 2 * float64(p.Batch()*p.K()) * float64(p.M()*p.N()) / float64(chip.ComputeUnits) / shareOfPeak
-	copying := launchCycles + float64(elements*copiedBytes)/float64(chip.ComputeUnits*chip.MemoryBytes)
-	return work/floatFLOPs > leastSpeedup*(copying+work*float64(products)/float64(chip.HalfFLOPs))
 }

@@ -25,6 +25,8 @@ func (p Problem) model(t traits) model {
 		return p.costModel(t)
 	case p.usesWGMMA() && (t.async || t.converts) && p.node.Tile == nil:
 		return wgmmaModel{p, t}
+	case p.hasFMAModel():
+		return fmaModel{p, t}
 	}
 	return nil
 }
@@ -36,22 +38,66 @@ type Schedule struct {
 	splits int
 }
 
+// estimate is a schedule with a model's time for it.
+type estimate struct {
+	Schedule
+	cycles float64
+}
+
 // fastest returns a model's best schedule among those with up to so many splits. It has no option if none fits.
-func fastest(m model, mostSplits int) Schedule {
+func fastest(m model, mostSplits int) estimate {
 	const growth = 8 // the numbers of splits that are tried lie at most an eighth apart
-	best, fewest, options := Schedule{splits: 1}, math.Inf(1), m.options()
+	best, options := estimate{Schedule{splits: 1}, math.Inf(1)}, m.options()
 	for splits := 1; splits <= max(mostSplits, 1); splits += max(splits/growth, 1) {
 		for _, o := range options {
-			if cycles := m.cycles(o, splits); cycles < fewest {
-				best, fewest = Schedule{option: o, splits: splits}, cycles
+			if cycles := m.cycles(o, splits); cycles < best.cycles {
+				best = estimate{Schedule{option: o, splits: splits}, cycles}
 			}
 		}
 	}
 	return best
 }
 
+// SplitAlignment is that of each split's start, which keeps its vectors aligned and its K tiles whole.
+const SplitAlignment = 64
+
+// splitLength returns the terms in each of so many splits of a sum.
+func splitLength(terms, splits int) int {
+	if splits == 1 {
+		return terms
+	}
+	return num.RoundUp(num.CeilDiv(terms, splits), SplitAlignment)
+}
+
+// overlapped returns the time of two kinds of work that hide each other in part.
+func overlapped(a, b float64) float64 { return math.Cbrt(a*a*a + b*b*b) }
+
+// memoryCycles returns those in which device memory moves so many bytes.
+func (p Problem) memoryCycles(bytes float64) float64 {
+	return bytes / float64(p.chip.ComputeUnits*p.chip.MemoryBytes)
+}
+
+// operandBytes returns what must come from memory. Most of a window comes from the caches.
+func (p Problem) operandBytes(t traits) float64 {
+	const window = 9
+	rows := [2]float64{float64(p.M()), float64(p.N() * t.gemms)}
+	for side := range rows {
+		if p.isIm2col(side) {
+			rows[side] /= window
+		}
+	}
+	if t.converts {
+		rows[tile.B] *= float64(p.storedBits()) / float64(p.atom.TypeB.Bits())
+	}
+	return float64(p.Batch()) * (rows[tile.A] + rows[tile.B]) * float64(p.halo.taps()*p.K()*p.atom.TypeA.Size())
+}
+
 func (p Problem) mostSplits() int {
-	const leastK, mostRounds = 256, 4 // of one split; of tiles, beyond which splitting gains nothing
+	const mostRounds = 4 // of tiles, beyond which splitting gains nothing
+	leastK := 256        // of one split
+	if p.hasFMAModel() {
+		leastK = SplitAlignment
+	}
 	if p.tileCount(layout.Coord{baseTile, baseTile}) >= mostRounds*p.chip.ComputeUnits {
 		return 1
 	}
@@ -95,7 +141,7 @@ func (p Problem) Estimator(sizes Sizes) (Estimator, bool) {
 	if e.model == nil {
 		return e, false
 	}
-	e.Best = fastest(e.model, p.mostSplits())
+	e.Best = fastest(e.model, p.mostSplits()).Schedule
 	e.Best.isGEMV = p.SuitsGEMV()
 	return e, e.Best.option != tunable.Option{}
 }

@@ -36,7 +36,7 @@ func ShareComputeUnits(subkernels []*emit.Generator) (shares []int) {
 		shares[slowest]++
 		model := models[slowest]
 		model.problem.chip.ComputeUnits = shares[slowest]
-		cycles[slowest] = model.cycles(fastest(model, 1).option, 1)
+		cycles[slowest] = fastest(model, 1).cycles
 	}
 	return shares
 }

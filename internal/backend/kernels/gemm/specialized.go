@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	consumers   = 2 // warp groups, beside the one producer
-	clusterSize = 2 // workgroups that share each multicast copy of B
-	// consumerStagingBytes is the shared memory for each consumer's epilogue.
-	consumerStagingBytes = 16 << 10
+	usualConsumers = 2 // warp groups, beside the one producer
+	clusterSize    = 2 // workgroups that share each multicast copy of B
+	// consumersStagingBytes is the shared memory for the epilogues of all consumers.
+	consumersStagingBytes = 32 << 10
 
 	// A producer that computes addresses for cp.async needs more registers than one that only issues TMA.
 	tmaProducerRegisters     = 40
@@ -22,9 +22,9 @@ const (
 
 // specialized is Hopper's warp-specialised persistent GEMM, as in CUTLASS's cooperative and ping-pong kernels.
 //
-// One workgroup stays on each compute unit, and loops over output tiles. Its producer warp group only loads, and two
-// consumer warp groups only multiply and run epilogues. The steps count on from one tile to the next, so the producer
-// loads the next tile during an epilogue.
+// One workgroup stays on each compute unit, and loops over output tiles. Its producer warp group only loads, and two or
+// three consumer warp groups only multiply and run epilogues. The steps count on from one tile to the next, so the
+// producer loads the next tile during an epilogue.
 type specialized struct {
 	gemm          *gemm
 	block, blocks index.Expr // this workgroup, and how many there are
@@ -35,7 +35,7 @@ type specialized struct {
 
 func (k *gemm) emitWarpSpecialized() {
 	g, s := k.g, &specialized{gemm: k}
-	consumerTile, cluster := k.config.tile, 0
+	consumerTile, consumers, cluster := k.config.tile, k.config.consumers, 0
 	if k.config.specialization == tunable.Cooperative {
 		consumerTile[k.config.wgmmaMode()] /= consumers
 	}
@@ -58,6 +58,19 @@ func (k *gemm) emitWarpSpecialized() {
 	})
 }
 
+// addStages fills the room that is left where TMA brings only the live rows of a tile, up to so many stages.
+func (k *gemm) addStages(p Problem, most int) {
+	c := &k.config
+	if c.convertsWeights {
+		return
+	}
+	stageBytes := 0
+	for _, o := range k.operands {
+		stageBytes += o.buffer.WGMMAStageBytes(o.bufferConfig(c.stages))
+	}
+	c.stages = max(c.stages, min(p.roomForStages()/stageBytes, most))
+}
+
 // usesCpAsync reports whether some operand is beyond TMA, as a convolution's im2col view is. All the producer's threads
 // then copy it.
 func (s *specialized) usesCpAsync() bool { return s.gemm.buffers().ThreadsCopy() }
@@ -66,7 +79,7 @@ func (s *specialized) pingPong() bool { return s.gemm.config.specialization == t
 
 // allocate lays out shared memory: the stages, the epilogues' staging areas and the mbarriers.
 func (s *specialized) allocate() *epilogue {
-	k, g := s.gemm, s.gemm.g
+	k, g, consumers := s.gemm, s.gemm.g, s.gemm.config.consumers
 	for _, o := range k.operands {
 		o.allocate(k.config.stages)
 		if o.buffer.UsesTMA() && o.side == tile.B {
@@ -75,7 +88,7 @@ func (s *specialized) allocate() *epilogue {
 	}
 	k.findShifts()
 	e := k.newEpilogue(stagingArea{
-		offset: g.Kernel.SharedBytes, bytes: consumerStagingBytes, copies: consumers,
+		offset: g.Kernel.SharedBytes, bytes: consumersStagingBytes / consumers, copies: consumers,
 		mostSubtiles: k.mma.C.Regs() / k.atom.C.Regs(),
 	})
 
@@ -123,10 +136,10 @@ func (s *specialized) produce() {
 	})
 }
 
-// consume runs one consumer. Cooperative consumers each take half of every tile. Ping-pong consumers each take every
+// consume runs one consumer. Cooperative consumers each take a part of every tile. Ping-pong consumers each take every
 // other tile.
 func (s *specialized) consume(e *epilogue, consumer index.Expr) {
-	k, g := s.gemm, s.gemm.g
+	k, g, consumers := s.gemm, s.gemm.g, s.gemm.config.consumers
 	tiles, firstRow := s.tiles, consumer.Mul(k.mma.C.Shape()[tile.A])
 	if s.pingPong() {
 		tiles, firstRow = s.tiles.Sub(consumer).Plus(consumers-1).Div(consumers), index.Const(0)
@@ -148,6 +161,7 @@ func (s *specialized) consume(e *epilogue, consumer index.Expr) {
 		}
 		accumulators := mainloop(g.NameIndex("first_step", i.Mul(k.kSteps().Int())), firstRow, consumer)
 		k.corner[k.config.wgmmaMode()] = k.corner[k.config.wgmmaMode()].Add(firstRow)
+		k.consumerRow = firstRow
 		e.run(accumulators, consumer)
 	})
 }
@@ -163,7 +177,7 @@ func (s *specialized) mainloop(firstStep, firstRow, consumer index.Expr) (accumu
 	g.Loop("k_tile", k.kSteps().Int(), func(kTile index.Expr) {
 		step := g.NameIndex("step", firstStep.Add(kTile))
 		k.pipe.Wait(step)
-		k.startWGMMA(k.mma, step, firstRow, accumulators, kTile)
+		k.startWGMMA(k.mma, step, firstRow, k.halo.allTaps(), accumulators, kTile)
 		g.Emit(&kernel.WGMMAWait{Pending: 1})
 		s.releasePrevious(step, kTile)
 	})
@@ -195,7 +209,7 @@ func (s *specialized) promotingMainloop(firstStep, firstRow, consumer index.Expr
 // passTurn lets the other ping-pong consumer start its mainloop.
 func (s *specialized) passTurn(consumer index.Expr) {
 	if g := s.gemm.g; s.pingPong() {
-		other := kernel.Ref{Mem: s.turn, Index: consumer.Plus(1).Mod(consumers)}
+		other := kernel.Ref{Mem: s.turn, Index: consumer.Plus(1).Mod(usualConsumers)}
 		g.If(index.Below(g.Lane(), 1), func() { g.Emit(&kernel.MBarrierArrive{MBarrier: other}) })
 	}
 }

@@ -85,7 +85,7 @@ func (p Problem) checkKnob(c config, t traits) {
 		reason = "warp specialisation needs operands that can be copied as they are, room for three stages, " +
 			"and an epilogue that does not reduce"
 	case c.multicast != asked.Multicast:
-		reason = "multicast needs an even number of tiles along M"
+		reason = "multicast needs two tiles along M"
 	case c.tileK < min(asked.K, num.CeilPow2(p.K())) || c.stages < asked.Stages:
 		reason = fmt.Sprintf("shared memory and registers have room only for %d stages with a K of %d",
 			c.stages, c.tileK)
@@ -104,11 +104,10 @@ func (p Problem) checkKnob(c config, t traits) {
 		fmt.Sprintf("the %v: %s", p.describe(tunable.GEMMTile), reason))
 }
 
-// wgmmaTiles lists the model's candidates and a few more, with and without multicast where that is possible.
+// wgmmaTiles lists the commonest of the model's candidates and a few more, with and without multicast where that is
+// possible.
 func wgmmaTiles() (all []tunable.Option) {
-	for _, o := range slices.Concat(wgmmaCandidates, []tunable.Option{
-		{M: 64, N: 256, K: 64, Waves: 4, Stages: 4, Specialization: tunable.PingPong},
-		{M: 64, N: 192, K: 64, Waves: 4, Stages: 4, Specialization: tunable.PingPong},
+	for _, o := range slices.Concat(commonSpecializedTiles, unspecializedTiles, []tunable.Option{
 		{M: 128, N: 128, K: 64, Waves: 4, Stages: 3},
 		{M: 128, N: 128, K: 32, Waves: 4, Stages: 4},
 	}) {
@@ -119,6 +118,25 @@ func wgmmaTiles() (all []tunable.Option) {
 		}
 	}
 	return all
+}
+
+var commonSpecializedTiles = []tunable.Option{
+	{M: 128, N: 256, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
+	{M: 256, N: 128, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
+	{M: 192, N: 192, K: 64, Waves: 12, Stages: 4, Specialization: tunable.Cooperative},
+	{M: 192, N: 128, K: 64, Waves: 12, Stages: 4, Specialization: tunable.Cooperative},
+	{M: 128, N: 192, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
+	{M: 128, N: 160, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
+	{M: 128, N: 128, K: 64, Waves: 8, Stages: 6, Specialization: tunable.Cooperative},
+	{M: 256, N: 64, K: 64, Waves: 8, Stages: 4, Specialization: tunable.Cooperative},
+	{M: 256, N: 64, K: 64, Waves: 8, Stages: 4, Specialization: tunable.PingPong},
+	{M: 128, N: 128, K: 64, Waves: 8, Stages: 6, Specialization: tunable.PingPong},
+	{M: 128, N: 96, K: 64, Waves: 8, Stages: 6, Specialization: tunable.PingPong},
+	{M: 128, N: 64, K: 64, Waves: 8, Stages: 8, Specialization: tunable.PingPong},
+	{M: 64, N: 256, K: 64, Waves: 4, Stages: 4, Specialization: tunable.PingPong},
+	{M: 64, N: 192, K: 64, Waves: 4, Stages: 4, Specialization: tunable.PingPong},
+	{M: 64, N: 128, K: 64, Waves: 4, Stages: 8, Specialization: tunable.PingPong},
+	{M: 64, N: 64, K: 64, Waves: 4, Stages: 8, Specialization: tunable.PingPong},
 }
 
 func plainTiles(chip *target.Chip, operand tensor.Type) (all []tunable.Option) {
@@ -180,11 +198,12 @@ func (p Problem) isLegal(o tunable.Option) bool {
 	}
 	isForAttention := o.Splits != 0 || o.HeadDimSplits != 0 || o.Q != "" || o.WGMMA
 	validM := num.IsPow2In(o.M, max(leastSide, p.atom.M), mostTileSide) ||
-		p.hasCostModel() && o.M > 0 && o.M < mostTileSide && o.M%oddRows == 0
+		p.hasCostModel() && o.M > 0 && o.M < mostTileSide && o.M%oddRows == 0 || p.hasThreeConsumers(o)
 	validN := num.IsPow2In(o.N, leastSide, mostTileSide) ||
-		p.usesWGMMA() && o.N > 0 && o.N < mostTileSide && o.N%oddRows == 0
-	inRange := validM && validN && num.IsPow2In(o.K, leastK, mostTileK) &&
-		num.IsPow2In(o.Waves, 1, p.chip.MatrixWaves()) && o.Stages >= fewestStages && o.Stages <= mostStages
+		p.usesWGMMA() && o.N > 0 && o.N < mostTileSide && o.N%widthStep == 0 && o.N >= leastSide
+	validWaves := num.IsPow2In(o.Waves, 1, p.chip.MatrixWaves()) || p.hasThreeConsumers(o)
+	inRange := validM && validN && num.IsPow2In(o.K, leastK, mostTileK) && validWaves &&
+		o.Stages >= fewestStages && o.Stages <= mostStages
 	switch {
 	case isForAttention || !inRange:
 		return false
@@ -194,20 +213,20 @@ func (p Problem) isLegal(o tunable.Option) bool {
 	return o.Specialization == tunable.Unspecialized && !o.Multicast
 }
 
+func (p Problem) hasThreeConsumers(o tunable.Option) bool {
+	return p.usesWGMMA() && o.Specialization == tunable.Cooperative && o.M == 3*p.wgmmaRows() &&
+		o.Waves == 3*p.chip.WarpGroupWaves
+}
+
 // isLegalForWGMMA requires whole warp groups, whose accumulators fit in registers.
 func (p Problem) isLegalForWGMMA(o tunable.Option) bool {
-	const mostAccumulators = 128 // for each thread
-	var waves int                // that hold one tile
-	switch o.Specialization {
-	case tunable.Unspecialized:
-		waves = min(o.Waves, o.M/p.atom.M)
-	case tunable.Cooperative:
-		waves = consumers * p.chip.WarpGroupWaves
-	case tunable.PingPong:
-		waves = p.chip.WarpGroupWaves
-	default:
+	kinds := []tunable.Specialization{tunable.Unspecialized, tunable.Cooperative, tunable.PingPong}
+	if !slices.Contains(kinds, o.Specialization) || o.M < p.wgmmaRows() || o.Waves < p.chip.WarpGroupWaves {
 		return false
 	}
-	return o.M >= p.wgmmaRows() && (!p.promotes() || o.N <= mostPromotedColumns) && o.Waves >= p.chip.WarpGroupWaves &&
-		o.M*num.CeilPow2(o.N) <= mostAccumulators*waves*p.chip.WaveSize
+	most := usualAccumulators
+	if p.hasThreeConsumers(o) {
+		most = mostAccumulatorsOfThree
+	}
+	return p.accumulatorsPerThread(o) <= most && (!p.promotes() || o.N <= mostPromotedColumns && num.IsPow2(o.M))
 }
