@@ -17,7 +17,7 @@ import (
 // a reduction. A matrix instruction would mostly idle on them, and could not read along the batch. It does the same
 // to a single one: see [suitsRowReductions].
 func batchedGEMVToReduction(m *ir.Module, chip *target.Chip) {
-	const largeResult, smallShare = 1 << 20, 256
+	const largeResult, smallShare = 1 << 19, 32
 	analysis, anchors := schedule.Analyse(m.Funcs[0], chip), latestAnchors(m.Funcs[0])
 	rewrite(m.Funcs[0], func(f *ir.Func, old, n *ir.Node) *ir.Node {
 		if n.Op != ir.OpContract {

@@ -3,6 +3,8 @@ package passes
 import (
 	"slices"
 
+	"hipdnn/internal/backend/pipeline"
+
 	"hipdnn/internal/backend/kernels/gemm"
 	"hipdnn/internal/backend/locality"
 	"hipdnn/internal/backend/tile"
@@ -38,13 +40,22 @@ func repack(m *ir.Module, chip *target.Chip) {
 			return withPaddedResult(f, n, side, accesses[side].FastestAxis)
 		}
 		axis := longestPlainKAxis(n)
-		isShort := axis < 0 || n.Loops()[axis].Int()*n.Args[0].Type.Size() < 2*tile.VectorBytes
-		isDone := isShort && repackAlongResult(f, n, accesses)
+		isDone := (axis < 0 || isPoorKAxis(n, axis, chip)) && repackAlongResult(f, n, accesses)
 		if !isDone && axis >= 0 {
 			repackAlongK(f, n, axis, accesses)
 		}
 		return f.Add(n)
 	})
+}
+
+// isPoorKAxis reports whether an axis would make short vectors, need much padding, or keep TMA from gathering a B of
+// windows, as the batch in a filter's gradient often does.
+func isPoorKAxis(n *ir.Node, axis int, chip *target.Chip) bool {
+	const mostWaste = 8
+	length, size := n.Loops()[axis].Int(), n.Args[0].Type.Size()
+	padded := paddedLength(length, size)
+	return length*size < 2*tile.VectorBytes || repeatsElements(n.Args[tile.B]) &&
+		(padded-length > length/mostWaste || chip.TMA && padded%pipeline.LeastIm2colChannels != 0)
 }
 
 // An operand is worth a copy if its vectors have fewer bytes than the first, and it is read as often as the second.

@@ -81,6 +81,41 @@ func TestTeams(t *testing.T) {
 	}
 }
 
+func TestATransposedTileFitsRowsThatWouldLeaveARoundNearlyEmpty(t *testing.T) {
+	t.Parallel()
+	for name, build := range map[string]func(b batch){
+		"a bias": func(b batch) {
+			b.out(ops.ReLU(ops.Add(b.linear(b.in(283, 1024), b.in(250, 1024)), b.in(250))))
+		},
+		"a residual": func(b batch) {
+			b.out(ops.Add(ops.MatMul(b.in(141, 1088), b.in(1088, 512)), b.in(141, 512)))
+		},
+		"both operands across K": func(b batch) {
+			b.out(ops.MatMul(b.in(152, 1024).Ordered(1, 0), b.in(1024, 760)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := newBatch(name, tensor.BF16)
+			build(b)
+			u := onFewUnits(t, b.Graph, "sm_90", 4)
+			require.Contains(t, u.Kernels[0].Summary, "transposed")
+			require.NoError(t, verifyUnit(t, b.Graph, u))
+		})
+	}
+}
+
+func TestAttentionNeitherLoadsNorMultipliesEmptyPanels(t *testing.T) {
+	t.Parallel()
+	for _, backward := range []bool{false, true} {
+		g := attentionOfSize(tensor.BF16, 1, 60, 88, true, backward)
+		u := onFewUnits(t, g, "sm_90", 4)
+		assert.Contains(t, u.Source(), "m64n96k16")
+		assert.NotContains(t, u.Source(), "m64n128k16")
+		require.NoError(t, verifyUnit(t, g, u))
+	}
+}
+
 func TestIntegerProductsUseWGMMAAndTMA(t *testing.T) {
 	t.Parallel()
 	b := newBatch("bytes", tensor.I8)

@@ -17,6 +17,8 @@ type Config struct {
 	Stages int
 	WGMMA  bool // the tiles are read by wgmma, which fixes their swizzle
 	NoTMA  bool
+	// LiveColumns, unless it is 0, counts the first columns, beyond which nothing is read. TMA then leaves out panels.
+	LiveColumns int
 	// HaloRows says that neighbouring tiles overlap by so many rows, and that a read may run that far beyond its stage.
 	// Another buffer must then follow this one.
 	HaloRows int
@@ -88,6 +90,13 @@ func (b *Buffer) findTMA(config Config) *tensorMap {
 
 // useTMA leaves the copies to TMA, if it can make them.
 func (b *Buffer) useTMA(config Config) {
+	if config.LiveColumns > 0 && b.globalFast == emit.Columns {
+		live := config
+		live.Tile[emit.Columns] = num.RoundUp(config.LiveColumns*b.Type.Size(), narrowLineBytes) / b.Type.Size()
+		if live.Tile[emit.Columns] < config.Tile[emit.Columns] && b.findTMA(live) != nil {
+			config = live
+		}
+	}
 	b.tma = b.findTMA(config)
 	if b.tma == nil {
 		return

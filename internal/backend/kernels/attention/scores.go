@@ -162,6 +162,7 @@ func (s *scores) allocateStreams(pvReads map[*pipeline.Buffer][]pipeline.Read) {
 			reads = append(reads, s.qkRead(tile.B))
 		}
 		config := s.bufferConfig(layout.Coord{s.config.N, s.paddedHeadDim(b.Value)}, s.stages())
+		config.LiveColumns = b.Value.LastDim().Int()
 		config.TransposedCopy = s.wantsTransposedCopy(b) && s.usage(s.config).transposedCopies
 		s.g.Origin = b.Value.Origin
 		b.Allocate(config, reads...)

@@ -29,13 +29,15 @@ type config struct {
 	specialization tunable.Specialization
 	consumers      int // warp groups
 	multicast      bool
-	// convertsWeights makes the weights wgmma's A: see [specialized.convertingMainloop].
+	// transposed makes B wgmma's A, so that the tile's rows need be no multiple of the instruction's.
+	transposed bool
+	// convertsWeights does that with narrow weights: see [specialized.convertingMainloop].
 	convertsWeights bool
 }
 
 // wgmmaMode returns the mode that the matrix instruction's rows span.
 func (c config) wgmmaMode() int {
-	if c.convertsWeights {
+	if c.transposed {
 		return modeN
 	}
 	return modeM
@@ -64,10 +66,15 @@ func (c config) describeSpecialization() string {
 		return ", ping-pong"
 	case c.convertsWeights:
 		return c.specialization.Describe() + ", weights from registers"
-	case c.multicast:
-		return c.specialization.Describe() + ", multicast"
 	}
-	return c.specialization.Describe()
+	words := c.specialization.Describe()
+	if c.transposed {
+		words += ", transposed"
+	}
+	if c.multicast {
+		words += ", multicast"
+	}
+	return words
 }
 
 // traits is what the heuristics know of a fused kernel's operands and epilogue.
@@ -163,7 +170,7 @@ func (p Problem) fitConfig(r request, t traits) config {
 	}
 	p.fitTileK(&c, r, t)
 	if !p.specialize(&c, r, t) {
-		if c.wgmma && !num.IsPow2(c.tile[modeM]) { // only consumers can be three warp groups
+		if c.wgmma && !num.IsPow2(c.tile[modeM]) { // which only consumers can share out
 			r.option.M, r.option.Waves = baseTile, usualConsumers*p.chip.WarpGroupWaves
 			return p.fitConfig(r, t)
 		}
@@ -309,7 +316,10 @@ func (p Problem) roomForStages() int {
 	return p.chip.SharedBytes - consumersStagingBytes - barrierBytes
 }
 
-// consumers returns how many warp groups a warp-specialised kernel has for tiles of so many rows.
+// isTransposed reports whether a warp-specialised kernel with tiles of so many rows is: see [config].
+func (p Problem) isTransposed(rows int) bool { return rows%p.wgmmaRows() != 0 }
+
+// consumers returns how many warp groups a warp-specialised kernel has for so many rows of wgmma's A.
 func (p Problem) consumers(rows int) int {
 	if num.IsPow2(rows) {
 		return usualConsumers
@@ -331,10 +341,11 @@ func (p Problem) specialize(c *config, r request, t traits) bool {
 		c.tileK, stages = c.tileK/2, shallowStages
 	}
 	c.specialization, c.stages = r.option.Specialization, min(room/p.stageBytes(c, t), stages)
-	if c.tile[modeM] == p.wgmmaRows() { // too few rows for two consumers
+	c.transposed = p.isTransposed(c.tile[modeM])
+	if c.tile[c.wgmmaMode()] == p.wgmmaRows() { // too few rows for two consumers
 		c.specialization = tunable.PingPong
 	}
-	c.consumers = p.consumers(c.tile[modeM])
+	c.consumers = p.consumers(c.tile[c.wgmmaMode()])
 	c.multicast = r.option.Multicast && p.chip.ComputeUnits >= clusterSize && p.M() > c.tile[modeM]
 	return true
 }

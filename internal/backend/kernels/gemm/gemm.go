@@ -104,7 +104,7 @@ func (k *gemm) layOut(shape, waves layout.Coord) {
 
 // accumulatorLayout says where in the output tile each accumulator lies.
 func (k *gemm) accumulatorLayout() layout.Layout {
-	if k.config.convertsWeights {
+	if k.config.transposed {
 		return k.mma.C.Transposed()
 	}
 	return k.mma.C

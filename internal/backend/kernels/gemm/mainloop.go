@@ -5,6 +5,7 @@ import (
 
 	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
+	"hipdnn/internal/base/num"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/tensor/index"
@@ -172,22 +173,26 @@ func (k *gemm) multiplyFragments(step index.Expr, accumulators []tile.Tile) {
 	}
 }
 
-// startWGMMA starts to multiply a step's K tiles for some taps, from a row of A on. Where stepsDone is 0, the first
-// instruction overwrites the accumulators, so they need no zeroing.
+// startWGMMA starts to multiply a step's K tiles for some taps, from a row of wgmma's A on. Where stepsDone is 0, the
+// first instruction overwrites the accumulators, so they need no zeroing.
 func (k *gemm) startWGMMA(
 	mma tile.TiledMMA, step, firstRow index.Expr, taps []int, accumulators []tile.Tile, stepsDone index.Expr,
 ) {
-	g := k.g
+	g, first := k.g, k.config.wgmmaMode() // the side that is wgmma's A
 	g.Emit(&kernel.WGMMAFence{Registers: tile.Registers(accumulators...)})
 	for tapsDone, tap := range taps {
 		tapRow, operands := k.operandsOfTap(tap)
 		g.LoopOverK(k.mma, k.config.tileK, func(kBlock index.Expr) {
 			firstK := kBlock.Mul(k.config.fragmentK)
 			accumulate := index.AtMost(index.One, stepsDone.Add(kBlock).Plus(tapsDone))
-			a := k.operands[0].buffer.WGMMASource(kAxis, step, layout.Point{firstRow.Add(tapRow), firstK})
-			for i, o := range operands {
-				b := o.buffer.WGMMASource(kAxis, step, layout.Point{index.Zero, firstK})
-				g.WGMMA(mma, accumulators[i], [2]tile.WGMMASource{a, b}, accumulate)
+			rows := [2]index.Expr{tile.A: tapRow, tile.B: index.Zero}
+			rows[first] = rows[first].Add(firstRow)
+			for i, b := range operands {
+				var sources [2]tile.WGMMASource
+				for side, o := range []*operand{k.operands[0], b} {
+					sources[num.Bit(side != first)] = o.buffer.WGMMASource(kAxis, step, layout.Point{rows[side], firstK})
+				}
+				g.WGMMA(mma, accumulators[i], sources, accumulate)
 			}
 		})
 	}

@@ -40,7 +40,8 @@ func (p Problem) convertingConfig(o tunable.Option, t traits) config {
 	c := config{
 		tile:  layout.Coord{min(o.M, mostTileSide/t.gemms), usualConsumers * p.wgmmaRows()},
 		tileK: p.wgmmaK(), fragmentK: p.atom.K, waves: layout.Coord{p.chip.WarpGroupWaves, 1},
-		wgmma: true, convertsWeights: true, specialization: tunable.Cooperative, consumers: usualConsumers,
+		wgmma: true, transposed: true, convertsWeights: true,
+		specialization: tunable.Cooperative, consumers: usualConsumers,
 	}
 	for c.tile[modeM]*t.gemms*2*c.tileK <= shortTile && c.tileK < 4*p.wgmmaK() {
 		c.tileK *= 2

@@ -172,7 +172,7 @@ func (s *specialized) mainloop(firstStep, firstRow, consumer index.Expr) (accumu
 	k, g := s.gemm, s.gemm.g
 	for _, n := range k.nodes {
 		g.Origin = n.Origin
-		accumulators = append(accumulators, g.Declare("acc", n.Type, k.mma.C))
+		accumulators = append(accumulators, g.Declare("acc", n.Type, k.accumulatorLayout()))
 	}
 	g.Loop("k_tile", k.kSteps().Int(), func(kTile index.Expr) {
 		step := g.NameIndex("step", firstStep.Add(kTile))

@@ -14,8 +14,9 @@ import (
 const (
 	// A launch takes so long, and so much longer with warp specialisation and in clusters.
 	wgmmaLaunchCycles, specializedLaunchCycles, clusterLaunchCycles = 8130, 1210, 1530
-	// secondLaunchCycles are those of the kernel that adds up the splits, and partialCycles come on top for each term.
-	secondLaunchCycles, partialCycles = 2630, 0.00277
+	// secondLaunchCycles are those of the kernel that adds up the splits, as it takes them within a model.
+	// partialCycles come on top for each term.
+	secondLaunchCycles, partialCycles = 1500, 0.00277
 	memoryBytesPerCycle               = 1410
 
 	// These make a K step. It takes so much for each accumulator, as if the tile had some more columns, and so many
@@ -39,8 +40,9 @@ const (
 	// An epilogue takes so much for each accumulator, and more for each instruction on one, to load a residual, and to
 	// store a split's float.
 	accumulatorCycles, instructionCycles, residualCycles, floatCycles = 0.0663, 0.0113, 0.173, 0.0696
-	// It takes so much longer in a lone warp group, and where the accumulators leave it few registers.
-	loneWarpGroup, fewRegisters = 1.31, 1.61
+	// It takes so much longer in a lone warp group, where the accumulators leave it few registers, and where they are
+	// transposed.
+	loneWarpGroup, fewRegisters, transposing = 1.31, 1.61, 1.8
 	// These shares of it are not hidden by another workgroup's mainloop, or the other ping-pong consumer's.
 	exposedBesideWorkgroup, exposedInPingPong = 0.646, 0.931
 	// refillCycles pass from the end of a workgroup to the first product of the next.
@@ -70,6 +72,9 @@ func (model wgmmaModel) cycles(o tunable.Option, splits int) float64 {
 	}
 	if !t.converts && p.accumulatorsPerThread(o) > usualAccumulators {
 		epilogue *= fewRegisters
+	}
+	if !t.converts && p.isTransposed(o.M) {
+		epilogue *= transposing
 	}
 
 	var busy float64
@@ -115,7 +120,11 @@ func (model wgmmaModel) stepCycles(o tunable.Option, shape layout.Coord, togethe
 	loads += float64(tilesOfB*shape[modeN]*wgmmaLineBytes) * model.byteCycles(o, tile.B, shape[modeN])
 	rowsFromL2 := shape[modeM] + tilesOfB*shape[modeN]/(1+num.Bit(o.Multicast || model.traits.converts))
 	loads = overlapped(loads, float64(rowsFromL2*wgmmaLineBytes)*l2Cycles*fill)
-	products := float64(tilesOfB*shape[modeM]) * (float64(max(shape[modeN], leastColumns)) + extraColumns) * mmaCycles
+	rows, columns := shape[modeM], shape[modeN]
+	if !model.traits.converts && model.problem.isTransposed(o.M) {
+		rows, columns = columns, rows
+	}
+	products := float64(tilesOfB*rows) * (float64(max(columns, leastColumns)) + extraColumns) * mmaCycles
 	if model.problem.promotes() && model.isLoneWarpGroup(o, together) {
 		products *= exposedPromotion
 	} else if model.traits.converts {

@@ -3,7 +3,6 @@ package gemm
 import (
 	"slices"
 
-	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir/tunable"
 )
@@ -26,6 +25,7 @@ var wgmmaCandidates = slices.Concat(
 	specializedTiles(tunable.PingPong, 128, 8, 160),
 	specializedTiles(tunable.PingPong, 256, 8, 64),
 	unspecializedTiles,
+	transposedTiles(),
 )
 
 var unspecializedTiles = []tunable.Option{
@@ -43,6 +43,20 @@ func specializedTiles(s tunable.Specialization, rows, waves, widest int) (all []
 	const narrowest = 64
 	for width := widest; width >= narrowest; width -= widthStep {
 		all = append(all, tunable.Option{M: rows, N: width, K: 64, Waves: waves, Stages: mostStages, Specialization: s})
+	}
+	return all
+}
+
+// transposedTiles lists the cooperative tiles whose rows are no multiple of wgmma's.
+func transposedTiles() (all []tunable.Option) {
+	for _, o := range slices.Concat(
+		specializedTiles(tunable.Cooperative, 128, 8, 256), specializedTiles(tunable.Cooperative, 192, 12, 192),
+		specializedTiles(tunable.Cooperative, 256, 8, 144),
+	) {
+		if o.N%64 != 0 {
+			o.M, o.N = o.N, o.M
+			all = append(all, o)
+		}
 	}
 	return all
 }
@@ -70,24 +84,39 @@ func (model wgmmaModel) options() (all []tunable.Option) {
 	return all
 }
 
-// suitsSize leaves out a tile that is much too large, or that takes as many to cover N as a narrower one does.
+// suitsSize leaves out a tile that is much too large, or whose odd side does not repay itself.
 func (model wgmmaModel) suitsSize(o tunable.Option) bool {
 	const panelColumns, leastColumns = 64, 32
 	p, t := model.problem, model.traits
-	width, step := o.N/t.gemms, widthStep
-	if o.M > max(num.CeilPow2(p.M()), p.wgmmaRows()) || width < leastColumns ||
-		width > max(num.CeilPow2(p.N()), panelColumns) {
+	width := o.N / t.gemms
+	switch {
+	case o.M > max(num.CeilPow2(p.M()), p.wgmmaRows()), width < leastColumns,
+		width > max(num.CeilPow2(p.N()), panelColumns):
 		return false
+	case !num.IsPow2(o.M) && model.wantsUsualTiles():
+		return false
+	case p.isTransposed(o.M):
+		return t.gemms == 1 && p.halo.taps() == 1 && p.atom.TypeA == p.atom.TypeB && model.suitsOddSide(modeM, o.M)
 	}
-	// TMA must be able to bring just the columns that are used, and where stores are all, they should fill half lines.
-	if !p.liesAlongK(tile.B) || p.K()*p.halo.taps() <= shortK {
-		step = leastColumns
+	return num.IsPow2(width) || !t.powerOfTwoN && model.suitsOddSide(modeN, width)
+}
+
+// wantsUsualTiles reports whether a kernel serves many sizes, of which finer tiles would fit only one, or spends its
+// time on stores, which they would cut up.
+func (model wgmmaModel) wantsUsualTiles() bool {
+	p := model.problem
+	return !p.space.Size(modeM).IsConst() || p.K()*p.halo.taps() <= shortK
+}
+
+// suitsOddSide reports whether TMA can bring just so many rows of an operand, and a shorter side would take more tiles.
+func (model wgmmaModel) suitsOddSide(side, length int) bool {
+	p, step := model.problem, widthStep
+	if !p.liesAlongK(side) || model.wantsUsualTiles() {
+		step *= 2
 	}
-	if num.IsPow2(width) {
-		return true
-	}
-	saves := width%panelColumns == 0 || num.CeilDiv(p.N(), width) < num.CeilDiv(p.N(), width-step)
-	return !t.powerOfTwoN && !p.threadsGather(modeN) && width%step == 0 && saves
+	size := p.typical[side]
+	return !p.threadsGather(side) && length%step == 0 &&
+		(length%p.wgmmaRows() == 0 || num.CeilDiv(size, length) < num.CeilDiv(size, length-step))
 }
 
 func (model wgmmaModel) suitsKernel(o tunable.Option) bool {
@@ -109,7 +138,7 @@ func (model wgmmaModel) suitsKernel(o tunable.Option) bool {
 		return false
 	case !num.IsPow2(o.M) && (t.hasShare || threadsCopy):
 		return false
-	case (threadsCopy || t.narrowCopies) && p.accumulatorsPerThread(o) > usualAccumulators:
+	case (threadsCopy || t.narrowCopies || model.wantsUsualTiles()) && p.accumulatorsPerThread(o) > usualAccumulators:
 		return false
 	case needsPingPong:
 		return isPingPong && o.M >= min(p.M(), baseTile) && o.M <= baseTile
@@ -128,7 +157,7 @@ func (p Problem) accumulatorsPerThread(o tunable.Option) int {
 	case tunable.PingPong:
 		waves = p.chip.WarpGroupWaves
 	case tunable.Cooperative:
-		waves = p.consumers(o.M) * p.chip.WarpGroupWaves
+		waves = max(o.Waves, usualConsumers*p.chip.WarpGroupWaves)
 	default:
 		waves = min(o.Waves, o.M/p.atom.M)
 	}

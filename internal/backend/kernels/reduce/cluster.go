@@ -39,12 +39,12 @@ func (k *rowKernel) clusterSize(probe *emit.Evaluator) int {
 	}
 	length := k.space.Size(columns).Typical()
 	readsTwice := len(k.passes) > 1 && length > g.Chip.MaxThreads*probe.ElementsWithin(residentRegisters)
-	if !readsTwice && Splits(n, g.Locality, g.Chip) == 1 {
+	if (!readsTwice || wantsLargeWorkgroup(g, k.space, probe)) && Splits(n, g.Locality, g.Chip) == 1 {
 		return 1
 	}
 	perThread := elementsInFlight
 	if k.hasManyRows() {
-		perThread = perClusterThread
+		perThread = min(perClusterThread, probe.ElementsWithin(residentRegisters))
 	}
 	return min(num.CeilPow2(num.CeilDiv(length, perThread*g.Chip.MaxThreads)), g.Chip.ClusterSize)
 }
