@@ -77,31 +77,6 @@ func (c config) describeSpecialization() string {
 	return words
 }
 
-// traits is what the heuristics know of a fused kernel's operands and epilogue.
-type traits struct {
-	gemms int // that share A, and so share the tile's width
-	// async says that every operand bypasses registers on its way to shared memory.
-	async, anyAsync bool
-	// converts says that A does, and that each B is narrow weights, which the consumer warp groups could convert.
-	converts bool
-	// copyRegisters is [pipeline.Buffer.CopyRegisters] of A and of B.
-	copyRegisters [2]float64
-	// powerOfTwoM is needed where M is contiguous in A, and where the epilogue reduces.
-	powerOfTwoM bool
-	powerOfTwoN bool // is needed where the epilogue reduces
-	// canSpecialize says besides that all tiles take the same number of steps, and that the epilogue does not reduce.
-	canSpecialize bool
-	// isSmallSubkernel says that the kernel should be one warp group, so that it fits beside any other such.
-	isSmallSubkernel bool
-	isSubkernel      bool
-	// hasShare says that it must be warp-specialised, and in no cluster: see [ShareComputeUnits].
-	hasShare     bool
-	narrowCopies bool // some copies move less than a whole vector
-
-	epilogueCost          int // in instructions, for one accumulator
-	epilogueLoadsResidual bool
-}
-
 // request is a tile config that has still to be fitted to the problem and the chip.
 type request struct {
 	option tunable.Option

@@ -159,78 +159,8 @@ func (k *gemm) operandsOfTap(tap int) (firstRow index.Expr, b []*operand) {
 	return firstRow, k.operands[1+tap*len(k.nodes):][:len(k.nodes)]
 }
 
-// stagingCost counts the instructions that take an accumulator through shared memory and out.
-const stagingCost = 5
-
 // reduces reports whether the epilogue does.
 func (k *gemm) reduces() bool { return len(k.reductions[modeM])+len(k.reductions[modeN]) > 0 }
-
-// traits sums up the operands and the epilogue for the heuristics.
-func (k *gemm) traits(p Problem) traits {
-	narrowest := slices.MinFunc(k.operands, func(a, b *operand) int {
-		return a.buffer.VectorWidth - b.buffer.VectorWidth
-	})
-	copyBytes := narrowest.buffer.VectorWidth * narrowest.buffer.Type.Size()
-	t := traits{
-		gemms: len(k.nodes), async: k.buffers().AllAsync(), narrowCopies: copyBytes < tile.VectorBytes,
-		epilogueCost: stagingCost, hasShare: k.g.HasShare,
-	}
-	for _, o := range k.operands {
-		t.copyRegisters[o.side] = max(t.copyRegisters[o.side], o.buffer.CopyRegisters/float64(o.kPerColumn))
-		t.anyAsync = t.anyAsync || o.buffer.Async
-	}
-	a := k.operands[0]
-	t.powerOfTwoM = !a.buffer.IsContiguousAlongK() || a.scales != nil && !a.scales.buffer.IsContiguousAlongK()
-	reduces := k.reduces()
-	t.powerOfTwoN = reduces
-	t.converts = p.ConvertsWeightsOnce() && !reduces && k.canStageCodes()
-	t.narrowCopies = t.narrowCopies && !t.converts
-	t.canSpecialize = p.hasFixedSteps() && !reduces && (t.converts || t.async && copyBytes >= tile.VectorBytes/2)
-
-	// Warp specialisation gains a GEMM with so few tiles less than a shared launch does.
-	fewTiles := p.tileCount(layout.Coord{baseTile / 2, baseTile / 2}) <= p.chip.ComputeUnits
-	t.isSubkernel = k.g.FixedThreads > 0
-	t.isSmallSubkernel = t.isSubkernel && fewTiles && t.async && !t.hasShare
-
-	ev := k.g.NewEvaluator(emit.ProbeShape)
-	for _, store := range k.stores {
-		ev.Bind(store, ir.Coords(store.Dims), nil)
-	}
-	t.epilogueCost += costOf(ev) + k.narrowStoreCost()
-	for n := range ev.Terms {
-		if n.Op == ir.OpLoad && n.Elements().Typical() >= k.nodes[0].Elements().Typical() {
-			t.epilogueLoadsResidual = true
-		}
-	}
-	return t
-}
-
-// narrowStoreCost counts the instructions, for one accumulator, of storing a result whose rows allow no vectors.
-func (k *gemm) narrowStoreCost() int {
-	const perStore = 12 // with its address and its guard, and with the time that it holds up the next
-	if len(k.stores) == 0 {
-		return 0
-	}
-	ev := k.g.NewEvaluator(emit.ProbeShape)
-	results := emit.Space{Dims: k.space.Dims, Modes: num.Pick(k.space.Modes, []int{modeM, modeN, modeBatch})}
-	at, guard := results.AnyTile(ev.Vars)
-	access := ev.StoreAccess(k.stores[0], k.nodes[0].Result(at), guard)
-	width := max(access.Width(modeM), access.Width(modeN))
-	if width*k.stores[0].Type.Size() >= tile.VectorBytes/2 {
-		return 0
-	}
-	return perStore / width
-}
-
-// costOf counts the instructions that an evaluator's terms take for one element.
-func costOf(ev *emit.Evaluator) (cost int) {
-	for n := range ev.Terms {
-		if n.Op.IsElementwise() {
-			cost += n.Op.Cost()
-		}
-	}
-	return cost
-}
 
 // streams returns all that passes through shared memory: the operands, and then any scales.
 func (k *gemm) streams() []*operand { return withScales(k.operands) }

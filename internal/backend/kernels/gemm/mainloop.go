@@ -190,7 +190,8 @@ func (k *gemm) startWGMMA(
 			for i, b := range operands {
 				var sources [2]tile.WGMMASource
 				for side, o := range []*operand{k.operands[0], b} {
-					sources[num.Bit(side != first)] = o.buffer.WGMMASource(kAxis, step, layout.Point{rows[side], firstK})
+					corner := layout.Point{rows[side], firstK}
+					sources[num.Bit(side != first)] = o.buffer.WGMMASource(kAxis, step, corner)
 				}
 				g.WGMMA(mma, accumulators[i], sources, accumulate)
 			}

@@ -141,28 +141,6 @@ func (p Problem) Tile() layout.Coord {
 	return layout.Coord{num.CeilPow2(shape[modeM]), num.CeilPow2(shape[modeN])} // a tuner's or a knob's may be none
 }
 
-// plainTraits guesses a kernel's traits before fusion.
-func (p Problem) plainTraits() traits {
-	const registerBytes, addressRegisters = 4, 2
-	t := traits{gemms: 1}
-	if p.usesWGMMA() { // the operands of a large GEMM are made plain, if they are not
-		a, b := p.Access(tile.A), p.Access(tile.B)
-		t.epilogueCost = stagingCost
-		t.async = min(a.VectorBytes, b.VectorBytes) >= tile.VectorBytes/2 && p.storedBits() >= p.atom.TypeB.Bits()
-		t.converts = p.ConvertsWeightsOnce()
-		t.canSpecialize = p.hasFixedSteps()
-	}
-	for side := 0; side < len(t.copyRegisters) && p.hasCostModel(); side++ {
-		access, size := p.Access(side), p.node.Args[side].Type.Size()
-		perVector := addressRegisters + num.CeilDiv(access.VectorBytes, registerBytes)
-		t.copyRegisters[side] = float64(perVector*size) / float64(access.VectorBytes)
-		if side == tile.A {
-			t.powerOfTwoM = !slices.Contains(p.KAxes(), access.FastestAxis)
-		}
-	}
-	return t
-}
-
 // TileExtent returns how many elements along some axes of the result one [Problem.Tile] holds. It returns 0 unless
 // those axes are exactly M or exactly N, which an epilogue can reduce.
 func (p Problem) TileExtent(axes []int) int {

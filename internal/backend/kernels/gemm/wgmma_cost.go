@@ -41,13 +41,16 @@ const (
 	// store a split's float.
 	accumulatorCycles, instructionCycles, residualCycles, floatCycles = 0.0663, 0.0113, 0.173, 0.0696
 	// It takes so much longer in a lone warp group, where the accumulators leave it few registers, and where they are
-	// transposed.
+	// transposed. The last is not fitted.
 	loneWarpGroup, fewRegisters, transposing = 1.31, 1.61, 1.8
 	// These shares of it are not hidden by another workgroup's mainloop, or the other ping-pong consumer's.
 	exposedBesideWorkgroup, exposedInPingPong = 0.646, 0.931
 	// refillCycles pass from the end of a workgroup to the first product of the next.
 	refillCycles = 2440
 )
+
+// costlyEpilogue is in instructions for one accumulator, and is reached by a GELU.
+const costlyEpilogue = 16
 
 type wgmmaModel struct {
 	problem Problem
@@ -66,16 +69,7 @@ func (model wgmmaModel) cycles(o tunable.Option, splits int) float64 {
 	resident := model.residentWorkgroups(o, steps)
 	together := min(resident, tilesEach)
 	mainloop := float64(steps) * model.stepCycles(o, shape, together, p.chip.Fill(tiles*splits))
-	epilogue := model.epilogueCycles(shape, splits)
-	if model.isLoneWarpGroup(o, together) {
-		epilogue *= loneWarpGroup
-	}
-	if !t.converts && p.accumulatorsPerThread(o) > usualAccumulators {
-		epilogue *= fewRegisters
-	}
-	if !t.converts && p.isTransposed(o.M) {
-		epilogue *= transposing
-	}
+	epilogue := model.epilogueCycles(shape, splits) * model.epilogueSlowdown(o, together)
 
 	var busy float64
 	switch {
@@ -182,13 +176,32 @@ func (model wgmmaModel) epilogueCycles(shape layout.Coord, splits int) float64 {
 	return each * float64(shape[modeM]*num.RoundUp(shape[modeN], min(shape[modeN], subtileColumns)))
 }
 
+func (model wgmmaModel) epilogueSlowdown(o tunable.Option, together int) float64 {
+	p, t, slowdown := model.problem, model.traits, 1.0
+	if model.isLoneWarpGroup(o, together) {
+		slowdown *= loneWarpGroup
+	}
+	if t.converts { // whose tiles are all alike in the rest
+		return slowdown
+	}
+	accumulators, hasThreeConsumers := p.accumulatorsPerThread(o), !num.IsPow2(o.Waves)
+	if accumulators > usualAccumulators ||
+		hasThreeConsumers && accumulators == mostAccumulatorsOfThree && t.epilogueCost >= costlyEpilogue {
+		slowdown *= fewRegisters
+	}
+	if p.isTransposed(o.M) {
+		slowdown *= transposing
+	}
+	return slowdown
+}
+
 // bytes returns what must cross from memory or to it.
 func (model wgmmaModel) bytes(shape layout.Coord) float64 {
-	const resultBytes, cutLineCost = 2, 1.02
+	const resultBytes, cutLineColumns = 2, 6
 	p, t := model.problem, model.traits
 	results := float64(p.M()) * float64(p.N()*resultBytes*(1+num.Bit(t.epilogueLoadsResidual)))
 	if model.cutsLines(shape[modeN]) {
-		results *= cutLineCost
+		results *= 1 + cutLineColumns/float64(shape[modeN])
 	}
 	return p.operandBytes(t) + float64(p.Batch())*results
 }
@@ -200,9 +213,9 @@ func (model wgmmaModel) cutsLines(width int) bool {
 }
 
 // isHelpedByMulticast reports whether a ping-pong kernel has so many tiles, with so little to multiply for what they
-// store, that L2 limits it. The model has no term for that.
+// store, that L2 limits it. The model's term for L2 leaves out the stores.
 func (model wgmmaModel) isHelpedByMulticast(o tunable.Option) bool {
-	const costlyEpilogue, leastRounds = 16, 8
+	const leastRounds = 8
 	p, t := model.problem, model.traits
 	isShort := p.K() <= 2*shortK || p.K() <= 4*shortK && t.epilogueCost >= costlyEpilogue
 	return o.Specialization == tunable.PingPong && o.M == baseTile && !p.isIm2col(modeM) && isShort && !t.hasShare &&

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"hipdnn/internal/base/num"
+	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
 )
 
@@ -49,11 +50,12 @@ func specializedTiles(s tunable.Specialization, rows, waves, widest int) (all []
 
 // transposedTiles lists the cooperative tiles whose rows are no multiple of wgmma's.
 func transposedTiles() (all []tunable.Option) {
+	const instructionRows = 64
 	for _, o := range slices.Concat(
 		specializedTiles(tunable.Cooperative, 128, 8, 256), specializedTiles(tunable.Cooperative, 192, 12, 192),
 		specializedTiles(tunable.Cooperative, 256, 8, 144),
 	) {
-		if o.N%64 != 0 {
+		if o.N%instructionRows != 0 {
 			o.M, o.N = o.N, o.M
 			all = append(all, o)
 		}
@@ -132,7 +134,7 @@ func (model wgmmaModel) suitsKernel(o tunable.Option) bool {
 		return fitsLaunch && !t.hasShare && !needsPingPong && p.halo.taps() == 1
 	}
 	isPingPong, threadsCopy := o.Specialization == tunable.PingPong, p.threadsGather(modeM) || p.threadsGather(modeN)
-	stage := config{tile: [2]int{o.M, o.N / t.gemms}, tileK: p.wgmmaK()}
+	stage := config{tile: layout.Coord{o.M, o.N / t.gemms}, tileK: p.wgmmaK()}
 	switch {
 	case !t.canSpecialize, t.isSmallSubkernel, fewestSpecializedStages*p.stageBytes(&stage, t) > p.roomForStages():
 		return false
