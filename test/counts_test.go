@@ -209,6 +209,18 @@ func TestLoopCountsShowNoScratchMemoryInAttention(t *testing.T) {
 	}
 }
 
+func TestLoopCountsShowNoScratchMemoryInProductsOfFloats(t *testing.T) {
+	t.Parallel()
+	for _, g := range []*ops.Graph{
+		matMul(tensor.F32, "kk", 1161, 1032, 768), matMul(tensor.F32, "kn", 105, 640, 2816),
+		matMul(tensor.F32, "kn", 8192, 8192, 1024), convolution(tensor.F32, 28, 27, 32, 576),
+	} {
+		onOneOf(t, g.Name, []string{"gfx1030", "gfx1100", "gfx1201"}, 1, func(t *testing.T, chip string) {
+			mainloops(t, amdPath{chip: chip, graph: g}, jit.HIP)
+		})
+	}
+}
+
 func TestLoopCountsOnGfx950(t *testing.T) {
 	if os.Getenv("HIPDNN_TEST_ROCM7") == "" {
 		t.Skip("run .ci/rocm7")

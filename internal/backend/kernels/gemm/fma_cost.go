@@ -7,6 +7,7 @@ import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
+	"hipdnn/target"
 )
 
 // This file chooses tiles and split-K for GEMMs of 32-bit FMAs, as those of floats are on RDNA and on NVIDIA's chips.
@@ -51,7 +52,8 @@ func (model fmaModel) options() (all []tunable.Option) {
 		o.Stages = 2
 		c := model.fitted(o)
 		isNarrow := o.N/t.gemms < p.leastWaveTile()[modeN] || o.N/t.gemms < min(p.N(), o.M)/4
-		suits := !isNarrow && model.registers(c) <= p.waveRegisters && (!t.isSubkernel || o.Waves == subkernelWaves)
+		fits := model.mostRegisters(c) <= p.waveRegisters
+		suits := fits && !isNarrow && (!t.isSubkernel || o.Waves == subkernelWaves)
 		if suits || len(all) == 0 && i == len(fmaCandidates)-1 {
 			all = append(all, o)
 		}
@@ -79,6 +81,15 @@ func (model fmaModel) registers(c config) int {
 		float64(t.gemms*c.tile[modeN])*max(t.copyRegisters[tile.B], 1)
 	accumulators := model.accumulators(c)
 	return int(accumulators+2*math.Sqrt(accumulators)+copied*float64(c.tileK)/threads) + others
+}
+
+// mostRegisters adds those for the rows and columns that AMD's compiler reads ahead, even if it must then spill.
+func (model fmaModel) mostRegisters(c config) int {
+	const shareOfStep = 0.6
+	if model.problem.chip.Dialect != target.AMD {
+		return model.registers(c)
+	}
+	return model.registers(c) + int(shareOfStep*float64(c.tileK)*2*math.Sqrt(model.accumulators(c)))
 }
 
 func (model fmaModel) cycles(o tunable.Option, splits int) float64 {
