@@ -3,10 +3,9 @@ package passes
 import (
 	"slices"
 
-	"hipdnn/internal/backend/pipeline"
-
 	"hipdnn/internal/backend/kernels/gemm"
 	"hipdnn/internal/backend/locality"
+	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"

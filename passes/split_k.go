@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"hipdnn/internal/backend/kernels/gemm"
-
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/passes/schedule"

@@ -60,10 +60,10 @@ func (m splitModel) splitsOfFewRows() int {
 
 func (m splitModel) fastestSplits() int {
 	const growth = 4 // the numbers that are tried lie at most a quarter apart
-	best := 1
+	best, leastCycles := 1, m.cycles(1)
 	for splits := 2; splits <= m.columns/leastSplitColumns; splits += max(splits/growth, 1) {
-		if m.cycles(splits) < m.cycles(best) {
-			best = splits
+		if cycles := m.cycles(splits); cycles < leastCycles {
+			best, leastCycles = splits, cycles
 		}
 	}
 	return best

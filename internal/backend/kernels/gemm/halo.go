@@ -50,7 +50,7 @@ const fewestHaloTaps, mostHaloRows = 3, 8
 // withHalo returns the same contraction with a halo, and whether it can have one.
 func (p Problem) withHalo() (Problem, bool) {
 	a, pixelAxes, kAxes := p.node.Args[tile.A], p.space.Modes[modeM], p.KAxes()
-	if !p.isIm2col(modeM) || a.HasTables() || p.node.Tile != nil || p.hasBlockScales() || p.atom.IsFMA() ||
+	if !p.isIm2col(modeM) || a.HasTables() || p.hasBlockScales() || p.atom.IsFMA() ||
 		p.atom.Scaling != nil || p.usesWGMMA() && p.threadsGather(modeM) || len(pixelAxes) == 0 ||
 		!slices.Contains(kAxes, p.Access(tile.A).FastestAxis) {
 		return p, false

@@ -200,7 +200,7 @@ func (p Problem) isLegal(o tunable.Option) bool {
 	validM := num.IsPow2In(o.M, max(leastSide, p.atom.M), mostTileSide) ||
 		p.hasCostModel() && o.M > 0 && o.M < mostTileSide && o.M%oddRows == 0 || p.hasThreeConsumers(o)
 	validN := num.IsPow2In(o.N, leastSide, mostTileSide) ||
-		p.usesWGMMA() && o.N > 0 && o.N < mostTileSide && o.N%widthStep == 0 && o.N >= leastSide
+		p.usesWGMMA() && o.N >= leastSide && o.N < mostTileSide && o.N%widthStep == 0
 	validWaves := num.IsPow2In(o.Waves, 1, p.chip.MatrixWaves()) || p.hasThreeConsumers(o)
 	inRange := validM && validN && num.IsPow2In(o.K, leastK, mostTileK) && validWaves &&
 		o.Stages >= fewestStages && o.Stages <= mostStages

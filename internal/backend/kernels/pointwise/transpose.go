@@ -63,10 +63,10 @@ func (c config) withVectors(probe *emit.Evaluator) config {
 // through shared memory. They do where the output's vectors are narrow, and in any plain transpose with a launch of
 // its own.
 func (c config) inLines(g *emit.Generator) (config, bool) {
-	const lineBytes, mostColumns, mostElements, leastTilesPerComputeUnit = 128, 128, 8192, 1
+	const lineBytes, mostColumns, mostElements = 128, 128, 8192
 	out := g.Stores[0]
 	if g.Chip.IsCPU() || out.Type.Bits() < 8 || !c.hasLongSides() ||
-		out.Elements().Typical() < leastTilesPerComputeUnit*mostElements*g.Chip.ComputeUnits {
+		out.Elements().Typical() < mostElements*g.Chip.ComputeUnits {
 		return c, false
 	}
 	probe, _ := g.Probe(c.space, g.Stores...)
