@@ -274,4 +274,5 @@ func TestAVariantServesUpToItsLastFullRound(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, u.SourceAt(map[string]int{"rows": 1280}), "tiles of 128 x 160")
 	assert.NotContains(t, u.SourceAt(map[string]int{"rows": 1281}), "tiles of 128 x 160")
+	assert.Contains(t, u.SourceAt(map[string]int{"rows": 2048}), "tiles of 128 x 256")
 }
