@@ -208,3 +208,14 @@ func (l Layout) Replica(thread index.Expr) index.Expr {
 func Moving(bases []Coord, axis int) []int {
 	return slices.DeleteFunc(num.Range(0, len(bases)), func(bit int) bool { return bases[bit][axis] == 0 })
 }
+
+// Part returns the layout of the first of so many equal parts. The repeats, and then the last register bits, select
+// the part.
+func (l Layout) Part(count int) Layout {
+	if count == 1 {
+		return l
+	}
+	l.Reg = l.Reg[:len(l.Reg)-num.Log2(count/max(l.Repeat, 1))]
+	l.Repeat, l.Step = 0, Coord{}
+	return l
+}

@@ -190,15 +190,12 @@ func (b *Builder) CopyPairs(to, from Tile) {
 	b.vectors(to.Layout, 2, func(e Element) { b.Emit(&kernel.Copy{Dst: to.At(e), Src: from.At(e), Width: 2}) })
 }
 
-// Slice returns one of count equal parts of a tile. The layout's repeats, and then its last register bits, select
-// the part.
+// Slice returns one of count equal parts of a tile: see [layout.Layout.Part].
 func (b *Builder) Slice(stem string, t Tile, part index.Expr, count int) Tile {
 	if count == 1 {
 		return t
 	}
-	l := t.Layout
-	l.Reg = l.Reg[:len(l.Reg)-num.Log2(count/max(l.Repeat, 1))]
-	l.Repeat, l.Step = 0, layout.Coord{}
+	l := t.Layout.Part(count)
 	return b.Map(stem, t.Regs.Type, l, func(e Element) *kernel.Value {
 		return Read(kernel.Ref{Mem: t.Regs, Index: part.Mul(l.Regs()).Add(e.reg)})
 	})

@@ -10,8 +10,8 @@ import (
 	"hipdnn/tensor/index"
 )
 
-// epilogue computes and writes the stores straight from the accumulators' layout.
-func (f *flash) epilogue() {
+// epilogue computes the stores in the accumulators' layout, and writes them.
+func (f *flash) epilogue(area stagingArea) {
 	if f.softmax != nil {
 		f.softmax.normalise(f.pvGEMMs[0].accumulators)
 	}
@@ -26,7 +26,7 @@ func (f *flash) epilogue() {
 			}
 		}
 		if len(stores) > 0 {
-			f.storeResult(p, stores)
+			f.storeResult(p, stores, area)
 		}
 		remaining = others
 	}
@@ -35,39 +35,45 @@ func (f *flash) epilogue() {
 	}
 }
 
-// storeResult writes the stores that have the dims of a PV GEMM's result. It takes a few accumulators at a time, which
-// limits the registers of whatever is fused there.
-func (f *flash) storeResult(p *pvGEMM, stores []*ir.Node) {
-	const chunkRegisters = 16
-	g := f.g
-	chunks := max(p.accumulators.Layout.Regs()/chunkRegisters, 1)
-	if g.Chip.IsCPU() || f.softmax != nil && f.softmax.statisticsReachOutput() { // those are not cut into chunks
-		chunks = 1
+// storeResult writes the stores that have the dims of a PV GEMM's result.
+func (f *flash) storeResult(p *pvGEMM, stores []*ir.Node, area stagingArea) {
+	var direct []*ir.Node
+	for _, store := range stores {
+		if parts := f.stagedParts(p, store, area); parts > 0 {
+			f.storeStaged(p, store, area, parts)
+		} else {
+			direct = append(direct, store)
+		}
 	}
-	staging := f.newStaging(p, stores)
-	g.Unrolled("chunk", chunks, func(chunk index.Expr) {
-		for _, other := range f.pvGEMMs {
-			if slices.Equal(other.node.Dims, p.node.Dims) {
-				g.Results[other.node] = g.Slice("chunk", other.accumulators, chunk, chunks)
-			}
-		}
-		l := g.Results[p.node].Layout
-		ev := g.NewEvaluator(l.Shape())
-		place := p.accumulators.Layout.At(chunk.Mul(l.Regs()), index.Const(0)).Add(ev.Vars)
-		at, guard := f.resultPoint(p, place)
-		if staging == nil {
-			ev.Store(l, stores, at, guard)
-			return
-		}
-		value := ev.Bind(stores[0].Args[0], at, guard)
-		ev.Load(l, false)
-		g.Store(ev.Map("results", value), staging.at(ev.Vars, place))
+	if len(direct) == 0 {
+		return
+	}
+	f.g.Unrolled("chunk", f.resultChunks(p), func(chunk index.Expr) {
+		l := f.takeChunk(p, chunk)
+		ev := f.g.NewEvaluator(l.Shape())
+		at, guard := f.resultPoint(p, p.accumulators.Layout.At(chunk.Mul(l.Regs()), index.Zero).Add(ev.Vars))
+		ev.Store(l, direct, at, guard)
 	})
-	if staging != nil {
-		staging.store(stores[0], func(place layout.Point) ([]index.Expr, index.Guard) {
-			return f.resultPoint(p, place)
-		})
+}
+
+// resultChunks returns into how many chunks the accumulators are cut, which limits the registers of whatever is fused
+// into the epilogue.
+func (f *flash) resultChunks(p *pvGEMM) int {
+	const chunkRegisters = 16
+	if f.g.Chip.IsCPU() || f.softmax != nil && f.softmax.statisticsReachOutput() { // those are not cut into chunks
+		return 1
 	}
+	return max(p.accumulators.Layout.Regs()/chunkRegisters, 1)
+}
+
+// takeChunk makes one chunk the result of each PV GEMM with the dims of one, and returns its layout.
+func (f *flash) takeChunk(p *pvGEMM, chunk index.Expr) layout.Layout {
+	for _, other := range f.pvGEMMs {
+		if slices.Equal(other.node.Dims, p.node.Dims) {
+			f.g.Results[other.node] = f.g.Slice("chunk", other.accumulators, chunk, f.resultChunks(p))
+		}
+	}
+	return f.g.Results[p.node].Layout
 }
 
 func (f *flash) resultPoint(p *pvGEMM, place layout.Point) ([]index.Expr, index.Guard) {

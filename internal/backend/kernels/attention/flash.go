@@ -69,44 +69,16 @@ func Emit(g *emit.Generator) {
 		return
 	}
 	g.Kernel.MinWavesPerSIMD = s.minWavesPerSIMD()
-	rowTiles, interleaved := s.space.Tiles(s.tile())[rows], f.interleavedBatches()
-	grid := []index.Dim{s.space.Size(modeBatch).Div(interleaved), index.Const(f.kvSplits), rowTiles,
-		index.Const(interleaved), index.Const(s.config.HeadDimSplits)}
+	grid := append(s.orderedGrid(s.config, s.interleavedBatches()), index.Const(s.config.HeadDimSplits))
 	g.GridByXCD(index.Product(grid), s.threads(), func(block index.Expr) {
 		digits := index.Unflatten(block, grid)
-		outerBatch, rowTile, innerBatch := digits[0], digits[2], digits[3]
-		f.kvSplit, f.headDimSplit = digits[1], digits[4]
-		// Under a causal mask the last queries have most to do, so they start first.
-		if s.problem.residentArg == argQueries {
-			rowTile = rowTiles.Plus(-1).Sub(rowTile)
-		}
-		s.corner[rows] = g.NameIndex("row_tile", rowTile).Mul(s.config.M)
-		s.corner[modeBatch] = g.NameIndex("batch", outerBatch.Mul(interleaved).Add(innerBatch))
-		s.corner[modeSummed] = index.Const(0)
+		f.headDimSplit = digits[len(digits)-1]
+		f.moveInOrder(grid, digits)
 		f.allocate()
 		f.zeroAccumulators()
 		f.mainloop()
-		f.epilogue()
+		f.epilogue(stagingArea{bytes: g.Kernel.SharedBytes, copies: 1, own: index.Zero}) // which was the mainloop's
 	})
-}
-
-// interleavedBatches returns how many matrices of the batch are worked on together. Under a mask the row tiles differ
-// in length, and the long ones of as many matrices start first as keep their K and V within half of L2.
-func (f *flash) interleavedBatches() int {
-	s := f.scores
-	if len(s.maskBounds()) == 0 {
-		return 1
-	}
-	streamedBytes := s.space.Size(columns).Mul(len(s.streams)).Times(f.g.Anchors[0].LastDim()).Mul(s.atom.TypeA.Size())
-	// With fewer workgroups than this between two long ones, the last long ones would run on alone.
-	const leastRounds = 4
-	chip, batch := f.g.Chip, s.space.Size(modeBatch).Typical()
-	toFillXCD := min(leastRounds*chip.ComputeUnits/s.space.Tiles(s.tile())[rows].Typical(), batch) / max(chip.XCDs, 1)
-	count := num.Clamp(max(chip.CacheBytes/2/streamedBytes.Typical(), toFillXCD), 1, batch)
-	for !s.space.Size(modeBatch).MultipleOf(count) {
-		count--
-	}
-	return count
 }
 
 func (p *pvGEMM) valuesRead() pipeline.Read {

@@ -1,11 +1,8 @@
 package attention
 
 import (
-	"slices"
-
 	"hipdnn/internal/backend/pipeline"
 	"hipdnn/internal/backend/tile"
-	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
 	"hipdnn/ir/tunable"
@@ -26,20 +23,10 @@ const (
 // step together with the PV GEMM of the step before, and computes the softmax while the second runs.
 type specialized struct {
 	*flash
-	queries, keys, values *pipeline.Pipeline // the first has a stage for each consumer
-}
-
-// canSpecialize requires that TMA can bring K and V, that Q bypasses registers too, and that the work of a tile does
-// not depend on the data.
-func (s *scores) canSpecialize(c tunable.Option) bool {
-	_, mask := ir.Mask(s.problem.anchors[0].Args[0], s.problem.maskedValue())
-	if !s.problem.isForward() || len(s.problem.qkGEMMs) != 1 || len(s.streams) != 2 ||
-		mask != nil && mask.HasTables() {
-		return false
-	}
-	q := s.newBuffer("q", s.problem.resident(s.problem.qkGEMMs[0]), rows, headAxis)
-	lacksTMA := func(b *pipeline.Buffer) bool { return !b.SuitsTMA(layout.Coord{c.N, s.paddedHeadDim(b.Value)}) }
-	return q.Async && !slices.ContainsFunc(s.streams, lacksTMA)
+	order                 persistentOrder
+	queries, keys, values *pipeline.Pipeline
+	queryStages           int // one or two for each consumer
+	staging               stagingArea
 }
 
 // workgroupRows returns the rows that share the tiles of K and V.
@@ -50,27 +37,10 @@ func workgroupRows(c tunable.Option) int {
 	return consumers * c.M
 }
 
-// tilesPerItem returns how many tiles of rows make one item of a persistent workgroup's work. Under a causal mask the
-// tiles differ in length, but the first with the last is as long as the second with the last but one.
-func (s *scores) tilesPerItem() int {
-	if len(s.maskBounds()) > 0 {
-		return 2
-	}
-	return 1
-}
-
-// itemGrid returns the dims over which the items are numbered: the batch, the KV splits, and the items of a matrix.
-func (s *scores) itemGrid(c tunable.Option) []index.Dim {
-	rowsPerItem := workgroupRows(c) * s.tilesPerItem()
-	rowTiles := s.space.Size(rows).CeilDiv(rowsPerItem)
-	return []index.Dim{s.space.Size(modeBatch), index.Const(s.problem.kvSplits()), rowTiles}
-}
-
 func (f *flash) emitWarpSpecialized() {
-	g, k := f.g, &specialized{flash: f}
+	g, k := f.g, &specialized{flash: f, order: f.scores.choosePersistentOrder()}
 	f.headDimSplit = index.Zero
-	blocks := index.Product(f.scores.itemGrid(f.scores.config)).Min(index.Const(g.Chip.ComputeUnits))
-	g.WarpSpecializedGrid(blocks, consumers, 0, func(index.Expr) {
+	g.WarpSpecializedGrid(k.order.workgroups(), consumers, 0, func(index.Expr) {
 		k.allocate()
 		registers := tmaProducerRegisters
 		if k.threadsCopyQ() {
@@ -86,16 +56,32 @@ func (k *specialized) threadsCopyQ() bool { return !k.scores.residents[0].buffer
 func (k *specialized) allocate() {
 	g, s, waves := k.g, k.scores, k.g.Chip.WarpGroupWaves
 	k.flash.allocate()
-	q := s.allocateResident(s.problem.qkGEMMs[0], consumers)
+	k.queryStages = k.countQueryStages()
+	q := s.allocateResident(s.problem.qkGEMMs[0], k.queryStages)
 	s.residents = []resident{q}
 	specialize := func(b *pipeline.Buffer, stages, readers int) *pipeline.Pipeline {
 		p := pipeline.New(g, stages, stages, pipeline.Buffers{b})
 		p.Specialize(readers)
 		return p
 	}
-	k.queries = specialize(q.buffer, consumers, waves)
+	k.queries = specialize(q.buffer, k.queryStages, waves)
 	k.keys = specialize(s.streams[0], s.config.Stages, consumers*waves)
 	k.values = specialize(s.streams[1], s.config.Stages, consumers*waves)
+	used := g.Kernel.SharedBytes
+	k.staging = stagingArea{offset: used, bytes: g.Chip.SharedBytes - used, copies: consumers}
+}
+
+// countQueryStages lets the producer start on the next tile before this one ends, if that leaves room for staging the
+// results.
+func (k *specialized) countQueryStages() int {
+	const barrierBytes = 1 << 10
+	s := k.scores
+	channels := 2*s.paddedHeadDim(s.problem.resident(s.problem.qkGEMMs[0]))*s.atom.TypeA.Size() +
+		s.outputWidth(s.problem.anchors[0], s.config)*stagedBytes
+	if k.g.Kernel.SharedBytes+workgroupRows(s.config)*channels+barrierBytes > k.g.Chip.SharedBytes {
+		return consumers
+	}
+	return 2 * consumers
 }
 
 // rowTile is one of a workgroup's tiles of rows. The pipelines' steps count on from one to the next.
@@ -106,26 +92,10 @@ type rowTile struct {
 
 // forEachTile moves to each of the workgroup's tiles in turn.
 func (k *specialized) forEachTile(body func(t rowTile)) {
-	g, s := k.g, k.scores
-	grid, blocks, perItem := s.itemGrid(s.config), g.Kernel.Blocks.Most(), s.tilesPerItem()
-	items, rowTiles := index.Product(grid), s.space.Size(rows).CeilDiv(workgroupRows(s.config))
-	queryStep, kvStep := k.newStepCounter("q_step", consumers), k.newStepCounter("kv_step", s.config.Stages)
-	g.DynamicLoop("work", items.Plus(blocks-1).Sub(g.Kernel.Block).Div(blocks).Mul(perItem), func(i index.Expr) {
-		// The minimum changes nothing at run time. It tells the index simplifier the number's range.
-		item := g.NameIndex("item", i.Div(perItem).Mul(blocks).Add(g.Kernel.Block).Min(items.Plus(-1).Max(index.Zero)))
-		digits, isSecond := index.Unflatten(item, grid), i.Mod(perItem)
-		batch, fromEnd := digits[0], digits[2]
-		g.If(index.Below(fromEnd.Mul(perItem).Add(isSecond), rowTiles), func() {
-			// Whichever of the pair is not meant becomes negative.
-			last := rowTiles.Plus(-1).Max(index.Zero)
-			long := last.Sub(fromEnd).Sub(isSecond.Times(rowTiles))
-			short := fromEnd.Add(isSecond.Plus(-1).Times(rowTiles))
-			number := long.Max(short).Between(index.Zero, last)
-			s.corner[rows] = g.NameIndex("row_tile", number).Mul(workgroupRows(s.config))
-			s.corner[modeBatch], s.corner[modeSummed], k.kvSplit = g.NameIndex("batch", batch), index.Zero, digits[1]
-			loop := k.planLoop()
-			body(rowTile{loop, queryStep.advance(index.Const(consumers)), kvStep.advance(loop.steps)})
-		})
+	queryStep, kvStep := k.newStepCounter("q_step", k.queryStages), k.newStepCounter("kv_step", k.scores.config.Stages)
+	k.order.forEach(k.flash, func() {
+		loop := k.planLoop()
+		body(rowTile{loop, queryStep.advance(index.Const(consumers)), kvStep.advance(loop.steps)})
 	})
 }
 
@@ -185,17 +155,18 @@ func (k *specialized) consume(consumer index.Expr) {
 	g, s := k.g, k.scores
 	k.forEachTile(func(t rowTile) {
 		s.corner[rows] = s.corner[rows].Add(consumer.Mul(s.config.M))
-		s.residents[0].stage = consumer
+		queryStep := t.firstQueryStep.Add(consumer)
+		s.residents[0].stage, k.staging.own = queryStep, consumer
 		k.zeroAccumulators()
-		k.queries.Wait(t.firstQueryStep.Add(consumer))
-		g.If(index.AtMost(t.steps, index.Zero), func() { k.queries.Release(consumer) })
-		g.If(index.AtMost(index.One, t.steps), func() { k.mainloop(t, consumer) })
-		k.epilogue()
+		k.queries.Wait(queryStep)
+		g.If(index.AtMost(t.steps, index.Zero), func() { k.queries.Release(queryStep) })
+		g.If(index.AtMost(index.One, t.steps), func() { k.mainloop(t, queryStep) })
+		k.epilogue(k.staging)
 	})
 }
 
 // mainloop needs at least one step. P stays in registers from each step to the next.
-func (k *specialized) mainloop(t rowTile, consumer index.Expr) {
+func (k *specialized) mainloop(t rowTile, queryStep index.Expr) {
 	g, accumulators := k.g, k.pvGEMMs[0].accumulators
 	scores, _ := k.softmaxStep(t, index.Zero, nil)
 	p := k.toOperands([]tile.Tile{scores})
@@ -217,7 +188,7 @@ func (k *specialized) mainloop(t rowTile, consumer index.Expr) {
 		k.softmax.rescale(accumulators, rescale)
 		g.Each(p[0].Layout, func(e tile.Element) { g.Assign(p[0].At(e), k.round(tile.Read(scores.At(e)))) })
 	})
-	k.queries.Release(consumer)
+	k.queries.Release(queryStep)
 	startPV(last)
 	finishPV(last)
 }
@@ -238,39 +209,4 @@ func (k *specialized) softmaxStep(t rowTile, step index.Expr, startPV func()) (p
 	return k.probabilities(scoreTile{
 		step: kvStep, number: number, needsMask: t.unmasked.excludes(number), waitForQK: waitForQK,
 	})
-}
-
-// leastSpecializedFill is the share of the compute units that must have work.
-const leastSpecializedFill = 0.5
-
-// gainsBySpecializing reports whether a tile of rows has work enough. With small heads or few steps, several plain
-// workgroups on a compute unit are faster.
-func gainsBySpecializing(headDim, length int) bool {
-	const leastWork = 32 * 1024
-	return headDim > smallHeadDim && headDim*length >= leastWork
-}
-
-// specializedConfigs returns the warp-specialised tile configs that are worth trying, the best first.
-func (s *scores) specializedConfigs() (all []tunable.Option) {
-	if !s.canUseWGMMA() {
-		return nil
-	}
-	headDim, length := s.streams[0].Value.LastDim().Int(), s.space.Size(columns).Typical()/s.problem.kvSplits()
-	if !gainsBySpecializing(headDim, length) {
-		return nil
-	}
-	waves := s.g.Chip.WarpGroupWaves
-	if s.space.Size(rows).Typical() <= waves*s.atom.M { // the second consumer would have no rows
-		return nil
-	}
-	for _, width := range []int{128, 64} {
-		c := tunable.Option{
-			M: waves * s.atom.M, N: width, Waves: waves, Stages: 2, HeadDimSplits: 1,
-			Q: tunable.InSharedMemory, WGMMA: true, Specialization: tunable.Cooperative,
-		}
-		if s.g.Chip.Fill(index.Product(s.itemGrid(c)).Typical()) >= leastSpecializedFill && s.canSpecialize(c) {
-			all = append(all, c)
-		}
-	}
-	return all
 }

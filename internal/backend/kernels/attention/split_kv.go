@@ -84,21 +84,21 @@ func (m splitModel) cycles(splits int) float64 {
 	products, results := m.productsAndResults()
 	perScore := float64(2*products*(m.headDim+softmaxChannels)) / (shareOfPeak * float64(m.chip.HalfFLOPs))
 	_, mask := ir.Mask(m.problem.anchors[0].Args[0], m.problem.maskedValue())
-	length, itemRows := float64(m.columns)/float64(splits), m.itemRows(splits, mask != nil)
-	rounds := float64(num.CeilDiv(m.rows, itemRows)*m.batch*splits) / float64(m.chip.ComputeUnits)
-
+	length := float64(m.columns) / float64(splits)
 	meanLength := length / float64(1+num.Bit(mask != nil))
-	if mask == nil || itemRows > typicalTileRows { // all items are equally long
+	tileRows := m.tileRows(splits, meanLength)
+	rounds := float64(num.CeilDiv(m.rows, tileRows)*m.batch*splits) / float64(m.chip.ComputeUnits)
+	if mask == nil { // all tiles are equally long
 		rounds = math.Ceil(rounds)
 	}
-	cycles := rounds * float64(itemRows) * (meanLength + setUpColumns) * perScore
-	if itemRows == typicalTileRows {
-		slowdown := loneSlowdown
-		if mask != nil && m.headDim <= smallHeadDim {
-			slowdown = crowdedSlowdown
-		}
-		cycles = max(cycles, slowdown*typicalTileRows*(length+setUpColumns)*perScore)
+	slowdown := loneSlowdown
+	if tileRows > typicalTileRows { // whose consumers hide each other's work
+		slowdown = 1
+	} else if mask != nil && m.headDim <= smallHeadDim {
+		slowdown = crowdedSlowdown
 	}
+	columns := max(rounds*(meanLength+setUpColumns), slowdown*(length+setUpColumns))
+	cycles := float64(tileRows) * columns * perScore
 	if splits > 1 {
 		bytes := float64(splits*m.batch) * float64(m.rows*m.headDim*results*partialBytes)
 		cycles += mergeCycles + bytes/float64(m.chip.ComputeUnits*m.chip.MemoryBytes)
@@ -117,14 +117,13 @@ func (m splitModel) productsAndResults() (products, results int) {
 	return 4, 2
 }
 
-// itemRows returns the rows that a workgroup takes at a time. A warp-specialised kernel has more: see
-// [scores.itemGrid].
-func (m splitModel) itemRows(splits int, isMasked bool) int {
-	itemRows := consumers * typicalTileRows << num.Bit(isMasked)
-	items := num.CeilDiv(m.rows, itemRows) * m.batch * splits
+// tileRows returns the rows that a workgroup takes at a time. A warp-specialised kernel has more.
+func (m splitModel) tileRows(splits int, meanLength float64) int {
+	const specializedRows = consumers * typicalTileRows
+	tiles := num.CeilDiv(m.rows, specializedRows) * m.batch * splits
 	if m.chip.WarpGroupWaves > 0 && m.problem.isForward() && m.problem.anchors[0].Args[1].Type.Size() == 2 &&
-		gainsBySpecializing(m.headDim, m.columns/splits) && m.chip.Fill(items) >= leastSpecializedFill {
-		return itemRows
+		gainsBySpecializing(m.chip, m.headDim, tiles, int(meanLength)) {
+		return specializedRows
 	}
 	return typicalTileRows
 }

@@ -31,7 +31,7 @@ func (s *scores) describe() tunable.Problem {
 
 // isLegal reports whether the kernel can be built with a tile config.
 func (s *scores) isLegal(c tunable.Option) bool {
-	const mostAtomRows, mostColumns, mostStages, mostRegisters = 2, 128, 3, 256
+	const mostAtomRows, mostColumns, mostStages, mostRegisters = 2, 128, 4, 256
 	chip := s.g.Chip
 	places := []tunable.Residence{tunable.InGlobalMemory, tunable.InSharedMemory, tunable.InRegisters}
 	isForGEMM := c.Splits != 0 || c.K != 0 || c.Multicast
