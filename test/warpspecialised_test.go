@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"hipdnn/internal/base/num"
 	"hipdnn/internal/driver/build"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/tunable"
@@ -195,4 +196,24 @@ func TestEveryMissingSignalBetweenTeamsIsCaught(t *testing.T) {
 		require.Error(t, verifyUnit(t, b.Graph, u), "wait %d", number)
 	}
 	require.NoError(t, verifyUnit(t, b.Graph, onFourUnits(t, b.Graph, option)))
+}
+
+func TestTMABringsOnlyTheRowsOfAShortMatrix(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		kind tensor.Type
+		rows []int
+	}{
+		"fp8": {tensor.F8E4M3, []int{50}}, "halves": {tensor.F16, []int{37}}, "two axes": {tensor.BF16, []int{3, 7}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := newBatch(name, c.kind)
+			b.out(b.linear(b.in(append(slices.Clone(c.rows), 512)...), b.in(264, 512))).As(tensor.BF16)
+			u := onFewUnits(t, b.Graph, "sm_90", 4)
+			box := kernel.Statements[*kernel.TMALoad](u.Kernels[0])[0].Src.TensorMap.Box
+			assert.Equal(t, num.Product(c.rows), num.Product(box[1:]))
+			require.NoError(t, verifyUnit(t, b.Graph, u))
+		})
+	}
 }

@@ -19,6 +19,9 @@ type Config struct {
 	NoTMA  bool
 	// LiveColumns, unless it is 0, counts the first columns, beyond which nothing is read. TMA then leaves out panels.
 	LiveColumns int
+	// LiveRows, unless it is 0, counts the first rows, beyond which a tile may hold anything. TMA then leaves those
+	// out, since it is several times as slow to fill a row with zeros as to copy one.
+	LiveRows int
 	// HaloRows says that neighbouring tiles overlap by so many rows, and that a read may run that far beyond its stage.
 	// Another buffer must then follow this one.
 	HaloRows int
@@ -100,6 +103,11 @@ func (b *Buffer) useTMA(config Config) {
 	b.tma = b.findTMA(config)
 	if b.tma == nil {
 		return
+	}
+	if config.LiveRows > 0 && b.globalFast == emit.Columns && b.tma.im2col == nil {
+		if m := b.findTensorMap(layout.Coord{config.LiveRows, config.Tile[emit.Columns]}); m != nil {
+			b.tma, b.rows = m, config.LiveRows
+		}
 	}
 	b.tma.param = b.g.TensorMapParam(emit.BufferName(b.tma.buffer), b.g.Params[b.tma.buffer], b.tma.descriptor)
 	b.Layout = layout.TMASwizzle(config.Tile, b.sharedFast, b.Type.Size(), b.tma.descriptor.Box[0]*tmaElementBytes)

@@ -66,6 +66,9 @@ func (o *operand) bufferConfig(stages int) pipeline.Config {
 	if o.side == tile.A {
 		config.HaloRows = o.gemm.halo.rows()
 	}
+	if most := o.gemm.space.Size(o.side).Most(); most < c.tile[o.side] && !o.gemm.reduces() {
+		config.LiveRows = most
+	}
 	return config
 }
 

@@ -110,9 +110,13 @@ func (model wgmmaModel) stepCycles(o tunable.Option, shape layout.Coord, togethe
 		leastColumns = 64 // with fewer, wgmma waits for its A
 	)
 	tilesOfB := model.problem.tilesOfB(model.traits)
-	loads := float64(shape[modeM]*wgmmaLineBytes) * model.byteCycles(o, tile.A, shape[modeM])
+	rowsOfA := shape[modeM]
+	if model.problem.liesAlongK(tile.A) { // see [pipeline.Config.LiveRows]
+		rowsOfA = min(rowsOfA, model.problem.space.Size(modeM).Most())
+	}
+	loads := float64(rowsOfA*wgmmaLineBytes) * model.byteCycles(o, tile.A, shape[modeM])
 	loads += float64(tilesOfB*shape[modeN]*wgmmaLineBytes) * model.byteCycles(o, tile.B, shape[modeN])
-	rowsFromL2 := shape[modeM] + tilesOfB*shape[modeN]/(1+num.Bit(o.Multicast || model.traits.converts))
+	rowsFromL2 := rowsOfA + tilesOfB*shape[modeN]/(1+num.Bit(o.Multicast || model.traits.converts))
 	loads = overlapped(loads, float64(rowsFromL2*wgmmaLineBytes)*l2Cycles*fill)
 	rows, columns := shape[modeM], shape[modeN]
 	if !model.traits.converts && model.problem.isTransposed(o.M) {
