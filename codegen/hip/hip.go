@@ -162,6 +162,8 @@ func (p *printer) stmt(s kernel.Stmt) {
 		} else {
 			p.line("__syncthreads();")
 		}
+	case *kernel.WarpSync:
+		p.line("__syncwarp();")
 	case *kernel.LoadMatrix:
 		p.line("ldmatrix<%d, %t>(&%s, &%s);", s.Count, s.Transpose, ref(s.Dst), ref(s.Src))
 	case *kernel.MMA:

@@ -183,6 +183,9 @@ type AsyncWait struct{ Pending int }
 // Barrier waits for the workgroup, and orders its accesses to shared memory.
 type Barrier struct{}
 
+// WarpSync is NVIDIA's __syncwarp. It changes no result here, but ptxas moves no load across it.
+type WarpSync struct{}
+
 // LoadMatrix is PTX's ldmatrix. It reads Count matrices of 8 x 8 16-bit values from shared memory. Lane l gives the
 // address of row l%8 of matrix l/8. It receives elements 2*(l%4) and the next of row l/4 of every matrix, or of its
 // transpose.
@@ -224,6 +227,7 @@ func (*Copy) stmt()        {}
 func (*AsyncCommit) stmt() {}
 func (*AsyncWait) stmt()   {}
 func (*Barrier) stmt()     {}
+func (*WarpSync) stmt()    {}
 func (*LoadMatrix) stmt()  {}
 func (*MMA) stmt()         {}
 func (*For) stmt()         {}

@@ -104,6 +104,8 @@ func describe(s Stmt) (text string, inner []Stmt) {
 		return fmt.Sprintf("async_wait %d", s.Pending), nil
 	case *Barrier:
 		return "barrier", nil
+	case *WarpSync:
+		return "warp_sync", nil
 	case *SchedBarrier:
 		return fmt.Sprintf("sched_barrier pins_loads=%t results=%v", s.PinsLoads, s.Results), nil
 	case *SchedGroup:

@@ -150,6 +150,9 @@ func (v *verifier) statement(s Stmt, control variation) {
 		v.need(len(v.chip.AsyncCopies) > 0 && (s.Pending == 0 || v.chip.Dialect != target.AMD))
 	case *Barrier:
 		v.require(control <= uniform, "only some threads reach this barrier")
+	case *WarpSync:
+		v.need(v.chip.Dialect == target.NVIDIA)
+		v.require(control <= perWave, "only some lanes reach this instruction of the whole wave")
 	case *SchedBarrier, *SchedGroup, *SetPriority, *PhaseBarrier, *LoadTransposed, *GatherHalfWaves, *IfAnyLane:
 		v.need(v.chip.Dialect == target.AMD)
 		v.amdStatement(s, control)

@@ -50,6 +50,7 @@ const (
 	leftToTheCompiler readOrder = iota
 	interleaved                 // each K block's among the matrix instructions of the block before
 	blockByBlock                // only after those, because there are no registers for two blocks
+	acrossSteps                 // interleaved, and a step's first among the step before: see [gemm.runReadingAhead]
 )
 
 // lookahead returns by how many steps loading leads multiplying.
@@ -153,6 +154,8 @@ func (p Problem) fitConfig(r request, t traits) config {
 	}
 	if p.hasCostModel() {
 		c.pingPong, c.reads = p.suitsPingPong(c), p.readOrder(c, t)
+	} else if p.suitsReadingAhead(c, t) {
+		c.reads = acrossSteps
 	}
 	return c
 }

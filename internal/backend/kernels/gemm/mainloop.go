@@ -8,6 +8,7 @@ import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
+	"hipdnn/target"
 	"hipdnn/tensor/index"
 )
 
@@ -34,9 +35,13 @@ func (k *gemm) mainloop() (accumulators []tile.Tile) {
 		g.Comment("Mainloop: multiply one stage while a later one is loaded.")
 	}
 	steadySteps := k.nonzeroSteps(steps).Plus(-lookahead).Max(index.Const(0))
-	if k.config.pingPong && steps.Most() > lookahead {
+	switch isLong := steps.Most() > lookahead; {
+	case k.config.reads == acrossSteps && isLong:
+		k.runReadingAhead(k.nonzeroSteps(steps), lookahead, accumulators)
+		return accumulators
+	case k.config.pingPong && isLong:
 		k.pipe.RunPingPong(loop, steadySteps, k.phases(accumulators))
-	} else {
+	default:
 		k.pipe.Run(loop, steadySteps)
 	}
 
@@ -92,6 +97,9 @@ func (k *gemm) consume(step index.Expr, accumulators []tile.Tile, prefetch func(
 		return
 	}
 	prefetch()
+	if k.g.Chip.Dialect == target.NVIDIA && !k.buffers().AllAsync() { // or ptxas may load only at the step's end
+		k.g.Emit(&kernel.WarpSync{})
+	}
 	k.g.BetweenSchedBarriers(func() { k.multiply(step, accumulators) })
 	k.pinMMAs(accumulators)
 }
