@@ -28,10 +28,10 @@ def inspect(hipdnnc: str, data: bytes, *flags: str) -> list[dict[str, Any]]:
     return list(report.get("launches") or report["code_objects"][0]["kernels"])
 
 
-def mainloop(kernel: dict[str, Any]) -> dict[str, float] | None:
-    """Of the loops that load a tile, takes that with the fewest vector instructions, which is the one without a mask."""
+def mainloops(maker: str, kernel: dict[str, Any]) -> list[dict[str, float]]:
+    """The loops that load a tile. Of a peer's, only that with the fewest vector instructions, which has no mask."""
     loops = [loop for loop in kernel.get("loops", []) if loop["global"] > 0]
-    return min(loops, key=lambda loop: float(loop["vector"]), default=None)
+    return loops if maker == "ours" else sorted(loops, key=lambda loop: float(loop["vector"]))[:1]
 
 
 def peers(chip: str, workload: str, aiter: Path | None) -> Iterator[tuple[str, bytes]]:
@@ -53,7 +53,7 @@ def rows(chip: str, workload: str, hipdnnc: str, aiter: Path | None) -> Iterator
     makers += [(name, inspect(hipdnnc, code, "--arch", chip)) for name, code in peers(chip, workload, aiter)]
     for maker, kernels in makers:
         for kernel in kernels:
-            if loop := mainloop(kernel):
+            for loop in mainloops(maker, kernel):
                 counts = " | ".join(f"{loop[kind]:.2f}" for kind in ("vector", "lds", "global"))
                 rest = f"{loop['load_to_wait']:.0%} | {kernel['vgprs']} | {kernel['scratch_bytes']}"
                 yield f"| {chip} | `{workload}` | {maker} | {counts} | {rest} |"

@@ -14,8 +14,8 @@ import (
 )
 
 // fuseHorizontally gives independent functions one launch, in which each has a range of the workgroups. Examples are
-// the stride phases of a data gradient, the projections of Q, K and V, and an optimiser's small tensors. Inductor calls
-// the result a combo kernel.
+// the stride phases of a data gradient, the projections of Q, K and V, the two halves of attention's backward pass, and
+// an optimiser's small tensors. Inductor calls the result a combo kernel.
 func fuseHorizontally(m *ir.Module, chip *target.Chip) {
 	u := horizontalFusion{chip: chip, signatures: map[*ir.Func]string{}, scheduled: map[string]*kernel.Kernel{}}
 	var launches, postponed []*launch
@@ -174,15 +174,15 @@ func waitsForData(f *ir.Func) bool {
 }
 
 // losesOccupancy reports whether a subkernel may take more rounds than it would alone. The kernel has the most
-// registers and shared memory that any subkernel needs. A GEMM's registers go with its shared memory, but nothing is
-// known of another's, which must therefore be small.
+// registers and shared memory that any subkernel needs. The registers of a GEMM or of attention go with its shared
+// memory, but nothing is known of another's, which must therefore be small.
 func (u horizontalFusion) losesOccupancy(k *kernel.Kernel, kind subkernelKind, sharedBytes int) bool {
 	const surelyResident = 4 // workgroups on a compute unit
 	resident := func(bytes int) int {
 		return min(max(u.chip.Occupancy.SharedBytes/max(bytes, 1), 1), surelyResident)
 	}
 	oneRound := k.Blocks.Typical() <= resident(sharedBytes)*u.chip.ComputeUnits
-	return !oneRound && (kind != gemmSubkernel || resident(sharedBytes) < resident(k.SharedBytes))
+	return !oneRound && (kind == lightSubkernel || resident(sharedBytes) < resident(k.SharedBytes))
 }
 
 func (u horizontalFusion) schedule(f *ir.Func) *kernel.Kernel {
@@ -212,6 +212,7 @@ const (
 	noSubkernel    subkernelKind = iota
 	lightSubkernel               // pointwise, or of reductions
 	gemmSubkernel
+	attentionGradientSubkernel // of which one fills the last round of the other
 )
 
 func subkernelKindOf(f *ir.Func) subkernelKind {
@@ -220,6 +221,9 @@ func subkernelKindOf(f *ir.Func) subkernelKind {
 	}
 	if slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool { return n.Op == ir.OpContract }) {
 		return gemmSubkernel
+	}
+	if slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool { return n.Op == ir.OpScoreMatMul }) {
+		return attentionGradientSubkernel
 	}
 	// A split view has pinned the workgroup's size.
 	if slices.ContainsFunc(f.Nodes, func(n *ir.Node) bool {

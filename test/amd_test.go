@@ -168,9 +168,15 @@ func TestEachAMDPathIsCleanUnderTheSanitizer(t *testing.T) {
 
 func TestAtomicsLeaveOneKernelThatComputesScores(t *testing.T) {
 	c := amdPath{chip: "gfx942", graph: workload(t, "full", "attn_bwd")}
-	assert.Equal(t, 2, strings.Count(c.schedule(t, jit.HIP).Source(), "Flash attention, backward"))
+	passesOverScores := func() (count int) {
+		for _, k := range c.schedule(t, jit.HIP).Kernels {
+			count += strings.Count(k.Summary, "Flash attention, backward")
+		}
+		return count
+	}
+	assert.Equal(t, 2, passesOverScores())
 	c.knobs = knob.Settings{build.AtomicsKnob: 1}
-	assert.Equal(t, 1, strings.Count(c.schedule(t, jit.HIP).Source(), "Flash attention, backward"))
+	assert.Equal(t, 1, passesOverScores())
 }
 
 // The maximum ignores NaN and the rounding may lose it, so it must come through the row sum.

@@ -127,6 +127,22 @@ func TestStridePhasesShareALaunch(t *testing.T) {
 	}
 }
 
+func TestTheHalvesOfAttentionsBackwardPassShareALaunch(t *testing.T) {
+	t.Parallel()
+	for _, arch := range []string{"gfx942", "gfx950", "gfx1100", "sm_90"} {
+		u, err := build.Schedule(workload(t, "full", "attn_bwd"), arch, jit.HIP)
+		require.NoError(t, err)
+		require.Len(t, u.Kernels, 2, "the other sums dO·O, on %s", arch)
+
+		small := attentionOfSize(tensor.F16, 1, 150, 64, true, true)
+		if arch == "gfx950" || arch == "sm_90" {
+			u = onFewUnits(t, small, arch, 4)
+			assert.Contains(t, u.Kernels[1].Summary, "2 subkernels", arch)
+			require.NoError(t, verifyUnit(t, small, u))
+		}
+	}
+}
+
 func TestSmallGatesShareLaunchesWithinTheLimitOnTensorMaps(t *testing.T) {
 	t.Parallel()
 	b := newBatch("gates", tensor.BF16)

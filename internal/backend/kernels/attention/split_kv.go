@@ -73,13 +73,15 @@ func (m splitModel) fastestSplits() int {
 // mask, which is taken to be causal, the tiles are half as long on average.
 func (m splitModel) cycles(splits int) float64 {
 	const (
-		shareOfPeak     = 0.55
-		softmaxChannels = 32  // that take as long as the work on a score
-		setUpColumns    = 64  // that take as long as a tile's prologue and epilogue
-		loneSlowdown    = 1.6 // of a tile that no other's work hides
-		crowdedSlowdown = 2.4 // of a long one among the many workgroups that small heads leave room for
-		mergeCycles     = 4000
-		partialBytes    = 8 // a float is written and read
+		shareOfPeak      = 0.55
+		softmaxChannels  = 32  // that take as long as the work on a score
+		setUpColumns     = 64  // that take as long as a tile's prologue and epilogue
+		loneSlowdown     = 1.6 // of a tile that no other's work hides
+		pairedSlowdown   = 2.0 // of one that runs beside the other half of a backward pass
+		crowdedSlowdown  = 2.4 // of a long one among the many workgroups that small heads leave room for
+		mergeCycles      = 4000
+		partialBytes     = 8 // a float is written and read
+		backwardProducts = 7
 	)
 	products, results := m.productsAndResults()
 	perScore := float64(2*products*(m.headDim+softmaxChannels)) / (shareOfPeak * float64(m.chip.HalfFLOPs))
@@ -88,16 +90,20 @@ func (m splitModel) cycles(splits int) float64 {
 	meanLength := length / float64(1+num.Bit(mask != nil))
 	tileRows := m.tileRows(splits, meanLength)
 	rounds := float64(num.CeilDiv(m.rows, tileRows)*m.batch*splits) / float64(m.chip.ComputeUnits)
-	if mask == nil { // all tiles are equally long
-		rounds = math.Ceil(rounds)
+	busy, slowdown := rounds*(meanLength+setUpColumns), loneSlowdown
+	switch {
+	case !m.problem.isForward(): // dQ shares a launch with dK and dV
+		busy += rounds * meanLength * float64(backwardProducts-products) / float64(products)
+		slowdown = pairedSlowdown
+	case mask == nil: // all tiles are equally long
+		busy = math.Ceil(rounds) * (meanLength + setUpColumns)
 	}
-	slowdown := loneSlowdown
 	if tileRows > typicalTileRows { // whose consumers hide each other's work
 		slowdown = 1
 	} else if mask != nil && m.headDim <= smallHeadDim {
 		slowdown = crowdedSlowdown
 	}
-	columns := max(rounds*(meanLength+setUpColumns), slowdown*(length+setUpColumns))
+	columns := max(busy, slowdown*(length+setUpColumns))
 	cycles := float64(tileRows) * columns * perScore
 	if splits > 1 {
 		bytes := float64(splits*m.batch) * float64(m.rows*m.headDim*results*partialBytes)
