@@ -59,6 +59,7 @@ func TestOneTileOfAnImageServesARowOfTaps(t *testing.T) {
 	}
 	wide := newBatch("a ping-pong", tensor.BF16)
 	wide.out(ops.Conv(wide.in(2, 64, 12, 30).ChannelsLast(), wide.in(256, 64, 3, 3).ChannelsLast(), ops.Padded(1, 1)))
+	assert.Contains(t, onFewUnits(t, wide.Graph, "gfx942", 4).Kernels[0].Summary, "ping-pong")
 	checkHalo(t, wide.Graph, "gfx942")
 	b := newBatch("a data gradient", tensor.F16)
 	b.out(ops.Apply(&ops.ConvDataGradOp{

@@ -227,14 +227,13 @@ func (model costModel) cycles(o tunable.Option, splits int) float64 {
 	waiting := tilesEach / together * (steps + 1) * loadLatency
 	cycles := max(work, waiting) + exposedShare*min(work, waiting)/2
 
-	bandwidth := float64(chip.ComputeUnits * chip.MemoryBytes)
 	operandBytes := float64(p.Batch()) * float64(p.M()+p.N()) * float64(p.K()*p.atom.TypeA.Size())
 	if model.im2col {
 		operandBytes = 0 // most come from the caches
 	}
-	cycles = max(cycles, operandBytes/bandwidth+exposedShare*cycles)
+	cycles = max(cycles, p.memoryCycles(operandBytes)+exposedShare*cycles)
 	if splits > 1 { // the partial sums are written and read
-		cycles += launchCycles + 2*partialBytes*float64(splits*p.Batch())*float64(p.M()*p.N())/bandwidth
+		cycles += launchCycles + p.memoryCycles(2*partialBytes*float64(splits*p.Batch())*float64(p.M()*p.N()))
 	}
 	return cycles
 }
