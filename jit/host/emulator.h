@@ -259,7 +259,7 @@ static inline float operand(TF32 x) {
 #define __builtin_assume_aligned host::aligned
 
 static inline void __syncthreads() { host::barrier(host::group->threads); }
-static inline void __syncwarp() {} // which only pins loads, so no result may depend on it
+static inline void __syncwarp() {}  // which only pins loads, so no result may depend on it
 
 template <class T>
 T __shfl_xor(T value, int mask) {
