@@ -155,12 +155,14 @@ type Occupancy struct {
 	ComputeUnits       int // that have those four SIMDs: one, or on RDNA a pair
 }
 
+// simds is how many an [Occupancy] describes.
+const simds = 4
+
 // WaveRegisters is the most registers that a lane can compute with. On CDNA it may have as many again as AGPRs.
 const WaveRegisters = 256
 
 // WavesPerSIMD returns how many waves of a kernel can be resident on one SIMD, or 0 for a chip that has none.
 func (c *Chip) WavesPerSIMD(registers, sharedBytes, threads int) int {
-	const simds = 4
 	r := c.Occupancy
 	if r.Waves == 0 {
 		return 0
@@ -172,9 +174,13 @@ func (c *Chip) WavesPerSIMD(registers, sharedBytes, threads int) int {
 	return waves
 }
 
+// WavesOnEachSIMD returns how many of a launch's waves fall to one SIMD of a GPU, on average.
+func (c *Chip) WavesOnEachSIMD(waves int) float64 {
+	return float64(waves*c.Occupancy.ComputeUnits) / float64(simds*c.ComputeUnits)
+}
+
 // ResidentWorkgroups returns how many workgroups of so many waves the four SIMDs of an [Occupancy] hold at once.
 func (c *Chip) ResidentWorkgroups(registers, sharedBytes, waves int) int {
-	const simds = 4
 	return min(c.WavesPerSIMD(registers, 0, 0)*simds/waves, c.Occupancy.SharedBytes/max(sharedBytes, 1))
 }
 

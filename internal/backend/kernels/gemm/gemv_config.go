@@ -103,18 +103,13 @@ func GEMVWorkgroups(g *emit.Generator) int {
 
 func (k *gemm) gemvConfig(p Problem) gemvConfig {
 	const (
-		fewestSlots, mostSlots = 2, 4
-		fewestWaves            = 4
-		cacheLineBytes         = 128
+		mostSlots      = 4
+		cacheLineBytes = 128
 	)
 	chip, atom := p.chip, tile.FlatAtom(p.atom)
-	bits, lanesAlongK := min(p.storedBits(), atom.TypeB.Bits()), 1<<len(layout.Moving(atom.B.Lane, kAxis))
-	c := gemvConfig{
-		tile: p.gemvTile(len(k.nodes)), waves: fewestWaves, slots: mostSlots,
-		vectorK: max(lanesAlongK*tile.VectorBytes*8/bits, atom.K),
-	}
-	fewTiles := p.tileCount(c.tile) < 2*chip.ComputeUnits
-	if fewTiles && p.K() >= fewestSlots*c.vectorK*chip.MatrixWaves() || k.g.FixedThreads > 0 {
+	bits, shape := min(p.storedBits(), atom.TypeB.Bits()), p.gemvTile(len(k.nodes))
+	c := gemvConfig{tile: shape, waves: p.gemvWaves(shape), slots: mostSlots, vectorK: p.gemvVectorK()}
+	if k.g.FixedThreads > 0 {
 		c.waves = chip.MatrixWaves()
 	}
 	c.slotK = max(cacheLineBytes*8/bits, c.vectorK)
@@ -131,7 +126,40 @@ func (k *gemm) gemvConfig(p Problem) gemvConfig {
 	return c
 }
 
-const gemvWavesPerSIMD = 4
+const fewestSlots, gemvWavesPerSIMD = 2, 4
+
+func (p Problem) hasNarrowWeights() bool { return p.storedBits() < p.atom.TypeB.Bits() }
+
+func (p Problem) gemvVectorK() int {
+	atom := tile.FlatAtom(p.atom)
+	lanesAlongK := 1 << len(layout.Moving(atom.B.Lane, kAxis))
+	return max(lanesAlongK*tile.VectorBytes*8/min(p.storedBits(), atom.TypeB.Bits()), atom.K)
+}
+
+// gemvWaves gives a workgroup more waves if the tiles are few, and K is long enough to share out.
+func (p Problem) gemvWaves(shape layout.Coord) int {
+	const usualWaves = 4
+	enoughTiles := 2 // for each compute unit
+	if p.hasNarrowWeights() {
+		enoughTiles = convertingWavesPerSIMD
+	}
+	most := p.chip.MatrixWaves()
+	if p.tileCount(shape) < enoughTiles*p.chip.ComputeUnits && p.K() >= fewestSlots*p.gemvVectorK()*most {
+		return most
+	}
+	return usualWaves
+}
+
+// convertingWavesPerSIMD hide the latency of the instructions that convert narrow weights.
+const convertingWavesPerSIMD = 3
+
+// gemvStalls returns how many times as long a GEMV takes for lack of those waves.
+func (p Problem) gemvStalls(shape layout.Coord) float64 {
+	if !p.hasNarrowWeights() {
+		return 1
+	}
+	return math.Sqrt(max(convertingWavesPerSIMD/p.chip.WavesOnEachSIMD(p.tileCount(shape)*p.gemvWaves(shape)), 1))
+}
 
 // gemvSlotRegisters leaves room for [gemvWavesPerSIMD]. Where loads cannot be pinned, the compiler copies the slots.
 func (p Problem) gemvSlotRegisters() int {
@@ -145,13 +173,17 @@ func (p Problem) gemvSlotRegisters() int {
 
 func (p Problem) gemvRows() int { return max(tile.FlatAtom(p.atom).M, num.CeilPow2(p.M())) }
 
-// gemvTile weighs how often the workgroups read A, which comes from L2, against how evenly they fill the chip.
+// gemvTile weighs how often the workgroups read A, which comes from L2, against how well they fill the chip.
 func (p Problem) gemvTile(gemms int) (best layout.Coord) {
 	const (
-		mostColumns, mostBytes = 64, 64 // of all GEMMs together, and of those for one k
-		l2Speedup              = 4      // over memory
-		leastRows              = 4      // since a load of A takes its time even if most lanes idle
+		mostColumns = 64 // of all GEMMs together
+		l2Speedup   = 4  // over memory
+		leastRows   = 4  // since a load of A takes its time even if most lanes idle
 	)
+	mostBytes := 64 // of those for one k
+	if p.hasNarrowWeights() {
+		mostBytes /= 2 // or converting them would spill
+	}
 	aBytes, fewest := float64(max(p.M(), leastRows)*p.atom.TypeA.Size()), math.Inf(1)
 	for shape := (layout.Coord{p.gemvRows(), tile.FlatAtom(p.atom).N}); ; shape[modeN] *= 2 {
 		columns := gemms * shape[modeN]
@@ -159,7 +191,8 @@ func (p Problem) gemvTile(gemms int) (best layout.Coord) {
 		if best != (layout.Coord{}) && (columns > mostColumns || bBytes > mostBytes || shape[modeN] >= 2*p.N()) {
 			return best
 		}
-		if time := (1 + aBytes/l2Speedup/float64(bBytes)) / p.chip.Fill(p.tileCount(shape)); time < fewest {
+		time := (1 + aBytes/l2Speedup/float64(bBytes)) * p.gemvStalls(shape) / p.chip.Fill(p.tileCount(shape))
+		if time < fewest {
 			best, fewest = shape, time
 		}
 	}

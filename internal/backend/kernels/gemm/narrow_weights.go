@@ -5,11 +5,9 @@ import (
 
 	"hipdnn/internal/backend/emit"
 	"hipdnn/internal/backend/tile"
-	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
-	"hipdnn/ir/tunable"
 	"hipdnn/tensor"
 	"hipdnn/tensor/index"
 )
@@ -17,40 +15,6 @@ import (
 // wgmma can take its A from registers. So a GEMM with narrow weights computes its transpose, as Machete and CUTLASS's
 // mixed-input GEMM do. The weights' codes reach shared memory as they are, and each consumer converts its rows of those
 // on their way into its registers. The activations are the instruction's B.
-
-// convertingOptions lists the tile configs for that.
-func (p Problem) convertingOptions(t traits) (all []tunable.Option) {
-	for _, rows := range []int{32, 64, 96, 128, 160, 192, 224, 256} {
-		if rows*t.gemms <= mostTileSide {
-			all = append(all, tunable.Option{
-				M: rows, N: t.gemms * usualConsumers * p.wgmmaRows(), K: p.wgmmaK(),
-				Waves: usualConsumers * p.chip.WarpGroupWaves, Stages: mostStages, Specialization: tunable.Cooperative,
-			})
-		}
-		if rows >= p.M() {
-			break
-		}
-	}
-	return all
-}
-
-// convertingConfig takes only the rows and the stages from an option.
-func (p Problem) convertingConfig(o tunable.Option, t traits) config {
-	const shortTile = 128 * 128 // rows times K, up to which steps grow, so that they read more of each row of codes
-	c := config{
-		tile:  layout.Coord{min(o.M, mostTileSide/t.gemms), usualConsumers * p.wgmmaRows()},
-		tileK: p.wgmmaK(), fragmentK: p.atom.K, waves: layout.Coord{p.chip.WarpGroupWaves, 1},
-		wgmma: true, transposed: true, convertsWeights: true,
-		specialization: tunable.Cooperative, consumers: usualConsumers,
-	}
-	for c.tile[modeM]*t.gemms*2*c.tileK <= shortTile && c.tileK < 4*p.wgmmaK() {
-		c.tileK *= 2
-	}
-	activationBytes := num.CeilPow2(c.tile[modeM]) * p.rowBytes(tile.A, c.tileK)
-	codeBytes := t.gemms * c.tile[modeN] * c.tileK * p.storedBits() / 8
-	c.stages = min(p.roomForStages()/(activationBytes+codeBytes), o.Stages)
-	return c
-}
 
 // largestLoad returns the codes, if an evaluator has bound narrow weights.
 func largestLoad(ev *emit.Evaluator) *emit.Term {

@@ -28,8 +28,8 @@ const (
 	newPixelsCycles, producersNewPixelsCycles = 0.0472, 0.0593
 	// l2Cycles are for each byte that leaves L2, while all compute units draw on it.
 	l2Cycles = 0.017
-	// conversionCycles are for a row of narrow weights. They are not fitted.
-	conversionCycles = 3.1
+	// Converting narrow weights takes so much for each of their rows, and a latency in each of the kernel's steps.
+	conversionCycles, conversionLatency = 2.5, 430
 	// A line of a tile takes so much more if it lies in two cache lines, and so many times as long if it is half a one.
 	straddlingCost, narrowPanels = 1.45, 2.0
 	// Multicast leaves this share of B's time, but the workgroups wait for each other.
@@ -66,6 +66,9 @@ func (model wgmmaModel) cycles(o tunable.Option, splits int) float64 {
 	}
 	tilesEach := num.CeilDiv(tiles*splits, p.chip.ComputeUnits)
 	steps := num.CeilDiv(num.CeilDiv(p.K(), splits), o.K)
+	if t.converts { // whose kernel takes several of the option's steps at once
+		steps = num.RoundUp(steps, p.convertingConfig(o, t).tileK/o.K)
+	}
 	resident := model.residentWorkgroups(o, steps)
 	together := min(resident, tilesEach)
 	mainloop := float64(steps) * model.stepCycles(o, shape, together, p.chip.Fill(tiles*splits))
@@ -123,12 +126,15 @@ func (model wgmmaModel) stepCycles(o tunable.Option, shape layout.Coord, togethe
 		rows, columns = columns, rows
 	}
 	products := float64(tilesOfB*rows) * (float64(max(columns, leastColumns)) + extraColumns) * mmaCycles
+	waiting := stepLatency / float64(o.Stages-stagesInUse)
 	if model.problem.promotes() && model.isLoneWarpGroup(o, together) {
 		products *= exposedPromotion
 	} else if model.traits.converts {
-		products = overlapped(products, float64(model.traits.gemms*shape[modeN])*conversionCycles)
+		c := model.problem.convertingConfig(o, model.traits)
+		share := float64(o.K) / float64(c.tileK) // of one of the kernel's steps
+		products = overlapped(products, float64(tilesOfB*shape[modeN])*conversionCycles+share*conversionLatency)
+		waiting = share * stepLatency / float64(max(c.stages-stagesInUse, 1))
 	}
-	waiting := stepLatency / float64(o.Stages-stagesInUse)
 	if o.Specialization == tunable.Unspecialized {
 		waiting += stepBarrier
 	}
