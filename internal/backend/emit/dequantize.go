@@ -16,8 +16,8 @@ type dequantization struct {
 	codes, zeroPoint, scale *Term
 }
 
-// dequantizeInPairs is [Evaluator.MMAOperand] for integer weights on a chip with packed arithmetic. It reports whether
-// the term is such.
+// dequantizeInPairs is [Evaluator.MMAOperand] for integer or fp4 weights on a chip with packed arithmetic. It reports
+// whether the term is such.
 func (ev *Evaluator) dequantizeInPairs(name string, t *Term, to tensor.Type, l layout.Layout) (tile.Tile, bool) {
 	d, found := ev.matchDequantization(t, to)
 	if !found || !ev.g.DequantizesInPairs(d.codes.Tile, to, l) {
@@ -53,7 +53,7 @@ func (ev *Evaluator) matchDequantization(t *Term, to tensor.Type) (d dequantizat
 	}
 	if t.Node.Op == ir.OpMul && t.Node.Type == tensor.F32 {
 		t, d.scale = t.Args[0], exactSource(t.Args[1])
-		if d.scale == nil || d.scale.Node.Type != to {
+		if d.scale == nil || !holdsScales(to, d.scale.Node.Type) {
 			return d, false
 		}
 	}
@@ -65,6 +65,10 @@ func (ev *Evaluator) matchDequantization(t *Term, to tensor.Type) (d dequantizat
 		return d, false
 	}
 	return d, d.zeroPoint == nil || d.scale != nil
+}
+
+func holdsScales(holder, scales tensor.Type) bool {
+	return scales == holder || scales == tensor.F8E8M0 && holder == tensor.BF16
 }
 
 // exactSource returns the load that a term only moves and converts to f32, or nil.
@@ -87,7 +91,8 @@ func behindConversions(t *Term) *Term {
 func isSmallInteger(zeroPoint *Term, holder, codes tensor.Type) bool {
 	least, most, isInteger := integerRange(zeroPoint)
 	leastCode, mostCode := codes.Limits()
-	return isInteger && max(mostCode-least, most-leastCode, most, -least) <= 1/holder.Epsilon()
+	return isInteger && !codes.IsFloat() &&
+		max(mostCode-least, most-leastCode, most, -least) <= 1/holder.Epsilon()
 }
 
 // integerRange returns the bounds of a term that is an integer from memory, a constant one, or their sum.

@@ -81,9 +81,13 @@ func (b *Builder) decode(v *kernel.Value) *kernel.Value {
 	switch t {
 	case tensor.I4:
 		return Bits(ir.OpSar, top, wordBits-t.Bits())
-	case tensor.F8E8M0: // the least value is subnormal as an f32
-		bits := Bits(ir.OpMax, Bits(ir.OpShl, code, fractionBits), quietBit)
-		return Apply(ir.OpBitcast, tensor.F32, Unless(Bits(ir.OpEq, code, e8m0NaN), quietNaN, bits))
+	case tensor.F8E8M0:
+		// The least code is subnormal as an f32, and the greatest is NaN. Just those two have the fraction's top bit.
+		// NVIDIA's compiler would repeat a selection for each element that shares the scale, and so spill.
+		negativeAtEnds := Bits(ir.OpSub, Bits(ir.OpBitAnd, Bits(ir.OpAdd, code, 1), e8m0NaN-1), 1)
+		bits := Apply(ir.OpBitOr, tensor.I32,
+			Bits(ir.OpShl, code, fractionBits), Bits(ir.OpBitAnd, negativeAtEnds, quietBit))
+		return Apply(ir.OpBitcast, tensor.F32, bits)
 	}
 	fraction, rebias := format(t)
 	// An arithmetic shift moves the exponent to the low end of an f32's, and leaves the sign where it is. The mask then

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/kernel"
 	"hipdnn/ir/layout"
@@ -59,7 +60,8 @@ func (b *Builder) IntegerAsFloat(t Tile, e Element) *kernel.Value {
 
 // DequantizesInPairs reports whether [Builder.DequantizeInPairs] can turn a tile into one of a type and a layout.
 func (b *Builder) DequantizesInPairs(codes Tile, to tensor.Type, l layout.Layout) bool {
-	return codes.HoldsIntegerWords() && slices.Contains(b.Chip.PackedHalves, to) &&
+	hasWords := codes.HoldsIntegerWords() || codes.inWords && codes.Regs.Type == tensor.F4E2M1
+	return hasWords && slices.Contains(b.Chip.PackedHalves, to) &&
 		1<<codes.Regs.Type.Bits() <= unitPlace(to) && len(l.Reg) > 0 && l.Reg[0] == codes.Layout.Reg[0]
 }
 
@@ -86,17 +88,22 @@ func (b *Builder) DequantizeInPairs(
 		v.Halves = to
 		return v
 	}
+	negativeZero := constant(math.Copysign(0, -1))
 	b.vectors(l, 2, func(e Element) {
-		pair, bias := b.integerPair(codes, e)
-		mask := wordConst(repeated(lowBits(codes.Regs.Type.Bits()), halfWordBits))
-		pair = b.Let("biased", Apply(ir.OpAndOr, tensor.I32, pair, mask, constant(unit)))
-		pair = fma(pair, constant(1), constant(-unit-float64(bias)))
+		pair, bias := b.codePair(codes, e)
+		if codes.Regs.Type == tensor.F4E2M1 {
+			pair = fma(b.tinyFloats(pair, to), constant(1/to.MinNormal()), negativeZero)
+		} else {
+			mask := wordConst(repeated(lowBits(codes.Regs.Type.Bits()), halfWordBits))
+			pair = b.Let("biased", Apply(ir.OpAndOr, tensor.I32, pair, mask, constant(unit)))
+			pair = fma(pair, constant(1), constant(-unit-float64(bias)))
+		}
 		zeroPoint, scale := factors(e)
 		if zeroPoint != nil {
 			pair = fma(both(b.Cast(zeroPoint, to)), constant(-1), pair)
 		}
 		if scale != nil {
-			pair = fma(pair, both(scale), constant(math.Copysign(0, -1)))
+			pair = fma(pair, both(scale), negativeZero)
 		}
 		b.Assign(out.At(e), pair)
 	})
@@ -110,10 +117,22 @@ const (
 	lowBytes, highHalfFromSecondWord, highHalfFromNextByte = 0x0101, 0x0400, 0x0100
 )
 
-// integerPair returns a word with an element and its neighbour in the low bits of its halves, each with a bias.
-func (b *Builder) integerPair(codes Tile, e Element) (pair *kernel.Value, bias int) {
+// tinyFloats turns a pair of fp4 codes into 16-bit floats that are their values times the type's least normal one. The
+// exponent and the fraction move as they are, so a subnormal code stays subnormal.
+func (b *Builder) tinyFloats(pair *kernel.Value, to tensor.Type) *kernel.Value {
+	const codeBits, sign = 4, 1 << (halfWordBits - 1)
+	shift := num.Log2(unitPlace(to)) - 1 // which puts the code's one bit of fraction at the top of the float's
+	signs := Bits(ir.OpBitAnd, Bits(ir.OpShl, pair, halfWordBits-codeBits), repeated(sign, halfWordBits))
+	magnitudes := wordConst(repeated(lowBits(codeBits-1)<<shift, halfWordBits))
+	return b.Let("tiny", Apply(ir.OpAndOr, tensor.I32, Bits(ir.OpShl, pair, shift), magnitudes, signs))
+}
+
+// codePair returns a word with an element and its neighbour in the low bits of its halves, each integer with a bias.
+func (b *Builder) codePair(codes Tile, e Element) (pair *kernel.Value, bias int) {
 	holder, shift := codes.wordOf(e)
-	holder, bias = b.unsigned(codes, holder)
+	if !codes.Regs.Type.IsFloat() {
+		holder, bias = b.unsigned(codes, holder)
+	}
 	second, selector := holder, shift.Div(byteBits).Mul(lowBytes).Plus(highHalfFromNextByte)
 	if bits := codes.Regs.Type.Bits(); bits < byteBits { // the two share a byte
 		second, selector = Bits(ir.OpShr, holder, bits), shift.Div(byteBits).Mul(lowBytes).Plus(highHalfFromSecondWord)
