@@ -61,8 +61,8 @@ func (e *Element) compute(t *Term) *kernel.Value {
 	case ir.OpIndex:
 		return g.Index(t.index.Subst(e.bindings))
 	case ir.OpView:
-		if e.ev.zeroFill && t.PlainLoad() != nil {
-			return e.Value(t.Args[0]) // the load has supplied the padding
+		if e.ev.zeroFill && t.keepsZeros {
+			return e.Value(t.Args[0]) // the loads have supplied the padding
 		}
 		return g.Where(t.Valid.Subst(e.bindings), e.Value(t.Args[0]), n.Value)
 	case ir.OpMayRound:

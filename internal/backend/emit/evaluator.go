@@ -40,10 +40,13 @@ type Term struct {
 	Guard index.Guard
 	Args  []*Term
 
-	Valid  index.Guard // of a view: where it reads its argument, and not its padding
-	Access tile.Access // of a load or a store
-	Tile   tile.Tile   // the registers of a load, a store or a hoisted value
-	index  index.Expr  // of an ir.OpIndex
+	Valid index.Guard // of a view: where it reads its argument, and not its padding
+	// keepsZeros says that the term is +0 wherever all its loads are. After a zero fill it needs no selection for its
+	// padding, which would keep a product and its sum from becoming an FMA.
+	keepsZeros bool
+	Access     tile.Access // of a load or a store
+	Tile       tile.Tile   // the registers of a load, a store or a hoisted value
+	index      index.Expr  // of an ir.OpIndex
 }
 
 // NewEvaluator returns an evaluator for tiles of a shape, with nothing bound yet.
@@ -80,6 +83,7 @@ func (ev *Evaluator) Bind(n *ir.Node, at []index.Expr, guard index.Guard) *Term 
 			t.Args = append(t.Args, ev.Bind(arg, at, guard))
 		}
 	}
+	t.keepsZeros = keepsZeros(t)
 	return t
 }
 
@@ -122,6 +126,21 @@ func (t *Term) PlainLoad() *Term {
 		return nil
 	}
 	return t
+}
+
+// keepsZeros works out that field of a term, from those of its arguments.
+func keepsZeros(t *Term) bool {
+	switch n := t.Node; n.Op {
+	case ir.OpLoad:
+		return n.Buffer.Role != ir.Scalar
+	case ir.OpView:
+		return n.Value == 0 && !math.Signbit(n.Value) && t.Args[0].keepsZeros
+	case ir.OpCast:
+		return n.Type != tensor.F8E8M0 && n.Args[0].Type != tensor.F8E8M0 && t.Args[0].keepsZeros // which has no zero
+	case ir.OpMul:
+		return t.Args[0].keepsZeros && t.Args[1].keepsZeros
+	}
+	return false
 }
 
 // MarkMainloop says that the bound loads are repeated in a loop: see [tile.Access].

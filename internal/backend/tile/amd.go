@@ -78,7 +78,7 @@ func (b *Builder) loadGuard(a Access, guard index.Guard) index.Guard {
 		scalar := bound.Expr.Sub(lane)
 		if !a.InMainloop || b.Chip.Dialect != target.AMD || bound.Size.IsConst() || bound.Expr.Wide() ||
 			lane.Least() < 0 || scalar.Least() < 0 {
-			hoisted = append(hoisted, b.hoistGuard(index.Guard{bound})...)
+			hoisted = append(hoisted, b.hoistBound(bound, len(hoisted) > 0))
 			continue
 		}
 		room := b.hoist(bound.Size.Sub(scalar), "room").Max(index.Zero)

@@ -34,6 +34,27 @@ func (b *Builder) hoistGuard(guard index.Guard) index.Guard {
 	return hoisted
 }
 
+// hoistBound treats one bound of a load's guard. If it follows another and divides, it gets a name in any case.
+// Compilers would otherwise branch around its division, and repeat that for each load.
+func (b *Builder) hoistBound(bound index.Bound, follows bool) index.Bound {
+	bound.Expr = b.hoist(bound.Expr, "position")
+	if follows && divides(bound.Expr) {
+		bound.Expr = b.bind(bound.Expr, "position")
+	}
+	return bound
+}
+
+// divides reports whether an index has a quotient or a remainder by a constant that is no power of two.
+func divides(e index.Expr) (found bool) {
+	e.Walk(func(part index.Expr) {
+		if part.Kind() == index.KindDiv || part.Kind() == index.KindMod {
+			_, divisor := part.Operands()
+			found = found || !num.IsPow2(divisor.Int())
+		}
+	})
+	return found
+}
+
 // hoistTerms names the sum of those terms of e that are known outside the scope at a depth.
 func (b *Builder) hoistTerms(e index.Expr, stem string, depth int) index.Expr {
 	if e.IsDim() { // which the GPU's compiler computes once, in scalar registers

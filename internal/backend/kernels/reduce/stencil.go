@@ -10,6 +10,7 @@ import (
 	"hipdnn/internal/base/num"
 	"hipdnn/ir"
 	"hipdnn/ir/layout"
+	"hipdnn/target"
 	"hipdnn/tensor/index"
 )
 
@@ -138,13 +139,45 @@ func (s *stencil) slide(at []index.Expr, distance int) []index.Expr {
 	return moved
 }
 
-func (s *stencil) emit() {
+// vectorWidth returns how many elements along the innermost axis a thread has registers for.
+func (s *stencil) vectorWidth() int {
 	const accumulatorBytes, inputsInRegisters = 128, 32 // of all a thread's outputs, and for one
-	g, n := s.g, s.reduction
-	probe, _ := g.Probe(s.space, n.Args[0])
-	width := min(probe.VectorWidth(rows), num.FloorPow2(accumulatorBytes/n.Type.Size()/s.outputs),
+	probe, _ := s.g.Probe(s.space, s.reduction.Args[0])
+	return min(probe.VectorWidth(rows), num.FloorPow2(accumulatorBytes/s.reduction.Type.Size()/s.outputs),
 		num.FloorPow2(inputsInRegisters/s.space.Dims[s.tapAxis].Int()))
-	threads := g.ThreadsFor(g.Chip.MaxThreads)
+}
+
+// mostWindowRows is the height of the largest usual filter.
+const mostWindowRows = 7
+
+// isLatencyBound reports whether a GPU would run all the threads in a round or two, each waiting for one row of a short
+// window after another. Such a stencil takes twice the threads, and has all its rows in flight at once.
+func (s *stencil) isLatencyBound(width int) bool {
+	const enoughWavesPerSIMD = 10
+	chip := s.g.Chip
+	waves := s.reduction.Elements().Typical() / (s.outputs * width * chip.WaveSize)
+	return !chip.IsCPU() && s.space.Size(columns).Int() <= mostWindowRows &&
+		chip.WavesOnEachSIMD(waves) < enoughWavesPerSIMD
+}
+
+// minWavesPerSIMD returns [kernel.Kernel.MinWavesPerSIMD]. A filter's gradient has few threads, and NVIDIA's compiler,
+// given no aim, delays their loads to save registers.
+func (s *stencil) minWavesPerSIMD() int {
+	const waves = 2
+	if s.g.Chip.Dialect != target.NVIDIA || s.g.FixedThreads > 0 || s.space.Size(columns).Int() <= mostWindowRows {
+		return 0
+	}
+	return waves
+}
+
+func (s *stencil) emit() {
+	g, n := s.g, s.reduction
+	width, loop := s.vectorWidth(), g.Loop
+	if s.isLatencyBound(width) {
+		width, loop = max(width/2, 1), g.Unrolled
+	}
+	g.Kernel.MinWavesPerSIMD = s.minWavesPerSIMD()
+	threads := g.ThreadsFor(g.Chip.MaxThreads / 2) // since threads are often few, and should spread evenly
 	shape := layout.Coord{width * threads, 1}
 	l := g.Blocked(shape, layout.Coord{width, 1}, rows, threads)
 
@@ -169,7 +202,7 @@ func (s *stencil) emit() {
 		for range s.outputs {
 			accumulators = append(accumulators, g.Fill(emit.ReductionName(n), n.Type, l, n.Combine.Identity(n.Type)))
 		}
-		g.Loop("tap", grid.Size(columns).Int(), func(tap index.Expr) {
+		loop("tap", grid.Size(columns).Int(), func(tap index.Expr) {
 			at, guard := locate(tap)
 			ev, windows := s.bindWindows(s.outputs, shape, at, guard)
 			ev.Load(l, true)
