@@ -121,6 +121,13 @@ func (p *Pipeline) Wait(step index.Expr) {
 // WaitAll is [Pipeline.Wait] for every step that has been committed.
 func (p *Pipeline) WaitAll() { p.waitForAllBut(0) }
 
+// WaitOwnCopies blocks until those of this thread have landed. The next barrier then frees the stages for another use.
+func (p *Pipeline) WaitOwnCopies() {
+	if p.buffers().ThreadsCopy() {
+		p.g.Emit(&kernel.AsyncWait{})
+	}
+}
+
 func (p *Pipeline) waitForAllBut(steps int) {
 	if p.buffers().ThreadsCopy() {
 		p.g.Emit(&kernel.AsyncWait{Pending: steps})

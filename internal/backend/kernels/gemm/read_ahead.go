@@ -56,5 +56,5 @@ func (k *gemm) runReadingAhead(steps index.Expr, lookahead int, accumulators []t
 			g.Each(to.Layout, func(e tile.Element) { g.Assign(to.At(e), tile.Read(next[i].At(e))) })
 		}
 	})
-	k.pipe.WaitAll()
+	k.pipe.WaitOwnCopies()
 }
