@@ -24,6 +24,10 @@ func narrowProduct(codes tensor.Type, m, k, n int) *ops.Graph {
 // Each of these was the fastest of its alternatives on an H100.
 func TestTilesForNarrowWeights(t *testing.T) {
 	t.Parallel()
+	gate := newBatch("gate", tensor.BF16)
+	x := gate.in(16, 4096)
+	project := func() *ops.Tensor { return gate.linear(x, gate.narrow(tensor.I4, gate.kind, 14336, 4096, 128)) }
+	gate.out(ops.Mul(ops.Swish(project()), project()))
 	for want, g := range map[string]*ops.Graph{
 		"144 x 128 x 128 in 4 stages": narrowProduct(tensor.I4, 806, 3072, 2688),
 		"112 x 192 x 128 in 4 stages": narrowProduct(tensor.I4, 200, 4096, 11008),
@@ -32,6 +36,7 @@ func TestTilesForNarrowWeights(t *testing.T) {
 		"8 x 16 x 1024 over 4 waves":  narrowProduct(tensor.I4, 5, 1280, 6912),
 		"8 x 16 x 2048 over 8 waves":  narrowProduct(tensor.I4, 4, 7168, 6144),
 		"16 x 64 x 2048 over 8 waves": narrowProduct(tensor.I4, 16, 4096, 14336),
+		"16 x 16 x 1024 over 4 waves": gate.Graph,
 	} {
 		u, err := build.Schedule(g, "sm_90", jit.HIP)
 		require.NoError(t, err)

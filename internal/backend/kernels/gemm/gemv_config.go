@@ -182,7 +182,10 @@ func (p Problem) gemvTile(gemms int) (best layout.Coord) {
 	)
 	mostBytes := 64 // of those for one k
 	if p.hasNarrowWeights() {
-		mostBytes /= 2 // or converting them would spill
+		mostBytes /= 2                                           // or converting them would spill
+		if gemms > 1 && p.gemvRows() > tile.FlatAtom(p.atom).M { // as would several GEMMs beside two atoms of A
+			mostBytes /= 2
+		}
 	}
 	aBytes, fewest := float64(max(p.M(), leastRows)*p.atom.TypeA.Size()), math.Inf(1)
 	for shape := (layout.Coord{p.gemvRows(), tile.FlatAtom(p.atom).N}); ; shape[modeN] *= 2 {
