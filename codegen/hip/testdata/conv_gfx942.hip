@@ -138,9 +138,7 @@ extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
   #pragma unroll
   for (int i = 0; i < 2; ++i) {
     const int flat2 = i * 128 + flat;
-    const int position2 = flat2 / 29 % 28 - 1;
-    const int position3 = flat2 % 29 - 1;
-    buffer_load<8>(&image_regs[i * 8], buffer_descriptor<0x20000>(image_ptr, -1856, 2147483647), (flat2 / 29) * 1792 + (flat2 % 29) * 64 + image_offset, 0, i * 128 + flat < 25984 && i * 128 + position < 192 && u32(position2) < 28 && u32(position3) < 28);
+    buffer_load<8>(&image_regs[i * 8], buffer_descriptor<0x20000>(image_ptr, -1856, 2147483647), (flat2 / 29) * 1792 + (flat2 % 29) * 64 + image_offset, 0, i * 128 + flat < 25984 && i * 128 + position < 192 && u32(flat2 / 29 % 28 - 1) < 28 && u32(flat2 % 29 - 1) < 28);
   }
   f16 filters_regs[8];
   buffer_load<8>(&filters_regs[0], buffer_descriptor<0x20000>(filters_ptr, (block % 2) * 73728, 2147483647), (tid / 4) * 576 + (tid % 4) * 8, 0, true);
@@ -181,9 +179,7 @@ extern "C" __global__ __launch_bounds__(512, 2) void conv_kernel0(
     #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const int flat2 = i * 128 + flat;
-      const int position3 = flat2 / 29 % 28 + position2 - 1;
-      const int position4 = flat2 % 29 - 1;
-      buffer_load<8>(&image_regs2[i * 8], buffer_descriptor<0x20000>(image_ptr, base, 2147483647), (flat2 / 29) * 1792 + (flat2 % 29) * 64 + image_offset, 0, i * 128 + flat < 25984 && i * 128 + position < 192 && u32(position3) < 28 && u32(position4) < 28);
+      buffer_load<8>(&image_regs2[i * 8], buffer_descriptor<0x20000>(image_ptr, base, 2147483647), (flat2 / 29) * 1792 + (flat2 % 29) * 64 + image_offset, 0, i * 128 + flat < 25984 && i * 128 + position < 192 && u32(flat2 / 29 % 28 + position2 - 1) < 28 && u32(flat2 % 29 - 1) < 28);
     }
     f16 filters_regs4[8];
     buffer_load<8>(&filters_regs4[0], buffer_descriptor<0x20000>(filters_ptr, ((k_tile + 1) / 2) * 192 + ((k_tile + 1) % 2) * 32 + base2, 2147483647), filters_offset, 0, true);

@@ -71,14 +71,14 @@ func (b *Builder) read(a Access, offset index.Expr, width int) *kernel.Copy {
 // loadGuard returns the guard of one load. In a mainloop on AMD, a bound at a run-time size has its scalar terms moved
 // to the side of the size, so that each lane only compares a number that stays the same from step to step.
 func (b *Builder) loadGuard(a Access, guard index.Guard) index.Guard {
-	hoisted := make(index.Guard, 0, len(guard))
+	hoisted, inAMDMainloop := make(index.Guard, 0, len(guard)), a.InMainloop && b.Chip.Dialect == target.AMD
 	for _, bound := range guard {
 		terms, _ := bound.Expr.Terms()
 		lane := index.Sum(slices.DeleteFunc(terms, func(t index.Term) bool { return !b.differsByThread(t.Atom) }), 0)
 		scalar := bound.Expr.Sub(lane)
-		if !a.InMainloop || b.Chip.Dialect != target.AMD || bound.Size.IsConst() || bound.Expr.Wide() ||
-			lane.Least() < 0 || scalar.Least() < 0 {
-			hoisted = append(hoisted, b.hoistBound(bound, len(hoisted) > 0))
+		if !inAMDMainloop || bound.Size.IsConst() || bound.Expr.Wide() || lane.Least() < 0 || scalar.Least() < 0 {
+			// In such a mainloop, naming a division costs vector instructions.
+			hoisted = append(hoisted, b.hoistBound(bound, len(hoisted) > 0 && !inAMDMainloop))
 			continue
 		}
 		room := b.hoist(bound.Size.Sub(scalar), "room").Max(index.Zero)

@@ -34,11 +34,11 @@ func (b *Builder) hoistGuard(guard index.Guard) index.Guard {
 	return hoisted
 }
 
-// hoistBound treats one bound of a load's guard. If it follows another and divides, it gets a name in any case.
-// Compilers would otherwise branch around its division, and repeat that for each load.
-func (b *Builder) hoistBound(bound index.Bound, follows bool) index.Bound {
+// hoistBound treats one bound of a load's guard, and may name it in any case if it divides. Where it follows another,
+// compilers would otherwise branch around its division, and repeat that for each load.
+func (b *Builder) hoistBound(bound index.Bound, nameDivisions bool) index.Bound {
 	bound.Expr = b.hoist(bound.Expr, "position")
-	if follows && divides(bound.Expr) {
+	if nameDivisions && divides(bound.Expr) {
 		bound.Expr = b.bind(bound.Expr, "position")
 	}
 	return bound
