@@ -57,6 +57,7 @@ func gemvGraphs() (graphs []*ops.Graph) {
 		b.out(b.linear(b.in(3, 528), b.narrow(tensor.I8, kind, 20, 528, 32)))
 		b.out(b.linear(b.in(2, 512), b.withZeroPoints(tensor.U8, 16, 512, 128)))
 		b.out(b.linear(b.in(8, 1024), b.narrow(tensor.F4E2M1, tensor.F8E8M0, 24, 1024, 32)))
+		b.out(b.linear(b.in(5, 768), b.narrow(tensor.F4E2M1, kind, 28, 768, 32)))
 		graphs = append(graphs, b.Graph)
 	}
 	b := newBatch("decoding_layer", tensor.BF16)

@@ -65,3 +65,9 @@ func TestAStencilPadsWhatItComputes(t *testing.T) {
 	}
 	checkInTurns(t, 3, graphs)
 }
+
+func TestRealCompilersTakeSmallAndPaddedStencils(t *testing.T) {
+	compileInTurns(t, 2, func(*testing.T) []*ops.Graph {
+		return []*ops.Graph{depthwise(1), filterGradient(tensor.F16, []int{5, 80, 109, 109}, 1, 7, 1)}
+	})
+}

@@ -181,9 +181,10 @@ func (p Problem) gemvTile(gemms int) (best layout.Coord) {
 		leastRows   = 4  // since a load of A takes its time even if most lanes idle
 	)
 	mostBytes := 64 // of those for one k
+	// With more, converting narrow weights would spill, and sooner if several GEMMs share two atoms of A.
 	if p.hasNarrowWeights() {
-		mostBytes /= 2                                           // or converting them would spill
-		if gemms > 1 && p.gemvRows() > tile.FlatAtom(p.atom).M { // as would several GEMMs beside two atoms of A
+		mostBytes /= 2
+		if gemms > 1 && p.gemvRows() > tile.FlatAtom(p.atom).M {
 			mostBytes /= 2
 		}
 	}
