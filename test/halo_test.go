@@ -33,9 +33,9 @@ func haloGraphs() (graphs []*ops.Graph) {
 		PrePadding: []int{0, 3}, PostPadding: []int{1, 1}, Stride: []int{2, 1}, Dilation: []int{1, 2},
 		Mode: ops.Convolution,
 	})
-	forward("more padding than taps", []int{2, 64, 9, 41}, []int{32, 64, 1, 3}, ops.Padded(0, 4))
+	forward("more padding than taps", []int{2, 192, 13, 41}, []int{32, 192, 1, 3}, ops.Padded(0, 4))
 	forward("groups", []int{2, 128, 13, 33}, []int{64, 64, 3, 3}, ops.Padded(1, 1))
-	forward("five taps on a line", []int{3, 64, 333}, []int{32, 64, 5}, ops.Padded(2))
+	forward("five taps on a line", []int{3, 128, 333}, []int{32, 128, 5}, ops.Padded(2))
 	forward("a volume", []int{1, 64, 5, 6, 31}, []int{32, 64, 3, 3, 3}, ops.Padded(1, 1, 1))
 
 	b := newBatch("run-time sizes", tensor.F16)
