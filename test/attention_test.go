@@ -92,11 +92,7 @@ func TestEveryPairOfAttentionOptions(t *testing.T) {
 // With head size 1, scale 1 and a query of 1, the scores are the keys.
 func TestAttentionAtTheExtremes(t *testing.T) {
 	g, inputs := ops.NewGraph("extremes"), arrays{}
-	in := func(kind tensor.Type, values []float64, dims ...int) *ops.Tensor {
-		name := fmt.Sprint("x", len(inputs))
-		inputs[name] = tensor.From(kind, values, dims...)
-		return g.Input(name, kind, dims...)
-	}
+	in := knownInputs(g, inputs)
 	inf, nan := math.Inf(1), math.NaN()
 	f := ops.Apply(&ops.AttentionOp{
 		Q: in(tensor.F16, []float64{1, 1, 1, 1}, 4, 1, 1, 1), Stats: &ops.Tensor{},

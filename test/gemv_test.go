@@ -122,11 +122,7 @@ func TestANormARotaryEmbeddingAndTheCachesJoinTheProjection(t *testing.T) {
 func TestEveryCodeDequantisesExactly(t *testing.T) {
 	const rows, columns, length = 8, 64, 512
 	g, inputs, want := ops.NewGraph("exact"), arrays{}, map[string][]float64{}
-	input := func(t tensor.Type, values []float64, dims ...int) *ops.Tensor {
-		name := fmt.Sprint("x", len(inputs))
-		inputs[name] = tensor.From(t, values, dims...)
-		return g.Input(name, t, dims...)
-	}
+	input := knownInputs(g, inputs)
 	for _, kind := range []tensor.Type{tensor.F16, tensor.BF16} {
 		for _, codeType := range []tensor.Type{tensor.I4, tensor.I8, tensor.U8} {
 			least, most := codeType.Limits()

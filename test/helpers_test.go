@@ -2,6 +2,7 @@ package test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -101,6 +102,15 @@ func onOneOf(t *testing.T, name string, devices []string, rarity int, test func(
 }
 
 type arrays = map[string]*tensor.Array
+
+// knownInputs returns a function that adds an input to a graph, and its values to some arrays.
+func knownInputs(g *ops.Graph, inputs arrays) func(kind tensor.Type, values []float64, dims ...int) *ops.Tensor {
+	return func(kind tensor.Type, values []float64, dims ...int) *ops.Tensor {
+		name := fmt.Sprint("x", len(inputs))
+		inputs[name] = tensor.From(kind, values, dims...)
+		return g.Input(name, kind, inputs[name].Dims...)
+	}
+}
 
 func workload(t testing.TB, size, name string) *ops.Graph {
 	t.Helper()

@@ -71,11 +71,7 @@ func TestEveryFP4CodeDequantisesExactly(t *testing.T) {
 	const codeCount, length = 16, 512
 	values := []float64{0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6}
 	g, inputs, want := ops.NewGraph("exact"), arrays{}, map[string][]float64{}
-	input := func(t tensor.Type, values []float64, dims ...int) *ops.Tensor {
-		name := fmt.Sprint("x", len(inputs))
-		inputs[name] = tensor.From(t, values, dims...)
-		return g.Input(name, t, dims...)
-	}
+	input := knownInputs(g, inputs)
 	for _, c := range []struct {
 		kind, scaleType tensor.Type
 		scales          []float64

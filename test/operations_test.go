@@ -30,11 +30,7 @@ func TestCorpus(t *testing.T)           { checkInTurns(t, 20, corpus(t)) }
 // Values worked out from the definitions pin the reference as well as the kernels.
 func TestKnownValues(t *testing.T) {
 	g, inputs, want := ops.NewGraph("known"), arrays{}, map[string][]float64{}
-	in := func(kind tensor.Type, values []float64, dims ...int) *ops.Tensor {
-		name := fmt.Sprint("x", len(inputs))
-		inputs[name] = tensor.From(kind, values, dims...)
-		return g.Input(name, kind, inputs[name].Dims...)
-	}
+	in := knownInputs(g, inputs)
 	f32 := func(values ...float64) *ops.Tensor { return in(tensor.F32, values) }
 	i32 := func(values ...float64) *ops.Tensor { return in(tensor.I32, values) }
 	expect := func(name string, y *ops.Tensor, values ...float64) { g.Output(name, y); want[name] = values }

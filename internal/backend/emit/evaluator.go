@@ -119,7 +119,7 @@ func (ev *Evaluator) BindAll(nodes []*ir.Node, at []index.Expr, guard index.Guar
 
 // PlainLoad returns the load behind a term that only moves elements and pads with zeros. For any other it returns nil.
 func (t *Term) PlainLoad() *Term {
-	for t.Node.Op == ir.OpView && t.Node.Value == 0 && !math.Signbit(t.Node.Value) {
+	for padsWithZeros(t.Node) {
 		t = t.Args[0]
 	}
 	if t.Node.Op != ir.OpLoad || t.Node.Buffer.Role == ir.Scalar {
@@ -128,13 +128,17 @@ func (t *Term) PlainLoad() *Term {
 	return t
 }
 
+func padsWithZeros(n *ir.Node) bool {
+	return n.Op == ir.OpView && n.Value == 0 && !math.Signbit(n.Value)
+}
+
 // keepsZeros works out that field of a term, from those of its arguments.
 func keepsZeros(t *Term) bool {
 	switch n := t.Node; n.Op {
 	case ir.OpLoad:
 		return n.Buffer.Role != ir.Scalar
 	case ir.OpView:
-		return n.Value == 0 && !math.Signbit(n.Value) && t.Args[0].keepsZeros
+		return padsWithZeros(n) && t.Args[0].keepsZeros
 	case ir.OpCast:
 		return n.Type != tensor.F8E8M0 && n.Args[0].Type != tensor.F8E8M0 && t.Args[0].keepsZeros // which has no zero
 	case ir.OpMul:

@@ -122,16 +122,16 @@ func (p *Pipeline) Wait(step index.Expr) {
 func (p *Pipeline) WaitAll() { p.waitForAllBut(0) }
 
 // WaitOwnCopies blocks until those of this thread have landed. The next barrier then frees the stages for another use.
-func (p *Pipeline) WaitOwnCopies() {
+func (p *Pipeline) WaitOwnCopies() { p.waitOwnForAllBut(0) }
+
+func (p *Pipeline) waitOwnForAllBut(steps int) {
 	if p.buffers().ThreadsCopy() {
-		p.g.Emit(&kernel.AsyncWait{})
+		p.g.Emit(&kernel.AsyncWait{Pending: steps})
 	}
 }
 
 func (p *Pipeline) waitForAllBut(steps int) {
-	if p.buffers().ThreadsCopy() {
-		p.g.Emit(&kernel.AsyncWait{Pending: steps})
-	}
+	p.waitOwnForAllBut(steps)
 	if slices.ContainsFunc(p.buffers(), func(b *Buffer) bool { return b.wgmma && !b.UsesTMA() }) {
 		p.g.Emit(&kernel.ProxyFence{})
 	}

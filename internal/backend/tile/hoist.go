@@ -29,12 +29,12 @@ func (b *Builder) hoist(e index.Expr, stem string) index.Expr {
 func (b *Builder) hoistGuard(guard index.Guard) index.Guard {
 	hoisted := make(index.Guard, len(guard))
 	for i, bound := range guard {
-		hoisted[i] = index.Bound{Expr: b.hoist(bound.Expr, "position"), Size: bound.Size}
+		hoisted[i] = b.hoistBound(bound, false)
 	}
 	return hoisted
 }
 
-// hoistBound treats one bound of a load's guard, and may name it in any case if it divides. Where it follows another,
+// hoistBound treats one bound of a guard, and may name it in any case if it divides. Where it follows another,
 // compilers would otherwise branch around its division, and repeat that for each load.
 func (b *Builder) hoistBound(bound index.Bound, nameDivisions bool) index.Bound {
 	bound.Expr = b.hoist(bound.Expr, "position")

@@ -70,16 +70,19 @@ type persistentOrder interface {
 	workgroups() index.Dim
 }
 
-// inSnake deals the tiles of a [scores.orderedGrid] out round by round, and every other round backwards. A workgroup
-// that had the longest tile of one round so has the shortest of the next.
-type inSnake struct {
+// persistentGrid numbers the items of work that so many compute units share out.
+type persistentGrid struct {
 	grid         []index.Dim
 	computeUnits int
 }
 
-func (o inSnake) workgroups() index.Dim {
-	return index.Product(o.grid).Min(index.Const(o.computeUnits))
+func (p persistentGrid) workgroups() index.Dim {
+	return index.Product(p.grid).Min(index.Const(p.computeUnits))
 }
+
+// inSnake deals the tiles of a [scores.orderedGrid] out round by round, and every other round backwards. A workgroup
+// that had the longest tile of one round so has the shortest of the next.
+type inSnake struct{ persistentGrid }
 
 func (o inSnake) forEach(f *flash, body func()) {
 	g, tiles := f.g, index.Product(o.grid)
@@ -108,13 +111,8 @@ func (o inSnake) deal(take func(workgroup, rowTile int)) {
 // inPairs gives a workgroup two tiles of one matrix at a time. Under a causal mask, the first with the last is as long
 // as the second with the last but one.
 type inPairs struct {
-	grid         []index.Dim // the batch, the KV splits, and the pairs of a matrix
-	rowTiles     index.Dim
-	computeUnits int
-}
-
-func (o inPairs) workgroups() index.Dim {
-	return index.Product(o.grid).Min(index.Const(o.computeUnits))
+	persistentGrid // over the batch, the KV splits, and the pairs of a matrix
+	rowTiles       index.Dim
 }
 
 func (o inPairs) forEach(f *flash, body func()) {
@@ -160,11 +158,12 @@ func (s *scores) choosePersistentOrder() persistentOrder {
 		enoughReaders = 16
 	)
 	units, batch, rowTiles := s.g.Chip.ComputeUnits, s.space.Size(modeBatch), s.rowTiles(s.config)
-	plain := inSnake{s.orderedGrid(s.config, index.One), units}
+	plain := inSnake{persistentGrid{s.orderedGrid(s.config, index.One), units}}
 	if len(s.maskBounds()) == 0 {
 		return plain
 	}
-	var best persistentOrder = inPairs{[]index.Dim{batch, plain.grid[1], rowTiles.CeilDiv(2)}, rowTiles, units}
+	pairs := persistentGrid{[]index.Dim{batch, plain.grid[1], rowTiles.CeilDiv(2)}, units}
+	var best persistentOrder = inPairs{pairs, rowTiles}
 	if index.Product(plain.grid).Typical() >= plentyOfRounds*units {
 		return best
 	}
@@ -177,7 +176,7 @@ func (s *scores) choosePersistentOrder() persistentOrder {
 		} else if !batch.MultipleOf(count) {
 			continue
 		}
-		snake := inSnake{s.orderedGrid(s.config, interleaved), units}
+		snake := inSnake{persistentGrid{s.orderedGrid(s.config, interleaved), units}}
 		if cost := busiest(snake, steps); cost < least {
 			best, least = snake, cost
 		}

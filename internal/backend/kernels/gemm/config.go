@@ -103,7 +103,7 @@ func (p Problem) hasWGMMA() bool {
 
 // ConvertsWeightsOnce reports whether B is narrow weights that a kernel can convert beside its wgmma, at little cost.
 func (p Problem) ConvertsWeightsOnce() bool {
-	if !p.usesWGMMA() || p.storedBits() == 0 || p.storedBits() >= p.atom.TypeB.Bits() {
+	if !p.usesWGMMA() || p.storedBits() == 0 || !p.hasNarrowWeights() {
 		return false
 	}
 	return p.hasFixedSteps() && p.liesAlongK(tile.B)

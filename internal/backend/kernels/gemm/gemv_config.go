@@ -47,8 +47,7 @@ func (p Problem) liesAlongK(side int) bool {
 // SuitsReductions reports whether a GPU would do the product by plain arithmetic within the time of a launch.
 func (p Problem) SuitsReductions() bool {
 	const productsPerComputeUnit = 1 << 16
-	return !p.chip.IsCPU() && p.node.Type == tensor.F32 && !p.hasBlockScales() &&
-		p.storedBits() >= p.atom.TypeB.Bits() &&
+	return !p.chip.IsCPU() && p.node.Type == tensor.F32 && !p.hasBlockScales() && !p.hasNarrowWeights() &&
 		index.Product(p.node.Loops()).Typical() <= productsPerComputeUnit*p.chip.ComputeUnits
 }
 
@@ -81,6 +80,9 @@ func (p Problem) storedBits() int {
 	}
 	return large[0].Type.Bits()
 }
+
+// hasNarrowWeights reports whether B must be converted, or computed in another way, before the atom can take it.
+func (p Problem) hasNarrowWeights() bool { return p.storedBits() < p.atom.TypeB.Bits() }
 
 // gemvSplitK splits K only if there are too few columns for their compute units to draw the memory's whole bandwidth.
 func (p Problem) gemvSplitK() int {
@@ -127,8 +129,6 @@ func (k *gemm) gemvConfig(p Problem) gemvConfig {
 }
 
 const fewestSlots, gemvWavesPerSIMD = 2, 4
-
-func (p Problem) hasNarrowWeights() bool { return p.storedBits() < p.atom.TypeB.Bits() }
 
 func (p Problem) gemvVectorK() int {
 	atom := tile.FlatAtom(p.atom)

@@ -119,13 +119,8 @@ func (k *gemm) phases(accumulators []tile.Tile) (phases []pipeline.Phase) {
 		if phase == blocks*k.halo.taps()-1 {
 			runs = 2
 		}
-		block := index.Const(phase % blocks)
-		firstRow, operands := k.operandsOfTap(phase / blocks)
 		phases = append(phases, func(step index.Expr) (multiply []func()) {
-			fragments := []tile.Tile{k.operands[0].loadFragment(step, firstRow, block)}
-			for _, o := range operands {
-				fragments = append(fragments, o.loadFragment(step, index.Zero, block))
-			}
+			fragments := k.loadFragments(step, phase/blocks, phase%blocks)
 			for run := range runs {
 				multiply = append(multiply, func() {
 					for i, b := range fragments[1:] {
@@ -138,6 +133,16 @@ func (k *gemm) phases(accumulators []tile.Tile) (phases []pipeline.Phase) {
 		})
 	}
 	return phases
+}
+
+// loadFragments reads one K block of a step into registers: A's, and then each B's for a tap.
+func (k *gemm) loadFragments(step index.Expr, tap, block int) []tile.Tile {
+	firstRow, operands := k.operandsOfTap(tap)
+	fragments := []tile.Tile{k.operands[0].loadFragment(step, firstRow, index.Const(block))}
+	for _, o := range operands {
+		fragments = append(fragments, o.loadFragment(step, index.Zero, index.Const(block)))
+	}
+	return fragments
 }
 
 // multiply adds the product of a step's K tiles to the accumulators. With wgmma it only starts to.

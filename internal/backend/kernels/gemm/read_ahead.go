@@ -25,12 +25,7 @@ func (p Problem) suitsReadingAhead(c config, t traits) bool {
 // own.
 func (k *gemm) runReadingAhead(steps index.Expr, lookahead int, accumulators []tile.Tile) {
 	g, blocks := k.g, k.config.tileK/k.mma.K
-	read := func(step index.Expr, block int) (fragments []tile.Tile) {
-		for _, o := range k.operands {
-			fragments = append(fragments, o.loadFragment(step, index.Zero, index.Const(block)))
-		}
-		return fragments
-	}
+	read := func(step index.Expr, block int) []tile.Tile { return k.loadFragments(step, 0, block) } // it has one tap
 	multiply := func(fragments []tile.Tile) {
 		for i, b := range fragments[1:] {
 			g.MMA(k.mma, accumulators[i], [2]tile.Tile{fragments[0], b})

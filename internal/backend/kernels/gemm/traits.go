@@ -45,7 +45,7 @@ func (p Problem) plainTraits() traits {
 	if p.usesWGMMA() { // the operands of a large GEMM are made plain, if they are not
 		a, b := p.Access(tile.A), p.Access(tile.B)
 		t.epilogueCost = stagingCost
-		t.async = min(a.VectorBytes, b.VectorBytes) >= tile.VectorBytes/2 && p.storedBits() >= p.atom.TypeB.Bits()
+		t.async = min(a.VectorBytes, b.VectorBytes) >= tile.VectorBytes/2 && !p.hasNarrowWeights()
 		t.converts = p.ConvertsWeightsOnce()
 		t.canSpecialize = p.hasFixedSteps()
 	}

@@ -66,12 +66,15 @@ func (model wgmmaModel) cycles(o tunable.Option, splits int) float64 {
 	}
 	tilesEach := num.CeilDiv(tiles*splits, p.chip.ComputeUnits)
 	steps := num.CeilDiv(num.CeilDiv(p.K(), splits), o.K)
-	if t.converts { // whose kernel takes several of the option's steps at once
-		steps = num.RoundUp(steps, p.convertingConfig(o, t).tileK/o.K)
+	atOnce := 1 // of the option's steps, that the kernel takes
+	if t.converts {
+		c := p.convertingConfig(o, t)
+		atOnce, o.Stages = c.tileK/o.K, c.stages
 	}
+	steps = num.RoundUp(steps, atOnce)
 	resident := model.residentWorkgroups(o, steps)
 	together := min(resident, tilesEach)
-	mainloop := float64(steps) * model.stepCycles(o, shape, together, p.chip.Fill(tiles*splits))
+	mainloop := float64(steps) * model.stepCycles(o, shape, atOnce, together, p.chip.Fill(tiles*splits))
 	epilogue := model.epilogueCycles(shape, splits) * model.epilogueSlowdown(o, together)
 
 	var busy float64
@@ -106,8 +109,8 @@ func (model wgmmaModel) residentWorkgroups(o tunable.Option, steps int) int {
 }
 
 // stepCycles returns what a compute unit takes for one K step of one of so many workgroups that share it, while a
-// share of all compute units is busy.
-func (model wgmmaModel) stepCycles(o tunable.Option, shape layout.Coord, together int, fill float64) float64 {
+// share of all compute units is busy. The kernel takes so many steps at once, which share their latencies.
+func (model wgmmaModel) stepCycles(o tunable.Option, shape layout.Coord, atOnce, together int, fill float64) float64 {
 	const (
 		stagesInUse  = 2  // one is being read, and the last wgmma on another may still run
 		leastColumns = 64 // with fewer, wgmma waits for its A
@@ -126,15 +129,13 @@ func (model wgmmaModel) stepCycles(o tunable.Option, shape layout.Coord, togethe
 		rows, columns = columns, rows
 	}
 	products := float64(tilesOfB*rows) * (float64(max(columns, leastColumns)) + extraColumns) * mmaCycles
-	waiting := stepLatency / float64(o.Stages-stagesInUse)
 	if model.problem.promotes() && model.isLoneWarpGroup(o, together) {
 		products *= exposedPromotion
 	} else if model.traits.converts {
-		c := model.problem.convertingConfig(o, model.traits)
-		share := float64(o.K) / float64(c.tileK) // of one of the kernel's steps
-		products = overlapped(products, float64(tilesOfB*shape[modeN])*conversionCycles+share*conversionLatency)
-		waiting = share * stepLatency / float64(max(c.stages-stagesInUse, 1))
+		conversion := float64(tilesOfB*shape[modeN])*conversionCycles + conversionLatency/float64(atOnce)
+		products = overlapped(products, conversion)
 	}
+	waiting := stepLatency / float64(atOnce*max(o.Stages-stagesInUse, 1))
 	if o.Specialization == tunable.Unspecialized {
 		waiting += stepBarrier
 	}
